@@ -1,0 +1,31 @@
+# uv from PATH, or else a private copy in .tools.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := $(UV) run --locked
+SCRIPTS := .ci/run infra/lab/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SHELL := bash
+
+.PHONY: help remediate test lint format
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
+	@$(RUN) gemma-forge remediate $(ARGS)
+
+test: $(UV) ## Run every test; the lab tests need root and reset the lab
+	$(RUN) pytest $(ARGS)
+
+lint: $(UV) ## Check style, types, imports and shell scripts
+	$(RUN) ruff format --check .
+	$(RUN) ruff check .
+	$(RUN) mypy
+	$(RUN) lint-imports --no-cache
+	$(RUN) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+
+format: $(UV) ## Reformat the Python code
+	$(RUN) ruff check --fix --select I .
+	$(RUN) ruff format .
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv >&2

@@ -1,0 +1,53 @@
+"""The embedded lab: a disposable target on this machine, run by `infra/lab/lab.sh`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+
+from gemma_forge import paths
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.settings import PREFIX, Settings, load_settings
+
+
+def _command(*arguments: str) -> list[str]:
+    if os.geteuid() != 0:
+        raise UsageError(
+            "The embedded lab needs root, because it boots a container on this machine.",
+            "Run this as root, or name a host of your own in FORGE_TARGET.",
+        )
+    return ["bash", str(paths.infra("lab") / "lab.sh"), *arguments]
+
+
+def _run(step: str) -> None:
+    if subprocess.run(_command(step), stdout=sys.stderr, check=False).returncode:
+        raise ForgeError(
+            f"The lab's {step} step failed.",
+            "Mend what the lines above name and try again; finished steps are not repeated.",
+        )
+
+
+def up(say: Callable[[str], None], *, pristine: bool = False) -> None:
+    say("The embedded lab needs root: it installs Debian packages here and boots a container.")
+    _run("build")
+    _run("reset" if pristine else "up")
+
+
+def down() -> None:
+    _run("down")
+
+
+def ssh(command: Sequence[str]) -> int:
+    return subprocess.run(_command("ssh", *command), check=False).returncode
+
+
+def environment() -> dict[str, str]:
+    """The `FORGE_*` settings that name the lab, as they would name any other host."""
+    lines = subprocess.check_output(_command("env"), text=True).splitlines()
+    return dict(line.split("=", 1) for line in lines)
+
+
+def fill_in(settings: Settings) -> Settings:
+    """The lab's settings, wherever the user gave none."""
+    fields = {name.removeprefix(PREFIX).lower(): value for name, value in environment().items()}
+    return load_settings(**{k: v for k, v in fields.items() if getattr(settings, k) is None})

@@ -1,0 +1,163 @@
+"""Every setting, read from the environment or from `.env` in the current folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from dotenv import dotenv_values
+from pydantic import AfterValidator, AnyHttpUrl, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from gemma_forge import paths
+from gemma_forge.errors import UsageError
+
+PREFIX = "FORGE_"
+ENV_FILE = ".env"
+ENCODING = "utf-8-sig"
+_TARGET = re.compile(
+    r"(?:(?P<user>\S+)@)?(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<host>\w[\w.-]*))(?::(?P<port>\d{1,5}))?"
+)
+
+
+class Role(StrEnum):
+    ARCHITECT = "architect"
+    WORKER = "worker"
+    AUDITOR = "auditor"
+
+
+@dataclass(frozen=True)
+class Address:
+    """What the user left out is None, so that ssh_config can supply it."""
+
+    host: str
+    user: str | None
+    port: int | None
+
+    @classmethod
+    def parse(cls, target: str) -> "Address":
+        match = _TARGET.fullmatch(target)
+        if not match or not 0 < int(match["port"] or 22) < 65536:
+            raise ValueError("expected user@host, user@host:port or an ssh_config alias")
+        port = int(match["port"]) if match["port"] else None
+        return cls(match["host"] or match["ipv6"], match["user"], port)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """No URL means the embedded server; no model means the one that the server lists."""
+
+    base_url: str | None
+    model: str | None
+    api_key: SecretStr | None
+
+
+def _is_address(target: str) -> str:
+    Address.parse(target)
+    return target
+
+
+def _is_file(path: Path) -> Path:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        raise ValueError(f"{path} is not a file that this user can read")
+    return path
+
+
+def _has_no_login(url: AnyHttpUrl) -> AnyHttpUrl:
+    if url.username or url.password:
+        raise ValueError("put the key in FORGE_LLM_API_KEY, not in the URL")
+    return url
+
+
+def _fits_a_header(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+        raise ValueError("a key is ASCII without spaces")
+    return key
+
+
+LocalPath = Annotated[Path, AfterValidator(Path.expanduser)]
+LocalFile = Annotated[LocalPath, AfterValidator(_is_file)]
+ServerUrl = Annotated[AnyHttpUrl, AfterValidator(_has_no_login)]
+ApiKey = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=ENV_FILE,
+        env_file_encoding=ENCODING,
+        env_ignore_empty=True,
+        extra="ignore",
+        str_strip_whitespace=True,
+        frozen=True,
+    )
+
+    target: Annotated[str, AfterValidator(_is_address)] | None = None
+    ssh_key: LocalFile | None = None
+    known_hosts: LocalFile | None = None
+    sudo_password_file: LocalFile | None = None
+
+    content: str | None = None
+    profile: str | None = None
+    tailoring: LocalFile | None = None
+
+    health_url: AnyHttpUrl | None = None
+    health_command: str | None = None
+
+    llm_base_url: ServerUrl | None = None
+    llm_model: str | None = None
+    llm_api_key: ApiKey | None = None
+    architect_base_url: ServerUrl | None = None
+    architect_model: str | None = None
+    architect_api_key: ApiKey | None = None
+    worker_base_url: ServerUrl | None = None
+    worker_model: str | None = None
+    worker_api_key: ApiKey | None = None
+    auditor_base_url: ServerUrl | None = None
+    auditor_model: str | None = None
+    auditor_api_key: ApiKey | None = None
+
+    state_dir: LocalPath = Field(default_factory=paths.default_state_dir)
+
+    def model_for(self, role: Role) -> ModelChoice:
+        url = getattr(self, f"{role}_base_url") or self.llm_base_url
+        return ModelChoice(
+            base_url=str(url) if url else None,
+            model=getattr(self, f"{role}_model") or self.llm_model,
+            api_key=getattr(self, f"{role}_api_key") or self.llm_api_key,
+        )
+
+    def sudo_password(self) -> str | None:
+        if self.sudo_password_file is None:
+            return None
+        cure = "Save the password alone, on one line, as UTF-8."
+        try:
+            password = self.sudo_password_file.read_text(ENCODING).strip("\n")
+        except UnicodeError as error:
+            raise UsageError("FORGE_SUDO_PASSWORD_FILE is not UTF-8 text.", cure) from error
+        # sudo would take each further line for another try, and three lock the account.
+        if not password or "\n" in password or "\0" in password:
+            raise UsageError("FORGE_SUDO_PASSWORD_FILE does not hold exactly one line.", cure)
+        return password
+
+
+def load_settings(**overrides: str) -> Settings:
+    try:
+        return Settings(**overrides)  # type: ignore[arg-type]
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        )
+        raise UsageError(f"{faults}.", f"Correct it in the environment or {ENV_FILE}.") from None
+    except (UnicodeError, OSError) as error:
+        raise UsageError(f"{ENV_FILE} cannot be read: {error}.", "Save it as UTF-8.") from error
+
+
+def unknown_settings() -> list[str]:
+    """Names that look like ours and are not, since a typo would otherwise pass unseen."""
+    names = {name.upper() for name in (*os.environ, *dotenv_values(ENV_FILE, encoding=ENCODING))}
+    known = {PREFIX + field.upper() for field in Settings.model_fields}
+    return sorted(name for name in names - known if name.startswith(PREFIX))
