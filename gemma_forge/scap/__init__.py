@@ -1,0 +1,1 @@
+"""OpenSCAP on the target: its content, its scans and their results."""

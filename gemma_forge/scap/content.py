@@ -1,0 +1,73 @@
+"""What the content says about each rule, with the profile's values filled in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lxml import etree
+
+from gemma_forge.scap.results import short_id
+
+_BASH = "urn:xccdf:fix:script:sh"
+# `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
+_FIX = re.compile(
+    r"^# BEGIN fix \(\d+ / \d+\) for '(?P<id>[^']+)'\n#+\n"
+    r"\(>&2 echo \"Remediating rule [^\n]*?\"\)(?P<subshell>; \()?\n"
+    r"(?P<script>.*?)^(?(subshell)\) )# END fix for '(?P=id)'$",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    full_id: str
+    title: str
+    description: str
+    group: str
+    values: Mapping[str, str]
+    vendor_fix: str | None
+    fix_needs_reboot: bool
+
+
+def read_fixes(generated: str) -> dict[str, str | None]:
+    """The vendor fix, or None, for every rule of the profile."""
+    return {
+        short_id(fix["id"]): None
+        if f"FIX FOR THIS RULE '{fix['id']}' IS MISSING" in fix["script"]
+        else fix["script"]
+        for fix in _FIX.finditer(generated)
+    }
+
+
+def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dict[str, Rule]:
+    """From a results file, in the content's order, which is the order its fixes expect."""
+    values = {
+        element.get("idref", ""): element.text or ""
+        for element in document.iterfind("{*}TestResult/{*}set-value")
+    }
+    rules = {}
+    for element in document.iter("{*}Rule"):
+        full_id = element.get("id", "")
+        group = element.getparent()
+        exported = (e.get("value-id", "") for e in element.iterfind("{*}check/{*}check-export"))
+        rules[short_id(full_id)] = Rule(
+            id=short_id(full_id),
+            full_id=full_id,
+            title=_prose(element.find("{*}title"), values),
+            description=_prose(element.find("{*}description"), values),
+            group="" if group is None else group.get("id", ""),
+            values={name.split("_value_", 1)[-1]: values.get(name, "") for name in exported},
+            vendor_fix=fixes.get(short_id(full_id)),
+            fix_needs_reboot=element.find(f"{{*}}fix[@system='{_BASH}'][@reboot='true']")
+            is not None,
+        )
+    return rules
+
+
+def _prose(element: etree._Element | None, values: Mapping[str, str]) -> str:
+    if element is None:
+        return ""
+    for placeholder in element.iter("{*}sub"):
+        placeholder.text = values.get(placeholder.get("idref", ""), "")
+    return " ".join("".join(element.itertext()).split())

@@ -1,0 +1,152 @@
+"""Run `oscap` on the target."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.scap import content
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.oval import Explainer
+from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results
+from gemma_forge.settings import Settings
+from gemma_forge.target.host import Completed, Host
+
+CONTENT_FOLDER = "/usr/share/xml/scap/ssg/content"
+CONTENT_BY_OS = {"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"}
+DEFAULT_PROFILE = "stig"
+SCAN_SECONDS = 3600  # some rules walk every local disk
+QUICK_SECONDS = 120
+_SCANNED = (0, 2)  # 2: at least one rule fails
+_RESULTS = "results.xml"
+_TAILORING = "tailoring.xml"
+
+
+@dataclass
+class Scanner:
+    host: Host
+    datastream: str
+    profile: str
+    tailoring: bytes | None
+    fixes: Mapping[str, str | None] = field(default_factory=dict)  # for every rule of the profile
+
+    @classmethod
+    async def prepare(cls, host: Host, settings: Settings) -> "Scanner":
+        """Checks the scanner, the content and the profile in seconds, without a scan."""
+        if (await host.run(["oscap", "--version"], QUICK_SECONDS)).status:
+            raise ForgeError(
+                f"oscap is not installed on {host.account.name}, or does not start.",
+                "Run there: dnf install openscap-scanner scap-security-guide",
+            )
+        datastream = settings.content or await _discover_content(host)
+        is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
+        if not is_file:
+            raise UsageError(
+                f"There is no SCAP content at {datastream} on {host.account.name}.",
+                "Install scap-security-guide there, or set FORGE_CONTENT to a datastream's full "
+                "path on the target.",
+            )
+        tailoring = settings.tailoring.read_bytes() if settings.tailoring else None
+        profile = _tailored_profile(tailoring, settings) if tailoring is not None else None
+        scanner = cls(host, datastream, profile or settings.profile or DEFAULT_PROFILE, tailoring)
+        await scanner._load_fixes()
+        return scanner
+
+    async def first_scan(self) -> tuple[Results, dict[str, Rule]]:
+        document = parse_xml((await self._evaluate()).files[_RESULTS])
+        results = read_results(document)
+        if not {Result.PASS, Result.FAIL} & set(results.values()):
+            raise UsageError(
+                f"No rule of {self.datastream} applies to this host (all are notapplicable), "
+                "so it is content for another platform.",
+                "Set FORGE_CONTENT to this system's datastream: ssg-rl9-ds.xml on Rocky Linux 9.",
+            )
+        rules = content.read_rules(document, self.fixes)
+        return results, {rule_id: rule for rule_id, rule in rules.items() if rule_id in results}
+
+    async def scan(self, only: Collection[Rule] = ()) -> Results:
+        return read_results(parse_xml((await self._evaluate(only)).files[_RESULTS]))
+
+    async def why_failing(self, rule: Rule) -> str:
+        files = (await self._evaluate([rule], "--oval-results")).files
+        path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
+        check = parse_xml(files[_RESULTS]).find(path)
+        if check is None or (name := f"{check.get('href')}.result.xml") not in files:
+            return ""  # a script check, which leaves no OVAL results
+        explanation = Explainer(parse_xml(files[name])).explain(check.get("name", ""))
+        return self.host.account.redact(explanation)
+
+    def depends_on(self, path: str) -> bool:
+        """Could a change to this file change the scanner's answers for the wrong reason?"""
+        name = path.rpartition("/")[2]
+        return path == self.datastream or name == "oscap" or name.startswith("libopenscap")
+
+    async def _evaluate(self, only: Collection[Rule] = (), *options: str) -> Completed:
+        rules = [word for rule in only for word in ("--rule", rule.full_id)]
+        done = await self._oscap(["eval", "--results", _RESULTS, *options, *rules], SCAN_SECONDS)
+        if done.status not in _SCANNED or _RESULTS not in done.files:
+            raise ScanError(
+                f"The scan failed with exit status {done.status}: {_complaint(done)}",
+                f"Try `oscap xccdf eval --profile {self.profile} {self.datastream}` on the target.",
+            )
+        return done
+
+    async def _load_fixes(self) -> None:
+        command = ["generate", "fix", "--fix-type", "bash", "--output", "fixes.sh"]
+        done = await self._oscap(command, QUICK_SECONDS)
+        self.fixes = content.read_fixes(done.files.get("fixes.sh", b"").decode(errors="replace"))
+        if done.status == 0 and self.fixes:
+            return
+        info = await self.host.run(["oscap", "info", "--profiles", self.datastream], QUICK_SECONDS)
+        ids = [line.split(":")[0].split("_profile_")[-1] for line in info.stdout.splitlines()]
+        if info.status or not ids:
+            raise UsageError(
+                f"{self.datastream} is not SCAP content with profiles: {_complaint(info)}",
+                "Set FORGE_CONTENT to a datastream, such as ssg-rl9-ds.xml.",
+            )
+        if self.tailoring:
+            raise UsageError(
+                f"FORGE_TAILORING selects no rule of {self.datastream}: {_complaint(done)}",
+                "Use a tailoring file that was made for this content.",
+            )
+        raise UsageError(
+            f"{self.datastream} has no profile {self.profile!r} that selects rules.",
+            f"Set FORGE_PROFILE to one of: {', '.join(ids)}.",
+        )
+
+    async def _oscap(self, command: Sequence[str], seconds: float) -> Completed:
+        argv = ["oscap", "xccdf", *command, "--skip-validation", "--profile", self.profile]
+        inputs = {}
+        if self.tailoring:
+            argv += ["--tailoring-file", _TAILORING]
+            inputs[_TAILORING] = self.tailoring
+        outputs = [_RESULTS, "*.result.xml", "fixes.sh"]
+        return await self.host.run([*argv, self.datastream], seconds, inputs, outputs)
+
+
+def _complaint(done: Completed) -> str:
+    return text.shorten(" ".join(done.stderr.split()), 120)
+
+
+async def _discover_content(host: Host) -> str:
+    release = await host.run(["bash", "-c", '. /etc/os-release; echo "$ID"'], QUICK_SECONDS)
+    name = CONTENT_BY_OS.get(release.stdout.strip(), CONTENT_BY_OS["rocky"])
+    return f"{CONTENT_FOLDER}/{name}"
+
+
+def _tailored_profile(tailoring: bytes, settings: Settings) -> str:
+    """With the base profile's id, oscap would silently ignore the tailoring."""
+    try:
+        ids = [profile.get("id", "") for profile in parse_xml(tailoring).iter("{*}Profile")]
+    except ScanError as error:
+        raise UsageError(
+            f"{settings.tailoring} is not well-formed XML.",
+            "Set FORGE_TAILORING to a file that autotailor or SCAP Workbench wrote.",
+        ) from error
+    named = [i for i in ids if settings.profile in (i, i.split("_profile_")[-1])]
+    if len(named or ids) != 1:
+        raise UsageError(
+            f"{settings.tailoring} holds {text.count(len(ids), 'profile')}: {', '.join(ids)}",
+            "Use a tailoring file with one profile, or name one of them in FORGE_PROFILE.",
+        )
+    return (named or ids)[0]

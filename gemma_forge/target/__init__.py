@@ -1,0 +1,1 @@
+"""The host being hardened: reaching it, probing it, and the way back."""

@@ -1,0 +1,77 @@
+"""Run a command with a time limit, bounded output and no survivors."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+KEPT_BYTES = 1 << 20
+TIMED_OUT = 124  # as timeout(1) and the shell report them
+NOT_FOUND = 127
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+
+def run(
+    argv: Sequence[str], seconds: float = 120, cwd: str = "/", cancel_fd: int | None = None
+) -> Finished:
+    """The command is killed when its time is up, or when `cancel_fd` becomes readable."""
+    try:
+        process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env={**os.environ, "PATH": PATH, "LC_ALL": "C.UTF-8"},
+            umask=0o022,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Finished(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+    with process:
+        assert process.stdout
+        assert process.stderr
+        output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
+        ended = _collect(process, output, time.monotonic() + seconds, cancel_fd)
+        # A child left in the background would go on changing the host after the verdict.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    stdout, stderr = (data.decode(errors="replace") for data in output.values())
+    if not ended:
+        return Finished(TIMED_OUT, stdout, f"{stderr}\nKilled: no end within {seconds:.0f} s.")
+    return Finished(process.returncode, stdout, stderr)
+
+
+def _collect(
+    process: subprocess.Popen[bytes],
+    output: dict[int, bytearray],
+    deadline: float,
+    cancel_fd: int | None,
+) -> bool:
+    """Read until the process ends, not until its pipes close: a daemon may hold those for ever."""
+    watched = [*output] if cancel_fd is None else [*output, cancel_fd]
+    while time.monotonic() < deadline:
+        ended = process.poll() is not None
+        for fd in select.select(watched, [], [], 0 if ended else 0.01)[0]:
+            if fd == cancel_fd:
+                return False
+            data = os.read(fd, KEPT_BYTES)
+            if not data:
+                watched.remove(fd)
+            output[fd] += data
+            del output[fd][:-KEPT_BYTES]
+        if ended:
+            return True
+    return False

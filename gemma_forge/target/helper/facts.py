@@ -1,0 +1,56 @@
+"""The fixed menu of read-only facts that the Worker may ask for."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .checkpoint import HOME
+from .commands import run
+
+_FILE_BYTES = 64 << 10
+_NAME = re.compile(r"\w[\w@.:+-]*")
+_SECRET_PATH = re.compile(
+    rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
+    r"|/(g?shadow|opasswd)[^/]*$|/ssh_host_[^/]*_key$|/id_[^/]*(?<!\.pub)$|/private/."
+    r"|/\.(env|pgpass|netrc|my\.cnf|git-credentials)$|/\.(gnupg|aws|kube|docker)/|history$"
+    r"|\.(key|keytab|p12|pfx|jks|secrets)$|/(credentials?|secrets?|password|token)(\.\w+)?$"
+)
+
+
+def inspect(what: str, name: str) -> str:
+    if what == "file":
+        return _file(name)
+    if what == "ports":
+        return _output("ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H")
+    if not _NAME.fullmatch(name):
+        return f"That is not the name of a {'package' if what == 'package' else 'unit'}."
+    if what == "package":
+        return _output("rpm", "-q", "--", name)
+    if what == "journal":
+        return _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
+    properties = "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths"
+    return _output("systemctl", "show", "-p", properties, "--", name)
+
+
+def _output(*argv: str) -> str:
+    result = run(argv, 30)
+    return re.sub(r" {2,}", " ", result.stdout + result.stderr)
+
+
+def _file(name: str) -> str:
+    if not name.startswith("/") or "\0" in name:
+        return "Give the full path of a file or folder."
+    path = os.path.realpath(name)
+    if _SECRET_PATH.search(path):
+        return "Not shown: this file may hold secrets."
+    if not os.path.isfile(path):
+        return _output("ls", "-lA", "--time-style=+", "--", path)
+    listing = _output("ls", "-l", "--time-style=+", "--", path)
+    with open(path, "rb") as file:
+        data = file.read(_FILE_BYTES)
+    if b"\0" in data:
+        return f"{listing}(binary)"
+    # Prose comments cost tokens; "#Option value" and "#includedir" are worth them.
+    lines = data.decode(errors="replace").splitlines()
+    return listing + "\n".join(line for line in lines if not re.match(r"\s*(#+(\s|$)|$)", line))
