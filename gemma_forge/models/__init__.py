@@ -1,0 +1,1 @@
+"""Model servers and the ADK adapter for them. Knows nothing of the STIG."""

@@ -1,0 +1,1 @@
+"""The llama.cpp server that runs when no model server is named."""

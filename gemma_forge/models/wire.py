@@ -1,0 +1,88 @@
+"""Map ADK's requests to the chat-completions API."""
+
+import json
+from typing import Any
+
+from google.adk.models.llm_request import LlmRequest
+from google.genai import types
+
+from gemma_forge.text import neutralise
+
+Json = dict[str, Any]
+
+
+def messages(request: LlmRequest) -> list[Json]:
+    instruction = request.config.system_instruction
+    system = [{"role": "system", "content": str(instruction)}] if instruction else []
+    return [*system, *(message for content in request.contents for message in _messages(content))]
+
+
+def tools(request: LlmRequest) -> list[Json]:
+    return [
+        {
+            "type": "function",
+            "function": {
+                "name": declaration.name,
+                "description": declaration.description or "",
+                "parameters": _parameters(declaration),
+            },
+        }
+        for declaration in declarations(request)
+    ]
+
+
+def declarations(request: LlmRequest) -> list[types.FunctionDeclaration]:
+    offered = (tool for tool in request.config.tools or () if isinstance(tool, types.Tool))
+    return [declaration for tool in offered for declaration in tool.function_declarations or ()]
+
+
+def result_text(response: types.FunctionResponse) -> str:
+    """ADK wraps a tool's text in an object; quoting it again would only cost tokens."""
+    body = response.response or {}
+    if body.keys() == {"result"} and isinstance(body["result"], str):
+        return body["result"]
+    return json.dumps(body, ensure_ascii=False, default=str)
+
+
+def _parameters(declaration: types.FunctionDeclaration) -> Json:
+    schema = declaration.parameters_json_schema
+    if schema is None and declaration.parameters:
+        schema = declaration.parameters.json_schema.model_dump(
+            mode="json", by_alias=True, exclude_none=True
+        )
+    return {"type": "object", "properties": {}} | _without_titles(schema or {})
+
+
+def _without_titles(schema: Json) -> Json:
+    """pydantic repeats every name as a title, in every request."""
+    lean = {key: value for key, value in schema.items() if key != "title"}
+    if "properties" in lean:
+        lean["properties"] = {k: _without_titles(v) for k, v in lean["properties"].items()}
+    return lean
+
+
+def _messages(content: types.Content) -> list[Json]:
+    parts = content.parts or []
+    said = neutralise("".join(part.text for part in parts if part.text and not part.thought))
+    if content.role == "model":
+        calls = [_call(part.function_call) for part in parts if part.function_call]
+        return [{"role": "assistant", "content": said} | ({"tool_calls": calls} if calls else {})]
+    results = [
+        {
+            "role": "tool",
+            "tool_call_id": response.id or response.name,
+            "content": neutralise(result_text(response)),
+        }
+        for part in parts
+        if (response := part.function_response)
+    ]
+    return [*results, {"role": "user", "content": said}] if said else results
+
+
+def _call(call: types.FunctionCall) -> Json:
+    arguments = json.dumps(call.args or {})
+    return {
+        "id": call.id or call.name,
+        "type": "function",
+        "function": {"name": call.name, "arguments": neutralise(arguments)},
+    }
