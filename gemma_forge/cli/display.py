@@ -1,0 +1,125 @@
+"""What a person sees. Text from hosts and models goes through `Text`, so it is never markup."""
+
+import time
+from collections import Counter
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError
+from gemma_forge.harness.summary import Summary
+from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.remediation.ledger import Outcome
+
+ACTOR_STYLES = {
+    Actor.ARCHITECT: "cyan",
+    Actor.WORKER: "blue",
+    Actor.AUDITOR: "magenta",
+    Actor.POLICY: "cyan",
+    Actor.INTERLOCK: "bold red",
+    Actor.HARNESS: "dim",
+}
+VERBS = {
+    Kind.START: ("", ""),
+    Kind.NOTE: ("", ""),
+    Kind.SCAN: ("scanned", "bold"),
+    Kind.SELECT: ("selects", "bold"),
+    Kind.DEFER: ("defers", "bold yellow"),
+    Kind.APPLY: ("applies", "bold"),
+    Kind.CHECK: ("checks", "bold"),
+    Kind.KEEP: ("keeps", "bold green"),
+    Kind.REVERT: ("reverts", "bold red"),
+    Kind.REFUSAL: ("is refused", "yellow"),
+    Kind.STOP: ("ends", "bold"),
+}
+LISTED_RULES = 40
+
+
+def _line(words: str, tokens: int = 200) -> str:
+    return text.shorten(" ".join(text.printable(words).split()), tokens)
+
+
+def say(words: str) -> None:
+    Console(stderr=True).print(Text(text.printable(words)), soft_wrap=True)
+
+
+def show_error(error: ForgeError) -> None:
+    cause, cure = text.printable(error.cause), text.printable(error.cure)
+    message = Text.assemble(("Error: ", "bold red"), cause, "\n", cure)
+    Console(stderr=True).print(message, soft_wrap=True)
+
+
+class Progress:
+    """A line for each decision on standard error, above a live status line."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            self._spinner, console=self._console, transient=True, refresh_per_second=2
+        )
+        self._started = time.monotonic()
+        self._findings: object = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def __call__(self, event: Event) -> None:
+        self._findings = event.data.get("findings", self._findings)
+        if event.kind is Kind.START:
+            self._live.start()  # not before: set-up prints progress of its own
+        doing = "is thinking" if event.kind is Kind.MODEL_REQUEST else "is working"
+        self._spinner.update(text=Text(f"Findings left: {self._findings} | {event.actor} {doing}"))
+        if event.kind in VERBS:
+            self._print(event)
+
+    def _print(self, event: Event) -> None:
+        verb, style = VERBS[event.kind]
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        head = Text.assemble(
+            (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
+        )
+        left = f" ({self._findings} left)" if event.kind is Kind.KEEP else ""
+        body = Text.assemble((verb and f"{verb} ", style), _line(event.text), (left, "green"))
+        if not self._console.is_terminal:
+            self._console.print(head + body, soft_wrap=True)
+            return
+        row = Table.grid()
+        row.add_column(width=len(head), no_wrap=True)
+        row.add_column(overflow="fold")
+        row.add_row(head, body)
+        self._console.print(row)
+
+
+def show_summary(summary: Summary) -> None:
+    console = Console()
+    left = {r: s for r, s in summary.rules.items() if s.outcome is not Outcome.FIXED}
+    explained = [(r, s) for r, s in left.items() if s.attempts or s.outcome is Outcome.DEFERRED]
+    if explained:
+        console.print("\nStill open", style="bold")
+    for rule_id, rule in explained[:LISTED_RULES]:
+        console.print(Text.assemble("  ", _line(rule_id), (f"  {rule.outcome}", "yellow")))
+        console.print(Padding(Text(_line(rule.reason), "dim"), (0, 0, 0, 4), expand=False))
+    if len(explained) > LISTED_RULES:
+        console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
+    outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
+    lines = [
+        f"Findings: {summary.before['fail']} before, {summary.after['fail']} after",
+        f"Rules: {', '.join(f'{n} {name}' for name, n in outcomes.most_common()) or 'none to fix'}",
+    ]
+    if summary.models:
+        lines.append(
+            f"Model: {summary.model_names()}; {summary.model_calls} calls, "
+            f"{summary.tokens.prompt} prompt and {summary.tokens.completion} completion tokens"
+        )
+    title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
+    console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")

@@ -1,0 +1,1 @@
+"""Drives a run: the three agents, or the fixed policy."""

@@ -1,0 +1,208 @@
+"""Everything that the agents are told, beyond their instructions.
+
+Each message ends with the call that comes next, because a small model follows that and not a
+sequence in its instructions. Numbers passed to `shorten` and `as_output` are tokens.
+"""
+
+from gemma_forge.remediation import menu
+from gemma_forge.remediation.change import Change, State
+from gemma_forge.remediation.ledger import Ledger, Standing
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.scap.results import Result, ScanError
+from gemma_forge.settings import Role
+from gemma_forge.text import as_output, count, shorten, some
+
+BRIEFING_TOKENS = 3600
+RECENT = 2  # changes told in full
+OLDER = 6  # rules with one line each
+OFFERS = 8
+DETAILED = 2  # rules that the Worker gets in full
+DOUBT_AFTER = 2  # failures of a rule's own, after which deferring is named first
+
+
+async def opening(role: Role, operations: Operations) -> str:
+    if role is Role.ARCHITECT:
+        lines = _history(operations.ledger)
+    elif role is Role.WORKER:
+        lines = await _assignment(operations)
+    else:
+        lines = _applied(operations.open_change)
+    return f"{shorten(_join(lines), BRIEFING_TOKENS)}\n{next_call(role, operations)}"
+
+
+def next_call(role: Role, operations: Operations, *, refused: bool = False) -> str:
+    change, selection = operations.open_change, operations.selection
+    if role is Role.ARCHITECT:
+        return scan_summary(operations) if refused else "Call run_stig_scan."
+    if role is Role.WORKER and selection:
+        if not refused and any(operations.ledger[r].has_vendor_fix for r in selection.rule_ids):
+            return "Call apply_vendor_fix."
+        return "Call apply_fix with a script of your own, or inspect_host."
+    if role is Role.AUDITOR and change:
+        return _verdicts(change) if change.health else "Call check_health."
+    return ""
+
+
+def _join(lines: list[str]) -> str:
+    return "\n".join(filter(None, lines))
+
+
+# The Architect
+
+
+def _history(ledger: Ledger) -> list[str]:
+    recent = ledger.changes[-RECENT:]
+    told = {rule_id for change in recent for rule_id in change.rule_ids}
+    older = [ledger[r] for r in ledger.open_rules() if ledger[r].own_failures and r not in told]
+    older.sort(key=lambda standing: standing.attempts[-1].number)
+    return [
+        *(f"Earlier, {s.rule.id}: {shorten(s.last_failure() or '', 50)}" for s in older[-OLDER:]),
+        *(line for change in recent for line in _retell(change)),
+        "" if recent else "The run begins.",
+    ]
+
+
+def _retell(change: Change) -> list[str]:
+    title = f"Change {change.number} ({change.rule_names(2)})"
+    words = shorten(change.reason, 350)
+    if change.state is State.ABANDONED:
+        return [f"{title} was not made. {words}"]
+    verdict = f'{title}, {shorten(change.label, 60)}: {change.state}. {change.actor}: "{words}"'
+    if change.state is State.KEPT:
+        return [verdict]
+    touched = [
+        f"{r or 'script'}: {some(run.touched, 2)}" for r, run in change.runs.items() if run.touched
+    ]
+    return [
+        verdict,
+        f"It broke the host: {shorten(change.harm, 150)}." if change.harm else "",
+        f"Files touched. {as_output(_join(touched), 400)}" if touched else "",
+    ]
+
+
+def scan_summary(operations: Operations) -> str:
+    ledger = operations.ledger
+    fixed = sum(s.was_finding and s.result is Result.PASS for s in ledger.standings.values())
+    counts = f"{count(len(ledger.open_rules()), 'finding')} open, {fixed} fixed."
+    offers = listed_offers(ledger)
+    if not offers:
+        return f"{counts} Nothing is left to try. Call finish."
+    doubtful = [offer.name for offer in offers if _is_doubtful(offer, ledger)]
+    if doubtful:
+        cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
+    else:
+        cue = "Call select_rules with a name from this list."
+    return _join([f"{counts} Ready next:", *(_offer_line(o, ledger) for o in offers), cue])
+
+
+def listed_offers(ledger: Ledger) -> list[menu.Offer]:
+    return menu.offers(ledger)[:OFFERS]
+
+
+def _is_doubtful(offer: menu.Offer, ledger: Ledger) -> bool:
+    if not offer.needs_script:
+        return False
+    standing = ledger[offer.name]
+    handed_back = sum(change.state is State.ABANDONED for change in standing.attempts)
+    failures = standing.own_failures + handed_back
+    return failures >= DOUBT_AFTER or bool(ledger.order.why_a_person(offer.name))
+
+
+def _offer_line(offer: menu.Offer, ledger: Ledger) -> str:
+    if not offer.needs_script:
+        return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
+    standing = ledger[offer.name]
+    failure = standing.last_failure()
+    note = ledger.order.why_a_person(offer.name) or "has no vendor fix, needs a script"
+    if failure:
+        note = f"{count(len(standing.attempts), 'attempt')}, last: {shorten(failure, 45)}"
+    return f"- {offer.name} ({note})"
+
+
+# The Worker
+
+
+async def _assignment(operations: Operations) -> list[str]:
+    assert operations.selection
+    rule_ids = operations.selection.rule_ids
+    standings = [operations.ledger[rule_id] for rule_id in rule_ids]
+    unfixable = [standing for standing in standings if not standing.has_vendor_fix]
+    lines = [
+        f"The Architect selected {count(len(rule_ids), 'rule')}: {some(rule_ids, 6)}.",
+        f"Plan: {shorten(operations.selection.plan, 250)}",
+    ]
+    for standing in standings if len(standings) == 1 else unfixable[:DETAILED]:
+        lines += await _rule_details(standing, operations)
+    if len(standings) > 1:
+        reverted = [c for s in standings for c in s.attempts if c.state is State.REVERTED]
+        lines += _retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
+    usable = len(standings) - len(unfixable)
+    return [*lines, f"Vendor fixes that can be applied: {usable} of {len(standings)}."]
+
+
+async def _rule_details(standing: Standing, operations: Operations) -> list[str]:
+    rule = standing.rule
+    try:
+        why = await operations.scanner.why_failing(rule)
+    except ScanError as error:
+        why = error.cause
+    values = ", ".join(f"{name}={value}" for name, value in rule.values.items())
+    caution = operations.ledger.order.why_a_person(rule.id)
+    return [
+        f"Rule {rule.id}: {rule.title}",
+        shorten(rule.description, 300),
+        f"Values required: {shorten(values, 120)}" if values else "",
+        f"Caution: it {caution}." if caution else "",
+        f"Why the check fails. {as_output(why, 300)}" if why else "",
+        *(f"Attempt: {shorten(c.why_not(rule.id), 60)}" for c in standing.attempts[:-RECENT]),
+        *(line for change in standing.attempts[-RECENT:] for line in _attempt(change, rule.id)),
+    ]
+
+
+def _attempt(change: Change, rule_id: str) -> list[str]:
+    run = change.run_for(rule_id)
+    return [
+        f"Attempt: {shorten(change.why_not(rule_id), 250)}",
+        f"It broke the host: {shorten(change.harm, 120)}." if change.harm else "",
+        f"Its script:\n{shorten(change.script.fix, 300)}" if change.script else "",
+        as_output(run.output, 150) if run and run.output else "",
+    ]
+
+
+# The Auditor
+
+
+def _applied(change: Change | None) -> list[str]:
+    assert change
+    rules = f"{count(len(change.applied), 'rule')}: {some(change.applied, 3)}"
+    if change.script is None:
+        return [f"The Worker applied vendor fixes for {rules}."]
+    return [
+        f"The Worker ran a script for {rules}.",
+        f"Its summary: {shorten(change.script.summary, 100)}",
+        f"Its script:\n{shorten(change.script.fix, 600)}",
+    ]
+
+
+def health_report(change: Change) -> str:
+    assert change.health
+    assert change.differences
+    changed = [f"{kind}: {some(names, 4)}" for kind, names in change.differences if names]
+    failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
+    lines = [
+        f"What changed. {as_output(_join(changed), 250)}",
+        f"Scanner: {len(change.passing)} of {len(change.applied)} selected rules now pass.",
+        f"Waiting for a reboot: {some(change.pending_reboot, 4)}." if change.pending_reboot else "",
+        f"Not passing: {some(failing, 4)}." if failing else "",
+        f"Passed before and fail now: {some(change.regressed, 6)}." if change.regressed else "",
+        f"The change broke the host: {change.harm}."
+        if change.harm
+        else f"The host works. All {len(change.health.probes)} probes passed.",
+    ]
+    return _join([*lines, _verdicts(change)])
+
+
+def _verdicts(change: Change) -> str:
+    if not change.harm and not change.effective:
+        return "Undo a change that fixed nothing (revert_last_fix)."
+    return "Undo a change that broke the host (revert_last_fix). Keep one that did not (keep_fix)."

@@ -1,0 +1,55 @@
+"""Everything that can be found wrong before the first change, quickest first."""
+
+import contextlib
+import difflib
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+
+from gemma_forge import lab
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.remediation.order import matches
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.settings import Settings
+from gemma_forge.target.host import Host
+from gemma_forge.target.probes import Prober
+from gemma_forge.target.ssh import Account
+
+
+def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
+    if settings.target:
+        return settings
+    say("FORGE_TARGET is not set, so the target is the embedded lab.")
+    lab.up(say)
+    return lab.fill_in(settings)
+
+
+@contextlib.asynccontextmanager
+async def open_scanner(settings: Settings) -> AsyncIterator[Scanner]:
+    async with Host(Account(settings)) as host:
+        yield await Scanner.prepare(host, settings)
+
+
+def check_scope(patterns: Sequence[str], profile: Collection[str]) -> None:
+    for pattern in patterns:
+        if not any(matches(rule_id, [pattern]) for rule_id in profile):
+            near = difflib.get_close_matches(pattern, profile, n=3)
+            raise UsageError(
+                f"--rule {pattern!r} matches no rule of the profile.",
+                f"Did you mean {' or '.join(near)}?"
+                if near
+                else "`gemma-forge scan` lists the ids.",
+            )
+
+
+async def check_health(prober: Prober, say: Callable[[str], None]) -> None:
+    await prober.remember_units()
+    if (health := await prober.check()).failed:
+        raise ForgeError(
+            f"The host is unhealthy before any change: {health}.",
+            "Mend that first, or correct FORGE_HEALTH_URL and FORGE_HEALTH_COMMAND. Harm from a "
+            "fix could not be told from this.",
+        )
+    if not prober.guards_app:
+        say(
+            "Warning: only login and units are guarded. Set FORGE_HEALTH_URL or "
+            "FORGE_HEALTH_COMMAND to guard the application too."
+        )

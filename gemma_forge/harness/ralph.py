@@ -1,0 +1,44 @@
+"""The Ralph loop: try, fail, reason about the failure, try again."""
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+
+from google.adk.agents import LoopAgent, RunConfig
+from google.adk.models.base_llm import BaseLlm
+from google.adk.runners import InMemoryRunner
+
+from gemma_forge.harness.agents import agent
+from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.tools import healthcheck, openscap, ssh
+from gemma_forge.harness.turns import Turns
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.settings import Role
+
+
+def ralph_loop(operations: Operations, models: Mapping[Role, BaseLlm]) -> LoopAgent:
+    turns = Turns(operations)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
+        return LoopAgent(
+            name="ralph_loop",
+            sub_agents=[
+                agent(Role.ARCHITECT, models[Role.ARCHITECT], openscap.tools, turns),
+                agent(Role.WORKER, models[Role.WORKER], ssh.tools, turns),
+                agent(Role.AUDITOR, models[Role.AUDITOR], healthcheck.tools, turns),
+            ],
+        )
+
+
+async def run_agents(operations: Operations, models: Mapping[Role, BaseLlm]) -> None:
+    runner = InMemoryRunner(ralph_loop(operations, models), app_name="gemma_forge")
+    session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
+    events = runner.run_async(
+        user_id=session.user_id,
+        session_id=session.id,
+        new_message=said_by_user("Harden the host."),
+        run_config=RunConfig(max_llm_calls=100_000),  # turns.py has the limits that matter
+    )
+    async with contextlib.aclosing(events):
+        async for _ in events:
+            pass  # the tools and callbacks have already recorded each one

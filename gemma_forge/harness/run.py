@@ -1,0 +1,165 @@
+"""One run of `remediate`, from the first check to the last scan."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+
+from gemma_forge.errors import ForgeError, HostNeedsPersonError
+from gemma_forge.harness import loop, preflight, ralph, role_models
+from gemma_forge.harness.summary import Mode, Status, Summary
+from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.scap.results import counts
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.settings import ModelChoice, Role, Settings
+from gemma_forge.target.probes import Prober
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: Mode
+    rules: Sequence[str] = ()
+    max_minutes: float | None = None
+
+
+class Run:
+    """`summary` holds what is known even when `execute` raises."""
+
+    def __init__(
+        self, settings: Settings, options: Options, watch: Callable[[Event], None]
+    ) -> None:
+        self._settings = settings
+        self._options = options
+        self._watch = watch
+        self._started = time.monotonic()
+        self._interrupted = False
+        self._record = Record(
+            settings.state_dir, options.mode, settings.target or "lab", self._hear
+        )
+        self.summary = Summary(run_id=self._record.run_id, mode=options.mode)
+
+    async def execute(self) -> None:
+        try:
+            await self._execute()
+        except ForgeError as error:
+            self.summary.status, self.summary.error = Status.FAILED, str(error)
+            raise
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            self.summary.status = Status.STOPPED
+            raise
+        finally:
+            self.summary.seconds = round(time.monotonic() - self._started, 1)
+            self._record.end(self.summary.status, self.summary)
+        if self._interrupted:
+            raise ForgeError("The run was interrupted. No change is open.", "Run again to go on.")
+
+    async def _execute(self) -> None:
+        with_agents = self._options.mode is Mode.AGENTS
+        choices = await role_models.check_servers(self._settings) if with_agents else {}
+        settings = preflight.with_target(self._settings, self._record.note)
+        self._started = time.monotonic()
+        async with preflight.open_scanner(settings) as scanner:
+            operations = await self._survey(settings, scanner)
+            surveyed = time.monotonic() - self._started
+            if operations.ledger.open_rules():
+                await self._work(operations, choices, surveyed)
+            else:
+                operations.finished = True
+                self.summary.take_outcomes(operations.ledger)
+        self.summary.status = Status.COMPLETE if operations.finished else Status.STOPPED
+
+    async def _work(
+        self, operations: Operations, choices: Mapping[Role, ModelChoice], surveyed: float
+    ) -> None:
+        try:
+            async with role_models.serving(choices, self._settings, self._record) as models:
+                self._started = time.monotonic() - surveyed  # set-up is not the run's time
+                self.summary.models = {role: llm.model for role, llm in models.items()}
+                self._announce(operations.scanner)
+                work = (
+                    ralph.run_agents(operations, models) if models else loop.run_policy(operations)
+                )
+                await self._supervise(operations, work, last_scan_seconds=surveyed)
+        finally:
+            self.summary.take_outcomes(operations.ledger)
+
+    async def _survey(self, settings: Settings, scanner: Scanner) -> Operations:
+        preflight.check_scope(self._options.rules, scanner.fixes)
+        await scanner.host.claim()
+        prober = Prober(scanner.host, settings)
+        await preflight.check_health(prober, self._record.note)
+        self._record.note(f"Scanning {settings.target} with the profile {scanner.profile}.")
+        results, rules = await scanner.first_scan()
+        self.summary.before = counts(results)
+        ledger = Ledger(rules, results, self._options.rules)
+        operations = Operations(ledger, scanner, prober, self._record)
+        operations.record_scan()
+        return operations
+
+    def _announce(self, scanner: Scanner) -> None:
+        names = self.summary.model_names()
+        self._record.event(
+            Actor.HARNESS,
+            Kind.START,
+            f"Run {self._record.run_id}, with {f'the model {names}' if names else 'no model'}.",
+            models=self.summary.models,
+            content=scanner.datastream,
+            profile=scanner.profile,
+            rules=self._options.rules,
+        )
+
+    async def _supervise(
+        self, operations: Operations, work: Coroutine[None, None, None], last_scan_seconds: float
+    ) -> None:
+        """However the work ends, no change stays open, and the scanner has the last word."""
+        seconds = None
+        if self._options.max_minutes is not None:
+            spent = time.monotonic() - self._started
+            seconds = self._options.max_minutes * 60 - spent - last_scan_seconds
+        task = asyncio.create_task(work)
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, task)
+        await asyncio.wait([task], timeout=seconds)
+        task.cancel()
+        await asyncio.wait([task])
+        why = "The run failed."
+        if task.cancelled():
+            why = "The run was interrupted." if self._interrupted else "The time is up."
+            self._record.event(Actor.INTERLOCK, Kind.STOP, why)
+        if operations.open_change:
+            await operations.revert(Actor.INTERLOCK, why)
+        failure = None if task.cancelled() else task.exception()
+        if failure:
+            with contextlib.suppress(ForgeError):  # the first failure is the one to tell
+                await self._last_scan(operations)
+            raise failure
+        await self._last_scan(operations)
+        if (health := await operations.prober.check()).failed:
+            raise HostNeedsPersonError(
+                f"The host is unhealthy at the end of the run: {health}.",
+                "Look at the host now. The run's record has every change that was kept.",
+            )
+
+    async def _last_scan(self, operations: Operations) -> None:
+        if not self._interrupted:
+            await operations.full_scan()
+
+    def _interrupt(self, task: asyncio.Task[None]) -> None:
+        self._record.note("Stopping. An open change is restored first.")
+        if not self._interrupted:
+            self._interrupted = True
+            task.cancel()
+
+    def _hear(self, event: Event) -> None:
+        if event.kind is Kind.MODEL_REPLY:
+            self.summary.model_calls += 1
+            self.summary.tokens.prompt += int(str(event.data["prompt_tokens"]))
+            self.summary.tokens.completion += int(str(event.data["completion_tokens"]))
+        self._watch(event)

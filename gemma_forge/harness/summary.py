@@ -1,0 +1,56 @@
+"""How a run ended: the object that `remediate --json` prints and the record keeps."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from gemma_forge.remediation.ledger import Ledger, Outcome
+from gemma_forge.scap.results import counts
+from gemma_forge.settings import Role
+
+
+class Mode(StrEnum):
+    AGENTS = "agents"
+    NO_MODEL = "no-model"
+
+
+class Status(StrEnum):
+    COMPLETE = "complete"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Tokens(BaseModel):
+    prompt: int = 0
+    completion: int = 0
+
+
+class RuleSummary(BaseModel):
+    outcome: Outcome
+    attempts: int
+    reason: str
+
+
+class Summary(BaseModel):
+    run_id: str
+    mode: Mode
+    status: Status = Status.FAILED
+    before: dict[str, int] = {}
+    after: dict[str, int] = {}
+    seconds: float = 0.0
+    models: dict[Role, str] = {}
+    model_calls: int = 0
+    tokens: Tokens = Tokens()
+    rules: dict[str, RuleSummary] = {}
+    error: str | None = None
+
+    def model_names(self) -> str:
+        return ", ".join(dict.fromkeys(self.models.values()))
+
+    def take_outcomes(self, ledger: Ledger) -> None:
+        self.after = counts(ledger.results())
+        for rule_id, standing in ledger.standings.items():
+            if standing.was_finding:
+                outcome, reason = standing.outcome()
+                attempts = len(standing.attempts)
+                self.rules[rule_id] = RuleSummary(outcome=outcome, attempts=attempts, reason=reason)

@@ -1,0 +1,54 @@
+"""What every tool call goes through: one at a time, validated, recorded."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.tool_context import ToolContext
+from pydantic import ValidationError, validate_call
+
+from gemma_forge.errors import RefusalError
+from gemma_forge.harness import briefing
+from gemma_forge.harness.turns import Turns
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.settings import Role
+
+ToolFunction = Callable[..., Awaitable[str]]
+
+
+class GuardedTool(FunctionTool):
+    def __init__(self, function: ToolFunction, role: Role, turns: Turns) -> None:
+        super().__init__(function)
+        self._validated = validate_call(function)  # ADK checks no types
+        self._role = role
+        self._turns = turns
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> str:
+        actor, operations = Actor(self._role), self._turns.operations
+        # ADK runs the calls of one reply concurrently.
+        async with self._turns.tool_lock:
+            operations.record.event(actor, Kind.TOOL_CALL, self.name, arguments=args)
+            try:
+                result = await self._call(args)
+                operations.record.event(actor, Kind.TOOL_RESULT, self.name, result=result)
+            except RefusalError as refusal:
+                self._turns.note_refusal(refusal)
+                cue = briefing.next_call(self._role, operations, refused=True)
+                result = f"Refused: {refusal}\n{cue}"
+                operations.record.event(
+                    actor, Kind.REFUSAL, f"{self.name}: {refusal}", result=result
+                )
+        if self._turns.speaker is not self._role:
+            tool_context.actions.skip_summarization = True  # ends this agent's turn
+        if operations.finished:
+            tool_context.actions.escalate = True  # ends the loop
+        return result
+
+    async def _call(self, args: dict[str, Any]) -> str:
+        if self._turns.speaker is not self._role:
+            raise RefusalError("Your turn is over.")
+        try:
+            return await self._validated(**args)
+        except ValidationError as error:
+            faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()[:3])
+            raise RefusalError(f"Wrong arguments ({'; '.join(faults)}).") from None

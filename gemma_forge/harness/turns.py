@@ -1,0 +1,82 @@
+"""Whose turn it is, and the interlocks for an agent that does not use its turn."""
+
+import asyncio
+from dataclasses import dataclass
+
+from gemma_forge.errors import RefusalError
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.remediation.menu import UnknownRuleError
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.settings import Role
+
+MOST_CALLS = {Role.ARCHITECT: 10, Role.WORKER: 12, Role.AUDITOR: 6}  # without a decision
+MOST_SILENCES = 3  # replies without a call, in one turn
+MOST_FAILED_SCRIPTS = 4  # for one selection
+MOST_INTERLOCKS = 3  # in a row, with no verdict and no deferral between them
+
+
+@dataclass
+class Turn:
+    """One agent's time on the floor. It lasts until that agent hands over, or an interlock does."""
+
+    role: Role
+    first_event: int  # where its exchanges start in ADK's session
+    first_change: int
+    briefing: str = ""
+    calls: int = 0
+    silences: int = 0
+    last_words: str = ""
+
+
+class Turns:
+    def __init__(self, operations: Operations) -> None:
+        self.operations = operations
+        self.tool_lock = asyncio.Lock()
+        self.current: Turn | None = None
+        self.stalled = False
+        self.invents_names = False
+        self._interlocks = 0
+        self._open_rules = len(operations.ledger.open_rules())
+
+    @property
+    def speaker(self) -> Role | None:
+        if self.operations.finished or self.stalled:
+            return None
+        if self.operations.open_change:
+            return Role.AUDITOR
+        return Role.WORKER if self.operations.selection else Role.ARCHITECT
+
+    def note_refusal(self, refusal: RefusalError) -> None:
+        self.invents_names |= isinstance(refusal, UnknownRuleError)
+
+    def is_used_up(self, turn: Turn) -> bool:
+        if (left := len(self.operations.ledger.open_rules())) != self._open_rules:
+            self._open_rules, turn.calls, self._interlocks = left, 0, 0
+        failed_scripts = len(self.operations.ledger.changes) - turn.first_change
+        return (
+            turn.calls >= MOST_CALLS[turn.role]
+            or turn.silences >= MOST_SILENCES
+            or failed_scripts >= MOST_FAILED_SCRIPTS
+        )
+
+    async def after_speaking(self, turn: Turn) -> None:
+        """An agent that only talked keeps the floor, and is asked again when the loop returns."""
+        if self.speaker is not turn.role:
+            self.current = None
+            if turn.role is Role.AUDITOR:
+                self._interlocks = 0
+        elif self.is_used_up(turn):
+            self.current = None
+            await self._interlock(turn)
+
+    async def _interlock(self, turn: Turn) -> None:
+        self._interlocks += 1
+        said = f" Its last words: {turn.last_words}" if turn.last_words else ""
+        if turn.role is Role.AUDITOR:
+            await self.operations.revert(Actor.INTERLOCK, f"The Auditor gave no verdict.{said}")
+        elif turn.role is Role.WORKER:
+            self.operations.abandon(f"The Worker found no fix that runs.{said}")
+        if turn.role is Role.ARCHITECT or self._interlocks >= MOST_INTERLOCKS:
+            self.stalled = True
+            why = f"The {turn.role.title()} loops or calls no tool, so the run stops."
+            self.operations.record.event(Actor.INTERLOCK, Kind.STOP, why)

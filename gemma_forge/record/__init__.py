@@ -1,0 +1,1 @@
+"""What happened in each run, kept in SQLite as it happens."""

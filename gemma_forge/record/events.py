@@ -1,0 +1,40 @@
+"""One thing that happened, and who did it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Actor(StrEnum):
+    ARCHITECT = "architect"
+    WORKER = "worker"
+    AUDITOR = "auditor"
+    POLICY = "policy"  # the fixed policy of --no-model
+    INTERLOCK = "interlock"  # code, acting alone as a last resort
+    HARNESS = "harness"  # scans and notes, which decide nothing
+
+
+class Kind(StrEnum):
+    START = "start"
+    NOTE = "note"
+    SCAN = "scan"
+    MODEL_REQUEST = "model_request"
+    MODEL_REPLY = "model_reply"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    REFUSAL = "refusal"
+    SELECT = "select"
+    DEFER = "defer"
+    APPLY = "apply"
+    CHECK = "check"
+    KEEP = "keep"
+    REVERT = "revert"
+    STOP = "stop"
+
+
+@dataclass(frozen=True)
+class Event:
+    actor: Actor
+    kind: Kind
+    text: str
+    data: Mapping[str, object]

@@ -1,0 +1,98 @@
+"""Write one run to the record."""
+
+import json
+import secrets
+import sqlite3
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib import resources
+from pathlib import Path
+
+import structlog
+from pydantic_core import to_jsonable_python
+
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.text import printable
+
+FORMAT = 1
+FILE_NAME = "runs.sqlite"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=to_jsonable_python)
+
+
+def _open(state_dir: Path) -> sqlite3.Connection:
+    path = state_dir / FILE_NAME
+    try:
+        state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        path.touch(0o600)
+        database = sqlite3.connect(path, timeout=30, isolation_level=None)
+        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            database.close()
+            raise UsageError(
+                f"{path} has format {found}, from a newer release.",
+                "Upgrade gemma-forge, or set FORGE_STATE_DIR to another folder.",
+            )
+        database.execute("PRAGMA journal_mode = WAL")
+        database.executescript((resources.files(__package__) / "schema.sql").read_text())
+    except (OSError, sqlite3.Error) as error:
+        raise UsageError(
+            f"The record {path} cannot be opened: {error}.",
+            "Set FORGE_STATE_DIR to a folder that this user can write.",
+        ) from error
+    return database
+
+
+class Record:
+    """Every write is committed at once, so a crash loses nothing that had happened."""
+
+    def __init__(
+        self, state_dir: Path, mode: str, target: str, listener: Callable[[Event], None]
+    ) -> None:
+        self.run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        self._listener = listener
+        self._log = structlog.get_logger(run=self.run_id)
+        self._database = _open(state_dir)
+        self._write(
+            "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?)",
+            *(self.run_id, _now(), mode, target),
+        )
+
+    def event(self, actor: Actor, kind: Kind, text: str = "", **data: object) -> None:
+        text = printable(text)
+        self._write(
+            "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)",
+            *(self.run_id, _now(), actor, kind, text, _json(data)),
+        )
+        self._log.info(kind.value, actor=actor.value, text=text)
+        self._listener(Event(actor, kind, text, data))
+
+    def note(self, text: str) -> None:
+        self.event(Actor.HARNESS, Kind.NOTE, text)
+
+    def change(self, number: int, state: str, change: object) -> None:
+        self._write(
+            "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)",
+            *(self.run_id, number, state, _json(change)),
+        )
+
+    def end(self, status: str, summary: object) -> None:
+        self._write(
+            "UPDATE runs SET ended = ?, status = ?, summary = ? WHERE id = ?",
+            *(_now(), status, _json(summary), self.run_id),
+        )
+        self._database.close()
+
+    def _write(self, statement: str, *values: object) -> None:
+        try:
+            self._database.execute(statement, values)
+        except sqlite3.Error as error:
+            raise ForgeError(
+                f"The record cannot be written: {error}.", "Free space in FORGE_STATE_DIR."
+            ) from error

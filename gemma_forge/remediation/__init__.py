@@ -1,0 +1,1 @@
+"""The operations that the agents and the no-model loop share. Knows no ADK and no model."""

@@ -1,0 +1,109 @@
+"""A change: fixes that are applied together, and kept or reverted together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from gemma_forge import text
+from gemma_forge.record.events import Actor
+from gemma_forge.scap.results import Result
+from gemma_forge.target.host import Differences
+from gemma_forge.target.probes import Health
+
+
+class State(StrEnum):
+    OPEN = "open"
+    KEPT = "kept"
+    REVERTED = "reverted"
+    FAILED = "failed"  # the script did not exit with 0, and the host was restored
+    ABANDONED = "abandoned"  # the selection was handed back with nothing applied
+    UNRESTORED = "unrestored"
+
+
+@dataclass(frozen=True)
+class Selection:
+    rule_ids: tuple[str, ...]
+    plan: str
+
+
+@dataclass(frozen=True)
+class Script:
+    fix: str
+    revert: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class FixRun:
+    script: str
+    status: int
+    output: str
+    complained: bool  # it wrote to standard error
+    touched: tuple[str, ...]
+
+
+@dataclass
+class Change:
+    number: int
+    rule_ids: tuple[str, ...]
+    plan: str
+    script: Script | None = None  # None: the vendor's fixes
+    runs: dict[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
+    dropped: list[str] = field(default_factory=list)  # vendor fixes taken out again as useless
+
+    # What the scanner and the probes said.
+    results: Mapping[str, Result] = field(default_factory=dict)
+    pending_reboot: tuple[str, ...] = ()
+    regressed: tuple[str, ...] = ()
+    scanner_fault: str | None = None
+    differences: Differences | None = None
+    health: Health | None = None
+
+    # The verdict.
+    state: State = State.OPEN
+    actor: Actor | None = None
+    reason: str = ""
+    health_after: Health | None = None
+
+    @property
+    def applied(self) -> list[str]:
+        return [rule_id for rule_id in self.rule_ids if rule_id not in self.dropped]
+
+    @property
+    def passing(self) -> list[str]:
+        return [rule_id for rule_id in self.applied if self.results.get(rule_id) is Result.PASS]
+
+    @property
+    def effective(self) -> list[str]:
+        return [*self.passing, *self.pending_reboot]
+
+    @property
+    def harm(self) -> str | None:
+        return str(self.health) if self.health and self.health.failed else self.scanner_fault
+
+    @property
+    def was_judged(self) -> bool:
+        """False where the time or the verdicts ran out, which says nothing against the fixes."""
+        if self.state is State.REVERTED and self.actor is Actor.INTERLOCK:
+            return self.harm is not None
+        return self.state is not State.ABANDONED
+
+    @property
+    def label(self) -> str:
+        return "vendor fix" if self.script is None else f"script ({self.script.summary})"
+
+    def run_for(self, rule_id: str) -> FixRun | None:
+        return self.runs.get("" if self.script else rule_id)
+
+    def why_not(self, rule_id: str) -> str:
+        """Why this change did not close the rule."""
+        if rule_id in self.dropped:
+            return "the vendor fix did not make it pass, and was taken out again"
+        if self.state is State.KEPT:
+            return f"the {self.label} was kept for other rules, and did not make this one pass"
+        if self.state is State.ABANDONED:
+            return self.reason
+        return f"{self.label} {self.state} by the {self.actor}: {self.reason}"
+
+    def rule_names(self, limit: int = 4) -> str:
+        return text.some(self.rule_ids, limit)

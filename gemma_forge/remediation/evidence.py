@@ -1,0 +1,64 @@
+"""Ask the scanner about a change, without the cost of a full scan."""
+
+import re
+
+from gemma_forge.remediation.change import Change
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.results import Result, ScanError
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.target.channel import HelperError
+from gemma_forge.target.host import Differences
+
+_PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
+
+
+async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
+    """Fills in what changed on the host and what the scanner says about it."""
+    try:
+        change.differences = await scanner.host.differences()
+        if tampered := [path for path in change.differences.files if scanner.depends_on(path)]:
+            change.scanner_fault = f"it altered the scanner or its content ({tampered[0]})"
+            return
+        change.results = await scanner.scan(_affected(change, change.differences, ledger))
+    except (HelperError, ScanError) as error:
+        change.differences = change.differences or Differences()
+        change.results = {}
+        change.scanner_fault = f"the host can no longer be checked ({error.cause})"
+        return
+    change.regressed = tuple(
+        rule_id
+        for rule_id, result in change.results.items()
+        if result is Result.FAIL and ledger[rule_id].result is Result.PASS
+    )
+    change.pending_reboot = tuple(
+        r for r in change.applied if _waits_for_reboot(change, ledger[r].rule)
+    )
+
+
+def _waits_for_reboot(change: Change, rule: Rule) -> bool:
+    """The content's flag is only a hint, so the fix must also have worked without complaint."""
+    run = change.runs.get(rule.id)
+    worked = run is not None and run.status == 0 and not run.complained and bool(run.touched)
+    return worked and rule.fix_needs_reboot and change.results.get(rule.id) is Result.FAIL
+
+
+def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[Rule]:
+    """The selection, its neighbours in the content, and rules that speak of what changed."""
+    groups = {ledger[rule_id].rule.group for rule_id in change.rule_ids}
+    names = [
+        *differences.installed,
+        *differences.removed,
+        *(unit.rpartition(".")[0] for unit in (*differences.started, *differences.stopped)),
+        *(key.replace(".", "_") for key in differences.sysctls),
+    ]
+    files = "\n" + "\n".join(differences.files)
+    return [
+        rule
+        for standing in ledger.standings.values()
+        if (rule := standing.rule).id in change.rule_ids
+        or (rule.group in groups and standing.result is not Result.PASS)
+        or (differences.installed and standing.result is Result.NOT_APPLICABLE)
+        or any(name in rule.id for name in names)
+        or any(f"\n{path}" in files for path in _PATH.findall(rule.description))
+    ]

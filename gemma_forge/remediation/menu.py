@@ -1,0 +1,112 @@
+"""Group the open rules into offers, and turn the names in a call back into rules."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemma_forge import text
+from gemma_forge.errors import RefusalError
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.order import matches
+
+SMALLEST_FAMILY = 4
+
+
+class UnknownRuleError(RefusalError):
+    """The name matches nothing in the profile."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    rule_ids: tuple[str, ...]
+    needs_script: bool = False
+
+    @classmethod
+    def of(cls, name: str, rule_ids: Sequence[str]) -> "Offer":
+        return cls(name if len(rule_ids) > 1 else rule_ids[0], tuple(rule_ids))
+
+
+def offers(ledger: Ledger) -> list[Offer]:
+    """What is ready next: the parts of reverted batches, or else the earliest stage with work."""
+    open_rules = ledger.open_rules()
+    parts = [
+        Offer.of(name, left)
+        for name, part in ledger.parts.items()
+        if (left := [rule_id for rule_id in part if rule_id in open_rules])
+    ]
+    if parts:
+        return parts
+    stages = defaultdict(list)
+    for rule_id in open_rules:
+        if not ledger.waits_for(rule_id):
+            needs_script = not ledger[rule_id].has_vendor_fix
+            stages[ledger.order.position(rule_id, needs_script=needs_script)].append(rule_id)
+    if not stages:
+        return []
+    ready = stages[min(stages)]
+    vendor = [rule_id for rule_id in ready if ledger[rule_id].has_vendor_fix]
+    alone = ledger.order.stage[min(stages)].alone
+    return [
+        *(Offer(rule_id, (rule_id,)) for rule_id in vendor if alone),
+        *_families([] if alone else vendor),
+        *(
+            Offer(rule_id, (rule_id,), needs_script=True)
+            for rule_id in ready
+            if rule_id not in vendor
+        ),
+    ]
+
+
+def _families(rule_ids: Sequence[str]) -> list[Offer]:
+    """Largest first. The small ones share an offer, since each change costs the same overhead."""
+    families = defaultdict(list)
+    for rule_id in rule_ids:
+        families[rule_id.partition("_")[0]].append(rule_id)
+    large = [f for f in families.values() if len(f) >= SMALLEST_FAMILY or len(families) == 1]
+    rest = [rule_id for rule_id in rule_ids if not any(rule_id in family for family in large)]
+    found = [Offer.of(_glob(family), family) for family in sorted(large, key=len, reverse=True)]
+    return [*found, Offer.of("other_rules", rest)] if rest else found
+
+
+def _glob(rule_ids: Sequence[str]) -> str:
+    prefix = rule_ids[0]
+    while prefix and not all(rule_id.startswith(f"{prefix}_") for rule_id in rule_ids):
+        prefix = prefix.rpartition("_")[0]
+    return f"{prefix}_*"
+
+
+def resolve(ledger: Ledger, names: Sequence[str]) -> list[str]:
+    """The open rules behind offers' names, ids and globs, in the order that their fixes run."""
+    if not names:
+        raise RefusalError("Name at least one rule.")
+    offered = {offer.name: offer.rule_ids for offer in offers(ledger)}
+    chosen = {r for name in names for r in offered.get(name.strip()) or _open_matches(ledger, name)}
+    return [rule_id for rule_id in ledger.standings if rule_id in chosen]
+
+
+def _open_matches(ledger: Ledger, name: str) -> list[str]:
+    named = [rule_id for rule_id in ledger.standings if matches(rule_id, [name])]
+    if not named:
+        near = difflib.get_close_matches(name[:200], ledger.open_rules(), n=1)
+        hint = f" The nearest open rule is {near[0]}." if near else ""
+        raise UnknownRuleError(f"No rule matches {text.shorten(name, 40)}.{hint}")
+    still_open = [rule_id for rule_id in named if ledger[rule_id].is_open]
+    if not still_open:
+        raise RefusalError(f"{name} is not open: {_why_closed(ledger, named)}.")
+    # A glob does not sweep a rule that failed back into a batch of fresh ones.
+    return [rule_id for rule_id in still_open if not ledger[rule_id].own_failures] or still_open
+
+
+def _why_closed(ledger: Ledger, rule_ids: Sequence[str]) -> str:
+    standing = ledger[rule_ids[0]]
+    if len(rule_ids) > 1:
+        return "none of its rules is left to do"
+    if not standing.in_scope:
+        return "it is outside this run"
+    if standing.deferred is not None:
+        return "it was deferred"
+    return (
+        "it waits for a reboot" if standing.pending_reboot else f"its result is {standing.result}"
+    )

@@ -1,0 +1,200 @@
+"""What can be done in a run, and when it is refused. Who calls decides; this keeps it safe."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+
+from gemma_forge import text
+from gemma_forge.errors import RefusalError
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.store import Record
+from gemma_forge.remediation import menu
+from gemma_forge.remediation.change import Change, Script, Selection, State
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.transaction import Transaction
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.target.probes import Prober
+
+MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
+
+
+async def _to_its_end(work: Coroutine[object, object, None]) -> None:
+    """Neither Ctrl-C nor the time cap may leave a verdict half carried out."""
+    task = asyncio.create_task(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    task.result()
+    if cancelled:
+        raise cancelled
+
+
+class Operations:
+    def __init__(self, ledger: Ledger, scanner: Scanner, prober: Prober, record: Record) -> None:
+        self.ledger = ledger
+        self.scanner = scanner
+        self.prober = prober
+        self.record = record
+        self.selection: Selection | None = None
+        self.finished = False
+        self._transaction: Transaction | None = None
+        self._scanned_after = 0  # changes that the latest full scan has seen
+
+    @property
+    def open_change(self) -> Change | None:
+        change = self._transaction.change if self._transaction else None
+        return change if change and change.state is State.OPEN else None
+
+    def select(self, actor: Actor, names: Sequence[str], plan: str) -> Selection:
+        self._refuse_when_busy()
+        rule_ids = menu.resolve(self.ledger, names)
+        for rule_id in rule_ids:
+            if waiting := self.ledger.waits_for(rule_id, rule_ids):
+                raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
+            if len(self.ledger[rule_id].attempts) >= MOST_ATTEMPTS:
+                raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
+        self.selection = Selection(tuple(rule_ids), plan)
+        said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
+        self._tell(actor, Kind.SELECT, said, rules=rule_ids, plan=plan)
+        return self.selection
+
+    def defer(self, actor: Actor, name: str, reason: str) -> list[str]:
+        self._refuse_when_busy()
+        if not reason.strip():
+            raise RefusalError("Give the reason: the host's owner will read it.")
+        rule_ids = menu.resolve(self.ledger, [name])
+        for rule_id in rule_ids:
+            self.ledger[rule_id].deferred = reason
+        said = f"{text.some(rule_ids, 3)}: {reason}"
+        self._tell(actor, Kind.DEFER, said, rules=rule_ids, reason=reason)
+        return rule_ids
+
+    async def finish(self, actor: Actor, summary: str) -> None:
+        self._refuse_when_busy()
+        self._refuse_when_untried()
+        await self.full_scan()
+        self._refuse_when_untried()
+        self.finished = True
+        self._tell(actor, Kind.STOP, summary)
+
+    async def full_scan(self) -> None:
+        """Skipped when nothing has run on the host since the last one."""
+        if any(change.runs for change in self.ledger.changes[self._scanned_after :]):
+            self.record.note("Scanning the whole profile.")
+            self.ledger.observe(await self.scanner.scan())
+            self._scanned_after = len(self.ledger.changes)
+            self.record_scan()
+
+    def record_scan(self) -> None:
+        left = text.count(self.ledger.findings(), "finding")
+        self._tell(Actor.HARNESS, Kind.SCAN, left, results=self.ledger.results())
+
+    async def apply_vendor_fix(self, actor: Actor) -> Change:
+        selection = self._ready_selection()
+        rule_ids = tuple(r for r in selection.rule_ids if self.ledger[r].has_vendor_fix)
+        if not rule_ids:
+            raise RefusalError("The vendor fix is missing, or was already tried on this host.")
+        for old in self.ledger[rule_ids[0]].attempts:
+            reverted = old.state is State.REVERTED and old.was_judged and not old.script
+            if reverted and set(old.applied) <= set(rule_ids):
+                raise RefusalError(
+                    f"These vendor fixes were reverted together in change {old.number}."
+                )
+        transaction = self._open(rule_ids, selection.plan, None)
+        self._tell(actor, Kind.APPLY, f"vendor fixes for {text.count(len(rule_ids), 'rule')}")
+        await transaction.apply_vendor_fixes()
+        return transaction.change
+
+    async def apply_script(self, actor: Actor, script: Script) -> Change:
+        selection = self._ready_selection()
+        if not script.fix.strip():
+            raise RefusalError("The script is empty.")
+        for old in self.ledger.changes:
+            same = old.script and old.script.fix.strip() == script.fix.strip()
+            if same and old.state is not State.KEPT and old.was_judged:
+                raise RefusalError(
+                    f"This script already failed, in change {old.number}. Change it."
+                )
+        transaction = self._open(selection.rule_ids, selection.plan, script)
+        self._tell(actor, Kind.APPLY, f"a script: {script.summary}", script=script)
+        if status := (await transaction.apply_script(script.fix)).status:
+            await self._undo(
+                State.FAILED, Actor.INTERLOCK, f"the script's exit status was {status}"
+            )
+            self.selection = selection
+        return transaction.change
+
+    async def check(self, actor: Actor) -> Change:
+        transaction = self._open_transaction()
+        await transaction.check()
+        change = transaction.change
+        passing = f"{len(change.passing)} of {len(change.applied)} pass"
+        self._tell(actor, Kind.CHECK, f"{passing}; {change.harm or change.health}")
+        return change
+
+    async def keep(self, actor: Actor, reason: str) -> Change:
+        transaction = self._open_transaction()
+        change = transaction.change
+        if change.health is None:
+            raise RefusalError("The change has not been checked. Call check_health.")
+        if not change.harm and change.effective:
+            await transaction.check()  # the host may have failed while the verdict was written
+        if change.harm:
+            raise RefusalError(f"The change broke the host: {change.harm}.")
+        if not change.effective:
+            raise RefusalError("The change fixed nothing: the scanner passes no selected rule.")
+        await _to_its_end(transaction.keep(actor, reason))
+        said = f"{text.count(len(change.passing), 'rule')} fixed: {reason}"
+        self._tell(actor, Kind.KEEP, said, change=change.number, reason=reason)
+        return change
+
+    async def revert(self, actor: Actor, reason: str) -> Change:
+        return await self._undo(State.REVERTED, actor, reason)
+
+    def abandon(self, reason: str) -> None:
+        """Hand the selection back with nothing applied."""
+        selection = self._ready_selection()
+        change = self._open(selection.rule_ids, selection.plan, None).change
+        change.state, change.actor, change.reason = State.ABANDONED, Actor.INTERLOCK, reason
+        self.ledger.settle(change)
+        self.record.change(change.number, change.state, change)
+        self._tell(Actor.INTERLOCK, Kind.NOTE, reason, change=change.number)
+
+    async def _undo(self, state: State, actor: Actor, reason: str) -> Change:
+        transaction = self._open_transaction()
+
+        async def undo() -> None:
+            await transaction.revert(state, actor, reason)
+            self._tell(actor, Kind.REVERT, reason, change=transaction.change.number, reason=reason)
+
+        await _to_its_end(undo())
+        return transaction.change
+
+    def _open(self, rule_ids: tuple[str, ...], plan: str, script: Script | None) -> Transaction:
+        change = Change(len(self.ledger.changes) + 1, rule_ids, plan, script)
+        self._transaction = Transaction(change, self.ledger, self.scanner, self.prober, self.record)
+        self.selection = None
+        return self._transaction
+
+    def _open_transaction(self) -> Transaction:
+        if not self._transaction or not self.open_change:
+            raise RefusalError("No change is open.")
+        return self._transaction
+
+    def _ready_selection(self) -> Selection:
+        if not self.selection:
+            raise RefusalError("No rules are selected, or their change is already applied.")
+        return self.selection
+
+    def _refuse_when_busy(self) -> None:
+        if self.selection or self.open_change or self.finished:
+            raise RefusalError("Your turn is over.")
+
+    def _refuse_when_untried(self) -> None:
+        if untried := [r for r in self.ledger.open_rules() if not self.ledger[r].attempts]:
+            raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
+
+    def _tell(self, actor: Actor, kind: Kind, said: str, **data: object) -> None:
+        self.record.event(actor, kind, said, findings=self.ledger.findings(), **data)

@@ -1,0 +1,58 @@
+"""The order of rules and what they wait for, read from `order.toml`."""
+
+import tomllib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from importlib import resources
+
+from pydantic import BaseModel, Field
+
+from gemma_forge.scap.results import short_id
+
+
+def matches(rule_id: str, patterns: Iterable[str]) -> bool:
+    """Patterns are globs, over short or full ids, in any letter case."""
+    return any(fnmatchcase(rule_id.lower(), short_id(p.strip()).lower()) for p in patterns)
+
+
+class Entry(BaseModel, frozen=True, extra="forbid"):
+    reason: str
+    rules: tuple[str, ...] = ()
+    excepted: tuple[str, ...] = Field((), alias="except")
+
+    def names(self, rule_id: str) -> bool:
+        return matches(rule_id, self.rules) and not matches(rule_id, self.excepted)
+
+
+class Stage(Entry, frozen=True):
+    name: str
+    alone: bool = False
+    rest: bool = False
+    scripts: bool = False
+
+
+class Prerequisite(Entry, frozen=True):
+    needs: tuple[str, ...]
+
+
+class Order(BaseModel, frozen=True, extra="forbid"):
+    stage: tuple[Stage, ...]
+    prerequisite: tuple[Prerequisite, ...]
+    needs_person: tuple[Entry, ...]
+
+    @classmethod
+    def load(cls) -> "Order":
+        return cls(**tomllib.loads((resources.files(__package__) / "order.toml").read_text()))
+
+    def position(self, rule_id: str, *, needs_script: bool = False) -> int:
+        """The index of the rule's stage."""
+        named = next((s for s in self.stage if s.names(rule_id)), None)
+        stages = [named or next(stage for stage in self.stage if stage.rest)]
+        stages += [stage for stage in self.stage if stage.scripts and needs_script]
+        return max(map(self.stage.index, stages))
+
+    def needs(self, rule_id: str) -> list[str]:
+        return [glob for entry in self.prerequisite if entry.names(rule_id) for glob in entry.needs]
+
+    def why_a_person(self, rule_id: str) -> str | None:
+        return next((entry.reason for entry in self.needs_person if entry.names(rule_id)), None)
