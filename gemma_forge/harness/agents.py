@@ -5,13 +5,13 @@ from importlib import resources
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.callback_context import CallbackContext
-from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from gemma_forge import text
 from gemma_forge.harness import briefing, context
+from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
 from gemma_forge.models import wire
@@ -23,16 +23,16 @@ _PASS = types.Content(role="model", parts=[types.Part(text="(passes)")])
 
 
 def agent(
-    role: Role, model: BaseLlm, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
+    role: Role, model: RoleModel, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
 ) -> LlmAgent:
     instructions = (resources.files(__package__) / f"instructions/{role}.md").read_text().strip()
-    seat = _Seat(role, model.model, turns)
+    seat = _Seat(role, model.llm.model, turns)
     return LlmAgent(
         name=role.value,
-        model=model,
+        model=model.llm,
         instruction=lambda _: instructions,  # ADK would take braces in a string for variables
         tools=[GuardedTool(function, role, turns) for function in tools(turns.operations)],
-        generate_content_config=types.GenerateContentConfig(temperature=0),
+        generate_content_config=model.config,
         include_contents="none",
         disallow_transfer_to_parent=True,
         disallow_transfer_to_peers=True,

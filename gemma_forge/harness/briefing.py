@@ -18,6 +18,11 @@ OLDER = 6  # rules with one line each
 OFFERS = 8
 DETAILED = 2  # rules that the Worker gets in full
 DOUBT_AFTER = 2  # failures of a rule's own, after which deferring is named first
+# The same after every check, so it advises nothing. Small changes flip a small model's verdicts.
+VERDICTS = (
+    "If the host works, call keep_fix. "
+    "If the change broke the host or fixed nothing, call revert_last_fix."
+)
 
 
 async def opening(role: Role, operations: Operations) -> str:
@@ -39,7 +44,7 @@ def next_call(role: Role, operations: Operations, *, refused: bool = False) -> s
             return "Call apply_vendor_fix."
         return "Call apply_fix with a script of your own, or inspect_host."
     if role is Role.AUDITOR and change:
-        return _verdicts(change) if change.health else "Call check_health."
+        return VERDICTS if change.health else "Call check_health."
     return ""
 
 
@@ -91,7 +96,7 @@ def scan_summary(operations: Operations) -> str:
     if doubtful:
         cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
     else:
-        cue = "Call select_rules with a name from this list."
+        cue = "Call select_rules with one name from this list."
     return _join([f"{counts} Ready next:", *(_offer_line(o, ledger) for o in offers), cue])
 
 
@@ -185,7 +190,6 @@ def _applied(change: Change | None) -> list[str]:
 
 
 def health_report(change: Change) -> str:
-    assert change.health
     assert change.differences
     changed = [f"{kind}: {some(names, 4)}" for kind, names in change.differences if names]
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
@@ -197,12 +201,6 @@ def health_report(change: Change) -> str:
         f"Passed before and fail now: {some(change.regressed, 6)}." if change.regressed else "",
         f"The change broke the host: {change.harm}."
         if change.harm
-        else f"The host works. All {len(change.health.probes)} probes passed.",
+        else "The host works: every probe passed.",
     ]
-    return _join([*lines, _verdicts(change)])
-
-
-def _verdicts(change: Change) -> str:
-    if not change.harm and not change.effective:
-        return "Undo a change that fixed nothing (revert_last_fix)."
-    return "Undo a change that broke the host (revert_last_fix). Keep one that did not (keep_fix)."
+    return _join([*lines, "" if change.effective else "The change fixed nothing.", VERDICTS])

@@ -5,18 +5,18 @@ import warnings
 from collections.abc import Mapping
 
 from google.adk.agents import LoopAgent, RunConfig
-from google.adk.models.base_llm import BaseLlm
 from google.adk.runners import InMemoryRunner
 
 from gemma_forge.harness.agents import agent
 from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.turns import Turns
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
 
-def ralph_loop(operations: Operations, models: Mapping[Role, BaseLlm]) -> LoopAgent:
+def ralph_loop(operations: Operations, models: Mapping[Role, RoleModel]) -> LoopAgent:
     turns = Turns(operations)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
@@ -30,7 +30,7 @@ def ralph_loop(operations: Operations, models: Mapping[Role, BaseLlm]) -> LoopAg
         )
 
 
-async def run_agents(operations: Operations, models: Mapping[Role, BaseLlm]) -> None:
+async def run_agents(operations: Operations, models: Mapping[Role, RoleModel]) -> None:
     runner = InMemoryRunner(ralph_loop(operations, models), app_name="gemma_forge")
     session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
     events = runner.run_async(

@@ -81,7 +81,7 @@ class Run:
         try:
             async with role_models.serving(choices, self._settings, self._record) as models:
                 self._started = time.monotonic() - surveyed  # set-up is not the run's time
-                self.summary.models = {role: llm.model for role, llm in models.items()}
+                self.summary.models = {role: m.llm.model for role, m in models.items()}
                 self._announce(operations.scanner)
                 work = (
                     ralph.run_agents(operations, models) if models else loop.run_policy(operations)
@@ -152,10 +152,9 @@ class Run:
             await operations.full_scan()
 
     def _interrupt(self, task: asyncio.Task[None]) -> None:
+        self._interrupted = True
+        task.cancel()
         self._record.note("Stopping. An open change is restored first.")
-        if not self._interrupted:
-            self._interrupted = True
-            task.cancel()
 
     def _hear(self, event: Event) -> None:
         if event.kind is Kind.MODEL_REPLY:

@@ -1,7 +1,8 @@
 """Whose turn it is, and the interlocks for an agent that does not use its turn."""
 
 import asyncio
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.record.events import Actor, Kind
@@ -11,6 +12,7 @@ from gemma_forge.settings import Role
 
 MOST_CALLS = {Role.ARCHITECT: 10, Role.WORKER: 12, Role.AUDITOR: 6}  # without a decision
 MOST_SILENCES = 3  # replies without a call, in one turn
+MOST_SAME_REFUSALS = 3
 MOST_FAILED_SCRIPTS = 4  # for one selection
 MOST_INTERLOCKS = 3  # in a row, with no verdict and no deferral between them
 
@@ -25,6 +27,7 @@ class Turn:
     briefing: str = ""
     calls: int = 0
     silences: int = 0
+    refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
 
 
@@ -48,14 +51,19 @@ class Turns:
 
     def note_refusal(self, refusal: RefusalError) -> None:
         self.invents_names |= isinstance(refusal, UnknownRuleError)
+        if self.current:
+            self.current.refusals[str(refusal)] += 1
 
     def is_used_up(self, turn: Turn) -> bool:
         if (left := len(self.operations.ledger.open_rules())) != self._open_rules:
-            self._open_rules, turn.calls, self._interlocks = left, 0, 0
+            self._open_rules, self._interlocks = left, 0
+            turn.calls = turn.silences = 0
+            turn.refusals.clear()
         failed_scripts = len(self.operations.ledger.changes) - turn.first_change
         return (
             turn.calls >= MOST_CALLS[turn.role]
             or turn.silences >= MOST_SILENCES
+            or max(turn.refusals.values(), default=0) >= MOST_SAME_REFUSALS
             or failed_scripts >= MOST_FAILED_SCRIPTS
         )
 

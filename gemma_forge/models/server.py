@@ -9,6 +9,7 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 
 CONNECT_SECONDS = 5
+ONE_LINE_CALLS = json.dumps('Call: {"name": ')[1:-1]  # as it stands in the reply to /props
 TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
@@ -44,6 +45,19 @@ async def find_model(base_url: str, api_key: SecretStr | None, wanted: str | Non
         f"The model server at {base_url} lists {len(served)} models: {text.some(served, 8)}",
         "Name the one to use in FORGE_LLM_MODEL.",
     )
+
+
+async def find_stops(base_url: str, api_key: SecretStr | None) -> list[str]:
+    """Under `infra/llama/smollm3.jinja` a call is one line, which the model repeats for ever.
+
+    Only llama.cpp shows its template. No other template may get this stop: it would cut scripts.
+    """
+    async with client(base_url.rstrip("/").removesuffix("/v1"), api_key, CONNECT_SECONDS) as api:
+        try:
+            properties = await api.get("/props", cast_to=str)
+        except openai.APIError:
+            return []
+    return ["\n"] if ONE_LINE_CALLS in properties else []
 
 
 def is_transient(error: openai.APIError) -> bool:

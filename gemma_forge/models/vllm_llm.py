@@ -42,6 +42,8 @@ class VllmLlm(BaseLlm):
         }
         if config.temperature is not None:
             body["temperature"] = config.temperature
+        if config.stop_sequences:
+            body["stop"] = config.stop_sequences
         if tools := wire.tools(llm_request):
             body |= {"tools": tools, "tool_choice": "auto"}
         answer = await self._post(body, PROMPT_SECONDS + max_tokens / SLOWEST_TOKENS_A_SECOND)

@@ -49,6 +49,8 @@ class Operations:
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Selection:
         self._refuse_when_busy()
+        if len(self.ledger.parts.keys() & set(names)) > 1:
+            raise RefusalError("Select one part at a time, to find the fix that did harm.")
         rule_ids = menu.resolve(self.ledger, names)
         for rule_id in rule_ids:
             if waiting := self.ledger.waits_for(rule_id, rule_ids):

@@ -31,14 +31,13 @@ class Explainer:
         elif definition_id := node.get("definition_ref"):
             yield from self._blame(self._outcomes[definition_id], wanted=wanted)
         else:
-            branches = [list(self._blame(child, wanted=wanted)) for child in node]
-            if node.get("operator") == "OR" and wanted and len(branches) > 1:
-                # SSG puts "does not apply here" first and the real requirement last.
-                *others, last = branches
-                yield from last
-                yield from (f"Or: {line}" for branch in reversed(others) for line in branch)
-            else:
-                yield from (line for branch in branches for line in branch)
+            branches = list(node)
+            if node.get("operator") == "OR" and wanted:
+                # One branch is enough, so tell the one nearest to a pass. In a tie the last is the
+                # requirement, and the earlier ones are for hosts where it does not apply.
+                branches = sorted(branches, key=_holding_tests)[-1:]
+            for branch in branches:
+                yield from self._blame(branch, wanted=wanted)
 
     def _describe(self, test_id: str, *, wanted: bool) -> str:
         test, outcome = self._defined[test_id], self._tests[test_id]
@@ -68,6 +67,10 @@ class Explainer:
             f"Found: {'; '.join(filter(None, found)) or 'nothing'}.",
         ]
         return " ".join(filter(None, sentences))
+
+
+def _holding_tests(node: etree._Element) -> int:
+    return sum(part.get("result") == "true" for part in node.iter())
 
 
 def _by(document: etree._Element, path: str, key: str) -> dict[str, etree._Element]:

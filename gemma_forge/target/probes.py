@@ -110,7 +110,7 @@ class Prober:
         except TimeoutError:
             return f"no answer within {URL_SECONDS} s"
         except httpx2.HTTPError as error:
-            return f"no answer: {str(error) or type(error).__name__}"
+            return f"no answer: {str(error) or 'the connection was closed'}"
 
     async def _run_command(self) -> str | None:
         script = {"health.sh": str(self._command).encode()}
