@@ -1,10 +1,12 @@
 """The `gemma-forge` command."""
 
 import asyncio
+import contextlib
 import json
 import math
 import signal
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -13,7 +15,7 @@ from gemma_forge import lab, logs, text
 from gemma_forge.cli import display
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.harness import preflight
-from gemma_forge.harness.summary import Mode
+from gemma_forge.harness.summary import Mode, Status
 from gemma_forge.scap.results import Result, Results, counts
 from gemma_forge.settings import Settings, load_settings, unknown_settings
 
@@ -45,14 +47,15 @@ def remediate(
     as_json: AsJson = False,
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
-    if max_minutes is not None and not 0 < max_minutes < math.inf:
-        raise UsageError(f"--max-minutes is {max_minutes}.", "Give a number above 0.")
-    settings = _settings()
-    from gemma_forge.harness.run import Options, Run  # ADK takes seconds to import
+    with _failure_as_json(as_json):
+        if max_minutes is not None and not 0 < max_minutes < math.inf:
+            raise UsageError(f"--max-minutes is {max_minutes}.", "Give a number above 0.")
+        settings = _settings()
+        from gemma_forge.harness.run import Options, Run  # ADK takes seconds to import
 
-    options = Options(Mode.NO_MODEL if no_model else Mode.AGENTS, rule or (), max_minutes)
-    progress = display.Progress()
-    run = Run(settings, options, progress)
+        options = Options(Mode.NO_MODEL if no_model else Mode.AGENTS, rule or (), max_minutes)
+        progress = display.Progress()
+        run = Run(settings, options, progress)
     logs.log_to(settings.state_dir)
     try:
         with progress:
@@ -67,7 +70,8 @@ def remediate(
 @app.command()
 def scan(as_json: AsJson = False) -> None:
     """Scan the target and list its findings. Changes nothing."""
-    results = asyncio.run(_scan(preflight.with_target(_settings(), display.say)))
+    with _failure_as_json(as_json):
+        results = asyncio.run(_scan(preflight.with_target(_settings(), display.say)))
     if as_json:
         print(json.dumps({"counts": counts(results), "rules": results}))
         return
@@ -107,6 +111,17 @@ def reset() -> None:
 def ssh(command: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Log in to the lab, or run one command there."""
     raise typer.Exit(lab.ssh(command or ()))
+
+
+@contextlib.contextmanager
+def _failure_as_json(as_json: bool) -> Iterator[None]:
+    """With --json, standard output holds one object even when there is no result."""
+    try:
+        yield
+    except ForgeError as error:
+        if as_json:
+            print(json.dumps({"status": Status.FAILED, "error": str(error)}))
+        raise
 
 
 def _settings() -> Settings:

@@ -86,7 +86,8 @@ class Run:
                 work = (
                     ralph.run_agents(operations, models) if models else loop.run_policy(operations)
                 )
-                await self._supervise(operations, work, last_scan_seconds=surveyed)
+                # A hardened host scans more slowly, and a restore may come first.
+                await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
         finally:
             self.summary.take_outcomes(operations.ledger)
 

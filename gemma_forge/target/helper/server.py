@@ -102,8 +102,8 @@ def serve(operations: Operations) -> None:
         request = json.loads(_read(int(_read(HEADER_BYTES))))
         try:
             reply = {"result": getattr(operations, request["op"])(**request["arguments"])}
-        except (OSError, ValueError) as error:
-            reply = {"error": str(error)}
+        except Exception as error:  # noqa: BLE001  this process is the way back, so it must live
+            reply = {"error": str(error) if isinstance(error, OSError) else repr(error)}
         body = json.dumps({"id": request["id"], **reply}).encode()
         sys.stdout.buffer.write(b"%*d%s" % (HEADER_BYTES, len(body), body))
         sys.stdout.buffer.flush()
