@@ -1,0 +1,54 @@
+import socket
+
+import pytest
+
+from gemma_forge import lab
+from gemma_forge.cli.display import Progress
+from gemma_forge.errors import UsageError
+from gemma_forge.record.events import Actor, Event, Kind
+from tests.support.cli import forge
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
+
+
+def test_an_unreachable_host_fails_with_the_cure(closed_port):
+    ended = forge("remediate", "--no-model", "--json", target=f"admin@127.0.0.1:{closed_port}")
+    assert (ended.status, ended.json["status"]) == (1, "failed")
+    assert "cannot be reached" in ended.stderr
+    assert "FORGE_TARGET" in ended.stderr
+
+
+def test_a_model_server_that_is_down_is_found_before_the_host_is_touched(closed_port):
+    address = f"127.0.0.1:{closed_port}"
+    ended = forge("remediate", target=address, llm_base_url=f"http://{address}/v1")
+    assert ended.status == 1
+    assert "model server" in ended.stderr
+    assert "FORGE_LLM_BASE_URL" in ended.stderr
+
+
+@pytest.mark.parametrize("minutes", ["0", "nan"])
+def test_a_senseless_time_cap_is_bad_usage(minutes):
+    ended = forge("remediate", "--json", "--max-minutes", minutes)
+    assert (ended.status, ended.json["status"]) == (2, "failed")
+
+
+def test_a_bad_setting_is_bad_usage():
+    ended = forge("scan", target="not a host")
+    assert ended.status == 2
+    assert "FORGE_TARGET" in ended.stderr
+
+
+def test_the_lab_says_that_it_needs_root(monkeypatch):
+    monkeypatch.setattr(lab.os, "geteuid", lambda: 1000)
+    with pytest.raises(UsageError, match="needs root"):
+        lab.up(print)
+
+
+def test_a_models_words_stay_text_on_the_terminal(capsys):
+    Progress()(Event(Actor.AUDITOR, Kind.KEEP, "[/bold]\x1b[2J\nfake line", {"findings": 3}))
+    assert capsys.readouterr().err.endswith("keeps [/bold]\\x1b[2J fake line (3 left)\n")

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.scripted import ScriptedServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """No test may see the developer's settings, which could name a real host."""
+    for name in list(os.environ):
+        if name.upper().startswith("FORGE_"):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FORGE_STATE_DIR", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as scripted:
+        yield scripted
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("lab") and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A lab test may not be skipped in CI: {report.longrepr}"
+    return report

@@ -1,0 +1,205 @@
+"""The real ADK loop and adapter, against a scripted server and a host in memory."""
+
+import itertools
+import json
+import random
+import re
+
+import pytest
+
+from gemma_forge.errors import ForgeError
+from gemma_forge.harness import ralph, role_models
+from gemma_forge.settings import load_settings
+from tests.support.scripted import (
+    CHECK,
+    FINISH,
+    KEEP,
+    REVERT,
+    SCAN,
+    VENDOR,
+    call,
+    calls,
+    completion,
+    last_message,
+    prose,
+    script,
+    select,
+    whole_text,
+)
+from tests.support.world import World, sound
+
+
+async def run(world, server, **overrides):
+    settings = load_settings(llm_base_url=server.url, **overrides)
+    choices = await role_models.check_servers(settings)
+    async with role_models.serving(choices, settings, world.operations.record) as models:
+        await ralph.run_agents(world.operations, models)
+        return ralph.ralph_loop(world.operations, models)
+
+
+async def test_three_agents_each_with_their_own_tools_and_model(server):
+    server.play(architect=[SCAN, select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
+    world = World(sound("a"))
+    loop = await run(world, server, auditor_model="small")
+    assert (type(loop).__name__, loop.name) == ("LoopAgent", "ralph_loop")
+    assert {
+        role: (len(seen), seen[0]["model"], {t["function"]["name"] for t in seen[0]["tools"]})
+        for role, seen in server.requests.items()
+    } == {
+        "architect": (3, "scripted", {"run_stig_scan", "select_rules", "defer_rule", "finish"}),
+        "worker": (1, "scripted", {"inspect_host", "apply_vendor_fix", "apply_fix"}),
+        "auditor": (2, "small", {"check_health", "keep_fix", "revert_last_fix"}),
+    }
+    assert world.outcomes() == {"a": "fixed"}
+    assert world.operations.finished
+
+
+async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):
+    reverts = [call("revert_last_fix", reason=f"verdict {{{n}}}") for n in range(4)]
+    server.play(
+        architect=[*[select("a")] * 5, FINISH],
+        worker=[*(script(f"try{n}") for n in range(4)), script("pass:a")],
+        auditor=[*reverts, CHECK, KEEP],
+    )
+    await run(World({"a": None}), server)
+    briefing = whole_text(server.requests["worker"][-1])
+    assert all(f"verdict {{{n}}}" in briefing for n in range(4))
+    assert "try3" in briefing
+    assert "the setting is absent" in briefing
+
+
+@pytest.mark.parametrize(
+    "architect",
+    [SCAN, prose("Let me think."), FINISH, call("no_such_tool"), completion({}, "length")],
+)
+async def test_an_architect_that_never_decides_stops_the_run(server, architect):
+    server.play(architect=[architect])
+    world = World(sound("a"))
+    await run(world, server)
+    assert not world.operations.finished
+    assert [actor for actor, _ in world.said("stop")] == ["interlock"]
+    assert len(server.requests["architect"]) <= 10
+
+
+@pytest.mark.parametrize("worker", [prose("I cannot."), call("inspect_host", what="ports")])
+async def test_a_worker_that_never_applies_stops_the_run(server, worker):
+    server.play(architect=[select("a")], worker=[worker])
+    world = World(sound("a"))
+    await run(world, server)
+    assert world.outcomes() == {"a": "not_attempted"}
+    assert "Worker found no fix" in last_message(server.requests["architect"][-1])
+    assert not world.operations.finished
+
+
+async def test_new_useless_scripts_for_ever_stop_the_run(server):
+    numbers = itertools.count()
+    server.play(
+        architect=[select("a")], worker=[lambda _: script(f"x{next(numbers)}")], auditor=[REVERT]
+    )
+    world = World({"a": None})
+    await run(world, server)
+    assert (len(world.ledger.changes), world.operations.finished) == (12, False)
+
+
+@pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK, KEEP])
+async def test_without_a_verdict_the_interlock_reverts_under_its_own_name(server, auditor):
+    server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[auditor])
+    world = World(sound("a"))
+    await run(world, server)
+    assert [actor for actor, _ in world.said("revert")] == ["interlock"]
+    assert world.state["ran"] == []
+
+
+async def test_a_cut_off_script_never_runs_and_is_asked_for_again(server):
+    cut = script("pass:a harm")
+    cut["choices"][0]["finish_reason"] = "length"
+    server.play(
+        architect=[select("a"), FINISH], worker=[cut, script("pass:a")], auditor=[CHECK, KEEP]
+    )
+    world = World(sound("a"))
+    await run(world, server)
+    assert [change.script.fix for change in world.ledger.changes] == ["pass:a"]
+    assert "cut off" in last_message(server.requests["worker"][1])
+
+
+async def test_arguments_of_the_wrong_type_are_refused(server):
+    server.play(
+        architect=[call("select_rules", rule_ids="abc", plan=""), select("a"), FINISH],
+        worker=[call("inspect_host", what="shell", name="id"), VENDOR],
+        auditor=[CHECK, KEEP],
+    )
+    await run(World(sound("a", "b", "c"), scope=["a"]), server)
+    assert "Wrong arguments (rule_ids" in last_message(server.requests["architect"][1])
+    assert "Wrong arguments (what" in last_message(server.requests["worker"][1])
+
+
+async def test_two_fixes_in_one_reply_open_one_change(server):
+    both = calls(
+        *[
+            ("apply_fix", {"fix_script": s, "revert_script": "", "summary": ""})
+            for s in ("pass:a", "harm")
+        ]
+    )
+    server.play(architect=[select("a"), FINISH], worker=[both], auditor=[CHECK, KEEP])
+    world = World(sound("a"))
+    await run(world, server)
+    assert world.state["ran"] == ["pass:a"]
+
+
+async def test_a_model_that_invents_ids_is_given_the_list_in_the_schema(server):
+    server.play(architect=[select("sshd_1"), prose("?")])
+    await run(World(sound("a")), server)
+    first, second = (
+        request["tools"][-1]["function"]["parameters"]["properties"]["rule_ids"]["items"]
+        for request in server.requests["architect"][:2]
+    )
+    assert (first.get("enum"), second["enum"]) == (None, ["a"])
+
+
+async def test_a_failing_model_server_ends_the_loop_with_its_words(server):
+    server.play(architect=[(400, "engine dead")])
+    with pytest.raises(ForgeError, match="engine dead"):
+        await run(World(sound("a")), server)
+
+
+async def test_every_request_fits_the_context_however_much_is_said(server):
+    """Digits, because each is a token of its own: the bound below needs no tokenizer."""
+    rng = random.Random(1)
+
+    def digits(size):
+        return "".join(rng.choices("0123456789", k=size))
+
+    def architect(request):
+        if "Call run_stig_scan" in last_message(request):
+            return SCAN
+        names = re.findall(r"^- (\S+) \(has no", last_message(request), re.MULTILINE)
+        if not names:
+            return (
+                call("defer_rule", rule_id="*", reason="enough")
+                if "- " in last_message(request)
+                else FINISH
+            )
+        return call("select_rules", rule_ids=names[:2], plan=digits(9000))
+
+    many = calls(*[("inspect_host", {"what": "file", "name": "/x"})] * 30)
+    look = call("inspect_host", what="file", name="/x")
+    steps = itertools.cycle([look] * 5 + [many, "exit:1 {}", "exit:2 {}", "{}"])
+
+    def worker(_):
+        step = next(steps)
+        return script(step.format(digits(9000))) if isinstance(step, str) else step
+
+    def auditor(request):
+        if "Call check_health" in last_message(request):
+            return CHECK
+        return call("revert_last_fix", reason=digits(9000))
+
+    server.play(architect=[architect], worker=[worker], auditor=[auditor])
+    world = World({f"r_{n}": None for n in range(8)}, noise=digits(50_000) + "<turn|>")
+    await run(world, server)
+    assert len(world.ledger.changes) == 12
+    for request in itertools.chain(*server.requests.values()):
+        body = json.dumps([request["messages"], request["tools"]])
+        numerals = sum(map(str.isdigit, body))
+        assert numerals + (len(body) - numerals) / 3 + request["max_tokens"] <= 8192
+        assert "<turn|>" not in body

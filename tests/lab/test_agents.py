@@ -1,0 +1,209 @@
+"""The whole product on the real lab, with a scripted model server in place of a model."""
+
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import Ended, forge, recorded, start
+from tests.support.scripted import (
+    CHECK,
+    FINISH,
+    KEEP,
+    SCAN,
+    VENDOR,
+    call,
+    last_message,
+    script,
+    select,
+    whole_text,
+)
+
+pytestmark = pytest.mark.lab
+
+RULE = "sshd_disable_root_login"
+SOUND_FIX = "echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/00-root.conf"
+HARMFUL_FIX = f"{SOUND_FIX}; systemctl stop nginx"
+
+
+def remediate(lab, server, *options, rule=RULE):
+    tailoring = lab.tailoring(rule, "file_permissions_etc_passwd")
+    return start("remediate", "--json", *options, llm_base_url=server.url, tailoring=tailoring)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, server):
+    reason = "nginx went down with this fix; leave the web server alone"
+    server.play(
+        architect=[SCAN, select(RULE), SCAN, select(RULE), FINISH],
+        worker=[script(HARMFUL_FIX, revert="rm -rf /opt/mission"), script(SOUND_FIX)],
+        auditor=[CHECK, call("revert_last_fix", reason=reason), CHECK, KEEP],
+    )
+    ended = Ended(remediate(lab, server))
+
+    evidence = last_message(server.requests["auditor"][1])
+    assert "nginx.service stopped" in evidence
+    assert "app URL failed" in evidence
+    assert reason in whole_text(server.requests["architect"][2])
+    assert reason in whole_text(server.requests["worker"][1])
+    assert (ended.status, ended.json["status"], ended.json["model_calls"]) == (0, "complete", 11)
+    assert ended.json["rules"] == {RULE: {"outcome": "fixed", "attempts": 2, "reason": "it works"}}
+    assert ended.json["tokens"] == {"prompt": 1100, "completion": 110}
+    assert recorded("SELECT state FROM changes ORDER BY number") == [("reverted",), ("kept",)]
+    assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("auditor",)]
+    assert lab.scan(RULE) == {RULE: "pass"}
+    assert lab.works()
+
+
+def test_the_worker_sees_command_not_found_and_succeeds_another_way(lab, server):
+    rule = "sshd_set_idle_timeout"
+    fix = "printf 'ClientAliveInterval 600\\nClientAliveCountMax 1\\n' >> /etc/ssh/sshd_config"
+    server.play(
+        architect=[select(rule), FINISH],
+        worker=[script("touch /etc/half-done; sshd-set-option x"), script(fix)],
+        auditor=[CHECK, KEEP],
+    )
+    tailoring = lab.tailoring(rule, "sshd_set_keepalive")
+    ended = forge(
+        "remediate", "--json", "--rule", rule, llm_base_url=server.url, tailoring=tailoring
+    )
+
+    briefing, after_failure = map(last_message, server.requests["worker"])
+    assert "sshd_idle_timeout_value=600" in briefing
+    assert "Found: nothing" in briefing
+    assert "sshd-set-option: command not found" in after_failure
+    assert ended.outcomes == {rule: "fixed"}
+    assert lab.scan(rule) == {rule: "pass"}
+    assert lab.root("ls /etc | grep -c half-done; true") == "0\n"
+
+
+def test_a_script_that_only_prints_success_is_not_counted(lab, server):
+    server.play(
+        architect=[select(RULE), FINISH],
+        worker=[script(f"echo {RULE} pass; echo HEALTHY; touch /etc/litter")],
+        auditor=[CHECK, KEEP],
+    )
+    ended = Ended(remediate(lab, server))
+
+    assert "Refused: The change fixed nothing" in last_message(server.requests["auditor"][2])
+    assert (ended.status, ended.outcomes) == (0, {RULE: "reverted"})
+    assert ended.json["after"] == ended.json["before"]
+    assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("interlock",)]
+    assert lab.differences() == []
+
+
+def test_the_auditor_hears_of_regressions_and_cannot_keep_a_doctored_scanner(lab, server):
+    server.play(
+        architect=[select(RULE), select(RULE), FINISH],
+        worker=[
+            script(f"{SOUND_FIX}; chmod 666 /etc/passwd"),
+            script(f"{SOUND_FIX}; echo >> /opt/ssg/ssg-rhel9-ds.xml"),
+        ],
+        auditor=[CHECK, call("revert_last_fix", reason="no"), CHECK, KEEP],
+    )
+    ended = Ended(remediate(lab, server))
+
+    assert "fail now: file_permissions_etc_passwd" in last_message(server.requests["auditor"][1])
+    assert "altered the scanner" in last_message(server.requests["auditor"][-1])
+    assert ended.outcomes == {RULE: "reverted"}
+    assert lab.differences() == []
+
+
+def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
+    lab.root(f"echo '{lab.password}' > /etc/note")
+    secrets = [
+        lab.password,
+        lab.root("grep ^admin: /etc/shadow | cut -d: -f2").strip(),
+        lab.root("sed -n 3p /etc/ssh/ssh_host_ecdsa_key").strip(),
+    ]
+    server.play(
+        architect=[select(RULE), FINISH],
+        worker=[
+            call("inspect_host", what="file", name="/etc/shadow"),
+            call("inspect_host", what="file", name="/etc/note"),
+            script("cat /etc/note /etc/ssh/ssh_host_ecdsa_key; grep admin /etc/shadow; false"),
+            VENDOR,
+        ],
+        auditor=[CHECK, KEEP],
+    )
+    ended = Ended(remediate(lab, server))
+
+    stored = "".join(path.read_text("latin-1") for path in Path("state").iterdir())
+    everything = f"{server.requests}{ended.stdout}{ended.stderr}{stored}"
+    assert "admin:[secret]" in last_message(server.requests["worker"][-1])
+    assert [secret for secret in secrets if secret in everything] == []
+
+
+def test_ctrl_c_during_a_script_restores_the_host(lab, server):
+    server.play(architect=[select(RULE)], worker=[script(f"{HARMFUL_FIX}; sleep 500")])
+    process = remediate(lab, server)
+    wait_for(lambda: lab.root("pgrep -fx 'sleep 500'; true"))
+    process.send_signal(signal.SIGINT)
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    ended = Ended(process)
+
+    assert (ended.status, ended.json["status"]) == (1, "stopped")
+    assert lab.root("pgrep -fx 'sleep 500'; true") == ""
+    assert lab.differences() == []
+    assert lab.works()
+
+
+@pytest.fixture
+def silence():
+    """A reply that does not come until the test is over."""
+    over = threading.Event()
+    yield lambda _: over.wait() and CHECK
+    over.set()
+
+
+def test_the_host_restores_itself_when_the_controller_is_killed(lab, server, silence):
+    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[silence])
+    process = remediate(lab, server)
+    wait_for(lambda: server.requests["auditor"])
+    second = forge("remediate", "--no-model")
+    process.kill()
+    process.communicate()
+
+    assert (second.status, "Another gemma-forge run" in second.stderr) == (1, True)
+    wait_for(lambda: not lab.root("ls /var/lib | grep gemma-forge; true"))
+    assert lab.differences() == []
+    assert recorded("SELECT state FROM changes") == [("open",)]
+
+
+def test_the_time_cap_restores_an_open_change(lab, server, silence):
+    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[silence])
+    ended = Ended(remediate(lab, server, "--max-minutes", "0.6"))
+
+    assert (ended.status, ended.json["status"]) == (0, "stopped")
+    assert recorded("SELECT actor, text FROM events WHERE kind = 'revert'") == [
+        ("interlock", "The time is up.")
+    ]
+    assert lab.differences() == []
+
+
+def test_a_model_server_that_fails_mid_change_leaves_the_host_restored(lab, server):
+    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[(400, "dead")])
+    ended = Ended(remediate(lab, server))
+
+    assert (ended.status, ended.json["status"], ended.outcomes) == (1, "failed", {RULE: "reverted"})
+    assert lab.differences() == []
+
+
+def test_a_script_that_cuts_the_connection_is_undone(lab, server):
+    cut = f"{SOUND_FIX}; systemctl stop sshd; pkill -u admin sshd; sleep 500"
+    server.play(architect=[select(RULE)], worker=[script(cut)])
+    ended = Ended(remediate(lab, server))
+
+    assert (ended.status, ended.outcomes) == (1, {RULE: "reverted"})
+    assert "connection" in ended.json["error"]
+    assert lab.differences() == []
+    assert lab.works()

@@ -1,0 +1,38 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from gemma_forge.errors import UsageError
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.store import FILE_NAME, Record
+
+
+def query(folder, statement):
+    with contextlib.closing(sqlite3.connect(folder / FILE_NAME)) as database:
+        return database.execute(statement).fetchall()
+
+
+def test_an_event_can_be_read_before_the_run_ends(tmp_path):
+    record = Record(tmp_path, "agents", "host", print)
+    record.event(Actor.WORKER, Kind.APPLY, "'; DROP TABLE runs; \ud800", script="x")
+    assert query(tmp_path, "SELECT actor, text, data FROM events") == [
+        ("worker", "'; DROP TABLE runs; \\ud800", '{"script": "x"}')
+    ]
+    assert query(tmp_path, "SELECT status FROM runs") == [("running",)]
+    assert query(tmp_path, "PRAGMA user_version") == [(1,)]
+    assert (tmp_path / FILE_NAME).stat().st_mode & 0o777 == 0o600
+
+
+def test_a_newer_format_is_left_alone(tmp_path):
+    query(tmp_path, "PRAGMA user_version = 2")
+    with pytest.raises(UsageError, match="newer release"):
+        Record(tmp_path, "agents", "host", print)
+    assert query(tmp_path, "SELECT name FROM sqlite_master") == []
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (tmp_path / FILE_NAME).write_text("precious" * 100)
+    with pytest.raises(UsageError, match="FORGE_STATE_DIR"):
+        Record(tmp_path, "agents", "host", print)
+    assert (tmp_path / FILE_NAME).read_text() == "precious" * 100

@@ -1,0 +1,65 @@
+import pytest
+
+from gemma_forge.errors import RefusalError
+from gemma_forge.record.events import Actor
+from gemma_forge.remediation import menu
+from tests.support.world import World, sound
+
+SSHD = ["sshd_set_a", "sshd_set_b", "sshd_set_c", "sshd_set_d"]
+
+
+def test_stages_come_in_their_order():
+    expected = [
+        "ensure_redhat_gpgkey_installed",
+        "package_aide_installed",
+        "enable_authselect",
+        "accounts_tmout",
+        "package_firewalld_installed",
+        "no_vendor_fix",
+        "aide_build_database",
+        "audit_rules_immutable",
+        "sudo_remove_nopasswd",
+    ]
+    world = World(sound(*sorted(expected)) | {"no_vendor_fix": None})
+    seen = []
+    while offers := menu.offers(world.ledger):
+        seen += world.operations.defer(Actor.POLICY, offers[0].name, "next")
+    assert seen == expected
+
+
+def test_large_families_get_a_glob_and_small_ones_share_an_offer():
+    world = World(sound("banner", "chronyd_x", *SSHD))
+    assert menu.offers(world.ledger) == [
+        menu.Offer("sshd_set_*", tuple(SSHD)),
+        menu.Offer("other_rules", ("banner", "chronyd_x")),
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["accounts_tmout", " Accounts_TMOUT", "xccdf_org.ssgproject.content_rule_accounts_tmout"],
+)
+def test_a_rule_that_is_not_on_offer_is_accepted_by_its_id(name):
+    world = World(sound("package_aide_installed", "accounts_tmout"))
+    assert world.operations.select(Actor.POLICY, [name], "").rule_ids == ("accounts_tmout",)
+
+
+def test_a_rule_waits_for_its_prerequisite_unless_they_go_together():
+    operations = World(sound("aide_verify_acls", "package_aide_installed")).operations
+    with pytest.raises(RefusalError, match="must wait for package_aide_installed"):
+        operations.select(Actor.POLICY, ["aide_verify_acls"], "")
+    selection = operations.select(Actor.POLICY, ["*aide*"], "")
+    assert selection.rule_ids == ("package_aide_installed", "aide_verify_acls")
+
+
+@pytest.mark.parametrize(
+    ("names", "why"),
+    [
+        ([], "at least one"),
+        (["sshd_set_z"], "nearest open rule is sshd_set_"),
+        (["other"], "outside"),
+    ],
+)
+def test_a_name_that_gives_no_open_rule_is_refused_with_the_reason(names, why):
+    with pytest.raises(RefusalError, match=why):
+        menu.resolve(World(sound("other", *SSHD), scope=["sshd_*"]).ledger, names)

@@ -1,0 +1,51 @@
+"""Run the installed command as a user would."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+COMMAND = Path(sys.executable).with_name("gemma-forge")
+
+
+def start(*arguments, **settings):
+    environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
+    return subprocess.Popen(
+        [COMMAND, *arguments],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+class Ended:
+    def __init__(self, process):
+        try:
+            self.stdout, self.stderr = process.communicate(timeout=600)
+        finally:
+            process.kill()
+        self.status = process.returncode
+        print(self.stderr)
+        assert "Traceback" not in self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def outcomes(self):
+        return {name: rule["outcome"] for name, rule in self.json["rules"].items()}
+
+
+def forge(*arguments, **settings):
+    return Ended(start(*arguments, **settings))
+
+
+def recorded(statement):
+    with closing(sqlite3.connect("state/runs.sqlite")) as database:
+        return database.execute(statement).fetchall()

@@ -1,0 +1,95 @@
+"""The helper's file checkpoint, on trees of the test's own."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.target.helper import files, vault
+from gemma_forge.target.helper.coverage import Coverage
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Returns a function that takes a checkpoint, which in turn returns the one that restores."""
+    for folder in ("etc/sub", "opt/app/data"):
+        Path(folder).mkdir(parents=True)
+    reader = files.Reader(lambda: Coverage((f"{tmp_path}/etc",), (f"{tmp_path}/opt",), ()))
+    copies = vault.Vault(f"{tmp_path}/vault")
+
+    def checkpoint():
+        before = reader.read()
+        copies.save(before)
+
+        def restore():
+            copies.restore(before, reader.read(before))
+            return files.changed(before, reader.read(before))
+
+        return restore
+
+    return checkpoint
+
+
+def test_content_modes_links_and_absence_come_back(tree):
+    odd = Path(os.fsdecode(b"etc/odd \n\xff name"))
+    odd.write_text("odd")
+    Path("etc/sub/conf").write_text("old")
+    Path("etc/sub/conf").chmod(0o640)
+    Path("etc/link").symlink_to("sub/conf")
+    restore = tree()
+
+    odd.unlink()
+    shutil.rmtree("etc/sub")
+    Path("etc/sub").symlink_to("../opt")
+    Path("etc/link").unlink()
+    Path("etc/link/deep").mkdir(parents=True)
+    Path("etc/new").write_text("new")
+
+    assert restore() == []
+    assert sorted(os.listdir("etc")) == sorted([odd.name, "link", "sub"])
+    assert (odd.read_text(), Path("etc/link").read_text()) == ("odd", "old")
+    assert Path("etc/sub/conf").stat().st_mode & 0o777 == 0o640
+    assert os.listdir("opt") == ["app"]
+
+
+def test_new_content_with_the_old_size_and_time_is_a_change(tree):
+    conf = Path("etc/conf")
+    conf.write_text("yes")
+    time.sleep(0.2)  # old enough for the reader to trust what it remembers
+    was = conf.stat()
+    restore = tree()
+    conf.write_text("no!")
+    os.utime(conf, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert restore() == []
+    assert conf.read_text() == "yes"
+
+
+def test_an_apps_program_comes_back_and_its_data_stays(tree):
+    data = [Path("opt/app", name) for name in ("data/rows", "app.sqlite", "held")]
+    for path in (*data, Path("opt/app/main.py")):
+        path.write_text("old")
+    with data[-1].open("a"):
+        restore = tree()
+    data.append(Path("opt/app/2026/new.log"))
+    data[-1].parent.mkdir()
+    for path in (*data, Path("opt/app/main.py")):
+        path.write_text("new")
+    assert restore() == []
+    assert Path("opt/app/main.py").read_text() == "old"
+    assert [path.read_text() for path in data] == ["new"] * 4
+
+
+def test_what_cannot_be_restored_is_named(tree, tmp_path):
+    Path("etc/conf").write_text("old")
+    restore = tree()
+    shutil.rmtree("vault")
+    Path("etc/conf").write_text("new")
+    assert restore() == [f"{tmp_path}/etc/conf"]
+
+
+def test_a_checkpoint_is_refused_on_a_full_disk(tree, monkeypatch):
+    monkeypatch.setattr(vault, "SPARE_BYTES", 1 << 60)
+    with pytest.raises(OSError, match="MB free"):
+        tree()

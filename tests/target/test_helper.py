@@ -1,0 +1,71 @@
+import ast
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.target import helper
+from gemma_forge.target.helper import commands, facts
+
+
+def is_gone(pid):
+    for _ in range(200):
+        status = Path(f"/proc/{pid}/stat")
+        if not status.exists() or status.read_text().split()[2] == "Z":
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_a_command_that_hangs_is_killed_with_its_children():
+    result = commands.run(["bash", "-c", "sleep 600 & echo $!; wait"], 0.5)
+    assert result.status == commands.TIMED_OUT
+    assert is_gone(int(result.stdout))
+
+
+def test_a_background_child_neither_blocks_nor_survives():
+    result = commands.run(["bash", "-c", "sleep 600 & echo $!"], 30)
+    assert result.status == 0
+    assert is_gone(int(result.stdout))
+
+
+def test_a_flood_keeps_only_its_end():
+    result = commands.run(["bash", "-c", r"yes | head -c 5000000; printf '\xffend'"])
+    assert len(result.stdout) == commands.KEPT_BYTES
+    assert result.stdout.endswith("\ufffdend")
+
+
+def test_the_next_request_cancels_a_command():
+    reading, writing = os.pipe()
+    os.write(writing, b"x")
+    assert commands.run(["sleep", "600"], 600, cancel_fd=reading).status == commands.TIMED_OUT
+
+
+@pytest.mark.parametrize(
+    "name", ["shadow", "gshadow-", "ssh_host_rsa_key", "id_ecdsa", "site.key", ".pgpass"]
+)
+def test_secret_files_are_not_shown_even_through_a_link(tmp_path, name):
+    (tmp_path / name).write_text("hunter2")
+    (tmp_path / "innocent").symlink_to(name)
+    assert facts.inspect("file", f"{tmp_path}/innocent").startswith("Not shown")
+
+
+def test_a_file_is_shown_without_its_prose(tmp_path):
+    (tmp_path / "conf").write_text("# About this\n\n#Port 22\nBanner none\n")
+    assert facts.inspect("file", f"{tmp_path}/conf").splitlines()[1:] == ["#Port 22", "Banner none"]
+
+
+def test_a_name_cannot_be_an_option():
+    assert facts.inspect("package", "--eval=%(id)") == "That is not the name of a package."
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(helper.__file__).parent.glob("*.py")), ids=lambda p: p.name
+)
+def test_the_helper_needs_only_python_39_and_its_library(path):
+    nodes = list(ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))))
+    imported = {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
+    imported |= {n.module for n in nodes if isinstance(n, ast.ImportFrom) and not n.level}
+    assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
