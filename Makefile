@@ -1,10 +1,10 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run infra/lab/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help remediate test lint format
+.PHONY: help remediate test chaos soak lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -12,8 +12,14 @@ help: ## List the targets
 remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
 
-test: $(UV) ## Run every test; the lab tests need root and reset the lab
+test: $(UV) ## Run the tests; the lab tests need root and reset the lab
 	$(RUN) pytest $(ARGS)
+
+chaos: $(UV) ## Inject every fault into the lab, and check that the host survives each
+	$(RUN) pytest -m chaos -v $(ARGS)
+
+soak: $(UV) ## Harden the whole lab, reboot it, and undo it all
+	$(RUN) pytest -m "slow and not chaos" -v $(ARGS)
 
 lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .

@@ -2,14 +2,15 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from dotenv import dotenv_values
-from pydantic import AfterValidator, AnyHttpUrl, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gemma_forge import paths
 from gemma_forge.errors import UsageError
@@ -77,6 +78,25 @@ def _fits_a_header(key: SecretStr) -> SecretStr:
     return key
 
 
+def _split(value: object) -> object:
+    return shlex.split(value.replace(",", " ")) if isinstance(value, str) else value
+
+
+def _are_units(names: tuple[str, ...]) -> tuple[str, ...]:
+    if wrong := [name for name in names if not re.fullmatch(r"\w[\w@.:\\-]*", name)]:
+        raise ValueError(f"{wrong[0]!r} is not the name of a systemd service")
+    return tuple(f"{name.removesuffix('.service')}.service" for name in names)
+
+
+def _are_full_paths(names: tuple[str, ...]) -> tuple[str, ...]:
+    if wrong := [name for name in names if not name.startswith("/")]:
+        raise ValueError(f"{wrong[0]!r} is not a full path on the target")
+    if wrong := [name for name in names if os.path.normpath(name) in ("/", "/etc", "/usr")]:
+        raise ValueError(f"with {wrong[0]} as data, no change could be restored")
+    return names
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 LocalPath = Annotated[Path, AfterValidator(Path.expanduser)]
 LocalFile = Annotated[LocalPath, AfterValidator(_is_file)]
 ServerUrl = Annotated[AnyHttpUrl, AfterValidator(_has_no_login)]
@@ -105,6 +125,11 @@ class Settings(BaseSettings):
 
     health_url: AnyHttpUrl | None = None
     health_command: str | None = None
+    app_units: Annotated[Words, AfterValidator(_are_units)] = ()
+    app_data: Annotated[Words, AfterValidator(_are_full_paths)] = ()
+
+    watchdog_seconds: int = Field(120, ge=5, le=86400)
+    fix_seconds: int | None = Field(None, ge=1, le=86400)
 
     llm_base_url: ServerUrl | None = None
     llm_model: str | None = None
@@ -120,6 +145,10 @@ class Settings(BaseSettings):
     auditor_api_key: ApiKey | None = None
 
     state_dir: LocalPath = Field(default_factory=paths.default_state_dir)
+
+    @property
+    def target_name(self) -> str:
+        return self.target or "lab"
 
     def model_for(self, role: Role) -> ModelChoice:
         url = getattr(self, f"{role}_base_url") or self.llm_base_url

@@ -80,3 +80,29 @@ def test_the_example_file_lists_exactly_the_settings():
     assert {name.lower() for name in re.findall(r"FORGE_(\w+)=", example)} == set(
         Settings.model_fields
     )
+
+
+@pytest.mark.parametrize("units", ["nginx app@1", "nginx.service,app@1", " nginx , app@1.service "])
+def test_lists_take_commas_or_spaces(monkeypatch, units):
+    monkeypatch.setenv("FORGE_APP_UNITS", units)
+    monkeypatch.setenv("FORGE_APP_DATA", "/srv/a, '/opt/my app'")
+    settings = load_settings()
+    assert settings.app_units == ("nginx.service", "app@1.service")
+    assert settings.app_data == ("/srv/a", "/opt/my app")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("FORGE_APP_UNITS", "--all"),
+        ("FORGE_APP_UNITS", "'open"),
+        ("FORGE_APP_DATA", "data"),
+        ("FORGE_APP_DATA", "/etc/"),
+        ("FORGE_WATCHDOG_SECONDS", "0"),
+        ("FORGE_WATCHDOG_SECONDS", "2m"),
+    ],
+)
+def test_a_safety_setting_that_cannot_work_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(UsageError, match=name):
+        load_settings()

@@ -1,12 +1,12 @@
 """What a person sees. Text from hosts and models goes through `Text`, so it is never markup."""
 
+import textwrap
 import time
 from collections import Counter
 from typing import Self
 
 from rich.console import Console
 from rich.live import Live
-from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
@@ -35,6 +35,7 @@ VERBS = {
     Kind.CHECK: ("checks", "bold"),
     Kind.KEEP: ("keeps", "bold green"),
     Kind.REVERT: ("reverts", "bold red"),
+    Kind.REBOOT: ("reboots", "bold"),
     Kind.REFUSAL: ("is refused", "yellow"),
     Kind.STOP: ("ends", "bold"),
 }
@@ -108,7 +109,8 @@ def show_summary(summary: Summary) -> None:
         console.print("\nStill open", style="bold")
     for rule_id, rule in explained[:LISTED_RULES]:
         console.print(Text.assemble("  ", _line(rule_id), (f"  {rule.outcome}", "yellow")))
-        console.print(Padding(Text(_line(rule.reason), "dim"), (0, 0, 0, 4), expand=False))
+        for line in textwrap.wrap(_line(rule.reason), console.width - 4):
+            console.print(Text(f"    {line}", "dim"))
     if len(explained) > LISTED_RULES:
         console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())

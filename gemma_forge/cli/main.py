@@ -16,6 +16,7 @@ from gemma_forge.cli import display
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.harness import preflight
 from gemma_forge.harness.summary import Mode, Status
+from gemma_forge.harness.undo import run_undo
 from gemma_forge.scap.results import Result, Results, counts
 from gemma_forge.settings import Settings, load_settings, unknown_settings
 
@@ -41,6 +42,12 @@ def remediate(
     no_model: Annotated[
         bool, typer.Option("--no-model", help="Apply vendor fixes by fixed policy, with no agents.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the latest run on this target.")
+    ] = False,
+    allow_reboot: Annotated[
+        bool, typer.Option("--allow-reboot", help="Reboot the target when fixes need that.")
+    ] = False,
     max_minutes: Annotated[
         float | None, typer.Option(metavar="N", help="End the run within about N minutes.")
     ] = None,
@@ -53,7 +60,8 @@ def remediate(
         settings = _settings()
         from gemma_forge.harness.run import Options, Run  # ADK takes seconds to import
 
-        options = Options(Mode.NO_MODEL if no_model else Mode.AGENTS, rule or (), max_minutes)
+        mode = Mode.NO_MODEL if no_model else Mode.AGENTS
+        options = Options(mode, rule or (), max_minutes, allow_reboot, resume)
         progress = display.Progress()
         run = Run(settings, options, progress)
     logs.log_to(settings.state_dir)
@@ -85,6 +93,21 @@ async def _scan(settings: Settings) -> Results:
         display.say(f"Scanning {settings.target} with the profile {scanner.profile}.")
         results, _ = await scanner.first_scan()
     return results
+
+
+@app.command()
+def undo(
+    run: Annotated[
+        str | None, typer.Argument(help="A run's id. Default: the latest that kept a change.")
+    ] = None,
+    rule: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Take back only these rules' fixes. Repeatable."),
+    ] = None,
+) -> None:
+    """Take a run's kept changes back, all of them or none."""
+    settings = _settings()
+    print(text.printable(asyncio.run(run_undo(settings, run, rule or (), display.Progress()))))
 
 
 @lab_app.command()

@@ -110,7 +110,7 @@ def _is_doubtful(offer: menu.Offer, ledger: Ledger) -> bool:
     standing = ledger[offer.name]
     handed_back = sum(change.state is State.ABANDONED for change in standing.attempts)
     failures = standing.own_failures + handed_back
-    return failures >= DOUBT_AFTER or bool(ledger.order.why_a_person(offer.name))
+    return failures >= DOUBT_AFTER or bool(ledger.needs_person(offer.name))
 
 
 def _offer_line(offer: menu.Offer, ledger: Ledger) -> str:
@@ -118,7 +118,7 @@ def _offer_line(offer: menu.Offer, ledger: Ledger) -> str:
         return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
     standing = ledger[offer.name]
     failure = standing.last_failure()
-    note = ledger.order.why_a_person(offer.name) or "has no vendor fix, needs a script"
+    note = ledger.needs_person(offer.name) or "has no vendor fix, needs a script"
     if failure:
         note = f"{count(len(standing.attempts), 'attempt')}, last: {shorten(failure, 45)}"
     return f"- {offer.name} ({note})"

@@ -1,30 +1,41 @@
 """`--no-model`: the agents' operations under fixed policy. The baseline that they must beat."""
 
+import contextlib
+
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.record.events import Actor
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change
-from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.operations import LostChangeError, Operations
 
 
 async def run_policy(operations: Operations) -> None:
     ledger = operations.ledger
-    while offers := menu.offers(ledger) or await _look_again(operations):
-        offer = offers[0]
-        if offer.needs_script:
-            reason = ledger[offer.name].last_failure() or ledger.order.why_a_person(offer.name)
+    while not operations.finished:
+        offer = next(iter(menu.offers(ledger)), None)
+        if offer is None:
+            await _finish(operations)
+        elif offer.needs_script:
+            reason = ledger[offer.name].last_failure() or ledger.needs_person(offer.name)
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
-            continue
-        operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
-        await operations.apply_vendor_fix(Actor.POLICY)
-        await _judge(operations, await operations.check(Actor.POLICY))
-    await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
+        else:
+            operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
+            await operations.apply_vendor_fix(Actor.POLICY)
+            with contextlib.suppress(LostChangeError):
+                if operations.open_change:
+                    await _judge(operations, await operations.check(Actor.POLICY))
 
 
-async def _look_again(operations: Operations) -> list[menu.Offer]:
+async def _finish(operations: Operations) -> None:
+    """Refused when the last scan or the reboot brings new work."""
     await operations.full_scan()
-    return menu.offers(operations.ledger)
+    try:
+        if not menu.offers(operations.ledger):
+            await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
+    except RefusalError:
+        if not menu.offers(operations.ledger):
+            raise
 
 
 async def _judge(operations: Operations, change: Change) -> None:
@@ -34,4 +45,5 @@ async def _judge(operations: Operations, change: Change) -> None:
     try:
         await operations.keep(Actor.POLICY, "the scanner accepts the fix and the host works")
     except RefusalError as refusal:
-        await operations.revert(Actor.POLICY, str(refusal))
+        if operations.open_change:
+            await operations.revert(Actor.POLICY, str(refusal))

@@ -11,7 +11,6 @@ from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober
-from gemma_forge.target.ssh import Account
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
@@ -24,7 +23,7 @@ def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
 
 @contextlib.asynccontextmanager
 async def open_scanner(settings: Settings) -> AsyncIterator[Scanner]:
-    async with Host(Account(settings)) as host:
+    async with Host(settings) as host:
         yield await Scanner.prepare(host, settings)
 
 
@@ -41,13 +40,15 @@ def check_scope(patterns: Sequence[str], profile: Collection[str]) -> None:
 
 
 async def check_health(prober: Prober, say: Callable[[str], None]) -> None:
-    await prober.remember_units()
-    if (health := await prober.check()).failed:
+    await prober.remember()
+    if (health := await prober.check_essentials()).failed:
         raise ForgeError(
             f"The host is unhealthy before any change: {health}.",
-            "Mend that first, or correct FORGE_HEALTH_URL and FORGE_HEALTH_COMMAND. Harm from a "
-            "fix could not be told from this.",
+            "Mend that first, or correct FORGE_HEALTH_URL, FORGE_HEALTH_COMMAND and "
+            "FORGE_APP_UNITS. Harm from a fix could not be told from this.",
         )
+    for fault in prober.known_faults():
+        say(f"Warning: before any change, {fault}.")
     if not prober.guards_app:
         say(
             "Warning: only login and units are guarded. Set FORGE_HEALTH_URL or "

@@ -5,13 +5,15 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.harness import loop, preflight, ralph, role_models
 from gemma_forge.harness.summary import Mode, Status, Summary
+from gemma_forge.record import past
 from gemma_forge.record.events import Actor, Event, Kind
 from gemma_forge.record.store import Record
+from gemma_forge.remediation import access, resume
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import counts
@@ -27,6 +29,8 @@ class Options:
     mode: Mode
     rules: Sequence[str] = ()
     max_minutes: float | None = None
+    allow_reboot: bool = False
+    resume: bool = False
 
 
 class Run:
@@ -40,10 +44,18 @@ class Run:
         self._watch = watch
         self._started = time.monotonic()
         self._interrupted = False
-        self._record = Record(
-            settings.state_dir, options.mode, settings.target or "lab", self._hear
+        self._past = (
+            past.to_resume(settings.state_dir, settings.target_name) if options.resume else None
         )
-        self.summary = Summary(run_id=self._record.run_id, mode=options.mode)
+        if self._past:
+            mode = Mode.NO_MODEL if self._past.mode == Mode.NO_MODEL else options.mode
+            self._options = replace(options, mode=mode, rules=options.rules or self._past.rules)
+        run_id = self._past.run_id if self._past else None
+        self._record = Record(settings.state_dir, self._hear, run_id)
+        self.summary = Summary(run_id=self._record.run_id, mode=self._options.mode)
+
+    def _begin(self) -> None:
+        self._record.begin(self._options.mode, self._settings.target_name, self._options.rules)
 
     async def execute(self) -> None:
         try:
@@ -55,12 +67,14 @@ class Run:
             self.summary.status = Status.STOPPED
             raise
         finally:
-            self.summary.seconds = round(time.monotonic() - self._started, 1)
+            self.summary.seconds = round(self.summary.seconds + time.monotonic() - self._started, 1)
             self._record.end(self.summary.status, self.summary)
         if self._interrupted:
-            raise ForgeError("The run was interrupted. No change is open.", "Run again to go on.")
+            raise ForgeError("The run was interrupted. No change is open.", "Go on with --resume.")
 
     async def _execute(self) -> None:
+        if not self._past:
+            self._begin()
         with_agents = self._options.mode is Mode.AGENTS
         choices = await role_models.check_servers(self._settings) if with_agents else {}
         settings = preflight.with_target(self._settings, self._record.note)
@@ -68,7 +82,10 @@ class Run:
         async with preflight.open_scanner(settings) as scanner:
             operations = await self._survey(settings, scanner)
             surveyed = time.monotonic() - self._started
-            if operations.ledger.open_rules():
+            ledger = operations.ledger
+            if ledger.open_rules() or (
+                operations.may_reboot and ledger.wants_reboot(scanner.host.boot)
+            ):
                 await self._work(operations, choices, surveyed)
             else:
                 operations.finished = True
@@ -93,14 +110,26 @@ class Run:
 
     async def _survey(self, settings: Settings, scanner: Scanner) -> Operations:
         preflight.check_scope(self._options.rules, scanner.fixes)
-        await scanner.host.claim()
+        await scanner.host.claim(self._record.note, resuming=self._options.resume)
+        if self._past:
+            self._begin()
+            self.summary.take_costs(self._past)
+            self._record.note(f"Going on with run {self._past.run_id}.")
+        await access.try_password(scanner.host, self._record.note)
         prober = Prober(scanner.host, settings)
         await preflight.check_health(prober, self._record.note)
         self._record.note(f"Scanning {settings.target} with the profile {scanner.profile}.")
         results, rules = await scanner.first_scan()
-        self.summary.before = counts(results)
         ledger = Ledger(rules, results, self._options.rules)
+        first = (
+            await resume.replay(self._past, ledger, scanner.host, self._record)
+            if self._past
+            else None
+        )
+        self.summary.before = counts(first or results)
+        await access.block_unproved(ledger, scanner.host)
         operations = Operations(ledger, scanner, prober, self._record)
+        operations.may_reboot = self._options.allow_reboot
         operations.record_scan()
         return operations
 

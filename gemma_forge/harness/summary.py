@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
+from gemma_forge.record.past import PastRun
 from gemma_forge.remediation.ledger import Ledger, Outcome
 from gemma_forge.scap.results import counts
 from gemma_forge.settings import Role
@@ -46,6 +47,10 @@ class Summary(BaseModel):
 
     def model_names(self) -> str:
         return ", ".join(dict.fromkeys(self.models.values()))
+
+    def take_costs(self, past: PastRun) -> None:
+        self.seconds, self.model_calls = past.seconds, past.model_calls
+        self.tokens = Tokens(prompt=past.prompt_tokens, completion=past.completion_tokens)
 
     def take_outcomes(self, ledger: Ledger) -> None:
         self.after = counts(ledger.results())

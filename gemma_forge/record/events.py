@@ -15,6 +15,7 @@ class Actor(StrEnum):
 
 
 class Kind(StrEnum):
+    OPTIONS = "options"  # the first event of a run, and of each resumption
     START = "start"
     NOTE = "note"
     SCAN = "scan"
@@ -29,6 +30,8 @@ class Kind(StrEnum):
     CHECK = "check"
     KEEP = "keep"
     REVERT = "revert"
+    REBOOT = "reboot"
+    UNDO = "undo"
     STOP = "stop"
 
 

@@ -3,7 +3,7 @@
 import json
 import secrets
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -27,7 +27,7 @@ def _json(value: object) -> str:
     return json.dumps(value, default=to_jsonable_python)
 
 
-def _open(state_dir: Path) -> sqlite3.Connection:
+def open_database(state_dir: Path) -> sqlite3.Connection:
     path = state_dir / FILE_NAME
     try:
         state_dir.mkdir(0o700, parents=True, exist_ok=True)
@@ -53,16 +53,23 @@ class Record:
     """Every write is committed at once, so a crash loses nothing that had happened."""
 
     def __init__(
-        self, state_dir: Path, mode: str, target: str, listener: Callable[[Event], None]
+        self, state_dir: Path, listener: Callable[[Event], None], run_id: str | None = None
     ) -> None:
-        self.run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        """Nothing is written until `begin`, since a run that is to be resumed may be alive."""
+        self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self._listener = listener
         self._log = structlog.get_logger(run=self.run_id)
-        self._database = _open(state_dir)
+        self._database = open_database(state_dir)
+        self._begun = False
+
+    def begin(self, mode: str, target: str, rules: Sequence[str] = ()) -> None:
+        self._begun = True
         self._write(
-            "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?)",
+            "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?) "
+            "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",
             *(self.run_id, _now(), mode, target),
         )
+        self.event(Actor.HARNESS, Kind.OPTIONS, mode=mode, rules=rules)
 
     def event(self, actor: Actor, kind: Kind, text: str = "", **data: object) -> None:
         text = printable(text)
@@ -91,7 +98,8 @@ class Record:
 
     def _write(self, statement: str, *values: object) -> None:
         try:
-            self._database.execute(statement, values)
+            if self._begun:
+                self._database.execute(statement, values)
         except sqlite3.Error as error:
             raise ForgeError(
                 f"The record cannot be written: {error}.", "Free space in FORGE_STATE_DIR."

@@ -7,8 +7,8 @@ from enum import StrEnum
 from gemma_forge import text
 from gemma_forge.record.events import Actor
 from gemma_forge.scap.results import Result
-from gemma_forge.target.host import Differences
 from gemma_forge.target.probes import Health
+from gemma_forge.target.replies import Differences, Fix
 
 
 class State(StrEnum):
@@ -18,6 +18,7 @@ class State(StrEnum):
     FAILED = "failed"  # the script did not exit with 0, and the host was restored
     ABANDONED = "abandoned"  # the selection was handed back with nothing applied
     UNRESTORED = "unrestored"
+    UNDONE = "undone"  # kept, and later taken back
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Change:
     rule_ids: tuple[str, ...]
     plan: str
     script: Script | None = None  # None: the vendor's fixes
+    boot: str = ""  # the host's boot id when it was made
     runs: dict[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
     dropped: list[str] = field(default_factory=list)  # vendor fixes taken out again as useless
 
@@ -55,7 +57,7 @@ class Change:
     results: Mapping[str, Result] = field(default_factory=dict)
     pending_reboot: tuple[str, ...] = ()
     regressed: tuple[str, ...] = ()
-    scanner_fault: str | None = None
+    fault: str | None = None  # harm that keeps the scanner or the probes from answering
     differences: Differences | None = None
     health: Health | None = None
 
@@ -79,14 +81,14 @@ class Change:
 
     @property
     def harm(self) -> str | None:
-        return str(self.health) if self.health and self.health.failed else self.scanner_fault
+        return str(self.health) if self.health and self.health.failed else self.fault
 
     @property
     def was_judged(self) -> bool:
         """False where the time or the verdicts ran out, which says nothing against the fixes."""
         if self.state is State.REVERTED and self.actor is Actor.INTERLOCK:
             return self.harm is not None
-        return self.state is not State.ABANDONED
+        return self.state not in (State.ABANDONED, State.UNDONE)
 
     @property
     def label(self) -> str:
@@ -94,6 +96,13 @@ class Change:
 
     def run_for(self, rule_id: str) -> FixRun | None:
         return self.runs.get("" if self.script else rule_id)
+
+    def fixes(self) -> tuple[Fix, ...]:
+        return tuple(
+            Fix(change=self.number, rule_ids=(key,) if key else self.rule_ids, script=run.script)
+            for key, run in self.runs.items()
+            if key not in self.dropped
+        )
 
     def why_not(self, rule_id: str) -> str:
         """Why this change did not close the rule."""

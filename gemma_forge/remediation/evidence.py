@@ -8,7 +8,7 @@ from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result, ScanError
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.target.channel import HelperError
-from gemma_forge.target.host import Differences
+from gemma_forge.target.replies import Differences
 
 _PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
 
@@ -18,13 +18,13 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
     try:
         change.differences = await scanner.host.differences()
         if tampered := [path for path in change.differences.files if scanner.depends_on(path)]:
-            change.scanner_fault = f"it altered the scanner or its content ({tampered[0]})"
+            change.fault = f"it altered the scanner or its content ({tampered[0]})"
             return
         change.results = await scanner.scan(_affected(change, change.differences, ledger))
     except (HelperError, ScanError) as error:
         change.differences = change.differences or Differences()
         change.results = {}
-        change.scanner_fault = f"the host can no longer be checked ({error.cause})"
+        change.fault = f"the host can no longer be checked ({error.cause})"
         return
     change.regressed = tuple(
         rule_id
@@ -32,15 +32,18 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
         if result is Result.FAIL and ledger[rule_id].result is Result.PASS
     )
     change.pending_reboot = tuple(
-        r for r in change.applied if _waits_for_reboot(change, ledger[r].rule)
+        [r for r in change.applied if await _waits_for_reboot(change, ledger[r].rule, scanner)]
     )
 
 
-def _waits_for_reboot(change: Change, rule: Rule) -> bool:
+async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> bool:
     """The content's flag is only a hint, so the fix must also have worked without complaint."""
-    run = change.runs.get(rule.id)
+    run = change.run_for(rule.id)
     worked = run is not None and run.status == 0 and not run.complained and bool(run.touched)
-    return worked and rule.fix_needs_reboot and change.results.get(rule.id) is Result.FAIL
+    if not (worked and rule.fix_needs_reboot and change.results.get(rule.id) is Result.FAIL):
+        return False
+    # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
+    return change.script is None or await scanner.fails_on_live_state_only(rule)
 
 
 def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[Rule]:

@@ -30,6 +30,7 @@ class Standing:
     kept_by: Change | None = None
     pending_reboot: bool = False
     deferred: str | None = None
+    blocked: str | None = None  # why its fix could lock the automation account out
 
     @property
     def is_open(self) -> bool:
@@ -38,12 +39,14 @@ class Standing:
 
     @property
     def has_vendor_fix(self) -> bool:
-        return self.rule.vendor_fix is not None and not self.vendor_fix_spent
+        return self.rule.vendor_fix is not None and not (self.vendor_fix_spent or self.blocked)
 
     def last_failure(self) -> str | None:
         if not self.attempts:
             return None
         if self.attempts[-1] is self.kept_by:
+            if self.rule.id in self.kept_by.pending_reboot:
+                return f"the fix of change {self.kept_by.number} is in place; a reboot did not help"
             return (
                 f"passed after change {self.kept_by.number}, but the scanner now says {self.result}"
             )
@@ -55,7 +58,9 @@ class Standing:
             kept = self.kept_by
             return Outcome.FIXED, kept.reason if kept else "passes since another rule's fix"
         if self.pending_reboot:
-            return Outcome.PENDING_REBOOT, "the vendor fix is in place and needs a reboot"
+            return Outcome.PENDING_REBOOT, "the fix is in place and needs a reboot"
+        if self.blocked:
+            return Outcome.DEFERRED, self.blocked
         if self.deferred is not None:
             return Outcome.DEFERRED, self.deferred
         if failure := self.last_failure():
@@ -99,8 +104,12 @@ class Ledger:
             for other in (self.open_rules() if needs else ())
             if matches(other, needs)
             and other not in (rule_id, *selected)
-            and not self[other].own_failures
+            and not (self[other].own_failures or self[other].blocked)
+            and not matches(rule_id, self.order.needs(other))  # peers do not wait for each other
         ]
+
+    def needs_person(self, rule_id: str) -> str | None:
+        return self[rule_id].blocked or self.order.why_a_person(rule_id)
 
     def observe(self, results: Results) -> None:
         for rule_id in results.keys() & self.standings.keys():
@@ -129,6 +138,25 @@ class Ledger:
                 standing.pending_reboot = rule_id in change.pending_reboot
             else:
                 standing.own_failures += 1
+
+    def rebooted(self, boot: str) -> None:
+        """Nothing that was kept before this boot still waits for one."""
+        for standing in self.standings.values():
+            standing.pending_reboot &= (
+                standing.kept_by is not None and standing.kept_by.boot == boot
+            )
+
+    def wants_reboot(self, boot: str) -> bool:
+        """Also for a rule that passes on its files alone, while the kernel has yet to read them."""
+        return any(
+            s.kept_by and s.kept_by.boot == boot and s.rule.fix_needs_reboot
+            for s in self.standings.values()
+        )
+
+    def take_back(self, change: Change) -> None:
+        for standing in (self[rule_id] for rule_id in change.rule_ids):
+            if standing.kept_by is change:
+                standing.kept_by, standing.pending_reboot = None, False
 
     def _split(self, change: Change, suspects: list[str]) -> None:
         older = {n: [r for r in part if r not in change.rule_ids] for n, part in self.parts.items()}

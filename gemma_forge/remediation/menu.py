@@ -96,7 +96,8 @@ def _open_matches(ledger: Ledger, name: str) -> list[str]:
     if not still_open:
         raise RefusalError(f"{name} is not open: {_why_closed(ledger, named)}.")
     # A glob does not sweep a rule that failed back into a batch of fresh ones.
-    return [rule_id for rule_id in still_open if not ledger[rule_id].own_failures] or still_open
+    fresh = [r for r in still_open if not (ledger[r].own_failures or ledger[r].blocked)]
+    return fresh or still_open
 
 
 def _why_closed(ledger: Ledger, rule_ids: Sequence[str]) -> str:

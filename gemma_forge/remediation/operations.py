@@ -1,6 +1,7 @@
 """What can be done in a run, and when it is refused. Who calls decides; this keeps it safe."""
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine, Sequence
 
 from gemma_forge import text
@@ -10,11 +11,17 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change, Script, Selection, State
 from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.reboot import power_command, reboot
 from gemma_forge.remediation.transaction import Transaction
 from gemma_forge.scap.scanner import Scanner
+from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.probes import Prober
 
 MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
+
+
+class LostChangeError(RefusalError):
+    """The open change was restored, because the connection was lost."""
 
 
 async def _to_its_end(work: Coroutine[object, object, None]) -> None:
@@ -33,6 +40,7 @@ async def _to_its_end(work: Coroutine[object, object, None]) -> None:
 
 class Operations:
     def __init__(self, ledger: Ledger, scanner: Scanner, prober: Prober, record: Record) -> None:
+        self.may_reboot = False
         self.ledger = ledger
         self.scanner = scanner
         self.prober = prober
@@ -40,7 +48,7 @@ class Operations:
         self.selection: Selection | None = None
         self.finished = False
         self._transaction: Transaction | None = None
-        self._scanned_after = 0  # changes that the latest full scan has seen
+        self._scan_is_stale = False
 
     @property
     def open_change(self) -> Change | None:
@@ -53,6 +61,8 @@ class Operations:
             raise RefusalError("Select one part at a time, to find the fix that did harm.")
         rule_ids = menu.resolve(self.ledger, names)
         for rule_id in rule_ids:
+            if blocked := self.ledger[rule_id].blocked:
+                raise RefusalError(f"The fix of {rule_id} {blocked}. Defer it.")
             if waiting := self.ledger.waits_for(rule_id, rule_ids):
                 raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
             if len(self.ledger[rule_id].attempts) >= MOST_ATTEMPTS:
@@ -78,15 +88,25 @@ class Operations:
         self._refuse_when_untried()
         await self.full_scan()
         self._refuse_when_untried()
+        if self.may_reboot and self.ledger.wants_reboot(self.scanner.host.boot):
+            await self._reboot()
         self.finished = True
         self._tell(actor, Kind.STOP, summary)
 
+    async def _reboot(self) -> None:
+        was_open = self.ledger.open_rules()
+        self._scan_is_stale = True
+        await _to_its_end(reboot(self.ledger, self.scanner.host, self.prober, self.record))
+        await self.full_scan()
+        if reopened := [r for r in self.ledger.open_rules() if r not in was_open]:
+            raise RefusalError(f"The host was rebooted, and these fail: {text.some(reopened, 3)}.")
+
     async def full_scan(self) -> None:
         """Skipped when nothing has run on the host since the last one."""
-        if any(change.runs for change in self.ledger.changes[self._scanned_after :]):
+        if self._scan_is_stale:
             self.record.note("Scanning the whole profile.")
             self.ledger.observe(await self.scanner.scan())
-            self._scanned_after = len(self.ledger.changes)
+            self._scan_is_stale = False
             self.record_scan()
 
     def record_scan(self) -> None:
@@ -106,13 +126,17 @@ class Operations:
                 )
         transaction = self._open(rule_ids, selection.plan, None)
         self._tell(actor, Kind.APPLY, f"vendor fixes for {text.count(len(rule_ids), 'rule')}")
-        await transaction.apply_vendor_fixes()
+        self._scan_is_stale = True
+        with contextlib.suppress(LostChangeError):
+            await self._connected(transaction.apply_vendor_fixes())
         return transaction.change
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
         selection = self._ready_selection()
         if not script.fix.strip():
             raise RefusalError("The script is empty.")
+        if command := power_command(script.fix):
+            raise RefusalError(f"A fix may not stop or reboot the host. Take `{command}` out.")
         for old in self.ledger.changes:
             same = old.script and old.script.fix.strip() == script.fix.strip()
             if same and old.state is not State.KEPT and old.was_judged:
@@ -121,16 +145,19 @@ class Operations:
                 )
         transaction = self._open(selection.rule_ids, selection.plan, script)
         self._tell(actor, Kind.APPLY, f"a script: {script.summary}", script=script)
-        if status := (await transaction.apply_script(script.fix)).status:
-            await self._undo(
-                State.FAILED, Actor.INTERLOCK, f"the script's exit status was {status}"
-            )
+        self._scan_is_stale = True
+        with contextlib.suppress(LostChangeError):
+            await self._connected(transaction.apply_script(script.fix), State.FAILED)
+            if status := transaction.change.runs[""].status:
+                why = f"the script's exit status was {status}"
+                await self._undo(State.FAILED, Actor.INTERLOCK, why)
+        if not self.open_change:
             self.selection = selection
         return transaction.change
 
     async def check(self, actor: Actor) -> Change:
         transaction = self._open_transaction()
-        await transaction.check()
+        await self._connected(transaction.check())
         change = transaction.change
         passing = f"{len(change.passing)} of {len(change.applied)} pass"
         self._tell(actor, Kind.CHECK, f"{passing}; {change.harm or change.health}")
@@ -142,12 +169,13 @@ class Operations:
         if change.health is None:
             raise RefusalError("The change has not been checked. Call check_health.")
         if not change.harm and change.effective:
-            await transaction.check()  # the host may have failed while the verdict was written
+            # The host may have failed while the verdict was written.
+            await self._connected(transaction.check())
         if change.harm:
             raise RefusalError(f"The change broke the host: {change.harm}.")
         if not change.effective:
             raise RefusalError("The change fixed nothing: the scanner passes no selected rule.")
-        await _to_its_end(transaction.keep(actor, reason))
+        await self._connected(_to_its_end(transaction.keep(actor, reason)))
         said = f"{text.count(len(change.passing), 'rule')} fixed: {reason}"
         self._tell(actor, Kind.KEEP, said, change=change.number, reason=reason)
         return change
@@ -164,6 +192,20 @@ class Operations:
         self.record.change(change.number, change.state, change)
         self._tell(Actor.INTERLOCK, Kind.NOTE, reason, change=change.number)
 
+    async def _connected(
+        self, step: Coroutine[object, object, None], state: State = State.REVERTED
+    ) -> None:
+        """A change that loses the connection is over: the host restores it unasked."""
+        try:
+            await step
+        except ConnectionLostError as error:
+            why = "the connection to the host was lost"
+            change = self._open_transaction().change
+            if change.runs and change.health is None:
+                change.fault = why
+            await self._undo(state, Actor.INTERLOCK, why)
+            raise LostChangeError(f"The change is undone, because {why}.") from error
+
     async def _undo(self, state: State, actor: Actor, reason: str) -> Change:
         transaction = self._open_transaction()
 
@@ -176,6 +218,7 @@ class Operations:
 
     def _open(self, rule_ids: tuple[str, ...], plan: str, script: Script | None) -> Transaction:
         change = Change(len(self.ledger.changes) + 1, rule_ids, plan, script)
+        change.boot = self.scanner.host.boot
         self._transaction = Transaction(change, self.ledger, self.scanner, self.prober, self.record)
         self.selection = None
         return self._transaction
@@ -195,7 +238,8 @@ class Operations:
             raise RefusalError("Your turn is over.")
 
     def _refuse_when_untried(self) -> None:
-        if untried := [r for r in self.ledger.open_rules() if not self.ledger[r].attempts]:
+        standings = (self.ledger[rule_id] for rule_id in self.ledger.open_rules())
+        if untried := [s.rule.id for s in standings if not (s.attempts or s.blocked)]:
             raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
 
     def _tell(self, actor: Actor, kind: Kind, said: str, **data: object) -> None:

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from importlib import resources
 
@@ -35,9 +36,20 @@ class Prerequisite(Entry, frozen=True):
     needs: tuple[str, ...]
 
 
+class Proof(StrEnum):
+    SUDO_PASSWORD = "sudo password"
+    NOT_ROOT = "not root"
+    YOUNG_PASSWORD = "young password"
+
+
+class Access(Entry, frozen=True):
+    proof: Proof
+
+
 class Order(BaseModel, frozen=True, extra="forbid"):
     stage: tuple[Stage, ...]
     prerequisite: tuple[Prerequisite, ...]
+    access: tuple[Access, ...]
     needs_person: tuple[Entry, ...]
 
     @classmethod

@@ -1,5 +1,8 @@
 """One change on the host: checkpoint, apply, probe, then keep, or restore and verify."""
 
+import contextlib
+from collections.abc import Iterable
+
 from gemma_forge import text
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record.events import Actor, Kind
@@ -8,11 +11,17 @@ from gemma_forge.remediation import evidence
 from gemma_forge.remediation.change import Change, FixRun, State
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.scap.scanner import Scanner
-from gemma_forge.target.channel import ConnectionLostError
-from gemma_forge.target.host import BY_HAND
+from gemma_forge.target.channel import ConnectionLostError, HelperError
 from gemma_forge.target.probes import Prober
+from gemma_forge.target.replies import Kept, Label
 
 OUTPUT_TOKENS = 1000
+NO_STATUS = -1  # the fix was started, and its end was not seen
+
+
+def kept_numbers(on_host: Iterable[Kept], run_id: str) -> set[int]:
+    """The host, not the record, knows which of a run's changes stand."""
+    return {fix.change for k in on_host if k.label.run_id == run_id for fix in k.label.fixes}
 
 
 class Transaction:
@@ -26,9 +35,9 @@ class Transaction:
         self._prober = prober
         self._record = record
 
-    async def apply_script(self, script: str) -> FixRun:
+    async def apply_script(self, script: str) -> None:
         await self._begin()
-        return await self._run("", script)
+        await self._run("", script)
 
     async def apply_vendor_fixes(self) -> None:
         """Where only some fixes work, start again with those, so that the rest leave no trace."""
@@ -39,7 +48,7 @@ class Transaction:
                 await self._run(rule_id, self._ledger[rule_id].rule.vendor_fix or "")
             await evidence.measure(change, self._ledger, self._scanner)
             useless = [rule_id for rule_id in change.applied if rule_id not in change.effective]
-            if not useless or not change.effective or change.scanner_fault:
+            if not useless or not change.effective or change.fault:
                 break
             self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
             await self._restore()
@@ -49,13 +58,26 @@ class Transaction:
     async def check(self) -> None:
         if self.change.differences is None:
             await evidence.measure(self.change, self._ledger, self._scanner)
+        if self.change.health is None:
+            with contextlib.suppress(HelperError):  # the probes will say what is wrong
+                await self._host.load_configuration()
         self.change.health = await self._prober.check()
         self._save()
 
     async def keep(self, actor: Actor, reason: str) -> None:
-        await self._host.release()
+        """The verdict is recorded first, so that a resumed run can tell whose it was."""
+        change, host = self.change, self._host
+        change.actor, change.reason = actor, reason
+        self._save()
+        try:
+            await host.keep(Label(run_id=self._record.run_id, boot=host.boot, fixes=change.fixes()))
+        except ConnectionLostError:
+            await self._restore()
+            if change.number not in kept_numbers(await host.kept(), self._record.run_id):
+                raise
         self._close(State.KEPT, actor, reason)
-        await self._prober.remember_units()
+        with contextlib.suppress(ConnectionLostError):  # the next step will reconnect
+            await self._prober.remember()
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
         try:
@@ -63,7 +85,7 @@ class Transaction:
             health = await self._prober.check()
             if health.failed and self.change.script and self.change.script.revert.strip():
                 # The harm lies outside the checkpoint, where only the script's author has looked.
-                self._record.event(Actor.INTERLOCK, Kind.NOTE, "Trying the Worker's revert script.")
+                self._as_interlock("Trying the Worker's revert script.")
                 await self._host.checkpoint()
                 await self._host.run_fix(self.change.script.revert)
                 await self._restore()
@@ -81,29 +103,26 @@ class Transaction:
 
     async def _begin(self) -> None:
         self._save()
-        await self._prober.remember_units()
+        try:
+            await self._prober.remember()
+        except ConnectionLostError:
+            await self._restore()
+            await self._prober.remember()
         await self._host.checkpoint()
 
-    async def _run(self, key: str, script: str) -> FixRun:
-        done = await self._host.run_fix(script)
+    async def _run(self, key: str, script: str) -> None:
+        self.change.runs[key] = FixRun(script, NO_STATUS, "", False, ())
+        done = await self._host.run_fix(script, vendors=bool(key))
         output = text.shorten(done.output, OUTPUT_TOKENS)
         run = FixRun(script, done.status, output, bool(done.stderr.strip()), done.touched)
         self.change.runs[key] = run
-        return run
 
     async def _restore(self) -> None:
-        try:
-            left = await self._host.restore()
-        except ConnectionLostError:
-            self._record.event(Actor.INTERLOCK, Kind.NOTE, "The connection is lost; reconnecting.")
-            await self._host.reconnect()
-            left = await self._host.restore()
-        if left:
-            raise HostNeedsPersonError(
-                f"Change {self.change.number} could not be undone whole. Still different: "
-                f"{text.some(left, 20)}.",
-                BY_HAND,
-            )
+        await self._host.restore_when_reachable(self._as_interlock)
+        self._ledger.rebooted(self._host.boot)
+
+    def _as_interlock(self, said: str) -> None:
+        self._record.event(Actor.INTERLOCK, Kind.NOTE, said)
 
     def _close(self, state: State, actor: Actor, reason: str) -> None:
         self.change.state, self.change.actor, self.change.reason = state, actor, reason

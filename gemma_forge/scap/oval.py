@@ -18,16 +18,31 @@ class Explainer:
 
     def explain(self, definition_id: str) -> str:
         """One line for each test that stands between the rule and a pass."""
-        if definition_id not in self._outcomes:
-            return ""
-        return "\n".join(dict.fromkeys(self._blame(self._outcomes[definition_id], wanted=True)))
+        blamed = self._blamed(definition_id)
+        return "\n".join(dict.fromkeys(self._describe(t, wanted=wanted) for t, wanted in blamed))
 
-    def _blame(self, node: etree._Element, *, wanted: bool) -> Iterator[str]:
+    def blames_live_state_only(self, definition_id: str) -> bool:
+        """Do all those tests read the running kernel, and none of them a file on disk?"""
+        blamed = self._blamed(definition_id)
+        return bool(blamed) and all(self._reads_the_kernel(test_id) for test_id, _ in blamed)
+
+    def _reads_the_kernel(self, test_id: str) -> bool:
+        test = self._defined[test_id]
+        target = self._defined[next(test.iterfind("{*}object")).get("object_ref", "")]
+        path = target.findtext("{*}filepath") or target.findtext("{*}path") or ""
+        in_kernel = path.lstrip("^").startswith(("/proc/", "/sys/"))
+        return in_kernel or etree.QName(test).localname == "sysctl_test"
+
+    def _blamed(self, definition_id: str) -> list[tuple[str, bool]]:
+        outcome = self._outcomes.get(definition_id)
+        return [] if outcome is None else list(self._blame(outcome, wanted=True))
+
+    def _blame(self, node: etree._Element, *, wanted: bool) -> Iterator[tuple[str, bool]]:
         if node.get("result") == str(wanted).lower():
             return
         wanted ^= node.get("negate") == "true"
         if test_id := node.get("test_ref"):
-            yield self._describe(test_id, wanted=wanted)
+            yield test_id, wanted
         elif definition_id := node.get("definition_ref"):
             yield from self._blame(self._outcomes[definition_id], wanted=wanted)
         else:

@@ -10,7 +10,8 @@ from gemma_forge.scap.content import Rule
 from gemma_forge.scap.oval import Explainer
 from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results
 from gemma_forge.settings import Settings
-from gemma_forge.target.host import Completed, Host
+from gemma_forge.target.host import Host
+from gemma_forge.target.replies import Completed
 
 CONTENT_FOLDER = "/usr/share/xml/scap/ssg/content"
 CONTENT_BY_OS = {"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"}
@@ -68,13 +69,21 @@ class Scanner:
         return read_results(parse_xml((await self._evaluate(only)).files[_RESULTS]))
 
     async def why_failing(self, rule: Rule) -> str:
+        found = await self._examine(rule)
+        return self.host.account.redact(found[0].explain(found[1])) if found else ""
+
+    async def fails_on_live_state_only(self, rule: Rule) -> bool:
+        found = await self._examine(rule)
+        return found is not None and found[0].blames_live_state_only(found[1])
+
+    async def _examine(self, rule: Rule) -> tuple[Explainer, str] | None:
+        """The OVAL results, and the id of the rule's definition in them."""
         files = (await self._evaluate([rule], "--oval-results")).files
         path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
         check = parse_xml(files[_RESULTS]).find(path)
         if check is None or (name := f"{check.get('href')}.result.xml") not in files:
-            return ""  # a script check, which leaves no OVAL results
-        explanation = Explainer(parse_xml(files[name])).explain(check.get("name", ""))
-        return self.host.account.redact(explanation)
+            return None  # a script check, which leaves no OVAL results
+        return Explainer(parse_xml(files[name])), check.get("name", "")
 
     def depends_on(self, path: str) -> bool:
         """Could a change to this file change the scanner's answers for the wrong reason?"""

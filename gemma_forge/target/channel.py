@@ -15,13 +15,14 @@ from gemma_forge.target.ssh import SUDO_SECONDS, Account, Connection, Process
 
 HEADER_BYTES = 12
 LARGEST_REPLY = 256 << 20
+RENEW_SECONDS = 1
 
 
 class ConnectionLostError(ForgeError):
     def __init__(self, target: str) -> None:
         super().__init__(
             f"The connection to {target} was lost.",
-            "Check the host and the network, and run again.",
+            "Check the host and the network, and go on with --resume.",
         )
 
 
@@ -34,7 +35,7 @@ def _archive() -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("__main__.py", "from helper.main import main\n\nmain()\n")
         for file in (resources.files(__package__) / "helper").iterdir():
-            if file.name.endswith(".py"):
+            if file.name.endswith((".py", ".service")):
                 archive.writestr(f"helper/{file.name}", file.read_bytes())
     return buffer.getvalue()
 
@@ -49,6 +50,7 @@ class Channel:
         self._lock = asyncio.Lock()
         self._last_id = 0
         self._reading: asyncio.Task[dict[str, Any]] | None = None
+        self._renewing = asyncio.create_task(self._renew_lease())
 
     @classmethod
     async def open(cls, account: Account) -> "Channel":
@@ -89,6 +91,13 @@ class Channel:
             )
         return reply["result"]
 
+    async def _renew_lease(self) -> None:
+        """For as long as the controller lives, whatever it is waiting for."""
+        with contextlib.suppress(OSError, asyncssh.Error):
+            while True:
+                await asyncio.sleep(RENEW_SECONDS)
+                self._process.stdin.write(b"%*d" % (HEADER_BYTES, 0))
+
     async def _next_reply(self) -> dict[str, Any]:
         # Shielded, so that a cancelled caller never leaves half a reply in the stream.
         self._reading = self._reading or asyncio.create_task(self._read_reply())
@@ -104,9 +113,10 @@ class Channel:
 
     async def close(self) -> None:
         """Waits for the helper to clean up, so that the next run finds the host free."""
-        if self._reading:
-            self._reading.cancel()
-            await asyncio.gather(self._reading, return_exceptions=True)
+        tasks = [task for task in (self._renewing, self._reading) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         with contextlib.suppress(OSError, asyncssh.Error):
             self._process.stdin.write_eof()
             await asyncio.wait_for(self._process.communicate(), 60)

@@ -2,21 +2,33 @@
 
 import asyncio
 import base64
+import contextlib
 import time
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
-
+from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
-from gemma_forge.target.channel import Channel
+from gemma_forge.settings import Settings
+from gemma_forge.target.channel import Channel, ConnectionLostError
+from gemma_forge.target.replies import (
+    Claim,
+    Completed,
+    Differences,
+    Kept,
+    Label,
+    Outlook,
+    UnitState,
+)
 from gemma_forge.target.ssh import Account
 
-FIX_SECONDS = 600  # building the AIDE database is the slowest vendor fix
+VENDOR_FIX_SECONDS = 600  # building the AIDE database is the slowest
+SCRIPT_SECONDS = 120
 CHECKPOINT_SECONDS = 1800
-RECONNECT_SECONDS = 120
+BUSY_SECONDS = 6  # a controller that has just died still looks alive
+RECOVERY_SECONDS = 240  # on top of the lease
+BOOT_SECONDS = 600
 GRACE_SECONDS = 60  # on top of a limit that the host enforces itself
 BY_HAND = (
     "As root on the host, run `python3 /var/lib/gemma-forge/helper.pyz restore` to go back to the "
@@ -26,42 +38,13 @@ BY_HAND = (
 Fact = Literal["file", "unit", "package", "journal", "ports"]
 
 
-@dataclass(frozen=True)
-class Completed:
-    status: int
-    stdout: str
-    stderr: str
-    files: Mapping[str, bytes] = field(default_factory=dict)
-    touched: tuple[str, ...] = ()  # files under /etc, for a fix
-
-    @property
-    def output(self) -> str:
-        return "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
-
-
-class UnitState(BaseModel, frozen=True):
-    running: bool
-    failed: bool
-    wanted: bool
-
-
-class Differences(BaseModel, frozen=True):
-    """The host now, against the open checkpoint."""
-
-    files: tuple[str, ...] = ()
-    installed: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
-    started: tuple[str, ...] = ()
-    stopped: tuple[str, ...] = ()
-    sysctls: tuple[str, ...] = ()
-    mounts: tuple[str, ...] = ()
-
-
 class Host:
     _channel: Channel
 
-    def __init__(self, account: Account) -> None:
-        self.account = account
+    def __init__(self, settings: Settings) -> None:
+        self.account = Account(settings)
+        self.boot = ""  # the kernel's id for this boot, known once the host is claimed
+        self._settings = settings
 
     async def __aenter__(self) -> Self:
         self._channel = await Channel.open(self.account)
@@ -70,35 +53,60 @@ class Host:
     async def __aexit__(self, *_: object) -> None:
         await self._channel.close()
 
-    async def claim(self) -> None:
-        """Become the only run that may change this host."""
-        claim = await self._channel.ask("claim", GRACE_SECONDS)
-        if claim["busy"]:
-            raise ForgeError(
-                f"Another gemma-forge run is working on {self.account.name}.", "Wait until it ends."
-            )
-        if claim["change_open"]:
+    async def claim(self, say: Callable[[str], None], *, resuming: bool = False) -> None:
+        """Become the only run that may change this host, and settle what the last one left."""
+        began, told = time.monotonic(), False
+        while (claim := await self._ask_for_claim()).standing != "mine":
+            patience = BUSY_SECONDS if claim.standing == "busy" else self._time_to_recover
+            if time.monotonic() - began > patience:
+                raise ForgeError(
+                    f"Another gemma-forge run is working on {self.account.name}.",
+                    "Wait until it ends.",
+                )
+            if claim.standing == "settling" and not told:
+                say("An earlier run has gone silent. Waiting until the host has settled.")
+                told = True
+            await asyncio.sleep(1)
+        if not claim.change_open:
+            return
+        # With no watchdog it may be weeks old, and a restore would undo those weeks.
+        if claim.unrestored or not (claim.watched or resuming):
             raise HostNeedsPersonError(
                 f"An earlier run left a change open on {self.account.name}.", BY_HAND
             )
+        say("An earlier run left a change open. Restoring its checkpoint.")
+        await self.restore()
 
-    async def reconnect(self) -> None:
-        """The old helper restores the host when its line drops; wait until it has let go."""
-        deadline = time.monotonic() + RECONNECT_SECONDS
-        while time.monotonic() < deadline:
+    async def reconnect(self, *, after_boot: str | None = None) -> Claim:
+        """Wait until the host lets us in again, which may take its watchdog."""
+        seconds = self._time_to_recover + (BOOT_SECONDS if after_boot else 0)
+        began = password_tried = time.monotonic()
+        while time.monotonic() - began < seconds:
             await self._channel.close()
-            try:
+            if time.monotonic() - password_tried > self._settings.watchdog_seconds:
+                self.account.host_was_restored()
+                password_tried = time.monotonic()
+            with contextlib.suppress(ForgeError):
                 self._channel = await Channel.open(self.account)
-                if not (await self._channel.ask("claim", GRACE_SECONDS))["busy"]:
-                    return
-            except ForgeError:
-                pass  # the restore that lets us in may still be under way
-            await asyncio.sleep(3)
+                claim = await self._ask_for_claim()
+                if claim.standing == "mine" and claim.boot != after_boot:
+                    return claim
+            await asyncio.sleep(2)
         raise HostNeedsPersonError(
             f"The connection to {self.account.name} was lost during a change, and did not come "
-            f"back within {RECONNECT_SECONDS} s.",
+            f"back within {seconds} s.",
             f"Use the host's console. {BY_HAND}",
         )
+
+    @property
+    def _time_to_recover(self) -> int:
+        return self._settings.watchdog_seconds + RECOVERY_SECONDS
+
+    async def _ask_for_claim(self) -> Claim:
+        terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
+        claim = Claim(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
+        self.boot = claim.boot
+        return claim
 
     async def run(
         self,
@@ -118,10 +126,11 @@ class Host:
         )
         return self._completed(reply)
 
-    async def run_fix(self, script: str) -> Completed:
+    async def run_fix(self, script: str, *, vendors: bool = False) -> Completed:
         encoded = base64.b64encode(script.encode()).decode()
-        limit = FIX_SECONDS + GRACE_SECONDS
-        reply = await self._channel.ask("run_fix", limit, script=encoded, seconds=FIX_SECONDS)
+        seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
+        limit = seconds + 3 * GRACE_SECONDS
+        reply = await self._channel.ask("run_fix", limit, script=encoded, seconds=seconds)
         return self._completed(reply)
 
     def _completed(self, reply: dict[str, Any]) -> Completed:
@@ -141,18 +150,63 @@ class Host:
         units = await self._channel.ask("units", 3 * GRACE_SECONDS)
         return {name: UnitState(**unit) for name, unit in units.items()}
 
-    async def checkpoint(self) -> None:
-        await self._channel.ask("checkpoint", CHECKPOINT_SECONDS)
+    async def outlook(self) -> Outlook:
+        units = self._settings.app_units
+        reply = await self._channel.ask("outlook", CHECKPOINT_SECONDS, app_units=units)
+        faults = {name: list(map(self.account.redact, f)) for name, f in reply["faults"].items()}
+        return Outlook(faults=faults, starts=reply["starts"])
+
+    async def load_configuration(self) -> None:
+        """Reload the services that the probes go through, where the open change touched them."""
+        await self._channel.ask("load_configuration", CHECKPOINT_SECONDS)
+
+    async def password_age(self) -> int | None:
+        days: int | None = await self._channel.ask("password_age", GRACE_SECONDS)
+        return days
+
+    async def checkpoint(self, reboot_after: Sequence[Kept] = ()) -> None:
+        """Also arms the watchdog. A restore would take the `reboot_after` changes back too."""
+        names = [kept.name for kept in reboot_after]
+        await self._channel.ask("checkpoint", CHECKPOINT_SECONDS, reboot_after=names)
 
     async def differences(self) -> Differences:
         return Differences(**await self._channel.ask("differences", CHECKPOINT_SECONDS))
 
-    async def restore(self) -> list[str]:
-        """Go back to the checkpoint and verify that. Returns what still differs."""
+    async def restore(self) -> None:
+        """Go back to the checkpoint, if one is still open, and verify that."""
         left = await self._channel.ask("restore", CHECKPOINT_SECONDS)
         self.account.host_was_restored()
-        return list(left)
+        if left:
+            raise HostNeedsPersonError(
+                f"The checkpoint could not be restored whole. Still different: "
+                f"{text.some(left, 20)}.",
+                BY_HAND,
+            )
 
-    async def release(self) -> None:
-        """Keep the change: the checkpoint is let go."""
-        await self._channel.ask("release", GRACE_SECONDS)
+    async def restore_when_reachable(self, say: Callable[[str], None]) -> None:
+        try:
+            await self.restore()
+        except ConnectionLostError:
+            say("The connection is lost. Waiting for the host, which restores itself.")
+            await self.reconnect()
+            await self.restore()
+
+    async def keep(self, label: Label | None) -> None:
+        """Close the checkpoint. With a label, the change can be taken back later."""
+        await self._channel.ask("keep", CHECKPOINT_SECONDS, label=label and label.model_dump())
+
+    async def kept(self) -> list[Kept]:
+        """Oldest first."""
+        return [Kept(**kept) for kept in await self._channel.ask("kept", CHECKPOINT_SECONDS)]
+
+    async def take_back(self, changes: Sequence[Kept]) -> tuple[list[str], list[str]]:
+        """Returns the files that were edited since, which stop it, and what stayed different."""
+        names = [kept.name for kept in changes]
+        reply = await self._channel.ask("take_back", CHECKPOINT_SECONDS, names=names)
+        return reply["edited"], reply["left"]
+
+    async def reboot(self) -> Claim:
+        boot = self.boot
+        with contextlib.suppress(ConnectionLostError):
+            await self._channel.ask("reboot", GRACE_SECONDS)
+        return await self.reconnect(after_boot=boot)

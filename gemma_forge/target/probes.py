@@ -11,13 +11,16 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import HelperError
-from gemma_forge.target.host import Host, UnitState
+from gemma_forge.target.host import Host
+from gemma_forge.target.replies import Outlook, UnitState
 from gemma_forge.target.ssh import READY
 
-TRIES = 3  # a service that a fix restarted needs a moment
-PAUSE_SECONDS = 1
-URL_SECONDS = 5
+PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
+URL_SECONDS = 10
 COMMAND_SECONDS = 30
+NEXT_RESTART = "next restart"
+
+Check = Callable[[], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
@@ -44,32 +47,65 @@ class Prober:
         self._host = host
         self._url = settings.health_url
         self._command = settings.health_command
+        self._app_units = settings.app_units
         self._units: dict[str, UnitState] = {}
+        self._outlook = Outlook()
 
     @property
     def guards_app(self) -> bool:
         return bool(self._url or self._command)
 
-    async def remember_units(self) -> None:
-        """Units that are down now do not count against a later change."""
+    async def remember(self) -> None:
+        """What is wrong now does not count against a later change."""
         self._units = await self._host.units()
+        self._outlook = await self._host.outlook()
+
+    def known_faults(self) -> list[str]:
+        return [fault for faults in self._outlook.faults.values() for fault in faults]
 
     async def check(self) -> Health:
-        checks = {"ssh login and sudo": self._log_in, "units": self._check_units}
+        now = await self._run(self._essentials() | {"units": self.check_units})
+        return Health((*now, *await self._check_outlook()))
+
+    async def check_essentials(self) -> Health:
+        """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
+        return Health(await self._run(self._essentials()))
+
+    def _essentials(self) -> dict[str, Check]:
+        checks: dict[str, Check] = {"ssh login and sudo": self._log_in}
         if self._url:
             checks["app URL"] = self._fetch_url
         if self._command:
             checks["app command"] = self._run_command
-        faults = await asyncio.gather(*map(self._patiently, checks.values()))
-        return Health(tuple(map(Probe, checks, faults)))
+        if self._app_units:
+            checks["app units"] = self._check_app_units
+        return checks
 
-    async def _patiently(self, check: Callable[[], Awaitable[str | None]]) -> str | None:
-        fault = await check()
-        for _ in range(TRIES - 1):
-            if fault:
-                await asyncio.sleep(PAUSE_SECONDS)
+    async def _run(self, checks: dict[str, Check]) -> tuple[Probe, ...]:
+        faults = await asyncio.gather(
+            *map(self._patiently, checks.values()), return_exceptions=True
+        )
+        probes = []
+        for name, fault in zip(checks, faults, strict=True):
+            if isinstance(fault, BaseException):
+                raise fault
+            probes.append(self._probe(name, fault))
+        return tuple(probes)
+
+    def _probe(self, name: str, fault: str | None) -> Probe:
+        said = " ".join(self._host.account.redact(fault or "").split())
+        return Probe(name, text.shorten(said, 100) or None)
+
+    async def _patiently(self, check: Check) -> str | None:
+        for pause in PAUSES:
+            await asyncio.sleep(pause)
+            try:
                 fault = await check()
-        return fault and text.shorten(" ".join(self._host.account.redact(fault).split()), 100)
+            except HelperError as error:
+                fault = error.cause
+            if not fault:
+                break
+        return fault
 
     async def _log_in(self) -> str | None:
         """On a new connection: the open one survives nearly every way of breaking logins."""
@@ -77,24 +113,43 @@ class Prober:
         try:
             async with await account.log_in() as connection:
                 await account.start_as_root(connection, ["echo", READY])
+                if account.password_has_worked:
+                    await account.try_password(connection)
         except ForgeError as error:
             return error.cause
         return None
 
-    async def _check_units(self) -> str | None:
-        try:
-            now = await self._host.units()
-        except HelperError as error:
-            return error.cause
+    async def check_units(self) -> str | None:
         faults = []
-        for name, unit in sorted(now.items()):
+        for name, unit in sorted((await self._host.units()).items()):
             before = self._units.get(name)
             if unit.failed and not (before and before.failed):
                 faults.append(f"{name} failed")
-            # A fix that means to stop a service also disables it.
+            # A fix that means to be rid of a service both stops and disables it.
             elif before and before.running and unit.wanted and not unit.running:
                 faults.append(f"{name} stopped")
+            elif before and before.wanted and unit.running and not unit.wanted:
+                faults.append(f"{name} would not start at the next boot")
         return ", ".join(faults) or None
+
+    async def _check_app_units(self) -> str | None:
+        units = await self._host.units()
+        down = [name for name in self._app_units if not (name in units and units[name].running)]
+        return f"{', '.join(down)} not running" if down else None
+
+    async def _check_outlook(self) -> list[Probe]:
+        try:
+            now = await self._host.outlook()
+        except HelperError as error:
+            return [self._probe(NEXT_RESTART, error.cause)]
+        known = set(self.known_faults())
+        new = {name: [f for f in faults if f not in known] for name, faults in now.faults.items()}
+        new[NEXT_RESTART] += [
+            f"{name} would start in a new way, which is untested"
+            for name, digest in now.starts.items()
+            if self._outlook.starts.get(name, digest) != digest
+        ]
+        return [self._probe(name, "; ".join(faults)) for name, faults in new.items()]
 
     async def _fetch_url(self) -> str | None:
         # No proxy: it could answer for an app that is down. The machine's own CAs, for site ones.

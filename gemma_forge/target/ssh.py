@@ -32,15 +32,18 @@ class Account:
         self._key = settings.ssh_key
         self._known_hosts = settings.known_hosts
         self._password = settings.sudo_password()
-        self._password_has_worked = False
         self._password_refused = False
+        self.password_has_worked = False
+        self.is_root = False
+        self._prompt = f"forge-prompt-{secrets.token_hex(8)}"
+        self._sudo = ["sudo", "-k", "-S", "-p", f"{self._prompt}\n"]
 
     def redact(self, output: str) -> str:
         return text.redact(output, [self._password])
 
     def host_was_restored(self) -> None:
         """A password that used to work deserves a new try once the suspect change is gone."""
-        if self._password_has_worked:
+        if self.password_has_worked:
             self._password_refused = False
 
     async def log_in(self) -> Connection:
@@ -98,11 +101,19 @@ class Account:
         return asyncssh.import_known_hosts("\n".join(lines))
 
     async def start_as_root(self, connection: Connection, argv: Sequence[str]) -> Process:
-        """Start `argv`, which must print `READY`. The password goes out once, if sudo asks."""
-        prompt = f"forge-prompt-{secrets.token_hex(8)}"
-        sudo = ["sudo", "-k", "-S", "-p", f"{prompt}\n", "--"]
-        is_root = connection.get_extra_info("username") == "root"
-        command = "exec " + shlex.join(argv if is_root else [*sudo, *argv])
+        """Start `argv`, which must print `READY`."""
+        self.is_root = connection.get_extra_info("username") == "root"
+        words = argv if self.is_root else [*self._sudo, "--", *argv]
+        return await self._start(connection, f"exec {shlex.join(words)}", f"run {argv[0]} as root")
+
+    async def try_password(self, connection: Connection) -> None:
+        """`sudo -v` asks for it in spite of NOPASSWD, if the account has a line without that."""
+        if self._password and not self.is_root:
+            command = f"{shlex.join(self._sudo)} -v && echo {READY}"
+            await self._start(connection, command, "accept the sudo password")
+
+    async def _start(self, connection: Connection, command: str, purpose: str) -> Process:
+        """The password goes out once, if sudo asks."""
         said = ""
         try:
             async with asyncio.timeout(SUDO_SECONDS):
@@ -112,10 +123,10 @@ class Account:
                 asked = False
                 while line := (await process.stdout.readline()).decode(errors="replace"):
                     if line.strip() == READY:
-                        self._password_has_worked |= asked
+                        self.password_has_worked |= asked
                         self._password_refused &= not asked
                         return process
-                    if line.rstrip().endswith(prompt):
+                    if line.rstrip().endswith(self._prompt):
                         await self._answer(process)
                         asked = True
                     else:
@@ -123,7 +134,7 @@ class Account:
         except (OSError, asyncssh.Error) as error:
             said += str(error) or f"no answer within {SUDO_SECONDS} s"
         raise ForgeError(
-            f"{self.name} did not run {argv[0]} as root: {self.redact(said).strip()}",
+            f"{self.name} did not {purpose}: {self.redact(said).strip()}",
             "The account needs sudo for all commands without a terminal, a password that has "
             "not expired, and python3.",
         )

@@ -1,13 +1,11 @@
 """The whole product on the real lab, with a scripted model server in place of a model."""
 
-import signal
-import threading
-import time
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Ended, forge, recorded, start
+from tests.support.cli import Ended, forge, recorded
+from tests.support.scenes import HARMFUL_FIX, RULE, SOUND_FIX, remediate
 from tests.support.scripted import (
     CHECK,
     FINISH,
@@ -22,22 +20,6 @@ from tests.support.scripted import (
 )
 
 pytestmark = pytest.mark.lab
-
-RULE = "sshd_disable_root_login"
-SOUND_FIX = "echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/00-root.conf"
-HARMFUL_FIX = f"{SOUND_FIX}; systemctl stop nginx"
-
-
-def remediate(lab, server, *options, rule=RULE):
-    tailoring = lab.tailoring(rule, "file_permissions_etc_passwd")
-    return start("remediate", "--json", *options, llm_base_url=server.url, tailoring=tailoring)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, server):
@@ -140,70 +122,3 @@ def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
     everything = f"{server.requests}{ended.stdout}{ended.stderr}{stored}"
     assert "admin:[secret]" in last_message(server.requests["worker"][-1])
     assert [secret for secret in secrets if secret in everything] == []
-
-
-def test_ctrl_c_during_a_script_restores_the_host(lab, server):
-    server.play(architect=[select(RULE)], worker=[script(f"{HARMFUL_FIX}; sleep 500")])
-    process = remediate(lab, server)
-    wait_for(lambda: lab.root("pgrep -fx 'sleep 500'; true"))
-    process.send_signal(signal.SIGINT)
-    time.sleep(0.5)
-    process.send_signal(signal.SIGINT)
-    ended = Ended(process)
-
-    assert (ended.status, ended.json["status"]) == (1, "stopped")
-    assert lab.root("pgrep -fx 'sleep 500'; true") == ""
-    assert lab.differences() == []
-    assert lab.works()
-
-
-@pytest.fixture
-def silence():
-    """A reply that does not come until the test is over."""
-    over = threading.Event()
-    yield lambda _: over.wait() and CHECK
-    over.set()
-
-
-def test_the_host_restores_itself_when_the_controller_is_killed(lab, server, silence):
-    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[silence])
-    process = remediate(lab, server)
-    wait_for(lambda: server.requests["auditor"])
-    second = forge("remediate", "--no-model")
-    process.kill()
-    process.communicate()
-
-    assert (second.status, "Another gemma-forge run" in second.stderr) == (1, True)
-    wait_for(lambda: not lab.root("ls /var/lib | grep gemma-forge; true"))
-    assert lab.differences() == []
-    assert recorded("SELECT state FROM changes") == [("open",)]
-
-
-def test_the_time_cap_restores_an_open_change(lab, server, silence):
-    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[silence])
-    ended = Ended(remediate(lab, server, "--max-minutes", "0.6"))
-
-    assert (ended.status, ended.json["status"]) == (0, "stopped")
-    assert recorded("SELECT actor, text FROM events WHERE kind = 'revert'") == [
-        ("interlock", "The time is up.")
-    ]
-    assert lab.differences() == []
-
-
-def test_a_model_server_that_fails_mid_change_leaves_the_host_restored(lab, server):
-    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[(400, "dead")])
-    ended = Ended(remediate(lab, server))
-
-    assert (ended.status, ended.json["status"], ended.outcomes) == (1, "failed", {RULE: "reverted"})
-    assert lab.differences() == []
-
-
-def test_a_script_that_cuts_the_connection_is_undone(lab, server):
-    cut = f"{SOUND_FIX}; systemctl stop sshd; pkill -u admin sshd; sleep 500"
-    server.play(architect=[select(RULE)], worker=[script(cut)])
-    ended = Ended(remediate(lab, server))
-
-    assert (ended.status, ended.outcomes) == (1, {RULE: "reverted"})
-    assert "connection" in ended.json["error"]
-    assert lab.differences() == []
-    assert lab.works()

@@ -26,6 +26,7 @@ def refused(lab, status, words, *options, **settings):
         ({"content": ""}, 2, ["ssg-rhel9-ds.xml", "scap-security-guide"]),
         ({"content": "/etc/passwd"}, 2, ["not SCAP content", "FORGE_CONTENT"]),
         ({"profile": "stiig"}, 2, ["no profile 'stiig'", "FORGE_PROFILE", "stig_gui"]),
+        ({"app_units": "nginx, mision-app"}, 1, ["mision-app.service not running", "APP_UNITS"]),
         ({"health_command": "echo db down; false"}, 1, ["unhealthy before", "db down"]),
     ],
 )

@@ -25,7 +25,8 @@ def test_vendor_fixes_land_with_the_profiles_values_on_the_embedded_lab(lab, mon
     assert lab.works()
 
 
-def test_fixes_that_close_the_apps_port_or_take_sudo_away_are_reverted(lab):
+@pytest.mark.chaos
+def test_fixes_that_close_the_apps_port_or_take_sudo_away_do_not_stay(lab):
     rules = ["package_firewalld_installed", "sudo_remove_nopasswd"]
     ended = forge(
         "remediate", "--no-model", "--json", tailoring=lab.tailoring(*rules), sudo_password_file=""
@@ -33,7 +34,8 @@ def test_fixes_that_close_the_apps_port_or_take_sudo_away_are_reverted(lab):
 
     firewall, sudo = (ended.json["rules"][rule]["reason"] for rule in rules)
     assert "app URL failed" in firewall
-    assert "asks for a password" in sudo
+    assert "only proven way to root" in sudo
+    assert ended.json["rules"]["sudo_remove_nopasswd"]["attempts"] == 0
     assert ended.status == 0
     assert lab.differences() == []
     assert lab.works()

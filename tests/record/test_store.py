@@ -14,9 +14,10 @@ def query(folder, statement):
 
 
 def test_an_event_can_be_read_before_the_run_ends(tmp_path):
-    record = Record(tmp_path, "agents", "host", print)
+    record = Record(tmp_path, print)
+    record.begin("agents", "host")
     record.event(Actor.WORKER, Kind.APPLY, "'; DROP TABLE runs; \ud800", script="x")
-    assert query(tmp_path, "SELECT actor, text, data FROM events") == [
+    assert query(tmp_path, "SELECT actor, text, data FROM events WHERE id > 1") == [
         ("worker", "'; DROP TABLE runs; \\ud800", '{"script": "x"}')
     ]
     assert query(tmp_path, "SELECT status FROM runs") == [("running",)]
@@ -27,12 +28,12 @@ def test_an_event_can_be_read_before_the_run_ends(tmp_path):
 def test_a_newer_format_is_left_alone(tmp_path):
     query(tmp_path, "PRAGMA user_version = 2")
     with pytest.raises(UsageError, match="newer release"):
-        Record(tmp_path, "agents", "host", print)
+        Record(tmp_path, print)
     assert query(tmp_path, "SELECT name FROM sqlite_master") == []
 
 
 def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     (tmp_path / FILE_NAME).write_text("precious" * 100)
     with pytest.raises(UsageError, match="FORGE_STATE_DIR"):
-        Record(tmp_path, "agents", "host", print)
+        Record(tmp_path, print)
     assert (tmp_path / FILE_NAME).read_text() == "precious" * 100

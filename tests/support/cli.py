@@ -11,10 +11,10 @@ from pathlib import Path
 COMMAND = Path(sys.executable).with_name("gemma-forge")
 
 
-def start(*arguments, **settings):
+def start(*arguments, command=(COMMAND,), **settings):
     environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
     return subprocess.Popen(
-        [COMMAND, *arguments],
+        [*command, *arguments],
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -26,7 +26,7 @@ def start(*arguments, **settings):
 class Ended:
     def __init__(self, process):
         try:
-            self.stdout, self.stderr = process.communicate(timeout=600)
+            self.stdout, self.stderr = process.communicate(timeout=1200)
         finally:
             process.kill()
         self.status = process.returncode

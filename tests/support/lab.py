@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
@@ -9,16 +10,22 @@ from gemma_forge import lab, paths
 
 RULE = "xccdf_org.ssgproject.content_rule_"
 CONTENT = "/opt/ssg/ssg-rhel9-ds.xml"
-FINGERPRINT = """
-find /etc /usr /opt /root /home -not -name '*.pyc' -not -name __pycache__ \\
-    -printf '%p %y %m %U:%G %l\n' | sort
-find /etc /opt/mission /root /home -type f -exec sha256sum {} + | sort
-rpm -qa | sort
-systemctl show -p Id -p ActiveState nginx sshd mission-app crond rsyslog firewalld
-systemctl list-units --failed --plain --no-legend
-sysctl net.ipv4.conf.all; findmnt -rn -o TARGET,VFS-OPTIONS /tmp
-ls -d /var/lib/gemma-forge /run/gemma-forge-* 2>/dev/null; true
+FINGERPRINT = Path(__file__).with_name("fingerprint.sh").read_text()
+LEFT_BEHIND = """
+ls -d /var/lib/gemma-forge /run/gemma-forge-* 2>/dev/null
+find /etc/systemd -name 'gemma-forge*'
+systemctl list-units --all --plain --no-legend 'gemma-forge*'
 """
+SQL = "runuser -u postgres -- psql -At mission -c"
+
+
+def wait_for(condition, seconds=180):
+    """Returns how long it took."""
+    began = time.monotonic()
+    while not condition():
+        assert time.monotonic() - began < seconds
+        time.sleep(0.2)
+    return time.monotonic() - began
 
 
 class Lab:
@@ -30,15 +37,27 @@ class Lab:
         listed = self.root(f"oscap xccdf generate fix --profile stig {CONTENT}")
         self.profile = re.findall(rf"# BEGIN fix .* for '{RULE}(.*)'", listed)
 
-    def root(self, script):
-        command = ["bash", paths.infra("lab") / "lab.sh", "root", "bash", "-c", script]
+    def control(self, *arguments):
+        command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    def root(self, script):
+        return self.control("root", "bash", "-c", script)
 
     def fingerprint(self):
         return set(self.root(FINGERPRINT).splitlines())
 
     def differences(self):
-        return sorted(self.fingerprint() ^ self.pristine)
+        return sorted(self.fingerprint() ^ self.pristine) + self.left_behind()
+
+    def left_behind(self):
+        return self.root(LEFT_BEHIND).splitlines()
+
+    def add_row(self):
+        self.root(f"{SQL} \"INSERT INTO assets (name) VALUES ('new')\"")
+
+    def rows(self):
+        return int(self.root(f"{SQL} 'SELECT count(*) FROM assets'"))
 
     def scan(self, *names):
         """An independent scan with the unmodified profile."""
@@ -47,8 +66,16 @@ class Lab:
         return dict(re.findall(rf"^{RULE}(.+):(\w+)$", said, re.MULTILINE))
 
     def works(self):
-        with urllib.request.urlopen(self.environment["FORGE_HEALTH_URL"], timeout=5) as response:
-            return response.status == 200 and lab.ssh(["true"]) == 0
+        """The app answers from outside, and OpenSSH's client can log in and get root."""
+        try:
+            urllib.request.urlopen(self.environment["FORGE_HEALTH_URL"], timeout=5).close()
+        except OSError:
+            return False
+        command = ["bash", paths.infra("lab") / "lab.sh", "ssh", "sudo -kS id -u"]
+        said = subprocess.run(
+            command, input=self.password, capture_output=True, text=True, check=False
+        )
+        return said.stdout == "0\n"
 
     def tailoring(self, *names):
         """The STIG profile cut to a few rules, as a site would cut it, so that scans are quick."""

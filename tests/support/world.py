@@ -1,19 +1,21 @@
 """A host that exists only in memory, for tests of the logic above the target.
 
-A script is a list of words: `pass:RULE`, `fail:RULE`, `harm`, `exit:N`. Whatever depends on how
-a real host behaves is tested on the lab instead.
+A script is a list of words: `pass:RULE`, `fail:RULE`, `harm`, `cut`, `exit:N`. Whatever depends on
+how a real host behaves is tested on the lab instead.
 """
 
 import copy
 from pathlib import Path
 
+from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
-from gemma_forge.target.host import Completed, Differences
+from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.probes import Health, Probe
+from gemma_forge.target.replies import Completed, Differences, Kept
 
 
 class World:
@@ -28,9 +30,12 @@ class World:
         }
         self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "harmed": False, "ran": []}
         self.saved = None
+        self.boot = "first"
+        self.on_host = []
         self.unrestorable = []
         self.events = []
-        record = Record(Path("state"), "agents", "world", self.events.append)
+        record = Record(Path("state"), self.events.append)
+        record.begin("agents", "world")
         self.ledger = Ledger(self.rules, self.state["results"], scope)
         self.operations = Operations(self.ledger, self, self, record)
 
@@ -44,20 +49,30 @@ class World:
         assert self.saved is None
         self.saved = copy.deepcopy(self.state)
 
-    async def restore(self):
+    async def restore_when_reachable(self, say):
         self.state, self.saved = self.saved or self.state, None
-        return self.unrestorable
+        if self.unrestorable:
+            raise HostNeedsPersonError(f"Still different: {self.unrestorable}", "Look.")
 
-    async def release(self):
+    async def keep(self, label):
         self.saved = None
+        self.on_host.append(Kept(name=str(len(self.on_host)), label=label, paths=()))
 
-    async def run_fix(self, script):
+    async def kept(self):
+        return self.on_host
+
+    async def load_configuration(self):
+        pass
+
+    async def run_fix(self, script, vendors=False):
         assert self.saved is not None
         self.state["ran"].append(script)
         status = 0
         for verb, _, argument in (word.partition(":") for word in script.split()):
             if verb in ("pass", "fail"):
                 self.state["results"][argument] = Result(verb)
+            if verb == "cut":
+                raise ConnectionLostError("world")
             self.state["harmed"] |= verb == "harm"
             status = int(argument) if verb == "exit" else status
         return Completed(status, self.noise, "", touched=("/etc/stig",))
@@ -77,7 +92,7 @@ class World:
     async def why_failing(self, rule):
         return f"the setting is absent {self.noise}"
 
-    async def remember_units(self):
+    async def remember(self):
         pass
 
     async def check(self):

@@ -2,30 +2,33 @@
 
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from gemma_forge.target.helper import files, vault
-from gemma_forge.target.helper.coverage import Coverage
+from gemma_forge.target.helper.coverage import Cover, Coverage
 
 
 @pytest.fixture
 def tree(tmp_path):
     """Returns a function that takes a checkpoint, which in turn returns the one that restores."""
-    for folder in ("etc/sub", "opt/app/data"):
+    for folder in ("etc/sub", "opt/app/data", "opt/named"):
         Path(folder).mkdir(parents=True)
-    reader = files.Reader(lambda: Coverage((f"{tmp_path}/etc",), (f"{tmp_path}/opt",), ()))
+    covers = {"etc": Cover.WHOLE, "opt": Cover.MIXED, "opt/named": Cover.DATA}
+    areas = {f"{tmp_path}/{name}": cover for name, cover in covers.items()}
+    reader = files.Reader()
     copies = vault.Vault(f"{tmp_path}/vault")
 
     def checkpoint():
-        before = reader.read()
+        before = reader.read(Coverage(areas))
         copies.save(before)
 
-        def restore():
-            copies.restore(before, reader.read(before))
-            return files.changed(before, reader.read(before))
+        def restore(**terms):
+            copies.restore(before, reader.read(Coverage(areas, **terms), before))
+            return files.changed(before, reader.read(Coverage(areas, **terms), before))
 
         return restore
 
@@ -51,7 +54,7 @@ def test_content_modes_links_and_absence_come_back(tree):
     assert sorted(os.listdir("etc")) == sorted([odd.name, "link", "sub"])
     assert (odd.read_text(), Path("etc/link").read_text()) == ("odd", "old")
     assert Path("etc/sub/conf").stat().st_mode & 0o777 == 0o640
-    assert os.listdir("opt") == ["app"]
+    assert sorted(os.listdir("opt")) == ["app", "named"]
 
 
 def test_new_content_with_the_old_size_and_time_is_a_change(tree):
@@ -67,7 +70,7 @@ def test_new_content_with_the_old_size_and_time_is_a_change(tree):
 
 
 def test_an_apps_program_comes_back_and_its_data_stays(tree):
-    data = [Path("opt/app", name) for name in ("data/rows", "app.sqlite", "held")]
+    data = [Path("opt/app", name) for name in ("data/rows", "../named/a.py", "app.sqlite", "held")]
     for path in (*data, Path("opt/app/main.py")):
         path.write_text("old")
     with data[-1].open("a"):
@@ -78,7 +81,43 @@ def test_an_apps_program_comes_back_and_its_data_stays(tree):
         path.write_text("new")
     assert restore() == []
     assert Path("opt/app/main.py").read_text() == "old"
-    assert [path.read_text() for path in data] == ["new"] * 4
+    assert [path.read_text() for path in data] == ["new"] * 5
+
+
+def test_what_the_app_wrote_after_the_fix_had_ended_stays(tree):
+    state, orders, program = (Path("opt/app", name) for name in ("state", "orders", "main.py"))
+    state.write_text("old")
+    program.write_text("old")
+    restore = tree()
+    Path("opt/app/litter").write_text("the fix's")
+    fix_ended = time.time()
+    time.sleep(0.05)
+    for path in (state, orders, program):
+        path.write_text("new")
+    assert restore(quiet_since=fix_ended) == []
+    assert [path.read_text() for path in (state, orders, program)] == ["new", "new", "old"]
+    assert not Path("opt/app/litter").exists()
+
+
+def test_data_gets_its_mode_back_and_keeps_its_content(tree):
+    rows = Path("opt/app/data/rows")
+    rows.touch(0o600)
+    restore = tree()
+    rows.write_text("new")
+    rows.chmod(0o666)
+    assert restore() == []
+    assert (rows.read_text(), rows.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_chattr_does_not_stop_a_restore(tree):
+    Path("etc/sub/conf").write_text("old")
+    restore = tree()
+    Path("etc/sub/conf").write_text("new")
+    if subprocess.run(["chattr", "+i", "etc/sub/conf", "etc/sub"], check=False).returncode:
+        pytest.skip("this user or file system cannot make a file immutable")
+    assert restore() == []
+    assert Path("etc/sub/conf").read_text() == "old"
+    Path("etc/sub/conf").unlink()
 
 
 def test_what_cannot_be_restored_is_named(tree, tmp_path):
@@ -91,5 +130,5 @@ def test_what_cannot_be_restored_is_named(tree, tmp_path):
 
 def test_a_checkpoint_is_refused_on_a_full_disk(tree, monkeypatch):
     monkeypatch.setattr(vault, "SPARE_BYTES", 1 << 60)
-    with pytest.raises(OSError, match="MB free"):
+    with pytest.raises(OSError, match="MB of free space"):
         tree()

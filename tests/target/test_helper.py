@@ -1,5 +1,4 @@
 import ast
-import os
 import sys
 import time
 from pathlib import Path
@@ -7,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.target import helper
-from gemma_forge.target.helper import commands, facts
+from gemma_forge.target.helper import commands, facts, state
+from gemma_forge.target.helper.snapshot import Runtime
 
 
 def is_gone(pid):
@@ -38,9 +38,9 @@ def test_a_flood_keeps_only_its_end():
 
 
 def test_the_next_request_cancels_a_command():
-    reading, writing = os.pipe()
-    os.write(writing, b"x")
-    assert commands.run(["sleep", "600"], 600, cancel_fd=reading).status == commands.TIMED_OUT
+    answers = iter([False, False, True])
+    result = commands.run(["sleep", "600"], 600, is_cancelled=lambda: next(answers))
+    assert result.status == commands.TIMED_OUT
 
 
 @pytest.mark.parametrize(
@@ -69,3 +69,16 @@ def test_the_helper_needs_only_python_39_and_its_library(path):
     imported = {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
     imported |= {n.module for n in nodes if isinstance(n, ast.ImportFrom) and not n.level}
     assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
+
+
+def test_a_service_that_dbus_starts_and_ends_is_no_difference():
+    def host(**states):
+        units = {
+            name: state.Unit(now, "", 1, False, [], name == "enabled", False, True)
+            for name, now in states.items()
+        }
+        return Runtime({}, units, {}, {}, {}, {}, False)
+
+    before = host(dispatcher="inactive", hostnamed="active", enabled="active")
+    found = before.differences(host(dispatcher="active", hostnamed="inactive", enabled="inactive"))
+    assert (found["started"], found["stopped"]) == ([], ["enabled"])

@@ -21,13 +21,15 @@ def tools(operations: Operations) -> list[ToolFunction]:
     async def apply_vendor_fix() -> str:
         """Run the vendor's fixes for the selected rules."""
         change = await operations.apply_vendor_fix(Actor.WORKER)
+        if change.state is not State.OPEN:
+            return f"Failed: {change.reason}. The host was restored."
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."
 
     async def apply_fix(fix_script: str, revert_script: str, summary: str) -> str:
         """Run your own bash script as root. revert_script would undo it."""
         script = Script(fix_script, revert_script, summary)
         change = await operations.apply_script(Actor.WORKER, script)
-        output = text.as_output(change.runs[""].output, 400)
+        output = text.as_output("".join(run.output for run in change.runs.values()), 400)
         if change.state is State.OPEN:
             return f"The script ran.\n{output}"
         return (

@@ -1,161 +1,203 @@
-"""The one open checkpoint: take it, compare with it, restore it, or let it go."""
+"""The one open checkpoint: take it, compare with it, then keep the change or restore."""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import json
 import os
 import shutil
 import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from . import files, runtime, state
+from . import confine, files, history, restore, state, store, watchdog
+from .claim import Claim
 from .commands import run
-from .coverage import Coverage
-from .files import Entry, Reader, Tree
-from .state import Unit
+from .snapshot import Camera, Runtime, Snapshot
 from .vault import Vault
 
-FORMAT = 1
-HOME = "/var/lib/gemma-forge"
-MANIFEST = f"{HOME}/checkpoint.json"
-HELPER_COPY = f"{HOME}/helper.pyz"
-_LOCK = "/run/gemma-forge.lock"
-_RPM_DATABASE = "/var/lib/rpm"
+# Where a kept change starts from, when that is not the state that a restore goes back to.
+_BASE = f"{store.HOME}/base.json"
+_NEVER = 2**31 - 1
 
 
-class Snapshot(NamedTuple):
-    files: Tree
-    rpm_database: Tree
-    packages: dict[str, str]
-    units: dict[str, Unit]
-    sysctls: dict[str, str]
-    mounts: dict[str, str]
+class Terms(NamedTuple):
+    lease: float = 0
+    account: str = "root"
+    app_data: Sequence[str] = ()
+
+
+class _Open(NamedTuple):
+    snapshot: Snapshot
+    kept: list[str]  # the kept changes that this state holds
+    terms: Terms
 
 
 class Checkpoints:
-    def __init__(self) -> None:
-        self._vault = Vault(f"{HOME}/vault")
-        self._files = Reader()
-        self._rpm = Reader(lambda: Coverage((os.path.realpath(_RPM_DATABASE),), (), ()))
-        self._open: Snapshot | None = None
-        self._claimed = False
+    def __init__(self, claim: Claim) -> None:
+        self.terms = Terms()
+        self._claim = claim
+        self._vault = Vault(store.VAULT)
+        self._camera = Camera()
+        self._open: _Open | None = None
+        self._taken_back: Sequence[str] = ()
         self._undecided = False
 
-    def claim(self) -> bool:
-        """Only one process may hold checkpoints here. Its claim ends when it does."""
-        lock = os.open(_LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._claimed = True
-        except BlockingIOError:
-            os.close(lock)
-        return self._claimed
-
-    def is_open(self) -> bool:
-        return self._open is not None or os.path.exists(MANIFEST)
-
-    def take(self) -> None:
-        if self.is_open():
-            raise OSError("a checkpoint is already open")
-        os.makedirs(HOME, 0o700, exist_ok=True)
-        snapshot = Snapshot(
-            packages=state.packages(),
-            units=state.units(),
-            sysctls=state.sysctls(),
-            mounts=state.mounts(),
-            files=self._files.read(),
-            rpm_database=self._rpm.read(),
-        )
+    def take(self, reboot_after: Sequence[str] = ()) -> None:
+        """Before a reboot, the way back leads to the state without the changes it will activate."""
+        if not self._claim.held or store.manifest():
+            raise OSError("the host is not claimed, or a checkpoint is already open")
+        self._prepare_store()
+        self._camera.app_data = self.terms.app_data
+        snapshot = self._camera.snapshot()
         self._vault.save(snapshot.files)
         self._vault.save(snapshot.rpm_database)
-        shutil.copyfile(sys.argv[0], HELPER_COPY)
-        with open(f"{MANIFEST}.new", "w") as file:
-            file.write(json.dumps({"format": FORMAT, **snapshot._asdict()}))
-        run(["sync", "--file-system", HOME])
-        os.rename(f"{MANIFEST}.new", MANIFEST)
-        self._open, self._undecided = snapshot, True
+        store.hold_reserve()
+        if reboot_after:
+            store.save(_BASE, snapshot.to_json())
+            snapshot, _ = history.rewind(snapshot, reboot_after)
+        kept = [name for name in history.names() if name not in reboot_after]
+        terms = self.terms._asdict()
+        store.save(store.OPEN, {"kept": kept, "terms": terms, **snapshot.to_json()})
+        self._open, self._taken_back = _Open(snapshot, kept, self.terms), ()
+        self._undecided = not reboot_after
+
+    def _prepare_store(self) -> None:
+        os.makedirs(store.HOME, 0o700, exist_ok=True)
+        store.remove(_BASE)
+        shutil.copyfile(sys.argv[0], f"{store.HELPER}.new")
+        os.rename(f"{store.HELPER}.new", store.HELPER)
+        watchdog.arm(self.terms.lease)
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """The manifest's timestamp says when the last fix ended; see `written_by_others`."""
+        self._still_open()
+        os.utime(store.OPEN, (_NEVER, _NEVER))
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.utime(store.OPEN, ns=(time.time_ns(),) * 2)
+
+    def changed_files(self) -> list[str]:
+        before = self._loaded().snapshot.files
+        return files.changed(before, self._camera.files(before))
 
     def differences(self) -> dict[str, list[str]]:
-        before = self._snapshot()
-        changed_files = files.changed(before.files, self._files.read(before.files))
-        return {"files": changed_files, **_runtime_differences(before)}
+        runtime = self._loaded().snapshot.runtime.differences(Runtime.read())
+        return {"files": self.changed_files(), **runtime}
+
+    def take_back(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Undo kept changes, as the first step of the open one."""
+        target, edited = history.rewind(self._loaded().snapshot, names)
+        if edited:
+            return {"edited": edited, "left": []}
+        with self.changing():
+            self._loaded()
+            left = restore.bring_back(target, self._camera, self._vault)
+        base = self._camera.snapshot()
+        self._vault.save(base.files)
+        self._vault.save(base.rpm_database)
+        store.save(_BASE, base.to_json())
+        self._taken_back = names
+        return {"edited": [], "left": left}
+
+    def keep(self, label: object) -> None:
+        """With a label, the change can be taken back later."""
+        self._still_open()
+        base = self._loaded().snapshot
+        if os.path.exists(_BASE):
+            base = Snapshot.from_json(store.load(_BASE))
+        kept = [name for name in history.names() if name not in self._taken_back]
+        if label:
+            kept.append(history.add(base, self._camera.snapshot(base.files), label))
+        history.set_names(kept)
+        os.unlink(store.OPEN)  # the commit: it fails if a restore has renamed the manifest
+        self._forget()
+
+    def accept(self) -> None:
+        """A person takes the host as it is."""
+        store.remove(store.manifest() or store.OPEN)
 
     def restore(self) -> list[str]:
         """Returns what could not be put back. Unless that is nothing, the checkpoint stays."""
-        before = self._snapshot()
-        self._undecided = False
-        # The first pass may have to bring back the very programs that the second one needs.
-        for _ in range(2):
-            try:
-                left = self._restore_once(before)
-            except OSError as error:
-                left = [str(error)]
+        if not (manifest := store.manifest()):
+            return []
+        with _renewing(self._claim):
+            confine.end_survivors()
+            store.make_writable()
+            opened = self._loaded()
+            restore.restore_mounts(opened.snapshot.runtime.mounts)
+            store.spend_reserve()
+            os.rename(manifest, store.RESTORING)
+            self._undecided = False
+            left = restore.bring_back(opened.snapshot, self._camera, self._vault)
+            # Probes of a broken PAM stack count as wrong passwords.
+            run(["faillock", "--user", opened.terms.account, "--reset"])
+            history.set_names(opened.kept)
             if not left:
-                self.release()
-                break
+                store.flush()
+                os.unlink(store.RESTORING)
+                self._forget()
+            elif not state.is_shutting_down():  # else the watchdog goes on after the boot
+                os.rename(store.RESTORING, store.UNRESTORED)
         return left
 
-    def release(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(MANIFEST)
-        self._open, self._undecided = None, False
-
     def close(self) -> None:
-        """Undo the change that this process left without a verdict, and free the disk space."""
+        """Undo the change that this process left without a verdict, and leave the host tidy."""
+        if not self._claim.held or state.is_shutting_down():
+            return
+        self._claim.announce(0)
         if self._undecided:
             self.restore()
-        if self._claimed and not self.is_open():
-            shutil.rmtree(HOME, ignore_errors=True)
+        if store.manifest() in (None, store.UNRESTORED):
+            with _renewing(self._claim):
+                if not store.manifest():
+                    _tidy()
+                watchdog.disarm()
 
-    def _snapshot(self) -> Snapshot:
-        self._open = self._open or _load()
+    def _still_open(self) -> None:
+        if store.manifest() != store.OPEN:
+            raise OSError("no checkpoint is open")
+
+    def _loaded(self) -> _Open:
+        manifest = store.manifest() or store.OPEN
+        if not self._open:
+            saved = store.load(manifest)
+            self._open = _Open(Snapshot.from_json(saved), saved["kept"], Terms(**saved["terms"]))
+        self._camera.app_data = self._open.terms.app_data
+        self._camera.quiet_since = os.stat(manifest).st_mtime
         return self._open
 
-    def _restore_once(self, before: Snapshot) -> list[str]:
-        with contextlib.suppress(OSError):
-            runtime.stop_new_units(before.units)
-            runtime.restore_packages(before.packages)
-        runtime.restore_mounts(before.mounts)
-        now = self._files.read(before.files)
-        self._vault.restore(before.files, now)
-        # Read before services start again, since some write under /etc when they do.
-        left = files.changed(before.files, self._files.read(before.files))
-        if _packages_or_none() != before.packages:
-            # No repository had the old version. Its files are back, so its record follows.
-            self._vault.restore(before.rpm_database, self._rpm.read())
-        runtime.restore_sysctls(before.sysctls)
-        runtime.stop_new_units(before.units)
-        runtime.restore_units(before.units, files.changed(before.files, now))
-        return left + [item for items in _runtime_differences(before).values() for item in items]
+    def _forget(self) -> None:
+        self._open, self._undecided = None, False
+        store.flush()
 
 
-def _packages_or_none() -> dict[str, str] | None:
+@contextlib.contextmanager
+def _renewing(claim: Claim) -> Iterator[None]:
+    """The watchdog would only begin the same work again."""
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(1):
+            claim.renew()
+
+    threading.Thread(target=renew, daemon=True).start()
     try:
-        return state.packages()
-    except OSError:
-        return None
+        yield
+    finally:
+        done.set()
 
 
-def _runtime_differences(before: Snapshot) -> dict[str, list[str]]:
-    packages, units = state.packages(), state.units()
-    return {
-        "installed": sorted(packages[key] for key in packages.keys() - before.packages.keys()),
-        "removed": sorted(before.packages[key] for key in before.packages.keys() - packages.keys()),
-        "started": state.started(before.units, units),
-        "stopped": state.stopped(before.units, units),
-        "sysctls": [k.replace("/", ".") for k in state.altered(before.sysctls, state.sysctls())],
-        "mounts": state.altered(before.mounts, state.mounts()),
-    }
-
-
-def _load() -> Snapshot:
-    with open(MANIFEST) as file:
-        saved = json.load(file)
-    if saved.pop("format") != FORMAT:
-        raise OSError(f"{MANIFEST} is from a newer release; use: python3 {HELPER_COPY} restore")
-    for tree in ("files", "rpm_database"):
-        saved[tree] = {path: Entry(*entry) for path, entry in saved[tree].items()}
-    saved["units"] = {name: Unit(*unit) for name, unit in saved["units"].items()}
-    return Snapshot(**saved)
+def _tidy() -> None:
+    """Only what `undo` needs stays on the host."""
+    if kept := history.names():
+        store.prune(store.VAULT, history.contents_needed())
+        store.prune(history.FOLDER, set(kept))
+        store.spend_reserve()
+        store.remove(_BASE)
+    else:
+        shutil.rmtree(store.HOME, ignore_errors=True)

@@ -8,7 +8,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 KEPT_BYTES = 1 << 20
@@ -24,9 +24,12 @@ class Finished(NamedTuple):
 
 
 def run(
-    argv: Sequence[str], seconds: float = 120, cwd: str = "/", cancel_fd: int | None = None
+    argv: Sequence[str],
+    seconds: float = 120,
+    cwd: str = "/",
+    is_cancelled: Callable[[], bool] = bool,
 ) -> Finished:
-    """The command is killed when its time is up, or when `cancel_fd` becomes readable."""
+    """The command is killed when its time is up, or when it is cancelled."""
     try:
         process = subprocess.Popen(
             argv,
@@ -44,7 +47,7 @@ def run(
         assert process.stdout
         assert process.stderr
         output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
-        ended = _collect(process, output, time.monotonic() + seconds, cancel_fd)
+        ended = _collect(process, output, time.monotonic() + seconds, is_cancelled)
         # A child left in the background would go on changing the host after the verdict.
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -58,15 +61,13 @@ def _collect(
     process: subprocess.Popen[bytes],
     output: dict[int, bytearray],
     deadline: float,
-    cancel_fd: int | None,
+    is_cancelled: Callable[[], bool],
 ) -> bool:
     """Read until the process ends, not until its pipes close: a daemon may hold those for ever."""
-    watched = [*output] if cancel_fd is None else [*output, cancel_fd]
-    while time.monotonic() < deadline:
+    watched = [*output]
+    while time.monotonic() < deadline and not is_cancelled():
         ended = process.poll() is not None
-        for fd in select.select(watched, [], [], 0 if ended else 0.01)[0]:
-            if fd == cancel_fd:
-                return False
+        for fd in select.select(watched, [], [], 0.01 if watched and not ended else 0)[0]:
             data = os.read(fd, KEPT_BYTES)
             if not data:
                 watched.remove(fd)
@@ -74,4 +75,7 @@ def _collect(
             del output[fd][:-KEPT_BYTES]
         if ended:
             return True
+        if not watched:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
     return False

@@ -2,81 +2,138 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import enum
 import glob
+import itertools
+import math
 import os
 import re
 import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-# Everything in these is restored.
-SYSTEM = (
-    "/etc",
-    "/usr",
-    "/boot",
-    "/var/spool/cron",
-    "/var/lib/aide",
-    "/var/lib/alternatives",
-    "/var/lib/authselect",
-    "/var/lib/selinux",
-)
-# These mix programs with data.
-MIXED = ("/usr/local", "/opt", "/srv", "/var/www", "/home", "/root")
-# Only owners and modes are restored here.
-LOGS = ("/var/log",)
+from . import store
 
-_LOCAL_FILE_SYSTEMS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
-_LARGEST_PROGRAM = 256 << 20
+
+class Cover(enum.Enum):
+    WHOLE = "everything is restored"
+    MIXED = "programs and settings are restored; of data, only owner and mode"
+    DATA = "only owners and modes are restored"
+    FOLDER = "only the folder's own owner and mode are restored"
+    NONE = "never looked at"
+
+
+def _under(folder: str, names: str, cover: Cover) -> dict[str, Cover]:
+    return {f"{folder}/{name}": cover for name in names.split()}
+
+
+# The deepest entry above a path decides.
+AREAS = {
+    "/": Cover.MIXED,
+    **_under("", "etc usr boot", Cover.WHOLE),
+    **_under("", "dev run tmp mnt media", Cover.FOLDER),
+    **_under("", "proc sys", Cover.NONE),
+    **_under("/dev", "null zero random urandom", Cover.WHOLE),
+    "/dev/shm": Cover.FOLDER,
+    **_under("/run", "nologin systemd/system", Cover.WHOLE),
+    "/usr/local": Cover.MIXED,
+    "/var/log": Cover.DATA,
+    "/var": Cover.DATA,
+    **_under("/var", "www opt", Cover.MIXED),
+    **_under("/var", "tmp cache spool", Cover.FOLDER),
+    **_under("/var/spool", "cron at", Cover.WHOLE),
+    **_under("/var/lib", "aide alternatives authselect selinux", Cover.WHOLE),
+    **_under("/var/lib", "containerd containers docker kubelet rancher", Cover.NONE),
+    **dict.fromkeys((store.HOME, store.WATCHDOG_FILE, store.WATCHDOG_LINK), Cover.NONE),
+}
+
+MOST_DATA_ENTRIES = 20_000  # in each area, nearest to its top first
+LARGEST_PROGRAM = 256 << 20
+LARGEST_DOCUMENT = 16 << 20
+DISKS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
+_MEMORY = {"tmpfs", "devtmpfs"}
 _DATA_FOLDER = re.compile(r"/\.?(data|db|logs?|cache|tmp|backups?|uploads?|spool)$")
 _DATA_FILE = re.compile(r"(\.(db|sqlite3?|log|csv|jsonl|dat|pid)|-(wal|shm|journal)|history|hst)$")
-_PROGRAM_FILE = re.compile(r"\.(py|sh|rb|pl|php|js|jar|so|conf|cfg|ini|toml|ya?ml|service|env)$")
+_PROGRAM_FILE = re.compile(
+    r"\.(py|sh|rb|pl|php|js|jar|war|class|so|html|css|conf|cfg|ini|toml|ya?ml|properties|service"
+    r"|env)$"
+)
 _LOGIN_FILE = re.compile(r"(/root|/home/[^/]+)(/\.[^/]+|/\.ssh/.+)?")
 
-
-def _under(path: str, roots: tuple[str, ...]) -> bool:
-    return any(path == root or path.startswith(root + "/") for root in roots)
+Found = tuple[str, os.stat_result, Cover]
 
 
 class Coverage:
-    """Decides for one walk of the file system."""
+    """Decides for one walk. `quiet_since` is when the last fix ended."""
 
-    def __init__(
-        self,
-        system: tuple[str, ...] = SYSTEM,
-        mixed: tuple[str, ...] = MIXED,
-        logs: tuple[str, ...] = LOGS,
-    ) -> None:
-        self._mixed = mixed
-        self._logs = logs
-        self.roots = [*system, *(root for root in mixed if not _under(root, system)), *logs]
-        self._foreign = _foreign_mounts()
+    def __init__(self, areas: Mapping[str, Cover], quiet_since: float = math.inf) -> None:
+        self._areas = areas
+        self._quiet_since = quiet_since
+        with open("/proc/self/mounts", errors="surrogateescape") as table:
+            self._mounts = {row[1].replace("\\040", " "): row[2] for row in map(str.split, table)}
         self._being_written = _open_for_writing()
+        self._service_accounts = _service_accounts()
 
-    def skips(self, path: str) -> bool:
-        return path in self._foreign
+    def walk(self) -> Iterator[Found]:
+        """Network shares and the like are not this host's to restore, and may hang."""
+        for top, cover in self._areas.items():
+            local = top == "/" or self._mounts.get(top, "xfs") in DISKS | _MEMORY
+            if local and cover is not Cover.NONE:
+                yield from self._walk(top, cover)
 
-    def enters(self, folder: str) -> bool:
-        return not (_DATA_FOLDER.search(folder) and _under(folder, self._mixed))
+    def _walk(self, top: str, cover: Cover) -> Iterator[Found]:
+        pending = collections.deque([(top, cover)])
+        room = MOST_DATA_ENTRIES
+        while pending:
+            path, cover = pending.popleft()
+            try:
+                info = os.lstat(path)
+                names = []
+                if stat.S_ISDIR(info.st_mode) and cover is not Cover.FOLDER:
+                    if cover is Cover.MIXED and _DATA_FOLDER.search(path):
+                        cover = Cover.DATA
+                    names = _names(path, room if cover is Cover.DATA else None)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            yield path, info, cover
+            room -= len(names) if cover is Cover.DATA else 0
+            for child in (f"{path.rstrip('/')}/{name}" for name in names):
+                if child not in self._areas and self._mounts.get(child, "xfs") in DISKS:
+                    pending.append((child, cover))
 
-    def is_data(self, path: str, info: os.stat_result) -> bool:
+    def is_data(self, found: Found, *, is_new: bool) -> bool:
         """When in doubt it is data: a probe notices a broken program, but not a lost row."""
-        if _under(path, self._logs):
+        path, info, cover = found
+        if stat.S_ISSOCK(info.st_mode):
             return True
-        if not _under(path, self._mixed):
-            return False
-        if path in self._being_written or _DATA_FILE.search(path) or not self.enters(path):
+        if cover is not Cover.MIXED:
+            return cover is not Cover.WHOLE
+        if path in self._being_written or _DATA_FILE.search(path):
             return True
-        if info.st_size > _LARGEST_PROGRAM:
+        if _is_program(path, info):
+            return info.st_size > LARGEST_PROGRAM
+        if is_new and info.st_uid != 0:
             return True
-        executable = stat.S_ISREG(info.st_mode) and info.st_mode & stat.S_IXUSR
-        program = executable or _PROGRAM_FILE.search(path) or _LOGIN_FILE.fullmatch(path)
-        return not (program or info.st_uid == 0)
+        owned_by_service = info.st_uid in self._service_accounts
+        return stat.S_ISREG(info.st_mode) and (owned_by_service or info.st_size > LARGEST_DOCUMENT)
+
+    def written_by_others(self, found: Found) -> bool:
+        """What was written while no fix ran is the app's or a person's."""
+        path, info, cover = found
+        late = cover is Cover.MIXED and info.st_ctime > self._quiet_since
+        return late and stat.S_ISREG(info.st_mode) and not _is_program(path, info)
 
 
-def _foreign_mounts() -> set[str]:
-    """Network shares and memory file systems are not this host's to restore."""
-    with open("/proc/self/mounts", errors="surrogateescape") as table:
-        rows = [line.split() for line in table]
-    return {row[1].replace("\\040", " ") for row in rows if row[2] not in _LOCAL_FILE_SYSTEMS}
+def _names(folder: str, limit: int | None) -> list[str]:
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in itertools.islice(entries, limit)]
+
+
+def _is_program(path: str, info: os.stat_result) -> bool:
+    executable = stat.S_ISREG(info.st_mode) and info.st_mode & stat.S_IXUSR
+    return bool(executable or _PROGRAM_FILE.search(path) or _LOGIN_FILE.fullmatch(path))
 
 
 def _open_for_writing() -> set[str]:
@@ -86,3 +143,16 @@ def _open_for_writing() -> set[str]:
             if os.lstat(link).st_mode & stat.S_IWUSR:
                 found.add(os.readlink(link))
     return found
+
+
+def _service_accounts() -> set[int]:
+    return {int(status["Uid"].split()[0]) for status in service_processes()} - {0}
+
+
+def service_processes() -> Iterator[dict[str, str]]:
+    """The kernel's status of each process that belongs to a system service."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if b"/system.slice/" in (folder / "cgroup").read_bytes():
+                status = (folder / "status").read_text(errors="replace")
+                yield dict(re.findall(r"^(\w+):\t(.*)$", status, re.MULTILINE))

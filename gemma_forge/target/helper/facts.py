@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from .checkpoint import HOME
 from .commands import run
+from .store import HOME
 
 _FILE_BYTES = 64 << 10
 _NAME = re.compile(r"\w[\w@.:+-]*")

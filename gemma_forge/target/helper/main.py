@@ -1,28 +1,47 @@
-"""`serve` is for the controller. `restore` and `keep` let a person settle an open change."""
+"""`serve` is for the controller and `watch` for systemd; `restore` and `keep` are for a person."""
 
 from __future__ import annotations
 
-import contextlib
 import sys
+import time
 
+from . import claim, store, watchdog
 from .checkpoint import Checkpoints
-from .server import Operations, serve
+from .claim import Claim
+from .operations import Operations
+from .server import serve
 
 
 def main() -> None:
     command = sys.argv[1:]
-    checkpoints = Checkpoints()
+    mine = Claim()
+    checkpoints = Checkpoints(mine)
     try:
         if command == ["serve"]:
-            with contextlib.suppress(EOFError, BrokenPipeError):
-                serve(Operations(checkpoints))
+            serve(Operations(mine, checkpoints), mine)
+        elif command[:1] == ["watch"]:
+            _watch(float(command[1]), mine, checkpoints)
         elif command not in (["restore"], ["keep"]):
             sys.exit(f"usage: python3 {sys.argv[0]} restore|keep")
-        elif not checkpoints.claim():
-            sys.exit("A gemma-forge run is working on this host. Wait until it ends.")
+        elif mine.take() != "mine":
+            sys.exit("A gemma-forge run or its watchdog is working on this host. Try again later.")
         elif command == ["keep"]:
-            checkpoints.release()
-        elif checkpoints.is_open() and (left := checkpoints.restore()):
+            checkpoints.accept()
+        elif left := checkpoints.restore():
             sys.exit("Not restored:\n" + "\n".join(map(ascii, left)))
     finally:
         checkpoints.close()
+
+
+def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
+    """The holder is ended before the manifest is looked at, so it has kept or it never will."""
+    watchdog.report_ready()
+    while not mine.held:
+        watchdog.wait_for_silence(lease)
+        claim.evict()
+        time.sleep(0.5)
+        mine.take()
+    if store.manifest() in (store.OPEN, store.RESTORING):
+        print("The lease has run out. Restoring the checkpoint.", flush=True)
+        left = checkpoints.restore()
+        print(f"Not restored: {left!a}" if left else "Restored and verified.", flush=True)

@@ -1,90 +1,177 @@
-"""Read packages, units, kernel settings and mount options. Changes nothing."""
+"""Read packages, units, kernel settings, mounts and network devices. Changes nothing."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import stat
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from . import store
 from .commands import run
 
-_LOGIN_UNITS = ("user@", "user-runtime-dir@")
-_UNIT_PROPERTIES = "Id,ActiveState,InvocationID,CanReload,TriggeredBy,WantedBy,RequiredBy,Transient"
+BOOT_SECONDS = 300
+# Logins, crash reports, D-Bus's own helpers and Podman's health checks come and go.
+_FLEETING_UNITS = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
+_UNIT_PROPERTIES = (
+    "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
+    "Transient,BusName"
+)
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
 _UNCOVERED_SYSCTLS = re.compile(
-    r"fs/binfmt_misc/|kernel/(random/|ns_last_pid|tainted|perf_event_max_sample_rate|.*_next_id"
+    r"/proc/sys/(fs/binfmt_misc/|vm/(stat_refresh|nr_hugepages)"
+    r"|kernel/(random/|ns_last_pid|tainted|perf_event_max_sample_rate|.*_next_id"
     r"|kexec_load_disabled|modules_disabled|unprivileged_bpf_disabled)"
-    r"|vm/(stat_refresh|nr_hugepages)|net/.*/(neigh/|mtu$|hop_limit$|tcp_fastopen_key)"
+    r"|net/.*/(neigh/|mtu$|hop_limit$|tcp_fastopen_key))"
 )
+_FLEETING_MOUNTS = re.compile(
+    rf"/(run|proc|sys|media|var/lib/(container[sd]|docker|kubelet|rancher))/|{store.HOME}$"
+)
+_FLEETING_TYPES = ("autofs", "fuse", "nsfs", "overlay")
 
 
 class Unit(NamedTuple):
     state: str
     invocation: str
+    pid: int
     can_reload: bool
     triggers: list[str]
     wanted: bool  # the next boot would start it
+    transient: bool
+    on_bus: bool
 
     @property
     def running(self) -> bool:
         return self.state in ("active", "reloading")
 
 
-def _read(*argv: str) -> str:
+def read(*argv: str) -> str:
     result = run(argv)
     if result.status:
         raise OSError(f"{argv[0]} failed: {result.stderr.strip()[-300:]}")
     return result.stdout
 
 
+def text_of(path: str) -> str:
+    """Empty where there is no such file."""
+    with contextlib.suppress(OSError), open(path, errors="surrogateescape") as file:
+        return file.read()
+    return ""
+
+
+def boot_id() -> str:
+    return text_of("/proc/sys/kernel/random/boot_id").strip()
+
+
+def wait_for_boot() -> None:
+    """Some hosts never finish starting, so only the first minutes count as the boot."""
+    began = int(text_of("/proc/1/stat").split()[21]) / os.sysconf("SC_CLK_TCK")
+    uptime = float(text_of("/proc/uptime").split()[0]) - began
+    run(["systemctl", "is-system-running", "--wait"], BOOT_SECONDS - uptime)
+
+
+def is_shutting_down() -> bool:
+    return run(["systemctl", "is-system-running"], 10).stdout.strip() == "stopping"
+
+
+def shutdown_is_scheduled() -> bool:
+    return os.path.exists("/run/systemd/shutdown/scheduled")
+
+
 def packages() -> dict[str, str]:
     """Names by exact version."""
-    rows = _read("rpm", "-qa", "--qf", r"%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH} %{NAME}\n")
+    rows = read("rpm", "-qa", "--qf", r"%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH} %{NAME}\n")
     return dict(row.split() for row in rows.splitlines())
 
 
+def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
+    """A property that systemd repeats has one line for each value."""
+    found = []
+    for block in read("systemctl", "show", "--all", "-p", properties, "--", *names).split("\n\n"):
+        unit = dict.fromkeys(properties.split(","), "")
+        for name, _, value in (line.partition("=") for line in block.splitlines()):
+            unit[name] = f"{unit.get(name, '')}\n{value}".strip()
+        found.append(unit)
+    return found
+
+
 def units() -> dict[str, Unit]:
-    """Jobs that a timer or a path starts, and logins, come and go: they are left out."""
-    patterns = ("*.service", "*.socket", "*.timer", "*.path")
+    """Jobs that a timer or a path starts come and go: they are left out."""
     found = {}
-    for block in _read("systemctl", "show", "--all", "-p", _UNIT_PROPERTIES, *patterns).split(
-        "\n\n"
-    ):
-        unit = dict(line.split("=", 1) for line in block.splitlines())
+    for unit in show(_UNIT_PROPERTIES, ("*.service", "*.socket", "*.timer", "*.path")):
         triggers = unit["TriggeredBy"].split()
         scheduled = any(trigger.endswith((".timer", ".path")) for trigger in triggers)
-        if not (scheduled or unit["Transient"] == "yes" or unit["Id"].startswith(_LOGIN_UNITS)):
+        if not (scheduled or _FLEETING_UNITS.match(unit["Id"]) or unit["Id"] == store.WATCHDOG):
             found[unit["Id"]] = Unit(
                 unit["ActiveState"],
                 unit["InvocationID"],
+                int(unit["MainPID"] or 0),
                 unit["CanReload"] == "yes",
                 triggers,
-                bool(unit["WantedBy"] or unit["RequiredBy"]),
+                unit["LoadState"] == "loaded" and bool(unit["WantedBy"] or unit["RequiredBy"]),
+                unit["Transient"] == "yes",
+                bool(unit["BusName"]),
             )
     return found
 
 
 def sysctls() -> dict[str, str]:
+    """By path. SELinux's switch is one more kernel setting."""
+    paths = [f"{folder}/{name}" for folder, _, names in os.walk("/proc/sys") for name in names]
     values = {}
-    for folder, _, names in os.walk("/proc/sys"):
-        for path in (os.path.join(folder, name) for name in names):
-            with contextlib.suppress(OSError):  # some can only be written
-                key = path.removeprefix("/proc/sys/")
-                if not _UNCOVERED_SYSCTLS.match(key) and os.stat(path).st_mode & stat.S_IWUSR:
-                    with open(path, errors="surrogateescape") as file:
-                        values[key] = file.read()
+    for path in (*paths, "/sys/fs/selinux/enforce"):
+        with contextlib.suppress(OSError):  # some can only be written
+            if not _UNCOVERED_SYSCTLS.match(path) and os.stat(path).st_mode & stat.S_IWUSR:
+                with open(path, errors="surrogateescape") as file:
+                    values[path] = file.read()
     return values
 
 
-def mounts() -> dict[str, str]:
-    with open("/proc/self/mountinfo", errors="surrogateescape") as table:
-        return {row[4].replace("\\040", " "): row[5] for row in map(str.split, table)}
+def mounts() -> dict[str, list[str]]:
+    """For each mount point, the type and the options of each mount on it, the lowest first."""
+    found: dict[str, list[str]] = {}
+    automatic: tuple[str, ...] = ()
+    for row in map(str.split, text_of("/proc/self/mountinfo").splitlines()):
+        point, kind, options = row[4].replace("\\040", " "), row[row.index("-") + 1], row[5]
+        if kind == "autofs":
+            automatic += (f"{point}/",)
+        fleeting = kind.startswith(_FLEETING_TYPES) or f"{point}/".startswith(automatic)
+        if point == "/" or not (fleeting or _FLEETING_MOUNTS.match(point)):
+            read_only = row[-1].split(",")[0] == "ro"  # the file system, beneath the mount
+            options = "ro" + options[2:] if read_only else options
+            found.setdefault(point, []).append(f"{kind} {options}")
+    return found
 
 
-def altered(before: dict[str, str], after: dict[str, str]) -> list[str]:
+def network() -> dict[str, str]:
+    """Each device's state, first IPv4 address and gateway; and the routes that only block."""
+    routes = json.loads(read("ip", "-json", "-4", "route"))
+    found = {f"{route['type']} {route['dst']}": "blocks" for route in routes if "type" in route}
+    gateways = {r.get("dev"): r.get("gateway", "") for r in routes if r["dst"] == "default"}
+    for device in json.loads(read("ip", "-json", "address")):
+        name = device["ifname"]
+        addresses = [a["local"] for a in device.get("addr_info", ()) if a["family"] == "inet"]
+        facts = ["up" if "UP" in device["flags"] else "down", *addresses[:1], gateways.get(name)]
+        if not re.match(r"veth|docker|podman|cni|br-|virbr|vnet", name):
+            found[name] = " ".join(filter(None, facts))
+    return found
+
+
+def altered(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
     return sorted(key for key in before.keys() & after.keys() if before[key] != after[key])
+
+
+def different(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return sorted([*altered(before, after), *before.keys() ^ after.keys()])
+
+
+def rerouted(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """A device that came or went is a container's or a tunnel's."""
+    blocks = [key for key in after.keys() - before.keys() if after[key] == "blocks"]
+    return [*altered(before, after), *sorted(blocks)]
 
 
 def started(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
@@ -99,12 +186,17 @@ def started(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
     )
 
 
+def steady(units: dict[str, Unit]) -> dict[str, Unit]:
+    """Without the services that any D-Bus call starts, and that end when they are idle."""
+    return {name: unit for name, unit in units.items() if unit.wanted or not unit.on_bus}
+
+
 def stopped(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
     """Units that ran before and do not now, unless a socket wakes them only when needed."""
     return sorted(
         name
         for name, unit in before.items()
         if unit.running
-        and not (name in after and after[name].running)
+        and not (unit.transient or (name in after and after[name].running))
         and (unit.wanted or not unit.triggers)
     )

@@ -1,0 +1,24 @@
+"""Run a fix so that it can neither outlive its turn nor exhaust the host."""
+
+from __future__ import annotations
+
+import secrets
+
+from . import store
+from .commands import run
+
+MOST_PROCESSES = 512
+LARGEST_FILE = 2 << 30
+_SCOPE = "gemma-forge-fix"
+
+
+def command(script: str) -> list[str]:
+    scope = [f"--unit={_SCOPE}-{secrets.token_hex(4)}", "--scope", "--collect", "--quiet"]
+    limits = ["-p", f"TasksMax={MOST_PROCESSES}", "-p", "MemoryMax=50%"]
+    file_size = f"--fsize={min(LARGEST_FILE, store.free_bytes() // 2)}"
+    return ["systemd-run", *scope, *limits, "prlimit", file_size, "--core=0", "bash", script]
+
+
+def end_survivors() -> None:
+    """A daemon that a fix forked would go on changing the host after the verdict."""
+    run(["systemctl", "kill", "--signal=KILL", f"{_SCOPE}-*.scope"], 30)

@@ -1,0 +1,173 @@
+"""Would the host come back from a reboot as reachable as it is now?"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator
+
+from . import files, firewall, state
+from .commands import PATH, run
+from .coverage import DISKS
+from .firewall import Item
+
+LEAST_FREE_BYTES = 50 << 20
+# Options that are in fstab and never in the kernel's list.
+_FSTAB_OPTIONS = re.compile(
+    r"defaults|(no)?(auto|dev|exec|suid|users?|atime|diratime|relatime|acl|discard|quota)|r[ow]"
+    r"|nofail|_netdev|a?sync|r?bind|strictatime|lazytime|user_xattr|x-.*|.*=.*"
+)
+
+
+def faults() -> list[str]:
+    found = [*_mount_faults(), *_firewall_faults(), *_network_faults(), *_space_faults()]
+    found += loader_faults("/boot", _uuid_of("/boot"))
+    target = run(["systemctl", "get-default"]).stdout.strip()
+    if target not in ("multi-user.target", "graphical.target"):
+        found.append(f"the host boots into {target}")
+    if state.shutdown_is_scheduled():
+        found.append("a shutdown is scheduled")
+    return found
+
+
+def _mount_faults() -> Iterator[str]:
+    live = {row[1]: row for row in map(str.split, state.text_of("/proc/self/mounts").splitlines())}
+    rows = [line.split("#")[0].split() for line in state.text_of("/etc/fstab").splitlines()]
+    for row in filter(None, rows):
+        if len(row) < 3 or not all(map(str.isdigit, row[4:])):
+            yield f"fstab has a malformed line for {row[:2][-1]}"
+            continue
+        source, point, kind, options = (*row, "defaults")[:4]
+        now = live.get(point.rstrip("/") or "/")
+        if {"noauto", "nofail"} & set(options.split(",")) or kind == "swap":
+            continue
+        if not now:
+            yield f"fstab requires {point}, which is not mounted now"
+            continue
+        if kind not in (now[2], "auto", "none", now[2].rstrip("4")):
+            yield f"fstab lists {point} as {kind}, but it is {now[2]}"
+        if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(_device(source)):
+            yield f"fstab mounts {point} from {source}, which does not exist"
+        for option in set(options.split(",")) - set(now[3].split(",")):
+            if option and not _FSTAB_OPTIONS.fullmatch(option):
+                yield f"fstab gives {point} the unknown option {option}"
+        if "ro" in options.split(",") and now[3].startswith("rw"):
+            yield f"fstab makes {point} read-only"
+    listed = {row[1].rstrip("/") for row in rows if len(row) > 1}
+    for point in state.mounts().keys() & live.keys() - listed - {"/"}:
+        if live[point][2] in DISKS:
+            yield f"{point} is mounted, but not in fstab"
+
+
+def _device(source: str) -> str:
+    return run(["findfs", source]).stdout.strip() if "=" in source else source
+
+
+def _uuid_of(folder: str) -> str:
+    return run(["findmnt", "--noheadings", "--output", "UUID", "--target", folder]).stdout.strip()
+
+
+def loader_faults(boot: str, boot_uuid: str) -> Iterator[str]:
+    has_password = "GRUB2_PASSWORD=" in state.text_of(f"{boot}/grub2/user.cfg")
+    for path in sorted(glob.glob(f"{boot}/loader/entries/*.conf")):
+        entry, name = state.text_of(path), os.path.basename(path)
+        for image in re.findall(r"^(?:linux|initrd)\s+(?:/boot)?(/\S+)", entry, re.MULTILINE):
+            if not os.path.exists(boot + image):
+                yield f"the boot entry {name} needs {image}, which is missing"
+        if set(re.findall(r"\sboot=UUID=(\S+)", entry)) - {boot_uuid}:
+            yield f"boot= in the entry {name} does not name the file system of /boot"
+        for source in re.findall(r"\sroot=(UUID=\S+|/dev/\S+)", entry):
+            if not os.path.exists(_device(source)):
+                yield f"root= in the entry {name} names no device"
+        if has_password and "--unrestricted" not in entry:
+            yield f"the boot entry {name} would wait for a password"
+
+
+def _firewall_faults() -> Iterator[str]:
+    """Ports that are open now and would be closed. The outside probes judge what is closed now."""
+    enabled = run(["systemctl", "is-enabled", "firewalld"]).stdout.strip() == "enabled"
+    now = firewall.items(firewall.read().get(firewall.ZONES, ""))
+    if not (enabled or now) or not shutil.which("firewall-offline-cmd", path=PATH):
+        return
+    paths = glob.glob("/etc/firewalld/**", recursive=True)
+    version = tuple(files.signature(os.lstat(path)) for path in paths)
+    later = firewall.items(firewall.listing("firewall-offline-cmd", version))
+    if not later:
+        yield "firewalld rejects its permanent configuration"
+        return
+    # NetworkManager, not firewalld, remembers that a device is in another zone than the default.
+    later |= {
+        item for item in now if item[1] == "interface" and (item[0], "default", "yes") not in now
+    }
+    for port in sorted(_listening_ports()):
+        if (not now or admits(now, port)) and not admits(later, port):
+            yield f"port {port}/tcp is open now, but not in the permanent firewall zone"
+
+
+def _listening_ports() -> set[int]:
+    rows = run(["ss", "--listening", "--tcp", "--numeric", "--no-header"]).stdout.splitlines()
+    addresses = (row.split()[3].rpartition(":") for row in rows)
+    return {int(port) for host, _, port in addresses if not host.startswith(("127.", "[::1]"))}
+
+
+def admits(items: set[Item], port: int) -> bool:
+    bound = {zone for zone, option, _ in items if option == "interface"}
+    zones = bound or {zone for zone, option, _ in items if option == "default"}
+    zones |= {zone for zone, option, _ in items if option == "source"}
+    verdicts = [
+        option != "rich-rule" or "accept" in value
+        for zone, option, value in items
+        if zone in zones and _is_about(option, value, port)
+    ]
+    return bool(verdicts) and all(verdicts)
+
+
+def _is_about(option: str, value: str, port: int) -> bool:
+    if option == "rich-rule":
+        named = re.findall(r'\b(service|port) (?:name|port)="([^"]+)"', value)
+        general = "source" not in value or "accept" in value  # a ban on one address is no outage
+        return general and any(
+            _is_about(o, f"{v}/tcp" if o == "port" else v, port) for o, v in named
+        )
+    if option == "service":
+        folders = ("/etc/firewalld", "/usr/lib/firewalld")
+        texts = (state.text_of(f"{folder}/services/{value}.xml") for folder in folders)
+        tags = re.findall(r'<port [^>]*"tcp"[^>]*>', next(filter(None, texts), ""))
+        ports = re.findall(r'port="([\d-]+)"', "".join(tags))
+        return any(_is_about("port", f"{numbers}/tcp", port) for numbers in ports)
+    if option == "port" and (span := re.fullmatch(r"(\d+)(?:-(\d+))?/tcp", value)):
+        return int(span[1]) <= port <= int(span[2] or span[1])
+    return (option, value) in (("target", "ACCEPT"), ("protocol", "tcp"))
+
+
+def _network_faults() -> Iterator[str]:
+    """Read from the files, which NetworkManager has not seen yet."""
+    listing = run(["nmcli", "--terse", "--fields", "FILENAME", "connection", "show", "--active"])
+    for path in (line for line in listing.stdout.splitlines() if line.startswith("/etc/")):
+        profile = state.text_of(path)
+        if not profile or re.search(r"^(autoconnect=false|ONBOOT=\"?no)", profile, re.MULTILINE):
+            yield f"the network profile {os.path.basename(path)} would not come up"
+
+
+def _space_faults() -> Iterator[str]:
+    for point, stack in state.mounts().items():
+        writable_disk = stack[-1].split()[0] in DISKS and " rw" in stack[-1]
+        if (
+            writable_disk
+            and os.path.isdir(point)
+            and shutil.disk_usage(point).free < LEAST_FREE_BYTES
+        ):
+            yield f"{point} is full"
+    settings = dict(
+        re.findall(r"^(\w+)\s*=\s*(\S+)", state.text_of("/etc/audit/auditd.conf"), re.M)
+    )
+    folder = os.path.dirname(settings.get("log_file", "/var/log/audit/audit.log"))
+    for name in ("space_left", "admin_space_left"):
+        limit = re.fullmatch(r"(\d+)(%?)", settings.get(name, ""))
+        halts = settings.get(f"{name}_action", "").lower() in ("single", "halt")
+        if limit and halts and os.path.isdir(folder):
+            disk = shutil.disk_usage(folder)
+            if disk.free < 1.5 * int(limit[1]) * (disk.total / 100 if limit[2] else 1 << 20):
+                yield f"auditd would soon stop the host: {folder} is near its {name}"

@@ -1,0 +1,134 @@
+"""What the controller may ask for. Each public method is a request."""
+
+from __future__ import annotations
+
+import base64
+import glob
+import os
+import tempfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from . import (
+    commands,
+    confine,
+    facts,
+    history,
+    next_boot,
+    next_login,
+    next_restart,
+    snapshot,
+    state,
+    store,
+    watchdog,
+)
+from .checkpoint import Checkpoints, Terms
+from .claim import Claim
+
+_SHOWN_CHARACTERS = 16_000
+
+
+class Operations:
+    def __init__(self, claim: Claim, checkpoints: Checkpoints) -> None:
+        self._claim = claim
+        self._checkpoints = checkpoints
+        self._account = os.environ.get("SUDO_USER", "root")
+        self.is_cancelled: Callable[[], bool] = bool
+
+    def claim(self, lease: float, app_data: list[str]) -> dict[str, Any]:
+        standing = "settling" if state.is_shutting_down() else self._claim.take(lease)
+        if standing == "mine":
+            self._checkpoints.terms = Terms(lease, self._account, app_data)
+            store.make_writable()
+            state.wait_for_boot()
+        manifest = store.manifest()
+        return {
+            "standing": standing,
+            "change_open": manifest is not None,
+            "unrestored": manifest == store.UNRESTORED,
+            "watched": watchdog.is_running(),
+            "boot": state.boot_id(),
+        }
+
+    def run(
+        self, argv: list[str], seconds: float, inputs: dict[str, str], outputs: list[str]
+    ) -> dict[str, Any]:
+        """In a folder of its own. The next request, or the end of the connection, cancels it."""
+        with tempfile.TemporaryDirectory(dir="/run", prefix="gemma-forge-") as folder:
+            for name, data in inputs.items():
+                Path(folder, name).write_bytes(base64.b64decode(data))
+            result = commands.run(argv, seconds, folder, self.is_cancelled)
+            made = [Path(p) for pattern in outputs for p in glob.glob(f"{folder}/{pattern}")]
+            return {
+                "status": result.status,
+                "stdout": result.stdout[-_SHOWN_CHARACTERS:],
+                "stderr": result.stderr[-_SHOWN_CHARACTERS:],
+                "files": {
+                    path.name: base64.b64encode(zlib.compress(path.read_bytes(), 1)).decode()
+                    for path in made
+                },
+            }
+
+    def run_fix(self, script: str, seconds: float) -> dict[str, Any]:
+        lease = self._checkpoints.terms.lease
+        before = snapshot.etc_signatures()
+        with self._checkpoints.changing(), store.read_only():
+            result = self.run(confine.command("fix.sh"), seconds, {"fix.sh": script}, [])
+            confine.end_survivors()
+        touched = sorted({path for path, _ in before ^ snapshot.etc_signatures()})
+        try:
+            watchdog.arm(lease)
+        except OSError as error:
+            result |= {"status": result["status"] or 1, "stderr": f"{result['stderr']}\n{error}"}
+        return {**result, "touched": touched}
+
+    def inspect(self, what: str, name: str) -> str:
+        return facts.inspect(what, name)
+
+    def units(self) -> dict[str, dict[str, bool]]:
+        return {
+            name: {"running": unit.running, "failed": unit.state == "failed", "wanted": unit.wanted}
+            for name, unit in state.units().items()
+        }
+
+    def outlook(self, app_units: list[str]) -> dict[str, Any]:
+        services = next_restart.services(app_units)
+        faults = {
+            "next restart": next_restart.faults(services),
+            "next boot": next_boot.faults(),
+            "next week's login": next_login.faults(self._account, [s["User"] for s in services]),
+        }
+        return {"faults": faults, "starts": next_restart.starts(services, app_units)}
+
+    def load_configuration(self) -> None:
+        next_restart.load_configuration(self._checkpoints.changed_files())
+
+    def password_age(self) -> int | None:
+        return next_login.password_age(self._account)
+
+    def checkpoint(self, reboot_after: list[str]) -> None:
+        self._checkpoints.take(reboot_after)
+
+    def differences(self) -> dict[str, list[str]]:
+        return self._checkpoints.differences()
+
+    def restore(self) -> list[str]:
+        return self._checkpoints.restore()
+
+    def keep(self, label: object) -> None:
+        self._checkpoints.keep(label)
+
+    def kept(self) -> list[dict[str, Any]]:
+        deltas = {name: history.load(name) for name in history.names()}
+        return [
+            {"name": name, "label": delta["label"], "paths": history.edited_paths(delta)}
+            for name, delta in deltas.items()
+        ]
+
+    def take_back(self, names: list[str]) -> dict[str, list[str]]:
+        return self._checkpoints.take_back(names)
+
+    def reboot(self) -> None:
+        state.read("systemctl", "reboot", "--no-block")

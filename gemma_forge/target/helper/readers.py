@@ -1,0 +1,21 @@
+"""Which running services read a changed file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from .state import Unit
+
+# Beyond the rule that /etc/nginx belongs to nginx and /etc/rsyslog.d to rsyslog.
+_ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus"}
+
+
+def of(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:
+    """Only those that can reload, which costs no outage."""
+    names = {path.split("/")[2].split(".")[0] for path in paths if path.startswith("/etc/")}
+    topics = tuple({_ALSO.get(name, name) for name in names} - {"", "systemd"})
+    return sorted(
+        name
+        for name, unit in units.items()
+        if unit.running and unit.pid and unit.can_reload and name.startswith(topics)
+    )

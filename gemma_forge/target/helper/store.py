@@ -1,0 +1,97 @@
+"""The folder on the host that holds the open checkpoint and the kept changes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from .commands import run
+
+FORMAT = 1
+HOME = "/var/lib/gemma-forge"
+HELPER = f"{HOME}/helper.pyz"
+VAULT = f"{HOME}/vault"
+# The manifest's name is the checkpoint's state, so each step is one atomic rename or unlink.
+OPEN = f"{HOME}/checkpoint.json"
+RESTORING = f"{HOME}/restoring.json"
+UNRESTORED = f"{HOME}/unrestored.json"
+
+WATCHDOG = "gemma-forge-watchdog.service"
+WATCHDOG_FILE = f"/etc/systemd/system/{WATCHDOG}"
+WATCHDOG_LINK = f"/etc/systemd/system/sysinit.target.wants/{WATCHDOG}"
+
+_RESERVE = f"{HOME}/reserve"
+_RESERVE_BYTES = 100 << 20
+
+
+def manifest() -> str | None:
+    return next(filter(os.path.exists, (OPEN, RESTORING, UNRESTORED)), None)
+
+
+def save(path: str, document: dict[str, Any]) -> None:
+    """Whole or not at all, also across a power cut."""
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with open(f"{path}.new", "w") as file:
+        file.write(json.dumps({"format": FORMAT, **document}))
+    flush()
+    os.rename(f"{path}.new", path)
+    flush()
+
+
+def load(path: str) -> dict[str, Any]:
+    with open(path) as file:
+        document: dict[str, Any] = json.load(file)
+    if document.pop("format") != FORMAT:
+        raise OSError(f"{path} was written by a newer release of gemma-forge")
+    return document
+
+
+def flush() -> None:
+    run(["sync", "--file-system", HOME], 600)
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def prune(folder: str, needed: set[str]) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        for name in set(os.listdir(folder)) - needed:
+            os.unlink(f"{folder}/{name}")
+
+
+def hold_reserve() -> None:
+    """Disk space that a restore gives itself, should the disk fill up in the meantime."""
+    with open(_RESERVE, "ab") as file:
+        os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+
+
+def spend_reserve() -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(_RESERVE)
+
+
+def free_bytes() -> int:
+    return shutil.disk_usage(HOME).free
+
+
+@contextlib.contextmanager
+def read_only() -> Iterator[None]:
+    """A careless `rm -r` or `chmod -R` must not take the way back with it."""
+    run(["mount", "--bind", "-o", "ro", HOME, HOME])
+    try:
+        yield
+    finally:
+        make_writable()
+
+
+def make_writable() -> None:
+    with open("/proc/self/mountinfo", errors="surrogateescape") as table:
+        rows = [line.split() for line in table]
+    if any(row[4] == HOME and row[5].startswith("ro") for row in rows):
+        run(["umount", "--lazy", HOME])

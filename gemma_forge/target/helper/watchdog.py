@@ -1,0 +1,66 @@
+"""The service that settles a change when the controller has gone silent, also after a reboot."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pkgutil
+import socket
+import sys
+import time
+from pathlib import Path
+
+from . import claim, state, store
+from .commands import run
+
+_UNIT = (pkgutil.get_data(str(__package__), "watchdog.service") or b"").decode()
+_FILE, _LINK = Path(store.WATCHDOG_FILE), Path(store.WATCHDOG_LINK)
+
+
+def arm(lease: float) -> None:
+    """Cheap when it is armed already. Raises unless the watchdog runs, now and at the next boot."""
+    unit = _UNIT.format(python=sys.executable, helper=store.HELPER, lease=lease)
+    if not (_FILE.is_file() and _FILE.read_text() == unit and _LINK.is_symlink() and is_running()):
+        _remove_unit()
+        _LINK.parent.mkdir(parents=True, exist_ok=True)
+        _FILE.write_text(unit)
+        _LINK.symlink_to(_FILE)
+        run(["sync", "--file-system", str(_FILE)], 600)
+        run(["systemctl", "daemon-reload"])
+        if run(["systemctl", "restart", store.WATCHDOG]).status:
+            raise OSError(f"the watchdog does not start; see `journalctl -u {store.WATCHDOG}`")
+
+
+def is_running() -> bool:
+    return run(["systemctl", "is-active", store.WATCHDOG]).status == 0
+
+
+def disarm() -> None:
+    """Called by the watchdog too, so stopping it comes last."""
+    if os.path.lexists(_FILE):
+        _remove_unit()
+        with contextlib.suppress(OSError):
+            _LINK.parent.rmdir()
+        run(["systemctl", "daemon-reload"])
+        run(["systemctl", "stop", store.WATCHDOG])
+
+
+def _remove_unit() -> None:
+    _LINK.unlink(missing_ok=True)
+    _FILE.unlink(missing_ok=True)
+
+
+def report_ready() -> None:
+    """Until this, `arm` waits: a watchdog that cannot even start must stop the change."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET"))
+
+
+def wait_for_silence(lease: float) -> None:
+    """By its own clock, which no time server moves. A boot does not count against the lease."""
+    state.wait_for_boot()
+    seen, since = claim.last_renewal(), time.monotonic()
+    while time.monotonic() - since < lease:
+        time.sleep(0.5)
+        if (renewal := claim.last_renewal()) != seen:
+            seen, since = renewal, time.monotonic()

@@ -1,0 +1,75 @@
+"""What the target's helper answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: str
+    stderr: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    touched: tuple[str, ...] = ()  # files under /etc, for a fix
+
+    @property
+    def output(self) -> str:
+        return "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
+
+
+class UnitState(BaseModel, frozen=True):
+    running: bool
+    failed: bool
+    wanted: bool
+
+
+class Differences(BaseModel, frozen=True):
+    """The host now, against the open checkpoint."""
+
+    files: tuple[str, ...] = ()
+    installed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    started: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+    sysctls: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    firewall: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+
+
+class Outlook(BaseModel, frozen=True):
+    """What would go wrong later, by probe, and a digest of how each service starts."""
+
+    faults: dict[str, list[str]] = {}
+    starts: dict[str, str] = {}
+
+
+class Fix(BaseModel, frozen=True):
+    change: int
+    rule_ids: tuple[str, ...]
+    script: str
+
+
+class Label(BaseModel, frozen=True):
+    """Stored on the host with a kept change, so that any controller can take it back."""
+
+    run_id: str
+    boot: str
+    fixes: tuple[Fix, ...] = ()  # none for a reboot
+
+
+class Kept(BaseModel, frozen=True):
+    name: str
+    label: Label
+    paths: frozenset[str]
+
+
+class Claim(BaseModel, frozen=True):
+    standing: Literal["mine", "busy", "settling"]
+    change_open: bool
+    unrestored: bool
+    watched: bool
+    boot: str
