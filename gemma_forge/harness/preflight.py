@@ -39,6 +39,16 @@ def check_scope(patterns: Sequence[str], profile: Collection[str]) -> None:
             )
 
 
+async def check_app_data(host: Host, settings: Settings) -> None:
+    """A misspelt path would protect nothing."""
+    for path in settings.app_data:
+        if (await host.run(["test", "-e", path], 30)).status:
+            raise UsageError(
+                f"FORGE_APP_DATA names {path}, which does not exist on {settings.target}.",
+                "Correct it. Separate paths with commas, and quote one that has a space.",
+            )
+
+
 async def check_health(prober: Prober, say: Callable[[str], None]) -> None:
     await prober.remember()
     if (health := await prober.check_essentials()).failed:

@@ -110,6 +110,7 @@ class Run:
 
     async def _survey(self, settings: Settings, scanner: Scanner) -> Operations:
         preflight.check_scope(self._options.rules, scanner.fixes)
+        await preflight.check_app_data(scanner.host, settings)
         await scanner.host.claim(self._record.note, resuming=self._options.resume)
         if self._past:
             self._begin()

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.settings import Settings
-from gemma_forge.target.channel import Channel, ConnectionLostError
+from gemma_forge.target.channel import Channel, ConnectionLostError, HelperError
 from gemma_forge.target.replies import (
     Claim,
     Completed,
@@ -174,7 +174,10 @@ class Host:
 
     async def restore(self) -> None:
         """Go back to the checkpoint, if one is still open, and verify that."""
-        left = await self._channel.ask("restore", CHECKPOINT_SECONDS)
+        try:
+            left = await self._channel.ask("restore", CHECKPOINT_SECONDS)
+        except HelperError as error:
+            raise HostNeedsPersonError(f"The restore failed. {error.cause}", BY_HAND) from error
         self.account.host_was_restored()
         if left:
             raise HostNeedsPersonError(
@@ -184,12 +187,14 @@ class Host:
             )
 
     async def restore_when_reachable(self, say: Callable[[str], None]) -> None:
-        try:
-            await self.restore()
-        except ConnectionLostError:
+        for _ in range(3):  # a restore of the network may itself drop the line
+            with contextlib.suppress(ConnectionLostError):
+                return await self.restore()
             say("The connection is lost. Waiting for the host, which restores itself.")
             await self.reconnect()
-            await self.restore()
+        raise HostNeedsPersonError(
+            f"The connection to {self.account.name} is lost at each restore.", BY_HAND
+        )
 
     async def keep(self, label: Label | None) -> None:
         """Close the checkpoint. With a label, the change can be taken back later."""
@@ -207,6 +212,10 @@ class Host:
 
     async def reboot(self) -> Claim:
         boot = self.boot
-        with contextlib.suppress(ConnectionLostError):
-            await self._channel.ask("reboot", GRACE_SECONDS)
+        try:
+            with contextlib.suppress(ConnectionLostError):
+                await self._channel.ask("reboot", GRACE_SECONDS)
+        except HelperError:
+            await self.keep(None)  # or the watchdog would take the whole round back
+            raise
         return await self.reconnect(after_boot=boot)

@@ -110,7 +110,7 @@ class Account:
         """`sudo -v` asks for it in spite of NOPASSWD, if the account has a line without that."""
         if self._password and not self.is_root:
             command = f"{shlex.join(self._sudo)} -v && echo {READY}"
-            await self._start(connection, command, "accept the sudo password")
+            await self._start(connection, command, "let sudo authenticate")
 
     async def _start(self, connection: Connection, command: str, purpose: str) -> Process:
         """The password goes out once, if sudo asks."""

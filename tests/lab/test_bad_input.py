@@ -27,6 +27,7 @@ def refused(lab, status, words, *options, **settings):
         ({"content": "/etc/passwd"}, 2, ["not SCAP content", "FORGE_CONTENT"]),
         ({"profile": "stiig"}, 2, ["no profile 'stiig'", "FORGE_PROFILE", "stig_gui"]),
         ({"app_units": "nginx, mision-app"}, 1, ["mision-app.service not running", "APP_UNITS"]),
+        ({"app_data": "/opt/mision"}, 2, ["FORGE_APP_DATA", "/opt/mision"]),
         ({"health_command": "echo db down; false"}, 1, ["unhealthy before", "db down"]),
     ],
 )

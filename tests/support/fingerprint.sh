@@ -8,7 +8,7 @@ getfacl -Rsp /etc /opt/mission /home | paste -s
 find / /tmp /var/lib/postgresql/*/main /var/lib/postgresql/*/main/base -maxdepth 0 -printf '%p %m %U:%G\n'
 rpm -qa
 systemctl list-units --type=service,socket,timer --state=active,failed --plain --no-legend |
-    awk '$1 !~ /^(user|gemma-forge|NetworkManager-dispatcher|systemd-hostnamed|polkit)/ { print $1, $3 }'
+    awk '$4 != "exited" && $1 !~ /^(user|gemma-forge|NetworkManager-dispatcher|systemd-hostnamed|polkit)/ { print $1, $3 }'
 sysctl -a -r '^net.ipv4.(conf.all|ip_forward)|^user.max_user'
 findmnt -rn -o TARGET,VFS-OPTIONS | grep -Ev '^/(run|proc|sys)/'
 nft --stateless list ruleset

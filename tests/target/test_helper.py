@@ -74,7 +74,7 @@ def test_the_helper_needs_only_python_39_and_its_library(path):
 def test_a_service_that_dbus_starts_and_ends_is_no_difference():
     def host(**states):
         units = {
-            name: state.Unit(now, "", 1, False, [], name == "enabled", False, True)
+            name: state.Unit(now, "", 1, False, [], name == "enabled", False, True, False)
             for name, now in states.items()
         }
         return Runtime({}, units, {}, {}, {}, {}, False)

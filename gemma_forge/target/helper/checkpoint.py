@@ -194,6 +194,7 @@ def _renewing(claim: Claim) -> Iterator[None]:
 
 def _tidy() -> None:
     """Only what `undo` needs stays on the host."""
+    store.remove_orphaned_scratch()
     if kept := history.names():
         store.prune(store.VAULT, history.contents_needed())
         store.prune(history.FOLDER, set(kept))

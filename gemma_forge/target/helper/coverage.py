@@ -48,6 +48,7 @@ AREAS = {
     **_under("/var/lib", "containerd containers docker kubelet rancher", Cover.NONE),
     **dict.fromkeys((store.HOME, store.WATCHDOG_FILE, store.WATCHDOG_LINK), Cover.NONE),
 }
+SETTINGS_AMONG_DATA = ("/var/lib/pgsql/data/*.conf", "/var/lib/pgsql/*/data/*.conf")
 
 MOST_DATA_ENTRIES = 20_000  # in each area, nearest to its top first
 LARGEST_PROGRAM = 256 << 20

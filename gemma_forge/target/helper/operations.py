@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import glob
 import os
-import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -56,7 +55,7 @@ class Operations:
         self, argv: list[str], seconds: float, inputs: dict[str, str], outputs: list[str]
     ) -> dict[str, Any]:
         """In a folder of its own. The next request, or the end of the connection, cancels it."""
-        with tempfile.TemporaryDirectory(dir="/run", prefix="gemma-forge-") as folder:
+        with store.scratch_folder() as folder:
             for name, data in inputs.items():
                 Path(folder, name).write_bytes(base64.b64decode(data))
             result = commands.run(argv, seconds, folder, self.is_cancelled)
@@ -89,7 +88,11 @@ class Operations:
 
     def units(self) -> dict[str, dict[str, bool]]:
         return {
-            name: {"running": unit.running, "failed": unit.state == "failed", "wanted": unit.wanted}
+            name: {
+                "running": unit.running,
+                "failed": unit.state == "failed",
+                "wanted": unit.wanted and not unit.skipped,
+            }
             for name, unit in state.units().items()
         }
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 from .state import Unit
 
 # Beyond the rule that /etc/nginx belongs to nginx and /etc/rsyslog.d to rsyslog.
-_ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus"}
+_ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus", "pgsql": "postgresql"}
 
 
 def of(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:
     """Only those that can reload, which costs no outage."""
-    names = {path.split("/")[2].split(".")[0] for path in paths if path.startswith("/etc/")}
-    topics = tuple({_ALSO.get(name, name) for name in names} - {"", "systemd"})
+    names = {found[1] for path in paths if (found := re.match(r"/(?:etc|var/lib)/([^/.]+)", path))}
+    topics = tuple({_ALSO.get(name, name) for name in names} - {"systemd"})
     return sorted(
         name
         for name, unit in units.items()

@@ -139,7 +139,9 @@ def restore_mounts(before: dict[str, list[str]]) -> None:
         options = before[point][-1].split()[1]
         if options.startswith("rw") and now[point][-1].split()[1].startswith("ro"):
             run(["mount", "--options-mode=ignore", "-o", "remount,rw", point])
-        run(["mount", "--options-mode=ignore", "-o", f"remount,bind,{options}", point])
+        # Newer releases of mount keep a flag unless its opposite is named. The last word wins.
+        cleared = "suid,dev,exec" + ("" if "atime" in options else ",strictatime")
+        run(["mount", "--options-mode=ignore", "-o", f"remount,bind,{cleared},{options}", point])
 
 
 def _restore_network(before: dict[str, str]) -> None:

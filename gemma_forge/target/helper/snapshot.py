@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import glob
 import math
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import files, firewall, state
-from .coverage import AREAS, Cover, Coverage
+from .coverage import AREAS, SETTINGS_AMONG_DATA, Cover, Coverage
 from .files import Entry, Reader, Tree
 from .state import Unit
 
@@ -83,7 +84,13 @@ class Camera:
 
     def files(self, before: Tree | None = None) -> Tree:
         named = dict.fromkeys(map(os.path.realpath, self.app_data), Cover.DATA)
-        areas = {**AREAS, _rpm_folder(): Cover.NONE, **named}
+        settings = [path for pattern in SETTINGS_AMONG_DATA for path in glob.glob(pattern)]
+        areas = {
+            **AREAS,
+            _rpm_folder(): Cover.NONE,
+            **dict.fromkeys(settings, Cover.WHOLE),
+            **named,
+        }
         return self._files.read(Coverage(areas, self.quiet_since), before)
 
     def rpm_database(self) -> Tree:

@@ -18,7 +18,7 @@ BOOT_SECONDS = 300
 _FLEETING_UNITS = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
 _UNIT_PROPERTIES = (
     "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
-    "Transient,BusName"
+    "Transient,BusName,ConditionResult,ConditionTimestamp"
 )
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
 _UNCOVERED_SYSCTLS = re.compile(
@@ -42,6 +42,7 @@ class Unit(NamedTuple):
     wanted: bool  # the next boot would start it
     transient: bool
     on_bus: bool
+    skipped: bool  # systemd found no reason to start it, as for jobs of the first boot
 
     @property
     def running(self) -> bool:
@@ -114,6 +115,7 @@ def units() -> dict[str, Unit]:
                 unit["LoadState"] == "loaded" and bool(unit["WantedBy"] or unit["RequiredBy"]),
                 unit["Transient"] == "yes",
                 bool(unit["BusName"]),
+                unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a"),
             )
     return found
 
@@ -199,4 +201,11 @@ def stopped(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
         if unit.running
         and not (unit.transient or (name in after and after[name].running))
         and (unit.wanted or not unit.triggers)
+        and not _is_finished_job(name, unit, after.get(name))
     )
+
+
+def _is_finished_job(name: str, before: Unit, now: Unit | None) -> bool:
+    """It counted as active because it had once run. It is not run again unless a boot would."""
+    had_no_process = name.endswith(".service") and not before.pid
+    return had_no_process and (not before.wanted or bool(now and now.skipped))

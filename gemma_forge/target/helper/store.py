@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,6 +65,16 @@ def prune(folder: str, needed: set[str]) -> None:
     with contextlib.suppress(FileNotFoundError):
         for name in set(os.listdir(folder)) - needed:
             os.unlink(f"{folder}/{name}")
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir="/run", prefix=f"gemma-forge-{os.getpid()}-")
+
+
+def remove_orphaned_scratch() -> None:
+    for folder in glob.glob("/run/gemma-forge-*-*"):
+        if not os.path.exists(f"/proc/{folder.split('-')[2]}"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def hold_reserve() -> None:
