@@ -51,6 +51,8 @@ def _one_pass(target: Snapshot, camera: Camera, vault: Vault) -> list[str]:
     _restore_units(was.units, restored)
     _restore_network(was.network)
     _restore_firewall(was.firewall)
+    if restored:  # some services write under /etc when they start or reload
+        _, left = _restore_files(target.files, was.mounts, camera, vault)
     return left + [item for items in was.differences(Runtime.read()).values() for item in items]
 
 
@@ -70,7 +72,6 @@ def _restore_files(
     if not (differed := files.changed(wanted, found)):
         return [], []
     vault.restore(wanted, found)
-    # Read before services start again, since some write under /etc when they do.
     return differed, files.changed(wanted, visible(camera.files(before)))
 
 
