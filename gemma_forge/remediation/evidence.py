@@ -37,13 +37,13 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
 
 
 async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> bool:
-    """The content's flag is only a hint, so the fix must also have worked without complaint."""
+    """The content's flag is only a hint, so the fix must also show that it has worked."""
     run = change.run_for(rule.id)
-    worked = run is not None and run.status == 0 and not run.complained and bool(run.touched)
-    if not (worked and rule.fix_needs_reboot and change.results.get(rule.id) is Result.FAIL):
+    still_fails = rule.fix_needs_reboot and change.results.get(rule.id) is Result.FAIL
+    if not (still_fails and run and run.status == 0 and run.touched):
         return False
     # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
-    return change.script is None or await scanner.fails_on_live_state_only(rule)
+    return await scanner.fails_on_live_state_only(rule) if change.script else not run.complained
 
 
 def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[Rule]:

@@ -76,8 +76,6 @@ class Transaction:
             if change.number not in kept_numbers(await host.kept(), self._record.run_id):
                 raise
         self._close(State.KEPT, actor, reason)
-        with contextlib.suppress(ConnectionLostError):  # the next step will reconnect
-            await self._prober.remember()
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
         try:

@@ -75,6 +75,7 @@ def test_the_watchdog_alone_brings_back_sshd_and_nginx_and_the_rows_stay(lab, se
     assert is_whole(lab)
 
 
+@slow
 def test_the_watchdog_acts_after_a_power_cut_under_noexec_and_umask_077(lab, server, thinking):
     lab.root(
         "echo 'Defaults umask=077, umask_override' > /etc/sudoers.d/umask;"
@@ -94,6 +95,7 @@ def test_the_watchdog_acts_after_a_power_cut_under_noexec_and_umask_077(lab, ser
     assert sorted(lab.fingerprint() ^ before) == []
 
 
+@slow
 def test_a_slow_model_keeps_its_lease_and_a_second_controller_is_refused(lab, server, thinking):
     process = open_change(lab, server, thinking, SOUND_FIX)
     began = time.monotonic()
@@ -109,6 +111,7 @@ def test_a_slow_model_keeps_its_lease_and_a_second_controller_is_refused(lab, se
     assert lab.left_behind() == ["/var/lib/gemma-forge"]
 
 
+@slow
 def test_a_keep_that_comes_after_the_lease_has_run_out_loses(lab, server, thinking):
     process = open_change(lab, server, thinking, SOUND_FIX)
     process.send_signal(signal.SIGSTOP)
@@ -195,7 +198,7 @@ def test_ctrl_c_during_a_script(lab, server):
 
 @slow
 def test_the_time_runs_out_during_a_change(lab, server, thinking):
-    ended = Ended(open_change(lab, server, thinking, HARMFUL_FIX, "--max-minutes", "0.8"))
+    ended = Ended(open_change(lab, server, thinking, HARMFUL_FIX, "--max-minutes", "1.3"))
 
     assert (ended.status, ended.json["status"]) == (0, "stopped")
     assert recorded("SELECT actor, text FROM events WHERE kind = 'revert'") == [
@@ -204,6 +207,7 @@ def test_the_time_runs_out_during_a_change(lab, server, thinking):
     assert is_whole(lab)
 
 
+@slow
 def test_the_model_server_dies_during_a_change(lab, server):
     server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[(400, "dead")])
     ended = Ended(remediate(lab, server))

@@ -41,6 +41,7 @@ def test_fixes_that_close_the_apps_port_or_take_sudo_away_do_not_stay(lab):
     assert lab.works()
 
 
+@pytest.mark.slow
 def test_with_the_password_the_run_outlives_nopasswd(lab):
     tailoring = lab.tailoring("sudo_remove_nopasswd")
     first = forge("remediate", "--no-model", "--json", tailoring=tailoring, health_url="")

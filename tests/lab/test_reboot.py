@@ -45,6 +45,7 @@ def test_a_rule_waits_for_a_reboot_until_one_is_allowed(lab, server):
     assert lab.works()
 
 
+@pytest.mark.slow
 def test_a_script_that_writes_the_wrong_file_does_not_wait_for_a_reboot(lab, server):
     assert remediate(lab, server, "touch /etc/sysctl.d/x.conf").outcomes == {RULE: "reverted"}
     assert lab.differences() == []

@@ -1,11 +1,13 @@
 import ast
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from gemma_forge.target import helper
+from gemma_forge.target import channel, helper
 from gemma_forge.target.helper import commands, facts, state
 from gemma_forge.target.helper.snapshot import Runtime
 
@@ -82,3 +84,14 @@ def test_a_service_that_dbus_starts_and_ends_is_no_difference():
     before = host(dispatcher="inactive", hostnamed="active", enabled="active")
     found = before.differences(host(dispatcher="active", hostnamed="inactive", enabled="inactive"))
     assert (found["started"], found["stopped"]) == ([], ["enabled"])
+
+
+def test_the_helper_loads_whole_under_rockys_python():
+    python = shutil.which("python3.9")
+    if not python or subprocess.run([python, "-V"], check=False).returncode:
+        pytest.skip("there is no python3.9 on PATH")
+    Path("helper.pyz").write_bytes(channel._archive())
+    code = (
+        "import sys; sys.path[0] = 'helper.pyz'; import helper.main as m; print(m.watchdog._UNIT)"
+    )
+    assert "ExecStart=" in subprocess.check_output([python, "-c", code], text=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import time
 
 from . import state
 from .commands import run
@@ -27,6 +28,10 @@ def read() -> dict[str, str]:
         # firewalld builds the same rules in another order each time.
         found[FIREWALLD] = "\n".join(sorted(found[FIREWALLD].splitlines()))
         found[ZONES] = listing("firewall-cmd", found[FIREWALLD])
+    elif run(["systemctl", "is-active", "firewalld"]).status == 0:
+        # Without nft, or on its iptables back end, nothing tells when to ask it again.
+        panic = run(["firewall-cmd", "--query-panic"]).stdout.strip()
+        found[ZONES] = f"{listing('firewall-cmd', time.monotonic())}\n\tpanic\t{panic}".strip("\n")
     return found
 
 

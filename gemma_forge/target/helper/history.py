@@ -40,6 +40,7 @@ def add(before: Snapshot, after: Snapshot, label: object) -> str:
     """Writes the difference down. It counts once `set_names` lists it."""
     was, now = before.runtime, after.runtime
     units = state.started(was.units, now.units) + state.stopped(was.units, now.units)
+    units += [name for name, unit in now.units.items() if unit.state == "failed"]
     delta: dict[str, Any] = {
         "label": label,
         "files": _pairs(before.files, after.files, files.changed(before.files, after.files)),

@@ -172,6 +172,7 @@ def _restore_firewall(before: dict[str, str]) -> None:
     for name in wrong - {firewall.FIREWALLD, firewall.ZONES}:
         run(["nft", f"table {name}; delete table {name}; {before[name]}"])
     if wrong & {firewall.FIREWALLD, firewall.ZONES}:
+        run(["firewall-cmd", "--panic-off"])
         run(["firewall-cmd", "--reload"])
         # A reload forgets the rules that were never made permanent.
         wanted = firewall.items(before[firewall.ZONES])

@@ -13,7 +13,8 @@ from pathlib import Path
 from . import claim, state, store
 from .commands import run
 
-_UNIT = (pkgutil.get_data(str(__package__), "watchdog.service") or b"").decode()
+# Not __package__: Python 3.9 leaves that unset for a module from a zip.
+_UNIT = (pkgutil.get_data(__name__, "watchdog.service") or b"").decode()
 _FILE, _LINK = Path(store.WATCHDOG_FILE), Path(store.WATCHDOG_LINK)
 
 
