@@ -33,6 +33,12 @@ def up(say: Callable[[str], None], *, pristine: bool = False) -> None:
     _run("reset" if pristine else "up")
 
 
+def is_up() -> bool:
+    return (
+        subprocess.run(_command("root", "true"), capture_output=True, check=False).returncode == 0
+    )
+
+
 def down() -> None:
     _run("down")
 

@@ -53,6 +53,7 @@ class ModelChoice:
     base_url: str | None
     model: str | None
     api_key: SecretStr | None
+    thinking: bool
 
 
 def _is_address(target: str) -> str:
@@ -134,15 +135,19 @@ class Settings(BaseSettings):
     llm_base_url: ServerUrl | None = None
     llm_model: str | None = None
     llm_api_key: ApiKey | None = None
+    llm_thinking: bool = False
     architect_base_url: ServerUrl | None = None
     architect_model: str | None = None
     architect_api_key: ApiKey | None = None
+    architect_thinking: bool | None = None
     worker_base_url: ServerUrl | None = None
     worker_model: str | None = None
     worker_api_key: ApiKey | None = None
+    worker_thinking: bool | None = None
     auditor_base_url: ServerUrl | None = None
     auditor_model: str | None = None
     auditor_api_key: ApiKey | None = None
+    auditor_thinking: bool | None = None
 
     state_dir: LocalPath = Field(default_factory=paths.default_state_dir)
 
@@ -152,10 +157,12 @@ class Settings(BaseSettings):
 
     def model_for(self, role: Role) -> ModelChoice:
         url = getattr(self, f"{role}_base_url") or self.llm_base_url
+        thinking = getattr(self, f"{role}_thinking")
         return ModelChoice(
             base_url=str(url) if url else None,
             model=getattr(self, f"{role}_model") or self.llm_model,
             api_key=getattr(self, f"{role}_api_key") or self.llm_api_key,
+            thinking=self.llm_thinking if thinking is None else thinking,
         )
 
     def sudo_password(self) -> str | None:
@@ -163,9 +170,10 @@ class Settings(BaseSettings):
             return None
         cure = "Save the password alone, on one line, as UTF-8."
         try:
-            password = self.sudo_password_file.read_text(ENCODING).strip("\n")
+            lines = self.sudo_password_file.read_text(ENCODING).split("\n")
         except UnicodeError as error:
             raise UsageError("FORGE_SUDO_PASSWORD_FILE is not UTF-8 text.", cure) from error
+        password = "\n".join(filter(str.strip, lines))
         # sudo would take each further line for another try, and three lock the account.
         if not password or "\n" in password or "\0" in password:
             raise UsageError("FORGE_SUDO_PASSWORD_FILE does not hold exactly one line.", cure)
@@ -183,6 +191,16 @@ def load_settings(**overrides: str) -> Settings:
         raise UsageError(f"{faults}.", f"Correct it in the environment or {ENV_FILE}.") from None
     except (UnicodeError, OSError) as error:
         raise UsageError(f"{ENV_FILE} cannot be read: {error}.", "Save it as UTF-8.") from error
+
+
+def check_state_dir(folder: Path) -> None:
+    """Without making it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(
+            f"Runs cannot be recorded in {folder}.",
+            "Set FORGE_STATE_DIR to a folder that this user can write.",
+        )
 
 
 def unknown_settings() -> list[str]:

@@ -10,6 +10,13 @@ _PIECE = re.compile(rb" ?[A-Z]?[a-z]{1,4}|.", re.DOTALL)
 _MARKER = re.compile(
     r"(?<=<)(?=\||/?(?:bos|eos|pad|mask|unk|unused\d+|think|tool_call|tool_response)>)|(?<=\|)(?=>)"
 )
+# Whole tokens only: `<|` and `|>` also occur in honest shell.
+_NAMES = (
+    "turn|channel|tool|tool_call|tool_response|think|image|audio|video|im_start|im_end|endoftext"
+)
+_TOKEN = re.compile(
+    rf'<\|"\|>|<\|(?:{_NAMES})\|?>|<(?:{_NAMES})\|>|<(?:bos|eos|pad|unused\d+|(?:start|end)_of_turn)>'
+)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRETS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*?(?:-----END [A-Z ]*-----|\Z)"
@@ -56,6 +63,15 @@ def printable(text: str) -> str:
 def neutralise(text: str) -> str:
     """Break a model's control tokens with a space; deleting could join two halves into one."""
     return _MARKER.sub(" ", printable(text))
+
+
+def has_token(text: str) -> bool:
+    return bool(_TOKEN.search(text))
+
+
+def without_tokens(text: str) -> str:
+    """A model's own words, without the markers that its server should have taken out."""
+    return _MARKER.sub(" ", _TOKEN.sub("", text)).strip()
 
 
 def as_output(text: str, tokens: int) -> str:

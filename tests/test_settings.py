@@ -62,7 +62,7 @@ def test_a_role_overrides_only_what_it_sets():
     assert settings.model_for(Role.AUDITOR).base_url == "http://a/v1"
 
 
-@pytest.mark.parametrize("saved", [b"p w", b"p w\n", b"p w\r\n", b"\xef\xbb\xbfp w\r\n\r\n"])
+@pytest.mark.parametrize("saved", [b"p w", b"p w\n", b"p w\r\n \n", b"\xef\xbb\xbfp w\r\n\r\n"])
 def test_a_password_file_may_be_saved_in_any_usual_way(saved):
     Path("pw").write_bytes(saved)
     assert load_settings(sudo_password_file="pw").sudo_password() == "p w"

@@ -1,4 +1,4 @@
-"""What a person sees. Text from hosts and models goes through `Text`, so it is never markup."""
+"""What a person sees of a run."""
 
 import textwrap
 import time
@@ -8,11 +8,10 @@ from typing import Self
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.errors import ForgeError
+from gemma_forge.cli.output import hanging
 from gemma_forge.harness.summary import Summary
 from gemma_forge.record.events import Actor, Event, Kind
 from gemma_forge.remediation.ledger import Outcome
@@ -44,16 +43,6 @@ LISTED_RULES = 40
 
 def _line(words: str, tokens: int = 200) -> str:
     return text.shorten(" ".join(text.printable(words).split()), tokens)
-
-
-def say(words: str) -> None:
-    Console(stderr=True).print(Text(text.printable(words)), soft_wrap=True)
-
-
-def show_error(error: ForgeError) -> None:
-    cause, cure = text.printable(error.cause), text.printable(error.cure)
-    message = Text.assemble(("Error: ", "bold red"), cause, "\n", cure)
-    Console(stderr=True).print(message, soft_wrap=True)
 
 
 class Progress:
@@ -91,14 +80,7 @@ class Progress:
         )
         left = f" ({self._findings} left)" if event.kind is Kind.KEEP else ""
         body = Text.assemble((verb and f"{verb} ", style), _line(event.text), (left, "green"))
-        if not self._console.is_terminal:
-            self._console.print(head + body, soft_wrap=True)
-            return
-        row = Table.grid()
-        row.add_column(width=len(head), no_wrap=True)
-        row.add_column(overflow="fold")
-        row.add_row(head, body)
-        self._console.print(row)
+        hanging(self._console, head, body)
 
 
 def show_summary(summary: Summary) -> None:

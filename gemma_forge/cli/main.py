@@ -1,24 +1,14 @@
-"""The `gemma-forge` command."""
+"""The `gemma-forge` command line. Each command imports its work, so that `probe FILE` is quick."""
 
-import asyncio
-import contextlib
-import json
-import math
 import signal
 import sys
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gemma_forge import lab, logs, text
-from gemma_forge.cli import display
-from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.harness import preflight
-from gemma_forge.harness.summary import Mode, Status
-from gemma_forge.harness.undo import run_undo
-from gemma_forge.scap.results import Result, Results, counts
-from gemma_forge.settings import Settings, load_settings, unknown_settings
+from gemma_forge.cli import output
+from gemma_forge.errors import ForgeError
 
 app = typer.Typer(
     help="Harden a running Rocky Linux 9 host to the DISA STIG without breaking its app. "
@@ -54,45 +44,18 @@ def remediate(
     as_json: AsJson = False,
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
-    with _failure_as_json(as_json):
-        if max_minutes is not None and not 0 < max_minutes < math.inf:
-            raise UsageError(f"--max-minutes is {max_minutes}.", "Give a number above 0.")
-        settings = _settings()
-        from gemma_forge.harness.run import Options, Run  # ADK takes seconds to import
+    from gemma_forge.cli import commands
 
-        mode = Mode.NO_MODEL if no_model else Mode.AGENTS
-        options = Options(mode, rule or (), max_minutes, allow_reboot, resume)
-        progress = display.Progress()
-        run = Run(settings, options, progress)
-    logs.log_to(settings.state_dir)
-    try:
-        with progress:
-            asyncio.run(run.execute())
-    finally:
-        if as_json:
-            print(json.dumps(run.summary.model_dump(mode="json")))
-        elif run.summary.after:
-            display.show_summary(run.summary)
+    flags = {"no_model": no_model, "allow_reboot": allow_reboot, "resume": resume}
+    commands.remediate(rule or (), max_minutes, as_json=as_json, **flags)
 
 
 @app.command()
 def scan(as_json: AsJson = False) -> None:
     """Scan the target and list its findings. Changes nothing."""
-    with _failure_as_json(as_json):
-        results = asyncio.run(_scan(preflight.with_target(_settings(), display.say)))
-    if as_json:
-        print(json.dumps({"counts": counts(results), "rules": results}))
-        return
-    for rule_id in sorted(r for r, result in results.items() if result is Result.FAIL):
-        print(f"fail  {text.printable(rule_id)}")
-    print(", ".join(f"{number} {name}" for name, number in counts(results).items() if number))
+    from gemma_forge.cli import commands
 
-
-async def _scan(settings: Settings) -> Results:
-    async with preflight.open_scanner(settings) as scanner:
-        display.say(f"Scanning {settings.target} with the profile {scanner.profile}.")
-        results, _ = await scanner.first_scan()
-    return results
+    commands.scan(as_json=as_json)
 
 
 @app.command()
@@ -106,52 +69,68 @@ def undo(
     ] = None,
 ) -> None:
     """Take a run's kept changes back, all of them or none."""
-    settings = _settings()
-    print(text.printable(asyncio.run(run_undo(settings, run, rule or (), display.Progress()))))
+    from gemma_forge.cli import commands
+
+    commands.undo(run, rule or ())
+
+
+@app.command()
+def doctor() -> None:
+    """Check the settings, the target and each role's model. Changes nothing."""
+    from gemma_forge.cli import commands
+
+    raise typer.Exit(0 if commands.doctor() else 1)
+
+
+@app.command()
+def probe(
+    gguf: Annotated[
+        Path | None, typer.Argument(help="Read this model file's template, and ask no server.")
+    ] = None,
+    tries: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="Tries for each line of the matrix.")
+    ] = 3,
+) -> None:
+    """Tell which layer misbehaves: the server, its parser, the chat template or the model."""
+    if gguf:
+        from gemma_forge.cli.probe_file import probe_file
+
+        raise typer.Exit(0 if probe_file(gguf) else 1)
+    from gemma_forge.cli import commands
+
+    raise typer.Exit(0 if commands.probe(tries) else 1)
 
 
 @lab_app.command()
 def up() -> None:
     """Build the lab if need be, boot it, and print the settings that name it."""
-    lab.up(display.say)
-    for name, value in lab.environment().items():
-        print(f"{name}={value}")
+    from gemma_forge.cli import commands
+
+    commands.lab_up()
 
 
 @lab_app.command()
 def down() -> None:
     """Stop the lab. Its disk is kept."""
+    from gemma_forge import lab
+
     lab.down()
 
 
 @lab_app.command()
 def reset() -> None:
     """Boot the pristine lab. Every change made in it is lost."""
-    lab.up(display.say, pristine=True)
+    from gemma_forge import lab
+
+    lab.up(output.say, pristine=True)
 
 
 @lab_app.command(context_settings={"allow_interspersed_args": False})
 def ssh(command: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Log in to the lab, or run one command there."""
+    from gemma_forge import lab
+
     raise typer.Exit(lab.ssh(command or ()))
-
-
-@contextlib.contextmanager
-def _failure_as_json(as_json: bool) -> Iterator[None]:
-    """With --json, standard output holds one object even when there is no result."""
-    try:
-        yield
-    except ForgeError as error:
-        if as_json:
-            print(json.dumps({"status": Status.FAILED, "error": str(error)}))
-        raise
-
-
-def _settings() -> Settings:
-    settings = load_settings()
-    for name in unknown_settings():
-        display.say(f"Warning: {name} is not a setting of this release, and has no effect.")
-    return settings
 
 
 def _interrupt(*_: object) -> None:
@@ -165,5 +144,5 @@ def main() -> None:
     try:
         app()
     except ForgeError as error:
-        display.show_error(error)
+        output.show_error(error)
         sys.exit(error.exit_status)

@@ -15,6 +15,9 @@ from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
 from gemma_forge.models import wire
+from gemma_forge.models.endpoint import ContextOverflowError
+from gemma_forge.models.reply import REPLIES, Reply
+from gemma_forge.models.server import Kind as ServerKind
 from gemma_forge.record.events import Actor, Kind
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
@@ -26,19 +29,20 @@ def agent(
     role: Role, model: RoleModel, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
 ) -> LlmAgent:
     instructions = (resources.files(__package__) / f"instructions/{role}.md").read_text().strip()
-    seat = _Seat(role, model.llm.model, turns)
+    seat = _Seat(role, model, turns)
     return LlmAgent(
         name=role.value,
         model=model.llm,
         instruction=lambda _: instructions,  # ADK would take braces in a string for variables
         tools=[GuardedTool(function, role, turns) for function in tools(turns.operations)],
-        generate_content_config=model.config,
+        generate_content_config=types.GenerateContentConfig(temperature=0),
         include_contents="none",
         disallow_transfer_to_parent=True,
         disallow_transfer_to_peers=True,
         before_agent_callback=seat.before_agent,
         before_model_callback=seat.before_model,
         after_model_callback=seat.after_model,
+        on_model_error_callback=seat.on_model_error,
         after_agent_callback=seat.after_agent,
     )
 
@@ -46,9 +50,10 @@ def agent(
 class _Seat:
     """ADK's callbacks for one role."""
 
-    def __init__(self, role: Role, model: str, turns: Turns) -> None:
+    def __init__(self, role: Role, model: RoleModel, turns: Turns) -> None:
         self._role = role
-        self._model = model
+        self._server = model.server
+        self._window = context.Window(model)
         self._turns = turns
         self._operations = turns.operations
 
@@ -71,43 +76,45 @@ class _Seat:
         )
         return None
 
-    def before_model(
+    async def before_model(
         self, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
         if self._turns.is_used_up(self._turn):
             return LlmResponse(content=_PASS)
         self._turn.calls += 1
-        if self._turns.invents_names:
+        if self._turns.invents_names and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
-        context.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
+        await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
         self._operations.record.event(
             Actor(self._role),
             Kind.MODEL_REQUEST,
-            model=self._model,
+            model=self._server.model,
             messages=wire.messages(llm_request),
             tools=wire.tools(llm_request),
         )
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        parts = (llm_response.content and llm_response.content.parts) or []
-        calls = [{"name": c.name, "arguments": c.args} for p in parts if (c := p.function_call)]
-        words = "".join(part.text or "" for part in parts if not part.thought)
-        if not calls:
-            self._turn.silences += 1
-            self._turn.last_words = llm_response.error_message or text.shorten(words, 150)
-        usage = llm_response.usage_metadata or types.GenerateContentResponseUsageMetadata()
-        self._operations.record.event(
-            Actor(self._role),
-            Kind.MODEL_REPLY,
-            words,
-            reasoning="".join(part.text or "" for part in parts if part.thought),
-            calls=calls,
-            error=llm_response.error_message,
-            prompt_tokens=usage.prompt_token_count or 0,
-            cached_tokens=usage.cached_content_token_count,
-            completion_tokens=usage.candidates_token_count or 0,
-        )
+        tries = (llm_response.custom_metadata or {}).get(REPLIES, ())
+        for reply in map(Reply.model_validate, tries):
+            details = reply.model_dump(mode="json", exclude={"words"})
+            self._operations.record.event(
+                Actor(self._role), Kind.MODEL_REPLY, reply.words, **details
+            )
+            self._turn.last_words = llm_response.error_message or text.shorten(reply.words, 150)
+        if tries and not llm_response.get_function_calls():
+            # The adapter has asked more than once before it gives an error.
+            self._turn.silences += 2 if llm_response.error_message else 1
+
+    def on_model_error(
+        self, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
+    ) -> LlmResponse | None:
+        """The agent passes, and is asked again with less when the loop comes round."""
+        if not (isinstance(error, ContextOverflowError) and self._window.shrink()):
+            return None
+        self._turn.calls -= 1
+        self._operations.record.note(f"{error.cause} Asking again with a shorter briefing.")
+        return LlmResponse(content=_PASS)
 
     async def after_agent(self, callback_context: CallbackContext) -> None:
         await self._turns.after_speaking(self._turn)

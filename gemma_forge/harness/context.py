@@ -1,47 +1,84 @@
 """Fit a turn into the model's context, however long the turn or the run."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from gemma_forge import text
+from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models import wire
 
-CONTEXT_TOKENS = 8192
-REPLY_TOKENS = 1024
 TEMPLATE_TOKENS = 200  # what a chat template adds once
 MESSAGE_TOKENS = 12  # and to each message
+REMINDER_TOKENS = 100  # what the adapter adds when it asks again
 LAST_RESULT_TOKENS = 600
+SHORTEST_BRIEFING = 150
+SHRINK = 0.7
 
 
 def said_by_user(words: str) -> types.Content:
     return types.Content(role="user", parts=[types.Part(text=words)])
 
 
-def size(request: LlmRequest) -> int:
-    messages = wire.messages(request)
+class Window:
+    """One role's room for a request."""
+
+    def __init__(self, model: RoleModel) -> None:
+        self._model = model
+        self._room = model.prompt_tokens - REMINDER_TOKENS
+        self._last_size = 0
+        self._is_shortest = False
+
+    async def fill(
+        self, request: LlmRequest, briefing: str, exchanges: Sequence[types.Content]
+    ) -> None:
+        """The fullest version of the turn that fits, or else the shortest."""
+        self._is_shortest = False
+        for contents in _versions(briefing, exchanges):
+            request.contents = contents
+            self._last_size = await self._size(request)
+            if self._last_size <= self._room:
+                return
+        self._is_shortest = True
+
+    def shrink(self) -> bool:
+        """After the server has refused a request as too long. False if none can be shorter."""
+        self._room = int(min(self._room, self._last_size) * SHRINK)
+        return not self._is_shortest
+
+    async def _size(self, request: LlmRequest) -> int:
+        messages, tools = wire.messages(request), wire.tools(request)
+        server, llm = self._model.server, self._model.llm
+        body = server.request(messages, tools, llm.max_tokens, thinking=llm.thinking)
+        return await server.count_prompt(body) or _estimate(messages, tools)
+
+
+def _estimate(messages: list[wire.Json], tools: list[wire.Json]) -> int:
     pieces = [
-        json.dumps(wire.tools(request)),
-        *(message["content"] for message in messages),
+        json.dumps(tools),
+        *(message["content"] + message.get("reasoning", "") for message in messages),
         *(json.dumps(call) for message in messages for call in message.get("tool_calls", ())),
     ]
     return TEMPLATE_TOKENS + MESSAGE_TOKENS * len(messages) + sum(map(text.count_tokens, pieces))
 
 
-def fill(request: LlmRequest, briefing: str, exchanges: Sequence[types.Content]) -> None:
-    """The briefing, then as many of this turn's newest replies, with their results, as fit."""
+def _versions(briefing: str, exchanges: Sequence[types.Content]) -> Iterator[list[types.Content]]:
+    """First the oldest replies of this turn go, with their results; then the briefing shrinks."""
     starts = [index for index, content in enumerate(exchanges) if content.role == "model"]
     for start in starts or [0]:
-        request.contents = [said_by_user(briefing), *exchanges[start:]]
-        if size(request) <= CONTEXT_TOKENS - REPLY_TOKENS:
-            return
+        yield [said_by_user(briefing), *exchanges[start:]]
     # Even the newest reply is too large to repeat, so only what came of it is told.
     results = [
         wire.result_text(part.function_response) if part.function_response else part.text or ""
         for content in exchanges[-1:]
         for part in content.parts or ()
     ]
-    last = text.shorten(text.neutralise("\n".join(results)), LAST_RESULT_TOKENS)
-    request.contents = [said_by_user(f"{briefing}\nWhat came of your last reply:\n{last}")]
+    if results:
+        last = text.shorten(text.neutralise("\n".join(results)), LAST_RESULT_TOKENS)
+        briefing = f"{briefing}\nWhat came of your last reply:\n{last}"
+        yield [said_by_user(briefing)]
+    while (size := int(text.count_tokens(briefing) * SHRINK)) >= SHORTEST_BRIEFING:
+        briefing = text.shorten(briefing, size)  # which keeps the end, and so the next call
+        yield [said_by_user(briefing)]

@@ -10,7 +10,7 @@ from gemma_forge.remediation.order import matches
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Prober
+from gemma_forge.target.probes import Health, Prober
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
@@ -49,7 +49,7 @@ async def check_app_data(host: Host, settings: Settings) -> None:
             )
 
 
-async def check_health(prober: Prober, say: Callable[[str], None]) -> None:
+async def check_health(prober: Prober, say: Callable[[str], None]) -> Health:
     await prober.remember()
     if (health := await prober.check_essentials()).failed:
         raise ForgeError(
@@ -64,3 +64,4 @@ async def check_health(prober: Prober, say: Callable[[str], None]) -> None:
             "Warning: only login and units are guarded. Set FORGE_HEALTH_URL or "
             "FORGE_HEALTH_COMMAND to guard the application too."
         )
+    return health

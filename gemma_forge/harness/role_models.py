@@ -1,60 +1,103 @@
-"""Give each role its model: a server that the user named, or else the embedded one."""
+"""Give each role its model: a server that the user named, or else an embedded one."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from google.genai import types
-
-from gemma_forge.harness.context import CONTEXT_TOKENS, REPLY_TOKENS
+from gemma_forge.errors import UsageError
+from gemma_forge.models import faults, vllm_llm
+from gemma_forge.models.embedded import build
 from gemma_forge.models.embedded import server as embedded
-from gemma_forge.models.server import find_model, find_stops
+from gemma_forge.models.endpoint import Endpoint
+from gemma_forge.models.server import LOAD_SECONDS, Server, discover
 from gemma_forge.models.vllm_llm import VllmLlm
-from gemma_forge.record.store import Record
 from gemma_forge.settings import ModelChoice, Role, Settings
+
+CONTEXT_TOKENS = 8192  # a larger context is not used: prompts cost time
+SMALLEST_CONTEXT = 2048
+REPLY_TOKENS = 1024  # twice that with thinking
+
+Say = Callable[[str], None]
+Servers = Mapping[Role, Server | None]  # None: embedded, and not started yet
 
 
 @dataclass(frozen=True)
 class RoleModel:
+    server: Server
     llm: VllmLlm
-    config: types.GenerateContentConfig
+    prompt_tokens: int  # the room for a request
+
+    @classmethod
+    def on(cls, server: Server, *, thinking: bool) -> "RoleModel":
+        context = min(server.context or CONTEXT_TOKENS, CONTEXT_TOKENS)
+        if context < SMALLEST_CONTEXT:
+            raise UsageError(
+                f"{server.model} has a context of {context:,} tokens, too small for the agents.",
+                f"Serve it with {CONTEXT_TOKENS:,}. llama.cpp divides --ctx-size by --parallel.",
+            )
+        reply = min(REPLY_TOKENS * (2 if thinking else 1), context // 4)
+        llm = vllm_llm.for_server(server, reply, LOAD_SECONDS, thinking=thinking)
+        return cls(server, llm, context - reply)
+
+    def warnings(self) -> list[str]:
+        template, name = self.server.template, self.server.model
+        found = [
+            f"The template of {name}: {f.problem} {f.cure}" for f in faults.of_template(template)
+        ]
+        if template and self.llm.thinking and not template.lever:
+            found.append(f"Thinking is on, but the template of {name} has no lever for it.")
+        return found
 
 
-async def check_servers(settings: Settings) -> dict[Role, ModelChoice]:
-    """Before anything slow: each named server must answer. Returns the choices with model ids."""
-    choices = {}
-    for role in Role:
-        choice = choices[role] = settings.model_for(role)
-        if choice.base_url:
-            model = await find_model(choice.base_url, choice.api_key, choice.model)
-            choices[role] = replace(choice, model=model)
-    return choices
+async def check_server(choice: ModelChoice, say: Say) -> Server | None:
+    """Before anything slow: a named server must answer, and a named file must be a model."""
+    if not choice.base_url:
+        embedded.installed(choice.model)
+        return None
+    server = await discover(Endpoint(choice.base_url, choice.api_key), choice.model, say)
+    return RoleModel.on(server, thinking=choice.thinking).server
+
+
+async def check_servers(settings: Settings, say: Say) -> Servers:
+    choices = {role: settings.model_for(role) for role in Role}
+    found = {choice: await check_server(choice, say) for choice in dict.fromkeys(choices.values())}
+    return {role: found[choice] for role, choice in choices.items()}
 
 
 @contextlib.asynccontextmanager
 async def serving(
-    choices: Mapping[Role, ModelChoice], settings: Settings, record: Record
+    servers: Servers, settings: Settings, say: Say
 ) -> AsyncIterator[dict[Role, RoleModel]]:
     async with contextlib.AsyncExitStack() as stack:
-        if unserved := [role for role, choice in choices.items() if not choice.base_url]:
-            if named := next(filter(None, (choices[role].model for role in unserved)), None):
-                record.note(f"Warning: {named} has no server URL, so the embedded model is used.")
-            log = settings.state_dir / "llama-server.log"
-            server = embedded.serve(embedded.install(record.note), CONTEXT_TOKENS, log)
-            choices = {
-                **choices,
-                **dict.fromkeys(unserved, await stack.enter_async_context(server)),
-            }
-            if embedded.lacks_vector_instructions(log):
-                record.note(
-                    "Warning: the llama-server on PATH does not use AVX and will be about ten "
-                    "times slower. Take it off PATH, and one is compiled for this CPU."
-                )
-        yield {role: await _connect(choice) for role, choice in choices.items()}
+        started: dict[str | None, Server] = {}
+        models = {}
+        for role, server in servers.items():
+            choice = settings.model_for(role)
+            if not server and choice.model not in started:
+                log = settings.state_dir / f"llama-server{f'-{role}' if started else ''}.log"
+                starting = start_embedded(embedded.install(choice.model, say), log, say)
+                started[choice.model] = await stack.enter_async_context(starting)
+            models[role] = RoleModel.on(server or started[choice.model], thinking=choice.thinking)
+        for warning in dict.fromkeys(w for model in models.values() for w in model.warnings()):
+            say(f"Warning: {warning}")
+        yield models
 
 
-async def _connect(choice: ModelChoice) -> RoleModel:
-    url, key = str(choice.base_url), choice.api_key
-    llm = VllmLlm(model=str(choice.model), base_url=url, api_key=key, max_tokens=REPLY_TOKENS)
-    stops = await find_stops(url, key)
-    return RoleModel(llm, types.GenerateContentConfig(temperature=0, stop_sequences=stops))
+@contextlib.asynccontextmanager
+async def start_embedded(
+    installed: embedded.Installation, log: Path, say: Say
+) -> AsyncIterator[Server]:
+    log.parent.mkdir(0o700, parents=True, exist_ok=True)
+    async with embedded.serve(installed, CONTEXT_TOKENS, log) as endpoint:
+        if embedded.lacks_vector_instructions(log):
+            say(
+                "Warning: the llama-server on PATH does not use AVX and will be about ten "
+                "times slower. Take it off PATH, and one is compiled for this CPU."
+            )
+        if build.ignores_the_gpu(installed.program):
+            say(
+                "Warning: this machine has a GPU, and llama-server was built without it. Put a "
+                "CUDA build on PATH, or nvcc so that one can be compiled."
+            )
+        yield await discover(endpoint, None)

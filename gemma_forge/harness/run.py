@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
@@ -18,7 +18,7 @@ from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import counts
 from gemma_forge.scap.scanner import Scanner
-from gemma_forge.settings import ModelChoice, Role, Settings
+from gemma_forge.settings import Settings
 from gemma_forge.target.probes import Prober
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -76,8 +76,9 @@ class Run:
         if not self._past:
             self._begin()
         with_agents = self._options.mode is Mode.AGENTS
-        choices = await role_models.check_servers(self._settings) if with_agents else {}
-        settings = preflight.with_target(self._settings, self._record.note)
+        say = self._record.note
+        servers = await role_models.check_servers(self._settings, say) if with_agents else {}
+        settings = preflight.with_target(self._settings, say)
         self._started = time.monotonic()
         async with preflight.open_scanner(settings) as scanner:
             operations = await self._survey(settings, scanner)
@@ -86,17 +87,17 @@ class Run:
             if ledger.open_rules() or (
                 operations.may_reboot and ledger.wants_reboot(scanner.host.boot)
             ):
-                await self._work(operations, choices, surveyed)
+                await self._work(operations, servers, surveyed)
             else:
                 operations.finished = True
                 self.summary.take_outcomes(operations.ledger)
         self.summary.status = Status.COMPLETE if operations.finished else Status.STOPPED
 
     async def _work(
-        self, operations: Operations, choices: Mapping[Role, ModelChoice], surveyed: float
+        self, operations: Operations, servers: role_models.Servers, surveyed: float
     ) -> None:
         try:
-            async with role_models.serving(choices, self._settings, self._record) as models:
+            async with role_models.serving(servers, self._settings, self._record.note) as models:
                 self._started = time.monotonic() - surveyed  # set-up is not the run's time
                 self.summary.models = {role: m.llm.model for role, m in models.items()}
                 self._announce(operations.scanner)

@@ -1,96 +1,98 @@
-"""Map a chat completion to ADK's response. The SDK validates nothing, so this does."""
+"""One reply, judged: what may be used of it, and what it cost."""
 
-import json
 import uuid
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
+
+from gemma_forge.models import arguments, recovery
+from gemma_forge.models.completion import Completion, Details, Usage
+from gemma_forge.models.recovery import Place
+from gemma_forge.models.wire import Json
+
+REPLIES = "replies"  # the key of every try in an `LlmResponse.custom_metadata`
 
 
-class Function(BaseModel):
+class Call(BaseModel, frozen=True):
+    id: str
     name: str
-    arguments: str | dict[str, Any] | None = None
+    arguments: Json
 
 
-class ToolCall(BaseModel):
-    id: str | None = None
-    function: Function
+class Reply(BaseModel):
+    words: str
+    reasoning: str
+    calls: list[Call] = []
+    found_in: Place | None = None
+    error: str | None = None  # why it was not used
+    cut_off: bool
+    finish_reason: str | None
+    prompt_tokens: int
+    cached_tokens: int | None
+    completion_tokens: int
+    reasoning_tokens: int | None
 
 
-class Message(BaseModel):
-    content: str | None = None
-    reasoning: str | None = None  # vLLM's name
-    reasoning_content: str | None = None  # llama.cpp's name
-    tool_calls: list[ToolCall] | None = None
-
-
-class Choice(BaseModel):
-    message: Message
-    finish_reason: str | None = None
-
-
-class PromptDetails(BaseModel):
-    cached_tokens: int | None = None
-
-
-class Usage(BaseModel):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    prompt_tokens_details: PromptDetails | None = None
-
-
-class Completion(BaseModel):
-    model: str | None = None
-    choices: list[Choice] = Field(min_length=1)
-    usage: Usage | None = None
-
-
-def to_response(completion: Completion, max_tokens: int) -> LlmResponse:
+def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) -> Reply:
     choice, usage = completion.choices[0], completion.usage or Usage()
-    message = choice.message
-    parts = []
-    if thoughts := message.reasoning or message.reasoning_content:
-        parts.append(types.Part(text=thoughts, thought=True))
-    if message.content:
-        parts.append(types.Part(text=message.content))
-
-    # Some vLLM releases say "tool_calls" for a reply that was cut off, so the count is checked too.
-    if choice.finish_reason == "length" or usage.completion_tokens >= max_tokens:
-        finish = types.FinishReason.MAX_TOKENS
-        error = f"The reply was cut off at {max_tokens} tokens, so no call in it was run."
-    else:
-        try:
-            parts += [_call(call) for call in message.tool_calls or ()]
-            finish, error = types.FinishReason.STOP, None
-        except ValueError:
-            finish = types.FinishReason.MALFORMED_FUNCTION_CALL
-            error = "The arguments were not a JSON object, so no call in the reply was run."
-
-    details = usage.prompt_tokens_details
-    return LlmResponse(
-        content=types.Content(role="model", parts=parts or [types.Part(text="")]),
-        finish_reason=finish,
-        error_code=finish.value if error else None,
-        error_message=error,
-        model_version=completion.model,
-        usage_metadata=types.GenerateContentResponseUsageMetadata(
-            prompt_token_count=usage.prompt_tokens,
-            candidates_token_count=usage.completion_tokens,
-            total_token_count=usage.prompt_tokens + usage.completion_tokens,
-            cached_content_token_count=details.cached_tokens if details else None,
-        ),
+    reading = recovery.read(choice.message, schemas)
+    reply = Reply(
+        words=reading.words,
+        reasoning=reading.thoughts,
+        found_in=reading.place,
+        error=reading.fault,
+        cut_off=completion.is_cut_off(max_tokens),
+        finish_reason=choice.finish_reason,
+        prompt_tokens=usage.prompt_tokens,
+        cached_tokens=(usage.prompt_tokens_details or Details()).cached_tokens,
+        completion_tokens=usage.completion_tokens,
+        reasoning_tokens=(usage.completion_tokens_details or Details()).reasoning_tokens,
     )
+    if reply.cut_off:
+        reply.error = f"it was cut off after {usage.completion_tokens} tokens; be shorter"
+        return reply
+    try:
+        reply.calls = [
+            Call(
+                id=call.id or f"call_{uuid.uuid4().hex[:8]}",
+                name=call.name,
+                arguments=arguments.checked(call, schemas),
+            )
+            for call in reading.calls
+        ]
+    except arguments.BadCallError as error:
+        reply.error = str(error)
+    return reply
 
 
-def _call(call: ToolCall) -> types.Part:
-    arguments = call.function.arguments or {}
-    if isinstance(arguments, str):
-        arguments = json.loads(arguments.strip() or "{}")
-    json.dumps(arguments, ensure_ascii=False).encode()  # half a surrogate pair is no text
-    return types.Part(
-        function_call=types.FunctionCall(
-            id=call.id or f"call_{uuid.uuid4().hex[:8]}", name=call.function.name, args=arguments
-        )
+def to_response(replies: Sequence[Reply], model: str) -> LlmResponse:
+    """The last try counts, and all are paid for."""
+    last = replies[-1]
+    parts = [types.Part(text=last.reasoning, thought=True)] if last.reasoning else []
+    parts += [types.Part(text=last.words)] if last.words else []
+    parts += [
+        types.Part(function_call=types.FunctionCall(id=c.id, name=c.name, args=c.arguments))
+        for c in last.calls
+    ]
+    reasons = types.FinishReason
+    failure = reasons.MAX_TOKENS if last.cut_off else reasons.MALFORMED_FUNCTION_CALL
+    prompt = sum(reply.prompt_tokens for reply in replies)
+    written = sum(reply.completion_tokens for reply in replies)
+    return LlmResponse(
+        content=types.Content(role="model", parts=[types.Part(text="")] if last.error else parts),
+        finish_reason=failure if last.error else reasons.STOP,
+        error_code=last.error and failure.value,
+        error_message=last.error
+        and f"After {len(replies)} tries no call was run. The last reply failed: {last.error}.",
+        model_version=model,
+        custom_metadata={REPLIES: [reply.model_dump(mode="json") for reply in replies]},
+        usage_metadata=types.GenerateContentResponseUsageMetadata(
+            prompt_token_count=prompt,
+            candidates_token_count=written,
+            total_token_count=prompt + written,
+            cached_content_token_count=sum(reply.cached_tokens or 0 for reply in replies),
+            thoughts_token_count=sum(reply.reasoning_tokens or 0 for reply in replies),
+        ),
     )

@@ -1,83 +1,195 @@
-"""Reach a model server, and explain its failures."""
+"""Learn from a server what it is, what it serves, and how to ask it."""
 
-import json
-
-import openai
-from pydantic import SecretStr
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 
 from gemma_forge import text
-from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.errors import UsageError
+from gemma_forge.models.endpoint import (
+    LOADING_CURE,
+    LOADING_PAUSE,
+    Endpoint,
+    LoadingError,
+    ModelServerError,
+)
+from gemma_forge.models.template import DEFAULT_LEVER, Template
+from gemma_forge.models.wire import Json
 
-CONNECT_SECONDS = 5
-ONE_LINE_CALLS = json.dumps('Call: {"name": ')[1:-1]  # as it stands in the reply to /props
-TRANSIENT = (408, 429, 500, 502, 503, 504)
-
-
-class ModelServerError(ForgeError):
-    """The server is gone, or did not answer with a completion."""
-
-
-def client(base_url: str, api_key: SecretStr | None, seconds: float) -> openai.AsyncOpenAI:
-    return openai.AsyncOpenAI(
-        base_url=base_url,
-        api_key=api_key.get_secret_value() if api_key else "none",
-        max_retries=0,
-        timeout=openai.Timeout(seconds, connect=CONNECT_SECONDS),
-        # HTTP_PROXY would otherwise carry prompts away, even those for 127.0.0.1.
-        http_client=openai.DefaultAsyncHttpxClient(trust_env=False),
-    )
+LOAD_SECONDS = 600
 
 
-async def find_model(base_url: str, api_key: SecretStr | None, wanted: str | None) -> str:
-    """Checks that the server is up, and returns the id to send."""
-    async with client(base_url, api_key, 2 * CONNECT_SECONDS) as api:
-        try:
-            answer = (await api.models.with_raw_response.list()).text
-        except openai.APIError as error:
-            raise failure(base_url, api_key, error) from None
-    try:
-        served = [str(model["id"]) for model in json.loads(answer)["data"]]
-    except (ValueError, KeyError, TypeError):
-        raise bad_answer(base_url, api_key, answer) from None
-    if wanted or len(served) == 1:
-        return wanted or served[0]
+class Kind(StrEnum):
+    VLLM = "vLLM"
+    LLAMA_CPP = "llama.cpp"
+    MLX_VLM = "mlx-vlm"
+    MLX_LM = "mlx-lm"
+    OTHER = "an OpenAI-compatible server"
+
+
+@dataclass(frozen=True)
+class Server:
+    endpoint: Endpoint
+    model: str
+    kind: Kind = Kind.OTHER
+    context: int | None = None
+    template: Template | None = None
+
+    def request(
+        self, messages: list[Json], tools: Sequence[Json], max_tokens: int, *, thinking: bool
+    ) -> Json:
+        """Servers differ in whether they think by default, so the lever is always sent."""
+        lever = (self.template and self.template.lever) or DEFAULT_LEVER
+        body: Json = {
+            "model": self.model,
+            "messages": messages,
+            "max_tokens": max_tokens,
+            "chat_template_kwargs": {lever: thinking},
+        }
+        if self.kind is Kind.MLX_VLM:
+            body[DEFAULT_LEVER] = thinking  # its own name for it
+        if tools:
+            body |= {"tools": list(tools), "tool_choice": "auto"}
+        if tools and not thinking and self.template and self.template.has_one_line_calls:
+            body["stop"] = ["\n"]  # for no other template: it would cut scripts
+        return body
+
+    async def count_prompt(self, body: Json) -> int | None:
+        """By the server's own template and tokenizer. None where it has no way to say."""
+        keys = ("model", "messages", "tools", "chat_template_kwargs")
+        prompt = {key: body[key] for key in keys if key in body}
+        if self.kind is Kind.VLLM:
+            return _positive((await self.endpoint.page("/tokenize", prompt)).get("count"))
+        if self.kind is Kind.MLX_VLM:
+            answer = await self.endpoint.page("/v1/responses/input_tokens", _as_input(body))
+            return _positive(answer.get("input_tokens"))
+        if self.kind is Kind.LLAMA_CPP:
+            rendered = (await self.endpoint.page("/apply-template", prompt)).get("prompt")
+            return await self.count_text(rendered) if rendered else None
+        return None
+
+    async def count_text(self, words: str) -> int | None:
+        # llama.cpp answers vLLM's form with 200 and no tokens.
+        forms: dict[Kind, Json] = {
+            Kind.VLLM: {"model": self.model, "prompt": words, "add_special_tokens": False},
+            Kind.LLAMA_CPP: {"content": words},
+        }
+        if self.kind not in forms:
+            return None
+        return (
+            len((await self.endpoint.page("/tokenize", forms[self.kind])).get("tokens", ())) or None
+        )
+
+    def __str__(self) -> str:
+        context = f"{self.context:,} tokens" if self.context else "not stated"
+        return f"{self.model} on {self.kind}; context {context}"
+
+
+def _as_input(body: Json) -> Json:
+    """The Responses API's form of a chat request."""
+    items: list[Json] = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            result = {"call_id": message["tool_call_id"], "output": message["content"]}
+            items.append({"type": "function_call_output", **result})
+        elif message["content"]:
+            items.append({"role": message["role"], "content": message["content"]})
+        for call in message.get("tool_calls", ()):
+            items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+    tools = [{"type": "function", **tool["function"]} for tool in body.get("tools", ())]
+    return {"model": body["model"], "input": items, "tools": tools}
+
+
+def _positive(value: object) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None
+
+
+async def discover(
+    endpoint: Endpoint,
+    wanted: str | None,
+    say: Callable[[str], None] = lambda _: None,
+    load_seconds: float = LOAD_SECONDS,
+) -> Server:
+    """Waits while the model loads."""
+    began = time.monotonic()
+    with contextlib.suppress(LoadingError):
+        return await _discover(endpoint, wanted)
+    say(f"The server at {endpoint.base_url} is loading its model. Waiting.")
+    while time.monotonic() - began < load_seconds:
+        await asyncio.sleep(LOADING_PAUSE)
+        with contextlib.suppress(LoadingError):
+            return await _discover(endpoint, wanted)
+    return await _discover(endpoint, wanted)
+
+
+async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
+    health = await endpoint.page("/health")
+    if "loaded_model" in health:
+        return _mlx_vlm(endpoint, wanted, health)
+    listed = await endpoint.models()
+    ids = [model["id"] for model in listed]
+    if any("max_model_len" in model for model in listed):
+        name = _choose(endpoint, wanted, ids, must_be_listed=True)
+        context = _positive(listed[ids.index(name)].get("max_model_len"))
+        return Server(
+            endpoint, name, Kind.VLLM, context, await _template(endpoint, "/tokenizer_info")
+        )
+    properties = await endpoint.page("/props")
+    if "chat_template" in properties or any(m.get("owned_by") == "llamacpp" for m in listed):
+        name = _choose(endpoint, wanted, ids)
+        meta = listed[ids.index(name) if name in ids else 0].get("meta") if listed else None
+        settings = properties.get("default_generation_settings") or {}
+        context = _positive(settings.get("n_ctx")) or _positive((meta or {}).get("n_ctx"))
+        return Server(endpoint, name, Kind.LLAMA_CPP, context, await _template(endpoint, "/props"))
+    if health == {"status": "ok"} and not any("owned_by" in model for model in listed):
+        # It lists its whole cache, and would load whichever of those we named.
+        return Server(endpoint, _full_name(wanted, ids) if wanted else "default_model", Kind.MLX_LM)
+    return Server(endpoint, _choose(endpoint, wanted, ids))
+
+
+def _mlx_vlm(endpoint: Endpoint, wanted: str | None, health: Json) -> Server:
+    loaded = health["loaded_model"]
+    if health.get("preload_failures") and not loaded:
+        raise endpoint.bad_answer(f"It could not load its model: {health['preload_failures']}")
+    idle = not loaded and health.get("preload_in_progress") is False
+    if health.get("model_ready") is False and not idle:
+        raise LoadingError(f"The server at {endpoint.base_url} is loading its model.", LOADING_CURE)
+    name = _choose(endpoint, wanted, [str(loaded)] if loaded else [])
+    return Server(endpoint, name, Kind.MLX_VLM, _positive(health.get("effective_context_limit")))
+
+
+async def _template(endpoint: Endpoint, path: str) -> Template | None:
+    source = (await endpoint.page(path)).get("chat_template")
+    return Template(source) if source and isinstance(source, str) else None
+
+
+def _full_name(wanted: str, ids: Sequence[str]) -> str:
+    """To these servers a short name is no alias, but another model."""
+    alike = [i for i in ids if f"/{i}".lower().rstrip("/").endswith(f"/{wanted}".lower())]
+    return alike[0] if len(alike) == 1 and wanted not in ids else wanted
+
+
+def _choose(
+    endpoint: Endpoint, wanted: str | None, ids: Sequence[str], *, must_be_listed: bool = False
+) -> str:
+    name = _full_name(wanted, ids) if wanted else ids[0] if len(ids) == 1 else None
+    if name and (name in ids or not must_be_listed):
+        return name
+    instead = f", not {wanted}" if wanted else ""
     raise UsageError(
-        f"The model server at {base_url} lists {len(served)} models: {text.some(served, 8)}",
+        f"The server at {endpoint.base_url} serves {text.some(ids, 8) or 'nothing'}{instead}.",
         "Name the one to use in FORGE_LLM_MODEL.",
     )
 
 
-async def find_stops(base_url: str, api_key: SecretStr | None) -> list[str]:
-    """Under `infra/llama/smollm3.jinja` a call is one line, which the model repeats for ever.
-
-    Only llama.cpp shows its template. No other template may get this stop: it would cut scripts.
-    """
-    async with client(base_url.rstrip("/").removesuffix("/v1"), api_key, CONNECT_SECONDS) as api:
-        try:
-            properties = await api.get("/props", cast_to=str)
-        except openai.APIError:
-            return []
-    return ["\n"] if ONE_LINE_CALLS in properties else []
-
-
-def is_transient(error: openai.APIError) -> bool:
-    if isinstance(error, openai.APIStatusError):
-        return error.status_code in TRANSIENT
-    return not isinstance(error, openai.APITimeoutError)
-
-
-def failure(base_url: str, api_key: SecretStr | None, error: openai.APIError) -> ModelServerError:
-    if isinstance(error, openai.APIStatusError):
-        return bad_answer(base_url, api_key, f"HTTP {error.status_code} {error.response.text}")
-    return ModelServerError(
-        f"The model server at {base_url} does not answer: {error.message}",
-        "Start it or correct FORGE_LLM_BASE_URL. --no-model works without one.",
-    )
-
-
-def bad_answer(base_url: str, api_key: SecretStr | None, answer: str) -> ModelServerError:
-    said = text.redact(" ".join(answer.split()), [api_key.get_secret_value() if api_key else None])
-    return ModelServerError(
-        f"The model server at {base_url} answered: {text.shorten(said, 200)}",
-        "Check its log, FORGE_LLM_MODEL, FORGE_LLM_API_KEY, and that the URL ends in /v1.",
-    )
+async def discover_or_assume(endpoint: Endpoint, wanted: str, load_seconds: float) -> Server:
+    """For a caller who named the model: a gateway may offer nothing but completions."""
+    try:
+        return await discover(endpoint, wanted or None, load_seconds=load_seconds)
+    except (ModelServerError, UsageError):
+        if not wanted:
+            raise
+        return Server(endpoint, wanted)

@@ -1,6 +1,7 @@
 """Map ADK's requests to the chat-completions API."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from google.adk.models.llm_request import LlmRequest
@@ -10,11 +11,17 @@ from gemma_forge.text import neutralise
 
 Json = dict[str, Any]
 
+_THOUGHTS = ("reasoning", "reasoning_content")  # for vLLM, and for llama.cpp
+
 
 def messages(request: LlmRequest) -> list[Json]:
     instruction = request.config.system_instruction
-    system = [{"role": "system", "content": str(instruction)}] if instruction else []
-    return [*system, *(message for content in request.contents for message in _messages(content))]
+    system = [{"role": "system", "content": neutralise(str(instruction))}] if instruction else []
+    rest = [message for content in request.contents for message in _messages(content)]
+    # Gemma 4 is given its thoughts back only within the turn that it is still in.
+    turn = max((n for n, message in enumerate(rest) if message["role"] == "user"), default=0)
+    earlier = [{k: v for k, v in m.items() if k not in _THOUGHTS} for m in rest[:turn]]
+    return [*system, *earlier, *rest[turn:]]
 
 
 def tools(request: LlmRequest) -> list[Json]:
@@ -29,6 +36,18 @@ def tools(request: LlmRequest) -> list[Json]:
         }
         for declaration in declarations(request)
     ]
+
+
+def schemas(offered: Iterable[Json]) -> dict[str, Json]:
+    return {tool["function"]["name"]: tool["function"]["parameters"] for tool in offered}
+
+
+def with_reminder(conversation: list[Json], words: str) -> list[Json]:
+    """Some templates refuse two user messages in a row."""
+    *earlier, last = conversation
+    if last["role"] == "user":
+        return [*earlier, last | {"content": f"{last['content']}\n{neutralise(words)}"}]
+    return [*conversation, {"role": "user", "content": neutralise(words)}]
 
 
 def declarations(request: LlmRequest) -> list[types.FunctionDeclaration]:
@@ -66,7 +85,9 @@ def _messages(content: types.Content) -> list[Json]:
     said = neutralise("".join(part.text for part in parts if part.text and not part.thought))
     if content.role == "model":
         calls = [_call(part.function_call) for part in parts if part.function_call]
-        return [{"role": "assistant", "content": said} | ({"tool_calls": calls} if calls else {})]
+        thoughts = neutralise("".join(part.text for part in parts if part.text and part.thought))
+        extras: Json = {"tool_calls": calls, **dict.fromkeys(_THOUGHTS, calls and thoughts)}
+        return [{"role": "assistant", "content": said} | {k: v for k, v in extras.items() if v}]
     results = [
         {
             "role": "tool",

@@ -19,6 +19,7 @@ DEFAULT_PROFILE = "stig"
 SCAN_SECONDS = 3600  # some rules walk every local disk
 QUICK_SECONDS = 120
 _SCANNED = (0, 2)  # 2: at least one rule fails
+_SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
 _RESULTS = "results.xml"
 _TAILORING = "tailoring.xml"
 
@@ -34,11 +35,7 @@ class Scanner:
     @classmethod
     async def prepare(cls, host: Host, settings: Settings) -> "Scanner":
         """Checks the scanner, the content and the profile in seconds, without a scan."""
-        if (await host.run(["oscap", "--version"], QUICK_SECONDS)).status:
-            raise ForgeError(
-                f"oscap is not installed on {host.account.name}, or does not start.",
-                "Run there: dnf install openscap-scanner scap-security-guide",
-            )
+        await scanner_version(host)
         datastream = settings.content or await _discover_content(host)
         is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
         if not is_file:
@@ -56,14 +53,27 @@ class Scanner:
     async def first_scan(self) -> tuple[Results, dict[str, Rule]]:
         document = parse_xml((await self._evaluate()).files[_RESULTS])
         results = read_results(document)
+        self._refuse_other_platform(results)
+        rules = content.read_rules(document, self.fixes)
+        return results, {rule_id: rule for rule_id, rule in rules.items() if rule_id in results}
+
+    async def check_platform(self) -> None:
+        """A few quick rules usually show that the content applies, without a full scan."""
+        quick = [_SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
+        options = [word for rule_id in quick[:10] for word in ("--rule", rule_id)]
+        try:
+            done = await self._evaluate((), *options)
+            self._refuse_other_platform(read_results(parse_xml(done.files[_RESULTS])))
+        except ForgeError:
+            await self.first_scan()
+
+    def _refuse_other_platform(self, results: Results) -> None:
         if not {Result.PASS, Result.FAIL} & set(results.values()):
             raise UsageError(
                 f"No rule of {self.datastream} applies to this host (all are notapplicable), "
                 "so it is content for another platform.",
                 "Set FORGE_CONTENT to this system's datastream: ssg-rl9-ds.xml on Rocky Linux 9.",
             )
-        rules = content.read_rules(document, self.fixes)
-        return results, {rule_id: rule for rule_id, rule in rules.items() if rule_id in results}
 
     async def scan(self, only: Collection[Rule] = ()) -> Results:
         return read_results(parse_xml((await self._evaluate(only)).files[_RESULTS]))
@@ -131,6 +141,16 @@ class Scanner:
             inputs[_TAILORING] = self.tailoring
         outputs = [_RESULTS, "*.result.xml", "fixes.sh"]
         return await self.host.run([*argv, self.datastream], seconds, inputs, outputs)
+
+
+async def scanner_version(host: Host) -> str:
+    done = await host.run(["oscap", "--version"], QUICK_SECONDS)
+    if done.status:
+        raise ForgeError(
+            f"oscap is not installed on {host.account.name}, or does not start.",
+            "Run there: dnf install openscap-scanner scap-security-guide",
+        )
+    return done.stdout.partition("\n")[0]
 
 
 def _complaint(done: Completed) -> str:

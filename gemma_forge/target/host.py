@@ -44,10 +44,12 @@ class Host:
     def __init__(self, settings: Settings) -> None:
         self.account = Account(settings)
         self.boot = ""  # the kernel's id for this boot, known once the host is claimed
+        self.is_connected = False
         self._settings = settings
 
     async def __aenter__(self) -> Self:
         self._channel = await Channel.open(self.account)
+        self.is_connected = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -159,6 +161,9 @@ class Host:
     async def load_configuration(self) -> None:
         """Reload the services that the probes go through, where the open change touched them."""
         await self._channel.ask("load_configuration", CHECKPOINT_SECONDS)
+
+    async def has_unrestored_change(self) -> bool:
+        return bool(await self._channel.ask("has_unrestored_change", GRACE_SECONDS))
 
     async def password_age(self) -> int | None:
         days: int | None = await self._channel.ask("password_age", GRACE_SECONDS)

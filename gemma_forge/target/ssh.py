@@ -149,8 +149,9 @@ class Account:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(process.wait_closed(), 3)
         if self._password:
+            hint = "" if self._password == self._password.strip() else " It has a space at one end."
             raise ForgeError(
-                f"sudo on {self.name} refused the password. It was tried once.",
+                f"sudo on {self.name} refused the password. It was tried once.{hint}",
                 "Correct FORGE_SUDO_PASSWORD_FILE before the next run: three wrong tries lock "
                 "the account (see faillock on the host).",
             )

@@ -40,10 +40,9 @@ def test_declarations_are_the_same_with_and_without_postponed_annotations(module
 
 
 @pytest.mark.parametrize("prefix", ["", FUTURE])
-async def test_a_tool_runs_and_checks_its_arguments_either_way(prefix):
+async def test_a_tool_runs_either_way(prefix):
     world = World(sound("a"))
     world.operations.select(Actor.ARCHITECT, ["a"], "")
     tool = load(ssh, prefix, Role.WORKER, world)["inspect_host"]
     context = types.SimpleNamespace(actions=EventActions())
     assert "> ports" in await tool.run_async(args={"what": "ports"}, tool_context=context)
-    assert "Refused" in await tool.run_async(args={"what": "shell"}, tool_context=context)

@@ -31,8 +31,8 @@ from tests.support.world import World, sound
 
 async def run(world, server, **overrides):
     settings = load_settings(llm_base_url=server.url, **overrides)
-    choices = await role_models.check_servers(settings)
-    async with role_models.serving(choices, settings, world.operations.record) as models:
+    servers = await role_models.check_servers(settings, print)
+    async with role_models.serving(servers, settings, print) as models:
         await ralph.run_agents(world.operations, models)
         return ralph.ralph_loop(world.operations, models)
 
@@ -129,8 +129,8 @@ async def test_arguments_of_the_wrong_type_are_refused(server):
         auditor=[CHECK, KEEP],
     )
     await run(World(sound("a", "b", "c"), scope=["a"]), server)
-    assert "Wrong arguments (rule_ids" in last_message(server.requests["architect"][1])
-    assert "Wrong arguments (what" in last_message(server.requests["worker"][1])
+    assert "select_rules.rule_ids has wrong" in last_message(server.requests["architect"][1])
+    assert "inspect_host.what has wrong" in last_message(server.requests["worker"][1])
 
 
 async def test_two_fixes_in_one_reply_open_one_change(server):
@@ -147,6 +147,7 @@ async def test_two_fixes_in_one_reply_open_one_change(server):
 
 
 async def test_a_model_that_invents_ids_is_given_the_list_in_the_schema(server):
+    server.pose_as_llama_cpp()
     server.play(architect=[select("sshd_1"), prose("?")])
     await run(World(sound("a")), server)
     first, second = (
@@ -160,6 +161,54 @@ async def test_a_failing_model_server_ends_the_loop_with_its_words(server):
     server.play(architect=[(400, "engine dead")])
     with pytest.raises(ForgeError, match="engine dead"):
         await run(World(sound("a")), server)
+
+
+async def test_thinking_is_per_role_and_recorded_with_its_count_and_prose_is_asked_again(server):
+    server.pose_as_llama_cpp("{% if thinking %}{{ tools }}{% endif %}")
+    musing = completion({"content": "I would.", "reasoning_content": "one two three"})
+    server.play(architect=[select("a"), FINISH], worker=[musing, VENDOR], auditor=[CHECK, KEEP])
+    world = World(sound("a"))
+    await run(world, server, worker_thinking="on")
+    assert {role: seen[-1]["chat_template_kwargs"] for role, seen in server.requests.items()} == {
+        "architect": {"thinking": False},
+        "worker": {"thinking": True},
+        "auditor": {"thinking": False},
+    }
+    [thought] = [event.data for event in world.events if event.data.get("reasoning")]
+    assert (thought["reasoning"], thought["reasoning_tokens"]) == ("one two three", 3)
+    assert world.outcomes() == {"a": "fixed"}
+
+
+def size(request):
+    return len(json.dumps([request["messages"], request["tools"]])) // 3
+
+
+async def test_a_small_context_is_met_by_the_servers_own_count(server):
+    server.pose_as_vllm(context=2048)
+    server.play(architect=[select("a"), FINISH], worker=[script("pass:a")], auditor=[CHECK, KEEP])
+    await run(World({"a": None}, noise="words " * 5000), server)
+    [request] = server.requests["worker"]
+    assert 1000 < size(request) <= 2048 - request["max_tokens"]
+    assert last_message(request).endswith("or inspect_host.")
+
+
+async def test_an_overflow_shrinks_the_briefing_until_it_fits(server):
+    def worker(request):
+        too_long = (400, "This model's maximum context length is 1000 tokens.")
+        return too_long if size(request) > 1000 else script("pass:a")
+
+    server.play(architect=[select("a"), FINISH], worker=[worker], auditor=[CHECK, KEEP])
+    world = World({"a": None}, noise="words " * 5000)
+    await run(world, server)
+    assert len(server.requests["worker"]) > 1
+    assert world.outcomes() == {"a": "fixed"}
+
+
+async def test_an_overflow_that_nothing_cures_ends_the_run_with_the_servers_words(server):
+    server.play(architect=[(400, "maximum context length is 10 tokens")])
+    with pytest.raises(ForgeError, match="is 10 tokens"):
+        await run(World(sound("a")), server)
+    assert len(server.requests["architect"]) < 5
 
 
 async def test_every_request_fits_the_context_however_much_is_said(server):

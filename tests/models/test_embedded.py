@@ -1,17 +1,17 @@
-import json
 import os
+import signal
 import sys
+import time
 from pathlib import Path
 
 import gguf
-import httpx2
-import numpy as np
 import pytest
-from huggingface_hub.errors import HfHubHTTPError
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.models.embedded import build, smollm3, weights
 from gemma_forge.models.embedded import server as embedded
+from gemma_forge.models.endpoint import ModelServerError
+from tests.support.gguf import write_checkpoint
 
 STAND_IN = """
 import http.server, os, signal, sys
@@ -30,33 +30,6 @@ def stand_in(code):
     return embedded.Installation(program, weights.Weights(Path("model.gguf")))
 
 
-def write_checkpoint(folder):
-    """One attention matrix whose row n holds the value n."""
-    folder.mkdir(exist_ok=True)
-    sizes = ["max_position_embeddings", "hidden_size", "intermediate_size"]
-    config = dict.fromkeys(sizes, 32) | {
-        **dict.fromkeys(["num_hidden_layers", "bos_token_id", "eos_token_id"], 1),
-        **{"num_attention_heads": 2, "num_key_value_heads": 2},
-        **{"rms_norm_eps": 1e-6, "rope_theta": 1e4},
-    }
-    tokenizer = {"added_tokens": [], "model": {"vocab": {"a": 0, "b": 1}, "merges": [["a", "b"]]}}
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    rows = np.repeat(np.arange(8, dtype=np.float32), 32)
-    data = (rows.view(np.uint32) >> 16).astype("<u2").tobytes()
-    tensor = {"dtype": "BF16", "shape": [8, 32], "data_offsets": [0, len(data)]}
-    header = json.dumps({"model.layers.0.self_attn.q_proj.weight": tensor}).encode()
-    (folder / "m.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
-
-
-def hub_answers(monkeypatch, status):
-    def refuse(_):
-        response = httpx2.Response(status, request=httpx2.Request("GET", "http://hub"))
-        raise HfHubHTTPError(str(status), response=response)
-
-    monkeypatch.setattr(weights.hub, "list_repo_files", refuse)
-
-
 def test_conversion_interleaves_each_heads_rows(tmp_path):
     write_checkpoint(tmp_path)
     smollm3.convert(tmp_path, tmp_path / "out.gguf")
@@ -64,31 +37,6 @@ def test_conversion_interleaves_each_heads_rows(tmp_path):
     values = gguf.quants.dequantize(tensor.data, tensor.tensor_type)
     assert tensor.name == "blk.0.attn_q.weight"
     assert values[:, 0].tolist() == [0, 2, 1, 3, 4, 6, 5, 7]
-
-
-def test_gemma_is_the_default(tmp_path, monkeypatch):
-    published = ["README.md", *weights.GEMMA_FILES[1:]]
-    monkeypatch.setattr(weights.hub, "list_repo_files", lambda _: published)
-    monkeypatch.setattr(weights.hub, "hf_hub_download", lambda _, name, local_dir: local_dir / name)
-    assert weights.get_weights(tmp_path, print).name == "gemma-4-E4B-it-Q4_K_M"
-
-
-def test_a_refusal_brings_the_small_model_and_says_so(tmp_path, monkeypatch):
-    hub_answers(monkeypatch, 403)
-    monkeypatch.setattr(
-        weights.hub, "snapshot_download", lambda *_, local_dir, **__: write_checkpoint(local_dir)
-    )
-    said = []
-    assert weights.get_weights(tmp_path, said.append).name == "SmolLM3-3B-Q4_0"
-    assert "refused Gemma 4" in said[-1]
-    hub_answers(monkeypatch, 500)  # it is not asked again
-    assert weights.get_weights(tmp_path, said.append).path.exists()
-
-
-def test_a_hub_outage_is_no_reason_to_settle_for_the_small_model(tmp_path, monkeypatch):
-    hub_answers(monkeypatch, 500)
-    with pytest.raises(ForgeError, match="could not be fetched"):
-        weights.get_weights(tmp_path, print)
 
 
 def test_a_server_on_path_is_used(tmp_path, monkeypatch):
@@ -108,7 +56,6 @@ async def test_a_server_that_ignores_sigterm_is_still_stopped(monkeypatch):
     monkeypatch.setattr(embedded, "STOP_SECONDS", 0.1)
     async with embedded.serve(stand_in(STAND_IN), 8192, Path("log")) as choice:
         pid = int(Path("pid").read_text())
-        assert choice.model == "model"
         assert choice.api_key.get_secret_value() not in Path(f"/proc/{pid}/cmdline").read_text()
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
@@ -124,3 +71,22 @@ def test_a_build_without_avx_is_noticed(flags, lacks, monkeypatch):
     monkeypatch.setattr(embedded.platform, "machine", lambda: "x86_64")
     Path("log").write_text(f"loading\nsystem_info: n_threads = 2 | CPU : {flags} |\n")
     assert embedded.lacks_vector_instructions(Path("log")) is lacks
+
+
+async def test_a_server_that_dies_during_a_run_is_reported_with_its_log():
+    async def run():
+        program = stand_in(f"print('CUDA error 700', flush=True){STAND_IN}")
+        async with embedded.serve(program, 8192, Path("log")):
+            os.kill(int(Path("pid").read_text()), signal.SIGKILL)
+            time.sleep(0.2)
+            raise ModelServerError("It does not answer.", "")
+
+    with pytest.raises(ForgeError, match=r"(?s)died with status -9.*CUDA error 700"):
+        await run()
+
+
+@pytest.mark.parametrize(("devices", "ignores"), [("", True), ("CUDA0: L4 (22000 MiB)", False)])
+def test_a_gpu_that_the_build_cannot_use_is_noticed(tmp_path, monkeypatch, devices, ignores):
+    stand_in("print('GPU 0: NVIDIA L4')").program.rename("nvidia-smi")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert build.ignores_the_gpu(stand_in(f"print('Devices: {devices}')").program) is ignores

@@ -1,41 +1,18 @@
 import json
 
 import pytest
-from google.adk.models.llm_request import LlmRequest
-from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.models import vllm_llm
-from gemma_forge.models.server import find_model, find_stops
-from gemma_forge.models.vllm_llm import VllmLlm
-from gemma_forge.paths import infra
-from tests.support.scripted import call, completion, prose
-
-
-def write(title: str, lines: int) -> str:
-    """Write something."""
-    return title * lines
-
-
-async def ask(server, *contents, **options):
-    request = LlmRequest(
-        contents=list(contents) or [types.Content(role="user", parts=[types.Part(text="go")])],
-        config=types.GenerateContentConfig(system_instruction="be brief"),
-    )
-    request.append_tools([FunctionTool(write)])
-    llm = VllmLlm(model="m", base_url=server.url, max_tokens=50, **options)
-    [response] = [response async for response in llm.generate_content_async(request)]
-    return response
-
-
-def calls_in(response):
-    return [(c.name, c.args) for part in response.content.parts if (c := part.function_call)]
+from gemma_forge.models import endpoint
+from tests.support.asking import ask, calls_in
+from tests.support.scripted import call, completion, last_message, prose
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(vllm_llm, "PAUSES", (0, 0))
+    monkeypatch.setattr(endpoint, "PAUSES", (0, 0))
+    monkeypatch.setattr(endpoint, "LOADING_PAUSE", 0)
 
 
 async def test_declarations_become_tools_and_a_call_is_never_forced(server):
@@ -47,8 +24,8 @@ async def test_declarations_become_tools_and_a_call_is_never_forced(server):
         "description": "Write something.",
         "parameters": {
             "type": "object",
-            "properties": {"title": {"type": "string"}, "lines": {"type": "integer"}},
-            "required": ["title", "lines"],
+            "properties": {"title": {"type": "string"}, "lines": {"type": "integer", "default": 1}},
+            "required": ["title"],
         },
     }
     assert (request["tool_choice"], request["max_tokens"]) == ("auto", 50)
@@ -83,31 +60,15 @@ async def test_reasoning_and_token_counts_are_kept(server, field):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "finish_reason", "tokens"),
-    [
-        ('{"title": "whole"}', "length", 10),
-        ('{"title": "whole"}', "tool_calls", 50),
-        ('{"title": "rm -rf /tmp/', "tool_calls", 10),
-        ('["title"]', "tool_calls", 10),
-        ('{"title": "\\ud800"}', "tool_calls", 10),
-    ],
-)
-async def test_a_cut_off_or_broken_reply_yields_no_call(server, arguments, finish_reason, tokens):
-    made = [{"function": {"name": "write", "arguments": a}} for a in ("{}", arguments)]
-    server.play(anyone=[completion({"tool_calls": made}, finish_reason, tokens)])
-    response = await ask(server)
-    assert calls_in(response) == []
-    assert "no call" in response.error_message
-
-
-@pytest.mark.parametrize(
     ("reply", "told"),
     [
         ((200, "<html>proxy login</html>"), "proxy login"),
         ((200, {"error": {"message": "engine dead"}}), "engine dead"),
         ((200, {"choices": []}), "choices"),
         ((404, {"error": "no such model"}), "no such model"),
-        ((503, "loading"), "loading"),
+        ((503, "busy"), "busy"),
+        ((400, '"auto" requires --enable-auto-tool-choice'), "--tool-call-parser gemma4"),
+        ((200, prose("half") | {"error": {"message": "engine dead"}}), "engine dead"),
         ((401, "bad key sk-123"), r"bad key \[secret\]"),
     ],
 )
@@ -130,17 +91,47 @@ async def test_neither_a_proxy_nor_an_openai_key_is_taken_from_the_environment(s
     assert "sk-cloud" not in str(server.headers)
 
 
-async def test_the_server_is_asked_for_its_model(server):
-    assert await find_model(server.url, None, None) == "scripted"
-    server.pages["/v1/models"] = {"data": [{"id": "a"}, {"id": "b"}]}
-    assert await find_model(server.url, None, "b") == "b"
-    with pytest.raises(ForgeError, match="FORGE_LLM_MODEL"):
-        await find_model(server.url, None, None)
+async def test_a_loading_model_is_waited_for_longer_than_a_failure(server):
+    server.play(anyone=[*[(503, {"error": {"message": "Loading model"}})] * 6, prose("ok")])
+    assert (await ask(server)).content.parts[0].text == "ok"
 
 
-async def test_only_the_one_line_template_gets_a_stop(server):
-    assert await find_stops(server.url, None) == []
-    server.pages["/props"] = {"chat_template": "<|tool_call>call:"}
-    assert await find_stops(server.url, None) == []
-    server.pages["/props"] = {"chat_template": (infra("llama") / "smollm3.jinja").read_text()}
-    assert await find_stops(server.url, None) == ["\n"]
+async def test_an_overflow_is_not_sent_again(server):
+    server.play(anyone=[(400, {"error": {"type": "exceed_context_size_error", "n_ctx": 8192}})])
+    with pytest.raises(endpoint.ContextOverflowError, match="8192"):
+        await ask(server)
+    assert len(server.requests["anyone"]) == 1
+
+
+async def test_what_llama_cpp_could_not_parse_is_asked_for_again(server):
+    server.play(anyone=[(500, "Failed to parse input at pos 9"), call("look")])
+    assert calls_in(await ask(server)) == [("look", {})]
+    assert "was not used" in last_message(server.requests["anyone"][1])
+
+
+async def test_thinking_is_always_stated_and_given_up_after_it_ran_away(server):
+    runaway = completion({"reasoning": "hmm " * 50}, "length", tokens=50)
+    server.play(anyone=[runaway, call("look")])
+    response = await ask(server, thinking=True)
+    assert [(r["chat_template_kwargs"], r["tool_choice"]) for r in server.requests["anyone"]] == [
+        ({"enable_thinking": True}, "auto"),
+        ({"enable_thinking": False}, "auto"),
+    ]
+    usage = response.usage_metadata
+    assert (usage.candidates_token_count, usage.thoughts_token_count) == (60, 50)
+
+
+async def test_thoughts_go_back_only_within_the_current_turn(server):
+    def step(thought):
+        made = types.Part.from_function_call(name="look", args={})
+        result = types.Part.from_function_response(name="look", response={"result": ""})
+        return [
+            types.Content(role="model", parts=[types.Part(text=thought, thought=True), made]),
+            types.Content(role="user", parts=[result]),
+        ]
+
+    server.play(anyone=[prose("ok")])
+    user = types.Content(role="user", parts=[types.Part(text="go")])
+    await ask(server, user, *step("old"), user, *step("new"))
+    sent = server.requests["anyone"][0]["messages"]
+    assert [m.get("reasoning") for m in sent if m["role"] == "assistant"] == [None, "new"]

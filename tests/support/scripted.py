@@ -70,12 +70,16 @@ class ScriptedServer:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.answer(outer.pages.get(self.path, (404, "not found")))
+                page = outer.pages.get(self.path, (404, "not found"))
+                self.answer(page(None) if callable(page) else page)
 
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                if not self.path.endswith("/chat/completions"):
+                    page = outer.pages.get(self.path, lambda _: (404, "not found"))
+                    return self.answer(page(request))
                 outer.headers.append(dict(self.headers))
-                self.answer(outer._reply(request))
+                return self.answer(outer._reply(request))
 
             def answer(self, reply):
                 status, body = reply if isinstance(reply, tuple) else (200, reply)
@@ -93,6 +97,28 @@ class ScriptedServer:
 
     def play(self, **replies):
         self.replies = {role: list(listed) for role, listed in replies.items()}
+
+    def pose_as_vllm(self, context=8192):
+        """With a tokenizer that makes a token of every three characters."""
+
+        def tokenize(request):
+            size = len(
+                request.get("prompt") or json.dumps([request["messages"], request.get("tools")])
+            )
+            return {"count": size // 3, "tokens": [0] * (size // 3)}
+
+        self.pages["/v1/models"] = {"data": [{"id": "org/scripted", "max_model_len": context}]}
+        self.pages["/tokenize"] = tokenize
+
+    def pose_as_llama_cpp(self, template="{{ tools }}"):
+        entry = {"id": "scripted", "owned_by": "llamacpp", "meta": {"n_ctx": 8192}}
+        self.pages |= {
+            "/health": {"status": "ok"},
+            "/v1/models": {"data": [entry]},
+            "/props": {"chat_template": template},
+            "/apply-template": lambda request: {"prompt": whole_text(request)},
+            "/tokenize": lambda request: {"tokens": request.get("content", "").split()},
+        }
 
     def _reply(self, request):
         offered = [tool["function"]["name"] for tool in request.get("tools", ())]

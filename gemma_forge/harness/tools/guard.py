@@ -1,11 +1,10 @@
-"""What every tool call goes through: one at a time, validated, recorded."""
+"""What every tool call goes through: one at a time, and recorded."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
-from pydantic import ValidationError, validate_call
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness import briefing
@@ -19,7 +18,7 @@ ToolFunction = Callable[..., Awaitable[str]]
 class GuardedTool(FunctionTool):
     def __init__(self, function: ToolFunction, role: Role, turns: Turns) -> None:
         super().__init__(function)
-        self._validated = validate_call(function)  # ADK checks no types
+        self._function = function
         self._role = role
         self._turns = turns
 
@@ -47,8 +46,4 @@ class GuardedTool(FunctionTool):
     async def _call(self, args: dict[str, Any]) -> str:
         if self._turns.speaker is not self._role:
             raise RefusalError("Your turn is over.")
-        try:
-            return await self._validated(**args)
-        except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()[:3])
-            raise RefusalError(f"Wrong arguments ({'; '.join(faults)}).") from None
+        return await self._function(**args)

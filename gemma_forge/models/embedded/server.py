@@ -17,11 +17,11 @@ import httpx2
 from filelock import FileLock
 from pydantic import SecretStr
 
-from gemma_forge import paths
+from gemma_forge import paths, text
 from gemma_forge.errors import ForgeError
-from gemma_forge.models.embedded.build import llama_server
-from gemma_forge.models.embedded.weights import Weights, get_weights
-from gemma_forge.settings import ModelChoice
+from gemma_forge.models.embedded import build, weights
+from gemma_forge.models.embedded.weights import Weights
+from gemma_forge.models.endpoint import Endpoint, ModelServerError
 
 LOAD_SECONDS = 600
 STOP_SECONDS = 5
@@ -33,16 +33,26 @@ class Installation:
     weights: Weights
 
 
-def install(say: Callable[[str], None]) -> Installation:
+def installed(named: str | None) -> Installation | None:
+    """Quick, and without the network. Raises for what could never be installed."""
+    cache = paths.cache_dir()
+    found, program = weights.find(named, cache / "models"), build.find(cache)
+    if not program:
+        build.check_compiler()
+    return Installation(program, found) if program and found else None
+
+
+def install(named: str | None, say: Callable[[str], None]) -> Installation:
     """Slow the first time, and needs the network only then."""
     cache = paths.cache_dir()
     (cache / "models").mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "lock"):
-        return Installation(llama_server(cache, say), get_weights(cache / "models", say))
+        found = weights.get(named, cache / "models", say)  # first, since a name may be wrong
+        return Installation(build.llama_server(cache, say), found)
 
 
 @contextlib.asynccontextmanager
-async def serve(installed: Installation, context: int, log: Path) -> AsyncIterator[ModelChoice]:
+async def serve(installed: Installation, context: int, log: Path) -> AsyncIterator[Endpoint]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_urlsafe()  # other users of this machine can reach the port
@@ -51,7 +61,7 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
     command = [
         *(*tether, str(installed.program), "--model", str(installed.weights.path)),
         *("--alias", installed.weights.name, "--host", "127.0.0.1", "--port", str(port)),
-        *("--ctx-size", str(context), "--parallel", "1", "--jinja"),
+        *("--ctx-size", str(context), "--parallel", "1", "--jinja", "--offline"),
         *installed.weights.server_options,
     ]
     with log.open("w") as output:
@@ -65,7 +75,11 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
         )
     try:
         await _wait_until_loaded(process, f"http://127.0.0.1:{port}/health", log)
-        yield ModelChoice(f"http://127.0.0.1:{port}/v1", installed.weights.name, SecretStr(key))
+        yield Endpoint(f"http://127.0.0.1:{port}/v1", SecretStr(key))
+    except ModelServerError as error:
+        if process.poll() is None:
+            raise
+        raise _death(f"died with status {process.returncode}", log) from error
     finally:
         process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -88,8 +102,12 @@ async def _wait_until_loaded(process: subprocess.Popen[bytes], url: str, log: Pa
                 if (await client.get(url)).is_success:
                     return
             await asyncio.sleep(0.25)
-    last = " / ".join(log.read_text(errors="replace").splitlines()[-3:])
-    raise ForgeError(
-        f"The embedded model server did not start: {last}",
-        f"Read {log}, or set FORGE_LLM_BASE_URL to another server.",
+    raise _death("did not start", log)
+
+
+def _death(how: str, log: Path) -> ForgeError:
+    last = text.shorten("\n".join(log.read_text(errors="replace").splitlines()[-8:]), 500)
+    return ForgeError(
+        f"The embedded model server {how}. Its log ends:\n{text.redact(last)}",
+        f"Read {log}. Short of memory, name a smaller model in FORGE_LLM_MODEL.",
     )

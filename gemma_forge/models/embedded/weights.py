@@ -1,24 +1,29 @@
-"""Get the embedded model: Gemma 4, or SmolLM3 where the hub refuses that."""
+"""Get the model: the user's GGUF, or Gemma 4, or SmolLM3 where the hub refuses that."""
 
+import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import httpx2
-import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError
 
-from gemma_forge import paths
-from gemma_forge.errors import ForgeError
-from gemma_forge.models.embedded import smollm3
+from gemma_forge import paths, text
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.models import gguf_header
+from gemma_forge.models.embedded import hub, smollm3
 
 GEMMA_REPOSITORY = "ggml-org/gemma-4-E4B-it-GGUF"
-# The repository has been published with different quants over time. Best for a CPU first.
-GEMMA_FILES = tuple(f"gemma-4-E4B-it-{quant}.gguf" for quant in ("Q4_0", "Q4_K_M", "Q8_0"))
+QUANTS = ("Q4_0", "Q4_K_M", "Q8_0")  # best for a CPU first
 SMALL_REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
 SMALL_FILE = "SmolLM3-3B-Q4_0.gguf"
-REFUSALS = (401, 403, 404)
+_ON_HUB = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?:[:/](?P<choice>.+))?")
+_SHARD = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
+_FORMS = (
+    "With no server URL, FORGE_LLM_MODEL is a .gguf file, a folder with one, or owner/repository"
+    "[:QUANT] on the hub. For a running server, set FORGE_LLM_BASE_URL."
+)
 
 
 @dataclass(frozen=True)
@@ -30,47 +35,108 @@ class Weights:
     def name(self) -> str:
         return self.path.stem
 
+    @classmethod
+    def of(cls, path: Path) -> "Weights":
+        if gguf_header.read(path).architecture != "smollm3":
+            return cls(path)
+        return cls(path, ("--chat-template-file", str(paths.infra("llama") / "smollm3.jinja")))
 
-def get_weights(folder: Path, say: Callable[[str], None]) -> Weights:
-    """The hub is asked only while the folder holds no model."""
-    for name in GEMMA_FILES:
-        if (folder / name).exists():
-            return Weights(folder / name)
-    small = folder / SMALL_FILE
+
+def find(named: str | None, folder: Path) -> Weights | None:
+    """Without the network. None if it has yet to be downloaded."""
+    if named and (path := Path(named).expanduser()).exists():
+        if path.is_dir():
+            path /= _pick((file.name for file in path.iterdir()), None, named, prefer=False)
+        return Weights.of(path)
+    repository, choice = _on_hub(named)
+    have = [file.name for file in (folder / repository).glob("*.gguf")]
+    if _candidates(have, choice):
+        return Weights.of(folder / repository / _pick(have, choice, repository))
+    return Weights.of(folder / SMALL_FILE) if not named and (folder / SMALL_FILE).exists() else None
+
+
+def get(named: str | None, folder: Path, say: Callable[[str], None]) -> Weights:
+    """The hub is asked only while the model is missing."""
     try:
-        if not small.exists():
-            if gemma := _download_gemma(folder, say):
-                return Weights(gemma)
-            _make_small(small, say)
+        weights = find(named, folder) or Weights.of(_download(named, folder, say))
     except (httpx2.HTTPError, OSError) as error:
         raise ForgeError(
-            f"The embedded model could not be fetched: {error}",
-            f"Check the network and that {folder} has 10 GB free, put {GEMMA_FILES[0]} there "
-            "yourself, or set FORGE_LLM_BASE_URL.",
+            f"The embedded model could not be fetched: {str(error) or 'no answer'}",
+            "Check the network and the disk, and run again: the download goes on where it ended. "
+            "Or name a file in FORGE_LLM_MODEL, or a server in FORGE_LLM_BASE_URL.",
         ) from error
-    say(f"The hub refused Gemma 4, so {small.stem} stands in. To ask again, delete {small}.")
-    template = paths.infra("llama") / "smollm3.jinja"
-    return Weights(small, ("--chat-template-file", str(template)))
+    if not named and weights.path.name == SMALL_FILE:
+        say(
+            f"The hub refused Gemma 4, so {weights.name} stands in. "
+            f"To ask again, delete {weights.path}."
+        )
+    return weights
 
 
-def _download_gemma(folder: Path, say: Callable[[str], None]) -> Path | None:
+def _on_hub(named: str | None) -> tuple[str, str | None]:
+    if not (found := _ON_HUB.fullmatch(named or GEMMA_REPOSITORY)):
+        raise UsageError(f"There is no model file or folder {named}.", _FORMS)
+    return found["repository"], found["choice"]
+
+
+def _download(named: str | None, folder: Path, say: Callable[[str], None]) -> Path:
+    repository, choice = _on_hub(named)
     try:
-        published = hub.list_repo_files(GEMMA_REPOSITORY)
-        name = next((name for name in GEMMA_FILES if name in published), None)
-        if name is None:
-            return None
-        say(f"Downloading {name} from {GEMMA_REPOSITORY}.")
-        return Path(hub.hf_hub_download(GEMMA_REPOSITORY, name, local_dir=folder))
-    except HfHubHTTPError as error:
-        if error.response.status_code in REFUSALS:
-            return None
-        raise
+        if published := hub.files(repository):
+            first = _pick(published, choice, repository)
+            say(f"Downloading {first} from {repository}. This happens once.")
+            # The first part comes last, so that it stands for the whole.
+            for name in sorted(published, reverse=True):
+                if _SHARD.sub("", name) == _SHARD.sub("", first):
+                    path = hub.fetch(repository, name, published[name], folder / repository)
+            return path
+    except httpx2.HTTPError as error:
+        if not hub.is_refusal(error):
+            raise
+    if named:
+        raise UsageError(
+            f"{named} is neither on this machine, nor does the hub give it out.",
+            f"{_FORMS} A gated model needs HF_TOKEN.",
+        )
+    return _make_small(folder / SMALL_FILE, say)
 
 
-def _make_small(output: Path, say: Callable[[str], None]) -> None:
+def _candidates(names: Iterable[str], choice: str | None) -> list[str]:
+    """Whole models: no vision projector, no drafter, and only the first part of a split one."""
+    models = [
+        name
+        for name in sorted(names)
+        if name.lower().endswith(".gguf") and not re.search(r"mmproj|(^|/)mtp-", name.lower())
+        if not (shard := _SHARD.search(name)) or int(shard[1]) == 1
+    ]
+    wanted = re.escape(Path(choice or "").name.lower())
+    return [m for m in models if not choice or re.search(rf"(^|[-./]){wanted}($|[-.])", m.lower())]
+
+
+def _pick(names: Iterable[str], choice: str | None, where: str, *, prefer: bool = True) -> str:
+    listed = list(names)
+    found = _candidates(listed, choice)
+    if prefer and not choice:
+        found = next(filter(None, (_candidates(found, quant) for quant in QUANTS)), found)
+    if len(found) == 1:
+        return found[0]
+    if options := found or _candidates(listed, None):
+        raise UsageError(
+            f"{where} has these models: {text.some(options, 12)}.",
+            "Name one of them in FORGE_LLM_MODEL, after a slash.",
+        )
+    raise UsageError(f"{where} holds no GGUF model.", _FORMS)
+
+
+def _make_small(output: Path, say: Callable[[str], None]) -> Path:
     say(f"Downloading and converting {SMALL_REPOSITORY} (6 GB). This happens once.")
     scratch = output.with_suffix(".partial")  # survives a failure, so a retry need not download
-    hub.snapshot_download(SMALL_REPOSITORY, allow_patterns=smollm3.SOURCE_FILES, local_dir=scratch)
+    if not (published := hub.files(SMALL_REPOSITORY)):
+        raise OSError(f"the hub refuses both {GEMMA_REPOSITORY} and {SMALL_REPOSITORY}")
+    for name, sha256 in published.items():
+        if any(fnmatchcase(name, pattern) for pattern in smollm3.SOURCE_FILES):
+            hub.fetch(SMALL_REPOSITORY, name, sha256, scratch)
     smollm3.convert(scratch, scratch / output.name)
     (scratch / output.name).rename(output)
     shutil.rmtree(scratch)
+    return output

@@ -108,6 +108,9 @@ class Operations:
     def load_configuration(self) -> None:
         next_restart.load_configuration(self._checkpoints.changed_files())
 
+    def has_unrestored_change(self) -> bool:
+        return store.manifest() == store.UNRESTORED
+
     def password_age(self) -> int | None:
         return next_login.password_age(self._account)
 

@@ -1,0 +1,35 @@
+"""Plain messages. Text from hosts and models goes through `Text`, so it is never markup."""
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError
+
+
+def say(words: str) -> None:
+    Console(stderr=True).print(Text(text.printable(words)), soft_wrap=True)
+
+
+def show_error(error: ForgeError) -> None:
+    cause, cure = text.printable(error.cause), text.printable(error.cure)
+    message = Text.assemble(("Error: ", "bold red"), cause, "\n", cure)
+    Console(stderr=True).print(message, soft_wrap=True)
+
+
+def hanging(console: Console, head: Text, body: Text) -> None:
+    """On a terminal the body wraps beside the head. In a pipe it stays one line, for grep."""
+    if not console.is_terminal:
+        console.print(head + body, soft_wrap=True)
+        return
+    row = Table.grid()
+    row.add_column(width=len(head), no_wrap=True)
+    row.add_column(overflow="fold")
+    row.add_row(head, body)
+    console.print(row)
+
+
+def row(label: str, words: str, style: str = "", width: int = 13) -> None:
+    head = Text(f"{label:<{width}} ", style or "bold")
+    hanging(Console(), head, Text(" ".join(text.printable(words).split())))

@@ -1,0 +1,29 @@
+"""`probe FILE`, and the diagnosis that every probe ends with. Imports nothing slow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gemma_forge.cli.output import row
+from gemma_forge.models import faults, gguf_header
+from gemma_forge.models.faults import Fault
+
+
+def probe_file(path: Path) -> bool:
+    header = gguf_header.read(path)
+    row("File", f"{path}; architecture {header.architecture or 'not stated'}")
+    row("Template", str(header.template or "none"))
+    found = faults.of_template(header.template) if header.template else [faults.missing_template()]
+    return show_diagnosis(list(found))
+
+
+def show_diagnosis(found: Sequence[Fault]) -> bool:
+    """Returns whether the agents can work."""
+    print()
+    for fault in found:
+        label, style = ("Fault", "bold red") if fault.fatal else ("Warning", "bold yellow")
+        row(label, f"{fault.layer.capitalize()}: {fault.problem}", style)
+        row("  Cure", fault.cure, "dim")
+    usable = not any(fault.fatal for fault in found)
+    verdict = "The agents can work with this." if usable else "The agents cannot work with this."
+    row("Diagnosis", verdict if found else "No fault was found.")
+    return usable

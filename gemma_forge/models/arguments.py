@@ -1,0 +1,71 @@
+"""Hold a call to its tool's schema. An argument may be a root script, so nothing is guessed."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from gemma_forge import text
+from gemma_forge.models import gemma4
+from gemma_forge.models.gemma4 import QUOTE
+from gemma_forge.models.recovery import RawCall
+from gemma_forge.models.wire import Json
+
+
+class BadCallError(Exception):
+    """The message tells the model what was wrong."""
+
+
+def checked(call: RawCall, schemas: Mapping[str, Json]) -> Json:
+    if call.name not in schemas:
+        known = ", ".join(schemas) or "none"
+        raise BadCallError(f"there is no tool {text.shorten(call.name, 20)} (there are: {known})")
+    try:
+        arguments = _clean(_decoded(call.arguments))
+    except RecursionError:
+        raise BadCallError("the arguments are nested too deeply") from None
+    schema = {"additionalProperties": False} | schemas[call.name]
+    if error := best_match(Draft202012Validator(schema).iter_errors(arguments)):
+        where = ".".join(map(str, [call.name, *error.path]))
+        raise BadCallError(f"{where} has wrong arguments: {text.shorten(error.message, 50)}")
+    return dict(arguments)
+
+
+def _decoded(arguments: object) -> object:
+    """Servers send an object, JSON, JSON encoded twice, Gemma's own syntax, or nothing."""
+    for _ in range(2):
+        if isinstance(arguments, str):
+            arguments = _parsed(arguments.strip() or "{}")
+    return {} if arguments is None else arguments
+
+
+def _parsed(source: str) -> object:
+    with contextlib.suppress(ValueError):
+        return gemma4.JSON.decode(source)
+    with contextlib.suppress(ValueError):
+        cursor = gemma4.Cursor(source)
+        if isinstance(found := cursor.value(), dict) and cursor.at == len(source):
+            return found
+    raise BadCallError("the arguments are not a whole JSON object")
+
+
+def _clean(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_plain(key): _clean(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item) for item in value]
+    if isinstance(value, str):
+        wrapped = len(value) >= 2 * len(QUOTE) and value.startswith(QUOTE) and value.endswith(QUOTE)
+        return _plain(value[len(QUOTE) : -len(QUOTE)] if wrapped else value)
+    return value
+
+
+def _plain(value: str) -> str:
+    half_a_delimiter = value.startswith(('<|"|', '<|\\"|')) or value.endswith(('|"|>', '|\\"|>'))
+    if half_a_delimiter or text.has_token(value):
+        raise BadCallError("an argument holds a control token; write quotes as plain characters")
+    if any("\ud800" <= character <= "\udfff" for character in value):
+        raise BadCallError("an argument is not valid Unicode")
+    return value

@@ -1,0 +1,84 @@
+"""Fetch a large file: with progress, going on where an earlier try ended, and never hanging."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import httpx2
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    DownloadColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+    TransferSpeedColumn,
+)
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError
+
+SILENCE_SECONDS = 60
+PAUSES = (1, 5)  # before each new try that follows one without progress
+
+
+def download(
+    url: str, target: Path, sha256: str | None = None, headers: Mapping[str, str] | None = None
+) -> Path:
+    """Raises `httpx2.HTTPError`, and keeps what it has got for the next call."""
+    if target.exists():
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.partial")
+    partial.touch()
+    pauses = list(PAUSES)
+    while True:
+        had = partial.stat().st_size
+        try:
+            _fetch_rest(url, partial, headers or {})
+            break
+        except httpx2.TransportError:
+            if partial.stat().st_size > had:
+                continue
+            if not pauses:
+                raise
+            time.sleep(pauses.pop(0))
+    with partial.open("rb") as file:
+        intact = not sha256 or hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    if not intact:
+        partial.unlink()
+        raise ForgeError(
+            f"The download of {target.name} has the wrong checksum, and was thrown away.",
+            "Try again. If that recurs, check what stands between this machine and the source.",
+        )
+    return partial.rename(target)
+
+
+def _fetch_rest(url: str, partial: Path, headers: Mapping[str, str]) -> None:
+    have = partial.stat().st_size
+    asked = {**headers, "Accept-Encoding": "identity"} | (
+        {"Range": f"bytes={have}-"} if have else {}
+    )
+    with httpx2.stream(
+        "GET", url, headers=asked, follow_redirects=True, timeout=SILENCE_SECONDS
+    ) as response:
+        if response.status_code == httpx2.codes.RANGE_NOT_SATISFIABLE:
+            return  # the last try got everything
+        if response.raise_for_status().status_code != httpx2.codes.PARTIAL_CONTENT:
+            have = 0
+        rest = int(response.headers.get("Content-Length", 0))
+        if rest > shutil.disk_usage(partial.parent).free:
+            raise OSError(f"{partial.stem} needs {rest >> 20} MB more in {partial.parent}")
+        columns = (BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
+        name = TextColumn("{task.description}", markup=False)
+        with (
+            Progress(name, *columns, console=Console(stderr=True)) as progress,
+            partial.open("ab" if have else "wb") as file,
+        ):
+            total = have + rest if rest else None
+            task = progress.add_task(text.printable(partial.stem), total=total, completed=have)
+            for block in response.iter_bytes():
+                file.write(block)
+                progress.advance(task, len(block))

@@ -1,0 +1,151 @@
+"""Talk to a model server over HTTP, and explain its failures."""
+
+import asyncio
+import json
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import openai
+from pydantic import SecretStr, ValidationError
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError
+from gemma_forge.models.completion import Completion
+from gemma_forge.models.wire import Json
+
+CONNECT_SECONDS = 5
+PAGE_SECONDS = 10
+PROMPT_SECONDS = 300
+SLOWEST_TOKENS_A_SECOND = 2
+PAUSES = (1, 4, 10)  # seconds before each new try after a transient failure
+LOADING_PAUSE = 1
+LOADING_CURE = "Try again when it has loaded; its log says how far it is."
+TRANSIENT = (408, 429, 500, 502, 503, 504)
+VLLM_FLAGS = "--enable-auto-tool-choice --tool-call-parser gemma4"
+_OVERFLOW = re.compile(
+    r"exceed_context_size|context.(length|size|window)|maximum model length|MAX_KV_SIZE"
+    r"|prompt is too long",
+    re.IGNORECASE,
+)
+_UNPARSED = re.compile(r"failed to parse (input|tool call)", re.IGNORECASE)
+_CURES = {
+    "--enable-auto-tool-choice": f"Start vLLM with {VLLM_FLAGS}.",
+    "--jinja": "Start llama-server with --jinja.",
+    "HTTP 401": "Set FORGE_LLM_API_KEY to the server's key.",
+    "HTTP 403": "Set FORGE_LLM_API_KEY to the server's key.",
+}
+
+
+class ModelServerError(ForgeError):
+    """The server is gone, or did not answer with a completion."""
+
+
+class ContextOverflowError(ModelServerError):
+    """Sending the same request again cannot help; a shorter one can."""
+
+
+class LoadingError(ModelServerError):
+    """The server is up, and its model is not."""
+
+
+class UnparsedReplyError(ModelServerError):
+    """The model answered, and llama.cpp's parser threw that away. The model can do better."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    base_url: str
+    api_key: SecretStr | None = None
+
+    async def complete(
+        self, body: Json, load_seconds: float = 0, *, patient: bool = True
+    ) -> Completion:
+        seconds = PROMPT_SECONDS + body["max_tokens"] / SLOWEST_TOKENS_A_SECOND
+        pauses, began = list(PAUSES) if patient else [], time.monotonic()
+        while True:
+            try:
+                return await self._complete_once(body, seconds)
+            except openai.APIError as error:
+                failure = self.failure(error)
+                if isinstance(failure, LoadingError) and time.monotonic() - began < load_seconds:
+                    await asyncio.sleep(LOADING_PAUSE)
+                elif type(failure) is ModelServerError and pauses and _is_transient(error):
+                    await asyncio.sleep(pauses.pop(0))
+                else:
+                    raise failure from None
+
+    async def _complete_once(self, body: Json, seconds: float) -> Completion:
+        async with self._client(seconds) as client:
+            answer = await client.chat.completions.with_raw_response.create(
+                model=body["model"], messages=body["messages"], extra_body=body
+            )
+        try:
+            return Completion.model_validate_json(answer.text)
+        except ValidationError:
+            raise self.bad_answer(answer.text) from None
+
+    async def models(self) -> list[Json]:
+        async with self._client(PAGE_SECONDS) as client:
+            try:
+                answer = (await client.models.with_raw_response.list()).text
+            except openai.APIError as error:
+                raise self.failure(error) from None
+        try:
+            return [model | {"id": str(model["id"])} for model in json.loads(answer)["data"]]
+        except (ValueError, KeyError, TypeError):
+            raise self.bad_answer(answer) from None
+
+    async def page(self, path: str, body: Json | None = None) -> Json:
+        """From the server's root. Empty where this server has no such thing."""
+        url = self.base_url.rstrip("/").removesuffix("/v1") + path
+        async with self._client(PAGE_SECONDS) as client:
+            try:
+                asking = (
+                    client.post(url, cast_to=str, body=body)
+                    if body
+                    else client.get(url, cast_to=str)
+                )
+                found: Any = json.loads(await asking)
+            except (openai.APIError, ValueError):
+                return {}
+        return found if isinstance(found, dict) else {}
+
+    def _client(self, seconds: float) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            base_url=self.base_url,
+            api_key=self.api_key.get_secret_value() if self.api_key else "none",
+            max_retries=0,
+            timeout=openai.Timeout(seconds, connect=CONNECT_SECONDS),
+            # HTTP_PROXY or a redirect would carry prompts to a machine that nobody named.
+            http_client=openai.DefaultAsyncHttpxClient(trust_env=False, follow_redirects=False),
+        )
+
+    def failure(self, error: openai.APIError) -> ModelServerError:
+        if isinstance(error, openai.APIStatusError):
+            return self.bad_answer(f"HTTP {error.status_code} {error.response.text}")
+        return ModelServerError(
+            f"The model server at {self.base_url} does not answer: {error.message}",
+            "Start it, wait until vLLM has loaded, or correct FORGE_LLM_BASE_URL. --no-model "
+            "works without one.",
+        )
+
+    def bad_answer(self, answer: str) -> ModelServerError:
+        key = self.api_key.get_secret_value() if self.api_key else None
+        said = text.shorten(text.redact(" ".join(answer.split()), [key]), 200)
+        cause = f"The model server at {self.base_url} answered: {text.neutralise(said)}"
+        if _UNPARSED.search(answer):
+            return UnparsedReplyError(cause, "Run `gemma-forge probe`.")
+        if _OVERFLOW.search(answer):
+            return ContextOverflowError(cause, "Serve the model with a context of 8,192 tokens.")
+        if answer.startswith("HTTP 503") and "loading" in answer.lower():
+            return LoadingError(cause, LOADING_CURE)
+        general = "Check its log, FORGE_LLM_MODEL, and that the URL ends in /v1."
+        return ModelServerError(cause, next((c for w, c in _CURES.items() if w in answer), general))
+
+
+def _is_transient(error: openai.APIError) -> bool:
+    if isinstance(error, openai.APIStatusError):
+        return error.status_code in TRANSIENT
+    return not isinstance(error, openai.APITimeoutError)

@@ -1,0 +1,44 @@
+"""A fault in the model stack: its layer and its cure. Light to import, for probing a file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gemma_forge.models.template import Template
+
+_NEW_TEMPLATE = (
+    "Get a newer copy of the model, or give the server the publisher's current template "
+    "(llama.cpp: --chat-template-file; vLLM: --chat-template)."
+)
+
+
+class Layer(StrEnum):
+    SERVER = "server"
+    TEMPLATE = "chat template"
+    PARSER = "server's parser"
+    MODEL = "model or quant"
+
+
+@dataclass(frozen=True)
+class Fault:
+    layer: Layer
+    problem: str
+    cure: str
+    fatal: bool = False  # the agents cannot work like this
+
+
+def of_template(template: Template | None) -> Iterator[Fault]:
+    if template and template.is_outdated:
+        problem = "It is an outdated Gemma 4 template, which loses the results of tools."
+        yield Fault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)
+    if template and not template.has_tools:
+        yield Fault(Layer.TEMPLATE, "It never shows the model its tools.", _NEW_TEMPLATE, True)
+
+
+def missing_template() -> Fault:
+    return Fault(Layer.TEMPLATE, "The file has none, so the server would guess.", _NEW_TEMPLATE)
+
+
+def lost_result() -> Fault:
+    problem = "The model did not repeat the tool's result: the template lost it, or the model."
+    return Fault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)

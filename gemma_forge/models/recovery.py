@@ -1,0 +1,164 @@
+"""Find the thoughts, the words and the calls of a reply, wherever the server has filed them."""
+
+import contextlib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from gemma_forge import text
+from gemma_forge.models import gemma4
+from gemma_forge.models.completion import Message
+from gemma_forge.models.gemma4 import CLOSE, OPEN, QUOTE, Cursor
+
+_THOUGHT = re.compile(
+    r"<\|channel>(?:thought\b)?(.*?)(?:<channel\|>|\Z)"
+    r"|\A\s*<think>(.*?)(?:</think>|\Z)"
+    r"|\A(?:thought\b)?((?:(?!<\|channel>).)*?)<channel\|>",  # the prompt had opened the channel
+    re.DOTALL,
+)
+_TRAILER = re.compile(r"(?:\s|<\|tool_response>|<turn\|>|<eos>)*")
+# How other templates frame a call in JSON.
+_FRAME = re.compile(
+    r"\s*(?:```(?:json|tool_call|tool_code)?\s*\n(.*?)\s*```|<tool_call>(.*?)</tool_call>"
+    r"|(?:Call:)?\s*([\[{].*))\s*",
+    re.DOTALL,
+)
+_ARGUMENT_KEYS = ("arguments", "parameters", "args")
+UNFINISHED = "a call in it is unfinished or malformed"
+
+
+class Place(StrEnum):
+    TOOL_CALLS = "tool_calls"
+    CONTENT = "content"
+    REASONING = "reasoning"
+
+
+@dataclass(frozen=True)
+class RawCall:
+    name: str
+    arguments: object
+    id: str | None = None
+
+
+@dataclass
+class Reading:
+    thoughts: str
+    words: str
+    calls: list[RawCall] = field(default_factory=list)
+    place: Place | None = None  # where the calls were
+    fault: str | None = None  # why none of this reply may be used
+
+
+def read(message: Message, tools: Collection[str]) -> Reading:
+    content = message.content or ""
+    inline = "".join("".join(parts) for parts in _THOUGHT.findall(content))
+    thoughts = message.reasoning or message.reasoning_content or inline
+    reading = Reading(thoughts, _THOUGHT.sub("", content))
+    try:
+        _find_calls(reading, message, tools)
+    except (ValueError, RecursionError):
+        reading.calls, reading.fault = [], UNFINISHED
+    reading.thoughts = text.without_tokens(reading.thoughts)
+    reading.words = text.without_tokens(reading.words)
+    if not (reading.calls or reading.words or reading.fault):
+        reading.fault = "it held neither an answer nor a call"
+    return reading
+
+
+def _find_calls(reading: Reading, message: Message, tools: Collection[str]) -> None:
+    if message.tool_calls:
+        reading.calls = [
+            RawCall(call.function.name, call.function.arguments, call.id)
+            for call in message.tool_calls
+        ]
+        reading.place = Place.TOOL_CALLS
+        reading.words = reading.words.partition(OPEN)[0]  # a copy that the parser left behind
+    elif not _TRAILER.fullmatch(reading.words):
+        # Beside an answer, a call in the thoughts is a draft.
+        reading.calls, reading.words = _in_answer(reading.words, tools)
+        reading.place = Place.CONTENT if reading.calls else None
+    else:
+        reading.calls, reading.thoughts = _ending(reading.thoughts, tools)
+        reading.place = Place.REASONING if reading.calls else None
+
+
+def _in_answer(words: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
+    """Returns the calls, and the words around them."""
+    if OPEN not in words:
+        whole = _unmarked(words, tools)
+        if not whole and (CLOSE in words or (QUOTE in words and gemma4.starts_call(words))):
+            raise ValueError("the start of a call is lost")
+        return whole, "" if whole else words
+    calls: list[RawCall] = []
+    said, rest = "", words
+    while OPEN in rest:
+        before, marker, after = rest.partition(OPEN)
+        found, rest = _marked(marker + after)
+        calls, said = calls + found, said + before
+        if "<|tool_response>" in before or QUOTE in before:
+            raise ValueError("a call inside a string, or after a result that the model made up")
+    rest = rest.partition("<|tool_response>")[0]
+    if re.search(r"<\||\|>", rest) and not _TRAILER.fullmatch(rest):
+        raise ValueError("a piece of another call follows")
+    return calls, said + rest
+
+
+def _ending(thoughts: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
+    """Only calls at the very end count: the model has gone on thinking about earlier ones."""
+    for start in re.finditer(
+        rf"{re.escape(OPEN)}|^(?=[\[{{`]|<tool_call>)", thoughts, re.MULTILINE
+    ):
+        before, tail = thoughts[: start.start()], thoughts[start.start() :]
+        if before.count(QUOTE) % 2 or before.count("```") % 2:
+            continue
+        with contextlib.suppress(ValueError):
+            calls, rest = _marked(tail) if start[0] else (_unmarked(tail, tools), "")
+            if calls and _TRAILER.fullmatch(rest):
+                return calls, before
+    return [], thoughts
+
+
+def _marked(source: str) -> tuple[list[RawCall], str]:
+    """The calls that follow one another at the start, and what is left."""
+    cursor, calls = Cursor(source), []
+    while cursor.take(OPEN):
+        calls.append(_from_json(cursor.call()))
+        cursor.expect(CLOSE)
+    return calls, source[cursor.at :]
+
+
+def _unmarked(source: str, tools: Collection[str]) -> list[RawCall]:
+    """Without markers, a call must be the whole text. In a sentence it is a quotation."""
+    source = re.sub(r"(?:<turn\|>|<eos>|<\|tool_response>)+\s*\Z", "", source)
+    if gemma4.starts_call(source):
+        with contextlib.suppress(ValueError):
+            cursor = Cursor(source)
+            call = _from_json(cursor.call())
+            if source[cursor.at :].strip() in ("", CLOSE):
+                return [call]
+    frame = _FRAME.fullmatch(source)
+    body = "".join(frame.groups("")) if frame else source
+    names = re.findall(r'"(?:name|tool)"\s*:\s*"([^"]+)"', body)
+    looks_like_one = frame or source.lstrip().startswith(("```", "<tool_call>"))
+    if not (looks_like_one and set(names) & set(tools)):
+        return []
+    found = gemma4.JSON.decode(body)
+    listed = found.get("tool_calls", [found]) if isinstance(found, dict) else found
+    if not isinstance(listed, list):
+        raise ValueError("not a list of calls")
+    return [_from_json(item) for item in listed]
+
+
+def _from_json(item: Any) -> RawCall:
+    if isinstance(item, dict) and isinstance(item.get("function"), dict):
+        item = item["function"]
+    if not isinstance(item, dict) or not isinstance(
+        name := item.get("name", item.get("tool")), str
+    ):
+        raise ValueError("a call without a name")
+    others = item.keys() - {"name", "tool", "id", "type"}
+    if len(others) > 1 or not others <= set(_ARGUMENT_KEYS):
+        raise ValueError("unclear where the arguments are")
+    return RawCall(name, item[others.pop()] if others else {})

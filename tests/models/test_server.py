@@ -1,0 +1,101 @@
+"""Stand-ins that answer as each server's source says it does."""
+
+import pytest
+
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.models import server as servers
+from gemma_forge.models.endpoint import Endpoint
+from gemma_forge.models.template import Template
+from gemma_forge.paths import infra
+from tests.support.asking import ask
+from tests.support.gguf import CURRENT, GEMMA
+from tests.support.scripted import prose
+
+PATH = "/Users/a/models/gemma-4-E4B-it-4bit"
+HELLO = [{"role": "user", "content": "one two three"}]
+
+
+async def find(server, wanted=None, **options):
+    return await servers.discover(Endpoint(server.url), wanted, **options)
+
+
+async def count(found):
+    return await found.count_prompt(found.request(HELLO, (), 9, thinking=False))
+
+
+async def test_vllm_states_its_model_and_context_and_counts(server):
+    server.pose_as_vllm(4096)
+    found = await find(server, "scripted")
+    assert (found.kind, found.model, found.context) == ("vLLM", "org/scripted", 4096)
+    assert await count(found) == 18
+    with pytest.raises(UsageError, match="serves org/scripted, not other"):
+        await find(server, "other")
+
+
+async def test_llama_cpp_counts_through_its_template(server):
+    server.pose_as_llama_cpp(GEMMA)
+    found = await find(server)
+    assert (found.kind, found.context, await count(found)) == ("llama.cpp", 8192, 3)
+    assert found.template.is_outdated
+
+
+@pytest.mark.parametrize("wanted", ["", "Gemma-4-E4B-it-4bit"])
+async def test_mlx_vlm_is_waited_for_and_sent_the_full_path(server, monkeypatch, wanted):
+    monkeypatch.setattr(servers, "LOADING_PAUSE", 0)
+    ready = {"loaded_model": PATH, "model_ready": True, "effective_context_limit": 131072}
+    answers = iter([{"loaded_model": None, "model_ready": False}] * 3)
+    server.pages["/health"] = lambda _: next(answers, ready)
+    server.pages["/v1/responses/input_tokens"] = lambda body: {"input_tokens": len(body["input"])}
+    server.play(anyone=[prose("ok")])
+    await ask(server, model=wanted)
+    [request] = server.requests["anyone"]
+    assert (request["model"], request["enable_thinking"]) == (PATH, False)
+    assert await count(await find(server)) == 1
+
+
+async def test_mlx_lm_is_not_told_to_load_something_from_its_cache(server):
+    server.pages = {
+        "/health": {"status": "ok"},
+        "/v1/models": {"data": [{"id": "a/b"}, {"id": PATH}]},
+    }
+    found = await find(server)
+    assert (found.model, await count(found)) == ("default_model", None)
+    assert (await find(server, "gemma-4-E4B-it-4bit")).model == PATH
+
+
+async def test_another_server_with_several_models_needs_a_name(server):
+    server.pages["/v1/models"] = {"data": [{"id": "a"}, {"id": "b"}]}
+    assert (await find(server, "b")).model == "b"
+    with pytest.raises(UsageError, match="FORGE_LLM_MODEL"):
+        await find(server)
+
+
+async def test_a_model_that_never_loads_is_given_up(server):
+    server.pages["/v1/models"] = (503, "Loading model")
+    said = []
+    with pytest.raises(ForgeError, match="Loading model"):
+        await find(server, say=said.append, load_seconds=0)
+    assert "Waiting" in said[0]
+
+
+async def test_only_the_one_line_template_gets_a_stop(server):
+    server.play(anyone=[prose("ok")])
+    for template in (GEMMA, (infra("llama") / "smollm3.jinja").read_text()):
+        server.pose_as_llama_cpp(template)
+        await ask(server)
+    assert [request.get("stop") for request in server.requests["anyone"]] == [None, ["\n"]]
+
+
+@pytest.mark.parametrize(
+    ("source", "lever"),
+    [
+        (GEMMA + CURRENT, "enable_thinking"),
+        ("{% if thinking is defined and thinking %}", "thinking"),
+        (
+            "{% set thinking = message.thinking %}{{ '<thinking>' + thinking }} enable_thinking",
+            None,
+        ),
+    ],
+)
+def test_the_lever_is_a_variable_of_the_template(source, lever):
+    assert Template(source).lever == lever
