@@ -1,13 +1,16 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help remediate test chaos soak lint format
+.PHONY: help install remediate test chaos soak serve check-vllm lint format
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+install: $(UV) ## Put the gemma-forge command in .venv/bin
+	$(UV) sync --locked
 
 remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
@@ -18,8 +21,14 @@ test: $(UV) ## Run the tests; the lab tests need root and reset the lab
 chaos: $(UV) ## Inject every fault into the lab, and check that the host survives each
 	$(RUN) pytest -m chaos -v $(ARGS)
 
-soak: $(UV) ## Harden the whole lab, reboot it, and undo it all
-	$(RUN) pytest -m "slow and not chaos" -v $(ARGS)
+soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
+	$(RUN) pytest -m "slow and lab and not chaos" -v $(ARGS)
+
+serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits
+	@infra/vllm/scripts/serve.sh $(ARGS)
+
+check-vllm: $(UV) ## Hold serve.sh and our requests to the pinned vLLM's own code (a 5 GB download)
+	$(RUN) pytest -m "slow and not lab" -v $(ARGS)
 
 lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .

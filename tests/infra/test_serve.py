@@ -1,0 +1,132 @@
+"""serve.sh, with stand-ins for nvidia-smi and vllm."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.models import probe
+from gemma_forge.models.endpoint import Endpoint
+from gemma_forge.models.server import discover
+from gemma_forge.paths import infra
+from tests.cli.test_probe import sound as sound_stack
+from tests.harness.test_ralph import run
+from tests.support.scripted import FINISH, KEEP, VENDOR, call, select
+from tests.support.world import World, sound
+
+SERVE = infra("vllm") / "scripts/serve.sh"
+L4, BUSY, SMALL = (
+    "NVIDIA L4, 23034, 22700, 8.9",
+    "NVIDIA L4, 23034, 900, 8.9",
+    "T4, 15360, 15000, 7.5",
+)
+VLLM = f"""#!{sys.executable}
+import json, os, sys, time
+json.dump([sys.argv[1:], dict(os.environ)], open(f"started{{os.getpid()}}", "w"))
+time.sleep(1)
+"""
+
+
+def serve(gpus, *command, **environment):
+    """Returns the finished script, and each server's arguments and environment by its GPUs."""
+    listing = "\n".join(f"{index}, {gpu}" for index, gpu in enumerate(gpus))
+    for name, code in (("nvidia-smi", f"#!/bin/sh\necho '{listing}'"), ("vllm", VLLM)):
+        Path(name).write_text(code)
+        Path(name).chmod(0o755)
+    here = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "HOME": str(Path.cwd())}
+    ended = subprocess.run(
+        [SERVE, *command], env=here | environment, capture_output=True, text=True, check=False
+    )
+    started = [json.loads(path.read_text()) for path in Path().glob("started*")]
+    return ended, {env["CUDA_VISIBLE_DEVICES"]: (" ".join(argv), env) for argv, env in started}
+
+
+def test_on_two_l4s_all_share_the_31b():
+    ended, servers = serve([L4, L4])
+    [(arguments, environment)] = servers.values()
+    assert ended.stdout == "FORGE_LLM_BASE_URL=http://127.0.0.1:8000/v1\n"
+    assert arguments.startswith("serve nvidia/Gemma-4-31B-IT-NVFP4 --host 127.0.0.1 --port 8000")
+    assert "--tensor-parallel-size 2 --max-model-len 8192" in arguments
+    assert (environment["VLLM_NO_USAGE_STATS"], environment.get("HF_HUB_OFFLINE")) == ("1", None)
+
+
+def test_the_auditor_gets_e4b_on_a_third_gpu_that_fits():
+    ended, servers = serve([SMALL, L4, L4, L4])
+    assert {gpus: arguments.split()[1] for gpus, (arguments, _) in servers.items()} == {
+        "1,2": "nvidia/Gemma-4-31B-IT-NVFP4",
+        "3": "google/gemma-4-E4B-it",
+    }
+    assert "FORGE_AUDITOR_BASE_URL=http://127.0.0.1:8001/v1" in ended.stdout
+
+
+def test_the_auditors_unit_starts_beside_a_running_31b():
+    assert list(serve([BUSY, BUSY, L4], "auditor")[1]) == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "command", "told"),
+    [
+        ([L4], "all", "needs two free GPUs"),
+        ([L4, SMALL], "all", "it has 15360 MiB"),
+        ([L4, BUSY], "main", "900 of 23034 MiB are free"),
+        ([L4, L4], "auditor", "needs a third GPU"),
+    ],
+)
+def test_what_does_not_fit_is_said_before_anything_starts(gpus, command, told):
+    ended, servers = serve(gpus, command)
+    assert (ended.returncode, servers) == (1, {})
+    assert told in ended.stderr
+
+
+@pytest.mark.parametrize(("parts", "offline"), [("a", None), ("ab", "1")])
+def test_it_is_offline_once_every_part_of_the_weights_is_there(parts, offline):
+    folder = Path(".cache/huggingface/hub/models--nvidia--Gemma-4-31B-IT-NVFP4")
+    for name in ("refs", "snapshots/c0"):
+        (folder / name).mkdir(parents=True)
+    (folder / "refs/main").write_text("c0")
+    index = json.dumps({"weight_map": {"x": "a.safetensors", "y": "b.safetensors"}})
+    names = ["config.json", "tokenizer.json", "model.safetensors.index.json"]
+    for name in names + [f"{part}.safetensors" for part in parts]:
+        (folder / "snapshots/c0" / name).write_text(index)
+    assert serve([L4, L4])[1]["0,1"][1].get("HF_HUB_OFFLINE") == offline
+
+
+@pytest.mark.slow
+async def test_the_pinned_vllm_accepts_our_flags_and_our_requests(server):
+    counted = []
+    server.pose_as_vllm()
+    tokenize = server.pages["/tokenize"]
+    server.pages["/tokenize"] = lambda request: counted.append(request) or tokenize(request)
+    check = call("check_health")
+    check["choices"][0]["message"]["reasoning"] = "Hmm."
+    server.play(
+        architect=[select("a"), FINISH],
+        worker=[VENDOR],
+        auditor=[check, KEEP],
+        anyone=[sound_stack],
+    )
+    await run(World(sound("a")), server, auditor_thinking="on")
+    await probe.observe(await discover(Endpoint(server.url), None), 1, print)
+    _, servers = serve([L4] * 3)
+    ours = {
+        "commands": [arguments.split() for arguments, _ in servers.values()],
+        "variables": [name for name in servers["2"][1] if name.startswith("VLLM_")],
+        "chat": [request for requests in server.requests.values() for request in requests],
+        "tokenize": counted,
+    }
+    pin = re.search(r"^VLLM_VERSION=(\S+)", SERVE.read_text(), re.MULTILINE)[1]
+    command = [
+        os.environ["UV"],
+        "run",
+        "--no-project",
+        "--isolated",
+        "--with",
+        f"vllm=={pin}",
+        "python",
+    ]
+    judge = Path(__file__).with_name("inside_vllm.py")
+    subprocess.run([*command, judge], input=json.dumps(ours), text=True, check=True)
