@@ -116,7 +116,7 @@ class Observations:
 
 async def observe(server: Server, tries: int, say: Callable[[str], None]) -> Observations:
     say("Two turns: a plan, then that plan as JSON.")
-    turns = [_user("Plan in three short steps how to turn off root's SSH login on a Linux host.")]
+    turns = [_user("How do I turn off root's SSH login? Three steps of ten words at most.")]
     first = server.request(turns, (), TURN_TOKENS, thinking=False)
     plan, structured = await _send(server, first), None
     if plan.reply:

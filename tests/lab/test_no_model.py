@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.cli import forge
@@ -50,3 +52,23 @@ def test_with_the_password_the_run_outlives_nopasswd(lab):
     assert "only login and units are guarded" in first.stderr
     assert first.outcomes == {"sudo_remove_nopasswd": "fixed"}
     assert second.json["rules"] == {"sudo_remove_nopasswd": "pass"}
+
+
+@pytest.mark.slow
+def test_old_faults_block_nothing_and_unproved_access_rules_are_refused(lab):
+    lab.root(
+        "echo 'nonsense;' >> /etc/nginx/nginx.conf; systemd-run false; chage -d 2020-01-01 admin"
+    )
+    Path("wrong").write_text("not it\n")
+    access = ["accounts_password_set_max_life_existing", "sudo_remove_nopasswd"]
+    tailoring = lab.tailoring("accounts_tmout", *access)
+    ended = forge(
+        "remediate", "--no-model", "--json", tailoring=tailoring, sudo_password_file="wrong"
+    )
+
+    assert ended.outcomes == {"accounts_tmout": "fixed"} | dict.fromkeys(access, "deferred")
+    assert [ended.json["rules"][rule]["attempts"] for rule in access] == [0, 0]
+    assert "change that password first" in ended.json["rules"][access[0]]["reason"]
+    assert "before any change, nginx rejects" in ended.stderr
+    assert "refused the password" in ended.stderr
+    assert lab.works()
