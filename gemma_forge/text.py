@@ -11,11 +11,10 @@ _MARKER = re.compile(
     r"(?<=<)(?=\||/?(?:bos|eos|pad|mask|unk|unused\d+|think|tool_call|tool_response)>)|(?<=\|)(?=>)"
 )
 # Whole tokens only: `<|` and `|>` also occur in honest shell.
-_NAMES = (
-    "turn|channel|tool|tool_call|tool_response|think|image|audio|video|im_start|im_end|endoftext"
-)
+_PAIRED = "turn|channel|tool|tool_call|tool_response|image|audio|video"
 _TOKEN = re.compile(
-    rf'<\|"\|>|<\|(?:{_NAMES})\|?>|<(?:{_NAMES})\|>|<(?:bos|eos|pad|unused\d+|(?:start|end)_of_turn)>'
+    rf'<\|"\|>|<\|[a-z_]{{3,}}\|>|<\|(?:{_PAIRED})>|<(?:{_PAIRED})\|>'
+    r"|<(?:bos|eos|pad|mask|unk|unused\d+|(?:start|end)_of_turn)>"
 )
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRETS = re.compile(

@@ -10,10 +10,9 @@ from gemma_forge.remediation.change import State
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.transaction import kept_numbers
 from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Health, Prober
+from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Label
 
-ROUNDS_OF_PROBES = 10  # an app may warm up for a while after its unit has started
 _POWER_COMMAND = re.compile(
     r"(?:^|[;&|({]|\b(?:then|else|do|sudo|nohup|exec)\s)[ \t]*(?:/\S*/)?"
     r"(reboot|poweroff|halt|shutdown|(?:tel)?init[ \t]+[016]|systemctl[ \t]+(?:-\S+[ \t]+)*"
@@ -41,7 +40,7 @@ async def reboot(ledger: Ledger, host: Host, prober: Prober, record: Record) -> 
     ledger.rebooted(host.boot)
     fault = "it could not be reached until its watchdog had acted"
     if claim.change_open:
-        health = await _once_warm(prober)
+        health = await once_warm(prober.check_essentials)
         if not health.failed:
             await host.keep(Label(run_id=record.run_id, boot=host.boot))
             if units := await prober.check_units():
@@ -60,7 +59,7 @@ async def reboot(ledger: Ledger, host: Host, prober: Prober, record: Record) -> 
         f"Taken back: {text.count(len(numbers), 'change')}."
     )
     record.event(Actor.INTERLOCK, Kind.REVERT, cause, changes=sorted(numbers))
-    if (health := await _once_warm(prober)).failed:
+    if (health := await once_warm(prober.check_essentials)).failed:
         raise HostNeedsPersonError(
             f"{cause} It is still unwell: {health}.",
             "Look at the host now. Another reboot unloads what those changes did to the kernel.",
@@ -69,10 +68,3 @@ async def reboot(ledger: Ledger, host: Host, prober: Prober, record: Record) -> 
         f"{cause} It works again.",
         "Check that it survives a reboot as it is, then narrow the fixes down with --rule.",
     )
-
-
-async def _once_warm(prober: Prober) -> Health:
-    for _ in range(ROUNDS_OF_PROBES):
-        if not (health := await prober.check_essentials()).failed:
-            break
-    return health

@@ -12,7 +12,7 @@ from gemma_forge.remediation.change import Change, FixRun, State
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.target.channel import ConnectionLostError, HelperError
-from gemma_forge.target.probes import Prober
+from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Kept, Label
 
 OUTPUT_TOKENS = 1000
@@ -80,19 +80,12 @@ class Transaction:
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
         try:
             await self._restore()
-            health = await self._prober.check()
-            if health.failed and self.change.script and self.change.script.revert.strip():
-                # The harm lies outside the checkpoint, where only the script's author has looked.
-                self._as_interlock("Trying the Worker's revert script.")
-                await self._host.checkpoint()
-                await self._host.run_fix(self.change.script.revert)
-                await self._restore()
-                health = await self._prober.check()
-            self.change.health_after = health
+            health = self.change.health_after = await once_warm(self._prober.check)
             if health.failed:
                 raise HostNeedsPersonError(
                     f"Change {self.change.number} is undone, but the host is unwell: {health}.",
-                    "Look at the host now. The change's scripts are in the run's record.",
+                    "Look at the host now. The run's record has the change's scripts; a model's "
+                    "revert script is there to read, and was not run.",
                 )
         except HostNeedsPersonError:
             self._close(State.UNRESTORED, actor, reason)

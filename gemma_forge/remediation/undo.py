@@ -10,7 +10,7 @@ from gemma_forge.remediation.order import matches
 from gemma_forge.scap.results import Result
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Prober
+from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Fix, Kept, Label
 
 
@@ -73,7 +73,8 @@ async def carry_out(
                     f"That would make {text.some(lost, 6)} fail too. Nothing was undone.",
                     "Name them with --rule as well.",
                 )
-        health = await prober.check_essentials()
+        check = prober.check_essentials
+        health = await (check() if broken else once_warm(check))
         if {probe.name for probe in health.failed} - broken:
             raise ForgeError(
                 f"The undo would break the host: {health}. Nothing was undone.",

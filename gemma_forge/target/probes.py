@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from gemma_forge.target.ssh import READY
 
 PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
 URL_SECONDS = 10
+WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
 NEXT_RESTART = "next restart"
 
@@ -40,6 +42,14 @@ class Health:
     def __str__(self) -> str:
         faults = "; ".join(f"{probe.name} failed ({probe.fault})" for probe in self.failed)
         return faults or f"all {len(self.probes)} probes passed"
+
+
+async def once_warm(check: Callable[[], Awaitable[Health]]) -> Health:
+    """After a restore or a boot: an app may need a while after its unit has started."""
+    deadline = time.monotonic() + WARM_UP_SECONDS
+    while (health := await check()).failed and time.monotonic() < deadline:
+        await asyncio.sleep(PAUSES[-1])
+    return health
 
 
 class Prober:

@@ -1,10 +1,12 @@
 """Access, lost connections, reboots by script, resuming, and the plan of an undo."""
 
+import asyncio
+import contextlib
 from pathlib import Path
 
 import pytest
 
-from gemma_forge.errors import RefusalError, UsageError
+from gemma_forge.errors import HostNeedsPersonError, RefusalError, UsageError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.record import past
 from gemma_forge.record.events import Actor
@@ -13,6 +15,8 @@ from gemma_forge.remediation import resume, undo
 from gemma_forge.remediation.change import Script
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.reboot import power_command
+from gemma_forge.target import probes
+from gemma_forge.target.probes import Health, Probe
 from gemma_forge.target.replies import Fix, Kept, Label
 from tests.support.world import World, sound
 
@@ -124,3 +128,23 @@ def test_undoing_a_rule_also_lifts_the_changes_that_build_on_its_files():
     plan = undo.plan([*on_host, kept("2", "f", "y")], "1", ["B"])
     assert [change.name for change in plan.changes] == ["bc", "e"]
     assert (plan.rule_ids, [fix.rule_ids for fix in plan.again]) == (["b"], [("c",), ("e",)])
+
+
+@pytest.mark.parametrize("warm_up", [0, 5])
+async def test_a_restored_host_gets_time_to_warm_up_and_never_the_revert_script(
+    monkeypatch, warm_up
+):
+    monkeypatch.setattr(probes, "WARM_UP_SECONDS", warm_up)
+    monkeypatch.setattr(probes, "PAUSES", (0,))
+    world = World(sound("a"))
+    world.operations.select(AGENT, ["a"], "")
+    change = await world.operations.apply_script(Actor.WORKER, Script("pass:a", "harm", ""))
+    faults = iter(["starting"] * 3)
+    scripts = []
+    monkeypatch.setattr(world, "run_fix", scripts.append)
+    monkeypatch.setattr(
+        world, "check", lambda: asyncio.sleep(0, Health((Probe("app", next(faults, None)),)))
+    )
+    with contextlib.nullcontext() if warm_up else pytest.raises(HostNeedsPersonError):
+        await world.operations.revert(Actor.AUDITOR, "no")
+    assert (change.state, scripts) == ("reverted" if warm_up else "unrestored", [])

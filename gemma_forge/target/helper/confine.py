@@ -16,7 +16,9 @@ def command(script: str) -> list[str]:
     scope = [f"--unit={_SCOPE}-{secrets.token_hex(4)}", "--scope", "--collect", "--quiet"]
     limits = ["-p", f"TasksMax={MOST_PROCESSES}", "-p", "MemoryMax=50%"]
     file_size = f"--fsize={min(LARGEST_FILE, store.free_bytes() // 2)}"
-    return ["systemd-run", *scope, *limits, "prlimit", file_size, "--core=0", "bash", script]
+    # A container may lack the controller behind TasksMax. There, nproc binds root too.
+    ceilings = [file_size, "--core=0", f"--nproc={4 * MOST_PROCESSES}"]
+    return ["systemd-run", *scope, *limits, "prlimit", *ceilings, "bash", script]
 
 
 def end_survivors() -> None:

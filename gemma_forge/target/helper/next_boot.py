@@ -29,6 +29,8 @@ def faults() -> list[str]:
         found.append(f"the host boots into {target}")
     if state.shutdown_is_scheduled():
         found.append("a shutdown is scheduled")
+    timers = map(os.path.basename, glob.glob("/run/systemd/transient/*.timer"))
+    found += [f"{name} would run a command later" for name in timers if not state.is_fleeting(name)]
     return found
 
 

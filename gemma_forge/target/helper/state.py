@@ -99,13 +99,17 @@ def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
     return found
 
 
+def is_fleeting(unit: str) -> bool:
+    return bool(_FLEETING_UNITS.match(unit)) or unit == store.WATCHDOG
+
+
 def units() -> dict[str, Unit]:
     """Jobs that a timer or a path starts come and go: they are left out."""
     found = {}
     for unit in show(_UNIT_PROPERTIES, ("*.service", "*.socket", "*.timer", "*.path")):
         triggers = unit["TriggeredBy"].split()
         scheduled = any(trigger.endswith((".timer", ".path")) for trigger in triggers)
-        if not (scheduled or _FLEETING_UNITS.match(unit["Id"]) or unit["Id"] == store.WATCHDOG):
+        if not (scheduled or is_fleeting(unit["Id"])):
             found[unit["Id"]] = Unit(
                 unit["ActiveState"],
                 unit["InvocationID"],
