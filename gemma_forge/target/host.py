@@ -106,6 +106,7 @@ class Host:
 
     async def _ask_for_claim(self) -> Claim:
         terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
+        terms["content"] = [self._settings.content] if self._settings.content else []
         claim = Claim(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
         self.boot = claim.boot
         return claim

@@ -26,6 +26,7 @@ class Terms(NamedTuple):
     lease: float = 0
     account: str = "root"
     app_data: Sequence[str] = ()
+    content: Sequence[str] = ()  # the scanner's, which is covered wherever it lies
 
 
 class _Open(NamedTuple):
@@ -49,7 +50,7 @@ class Checkpoints:
         if not self._claim.held or store.manifest():
             raise OSError("the host is not claimed, or a checkpoint is already open")
         self._prepare_store()
-        self._camera.app_data = self.terms.app_data
+        self._camera.aim(self.terms.app_data, self.terms.content)
         snapshot = self._camera.snapshot()
         self._vault.save(snapshot.files)
         self._vault.save(snapshot.rpm_database)
@@ -167,7 +168,7 @@ class Checkpoints:
         if not self._open:
             saved = store.load(manifest)
             self._open = _Open(Snapshot.from_json(saved), saved["kept"], Terms(**saved["terms"]))
-        self._camera.app_data = self._open.terms.app_data
+        self._camera.aim(self._open.terms.app_data, self._open.terms.content)
         self._camera.quiet_since = os.stat(manifest).st_mtime
         return self._open
 

@@ -113,9 +113,9 @@ class Coverage:
             return cover is not Cover.WHOLE
         if path in self._being_written or _DATA_FILE.search(path):
             return True
-        if _is_program(path, info):
+        if info.st_uid == 0 or _is_program(path, info):
             return info.st_size > LARGEST_PROGRAM
-        if is_new and info.st_uid != 0:
+        if is_new:
             return True
         owned_by_service = info.st_uid in self._service_accounts
         return stat.S_ISREG(info.st_mode) and (owned_by_service or info.st_size > LARGEST_DOCUMENT)

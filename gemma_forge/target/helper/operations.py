@@ -36,10 +36,10 @@ class Operations:
         self._account = os.environ.get("SUDO_USER", "root")
         self.is_cancelled: Callable[[], bool] = bool
 
-    def claim(self, lease: float, app_data: list[str]) -> dict[str, Any]:
+    def claim(self, lease: float, app_data: list[str], content: list[str]) -> dict[str, Any]:
         standing = "settling" if state.is_shutting_down() else self._claim.take(lease)
         if standing == "mine":
-            self._checkpoints.terms = Terms(lease, self._account, app_data)
+            self._checkpoints.terms = Terms(lease, self._account, app_data, content)
             store.make_writable()
             state.wait_for_boot()
         manifest = store.manifest()

@@ -73,23 +73,26 @@ class Camera:
     """Takes snapshots. It remembers files, so every one after the first is quick."""
 
     def __init__(self) -> None:
-        self.app_data: Sequence[str] = ()
         self.quiet_since = math.inf
+        self._named: dict[str, Cover] = {}
         self._files = Reader()
         self._rpm = Reader()
+
+    def aim(self, data: Sequence[str], whole: Sequence[str]) -> None:
+        named = {**dict.fromkeys(data, Cover.DATA), **dict.fromkeys(whole, Cover.WHOLE)}
+        self._named = {os.path.realpath(path): cover for path, cover in named.items()}
 
     def snapshot(self, before: Tree | None = None) -> Snapshot:
         runtime = Runtime.read()
         return Snapshot(self.files(before), self.rpm_database(), runtime)
 
     def files(self, before: Tree | None = None) -> Tree:
-        named = dict.fromkeys(map(os.path.realpath, self.app_data), Cover.DATA)
         settings = [path for pattern in SETTINGS_AMONG_DATA for path in glob.glob(pattern)]
         areas = {
             **AREAS,
             _rpm_folder(): Cover.NONE,
             **dict.fromkeys(settings, Cover.WHOLE),
-            **named,
+            **self._named,
         }
         return self._files.read(Coverage(areas, self.quiet_since), before)
 
