@@ -11,7 +11,7 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.models.embedded import build, smollm3, weights
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.endpoint import ModelServerError
-from tests.support.gguf import write_checkpoint
+from tests.support.model_files import write_checkpoint
 
 STAND_IN = """
 import http.server, os, signal, sys

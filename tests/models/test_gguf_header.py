@@ -8,7 +8,7 @@ import pytest
 from gemma_forge.errors import UsageError
 from gemma_forge.models import gguf_header
 from tests.support.cli import forge
-from tests.support.gguf import GEMMA, header, string
+from tests.support.model_files import GEMMA, header, string
 
 START = b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + string("key")
 

@@ -8,7 +8,7 @@ from gemma_forge.models.endpoint import Endpoint
 from gemma_forge.models.template import Template
 from gemma_forge.paths import infra
 from tests.support.asking import ask
-from tests.support.gguf import CURRENT, GEMMA
+from tests.support.model_files import CURRENT, GEMMA
 from tests.support.scripted import prose
 
 PATH = "/Users/a/models/gemma-4-E4B-it-4bit"

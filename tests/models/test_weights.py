@@ -11,7 +11,7 @@ import pytest
 
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.models.embedded import download, weights
-from tests.support.gguf import header, write_checkpoint
+from tests.support.model_files import header, write_checkpoint
 
 MODEL = header() + bytes(200_000)
 CACHE = Path("cache")

@@ -1,5 +1,6 @@
 """`python watched.py ARGS...`: the command, logging each address and program that it reaches."""
 
+import os
 import sys
 
 log = open("reached.log", "w", buffering=1)  # noqa: SIM115
@@ -11,7 +12,7 @@ def note(event, arguments):
     elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
         print("lookup", arguments[0], file=log)
     elif event in ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system"):
-        print("program", arguments[0], file=log)
+        print("program", os.path.basename(arguments[0]), file=log)
     elif event == "import" and arguments[0] in ("grpc", "hf_xet"):
         print("library with sockets of its own", arguments[0], file=log)
 
