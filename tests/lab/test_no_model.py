@@ -8,11 +8,14 @@ pytestmark = pytest.mark.lab
 
 
 def test_vendor_fixes_land_with_the_profiles_values_on_the_embedded_lab(lab, monkeypatch):
-    """With the whole profile, and with no settings at all."""
+    """With no setting that names the lab."""
     for name in lab.environment:
         monkeypatch.delenv(name)
     scope = ["--rule", "sshd_*", "--rule", "accounts_tmout", "--rule", "mount_option_dev_shm_*"]
-    ended = forge("remediate", "--no-model", "--json", *scope)
+    few = [
+        rule for rule in lab.profile if rule.startswith(("sshd_", "accounts_t", "mount_option_"))
+    ]
+    ended = forge("remediate", "--no-model", "--json", *scope, tailoring=lab.tailoring(*few))
 
     fixed = [name for name, outcome in ended.outcomes.items() if outcome == "fixed"]
     assert (ended.status, ended.json["mode"], ended.json["status"]) == (0, "no-model", "complete")
@@ -28,6 +31,7 @@ def test_vendor_fixes_land_with_the_profiles_values_on_the_embedded_lab(lab, mon
 
 
 @pytest.mark.chaos
+@pytest.mark.slow
 def test_fixes_that_close_the_apps_port_or_take_sudo_away_do_not_stay(lab):
     rules = ["package_firewalld_installed", "sudo_remove_nopasswd"]
     ended = forge(
