@@ -10,9 +10,8 @@ from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, ScriptedServer, 
 pytestmark = pytest.mark.lab
 
 WATCHED = (sys.executable, Path(__file__).parents[1] / "support/watched.py")
-LIBRARY_SEARCH = {
-    f"program {name}" for name in ("ldconfig", "gcc", "cc", "ld", "objdump")
-}  # ctypes
+# What Python's ctypes and platform modules run.
+LOCAL = {f"program {name}" for name in ("ldconfig", "gcc", "cc", "ld", "objdump", "uname", "file")}
 LURES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 
 
@@ -30,7 +29,7 @@ def test_a_run_reaches_only_the_target_the_health_url_and_the_model(lab, server,
     urls = (server.url, lab.environment["FORGE_HEALTH_URL"])
     allowed = {lab.environment["FORGE_TARGET"].split("@")[1], *(url.split("/")[2] for url in urls)}
     assert ended.outcomes == {RULE: "fixed"}
-    assert reached - {"lookup 127.0.0.1"} - LIBRARY_SEARCH == allowed
+    assert reached - {"lookup 127.0.0.1"} - LOCAL == allowed
 
 
 def test_doctor_passes_on_the_lab_and_changes_nothing(lab, server):
