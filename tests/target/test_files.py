@@ -69,6 +69,19 @@ def test_new_content_with_the_old_size_and_time_is_a_change(tree):
     assert conf.read_text() == "yes"
 
 
+def test_another_process_opens_only_the_files_that_changed(tmp_path, monkeypatch):
+    for name in ("same", "changed"):
+        Path(name).write_text("old")
+    time.sleep(0.2)
+    coverage = Coverage({str(tmp_path): Cover.WHOLE})
+    before = files.Reader().read(coverage)
+    Path("changed").write_text("new")
+    opened = []
+    monkeypatch.setattr(files, "digest", opened.append)
+    after = files.Reader().read(coverage, before)
+    assert files.changed(before, after) == opened == [f"{tmp_path}/changed"]
+
+
 def test_an_apps_program_comes_back_and_its_data_stays(tree):
     data = [Path("opt/app", name) for name in ("data/rows", "../named/a.py", "app.sqlite", "held")]
     for path in (*data, Path("opt/app/main.py")):

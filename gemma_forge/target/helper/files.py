@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     is_data: bool
     size: int
     mtime_ns: int
+    stamp: str = ""  # while the file has this `signature`, all the above holds
 
     def same_as(self, other: Entry) -> bool:
         return self[:7] == other[:7]
@@ -45,9 +46,9 @@ class Entry(NamedTuple):
 Tree = dict[str, Entry]
 
 
-def signature(info: os.stat_result) -> tuple[int, int]:
+def signature(info: os.stat_result) -> str:
     """No program can set ctime, so new content with the old size and mtime still shows."""
-    return info.st_ino, info.st_ctime_ns
+    return f"{info.st_ino}:{info.st_ctime_ns}"
 
 
 def digest(path: str) -> str:
@@ -78,7 +79,7 @@ class Reader:
     """Reads the tree again and again, opening only the files that changed."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[tuple[int, int], Entry]] = {}
+        self._known: Tree = {}
 
     def read(self, coverage: Coverage, before: Tree | None = None) -> Tree:
         """A file that `before` holds stays what it was there, data or not, whatever its owner."""
@@ -92,16 +93,17 @@ class Reader:
             if before is not None and not is_data and coverage.written_by_others(found):
                 tree[path] = was or _UNSEEN
                 continue
-            known = self._known.get(path)
-            if known and known[0] == signature(info) and known[1].is_data == is_data:
-                tree[path] = known[1]
+            # With the checkpoint's own stamps, the watchdog need not hash the whole host first.
+            known = self._known.get(path) or (was and was._replace(twin=""))
+            if known and known.stamp == signature(info) and known.is_data == is_data:
+                tree[path] = self._known[path] = known
             else:
                 try:
                     tree[path] = _describe(path, info, is_data)
                 except FileNotFoundError:
                     continue
                 if info.st_ctime_ns < settled:
-                    self._known[path] = signature(info), tree[path]
+                    tree[path] = self._known[path] = tree[path]._replace(stamp=signature(info))
             if info.st_nlink > 1 and not is_data and not stat.S_ISDIR(info.st_mode):
                 names.setdefault((info.st_dev, info.st_ino), []).append(path)
         for first, *others in map(sorted, names.values()):

@@ -104,7 +104,7 @@ def _rpm_folder() -> str:
     return os.path.realpath("/var/lib/rpm")
 
 
-def etc_signatures() -> set[tuple[str, tuple[int, int]]]:
+def etc_signatures() -> set[tuple[str, str]]:
     """A glance at /etc, to learn what one fix of a batch touched."""
     return {
         (path, files.signature(os.lstat(path)))
