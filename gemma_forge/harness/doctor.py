@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from gemma_forge import lab, text
+from gemma_forge import lab
 from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight, role_models
 from gemma_forge.harness.role_models import RoleModel
@@ -152,5 +152,4 @@ class Doctor:
 async def _check_content(host: Host, settings: Settings) -> str:
     scanner = await Scanner.prepare(host, settings)
     await scanner.check_platform()
-    rules = text.count(len(scanner.fixes), "rule")
-    return f"{scanner.datastream} applies; its profile {scanner.profile} has {rules}."
+    return f"{scanner.datastream} applies, and has the profile {scanner.profile}."
