@@ -47,6 +47,11 @@ class Completion(BaseModel):
     usage: Usage | None = None
     error: None = None  # a gateway may send one beside half an answer
 
+    @classmethod
+    def empty(cls) -> "Completion":
+        """Stands for a reply that the server's parser threw away."""
+        return cls(choices=[Choice(message=Message())])
+
     def is_cut_off(self, max_tokens: int) -> bool:
         """Some vLLM releases say "tool_calls" for such a reply, so the count is checked too."""
         written = self.usage.completion_tokens if self.usage else 0

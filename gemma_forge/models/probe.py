@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gemma_forge.models import reply, wire
-from gemma_forge.models.completion import Choice, Completion, Message
+from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import ModelServerError, UnparsedReplyError
 from gemma_forge.models.recovery import Place
 from gemma_forge.models.reply import Reply
@@ -179,7 +179,7 @@ async def _send(server: Server, body: Json) -> Try:
     try:
         completion = await server.endpoint.complete({"temperature": 0} | body, patient=False)
     except UnparsedReplyError:
-        completion = Completion(choices=[Choice(message=Message())])
+        completion = Completion.empty()
     except ModelServerError as error:
         return Try(time.monotonic() - began, error=error)
     judged = reply.judge(completion, wire.schemas(body.get("tools", ())), body["max_tokens"])

@@ -9,7 +9,7 @@ from pydantic import Field, SecretStr
 
 from gemma_forge import text
 from gemma_forge.models import reply, wire
-from gemma_forge.models.completion import Choice, Completion, Message
+from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import Endpoint, UnparsedReplyError
 from gemma_forge.models.reply import Reply
 from gemma_forge.models.server import Server, discover_or_assume
@@ -66,7 +66,7 @@ class VllmLlm(BaseLlm):
         except UnparsedReplyError:
             if len(failed) + 1 == TRIES:
                 raise
-            completion = Completion(choices=[Choice(message=Message())])
+            completion = Completion.empty()
         judged = reply.judge(completion, wire.schemas(tools), max_tokens)
         if judged.reasoning and not judged.reasoning_tokens:
             counted = await server.count_text(judged.reasoning)

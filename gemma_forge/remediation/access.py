@@ -6,9 +6,9 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.order import Proof
 from gemma_forge.scap.content import Rule
+from gemma_forge.target.helper.next_login import DAYS_AHEAD
 from gemma_forge.target.host import Host
 
-DAYS_AHEAD = 7
 _MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"
 
 
