@@ -4,7 +4,7 @@ RUN := $(UV) run --locked
 SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos soak serve check-vllm lint format
+.PHONY: help install remediate test chaos soak bench serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -23,6 +23,9 @@ chaos: $(UV) ## Inject every fault into the lab, and check that the host survive
 
 soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
 	$(RUN) pytest -m "slow and lab and not chaos" -v $(ARGS)
+
+bench: $(UV) ## Compare stock remediation, --no-model and the agents on the lab; ARGS="--only stock"
+	$(RUN) python -m tests.bench $(ARGS)
 
 serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits
 	@infra/vllm/scripts/serve.sh $(ARGS)

@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import json
-import math
 from collections.abc import Iterator, Sequence
 
 from gemma_forge import lab, logs, text
 from gemma_forge.cli import display
 from gemma_forge.cli.output import row, say
-from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight
-from gemma_forge.harness.summary import Mode, Status
+from gemma_forge.harness.run import Options, Run
+from gemma_forge.harness.summary import Status
 from gemma_forge.harness.undo import run_undo
 from gemma_forge.scap.results import Result, Results, counts
 from gemma_forge.settings import Settings, load_settings, unknown_settings
@@ -19,24 +19,12 @@ from gemma_forge.settings import Settings, load_settings, unknown_settings
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
-def remediate(
-    rules: Sequence[str],
-    max_minutes: float | None,
-    *,
-    no_model: bool,
-    allow_reboot: bool,
-    resume: bool,
-    as_json: bool,
-) -> None:
+def remediate(options: Options, *, as_json: bool) -> None:
     with _failure_as_json(as_json):
-        if max_minutes is not None and not 0 < max_minutes < math.inf:
-            raise UsageError(f"--max-minutes is {max_minutes}.", "Give a number above 0.")
+        options.check()
         settings = _settings()
-        from gemma_forge.harness.run import Options, Run  # ADK takes seconds to import
-
-        mode = Mode.NO_MODEL if no_model else Mode.AGENTS
         progress = display.Progress()
-        run = Run(settings, Options(mode, rules, max_minutes, allow_reboot, resume), progress)
+        run = Run(settings, options, progress)
     logs.log_to(settings.state_dir)
     try:
         with progress:

@@ -14,7 +14,7 @@ from gemma_forge import text
 from gemma_forge.cli.output import hanging
 from gemma_forge.harness.summary import Summary
 from gemma_forge.record.events import Actor, Event, Kind
-from gemma_forge.remediation.ledger import Outcome
+from gemma_forge.remediation.standing import Outcome
 
 ACTOR_STYLES = {
     Actor.ARCHITECT: "cyan",
@@ -95,6 +95,10 @@ def show_summary(summary: Summary) -> None:
             console.print(Text(f"    {line}", "dim"))
     if len(explained) > LISTED_RULES:
         console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
+    if summary.unchecked:
+        console.print("\nNot decided by the scanner", style="bold")
+    for rule_id, why in list(summary.unchecked.items())[:LISTED_RULES]:
+        console.print(Text.assemble("  ", _line(rule_id), (f"  {why.partition(',')[0]}", "dim")))
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
         f"Findings: {summary.before['fail']} before, {summary.after['fail']} after",

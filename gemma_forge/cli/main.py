@@ -32,6 +32,13 @@ def remediate(
     no_model: Annotated[
         bool, typer.Option("--no-model", help="Apply vendor fixes by fixed policy, with no agents.")
     ] = False,
+    no_vendor_fixes: Annotated[
+        bool,
+        typer.Option("--no-vendor-fixes", help="Make the model write every script, to measure it."),
+    ] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Try again what earlier runs gave up on this host.")
+    ] = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the latest run on this target.")
     ] = False,
@@ -45,9 +52,19 @@ def remediate(
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
     from gemma_forge.cli import commands
+    from gemma_forge.harness.run import Options
+    from gemma_forge.harness.summary import Mode
 
-    flags = {"no_model": no_model, "allow_reboot": allow_reboot, "resume": resume}
-    commands.remediate(rule or (), max_minutes, as_json=as_json, **flags)
+    options = Options(
+        Mode.NO_MODEL if no_model else Mode.AGENTS,
+        rules=rule or (),
+        max_minutes=max_minutes,
+        allow_reboot=allow_reboot,
+        resume=resume,
+        vendor_fixes=not no_vendor_fixes,
+        retry=retry,
+    )
+    commands.remediate(options, as_json=as_json)
 
 
 @app.command()

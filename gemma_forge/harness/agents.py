@@ -1,5 +1,6 @@
 """One role as an ADK `LlmAgent`: its instructions, its tools, and what it is shown."""
 
+import time
 from collections.abc import Callable
 from importlib import resources
 
@@ -18,7 +19,7 @@ from gemma_forge.models import wire
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
-from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.events import Actor, Kind, Phase
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
@@ -56,6 +57,7 @@ class _Seat:
         self._window = context.Window(model)
         self._turns = turns
         self._operations = turns.operations
+        self._asked = 0.0
 
     @property
     def _turn(self) -> Turn:
@@ -68,12 +70,13 @@ class _Seat:
             callback_context.actions.escalate = True
         if self._turns.speaker is not self._role:
             return _PASS
-        self._turns.current = self._turns.current or Turn(
-            self._role,
-            first_event=len(callback_context.session.events),
-            first_change=len(self._operations.ledger.changes),
-            briefing=await briefing.opening(self._role, self._operations),
-        )
+        if not self._turns.current:
+            callback_context.session.events.clear()  # the briefing retells what matters of them
+            self._turns.current = Turn(
+                self._role,
+                first_change=len(self._operations.ledger.changes),
+                briefing=await briefing.opening(self._role, self._operations),
+            )
         return None
 
     async def before_model(
@@ -92,9 +95,11 @@ class _Seat:
             messages=wire.messages(llm_request),
             tools=wire.tools(llm_request),
         )
+        self._asked = time.monotonic()
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
+        self._operations.record.spent[Phase.MODEL] += time.monotonic() - self._asked
         tries = (llm_response.custom_metadata or {}).get(REPLIES, ())
         for reply in map(Reply.model_validate, tries):
             details = reply.model_dump(mode="json", exclude={"words"})
@@ -122,7 +127,7 @@ class _Seat:
     def _exchanges(self, callback_context: CallbackContext) -> list[types.Content]:
         """This turn's replies and results. A reply without a call is answered with a reminder."""
         contents = []
-        for event in callback_context.session.events[self._turn.first_event :]:
+        for event in callback_context.session.events:
             if event.author != self._role or not event.content or event.content == _PASS:
                 continue
             contents.append(event.content)
@@ -135,10 +140,11 @@ class _Seat:
     def _spell_out_offers(self, request: LlmRequest) -> None:
         """For a model that makes up rule ids: llama.cpp's grammar holds it to an enum."""
         names = [offer.name for offer in briefing.listed_offers(self._operations.ledger)]
+        choice = {"type": "string", "enum": names}
+        listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}
+        held = {"select_rules": {"rule_ids": listed}, "defer_rule": {"rule_id": choice}}
         for declaration in wire.declarations(request):
-            if declaration.name == "select_rules" and names:
+            if declaration.name in held and names:
                 schema = dict(declaration.parameters_json_schema or {})
-                choice = {"type": "string", "enum": names}
-                listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}
-                schema["properties"] = schema["properties"] | {"rule_ids": listed}
+                schema["properties"] = schema["properties"] | held[declaration.name]
                 declaration.parameters_json_schema = schema

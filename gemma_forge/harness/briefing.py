@@ -4,12 +4,16 @@ Each message ends with the call that comes next, because a small model follows t
 sequence in its instructions. Numbers passed to `shorten` and `as_output` are tokens.
 """
 
+import contextlib
+
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change, State
-from gemma_forge.remediation.ledger import Ledger, Standing
-from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.operations import MOST_ATTEMPTS, Operations
+from gemma_forge.remediation.standing import Standing
 from gemma_forge.scap.results import Result, ScanError
 from gemma_forge.settings import Role
+from gemma_forge.target.channel import HelperError
 from gemma_forge.text import as_output, count, shorten, some
 
 BRIEFING_TOKENS = 3600
@@ -40,7 +44,7 @@ def next_call(role: Role, operations: Operations, *, refused: bool = False) -> s
     if role is Role.ARCHITECT:
         return scan_summary(operations) if refused else "Call run_stig_scan."
     if role is Role.WORKER and selection:
-        if not refused and any(operations.ledger[r].has_vendor_fix for r in selection.rule_ids):
+        if not refused and any(operations.ledger[r].ready_fix for r in selection.rule_ids):
             return "Call apply_vendor_fix."
         return "Call apply_fix with a script of your own, or inspect_host."
     if role is Role.AUDITOR and change:
@@ -58,7 +62,8 @@ def _join(lines: list[str]) -> str:
 def _history(ledger: Ledger) -> list[str]:
     recent = ledger.changes[-RECENT:]
     told = {rule_id for change in recent for rule_id in change.rule_ids}
-    older = [ledger[r] for r in ledger.open_rules() if ledger[r].own_failures and r not in told]
+    older = [ledger[r] for r in ledger.open_rules() if ledger[r].attempts and r not in told]
+    older = [standing for standing in older if standing.own_failures]
     older.sort(key=lambda standing: standing.attempts[-1].number)
     return [
         *(f"Earlier, {s.rule.id}: {shorten(s.last_failure() or '', 50)}" for s in older[-OLDER:]),
@@ -76,11 +81,14 @@ def _retell(change: Change) -> list[str]:
     if change.state is State.KEPT:
         return [verdict]
     touched = [
-        f"{r or 'script'}: {some(run.touched, 2)}" for r, run in change.runs.items() if run.touched
+        f"{r or 'script'}: {some(run.touched, 2)}"
+        for r, run in change.runs.items()
+        if run.touched and change.culprit in (None, r)
     ]
     return [
         verdict,
         f"It broke the host: {shorten(change.harm, 150)}." if change.harm else "",
+        f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
         f"Files touched. {as_output(_join(touched), 400)}" if touched else "",
     ]
 
@@ -107,21 +115,20 @@ def listed_offers(ledger: Ledger) -> list[menu.Offer]:
 def _is_doubtful(offer: menu.Offer, ledger: Ledger) -> bool:
     if not offer.needs_script:
         return False
-    standing = ledger[offer.name]
+    standing = ledger[offer.rule_ids[0]]
     handed_back = sum(change.state is State.ABANDONED for change in standing.attempts)
     failures = standing.own_failures + handed_back
-    return failures >= DOUBT_AFTER or bool(ledger.needs_person(offer.name))
+    return failures >= DOUBT_AFTER or bool(standing.obstacle)
 
 
 def _offer_line(offer: menu.Offer, ledger: Ledger) -> str:
     if not offer.needs_script:
         return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
-    standing = ledger[offer.name]
-    failure = standing.last_failure()
-    note = ledger.needs_person(offer.name) or "has no vendor fix, needs a script"
-    if failure:
-        note = f"{count(len(standing.attempts), 'attempt')}, last: {shorten(failure, 45)}"
-    return f"- {offer.name} ({note})"
+    standing = ledger[offer.rule_ids[0]]
+    note = "has no vendor fix, needs a script" if ledger.uses_vendor_fixes else "needs a script"
+    if failure := standing.last_failure():
+        note = f"{count(len(standing.history), 'attempt')}, last: {shorten(failure, 45)}"
+    return f"- {offer.name} ({standing.obstacle or note})"
 
 
 # The Worker
@@ -131,7 +138,7 @@ async def _assignment(operations: Operations) -> list[str]:
     assert operations.selection
     rule_ids = operations.selection.rule_ids
     standings = [operations.ledger[rule_id] for rule_id in rule_ids]
-    unfixable = [standing for standing in standings if not standing.has_vendor_fix]
+    unfixable = [standing for standing in standings if not standing.ready_fix]
     lines = [
         f"The Architect selected {count(len(rule_ids), 'rule')}: {some(rule_ids, 6)}.",
         f"Plan: {shorten(operations.selection.plan, 250)}",
@@ -141,8 +148,20 @@ async def _assignment(operations: Operations) -> list[str]:
     if len(standings) > 1:
         reverted = [c for s in standings for c in s.attempts if c.state is State.REVERTED]
         lines += _retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
-    usable = len(standings) - len(unfixable)
-    return [*lines, f"Vendor fixes that can be applied: {usable} of {len(standings)}."]
+    if any(_concerns_the_network(standing) for standing in unfixable):
+        with contextlib.suppress(HelperError):
+            ports = await operations.scanner.host.inspect("ports", "")
+            lines.append(f"Ports that listen now. {as_output(ports, 300)}")
+    usable = f"{len(standings) - len(unfixable)} of {len(standings)}"
+    lines.append(f"Vendor fixes that can be applied: {usable}.")
+    if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in standings):
+        lines.append(f"For {proved}, that is a script which worked in an earlier run.")
+    return lines
+
+
+def _concerns_the_network(standing: Standing) -> bool:
+    seen = [change.differences for change in standing.history if change.differences]
+    return "firewall" in standing.rule.id or any(d.firewall or d.network for d in seen)
 
 
 async def _rule_details(standing: Standing, operations: Operations) -> list[str]:
@@ -152,15 +171,18 @@ async def _rule_details(standing: Standing, operations: Operations) -> list[str]
     except ScanError as error:
         why = error.cause
     values = ", ".join(f"{name}={value}" for name, value in rule.values.items())
-    caution = operations.ledger.order.why_a_person(rule.id)
+    caution = standing.obstacle
     return [
         f"Rule {rule.id}: {rule.title}",
         shorten(rule.description, 300),
         f"Values required: {shorten(values, 120)}" if values else "",
         f"Caution: it {caution}." if caution else "",
         f"Why the check fails. {as_output(why, 300)}" if why else "",
-        *(f"Attempt: {shorten(c.why_not(rule.id), 60)}" for c in standing.attempts[:-RECENT]),
-        *(line for change in standing.attempts[-RECENT:] for line in _attempt(change, rule.id)),
+        *(
+            f"Attempt: {shorten(c.why_not(rule.id), 60)}"
+            for c in standing.history[-MOST_ATTEMPTS:-RECENT]
+        ),
+        *(line for change in standing.history[-RECENT:] for line in _attempt(change, rule.id)),
     ]
 
 
@@ -169,9 +191,17 @@ def _attempt(change: Change, rule_id: str) -> list[str]:
     return [
         f"Attempt: {shorten(change.why_not(rule_id), 250)}",
         f"It broke the host: {shorten(change.harm, 120)}." if change.harm else "",
-        f"Its script:\n{shorten(change.script.fix, 300)}" if change.script else "",
+        _what_changed(change) if change.harm else "",
+        f"Its script:\n{shorten(run.script, 300)}"
+        if run and (change.script or rule_id in change.proved)
+        else "",
         as_output(run.output, 150) if run and run.output else "",
     ]
+
+
+def _what_changed(change: Change) -> str:
+    changed = [f"{kind}: {some(names, 4)}" for kind, names in change.differences or () if names]
+    return f"What changed. {as_output(_join(changed), 250)}"
 
 
 # The Auditor
@@ -190,15 +220,16 @@ def _applied(change: Change | None) -> list[str]:
 
 
 def health_report(change: Change) -> str:
-    assert change.differences
-    changed = [f"{kind}: {some(names, 4)}" for kind, names in change.differences if names]
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
     lines = [
-        f"What changed. {as_output(_join(changed), 250)}",
+        _what_changed(change),
         f"Scanner: {len(change.passing)} of {len(change.applied)} selected rules now pass.",
         f"Waiting for a reboot: {some(change.pending_reboot, 4)}." if change.pending_reboot else "",
         f"Not passing: {some(failing, 4)}." if failing else "",
         f"Passed before and fail now: {some(change.regressed, 6)}." if change.regressed else "",
+        f"This fix and that of {some(change.conflicts, 3)} undo each other."
+        if change.conflicts
+        else "",
         f"The change broke the host: {change.harm}."
         if change.harm
         else "The host works: every probe passed.",

@@ -1,13 +1,20 @@
 """`--no-model`: the agents' operations under fixed policy. The baseline that they must beat."""
 
 import contextlib
+from collections.abc import AsyncIterator
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.harness.driver import Driven
 from gemma_forge.record.events import Actor
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.operations import LostChangeError, Operations
+
+
+@contextlib.asynccontextmanager
+async def driver(operations: Operations) -> AsyncIterator[Driven]:
+    yield {}, run_policy(operations)
 
 
 async def run_policy(operations: Operations) -> None:
@@ -17,7 +24,8 @@ async def run_policy(operations: Operations) -> None:
         if offer is None:
             await _finish(operations)
         elif offer.needs_script:
-            reason = ledger[offer.name].last_failure() or ledger.needs_person(offer.name)
+            standing = ledger[offer.rule_ids[0]]
+            reason = standing.known_cause() or standing.last_failure()
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
         else:
             operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
@@ -29,17 +37,15 @@ async def run_policy(operations: Operations) -> None:
 
 async def _finish(operations: Operations) -> None:
     """Refused when the last scan or the reboot brings new work."""
-    await operations.full_scan()
     try:
-        if not menu.offers(operations.ledger):
-            await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
+        await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
     except RefusalError:
         if not menu.offers(operations.ledger):
             raise
 
 
 async def _judge(operations: Operations, change: Change) -> None:
-    if len(change.regressed) >= max(len(change.effective), 1):
+    if change.conflicts or len(change.regressed) >= max(len(change.effective), 1):
         await operations.revert(Actor.POLICY, f"It made {text.some(change.regressed, 4)} fail.")
         return
     try:

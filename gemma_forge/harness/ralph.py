@@ -2,18 +2,22 @@
 
 import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from google.adk.agents import LoopAgent, RunConfig
-from google.adk.runners import InMemoryRunner
+from google.adk.events import Event
+from google.adk.runners import Runner
+from google.adk.sessions import BaseSessionService, InMemorySessionService, Session
 
+from gemma_forge.harness import role_models
 from gemma_forge.harness.agents import agent
 from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.driver import Driven, Driver
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.turns import Turns
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.settings import Role
+from gemma_forge.settings import Role, Settings
 
 
 def ralph_loop(operations: Operations, models: Mapping[Role, RoleModel]) -> LoopAgent:
@@ -30,8 +34,16 @@ def ralph_loop(operations: Operations, models: Mapping[Role, RoleModel]) -> Loop
         )
 
 
+class _Unstored(InMemorySessionService):
+    """The record has every event, so ADK need not keep a second copy."""
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        return await BaseSessionService.append_event(self, session, event)
+
+
 async def run_agents(operations: Operations, models: Mapping[Role, RoleModel]) -> None:
-    runner = InMemoryRunner(ralph_loop(operations, models), app_name="gemma_forge")
+    loop = ralph_loop(operations, models)
+    runner = Runner(agent=loop, app_name="gemma_forge", session_service=_Unstored())
     session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
     events = runner.run_async(
         user_id=session.user_id,
@@ -42,3 +54,15 @@ async def run_agents(operations: Operations, models: Mapping[Role, RoleModel]) -
     async with contextlib.aclosing(events):
         async for _ in events:
             pass  # the tools and callbacks have already recorded each one
+
+
+async def driver(settings: Settings, say: Callable[[str], None]) -> Driver:
+    """Named servers are asked now. An embedded one starts only if there is work."""
+    servers = await role_models.check_servers(settings, say)
+
+    @contextlib.asynccontextmanager
+    async def drive(operations: Operations) -> AsyncIterator[Driven]:
+        async with role_models.serving(servers, settings, say) as models:
+            yield {role: m.llm.model for role, m in models.items()}, run_agents(operations, models)
+
+    return drive

@@ -2,18 +2,20 @@
 
 import asyncio
 import contextlib
+import math
 import signal
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from gemma_forge.errors import ForgeError, HostNeedsPersonError
-from gemma_forge.harness import loop, preflight, ralph, role_models
+from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
+from gemma_forge.harness import loop, preflight
+from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.harness.summary import Mode, Status, Summary
-from gemma_forge.record import past
-from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.record import lessons, past
+from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.record.store import Record
-from gemma_forge.remediation import access, resume
+from gemma_forge.remediation import access, memory, resume
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import counts
@@ -31,6 +33,16 @@ class Options:
     max_minutes: float | None = None
     allow_reboot: bool = False
     resume: bool = False
+    vendor_fixes: bool = True
+    retry: bool = False
+
+    def check(self) -> None:
+        if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
+            raise UsageError(f"--max-minutes is {self.max_minutes}.", "Give a number above 0.")
+        if self.mode is Mode.NO_MODEL and not self.vendor_fixes:
+            raise UsageError(
+                "With --no-model and --no-vendor-fixes, nothing could be fixed.", "Leave one out."
+            )
 
 
 class Run:
@@ -49,13 +61,22 @@ class Run:
         )
         if self._past:
             mode = Mode.NO_MODEL if self._past.mode == Mode.NO_MODEL else options.mode
-            self._options = replace(options, mode=mode, rules=options.rules or self._past.rules)
+            self._options = replace(
+                options,
+                mode=mode,
+                rules=options.rules or self._past.rules,
+                vendor_fixes=mode is Mode.NO_MODEL
+                or (options.vendor_fixes and self._past.vendor_fixes),
+                retry=options.retry or self._past.retry,
+            )
         run_id = self._past.run_id if self._past else None
         self._record = Record(settings.state_dir, self._hear, run_id)
         self.summary = Summary(run_id=self._record.run_id, mode=self._options.mode)
 
     def _begin(self) -> None:
-        self._record.begin(self._options.mode, self._settings.target_name, self._options.rules)
+        options = self._options
+        flags = {"vendor_fixes": options.vendor_fixes, "retry": options.retry}
+        self._record.begin(options.mode, self._settings.target_name, options.rules, **flags)
 
     async def execute(self) -> None:
         try:
@@ -75,35 +96,32 @@ class Run:
     async def _execute(self) -> None:
         if not self._past:
             self._begin()
-        with_agents = self._options.mode is Mode.AGENTS
-        say = self._record.note
-        servers = await role_models.check_servers(self._settings, say) if with_agents else {}
-        settings = preflight.with_target(self._settings, say)
+        driver: Driver = loop.driver
+        if self._options.mode is Mode.AGENTS:
+            from gemma_forge.harness import ralph  # ADK takes seconds to import
+
+            driver = await ralph.driver(self._settings, self._record.note)
+        settings = preflight.with_target(self._settings, self._record.note)
         self._started = time.monotonic()
         async with preflight.open_scanner(settings) as scanner:
             operations = await self._survey(settings, scanner)
             surveyed = time.monotonic() - self._started
             ledger = operations.ledger
-            if ledger.open_rules() or (
+            if any(not ledger[rule_id].blocked for rule_id in ledger.open_rules()) or (
                 operations.may_reboot and ledger.wants_reboot(scanner.host.boot)
             ):
-                await self._work(operations, servers, surveyed)
+                await self._work(operations, driver, surveyed)
             else:
                 operations.finished = True
                 self.summary.take_outcomes(operations.ledger)
         self.summary.status = Status.COMPLETE if operations.finished else Status.STOPPED
 
-    async def _work(
-        self, operations: Operations, servers: role_models.Servers, surveyed: float
-    ) -> None:
+    async def _work(self, operations: Operations, driver: Driver, surveyed: float) -> None:
         try:
-            async with role_models.serving(servers, self._settings, self._record.note) as models:
+            async with driver(operations) as (models, work):
                 self._started = time.monotonic() - surveyed  # set-up is not the run's time
-                self.summary.models = {role: m.llm.model for role, m in models.items()}
+                self.summary.models = models
                 self._announce(operations.scanner)
-                work = (
-                    ralph.run_agents(operations, models) if models else loop.run_policy(operations)
-                )
                 # A hardened host scans more slowly, and a restore may come first.
                 await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
         finally:
@@ -121,8 +139,12 @@ class Run:
         prober = Prober(scanner.host, settings)
         await preflight.check_health(prober, self._record.note)
         self._record.note(f"Scanning {settings.target} with the profile {scanner.profile}.")
-        results, rules = await scanner.first_scan()
-        ledger = Ledger(rules, results, self._options.rules)
+        await scanner.fetch_content()
+        with self._record.timed(Phase.FULL_SCANS):
+            results, rules = await scanner.first_scan()
+        options = self._options
+        ledger = Ledger(rules, results, options.rules, vendor_fixes=options.vendor_fixes)
+        await self._recall(ledger, scanner)
         first = (
             await resume.replay(self._past, ledger, scanner.host, self._record)
             if self._past
@@ -135,6 +157,19 @@ class Run:
         operations.record_scan()
         return operations
 
+    async def _recall(self, ledger: Ledger, scanner: Scanner) -> None:
+        options, settings = self._options, self._settings
+        if not options.vendor_fixes:
+            return  # a model is being measured
+        state = (settings.state_dir, scanner.identity)
+        if options.mode is Mode.AGENTS:
+            memory.offer_proved(ledger, lessons.proved_scripts(*state))
+        if not options.retry:
+            runs = lessons.ended_runs(*state, settings.target_name, but=self._record.run_id)
+            terms = memory.Terms(options.rules, options.allow_reboot)
+            if said := await memory.recall_failures(ledger, runs, scanner.host, terms):
+                self._record.note(f"{said} --retry starts afresh.")
+
     def _announce(self, scanner: Scanner) -> None:
         names = self.summary.model_names()
         self._record.event(
@@ -143,12 +178,13 @@ class Run:
             f"Run {self._record.run_id}, with {f'the model {names}' if names else 'no model'}.",
             models=self.summary.models,
             content=scanner.datastream,
+            identity=scanner.identity,
             profile=scanner.profile,
             rules=self._options.rules,
         )
 
     async def _supervise(
-        self, operations: Operations, work: Coroutine[None, None, None], last_scan_seconds: float
+        self, operations: Operations, work: Work, last_scan_seconds: float
     ) -> None:
         """However the work ends, no change stays open, and the scanner has the last word."""
         seconds = None

@@ -5,9 +5,16 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 from gemma_forge.record.past import PastRun
-from gemma_forge.remediation.ledger import Ledger, Outcome
-from gemma_forge.scap.results import counts
+from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.standing import Outcome
+from gemma_forge.scap.results import Result, counts
 from gemma_forge.settings import Role
+
+_UNCHECKED = {
+    Result.NOT_CHECKED: "has no automatic check, so a person must review it",
+    Result.ERROR: "its check ends with an error on this host, so a person must review it",
+    Result.UNKNOWN: "its check gives no answer on this host, so a person must review it",
+}
 
 
 class Mode(StrEnum):
@@ -43,6 +50,7 @@ class Summary(BaseModel):
     model_calls: int = 0
     tokens: Tokens = Tokens()
     rules: dict[str, RuleSummary] = {}
+    unchecked: dict[str, str] = {}
     error: str | None = None
 
     def model_names(self) -> str:
@@ -55,6 +63,8 @@ class Summary(BaseModel):
     def take_outcomes(self, ledger: Ledger) -> None:
         self.after = counts(ledger.results())
         for rule_id, standing in ledger.standings.items():
+            if standing.in_scope and standing.result in _UNCHECKED:
+                self.unchecked[rule_id] = _UNCHECKED[standing.result]
             if standing.was_finding:
                 outcome, reason = standing.outcome()
                 attempts = len(standing.attempts)

@@ -22,7 +22,6 @@ class Turn:
     """One agent's time on the floor. It lasts until that agent hands over, or an interlock does."""
 
     role: Role
-    first_event: int  # where its exchanges start in ADK's session
     first_change: int
     briefing: str = ""
     calls: int = 0
@@ -78,7 +77,9 @@ class Turns:
             await self._interlock(turn)
 
     async def _interlock(self, turn: Turn) -> None:
-        self._interlocks += 1
+        # A Worker whose scripts ran and failed has met a hard rule, and has not stalled.
+        ran_scripts = len(self.operations.ledger.changes) > turn.first_change
+        self._interlocks += not (turn.role is Role.WORKER and ran_scripts)
         said = f" Its last words: {turn.last_words}" if turn.last_words else ""
         if turn.role is Role.AUDITOR:
             await self.operations.revert(Actor.INTERLOCK, f"The Auditor gave no verdict.{said}")

@@ -32,7 +32,21 @@ class Kind(StrEnum):
     REVERT = "revert"
     REBOOT = "reboot"
     UNDO = "undo"
+    TIME = "time"  # where it went
     STOP = "stop"
+
+
+class Phase(StrEnum):
+    """What a run spends its time on."""
+
+    MODEL = "model"
+    FIXES = "fixes"
+    FULL_SCANS = "full scans"
+    CHECKS = "checks of changes"
+    PROBES = "probes"
+    CHECKPOINTS = "checkpoints"
+    RESTORES = "restores"
+    REBOOTS = "reboots"
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ class PastRun:
     run_id: str
     mode: str
     rules: Sequence[str]
+    vendor_fixes: bool
+    retry: bool
     first_scan: dict[str, str]
     changes: Sequence[str]  # as JSON, in their order
     deferred: dict[str, str]
@@ -30,14 +32,14 @@ class PastRun:
     completion_tokens: int
 
 
-def _query(state_dir: Path, statement: str, *values: object) -> list[Any]:
+def query(state_dir: Path, statement: str, *values: object) -> list[Any]:
     with closing(open_database(state_dir)) as database:
         return database.execute(statement, values).fetchall()
 
 
 def to_resume(state_dir: Path, target: str) -> PastRun:
     """The latest run, passing over those that were refused before their first scan."""
-    runs = _query(
+    runs = query(
         state_dir,
         "SELECT id, mode FROM runs WHERE target = ? AND mode != ? AND (status != 'failed' OR "
         "EXISTS (SELECT 1 FROM events WHERE run_id = runs.id AND kind = ?)) ORDER BY rowid DESC",
@@ -49,7 +51,7 @@ def to_resume(state_dir: Path, target: str) -> PastRun:
             "Check FORGE_TARGET and FORGE_STATE_DIR, or start a new run without --resume.",
         )
     run_id, mode = runs[0]
-    events = _query(
+    events = query(
         state_dir,
         "SELECT time, kind, iif(kind = ?, '{}', data) FROM events WHERE run_id = ? ORDER BY id",
         *(Kind.MODEL_REQUEST, run_id),
@@ -58,12 +60,14 @@ def to_resume(state_dir: Path, target: str) -> PastRun:
     def data(wanted: Kind) -> list[dict[str, Any]]:
         return [json.loads(text) for _, kind, text in events if kind == wanted]
 
-    changes = _query(state_dir, "SELECT data FROM changes WHERE run_id = ? ORDER BY number", run_id)
-    replies = data(Kind.MODEL_REPLY)
+    changes = query(state_dir, "SELECT data FROM changes WHERE run_id = ? ORDER BY number", run_id)
+    replies, options = data(Kind.MODEL_REPLY), data(Kind.OPTIONS)[-1]
     return PastRun(
         run_id=run_id,
         mode=mode,
-        rules=data(Kind.OPTIONS)[-1]["rules"],
+        rules=options["rules"],
+        vendor_fixes=options.get("vendor_fixes", True),
+        retry=options.get("retry", False),
         first_scan=next((scan["results"] for scan in data(Kind.SCAN)), {}),
         changes=[text for (text,) in changes],
         deferred={rule: d["reason"] for d in data(Kind.DEFER) for rule in d["rules"]},
@@ -80,7 +84,7 @@ def to_resume(state_dir: Path, target: str) -> PastRun:
 
 def runs_that_kept(state_dir: Path, target: str) -> list[str]:
     """Oldest first."""
-    rows = _query(
+    rows = query(
         state_dir,
         "SELECT id FROM runs WHERE target = ? AND EXISTS (SELECT 1 FROM changes WHERE "
         "run_id = runs.id AND state IN ('kept', 'undone')) ORDER BY rowid",

@@ -1,9 +1,12 @@
 """Write one run to the record."""
 
+import contextlib
 import json
 import secrets
 import sqlite3
-from collections.abc import Callable, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -12,7 +15,7 @@ import structlog
 from pydantic_core import to_jsonable_python
 
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.text import printable
 
 FORMAT = 1
@@ -61,15 +64,16 @@ class Record:
         self._log = structlog.get_logger(run=self.run_id)
         self._database = open_database(state_dir)
         self._begun = False
+        self.spent: dict[Phase, float] = defaultdict(float)
 
-    def begin(self, mode: str, target: str, rules: Sequence[str] = ()) -> None:
+    def begin(self, mode: str, target: str, rules: Sequence[str] = (), **options: object) -> None:
         self._begun = True
         self._write(
             "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?) "
             "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",
             *(self.run_id, _now(), mode, target),
         )
-        self.event(Actor.HARNESS, Kind.OPTIONS, mode=mode, rules=rules)
+        self.event(Actor.HARNESS, Kind.OPTIONS, "", mode=mode, rules=rules, **options)
 
     def event(self, actor: Actor, kind: Kind, text: str = "", **data: object) -> None:
         text = printable(text)
@@ -89,7 +93,18 @@ class Record:
             *(self.run_id, number, state, _json(change)),
         )
 
+    @contextlib.contextmanager
+    def timed(self, phase: Phase) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spent[phase] += time.monotonic() - began
+
     def end(self, status: str, summary: object) -> None:
+        if self.spent:
+            seconds = {phase: round(spent, 1) for phase, spent in self.spent.items()}
+            self.event(Actor.HARNESS, Kind.TIME, seconds=seconds)
         self._write(
             "UPDATE runs SET ended = ?, status = ?, summary = ? WHERE id = ?",
             *(_now(), status, _json(summary), self.run_id),

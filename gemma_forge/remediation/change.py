@@ -35,6 +35,14 @@ class Script:
 
 
 @dataclass(frozen=True)
+class ReadyFix:
+    """One that is applied by reference: the vendor's, or a script that an earlier run proved."""
+
+    script: str
+    proved_in: str | None = None  # that run's id
+
+
+@dataclass(frozen=True)
 class FixRun:
     script: str
     status: int
@@ -48,15 +56,18 @@ class Change:
     number: int
     rule_ids: tuple[str, ...]
     plan: str
-    script: Script | None = None  # None: the vendor's fixes
+    script: Script | None = None  # None: ready fixes
     boot: str = ""  # the host's boot id when it was made
     runs: dict[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
-    dropped: list[str] = field(default_factory=list)  # vendor fixes taken out again as useless
+    dropped: list[str] = field(default_factory=list)  # ready fixes taken out again as useless
+    proved: dict[str, str] = field(default_factory=dict)  # rule id: the run that proved its script
+    first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
 
     # What the scanner and the probes said.
     results: Mapping[str, Result] = field(default_factory=dict)
     pending_reboot: tuple[str, ...] = ()
     regressed: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of these
     fault: str | None = None  # harm that keeps the scanner or the probes from answering
     differences: Differences | None = None
     health: Health | None = None
@@ -84,6 +95,20 @@ class Change:
         return str(self.health) if self.health and self.health.failed else self.fault
 
     @property
+    def culprit(self) -> str | None:
+        return self.first_harm if self.harm else None
+
+    @property
+    def unblamed(self) -> list[str]:
+        """The fixes of a reverted batch that may each be sound on their own."""
+        if self.state is State.KEPT or self.script:
+            return []
+        if self.culprit:
+            return [rule_id for rule_id in self.applied if rule_id != self.culprit]
+        suspects = self.applied if self.harm else self.effective
+        return suspects if len(suspects) > 1 else []
+
+    @property
     def was_judged(self) -> bool:
         """False where the time or the verdicts ran out, which says nothing against the fixes."""
         if self.state is State.REVERTED and self.actor is Actor.INTERLOCK:
@@ -92,22 +117,41 @@ class Change:
 
     @property
     def label(self) -> str:
-        return "vendor fix" if self.script is None else f"script ({self.script.summary})"
+        if self.script:
+            return f"script ({self.script.summary})"
+        return "proved script" if self.proved.keys() >= set(self.rule_ids) else "vendor fix"
 
     def run_for(self, rule_id: str) -> FixRun | None:
         return self.runs.get("" if self.script else rule_id)
 
     def fixes(self) -> tuple[Fix, ...]:
-        return tuple(
-            Fix(change=self.number, rule_ids=(key,) if key else self.rule_ids, script=run.script)
-            for key, run in self.runs.items()
-            if key not in self.dropped
-        )
+        rules: dict[str, list[str]] = {}
+        for rule_id in self.applied:
+            if run := self.run_for(rule_id):
+                rules.setdefault(run.script, []).append(rule_id)
+        return tuple(Fix(change=self.number, rule_ids=ids, script=s) for s, ids in rules.items())
+
+    def observed_failure(self, rule_id: str) -> str | None:
+        """What the probes and the scanner held against this rule's fix, whatever a model said."""
+        run = self.run_for(rule_id)
+        if not run or not self.was_judged or rule_id in self.unblamed:
+            return None
+        fix = "the script" if self.script or rule_id in self.proved else "the vendor fix"
+        if self.harm and rule_id not in self.dropped:
+            return f"{fix} breaks the host: {self.harm}"
+        if rule_id not in self.effective and (self.differences or run.status):
+            last_line = text.shorten(run.output.rpartition("\n")[2].strip(), 60)
+            said = f" (it said: {last_line})" if run.complained else ""
+            return f"{fix} does not make it pass{said}"
+        if self.regressed and self.state is not State.KEPT:
+            undo = "undo each other" if self.conflicts else "cannot both hold"
+            return f"its fix and {text.some(self.conflicts or self.regressed, 3)} {undo}"
+        return None
 
     def why_not(self, rule_id: str) -> str:
         """Why this change did not close the rule."""
         if rule_id in self.dropped:
-            return "the vendor fix did not make it pass, and was taken out again"
+            return f"the {self.label} did not make it pass, and was taken out again"
         if self.state is State.KEPT:
             return f"the {self.label} was kept for other rules, and did not make this one pass"
         if self.state is State.ABANDONED:

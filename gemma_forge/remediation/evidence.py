@@ -31,6 +31,8 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
         for rule_id, result in change.results.items()
         if result is Result.FAIL and ledger[rule_id].result is Result.PASS
     )
+    undoers = [c for rule_id in change.applied if (c := ledger[rule_id].undone_by)]
+    change.conflicts = tuple(r for r in change.regressed if any(r in c.applied for c in undoers))
     change.pending_reboot = tuple(
         [r for r in change.applied if await _waits_for_reboot(change, ledger[r].rule, scanner)]
     )
@@ -43,11 +45,13 @@ async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> boo
     if not (still_fails and run and run.status == 0 and run.touched):
         return False
     # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
-    return await scanner.fails_on_live_state_only(rule) if change.script else not run.complained
+    if change.script or rule.id in change.proved:
+        return await scanner.fails_on_live_state_only(rule)
+    return not run.complained
 
 
 def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[Rule]:
-    """The selection, its neighbours in the content, and rules that speak of what changed."""
+    """The selection, its neighbours, and rules whose text or kept fix touches what changed."""
     groups = {ledger[rule_id].rule.group for rule_id in change.rule_ids}
     names = [
         *differences.installed,
@@ -56,12 +60,14 @@ def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[
         *(key.replace(".", "_") for key in differences.sysctls),
     ]
     files = "\n" + "\n".join(differences.files)
+    changed = set(differences.files)
     return [
         rule
         for standing in ledger.standings.values()
         if (rule := standing.rule).id in change.rule_ids
         or (rule.group in groups and standing.result is not Result.PASS)
         or (differences.installed and standing.result is Result.NOT_APPLICABLE)
+        or not changed.isdisjoint(standing.touched)
         or any(name in rule.id for name in names)
         or any(f"\n{path}" in files for path in _PATH.findall(rule.description))
     ]

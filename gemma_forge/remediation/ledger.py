@@ -1,87 +1,41 @@
-"""Where each rule stands in this run."""
+"""Every rule's standing and every change of this run, and what follows from each verdict."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
 
-from gemma_forge.remediation.change import Change, State
+from gemma_forge.remediation.change import Change, ReadyFix, State
 from gemma_forge.remediation.order import Order, matches
+from gemma_forge.remediation.standing import Standing
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result, Results
 
 
-class Outcome(StrEnum):
-    FIXED = "fixed"
-    PENDING_REBOOT = "pending_reboot"
-    REVERTED = "reverted"
-    DEFERRED = "deferred"
-    NOT_ATTEMPTED = "not_attempted"
-
-
-@dataclass
-class Standing:
-    rule: Rule
-    result: Result
-    in_scope: bool
-    was_finding: bool = False
-    attempts: list[Change] = field(default_factory=list)
-    own_failures: int = 0  # attempts that failed for this rule itself, not for its batch
-    vendor_fix_spent: bool = False
-    kept_by: Change | None = None
-    pending_reboot: bool = False
-    deferred: str | None = None
-    blocked: str | None = None  # why its fix could lock the automation account out
-
-    @property
-    def is_open(self) -> bool:
-        settled = self.deferred is not None or self.pending_reboot
-        return self.in_scope and self.result is Result.FAIL and not settled
-
-    @property
-    def has_vendor_fix(self) -> bool:
-        return self.rule.vendor_fix is not None and not (self.vendor_fix_spent or self.blocked)
-
-    def last_failure(self) -> str | None:
-        if not self.attempts:
-            return None
-        if self.attempts[-1] is self.kept_by:
-            if self.rule.id in self.kept_by.pending_reboot:
-                return f"the fix of change {self.kept_by.number} is in place; a reboot did not help"
-            return (
-                f"passed after change {self.kept_by.number}, but the scanner now says {self.result}"
-            )
-        return self.attempts[-1].why_not(self.rule.id)
-
-    def outcome(self) -> tuple[Outcome, str]:
-        """The latest scan overrules every earlier claim."""
-        if self.result is Result.PASS:
-            kept = self.kept_by
-            return Outcome.FIXED, kept.reason if kept else "passes since another rule's fix"
-        if self.pending_reboot:
-            return Outcome.PENDING_REBOOT, "the fix is in place and needs a reboot"
-        if self.blocked:
-            return Outcome.DEFERRED, self.blocked
-        if self.deferred is not None:
-            return Outcome.DEFERRED, self.deferred
-        if failure := self.last_failure():
-            if self.attempts[-1] is self.kept_by or self.attempts[-1].state is State.UNRESTORED:
-                return Outcome.DEFERRED, failure
-            if any(attempt.state is not State.ABANDONED for attempt in self.attempts):
-                return Outcome.REVERTED, failure
-        if self.result is not Result.FAIL:
-            return Outcome.NOT_ATTEMPTED, f"the scanner now says {self.result}"
-        return Outcome.NOT_ATTEMPTED, failure or "the run ended first"
-
-
 class Ledger:
-    def __init__(self, rules: Mapping[str, Rule], results: Results, scope: Sequence[str]) -> None:
+    def __init__(
+        self,
+        rules: Mapping[str, Rule],
+        results: Results,
+        scope: Sequence[str],
+        *,
+        vendor_fixes: bool = True,
+    ) -> None:
         self.order = Order.load()
+        self.uses_vendor_fixes = vendor_fixes
         self.standings = {
-            rule_id: Standing(rules[rule_id], results[rule_id], matches(rule_id, scope or ["*"]))
-            for rule_id in sorted(rules, key=self.order.position)
+            rule.id: Standing(
+                rule,
+                results[rule.id],
+                in_scope=matches(rule.id, scope or ["*"]),
+                fixes=[ReadyFix(rule.vendor_fix)]
+                if vendor_fixes and rule.vendor_fix is not None
+                else [],
+                needs_person=self.order.why_a_person(rule.id),
+            )
+            for rule in sorted(rules.values(), key=lambda rule: self.order.position(rule.id))
         }
         self.changes: list[Change] = []
-        self.parts: dict[str, list[str]] = {}  # the halves of reverted batches, by name
+        self.parts: dict[str, list[str]] = {}  # of reverted batches, by name
+        self.suspects: set[str] = set()  # rules in those parts, one of which did harm
+        self.failed_scripts: dict[str, str] = {}  # and when
         self.observe(results)
 
     def __getitem__(self, rule_id: str) -> Standing:
@@ -108,14 +62,36 @@ class Ledger:
             and not matches(rule_id, self.order.needs(other))  # peers do not wait for each other
         ]
 
-    def needs_person(self, rule_id: str) -> str | None:
-        return self[rule_id].blocked or self.order.why_a_person(rule_id)
+    def builds_on_open_rule(self, rule_id: str) -> bool:
+        needs = self.order.needs(rule_id, strict=True)
+        return bool(needs) and any(matches(other, needs) for other in self.open_rules())
+
+    def defer(self, rule_id: str, reason: str) -> None:
+        self[rule_id].deferred = reason
+        for other in self.open_rules():
+            if matches(rule_id, self.order.needs(other, strict=True)):
+                self[other].lacks = rule_id
 
     def observe(self, results: Results) -> None:
         for rule_id in results.keys() & self.standings.keys():
             standing = self[rule_id]
+            if standing.result is Result.PASS and results[rule_id] is Result.FAIL:
+                self._relapse(standing)
             standing.result = results[rule_id]
             standing.was_finding |= standing.in_scope and standing.result is Result.FAIL
+
+    def _relapse(self, standing: Standing) -> None:
+        """A fix that a later one undid gets one more try, since their order may be all it is."""
+        if not (kept := standing.kept_by):
+            return
+        for change in reversed(self.changes[kept.number :]):
+            files = change.differences.files if change.differences else ()
+            undid = standing.rule.id in change.regressed or set(standing.touched) & set(files)
+            if change.state is State.KEPT and undid:
+                if not standing.undone_by and (run := kept.runs.get(standing.rule.id)):
+                    standing.spent.discard(run.script)
+                standing.undone_by = change
+                return
 
     def settle(self, change: Change) -> None:
         """Take in a change that has its verdict."""
@@ -124,27 +100,34 @@ class Ledger:
             self[rule_id].attempts.append(change)
         if not change.was_judged:
             return
-        suspects = _suspects(change)
-        self._split(change, suspects)
+        self._split(change)
         kept = change.effective if change.state is State.KEPT else []
         if kept:
             self.observe(change.results)
-        for rule_id in (r for r in change.rule_ids if r not in suspects):
-            standing = self[rule_id]
-            # Also once kept: two fixes that undo each other must not take turns for ever.
-            standing.vendor_fix_spent |= rule_id in change.runs
+        for rule_id in (r for r in change.rule_ids if r not in change.unblamed):
+            self.spend(rule_id, change, f"change {change.number}")
             if rule_id in kept:
-                standing.kept_by = change
-                standing.pending_reboot = rule_id in change.pending_reboot
+                self[rule_id].kept_by = change
+                self[rule_id].pending_reboot = rule_id in change.pending_reboot
             else:
-                standing.own_failures += 1
+                self[rule_id].own_failures += 1
+
+    def spend(self, rule_id: str, change: Change, when: str) -> None:
+        """The rule's fix in this change has had its try, also if it was kept."""
+        standing = self[rule_id]
+        if run := change.run_for(rule_id):
+            standing.spent.add(run.script)
+            standing.needs_person = standing.needs_person or self.order.why_a_person(
+                rule_id, run.output
+            )
+            if change.script and change.state is not State.KEPT:
+                self.failed_scripts[run.script.strip()] = when
 
     def rebooted(self, boot: str) -> None:
         """Nothing that was kept before this boot still waits for one."""
         for standing in self.standings.values():
-            standing.pending_reboot &= (
-                standing.kept_by is not None and standing.kept_by.boot == boot
-            )
+            if standing.kept_by and standing.kept_by.boot != boot:
+                standing.pending_reboot = False
 
     def wants_reboot(self, boot: str) -> bool:
         """Also for a rule that passes on its files alone, while the kernel has yet to read them."""
@@ -158,17 +141,16 @@ class Ledger:
             if standing.kept_by is change:
                 standing.kept_by, standing.pending_reboot = None, False
 
-    def _split(self, change: Change, suspects: list[str]) -> None:
+    def _split(self, change: Change) -> None:
+        """Once the harmful fix is known the others go together; until then, in halves."""
+        left, name = change.unblamed, f"change{change.number}"
         older = {n: [r for r in part if r not in change.rule_ids] for n, part in self.parts.items()}
-        middle = len(suspects) // 2
-        halves = {"a": suspects[:middle], "b": suspects[middle:]}
-        parts = {f"change{change.number}_part_{name}": half for name, half in halves.items()}
-        self.parts = {name: part for name, part in (parts | older).items() if part}
-
-
-def _suspects(change: Change) -> list[str]:
-    """The vendor fixes of a reverted batch that may each be sound on their own."""
-    if change.state is State.KEPT or change.script:
-        return []
-    suspects = change.applied if change.harm else change.effective
-    return suspects if len(suspects) > 1 else []
+        self.suspects -= set(change.rule_ids)
+        if change.culprit:
+            parts = {f"{name}_rest": [*left, *(r for part in older.values() for r in part)]}
+            self.suspects.clear()
+        else:
+            middle = len(left) // 2
+            parts = {f"{name}_part_a": left[:middle], f"{name}_part_b": left[middle:], **older}
+            self.suspects |= set(left if change.harm else ())
+        self.parts = {name: part for name, part in parts.items() if part}

@@ -10,7 +10,9 @@ from gemma_forge.errors import RefusalError
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.order import matches
 
-SMALLEST_FAMILY = 4
+# Each change costs a checkpoint, the probes and five model calls, however few fixes it holds.
+SMALLEST_FAMILY = 12
+LARGEST_UNSPLIT = 24
 
 
 class UnknownRuleError(RefusalError):
@@ -40,27 +42,37 @@ def offers(ledger: Ledger) -> list[Offer]:
         return parts
     stages = defaultdict(list)
     for rule_id in open_rules:
-        if not ledger.waits_for(rule_id):
-            needs_script = not ledger[rule_id].has_vendor_fix
+        if not ledger.waits_for(rule_id) and not ledger.builds_on_open_rule(rule_id):
+            needs_script = not ledger[rule_id].is_ready
             stages[ledger.order.position(rule_id, needs_script=needs_script)].append(rule_id)
     if not stages:
         return []
     ready = stages[min(stages)]
-    vendor = [rule_id for rule_id in ready if ledger[rule_id].has_vendor_fix]
+    vendor = [rule_id for rule_id in ready if ledger[rule_id].is_ready]
     alone = ledger.order.stage[min(stages)].alone
     return [
         *(Offer(rule_id, (rule_id,)) for rule_id in vendor if alone),
         *_families([] if alone else vendor),
-        *(
-            Offer(rule_id, (rule_id,), needs_script=True)
-            for rule_id in ready
-            if rule_id not in vendor
-        ),
+        *_without_ready_fix(ledger, [rule_id for rule_id in ready if rule_id not in vendor]),
     ]
 
 
+def _without_ready_fix(ledger: Ledger, rule_ids: Sequence[str]) -> list[Offer]:
+    """Kin with the same obstacle share an offer, so that one call can defer them."""
+    groups = defaultdict(list)
+    for rule_id in sorted(rule_ids, key=lambda r: not ledger[r].obstacle):
+        groups[ledger[rule_id].obstacle or rule_id, rule_id.partition("_")[0]].append(rule_id)
+    found: dict[str, Offer] = {}
+    for group in groups.values():
+        name = _glob(group) if len(group) > 1 else group[0]
+        found.setdefault(name, Offer(name, tuple(group), needs_script=True))
+    return list(found.values())
+
+
 def _families(rule_ids: Sequence[str]) -> list[Offer]:
-    """Largest first. The small ones share an offer, since each change costs the same overhead."""
+    """Largest first. The small ones share an offer."""
+    if len(rule_ids) <= LARGEST_UNSPLIT:
+        return [Offer.of(_glob(rule_ids), rule_ids)] if rule_ids else []
     families = defaultdict(list)
     for rule_id in rule_ids:
         families[rule_id.partition("_")[0]].append(rule_id)
@@ -74,7 +86,7 @@ def _glob(rule_ids: Sequence[str]) -> str:
     prefix = rule_ids[0]
     while prefix and not all(rule_id.startswith(f"{prefix}_") for rule_id in rule_ids):
         prefix = prefix.rpartition("_")[0]
-    return f"{prefix}_*"
+    return f"{prefix}_*" if prefix else "ready_rules"
 
 
 def resolve(ledger: Ledger, names: Sequence[str]) -> list[str]:

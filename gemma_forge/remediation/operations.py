@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Sequence
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.events import Actor, Kind, Phase
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change, Script, Selection, State
@@ -78,7 +78,7 @@ class Operations:
             raise RefusalError("Give the reason: the host's owner will read it.")
         rule_ids = menu.resolve(self.ledger, [name])
         for rule_id in rule_ids:
-            self.ledger[rule_id].deferred = reason
+            self.ledger.defer(rule_id, reason)
         said = f"{text.some(rule_ids, 3)}: {reason}"
         self._tell(actor, Kind.DEFER, said, rules=rule_ids, reason=reason)
         return rule_ids
@@ -86,26 +86,23 @@ class Operations:
     async def finish(self, actor: Actor, summary: str) -> None:
         self._refuse_when_busy()
         self._refuse_when_untried()
-        await self.full_scan()
-        self._refuse_when_untried()
+        was_open, event = self.ledger.open_rules(), "The whole profile was scanned"
         if self.may_reboot and self.ledger.wants_reboot(self.scanner.host.boot):
-            await self._reboot()
-        self.finished = True
-        self._tell(actor, Kind.STOP, summary)
-
-    async def _reboot(self) -> None:
-        was_open = self.ledger.open_rules()
-        self._scan_is_stale = True
-        await _to_its_end(reboot(self.ledger, self.scanner.host, self.prober, self.record))
+            self._scan_is_stale, event = True, "The host was rebooted"
+            with self.record.timed(Phase.REBOOTS):
+                await _to_its_end(reboot(self.ledger, self.scanner.host, self.prober, self.record))
         await self.full_scan()
         if reopened := [r for r in self.ledger.open_rules() if r not in was_open]:
-            raise RefusalError(f"The host was rebooted, and these fail: {text.some(reopened, 3)}.")
+            raise RefusalError(f"{event}, and these fail: {text.some(reopened, 3)}.")
+        self.finished = True
+        self._tell(actor, Kind.STOP, summary)
 
     async def full_scan(self) -> None:
         """Skipped when nothing has run on the host since the last one."""
         if self._scan_is_stale:
             self.record.note("Scanning the whole profile.")
-            self.ledger.observe(await self.scanner.scan())
+            with self.record.timed(Phase.FULL_SCANS):
+                self.ledger.observe(await self.scanner.scan())
             self._scan_is_stale = False
             self.record_scan()
 
@@ -115,21 +112,32 @@ class Operations:
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
         selection = self._ready_selection()
-        rule_ids = tuple(r for r in selection.rule_ids if self.ledger[r].has_vendor_fix)
-        if not rule_ids:
+        if not self.ledger.uses_vendor_fixes:
+            raise RefusalError("Vendor fixes are turned off for this run.")
+        fixes = {r: fix for r in selection.rule_ids if (fix := self.ledger[r].ready_fix)}
+        if not fixes:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        for old in self.ledger[rule_ids[0]].attempts:
+        scripts = {fix.script for fix in fixes.values()}
+        for old in self.ledger[next(iter(fixes))].attempts:
             reverted = old.state is State.REVERTED and old.was_judged and not old.script
-            if reverted and set(old.applied) <= set(rule_ids):
+            same = all(fix.script in scripts for fix in old.fixes())
+            if reverted and same and set(old.applied) <= fixes.keys():
                 raise RefusalError(
                     f"These vendor fixes were reverted together in change {old.number}."
                 )
-        transaction = self._open(rule_ids, selection.plan, None)
-        self._tell(actor, Kind.APPLY, f"vendor fixes for {text.count(len(rule_ids), 'rule')}")
+        transaction = self._open(tuple(fixes), selection.plan, None)
+        change = transaction.change
+        change.proved = {r: fix.proved_in for r, fix in fixes.items() if fix.proved_in}
+        counts = {
+            "vendor fixes": len(fixes) - len(change.proved),
+            "proved scripts": len(change.proved),
+        }
+        said = (f"{kind} for {text.count(n, 'rule')}" for kind, n in counts.items() if n)
+        self._tell(actor, Kind.APPLY, " and ".join(said), change=change.number)
         self._scan_is_stale = True
         with contextlib.suppress(LostChangeError):
-            await self._connected(transaction.apply_vendor_fixes())
-        return transaction.change
+            await self._connected(transaction.apply_ready_fixes(fixes))
+        return change
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
         selection = self._ready_selection()
@@ -137,14 +145,11 @@ class Operations:
             raise RefusalError("The script is empty.")
         if command := power_command(script.fix):
             raise RefusalError(f"A fix may not stop or reboot the host. Take `{command}` out.")
-        for old in self.ledger.changes:
-            same = old.script and old.script.fix.strip() == script.fix.strip()
-            if same and old.state is not State.KEPT and old.was_judged:
-                raise RefusalError(
-                    f"This script already failed, in change {old.number}. Change it."
-                )
+        if when := self.ledger.failed_scripts.get(script.fix.strip()):
+            raise RefusalError(f"This script already failed, in {when}. Change it.")
         transaction = self._open(selection.rule_ids, selection.plan, script)
-        self._tell(actor, Kind.APPLY, f"a script: {script.summary}", script=script)
+        said = f"a script: {script.summary}"
+        self._tell(actor, Kind.APPLY, said, script=script, change=transaction.change.number)
         self._scan_is_stale = True
         with contextlib.suppress(LostChangeError):
             await self._connected(transaction.apply_script(script.fix), State.FAILED)
@@ -160,7 +165,9 @@ class Operations:
         await self._connected(transaction.check())
         change = transaction.change
         passing = f"{len(change.passing)} of {len(change.applied)} pass"
-        self._tell(actor, Kind.CHECK, f"{passing}; {change.harm or change.health}")
+        self._tell(
+            actor, Kind.CHECK, f"{passing}; {change.harm or change.health}", change=change.number
+        )
         return change
 
     async def keep(self, actor: Actor, reason: str) -> Change:

@@ -1,5 +1,6 @@
 """The order of rules and what they wait for, read from `order.toml`."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from enum import StrEnum
@@ -34,6 +35,11 @@ class Stage(Entry, frozen=True):
 
 class Prerequisite(Entry, frozen=True):
     needs: tuple[str, ...]
+    strict: bool = False
+
+
+class Obstacle(Entry, frozen=True):
+    output: re.Pattern[str] | None = None
 
 
 class Proof(StrEnum):
@@ -50,7 +56,7 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     stage: tuple[Stage, ...]
     prerequisite: tuple[Prerequisite, ...]
     access: tuple[Access, ...]
-    needs_person: tuple[Entry, ...]
+    needs_person: tuple[Obstacle, ...]
 
     @classmethod
     def load(cls) -> "Order":
@@ -63,8 +69,10 @@ class Order(BaseModel, frozen=True, extra="forbid"):
         stages += [stage for stage in self.stage if stage.scripts and needs_script]
         return max(map(self.stage.index, stages))
 
-    def needs(self, rule_id: str) -> list[str]:
-        return [glob for entry in self.prerequisite if entry.names(rule_id) for glob in entry.needs]
+    def needs(self, rule_id: str, *, strict: bool = False) -> list[str]:
+        entries = (entry for entry in self.prerequisite if entry.strict or not strict)
+        return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
 
-    def why_a_person(self, rule_id: str) -> str | None:
-        return next((entry.reason for entry in self.needs_person if entry.names(rule_id)), None)
+    def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
+        named = (entry for entry in self.needs_person if entry.names(rule_id))
+        return next((e.reason for e in named if not e.output or e.output.search(fix_output)), None)

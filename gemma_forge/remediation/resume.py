@@ -29,7 +29,7 @@ async def replay(past: PastRun, ledger: Ledger, host: Host, record: Record) -> R
         change.rule_ids = tuple(r for r in change.rule_ids if r in ledger.standings)
         ledger.settle(change)
     for rule_id in past.deferred.keys() & ledger.standings.keys():
-        ledger[rule_id].deferred = past.deferred[rule_id]
+        ledger.defer(rule_id, past.deferred[rule_id])
     ledger.observe(now)
     ledger.rebooted(host.boot)
     return first

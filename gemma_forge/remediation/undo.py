@@ -65,7 +65,7 @@ async def carry_out(
             record.note(f"Applying {text.count(len(todo.again), 'other rule')} of them again.")
             for fix in todo.again:
                 await host.run_fix(fix.script, vendors=True)
-            await host.load_configuration()
+            await host.load_configuration((await host.differences()).files)
             after = await scanner.scan()
             kept_rules = (rule_id for fix in todo.again for rule_id in fix.rule_ids)
             if lost := [r for r in kept_rules if before.get(r) is Result.PASS is not after.get(r)]:

@@ -1,5 +1,7 @@
 """Run `oscap` on the target."""
 
+import asyncio
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +9,7 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.scap import content
 from gemma_forge.scap.content import Rule
+from gemma_forge.scap.excerpt import Excerpts
 from gemma_forge.scap.oval import Explainer
 from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results
 from gemma_forge.settings import Settings
@@ -22,6 +25,7 @@ _SCANNED = (0, 2)  # 2: at least one rule fails
 _SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
 _RESULTS = "results.xml"
 _TAILORING = "tailoring.xml"
+_CONTENT = "content.xml"
 
 
 @dataclass
@@ -31,6 +35,8 @@ class Scanner:
     profile: str
     tailoring: bytes | None
     fixes: Mapping[str, str | None] = field(default_factory=dict)  # for every rule of the profile
+    identity: str = ""  # a digest of the content, the profile and the tailoring, once fetched
+    _excerpts: asyncio.Task[Excerpts | None] | None = None
 
     @classmethod
     async def prepare(cls, host: Host, settings: Settings) -> "Scanner":
@@ -49,6 +55,14 @@ class Scanner:
         scanner = cls(host, datastream, profile or settings.profile or DEFAULT_PROFILE, tailoring)
         await scanner._load_fixes()
         return scanner
+
+    async def fetch_content(self) -> None:
+        """From now on, a scan of a few rules loads only those."""
+        link = ["ln", "--symbolic", "--", self.datastream, _CONTENT]
+        data = (await self.host.run(link, QUICK_SECONDS, outputs=[_CONTENT])).files[_CONTENT]
+        chosen = self.tailoring or self.profile.split("_profile_")[-1].encode()
+        self.identity = hashlib.sha256(data + chosen).hexdigest()
+        self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
 
     async def first_scan(self) -> tuple[Results, dict[str, Rule]]:
         document = parse_xml((await self._evaluate()).files[_RESULTS])
@@ -102,7 +116,10 @@ class Scanner:
 
     async def _evaluate(self, only: Collection[Rule] = (), *options: str) -> Completed:
         rules = [word for rule in only for word in ("--rule", rule.full_id)]
-        done = await self._oscap(["eval", "--results", _RESULTS, *options, *rules], SCAN_SECONDS)
+        excerpts = await asyncio.shield(self._excerpts) if only and self._excerpts else None
+        excerpt = excerpts.holding(rule.full_id for rule in only) if excerpts else None
+        command = ["eval", "--results", _RESULTS, *options, *rules]
+        done = await self._oscap(command, SCAN_SECONDS, excerpt)
         if done.status not in _SCANNED or _RESULTS not in done.files:
             raise ScanError(
                 f"The scan failed with exit status {done.status}: {_complaint(done)}",
@@ -133,14 +150,17 @@ class Scanner:
             f"Set FORGE_PROFILE to one of: {', '.join(ids)}.",
         )
 
-    async def _oscap(self, command: Sequence[str], seconds: float) -> Completed:
+    async def _oscap(
+        self, command: Sequence[str], seconds: float, excerpt: bytes | None = None
+    ) -> Completed:
         argv = ["oscap", "xccdf", *command, "--skip-validation", "--profile", self.profile]
-        inputs = {}
+        inputs = {_CONTENT: excerpt} if excerpt else {}
         if self.tailoring:
             argv += ["--tailoring-file", _TAILORING]
             inputs[_TAILORING] = self.tailoring
         outputs = [_RESULTS, "*.result.xml", "fixes.sh"]
-        return await self.host.run([*argv, self.datastream], seconds, inputs, outputs)
+        argv.append(_CONTENT if excerpt else self.datastream)
+        return await self.host.run(argv, seconds, inputs, outputs)
 
 
 async def scanner_version(host: Host) -> str:

@@ -30,6 +30,7 @@ BUSY_SECONDS = 6  # a controller that has just died still looks alive
 RECOVERY_SECONDS = 240  # on top of the lease
 BOOT_SECONDS = 600
 GRACE_SECONDS = 60  # on top of a limit that the host enforces itself
+FRESH_SECONDS = 3  # for so long an outlook holds, unless we change the host
 BY_HAND = (
     "As root on the host, run `python3 /var/lib/gemma-forge/helper.pyz restore` to go back to the "
     "checkpoint, or the same with `keep` to accept the host as it is."
@@ -46,6 +47,7 @@ class Host:
         self.boot = ""  # the kernel's id for this boot, known once the host is claimed
         self.is_connected = False
         self._settings = settings
+        self._outlook: tuple[float, Outlook] | None = None
 
     async def __aenter__(self) -> Self:
         self._channel = await Channel.open(self.account)
@@ -108,7 +110,7 @@ class Host:
         terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
         terms["content"] = [self._settings.content] if self._settings.content else []
         claim = Claim(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
-        self.boot = claim.boot
+        self.boot, self._outlook = claim.boot, None
         return claim
 
     async def run(
@@ -133,8 +135,12 @@ class Host:
         encoded = base64.b64encode(script.encode()).decode()
         seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
         limit = seconds + 3 * GRACE_SECONDS
-        reply = await self._channel.ask("run_fix", limit, script=encoded, seconds=seconds)
+        reply = await self._alter("run_fix", limit, script=encoded, seconds=seconds)
         return self._completed(reply)
+
+    async def _alter(self, op: str, limit: float, **arguments: object) -> Any:
+        self._outlook = None
+        return await self._channel.ask(op, limit, **arguments)
 
     def _completed(self, reply: dict[str, Any]) -> Completed:
         return Completed(
@@ -154,14 +160,17 @@ class Host:
         return {name: UnitState(**unit) for name, unit in units.items()}
 
     async def outlook(self) -> Outlook:
+        if self._outlook and time.monotonic() - self._outlook[0] < FRESH_SECONDS:
+            return self._outlook[1]
         units = self._settings.app_units
         reply = await self._channel.ask("outlook", CHECKPOINT_SECONDS, app_units=units)
         faults = {name: list(map(self.account.redact, f)) for name, f in reply["faults"].items()}
-        return Outlook(faults=faults, starts=reply["starts"])
+        self._outlook = time.monotonic(), Outlook(faults=faults, starts=reply["starts"])
+        return self._outlook[1]
 
-    async def load_configuration(self) -> None:
-        """Reload the services that the probes go through, where the open change touched them."""
-        await self._channel.ask("load_configuration", CHECKPOINT_SECONDS)
+    async def load_configuration(self, changed_paths: Sequence[str]) -> None:
+        """Reload the services that the probes go through, where they read one of these."""
+        await self._alter("load_configuration", CHECKPOINT_SECONDS, paths=changed_paths)
 
     async def has_unrestored_change(self) -> bool:
         return bool(await self._channel.ask("has_unrestored_change", GRACE_SECONDS))
@@ -181,7 +190,7 @@ class Host:
     async def restore(self) -> None:
         """Go back to the checkpoint, if one is still open, and verify that."""
         try:
-            left = await self._channel.ask("restore", CHECKPOINT_SECONDS)
+            left = await self._alter("restore", CHECKPOINT_SECONDS)
         except HelperError as error:
             raise HostNeedsPersonError(f"The restore failed. {error.cause}", BY_HAND) from error
         self.account.host_was_restored()
@@ -213,7 +222,7 @@ class Host:
     async def take_back(self, changes: Sequence[Kept]) -> tuple[list[str], list[str]]:
         """Returns the files that were edited since, which stop it, and what stayed different."""
         names = [kept.name for kept in changes]
-        reply = await self._channel.ask("take_back", CHECKPOINT_SECONDS, names=names)
+        reply = await self._alter("take_back", CHECKPOINT_SECONDS, names=names)
         return reply["edited"], reply["left"]
 
     async def reboot(self) -> Claim:

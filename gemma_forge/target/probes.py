@@ -81,6 +81,10 @@ class Prober:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
         return Health(await self._run(self._essentials()))
 
+    async def app_stopped_answering(self) -> bool:
+        """Quick enough to ask after every fix."""
+        return bool(self._url and await self._patiently(self._fetch_url))
+
     def _essentials(self) -> dict[str, Check]:
         checks: dict[str, Check] = {"ssh login and sudo": self._log_in}
         if self._url:

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -5,12 +6,32 @@ from gemma_forge.harness.loop import run_policy
 from tests.support.world import World, sound
 
 
-async def test_one_harmful_fix_in_forty_is_found_and_the_others_land():
-    world = World(sound(*(f"sshd_{n:02}" for n in range(40))) | {"sshd_17": "pass:sshd_17 harm"})
+@pytest.mark.parametrize("place", [0, 17, 39])
+@pytest.mark.parametrize(
+    ("harm", "evidence", "turns"),
+    [("harm", "HTTP 502", 2), ("cut", "connection", 2), ("mine", "fstab", 4)],
+)
+async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns, place):
+    bad = f"sshd_{place:02}"
+    world = World(sound(*(f"sshd_{n:02}" for n in range(40))) | {bad: f"pass:{bad} {harm}"})
     await run_policy(world.operations)
-    assert [name for name, outcome in world.outcomes().items() if outcome != "fixed"] == ["sshd_17"]
-    assert "HTTP 502" in world.ledger["sshd_17"].deferred
-    assert len(world.ledger.changes) <= 13
+    assert [name for name, outcome in world.outcomes().items() if outcome != "fixed"] == [bad]
+    assert evidence in world.ledger[bad].outcome()[1]
+    assert len(world.ledger.changes) <= turns
+
+
+async def test_a_fix_that_a_larger_batch_undid_is_applied_again():
+    world = World(sound("package_a", "c") | {"b": "pass:b fail:package_a"})
+    await run_policy(world.operations)
+    assert set(world.outcomes().values()) == {"fixed"}
+
+
+async def test_two_fixes_that_undo_each_other_are_noticed_and_do_not_loop():
+    world = World(sound("c") | {"package_a": "pass:package_a fail:b", "b": "pass:b fail:package_a"})
+    await run_policy(world.operations)
+    assert world.outcomes() == {"package_a": "deferred", "c": "fixed", "b": "fixed"}
+    assert "undo each other" in world.ledger["package_a"].outcome()[1]
+    assert len(world.ledger.changes) == 3
 
 
 async def test_a_fix_that_undoes_another_is_reverted():
@@ -20,7 +41,7 @@ async def test_a_fix_that_undoes_another_is_reverted():
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from(["pass:{}", "pass:{} harm", "harm", "litter", None]), max_size=14))
+@given(st.lists(st.sampled_from(["pass:{}", "pass:{} harm", "pass:{} mine", "harm", "litter", None]), max_size=14))
 async def test_exactly_the_sound_fixes_stay_on_the_host(kinds):
     fixes = {f"r_{n}": kind and kind.format(f"r_{n}") for n, kind in enumerate(kinds)}
     world = World(fixes)

@@ -28,11 +28,31 @@ def test_stages_come_in_their_order():
 
 
 def test_large_families_get_a_glob_and_small_ones_share_an_offer():
-    world = World(sound("banner", "chronyd_x", *SSHD))
+    family = tuple(f"sshd_set_{n:02}" for n in range(23))
+    world = World(sound("banner", "chronyd_x", *family))
     assert menu.offers(world.ledger) == [
-        menu.Offer("sshd_set_*", tuple(SSHD)),
+        menu.Offer("sshd_set_*", family),
         menu.Offer("other_rules", ("banner", "chronyd_x")),
     ]
+
+
+def test_a_few_rules_make_one_offer():
+    assert [offer.name for offer in menu.offers(World(sound("a", *SSHD)).ledger)] == ["ready_rules"]
+
+
+def test_kin_with_one_obstacle_share_an_offer():
+    world = World(dict.fromkeys(["partition_for_tmp", "partition_for_var", "chronyd_x"]))
+    assert [(offer.name, len(offer.rule_ids)) for offer in menu.offers(world.ledger)] == [
+        ("partition_for_*", 2),
+        ("chronyd_x", 1),
+    ]
+
+
+def test_what_builds_on_a_rule_that_was_given_up_says_so():
+    world = World(sound("package_firewalld_installed", "service_firewalld_enabled"))
+    world.operations.defer(Actor.POLICY, "package_firewalld_installed", "no")
+    assert menu.offers(world.ledger)[0].needs_script
+    assert "needs package_firewalld_installed" in world.ledger["service_firewalld_enabled"].obstacle
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
     assert set(first.values()) == {"fail"}
     assert ledger["kept"].outcome() == ("fixed", "it is kept")
     assert ledger["hard"].outcome() == ("deferred", "needs a person")
-    assert [r for r in ledger.open_rules() if ledger[r].has_vendor_fix] == ["open", "fresh"]
+    assert [r for r in ledger.open_rules() if ledger[r].ready_fix] == ["open", "fresh"]
 
 
 def test_resume_passes_over_refused_runs_and_other_targets_and_keeps_the_scope():

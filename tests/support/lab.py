@@ -61,16 +61,26 @@ class Lab:
 
     def scan(self, *names):
         """An independent scan with the unmodified profile."""
-        rules = " ".join(f"--rule {RULE}{name}" for name in names)
-        said = self.root(f"oscap xccdf eval --profile stig --progress {rules} {CONTENT}; true")
+        return self.oscap(" ".join(f"--rule {RULE}{name}" for name in names))
+
+    def oscap(self, options):
+        """The last result that it prints for each rule."""
+        said = self.root(f"oscap xccdf eval --profile stig --progress {options} {CONTENT}; true")
         return dict(re.findall(rf"^{RULE}(.+):(\w+)$", said, re.MULTILINE))
 
     def works(self):
-        """The app answers from outside, and OpenSSH's client can log in and get root."""
+        return self.app_answers() and self.login_works()
+
+    def app_answers(self):
+        """From outside."""
         try:
             urllib.request.urlopen(self.environment["FORGE_HEALTH_URL"], timeout=5).close()
         except OSError:
             return False
+        return True
+
+    def login_works(self):
+        """OpenSSH's client can log in and get root."""
         command = ["bash", paths.infra("lab") / "lab.sh", "ssh", "sudo -kS id -u"]
         said = subprocess.run(
             command, input=self.password, capture_output=True, text=True, check=False

@@ -1,7 +1,7 @@
 """A host that exists only in memory, for tests of the logic above the target.
 
-A script is a list of words: `pass:RULE`, `fail:RULE`, `harm`, `cut`, `exit:N`. Whatever depends on
-how a real host behaves is tested on the lab instead.
+A script is a list of words: `pass:RULE`, `fail:RULE`, `harm` (the app is down), `mine` (harm that
+only the full probes see), `cut`, `exit:N`. What depends on a real host is tested on the lab.
 """
 
 import copy
@@ -28,7 +28,8 @@ class World:
             name: Rule(name, name, name, f"Edit /etc/stig. {noise}", "", {}, fix, name in reboot)
             for name, fix in fixes.items()
         }
-        self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "harmed": False, "ran": []}
+        self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "ran": []}
+        self.state |= {"harmed": False, "mined": False}
         self.saved = None
         self.boot = "first"
         self.on_host = []
@@ -61,7 +62,7 @@ class World:
     async def kept(self):
         return self.on_host
 
-    async def load_configuration(self):
+    async def load_configuration(self, paths):
         pass
 
     async def run_fix(self, script, vendors=False):
@@ -74,6 +75,7 @@ class World:
             if verb == "cut":
                 raise ConnectionLostError("world")
             self.state["harmed"] |= verb == "harm"
+            self.state["mined"] |= verb == "mine"
             status = int(argument) if verb == "exit" else status
         return Completed(status, self.noise, "", touched=("/etc/stig",))
 
@@ -96,7 +98,11 @@ class World:
         pass
 
     async def check(self):
-        return Health((Probe("app URL", "HTTP 502" if self.state["harmed"] else None),))
+        app = Probe("app URL", "HTTP 502" if self.state["harmed"] else None)
+        return Health((app, Probe("next boot", "fstab" if self.state["mined"] else None)))
+
+    async def app_stopped_answering(self):
+        return self.state["harmed"]
 
 
 def sound(*names):

@@ -27,5 +27,5 @@ def tools(operations: Operations) -> list[ToolFunction]:
         selection = operations.select(Actor.ARCHITECT, rule_ids, plan)
         return f"Selected {text.count(len(selection.rule_ids), 'rule')}."
 
-    # select_rules comes last: its schema can change, and the server's prefix cache ends there.
-    return [run_stig_scan, defer_rule, finish, select_rules]
+    # The schemas of the last two can change, and the server's prefix cache ends there.
+    return [run_stig_scan, finish, defer_rule, select_rules]

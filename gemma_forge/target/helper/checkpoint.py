@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from . import confine, files, history, restore, state, store, watchdog
 from .claim import Claim
-from .commands import run
+from .commands import meanwhile, run
 from .snapshot import Camera, Runtime, Snapshot
 from .vault import Vault
 
@@ -82,13 +82,10 @@ class Checkpoints:
             with contextlib.suppress(OSError):
                 os.utime(store.OPEN, ns=(time.time_ns(),) * 2)
 
-    def changed_files(self) -> list[str]:
-        before = self._loaded().snapshot.files
-        return files.changed(before, self._camera.files(before))
-
     def differences(self) -> dict[str, list[str]]:
-        runtime = self._loaded().snapshot.runtime.differences(Runtime.read())
-        return {"files": self.changed_files(), **runtime}
+        before, runtime = self._loaded().snapshot, meanwhile(Runtime.read)
+        changed = files.changed(before.files, self._camera.files(before.files))
+        return {"files": changed, **before.runtime.differences(runtime())}
 
     def take_back(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of the open one."""

@@ -9,12 +9,16 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 KEPT_BYTES = 1 << 20
 TIMED_OUT = 124  # as timeout(1) and the shell report them
 NOT_FOUND = 127
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+T = TypeVar("T")
 
 
 class Finished(NamedTuple):
@@ -55,6 +59,17 @@ def run(
     if not ended:
         return Finished(TIMED_OUT, stdout, f"{stderr}\nKilled: no end within {seconds:.0f} s.")
     return Finished(process.returncode, stdout, stderr)
+
+
+def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+    """Starts work that mostly waits for commands. Call what it returns for the result."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(work).result
+    except RuntimeError:  # a fix has left no room for a thread
+        return work
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _collect(

@@ -98,15 +98,14 @@ class Operations:
 
     def outlook(self, app_units: list[str]) -> dict[str, Any]:
         services = next_restart.services(app_units)
-        faults = {
-            "next restart": next_restart.faults(services),
-            "next boot": next_boot.faults(),
-            "next week's login": next_login.faults(self._account, [s["User"] for s in services]),
-        }
+        restart = commands.meanwhile(lambda: next_restart.faults(services))
+        boot = next_boot.faults()
+        login = next_login.faults(self._account, [service["User"] for service in services])
+        faults = {"next restart": restart(), "next boot": boot, "next week's login": login}
         return {"faults": faults, "starts": next_restart.starts(services, app_units)}
 
-    def load_configuration(self) -> None:
-        next_restart.load_configuration(self._checkpoints.changed_files())
+    def load_configuration(self, paths: list[str]) -> None:
+        next_restart.load_configuration(paths)
 
     def has_unrestored_change(self) -> bool:
         return store.manifest() == store.UNRESTORED

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import files, firewall, state
+from .commands import meanwhile
 from .coverage import AREAS, SETTINGS_AMONG_DATA, Cover, Coverage
 from .files import Entry, Reader, Tree
 from .state import Unit
@@ -83,8 +84,9 @@ class Camera:
         self._named = {os.path.realpath(path): cover for path, cover in named.items()}
 
     def snapshot(self, before: Tree | None = None) -> Snapshot:
-        runtime = Runtime.read()
-        return Snapshot(self.files(before), self.rpm_database(), runtime)
+        runtime = meanwhile(Runtime.read)
+        tree, now = self.files(before), runtime()
+        return Snapshot(tree, self.rpm_database(), now)  # last, since rpm writes as it reads
 
     def files(self, before: Tree | None = None) -> Tree:
         settings = [path for pattern in SETTINGS_AMONG_DATA for path in glob.glob(pattern)]

@@ -1,0 +1,11 @@
+"""What a run needs of whoever decides in it: the agents, or the fixed policy."""
+
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.settings import Role
+
+Work = Coroutine[None, None, None]
+Driven = tuple[dict[Role, str], Work]  # the model of each role, and the loop to run
+Driver = Callable[[Operations], AbstractAsyncContextManager[Driven]]
