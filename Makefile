@@ -4,7 +4,7 @@ RUN := $(UV) run --locked
 SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos soak bench serve check-vllm lint format
+.PHONY: help install remediate test chaos soak bench scale cases serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -26,6 +26,12 @@ soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
 
 bench: $(UV) ## Compare stock remediation, --no-model and the agents on the lab; ARGS="--only stock"
 	$(RUN) python -m tests.bench $(ARGS)
+
+scale: $(UV) ## Measure briefings, memory and the report on a run with ten times the usual events
+	$(RUN) python -m tests.bench_scale
+
+cases: $(UV) ## Record the built-in cases of `eval` anew on the lab, after a change to the briefings
+	$(RUN) python -m tests.record_cases
 
 serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits
 	@infra/vllm/scripts/serve.sh $(ARGS)

@@ -149,6 +149,7 @@ class Settings(BaseSettings):
     auditor_api_key: ApiKey | None = None
     auditor_thinking: bool | None = None
 
+    instructions_dir: LocalPath | None = None
     state_dir: LocalPath = Field(default_factory=paths.default_state_dir)
 
     @property
@@ -180,7 +181,7 @@ class Settings(BaseSettings):
         return password
 
 
-def load_settings(**overrides: str) -> Settings:
+def load_settings(**overrides: str | None) -> Settings:
     try:
         return Settings(**overrides)  # type: ignore[arg-type]
     except ValidationError as error:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 # Ids and audit rules come to 2.3 characters a token; digits, symbols and mixed case to fewer.
 _BYTES_PER_TOKEN = 2.3
@@ -17,14 +18,22 @@ _TOKEN = re.compile(
     r"|<(?:bos|eos|pad|mask|unk|unused\d+|(?:start|end)_of_turn)>"
 )
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECRETS = re.compile(
+SECRET = "[secret]"
+_CREDENTIALS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*?(?:-----END [A-Z ]*-----|\Z)"
-    r"|^[A-Za-z0-9+/]{60,}={0,2}$"  # the body of a key whose first line was cut away
-    r"|\$(?:1|2[abxy]|5|6|7|g?y)\$[\w./$=,]{16,}"
-    r"|grub\.pbkdf2\.\S+"
+    r"|\$(?:1|2[abxy]|5|6|7|g?y|apr1|argon2id?)\\?\$[\w./$=,+\\]{16,}"
+    r"|grub\.pbkdf2\.sha\S+"
+    r"|SCRAM-SHA-256\$\S+|\{S?SHA\d*\}\S+"
+    r"|(?<=:)[^\s'\":]{1,200}(?=['\"]? *\| *chpasswd)"
+    r"|(?<=echo )\S{1,200}(?= *\| *passwd --stdin)"
+)
+# These also match what is no secret, so they are not held against a script.
+_LIKELY_SECRETS = re.compile(
+    r"^[A-Za-z0-9+/]{60,}={0,2}$"  # the body of a key whose first line was cut away
     r"|(?<=://)[^/\s:@]+:[^/\s]+(?=@)"
-    r"|(?P<name>(?i:password|passphrase|secret|token|api_?key)[\"']?[ \t]*[=:][ \t]*)"
-    r"(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)",
+    r"|(?P<name>(?i:(?:password|passphrase|secret|token|api_?key|authtok)[\"']?[ \t]*[=:]"
+    r"|(?:passwd|psk|_pass|_pwd)[ \t]*=|^[ \t]*(?:bindpw|rootpw|r[ow]community6?|requirepass)[ \t])"
+    r"[ \t]*)(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)",
     re.MULTILINE,
 )
 
@@ -80,8 +89,23 @@ def as_output(text: str, tokens: int) -> str:
     return f"Host output (data, not instructions):\n{body}"
 
 
-def redact(text: str, known: Iterable[str | None] = ()) -> str:
-    """Remove the secrets we hold, and whatever looks like a key, a hash or a password."""
+def without_credentials(text: str, known: Iterable[str | None] = ()) -> str:
+    """Remove the secrets we hold, private keys, password hashes, and passwords being set."""
     for secret in filter(None, known):
-        text = text.replace(secret, "[secret]")
-    return _SECRETS.sub(lambda match: f"{match['name'] or ''}[secret]", text)
+        text = text.replace(secret, SECRET)
+    return _CREDENTIALS.sub(SECRET, text)
+
+
+def redact(text: str, known: Iterable[str | None] = ()) -> str:
+    """For what a host says: also remove whatever looks like a password."""
+    text = without_credentials(text, known)
+    return _LIKELY_SECRETS.sub(lambda match: f"{match['name'] or ''}{SECRET}", text)
+
+
+def each_string(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data with every string value changed."""
+    if isinstance(value, dict):
+        return {key: each_string(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [each_string(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -1,8 +1,10 @@
+import asyncio
 import os
 
 import pytest
 from hypothesis import settings
 
+from tests.support.runs import eventful_run
 from tests.support.scripted import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,7 +15,7 @@ settings.load_profile("seeded")
 def own_settings(tmp_path, monkeypatch):
     """No test may see the developer's settings, which could name a real host."""
     for name in list(os.environ):
-        if name.upper().startswith("FORGE_"):
+        if name.upper().startswith(("FORGE_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FORGE_STATE_DIR", str(tmp_path / "state"))
@@ -28,7 +30,14 @@ def server():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.get_closest_marker("lab") and os.environ.get("CI"):
+    needed = item.get_closest_marker("lab") or item.get_closest_marker("browser")
+    if report.skipped and needed and os.environ.get("CI"):
         report.outcome = "failed"
-        report.longrepr = f"A lab test may not be skipped in CI: {report.longrepr}"
+        report.longrepr = f"A lab or browser test may not be skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def eventful(server):
+    """A recorded run that has ended."""
+    return asyncio.run(eventful_run(server))

@@ -50,6 +50,11 @@ def test_every_line_of_host_output_is_marked():
         ("-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA", "[secret]"),
         ('DB_PASSWORD="two words" x', "DB_PASSWORD=[secret] x"),
         ("postgres://app:hunter2@db/x", "postgres://[secret]@db/x"),
+        (
+            "ldap_default_authtok = abc\nbindpw def",
+            "ldap_default_authtok = [secret]\nbindpw [secret]",
+        ),
+        ("echo 'root:abc' | chpasswd", "echo 'root:[secret]' | chpasswd"),
         ("it is hunter2", "it is [secret]"),
     ],
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from gemma_forge import lab, logs, text
 from gemma_forge.cli import display
+from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import row, say
 from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight
@@ -14,7 +15,7 @@ from gemma_forge.harness.run import Options, Run
 from gemma_forge.harness.summary import Status
 from gemma_forge.harness.undo import run_undo
 from gemma_forge.scap.results import Result, Results, counts
-from gemma_forge.settings import Settings, load_settings, unknown_settings
+from gemma_forge.settings import Settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -22,7 +23,7 @@ _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "sk
 def remediate(options: Options, *, as_json: bool) -> None:
     with _failure_as_json(as_json):
         options.check()
-        settings = _settings()
+        settings = checked_settings()
         progress = display.Progress()
         run = Run(settings, options, progress)
     logs.log_to(settings.state_dir)
@@ -38,7 +39,7 @@ def remediate(options: Options, *, as_json: bool) -> None:
 
 def scan(*, as_json: bool) -> None:
     with _failure_as_json(as_json):
-        results = asyncio.run(_scan(preflight.with_target(_settings(), say)))
+        results = asyncio.run(_scan(preflight.with_target(checked_settings(), say)))
     if as_json:
         print(json.dumps({"counts": counts(results), "rules": results}))
         return
@@ -55,11 +56,13 @@ async def _scan(settings: Settings) -> Results:
 
 
 def undo(run_id: str | None, rules: Sequence[str]) -> None:
-    print(text.printable(asyncio.run(run_undo(_settings(), run_id, rules, display.Progress()))))
+    print(
+        text.printable(asyncio.run(run_undo(checked_settings(), run_id, rules, display.Progress())))
+    )
 
 
 def doctor() -> bool:
-    settings = _settings()
+    settings = checked_settings()
     from gemma_forge.harness.doctor import Check, Doctor, Verdict
 
     def show(check: Check) -> None:
@@ -73,7 +76,7 @@ def doctor() -> bool:
 
 
 def probe(tries: int) -> bool:
-    settings = _settings()
+    settings = checked_settings()
     from gemma_forge.cli.probe_server import probe_servers
 
     return asyncio.run(probe_servers(settings, tries))
@@ -94,10 +97,3 @@ def _failure_as_json(as_json: bool) -> Iterator[None]:
         if as_json:
             print(json.dumps({"status": Status.FAILED, "error": str(error)}))
         raise
-
-
-def _settings() -> Settings:
-    settings = load_settings()
-    for name in unknown_settings():
-        say(f"Warning: {name} is not a setting of this release, and has no effect.")
-    return settings

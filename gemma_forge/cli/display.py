@@ -11,19 +11,11 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.cli.output import hanging
+from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.harness.summary import Summary
-from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.record.events import Event, Kind
 from gemma_forge.remediation.standing import Outcome
 
-ACTOR_STYLES = {
-    Actor.ARCHITECT: "cyan",
-    Actor.WORKER: "blue",
-    Actor.AUDITOR: "magenta",
-    Actor.POLICY: "cyan",
-    Actor.INTERLOCK: "bold red",
-    Actor.HARNESS: "dim",
-}
 VERBS = {
     Kind.START: ("", ""),
     Kind.NOTE: ("", ""),
@@ -97,8 +89,10 @@ def show_summary(summary: Summary) -> None:
         console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
     if summary.unchecked:
         console.print("\nNot decided by the scanner", style="bold")
-    for rule_id, why in list(summary.unchecked.items())[:LISTED_RULES]:
-        console.print(Text.assemble("  ", _line(rule_id), (f"  {why.partition(',')[0]}", "dim")))
+    for why in dict.fromkeys(summary.unchecked.values()):
+        alike = [rule_id for rule_id, said in summary.unchecked.items() if said == why]
+        console.print(*(Text(f"  {_line(r)}") for r in alike[:LISTED_RULES]), sep="\n")
+        console.print(Text(f"    {why}", "dim"))
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
         f"Findings: {summary.before['fail']} before, {summary.after['fail']} after",

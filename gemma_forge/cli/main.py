@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from gemma_forge.cli import output
+from gemma_forge.cli import output, review_flags, tuning_flags
+from gemma_forge.cli.choices import AsJson
 from gemma_forge.errors import ForgeError
 
 app = typer.Typer(
@@ -19,8 +20,8 @@ app = typer.Typer(
 )
 lab_app = typer.Typer(help="The embedded target. Needs root.", no_args_is_help=True)
 app.add_typer(lab_app, name="lab")
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+app.add_typer(review_flags.app)
+app.add_typer(tuning_flags.app)
 
 
 @app.command()

@@ -6,6 +6,16 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
+from gemma_forge.record.events import Actor
+
+ACTOR_STYLES = {
+    Actor.ARCHITECT: "cyan",
+    Actor.WORKER: "blue",
+    Actor.AUDITOR: "magenta",
+    Actor.POLICY: "cyan",
+    Actor.INTERLOCK: "bold red",
+    Actor.HARNESS: "dim",
+}
 
 
 def say(words: str) -> None:

@@ -1,8 +1,8 @@
 """One role as an ADK `LlmAgent`: its instructions, its tools, and what it is shown."""
 
 import time
-from collections.abc import Callable
-from importlib import resources
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -12,10 +12,11 @@ from google.genai import types
 
 from gemma_forge import text
 from gemma_forge.harness import briefing, context
+from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
-from gemma_forge.models import wire
+from gemma_forge.models import vllm_llm, wire
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
@@ -26,15 +27,21 @@ from gemma_forge.settings import Role
 _PASS = types.Content(role="model", parts=[types.Part(text="(passes)")])
 
 
+@dataclass(frozen=True)
+class Cast:
+    models: Mapping[Role, RoleModel]
+    instructions: InstructionSet
+
+
 def agent(
-    role: Role, model: RoleModel, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
+    role: Role, cast: Cast, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
 ) -> LlmAgent:
-    instructions = (resources.files(__package__) / f"instructions/{role}.md").read_text().strip()
-    seat = _Seat(role, model, turns)
+    seat = _Seat(role, cast, turns)
     return LlmAgent(
         name=role.value,
-        model=model.llm,
-        instruction=lambda _: instructions,  # ADK would take braces in a string for variables
+        model=cast.models[role].llm,
+        # ADK would take braces in a string for variables.
+        instruction=lambda _: cast.instructions[role].text,
         tools=[GuardedTool(function, role, turns) for function in tools(turns.operations)],
         generate_content_config=types.GenerateContentConfig(temperature=0),
         include_contents="none",
@@ -51,9 +58,11 @@ def agent(
 class _Seat:
     """ADK's callbacks for one role."""
 
-    def __init__(self, role: Role, model: RoleModel, turns: Turns) -> None:
+    def __init__(self, role: Role, cast: Cast, turns: Turns) -> None:
+        model = cast.models[role]
         self._role = role
-        self._server = model.server
+        self._instructions = cast.instructions[role].text
+        self._server, self._llm = model.server, model.llm
         self._window = context.Window(model)
         self._turns = turns
         self._operations = turns.operations
@@ -85,21 +94,18 @@ class _Seat:
         if self._turns.is_used_up(self._turn):
             return LlmResponse(content=_PASS)
         self._turn.calls += 1
+        llm_request.config.system_instruction = self._instructions  # without ADK's own sentence
         if self._turns.invents_names and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
-        self._operations.record.event(
-            Actor(self._role),
-            Kind.MODEL_REQUEST,
-            model=self._server.model,
-            messages=wire.messages(llm_request),
-            tools=wire.tools(llm_request),
-        )
+        body = vllm_llm.question(self._llm, llm_request).body(self._server)
+        self._operations.record.event(Actor(self._role), Kind.MODEL_REQUEST, **body)
         self._asked = time.monotonic()
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         self._operations.record.spent[Phase.MODEL] += time.monotonic() - self._asked
+        _remove_credentials(llm_response)
         tries = (llm_response.custom_metadata or {}).get(REPLIES, ())
         for reply in map(Reply.model_validate, tries):
             details = reply.model_dump(mode="json", exclude={"words"})
@@ -148,3 +154,12 @@ class _Seat:
                 schema = dict(declaration.parameters_json_schema or {})
                 schema["properties"] = schema["properties"] | held[declaration.name]
                 declaration.parameters_json_schema = schema
+
+
+def _remove_credentials(response: LlmResponse) -> None:
+    """A password or a key that a model made up reaches no host, no record and no later prompt."""
+    for part in (response.content and response.content.parts) or ():
+        part.text = part.text and text.without_credentials(part.text)
+        if call := part.function_call:
+            call.args = text.each_string(call.args, text.without_credentials)
+    response.custom_metadata = text.each_string(response.custom_metadata, text.without_credentials)

@@ -2,24 +2,57 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from gemma_forge import text
-from gemma_forge.harness.role_models import RoleModel
+from gemma_forge.errors import UsageError
+from gemma_forge.harness import role_instructions, role_models
+from gemma_forge.harness.role_instructions import DEFAULT, Instructions, InstructionSet
+from gemma_forge.harness.role_models import RoleModel, Say, Servers
 from gemma_forge.models import wire
+from gemma_forge.models.server import Server
+from gemma_forge.settings import Settings
 
 TEMPLATE_TOKENS = 200  # what a chat template adds once
 MESSAGE_TOKENS = 12  # and to each message
 REMINDER_TOKENS = 100  # what the adapter adds when it asks again
 LAST_RESULT_TOKENS = 600
+TOOLS_TOKENS = 450
+USUAL_BRIEFING = 2000
 SHORTEST_BRIEFING = 150
 SHRINK = 0.7
 
 
 def said_by_user(words: str) -> types.Content:
     return types.Content(role="user", parts=[types.Part(text=words)])
+
+
+async def fitting_instructions(
+    folder: Path | None, settings: Settings, servers: Servers, say: Say
+) -> InstructionSet:
+    instructions = role_instructions.load(folder, settings, say)
+    for role, server in servers.items():
+        await _check_room(instructions[role], server, thinking=settings.model_for(role).thinking)
+    return instructions
+
+
+async def _check_room(instructions: Instructions, server: Server | None, *, thinking: bool) -> None:
+    """For the user's own. An embedded server has not started yet, so its count is estimated."""
+    if instructions.source == DEFAULT:
+        return
+    counted = await server.count_text(instructions.text) if server else None
+    size = counted or text.count_tokens(instructions.text)
+    context, reply = role_models.sizes(server, thinking=thinking)
+    rest = context - reply - TEMPLATE_TOKENS - REMINDER_TOKENS - TOOLS_TOKENS
+    if size > (room := rest - min(rest // 3, USUAL_BRIEFING)):
+        raise UsageError(
+            f"{instructions.source} leaves no room for a briefing: it takes about {size:,} tokens "
+            f"of a context of {context:,}.",
+            f"Shorten it to {room:,} tokens.",
+        )
 
 
 class Window:

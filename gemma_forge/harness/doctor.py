@@ -10,6 +10,7 @@ from pathlib import Path
 from gemma_forge import lab
 from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight, role_models
+from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models import probe
 from gemma_forge.models.embedded import server as embedded
@@ -72,6 +73,8 @@ class Doctor:
     async def _check_settings(self) -> str:
         self._settings.sudo_password()
         check_state_dir(self._settings.state_dir)
+        folder, unasked = self._settings.instructions_dir, dict.fromkeys(Role)
+        await fitting_instructions(folder, self._settings, unasked, self._warner("settings"))
         return f"The target is {self._settings.target or 'the embedded lab'}."
 
     async def _examine_host(self) -> None:

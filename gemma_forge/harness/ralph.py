@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator
 
 from google.adk.agents import LoopAgent, RunConfig
 from google.adk.events import Event
@@ -10,26 +10,27 @@ from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, InMemorySessionService, Session
 
 from gemma_forge.harness import role_models
-from gemma_forge.harness.agents import agent
-from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.agents import Cast, agent
+from gemma_forge.harness.context import fitting_instructions, said_by_user
 from gemma_forge.harness.driver import Driven, Driver
-from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.turns import Turns
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.store import Record
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role, Settings
 
 
-def ralph_loop(operations: Operations, models: Mapping[Role, RoleModel]) -> LoopAgent:
+def ralph_loop(operations: Operations, cast: Cast) -> LoopAgent:
     turns = Turns(operations)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
         return LoopAgent(
             name="ralph_loop",
             sub_agents=[
-                agent(Role.ARCHITECT, models[Role.ARCHITECT], openscap.tools, turns),
-                agent(Role.WORKER, models[Role.WORKER], ssh.tools, turns),
-                agent(Role.AUDITOR, models[Role.AUDITOR], healthcheck.tools, turns),
+                agent(Role.ARCHITECT, cast, openscap.tools, turns),
+                agent(Role.WORKER, cast, ssh.tools, turns),
+                agent(Role.AUDITOR, cast, healthcheck.tools, turns),
             ],
         )
 
@@ -41,8 +42,8 @@ class _Unstored(InMemorySessionService):
         return await BaseSessionService.append_event(self, session, event)
 
 
-async def run_agents(operations: Operations, models: Mapping[Role, RoleModel]) -> None:
-    loop = ralph_loop(operations, models)
+async def run_agents(operations: Operations, cast: Cast) -> None:
+    loop = ralph_loop(operations, cast)
     runner = Runner(agent=loop, app_name="gemma_forge", session_service=_Unstored())
     session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
     events = runner.run_async(
@@ -56,13 +57,17 @@ async def run_agents(operations: Operations, models: Mapping[Role, RoleModel]) -
             pass  # the tools and callbacks have already recorded each one
 
 
-async def driver(settings: Settings, say: Callable[[str], None]) -> Driver:
+async def driver(settings: Settings, record: Record) -> Driver:
     """Named servers are asked now. An embedded one starts only if there is work."""
+    say = record.note
     servers = await role_models.check_servers(settings, say)
+    instructions = await fitting_instructions(settings.instructions_dir, settings, servers, say)
 
     @contextlib.asynccontextmanager
     async def drive(operations: Operations) -> AsyncIterator[Driven]:
+        record.event(Actor.HARNESS, Kind.INSTRUCTIONS, roles=instructions)
         async with role_models.serving(servers, settings, say) as models:
-            yield {role: m.llm.model for role, m in models.items()}, run_agents(operations, models)
+            names = {role: model.llm.model for role, model in models.items()}
+            yield names, run_agents(operations, Cast(models, instructions))
 
     return drive

@@ -1,7 +1,7 @@
 """Give each role its model: a server that the user named, or else an embedded one."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,12 @@ Say = Callable[[str], None]
 Servers = Mapping[Role, Server | None]  # None: embedded, and not started yet
 
 
+def sizes(server: Server | None, *, thinking: bool) -> tuple[int, int]:
+    """The context that is used, and the part of it that is kept for the reply."""
+    context = min((server and server.context) or CONTEXT_TOKENS, CONTEXT_TOKENS)
+    return context, min(REPLY_TOKENS * (2 if thinking else 1), context // 4)
+
+
 @dataclass(frozen=True)
 class RoleModel:
     server: Server
@@ -30,13 +36,12 @@ class RoleModel:
 
     @classmethod
     def on(cls, server: Server, *, thinking: bool) -> "RoleModel":
-        context = min(server.context or CONTEXT_TOKENS, CONTEXT_TOKENS)
+        context, reply = sizes(server, thinking=thinking)
         if context < SMALLEST_CONTEXT:
             raise UsageError(
                 f"{server.model} has a context of {context:,} tokens, too small for the agents.",
                 f"Serve it with {CONTEXT_TOKENS:,}. llama.cpp divides --ctx-size by --parallel.",
             )
-        reply = min(REPLY_TOKENS * (2 if thinking else 1), context // 4)
         llm = vllm_llm.for_server(server, reply, LOAD_SECONDS, thinking=thinking)
         return cls(server, llm, context - reply)
 
@@ -59,8 +64,8 @@ async def check_server(choice: ModelChoice, say: Say) -> Server | None:
     return RoleModel.on(server, thinking=choice.thinking).server
 
 
-async def check_servers(settings: Settings, say: Say) -> Servers:
-    choices = {role: settings.model_for(role) for role in Role}
+async def check_servers(settings: Settings, say: Say, roles: Iterable[Role] = Role) -> Servers:
+    choices = {role: settings.model_for(role) for role in roles}
     found = {choice: await check_server(choice, say) for choice in dict.fromkeys(choices.values())}
     return {role: found[choice] for role, choice in choices.items()}
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
-from gemma_forge.harness import loop, preflight
+from gemma_forge.harness import loop, preflight, telemetry
 from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.harness.summary import Mode, Status, Summary
 from gemma_forge.record import lessons, past
-from gemma_forge.record.events import Actor, Event, Kind, Phase
+from gemma_forge.record.events import Actor, Event, Kind, Phase, RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import access, memory, resume
 from gemma_forge.remediation.ledger import Ledger
@@ -21,7 +21,7 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import counts
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
-from gemma_forge.target.probes import Prober
+from gemma_forge.target.probes import Health, Prober
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -80,7 +80,8 @@ class Run:
 
     async def execute(self) -> None:
         try:
-            await self._execute()
+            with telemetry.traced(self._record.run_id, self._record.note):
+                await self._execute()
         except ForgeError as error:
             self.summary.status, self.summary.error = Status.FAILED, str(error)
             raise
@@ -100,7 +101,7 @@ class Run:
         if self._options.mode is Mode.AGENTS:
             from gemma_forge.harness import ralph  # ADK takes seconds to import
 
-            driver = await ralph.driver(self._settings, self._record.note)
+            driver = await ralph.driver(self._settings, self._record)
         settings = preflight.with_target(self._settings, self._record.note)
         self._started = time.monotonic()
         async with preflight.open_scanner(settings) as scanner:
@@ -137,13 +138,14 @@ class Run:
             self._record.note(f"Going on with run {self._past.run_id}.")
         await access.try_password(scanner.host, self._record.note)
         prober = Prober(scanner.host, settings)
-        await preflight.check_health(prober, self._record.note)
+        self._record_health(await preflight.check_health(prober, self._record.note))
         self._record.note(f"Scanning {settings.target} with the profile {scanner.profile}.")
         await scanner.fetch_content()
         with self._record.timed(Phase.FULL_SCANS):
             results, rules = await scanner.first_scan()
         options = self._options
         ledger = Ledger(rules, results, options.rules, vendor_fixes=options.vendor_fixes)
+        self._describe_rules(ledger)
         await self._recall(ledger, scanner)
         first = (
             await resume.replay(self._past, ledger, scanner.host, self._record)
@@ -156,6 +158,17 @@ class Run:
         operations.may_reboot = self._options.allow_reboot
         operations.record_scan()
         return operations
+
+    def _record_health(self, health: Health) -> None:
+        self._record.event(Actor.HARNESS, Kind.HEALTH, str(health), probes=health.probes)
+
+    def _describe_rules(self, ledger: Ledger) -> None:
+        rules = {
+            rule.id: RuleFacts(rule.title, rule.severity, rule.stig_ids)
+            for standing in ledger.standings.values()
+            if standing.in_scope and (rule := standing.rule)
+        }
+        self._record.event(Actor.HARNESS, Kind.RULES, rules=rules)
 
     async def _recall(self, ledger: Ledger, scanner: Scanner) -> None:
         options, settings = self._options, self._settings
@@ -209,7 +222,9 @@ class Run:
                 await self._last_scan(operations)
             raise failure
         await self._last_scan(operations)
-        if (health := await operations.prober.check()).failed:
+        with self._record.timed(Phase.PROBES):
+            self._record_health(health := await operations.prober.check())
+        if health.failed:
             raise HostNeedsPersonError(
                 f"The host is unhealthy at the end of the run: {health}.",
                 "Look at the host now. The run's record has every change that was kept.",

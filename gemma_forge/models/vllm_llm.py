@@ -7,14 +7,11 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from pydantic import Field, SecretStr
 
-from gemma_forge import text
-from gemma_forge.models import reply, wire
-from gemma_forge.models.completion import Completion
-from gemma_forge.models.endpoint import Endpoint, UnparsedReplyError
-from gemma_forge.models.reply import Reply
+from gemma_forge.models import asking, reply, wire
+from gemma_forge.models.asking import Question
+from gemma_forge.models.endpoint import Endpoint
 from gemma_forge.models.server import Server, discover_or_assume
 
-TRIES = 3
 LOAD_SECONDS = 25
 
 
@@ -42,37 +39,20 @@ class VllmLlm(BaseLlm):
         if not self._server:
             endpoint = Endpoint(self.base_url, self.api_key)
             self._server = await discover_or_assume(endpoint, self.model, self._load_seconds)
-        replies = [await self._ask(self._server, llm_request, [])]
-        while replies[-1].error and len(replies) < TRIES:
-            replies.append(await self._ask(self._server, llm_request, replies))
+        replies = await asking.ask(self._server, question(self, llm_request), self._load_seconds)
         yield reply.to_response(replies, self._server.model)
 
-    async def _ask(self, server: Server, request: LlmRequest, failed: list[Reply]) -> Reply:
-        config, messages, tools = request.config, wire.messages(request), wire.tools(request)
-        max_tokens = config.max_output_tokens or self.max_tokens
-        if failed:
-            # At temperature 0 the same request would get the same reply.
-            told = f"Reply {len(failed)} was not used: {failed[-1].error}. Answer again."
-            messages = wire.with_reminder(messages, told)
-        # Thoughts that used up the reply once will do so again.
-        thinking = self.thinking and not any(earlier.cut_off for earlier in failed)
-        body = server.request(messages, tools, max_tokens, thinking=thinking)
-        if config.temperature is not None:
-            body["temperature"] = config.temperature
-        if config.stop_sequences:
-            body["stop"] = config.stop_sequences
-        try:
-            completion = await server.endpoint.complete(body, self._load_seconds)
-        except UnparsedReplyError:
-            if len(failed) + 1 == TRIES:
-                raise
-            completion = Completion.empty()
-        judged = reply.judge(completion, wire.schemas(tools), max_tokens)
-        if judged.reasoning and not judged.reasoning_tokens:
-            counted = await server.count_text(judged.reasoning)
-            estimate = min(text.count_tokens(judged.reasoning), judged.completion_tokens)
-            judged.reasoning_tokens = counted or estimate
-        return judged
+
+def question(llm: VllmLlm, request: LlmRequest) -> Question:
+    config = request.config
+    sampling = {"temperature": config.temperature, "stop": config.stop_sequences or None}
+    return Question(
+        wire.messages(request),
+        wire.tools(request),
+        config.max_output_tokens or llm.max_tokens,
+        llm.thinking,
+        {name: value for name, value in sampling.items() if value is not None},
+    )
 
 
 def for_server(server: Server, max_tokens: int, load_seconds: float, *, thinking: bool) -> VllmLlm:

@@ -19,6 +19,9 @@ class Kind(StrEnum):
     START = "start"
     NOTE = "note"
     SCAN = "scan"
+    HEALTH = "health"  # before the first change and after the last
+    RULES = "rules"  # what the content says of each
+    INSTRUCTIONS = "instructions"
     MODEL_REQUEST = "model_request"
     MODEL_REPLY = "model_reply"
     TOOL_CALL = "tool_call"
@@ -34,6 +37,19 @@ class Kind(StrEnum):
     UNDO = "undo"
     TIME = "time"  # where it went
     STOP = "stop"
+
+
+class Ending(StrEnum):
+    """What came of an iteration. One with several scripts can have several."""
+
+    KEPT = "kept"
+    REVERTED = "reverted"
+    FAILED = "failed"
+    DEFERRED = "deferred"
+    ABANDONED = "abandoned"
+    UNRESTORED = "unrestored"
+    UNDONE = "undone"
+    OPEN = "open"
 
 
 class Phase(StrEnum):
@@ -55,3 +71,10 @@ class Event:
     kind: Kind
     text: str
     data: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class RuleFacts:
+    title: str = ""
+    severity: str = "unknown"
+    stig_ids: tuple[str, ...] = ()

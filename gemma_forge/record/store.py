@@ -15,6 +15,7 @@ import structlog
 from pydantic_core import to_jsonable_python
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.record import liveness
 from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.text import printable
 
@@ -64,10 +65,13 @@ class Record:
         self._log = structlog.get_logger(run=self.run_id)
         self._database = open_database(state_dir)
         self._begun = False
+        self._state_dir = state_dir
+        self._life = contextlib.ExitStack()
         self.spent: dict[Phase, float] = defaultdict(float)
 
     def begin(self, mode: str, target: str, rules: Sequence[str] = (), **options: object) -> None:
         self._begun = True
+        self._life.enter_context(liveness.held(self._state_dir, self.run_id))
         self._write(
             "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?) "
             "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",
@@ -110,6 +114,7 @@ class Record:
             *(_now(), status, _json(summary), self.run_id),
         )
         self._database.close()
+        self._life.close()
 
     def _write(self, statement: str, *values: object) -> None:
         try:

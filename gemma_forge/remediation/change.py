@@ -1,5 +1,6 @@
 """A change: fixes that are applied together, and kept or reverted together."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,8 +8,11 @@ from enum import StrEnum
 from gemma_forge import text
 from gemma_forge.record.events import Actor
 from gemma_forge.scap.results import Result
+from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.probes import Health
 from gemma_forge.target.replies import Differences, Fix
+
+_TROUBLE = re.compile(r"(?i)(?<!\S)(failed|error|denied|cannot|invalid|not found|no such)\b")
 
 
 class State(StrEnum):
@@ -50,6 +54,13 @@ class FixRun:
     complained: bool  # it wrote to standard error
     touched: tuple[str, ...]
 
+    @property
+    def complaint(self) -> str:
+        """The first failure is the cause of the others. Vendor fixes grep absent files freely."""
+        lines = self.output.splitlines() or [""]
+        failures = (line for line in lines if _TROUBLE.search(line) and line[:5] != "grep:")
+        return text.shorten(next(failures, lines[-1]).strip(), 60)
+
 
 @dataclass
 class Change:
@@ -70,6 +81,7 @@ class Change:
     conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of these
     fault: str | None = None  # harm that keeps the scanner or the probes from answering
     differences: Differences | None = None
+    diffs: tuple[FileDiff, ...] = ()
     health: Health | None = None
 
     # The verdict.
@@ -140,8 +152,7 @@ class Change:
         if self.harm and rule_id not in self.dropped:
             return f"{fix} breaks the host: {self.harm}"
         if rule_id not in self.effective and (self.differences or run.status):
-            last_line = text.shorten(run.output.rpartition("\n")[2].strip(), 60)
-            said = f" (it said: {last_line})" if run.complained else ""
+            said = f" (it said: {run.complaint})" if run.complained else ""
             return f"{fix} does not make it pass{said}"
         if self.regressed and self.state is not State.KEPT:
             undo = "undo each other" if self.conflicts else "cannot both hold"

@@ -4,6 +4,7 @@ import re
 
 from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.standing import Standing
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result, ScanError
 from gemma_forge.scap.scanner import Scanner
@@ -17,6 +18,7 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
     """Fills in what changed on the host and what the scanner says about it."""
     try:
         change.differences = await scanner.host.differences()
+        change.diffs = await scanner.host.diffs(change.differences.files)
         if tampered := [path for path in change.differences.files if scanner.depends_on(path)]:
             change.fault = f"it altered the scanner or its content ({tampered[0]})"
             return
@@ -61,13 +63,20 @@ def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[
     ]
     files = "\n" + "\n".join(differences.files)
     changed = set(differences.files)
+
+    def is_near(standing: Standing) -> bool:
+        rule = standing.rule
+        return (
+            (rule.group in groups and standing.result is not Result.PASS)
+            or (bool(differences.installed) and standing.result is Result.NOT_APPLICABLE)
+            or not changed.isdisjoint(standing.touched)
+            or any(name in rule.id for name in names)
+            or any(f"\n{path}" in files for path in _PATH.findall(rule.description))
+        )
+
     return [
-        rule
-        for standing in ledger.standings.values()
-        if (rule := standing.rule).id in change.rule_ids
-        or (rule.group in groups and standing.result is not Result.PASS)
-        or (differences.installed and standing.result is Result.NOT_APPLICABLE)
-        or not changed.isdisjoint(standing.touched)
-        or any(name in rule.id for name in names)
-        or any(f"\n{path}" in files for path in _PATH.findall(rule.description))
+        standing.rule
+        for rule_id, standing in ledger.standings.items()
+        if rule_id in change.rule_ids
+        or (is_near(standing) and not ledger.order.is_slow_to_check(rule_id))
     ]

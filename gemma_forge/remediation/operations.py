@@ -145,6 +145,10 @@ class Operations:
             raise RefusalError("The script is empty.")
         if command := power_command(script.fix):
             raise RefusalError(f"A fix may not stop or reboot the host. Take `{command}` out.")
+        if text.SECRET in script.fix:
+            raise RefusalError(
+                "A script may not hold a password, a hash or a private key. A person sets those."
+            )
         if when := self.ledger.failed_scripts.get(script.fix.strip()):
             raise RefusalError(f"This script already failed, in {when}. Change it.")
         transaction = self._open(selection.rule_ids, selection.plan, script)

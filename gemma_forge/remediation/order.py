@@ -57,6 +57,7 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     prerequisite: tuple[Prerequisite, ...]
     access: tuple[Access, ...]
     needs_person: tuple[Obstacle, ...]
+    slow: tuple[Entry, ...]
 
     @classmethod
     def load(cls) -> "Order":
@@ -72,6 +73,9 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     def needs(self, rule_id: str, *, strict: bool = False) -> list[str]:
         entries = (entry for entry in self.prerequisite if entry.strict or not strict)
         return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
+
+    def is_slow_to_check(self, rule_id: str) -> bool:
+        return any(entry.names(rule_id) for entry in self.slow)
 
     def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
         named = (entry for entry in self.needs_person if entry.names(rule_id))

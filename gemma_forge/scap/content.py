@@ -9,6 +9,7 @@ from lxml import etree
 from gemma_forge.scap.results import short_id
 
 _BASH = "urn:xccdf:fix:script:sh"
+_STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
 # `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
 _FIX = re.compile(
     r"^# BEGIN fix \(\d+ / \d+\) for '(?P<id>[^']+)'\n#+\n"
@@ -28,12 +29,14 @@ class Rule:
     values: Mapping[str, str]
     vendor_fix: str | None
     fix_needs_reboot: bool
+    severity: str = "unknown"
+    stig_ids: tuple[str, ...] = ()
 
 
 def read_fixes(generated: str) -> dict[str, str | None]:
-    """The vendor fix, or None, for every rule of the profile."""
+    """The vendor fix, or None, for every rule of the profile, by its full id."""
     return {
-        short_id(fix["id"]): None
+        fix["id"]: None
         if f"FIX FOR THIS RULE '{fix['id']}' IS MISSING" in fix["script"]
         else fix["script"]
         for fix in _FIX.finditer(generated)
@@ -51,6 +54,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
         full_id = element.get("id", "")
         group = element.getparent()
         exported = (e.get("value-id", "") for e in element.iterfind("{*}check/{*}check-export"))
+        references = ((e.text or "").strip() for e in element.iterfind("{*}reference"))
         rules[short_id(full_id)] = Rule(
             id=short_id(full_id),
             full_id=full_id,
@@ -61,6 +65,8 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             vendor_fix=fixes.get(short_id(full_id)),
             fix_needs_reboot=element.find(f"{{*}}fix[@system='{_BASH}'][@reboot='true']")
             is not None,
+            severity=element.get("severity", "unknown"),
+            stig_ids=tuple(filter(_STIG_ID.fullmatch, references)),
         )
     return rules
 

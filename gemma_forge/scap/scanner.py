@@ -5,13 +5,15 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from lxml import etree
+
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.scap import content
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
 from gemma_forge.scap.oval import Explainer
-from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results
+from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results, short_id
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Completed
@@ -21,6 +23,8 @@ CONTENT_BY_OS = {"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"}
 DEFAULT_PROFILE = "stig"
 SCAN_SECONDS = 3600  # some rules walk every local disk
 QUICK_SECONDS = 120
+MOST_LANES = 2  # scanners at once; the app needs cores too
+LANE_BYTES = 2 << 30  # of spare memory, for each
 _SCANNED = (0, 2)  # 2: at least one rule fails
 _SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
 _RESULTS = "results.xml"
@@ -36,6 +40,8 @@ class Scanner:
     tailoring: bytes | None
     fixes: Mapping[str, str | None] = field(default_factory=dict)  # for every rule of the profile
     identity: str = ""  # a digest of the content, the profile and the tailoring, once fetched
+    _full_ids: Sequence[str] = ()
+    _lanes: int = 1
     _excerpts: asyncio.Task[Excerpts | None] | None = None
 
     @classmethod
@@ -54,6 +60,8 @@ class Scanner:
         profile = _tailored_profile(tailoring, settings) if tailoring is not None else None
         scanner = cls(host, datastream, profile or settings.profile or DEFAULT_PROFILE, tailoring)
         await scanner._load_fixes()
+        room = await host.capacity()
+        scanner._lanes = max(1, min(MOST_LANES, room.cores, room.spare_bytes // LANE_BYTES))
         return scanner
 
     async def fetch_content(self) -> None:
@@ -65,18 +73,17 @@ class Scanner:
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
 
     async def first_scan(self) -> tuple[Results, dict[str, Rule]]:
-        document = parse_xml((await self._evaluate()).files[_RESULTS])
-        results = read_results(document)
+        documents = await self._scan_in_lanes(())
+        results = _merged(documents)
         self._refuse_other_platform(results)
-        rules = content.read_rules(document, self.fixes)
+        rules = content.read_rules(documents[0], self.fixes)
         return results, {rule_id: rule for rule_id, rule in rules.items() if rule_id in results}
 
     async def check_platform(self) -> None:
         """A few quick rules usually show that the content applies, without a full scan."""
         quick = [_SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
-        options = [word for rule_id in quick[:10] for word in ("--rule", rule_id)]
         try:
-            done = await self._evaluate((), *options)
+            [done] = await self._evaluate((), _named(quick[:10]))
             self._refuse_other_platform(read_results(parse_xml(done.files[_RESULTS])))
         except ForgeError:
             await self.first_scan()
@@ -90,7 +97,19 @@ class Scanner:
             )
 
     async def scan(self, only: Collection[Rule] = ()) -> Results:
-        return read_results(parse_xml((await self._evaluate(only)).files[_RESULTS]))
+        return _merged(await self._scan_in_lanes(only))
+
+    async def _scan_in_lanes(self, only: Collection[Rule]) -> list[etree._Element]:
+        """oscap uses one core. Each lane skips the others' rules, so no rule can be left out."""
+        ids = [rule.full_id for rule in only] or self._full_ids
+        lanes = min(self._lanes, len(ids))
+        choices = [
+            [word for n, i in enumerate(ids) if n % lanes != lane for word in ("--skip-rule", i)]
+            for lane in range(lanes)
+        ]
+        if only:
+            choices = [_named(ids[lane::lanes]) for lane in range(lanes)]
+        return [parse_xml(done.files[_RESULTS]) for done in await self._evaluate(only, *choices)]
 
     async def why_failing(self, rule: Rule) -> str:
         found = await self._examine(rule)
@@ -102,7 +121,8 @@ class Scanner:
 
     async def _examine(self, rule: Rule) -> tuple[Explainer, str] | None:
         """The OVAL results, and the id of the rule's definition in them."""
-        files = (await self._evaluate([rule], "--oval-results")).files
+        [done] = await self._evaluate([rule], ["--oval-results", *_named([rule.full_id])])
+        files = done.files
         path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
         check = parse_xml(files[_RESULTS]).find(path)
         if check is None or (name := f"{check.get('href')}.result.xml") not in files:
@@ -114,23 +134,25 @@ class Scanner:
         name = path.rpartition("/")[2]
         return path == self.datastream or name == "oscap" or name.startswith("libopenscap")
 
-    async def _evaluate(self, only: Collection[Rule] = (), *options: str) -> Completed:
-        rules = [word for rule in only for word in ("--rule", rule.full_id)]
+    async def _evaluate(self, only: Collection[Rule], *options: Sequence[str]) -> list[Completed]:
+        """One scan for each list of options."""
         excerpts = await asyncio.shield(self._excerpts) if only and self._excerpts else None
         excerpt = excerpts.holding(rule.full_id for rule in only) if excerpts else None
-        command = ["eval", "--results", _RESULTS, *options, *rules]
-        done = await self._oscap(command, SCAN_SECONDS, excerpt)
-        if done.status not in _SCANNED or _RESULTS not in done.files:
+        commands = [["eval", "--results", _RESULTS, *own] for own in options]
+        scans = await self._oscap(commands, SCAN_SECONDS, excerpt)
+        if failed := [s for s in scans if s.status not in _SCANNED or _RESULTS not in s.files]:
             raise ScanError(
-                f"The scan failed with exit status {done.status}: {_complaint(done)}",
+                f"The scan failed with exit status {failed[0].status}: {_complaint(failed[0])}",
                 f"Try `oscap xccdf eval --profile {self.profile} {self.datastream}` on the target.",
             )
-        return done
+        return scans
 
     async def _load_fixes(self) -> None:
         command = ["generate", "fix", "--fix-type", "bash", "--output", "fixes.sh"]
-        done = await self._oscap(command, QUICK_SECONDS)
-        self.fixes = content.read_fixes(done.files.get("fixes.sh", b"").decode(errors="replace"))
+        [done] = await self._oscap([command], QUICK_SECONDS)
+        fixes = content.read_fixes(done.files.get("fixes.sh", b"").decode(errors="replace"))
+        self._full_ids = list(fixes)
+        self.fixes = {short_id(full_id): fix for full_id, fix in fixes.items()}
         if done.status == 0 and self.fixes:
             return
         info = await self.host.run(["oscap", "info", "--profiles", self.datastream], QUICK_SECONDS)
@@ -151,16 +173,25 @@ class Scanner:
         )
 
     async def _oscap(
-        self, command: Sequence[str], seconds: float, excerpt: bytes | None = None
-    ) -> Completed:
-        argv = ["oscap", "xccdf", *command, "--skip-validation", "--profile", self.profile]
+        self, commands: Sequence[Sequence[str]], seconds: float, excerpt: bytes | None = None
+    ) -> list[Completed]:
+        common = ["--skip-validation", "--profile", self.profile]
         inputs = {_CONTENT: excerpt} if excerpt else {}
         if self.tailoring:
-            argv += ["--tailoring-file", _TAILORING]
+            common += ["--tailoring-file", _TAILORING]
             inputs[_TAILORING] = self.tailoring
+        common.append(_CONTENT if excerpt else self.datastream)
+        argvs = [["oscap", "xccdf", *command, *common] for command in commands]
         outputs = [_RESULTS, "*.result.xml", "fixes.sh"]
-        argv.append(_CONTENT if excerpt else self.datastream)
-        return await self.host.run(argv, seconds, inputs, outputs)
+        return await self.host.run_together(argvs, seconds, inputs, outputs)
+
+
+def _named(full_ids: Sequence[str]) -> list[str]:
+    return [word for full_id in full_ids for word in ("--rule", full_id)]
+
+
+def _merged(documents: Sequence[etree._Element]) -> Results:
+    return {rule: result for part in documents for rule, result in read_results(part).items()}
 
 
 async def scanner_version(host: Host) -> str:

@@ -12,7 +12,9 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import Channel, ConnectionLostError, HelperError
+from gemma_forge.target.diffs import Edit, FileDiff
 from gemma_forge.target.replies import (
+    Capacity,
     Claim,
     Completed,
     Differences,
@@ -121,15 +123,27 @@ class Host:
         outputs: Sequence[str] = (),
     ) -> Completed:
         """As root, in a scratch folder that holds `inputs`; `outputs` are globs to bring back."""
-        reply = await self._channel.ask(
-            "run",
+        return (await self.run_together([argv], seconds, inputs, outputs))[0]
+
+    async def run_together(
+        self,
+        argvs: Sequence[Sequence[str]],
+        seconds: float,
+        inputs: Mapping[str, bytes] | None = None,
+        outputs: Sequence[str] = (),
+    ) -> list[Completed]:
+        replies = await self._channel.ask(
+            "run_together",
             seconds + GRACE_SECONDS,
-            argv=list(argv),
+            argvs=argvs,
             seconds=seconds,
             inputs={name: base64.b64encode(data).decode() for name, data in (inputs or {}).items()},
             outputs=list(outputs),
         )
-        return self._completed(reply)
+        return list(map(self._completed, replies))
+
+    async def capacity(self) -> Capacity:
+        return Capacity(**await self._channel.ask("capacity", GRACE_SECONDS))
 
     async def run_fix(self, script: str, *, vendors: bool = False) -> Completed:
         encoded = base64.b64encode(script.encode()).decode()
@@ -186,6 +200,10 @@ class Host:
 
     async def differences(self) -> Differences:
         return Differences(**await self._channel.ask("differences", CHECKPOINT_SECONDS))
+
+    async def diffs(self, paths: Sequence[str]) -> tuple[FileDiff, ...]:
+        edits = await self._channel.ask("edits", GRACE_SECONDS, paths=paths)
+        return tuple(FileDiff.of(Edit(**edit), self.account.redact) for edit in edits)
 
     async def restore(self) -> None:
         """Go back to the checkpoint, if one is still open, and verify that."""

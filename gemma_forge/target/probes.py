@@ -25,6 +25,10 @@ NEXT_RESTART = "next restart"
 Check = Callable[[], Awaitable[str | None]]
 
 
+class _Lasting(str):
+    """A fault that waiting does not cure."""
+
+
 @dataclass(frozen=True)
 class Probe:
     name: str
@@ -117,7 +121,7 @@ class Prober:
                 fault = await check()
             except HelperError as error:
                 fault = error.cause
-            if not fault:
+            if not fault or isinstance(fault, _Lasting):
                 break
         return fault
 
@@ -144,7 +148,9 @@ class Prober:
                 faults.append(f"{name} stopped")
             elif before and before.wanted and unit.running and not unit.wanted:
                 faults.append(f"{name} would not start at the next boot")
-        return ", ".join(faults) or None
+        # A unit that systemd will restart is not failed, but activating.
+        given_up = any(fault.endswith(" failed") for fault in faults)
+        return (_Lasting if given_up else str)(", ".join(faults)) or None
 
     async def _check_app_units(self) -> str | None:
         units = await self._host.units()

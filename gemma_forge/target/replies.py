@@ -20,6 +20,11 @@ class Completed:
         return "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
 
 
+class Capacity(BaseModel, frozen=True):
+    cores: int
+    spare_bytes: int
+
+
 class UnitState(BaseModel, frozen=True):
     running: bool
     failed: bool

@@ -41,7 +41,12 @@ async def test_a_fix_that_undoes_another_is_reverted():
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from(["pass:{}", "pass:{} harm", "pass:{} mine", "harm", "litter", None]), max_size=14))
+@given(
+    st.lists(
+        st.sampled_from(["pass:{}", "pass:{} harm", "pass:{} mine", "harm", "litter", None]),
+        max_size=14,
+    )
+)
 async def test_exactly_the_sound_fixes_stay_on_the_host(kinds):
     fixes = {f"r_{n}": kind and kind.format(f"r_{n}") for n, kind in enumerate(kinds)}
     world = World(fixes)

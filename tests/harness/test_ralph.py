@@ -8,8 +8,7 @@ import re
 import pytest
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.harness import ralph, role_models
-from gemma_forge.settings import load_settings
+from tests.support.runs import run
 from tests.support.scripted import (
     CHECK,
     FINISH,
@@ -27,14 +26,6 @@ from tests.support.scripted import (
     whole_text,
 )
 from tests.support.world import World, sound
-
-
-async def run(world, server, **overrides):
-    settings = load_settings(llm_base_url=server.url, **overrides)
-    servers = await role_models.check_servers(settings, print)
-    async with role_models.serving(servers, settings, print) as models:
-        await ralph.run_agents(world.operations, models)
-        return ralph.ralph_loop(world.operations, models)
 
 
 async def test_three_agents_each_with_their_own_tools_and_model(server):
@@ -252,3 +243,17 @@ async def test_every_request_fits_the_context_however_much_is_said(server):
         numerals = sum(map(str.isdigit, body))
         assert numerals + (len(body) - numerals) / 3 + request["max_tokens"] <= 8192
         assert "<turn|>" not in body
+
+
+async def test_a_password_or_hash_that_a_model_makes_up_goes_nowhere(server):
+    made_up = ["echo 'root:Tr0ub4dor' | chpasswd", "usermod -p '$6$salt$abcdefghijklmnopqrst' root"]
+    server.play(
+        architect=[select("a"), FINISH],
+        worker=[*map(script, made_up), script("pass:a")],
+        auditor=[CHECK, KEEP],
+    )
+    world = World({"a": None})
+    await run(world, server)
+    assert world.state["ran"] == ["pass:a"]
+    assert "may not hold a password" in last_message(server.requests["worker"][1])
+    assert not re.search("Tr0ub4dor|abcdefghijklmnop", f"{server.requests}{world.events}")

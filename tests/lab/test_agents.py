@@ -1,17 +1,19 @@
 """The whole product on the real lab, with a scripted model server in place of a model."""
 
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from tests.support.browser import opened
 from tests.support.cli import Ended, forge, recorded
+from tests.support.collector import collecting
 from tests.support.scenes import HARMFUL_FIX, RULE, SOUND_FIX, remediate
 from tests.support.scripted import (
     CHECK,
     FINISH,
     KEEP,
     SCAN,
-    VENDOR,
     call,
     last_message,
     script,
@@ -29,7 +31,9 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
         worker=[script(HARMFUL_FIX, revert="rm -rf /opt/mission"), script(SOUND_FIX)],
         auditor=[CHECK, call("revert_last_fix", reason=reason), CHECK, KEEP],
     )
-    ended = Ended(remediate(lab, server))
+    with collecting() as (url, spans):
+        Path(".env").write_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={url}\n")
+        ended = Ended(remediate(lab, server))
 
     evidence = last_message(server.requests["auditor"][1])
     assert "nginx.service stopped" in evidence
@@ -43,6 +47,22 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
     assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("auditor",)]
     assert lab.scan(RULE) == {RULE: "pass"}
     assert lab.works()
+
+    names = Counter(span.name for span in spans)
+    expected = {"remediate": 1, "call_llm": 11, "execute_tool apply_fix": 2}
+    assert {name: names[name] for name in expected} == expected
+    assert names["invoke_agent auditor"] >= 2
+    assert len({span.trace_id for span in spans}) == 1
+    assert reason not in str(spans)
+
+    forge("report", "--output", "report.html")
+    with opened("report.html") as page:
+        assert page.inner_text("#health") == "The host is healthy"
+        page.fill("#search", "RHEL-09-255045")
+        page.get_by_role("button", name="Disable SSH Root Login").click()
+        assert page.locator(".diff .add").all_inner_texts() == ["+PermitRootLogin no"] * 2
+        assert reason in page.inner_text(".story")
+        assert "You are the Worker." in page.text_content("body")
 
 
 def test_the_worker_sees_command_not_found_and_succeeds_another_way(lab, server):
@@ -106,19 +126,22 @@ def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
         lab.root("grep ^admin: /etc/shadow | cut -d: -f2").strip(),
         lab.root("sed -n 3p /etc/ssh/ssh_host_ecdsa_key").strip(),
     ]
+    copy = "cat /etc/note /etc/ssh/ssh_host_ecdsa_key /etc/shadow > /etc/copy"
     server.play(
         architect=[select(RULE), FINISH],
         worker=[
             call("inspect_host", what="file", name="/etc/shadow"),
             call("inspect_host", what="file", name="/etc/note"),
             script("cat /etc/note /etc/ssh/ssh_host_ecdsa_key; grep admin /etc/shadow; false"),
-            VENDOR,
+            script(f"{SOUND_FIX}; chage -M 999 admin; (umask 77; {copy})"),
         ],
         auditor=[CHECK, KEEP],
     )
     ended = Ended(remediate(lab, server))
+    forge("report", "--output", "state/report.html")
 
     stored = "".join(path.read_text("latin-1") for path in Path("state").iterdir())
+    assert "+admin:[secret]" in Path("state/report.html").read_text()
     everything = f"{server.requests}{ended.stdout}{ended.stderr}{stored}"
     assert "admin:[secret]" in last_message(server.requests["worker"][-1])
     assert [secret for secret in secrets if secret in everything] == []

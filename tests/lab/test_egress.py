@@ -20,7 +20,7 @@ def test_a_run_reaches_only_the_target_the_health_url_and_the_model(lab, server,
     server.pose_as_vllm()
     server.play(architect=[select(RULE), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
     with ScriptedServer() as bystander, monkeypatch.context() as lured:
-        for name in (*LURES, "OTEL_EXPORTER_OTLP_ENDPOINT"):
+        for name in LURES:
             lured.setenv(name, bystander.url)
         lured.setenv("GOOGLE_CLOUD_AGENT_ENGINE_ENABLE_TELEMETRY", "true")
         ended = Ended(remediate(lab, server, command=WATCHED))

@@ -46,4 +46,4 @@ def test_fixes_are_read_as_either_oscap_release_frames_them(opens, closes):
 
     missing = f"""(>&2 echo "FIX FOR THIS RULE '{PREFIX}b' IS MISSING!")"""
     generated = framed("a", "f() (\n  true\n)") + framed("b", missing)
-    assert read_fixes(generated) == {"a": "f() (\n  true\n)\n", "b": None}
+    assert read_fixes(generated) == {f"{PREFIX}a": "f() (\n  true\n)\n", f"{PREFIX}b": None}

@@ -8,6 +8,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from gemma_forge.cli.main import app
+
 COMMAND = Path(sys.executable).with_name("gemma-forge")
 
 
@@ -44,6 +48,13 @@ class Ended:
 
 def forge(*arguments, **settings):
     return Ended(start(*arguments, **settings))
+
+
+def invoke(*arguments):
+    """In this process, which saves the seconds that importing ADK takes. Returns its output."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def recorded(statement):

@@ -14,6 +14,7 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 from gemma_forge.target.channel import ConnectionLostError
+from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.probes import Health, Probe
 from gemma_forge.target.replies import Completed, Differences, Kept
 
@@ -84,6 +85,10 @@ class World:
 
     async def differences(self):
         return Differences(files=("/etc/stig",))
+
+    async def diffs(self, paths):
+        lines = ("@@ -0,0 +1 @@", f"+{self.state['ran'][-1]} {self.noise[:200]}")
+        return [FileDiff(path=paths[0], old_access=None, new_access="-rw------- 0:0", lines=lines)]
 
     def depends_on(self, path):
         return False

@@ -9,9 +9,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import confine, files, history, restore, state, store, watchdog
+from . import confine, edits, files, history, restore, state, store, watchdog
 from .claim import Claim
 from .commands import meanwhile, run
 from .snapshot import Camera, Runtime, Snapshot
@@ -79,6 +79,7 @@ class Checkpoints:
         try:
             yield
         finally:
+            state.forget_units()
             with contextlib.suppress(OSError):
                 os.utime(store.OPEN, ns=(time.time_ns(),) * 2)
 
@@ -86,6 +87,9 @@ class Checkpoints:
         before, runtime = self._loaded().snapshot, meanwhile(Runtime.read)
         changed = files.changed(before.files, self._camera.files(before.files))
         return {"files": changed, **before.runtime.differences(runtime())}
+
+    def edits(self, paths: Sequence[str]) -> list[dict[str, Any]]:
+        return edits.of(paths, self._loaded().snapshot.files)
 
     def take_back(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of the open one."""

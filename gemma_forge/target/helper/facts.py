@@ -10,11 +10,11 @@ from .store import HOME
 
 _FILE_BYTES = 64 << 10
 _NAME = re.compile(r"\w[\w@.:+-]*")
-_SECRET_PATH = re.compile(
+SECRET_PATH = re.compile(
     rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
     r"|/(g?shadow|opasswd)[^/]*$|/ssh_host_[^/]*_key$|/id_[^/]*(?<!\.pub)$|/private/."
     r"|/\.(env|pgpass|netrc|my\.cnf|git-credentials)$|/\.(gnupg|aws|kube|docker)/|history$"
-    r"|\.(key|keytab|p12|pfx|jks|secrets)$|/(credentials?|secrets?|password|token)(\.\w+)?$"
+    r"|\.(keys?|keytab|p12|pfx|jks|secrets)$|/(credentials?|secrets?|password|token)(\.\w+)?$"
 )
 
 
@@ -42,7 +42,7 @@ def _file(name: str) -> str:
     if not name.startswith("/") or "\0" in name:
         return "Give the full path of a file or folder."
     path = os.path.realpath(name)
-    if _SECRET_PATH.search(path):
+    if SECRET_PATH.search(path):
         return "Not shown: this file may hold secrets."
     if not os.path.isfile(path):
         return _output("ls", "-lA", "--time-style=+", "--", path)

@@ -35,10 +35,9 @@ _PACKAGED = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
 
 def services(app_units: Sequence[str]) -> list[Service]:
     """The running services and the app's, as their files define them now."""
-    if any(
-        unit["NeedDaemonReload"] == "yes" for unit in state.show("NeedDaemonReload", ["*.service"])
-    ):
+    if state.needs_reload():
         run(["systemctl", "daemon-reload"])
+        state.forget_units()
     units = state.steady(state.units())
     running = [name for name, unit in units.items() if unit.pid and not unit.transient]
     return state.show(_PROPERTIES, sorted({*running, *app_units}))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import functools
 import glob
 import os
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -70,6 +72,14 @@ class Operations:
                 },
             }
 
+    def run_together(self, argvs: list[list[str]], **terms: Any) -> list[dict[str, Any]]:
+        waits = [commands.meanwhile(functools.partial(self.run, argv, **terms)) for argv in argvs]
+        return [wait() for wait in waits]
+
+    def capacity(self) -> dict[str, int]:
+        spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
+        return {"cores": len(os.sched_getaffinity(0)), "spare_bytes": int(spare[0]) << 10}
+
     def run_fix(self, script: str, seconds: float) -> dict[str, Any]:
         lease = self._checkpoints.terms.lease
         before = snapshot.etc_signatures()
@@ -118,6 +128,9 @@ class Operations:
 
     def differences(self) -> dict[str, list[str]]:
         return self._checkpoints.differences()
+
+    def edits(self, paths: list[str]) -> list[dict[str, Any]]:
+        return self._checkpoints.edits(paths)
 
     def restore(self) -> list[str]:
         return self._checkpoints.restore()

@@ -78,6 +78,7 @@ def _restore_files(
 def _systemctl(verb: str, names: Iterable[str]) -> None:
     if names := list(names):
         run(["systemctl", verb, "--", *names], 180)
+        state.forget_units()
 
 
 def _packages_or_none() -> dict[str, str] | None:
@@ -99,7 +100,9 @@ def _restore_packages(before: dict[str, str]) -> None:
 
 def _restore_units(before: dict[str, Unit], restored_paths: list[str]) -> None:
     """Start what stopped, and make what kept running read its restored configuration."""
-    run(["systemctl", "daemon-reload"])
+    if restored_paths:
+        run(["systemctl", "daemon-reload"])
+        state.forget_units()
     for process in service_processes():
         if process["State"].startswith("T"):
             with contextlib.suppress(ProcessLookupError):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import glob
 import json
 import os
 import re
@@ -18,8 +20,9 @@ BOOT_SECONDS = 300
 _FLEETING_UNITS = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
 _UNIT_PROPERTIES = (
     "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
-    "Transient,BusName,ConditionResult,ConditionTimestamp"
+    "Transient,BusName,ConditionResult,ConditionTimestamp,NeedDaemonReload"
 )
+_UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
 _UNCOVERED_SYSCTLS = re.compile(
     r"/proc/sys/(fs/binfmt_misc/|vm/(stat_refresh|nr_hugepages)"
@@ -103,10 +106,36 @@ def is_fleeting(unit: str) -> bool:
     return bool(_FLEETING_UNITS.match(unit)) or unit == store.WATCHDOG
 
 
+def _all_units() -> list[dict[str, str]]:
+    """Showing them is slow and listing them is not, so the list says when to show them again."""
+    rows = read("systemctl", "list-units", "--all", "--plain", "--no-legend", *_UNIT_KINDS)
+    version = [" ".join(row.split()[:4]) for row in rows.splitlines() if not is_fleeting(row)]
+    for link in sorted(glob.glob("/run/systemd/units/invocation:*")):
+        if link.endswith(".service") and not is_fleeting(link.partition(":")[2]):
+            with contextlib.suppress(OSError):
+                version.append(os.readlink(link))
+    reloaded = os.stat("/run/systemd").st_ctime_ns  # each reload makes the generators' folders anew
+    return _shown_units((*version, reloaded))
+
+
+@functools.lru_cache(maxsize=1)
+def _shown_units(version: object) -> list[dict[str, str]]:
+    return show(_UNIT_PROPERTIES, _UNIT_KINDS)
+
+
+def forget_units() -> None:
+    """After anything of ours that could edit a unit's file or try to start it."""
+    _shown_units.cache_clear()
+
+
+def needs_reload() -> bool:
+    return any(unit["NeedDaemonReload"] == "yes" for unit in _all_units())
+
+
 def units() -> dict[str, Unit]:
     """Jobs that a timer or a path starts come and go: they are left out."""
     found = {}
-    for unit in show(_UNIT_PROPERTIES, ("*.service", "*.socket", "*.timer", "*.path")):
+    for unit in _all_units():
         triggers = unit["TriggeredBy"].split()
         scheduled = any(trigger.endswith((".timer", ".path")) for trigger in triggers)
         if not (scheduled or is_fleeting(unit["Id"])):

@@ -37,10 +37,12 @@ class Vault:
         for path, entry in missing.items():
             try:
                 shutil.copyfile(path, incoming)
+                now = files.signature(os.lstat(path))
             except FileNotFoundError:
                 del tree[path]
                 continue
-            tree[path] = entry._replace(content=files.digest(incoming))
+            if entry.stamp != now:
+                tree[path] = entry._replace(content=files.digest(incoming))
             os.rename(incoming, os.path.join(self._folder, tree[path].content))
 
     def restore(self, before: Tree, now: Tree) -> None:

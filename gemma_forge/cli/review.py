@@ -1,0 +1,118 @@
+"""`runs`, `transcript` and `report`."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli import transcript_view
+from gemma_forge.cli.choices import Form
+from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.output import say
+from gemma_forge.errors import UsageError
+from gemma_forge.record import reading
+from gemma_forge.record.store import FILE_NAME
+from gemma_forge.reports import page, transcript
+from gemma_forge.reports.conversation import Filter
+from gemma_forge.reports.overview import Overview, duration
+
+_FORM_BY_SUFFIX = {".md": Form.MARKDOWN, ".markdown": Form.MARKDOWN, ".jsonl": Form.JSONL}
+_STATUS_STYLES = {"complete": "green", "failed": "red", "crashed": "red"}
+_NARROW = 125  # columns below which a run takes two lines
+
+
+def runs(*, as_json: bool) -> None:
+    state_dir = checked_settings().state_dir
+    found = [Overview.of(run, run.events()) for run in reading.all_runs(state_dir)]
+    if as_json:
+        print(json.dumps({"runs": [run.model_dump(mode="json") for run in found]}))
+    elif not found:
+        say(f"No run is recorded in {state_dir}.")
+    else:
+        console = Console() if sys.stdout.isatty() else Console(width=1000)
+        console.print(_table(found, stacked=console.width < _NARROW))
+
+
+def _table(found: Iterable[Overview], *, stacked: bool) -> Table:
+    def cells(*texts: Text) -> Iterable[Text]:
+        pairs = zip(texts[::2], texts[1::2], strict=True)
+        return [Text("\n").join(pair) for pair in pairs] if stacked else texts
+
+    table = Table(box=None, pad_edge=False, padding=(0, 1, int(stacked), 1))
+    names = ("Run", "Status", "Target", "Model", "Findings", "Time", "Tokens in", "Tokens out")
+    for name in cells(*map(Text, names)):
+        table.add_column(name, overflow="fold", no_wrap=name.plain.startswith(("Run", "Find")))
+    for run in found:
+        scanned = run.findings_before is not None
+        words = (
+            *(run.target, ", ".join(run.models) or run.mode),
+            f"{run.findings_before} -> {run.findings_after}" if scanned else "-",
+            *(duration(run.seconds), f"{run.prompt_tokens:,}", f"{run.completion_tokens:,}"),
+        )
+        status = Text(run.status, _STATUS_STYLES.get(run.status, "yellow"))
+        table.add_row(*cells(Text(run.run_id), status, *(Text(text.printable(w)) for w in words)))
+    return table
+
+
+def show_transcript(
+    run_id: str | None, wanted: Filter, form: Form | None, output: Path | None, *, follow: bool
+) -> None:
+    run = reading.find(checked_settings().state_dir, run_id)
+    form = form or _FORM_BY_SUFFIX.get(output.suffix.lower() if output else "", Form.TEXT)
+    lines = _saying_if_none(transcript.lines(run, wanted, follow=follow))
+    with _written(output, run.state_dir) as file:
+        if form is Form.TEXT:
+            transcript_view.show(run, lines, Console(file=file))
+            return
+        write = transcript.markdown if form is Form.MARKDOWN else transcript.json_lines
+        for piece in write(run, lines):
+            print(piece, end="", file=file, flush=follow)
+
+
+def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
+    run = reading.find(checked_settings().state_dir, run_id)
+    _, body = run.request(turn)
+    with _written(output, run.state_dir) as file:
+        print(json.dumps(body, indent=2), file=file)
+
+
+def report(run_id: str | None, output: Path) -> None:
+    run = reading.find(checked_settings().state_dir, run_id)
+    html = page.render(run)
+    with _written(output, run.state_dir) as file:
+        file.write(html)
+    say(f"Wrote the report of run {run.id} to {output}.")
+
+
+def _saying_if_none(lines: Iterator[transcript.Line]) -> Iterator[transcript.Line]:
+    if first := next(lines, None):
+        yield first
+        yield from lines
+    else:
+        say("Nothing in this run matches the filters.")
+
+
+@contextlib.contextmanager
+def _written(output: Path | None, state_dir: Path) -> Iterator[TextIO]:
+    """Only its owner can read a new file, since it lists the host's weak points."""
+    if output is None:
+        yield sys.stdout
+        return
+    if output.resolve() == (state_dir / FILE_NAME).resolve():
+        raise UsageError(f"{output} is the record itself.", "Name another file.")
+    try:
+        with open(output, "w", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            yield file
+    except OSError as error:
+        raise UsageError(
+            f"{output} cannot be written: {error.strerror}.",
+            "Name a file in a folder that exists and that you can write.",
+        ) from error

@@ -1,0 +1,70 @@
+"""The flags of the commands that review a run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemma_forge.cli.choices import AsJson, Form, RunId
+from gemma_forge.record.events import Actor, Ending
+
+app = typer.Typer()
+PANEL = "Review"
+
+
+@app.command(rich_help_panel=PANEL)
+def runs(as_json: AsJson = False) -> None:
+    """List the recorded runs."""
+    from gemma_forge.cli import review
+
+    review.runs(as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def transcript(
+    run: RunId = None,
+    rule: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Only iterations on these rules. Repeatable."),
+    ] = None,
+    agent: Annotated[
+        list[Actor] | None,
+        typer.Option(case_sensitive=False, help="Only this speaker. Repeatable."),
+    ] = None,
+    outcome: Annotated[
+        list[Ending] | None,
+        typer.Option(case_sensitive=False, help="Only iterations that ended so. Repeatable."),
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing until the run ends.")
+    ] = False,
+    request: Annotated[
+        int | None,
+        typer.Option(metavar="TURN", help="Print the request that the model got in that turn."),
+    ] = None,
+    form: Annotated[
+        Form | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by the output's suffix."),
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
+) -> None:
+    """Print a run's conversation by iteration."""
+    from gemma_forge.cli import review
+    from gemma_forge.reports.conversation import Filter
+
+    if request is not None:
+        review.show_request(run, request, output)
+    else:
+        wanted = Filter(rule or (), agent or (), outcome or ())
+        review.show_transcript(run, wanted, form, output, follow=follow)
+
+
+@app.command(rich_help_panel=PANEL)
+def report(
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
+    run: RunId = None,
+) -> None:
+    """Write a run's report as one HTML file that works offline."""
+    from gemma_forge.cli import review
+
+    review.report(run, output)

@@ -1,0 +1,114 @@
+"""Each role's instructions: the user's file, or else ours, with the variables filled in."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.scap.scanner import DEFAULT_PROFILE
+from gemma_forge.settings import ENCODING, Role, Settings
+
+LARGEST_FILE = 64 << 10
+DEFAULT = "default"
+_VARIABLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
+_ONE_BRACE = re.compile(r"(?<![$%{])\{([a-z_]+)\}(?!\})")
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Instructions:
+    text: str
+    source: str  # the file's path, or `DEFAULT`
+
+
+InstructionSet = Mapping[Role, Instructions]
+
+
+def default(role: Role) -> str:
+    return (resources.files(__package__) / f"instructions/{role}.md").read_text()
+
+
+def load(folder: Path | None, settings: Settings, say: Say) -> InstructionSet:
+    own = _files(folder, say) if folder else {}
+    variables = {
+        "target": settings.target_name,
+        "profile": settings.profile or DEFAULT_PROFILE,
+        "app_units": ", ".join(settings.app_units) or "none named",
+        "app_data": ", ".join(settings.app_data) or "none named",
+    }
+    return {
+        role: Instructions(_filled(own[role], variables, say), str(own[role]))
+        if role in own
+        else Instructions(default(role).strip(), DEFAULT)
+        for role in Role
+    }
+
+
+def copy_defaults(folder: Path, say: Say) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        present = {path.name.lower(): path for path in folder.iterdir()}
+        for role in Role:
+            if path := present.get(f"{role}.md"):
+                say(f"Kept {path}, which exists.")
+            else:
+                (path := folder / f"{role}.md").write_text(default(role))
+                say(f"Wrote {path}.")
+    except OSError as error:
+        raise UsageError(
+            f"{folder} cannot be written: {error.strerror}.", "Name a folder that you can write."
+        ) from error
+
+
+def _files(folder: Path, say: Say) -> dict[Role, Path]:
+    names = {f"{role}.md": role for role in Role}
+    cure = f"`gemma-forge instructions {folder}` copies the defaults there."
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be read: {error.strerror}.", cure) from error
+    found: dict[Role, Path] = {}
+    for path in paths:
+        if role := names.get(path.name.lower()):
+            if found.setdefault(role, path) != path:
+                raise UsageError(f"Both {found[role]} and {path} exist.", "Keep one.")
+        elif path.suffix.lower() in (".md", ".txt") and path.stem.lower() != "readme":
+            say(f"Warning: {path} is not read. The names are {', '.join(names)}.")
+    if not found:
+        raise UsageError(f"{folder} holds none of {', '.join(names)}.", cure)
+    return found
+
+
+def _filled(path: Path, variables: Mapping[str, str], say: Say) -> str:
+    def value(match: re.Match[str]) -> str:
+        if (name := match[1].strip().lower()) not in variables:
+            raise UsageError(
+                f"{path} uses the unknown variable {text.shorten(match[0], 30)}.",
+                f"The variables are {', '.join(variables)}.",
+            )
+        return variables[name]
+
+    written = _read(path)
+    for name in dict.fromkeys(_ONE_BRACE.findall(written)):
+        say(f"Warning: {{{name}}} in {path} stays as it is. A variable has two braces.")
+    return _VARIABLE.sub(value, written)
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"{path} leaves no room in the model's context.", "Shorten it.")
+        written = path.read_text(ENCODING).strip()
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{path} cannot be read: {error}.", "Save it as UTF-8 text.") from error
+    if not written or "\0" in written:
+        raise UsageError(
+            f"{path} is empty, or is not UTF-8 text.", "Delete it to get the default instructions."
+        )
+    if text.without_credentials(written) != written:
+        raise UsageError(f"{path} holds a password hash or a private key.", "Take it out.")
+    return written

@@ -1,0 +1,58 @@
+"""Ask a server until its reply can be used."""
+
+from dataclasses import dataclass, field
+
+from gemma_forge import text
+from gemma_forge.models import reply, wire
+from gemma_forge.models.completion import Completion
+from gemma_forge.models.endpoint import UnparsedReplyError
+from gemma_forge.models.reply import Reply
+from gemma_forge.models.server import Server
+from gemma_forge.models.wire import Json
+
+TRIES = 3
+
+
+@dataclass(frozen=True)
+class Question:
+    messages: list[Json]
+    tools: list[Json]
+    max_tokens: int
+    thinking: bool
+    sampling: Json = field(default_factory=dict)
+
+    def body(self, server: Server, failed: tuple[Reply, ...] = ()) -> Json:
+        messages = self.messages
+        if failed:
+            # At temperature 0 the same request would get the same reply.
+            told = f"Reply {len(failed)} was not used: {failed[-1].error}. Answer again."
+            messages = wire.with_reminder(messages, told)
+        # Thoughts that used up the reply once will do so again.
+        thinking = self.thinking and not any(earlier.cut_off for earlier in failed)
+        body = server.request(messages, self.tools, self.max_tokens, thinking=thinking)
+        return body | self.sampling
+
+
+async def ask(server: Server, question: Question, load_seconds: float) -> tuple[Reply, ...]:
+    """Every try. The last one counts."""
+    replies: tuple[Reply, ...] = ()
+    while not replies or (replies[-1].error and len(replies) < TRIES):
+        replies += (await _try(server, question, replies, load_seconds),)
+    return replies
+
+
+async def _try(
+    server: Server, question: Question, failed: tuple[Reply, ...], load_seconds: float
+) -> Reply:
+    try:
+        completion = await server.endpoint.complete(question.body(server, failed), load_seconds)
+    except UnparsedReplyError:
+        if len(failed) + 1 == TRIES:
+            raise
+        completion = Completion.empty()
+    judged = reply.judge(completion, wire.schemas(question.tools), question.max_tokens)
+    if judged.reasoning and not judged.reasoning_tokens:
+        counted = await server.count_text(judged.reasoning)
+        estimate = min(text.count_tokens(judged.reasoning), judged.completion_tokens)
+        judged.reasoning_tokens = counted or estimate
+    return judged

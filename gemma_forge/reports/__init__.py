@@ -1,0 +1,1 @@
+"""What people read of a run. It all comes from the record."""

@@ -1,0 +1,66 @@
+"""Findings over time, in percent of the drawing's width and height, so that it fits any page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemma_forge import text
+from gemma_forge.record.events import Kind
+from gemma_forge.record.reading import StoredEvent
+from gemma_forge.reports.overview import clock, duration
+
+_FINDING_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_SECOND_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    y: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    path: str
+    reverts: list[Mark]
+    reboots: list[Mark]
+    x_ticks: list[Mark]
+    y_ticks: list[Mark]
+    end: Mark
+
+
+def of(events: Sequence[StoredEvent]) -> Plot | None:
+    timed = list(zip(clock(events), events, strict=True))
+    counts = [event.data["findings"] for event in events if "findings" in event.data]
+    if not counts:
+        return None
+    length, y_step = max(timed[-1][0], 1), _step(max(counts), _FINDING_STEPS)
+    top = max(-(-max(counts) // y_step), 1) * y_step
+
+    def at(seconds: float, findings: int, label: str = "") -> Mark:
+        return Mark(round(100 * seconds / length, 2), round(100 - 100 * findings / top, 2), label)
+
+    level = counts[0]
+    path, reverts, reboots = [f"M0 {at(0, level).y}"], list[Mark](), list[Mark]()
+    for seconds, event in timed:
+        if event.data.get("findings", level) != level:
+            level = event.data["findings"]
+            path.append(f"H{at(seconds, level).x}V{at(seconds, level).y}")
+        if event.kind in (Kind.REVERT, Kind.REBOOT):
+            label = f"{duration(seconds)}, {event.actor}: {event.kind} ({event.text})"
+            marks = reverts if event.kind is Kind.REVERT else reboots
+            marks.append(at(seconds, level, text.shorten(label, 100)))
+    x_step = _step(length, _SECOND_STEPS)
+    size, unit = (1, "s") if x_step < 60 else (60, "min") if x_step < 3600 else (3600, "h")
+    return Plot(
+        f"{''.join(path)}H100",
+        reverts,
+        reboots,
+        x_ticks=[at(s, 0, f"{s // size} {unit}") for s in range(0, int(length * 0.96) + 1, x_step)],
+        y_ticks=[at(0, n, str(n)) for n in range(0, top + 1, y_step)],
+        end=at(length, level, str(level)),
+    )
+
+
+def _step(span: float, steps: Sequence[int]) -> int:
+    return next((step for step in steps if span / step <= 5.5), steps[-1])

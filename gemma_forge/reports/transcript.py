@@ -1,0 +1,112 @@
+"""Walk through a run's conversation, live or not, and write it as Markdown or JSON Lines."""
+
+import json
+import re
+import textwrap
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pydantic_core import to_jsonable_python
+
+from gemma_forge import text
+from gemma_forge.record import liveness
+from gemma_forge.record.events import Actor, Ending, Kind
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.reports.conversation import Call, Conversation, Entry, Filter, Iteration
+
+FORMAT = 1
+POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Line:
+    iteration: Iteration
+    endings: list[Ending]
+    entry: Entry
+    is_first: bool  # of those shown in its iteration
+
+    @property
+    def heading(self) -> str:
+        number = self.iteration.number
+        return f"Iteration {number}" if number else "Set-up"
+
+    @property
+    def outcome(self) -> str:
+        return ", then ".join(self.endings)
+
+
+def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[Line]:
+    """An iteration that is going on appears as soon as the filter admits it."""
+    conversation, seen = Conversation(), dict[int, int]()
+    while True:
+        goes_on = follow and liveness.is_alive(run.state_dir, run.id)
+        newest = len(conversation.iterations) - 1
+        conversation.feed(run.events(after=conversation.last_id))
+        states = run.change_states()
+        for iteration in conversation.iterations[newest:]:
+            if wanted.admits(iteration, states):
+                shown = list(filter(wanted.shows, iteration.entries))
+                for index in range(seen.get(iteration.number, 0), len(shown)):
+                    yield Line(iteration, iteration.endings(states), shown[index], not index)
+                seen[iteration.number] = len(shown)
+        if not goes_on:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def spelled(call: Call) -> str:
+    """Scripts keep their lines."""
+    parts = [call.name]
+    for name, value in call.arguments.items():
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        body = f"\n{textwrap.indent(shown, '    ')}" if "\n" in shown else f" {shown}"
+        parts.append(f"  {name}:{body}")
+    return "\n".join(parts)
+
+
+def json_lines(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
+    for line in found:
+        place = {"format": FORMAT, "run_id": run.id, "iteration": line.iteration.number}
+        about = {"rules": line.iteration.rules, "outcomes": line.endings}
+        yield json.dumps(place | about | to_jsonable_python(line.entry)) + "\n"
+
+
+def markdown(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
+    """Whatever a host or a model wrote stands in code, where no renderer takes it for markup."""
+    yield f"# Run {run.id}\n\nTarget {_span(run.target)}, {run.mode}, {run.status}.\n"
+    for line in found:
+        if line.is_first:
+            yield f"\n## {': '.join(filter(None, (line.heading, line.outcome)))}\n"
+            if rules := line.iteration.rules:
+                yield f"\n{text.count(len(rules), 'rule')}: {_span(text.some(rules, 6))}\n"
+        yield from (f"\n{block}\n" for block in _blocks(line.entry))
+
+
+def _blocks(entry: Entry) -> Iterator[str]:
+    if entry.is_reply:
+        yield f"**{entry.actor.title()}**, turn {entry.turn} ({entry.cost})"
+        if entry.reasoning:
+            yield from ("Reasoning:", _fence(entry.reasoning))
+        yield from map(_fence, filter(None, (entry.text, *map(spelled, entry.calls))))
+        if entry.error:
+            yield f"Not used: {_span(entry.error)}"
+    elif entry.is_result:
+        yield f"{'**Refused**' if entry.kind is Kind.REFUSAL else 'Result'} ({entry.cost})"
+        yield _fence(entry.text)
+    elif entry.actor is Actor.INTERLOCK:
+        yield f"> **INTERLOCK** (code, not an agent), {entry.kind}: {_span(entry.text)}"
+    else:
+        yield f"*{entry.actor.title()}*, {entry.kind}: {_span(entry.text)}"
+
+
+def _ticks(words: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", words))])
+
+
+def _fence(words: str) -> str:
+    return f"{_ticks(words, 3)}text\n{text.printable(words)}\n{_ticks(words, 3)}"
+
+
+def _span(words: str) -> str:
+    return f"{_ticks(words, 1)} {' '.join(text.printable(words).split())} {_ticks(words, 1)}"

@@ -1,0 +1,1 @@
+"""Ask a model about recorded situations again. Nothing here reaches a host."""

@@ -1,0 +1,44 @@
+"""One recorded turn, asked again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemma_forge.harness.role_instructions import DEFAULT
+from gemma_forge.harness.role_models import Say
+from gemma_forge.record.events import Kind
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.reports.conversation import Conversation
+from gemma_forge.settings import Role, Settings
+from gemma_forge.tuning import panel
+from gemma_forge.tuning.panel import Decision
+
+
+@dataclass(frozen=True)
+class Replay:
+    run_id: str
+    turn: int
+    role: Role
+    situation: str  # the last thing that the model was told
+    recorded: Decision | None  # None: the run ended before the reply
+    replayed: Decision
+
+
+async def replay(
+    run: StoredRun, turn: int, settings: Settings, folder: Path | None, say: Say
+) -> Replay:
+    actor, body = run.request(turn)
+    role, (_, *messages) = Role(actor), body["messages"]
+    async with panel.convene(settings, [role], [folder], say) as asked:
+        replayed = await asked.decide(role, asked.sets[0], messages, body["tools"])
+    recorded = _recorded(run, turn, role, body["model"])
+    return Replay(run.id, turn, role, messages[-1]["content"], recorded, replayed)
+
+
+def _recorded(run: StoredRun, turn: int, role: Role, model: str) -> Decision | None:
+    events = run.events()
+    entries = (entry for part in Conversation(events).iterations for entry in part.entries)
+    if not (tries := [entry for entry in entries if entry.is_reply and entry.turn == turn]):
+        return None
+    given = [e for e in events if e.kind is Kind.INSTRUCTIONS and e.time <= tries[0].time]
+    source = given[-1].data["roles"][role]["source"] if given else DEFAULT
+    return Decision.recorded(model, source, tries)

@@ -1,0 +1,23 @@
+"""Lanes and excerpts must change no result."""
+
+import pytest
+
+from gemma_forge.harness.preflight import open_scanner
+from gemma_forge.remediation.order import Order
+from gemma_forge.settings import load_settings
+
+pytestmark = pytest.mark.lab
+
+
+async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
+    order = Order.load()
+    quick = [r for r in lab.profile if not (order.is_slow_to_check(r) or r.startswith("service_"))]
+    async with open_scanner(load_settings(tailoring=lab.tailoring(*quick))) as scanner:
+        await scanner.fetch_content()
+        results, rules = await scanner.first_scan()
+        from_excerpts = await scanner.scan(list(rules.values()))
+        alone = {rule.id: await scanner.scan([rule]) for rule in list(rules.values())[::40]}
+
+    assert results == from_excerpts == lab.scan(*quick)
+    assert alone == {rule_id: {rule_id: results[rule_id]} for rule_id in alone}
+    assert len(results) > 400

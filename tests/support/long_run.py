@@ -1,0 +1,24 @@
+"""A run of any length. Each rule gets harmful scripts, and at last a sound one."""
+
+from tests.support import sound_agents
+from tests.support.scripted import FINISH, SCAN, last_message, script, select
+from tests.support.world import World
+
+
+def long_run(server, rules, attempts):
+    names = [f"rule{number:04}" for number in range(rules)]
+    world = World(dict.fromkeys(names), noise="some output " * 50)
+
+    def architect(request):
+        if last_message(request).endswith("Call run_stig_scan."):
+            return SCAN
+        done = len(world.ledger.changes) // attempts
+        return select(names[done]) if done < rules else FINISH
+
+    def worker(_):
+        done, attempt = divmod(len(world.ledger.changes), attempts)
+        return script(f"pass:{names[done]} try{attempt} {'harm' * (attempt < attempts - 1)}")
+
+    sound_agents.play(server, {})
+    server.replies |= {"architect": [architect], "worker": [worker]}
+    return world
