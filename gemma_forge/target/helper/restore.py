@@ -100,9 +100,8 @@ def _restore_packages(before: dict[str, str]) -> None:
 
 def _restore_units(before: dict[str, Unit], restored_paths: list[str]) -> None:
     """Start what stopped, and make what kept running read its restored configuration."""
-    if restored_paths:
-        run(["systemctl", "daemon-reload"])
-        state.forget_units()
+    run(["systemctl", "daemon-reload"])
+    state.forget_units()
     for process in service_processes():
         if process["State"].startswith("T"):
             with contextlib.suppress(ProcessLookupError):
