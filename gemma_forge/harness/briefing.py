@@ -56,6 +56,13 @@ def _join(lines: list[str]) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _harm(change: Change, tokens: int) -> str:
+    """A probe's fault quotes the host, so ours is the last word."""
+    if not change.harm:
+        return ""
+    return f"Failed probes. {as_output(change.harm, tokens)}\nThe change broke the host."
+
+
 # The Architect
 
 
@@ -87,7 +94,7 @@ def _retell(change: Change) -> list[str]:
     ]
     return [
         verdict,
-        f"It broke the host: {shorten(change.harm, 150)}." if change.harm else "",
+        _harm(change, 150),
         f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
         f"Files touched. {as_output(_join(touched), 400)}" if touched else "",
     ]
@@ -190,7 +197,7 @@ def _attempt(change: Change, rule_id: str) -> list[str]:
     run = change.run_for(rule_id)
     return [
         f"Attempt: {shorten(change.why_not(rule_id), 250)}",
-        f"It broke the host: {shorten(change.harm, 120)}." if change.harm else "",
+        _harm(change, 120),
         _what_changed(change) if change.harm else "",
         f"Its script:\n{shorten(run.script, 300)}"
         if run and (change.script or rule_id in change.proved)
@@ -230,8 +237,6 @@ def health_report(change: Change) -> str:
         f"This fix and that of {some(change.conflicts, 3)} undo each other."
         if change.conflicts
         else "",
-        f"The change broke the host: {change.harm}."
-        if change.harm
-        else "The host works: every probe passed.",
+        _harm(change, 500) or "The host works: every probe passed.",
     ]
     return _join([*lines, "" if change.effective else "The change fixed nothing.", VERDICTS])

@@ -59,6 +59,18 @@ async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):
     assert "the setting is absent" in briefing
 
 
+async def test_each_agent_reads_a_probes_fault_as_the_hosts_words(server):
+    server.play(
+        architect=[select("a"), select("a"), FINISH],
+        worker=[script("pass:a harm"), script("pass:a")],
+        auditor=[CHECK, REVERT, CHECK, KEEP],
+    )
+    await run(World({"a": None}), server)
+    for role in ("architect", "worker", "auditor"):
+        lines = whole_text(server.requests[role][1]).splitlines()
+        assert {line for line in lines if "HTTP 502" in line} == {"> app URL failed (HTTP 502)"}
+
+
 @pytest.mark.parametrize(
     "architect",
     [SCAN, prose("Let me think."), FINISH, call("no_such_tool"), completion({}, "length")],
