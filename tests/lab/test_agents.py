@@ -20,6 +20,7 @@ from tests.support.scripted import (
     select,
     whole_text,
 )
+from tests.support.trace_viewer import viewing
 
 pytestmark = pytest.mark.lab
 
@@ -49,7 +50,7 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
     assert lab.works()
 
     names = Counter(span.name for span in spans)
-    expected = {"remediate": 1, "call_llm": 11, "execute_tool apply_fix": 2}
+    expected = {"remediate": 1, "generate_content scripted": 11, "execute_tool apply_fix": 2}
     assert {name: names[name] for name in expected} == expected
     assert names["invoke_agent auditor"] >= 2
     assert len({span.trace_id for span in spans}) == 1
@@ -145,3 +146,13 @@ def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
     everything = f"{server.requests}{ended.stdout}{ended.stderr}{stored}"
     assert "admin:[secret]" in last_message(server.requests["worker"][-1])
     assert [secret for secret in secrets if secret in everything] == []
+
+
+def test_a_real_receiver_shows_the_runs_trace(lab, server, monkeypatch):
+    server.play(architect=[call("defer_rule", rule_id=RULE, reason="not today"), FINISH])
+    with viewing() as viewer:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", viewer.url)
+        assert Ended(remediate(lab, server)).outcomes == {RULE: "deferred"}
+        assert viewer.shows("gemma-forge")
+        viewer.press(b"\r")
+        assert viewer.shows("invoke_agent architect", "generate_content", "execute_tool defer_rule")

@@ -95,7 +95,14 @@ def test_runs_lists_findings_and_tokens(eventful):
     [run] = json.loads(invoke("runs", "--json"))["runs"]
     figures = ("findings_before", "findings_after", "prompt_tokens", "completion_tokens")
     assert [run[name] for name in figures] == [3, 1, 1700, 170]
-    assert invoke("runs").splitlines()[1].split()[1:7] == ["complete", "world", "scripted", "3", "->", "1"]
+    assert invoke("runs").splitlines()[1].split()[1:7] == [
+        "complete",
+        "world",
+        "scripted",
+        "3",
+        "->",
+        "1",
+    ]
 
 
 def test_an_unknown_run_gets_the_known_ones(eventful):
