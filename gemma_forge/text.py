@@ -17,7 +17,9 @@ _TOKEN = re.compile(
     rf'<\|"\|>|<\|[a-z_]{{3,}}\|>|<\|(?:{_PAIRED})>|<(?:{_PAIRED})\|>'
     r"|<(?:bos|eos|pad|mask|unk|unused\d+|(?:start|end)_of_turn)>"
 )
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 SECRET = "[secret]"
 _CREDENTIALS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*?(?:-----END [A-Z ]*-----|\Z)"

@@ -19,3 +19,17 @@ class Split(StrEnum):
     ALL = "all"
     TUNE = "tune"
     TEST = "test"
+
+
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class Export(StrEnum):
+    CKLB = "cklb"
+    CKL = "ckl"
+    POAM = "poam"
+    ARF = "arf"
+    ANSIBLE = "ansible"

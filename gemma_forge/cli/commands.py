@@ -4,17 +4,26 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
 
 from gemma_forge import lab, logs, text
-from gemma_forge.cli import display
+from gemma_forge.cli import display, plan_view
+from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import row, say
 from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight
-from gemma_forge.harness.run import Options, Run
-from gemma_forge.harness.summary import Status
+from gemma_forge.harness.dry_run import dry_run
+from gemma_forge.harness.options import Options
+from gemma_forge.harness.run import Run
+from gemma_forge.harness.summary import Status, Summary
 from gemma_forge.harness.undo import run_undo
-from gemma_forge.scap.results import Result, Results, counts
+from gemma_forge.remediation.plan import Step
+from gemma_forge.scap import saved_scan
+from gemma_forge.scap.results import Result, counts
+from gemma_forge.scap.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
@@ -25,11 +34,13 @@ def remediate(options: Options, *, as_json: bool) -> None:
         options.check()
         settings = checked_settings()
         progress = display.Progress()
-        run = Run(settings, options, progress)
+        if options.dry_run:
+            return _show_plan(*asyncio.run(dry_run(settings, options, progress)), as_json=as_json)
+        run = Run(settings, options, progress, lambda: Approver(progress).ask)
     logs.log_to(settings.state_dir)
     try:
         with progress:
-            asyncio.run(run.execute())
+            return asyncio.run(run.execute())
     finally:
         if as_json:
             print(json.dumps(run.summary.model_dump(mode="json")))
@@ -37,22 +48,35 @@ def remediate(options: Options, *, as_json: bool) -> None:
             display.show_summary(run.summary)
 
 
-def scan(*, as_json: bool) -> None:
-    with _failure_as_json(as_json):
-        results = asyncio.run(_scan(preflight.with_target(checked_settings(), say)))
+def _show_plan(summary: Summary, steps: Sequence[Step], *, as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"counts": counts(results), "rules": results}))
+        plan = {"run_id": None, "plan": to_jsonable_python(steps)}
+        print(json.dumps(summary.model_dump(mode="json") | plan))
+    else:
+        plan_view.show(steps)
+
+
+def scan(saved: Path | None, *, as_json: bool) -> None:
+    with _failure_as_json(as_json):
+        found = saved_scan.read(saved) if saved else asyncio.run(_scan(checked_settings()))
+    tally = counts(found.results)
+    if as_json:
+        print(json.dumps({"counts": tally, "rules": found.results, "stig_ids": found.stig_ids}))
         return
-    for rule_id in sorted(r for r, result in results.items() if result is Result.FAIL):
-        print(f"fail  {text.printable(rule_id)}")
-    print(", ".join(f"{number} {name}" for name, number in counts(results).items() if number))
+    for rule_id in sorted(r for r, result in found.results.items() if result is Result.FAIL):
+        # DISA's rule ids say nothing without the STIG ID.
+        also = found.stig_ids.get(rule_id, ()) if rule_id.startswith("SV-") else ()
+        print(text.printable("  ".join(("fail", rule_id, *also))))
+    print(", ".join(f"{number} {name}" for name, number in tally.items() if number))
 
 
-async def _scan(settings: Settings) -> Results:
+async def _scan(settings: Settings) -> SavedScan:
+    settings = preflight.with_target(settings, say)
     async with preflight.open_scanner(settings) as scanner:
         say(f"Scanning {settings.target} with the profile {scanner.profile}.")
-        results, _ = await scanner.first_scan()
-    return results
+        found = await scanner.first_scan()
+    stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
+    return SavedScan(found.host_name, found.results, stig_ids)
 
 
 def undo(run_id: str | None, rules: Sequence[str]) -> None:

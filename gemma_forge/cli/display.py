@@ -1,8 +1,10 @@
 """What a person sees of a run."""
 
+import contextlib
 import textwrap
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Self
 
 from rich.console import Console
@@ -22,6 +24,7 @@ VERBS = {
     Kind.SCAN: ("scanned", "bold"),
     Kind.SELECT: ("selects", "bold"),
     Kind.DEFER: ("defers", "bold yellow"),
+    Kind.APPROVAL: ("", ""),
     Kind.APPLY: ("applies", "bold"),
     Kind.CHECK: ("checks", "bold"),
     Kind.KEEP: ("keeps", "bold green"),
@@ -31,6 +34,7 @@ VERBS = {
     Kind.STOP: ("ends", "bold"),
 }
 LISTED_RULES = 40
+_GIVEN_UP = (Outcome.DEFERRED, Outcome.WAIVED)
 
 
 def _line(words: str, tokens: int = 200) -> str:
@@ -55,6 +59,14 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._live.stop()
+        try:
+            yield
+        finally:
+            self._live.start()
+
     def __call__(self, event: Event) -> None:
         self._findings = event.data.get("findings", self._findings)
         if event.kind is Kind.START:
@@ -78,7 +90,7 @@ class Progress:
 def show_summary(summary: Summary) -> None:
     console = Console()
     left = {r: s for r, s in summary.rules.items() if s.outcome is not Outcome.FIXED}
-    explained = [(r, s) for r, s in left.items() if s.attempts or s.outcome is Outcome.DEFERRED]
+    explained = [(r, s) for r, s in left.items() if s.attempts or s.outcome in _GIVEN_UP]
     if explained:
         console.print("\nStill open", style="bold")
     for rule_id, rule in explained[:LISTED_RULES]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gemma_forge.cli import output, review_flags, tuning_flags
-from gemma_forge.cli.choices import AsJson
+from gemma_forge.cli.choices import AsJson, Severity
 from gemma_forge.errors import ForgeError
 
 app = typer.Typer(
@@ -30,6 +30,24 @@ def remediate(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Fix only the rules whose short id matches. Repeatable."),
     ] = None,
+    stig_id: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Fix only the rules with this STIG ID. Repeatable."),
+    ] = None,
+    severity: Annotated[
+        list[Severity] | None,
+        typer.Option(case_sensitive=False, help="Fix only rules of this severity. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Leave out these rules or STIG IDs. Repeatable."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")
+    ] = False,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Show each change, and ask before making it.")
+    ] = False,
     no_model: Annotated[
         bool, typer.Option("--no-model", help="Apply vendor fixes by fixed policy, with no agents.")
     ] = False,
@@ -53,27 +71,36 @@ def remediate(
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
     from gemma_forge.cli import commands
-    from gemma_forge.harness.run import Options
+    from gemma_forge.harness.options import Options
     from gemma_forge.harness.summary import Mode
+    from gemma_forge.remediation.scope import Scope
 
     options = Options(
         Mode.NO_MODEL if no_model else Mode.AGENTS,
-        rules=rule or (),
+        scope=Scope(rule or (), stig_id or (), severity or (), exclude or ()),
         max_minutes=max_minutes,
         allow_reboot=allow_reboot,
         resume=resume,
         vendor_fixes=not no_vendor_fixes,
         retry=retry,
+        approve=approve,
+        dry_run=dry_run,
     )
     commands.remediate(options, as_json=as_json)
 
 
 @app.command()
-def scan(as_json: AsJson = False) -> None:
+def scan(
+    saved: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Read XCCDF or ARF results made elsewhere."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Scan the target and list its findings. Changes nothing."""
     from gemma_forge.cli import commands
 
-    commands.scan(as_json=as_json)
+    commands.scan(saved, as_json=as_json)
 
 
 @app.command()

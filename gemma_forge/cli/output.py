@@ -13,6 +13,7 @@ ACTOR_STYLES = {
     Actor.WORKER: "blue",
     Actor.AUDITOR: "magenta",
     Actor.POLICY: "cyan",
+    Actor.PERSON: "bold green",
     Actor.INTERLOCK: "bold red",
     Actor.HARNESS: "dim",
 }

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gemma_forge.cli.choices import AsJson, Form, RunId
+from gemma_forge.cli.choices import AsJson, Export, Form, RunId
 from gemma_forge.record.events import Actor, Ending
 
 app = typer.Typer()
@@ -68,3 +68,24 @@ def report(
     from gemma_forge.cli import review
 
     review.report(run, output)
+
+
+@app.command(rich_help_panel=PANEL)
+def export(
+    form: Annotated[Export, typer.Option("--format", case_sensitive=False)],
+    output: Annotated[
+        Path, typer.Option(metavar="PATH", help="A file; for ansible, a folder. POA&M: .xlsx, .csv")
+    ],
+    run: RunId = None,
+    stig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="DISA's manual STIG: its XCCDF or its zip.")
+    ] = None,
+    merge: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep this checklist's reviews. Default: the output's."),
+    ] = None,
+) -> None:
+    """Write a run's evidence for an assessor, or its changes as an Ansible role."""
+    from gemma_forge.cli import exporting
+
+    exporting.export(run, form, output, stig, merge)

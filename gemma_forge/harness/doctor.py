@@ -14,7 +14,9 @@ from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models import probe
 from gemma_forge.models.embedded import server as embedded
+from gemma_forge.remediation import waivers
 from gemma_forge.scap.scanner import Scanner, scanner_version
+from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.target.host import BY_HAND, Host
 from gemma_forge.target.probes import Prober
@@ -75,7 +77,13 @@ class Doctor:
         check_state_dir(self._settings.state_dir)
         folder, unasked = self._settings.instructions_dir, dict.fromkeys(Role)
         await fitting_instructions(folder, self._settings, unasked, self._warner("settings"))
-        return f"The target is {self._settings.target or 'the embedded lab'}."
+        said = [f"The target is {self._settings.target or 'the embedded lab'}."]
+        if path := self._settings.tailoring:
+            said.append(f"The tailoring {Tailoring.read(path, self._settings.profile).changes}.")
+        if path := self._settings.waivers:
+            listed = waivers.unexpired(waivers.read(path), self._warner("settings"))
+            said.append(f"Waivers that hold: {len(listed)}.")
+        return " ".join(said)
 
     async def _examine_host(self) -> None:
         try:
@@ -101,7 +109,7 @@ class Doctor:
                 await self._try("sudo", become_root)
             if host.is_connected:
                 if await self._try("oscap", lambda: scanner_version(host)):
-                    await self._try("content", lambda: _check_content(host, settings))
+                    await self._try("content", lambda: self._check_content(host, settings))
                 await self._try("health", lambda: self._check_health(host, settings))
 
     async def _check_root(self, host: Host) -> str:
@@ -119,6 +127,12 @@ class Doctor:
             "Give the account a sudoers line without NOPASSWD, and set FORGE_SUDO_PASSWORD_FILE.",
         )
         return "It works without a password."
+
+    async def _check_content(self, host: Host, settings: Settings) -> str:
+        scanner = await Scanner.prepare(host, settings)
+        await scanner.check_platform()
+        await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
+        return f"{scanner.datastream} applies, and has the profile {scanner.profile}."
 
     async def _check_health(self, host: Host, settings: Settings) -> str:
         if await host.has_unrestored_change():
@@ -150,9 +164,3 @@ class Doctor:
             return f"{server}. It calls a tool."
 
         await self._try(name, ask)
-
-
-async def _check_content(host: Host, settings: Settings) -> str:
-    scanner = await Scanner.prepare(host, settings)
-    await scanner.check_platform()
-    return f"{scanner.datastream} applies, and has the profile {scanner.profile}."

@@ -9,7 +9,7 @@ from gemma_forge.harness.driver import Driven
 from gemma_forge.record.events import Actor
 from gemma_forge.remediation import menu
 from gemma_forge.remediation.change import Change
-from gemma_forge.remediation.operations import LostChangeError, Operations
+from gemma_forge.remediation.operations import DeclinedError, LostChangeError, Operations
 
 
 @contextlib.asynccontextmanager
@@ -29,8 +29,8 @@ async def run_policy(operations: Operations) -> None:
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
         else:
             operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
-            await operations.apply_vendor_fix(Actor.POLICY)
-            with contextlib.suppress(LostChangeError):
+            with contextlib.suppress(DeclinedError, LostChangeError):
+                await operations.apply_vendor_fix(Actor.POLICY)
                 if operations.open_change:
                     await _judge(operations, await operations.check(Actor.POLICY))
 

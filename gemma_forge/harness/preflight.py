@@ -1,16 +1,16 @@
 """Everything that can be found wrong before the first change, quickest first."""
 
 import contextlib
-import difflib
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection
 
 from gemma_forge import lab
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.remediation.order import matches
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Health, Prober
+
+_FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_sub_policy")
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
@@ -27,18 +27,6 @@ async def open_scanner(settings: Settings) -> AsyncIterator[Scanner]:
         yield await Scanner.prepare(host, settings)
 
 
-def check_scope(patterns: Sequence[str], profile: Collection[str]) -> None:
-    for pattern in patterns:
-        if not any(matches(rule_id, [pattern]) for rule_id in profile):
-            near = difflib.get_close_matches(pattern, profile, n=3)
-            raise UsageError(
-                f"--rule {pattern!r} matches no rule of the profile.",
-                f"Did you mean {' or '.join(near)}?"
-                if near
-                else "`gemma-forge scan` lists the ids.",
-            )
-
-
 async def check_app_data(host: Host, settings: Settings) -> None:
     """A misspelt path would protect nothing."""
     for path in settings.app_data:
@@ -47,6 +35,13 @@ async def check_app_data(host: Host, settings: Settings) -> None:
                 f"FORGE_APP_DATA names {path}, which does not exist on {settings.target}.",
                 "Correct it. Separate paths with commas, and quote one that has a space.",
             )
+
+
+async def check_key_types(host: Host, profile: Collection[str], say: Callable[[str], None]) -> None:
+    if any(rule_id in profile for rule_id in _FIPS_RULES) and (
+        trouble := await host.account.trouble_under_fips()
+    ):
+        say(f"Warning: the FIPS crypto policy {trouble}. Until then, its fix will be reverted.")
 
 
 async def check_health(prober: Prober, say: Callable[[str], None]) -> Health:

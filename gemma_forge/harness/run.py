@@ -2,81 +2,57 @@
 
 import asyncio
 import contextlib
-import math
 import signal
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 
-from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
+from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.harness import loop, preflight, telemetry
 from gemma_forge.harness.driver import Driver, Work
+from gemma_forge.harness.options import Options
 from gemma_forge.harness.summary import Mode, Status, Summary
-from gemma_forge.record import lessons, past
-from gemma_forge.record.events import Actor, Event, Kind, Phase, RuleFacts
+from gemma_forge.harness.survey import Survey
+from gemma_forge.record import past
+from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.record.store import Record
-from gemma_forge.remediation import access, memory, resume
-from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation import resume
+from gemma_forge.remediation.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import counts
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
-from gemma_forge.target.probes import Health, Prober
+from gemma_forge.target.probes import Prober
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-@dataclass(frozen=True)
-class Options:
-    mode: Mode
-    rules: Sequence[str] = ()
-    max_minutes: float | None = None
-    allow_reboot: bool = False
-    resume: bool = False
-    vendor_fixes: bool = True
-    retry: bool = False
-
-    def check(self) -> None:
-        if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
-            raise UsageError(f"--max-minutes is {self.max_minutes}.", "Give a number above 0.")
-        if self.mode is Mode.NO_MODEL and not self.vendor_fixes:
-            raise UsageError(
-                "With --no-model and --no-vendor-fixes, nothing could be fixed.", "Leave one out."
-            )
 
 
 class Run:
     """`summary` holds what is known even when `execute` raises."""
 
     def __init__(
-        self, settings: Settings, options: Options, watch: Callable[[Event], None]
+        self,
+        settings: Settings,
+        options: Options,
+        watch: Callable[[Event], None],
+        approver: Callable[[], Ask],
     ) -> None:
         self._settings = settings
-        self._options = options
         self._watch = watch
         self._started = time.monotonic()
         self._interrupted = False
         self._past = (
             past.to_resume(settings.state_dir, settings.target_name) if options.resume else None
         )
-        if self._past:
-            mode = Mode.NO_MODEL if self._past.mode == Mode.NO_MODEL else options.mode
-            self._options = replace(
-                options,
-                mode=mode,
-                rules=options.rules or self._past.rules,
-                vendor_fixes=mode is Mode.NO_MODEL
-                or (options.vendor_fixes and self._past.vendor_fixes),
-                retry=options.retry or self._past.retry,
-            )
+        self._options = options.resuming(self._past) if self._past else options
+        self._ask = approver() if self._options.approve else None
         run_id = self._past.run_id if self._past else None
         self._record = Record(settings.state_dir, self._hear, run_id)
+        self._survey = Survey(settings, self._options, self._record)
         self.summary = Summary(run_id=self._record.run_id, mode=self._options.mode)
 
     def _begin(self) -> None:
         options = self._options
-        flags = {"vendor_fixes": options.vendor_fixes, "retry": options.retry}
-        self._record.begin(options.mode, self._settings.target_name, options.rules, **flags)
+        self._record.begin(options.mode, self._settings.target_name, **options.to_record())
 
     async def execute(self) -> None:
         try:
@@ -105,7 +81,7 @@ class Run:
         settings = preflight.with_target(self._settings, self._record.note)
         self._started = time.monotonic()
         async with preflight.open_scanner(settings) as scanner:
-            operations = await self._survey(settings, scanner)
+            operations = await self._prepare(settings, scanner)
             surveyed = time.monotonic() - self._started
             ledger = operations.ledger
             if any(not ledger[rule_id].blocked for rule_id in ledger.open_rules()) or (
@@ -128,60 +104,26 @@ class Run:
         finally:
             self.summary.take_outcomes(operations.ledger)
 
-    async def _survey(self, settings: Settings, scanner: Scanner) -> Operations:
-        preflight.check_scope(self._options.rules, scanner.fixes)
-        await preflight.check_app_data(scanner.host, settings)
+    async def _prepare(self, settings: Settings, scanner: Scanner) -> Operations:
+        await self._survey.check_input(scanner)
         await scanner.host.claim(self._record.note, resuming=self._options.resume)
         if self._past:
             self._begin()
             self.summary.take_costs(self._past)
             self._record.note(f"Going on with run {self._past.run_id}.")
-        await access.try_password(scanner.host, self._record.note)
         prober = Prober(scanner.host, settings)
-        self._record_health(await preflight.check_health(prober, self._record.note))
-        self._record.note(f"Scanning {settings.target} with the profile {scanner.profile}.")
-        await scanner.fetch_content()
-        with self._record.timed(Phase.FULL_SCANS):
-            results, rules = await scanner.first_scan()
-        options = self._options
-        ledger = Ledger(rules, results, options.rules, vendor_fixes=options.vendor_fixes)
-        self._describe_rules(ledger)
-        await self._recall(ledger, scanner)
+        ledger, scan = await self._survey.take(scanner, prober)
         first = (
             await resume.replay(self._past, ledger, scanner.host, self._record)
             if self._past
             else None
         )
-        self.summary.before = counts(first or results)
-        await access.block_unproved(ledger, scanner.host)
+        self.summary.before = counts(first or scan.results)
         operations = Operations(ledger, scanner, prober, self._record)
         operations.may_reboot = self._options.allow_reboot
-        operations.record_scan()
+        operations.approvals = Approvals(self._ask, self._record)
+        operations.record_scan(scan.arf)
         return operations
-
-    def _record_health(self, health: Health) -> None:
-        self._record.event(Actor.HARNESS, Kind.HEALTH, str(health), probes=health.probes)
-
-    def _describe_rules(self, ledger: Ledger) -> None:
-        rules = {
-            rule.id: RuleFacts(rule.title, rule.severity, rule.stig_ids)
-            for standing in ledger.standings.values()
-            if standing.in_scope and (rule := standing.rule)
-        }
-        self._record.event(Actor.HARNESS, Kind.RULES, rules=rules)
-
-    async def _recall(self, ledger: Ledger, scanner: Scanner) -> None:
-        options, settings = self._options, self._settings
-        if not options.vendor_fixes:
-            return  # a model is being measured
-        state = (settings.state_dir, scanner.identity)
-        if options.mode is Mode.AGENTS:
-            memory.offer_proved(ledger, lessons.proved_scripts(*state))
-        if not options.retry:
-            runs = lessons.ended_runs(*state, settings.target_name, but=self._record.run_id)
-            terms = memory.Terms(options.rules, options.allow_reboot)
-            if said := await memory.recall_failures(ledger, runs, scanner.host, terms):
-                self._record.note(f"{said} --retry starts afresh.")
 
     def _announce(self, scanner: Scanner) -> None:
         names = self.summary.model_names()
@@ -193,7 +135,7 @@ class Run:
             content=scanner.datastream,
             identity=scanner.identity,
             profile=scanner.profile,
-            rules=self._options.rules,
+            rules=self._options.scope.rules,
         )
 
     async def _supervise(
@@ -207,11 +149,15 @@ class Run:
         task = asyncio.create_task(work)
         for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, task)
-        await asyncio.wait([task], timeout=seconds)
+        stopped = asyncio.create_task(operations.approvals.stopped.wait())
+        await asyncio.wait([task, stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
         task.cancel()
         await asyncio.wait([task])
         why = "The run failed."
-        if task.cancelled():
+        if operations.approvals.stopped.is_set():
+            self._record.event(Actor.PERSON, Kind.STOP, "The administrator stopped the run.")
+        elif task.cancelled():
             why = "The run was interrupted." if self._interrupted else "The time is up."
             self._record.event(Actor.INTERLOCK, Kind.STOP, why)
         if operations.open_change:
@@ -223,7 +169,8 @@ class Run:
             raise failure
         await self._last_scan(operations)
         with self._record.timed(Phase.PROBES):
-            self._record_health(health := await operations.prober.check())
+            health = await operations.prober.check()
+        self._record.event(Actor.HARNESS, Kind.HEALTH, str(health), probes=health.probes)
         if health.failed:
             raise HostNeedsPersonError(
                 f"The host is unhealthy at the end of the run: {health}.",

@@ -22,7 +22,7 @@ async def run_undo(
     """Returns a sentence on what was done."""
     record = Record(settings.state_dir, watch)
     logs.log_to(settings.state_dir)
-    record.begin(past.UNDO, settings.target_name, rules)
+    record.begin(past.UNDO, settings.target_name, rules=rules)
     recorded = past.runs_that_kept(settings.state_dir, settings.target_name)
     status, said = Status.STOPPED, ""
     try:

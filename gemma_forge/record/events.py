@@ -10,6 +10,7 @@ class Actor(StrEnum):
     WORKER = "worker"
     AUDITOR = "auditor"
     POLICY = "policy"  # the fixed policy of --no-model
+    PERSON = "person"  # who answers --approve
     INTERLOCK = "interlock"  # code, acting alone as a last resort
     HARNESS = "harness"  # scans and notes, which decide nothing
 
@@ -21,6 +22,7 @@ class Kind(StrEnum):
     SCAN = "scan"
     HEALTH = "health"  # before the first change and after the last
     RULES = "rules"  # what the content says of each
+    WAIVERS = "waivers"  # those in force, by rule
     INSTRUCTIONS = "instructions"
     MODEL_REQUEST = "model_request"
     MODEL_REPLY = "model_reply"
@@ -29,6 +31,7 @@ class Kind(StrEnum):
     REFUSAL = "refusal"
     SELECT = "select"
     DEFER = "defer"
+    APPROVAL = "approval"
     APPLY = "apply"
     CHECK = "check"
     KEEP = "keep"
@@ -78,3 +81,4 @@ class RuleFacts:
     title: str = ""
     severity: str = "unknown"
     stig_ids: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()  # of NIST SP 800-53

@@ -20,9 +20,7 @@ UNDO = "undo"  # the mode of a run that takes changes back
 class PastRun:
     run_id: str
     mode: str
-    rules: Sequence[str]
-    vendor_fixes: bool
-    retry: bool
+    options: dict[str, Any]
     first_scan: dict[str, str]
     changes: Sequence[str]  # as JSON, in their order
     deferred: dict[str, str]
@@ -65,9 +63,7 @@ def to_resume(state_dir: Path, target: str) -> PastRun:
     return PastRun(
         run_id=run_id,
         mode=mode,
-        rules=options["rules"],
-        vendor_fixes=options.get("vendor_fixes", True),
-        retry=options.get("retry", False),
+        options=options,
         first_scan=next((scan["results"] for scan in data(Kind.SCAN)), {}),
         changes=[text for (text,) in changes],
         deferred={rule: d["reason"] for d in data(Kind.DEFER) for rule in d["rules"]},

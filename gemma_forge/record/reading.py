@@ -1,6 +1,7 @@
 """Read a run for review, whether it has ended, has crashed or is going on."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -80,6 +81,11 @@ class StoredRun:
         statement = "SELECT run_id, data FROM events WHERE kind = ? AND json_extract(data, ?) = ?"
         rows = query(self.state_dir, statement, Kind.UNDO, "$.run", self.id)
         return {rule: by for by, data in rows for rule in json.loads(data)["rules"]}
+
+
+def latest(events: Sequence[StoredEvent], kind: Kind) -> dict[str, Any]:
+    """The data of the last event of a kind."""
+    return next((event.data for event in reversed(events) if event.kind is kind), {})
 
 
 def all_runs(state_dir: Path) -> list[StoredRun]:

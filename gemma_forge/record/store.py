@@ -1,12 +1,13 @@
 """Write one run to the record."""
 
 import contextlib
+import gzip
 import json
 import secrets
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -21,6 +22,10 @@ from gemma_forge.text import printable
 
 FORMAT = 1
 FILE_NAME = "runs.sqlite"
+
+
+def arf_path(state_dir: Path, run_id: str) -> Path:
+    return state_dir / f"{run_id}.arf.xml.gz"
 
 
 def _now() -> str:
@@ -69,7 +74,7 @@ class Record:
         self._life = contextlib.ExitStack()
         self.spent: dict[Phase, float] = defaultdict(float)
 
-    def begin(self, mode: str, target: str, rules: Sequence[str] = (), **options: object) -> None:
+    def begin(self, mode: str, target: str, **options: object) -> None:
         self._begun = True
         self._life.enter_context(liveness.held(self._state_dir, self.run_id))
         self._write(
@@ -77,7 +82,7 @@ class Record:
             "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",
             *(self.run_id, _now(), mode, target),
         )
-        self.event(Actor.HARNESS, Kind.OPTIONS, "", mode=mode, rules=rules, **options)
+        self.event(Actor.HARNESS, Kind.OPTIONS, "", mode=mode, **{"rules": (), **options})
 
     def event(self, actor: Actor, kind: Kind, text: str = "", **data: object) -> None:
         text = printable(text)
@@ -85,7 +90,8 @@ class Record:
             "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)",
             *(self.run_id, _now(), actor, kind, text, _json(data)),
         )
-        self._log.info(kind.value, actor=actor.value, text=text)
+        if self._begun:
+            self._log.info(kind.value, actor=actor.value, text=text)
         self._listener(Event(actor, kind, text, data))
 
     def note(self, text: str) -> None:
@@ -96,6 +102,15 @@ class Record:
             "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)",
             *(self.run_id, number, state, _json(change)),
         )
+
+    def keep_arf(self, arf: bytes) -> None:
+        """Only the latest scan's."""
+        path = arf_path(self._state_dir, self.run_id)
+        with self._writing():
+            if self._begun:
+                (draft := path.with_suffix(".new")).touch(0o600)
+                draft.write_bytes(gzip.compress(arf, 3))
+                draft.replace(path)
 
     @contextlib.contextmanager
     def timed(self, phase: Phase) -> Iterator[None]:
@@ -117,10 +132,15 @@ class Record:
         self._life.close()
 
     def _write(self, statement: str, *values: object) -> None:
-        try:
+        with self._writing():
             if self._begun:
                 self._database.execute(statement, values)
-        except sqlite3.Error as error:
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
             raise ForgeError(
                 f"The record cannot be written: {error}.", "Free space in FORGE_STATE_DIR."
             ) from error

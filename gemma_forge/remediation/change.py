@@ -72,6 +72,7 @@ class Change:
     runs: dict[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
     dropped: list[str] = field(default_factory=list)  # ready fixes taken out again as useless
     proved: dict[str, str] = field(default_factory=dict)  # rule id: the run that proved its script
+    edited: tuple[str, ...] = ()  # rules whose script a person edited
     first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
 
     # What the scanner and the probes said.
@@ -129,9 +130,16 @@ class Change:
 
     @property
     def label(self) -> str:
+        return self.label_for(*self.rule_ids)
+
+    def label_for(self, *rule_ids: str) -> str:
+        edited = "edited " if set(self.edited) >= set(rule_ids) else ""
         if self.script:
-            return f"script ({self.script.summary})"
-        return "proved script" if self.proved.keys() >= set(self.rule_ids) else "vendor fix"
+            return f"{edited}script ({self.script.summary})"
+        return "proved script" if self.proved.keys() >= set(rule_ids) else f"{edited}vendor fix"
+
+    def is_vendors(self, rule_id: str) -> bool:
+        return not (self.script or rule_id in self.proved or rule_id in self.edited)
 
     def run_for(self, rule_id: str) -> FixRun | None:
         return self.runs.get("" if self.script else rule_id)

@@ -2,6 +2,7 @@
 
 import re
 
+from gemma_forge import text
 from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.standing import Standing
@@ -28,6 +29,10 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
         change.results = {}
         change.fault = f"the host can no longer be checked ({error.cause})"
         return
+    if waived := [r for r in change.results if _ends_waiver(ledger[r], change)]:
+        change.fault = f"it also changes {text.some(waived, 3)}, which a waiver holds as it is"
+        change.first_harm = change.first_harm or _only_fix_near(ledger[waived[0]].rule, change)
+        return
     change.regressed = tuple(
         rule_id
         for rule_id, result in change.results.items()
@@ -38,6 +43,18 @@ async def measure(change: Change, ledger: Ledger, scanner: Scanner) -> None:
     change.pending_reboot = tuple(
         [r for r in change.applied if await _waits_for_reboot(change, ledger[r].rule, scanner)]
     )
+
+
+def _ends_waiver(standing: Standing, change: Change) -> bool:
+    results = (standing.result, change.results[standing.rule.id])
+    return bool(standing.waiver) and results == (Result.FAIL, Result.PASS)
+
+
+def _only_fix_near(rule: Rule, change: Change) -> str | None:
+    """In a batch, the one fix that wrote a file of this rule's, if there is just one."""
+    own = set(_PATH.findall(f"{rule.description} {rule.vendor_fix}"))
+    near = [r for r in change.applied if (run := change.runs.get(r)) and own & set(run.touched)]
+    return near[0] if len(near) == 1 < len(change.applied) else None
 
 
 async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> bool:
@@ -68,6 +85,7 @@ def _affected(change: Change, differences: Differences, ledger: Ledger) -> list[
         rule = standing.rule
         return (
             (rule.group in groups and standing.result is not Result.PASS)
+            or bool(standing.waiver)
             or (bool(differences.installed) and standing.result is Result.NOT_APPLICABLE)
             or not changed.isdisjoint(standing.touched)
             or any(name in rule.id for name in names)

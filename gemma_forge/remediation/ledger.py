@@ -1,10 +1,13 @@
 """Every rule's standing and every change of this run, and what follows from each verdict."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
+from gemma_forge.record.events import Actor
 from gemma_forge.remediation.change import Change, ReadyFix, State
 from gemma_forge.remediation.order import Order, matches
+from gemma_forge.remediation.scope import Scope
 from gemma_forge.remediation.standing import Standing
+from gemma_forge.remediation.waivers import Waiver
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result, Results
 
@@ -14,7 +17,7 @@ class Ledger:
         self,
         rules: Mapping[str, Rule],
         results: Results,
-        scope: Sequence[str],
+        scope: Scope,
         *,
         vendor_fixes: bool = True,
     ) -> None:
@@ -24,7 +27,7 @@ class Ledger:
             rule.id: Standing(
                 rule,
                 results[rule.id],
-                in_scope=matches(rule.id, scope or ["*"]),
+                in_scope=scope.holds(rule.id, rule.stig_ids, rule.severity),
                 fixes=[ReadyFix(rule.vendor_fix)]
                 if vendor_fixes and rule.vendor_fix is not None
                 else [],
@@ -36,6 +39,7 @@ class Ledger:
         self.parts: dict[str, list[str]] = {}  # of reverted batches, by name
         self.suspects: set[str] = set()  # rules in those parts, one of which did harm
         self.failed_scripts: dict[str, str] = {}  # and when
+        self.declined_scripts: dict[str, str] = {}  # and why
         self.observe(results)
 
     def __getitem__(self, rule_id: str) -> Standing:
@@ -68,6 +72,15 @@ class Ledger:
 
     def defer(self, rule_id: str, reason: str) -> None:
         self[rule_id].deferred = reason
+        self._stays_open(rule_id)
+
+    def waive(self, waivers: Mapping[str, Waiver]) -> None:
+        for rule_id in waivers.keys() & self.standings.keys():
+            self[rule_id].waiver = waivers[rule_id]
+            if self[rule_id].result is Result.FAIL:
+                self._stays_open(rule_id)
+
+    def _stays_open(self, rule_id: str) -> None:
         for other in self.open_rules():
             if matches(rule_id, self.order.needs(other, strict=True)):
                 self[other].lacks = rule_id
@@ -98,6 +111,8 @@ class Ledger:
         self.changes.append(change)
         for rule_id in change.rule_ids:
             self[rule_id].attempts.append(change)
+        if change.actor is Actor.PERSON and change.state is State.ABANDONED:
+            self._decline(change)
         if not change.was_judged:
             return
         self._split(change)
@@ -111,6 +126,15 @@ class Ledger:
                 self[rule_id].pending_reboot = rule_id in change.pending_reboot
             else:
                 self[rule_id].own_failures += 1
+
+    def _decline(self, change: Change) -> None:
+        """Nobody is asked the same thing twice."""
+        if change.script:
+            self.declined_scripts[change.script.fix.strip()] = change.reason
+            return
+        for standing in (self[rule_id] for rule_id in change.rule_ids):
+            standing.fixes.clear()
+            standing.needs_person = f"has a fix that is not wanted. {change.reason}"
 
     def spend(self, rule_id: str, change: Change, when: str) -> None:
         """The rule's fix in this change has had its try, also if it was kept."""

@@ -32,7 +32,8 @@ def offer_proved(ledger: Ledger, proved: Sequence[ProvedScript]) -> None:
     offered: set[str] = set()
     for one in proved:
         # The script would change the others too.
-        if all(r in ledger.standings and ledger[r].in_scope for r in one.rule_ids):
+        rules = [ledger.standings.get(rule_id) for rule_id in one.rule_ids]
+        if all(standing and standing.in_scope and not standing.waiver for standing in rules):
             for rule_id in set(one.fixed) - offered:
                 fixes = ledger[rule_id].fixes
                 place = 0 if one.vendor_fixes_were_on else len(fixes)

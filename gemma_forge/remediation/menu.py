@@ -118,6 +118,8 @@ def _why_closed(ledger: Ledger, rule_ids: Sequence[str]) -> str:
         return "none of its rules is left to do"
     if not standing.in_scope:
         return "it is outside this run"
+    if standing.waiver:
+        return "it is waived"
     if standing.deferred is not None:
         return "it was deferred"
     return (

@@ -2,22 +2,29 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
+from dataclasses import replace
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.record.events import Actor, Kind, Phase
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import menu
-from gemma_forge.remediation.change import Change, Script, Selection, State
+from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
+from gemma_forge.remediation.change import Change, ReadyFix, Script, Selection, State
 from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.remediation.reboot import power_command, reboot
+from gemma_forge.remediation.plan import Step
+from gemma_forge.remediation.reboot import reboot
 from gemma_forge.remediation.transaction import Transaction
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.probes import Prober
 
 MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
+
+
+class DeclinedError(RefusalError):
+    """A person said no, and the selection was handed back."""
 
 
 class LostChangeError(RefusalError):
@@ -41,6 +48,7 @@ async def _to_its_end(work: Coroutine[object, object, None]) -> None:
 class Operations:
     def __init__(self, ledger: Ledger, scanner: Scanner, prober: Prober, record: Record) -> None:
         self.may_reboot = False
+        self.approvals = Approvals(None, record)
         self.ledger = ledger
         self.scanner = scanner
         self.prober = prober
@@ -102,13 +110,16 @@ class Operations:
         if self._scan_is_stale:
             self.record.note("Scanning the whole profile.")
             with self.record.timed(Phase.FULL_SCANS):
-                self.ledger.observe(await self.scanner.scan())
+                results, arf = await self.scanner.scan_as_evidence()
+            self.ledger.observe(results)
             self._scan_is_stale = False
-            self.record_scan()
+            self.record_scan(arf)
 
-    def record_scan(self) -> None:
+    def record_scan(self, arf: bytes | None = None) -> None:
+        if arf:
+            self.record.keep_arf(arf)
         left = text.count(self.ledger.findings(), "finding")
-        self._tell(Actor.HARNESS, Kind.SCAN, left, results=self.ledger.results())
+        self._tell(Actor.HARNESS, Kind.SCAN, left, results=self.ledger.results(), arf=bool(arf))
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
         selection = self._ready_selection()
@@ -125,8 +136,13 @@ class Operations:
                 raise RefusalError(
                     f"These vendor fixes were reverted together in change {old.number}."
                 )
+        approved = await self._approved({r: fix.script for r, fix in fixes.items()}, None)
+        edited = {r: ReadyFix(approved[r]) for r, fix in fixes.items() if approved[r] != fix.script}
+        for rule_id, fix in edited.items():
+            fixes[rule_id], self.ledger[rule_id].fixes = fix, [fix]
         transaction = self._open(tuple(fixes), selection.plan, None)
         change = transaction.change
+        change.edited = tuple(edited)
         change.proved = {r: fix.proved_in for r, fix in fixes.items() if fix.proved_in}
         counts = {
             "vendor fixes": len(fixes) - len(change.proved),
@@ -141,17 +157,14 @@ class Operations:
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
         selection = self._ready_selection()
-        if not script.fix.strip():
-            raise RefusalError("The script is empty.")
-        if command := power_command(script.fix):
-            raise RefusalError(f"A fix may not stop or reboot the host. Take `{command}` out.")
-        if text.SECRET in script.fix:
-            raise RefusalError(
-                "A script may not hold a password, a hash or a private key. A person sets those."
-            )
+        if why := objection(script.fix) or self.ledger.declined_scripts.get(script.fix.strip()):
+            raise RefusalError(why)
         if when := self.ledger.failed_scripts.get(script.fix.strip()):
             raise RefusalError(f"This script already failed, in {when}. Change it.")
+        approved = (await self._approved({"": script.fix}, script))[""]
+        edited, script = approved != script.fix, replace(script, fix=approved)
         transaction = self._open(selection.rule_ids, selection.plan, script)
+        transaction.change.edited = selection.rule_ids if edited else ()
         said = f"a script: {script.summary}"
         self._tell(actor, Kind.APPLY, said, script=script, change=transaction.change.number)
         self._scan_is_stale = True
@@ -195,13 +208,29 @@ class Operations:
         return await self._undo(State.REVERTED, actor, reason)
 
     def abandon(self, reason: str) -> None:
-        """Hand the selection back with nothing applied."""
+        self._hand_back(self._ready_selection().rule_ids, None, Actor.INTERLOCK, reason)
+
+    async def _approved(
+        self, scripts: Mapping[str, str], script: Script | None
+    ) -> Mapping[str, str]:
         selection = self._ready_selection()
-        change = self._open(selection.rule_ids, selection.plan, None).change
-        change.state, change.actor, change.reason = State.ABANDONED, Actor.INTERLOCK, reason
+        steps = [Step.of(self.ledger, r) for r in (selection.rule_ids if script else scripts)]
+        proposal = Proposal(selection.plan, steps, scripts, script.summary if script else "")
+        if isinstance(answer := await self.approvals.decide(proposal), No):
+            self._hand_back(answer.rule_ids, script, Actor.PERSON, answer.reason)
+            raise DeclinedError(answer.reason)
+        return answer
+
+    def _hand_back(
+        self, rule_ids: tuple[str, ...], script: Script | None, actor: Actor, reason: str
+    ) -> None:
+        """End the selection with nothing applied."""
+        change = self._open(rule_ids, self._ready_selection().plan, script).change
+        change.state, change.actor, change.reason = State.ABANDONED, actor, reason
         self.ledger.settle(change)
         self.record.change(change.number, change.state, change)
-        self._tell(Actor.INTERLOCK, Kind.NOTE, reason, change=change.number)
+        kind = Kind.APPROVAL if actor is Actor.PERSON else Kind.NOTE
+        self._tell(actor, kind, reason, change=change.number)
 
     async def _connected(
         self, step: Coroutine[object, object, None], state: State = State.REVERTED

@@ -58,6 +58,7 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     access: tuple[Access, ...]
     needs_person: tuple[Obstacle, ...]
     slow: tuple[Entry, ...]
+    risk: tuple[Entry, ...]
 
     @classmethod
     def load(cls) -> "Order":
@@ -76,6 +77,9 @@ class Order(BaseModel, frozen=True, extra="forbid"):
 
     def is_slow_to_check(self, rule_id: str) -> bool:
         return any(entry.names(rule_id) for entry in self.slow)
+
+    def known_risk(self, rule_id: str) -> str | None:
+        return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
 
     def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
         named = (entry for entry in self.needs_person if entry.names(rule_id))

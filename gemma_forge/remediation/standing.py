@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gemma_forge.remediation.change import Change, ReadyFix, State
+from gemma_forge.remediation.waivers import Waiver
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 
@@ -13,6 +14,7 @@ class Outcome(StrEnum):
     PENDING_REBOOT = "pending_reboot"
     REVERTED = "reverted"
     DEFERRED = "deferred"
+    WAIVED = "waived"
     NOT_ATTEMPTED = "not_attempted"
 
 
@@ -31,13 +33,14 @@ class Standing:
     undone_by: Change | None = None  # a later change that made it fail again
     pending_reboot: bool = False
     deferred: str | None = None
+    waiver: Waiver | None = None
     blocked: str | None = None  # why its fix could lock the automation account out
     lacks: str | None = None  # a rule that it builds on, and that was given up
     needs_person: str | None = None
 
     @property
     def is_open(self) -> bool:
-        settled = self.deferred is not None or self.pending_reboot
+        settled = self.deferred is not None or self.pending_reboot or self.waiver
         return self.in_scope and self.result is Result.FAIL and not settled
 
     @property
@@ -52,7 +55,7 @@ class Standing:
     @property
     def obstacle(self) -> str | None:
         """Why no script is likely to help."""
-        lack = self.lacks and f"needs {self.lacks}, which was given up"
+        lack = self.lacks and f"needs {self.lacks}, which stays open"
         return self.blocked or lack or self.needs_person
 
     @property
@@ -88,6 +91,8 @@ class Standing:
         if self.result is Result.PASS:
             kept = self.kept_by
             return Outcome.FIXED, kept.reason if kept else "passes since another rule's fix"
+        if self.waiver:
+            return Outcome.WAIVED, str(self.waiver)
         if self.pending_reboot:
             return Outcome.PENDING_REBOOT, "the fix is in place and needs a reboot"
         if self.blocked:

@@ -140,8 +140,7 @@ class Transaction:
     async def _run(self, key: str, script: str) -> FixRun:
         self.change.runs[key] = FixRun(script, NO_STATUS, "", False, ())
         with self._record.timed(Phase.FIXES):
-            vendors = bool(key) and key not in self.change.proved
-            done = await self._host.run_fix(script, vendors=vendors)
+            done = await self._host.run_fix(script, vendors=self.change.is_vendors(key))
         output = text.shorten(done.output, OUTPUT_TOKENS)
         run = FixRun(script, done.status, output, bool(done.stderr.strip()), done.touched)
         self.change.runs[key] = run

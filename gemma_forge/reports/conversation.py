@@ -10,7 +10,7 @@ from gemma_forge.record.reading import StoredEvent
 from gemma_forge.remediation.order import matches
 
 AGENTS = (Actor.ARCHITECT, Actor.WORKER, Actor.AUDITOR)
-_UNSPOKEN = (Kind.RULES, Kind.INSTRUCTIONS, Kind.TIME, Kind.OPTIONS)
+_UNSPOKEN = (Kind.RULES, Kind.WAIVERS, Kind.INSTRUCTIONS, Kind.TIME, Kind.OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Conversation:
         )
         current = self.iterations[-1]
         if event.kind in (Kind.REBOOT, Kind.SCAN, Kind.STOP, Kind.OPTIONS):
-            return bool(current.rules) and event.actor is not Actor.INTERLOCK
+            return bool(current.rules) and event.actor not in (Actor.INTERLOCK, Actor.PERSON)
         return chooses and (bool(current.rules) or not current.number)
 
     def _entry(self, event: StoredEvent) -> Entry | None:

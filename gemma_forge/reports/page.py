@@ -15,8 +15,9 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Kind, Phase
 from gemma_forge.record.past import UNDO
-from gemma_forge.record.reading import StoredEvent, StoredRun
+from gemma_forge.record.reading import StoredEvent, StoredRun, latest
 from gemma_forge.remediation.change import Change
+from gemma_forge.remediation.scope import Scope
 from gemma_forge.reports import condition, plot, stories, transcript
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
 from gemma_forge.reports.overview import Overview, duration
@@ -47,9 +48,9 @@ def render(run: StoredRun) -> str:
     template = _environment().get_template("report.html")
     return template.render(
         run=overview,
-        scope=_latest(events, Kind.OPTIONS).get("rules"),
-        profile=_latest(events, Kind.START).get("profile"),
-        instructions=_latest(events, Kind.INSTRUCTIONS).get("roles", {}),
+        scope=str(Scope.recorded(latest(events, Kind.OPTIONS))),
+        profile=latest(events, Kind.START).get("profile"),
+        instructions=latest(events, Kind.INSTRUCTIONS).get("roles", {}),
         condition=condition.of_host(run, events, changes),
         warnings=condition.warnings(events),
         severities=_by_severity(told),
@@ -93,10 +94,6 @@ def _environment() -> jinja2.Environment:
 
 def _asset(name: str) -> str:
     return (resources.files(__package__) / "templates" / name).read_text("utf-8")
-
-
-def _latest(events: Sequence[StoredEvent], kind: Kind) -> dict[str, object]:
-    return next((event.data for event in reversed(events) if event.kind is kind), {})
 
 
 def _by_severity(told: Sequence[Story]) -> dict[str, tuple[int, int]]:

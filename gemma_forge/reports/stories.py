@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
+
 from gemma_forge.record.events import Kind, RuleFacts
-from gemma_forge.record.reading import StoredEvent, StoredRun
+from gemma_forge.record.reading import StoredEvent, StoredRun, latest
 from gemma_forge.remediation.change import Change, FixRun, State
-from gemma_forge.remediation.order import matches
+from gemma_forge.remediation.scope import Scope
 from gemma_forge.remediation.standing import Outcome
+from gemma_forge.remediation.waivers import Waiver
 from gemma_forge.scap.results import Result
 from gemma_forge.target.diffs import FileDiff
 
@@ -69,7 +72,7 @@ class Story:
 
     @property
     def needs_person(self) -> bool:
-        return self.outcome != Outcome.FIXED
+        return self.outcome not in (Outcome.FIXED, Outcome.WAIVED)
 
     @property
     def is_comeback(self) -> bool:
@@ -80,8 +83,8 @@ def tell(run: StoredRun, events: Sequence[StoredEvent], changes: Sequence[Change
     """Every rule within the run's scope that failed at some time, or that has no verdict."""
     scans = [event.data["results"] for event in events if event.kind is Kind.SCAN]
     now = _latest_results(events, changes)
-    scope = [e.data["rules"] for e in events if e.kind is Kind.OPTIONS][-1] or ["*"]
-    facts = {r: f for e in events if e.kind is Kind.RULES for r, f in e.data["rules"].items()}
+    scope, waived = Scope.recorded(latest(events, Kind.OPTIONS)), recorded_waivers(events)
+    facts = rule_facts(events)
     deferred = {
         r: e.data["reason"] for e in events if e.kind is Kind.DEFER for r in e.data["rules"]
     }
@@ -94,23 +97,35 @@ def tell(run: StoredRun, events: Sequence[StoredEvent], changes: Sequence[Change
     for rule_id, result in now.items():
         failed_before = scans[0].get(rule_id) == Result.FAIL
         is_known = failed_before or rule_id in attempts or rule_id in told
-        if not (is_known or result in (Result.FAIL, *_NO_VERDICT)) or not matches(rule_id, scope):
+        about = facts.get(rule_id, RuleFacts())
+        is_in_scope = scope.holds(rule_id, about.stig_ids, about.severity)
+        if not (is_in_scope and (is_known or result in (Result.FAIL, *_NO_VERDICT))):
             continue
         if rule_id in undone:
             outcome, reason = UNDONE, f"its fix was taken back later, by run {undone[rule_id]}"
         elif rule_id in told:
             outcome, reason = told[rule_id]["outcome"], told[rule_id]["reason"]
+        elif rule_id in waived and result != Result.PASS:
+            outcome, reason = Outcome.WAIVED, str(waived[rule_id])
         else:
             outcome, reason = _so_far(result, attempts[rule_id], deferred.get(rule_id))
-        about, tried = RuleFacts(**facts.get(rule_id, {})), attempts[rule_id]
-        fails = result == Result.FAIL
+        fails, tried = result == Result.FAIL, attempts[rule_id]
         stories.append(Story(rule_id, about, failed_before, fails, outcome, reason, tried))
     return sorted(stories, key=_most_pressing)
 
 
-def _most_pressing(story: Story) -> tuple[bool, bool, int, str]:
-    unchecked = story.outcome == UNCHECKED
-    return not story.needs_person, unchecked, SEVERITIES.index(story.severity), story.id
+def rule_facts(events: Sequence[StoredEvent]) -> dict[str, RuleFacts]:
+    return {r: RuleFacts(**f) for r, f in latest(events, Kind.RULES).get("rules", {}).items()}
+
+
+def recorded_waivers(events: Sequence[StoredEvent]) -> dict[str, Waiver]:
+    recorded = latest(events, Kind.WAIVERS).get("rules", {})
+    return TypeAdapter(dict[str, Waiver]).validate_python(recorded)
+
+
+def _most_pressing(story: Story) -> tuple[bool, bool, bool, int, str]:
+    fixed, unchecked = story.outcome == Outcome.FIXED, story.outcome == UNCHECKED
+    return fixed, not story.needs_person, unchecked, SEVERITIES.index(story.severity), story.id
 
 
 def _latest_results(events: Sequence[StoredEvent], changes: Sequence[Change]) -> Mapping[str, str]:

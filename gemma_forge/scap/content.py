@@ -31,6 +31,14 @@ class Rule:
     fix_needs_reboot: bool
     severity: str = "unknown"
     stig_ids: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()  # of NIST SP 800-53
+    disruption: str = "unknown"  # what the content expects of the vendor fix
+
+
+def stig_ids_of(rule: etree._Element) -> tuple[str, ...]:
+    """SSG has them as references, and DISA as the rule's version."""
+    named = (*rule.iterfind("{*}reference"), *rule.iterfind("{*}version"))
+    return tuple(filter(_STIG_ID.fullmatch, ((e.text or "").strip() for e in named)))
 
 
 def read_fixes(generated: str) -> dict[str, str | None]:
@@ -54,7 +62,9 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
         full_id = element.get("id", "")
         group = element.getparent()
         exported = (e.get("value-id", "") for e in element.iterfind("{*}check/{*}check-export"))
-        references = ((e.text or "").strip() for e in element.iterfind("{*}reference"))
+        controls = (e for e in element.iterfind("{*}reference") if "800-53" in e.get("href", ""))
+        fix = element.find(f"{{*}}fix[@system='{_BASH}']")
+        about_fix = {} if fix is None else dict(fix.attrib)
         rules[short_id(full_id)] = Rule(
             id=short_id(full_id),
             full_id=full_id,
@@ -63,10 +73,11 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             group="" if group is None else group.get("id", ""),
             values={name.split("_value_", 1)[-1]: values.get(name, "") for name in exported},
             vendor_fix=fixes.get(short_id(full_id)),
-            fix_needs_reboot=element.find(f"{{*}}fix[@system='{_BASH}'][@reboot='true']")
-            is not None,
+            fix_needs_reboot=about_fix.get("reboot") == "true",
             severity=element.get("severity", "unknown"),
-            stig_ids=tuple(filter(_STIG_ID.fullmatch, references)),
+            stig_ids=stig_ids_of(element),
+            controls=tuple((reference.text or "").strip() for reference in controls),
+            disruption=about_fix.get("disruption", "unknown"),
         )
     return rules
 

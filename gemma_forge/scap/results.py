@@ -47,16 +47,22 @@ def parse_xml(data: bytes) -> etree._Element:
 
 def read_results(document: etree._Element) -> Results:
     """The results of the rules that were selected."""
+    found = (
+        pair for test in document.iterfind("{*}TestResult") for pair in results_in(test).items()
+    )
+    return {rule_id: result for rule_id, result in found if result is not Result.NOT_SELECTED}
+
+
+def results_in(test: etree._Element) -> Results:
     results: dict[str, Result] = {}
-    for element in document.iterfind("{*}TestResult/{*}rule-result"):
+    for element in test.iterfind("{*}rule-result"):
         rule_id = short_id(element.get("idref", ""))
-        result = Result(element.findtext("{*}result", "").strip())
-        if result is not Result.NOT_SELECTED:
-            both = (results.get(rule_id), result)
-            results[rule_id] = next((worst for worst in _WORST_FIRST if worst in both), result)
+        result = Result(element.findtext("{*}result", "").strip().lower())
+        both = (results.get(rule_id), result)
+        results[rule_id] = next((worst for worst in _WORST_FIRST if worst in both), result)
     return results
 
 
 def counts(results: Results) -> dict[str, int]:
     tally = Counter(results.values())
-    return {result.value: tally[result] for result in Result if result is not Result.NOT_SELECTED}
+    return {r.value: tally[r] for r in Result if tally[r] or r is not Result.NOT_SELECTED}

@@ -14,6 +14,7 @@ from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
 from gemma_forge.scap.oval import Explainer
 from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results, short_id
+from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Completed
@@ -26,10 +27,25 @@ QUICK_SECONDS = 120
 MOST_LANES = 2  # scanners at once; the app needs cores too
 LANE_BYTES = 2 << 30  # of spare memory, for each
 _SCANNED = (0, 2)  # 2: at least one rule fails
-_SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
+SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
 _RESULTS = "results.xml"
 _TAILORING = "tailoring.xml"
 _CONTENT = "content.xml"
+_ARF = "arf.xml"
+_EVIDENCE = ("--results-arf", _ARF, "--thin-results")  # the full form quotes files, secrets too
+
+
+@dataclass(frozen=True)
+class FirstScan:
+    results: Results
+    content: Mapping[str, Rule]  # also the rules outside the profile
+    host_name: str
+    content_version: str
+    arf: bytes | None
+
+    @property
+    def profile(self) -> dict[str, Rule]:
+        return {rule_id: rule for rule_id, rule in self.content.items() if rule_id in self.results}
 
 
 @dataclass
@@ -56,9 +72,9 @@ class Scanner:
                 "Install scap-security-guide there, or set FORGE_CONTENT to a datastream's full "
                 "path on the target.",
             )
-        tailoring = settings.tailoring.read_bytes() if settings.tailoring else None
-        profile = _tailored_profile(tailoring, settings) if tailoring is not None else None
-        scanner = cls(host, datastream, profile or settings.profile or DEFAULT_PROFILE, tailoring)
+        tailoring = settings.tailoring and Tailoring.read(settings.tailoring, settings.profile)
+        profile = tailoring.profile if tailoring else settings.profile or DEFAULT_PROFILE
+        scanner = cls(host, datastream, profile, tailoring.data if tailoring else None)
         await scanner._load_fixes()
         room = await host.capacity()
         scanner._lanes = max(1, min(MOST_LANES, room.cores, room.spare_bytes // LANE_BYTES))
@@ -72,16 +88,31 @@ class Scanner:
         self.identity = hashlib.sha256(data + chosen).hexdigest()
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
 
-    async def first_scan(self) -> tuple[Results, dict[str, Rule]]:
-        documents = await self._scan_in_lanes(())
+    async def first_scan(self, *, as_evidence: bool = False) -> FirstScan:
+        arf = None
+        if as_evidence:
+            [done] = await self._evaluate((), _EVIDENCE)
+            documents, arf = [parse_xml(done.files[_RESULTS])], done.files[_ARF]
+        else:
+            documents = await self._scan_in_lanes(())
         results = _merged(documents)
         self._refuse_other_platform(results)
-        rules = content.read_rules(documents[0], self.fixes)
-        return results, {rule_id: rule for rule_id, rule in rules.items() if rule_id in results}
+        return FirstScan(
+            results,
+            content.read_rules(documents[0], self.fixes),
+            host_name=(await self.host.run(["uname", "--nodename"], QUICK_SECONDS)).stdout.strip(),
+            content_version=documents[0].findtext("{*}version", ""),
+            arf=arf,
+        )
+
+    async def scan_as_evidence(self) -> tuple[Results, bytes]:
+        """One oscap for the whole profile, so that one ARF holds every result."""
+        [done] = await self._evaluate((), _EVIDENCE)
+        return read_results(parse_xml(done.files[_RESULTS])), done.files[_ARF]
 
     async def check_platform(self) -> None:
         """A few quick rules usually show that the content applies, without a full scan."""
-        quick = [_SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
+        quick = [SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
         try:
             [done] = await self._evaluate((), _named(quick[:10]))
             self._refuse_other_platform(read_results(parse_xml(done.files[_RESULTS])))
@@ -182,7 +213,7 @@ class Scanner:
             inputs[_TAILORING] = self.tailoring
         common.append(_CONTENT if excerpt else self.datastream)
         argvs = [["oscap", "xccdf", *command, *common] for command in commands]
-        outputs = [_RESULTS, "*.result.xml", "fixes.sh"]
+        outputs = [_RESULTS, _ARF, "*.result.xml", "fixes.sh"]
         return await self.host.run_together(argvs, seconds, inputs, outputs)
 
 
@@ -212,21 +243,3 @@ async def _discover_content(host: Host) -> str:
     release = await host.run(["bash", "-c", '. /etc/os-release; echo "$ID"'], QUICK_SECONDS)
     name = CONTENT_BY_OS.get(release.stdout.strip(), CONTENT_BY_OS["rocky"])
     return f"{CONTENT_FOLDER}/{name}"
-
-
-def _tailored_profile(tailoring: bytes, settings: Settings) -> str:
-    """With the base profile's id, oscap would silently ignore the tailoring."""
-    try:
-        ids = [profile.get("id", "") for profile in parse_xml(tailoring).iter("{*}Profile")]
-    except ScanError as error:
-        raise UsageError(
-            f"{settings.tailoring} is not well-formed XML.",
-            "Set FORGE_TAILORING to a file that autotailor or SCAP Workbench wrote.",
-        ) from error
-    named = [i for i in ids if settings.profile in (i, i.split("_profile_")[-1])]
-    if len(named or ids) != 1:
-        raise UsageError(
-            f"{settings.tailoring} holds {text.count(len(ids), 'profile')}: {', '.join(ids)}",
-            "Use a tailoring file with one profile, or name one of them in FORGE_PROFILE.",
-        )
-    return (named or ids)[0]

@@ -30,7 +30,7 @@ class HelperError(ForgeError):
     """The helper is alive, but could not do what was asked."""
 
 
-def _archive() -> bytes:
+def helper_archive() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("__main__.py", "from helper.main import main\n\nmain()\n")
@@ -54,7 +54,7 @@ class Channel:
 
     @classmethod
     async def open(cls, account: Account) -> "Channel":
-        archive = _archive()
+        archive = helper_archive()
         bootstrap = (resources.files(__package__) / "bootstrap.py").read_text()
         with contextlib.ExitStack() as on_failure:
             connection = await account.log_in()

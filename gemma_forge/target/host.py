@@ -13,6 +13,7 @@ from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import Channel, ConnectionLostError, HelperError
 from gemma_forge.target.diffs import Edit, FileDiff
+from gemma_forge.target.helper.worsening import Units
 from gemma_forge.target.replies import (
     Capacity,
     Claim,
@@ -21,7 +22,6 @@ from gemma_forge.target.replies import (
     Kept,
     Label,
     Outlook,
-    UnitState,
 )
 from gemma_forge.target.ssh import Account
 
@@ -149,7 +149,9 @@ class Host:
         encoded = base64.b64encode(script.encode()).decode()
         seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
         limit = seconds + 3 * GRACE_SECONDS
-        reply = await self._alter("run_fix", limit, script=encoded, seconds=seconds)
+        reply = await self._alter(
+            "run_fix", limit, script=encoded, seconds=seconds, vendors=vendors
+        )
         return self._completed(reply)
 
     async def _alter(self, op: str, limit: float, **arguments: object) -> Any:
@@ -169,9 +171,9 @@ class Host:
         facts = await self._channel.ask("inspect", GRACE_SECONDS, what=what, name=name)
         return self.account.redact(facts)
 
-    async def units(self) -> dict[str, UnitState]:
-        units = await self._channel.ask("units", 3 * GRACE_SECONDS)
-        return {name: UnitState(**unit) for name, unit in units.items()}
+    async def units(self) -> Units:
+        units: Units = await self._channel.ask("units", 3 * GRACE_SECONDS)
+        return units
 
     async def outlook(self) -> Outlook:
         if self._outlook and time.monotonic() - self._outlook[0] < FRESH_SECONDS:

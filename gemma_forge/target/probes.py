@@ -12,15 +12,15 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import HelperError
+from gemma_forge.target.helper import worsening
 from gemma_forge.target.host import Host
-from gemma_forge.target.replies import Outlook, UnitState
+from gemma_forge.target.replies import Outlook
 from gemma_forge.target.ssh import READY
 
 PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
 URL_SECONDS = 10
 WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
-NEXT_RESTART = "next restart"
 
 Check = Callable[[], Awaitable[str | None]]
 
@@ -62,7 +62,7 @@ class Prober:
         self._url = settings.health_url
         self._command = settings.health_command
         self._app_units = settings.app_units
-        self._units: dict[str, UnitState] = {}
+        self._units: worsening.Units = {}
         self._outlook = Outlook()
 
     @property
@@ -138,37 +138,20 @@ class Prober:
         return None
 
     async def check_units(self) -> str | None:
-        faults = []
-        for name, unit in sorted((await self._host.units()).items()):
-            before = self._units.get(name)
-            if unit.failed and not (before and before.failed):
-                faults.append(f"{name} failed")
-            # A fix that means to be rid of a service both stops and disables it.
-            elif before and before.running and unit.wanted and not unit.running:
-                faults.append(f"{name} stopped")
-            elif before and before.wanted and unit.running and not unit.wanted:
-                faults.append(f"{name} would not start at the next boot")
+        faults = worsening.of_units(self._units, await self._host.units())
         # A unit that systemd will restart is not failed, but activating.
         given_up = any(fault.endswith(" failed") for fault in faults)
         return (_Lasting if given_up else str)(", ".join(faults)) or None
 
     async def _check_app_units(self) -> str | None:
-        units = await self._host.units()
-        down = [name for name in self._app_units if not (name in units and units[name].running)]
-        return f"{', '.join(down)} not running" if down else None
+        return worsening.of_app(self._app_units, await self._host.units())
 
     async def _check_outlook(self) -> list[Probe]:
         try:
             now = await self._host.outlook()
         except HelperError as error:
-            return [self._probe(NEXT_RESTART, error.cause)]
-        known = set(self.known_faults())
-        new = {name: [f for f in faults if f not in known] for name, faults in now.faults.items()}
-        new[NEXT_RESTART] += [
-            f"{name} would start in a new way, which is untested"
-            for name, digest in now.starts.items()
-            if self._outlook.starts.get(name, digest) != digest
-        ]
+            return [self._probe(worsening.NEXT_RESTART, error.cause)]
+        new = worsening.of_outlook(self._outlook.model_dump(), now.model_dump())
         return [self._probe(name, "; ".join(faults)) for name, faults in new.items()]
 
     async def _fetch_url(self) -> str | None:

@@ -25,12 +25,6 @@ class Capacity(BaseModel, frozen=True):
     spare_bytes: int
 
 
-class UnitState(BaseModel, frozen=True):
-    running: bool
-    failed: bool
-    wanted: bool
-
-
 class Differences(BaseModel, frozen=True):
     """The host now, against the open checkpoint."""
 

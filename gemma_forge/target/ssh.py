@@ -17,6 +17,15 @@ from gemma_forge.settings import Address, Settings
 CONNECT_SECONDS = 10
 SUDO_SECONDS = 20
 READY = "forge-helper-ready"
+# What sshd still accepts under RHEL 9's FIPS and FIPS:STIG crypto policies.
+_FIPS_KEYS = "ecdsa-sha2-nistp*,rsa-sha2-*"
+_FIPS: dict[str, Any] = {
+    "kex_algs": "ecdh-sha2-nistp*,diffie-hellman-group14-sha256,diffie-hellman-group1?-sha512",
+    "encryption_algs": "aes???-gcm@openssh.com,aes???-ctr",
+    "mac_algs": "hmac-sha2-256*,hmac-sha2-512*",
+    "server_host_key_algs": _FIPS_KEYS,
+    "signature_algs": _FIPS_KEYS,
+}
 
 Connection = asyncssh.SSHClientConnection
 Process = asyncssh.SSHClientProcess[bytes]
@@ -71,6 +80,17 @@ class Account:
                 "Check FORGE_SSH_KEY and FORGE_KNOWN_HOSTS. A key with a passphrase belongs in "
                 "ssh-agent, with FORGE_SSH_KEY unset.",
             ) from error
+
+    async def trouble_under_fips(self) -> str | None:
+        """Logs in once more, with only what that policy allows."""
+        options = self._options() | _FIPS
+        try:
+            (await asyncssh.connect(self._address.host, **options)).close()
+        except asyncssh.PermissionDenied:
+            return "refuses this SSH key, as it does Ed25519; give the account an ECDSA or RSA key"
+        except (OSError, asyncssh.Error):  # asyncssh asks only for host keys of the known types
+            return "needs an ECDSA or RSA host key; put the host's into known_hosts"
+        return None
 
     def _options(self) -> dict[str, Any]:
         chosen = {

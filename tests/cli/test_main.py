@@ -52,3 +52,9 @@ def test_the_lab_says_that_it_needs_root(monkeypatch):
 def test_a_models_words_stay_text_on_the_terminal(capsys):
     Progress()(Event(Actor.AUDITOR, Kind.KEEP, "[/bold]\x1b[2J\nfake line", {"findings": 3}))
     assert capsys.readouterr().err.endswith("keeps [/bold]\\x1b[2J fake line (3 left)\n")
+
+
+def test_approve_without_a_terminal_is_refused_before_any_host_is_asked():
+    ended = forge("remediate", "--approve", target="nobody@127.0.0.1:1")
+    assert ended.status == 2
+    assert "--approve needs a terminal" in ended.stderr

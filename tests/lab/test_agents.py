@@ -20,7 +20,7 @@ from tests.support.scripted import (
     select,
     whole_text,
 )
-from tests.support.trace_viewer import viewing
+from tests.support.trace_viewer import showing, viewing
 
 pytestmark = pytest.mark.lab
 
@@ -150,9 +150,10 @@ def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
 
 def test_a_real_receiver_shows_the_runs_trace(lab, server, monkeypatch):
     server.play(architect=[call("defer_rule", rule_id=RULE, reason="not today"), FINISH])
-    with viewing() as viewer:
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", viewer.url)
+    with viewing() as (url, terminal):
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
         assert Ended(remediate(lab, server)).outcomes == {RULE: "deferred"}
-        assert viewer.shows("gemma-forge")
-        viewer.press(b"\r")
-        assert viewer.shows("invoke_agent architect", "generate_content", "execute_tool defer_rule")
+        assert "remediate" in terminal.read_until(showing("gemma-forge", "remediate"), 30)
+        terminal.type("\r")
+        spans = ("invoke_agent architect", "generate_content", "execute_tool defer_rule")
+        terminal.read_until(showing(*spans), 30)

@@ -11,13 +11,14 @@ pytestmark = pytest.mark.lab
 
 async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     order = Order.load()
-    quick = [r for r in lab.profile if not (order.is_slow_to_check(r) or r.startswith("service_"))]
+    quick = [r for r in lab.profile if not order.is_slow_to_check(r)]
     async with open_scanner(load_settings(tailoring=lab.tailoring(*quick))) as scanner:
         await scanner.fetch_content()
-        results, rules = await scanner.first_scan()
+        first = await scanner.first_scan()
+        results, rules = first.results, first.profile
         from_excerpts = await scanner.scan(list(rules.values()))
         alone = {rule.id: await scanner.scan([rule]) for rule in list(rules.values())[::40]}
 
-    assert results == from_excerpts == lab.scan(*quick)
+    assert results == from_excerpts == {r: said for r, said in lab.scan().items() if r in quick}
     assert alone == {rule_id: {rule_id: results[rule_id]} for rule_id in alone}
     assert len(results) > 400

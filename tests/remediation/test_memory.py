@@ -7,6 +7,7 @@ from gemma_forge.record.lessons import ProvedScript
 from gemma_forge.remediation import memory
 from gemma_forge.remediation.change import FixRun
 from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.remediation.scope import Scope
 from tests.support.world import World, sound
 
 
@@ -37,7 +38,9 @@ async def test_a_proved_script_that_reaches_outside_the_scope_is_not_offered():
 
 async def test_without_vendor_fixes_the_worker_must_write():
     world = World(sound("a"))
-    world.operations.ledger = Ledger(world.rules, world.state["results"], (), vendor_fixes=False)
+    world.operations.ledger = Ledger(
+        world.rules, world.state["results"], Scope(), vendor_fixes=False
+    )
     world.operations.select(Actor.ARCHITECT, ["a"], "")
     with pytest.raises(RefusalError, match="turned off"):
         await world.operations.apply_vendor_fix(Actor.WORKER)

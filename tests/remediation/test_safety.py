@@ -15,6 +15,7 @@ from gemma_forge.remediation import resume, undo
 from gemma_forge.remediation.change import Script
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.reboot import power_command
+from gemma_forge.remediation.scope import Scope
 from gemma_forge.target import probes
 from gemma_forge.target.probes import Health, Probe
 from gemma_forge.target.replies import Fix, Kept, Label
@@ -99,7 +100,7 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
     await world.restore_when_reachable(print)
 
     earlier = past.to_resume(Path("state"), "world")
-    ledger = Ledger(world.rules, world.state["results"], ())
+    ledger = Ledger(world.rules, world.state["results"], Scope())
     first = await resume.replay(earlier, ledger, world, operations.record)
 
     assert set(first.values()) == {"fail"}
@@ -111,9 +112,9 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
 def test_resume_passes_over_refused_runs_and_other_targets_and_keeps_the_scope():
     for target, rule, status in (("h", "wanted", "stopped"), ("h", "x", "failed"), ("i", "y", "")):
         record = Record(Path("state"), print)
-        record.begin("agents", target, [rule])
+        record.begin("agents", target, rules=[rule])
         record.end(status, {})
-    assert past.to_resume(Path("state"), "h").rules == ["wanted"]
+    assert past.to_resume(Path("state"), "h").options["rules"] == ["wanted"]
     with pytest.raises(UsageError, match="no run on j to resume"):
         past.to_resume(Path("state"), "j")
 

@@ -1,12 +1,13 @@
 """The embedded lab, seen from outside the product: nothing here uses its SSH or its parsers."""
 
+import os
 import re
 import subprocess
 import time
 import urllib.request
 from pathlib import Path
 
-from gemma_forge import lab, paths
+from gemma_forge import paths
 
 RULE = "xccdf_org.ssgproject.content_rule_"
 CONTENT = "/opt/ssg/ssg-rhel9-ds.xml"
@@ -29,9 +30,11 @@ def wait_for(condition, seconds=180):
 
 
 class Lab:
-    def __init__(self):
-        lab.up(print, pristine=True)
-        self.environment = lab.environment()
+    def __init__(self, instance=None):
+        self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
+        self.control("build")
+        self.control("reset")
+        self.environment = dict(line.split("=", 1) for line in self.control("env").splitlines())
         self.password = Path(self.environment["FORGE_SUDO_PASSWORD_FILE"]).read_text().strip()
         self.pristine = self.fingerprint()
         listed = self.root(f"oscap xccdf generate fix --profile stig {CONTENT}")
@@ -39,7 +42,7 @@ class Lab:
 
     def control(self, *arguments):
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
-        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return subprocess.check_output(command, env=self._variables, text=True)
 
     def root(self, script):
         return self.control("root", "bash", "-c", script)
@@ -83,7 +86,12 @@ class Lab:
         """OpenSSH's client can log in and get root."""
         command = ["bash", paths.infra("lab") / "lab.sh", "ssh", "sudo -kS id -u"]
         said = subprocess.run(
-            command, input=self.password, capture_output=True, text=True, check=False
+            command,
+            env=self._variables,
+            input=self.password,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         return said.stdout == "0\n"
 

@@ -24,14 +24,18 @@ async def run(world, server, **overrides):
         return ralph.ralph_loop(world.operations, cast)
 
 
-async def recorded_run(world, server, *, ends=True):
+async def recorded_run(world, server, *, ends=True, stig_ids=None):
     """With the events that `remediate` writes around the loop."""
     record, ledger = world.operations.record, world.ledger
     summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, before=counts(ledger.results()))
-    facts = {r: RuleFacts(f"Title of {r}", "high" if "ssh" in r else "low") for r in world.rules}
-    record.event(Actor.HARNESS, Kind.RULES, rules=facts)
+    facts = {
+        r: RuleFacts(f"Title of {r}", "high" if "ssh" in r else "low", (stig_ids or {}).get(r, ()))
+        for r in world.rules
+    }
+    record.event(Actor.HARNESS, Kind.RULES, rules=facts, host_name="web1")
     world.operations.record_scan()
-    record.event(Actor.HARNESS, Kind.START, "It begins.", models={"worker": "scripted"})
+    about = {"models": {"worker": "scripted"}, "content": "/ds.xml", "profile": "stig"}
+    record.event(Actor.HARNESS, Kind.START, "It begins.", **about)
     await run(world, server)
     if ends:
         summary.take_outcomes(ledger)

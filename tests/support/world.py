@@ -11,6 +11,7 @@ from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.scope import Scope
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 from gemma_forge.target.channel import ConnectionLostError
@@ -38,7 +39,7 @@ class World:
         self.events = []
         record = Record(Path("state"), self.events.append)
         record.begin("agents", "world")
-        self.ledger = Ledger(self.rules, self.state["results"], scope)
+        self.ledger = Ledger(self.rules, self.state["results"], Scope(scope))
         self.operations = Operations(self.ledger, self, self, record)
 
     def said(self, kind):
@@ -95,6 +96,9 @@ class World:
 
     async def scan(self, only=()):
         return {rule.id: self.state["results"][rule.id] for rule in only or self.rules.values()}
+
+    async def scan_as_evidence(self):
+        return await self.scan(), b"<arf/>"
 
     async def why_failing(self, rule):
         return f"the setting is absent {self.noise}"

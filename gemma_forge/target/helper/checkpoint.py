@@ -119,6 +119,10 @@ class Checkpoints:
         os.unlink(store.OPEN)  # the commit: it fails if a restore has renamed the manifest
         self._forget()
 
+    def hand_over(self) -> None:
+        """Another process will give the verdict. Unless it comes in time, the watchdog restores."""
+        self._undecided = False
+
     def accept(self) -> None:
         """A person takes the host as it is."""
         store.remove(store.manifest() or store.OPEN)
@@ -127,7 +131,7 @@ class Checkpoints:
         """Returns what could not be put back. Unless that is nothing, the checkpoint stays."""
         if not (manifest := store.manifest()):
             return []
-        with _renewing(self._claim):
+        with renewing(self._claim):
             confine.end_survivors()
             store.make_writable()
             opened = self._loaded()
@@ -155,7 +159,7 @@ class Checkpoints:
         if self._undecided:
             self.restore()
         if store.manifest() in (None, store.UNRESTORED):
-            with _renewing(self._claim):
+            with renewing(self._claim):
                 if not store.manifest():
                     _tidy()
                 watchdog.disarm()
@@ -179,8 +183,8 @@ class Checkpoints:
 
 
 @contextlib.contextmanager
-def _renewing(claim: Claim) -> Iterator[None]:
-    """The watchdog would only begin the same work again."""
+def renewing(claim: Claim) -> Iterator[None]:
+    """For work that no controller waits for. The watchdog would only cut it short."""
     done = threading.Event()
 
     def renew() -> None:

@@ -1,4 +1,4 @@
-"""`serve` is for the controller and `watch` for systemd; `restore` and `keep` are for a person."""
+"""`serve` is for the controller, `watch` for systemd, `step` for Ansible, the rest for a person."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ def main() -> None:
     try:
         if command == ["serve"]:
             serve(Operations(mine, checkpoints), mine)
+        elif command == ["step"]:
+            from . import rollout  # the watchdog should need as little of Python as it can
+
+            rollout.serve(mine, checkpoints)
         elif command[:1] == ["watch"]:
             _watch(float(command[1]), mine, checkpoints)
         elif command not in (["restore"], ["keep"]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import functools
 import glob
 import os
@@ -27,6 +28,7 @@ from . import (
 )
 from .checkpoint import Checkpoints, Terms
 from .claim import Claim
+from .worsening import NEXT_RESTART
 
 _SHOWN_CHARACTERS = 16_000
 
@@ -80,10 +82,12 @@ class Operations:
         spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
         return {"cores": len(os.sched_getaffinity(0)), "spare_bytes": int(spare[0]) << 10}
 
-    def run_fix(self, script: str, seconds: float) -> dict[str, Any]:
+    def run_fix(self, script: str, seconds: float, vendors: bool) -> dict[str, Any]:
         lease = self._checkpoints.terms.lease
         before = snapshot.etc_signatures()
-        with self._checkpoints.changing(), store.read_only():
+        # The vendor's fix for nodev would put the guard's mount in fstab, as if a partition.
+        guard = contextlib.nullcontext() if vendors else store.read_only()
+        with self._checkpoints.changing(), guard:
             result = self.run(confine.command("fix.sh"), seconds, {"fix.sh": script}, [])
             confine.end_survivors()
         touched = sorted({path for path, _ in before ^ snapshot.etc_signatures()})
@@ -111,7 +115,7 @@ class Operations:
         restart = commands.meanwhile(lambda: next_restart.faults(services))
         boot = next_boot.faults()
         login = next_login.faults(self._account, [service["User"] for service in services])
-        faults = {"next restart": restart(), "next boot": boot, "next week's login": login}
+        faults = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
         return {"faults": faults, "starts": next_restart.starts(services, app_units)}
 
     def load_configuration(self, paths: list[str]) -> None:

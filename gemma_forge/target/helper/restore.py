@@ -45,6 +45,8 @@ def _one_pass(target: Snapshot, camera: Camera, vault: Vault) -> list[str]:
     if _packages_or_none() != was.packages:
         # No repository had the old version. Its files are back, so its record follows.
         vault.restore(target.rpm_database, camera.rpm_database())
+        if run(["systemctl", "is-active", "fapolicyd"]).status == 0:
+            run(["fapolicyd-cli", "--update"])  # it hears only of what dnf does
     _restore_sysctls(was.sysctls)
     if state.shutdown_is_scheduled() and not was.shutdown:
         run(["shutdown", "-c"])
@@ -77,8 +79,15 @@ def _restore_files(
 
 def _systemctl(verb: str, names: Iterable[str]) -> None:
     if names := list(names):
-        run(["systemctl", verb, "--", *names], 180)
+        if run(["systemctl", verb, "--", *names], 180).status and "auditd.service" in names:
+            _signal_auditd(verb)
         state.forget_units()
+
+
+def _signal_auditd(verb: str) -> None:
+    """On RHEL its unit refuses to be stopped or restarted by systemctl."""
+    if name := {"stop": "stop", "try-restart": "reload"}.get(verb):
+        run(["auditctl", "--signal", name])
 
 
 def _packages_or_none() -> dict[str, str] | None:
@@ -95,7 +104,10 @@ def _restore_packages(before: dict[str, str]) -> None:
         keep_dependencies = "--setopt=clean_requirements_on_remove=False"
         run(["dnf", "remove", "-y", keep_dependencies, *sorted(added)], _DNF_SECONDS)
     if removed := wanted - set(state.packages().values()):
-        run(["dnf", "install", "-y", *sorted(removed)], _DNF_SECONDS)
+        run(
+            ["dnf", "install", "-y", "--setopt=install_weak_deps=False", *sorted(removed)],
+            _DNF_SECONDS,
+        )
 
 
 def _restore_units(before: dict[str, Unit], restored_paths: list[str]) -> None:

@@ -1,0 +1,133 @@
+"""Ask the person at the terminal about each change."""
+
+import asyncio
+import os
+import shlex
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli import plan_view
+from gemma_forge.cli.display import Progress
+from gemma_forge.errors import UsageError
+from gemma_forge.remediation.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
+from gemma_forge.remediation.order import matches
+from gemma_forge.settings import ENCODING
+
+SHOWN_LINES = 150  # a batch with more shows its scripts on request
+
+
+class Approver:
+    def __init__(self, progress: Progress) -> None:
+        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            raise UsageError(
+                "--approve needs a terminal to ask at.",
+                "Run it from one (over SSH, with ssh -t), or look at the changes with --dry-run.",
+            )
+        self._progress = progress
+        self._console = Console(stderr=True, highlight=False)
+
+    async def ask(self, proposal: Proposal) -> Answer:
+        with self._progress.paused():
+            self._show(proposal)
+            try:
+                while not (answer := await self._try_asking(proposal)):
+                    pass
+            except EOFError:
+                return Stop()
+        return answer
+
+    def _show(self, proposal: Proposal) -> None:
+        console, scripts = self._console, proposal.scripts
+        lines = sum(script.count("\n") + 1 for script in scripts.values())
+        console.rule(f"A change for {text.count(len(proposal.steps), 'rule')}", align="left")
+        self._say(f"Plan: {proposal.plan}")
+        for step in proposal.steps:
+            plan_view.show_step(console, step if step.rule in scripts else replace(step, note=None))
+            if step.rule in scripts and (len(scripts) == 1 or lines <= SHOWN_LINES):
+                plan_view.show_script(console, scripts[step.rule])
+        if "" in scripts:
+            self._say(f"The Worker's script, to run as root: {proposal.summary}")
+            plan_view.show_script(console, scripts[""])
+        elif len(scripts) > 1 and lines > SHOWN_LINES:
+            self._say(f"Their scripts have {lines} lines. View shows them.")
+
+    async def _try_asking(self, proposal: Proposal) -> Answer | None:
+        said = await self._input("Apply this change? [y]es, [n]o, [e]dit, [v]iew, [s]top: ")
+        match said.lower():
+            case "y" | "yes":
+                return Yes()
+            case "s" | "stop":
+                return Stop()
+            case "n" | "no":
+                keys = await self._choose(proposal, "Which rules? (ids or globs; Enter for all) ")
+                reason = keys and await self._input("Why not? The agents will hear this: ")
+                rule_ids = [step.rule for step in proposal.steps] if keys == [""] else keys
+                return No(tuple(rule_ids), str(reason or "no reason was given")) if keys else None
+            case "e" | "edit":
+                keys = await self._choose(proposal, "Which rule's script? ")
+                if len(keys) == 1:
+                    return await self._edit(keys[0], proposal.scripts[keys[0]])
+                self._say("Name one rule.")
+            case "v" | "view":
+                for key in await self._choose(proposal, "Which rules? (Enter for all) "):
+                    self._say(f"  {key}")
+                    plan_view.show_script(self._console, proposal.scripts[key])
+        return None
+
+    async def _choose(self, proposal: Proposal, question: str) -> list[str]:
+        """Keys of its scripts. None if a name is wrong."""
+        if len(proposal.scripts) == 1:
+            return [*proposal.scripts]
+        chosen = set()
+        for pattern in (await self._input(question)).replace(",", " ").split() or ["*"]:
+            named = {
+                step.rule
+                for step in proposal.steps
+                if any(matches(name, [pattern]) for name in (step.rule, *step.stig_ids))
+            }
+            if not named:
+                self._say(f"No rule of this change matches {pattern}.")
+                return []
+            chosen |= named
+        return [key for key in proposal.scripts if key in chosen]
+
+    async def _edit(self, key: str, script: str) -> Edit | None:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "fix.sh")).write_text(script, "utf-8")
+            try:
+                argv = [*shlex.split(editor), str(path)]
+                process = await asyncio.create_subprocess_exec(*argv, stdout=sys.stderr)
+                why = f"{editor} ended with an error." if await process.wait() else None
+                edited = path.read_text(ENCODING)
+            except (OSError, ValueError) as error:
+                why, edited = f"{editor} gave no script: {error}. Set EDITOR.", script
+        if why := why or objection(edited, script):
+            self._say(f"{why} The script is as it was.")
+            return None
+        return Edit(key, edited)
+
+    async def _input(self, question: str) -> str:
+        """Without blocking, since the lease on the host is renewed meanwhile."""
+        self._console.print(Text(question, "bold"), end="", soft_wrap=True)
+        loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(sys.stdin, typed.set)
+        try:
+            await typed.wait()
+            line = os.read(sys.stdin.fileno(), 4096)  # a terminal gives one line at a time
+        except OSError:
+            line = b""
+        finally:
+            loop.remove_reader(sys.stdin)
+        if not line:
+            raise EOFError
+        return line.decode(errors="replace").strip()
+
+    def _say(self, words: str) -> None:
+        self._console.print(Text(" ".join(text.printable(words).split("\n"))))

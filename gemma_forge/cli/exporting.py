@@ -1,0 +1,52 @@
+"""`export`."""
+
+import tempfile
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.cli.choices import Export
+from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.output import say
+from gemma_forge.errors import UsageError
+from gemma_forge.export import evidence, rollout
+from gemma_forge.record import reading
+
+
+def export(
+    run_id: str | None, form: Export, output: Path, stig: Path | None, merge: Path | None
+) -> None:
+    if merge and form not in (Export.CKL, Export.CKLB):
+        raise UsageError("Only checklists are merged.", "Leave --merge out.")
+    settings = checked_settings()
+    run = reading.find(settings.state_dir, run_id)
+    if output.resolve() in (path.resolve() for path in settings.state_dir.glob("runs.sqlite*")):
+        raise UsageError(f"{output} is the record itself.", "Name another file.")
+    request = evidence.Request(run, output, stig, merge, settings.waivers, say)
+    try:
+        if form is Export.ANSIBLE:
+            changes = text.count(rollout.write(run, output), "change")
+            say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
+        elif form is Export.ARF:
+            _replace(output, evidence.arf(request))
+        elif form is Export.POAM:
+            _replace(output, evidence.plan_of_action(request))
+        else:
+            _replace(output, evidence.filled_checklist(request, as_json=form is Export.CKLB))
+    except OSError as error:
+        raise UsageError(
+            f"{output} cannot be written: {error.strerror}.",
+            "Name a path in a folder that exists and that you can write.",
+        ) from error
+    say(f"Wrote {output} from run {run.id}.")
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """Whole or not at all. Only its owner can read a new file: it lists the host's weak points."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
+        (draft := Path(aside, "draft")).write_bytes(data)
+        draft.chmod(path.stat().st_mode if path.exists() else 0o600)
+        draft.replace(path)

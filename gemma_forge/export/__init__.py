@@ -1,0 +1,1 @@
+"""Evidence and rollout, from the record alone."""

@@ -1,0 +1,100 @@
+"""A checklist in neither format, and how an earlier one is merged into it."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.export.assessment import Assessment, Say, Status
+from gemma_forge.scap.manual import Manual
+
+# Our part of a field. Its digest tells whether someone has written inside it since.
+_OURS = re.compile(r"\[gemma-forge\]\s(?P<words>.*?)\s\[/gemma-forge (?P<digest>\w{6})\]", re.S)
+_SCANNED = "Status by the scan: {}."
+
+
+@dataclass(frozen=True)
+class Review:
+    status: Status = Status.NOT_REVIEWED
+    details: str = ""
+    comments: str = ""
+    severity: str = ""  # an override
+    severity_reason: str = ""
+
+    @property
+    def is_set_by_hand(self) -> bool:
+        ours = _SCANNED.format(self.status) in self.details
+        return not ours and self.status is not Status.NOT_REVIEWED
+
+    @property
+    def holds_work(self) -> bool:
+        written = _theirs(self.details) or _theirs(self.comments)
+        return bool(written or self.severity or self.severity_reason or self.is_set_by_hand)
+
+
+@dataclass(frozen=True)
+class Checklist:
+    asset: dict[str, str] = field(default_factory=dict)  # by CKL's names
+    reviews: dict[str, Review] = field(default_factory=dict)  # by STIG ID
+
+
+def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Checklist:
+    stig_ids = [requirement.stig_id for requirement in manual.requirements]
+    check_overlap(manual, found, say)
+    reviews = {i: _merged(found, i, earlier.reviews.get(i, Review())) for i in stig_ids}
+    by_hand = [i for i in stig_ids if (old := earlier.reviews.get(i)) and old.is_set_by_hand]
+    if overruled := [i for i in by_hand if reviews[i].status is not earlier.reviews[i].status]:
+        say(f"Warning: the scan overrules the earlier status of {text.some(overruled, 5)}.")
+    asset = {"HOST_NAME": found.host_name} | {k: v for k, v in earlier.asset.items() if v}
+    if asset["HOST_NAME"].lower().split(".")[0] != found.host_name.lower().split(".")[0]:
+        say(f"Warning: the checklist names {asset['HOST_NAME']}, and the scan {found.host_name}.")
+    return Checklist(asset, reviews)
+
+
+def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
+    stig_ids = {requirement.stig_id for requirement in manual.requirements}
+    if stig_ids.isdisjoint(found.by_stig_id):
+        raise UsageError(
+            f"No rule of the run belongs to the {manual.title}.", "Give --stig the RHEL 9 STIG."
+        )
+    beyond = [i for i in found.by_stig_id if i not in stig_ids and found.status(i) is Status.OPEN]
+    if beyond:
+        say(f"These findings are in no requirement of this STIG release: {text.some(beyond, 5)}.")
+
+
+def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
+    status = found.status(stig_id)
+    details = _block(f"{_SCANNED.format(status)}\n{found.details(stig_id)}")
+    their_details = _theirs(old.details)
+    if old.is_set_by_hand and status is Status.NOT_REVIEWED:
+        status = old.status
+    elif old.is_set_by_hand and status is not old.status:
+        their_details = _joined(their_details, f"Before this scan, the status was {old.status}.")
+    comments = old.comments if status is old.status else _theirs(old.comments)
+    if ours := found.comments(stig_id):  # else an earlier run's account of its change still holds
+        comments = _joined(_theirs(old.comments), _block(ours))
+    return Review(
+        status, _joined(their_details, details), comments, old.severity, old.severity_reason
+    )
+
+
+def _joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _digest(words: str) -> str:
+    return hashlib.sha256("".join(words.split()).encode()).hexdigest()[:6]
+
+
+def _block(words: str) -> str:
+    words = words.replace("[/gemma-forge", "[/ gemma-forge")
+    return f"[gemma-forge]\n{words}\n[/gemma-forge {_digest(words)}]"
+
+
+def _theirs(written: str) -> str:
+    def if_edited(block: re.Match[str]) -> str:
+        edited = _digest(block["words"]) != block["digest"]
+        return block["words"].replace("Status by the scan", "Status by an earlier scan") * edited
+
+    return _OURS.sub(if_edited, written).strip()

@@ -1,0 +1,112 @@
+"""Each kind of evidence, as the bytes of its file."""
+
+import gzip
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.export import assessment, checklist, ckl, cklb, poam
+from gemma_forge.export.assessment import Assessment, Say
+from gemma_forge.export.checklist import Checklist
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.store import arf_path
+from gemma_forge.remediation import waivers
+from gemma_forge.scap import files, manual
+
+
+@dataclass(frozen=True)
+class Request:
+    run: StoredRun
+    output: Path
+    stig: Path | None
+    merge: Path | None
+    waivers: Path | None
+    say: Say
+
+    def assess(self) -> Assessment:
+        newer = waivers.read(self.waivers) if self.waivers else None
+        return assessment.assess(self.run, newer, self.say)
+
+
+def arf(request: Request) -> bytes:
+    run = request.run
+    path = arf_path(run.state_dir, run.id)
+    if not assessment.final_scan(run, run.events(), request.say).data.get("arf"):
+        raise UsageError(
+            f"Run {run.id} has no ARF, which only the scan after a change leaves.",
+            "Name a run that changed the host; `gemma-forge runs` lists them.",
+        )
+    try:
+        return gzip.decompress(path.read_bytes())
+    except (OSError, EOFError) as error:
+        raise UsageError(
+            f"The run's ARF, {path}, is missing or damaged.",
+            "Put it back, or run `remediate` again.",
+        ) from error
+
+
+def plan_of_action(request: Request) -> bytes:
+    writers = {".xlsx": poam.as_xlsx, ".csv": poam.as_csv}
+    if (suffix := request.output.suffix.lower()) not in writers:
+        raise UsageError("A POA&M is XLSX or CSV.", "End the output's name in .xlsx or .csv.")
+    if request.output.exists():
+        raise UsageError(
+            f"{request.output} exists, and may hold the owner's entries.",
+            "Name another file, or delete it.",
+        )
+    found, stig = request.assess(), manual.read(request.stig) if request.stig else None
+    if stig:
+        checklist.check_overlap(stig, found, request.say)
+    rows = poam.rows(found, stig)
+    request.say(f"{text.count(len(rows), 'open finding')}, by STIG ID.")
+    return writers[suffix](rows)
+
+
+def filled_checklist(request: Request, *, as_json: bool) -> bytes:
+    if not request.stig:
+        raise UsageError(
+            "A checklist is made from DISA's manual STIG.",
+            "Get the RHEL 9 STIG's zip from public.cyber.mil, and name it with --stig.",
+        )
+    stig, found = manual.read(request.stig), request.assess()
+    earlier = _earlier(request, {requirement.stig_id for requirement in stig.requirements})
+    filled = checklist.fill(stig, found, earlier, request.say)
+    statuses = [review.status for review in filled.reviews.values()]
+    counts = (f"{statuses.count(s)} {s.replace('_', ' ')}" for s in assessment.Status)
+    request.say(f"{len(statuses)} requirements: {', '.join(counts)}.")
+    return cklb.write(stig, filled) if as_json else ckl.write(stig, filled)
+
+
+def _earlier(request: Request, stig_ids: set[str]) -> Checklist:
+    """The checklist to merge. Nothing that a person wrote may end up in no file."""
+    output = request.output
+    is_replaced = output.is_file() and output.stat().st_size > 0
+    if not (path := request.merge or (output if is_replaced else None)):
+        return Checklist()
+    if is_replaced and path.resolve() != output.resolve():
+        raise UsageError(f"{output} exists, and is not the file to merge.", "Name a new --output.")
+    earlier = _read_checklist(path)
+    if lost := [
+        i for i, review in earlier.reviews.items() if i not in stig_ids and review.holds_work
+    ]:
+        said = f"{path} has reviews that this STIG has no place for: {text.some(lost, 3)}."
+        if is_replaced:
+            raise UsageError(said, "Keep that file: name it with --merge, and give a new --output.")
+        request.say(f"Warning: {said}")
+    request.say(f"Merging the reviews in {path}.")
+    return earlier
+
+
+def _read_checklist(path: Path) -> Checklist:
+    cure = "Name a CKL or CKLB file to merge, or an output that does not exist."
+    data = next(files.unpacked(path, cure), ("", b""))[1]
+    try:
+        if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            return cklb.read(json.loads(data))
+        return ckl.read(files.parse(data, path, cure))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is not a checklist that can be merged: {error!r}.", cure
+        ) from error

@@ -1,0 +1,84 @@
+"""`--approve`: a person has the last word before each change."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gemma_forge import text
+from gemma_forge.record.events import Actor, Kind
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.plan import Step
+from gemma_forge.remediation.reboot import power_command
+
+
+@dataclass(frozen=True)
+class Proposal:
+    plan: str
+    steps: Sequence[Step]
+    scripts: Mapping[str, str]  # by rule id; a Worker's is under ""
+    summary: str = ""  # the Worker's
+
+
+@dataclass(frozen=True)
+class Yes:
+    pass
+
+
+@dataclass(frozen=True)
+class No:
+    rule_ids: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    key: str
+    script: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    pass
+
+
+Answer = Yes | No | Edit | Stop
+Ask = Callable[[Proposal], Awaitable[Answer]]
+
+
+def objection(script: str, original: str = "") -> str | None:
+    """Why a script that a model or a person wrote may not run."""
+    if not script.strip():
+        return "The script is empty."
+    if (command := power_command(script)) and not power_command(original):
+        return f"A fix may not stop or reboot the host. Take `{command}` out."
+    now, before = (text.without_credentials(s).count(text.SECRET) for s in (script, original))
+    if now > before:
+        return "A script may not hold a password, a hash or a private key. Set those by hand."
+    return None
+
+
+class Approvals:
+    def __init__(self, ask: Ask | None, record: Record) -> None:
+        self.stopped = asyncio.Event()
+        self._ask = ask
+        self._record = record
+
+    async def decide(self, proposal: Proposal) -> Mapping[str, str] | No:
+        """The scripts to run. No change is open meanwhile, so the answer may take any time."""
+        while self._ask:
+            match await self._ask(proposal):
+                case Yes():
+                    self._tell(f"Yes to {text.some([step.rule for step in proposal.steps], 3)}.")
+                    break
+                case No(rule_ids, reason):
+                    return No(rule_ids, f"The administrator said no: {text.redact(reason)}")
+                case Edit(key, script):
+                    self._tell(f"Edited the script{key and f' of {key}'}.")
+                    proposal = replace(proposal, scripts={**proposal.scripts, key: script})
+                case Stop():
+                    self.stopped.set()
+                    await asyncio.Future()  # until the run cancels its work
+        return proposal.scripts
+
+    def _tell(self, said: str) -> None:
+        self._record.event(Actor.PERSON, Kind.APPROVAL, said)

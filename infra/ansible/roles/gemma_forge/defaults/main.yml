@@ -1,0 +1,18 @@
+---
+# Set at least one of the first three, in the inventory or with --extra-vars.
+
+# Fetched from the machine that runs Ansible, so each host needs its own. It must answer 2xx.
+gemma_forge_health_url: ""
+# Run by bash as root on the host. It must exit with 0.
+gemma_forge_health_command: ""
+# The app's systemd services.
+gemma_forge_app_units: []
+
+# Paths whose content is never copied or restored.
+gemma_forge_app_data: []
+# Reboot where the exported run did. A host that comes back unwell loses the changes before it.
+gemma_forge_allow_reboot: false
+gemma_forge_watchdog_seconds: 120
+gemma_forge_fix_seconds: 600
+# The datastream on the host. Empty: where the exported run found it.
+gemma_forge_content: ""

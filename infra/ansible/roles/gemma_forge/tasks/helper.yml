@@ -1,0 +1,30 @@
+---
+- name: Have the helper {{ gemma_forge_verb }}
+  ansible.builtin.command:
+    argv: [python3, -I, /var/lib/gemma-forge-rollout/helper.pyz, step]
+    stdin: "{{ gemma_forge_request | to_json | b64encode }}"
+  vars:
+    gemma_forge_request:
+      verb: "{{ gemma_forge_verb }}"
+      step: "{{ gemma_forge_step }}"
+      lease: "{{ gemma_forge_watchdog_seconds }}"
+      fix_seconds: "{{ gemma_forge_fix_seconds }}"
+      content: "{{ gemma_forge_content }}"
+      health_command: "{{ gemma_forge_health_command }}"
+      app_units: "{{ gemma_forge_app_units }}"
+      app_data: "{{ gemma_forge_app_data }}"
+      allow_reboot: "{{ gemma_forge_allow_reboot | bool }}"
+    # A fix can cut the line without closing it.
+    ansible_ssh_extra_args: -o ServerAliveInterval=10
+  register: gemma_forge_done
+  no_log: true # the health command may hold a secret
+  ignore_unreachable: true
+  failed_when: false
+  changed_when: gemma_forge_verb == "keep" and gemma_forge_done.rc | default(1) == 0
+
+- name: Read its answer
+  ansible.builtin.assert:
+    that: gemma_forge_done.rc | default(1) == 0
+    success_msg: "{{ (gemma_forge_done.stdout_lines | default([]) + ['']) | first }}"
+    fail_msg: >-
+      {{ gemma_forge_done.stderr | default('', true) or gemma_forge_done.msg | default('No answer.') }}

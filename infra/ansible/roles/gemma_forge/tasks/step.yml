@@ -1,0 +1,59 @@
+---
+- name: Check the wave
+  ansible.builtin.import_tasks: gate.yml
+
+- name: Take the step as a transaction
+  block:
+    - name: Take a checkpoint, arm the watchdog, apply and probe
+      ansible.builtin.import_tasks: helper.yml
+      vars:
+        gemma_forge_verb: apply
+
+    - name: Note what is open
+      ansible.builtin.set_fact:
+        gemma_forge_open: "{{ (gemma_forge_done.stdout_lines + ['', ''])[1] }}"
+
+    - name: Judge it from outside
+      when: gemma_forge_open != ""
+      block:
+        - name: Reboot
+          ansible.builtin.reboot:
+          when: gemma_forge_open == "reboot"
+
+        - name: Probe the login
+          ansible.builtin.wait_for_connection:
+            timeout: 20
+            sleep: 10 # each try with a broken PAM stack counts towards a lockout
+
+        - name: Probe the app
+          ansible.builtin.import_tasks: url.yml
+          vars:
+            gemma_forge_tries: "{{ 15 if gemma_forge_open == 'reboot' else 2 }}"
+
+        - name: Keep it
+          ansible.builtin.import_tasks: helper.yml
+          vars:
+            gemma_forge_verb: keep
+  rescue:
+    - name: Note the failure
+      ansible.builtin.set_fact:
+        gemma_forge_failure: "{{ ansible_failed_result.msg | default('') }}"
+
+    - name: Wait until the host lets us in, which may take its watchdog
+      ansible.builtin.wait_for_connection:
+        timeout: "{{ gemma_forge_watchdog_seconds | int + 240 }}"
+        sleep: 10
+
+    - name: Restore the checkpoint
+      ansible.builtin.import_tasks: helper.yml
+      vars:
+        gemma_forge_verb: restore
+
+    - name: Check that the app is back
+      ansible.builtin.import_tasks: url.yml
+      vars:
+        gemma_forge_tries: 30
+
+    - name: Stop the rollout
+      ansible.builtin.fail:
+        msg: "{{ gemma_forge_failure }} The host is as it was before that step."

@@ -1,0 +1,53 @@
+"""More labs beside the first, and real ansible-playbook on them."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from tests.support.cli import COMMAND
+from tests.support.lab import Lab
+
+
+@contextlib.contextmanager
+def other_labs(*instances):
+    with contextlib.ExitStack() as stack:
+        labs = {}
+        for instance in instances:
+            labs[f"lab{instance}"] = lab = Lab(instance)
+            stack.callback(lab.control, "down")
+        yield labs
+
+
+def playbook(folder, labs, **variables):
+    """Returns its output, and each host's (changed, failed)."""
+    hosts = {name: _host(lab) for name, lab in labs.items()}
+    Path("inventory.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": variables}}))
+    command = [
+        COMMAND.with_name("ansible-playbook"),
+        "-i",
+        "inventory.json",
+        f"{folder}/rollout.yml",
+    ]
+    with open("ansible.log", "w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        subprocess.run(command, env=os.environ | {"ANSIBLE_NOCOLOR": "1"}, check=False, **streams)
+    print(said := Path("ansible.log").read_text())
+    recap = re.findall(r"^(\w+) +: ok=\d+ +changed=(\d+) +unreachable=0 +failed=(\d+)", said, re.M)
+    return said, {name: (int(changed), int(failed)) for name, changed, failed in recap}
+
+
+def _host(lab):
+    settings = lab.environment
+    user, host, port = re.split("[@:]", settings["FORGE_TARGET"])
+    known_hosts = f"-F none -o UserKnownHostsFile={settings['FORGE_KNOWN_HOSTS']}"
+    return {
+        **{"ansible_user": user, "ansible_host": host, "ansible_port": port},
+        "ansible_ssh_private_key_file": settings["FORGE_SSH_KEY"],
+        "ansible_ssh_common_args": known_hosts,
+        "ansible_become_password": lab.password,
+        "ansible_python_interpreter": "auto_silent",
+        "gemma_forge_health_url": settings["FORGE_HEALTH_URL"],
+    }
