@@ -1,10 +1,10 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh infra/lab/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh infra/{lab,vm,bundle}/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos soak bench scale cases serve check-vllm lint format
+.PHONY: help install remediate test chaos soak bench scale cases vm bundle serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -33,6 +33,12 @@ scale: $(UV) ## Measure briefings, memory and the report on a run with ten times
 cases: $(UV) ## Record the built-in cases of `eval` anew on the lab, after a change to the briefings
 	$(RUN) python -m tests.record_cases
 
+vm: ## Create a Rocky Linux 9 target under libvirt; ARGS=reset, down or destroy
+	@infra/vm/vm.sh $(or $(ARGS),up)
+
+bundle: $(UV) ## Pack the product for a machine with no network; ARGS=--model adds the model
+	UV=$(abspath $(UV)) $(RUN) --with pip python infra/bundle/pack.py $(ARGS)
+
 serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits
 	@infra/vllm/scripts/serve.sh $(ARGS)
 
@@ -43,6 +49,7 @@ lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .
 	$(RUN) ruff check .
 	$(RUN) mypy
+	$(RUN) mypy infra/bundle/pack.py
 	$(RUN) lint-imports --no-cache
 	$(RUN) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
 

@@ -1,0 +1,21 @@
+#cloud-config
+hostname: "${NAME}"
+# Survives the STIG: an ECDSA key, which the FIPS policy accepts, and sudo by password.
+users:
+  - name: admin
+    groups: [wheel]
+    shell: /bin/bash
+    lock_passwd: false
+    hashed_passwd: "${PASSWORD_HASH}"
+    ssh_authorized_keys: ["${PUBLIC_KEY}"]
+ssh_pwauth: false
+# Made beforehand, so that the first login already checks it.
+ssh_keys:
+  ecdsa_private: "${HOST_KEY}"
+  ecdsa_public: "${HOST_PUBLIC_KEY}"
+packages: [openscap-scanner, scap-security-guide, nginx, postgresql-server, python3-psycopg2]
+write_files:
+  - {path: /opt/mission/app.py, permissions: "0755", encoding: b64, content: "${APP}"}
+  - {path: /root/provision.sh, permissions: "0700", encoding: b64, content: "${PROVISION}"}
+runcmd:
+  - [bash, /root/provision.sh]
