@@ -55,6 +55,7 @@ class Server:
             body |= {"tools": list(tools), "tool_choice": "auto"}
         if tools and not thinking and self.template and self.template.has_one_line_calls:
             body["stop"] = ["\n"]  # for no other template: it would cut scripts
+            body["tool_choice"] = "required"  # or its grammar starts late; see docs/gotchas.md
         return body
 
     async def count_prompt(self, body: Json) -> int | None:
