@@ -1,6 +1,7 @@
 """Learn how the host stands before any change: checks, the first scan, waivers and memory."""
 
 import base64
+from collections.abc import Collection
 
 from gemma_forge.harness import preflight
 from gemma_forge.harness.options import Options
@@ -48,18 +49,18 @@ class Survey:
             scan.profile, scan.results, options.scope, vendor_fixes=options.vendor_fixes
         )
         ledger.waive(waived)
-        self._describe(scan, scanner)
+        self._describe(scan, scanner, waived)
         record.event(Actor.HARNESS, Kind.WAIVERS, rules=waived)
         await self._recall(ledger, scanner)
         await access.block_unproved(ledger, host)
         return ledger, scan
 
-    def _describe(self, scan: FirstScan, scanner: Scanner) -> None:
+    def _describe(self, scan: FirstScan, scanner: Scanner, waived: Collection[str]) -> None:
         """Also the STIG's rules that a tailoring left out, since a checklist must tell."""
         rules = {
             rule.id: RuleFacts(rule.title, rule.severity, rule.stig_ids, rule.controls)
             for rule in scan.content.values()
-            if rule.id in scan.results or rule.stig_ids
+            if rule.id in scan.results or rule.stig_ids or rule.id in waived
         }
         about = {"host_name": scan.host_name, "content_version": scan.content_version}
         about["tailoring"] = base64.b64encode(scanner.tailoring or b"").decode()

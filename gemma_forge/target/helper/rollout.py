@@ -75,10 +75,12 @@ class Step:
             raise RolloutError("Another gemma-forge run is working on this host.")
         if self._request["verb"] == "keep":
             return self._keep()
-        if self._request["verb"] == "restore":
+        # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
+        is_recent = claim["watched"] and not claim["unrestored"]
+        if self._request["verb"] == "restore" and (is_recent or not claim["change_open"]):
             return self._restore()
         if claim["change_open"]:
-            raise RolloutError(f"An earlier change is open. Run `python3 {store.HELPER} restore`.")
+            raise RolloutError(f"A change is open. Run `python3 {store.HELPER} restore` or `keep`.")
         if missing := [path for path in data if not os.path.exists(path)]:
             raise RolloutError(f"gemma_forge_app_data names {missing[0]}, which does not exist.")
         return self._apply() if self._step["fixes"] else self._before_reboot()

@@ -14,8 +14,6 @@
       app_units: "{{ gemma_forge_app_units }}"
       app_data: "{{ gemma_forge_app_data }}"
       allow_reboot: "{{ gemma_forge_allow_reboot | bool }}"
-    # A fix can cut the line without closing it.
-    ansible_ssh_extra_args: -o ServerAliveInterval=10
   register: gemma_forge_done
   no_log: true # the health command may hold a secret
   ignore_unreachable: true
