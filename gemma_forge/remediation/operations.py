@@ -21,6 +21,7 @@ from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.probes import Prober
 
 MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
+MOST_HAND_BACKS = 2  # a third would look like a stalled model, and end the whole run
 
 
 class DeclinedError(RefusalError):
@@ -75,6 +76,8 @@ class Operations:
                 raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
             if len(self.ledger[rule_id].attempts) >= MOST_ATTEMPTS:
                 raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
+            if len(rule_ids) == 1 and self.ledger[rule_id].handed_back >= MOST_HAND_BACKS:
+                raise RefusalError(f"The Worker keeps finding no fix for {rule_id}. Defer it.")
         self.selection = Selection(tuple(rule_ids), plan)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
         self._tell(actor, Kind.SELECT, said, rules=rule_ids, plan=plan)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from gemma_forge.record.events import Actor
 from gemma_forge.remediation.change import Change, ReadyFix, State
 from gemma_forge.remediation.waivers import Waiver
 from gemma_forge.scap.content import Rule
@@ -57,6 +58,11 @@ class Standing:
         """Why no script is likely to help."""
         lack = self.lacks and f"needs {self.lacks}, which stays open"
         return self.blocked or lack or self.needs_person
+
+    @property
+    def handed_back(self) -> int:
+        """How often the Worker applied nothing."""
+        return sum(c.state is State.ABANDONED and c.actor is Actor.INTERLOCK for c in self.attempts)
 
     @property
     def history(self) -> list[Change]:

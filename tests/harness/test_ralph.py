@@ -59,6 +59,19 @@ async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):
     assert "the setting is absent" in briefing
 
 
+async def test_one_hard_rule_does_not_end_the_run(server):
+    defer = call("defer_rule", rule_id="hard", reason="no fix")
+    server.play(
+        architect=[*[select("hard")] * 3, defer, select("a"), FINISH],
+        worker=[lambda request: VENDOR if "Rule a:" in whole_text(request) else prose("I cannot.")],
+        auditor=[CHECK, KEEP],
+    )
+    world = World(sound("a") | {"hard": None})
+    await run(world, server)
+    assert world.outcomes() == {"a": "fixed", "hard": "deferred"}
+    assert world.operations.finished
+
+
 async def test_each_agent_reads_a_probes_fault_as_the_hosts_words(server):
     server.play(
         architect=[select("a"), select("a"), FINISH],
@@ -86,10 +99,10 @@ async def test_an_architect_that_never_decides_stops_the_run(server, architect):
 
 @pytest.mark.parametrize("worker", [prose("I cannot."), call("inspect_host", what="ports")])
 async def test_a_worker_that_never_applies_stops_the_run(server, worker):
-    server.play(architect=[select("a")], worker=[worker])
-    world = World(sound("a"))
+    server.play(architect=[select("a"), select("b")], worker=[worker])
+    world = World(sound("a", "b"))
     await run(world, server)
-    assert world.outcomes() == {"a": "not_attempted"}
+    assert world.outcomes() == dict.fromkeys("ab", "not_attempted")
     assert "Worker found no fix" in last_message(server.requests["architect"][-1])
     assert not world.operations.finished
 
