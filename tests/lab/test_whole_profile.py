@@ -57,6 +57,7 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
     assert judged_after_a_reboot(lab, second) == left <= 24
 
 
+@pytest.mark.slow
 def test_a_proved_script_is_offered_again_and_a_hardened_host_is_left_alone(lab, server):
     rule, hopeless = "chronyd_server_directive", "enable_authselect"
     settings = {"llm_base_url": server.url, "tailoring": lab.tailoring(rule, hopeless)}
