@@ -37,8 +37,9 @@ def measure_run(rules):
 
     briefing.opening = timed
     with ScriptedServer() as server:
-        world = long_run(server, rules, ATTEMPTS)
+        Path("state").mkdir()
         logs.log_to(Path("state"))
+        world = long_run(server, rules, ATTEMPTS)
         # The product is measured, so the test's own lists keep nothing.
         server.requests.default_factory = lambda: deque(maxlen=0)
         server.headers = deque(maxlen=0)
