@@ -90,7 +90,7 @@ def test_the_helper_loads_whole_under_rockys_python():
     python = shutil.which("python3.9")
     if not python or subprocess.run([python, "-V"], check=False).returncode:
         pytest.skip("there is no python3.9 on PATH")
-    Path("helper.pyz").write_bytes(channel._archive())
+    Path("helper.pyz").write_bytes(channel.helper_archive())
     code = (
         "import sys; sys.path[0] = 'helper.pyz'; import helper.main as m; print(m.watchdog._UNIT)"
     )
