@@ -183,6 +183,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # asyncio's own handler could not break into a download or a build.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

@@ -53,6 +53,15 @@ def test_the_terminal_shows_who_spoke_and_at_what_cost_and_obeys_no_escape(event
     assert "\n# Heading" not in said
 
 
+def test_a_terminal_that_is_not_utf_8_still_gets_the_transcript(monkeypatch):
+    record = Record(Path("state"), bool)
+    record.begin("agents", "host")
+    record.note("Zoë was here.")
+    record.end("complete", {})
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "Zo\\xeb was here." in forge("transcript").stdout
+
+
 def test_markdown_keeps_what_others_wrote_as_text(eventful):
     invoke("transcript", "--output", "run.md")
     html = MarkdownIt("commonmark").render(Path("run.md").read_text())
