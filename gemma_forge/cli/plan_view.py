@@ -14,24 +14,47 @@ _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
 
 
 def show(steps: Sequence[Step]) -> None:
-    console = Console()
-    for number, group in groupby(steps, lambda step: step.change):
-        alike = list(group)
-        title = f"Change {number}" if number else "No fix is ready"
-        console.print(f"\n{title}: {text.count(len(alike), 'rule')}", style="bold", highlight=False)
-        for step in alike:
+    """The overview comes first, because a whole profile's scripts fill 35,000 lines."""
+    console = Console(highlight=False)
+    console.print(_totals(steps))
+    groups = [list(group) for _, group in groupby(steps, lambda step: step.change)]
+    if groups:
+        console.print()
+    for group in groups:
+        hanging(console, Text(f"{_title(group):<16}", "bold"), _outline(group))
+    for group in groups:
+        console.print(f"\n{_title(group)}: {text.count(len(group), 'rule')}", style="bold")
+        for step in group:
             show_step(console, step)
             if step.script:
                 show_script(console, step.script)
+
+
+def _totals(steps: Sequence[Step]) -> str:
     ready = [step for step in steps if step.script]
     changes = text.count(len({step.change for step in ready}), "change")
     risky, reboots = sum(s.risk is Risk.HIGH for s in ready), sum(s.needs_reboot for s in ready)
-    console.print(
-        f"\nDry run: nothing was changed. {text.count(len(steps), 'finding')}: {len(ready)} with a "
+    return (
+        f"Dry run: nothing was changed. {text.count(len(steps), 'finding')}: {len(ready)} with a "
         f"fix, in {changes}; of those, {risky} of high risk and {reboots} that need a reboot.\n"
-        "Installing packages can bring more findings, and the agents may choose other batches.",
-        highlight=False,
+        "Installing packages can bring more findings, and the agents may choose other batches."
     )
+
+
+def _title(group: Sequence[Step]) -> str:
+    return f"Change {group[0].change}" if group[0].change else "No fix is ready"
+
+
+def _outline(group: Sequence[Step]) -> Text:
+    line = _line(text.some([step.rule for step in group], 1))
+    ready = [step for step in group if step.script]
+    if risky := sum(step.risk is Risk.HIGH for step in ready):
+        line.append(
+            f", {risky} of high risk" if ready[1:] else ", high risk", _RISK_STYLES[Risk.HIGH]
+        )
+    if any(step.needs_reboot for step in ready):
+        line.append(", needs a reboot")
+    return line
 
 
 def show_step(console: Console, step: Step) -> None:
