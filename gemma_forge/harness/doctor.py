@@ -43,6 +43,7 @@ class Doctor:
     def __init__(self, settings: Settings, show: Callable[[Check], None]) -> None:
         self._settings = settings
         self._show = show
+        self._waivers: list[waivers.Waiver] = []
         self.checks: list[Check] = []
 
     async def examine(self) -> None:
@@ -81,8 +82,8 @@ class Doctor:
         if path := self._settings.tailoring:
             said.append(f"The tailoring {Tailoring.read(path, self._settings.profile).changes}.")
         if path := self._settings.waivers:
-            listed = waivers.unexpired(waivers.read(path), self._warner("settings"))
-            said.append(f"Waivers that hold: {len(listed)}.")
+            self._waivers = waivers.unexpired(waivers.read(path), self._warner("settings"))
+            said.append(f"Waivers that have not expired: {len(self._waivers)}.")
         return " ".join(said)
 
     async def _examine_host(self) -> None:
@@ -130,7 +131,8 @@ class Doctor:
 
     async def _check_content(self, host: Host, settings: Settings) -> str:
         scanner = await Scanner.prepare(host, settings)
-        await scanner.check_platform()
+        rules = await scanner.applicable_content()
+        waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
         await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
         return f"{scanner.datastream} applies, and has the profile {scanner.profile}."
 

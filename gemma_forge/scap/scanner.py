@@ -110,14 +110,15 @@ class Scanner:
         [done] = await self._evaluate((), _EVIDENCE)
         return read_results(parse_xml(done.files[_RESULTS])), done.files[_ARF]
 
-    async def check_platform(self) -> None:
+    async def applicable_content(self) -> Mapping[str, Rule]:
         """A few quick rules usually show that the content applies, without a full scan."""
         quick = [SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
         try:
             [done] = await self._evaluate((), _named(quick[:10]))
-            self._refuse_other_platform(read_results(parse_xml(done.files[_RESULTS])))
+            self._refuse_other_platform(read_results(document := parse_xml(done.files[_RESULTS])))
         except ForgeError:
-            await self.first_scan()
+            return (await self.first_scan()).content
+        return content.read_rules(document, self.fixes)
 
     def _refuse_other_platform(self, results: Results) -> None:
         if not {Result.PASS, Result.FAIL} & set(results.values()):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import COMMAND, forge, invoke, recorded
+from tests.support.scripted import call
 from tests.support.stig import small_manual
 from tests.support.terminal import on_a_terminal
 
@@ -75,3 +76,14 @@ def test_keys_that_the_fips_policy_refuses_are_named_beforehand(lab):
     assert "FIPS" not in forge(*dry_run, tailoring=tailoring).stderr
     assert "refuses this SSH key" in forge(*dry_run, tailoring=tailoring, ssh_key="key").stderr
     assert "RSA host key" in forge(*dry_run, tailoring=tailoring, known_hosts="known").stderr
+
+
+def test_doctor_finds_a_typo_in_a_waiver(lab, server):
+    names = ("RHEL-09-412035", "sshd_disable_rot_login")
+    Path("w").write_text(
+        "".join(f"- {{rule: {n}, reason: a, approver: b, expires: 2099-1-31}}\n" for n in names)
+    )
+    server.play(anyone=[call("check_service", service="nginx")])
+    ended = forge("doctor", waivers="w", llm_base_url=server.url)
+    assert ended.status == 1
+    assert f"Did you mean {ROOT}" in ended.stdout
