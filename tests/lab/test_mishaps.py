@@ -1,5 +1,6 @@
 """Faults around a change: the controller, the network, the disk, the power, the model server."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -245,12 +246,14 @@ def test_what_cannot_be_restored_is_named_and_a_person_can_finish(lab, server, t
 @pytest.fixture
 def small_disk(lab, tmp_path):
     """The lab on a disk of its own, which can fill up without harm to this machine."""
-    root, image = Path(lab.environment["FORGE_SSH_KEY"]).with_name("rootfs"), tmp_path / "disk"
+    name, image = f"rootfs{os.environ.get('FORGELAB_INSTANCE', '')}", tmp_path / "disk"
+    root = Path(lab.environment["FORGE_SSH_KEY"]).with_name(name)
     subprocess.run(["mkfs.ext4", "-q", "-m0", image, "2500M"], check=True)
     lab.control("down")
     subprocess.run(["mount", "-o", "loop", image, root], check=True)
     try:
         lab.control("reset")
+        assert int(lab.root("df --block-size=1M --output=size / | tail -n 1")) <= 2500
         yield
     finally:
         lab.control("down")
