@@ -95,7 +95,7 @@ class _Seat:
             return LlmResponse(content=_PASS)
         self._turn.calls += 1
         llm_request.config.system_instruction = self._instructions  # without ADK's own sentence
-        if self._turns.invents_names and self._server.kind is ServerKind.LLAMA_CPP:
+        if self._turns.misnames_rules and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
         body = vllm_llm.question(self._llm, llm_request).body(self._server)
@@ -144,7 +144,7 @@ class _Seat:
         return contents
 
     def _spell_out_offers(self, request: LlmRequest) -> None:
-        """For a model that makes up rule ids: llama.cpp's grammar holds it to an enum."""
+        """For a model that misnames rules: llama.cpp's grammar holds it to an enum."""
         names = [offer.name for offer in briefing.listed_offers(self._operations.ledger)]
         choice = {"type": "string", "enum": names}
         listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}

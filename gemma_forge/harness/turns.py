@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.record.events import Actor, Kind
-from gemma_forge.remediation.menu import UnknownRuleError
+from gemma_forge.remediation.menu import NoOpenRuleError
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
@@ -36,7 +36,7 @@ class Turns:
         self.tool_lock = asyncio.Lock()
         self.current: Turn | None = None
         self.stalled = False
-        self.invents_names = False
+        self.misnames_rules = False
         self._interlocks = 0
         self._open_rules = len(operations.ledger.open_rules())
 
@@ -49,7 +49,7 @@ class Turns:
         return Role.WORKER if self.operations.selection else Role.ARCHITECT
 
     def note_refusal(self, refusal: RefusalError) -> None:
-        self.invents_names |= isinstance(refusal, UnknownRuleError)
+        self.misnames_rules |= isinstance(refusal, NoOpenRuleError)
         if self.current:
             self.current.refusals[str(refusal)] += 1
 

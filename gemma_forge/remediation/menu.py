@@ -15,8 +15,8 @@ SMALLEST_FAMILY = 12
 LARGEST_UNSPLIT = 24
 
 
-class UnknownRuleError(RefusalError):
-    """The name matches nothing in the profile."""
+class NoOpenRuleError(RefusalError):
+    """The name matches nothing in the profile, or nothing that is left to do."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,10 @@ def _open_matches(ledger: Ledger, name: str) -> list[str]:
     if not named:
         near = difflib.get_close_matches(name[:200], ledger.open_rules(), n=1)
         hint = f" The nearest open rule is {near[0]}." if near else ""
-        raise UnknownRuleError(f"No rule matches {text.shorten(name, 40)}.{hint}")
+        raise NoOpenRuleError(f"No rule matches {text.shorten(name, 40)}.{hint}")
     still_open = [rule_id for rule_id in named if ledger[rule_id].is_open]
     if not still_open:
-        raise RefusalError(f"{name} is not open: {_why_closed(ledger, named)}.")
+        raise NoOpenRuleError(f"{name} is not open: {_why_closed(ledger, named)}.")
     # A glob does not sweep a rule that failed back into a batch of fresh ones.
     fresh = [r for r in still_open if not (ledger[r].own_failures or ledger[r].blocked)]
     return fresh or still_open

@@ -162,10 +162,13 @@ async def test_two_fixes_in_one_reply_open_one_change(server):
     assert world.state["ran"] == ["pass:a"]
 
 
-async def test_a_model_that_invents_ids_is_given_the_list_in_the_schema(server):
+@pytest.mark.parametrize("name", ["made_up", "closed"])
+async def test_a_model_that_names_no_open_rule_is_given_the_list_in_the_schema(server, name):
     server.pose_as_llama_cpp()
-    server.play(architect=[select("sshd_1"), prose("?")])
-    await run(World(sound("a")), server)
+    server.play(architect=[select(name), prose("?")])
+    world = World(sound("a", "closed"))
+    world.ledger.defer("closed", "not now")
+    await run(world, server)
     first, second = (
         request["tools"][-1]["function"]["parameters"]["properties"]["rule_ids"]["items"]
         for request in server.requests["architect"][:2]
