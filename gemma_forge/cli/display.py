@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
-from gemma_forge.harness.summary import Summary
+from gemma_forge.harness.summary import Status, Summary
 from gemma_forge.record.events import Event, Kind
 from gemma_forge.remediation.standing import Outcome
 
@@ -115,5 +115,7 @@ def show_summary(summary: Summary) -> None:
             f"Model: {summary.model_names()}; {summary.model_calls} calls, "
             f"{summary.tokens.prompt} prompt and {summary.tokens.completion} completion tokens"
         )
+    if summary.status is Status.STOPPED:
+        lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")

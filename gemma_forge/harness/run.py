@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 
+from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.harness import loop, preflight, telemetry
 from gemma_forge.harness.driver import Driver, Work
@@ -18,7 +19,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation import resume
 from gemma_forge.remediation.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.scap.results import counts
+from gemma_forge.scap.results import Results, counts
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.probes import Prober
@@ -40,6 +41,7 @@ class Run:
         self._watch = watch
         self._started = time.monotonic()
         self._interrupted = False
+        self._first_results: Results = {}
         self._past = (
             past.to_resume(settings.state_dir, settings.target_name) if options.resume else None
         )
@@ -118,7 +120,8 @@ class Run:
             if self._past
             else None
         )
-        self.summary.before = counts(first or scan.results)
+        self._first_results = first or scan.results
+        self.summary.before = counts(self._first_results)
         operations = Operations(ledger, scanner, prober, self._record)
         operations.may_reboot = self._options.allow_reboot
         operations.approvals = Approvals(self._ask, self._record)
@@ -180,6 +183,11 @@ class Run:
     async def _last_scan(self, operations: Operations) -> None:
         if not self._interrupted:
             await operations.full_scan()
+        if new := operations.ledger.new_outside_scope(self._first_results):
+            self._record.note(
+                f"Warning: outside the selection, the run brought {text.count(len(new), 'finding')}"
+                f": {text.some(new, 10)}."
+            )
 
     def _interrupt(self, task: asyncio.Task[None]) -> None:
         self._interrupted = True

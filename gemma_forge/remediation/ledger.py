@@ -51,6 +51,11 @@ class Ledger:
     def findings(self) -> int:
         return sum(s.in_scope and s.result is Result.FAIL for s in self.standings.values())
 
+    def new_outside_scope(self, first: Results) -> list[str]:
+        """Findings that the run brought about, and that it may not fix."""
+        failing = (r for r, s in self.standings.items() if s.result is Result.FAIL)
+        return [r for r in failing if not self[r].in_scope and first.get(r) is not Result.FAIL]
+
     def open_rules(self) -> list[str]:
         """In the order that their fixes run."""
         return [rule_id for rule_id, standing in self.standings.items() if standing.is_open]

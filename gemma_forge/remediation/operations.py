@@ -185,6 +185,8 @@ class Operations:
         await self._connected(transaction.check())
         change = transaction.change
         passing = f"{len(change.passing)} of {len(change.applied)} pass"
+        if change.regressed:
+            passing += f", but it makes {text.some(change.regressed, 3)} fail"
         self._tell(
             actor, Kind.CHECK, f"{passing}; {change.harm or change.health}", change=change.number
         )
