@@ -24,7 +24,7 @@ def export(
     request = evidence.Request(run, output, stig, merge, settings.waivers, say)
     try:
         if form is Export.ANSIBLE:
-            changes = text.count(rollout.write(run, output), "change")
+            changes = text.count(rollout.write(run, output, say), "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
         elif form is Export.ARF:
             _replace(output, evidence.arf(request))

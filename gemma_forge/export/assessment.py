@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Kind, RuleFacts
-from gemma_forge.record.reading import StoredEvent, StoredRun, latest
+from gemma_forge.record.reading import StoredEvent, StoredRun, all_runs, latest
 from gemma_forge.remediation import waivers
 from gemma_forge.remediation.change import Change, State
 from gemma_forge.remediation.waivers import Waiver
@@ -91,12 +91,14 @@ def assess(run: StoredRun, newer_waivers: Sequence[Waiver] | None, say: Say) -> 
     recorded = list(dict.fromkeys(stories.recorded_waivers(events).values()))
     holding = waivers.unexpired(recorded if newer_waivers is None else newer_waivers, say)
     waived = waivers.by_rule(holding, {rule_id: rule.stig_ids for rule_id, rule in facts.items()})
-    changes = list(map(TypeAdapter(Change).validate_json, run.changes()))
-    told = {story.id: story for story in stories.tell(run, events, changes)}
+    told = {story.id: story for story in stories.tell(run, events, _changes(run))}
+    earlier = _earlier_changes(run, events, say)
     by_stig_id = defaultdict(list)
     for rule_id, rule in facts.items():
         result = Result(scan.data["results"].get(rule_id, Result.NOT_SELECTED))
         comment = _comment(run, result, told.get(rule_id), waived.get(rule_id))
+        if result is Result.PASS and not comment:
+            comment = earlier.get(rule_id, "")
         for name in rule.stig_ids or [rule_id]:
             by_stig_id[name].append(Judged(rule_id, rule, result, text.printable(comment)))
     source = (
@@ -105,6 +107,24 @@ def assess(run: StoredRun, newer_waivers: Sequence[Waiver] | None, say: Say) -> 
     )
     host_name = text.printable(about.get("host_name") or run.target)
     return Assessment(host_name, scan.time, text.printable(source), dict(by_stig_id))
+
+
+def _changes(run: StoredRun) -> list[Change]:
+    return list(map(TypeAdapter(Change).validate_json, run.changes()))
+
+
+def _earlier_changes(run: StoredRun, events: Sequence[StoredEvent], say: Say) -> dict[str, str]:
+    """By rule. After a rollout, the record holds no such run for this target."""
+    recorded = {other.id: other for other in all_runs(run.state_dir) if other.target == run.target}
+    comments: dict[str, str] = {}
+    for run_id, rule_ids in stories.other_runs(events).items():
+        comments |= dict.fromkeys(rule_ids, f"A change of run {run_id} covers it.")
+        if other := recorded.get(run_id):
+            if other.undone_rules().keys() & rule_ids:
+                say(f"Warning: fixes of run {run_id} were undone after this scan.")
+            attempts = (Attempt(r, c) for c in _changes(other) for r in c.rule_ids if r in rule_ids)
+            comments |= {a.rule_id: _what_changed(other, a) for a in attempts if a.worked}
+    return comments
 
 
 def _comment(run: StoredRun, result: Result, story: Story | None, waiver: Waiver | None) -> str:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from gemma_forge import paths
+from gemma_forge import paths, text
 from gemma_forge.errors import UsageError
+from gemma_forge.export.assessment import Say
 from gemma_forge.record.events import Kind
 from gemma_forge.record.reading import StoredEvent, StoredRun, latest
 from gemma_forge.remediation.change import Change, State
+from gemma_forge.reports.stories import other_runs
 from gemma_forge.scap.scanner import SSG_PREFIX
 from gemma_forge.target.channel import helper_archive
 from gemma_forge.target.helper.rollout import PLAN_FORMAT, Json
@@ -20,7 +22,7 @@ PLAYBOOK = "rollout.yml"
 _ROLE = Path("roles", "gemma_forge")
 
 
-def write(run: StoredRun, folder: Path) -> int:
+def write(run: StoredRun, folder: Path, say: Say) -> int:
     """Returns the number of changes. Of an earlier export, the playbook is kept."""
     events = run.events()
     steps = list(_steps(run, events))
@@ -28,6 +30,11 @@ def write(run: StoredRun, folder: Path) -> int:
         raise UsageError(
             f"Run {run.id} has no kept change to roll out.",
             "Name the run that hardened the host; `gemma-forge runs` lists them.",
+        )
+    for run_id, rule_ids in other_runs(events).items():
+        say(
+            f"Warning: the host also had {text.count(len(set(rule_ids)), 'rule')} fixed by run "
+            f"{text.printable(run_id)}, which this role lacks. Roll that run out first."
         )
     start = latest(events, Kind.START)
     plan = {

@@ -1,7 +1,8 @@
 """Learn how the host stands before any change: checks, the first scan, waivers and memory."""
 
 import base64
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from gemma_forge.harness import preflight
 from gemma_forge.harness.options import Options
@@ -15,6 +16,7 @@ from gemma_forge.remediation.scope import check_names
 from gemma_forge.scap.scanner import FirstScan, Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.probes import Prober
+from gemma_forge.target.replies import Kept
 
 
 class Survey:
@@ -38,8 +40,9 @@ class Survey:
         await preflight.check_key_types(host, scanner.fixes, record.note)
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}.")
         await scanner.fetch_content()
+        kept = await host.kept()
         # On a host that we have hardened, the first scan may well be the last.
-        may_be_last = options.scope.is_whole_profile and not options.dry_run and await host.kept()
+        may_be_last = options.scope.is_whole_profile and not options.dry_run and kept
         with record.timed(Phase.FULL_SCANS):
             scan = await scanner.first_scan(as_evidence=bool(may_be_last))
         options.scope.check(scan.profile.values())
@@ -49,13 +52,15 @@ class Survey:
             scan.profile, scan.results, options.scope, vendor_fixes=options.vendor_fixes
         )
         ledger.waive(waived)
-        self._describe(scan, scanner, waived)
+        self._describe(scan, scanner, waived, kept)
         record.event(Actor.HARNESS, Kind.WAIVERS, rules=waived)
         await self._recall(ledger, scanner)
         await access.block_unproved(ledger, host)
         return ledger, scan
 
-    def _describe(self, scan: FirstScan, scanner: Scanner, waived: Collection[str]) -> None:
+    def _describe(
+        self, scan: FirstScan, scanner: Scanner, waived: Collection[str], kept: Sequence[Kept]
+    ) -> None:
         """Also the STIG's rules that a tailoring left out, since a checklist must tell."""
         rules = {
             rule.id: RuleFacts(rule.title, rule.severity, rule.stig_ids, rule.controls)
@@ -64,7 +69,11 @@ class Survey:
         }
         about = {"host_name": scan.host_name, "content_version": scan.content_version}
         about["tailoring"] = base64.b64encode(scanner.tailoring or b"").decode()
-        self._record.event(Actor.HARNESS, Kind.RULES, "", rules=rules, **about)
+        others: dict[str, list[str]] = defaultdict(list)
+        for label in (k.label for k in kept if k.label.run_id != self._record.run_id):
+            for fix in label.fixes:
+                others[label.run_id] += fix.rule_ids
+        self._record.event(Actor.HARNESS, Kind.RULES, "", rules=rules, other_runs=others, **about)
 
     async def _recall(self, ledger: Ledger, scanner: Scanner) -> None:
         options, settings = self._options, self._settings

@@ -118,6 +118,11 @@ def rule_facts(events: Sequence[StoredEvent]) -> dict[str, RuleFacts]:
     return {r: RuleFacts(**f) for r, f in latest(events, Kind.RULES).get("rules", {}).items()}
 
 
+def other_runs(events: Sequence[StoredEvent]) -> dict[str, list[str]]:
+    """The runs whose fixes the host held when this one began, oldest first, with their rules."""
+    return dict(latest(events, Kind.RULES).get("other_runs", {}))
+
+
 def recorded_waivers(events: Sequence[StoredEvent]) -> dict[str, Waiver]:
     recorded = latest(events, Kind.WAIVERS).get("rules", {})
     return TypeAdapter(dict[str, Waiver]).validate_python(recorded)

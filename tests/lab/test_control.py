@@ -66,6 +66,22 @@ def test_dry_run_approval_waiver_and_evidence(lab, monkeypatch):
     assert document["target_data"]["host_name"] == "forgelab"
 
 
+def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monkeypatch):
+    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(ROOT, X11, DELAY))
+    first = forge("remediate", "--no-model", "--json", "--rule", "sshd_*").json["run_id"]
+    forge("undo", "--rule", X11)
+    lab.root("echo 'X11Forwarding no' > /etc/ssh/sshd_config.d/00-by-hand.conf")
+    assert forge("remediate", "--no-model", "--json").outcomes == {DELAY: "fixed"}
+
+    stig = small_manual("RHEL-09-255045", "RHEL-09-255155")
+    invoke("export", "--format", "cklb", "--output", "a.cklb", "--stig", stig)
+    root, x11 = json.loads(Path("a.cklb").read_text())["stigs"][0]["rules"]
+    assert f"in change 1 of run {first}" in root["comments"]
+    assert (x11["status"], x11["comments"]) == ("not_a_finding", "")
+    role = forge("export", "--format", "ansible", "--output", "fleet")
+    assert f"1 rule fixed by run {first}, which this role lacks" in role.stderr
+
+
 def test_keys_that_the_fips_policy_refuses_are_named_beforehand(lab):
     subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", "key"], check=True)
     lab.root(f"echo '{Path('key.pub').read_text()}' >> ~admin/.ssh/authorized_keys")
