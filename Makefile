@@ -15,7 +15,7 @@ install: $(UV) ## Put the gemma-forge command in .venv/bin
 remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
 
-test: $(UV) ## Run the tests; the lab tests need root and reset the lab
+test: $(UV) ## Run the tests; the lab tests need root
 	$(RUN) pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 chaos: $(UV) ## Inject every fault into the lab, and check that the host survives each

@@ -29,10 +29,10 @@ def server():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """There is one lab, so one process runs all its tests."""
+    """Slow tests share labs 1 and 2, and some are timed, so one process runs them all."""
     for item in items:
-        if item.get_closest_marker("lab"):
-            item.add_marker(pytest.mark.xdist_group("lab"))
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.xdist_group("slow"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,11 +7,14 @@ from tests.support.lab import Lab
 
 
 @pytest.fixture(scope="session")
-def booted_lab():
+def booted_lab(worker_id):
     if os.geteuid() != 0:
         pytest.skip("the lab needs root")
-    yield Lab()
-    embedded.down()
+    with pytest.MonkeyPatch.context() as patch:
+        if worker_id != "master":  # each process of `make test` has a lab of its own
+            patch.setenv("FORGELAB_INSTANCE", str(3 + int(worker_id.removeprefix("gw"))))
+        yield Lab()
+        embedded.down()
 
 
 @pytest.fixture

@@ -120,6 +120,7 @@ def test_the_auditor_hears_of_regressions_and_cannot_keep_a_doctored_scanner(lab
     assert lab.differences() == []
 
 
+@pytest.mark.slow
 def test_a_finding_that_the_run_brings_outside_the_selection_is_named(lab, server):
     fix = script(f"{SOUND_FIX}; chmod 664 /etc/passwd")
     server.play(architect=[select(RULE), FINISH], worker=[fix], auditor=[CHECK, KEEP])

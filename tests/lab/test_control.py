@@ -66,11 +66,12 @@ def test_dry_run_approval_waiver_and_evidence(lab, monkeypatch):
     assert document["target_data"]["host_name"] == "forgelab"
 
 
+@pytest.mark.slow
 def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monkeypatch):
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(ROOT, X11, DELAY))
     first = forge("remediate", "--no-model", "--json", "--rule", "sshd_*").json["run_id"]
     forge("undo", "--rule", X11)
-    lab.root("echo 'X11Forwarding no' > /etc/ssh/sshd_config.d/00-by-hand.conf")
+    lab.root("sed -si '/X11Forwarding/d; 1i X11Forwarding no' /etc/ssh/sshd_config{,.d/*}")
     assert forge("remediate", "--no-model", "--json").outcomes == {DELAY: "fixed"}
 
     stig = small_manual("RHEL-09-255045", "RHEL-09-255155")
@@ -82,6 +83,7 @@ def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monk
     assert f"1 rule fixed by run {first}, which this role lacks" in role.stderr
 
 
+@pytest.mark.slow
 def test_keys_that_the_fips_policy_refuses_are_named_beforehand(lab):
     subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", "key"], check=True)
     lab.root(f"echo '{Path('key.pub').read_text()}' >> ~admin/.ssh/authorized_keys")
