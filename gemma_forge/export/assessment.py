@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from pydantic import TypeAdapter
-
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Kind, RuleFacts
 from gemma_forge.record.reading import StoredEvent, StoredRun, all_runs, latest
 from gemma_forge.remediation import waivers
-from gemma_forge.remediation.change import Change, State
+from gemma_forge.remediation.change import State, read_changes
 from gemma_forge.remediation.waivers import Waiver
 from gemma_forge.reports import stories
 from gemma_forge.reports.stories import Attempt, Story
@@ -91,7 +89,7 @@ def assess(run: StoredRun, newer_waivers: Sequence[Waiver] | None, say: Say) -> 
     recorded = list(dict.fromkeys(stories.recorded_waivers(events).values()))
     holding = waivers.unexpired(recorded if newer_waivers is None else newer_waivers, say)
     waived = waivers.by_rule(holding, {rule_id: rule.stig_ids for rule_id, rule in facts.items()})
-    told = {story.id: story for story in stories.tell(run, events, _changes(run))}
+    told = {story.id: story for story in stories.tell(run, events, read_changes(run.changes()))}
     earlier = _earlier_changes(run, events, say)
     by_stig_id = defaultdict(list)
     for rule_id, rule in facts.items():
@@ -109,10 +107,6 @@ def assess(run: StoredRun, newer_waivers: Sequence[Waiver] | None, say: Say) -> 
     return Assessment(host_name, scan.time, text.printable(source), dict(by_stig_id))
 
 
-def _changes(run: StoredRun) -> list[Change]:
-    return list(map(TypeAdapter(Change).validate_json, run.changes()))
-
-
 def _earlier_changes(run: StoredRun, events: Sequence[StoredEvent], say: Say) -> dict[str, str]:
     """By rule. After a rollout, the record holds no such run for this target."""
     recorded = {other.id: other for other in all_runs(run.state_dir) if other.target == run.target}
@@ -122,7 +116,8 @@ def _earlier_changes(run: StoredRun, events: Sequence[StoredEvent], say: Say) ->
         if other := recorded.get(run_id):
             if other.undone_rules().keys() & rule_ids:
                 say(f"Warning: fixes of run {run_id} were undone after this scan.")
-            attempts = (Attempt(r, c) for c in _changes(other) for r in c.rule_ids if r in rule_ids)
+            changes = read_changes(other.changes())
+            attempts = (Attempt(r, c) for c in changes for r in c.rule_ids if r in rule_ids)
             comments |= {a.rule_id: _what_changed(other, a) for a in attempts if a.worked}
     return comments
 

@@ -5,14 +5,12 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from gemma_forge import paths, text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Say
 from gemma_forge.record.events import Kind
 from gemma_forge.record.reading import StoredEvent, StoredRun, latest
-from gemma_forge.remediation.change import Change, State
+from gemma_forge.remediation.change import State, read_changes
 from gemma_forge.reports.stories import other_runs
 from gemma_forge.scap.scanner import SSG_PREFIX
 from gemma_forge.target.channel import helper_archive
@@ -34,7 +32,7 @@ def write(run: StoredRun, folder: Path, say: Say) -> int:
     for run_id, rule_ids in other_runs(events).items():
         say(
             f"Warning: the host also had {text.count(len(set(rule_ids)), 'rule')} fixed by run "
-            f"{text.printable(run_id)}, which this role lacks. Roll that run out first."
+            f"{run_id}, which this role lacks. Roll that run out first."
         )
     start = latest(events, Kind.START)
     plan = {
@@ -61,7 +59,7 @@ def write(run: StoredRun, folder: Path, say: Say) -> int:
 
 def _steps(run: StoredRun, events: Sequence[StoredEvent]) -> Iterator[Json]:
     """Changes and reboots, in the order they had."""
-    changes = {c.number: c for c in map(TypeAdapter(Change).validate_json, run.changes())}
+    changes = {c.number: c for c in read_changes(run.changes())}
     undone = run.undone_rules()
     for event in events:
         if event.kind is Kind.REBOOT:

@@ -54,7 +54,7 @@ class Survey:
         ledger.waive(waived)
         self._describe(scan, scanner, waived, kept)
         record.event(Actor.HARNESS, Kind.WAIVERS, rules=waived)
-        await self._recall(ledger, scanner)
+        self._recall(ledger, scanner, kept)
         await access.block_unproved(ledger, host)
         return ledger, scan
 
@@ -75,7 +75,7 @@ class Survey:
                 others[label.run_id] += fix.rule_ids
         self._record.event(Actor.HARNESS, Kind.RULES, "", rules=rules, other_runs=others, **about)
 
-    async def _recall(self, ledger: Ledger, scanner: Scanner) -> None:
+    def _recall(self, ledger: Ledger, scanner: Scanner, kept: Sequence[Kept]) -> None:
         options, settings = self._options, self._settings
         if not options.vendor_fixes:
             return  # a model is being measured
@@ -85,5 +85,5 @@ class Survey:
         if not options.retry:
             runs = lessons.ended_runs(*state, settings.target_name, but=self._record.run_id)
             terms = memory.Terms(options.scope.rules, options.allow_reboot)
-            if said := await memory.recall_failures(ledger, runs, scanner.host, terms):
+            if said := memory.recall_failures(ledger, runs, kept, scanner.host.boot, terms):
                 self._record.note(f"{said} --retry starts afresh.")

@@ -1,9 +1,11 @@
 """A change: fixes that are applied together, and kept or reverted together."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+
+from pydantic import TypeAdapter
 
 from gemma_forge import text
 from gemma_forge.record.events import Actor
@@ -179,3 +181,7 @@ class Change:
 
     def rule_names(self, limit: int = 4) -> str:
         return text.some(self.rule_ids, limit)
+
+
+def read_changes(recorded: Iterable[str]) -> list[Change]:
+    return list(map(TypeAdapter(Change).validate_json, recorded))

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter
-
 from gemma_forge import text
 from gemma_forge.record.lessons import EndedRun, ProvedScript
-from gemma_forge.remediation.change import Change, ReadyFix, State
+from gemma_forge.remediation.change import Change, ReadyFix, State, read_changes
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.standing import Outcome, Standing
 from gemma_forge.scap.results import Result, short_id
-from gemma_forge.target.host import Host
+from gemma_forge.target.replies import Kept
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,15 @@ def offer_proved(ledger: Ledger, proved: Sequence[ProvedScript]) -> None:
             offered |= set(one.fixed)
 
 
-async def recall_failures(
-    ledger: Ledger, runs: Sequence[EndedRun], host: Host, terms: Terms
+def recall_failures(
+    ledger: Ledger, runs: Sequence[EndedRun], kept: Sequence[Kept], boot: str, terms: Terms
 ) -> str | None:
     """Returns a sentence on what was recalled."""
-    on_host = {kept.label.run_id for kept in await host.kept()} if runs else set()
+    on_host = {change.label.run_id for change in kept}
     afresh = {short_id(pattern.strip()).lower() for pattern in terms.patterns}
     memories = {r: _Memory() for r in ledger.open_rules() if r.lower() not in afresh}
     for run in runs:
-        changes = list(map(TypeAdapter(Change).validate_json, run.changes))
+        changes = read_changes(run.changes)
         if not _was_on_this_host(run, changes, on_host, ledger):
             continue
         for rule_id in memories.keys() & run.outcomes.keys():
@@ -57,7 +55,7 @@ async def recall_failures(
                 memories[rule_id] = _Memory()  # it has drifted since, and can be fixed again
                 continue
             own = [change for change in changes if rule_id in change.rule_ids]
-            _take_in(memories[rule_id], ledger[rule_id], run, own, host.boot)
+            _take_in(memories[rule_id], ledger[rule_id], run, own, boot)
             # Without a kept change the host is as the user found it, and a new run is a new try.
             if run.by_agents and run.is_complete and on_host:
                 _take_in_verdict(memories[rule_id], rule_id, run, own, ledger)

@@ -1,11 +1,9 @@
 """Put what an interrupted run had finished back into a fresh ledger."""
 
-from pydantic import TypeAdapter
-
 from gemma_forge.record.events import Actor, Kind
 from gemma_forge.record.past import PastRun
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.change import Change, State
+from gemma_forge.remediation.change import Change, State, read_changes
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.transaction import kept_numbers
 from gemma_forge.scap.results import Result, Results
@@ -18,7 +16,7 @@ async def replay(past: PastRun, ledger: Ledger, host: Host, record: Record) -> R
     first = {rule_id: Result(result) for rule_id, result in past.first_scan.items()}
     ledger.observe(first)
     on_host = kept_numbers(await host.kept(), past.run_id)
-    for change in map(TypeAdapter(Change).validate_json, past.changes):
+    for change in read_changes(past.changes):
         recorded = change.state
         _agree_with_host(change, stands=change.number in on_host)
         if change.state is not recorded:

@@ -9,14 +9,13 @@ from importlib import resources
 
 import jinja2
 from markupsafe import Markup
-from pydantic import TypeAdapter
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Kind, Phase
 from gemma_forge.record.past import UNDO
 from gemma_forge.record.reading import StoredEvent, StoredRun, latest
-from gemma_forge.remediation.change import Change
+from gemma_forge.remediation.change import read_changes
 from gemma_forge.remediation.scope import Scope
 from gemma_forge.reports import condition, plot, stories, transcript
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
@@ -40,7 +39,7 @@ def render(run: StoredRun) -> str:
             "The report of the run that it took back says so.",
         )
     events = run.events()
-    changes = list(map(TypeAdapter(Change).validate_json, run.changes()))
+    changes = read_changes(run.changes())
     told, overview = stories.tell(run, events, changes), Overview.of(run, events)
     iterations = Conversation(events).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]
