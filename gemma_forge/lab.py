@@ -19,18 +19,18 @@ def _command(*arguments: str) -> list[str]:
     return ["bash", str(paths.infra("lab") / "lab.sh"), *arguments]
 
 
-def _run(step: str) -> None:
-    if subprocess.run(_command(step), stdout=sys.stderr, check=False).returncode:
+def _run(step: str, *options: str) -> None:
+    if subprocess.run(_command(step, *options), stdout=sys.stderr, check=False).returncode:
         raise ForgeError(
             f"The lab's {step} step failed.",
             "Mend what the lines above name and try again; finished steps are not repeated.",
         )
 
 
-def up(say: Callable[[str], None], *, pristine: bool = False) -> None:
+def up(say: Callable[[str], None], *, pristine: bool = False, lived_in: bool = False) -> None:
     say("The embedded lab needs root: it installs Debian packages here and boots a container.")
     _run("build")
-    _run("reset" if pristine else "up")
+    _run("reset" if pristine else "up", *(["--lived-in"] if lived_in else []))
 
 
 def is_up() -> bool:
@@ -41,6 +41,11 @@ def is_up() -> bool:
 
 def down() -> None:
     _run("down")
+
+
+def check() -> int:
+    """Prints whether the work on a lived-in lab is whole. Returns the exit status."""
+    return subprocess.run(_command("check"), check=False).returncode
 
 
 def ssh(command: Sequence[str]) -> int:

@@ -106,8 +106,8 @@ def probe(tries: int) -> bool:
     return asyncio.run(probe_servers(settings, tries))
 
 
-def lab_up() -> None:
-    lab.up(say)
+def lab_up(*, lived_in: bool) -> None:
+    lab.up(say, lived_in=lived_in)
     for name, value in lab.environment().items():
         print(f"{name}={value}")
 

@@ -146,12 +146,17 @@ def probe(
     raise typer.Exit(0 if commands.probe(tries) else 1)
 
 
+LivedIn = Annotated[
+    bool, typer.Option("--lived-in", help="Add services and users that write all the time.")
+]
+
+
 @lab_app.command()
-def up() -> None:
+def up(lived_in: LivedIn = False) -> None:
     """Build the lab if need be, boot it, and print the settings that name it."""
     from gemma_forge.cli import commands
 
-    commands.lab_up()
+    commands.lab_up(lived_in=lived_in)
 
 
 @lab_app.command()
@@ -163,11 +168,19 @@ def down() -> None:
 
 
 @lab_app.command()
-def reset() -> None:
+def reset(lived_in: LivedIn = False) -> None:
     """Boot the pristine lab. Every change made in it is lost."""
     from gemma_forge import lab
 
-    lab.up(output.say, pristine=True)
+    lab.up(output.say, pristine=True, lived_in=lived_in)
+
+
+@lab_app.command()
+def check() -> None:
+    """Tell whether all the work on a lived-in lab is whole, and name each loss."""
+    from gemma_forge import lab
+
+    raise typer.Exit(lab.check())
 
 
 @lab_app.command(context_settings={"allow_interspersed_args": False})
