@@ -44,6 +44,19 @@ class Lab:
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
         return subprocess.check_output(command, env=self._variables, text=True)
 
+    def losses(self):
+        """The others' work that is lost, and the workers that have stopped."""
+        try:
+            self.control("check")
+        except subprocess.CalledProcessError as error:
+            found = re.findall(r"^LOST (.*)", error.stdout, re.MULTILINE)
+            return found or [f"The check itself failed, with exit status {error.returncode}."]
+        return []
+
+    def admin_works(self):
+        """The second administrator adds an account and edits /etc; `losses` then covers that."""
+        self.control("admin-works")
+
     def root(self, script):
         return self.control("root", "bash", "-c", script)
 
