@@ -107,7 +107,7 @@ def main():
         sys.exit("The bench needs root, because it resets the embedded lab.")
     state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
     print(f"Records and scans go to {state}.", file=sys.stderr)
-    lab = Lab()
+    lab = Lab(lived_in=False)
     findings = list(lab.scan().values()).count("fail")
     columns = {name: measure(lab, name, state) for name in chosen}
     print(f"\nThe pristine lab has {findings} findings.\n\n{table(columns)}")

@@ -203,7 +203,7 @@ def batch(scene, sound, harmful, hopeless, scripted):
 
 
 def main():
-    lab = Lab()
+    lab = Lab(lived_in=False)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in [name for name in os.environ if name.upper().startswith("FORGE_")]:

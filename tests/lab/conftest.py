@@ -19,9 +19,11 @@ def booted_lab(worker_id):
 
 @pytest.fixture
 def lab(booted_lab, monkeypatch):
-    """A pristine lab, named by its settings as any other host would be."""
+    """A lived-in lab, named by its settings as any other host would be. No work may be lost."""
     for name, value in booted_lab.environment.items():
         monkeypatch.setenv(name, value)
     yield booted_lab
-    if booted_lab.differences():
-        embedded.up(print, pristine=True)
+    losses = booted_lab.losses()
+    if losses or booted_lab.differences():
+        booted_lab.control("reset")
+    assert not losses, "\n".join(losses)

@@ -121,6 +121,7 @@ def test_a_script_that(stage, fault):
     assert sorted(lab.fingerprint() ^ before) == []
     assert lab.works()
     assert lab.rows() == rows
+    assert lab.losses() == []
     assert lab.scan(RULE) == {RULE: "fail"}
     stage.spoiled = False
     assert fault.get("seen", "every probe passed") in told

@@ -56,7 +56,6 @@ OTHER_RULES = r"accounts_umask_.*|accounts_password_set_.*|file_.*_(cron.*|var_l
 @pytest.fixture
 def lived_in(lab):
     """These tests destroy work on purpose, so they hand a fresh lab back."""
-    assert forge("lab", "up", "--lived-in").status == 0
     yield lab
     lab.control("reset")
 

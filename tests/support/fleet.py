@@ -19,6 +19,7 @@ def other_labs(*instances):
             labs[f"lab{instance}"] = lab = Lab(instance)
             stack.callback(lab.control, "down")
         yield labs
+        assert {name: lab.losses() for name, lab in labs.items()} == {name: [] for name in labs}
 
 
 def playbook(folder, labs, **variables):

@@ -30,7 +30,8 @@ def wait_for(condition, seconds=180):
 
 
 class Lab:
-    def __init__(self, instance=None):
+    def __init__(self, instance=None, *, lived_in=True):
+        self._lived_in = lived_in
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
         self.control("build")
         self.control("reset")
@@ -41,6 +42,8 @@ class Lab:
         self.profile = re.findall(rf"# BEGIN fix .* for '{RULE}(.*)'", listed)
 
     def control(self, *arguments):
+        if self._lived_in and arguments == ("reset",):
+            arguments += ("--lived-in",)
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
         return subprocess.check_output(command, env=self._variables, text=True)
 
