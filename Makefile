@@ -50,6 +50,7 @@ lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff check .
 	$(RUN) mypy
 	$(RUN) mypy infra/bundle/pack.py
+	$(RUN) mypy infra/lab/lived-in
 	$(RUN) lint-imports --no-cache
 	$(RUN) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
 

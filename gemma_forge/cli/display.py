@@ -4,7 +4,7 @@ import contextlib
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from rich.console import Console
@@ -17,6 +17,8 @@ from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.harness.summary import Status, Summary
 from gemma_forge.record.events import Event, Kind
 from gemma_forge.remediation.standing import Outcome
+from gemma_forge.target.helper.copies import KEPT_DAYS
+from gemma_forge.target.replies import Notice
 
 VERBS = {
     Kind.START: ("", ""),
@@ -29,6 +31,7 @@ VERBS = {
     Kind.CHECK: ("checks", "bold"),
     Kind.KEEP: ("keeps", "bold green"),
     Kind.REVERT: ("reverts", "bold red"),
+    Kind.COPY: ("warns", "bold yellow"),
     Kind.REBOOT: ("reboots", "bold"),
     Kind.REFUSAL: ("is refused", "yellow"),
     Kind.STOP: ("ends", "bold"),
@@ -83,7 +86,8 @@ class Progress:
             (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
         )
         left = f" ({self._findings} left)" if event.kind is Kind.KEEP else ""
-        body = Text.assemble((verb and f"{verb} ", style), _line(event.text), (left, "green"))
+        words = event.text if event.kind is Kind.COPY else _line(event.text)  # no path is cut
+        body = Text.assemble((verb and f"{verb} ", style), words, (left, "green"))
         hanging(self._console, head, body)
 
 
@@ -105,6 +109,7 @@ def show_summary(summary: Summary) -> None:
         alike = [rule_id for rule_id, said in summary.unchecked.items() if said == why]
         console.print(*(Text(f"  {_line(r)}") for r in alike[:LISTED_RULES]), sep="\n")
         console.print(Text(f"    {why}", "dim"))
+    _show_copies(console, summary.copies)
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
         f"Findings: {summary.before['fail']} before, {summary.after['fail']} after",
@@ -119,3 +124,18 @@ def show_summary(summary: Summary) -> None:
         lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")
+
+
+def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
+    if notices:
+        console.print("\nFiles that may hold someone else's work", style="bold")
+    for notice in notices[:LISTED_RULES]:
+        console.print(Text(f"  {notice.path}"), soft_wrap=True)
+        for line in textwrap.wrap(notice.reason, console.width - 4):
+            console.print(Text(f"    {line}", "dim"))
+        if notice.copy:
+            console.print(Text(f"    copy: {notice.copy}"), soft_wrap=True)
+    if len(notices) > LISTED_RULES:
+        console.print(f"  and {len(notices) - LISTED_RULES} more, in the report and in --json")
+    if any(notice.copy for notice in notices):
+        console.print(f"  The copies stay on the host for {KEPT_DAYS} days.")

@@ -21,7 +21,7 @@ from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.target.host import BY_HAND, Host
 from gemma_forge.target.probes import Prober
 
-HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health")
+HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
 
 
 class Verdict(StrEnum):
@@ -112,6 +112,7 @@ class Doctor:
                 if await self._try("oscap", lambda: scanner_version(host)):
                     await self._try("content", lambda: self._check_content(host, settings))
                 await self._try("health", lambda: self._check_health(host, settings))
+                await self._try("checkpoint", lambda: preflight.check_way_back(host))
 
     async def _check_root(self, host: Host) -> str:
         account = host.account

@@ -7,6 +7,7 @@ from gemma_forge import lab
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
+from gemma_forge.target.helper.store import HOME as STORE
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Health, Prober
 
@@ -35,6 +36,24 @@ async def check_app_data(host: Host, settings: Settings) -> None:
                 f"FORGE_APP_DATA names {path}, which does not exist on {settings.target}.",
                 "Correct it. Separate paths with commas, and quote one that has a space.",
             )
+
+
+async def check_way_back(host: Host) -> str:
+    """Returns a sentence on the room for a checkpoint."""
+    ready = await host.readiness()
+    if ready.fault:
+        raise ForgeError(
+            f"What a fix writes on {host.account.name} could not be followed: {ready.fault}.",
+            "The host needs Linux 5.5 or later and libseccomp, and root must be allowed to read "
+            "its child processes: kernel.yama.ptrace_scope below 3, SELinux's deny_ptrace off.",
+        )
+    said = (
+        f"A checkpoint needs {ready.needed_bytes >> 20} MB of free space in {STORE}, which has "
+        f"{ready.free_bytes >> 20} MB."
+    )
+    if ready.needed_bytes > ready.free_bytes:
+        raise ForgeError(said, "Free some space there. Until then, no change can be made.")
+    return said
 
 
 async def check_key_types(host: Host, profile: Collection[str], say: Callable[[str], None]) -> None:

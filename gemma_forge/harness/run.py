@@ -13,10 +13,10 @@ from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.harness.options import Options
 from gemma_forge.harness.summary import Mode, Status, Summary
 from gemma_forge.harness.survey import Survey
-from gemma_forge.record import past
+from gemma_forge.record import past, reading
 from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.record.store import Record
-from gemma_forge.remediation import resume
+from gemma_forge.remediation import notices, resume
 from gemma_forge.remediation.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.results import Results, counts
@@ -112,7 +112,10 @@ class Run:
         if self._past:
             self._begin()
             self.summary.take_costs(self._past)
+            earlier = reading.find(settings.state_dir, self._past.run_id).events()
+            self.summary.copies += notices.recorded(earlier)
             self._record.note(f"Going on with run {self._past.run_id}.")
+        await notices.tell(scanner.host, self._record)
         prober = Prober(scanner.host, settings)
         ledger, scan = await self._survey.take(scanner, prober)
         first = (
@@ -199,4 +202,6 @@ class Run:
             self.summary.model_calls += 1
             self.summary.tokens.prompt += int(str(event.data["prompt_tokens"]))
             self.summary.tokens.completion += int(str(event.data["completion_tokens"]))
+        elif event.kind is Kind.COPY:
+            self.summary.copies += notices.recorded([event])
         self._watch(event)

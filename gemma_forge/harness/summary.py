@@ -9,6 +9,7 @@ from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.standing import Outcome
 from gemma_forge.scap.results import Result, counts
 from gemma_forge.settings import Role
+from gemma_forge.target.replies import Notice
 
 _UNCHECKED = {
     Result.NOT_CHECKED: "has no automatic check, so a person must review it",
@@ -51,6 +52,7 @@ class Summary(BaseModel):
     tokens: Tokens = Tokens()
     rules: dict[str, RuleSummary] = {}
     unchecked: dict[str, str] = {}
+    copies: list[Notice] = []
     error: str | None = None
 
     def model_names(self) -> str:

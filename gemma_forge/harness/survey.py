@@ -4,6 +4,7 @@ import base64
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from gemma_forge.errors import ForgeError
 from gemma_forge.harness import preflight
 from gemma_forge.harness.options import Options
 from gemma_forge.harness.summary import Mode
@@ -15,6 +16,7 @@ from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.scope import check_names
 from gemma_forge.scap.scanner import FirstScan, Scanner
 from gemma_forge.settings import Settings
+from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober
 from gemma_forge.target.replies import Kept
 
@@ -37,6 +39,7 @@ class Survey:
         await access.try_password(host, record.note)
         health = await preflight.check_health(prober, record.note)
         record.event(Actor.HARNESS, Kind.HEALTH, str(health), probes=health.probes)
+        await self._check_way_back(host)
         await preflight.check_key_types(host, scanner.fixes, record.note)
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}.")
         await scanner.fetch_content()
@@ -57,6 +60,16 @@ class Survey:
         self._recall(ledger, scanner, kept)
         await access.block_unproved(ledger, host)
         return ledger, scan
+
+    async def _check_way_back(self, host: Host) -> None:
+        """A run may turn out to need no change, so only its first checkpoint refuses."""
+        try:
+            room = await preflight.check_way_back(host)
+        except ForgeError as error:
+            self._record.note(f"Warning: {error}")
+        else:
+            if self._options.dry_run:
+                self._record.note(f"There is room. {room}")
 
     def _describe(
         self, scan: FirstScan, scanner: Scanner, waived: Collection[str], kept: Sequence[Kept]

@@ -6,10 +6,11 @@ from gemma_forge import logs, text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.harness import preflight
 from gemma_forge.harness.summary import Status
-from gemma_forge.record import past
+from gemma_forge.record import past, reading
 from gemma_forge.record.events import Actor, Event, Kind
 from gemma_forge.record.store import Record
-from gemma_forge.remediation import access, undo
+from gemma_forge.remediation import access, notices, undo
+from gemma_forge.remediation.change import read_changes
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
@@ -29,6 +30,7 @@ async def run_undo(
         settings = preflight.with_target(settings, record.note)
         async with Host(settings) as host:
             await host.claim(record.note)
+            await notices.tell(host, record)
             said = await _undo(host, settings, record, run_id, recorded, rules)
         status = Status.COMPLETE
     except ForgeError as error:
@@ -58,7 +60,11 @@ async def _undo(
         if run_id not in recorded:
             raise UsageError(f"No run {run_id!r} has kept a change on {settings.target}.", others)
         return f"Run {run_id} has no change left on this host. {others}"
-    todo = undo.plan(on_host, run_id, rules)
+    runs = (run for run in reading.all_runs(settings.state_dir) if run.id == run_id)
+    changes = [
+        change for run in runs if run.id in recorded for change in read_changes(run.changes())
+    ]
+    todo = undo.plan(on_host, run_id, rules, changes)
     scanner = await Scanner.prepare(host, settings) if todo.again else None
     await access.try_password(host, record.note)
     record.note(f"Taking back {text.count(len(todo.rule_ids), 'rule')} of run {run_id}.")

@@ -36,6 +36,7 @@ class Kind(StrEnum):
     CHECK = "check"
     KEEP = "keep"
     REVERT = "revert"
+    COPY = "copy"  # a restore met what may be someone else's work
     REBOOT = "reboot"
     UNDO = "undo"
     TIME = "time"  # where it went

@@ -92,6 +92,7 @@ class Change:
     actor: Actor | None = None
     reason: str = ""
     health_after: Health | None = None
+    left_in_place: tuple[str, ...] = ()  # files in which others' edits kept a restore from its own
 
     @property
     def applied(self) -> list[str]:
@@ -178,6 +179,16 @@ class Change:
         if self.state is State.ABANDONED:
             return self.reason
         return f"{self.label} {self.state} by the {self.actor}: {self.reason}"
+
+    @property
+    def partly_remains(self) -> bool:
+        """It was not kept, and the restore could not take all of it back."""
+        is_reverted = self.state in (State.REVERTED, State.FAILED, State.UNDONE)
+        return self.state is State.UNRESTORED or (is_reverted and bool(self.left_in_place))
+
+    def why_it_remains(self) -> str:
+        where = f" in {text.some(self.left_in_place, 3)}" if self.left_in_place else ""
+        return f"change {self.number} was not kept; it passes by what is left of that{where}"
 
     def rule_names(self, limit: int = 4) -> str:
         return text.some(self.rule_ids, limit)

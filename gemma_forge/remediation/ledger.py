@@ -118,6 +118,7 @@ class Ledger:
             self[rule_id].attempts.append(change)
         if change.actor is Actor.PERSON and change.state is State.ABANDONED:
             self._decline(change)
+        self._note_remains(change)
         if not change.was_judged:
             return
         self._split(change)
@@ -131,6 +132,18 @@ class Ledger:
                 self[rule_id].pending_reboot = rule_id in change.pending_reboot
             else:
                 self[rule_id].own_failures += 1
+
+    def _note_remains(self, change: Change) -> None:
+        """Until a kept change closes them, rules that may pass by a leftover are not fixed."""
+        if change.partly_remains:
+            for rule_id, standing in self.standings.items():
+                # Without a check, nothing tells which rules it closed.
+                may_pass = change.results.get(rule_id) is Result.PASS or not change.results
+                if standing.result is Result.FAIL and (may_pass or rule_id in change.rule_ids):
+                    standing.remains_of = change
+        elif change.state is State.KEPT:
+            for rule_id in self.standings.keys() & change.effective:
+                self[rule_id].remains_of = None
 
     def _decline(self, change: Change) -> None:
         """Nobody is asked the same thing twice."""
@@ -169,6 +182,7 @@ class Ledger:
         for standing in (self[rule_id] for rule_id in change.rule_ids):
             if standing.kept_by is change:
                 standing.kept_by, standing.pending_reboot = None, False
+                standing.remains_of = change if change.partly_remains else None
 
     def _split(self, change: Change) -> None:
         """Once the harmful fix is known the others go together; until then, in halves."""

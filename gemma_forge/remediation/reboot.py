@@ -6,6 +6,7 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.record.events import Actor, Kind
 from gemma_forge.record.store import Record
+from gemma_forge.remediation import notices
 from gemma_forge.remediation.change import State
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.transaction import kept_numbers
@@ -48,12 +49,17 @@ async def reboot(ledger: Ledger, host: Host, prober: Prober, record: Record) -> 
             await prober.remember()
             return
         fault = str(health)
-    await host.restore()
-    for change in (change for change in ledger.changes if change.number in numbers):
-        change.state, change.actor = State.UNDONE, Actor.INTERLOCK
-        change.reason = f"the host did not work after the reboot: {fault}"
-        ledger.take_back(change)
-        record.change(change.number, change.state, change)
+    state = State.UNRESTORED
+    try:
+        await host.restore()
+        state = State.UNDONE
+    finally:
+        left = tuple(notice.path for notice in await notices.tell(host, record) if notice.left)
+        for change in (change for change in ledger.changes if change.number in numbers):
+            change.state, change.actor, change.left_in_place = state, Actor.INTERLOCK, left
+            change.reason = f"the host did not work after the reboot: {fault}"
+            ledger.take_back(change)
+            record.change(change.number, change.state, change)
     cause = (
         f"The host did not work after the reboot: {fault}. "
         f"Taken back: {text.count(len(numbers), 'change')}."

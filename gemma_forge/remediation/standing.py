@@ -32,6 +32,7 @@ class Standing:
     own_failures: int = 0  # attempts that failed for this rule itself, not for its batch
     kept_by: Change | None = None
     undone_by: Change | None = None  # a later change that made it fail again
+    remains_of: Change | None = None  # not kept, yet what is left of it may make the rule pass
     pending_reboot: bool = False
     deferred: str | None = None
     waiver: Waiver | None = None
@@ -94,6 +95,8 @@ class Standing:
 
     def outcome(self) -> tuple[Outcome, str]:
         """The latest scan overrules every earlier claim."""
+        if self.result is Result.PASS and self.remains_of:
+            return Outcome.REVERTED, self.remains_of.why_it_remains()
         if self.result is Result.PASS:
             kept = self.kept_by
             return Outcome.FIXED, kept.reason if kept else "passes since another rule's fix"

@@ -7,7 +7,7 @@ from gemma_forge import text
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record.events import Actor, Kind, Phase
 from gemma_forge.record.store import Record
-from gemma_forge.remediation import evidence
+from gemma_forge.remediation import evidence, notices
 from gemma_forge.remediation.change import Change, FixRun, ReadyFix, State
 from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.scap.scanner import Scanner
@@ -147,8 +147,12 @@ class Transaction:
         return run
 
     async def _restore(self) -> None:
-        with self._record.timed(Phase.RESTORES):
-            await self._host.restore_when_reachable(self._as_interlock)
+        try:
+            with self._record.timed(Phase.RESTORES):
+                await self._host.restore_when_reachable(self._as_interlock)
+        finally:
+            told = await notices.tell(self._host, self._record)
+            self.change.left_in_place += tuple(notice.path for notice in told if notice.left)
         self._ledger.rebooted(self._host.boot)
 
     def _as_interlock(self, said: str) -> None:

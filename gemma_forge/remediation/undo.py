@@ -1,11 +1,13 @@
 """Take kept changes back, as one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.record.store import Record
+from gemma_forge.remediation import notices
+from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.order import matches
 from gemma_forge.scap.results import Result
 from gemma_forge.scap.scanner import Scanner
@@ -21,9 +23,12 @@ class Plan:
     again: Sequence[Fix]  # the fixes in them that are to stay, and so are applied again
     rule_ids: Sequence[str]
     later: Sequence[Kept]  # other runs' changes since
+    touched: Mapping[int, Sequence[str]]  # by change, the files under /etc that the record lists
 
 
-def plan(on_host: Sequence[Kept], run_id: str, patterns: Sequence[str]) -> Plan:
+def plan(
+    on_host: Sequence[Kept], run_id: str, patterns: Sequence[str], recorded: Sequence[Change] = ()
+) -> Plan:
     own = [kept for kept in on_host if kept.label.run_id == run_id]
     fixed = [rule_id for kept in own for fix in kept.label.fixes for rule_id in fix.rule_ids]
     for pattern in patterns:
@@ -48,6 +53,7 @@ def plan(on_host: Sequence[Kept], run_id: str, patterns: Sequence[str]) -> Plan:
         again=[fix for fix in fixes if not is_named(fix)],
         rule_ids=[rule_id for fix in filter(is_named, fixes) for rule_id in fix.rule_ids],
         later=[k for k in on_host[on_host.index(changes[0]) :] if k.label.run_id != run_id],
+        touched={c.number: [p for run in c.runs.values() for p in run.touched] for c in recorded},
     )
 
 
@@ -85,19 +91,22 @@ async def carry_out(
     except ForgeError:
         await host.restore_when_reachable(record.note)
         raise
+    finally:
+        await notices.tell(host, record)
     if health.failed:
         record.note(f"Warning: as before the undo, {health}.")
 
 
 async def _take_back(todo: Plan, host: Host) -> None:
-    edited, left = await host.take_back(todo.changes)
+    edited, left = await host.take_back(todo.changes, todo.touched)
     if edited:
         runs = list(dict.fromkeys(k.label.run_id for k in todo.later if k.paths & set(edited)))
         raise ForgeError(
             f"Edited since the run: {text.some(edited, 20)}. Nothing was undone.",
             f"Undo the later run {runs[-1]} first."
             if runs
-            else "Take those edits out and try again, or undo other rules with --rule.",
+            else "Those edits are in the fixes' own lines. Take them out and try again, or undo "
+            "other rules with --rule.",
         )
     if left:
         raise ForgeError(

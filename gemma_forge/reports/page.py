@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
+from itertools import chain
 
 import jinja2
 from markupsafe import Markup
@@ -14,13 +15,16 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Kind, Phase
 from gemma_forge.record.past import UNDO
-from gemma_forge.record.reading import StoredEvent, StoredRun, latest
+from gemma_forge.record.reading import StoredEvent, StoredRun, all_runs, latest
+from gemma_forge.remediation import notices
 from gemma_forge.remediation.change import read_changes
 from gemma_forge.remediation.scope import Scope
 from gemma_forge.reports import condition, plot, stories, transcript
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
 from gemma_forge.reports.overview import Overview, duration
 from gemma_forge.reports.stories import SEVERITIES, Story
+from gemma_forge.target.helper.copies import KEPT_DAYS
+from gemma_forge.target.replies import Notice
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ def render(run: StoredRun) -> str:
         instructions=latest(events, Kind.INSTRUCTIONS).get("roles", {}),
         condition=condition.of_host(run, events, changes),
         warnings=condition.warnings(events),
+        copies=_copies(run, events),
+        kept_days=KEPT_DAYS,
         severities=_by_severity(told),
         stories=told,
         changes=changes,
@@ -65,6 +71,13 @@ def render(run: StoredRun) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _copies(run: StoredRun, events: Sequence[StoredEvent]) -> list[Notice]:
+    """An undo has no report, so its notices stand in that of the run which it took back."""
+    undos = set(run.undone_rules().values())
+    later = (other.events() for other in all_runs(run.state_dir) if other.id in undos)
+    return notices.recorded(chain(events, *later))
 
 
 def _environment() -> jinja2.Environment:

@@ -147,6 +147,8 @@ def _latest_results(events: Sequence[StoredEvent], changes: Sequence[Change]) ->
 def _so_far(result: str, attempts: Sequence[Attempt], deferred: str | None) -> tuple[str, str]:
     """For a rule that no summary speaks of."""
     last = attempts[-1] if attempts else None
+    if result == Result.PASS and last and last.change.partly_remains:
+        return Outcome.REVERTED, last.change.why_it_remains()
     if result == Result.PASS:
         return Outcome.FIXED, last.change.reason if last else "passes since another rule's fix"
     if result in _NO_VERDICT:

@@ -16,6 +16,7 @@ from gemma_forge.target.ssh import SUDO_SECONDS, Account, Connection, Process
 HEADER_BYTES = 12
 LARGEST_REPLY = 256 << 20
 RENEW_SECONDS = 1
+CLEAN_UP_SECONDS = 1800  # it may hold a restore; keepalives end a dead line much sooner
 
 
 class ConnectionLostError(ForgeError):
@@ -119,5 +120,5 @@ class Channel:
         await asyncio.gather(*tasks, return_exceptions=True)
         with contextlib.suppress(OSError, asyncssh.Error):
             self._process.stdin.write_eof()
-            await asyncio.wait_for(self._process.communicate(), 60)
+            await asyncio.wait_for(self._process.communicate(), CLEAN_UP_SECONDS)
         self._connection.close()

@@ -21,7 +21,9 @@ from gemma_forge.target.replies import (
     Differences,
     Kept,
     Label,
+    Notice,
     Outlook,
+    Readiness,
 )
 from gemma_forge.target.ssh import Account
 
@@ -145,6 +147,10 @@ class Host:
     async def capacity(self) -> Capacity:
         return Capacity(**await self._channel.ask("capacity", GRACE_SECONDS))
 
+    async def readiness(self) -> Readiness:
+        data = self._settings.app_data
+        return Readiness(**await self._channel.ask("readiness", CHECKPOINT_SECONDS, app_data=data))
+
     async def run_fix(self, script: str, *, vendors: bool = False) -> Completed:
         encoded = base64.b64encode(script.encode()).decode()
         seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
@@ -239,10 +245,26 @@ class Host:
         """Oldest first."""
         return [Kept(**kept) for kept in await self._channel.ask("kept", CHECKPOINT_SECONDS)]
 
-    async def take_back(self, changes: Sequence[Kept]) -> tuple[list[str], list[str]]:
-        """Returns the files that were edited since, which stop it, and what stayed different."""
-        names = [kept.name for kept in changes]
-        reply = await self._alter("take_back", CHECKPOINT_SECONDS, names=names)
+    async def notices(self) -> list[Notice]:
+        listed = await self._channel.ask("notices", GRACE_SECONDS, forget=False)
+        return [Notice(**notice) for notice in text.each_string(listed, text.printable)]
+
+    async def forget_notices(self) -> None:
+        await self._channel.ask("notices", GRACE_SECONDS, forget=True)
+
+    async def take_back(
+        self, changes: Sequence[Kept], touched: Mapping[int, Sequence[str]]
+    ) -> tuple[list[str], list[str]]:
+        """Returns the settings with conflicting edits, which stop it, and what stayed different.
+
+        `touched` is the record's list of files for each change, which format 1 lacks on the host.
+        """
+        hints = {}
+        for kept in changes:
+            numbers = {fix.change for fix in kept.label.fixes}
+            is_known = numbers and numbers <= touched.keys()
+            hints[kept.name] = [path for n in numbers for path in touched[n]] if is_known else None
+        reply = await self._alter("take_back", CHECKPOINT_SECONDS, changes=hints)
         return reply["edited"], reply["left"]
 
     async def reboot(self) -> Claim:

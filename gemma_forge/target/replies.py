@@ -25,8 +25,24 @@ class Capacity(BaseModel, frozen=True):
     spare_bytes: int
 
 
+class Readiness(BaseModel, frozen=True):
+    needed_bytes: int  # for a checkpoint
+    free_bytes: int
+    fault: str | None  # why what a fix writes could not be followed
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A path on which a restore met what may be someone else's work."""
+
+    path: str
+    reason: str
+    copy: str | None  # on the host: the version that is no longer in place
+    left: bool  # the fix's edit, or a part of it, is still there
+
+
 class Differences(BaseModel, frozen=True):
-    """The host now, against the open checkpoint."""
+    """What the open change's fixes did."""
 
     files: tuple[str, ...] = ()
     installed: tuple[str, ...] = ()

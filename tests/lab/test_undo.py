@@ -21,15 +21,16 @@ def test_undo_takes_back_one_rule_of_a_batch_then_the_rest_and_spares_later_edit
     assert forge("undo", "--rule", "sshd_print_*").status == 0
     assert lab.scan(*rules) == dict.fromkeys(rules, "pass") | {"sshd_print_last_log": "fail"}
 
-    lab.root("cp -p /etc/profile.d/tmout.sh /run; echo '# mine' >> /etc/profile.d/tmout.sh")
+    lab.root("cp -p /etc/profile.d/tmout.sh /run; sed -i s/600/900/ /etc/profile.d/tmout.sh")
     edited = lab.fingerprint()
     refused = forge("undo")
     assert refused.status == 1
     assert "Edited since the run: /etc/profile.d/tmout.sh. Nothing was undone." in refused.stderr
     assert lab.fingerprint() == edited
 
-    lab.root("cp -p /run/tmout.sh /etc/profile.d/")
+    lab.root("cp -p /run/tmout.sh /etc/profile.d/; echo '# mine' >> /etc/profile.d/tmout.sh")
     assert forge("undo", state_dir="another controller").status == 0
+    assert lab.root("cat /etc/profile.d/tmout.sh; rm /etc/profile.d/tmout.sh") == "# mine\n"
     assert lab.differences() == []
     assert "no change left" in forge("undo").stdout
     assert lab.works()

@@ -36,6 +36,7 @@ class World:
         self.boot = "first"
         self.on_host = []
         self.unrestorable = []
+        self.untold = []
         self.events = []
         record = Record(Path("state"), self.events.append)
         record.begin("agents", "world")
@@ -63,6 +64,12 @@ class World:
 
     async def kept(self):
         return self.on_host
+
+    async def notices(self):
+        return self.untold
+
+    async def forget_notices(self):
+        self.untold = []
 
     async def load_configuration(self, paths):
         pass

@@ -1,147 +1,315 @@
-"""The helper's file checkpoint, on trees of the test's own."""
+"""A fix's writes are followed and taken back, on trees of the test's own."""
 
+import errno
 import os
 import shutil
+import socket
+import sqlite3
 import subprocess
+import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from gemma_forge.target.helper import files, vault
-from gemma_forge.target.helper.coverage import Cover, Coverage
+from gemma_forge.target.helper import copies, files, vault
+from gemma_forge.target.helper.coverage import Cover
+from tests.support.lab import wait_for
+from tests.support.trees import OpenChange, picture, shell
+
+ASK_A_SERVICE = "kill -CONT $$"
+LONG = "d" * 250
 
 
 @pytest.fixture
-def tree(tmp_path):
-    """Returns a function that takes a checkpoint, which in turn returns the one that restores."""
-    for folder in ("etc/sub", "opt/app/data", "opt/named"):
+def change(tmp_path):
+    for folder in ("etc/sub", "opt/app", "opt/named", "log", "ours"):
         Path(folder).mkdir(parents=True)
-    covers = {"etc": Cover.WHOLE, "opt": Cover.MIXED, "opt/named": Cover.DATA}
+    covers = {"opt/named": Cover.ACCESS, "log": Cover.DELETIONS, "ours": Cover.OURS}
     areas = {f"{tmp_path}/{name}": cover for name, cover in covers.items()}
-    reader = files.Reader()
-    copies = vault.Vault(f"{tmp_path}/vault")
-
-    def checkpoint():
-        before = reader.read(Coverage(areas))
-        copies.save(before)
-
-        def restore(**terms):
-            copies.restore(before, reader.read(Coverage(areas, **terms), before))
-            return files.changed(before, reader.read(Coverage(areas, **terms), before))
-
-        return restore
-
-    return checkpoint
+    return OpenChange("store", areas, [f"{tmp_path}/etc"])
 
 
-def test_content_modes_links_and_absence_come_back(tree):
-    odd = Path(os.fsdecode(b"etc/odd \n\xff name"))
-    odd.write_text("odd")
-    Path("etc/sub/conf").write_text("old")
+def during(change, before, work, after=""):
+    """Someone else's `work` falls between two parts of one fix."""
+    script = f"{before}\n: > log/began; until [ -e log/done ]; do sleep 0.02; done\n{after}"
+    fix = threading.Thread(target=change.fix, args=(script,))
+    fix.start()
+    wait_for(Path("log/began").exists, 30)
+    work() if callable(work) else shell(work)
+    Path("log/done").touch()
+    fix.join()
+
+
+def test_content_modes_links_and_absence_come_back(change):
+    shell(r"echo odd > etc/odd$' \n\xff'; echo old > etc/sub/conf; ln -s sub/conf etc/link")
     Path("etc/sub/conf").chmod(0o640)
-    Path("etc/link").symlink_to("sub/conf")
-    restore = tree()
-
-    odd.unlink()
-    shutil.rmtree("etc/sub")
-    Path("etc/sub").symlink_to("../opt")
-    Path("etc/link").unlink()
-    Path("etc/link/deep").mkdir(parents=True)
-    Path("etc/new").write_text("new")
-
-    assert restore() == []
-    assert sorted(os.listdir("etc")) == sorted([odd.name, "link", "sub"])
-    assert (odd.read_text(), Path("etc/link").read_text()) == ("odd", "old")
-    assert Path("etc/sub/conf").stat().st_mode & 0o777 == 0o640
-    assert sorted(os.listdir("opt")) == ["app", "named"]
+    expected = picture("etc"), picture("opt")
+    change.fix(
+        "rm -r etc/odd* etc/sub etc/link; ln -s ../opt etc/sub; mkdir -p etc/link/deep;"
+        "echo new > etc/new; echo through > etc/sub/link; mkfifo etc/pipe"
+    )
+    assert change.restore() == []
+    assert (picture("etc"), picture("opt")) == expected
 
 
-def test_new_content_with_the_old_size_and_time_is_a_change(tree):
-    conf = Path("etc/conf")
-    conf.write_text("yes")
-    time.sleep(0.2)  # old enough for the reader to trust what it remembers
-    was = conf.stat()
-    restore = tree()
-    conf.write_text("no!")
-    os.utime(conf, ns=(was.st_atime_ns, was.st_mtime_ns))
-    assert restore() == []
-    assert conf.read_text() == "yes"
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp -p conf was; printf no! | dd of=conf conv=notrunc; touch -r was conf; rm was",
+        "sed -i s/yes/no/ conf",
+        "exec 3>> conf; sleep 0.1; echo late >&3",
+        "(sleep 0.1; echo child) >> conf & wait",
+        "exec 3< conf; echo again > /proc/self/fd/3",
+        "tee /dev/stdout <<< x >> conf",
+        "ln -s ../app/./conf link; echo x > link",
+        "exec 3>> conf; mv conf open; echo x >&3; rm open",
+        "truncate -s 1 conf",
+        "install -m 600 /dev/null conf",
+        "cp -a conf copy; mv conf conf.bak; mv copy conf; echo x >> conf",
+        "tar cf - conf | tar xf - --transform s/conf/new/ --mode 600",
+        'setfattr() { python3 -c \'import os; os.setxattr("conf", "user.a", b"1")\'; }; setfattr',
+        'python3 -c \'import mmap; f = open("conf", "r+b"); mmap.mmap(f.fileno(), 0)[0] = 33\'',
+        "chmod -R go= ..; cd ..; mv app moved; echo x >> moved/conf",
+    ],
+)
+def test_each_way_to_write_is_seen(change, script):
+    Path("opt/app/conf").write_text("yes")
+    expected = picture("opt")
+    change.fix(f"cd opt/app; {script}")
+    assert picture("opt") != expected
+    assert (change.restore(), change.notices()) == ([], {})
+    assert picture("opt") == expected
 
 
-def test_another_process_opens_only_the_files_that_changed(tmp_path, monkeypatch):
-    for name in ("same", "changed"):
-        Path(name).write_text("old")
-    time.sleep(0.2)
-    coverage = Coverage({str(tmp_path): Cover.WHOLE})
-    before = files.Reader().read(coverage)
-    Path("changed").write_text("new")
-    opened = []
-    monkeypatch.setattr(files, "digest", opened.append)
-    after = files.Reader().read(coverage, before)
-    assert files.changed(before, after) == opened == [f"{tmp_path}/changed"]
+def test_only_the_fixs_own_paths_count_and_no_other_is_read(change, monkeypatch):
+    shell("touch opt/app/{1..50}; echo old > opt/app/conf")
+    read, digest = [], files.digest
+    monkeypatch.setattr(files, "digest", lambda path: read.append(path) or digest(path))
+    during(change, "echo new > opt/app/conf; touch opt/app/1", "echo x | tee opt/app/{2,order}")
+    assert change.changed() == ["opt/app/conf"]
+    assert change.restore() == []
+    assert {os.path.basename(path) for path in read} == {"conf", "1"}
+    assert shell("cat opt/app/{conf,2,order}") == "old\nx\nx\n"
 
 
-def test_an_apps_program_comes_back_and_its_data_stays(tree):
-    data = [Path("opt/app", name) for name in ("data/rows", "../named/a.py", "app.sqlite", "held")]
-    for path in (*data, Path("opt/app/main.py")):
-        path.write_text("old")
-    with data[-1].open("a"):
-        restore = tree()
-    data.append(Path("opt/app/2026/new.log"))
-    data[-1].parent.mkdir()
-    for path in (*data, Path("opt/app/main.py")):
-        path.write_text("new")
-    assert restore() == []
-    assert Path("opt/app/main.py").read_text() == "old"
-    assert [path.read_text() for path in data] == ["new"] * 5
+def test_their_lines_stay_and_the_fixs_go(change):
+    Path("etc/conf").write_text("a=1\nb=1\n")
+    during(change, "sed -i s/a=1/a=2/ etc/conf", "echo c=1 >> etc/conf", "echo d=2 >> etc/conf")
+    shell("sed -i s/b=1/b=3/ etc/conf")
+    assert (change.restore(), change.notices()) == ([], {})
+    assert Path("etc/conf").read_text() == "a=1\nb=3\nc=1\n"
 
 
-def test_what_the_app_wrote_after_the_fix_had_ended_stays(tree):
-    state, orders, program = (Path("opt/app", name) for name in ("state", "orders", "main.py"))
-    state.write_text("old")
-    program.write_text("old")
-    restore = tree()
-    Path("opt/app/litter").write_text("the fix's")
-    fix_ended = time.time()
-    time.sleep(0.05)
-    for path in (state, orders, program):
-        path.write_text("new")
-    assert restore(quiet_since=fix_ended) == []
-    assert [path.read_text() for path in (state, orders, program)] == ["new", "new", "old"]
-    assert not Path("opt/app/litter").exists()
+def test_a_conflict_is_named_with_the_version_from_before_and_the_rest_goes_back(change):
+    Path("etc/conf").write_text("a=1\n\nb=1\n")
+    change.fix("sed -i s/=1/=2/ etc/conf")
+    shell("sed -i s/b=2/b=3/ etc/conf")
+    assert change.restore() == []
+    assert Path("etc/conf").read_text() == "a=1\n\nb=3\n"
+    [(path, notice)] = change.notices().items()
+    assert (path, notice["left"]) == ("etc/conf", True)
+    assert Path(notice["copy"]).read_text() == "a=1\n\nb=1\n"
 
 
-def test_data_gets_its_mode_back_and_keeps_its_content(tree):
-    rows = Path("opt/app/data/rows")
-    rows.touch(0o600)
-    restore = tree()
-    rows.write_text("new")
-    rows.chmod(0o666)
-    assert restore() == []
-    assert (rows.read_text(), rows.stat().st_mode & 0o777) == ("new", 0o600)
+def test_a_file_and_a_folder_that_the_fix_made_stay_for_what_others_added(change):
+    change.fix("mkdir -p opt/new/{used,lib}; echo fix | tee opt/new/{conf,lib/a.py}")
+    shell(
+        "cd opt/new; echo mine | tee -a conf used/a; mkdir lib/__pycache__; >lib/__pycache__/a.pyc"
+    )
+    assert change.restore() == []
+    assert shell("grep -r . opt/new | sort; ls opt/new").split() == [
+        *("opt/new/conf:mine", "opt/new/used/a:mine", "conf", "used")
+    ]
 
 
-def test_chattr_does_not_stop_a_restore(tree):
-    Path("etc/sub/conf").write_text("old")
-    restore = tree()
-    Path("etc/sub/conf").write_text("new")
-    if subprocess.run(["chattr", "+i", "etc/sub/conf", "etc/sub"], check=False).returncode:
-        pytest.skip("this user or file system cannot make a file immutable")
-    assert restore() == []
-    assert Path("etc/sub/conf").read_text() == "old"
-    Path("etc/sub/conf").unlink()
+def test_a_rotated_log_loses_the_fixs_mode_and_no_line(change):
+    shell("echo monday > opt/app/log; chmod 644 opt/app/log")
+    rotate = "cd opt/app; mv log log.1; echo tuesday > log; chmod 640 log"
+    during(change, "chmod 600 opt/app/log", rotate)
+    assert (change.restore(), change.notices()) == ([], {})
+    assert shell("cd opt/app; cat log.1 log; stat -c %a log.1 log").split() == [
+        *("monday", "tuesday", "644", "640")
+    ]
 
 
-def test_what_cannot_be_restored_is_named(tree, tmp_path):
+def test_a_file_that_someone_holds_open_is_never_replaced_or_cut(change):
+    with open("opt/app/journal", "w", 1) as held:
+        print("first", file=held)
+        change.fix("echo fix >> opt/app/journal; chmod 600 opt/app/journal")
+        assert change.restore() == []
+        assert os.fstat(held.fileno()).st_nlink == 1
+    assert shell("cat opt/app/journal; stat -c %a opt/app/journal").split() == [
+        "first",
+        "fix",
+        "644",
+    ]
+    assert change.notices()["opt/app/journal"]["left"]
+
+
+def test_a_row_stays_that_was_committed_while_the_fix_had_the_database_open(change):
+    def commit(statement):
+        with closing(sqlite3.connect("opt/app/orders.db3")) as database, database:
+            return database.execute(statement).fetchall()
+
+    commit("CREATE TABLE orders (id)")
+    during(change, "exec 3<> opt/app/orders.db3", lambda: commit("INSERT INTO orders VALUES (1)"))
+    assert change.restore() == []
+    assert commit("SELECT * FROM orders") == [(1,)]
+    assert "writing to it too" in change.notices()["opt/app/orders.db3"]["reason"]
+
+
+def test_a_folder_that_the_fix_moved_comes_back_with_what_the_app_wrote_there(change):
+    with open("opt/app/held", "w", 1) as held:
+        change.fix("mv opt/app opt/app.bak")
+        shell("echo row > opt/app.bak/new")
+        assert change.restore() == []
+        print("later", file=held)
+    assert shell("ls opt; cat opt/app/*").split() == ["app", "named", "later", "row"]
+
+
+def test_what_others_put_in_a_folder_that_the_fix_built_aside_stays_where_they_put_it(change):
+    change.fix("cd opt; mkdir new{,er}; touch new/a; mv new spool; mv app old; mv newer app")
+    shell("echo row | tee opt/{spool,app}/theirs")
+    assert change.restore() == []
+    assert shell("find opt -type f | sort").split() == ["opt/newer/theirs", "opt/spool/theirs"]
+    assert list(change.notices()) == ["opt/newer"]
+
+
+def test_what_a_service_writes_for_the_fix_goes_back_and_is_named_with_a_copy(change):
+    Path("etc/zone").write_text("old\n")
+    during(change, ASK_A_SERVICE, "echo service | tee etc/zone opt/app/log", "echo fix >> etc/zone")
+    shell("echo admin > etc/later")
+    assert change.restore() == []
+    assert shell("cat etc/zone etc/later opt/app/log").split() == ["old", "admin", "service"]
+    [(path, notice)] = change.notices().items()
+    assert (path, notice["left"]) == ("etc/zone", False)
+    assert Path(notice["copy"]).read_text() == "service\nfix\n"
+    assert Path("store/copies").stat().st_mode & 0o777 == 0o700
+
+
+def test_settings_stay_that_someone_writes_while_a_fix_runs_that_asks_no_service(change):
+    during(change, "logger -u /dev/log x 2>&- || true; echo fix > etc/a", "echo admin > etc/b")
+    assert (change.restore(), change.notices()) == ([], {})
+    assert sorted(os.listdir("etc")) == ["b", "sub"]
+
+
+def test_all_that_a_restore_removes_or_overwrites_is_copied_and_old_copies_go(change):
     Path("etc/conf").write_text("old")
-    restore = tree()
-    shutil.rmtree("vault")
-    Path("etc/conf").write_text("new")
-    assert restore() == [f"{tmp_path}/etc/conf"]
+    change.fix("printf new > etc/conf; printf made > opt/app/made; chmod 4777 opt/app/made")
+    change.restore()
+    kept = [path for path in Path("store/copies").rglob("*") if path.is_file()]
+    assert {(p.name, p.read_text(), p.stat().st_mode & 0o7777) for p in kept} == {
+        *(("conf", "new", 0o600), ("made", "made", 0o600))
+    }
+    [folder] = Path("store/copies").iterdir()
+    for days, stays in ((copies.KEPT_DAYS - 1, True), (copies.KEPT_DAYS + 1, False)):
+        os.utime(folder, (time.time() - days * 86400,) * 2)
+        copies.remove_old("store/copies")
+        assert folder.exists() == stays
 
 
-def test_a_checkpoint_is_refused_on_a_full_disk(tree, monkeypatch):
-    monkeypatch.setattr(vault, "SPARE_BYTES", 1 << 60)
-    with pytest.raises(OSError, match="MB of free space"):
-        tree()
+def test_named_data_gets_its_mode_back_and_keeps_its_content(change):
+    rows = Path("opt/named/rows")
+    rows.touch(0o600)
+    change.fix("echo new > opt/named/rows; chmod 666 opt/named/rows")
+    assert change.restore() == []
+    assert (rows.read_text(), rows.stat().st_mode & 0o777) == ("new\n", 0o600)
+    assert not Path("store/vault").exists()
+
+
+def test_a_log_keeps_the_fixs_lines_and_comes_back_if_deleted(change):
+    shell("echo old | tee log/{a,b}")
+    change.fix("echo fix | tee -a log/{a,own,gone}; rm log/{b,gone}")
+    assert change.restore() == []
+    assert shell("grep -r . log | sort").split() == [
+        "log/a:fix",
+        "log/a:old",
+        "log/b:old",
+        "log/own:fix",
+    ]
+
+
+def test_paths_past_path_max_are_followed_and_hold_nothing_up(change):
+    descend = f"cd opt/app; for n in $(seq 20); do mkdir -p {LONG}; cd {LONG}; done"
+    shell(f"echo old > etc/conf; {descend}; echo deep | tee old gone")
+    change.fix(f"echo new > etc/conf; chmod -R o= opt; {descend}; rm gone; echo x | tee -a old new")
+    assert change.restore() == []
+    assert shell(f"cat etc/conf; {descend}; grep . *; stat -c %a . old").split() == [
+        *("old", "gone:deep", "old:deep", "755", "644")
+    ]
+    shell("rm -r opt/app store")
+
+
+def test_a_restore_follows_no_link_that_a_user_has_put_in_its_way(change):
+    shell("echo old > opt/app/conf; echo secret > etc/conf")
+    change.fix("rm opt/app/conf; echo x > opt/app/new")
+    shell("echo x > etc/new; rm -r opt/app; ln -s ../etc opt/app")
+    expected = picture("etc")
+    assert change.restore() == []
+    assert picture("etc") == expected
+
+
+def test_chattr_does_not_stop_a_restore(change):
+    Path("etc/sub/conf").write_text("old")
+    if subprocess.run("chattr +i etc && chattr -i etc", shell=True, check=False).returncode:
+        pytest.skip("this user or file system cannot make a file immutable")
+    change.fix("printf new > etc/sub/conf; touch etc/sub/new; chattr +i etc/sub/* etc/sub")
+    assert change.restore() == []
+    assert shell("cat etc/sub/*") == "old"
+    shutil.rmtree("etc/sub")
+
+
+def test_what_cannot_be_restored_is_named_and_the_rest_comes_back(change):
+    shell("echo a > etc/a; echo b > etc/b; echo c > etc/c")
+    lost = change.vault.path(files.digest(os.path.abspath("etc/b")))
+    change.fix("echo new | tee etc/[abc]")
+    os.rename(lost, "aside")
+    assert change.restore() == ["etc/b"]
+    assert shell("cat etc/[abc]").split() == ["a", "new", "c"]
+    os.rename("aside", lost)
+    change.reload()
+    assert (change.restore(), shell("cat etc/[abc]").split()) == ([], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "words"),
+    [
+        ("LAST_BYTES", 1 << 60, "no room for a copy"),
+        ("LARGEST_COPY", 2, "too large to keep a copy"),
+    ],
+)
+def test_a_write_is_refused_if_no_copy_can_be_kept(change, monkeypatch, limit, value, words):
+    Path("opt/app/big").write_text("precious")
+    monkeypatch.setattr(vault, limit, value)
+    done = change.run("bash", "-c", "echo x > opt/app/big; rm opt/app/big")
+    assert (done.status, Path("opt/app/big").read_text()) == (1, "precious")
+    assert words in done.stderr
+
+
+def test_a_fix_cannot_touch_the_way_back(change):
+    shell("echo copy > ours/a")
+    done = change.run("bash", "-c", "rm -r ours; chmod 777 ours; mv ours x; mv ours/a a; >ours/b")
+    assert done.stderr.count(os.strerror(errno.EROFS)) == 5
+    assert shell("cat ours/*; stat -c %a ours").split() == ["copy", "755"]
+
+
+def test_a_process_that_outlives_its_fix_can_write_nothing(change):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        late = f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}; >log/up; read <&3; >etc/late"
+        change.fix(f"setsid bash -c '{late}' & until [ -e log/up ]; do sleep 0.02; done")
+        with server.accept()[0] as connection:
+            connection.sendall(b"go\n")
+            assert connection.recv(1) == b""
+    assert not Path("etc/late").exists()
+
+
+def test_a_journal_that_ends_in_mid_step_is_enough(change):
+    Path("etc/conf").write_text("old")
+    change.fix("printf new > etc/conf")
+    *lines, last = Path("store/journal").read_text().splitlines()
+    Path("store/journal").write_text("\n".join([*lines, last[:20]]))
+    change.reload()
+    assert (change.restore(), Path("etc/conf").read_text()) == ([], "old")
+    assert Path(change.notices()["etc/conf"]["copy"]).read_text() == "new"

@@ -9,7 +9,7 @@ import pytest
 
 from gemma_forge.target import channel, helper
 from gemma_forge.target.helper import commands, facts, state
-from gemma_forge.target.helper.snapshot import Runtime
+from gemma_forge.target.helper.runtime import Runtime
 
 
 def is_gone(pid):

@@ -1,61 +1,71 @@
-"""The state without some kept changes."""
-
-import stat
-from itertools import pairwise
+"""The state beside files, without some changes and with what others have set since."""
 
 import pytest
 
-from gemma_forge.target.helper import history, store
-from gemma_forge.target.helper.files import Entry
-from gemma_forge.target.helper.snapshot import Runtime, Snapshot
+from gemma_forge.target.helper import firewall, history, runtime
+from gemma_forge.target.helper.runtime import Goal, Runtime
+from gemma_forge.target.helper.state import Unit
 
 
-@pytest.fixture(autouse=True)
-def own_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "flush", lambda: None)
-    monkeypatch.setattr(history, "FOLDER", f"{tmp_path}/kept")
-    monkeypatch.setattr(history, "_INDEX", f"{tmp_path}/kept.json")
-
-
-def host(contents, **sysctls):
-    tree = {
-        path: Entry(stat.S_IFREG if text else stat.S_IFDIR, 0, 0, {}, 0, text, "", False, 0, 0)
-        for path, text in contents.items()
+def host(packages="", zones=None, units=None, **sysctls):
+    tables = {firewall.ZONES: "\n".join(zones)} if zones else {}
+    units = {
+        name: Unit(state, "", 1, False, [], name != "admin disables", False, False, False)
+        for name, state in (units or {}).items()
     }
-    return Snapshot(tree, {}, Runtime({}, {}, sysctls, {}, {}, {}, False))
+    return Runtime({name: name for name in packages}, units, sysctls, {}, tables, {}, False)
 
 
-def keep(*states):
-    for before, after in pairwise(states):
-        history.set_names([*history.names(), history.add(before, after, "label")])
-    return history.names()
+def delta(before, ended, now=None, *, acted=True):
+    now = now or ended
+    return runtime.delta_of_fixes(before, ended, now, asked_services=acted, wrote_packages=acted)
 
 
-def test_changes_to_one_file_are_taken_back_newest_first():
-    states = [
-        host({"/a": "1"}, s="0"),
-        host({"/a": "2", "/b": "1"}, s="1"),
-        host({"/a": "3"}, s="1"),
-    ]
-    names = keep(*states)
-    assert history.rewind(states[2], names) == (states[0], [])
-    assert history.rewind(states[2], names[1:]) == (states[1], [])
-    assert history.rewind(states[2], names[:1])[1] == ["/a"]
-    assert history.contents_needed() == {"1", "2"}
+def without(now, *deltas):
+    return Goal(now, deltas).whole(now)
 
 
-def test_an_edit_is_named_but_not_what_programs_generate():
-    names = keep(host({"/a": "1", "/ld.so.cache": "1"}), host({"/a": "2", "/ld.so.cache": "2"}))
-    assert history.rewind(host({"/a": "mine", "/ld.so.cache": "3"}), names)[1] == ["/a"]
+def test_changes_to_one_value_are_taken_back_newest_first():
+    states = [host(s="0"), host(s="1"), host(s="2")]
+    first, second = delta(*states[:2]), delta(*states[1:])
+    assert without(states[2], first, second) == states[0]
+    assert without(states[2], second) == states[1]
+    assert without(states[2], first) == states[2]
 
 
-def test_what_someone_added_or_set_since_stays():
-    names = keep(host({}, s="0"), host({"/d": "", "/d/fix": "1", "/e": ""}, s="1"))
-    now = host({"/d": "", "/d/fix": "1", "/d/mine": "1", "/e": "", "/e/x.pyc": "1"}, s="2")
-    assert history.rewind(now, names) == (host({"/d": "", "/d/mine": "1"}, s="2"), [])
+def test_what_someone_set_installed_or_opened_since_the_fix_stays():
+    before = host("a", ["ssh", "telnet"], own="0", theirs="0", both="0")
+    ended = host("ab", ["http", "ssh"], own="1", theirs="0", both="1")
+    now = host("abc", ["7000", "http", "ssh"], own="1", theirs="1", both="2")
+    goal = without(now, delta(before, ended, now))
+    assert (list(goal.packages), goal.sysctls) == (
+        ["a", "c"],
+        {"own": "0", "theirs": "1", "both": "2"},
+    )
+    assert goal.firewall[firewall.ZONES].split() == ["7000", "ssh", "telnet"]
 
 
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "kept.json").write_text('{"format": 2}')
+def test_units_that_someone_starts_or_disables_later_stay_so():
+    names = ("fix stops", "fix starts", "admin disables", "admin starts", "obeys late")
+    before, ended, now = (
+        host(units=dict(zip(names, states.split(), strict=True)))
+        for states in (
+            "active inactive active inactive active",
+            "inactive active active inactive active",
+            "inactive active inactive active inactive",
+        )
+    )
+    found = without(now, delta(before, ended, now)).differences(now)
+    assert (found["started"], found["stopped"]) == (["fix starts"], ["fix stops", "obeys late"])
+
+
+def test_a_fix_that_asked_no_service_and_no_package_manager_started_and_installed_nothing():
+    before, ended = host("a"), host("ab", units={"backup": "active"})
+    assert without(ended, delta(before, ended, acted=False)) == ended
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "_INDEX", f"{tmp_path}/kept.json")
+    (tmp_path / "kept.json").write_text('{"format": 3}')
     with pytest.raises(OSError, match="newer release"):
         history.names()

@@ -35,18 +35,28 @@ def run(
 ) -> Finished:
     """The command is killed when its time is up, or when it is cancelled."""
     try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=cwd,
-            env={**os.environ, "PATH": PATH, "LC_ALL": "C.UTF-8"},
-            umask=0o022,
-            start_new_session=True,
-        )
+        process = start(argv, cwd)
     except OSError as error:
         return Finished(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+    return finish(process, seconds, is_cancelled)
+
+
+def start(argv: Sequence[str], cwd: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        cwd=cwd,
+        env={**os.environ, "PATH": PATH, "LC_ALL": "C.UTF-8"},
+        umask=0o022,
+        start_new_session=True,
+    )
+
+
+def finish(
+    process: subprocess.Popen[bytes], seconds: float, is_cancelled: Callable[[], bool]
+) -> Finished:
     with process:
         assert process.stdout
         assert process.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Sequence
 
 from . import store
 from .commands import run
@@ -12,13 +13,13 @@ LARGEST_FILE = 2 << 30
 _SCOPE = "gemma-forge-fix"
 
 
-def command(script: str) -> list[str]:
+def command(argv: Sequence[str]) -> list[str]:
     scope = [f"--unit={_SCOPE}-{secrets.token_hex(4)}", "--scope", "--collect", "--quiet"]
     limits = ["-p", f"TasksMax={MOST_PROCESSES}", "-p", "MemoryMax=50%"]
     file_size = f"--fsize={min(LARGEST_FILE, store.free_bytes() // 2)}"
     # A container may lack the controller behind TasksMax. There, nproc binds root too.
     ceilings = [file_size, "--core=0", f"--nproc={4 * MOST_PROCESSES}"]
-    return ["systemd-run", *scope, *limits, "prlimit", *ceilings, "bash", script]
+    return ["systemd-run", *scope, *limits, "prlimit", *ceilings, *argv]
 
 
 def end_survivors() -> None:

@@ -1,28 +1,23 @@
-"""Which files a checkpoint covers, and which are the application's data. See docs/safety.md."""
+"""How much of a fix's work in each place is taken back. See docs/safety.md."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import enum
 import glob
-import itertools
-import math
 import os
 import re
-import stat
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Sequence
 
-from . import store
+from . import files, store
 
 
 class Cover(enum.Enum):
-    WHOLE = "everything is restored"
-    MIXED = "programs and settings are restored; of data, only owner and mode"
-    DATA = "only owners and modes are restored"
-    FOLDER = "only the folder's own owner and mode are restored"
-    NONE = "never looked at"
+    ALL = "everything"
+    DELETIONS = "owners, modes, renames and deletions; what the fix wrote stays"
+    ACCESS = "owners, modes and renames"
+    NONE = "nothing"
+    PACKAGES = "nothing by file: the package manager is asked"
+    OURS = "a fix may not write here"
 
 
 def _under(folder: str, names: str, cover: Cover) -> dict[str, Cover]:
@@ -30,130 +25,73 @@ def _under(folder: str, names: str, cover: Cover) -> dict[str, Cover]:
 
 
 # The deepest entry above a path decides.
-AREAS = {
-    "/": Cover.MIXED,
-    **_under("", "etc usr boot", Cover.WHOLE),
-    **_under("", "dev run tmp mnt media", Cover.FOLDER),
+_AREAS = {
     **_under("", "proc sys", Cover.NONE),
-    **_under("/dev", "null zero random urandom", Cover.WHOLE),
-    "/dev/shm": Cover.FOLDER,
-    **_under("/run", "nologin systemd/system", Cover.WHOLE),
-    "/usr/local": Cover.MIXED,
-    "/var/log": Cover.DATA,
-    "/var": Cover.DATA,
-    **_under("/var", "www opt", Cover.MIXED),
-    **_under("/var", "tmp cache spool", Cover.FOLDER),
-    **_under("/var/spool", "cron at", Cover.WHOLE),
-    **_under("/var/lib", "aide alternatives authselect selinux", Cover.WHOLE),
+    **_under("", "dev run", Cover.ACCESS),
+    **_under("/dev", "null zero random urandom", Cover.ALL),
+    **_under("/run", "nologin systemd/system", Cover.ALL),
+    "/tmp": Cover.DELETIONS,
+    **_under("/var", "log tmp spool", Cover.DELETIONS),
+    **_under("/var/spool", "cron at", Cover.ALL),
+    **_under("/var", "cache lib/dnf lib/sss lib/fapolicyd", Cover.ACCESS),
     **_under("/var/lib", "containerd containers docker kubelet rancher", Cover.NONE),
-    **dict.fromkeys((store.HOME, store.WATCHDOG_FILE, store.WATCHDOG_LINK), Cover.NONE),
+    **dict.fromkeys((store.WATCHDOG_FILE, store.WATCHDOG_LINK), Cover.NONE),
 }
-SETTINGS_AMONG_DATA = ("/var/lib/pgsql/data/*.conf", "/var/lib/pgsql/*/data/*.conf")
-
-MOST_DATA_ENTRIES = 20_000  # in each area, nearest to its top first
-LARGEST_PROGRAM = 256 << 20
-LARGEST_DOCUMENT = 16 << 20
-DISKS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
-_MEMORY = {"tmpfs", "devtmpfs"}
-_DATA_FOLDER = re.compile(r"/\.?(data|db|logs?|cache|tmp|backups?|uploads?|spool)$")
-_DATA_FILE = re.compile(r"(\.(db|sqlite3?|log|csv|jsonl|dat|pid)|-(wal|shm|journal)|history|hst)$")
-_PROGRAM_FILE = re.compile(
-    r"\.(py|sh|rb|pl|php|js|jar|war|class|so|html|css|conf|cfg|ini|toml|ya?ml|properties|service"
-    r"|env)$"
+# Where systemd, firewalld, NetworkManager and PostgreSQL write settings when a fix asks them to.
+_SERVICE_SETTINGS = (
+    "/etc",
+    "/run/nologin",
+    "/run/systemd/system",
+    "/var/lib/pgsql/data/*.conf",
+    "/var/lib/pgsql/*/data/*.conf",
 )
-_LOGIN_FILE = re.compile(r"(/root|/home/[^/]+)(/\.[^/]+|/\.ssh/.+)?")
+_SYSTEM = re.compile(r"/(etc|boot|usr(?!/local/))/")
+# Programs rewrite these by themselves, so a new version is nobody's edit.
+_GENERATED = re.compile(
+    r"(\.pyc|/__pycache__|\.cache|/\.updated|/(passwd|g?shadow|group|sub[ug]id)-"
+    r"|/audit/audit\.rules(\.prev)?|/aliases\.db)$"
+)
 
-Found = tuple[str, os.stat_result, Cover]
+
+def is_system(path: str) -> bool:
+    return bool(_SYSTEM.match(path))
+
+
+def is_generated(path: str) -> bool:
+    return bool(_GENERATED.search(path)) and not path.startswith(("/home/", "/root/"))
+
+
+def rpm_folder() -> str:
+    return os.path.realpath("/var/lib/rpm")
 
 
 class Coverage:
-    """Decides for one walk. `quiet_since` is when the last fix ended."""
+    def __init__(self, areas: dict[str, Cover], settings: Sequence[str] = ()) -> None:
+        self._areas = {os.path.realpath(path): cover for path, cover in areas.items()}
+        self.settings = settings  # files and folders that services write to for a fix
 
-    def __init__(self, areas: Mapping[str, Cover], quiet_since: float = math.inf) -> None:
-        self._areas = areas
-        self._quiet_since = quiet_since
-        with open("/proc/self/mounts", errors="surrogateescape") as table:
-            self._mounts = {row[1].replace("\\040", " "): row[2] for row in map(str.split, table)}
-        self._being_written = _open_for_writing()
-        self._service_accounts = _service_accounts()
+    @classmethod
+    def of_host(cls, app_data: Sequence[str], content: Sequence[str]) -> Coverage:
+        """The scanner's `content` is covered wherever it lies."""
+        coverage = cls(
+            {
+                rpm_folder(): Cover.PACKAGES,
+                **dict.fromkeys(app_data, Cover.ACCESS),
+                **dict.fromkeys(content, Cover.ALL),
+                **dict.fromkeys((store.HOME, store.COPIES), Cover.OURS),
+            },
+            [path for name in _SERVICE_SETTINGS for path in glob.glob(name) or [name]],
+        )
+        coverage._areas = _AREAS | coverage._areas
+        return coverage
 
-    def walk(self) -> Iterator[Found]:
-        """Network shares and the like are not this host's to restore, and may hang."""
-        for top, cover in self._areas.items():
-            local = top == "/" or self._mounts.get(top, "xfs") in DISKS | _MEMORY
-            if local and cover is not Cover.NONE:
-                yield from self._walk(top, cover)
+    def of(self, path: str) -> Cover:
+        known = (self._areas[p] for p in (path, *files.parents(path)) if p in self._areas)
+        return next(known, Cover.ALL)
 
-    def _walk(self, top: str, cover: Cover) -> Iterator[Found]:
-        pending = collections.deque([(top, cover)])
-        room = MOST_DATA_ENTRIES
-        while pending:
-            path, cover = pending.popleft()
-            try:
-                info = os.lstat(path)
-                names = []
-                if stat.S_ISDIR(info.st_mode) and cover is not Cover.FOLDER:
-                    if cover is Cover.MIXED and _DATA_FOLDER.search(path):
-                        cover = Cover.DATA
-                    names = _names(path, room if cover is Cover.DATA else None)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            yield path, info, cover
-            room -= len(names) if cover is Cover.DATA else 0
-            for child in (f"{path.rstrip('/')}/{name}" for name in names):
-                if child not in self._areas and self._mounts.get(child, "xfs") in DISKS:
-                    pending.append((child, cover))
+    def holds_ours(self, folder: str) -> bool:
+        ours = (path for path, cover in self._areas.items() if cover is Cover.OURS)
+        return any(files.is_within(path, folder) for path in ours)
 
-    def is_data(self, found: Found, *, is_new: bool) -> bool:
-        """When in doubt it is data: a probe notices a broken program, but not a lost row."""
-        path, info, cover = found
-        if stat.S_ISSOCK(info.st_mode):
-            return True
-        if cover is not Cover.MIXED:
-            return cover is not Cover.WHOLE
-        if path in self._being_written or _DATA_FILE.search(path):
-            return True
-        if info.st_uid == 0 or _is_program(path, info):
-            return info.st_size > LARGEST_PROGRAM
-        if is_new:
-            return True
-        owned_by_service = info.st_uid in self._service_accounts
-        return stat.S_ISREG(info.st_mode) and (owned_by_service or info.st_size > LARGEST_DOCUMENT)
-
-    def written_by_others(self, found: Found) -> bool:
-        """What was written while no fix ran is the app's or a person's."""
-        path, info, cover = found
-        late = cover is Cover.MIXED and info.st_ctime > self._quiet_since
-        return late and stat.S_ISREG(info.st_mode) and not _is_program(path, info)
-
-
-def _names(folder: str, limit: int | None) -> list[str]:
-    with os.scandir(folder) as entries:
-        return [entry.name for entry in itertools.islice(entries, limit)]
-
-
-def _is_program(path: str, info: os.stat_result) -> bool:
-    executable = stat.S_ISREG(info.st_mode) and info.st_mode & stat.S_IXUSR
-    return bool(executable or _PROGRAM_FILE.search(path) or _LOGIN_FILE.fullmatch(path))
-
-
-def _open_for_writing() -> set[str]:
-    found = set()
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        with contextlib.suppress(OSError):  # processes come and go
-            if os.lstat(link).st_mode & stat.S_IWUSR:
-                found.add(os.readlink(link))
-    return found
-
-
-def _service_accounts() -> set[int]:
-    return {int(status["Uid"].split()[0]) for status in service_processes()} - {0}
-
-
-def service_processes() -> Iterator[dict[str, str]]:
-    """The kernel's status of each process that belongs to a system service."""
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if b"/system.slice/" in (folder / "cgroup").read_bytes():
-                status = (folder / "status").read_text(errors="replace")
-                yield dict(re.findall(r"^(\w+):\t(.*)$", status, re.MULTILINE))
+    def is_setting(self, path: str) -> bool:
+        return any(files.is_within(path, top) for top in self.settings)

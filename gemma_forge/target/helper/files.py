@@ -1,23 +1,26 @@
-"""Read the state of the covered files. Changes nothing."""
+"""Read the state of one file, whatever the length of its path. Changes nothing."""
 
 from __future__ import annotations
 
 import array
 import contextlib
+import ctypes
 import fcntl
+import glob
 import hashlib
 import os
 import stat
-import time
+import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from .coverage import Coverage
-
-# Timestamps are coarse, so a file this young may change again without showing it.
-_SETTLED_NS = 100_000_000
-_GET_FLAGS = 0x80086601  # linux/fs.h
+LIBC = ctypes.CDLL(None, use_errno=True)
+LARGEST_TEXT = 8 << 20
 LOCKS = 0x30  # chattr's immutable and append-only
+_GET_FLAGS = 0x80086601  # linux/fs.h
+_AT_FDCWD = -100
+_HANDLE_BYTES = 128
+_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Entry(NamedTuple):
@@ -26,46 +29,131 @@ class Entry(NamedTuple):
     gid: int
     xattrs: dict[str, str]  # ACLs and the SELinux label are among them
     locks: int
-    content: str  # a file's digest, a link's target, or a device's number
-    twin: str  # for a hard link, the first of the file's other names
-    is_data: bool
+    content: str  # a link's target, a device's number, or a file's digest if it was read
+    identity: str  # stays the same through a rename, and is not used again after a deletion
+    links: int
     size: int
     mtime_ns: int
-    stamp: str = ""  # while the file has this `signature`, all the above holds
 
-    def same_as(self, other: Entry) -> bool:
-        return self[:7] == other[:7]
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
 
-    def same_body(self, other: Entry) -> bool:
-        return self.same_type(other) and (self.content, self.twin) == (other.content, other.twin)
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def has_other_names(self) -> bool:
+        return self.links > 1 and not self.is_folder
 
     def same_type(self, other: Entry) -> bool:
         return stat.S_IFMT(self.mode) == stat.S_IFMT(other.mode)
+
+    def same_access(self, other: Entry) -> bool:
+        return self[:5] == other[:5]
+
+    def same_body(self, other: Entry) -> bool:
+        return self.same_type(other) and self.content == other.content
+
+    def is_unwritten_since(self, earlier: Entry) -> bool:
+        """Without reading the file. What happens inside a folder does not count."""
+        same_time = (self.size, self.mtime_ns) == (earlier.size, earlier.mtime_ns)
+        return self.identity == earlier.identity and (self.is_folder or same_time)
 
 
 Tree = dict[str, Entry]
 
 
-def signature(info: os.stat_result) -> str:
-    """No program can set ctime, so new content with the old size and mtime still shows."""
-    return f"{info.st_ino}:{info.st_ctime_ns}"
+def same(one: Entry | None, other: Entry | None) -> bool:
+    return one.same_access(other) and one.same_body(other) if one and other else one is other
 
 
-def digest(path: str) -> str:
-    total = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            total.update(block)
-    return total.hexdigest()
+def entry_from(saved: list[Any] | None) -> Entry | None:
+    return Entry(*saved) if saved else None
+
+
+def tree_from(saved: dict[str, list[Any]]) -> Tree:
+    return {path: Entry(*entry) for path, entry in saved.items()}
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+def reach(path: str, *, make_folders: bool = False) -> Iterator[str]:
+    """A short name for a path of any length.
+
+    No symbolic link on the way is followed, so a user cannot point a restore at another file.
+    """
+    *folders, name = path.split("/")[1:]
+    descriptor = os.open("/", _FOLDER)
+    try:
+        for folder in folders:
+            if make_folders:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(folder, 0o700, dir_fd=descriptor)
+            descriptor, outer = os.open(folder, _FOLDER, dir_fd=descriptor), descriptor
+            os.close(outer)
+        yield f"/proc/self/fd/{descriptor}/{name or '.'}"
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def opened(path: str, how: int = os.O_RDONLY) -> Iterator[int]:
+    with reach(path) as near:
+        descriptor = os.open(near, how | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
     try:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[BinaryIO]:
+    with opened(path) as descriptor, open(descriptor, "rb", closefd=False) as file:
+        yield file
+
+
+def describe(path: str) -> Entry | None:
+    """None where there is no such file. A file's content is not read."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), reach(path) as near:
+        info = os.lstat(near)
+        content, locks = "", 0
+        if stat.S_ISREG(info.st_mode) or stat.S_ISDIR(info.st_mode):
+            locks = flags(path) & LOCKS
+        else:
+            content = os.readlink(near) if stat.S_ISLNK(info.st_mode) else str(info.st_rdev)
+        return Entry(
+            *(info.st_mode, info.st_uid, info.st_gid, xattrs(near), locks, content),
+            *(_identity(near, info), info.st_nlink, info.st_size, info.st_mtime_ns),
+        )
+    return None
+
+
+def identity(path: str) -> str:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), reach(path) as near:
+        return _identity(near, os.lstat(near))
+    return ""
+
+
+def inode(identity: str) -> int:
+    return int(identity.partition(":")[0])
+
+
+def _identity(near: str, info: os.stat_result) -> str:
+    """A new file often gets a deleted one's inode number, but never its handle."""
+    handle = ctypes.create_string_buffer(struct.pack("I", _HANDLE_BYTES), 8 + _HANDLE_BYTES)
+    mount = ctypes.byref(ctypes.c_int())
+    if LIBC.name_to_handle_at(_AT_FDCWD, os.fsencode(near), handle, mount, 0):
+        return f"{info.st_ino}:on {info.st_dev}"  # this file system has no handles
+    return f"{info.st_ino}:{handle.raw[8 : 8 + struct.unpack_from('I', handle)[0]].hex()}"
+
+
+def xattrs(near: str, *, follow: bool = False) -> dict[str, str]:
+    found = {}
+    with contextlib.suppress(OSError):  # not on every file system
+        for name in os.listxattr(near, follow_symlinks=follow):
+            found[name] = os.getxattr(near, name, follow_symlinks=follow).hex()
+    return found
 
 
 def flags(path: str) -> int:
@@ -75,86 +163,53 @@ def flags(path: str) -> int:
     return value[0]
 
 
-class Reader:
-    """Reads the tree again and again, opening only the files that changed."""
-
-    def __init__(self) -> None:
-        self._known: Tree = {}
-
-    def read(self, coverage: Coverage, before: Tree | None = None) -> Tree:
-        """A file that `before` holds stays what it was there, data or not, whatever its owner."""
-        settled = time.time_ns() - _SETTLED_NS
-        tree = {}
-        names: dict[tuple[int, int], list[str]] = {}
-        for found in coverage.walk():
-            path, info, _ = found
-            was = before.get(path) if before else None
-            is_data = was.is_data if was else coverage.is_data(found, is_new=before is not None)
-            if before is not None and not is_data and coverage.written_by_others(found):
-                tree[path] = was or _UNSEEN
-                continue
-            # With the checkpoint's own stamps, the watchdog need not hash the whole host first.
-            known = self._known.get(path) or (was and was._replace(twin=""))
-            if known and known.stamp == signature(info) and known.is_data == is_data:
-                tree[path] = self._known[path] = known
-            else:
-                try:
-                    tree[path] = _describe(path, info, is_data)
-                except FileNotFoundError:
-                    continue
-                if info.st_ctime_ns < settled:
-                    tree[path] = self._known[path] = tree[path]._replace(stamp=signature(info))
-            if info.st_nlink > 1 and not is_data and not stat.S_ISDIR(info.st_mode):
-                names.setdefault((info.st_dev, info.st_ino), []).append(path)
-        for first, *others in map(sorted, names.values()):
-            tree.update({path: tree[path]._replace(twin=first) for path in others})
-        return tree
+def signature(info: os.stat_result) -> str:
+    """No program can set ctime, so new content with the old size and mtime still shows."""
+    return f"{info.st_ino}:{info.st_ctime_ns}"
 
 
-_UNSEEN = Entry(stat.S_IFREG, 0, 0, {}, 0, "", "", True, 0, 0)
+def digest(path: str) -> str:
+    total = hashlib.sha256()
+    with reading(path) as file:
+        while block := file.read(1 << 20):
+            total.update(block)
+    return total.hexdigest()
 
 
-def _describe(path: str, info: os.stat_result, is_data: bool) -> Entry:
-    mode = info.st_mode
-    content = "" if is_data else _content(path, info)
-    lockable = not is_data and (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
-    xattrs = {
-        name: os.getxattr(path, name, follow_symlinks=False).hex()
-        for name in os.listxattr(path, follow_symlinks=False)
-        if not (is_data and name.startswith("user."))  # an app may keep data in those
-    }
-    locks = flags(path) & LOCKS if lockable else 0
-    return Entry(
-        *(mode, info.st_uid, info.st_gid, xattrs, locks, content, ""),
-        *(is_data, info.st_size, info.st_mtime_ns),
-    )
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
-def _content(path: str, info: os.stat_result) -> str:
-    if stat.S_ISREG(info.st_mode):
-        return digest(path)
-    return os.readlink(path) if stat.S_ISLNK(info.st_mode) else str(info.st_rdev)
+def text(path: str) -> bytes | None:
+    """None for a file that is missing, binary, or too large to compare line by line."""
+    with contextlib.suppress(FileNotFoundError), reading(path) as file:
+        data = file.read(4096)
+        if b"\0" not in data:
+            data += file.read(LARGEST_TEXT)
+        return data if len(data) <= LARGEST_TEXT and b"\0" not in data else None
+    return None
 
 
-def changed(before: Tree, after: Tree) -> list[str]:
-    """Paths that a restore has work for, parents first. Data may come, go and grow."""
-    holds_new_data = {
-        parent
-        for path in after.keys() - before.keys()
-        if after[path].is_data
-        for parent in parents(path)
-    }
-    paths = []
-    for path in before.keys() | after.keys():
-        old, new = before.get(path), after.get(path)
-        if old and new:
-            if not old.same_as(new) and (old.same_type(new) or not old.is_data):
-                paths.append(path)
-        elif (old and not old.is_data) or (new and not new.is_data and path not in holds_new_data):
-            paths.append(path)
-    return sorted(paths)
+def names_in(folder: str) -> list[str]:
+    with opened(folder, os.O_DIRECTORY) as descriptor:
+        return os.listdir(descriptor)
 
 
 def parents(path: str) -> Iterator[str]:
-    while (path := os.path.dirname(path)) != "/":
+    """Nearest first, without the root."""
+    while path := path.rpartition("/")[0]:
         yield path
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def open_for_writing() -> dict[str, set[int]]:
+    """By path, the processes that have it so."""
+    found: dict[str, set[int]] = {}
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):  # processes come and go
+            if os.lstat(link).st_mode & stat.S_IWUSR:
+                found.setdefault(os.readlink(link), set()).add(int(link.split("/")[2]))
+    return found

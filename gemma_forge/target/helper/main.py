@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from . import claim, store, watchdog
+from . import claim, copies, store, watchdog
 from .checkpoint import Checkpoints
 from .claim import Claim
 from .operations import Operations
@@ -31,7 +31,7 @@ def main() -> None:
             sys.exit("A gemma-forge run or its watchdog is working on this host. Try again later.")
         elif command == ["keep"]:
             checkpoints.accept()
-        elif left := checkpoints.restore():
+        elif left := _restore(checkpoints):
             sys.exit("Not restored:\n" + "\n".join(map(ascii, left)))
     finally:
         checkpoints.close()
@@ -47,5 +47,13 @@ def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
         mine.take()
     if store.manifest() in (store.OPEN, store.RESTORING):
         print("The lease has run out. Restoring the checkpoint.", flush=True)
-        left = checkpoints.restore()
+        left = _restore(checkpoints)
         print(f"Not restored: {left!a}" if left else "Restored and verified.", flush=True)
+
+
+def _restore(checkpoints: Checkpoints) -> list[str]:
+    """The notices stay on the host, so that the next run tells them too."""
+    left = checkpoints.restore()
+    for notice in copies.untold(store.COPIES, forget=False):
+        print(copies.sentence(notice), flush=True)
+    return left

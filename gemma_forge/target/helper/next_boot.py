@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from . import files, firewall, state
 from .commands import PATH, run
-from .coverage import DISKS
 from .firewall import Item
 
 LEAST_FREE_BYTES = 50 << 20
+DISKS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
 # Options that are in fstab and never in the kernel's list.
 _FSTAB_OPTIONS = re.compile(
     r"defaults|(no)?(auto|dev|exec|suid|users?|atime|diratime|relatime|acl|discard|quota)|r[ow]"

@@ -63,7 +63,7 @@ def starts(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str
         own = [word for word in own if _is_script(word)]
         if service["Id"] in app_units or service["FragmentPath"].startswith("/etc/"):
             own += [service["FragmentPath"], *service["DropInPaths"].split()]
-        contents = [files.digest(path) for path in own if os.path.isfile(path)]
+        contents = [files.digest(os.path.realpath(path)) for path in own if os.path.isfile(path)]
         facts = repr((commands, service["User"], contents)).encode()
         found[service["Id"]] = hashlib.sha256(facts).hexdigest()
     return found

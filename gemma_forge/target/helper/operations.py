@@ -15,19 +15,21 @@ from typing import Any
 
 from . import (
     commands,
-    confine,
+    copies,
     facts,
     history,
     next_boot,
     next_login,
     next_restart,
-    snapshot,
+    room,
     state,
     store,
+    tracer,
     watchdog,
 )
-from .checkpoint import Checkpoints, Terms
+from .checkpoint import Checkpoints
 from .claim import Claim
+from .open_change import Terms
 from .worsening import NEXT_RESTART
 
 _SHOWN_CHARACTERS = 16_000
@@ -44,13 +46,11 @@ class Operations:
         standing = "settling" if state.is_shutting_down() else self._claim.take(lease)
         if standing == "mine":
             self._checkpoints.terms = Terms(lease, self._account, app_data, content)
-            store.make_writable()
             state.wait_for_boot()
-        manifest = store.manifest()
         return {
             "standing": standing,
-            "change_open": manifest is not None,
-            "unrestored": manifest == store.UNRESTORED,
+            "change_open": store.manifest() is not None,
+            "unrestored": self.has_unrestored_change(),
             "watched": watchdog.is_running(),
             "boot": state.boot_id(),
         }
@@ -64,15 +64,8 @@ class Operations:
                 Path(folder, name).write_bytes(base64.b64decode(data))
             result = commands.run(argv, seconds, folder, self.is_cancelled)
             made = [Path(p) for pattern in outputs for p in glob.glob(f"{folder}/{pattern}")]
-            return {
-                "status": result.status,
-                "stdout": result.stdout[-_SHOWN_CHARACTERS:],
-                "stderr": result.stderr[-_SHOWN_CHARACTERS:],
-                "files": {
-                    path.name: base64.b64encode(zlib.compress(path.read_bytes(), 1)).decode()
-                    for path in made
-                },
-            }
+            packed = {path.name: zlib.compress(path.read_bytes(), 1) for path in made}
+        return _reply(result, {name: base64.b64encode(z).decode() for name, z in packed.items()})
 
     def run_together(self, argvs: list[list[str]], **terms: Any) -> list[dict[str, Any]]:
         waits = [commands.meanwhile(functools.partial(self.run, argv, **terms)) for argv in argvs]
@@ -82,20 +75,28 @@ class Operations:
         spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
         return {"cores": len(os.sched_getaffinity(0)), "spare_bytes": int(spare[0]) << 10}
 
+    def readiness(self, app_data: list[str]) -> dict[str, Any]:
+        """Could a checkpoint be taken, and a fix be followed?"""
+        return {
+            "needed_bytes": room.needed_bytes(Terms(app_data=app_data)),
+            "free_bytes": store.free_bytes(),
+            "fault": tracer.fault(),
+        }
+
     def run_fix(self, script: str, seconds: float, vendors: bool) -> dict[str, Any]:
-        lease = self._checkpoints.terms.lease
-        before = snapshot.etc_signatures()
-        # The vendor's fix for nodev would put the guard's mount in fstab, as if a partition.
-        guard = contextlib.nullcontext() if vendors else store.read_only()
-        with self._checkpoints.changing(), guard:
-            result = self.run(confine.command("fix.sh"), seconds, {"fix.sh": script}, [])
-            confine.end_survivors()
-        touched = sorted({path for path, _ in before ^ snapshot.etc_signatures()})
+        change = self._checkpoints.change
+        with store.scratch_folder() as folder:
+            Path(folder, "fix.sh").write_bytes(base64.b64decode(script))
+            result, paths = change.run_fix(["bash", "fix.sh"], seconds, folder, self.is_cancelled)
         try:
-            watchdog.arm(lease)
+            watchdog.arm(self._checkpoints.terms.lease)
         except OSError as error:
-            result |= {"status": result["status"] or 1, "stderr": f"{result['stderr']}\n{error}"}
-        return {**result, "touched": touched}
+            result = result._replace(status=result.status or 1, stderr=f"{result.stderr}\n{error}")
+        if not vendors:  # those come in batches, and `differences` follows the last one
+            with contextlib.suppress(OSError):  # the check will say what is broken
+                change.end_fixes()
+        touched = [path for path in paths if path.startswith("/etc/") and not os.path.isdir(path)]
+        return {**_reply(result, {}), "touched": touched}
 
     def inspect(self, what: str, name: str) -> str:
         return facts.inspect(what, name)
@@ -122,7 +123,9 @@ class Operations:
         next_restart.load_configuration(paths)
 
     def has_unrestored_change(self) -> bool:
-        return store.manifest() == store.UNRESTORED
+        """A checkpoint of format 1 has no journal, and only its own helper can restore it."""
+        manifest = store.manifest()
+        return manifest == store.UNRESTORED or bool(manifest and not os.path.exists(store.JOURNAL))
 
     def password_age(self) -> int | None:
         return next_login.password_age(self._account)
@@ -131,10 +134,10 @@ class Operations:
         self._checkpoints.take(reboot_after)
 
     def differences(self) -> dict[str, list[str]]:
-        return self._checkpoints.differences()
+        return self._checkpoints.change.differences()
 
     def edits(self, paths: list[str]) -> list[dict[str, Any]]:
-        return self._checkpoints.edits(paths)
+        return self._checkpoints.change.edits(paths)
 
     def restore(self) -> list[str]:
         return self._checkpoints.restore()
@@ -143,14 +146,26 @@ class Operations:
         self._checkpoints.keep(label)
 
     def kept(self) -> list[dict[str, Any]]:
-        deltas = {name: history.load(name) for name in history.names()}
+        changes = {name: history.load(name) for name in history.names()}
         return [
-            {"name": name, "label": delta["label"], "paths": history.edited_paths(delta)}
-            for name, delta in deltas.items()
+            {"name": name, "label": change.label, "paths": history.edited_paths(change)}
+            for name, change in changes.items()
         ]
 
-    def take_back(self, names: list[str]) -> dict[str, list[str]]:
-        return self._checkpoints.take_back(names)
+    def take_back(self, changes: dict[str, list[str] | None]) -> dict[str, list[str]]:
+        return self._checkpoints.change.take_back(changes)
+
+    def notices(self, forget: bool) -> list[dict[str, object]]:
+        return copies.untold(store.COPIES, forget=forget)
 
     def reboot(self) -> None:
         state.read("systemctl", "reboot", "--no-block")
+
+
+def _reply(result: commands.Finished, files: dict[str, str]) -> dict[str, Any]:
+    return {
+        "status": result.status,
+        "stdout": result.stdout[-_SHOWN_CHARACTERS:],
+        "stderr": result.stderr[-_SHOWN_CHARACTERS:],
+        "files": files,
+    }

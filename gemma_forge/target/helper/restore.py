@@ -1,4 +1,4 @@
-"""Bring the host to the state of a snapshot, and verify that."""
+"""Bring the host back from some changes, and verify that. What fails does not stop the rest."""
 
 from __future__ import annotations
 
@@ -6,80 +6,140 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import files, firewall, readers, state
+from . import coverage, firewall, put_back, readers, state, store
 from .commands import run
-from .coverage import service_processes
-from .files import Tree
-from .snapshot import Camera, Runtime, Snapshot
+from .file_restore import FileRestore
+from .history import RpmDatabase
+from .runtime import Goal, Runtime
 from .state import Unit
-from .vault import Vault
 
 _DNF_SECONDS = 600
+_UNIT_SECONDS = 180
 _NEVER_RESTARTED = re.compile(r"dbus|systemd-|.*getty")  # that would take logins with it
 
 
-def bring_back(target: Snapshot, camera: Camera, vault: Vault) -> list[str]:
-    """Returns what still differs."""
-    # The first pass may have to bring back the very programs that the second one needs.
-    for _ in range(3):
+class Restore:
+    """`find_goal` raises while the programs that tell the host's state are broken.
+
+    The first of the `databases` is the checkpoint's. `hidden` are mount points that fixes made.
+    """
+
+    def __init__(
+        self,
+        find_goal: Callable[[], Goal],
+        file_restore: FileRestore,
+        databases: Sequence[RpmDatabase],
+        hidden: Sequence[str],
+    ) -> None:
+        self._find_goal = find_goal
+        self._files = file_restore
+        self._databases = databases
+        self._hidden = hidden
+        self._goal: Goal | None = None
+        self._restored: set[str] = set()
+        self._left: list[str] = []
+
+    def run(self) -> list[str]:
+        """Returns what still differs."""
+        # The first pass may have to bring back the very programs that the second one needs.
+        for _ in range(3):
+            self._left = []
+            with self._going_on():
+                self._goal = self._goal or self._find_goal()
+            first_aid = [self._restore_files, self._mend_rpm_database]
+            for stage in self._stages(self._goal) if self._goal else first_aid:
+                with self._going_on():
+                    stage()
+            if not self._left:
+                break
+        return list(dict.fromkeys(self._left))
+
+    def _stages(self, goal: Goal) -> list[Callable[[], None]]:
+        return [
+            lambda: restore_mounts(goal.part("mounts", state.mounts())),
+            lambda: _stop_started(goal),
+            lambda: _drop_new_tables(goal.part("firewall", firewall.read())),  # while nft is there
+            lambda: self._restore_packages(goal),
+            self._restore_files,
+            lambda: self._restore_rpm_database(goal),
+            lambda: _restore_sysctls(goal.part("sysctls", state.sysctls())),
+            lambda: _cancel_shutdown(goal),
+            lambda: _restore_units(goal, self._restored),
+            lambda: _restore_network(goal.part("network", state.network())),
+            lambda: _restore_firewall(goal.part("firewall", firewall.read())),
+            lambda: self._verify(goal),
+        ]
+
+    @contextlib.contextmanager
+    def _going_on(self) -> Iterator[None]:
         try:
-            left = _one_pass(target, camera, vault)
-        except OSError as error:
-            left = [str(error)]
-        if not left:
-            break
-    return left
+            yield
+        except Exception as error:  # noqa: BLE001  no fault may keep the rest from coming back
+            self._left.append(str(error) if isinstance(error, OSError) else repr(error))
 
+    def _restore_files(self) -> None:
+        restored, failed = self._files.run(self._hidden)
+        self._restored.update(restored)
+        self._left += failed
 
-def _one_pass(target: Snapshot, camera: Camera, vault: Vault) -> list[str]:
-    was = target.runtime
-    restore_mounts(was.mounts)
-    with contextlib.suppress(OSError):
-        _systemctl("stop", state.started(was.units, state.units()))
-        _drop_new_tables(was.firewall)  # while the package that brought nft is still there
-        _restore_packages(was.packages)
-    restored, left = _restore_files(target.files, was.mounts, camera, vault)
-    if _packages_or_none() != was.packages:
-        # No repository had the old version. Its files are back, so its record follows.
-        vault.restore(target.rpm_database, camera.rpm_database())
+    def _restore_packages(self, goal: Goal) -> None:
+        """By name, so that scriptlets run. Exact versions come back with the files."""
+        now = state.packages()
+        wanted = goal.part("packages", now)
+        added = sorted(set(now.values()) - set(wanted.values()))
+        if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
+            # dnf would remove the packages that need these, too.
+            if not self._database_with(wanted):
+                self._files.spared = set(state.read("rpm", "--query", "--list", *added).split("\n"))
+        elif added:
+            keep_dependencies = "--setopt=clean_requirements_on_remove=False"
+            self._dnf("remove", keep_dependencies, *added)
+        if removed := sorted(set(wanted.values()) - set(now.values())):
+            self._dnf("install", "--setopt=install_weak_deps=False", *removed)
+
+    def _dnf(self, verb: str, *words: str) -> None:
+        with contextlib.suppress(OSError):  # the files and the database can come back without it
+            self._files.run_command(["dnf", verb, "-y", *words], _DNF_SECONDS)
+        state.forget_units()
+
+    def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:
+        return next((saved for saved in self._databases if saved.packages == packages), None)
+
+    def _restore_rpm_database(self, goal: Goal) -> None:
+        """Where dnf could not do it. Never if someone else has installed or removed a package."""
+        now = state.packages()
+        if (wanted := goal.part("packages", now)) != now and (saved := self._database_with(wanted)):
+            self._put_database_back(saved)
+
+    def _mend_rpm_database(self) -> None:
+        if run(["rpm", "--version"]).status == 0 and run(["rpm", "--query", "--all"]).status:
+            self._put_database_back(self._databases[0])
+
+    def _put_database_back(self, saved: RpmDatabase) -> None:
+        folder = coverage.rpm_folder()
+        os.makedirs(folder, 0o755, exist_ok=True)
+        for path in {f"{folder}/{name}" for name in os.listdir(folder)} - saved.files.keys():
+            store.remove(path)
+        for path, entry in saved.files.items():
+            if entry.is_file:
+                put_back.replace(path, entry, self._files.vault)
         if run(["systemctl", "is-active", "fapolicyd"]).status == 0:
             run(["fapolicyd-cli", "--update"])  # it hears only of what dnf does
-    _restore_sysctls(was.sysctls)
-    if state.shutdown_is_scheduled() and not was.shutdown:
-        run(["shutdown", "-c"])
-    _restore_units(was.units, restored)
-    _restore_network(was.network)
-    _restore_firewall(was.firewall)
-    if restored:  # some services write under /etc when they start or reload
-        _, left = _restore_files(target.files, was.mounts, camera, vault)
-    return left + [item for items in was.differences(Runtime.read()).values() for item in items]
 
-
-def _restore_files(
-    before: Tree, mounts: dict[str, list[str]], camera: Camera, vault: Vault
-) -> tuple[list[str], list[str]]:
-    """Returns the paths that differed, and those that still do."""
-    now = state.mounts()
-    # Under the wrong mount, every file would look new or lost.
-    wrong = [p for p in {*mounts, *now} if len(mounts.get(p, ())) != len(now.get(p, ()))]
-    hidden = tuple(f"{point}/" for point in wrong)
-
-    def visible(tree: Tree) -> Tree:
-        return {path: entry for path, entry in tree.items() if not f"{path}/".startswith(hidden)}
-
-    wanted, found = visible(before), visible(camera.files(before))
-    if not (differed := files.changed(wanted, found)):
-        return [], []
-    vault.restore(wanted, found)
-    return differed, files.changed(wanted, visible(camera.files(before)))
+    def _verify(self, goal: Goal) -> None:
+        now = Runtime.read()
+        self._left += [
+            item for items in goal.whole(now).differences(now).values() for item in items
+        ]
 
 
 def _systemctl(verb: str, names: Iterable[str]) -> None:
     if names := list(names):
-        if run(["systemctl", verb, "--", *names], 180).status and "auditd.service" in names:
+        failed = run(["systemctl", verb, "--", *names], _UNIT_SECONDS).status
+        if failed and "auditd.service" in names:
             _signal_auditd(verb)
         state.forget_units()
 
@@ -90,40 +150,28 @@ def _signal_auditd(verb: str) -> None:
         run(["auditctl", "--signal", name])
 
 
-def _packages_or_none() -> dict[str, str] | None:
-    try:
-        return state.packages()
-    except OSError:
-        return None
+def _stop_started(goal: Goal) -> None:
+    now = state.units()
+    _systemctl("stop", state.started(goal.part("units", now), now))
 
 
-def _restore_packages(before: dict[str, str]) -> None:
-    """By name, so that scriptlets run. Exact versions come back with the files."""
-    wanted = set(before.values())
-    if added := set(state.packages().values()) - wanted:
-        keep_dependencies = "--setopt=clean_requirements_on_remove=False"
-        run(["dnf", "remove", "-y", keep_dependencies, *sorted(added)], _DNF_SECONDS)
-    if removed := wanted - set(state.packages().values()):
-        run(
-            ["dnf", "install", "-y", "--setopt=install_weak_deps=False", *sorted(removed)],
-            _DNF_SECONDS,
-        )
+def _cancel_shutdown(goal: Goal) -> None:
+    if goal.cancels_shutdown and state.shutdown_is_scheduled():
+        run(["shutdown", "-c"])
 
 
-def _restore_units(before: dict[str, Unit], restored_paths: list[str]) -> None:
+def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
     """Start what stopped, and make what kept running read its restored configuration."""
     run(["systemctl", "daemon-reload"])
     state.forget_units()
-    for process in service_processes():
-        if process["State"].startswith("T"):
+    for process in state.service_processes():
+        if process.get("State", "").startswith("T"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(process["Pid"]), signal.SIGCONT)
-    _systemctl("stop", state.started(before, state.units()))
+    _stop_started(goal)
     now = state.units()
-    was_failed = {name for name, unit in before.items() if unit.state == "failed"}
-    _systemctl(
-        "reset-failed", {n for n, unit in now.items() if unit.state == "failed"} - was_failed
-    )
+    before = goal.part("units", now)
+    _systemctl("reset-failed", _failed(now) - _failed(before))
     steady = {name: unit for name, unit in now.items() if unit.running and name in before}
     restarted = {
         name
@@ -131,9 +179,14 @@ def _restore_units(before: dict[str, Unit], restored_paths: list[str]) -> None:
         if restored_paths and unit.pid and unit.invocation != before[name].invocation
         if not _NEVER_RESTARTED.match(name)
     }
+    # Starting comes first, as it ends an outage, and a reload may hang.
+    _systemctl("start", state.stopped(before, now))
     _systemctl("try-restart", restarted)
     _systemctl("reload", set(readers.of(restored_paths, steady)) - restarted)
-    _systemctl("start", state.stopped(before, now))
+
+
+def _failed(units: dict[str, Unit]) -> set[str]:
+    return {name for name, unit in units.items() if unit.state == "failed"}
 
 
 def _restore_sysctls(before: dict[str, str]) -> None:

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from . import state, store, worsening
+from . import copies, state, store, worsening
 from .checkpoint import Checkpoints, renewing
 from .claim import Claim
 from .operations import Operations
@@ -112,8 +112,7 @@ class Step:
             raise RolloutError(f"{title} broke the host: {'; '.join(faults)}.")
         passing = [r for r, result in self._scan(failing).items() if result == "pass"]
         if not passing and not set(failing) & set(self._step["pending_reboot"]):
-            self._restore()
-            return Done(f"{title} fixed nothing on this host, and was taken out again.")
+            return Done(f"{title} fixed nothing on this host. {self._restore().message}")
         self._checkpoints.hand_over()
         return Done(f"{title}: {len(passing)} of {len(failing)} rules pass.", "change")
 
@@ -150,7 +149,8 @@ class Step:
             raise RolloutError(f"It could not be restored whole. Still different: {left[:20]!a}.")
         if fault := self._app_fault(_WARM_UP):
             raise RolloutError(f"It is as it was, but unwell: {fault}.")
-        return Done("It is restored.")
+        notices = map(copies.sentence, self._host.notices(forget=True))
+        return Done(" ".join(["It is restored.", *notices]))
 
     def _kept(self) -> list[Json]:
         return [k for k in self._host.kept() if k["label"]["run_id"] == self._plan["run_id"]]

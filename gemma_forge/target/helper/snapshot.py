@@ -1,116 +1,54 @@
-"""The whole covered state of the host at one moment."""
+"""The state of a few small trees, such as /etc, with a copy of each file."""
 
 from __future__ import annotations
 
-import glob
-import math
+import contextlib
 import os
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
 
-from . import files, firewall, state
-from .commands import meanwhile
-from .coverage import AREAS, SETTINGS_AMONG_DATA, Cover, Coverage
-from .files import Entry, Reader, Tree
-from .state import Unit
+from . import files
+from .files import Entry, Tree
+from .vault import Vault
 
+# Timestamps are coarse, so a file this young may change again without showing it.
+_SETTLED_NS = 100_000_000
 
-class Runtime(NamedTuple):
-    packages: dict[str, str]
-    units: dict[str, Unit]
-    sysctls: dict[str, str]
-    mounts: dict[str, list[str]]
-    firewall: dict[str, str]
-    network: dict[str, str]
-    shutdown: bool
-
-    @classmethod
-    def read(cls) -> Runtime:
-        return cls(
-            state.packages(),
-            state.units(),
-            state.sysctls(),
-            state.mounts(),
-            firewall.read(),
-            state.network(),
-            state.shutdown_is_scheduled(),
-        )
-
-    def differences(self, now: Runtime) -> dict[str, list[str]]:
-        sysctls = state.altered(self.sysctls, now.sysctls)
-        shutdown = ["a scheduled shutdown"] if now.shutdown > self.shutdown else []
-        return {
-            "installed": sorted(now.packages[key] for key in now.packages.keys() - self.packages),
-            "removed": sorted(self.packages[key] for key in self.packages.keys() - now.packages),
-            "started": state.started(self.units, state.steady(now.units)) + shutdown,
-            "stopped": state.stopped(state.steady(self.units), now.units),
-            "sysctls": [path.partition("/sys/")[2].replace("/", ".") for path in sysctls],
-            "mounts": state.different(self.mounts, now.mounts),
-            "firewall": firewall.different(self.firewall, now.firewall),
-            "network": state.rerouted(self.network, now.network),
-        }
+Found = tuple[str, os.stat_result]
 
 
-class Snapshot(NamedTuple):
-    files: Tree
-    rpm_database: Tree
-    runtime: Runtime
-
-    def to_json(self) -> dict[str, Any]:
-        return {"files": self.files, "rpm_database": self.rpm_database, **self.runtime._asdict()}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Snapshot:
-        parts = {name: saved[name] for name in Runtime._fields}
-        parts["units"] = {name: Unit(*unit) for name, unit in parts["units"].items()}
-        return cls(tree_from(saved["files"]), tree_from(saved["rpm_database"]), Runtime(**parts))
+def walk(tops: Iterable[str], is_covered: Callable[[str], bool] = bool) -> Iterator[Found]:
+    pending = list(tops)
+    while pending:
+        path = pending.pop()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), files.reach(path) as near:
+            info = os.lstat(near)
+            if is_covered(path) and not stat.S_ISSOCK(info.st_mode):
+                yield path, info
+                if stat.S_ISDIR(info.st_mode):
+                    pending += (f"{path}/{name}" for name in files.names_in(path))
 
 
-def tree_from(saved: dict[str, list[Any]]) -> Tree:
-    return {path: Entry(*entry) for path, entry in saved.items()}
+class Snapshotter:
+    """It remembers files, so that later snapshots open only those that changed."""
 
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._known: dict[str, tuple[str, Entry]] = {}
 
-class Camera:
-    """Takes snapshots. It remembers files, so every one after the first is quick."""
-
-    def __init__(self) -> None:
-        self.quiet_since = math.inf
-        self._named: dict[str, Cover] = {}
-        self._files = Reader()
-        self._rpm = Reader()
-
-    def aim(self, data: Sequence[str], whole: Sequence[str]) -> None:
-        named = {**dict.fromkeys(data, Cover.DATA), **dict.fromkeys(whole, Cover.WHOLE)}
-        self._named = {os.path.realpath(path): cover for path, cover in named.items()}
-
-    def snapshot(self, before: Tree | None = None) -> Snapshot:
-        runtime = meanwhile(Runtime.read)
-        tree, now = self.files(before), runtime()
-        return Snapshot(tree, self.rpm_database(), now)  # last, since rpm writes as it reads
-
-    def files(self, before: Tree | None = None) -> Tree:
-        settings = [path for pattern in SETTINGS_AMONG_DATA for path in glob.glob(pattern)]
-        areas = {
-            **AREAS,
-            _rpm_folder(): Cover.NONE,
-            **dict.fromkeys(settings, Cover.WHOLE),
-            **self._named,
-        }
-        return self._files.read(Coverage(areas, self.quiet_since), before)
-
-    def rpm_database(self) -> Tree:
-        return self._rpm.read(Coverage({_rpm_folder(): Cover.WHOLE}))
-
-
-def _rpm_folder() -> str:
-    return os.path.realpath("/var/lib/rpm")
-
-
-def etc_signatures() -> set[tuple[str, str]]:
-    """A glance at /etc, to learn what one fix of a batch touched."""
-    return {
-        (path, files.signature(os.lstat(path)))
-        for folder, _, names in os.walk("/etc")
-        for name in names
-        if os.path.lexists(path := f"{folder}/{name}")
-    }
+    def take(self, found: Iterable[Found], *, needed: bool = True) -> Tree:
+        """The copies are not flushed. Unless they are `needed`, those with no room are left out."""
+        settled = time.time_ns() - _SETTLED_NS
+        tree = {}
+        for path, info in found:
+            signature, known = self._known.get(path, ("", None))
+            if known and signature == files.signature(info):
+                tree[path] = known
+            elif entry := files.describe(path):
+                with contextlib.suppress(FileNotFoundError):
+                    entry = tree[path] = self._vault.save(path, entry, needed=needed, flush=False)
+                    is_saved = not entry.is_file or self._vault.has(entry.content)
+                    if is_saved and info.st_ctime_ns < settled:
+                        self._known[path] = files.signature(info), entry
+        return tree

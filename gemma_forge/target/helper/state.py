@@ -9,7 +9,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from . import store
@@ -31,7 +31,7 @@ _UNCOVERED_SYSCTLS = re.compile(
     r"|net/.*/(neigh/|mtu$|hop_limit$|tcp_fastopen_key))"
 )
 _FLEETING_MOUNTS = re.compile(
-    rf"/(run|proc|sys|media|var/lib/(container[sd]|docker|kubelet|rancher))/|{store.HOME}$"
+    r"/(run|proc|sys|media|var/lib/(container[sd]|docker|kubelet|rancher))/"
 )
 _FLEETING_TYPES = ("autofs", "fuse", "nsfs", "overlay")
 
@@ -151,6 +151,13 @@ def units() -> dict[str, Unit]:
                 unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a"),
             )
     return found
+
+
+def service_processes() -> Iterator[dict[str, str]]:
+    """The kernel's status of each process that belongs to a system service."""
+    for folder in glob.glob("/proc/[0-9]*"):
+        if "/system.slice/" in text_of(f"{folder}/cgroup"):
+            yield dict(re.findall(r"^(\w+):\t(.*)$", text_of(f"{folder}/status"), re.MULTILINE))
 
 
 def sysctls() -> dict[str, str]:

@@ -8,15 +8,16 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from .commands import run
 
-FORMAT = 1
+FORMAT = 2
 HOME = "/var/lib/gemma-forge"
 HELPER = f"{HOME}/helper.pyz"
 VAULT = f"{HOME}/vault"
+JOURNAL = f"{HOME}/journal"
+COPIES = f"{HOME}-copies"
 # The manifest's name is the checkpoint's state, so each step is one atomic rename or unlink.
 OPEN = f"{HOME}/checkpoint.json"
 RESTORING = f"{HOME}/restoring.json"
@@ -27,7 +28,7 @@ WATCHDOG_FILE = f"/etc/systemd/system/{WATCHDOG}"
 WATCHDOG_LINK = f"/etc/systemd/system/sysinit.target.wants/{WATCHDOG}"
 
 _RESERVE = f"{HOME}/reserve"
-_RESERVE_BYTES = 100 << 20
+RESERVE_BYTES = 100 << 20
 
 
 def manifest() -> str | None:
@@ -36,24 +37,25 @@ def manifest() -> str | None:
 
 def save(path: str, document: dict[str, Any]) -> None:
     """Whole or not at all, also across a power cut."""
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    os.makedirs(folder := os.path.dirname(path), 0o700, exist_ok=True)
     with open(f"{path}.new", "w") as file:
         file.write(json.dumps({"format": FORMAT, **document}))
-    flush()
+    flush(folder)  # with the contents that it names
     os.rename(f"{path}.new", path)
-    flush()
+    flush(folder)
 
 
 def load(path: str) -> dict[str, Any]:
     with open(path) as file:
         document: dict[str, Any] = json.load(file)
-    if document.pop("format") != FORMAT:
+    if document["format"] not in (1, FORMAT):
         raise OSError(f"{path} was written by a newer release of gemma-forge")
     return document
 
 
-def flush() -> None:
-    run(["sync", "--file-system", HOME], 600)
+def flush(*paths: str) -> None:
+    """The file systems that hold these."""
+    run(["sync", "--file-system", *paths], 600)
 
 
 def remove(path: str) -> None:
@@ -80,7 +82,7 @@ def remove_orphaned_scratch() -> None:
 def hold_reserve() -> None:
     """Disk space that a restore gives itself, should the disk fill up in the meantime."""
     with open(_RESERVE, "ab") as file:
-        os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
 
 
 def spend_reserve() -> None:
@@ -89,21 +91,4 @@ def spend_reserve() -> None:
 
 
 def free_bytes() -> int:
-    return shutil.disk_usage(HOME).free
-
-
-@contextlib.contextmanager
-def read_only() -> Iterator[None]:
-    """A careless `rm -r` or `chmod -R` must not take the way back with it."""
-    run(["mount", "--bind", "-o", "ro", HOME, HOME])
-    try:
-        yield
-    finally:
-        make_writable()
-
-
-def make_writable() -> None:
-    with open("/proc/self/mountinfo", errors="surrogateescape") as table:
-        rows = [line.split() for line in table]
-    if any(row[4] == HOME and row[5].startswith("ro") for row in rows):
-        run(["umount", "--lazy", HOME])
+    return shutil.disk_usage(HOME if os.path.isdir(HOME) else os.path.dirname(HOME)).free

@@ -56,4 +56,4 @@
 
     - name: Stop the rollout
       ansible.builtin.fail:
-        msg: "{{ gemma_forge_failure }} The host is as it was before that step."
+        msg: "{{ gemma_forge_failure }} That step is taken back. {{ gemma_forge_done.stdout | trim }}"

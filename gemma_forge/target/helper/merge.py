@@ -1,0 +1,86 @@
+"""Take a fix's lines out of a text that someone else has edited since."""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_LEAST_FIELDS = 4  # as in /etc/group
+
+
+class Merged(NamedTuple):
+    text: bytes
+    has_conflict: bool  # in those lines, the other's version stays
+
+
+class _Edits(NamedTuple):
+    replaced: dict[int, bytes | None]  # by line; None: deleted
+    inserted: dict[int, list[bytes]]  # by the line that they precede
+
+
+def take_back(before: bytes, after: bytes, now: bytes) -> Merged:
+    """The fix made `after` of `before`. Edits to neighbouring lines do not conflict."""
+    if not after and before:  # nothing tells whether they added to the file, or wrote it anew
+        return Merged(now, not now.startswith(before))
+    base = _lines(after)
+    ours, theirs = _edits(base, _lines(before)), _edits(base, _lines(now))
+    result: list[bytes] = []
+    has_conflict = False
+    for number in range(len(base) + 1):
+        returning, added = ours.inserted[number], theirs.inserted[number]
+        neighbours = [n for n in (number - 1, number) if 0 <= n < len(base)]
+        near = {*added, *(theirs.replaced.get(n) for n in neighbours)}
+        if returning and not near.issuperset(returning):
+            if all(n in theirs.replaced for n in neighbours):  # they rewrote that part
+                has_conflict = True
+            else:
+                result += returning
+        result += added
+        if number < len(base):
+            line = base[number]
+            mine, other = ours.replaced.get(number, line), theirs.replaced.get(number, line)
+            chosen, is_settled = _choose(line, mine, other)
+            has_conflict |= not is_settled
+            result += [chosen] if chosen is not None else []
+    # Both may have put the file's end right; else it ends as the one who changed that left it.
+    ending = now if now.endswith(b"\n") != after.endswith(b"\n") or added or not before else before
+    text = b"".join(result)
+    return Merged(text if ending.endswith(b"\n") else text.removesuffix(b"\n"), has_conflict)
+
+
+def _lines(text: bytes) -> list[bytes]:
+    return [line + b"\n" for line in text.removesuffix(b"\n").split(b"\n")] if text else []
+
+
+def _edits(base: Sequence[bytes], edited: Sequence[bytes]) -> _Edits:
+    edits = _Edits({}, defaultdict(list))
+    # A log only grows, and is too long for difflib.
+    shortest = min(len(base), len(edited))
+    start = next((n for n in range(shortest) if base[n] != edited[n]), shortest)
+    tail = next((n for n in range(shortest - start) if base[~n] != edited[~n]), shortest - start)
+    old, new = base[start : len(base) - tail], edited[start : len(edited) - tail]
+    for verb, first, last, new_first, new_last in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if verb != "equal":
+            lines = list(new[new_first:new_last])
+            for number in range(start + first, start + last):
+                edits.replaced[number] = lines.pop(0) if lines else None
+            edits.inserted[start + last] += lines
+    return edits
+
+
+def _choose(base: bytes, mine: bytes | None, theirs: bytes | None) -> tuple[bytes | None, bool]:
+    if theirs in (base, mine):
+        return mine, True
+    if mine == base:
+        return theirs, True
+    # A user's new password stands in the same line of /etc/shadow as the age that a fix set.
+    rows = [line.split(b":") for line in (base, mine, theirs) if line]
+    if len(rows) == 3 and len({(len(row), row[0]) for row in rows}) == 1:
+        fields = list(zip(*rows))
+        if len(fields) >= _LEAST_FIELDS and all(len(set(field)) < 3 for field in fields):
+            return b":".join(old if now == fixed else now for fixed, old, now in fields), True
+    return theirs, False

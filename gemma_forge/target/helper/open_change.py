@@ -1,0 +1,254 @@
+"""The change that awaits its verdict: where it began, and what its fixes have done since."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import (
+    confine,
+    coverage,
+    edits,
+    files,
+    history,
+    journal,
+    restore,
+    runtime,
+    snapshot,
+    state,
+    steps,
+    store,
+)
+from .commands import Finished
+from .copies import Copies
+from .coverage import Coverage
+from .file_restore import FileRestore
+from .history import KeptChange, RpmDatabase
+from .journal import Journal
+from .restore import Restore
+from .runtime import Delta, Goal, Runtime
+from .snapshot import Snapshotter
+from .steps import Author
+from .tracer import Tracer
+from .vault import Vault
+
+_TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
+_TMPFILES_SECONDS = 120
+_UNDECIDED = (
+    "it changed under an older release, which did not record who wrote it, so it stays as it is"
+)
+
+
+class Terms(NamedTuple):
+    lease: float = 0
+    account: str = "root"
+    app_data: Sequence[str] = ()
+    content: Sequence[str] = ()  # the scanner's
+
+    def coverage(self) -> Coverage:
+        return Coverage.of_host(self.app_data, self.content)
+
+
+class _Start(NamedTuple):
+    runtime: Runtime
+    rpm: RpmDatabase
+    first_step: int = 0
+
+    @classmethod
+    def read(cls, snapshotter: Snapshotter, first_step: int = 0) -> _Start:
+        now = Runtime.read()  # first, since rpm writes as it reads
+        database = snapshotter.take(snapshot.walk([coverage.rpm_folder()]))
+        return cls(now, RpmDatabase(now.packages, database), first_step)
+
+
+class OpenChange:
+    @classmethod
+    def begin(
+        cls, terms: Terms, reboot_after: Sequence[str], vault: Vault, snapshotter: Snapshotter
+    ) -> OpenChange:
+        store.remove(store.JOURNAL)
+        snapshotter.take(journal.covered_settings(terms.coverage()))  # copied while there is room
+        start = _Start.read(snapshotter)
+        saved = {
+            "terms": terms._asdict(),
+            "kept": [name for name in history.names() if name not in reboot_after],
+            "reboot_after": reboot_after,
+            "boot": state.boot_id(),
+            "runtime": start.runtime._asdict(),
+            "rpm": start.rpm,
+        }
+        with open(store.JOURNAL, "w"):
+            store.save(store.OPEN, saved)
+        return cls.load(store.OPEN, vault, snapshotter)
+
+    @classmethod
+    def load(cls, manifest: str, vault: Vault, snapshotter: Snapshotter) -> OpenChange:
+        saved = store.load(manifest)
+        if saved["format"] != store.FORMAT:
+            raise OSError(f"an older release took this checkpoint, and {store.HELPER} is that one")
+        return cls(saved, vault, snapshotter)
+
+    def __init__(self, saved: dict[str, Any], vault: Vault, snapshotter: Snapshotter) -> None:
+        self.terms = Terms(**saved["terms"])
+        self.kept: list[str] = saved["kept"]  # the kept changes that a restore leaves
+        self.taken_back: Collection[str] = ()
+        self._reboot_after = saved["reboot_after"]
+        self._boot = saved["boot"]
+        self._start = _Start(
+            Runtime.from_json(saved["runtime"]), RpmDatabase.from_json(saved["rpm"])
+        )
+        self._base = self._start  # where it begins if it is kept: in an undo, after the undoing
+        self._vault = vault
+        self._snapshotter = snapshotter
+        self._journal = Journal(store.JOURNAL, vault, snapshotter, self.terms.coverage())
+        self._mounts: Delta = {"mounts": {}}
+        self.tell_of_undo: Callable[[], None] = lambda: None
+
+    def run_fix(
+        self, argv: Sequence[str], seconds: float, cwd: str, is_cancelled: Callable[[], bool] = bool
+    ) -> tuple[Finished, list[str]]:
+        """Also returns the paths that it changed."""
+        with self._changing():
+            first = self._journal.begin(Author.FIX)
+            try:
+                done = Tracer(self._journal).run(confine.command(argv), seconds, cwd, is_cancelled)
+            finally:
+                confine.end_survivors()
+                self._journal.end()
+        return done, list(steps.net(self._journal.steps(first)))
+
+    def make_boot_files(self) -> None:
+        """What the boot would make for the fixes is made now, where we see it."""
+        changes = history.load_some(dict.fromkeys(self._reboot_after))
+        paths = steps.net(step for change in changes for step in change.steps)
+        if rules := [path for path in paths if _TMPFILES.fullmatch(path) and os.path.isfile(path)]:
+            self.run_fix(["systemd-tmpfiles", "--create", *rules], _TMPFILES_SECONDS, "/")
+
+    def end_fixes(self) -> Runtime:
+        """What moves after this is someone else's work."""
+        if not (ended := self._ended()):
+            ended = Runtime.read()
+            self._journal.note(ended=ended._asdict(), boot=state.boot_id())
+        return ended
+
+    def _ended(self) -> Runtime | None:
+        notes = self._journal.notes
+        is_known = notes.get("ended") and notes["boot"] == state.boot_id()
+        return Runtime.from_json(notes["ended"]) if is_known else None
+
+    def differences(self) -> dict[str, list[str]]:
+        ended = self.end_fixes()
+        without = Goal(ended, [self._delta(self._start, ended)]).whole(ended)
+        return {"files": list(steps.net(self._journal.steps())), **without.differences(ended)}
+
+    def edits(self, paths: Sequence[str]) -> list[dict[str, Any]]:
+        return edits.of(paths, steps.net(self._journal.steps()), self._vault)
+
+    def take_back(self, wanted: Mapping[str, Collection[str] | None]) -> dict[str, list[str]]:
+        """Undo kept changes, as the first step of this one. A conflict in a setting stops it."""
+        changes = history.load_some(wanted)
+        copies = Copies(store.COPIES, self._vault)
+        file_restore = self._file_restore(changes, copies, may_be_reverted=True)
+        if edited := [path for path in file_restore.conflicts() if coverage.is_system(path)]:
+            file_restore.end(tell=False)
+            return {"edited": edited, "left": []}
+        deltas = [change.delta for change in changes]
+        with self._changing():
+            self._journal.note(asked_services=True, wrote_packages=True)
+            left = self._restore(
+                lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
+            )
+        file_restore.end(tell=False)
+        self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
+        self.end_fixes()
+        self.taken_back = list(wanted)
+
+        def tell() -> None:
+            file_restore.end()
+            for path in (path for change in changes for path in change.undecided):
+                copies.name(path, _UNDECIDED, None, is_left=True)
+
+        self.tell_of_undo = tell
+        return {"edited": [], "left": left}
+
+    def as_kept(self, label: object) -> KeptChange:
+        delta = self._delta(self._base, Runtime.read())
+        removed = any(after is None for _, after in delta["packages"].values())
+        own = self._journal.steps(self._base.first_step)
+        return KeptChange(label, own, delta, self._base.rpm if removed else None)
+
+    def restore_mounts(self) -> None:
+        """Before anything else: under the wrong mount, nothing can be read or written."""
+        now, ended = state.mounts(), self._ended()
+        before, after = self._start.runtime.mounts, ended.mounts if ended else now
+        self._mounts = {"mounts": runtime.pairs(before, after, state.different(before, after))}
+        restore.restore_mounts(
+            runtime.overlaid(now, runtime.rewound("mounts", now, [self._mounts]))
+        )
+
+    def restore(self) -> list[str]:
+        """Returns what could not be put back."""
+        changes = history.load_some(dict.fromkeys(self._reboot_after))
+        deltas = [change.delta for change in changes]
+
+        def find_goal() -> Goal:
+            now = Runtime.read() if self._ended() else self.end_fixes()
+            return Goal(now, [*deltas, self._delta(self._start, now) | self._mounts])
+
+        file_restore = self._file_restore(changes, Copies(store.COPIES, self._vault))
+        try:
+            return self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
+        finally:
+            file_restore.end()
+
+    def flush(self) -> None:
+        """So that a power cut after the verdict finds the files as they were judged."""
+        folders = {os.path.dirname(step.path) for step in self._journal.steps()}
+        points = [
+            point for point in state.mounts() if any(files.is_within(f, point) for f in folders)
+        ]
+        store.flush(store.HOME, *points)
+
+    def _restore(
+        self,
+        find_goal: Callable[[], Goal],
+        file_restore: FileRestore,
+        changes: Sequence[KeptChange],
+        deltas: Sequence[Delta],
+    ) -> list[str]:
+        databases = [self._start.rpm, *(change.rpm for change in changes if change.rpm)]
+        mounted = [
+            point
+            for delta in deltas
+            for point, (before, after) in delta["mounts"].items()
+            if len(after or ()) > len(before or ())
+        ]
+        return Restore(find_goal, file_restore, databases, mounted).run()
+
+    def _file_restore(
+        self, changes: Sequence[KeptChange], copies: Copies, *, may_be_reverted: bool = False
+    ) -> FileRestore:
+        earlier = [step for change in changes for step in change.steps]
+        return FileRestore(
+            self._journal, self._vault, copies, earlier, may_be_reverted=may_be_reverted
+        )
+
+    def _delta(self, start: _Start, now: Runtime) -> Delta:
+        """A reboot puts the fixes in force, so all that it moved counts as theirs."""
+        notes, has_rebooted = self._journal.notes, self._boot != state.boot_id()
+        return runtime.delta_of_fixes(
+            *(start.runtime, self.end_fixes(), now),
+            asked_services=has_rebooted or bool(notes.get("asked_services")),
+            wrote_packages=bool(notes.get("wrote_packages")),
+        )
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        self._journal.note(ended=None)
+        try:
+            yield
+        finally:
+            state.forget_units()

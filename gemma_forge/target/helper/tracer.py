@@ -1,0 +1,306 @@
+"""Run a command, and write each thing that its processes do to a file into the journal."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import glob
+import os
+import stat
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+
+from . import commands, files, state
+from .commands import Finished
+from .coverage import Cover
+from .files import Entry
+from .journal import Journal, renamed
+from .other_writers import OtherWriters
+from .seccomp import Call, Listener
+from .steps import Author
+from .syscalls import Act, Intent, Syscalls
+
+_BUSY_SECONDS = 0.003  # how soon a step is closed after the fix has finished with its file
+_IDLE_SECONDS = 0.02
+_RENAME_SECONDS = 5
+_STUCK_SECONDS = 30  # a network share may hang under us
+_MOST_REFUSALS = 5
+
+_syscalls = functools.lru_cache(maxsize=1)(Syscalls)
+
+
+class _Touch:
+    """A file that the command may still be changing."""
+
+    def __init__(self) -> None:
+        self.call: Call | None = None  # until we know that the kernel has carried it out
+        self.is_new = False
+        self.is_written = False
+        self.holder = ""  # a descriptor in /proc by which it was last seen open
+
+
+class Tracer:
+    """For one command. A write whose way back cannot be saved fails, and does not happen."""
+
+    def __init__(
+        self, journal: Journal, *, for_a_fix: bool = True, needs_copies: bool = True
+    ) -> None:
+        self._for_a_fix = for_a_fix
+        self._journal = journal
+        self._coverage = journal.coverage
+        self._needs_copies = needs_copies
+        self._touches: dict[str, _Touch] = {}
+        self._made: set[str] = set()
+        self._threads: set[int] = set()
+        self._session = 0
+        self._refusals: dict[str, None] = {}
+        self._others = OtherWriters()
+        self._has_ended = False
+
+    def run(
+        self,
+        argv: Sequence[str],
+        seconds: float,
+        cwd: str = "/",
+        is_cancelled: Callable[[], bool] = bool,
+    ) -> Finished:
+        listener: Future[Listener] = Future()
+        started = _in_thread(functools.partial(self._start, argv, cwd, listener))
+        served = _in_thread(lambda: self._serve(listener.result()))
+        try:
+            done = commands.finish(started.result(), seconds, is_cancelled)
+        finally:
+            self._has_ended = True
+        if error := served.exception(_STUCK_SECONDS):
+            raise OSError(f"what the fix wrote could not be followed: {error!r}")
+        said = [f"gemma-forge refused a write: {why}" for why in self._refusals]
+        return done._replace(stderr="\n".join(filter(None, [done.stderr, *said[:_MOST_REFUSALS]])))
+
+    def _start(
+        self, argv: Sequence[str], cwd: str, listener: Future[Listener]
+    ) -> subprocess.Popen[bytes]:
+        """In a thread of its own, because a filter stays with its thread for good."""
+        try:
+            listener.set_result(_syscalls().listen())
+        except OSError as error:
+            listener.set_exception(error)
+            raise
+        process = commands.start(argv, cwd)
+        self._session = process.pid
+        return process
+
+    def _serve(self, listener: Listener) -> None:
+        with contextlib.closing(listener), contextlib.closing(self._others):
+            looked = time.monotonic()
+            while not self._has_ended:
+                call = listener.receive(_BUSY_SECONDS if self._touches else _IDLE_SECONDS)
+                if call:
+                    self._threads.add(call.thread)
+                    self._close_finished(call)
+                    self._answer(listener, call)
+                elif not listener.has_callers:
+                    time.sleep(_BUSY_SECONDS)
+                if not call or time.monotonic() - looked > _IDLE_SECONDS:
+                    self._close_finished(None)
+                    self._others.count_closes()
+                    looked = time.monotonic()
+            for path in list(self._touches):
+                self._close(path)
+
+    def _answer(self, listener: Listener, call: Call) -> None:
+        intent = None
+        try:
+            intent = _syscalls().intent(call)
+            rename = self._prepare(intent, call) if intent else None
+        except OSError as error:
+            if listener.answer(call, error.errno or errno.EIO) and intent:
+                self._refusals[f"{intent.path}: {error.strerror}"] = None
+            return
+        listener.answer(call)
+        if intent and rename is not None:
+            self._follow_rename(rename, intent, call)
+
+    def _prepare(self, intent: Intent, call: Call) -> int | None:
+        """Returns the number of the step, if it is the rename of something that was there."""
+        if intent.act is Act.ASK:
+            if self._for_a_fix and not self._is_launcher(call):
+                self._journal.note(asked_services=True)
+                self._journal.watch_settings()
+            return None
+        path, cover = intent.path, self._coverage.of(intent.path)
+        moves_ours = intent.source and self._coverage.holds_ours(intent.source)
+        if cover is Cover.OURS or moves_ours or self._coverage.of(intent.source) is Cover.OURS:
+            raise OSError(errno.EROFS, "this is the way back")
+        if cover is Cover.PACKAGES and not path.endswith(("-shm", "-wal", ".lock")):
+            self._journal.note(wrote_packages=True)
+        if cover in (Cover.NONE, Cover.PACKAGES) and not intent.source:
+            return None
+        there = files.describe(path)
+        if not (intent.may_overwrite if there else intent.may_create or intent.source):
+            return None  # the call will fail
+        if intent.act is Act.RENAME:
+            return self._prepare_rename(intent, call)
+        if there and (stat.S_ISSOCK(there.mode) or (intent.act is Act.WRITE and not there.is_file)):
+            return None
+        if not there:
+            self._made.add(path)
+        if cover is Cover.ALL or (path not in self._made and _is_covered(intent.act, cover)):
+            self._touch(path, call, intent.act, there)
+        if intent.act is Act.REMOVE and not (there and there.is_folder):
+            self._made.discard(path)
+        return None
+
+    def _prepare_rename(self, intent: Intent, call: Call) -> int | None:
+        source, path = intent.source, intent.path
+        moved, cover = files.describe(source), self._coverage.of(source)
+        if not moved or moved.identity == files.identity(path) or not _same_disk(source, path):
+            return None
+        is_own = source in self._made and not (moved.is_folder and cover is Cover.ALL)
+        if not (is_own or cover in (Cover.NONE, Cover.PACKAGES)):
+            self._close_finished(None)
+            return self._journal.open_rename(source, path)
+        # A new version that was written aside.
+        if not files.identity(path):
+            self._made.add(path)
+        is_written = source in self._touches and self._touches[source].is_written
+        for name in (name for name in (path, source) if self._coverage.of(name) is Cover.ALL):
+            self._touch(name, call, Act.RENAME, files.describe(name))
+            self._touches[name].is_written = is_written and name == path
+        self._made.discard(source)
+        return None
+
+    def _follow_rename(self, step: int, intent: Intent, call: Call) -> None:
+        """Later calls name files by their new paths, so they wait until this one is over."""
+        deadline = time.monotonic() + _RENAME_SECONDS
+        while not (self._journal.has_happened(step) or _is_over(call)):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.0002)
+        self._touches.pop(intent.path, None)  # the journal has closed it
+        if self._journal.close_rename(step):
+            self._made.discard(intent.path)
+            old, new = intent.source, intent.path
+            self._touches = {renamed(p, old, new): touch for p, touch in self._touches.items()}
+            self._others.rename(old, new)
+            if os.path.isdir(new):
+                self._made = {renamed(p, old, new) for p in self._made}
+
+    def _touch(self, path: str, call: Call, act: Act, there: Entry | None) -> None:
+        if there and there.has_other_names:  # a step on one of those must end before this begins
+            self._close_finished(None)
+        self._journal.open(path, with_content=act is not Act.ACCESS, needed=self._needs_copies)
+        touch = self._touches.setdefault(path, _Touch())
+        touch.call = call
+        touch.is_new = path in self._made and not (there and there.has_other_names)
+        touch.is_written = act is Act.WRITE or (act is Act.ACCESS and touch.is_written)
+        touch.holder = ""
+        if act is Act.WRITE and there and not touch.is_new:
+            is_held = not self._coverage.is_setting(path) and self._is_held_by_others(path)
+            self._others.expect_one_more(path, is_held=is_held)
+
+    def _is_held_by_others(self, path: str) -> bool:
+        return any(not self._is_ours(pid) for pid in self._others.holders(path))
+
+    def _close_finished(self, newer: Call | None) -> None:
+        """The sooner, the less of what others write next is taken for the command's.
+
+        Between two calls, new files wait: finding who has a file open takes long.
+        """
+        descriptors = functools.lru_cache(maxsize=1)(self._descriptors)
+        for path, touch in list(self._touches.items()):
+            if touch.call and (
+                touch.call.thread == newer.thread if newer else _is_over(touch.call)
+            ):
+                touch.call = None
+            if touch.call or (newer and touch.is_new and touch.is_written):
+                continue
+            if touch.is_written and _target(touch.holder) != path:
+                touch.holder = descriptors().get(path, "")
+            if not touch.holder:
+                self._close(path)
+
+    def _close(self, path: str) -> None:
+        self._journal.close(path, Author.BOTH if self._others.wrote_too(path) else None)
+        del self._touches[path]
+
+    def _descriptors(self) -> dict[str, str]:
+        """By path, one that a process of the command has open for writing."""
+        running = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        self._threads = {tid for tid in self._threads if os.path.exists(f"/proc/{tid}")}
+        found = {}
+        for pid in filter(self._is_ours, running | self._threads):
+            for link in glob.glob(f"/proc/{pid}/fd/*"):
+                with contextlib.suppress(OSError):
+                    if os.lstat(link).st_mode & stat.S_IWUSR:
+                        found[_target(link)] = link
+        # The kernel does not spell out long paths, so those count as open while any such file is.
+        if "" in found:
+            found |= {path: found[""] for path in self._touches if len(os.fsencode(path)) >= 4096}
+        return found
+
+    def _is_ours(self, pid: int) -> bool:
+        with contextlib.suppress(OSError):
+            return pid != os.getpid() and (pid in self._threads or os.getsid(pid) == self._session)
+        return False
+
+    def _is_launcher(self, call: Call) -> bool:
+        is_first = call.thread == self._session or not self._session
+        return is_first and state.text_of(f"/proc/{call.thread}/comm") == "systemd-run\n"
+
+
+def fault() -> str | None:
+    """Why no fix could be followed on this host, if that is so."""
+
+    def try_it() -> None:
+        with contextlib.closing(_syscalls().listen()):
+            pass
+
+    try:
+        _in_thread(try_it).result()
+        with commands.start(["sleep", "9"], "/") as child:
+            try:
+                os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))  # paths are read so
+            finally:
+                child.kill()
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def _is_covered(act: Act, cover: Cover) -> bool:
+    return act is Act.ACCESS or (act is Act.REMOVE and cover is Cover.DELETIONS)
+
+
+def _is_over(call: Call) -> bool:
+    """The thread is gone, or waits in another call. While it runs, nobody can tell."""
+    doing = state.text_of(f"/proc/{call.thread}/syscall").split()[:1]
+    return doing not in (["running"], [str(call.number)])
+
+
+def _target(link: str) -> str:
+    with contextlib.suppress(OSError):
+        return os.readlink(link)
+    return ""
+
+
+def _same_disk(one: str, other: str) -> bool:
+    with files.reach(one) as first, files.reach(other) as second:
+        return os.stat(os.path.dirname(first)).st_dev == os.stat(os.path.dirname(second)).st_dev
+
+
+def _in_thread(work: Callable[[], commands.T]) -> Future[commands.T]:
+    """Unlike a pool's, this thread does not keep the helper alive if it hangs."""
+    future: Future[commands.T] = Future()
+
+    def carry_out() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001  whoever waits for the result gets it
+            future.set_exception(error)
+
+    threading.Thread(target=carry_out, daemon=True).start()
+    return future
