@@ -1,6 +1,8 @@
 """Exceptions on record: rules that are scanned, never changed, and stay open."""
 
+import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,6 +19,9 @@ from gemma_forge.settings import ENCODING
 
 FORMAT = "1"
 LARGEST_FILE = 256 << 10
+LARGEST_TEXT = 2 << 20  # all texts together, with every alias written out
+DEEPEST = 20
+_COMMENT = re.compile(r"\s+#\w")
 _FIELDS = ("rule", "reason", "approver", "expires")
 _OTHER_NAMES = {"stig_id": "rule", "expiry": "expires"}
 _SHAPE = "Give each waiver `rule`, `reason`, `approver` and `expires`, as docs/control.md shows."
@@ -42,7 +47,7 @@ def read(path: Path | None) -> list[Waiver]:
         return _Reader(path).waivers(path.read_text(ENCODING))
     except UnicodeError as error:
         raise UsageError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise UsageError(
             f"{path}{f', line {mark.line + 1},' if mark else ''} is not YAML.",
@@ -60,19 +65,21 @@ def unexpired(waivers: Sequence[Waiver], say: Callable[[str], None]) -> list[Wai
 
 def by_rule(waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]) -> dict[str, Waiver]:
     """Given each rule's STIG IDs. Of several waivers for one rule, the longest counts."""
-    longest_last = sorted(waivers, key=lambda waiver: waiver.expires)
-    return {rule_id: waiver for waiver in longest_last for rule_id in _named(waiver, stig_ids)}
-
-
-def _named(waiver: Waiver, stig_ids: Mapping[str, Sequence[str]]) -> list[str]:
-    wanted = short_id(waiver.name.lower())
-    found = [r for r, ids in stig_ids.items() if wanted in map(str.lower, (r, *ids))]
-    if not found:
-        raise UsageError(
-            f"The waiver of {text.shorten(waiver.name, 60)!r} names no rule or STIG ID.",
-            suggestion(wanted, [name for r, ids in stig_ids.items() for name in (r, *ids)]),
-        )
-    return found
+    covered: dict[str, list[str]] = defaultdict(list)
+    for rule_id, ids in stig_ids.items():
+        for name in (rule_id, *ids):
+            covered[name.lower()].append(rule_id)
+    waived: dict[str, Waiver] = {}
+    for waiver in sorted(waivers, key=lambda waiver: waiver.expires):
+        if (wanted := short_id(waiver.name.lower())) not in covered:
+            raise UsageError(
+                f"The waiver of {text.shorten(waiver.name, 60)!r} names no rule or STIG ID.",
+                suggestion(
+                    wanted[:200], [name for r, ids in stig_ids.items() for name in (r, *ids)]
+                ),
+            )
+        waived |= dict.fromkeys(covered[wanted], waiver)
+    return waived
 
 
 class _Reader:
@@ -81,10 +88,15 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lines: list[str] = []
+        self._text_left = LARGEST_TEXT
+        # An alias is the same node again, so what was worked out for that node is kept.
+        self._text = functools.cache(self._read_text)
+        self._day = functools.cache(self._read_day)
 
     def waivers(self, written: str) -> list[Waiver]:
-        self._lines = written.split("\n")
-        if (listed := yaml.compose(written, yaml.BaseLoader)) is None:
+        self._lines = [*re.split("[\n\x85\u2028\u2029]", written), ""]  # as YAML counts them
+        self._check_depth(written)
+        if (listed := yaml.compose(written, yaml.CBaseLoader)) is None:
             return []
         if not isinstance(listed, yaml.SequenceNode):
             top = self._fields(listed, ("format", "waivers"))
@@ -95,15 +107,27 @@ class _Reader:
             listed = top["waivers"]
         if not isinstance(listed, yaml.SequenceNode):
             raise self._fault(listed, "the waivers are not a list", "Begin each with `- rule:`.")
-        return list(map(self._waiver, listed.value))
+        return list(map(self._waiver, dict.fromkeys(listed.value)))
+
+    def _check_depth(self, written: str) -> None:
+        """libyaml is many times quicker than PyYAML's own parser, but composes by recursion."""
+        depth = 0
+        for event in yaml.parse(written, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST:
+                raise self._fault(event, "this is nested too deeply", _SHAPE)
 
     def _waiver(self, node: yaml.Node) -> Waiver:
         fields = self._fields(node, _FIELDS)
         said = {name: self._text(value) for name, value in fields.items()}
+        self._text_left -= sum(map(len, said.values()))
+        if self._text_left < 0:
+            raise self._fault(node, "aliases repeat more than 2 MB of text", "Shorten the reasons.")
         if missing := [name for name in _FIELDS if not said.get(name)]:
             raise self._fault(node, f"the waiver has no `{missing[0]}`", _SHAPE)
         for value in (fields["reason"], fields["approver"]):
-            if re.match(r"\s+#\w", self._lines[value.end_mark.line][value.end_mark.column :]):
+            if _COMMENT.match(self._lines[value.end_mark.line], value.end_mark.column):
                 raise self._fault(value, "the # would cut the text off", "Put it in quotes.")
         return Waiver(said["rule"], said["reason"], said["approver"], self._day(fields["expires"]))
 
@@ -121,13 +145,15 @@ class _Reader:
             fields[name] = value
         return fields
 
-    def _text(self, node: yaml.Node) -> str:
+    def _read_text(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode):
             raise self._fault(node, "this is not a single text", "Put it in quotes.")
         return text.printable(text.without_credentials(" ".join(node.value.split())))
 
-    def _day(self, node: yaml.Node) -> date:
+    def _read_day(self, node: yaml.Node) -> date:
         written, cure = self._text(node), "Write it as YYYY-MM-DD."
+        if len(written) > 100:
+            raise self._fault(node, f"{written[:40]!r} is not a date", cure)
         year_first = bool(re.match(r"\d{4}", written))
         try:
             # A part that is missing comes from the default, and so differs between the two.
@@ -142,5 +168,6 @@ class _Reader:
             raise self._fault(node, f"{written[:40]!r} could mean more than one day", cure)
         return one.date()
 
-    def _fault(self, node: yaml.Node, what: str, cure: str) -> UsageError:
+    def _fault(self, node: yaml.Node | yaml.Event, what: str, cure: str) -> UsageError:
+        assert node.start_mark
         return UsageError(f"{self._path}, line {node.start_mark.line + 1}: {what}.", cure)

@@ -1,8 +1,10 @@
+import time
 from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
+from gemma_forge import text
 from gemma_forge.errors import RefusalError, UsageError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.record.events import Actor
@@ -104,3 +106,39 @@ async def test_neither_its_own_fix_nor_another_changes_a_waived_rule():
     assert world.outcomes() == {"a": "fixed", "held": "waived", "sweeping": "deferred"}
     assert world.state["results"]["held"] == "fail"
     assert "also changes held" in world.ledger["sweeping"].outcome()[1]
+
+
+ONE = "{rule: accounts_tmout, reason: &why %s, approver: &who ISSO, expires: &end 2099-06-30}"
+SHARING = "{rule: %s, reason: *why, approver: *who, expires: *end}"
+LAUGHS = "".join(f", &a{n + 1} [{f'*a{n},' * 9}]" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (f"[&a {ONE % 'x'}{',*a' * 80_000}]", "1 rule"),
+        (f"- &a {ONE % ('x ' * 60_000)}\n" + "- *a\n" * 25_000, "1 rule"),
+        (f"[{ONE % 'x'}{(', ' + SHARING % 'b') * 4500}]", "2 rules"),
+        (f"[{ONE % ('x ' * 50_000)}{(', ' + SHARING % 'b') * 2500}]", "repeat more than 2 MB"),
+        (f"[&a0 [x]{LAUGHS}]", "this is not a waiver"),
+        ("&a [*a]", "this is not a waiver"),
+        ("- *nowhere", "is not YAML"),
+        ("- " * 100_000, "nested too deeply"),
+        (CLEAN.replace("2099-06-30", "1 " * 100_000), "is not a date"),
+    ],
+    ids=range(9),
+)
+def test_a_file_full_of_aliases_is_read_or_refused_in_a_second(written, expected):
+    profile = IDS | {f"rule_{n}": [f"ID-{n}"] for n in range(1500)}
+    began = time.process_time()
+    try:
+        said = text.count(len(waivers.by_rule(read(written), profile)), "rule")
+    except UsageError as error:
+        said = error.cause
+    assert time.process_time() - began < 1
+    assert expected in said
+
+
+def test_waivers_share_texts_through_aliases():
+    shared = read(f"- {ONE % 'Night jobs'}\n- {SHARING % 'b'}\n")[1]
+    assert shared == Waiver("b", "Night jobs", "ISSO", date(2099, 6, 30))
