@@ -9,7 +9,7 @@ from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.target.helper.store import HOME as STORE
 from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Health, Prober
+from gemma_forge.target.probes import UNKNOWN_CA, Health, Prober
 
 _FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_sub_policy")
 
@@ -65,7 +65,14 @@ async def check_key_types(host: Host, profile: Collection[str], say: Callable[[s
 
 async def check_health(prober: Prober, say: Callable[[str], None]) -> Health:
     await prober.remember()
-    if (health := await prober.check_essentials()).failed:
+    health = await prober.check_essentials()
+    if any(probe.fault == UNKNOWN_CA for probe in health.probes):
+        raise ForgeError(
+            f"FORGE_HEALTH_URL cannot be checked: {health}.",
+            "Add the CA's certificate to this machine's trust store, or run "
+            "`export SSL_CERT_FILE=/path/to/ca.pem` first. That setting does not work in .env.",
+        )
+    if health.failed:
         raise ForgeError(
             f"The host is unhealthy before any change: {health}.",
             "Mend that first, or correct FORGE_HEALTH_URL, FORGE_HEALTH_COMMAND and "

@@ -1,6 +1,7 @@
 """Is the host still doing its job, and can we still get in?"""
 
 import asyncio
+import re
 import ssl
 import time
 from collections.abc import Awaitable, Callable
@@ -15,12 +16,14 @@ from gemma_forge.target.channel import HelperError
 from gemma_forge.target.helper import worsening
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Outlook
-from gemma_forge.target.ssh import READY
+from gemma_forge.target.ssh import SAY_READY
 
 PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
 URL_SECONDS = 10
 WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
+UNKNOWN_CA = "its certificate is signed by a CA that this machine does not trust"
+_UNKNOWN_ISSUER = re.compile("self.signed certificate|unable to get (local )?issuer certificate")
 
 Check = Callable[[], Awaitable[str | None]]
 
@@ -130,7 +133,7 @@ class Prober:
         account = self._host.account
         try:
             async with await account.log_in() as connection:
-                await account.start_as_root(connection, ["echo", READY])
+                await account.start_as_root(connection, SAY_READY)
                 if account.password_has_worked:
                     await account.try_password(connection)
         except ForgeError as error:
@@ -168,6 +171,8 @@ class Prober:
         except TimeoutError:
             return f"no answer within {URL_SECONDS} s"
         except httpx2.HTTPError as error:
+            if _UNKNOWN_ISSUER.search(str(error)):
+                return _Lasting(UNKNOWN_CA)
             return f"no answer: {str(error) or 'the connection was closed'}"
 
     async def _run_command(self) -> str | None:

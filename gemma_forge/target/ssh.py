@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,10 @@ from gemma_forge.settings import Address, Settings
 CONNECT_SECONDS = 10
 SUDO_SECONDS = 20
 READY = "forge-helper-ready"
+# On a line of its own, since a banner or a shell's profile may leave its last line open.
+SAY_READY = ("printf", r"\n%s\n", READY)
+MOST_JUMPS = 10
+_KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 # What sshd still accepts under RHEL 9's FIPS and FIPS:STIG crypto policies.
 _FIPS_KEYS = "ecdsa-sha2-nistp*,rsa-sha2-*"
 _FIPS: dict[str, Any] = {
@@ -29,6 +33,46 @@ _FIPS: dict[str, Any] = {
 
 Connection = asyncssh.SSHClientConnection
 Process = asyncssh.SSHClientProcess[bytes]
+
+
+def _named_in(address: Address) -> dict[str, Any]:
+    named = {"username": address.user, "port": address.port}
+    return {option: value for option, value in named.items() if value}
+
+
+def _configured(
+    address: Address, client_keys: object = None
+) -> asyncssh.SSHClientConnectionOptions:
+    """What ~/.ssh/config says of a host. Its keys are loaded only with `client_keys=()`."""
+    options = asyncssh.SSHClientConnectionOptions(
+        host=address.host, config=(), client_keys=client_keys, **_named_in(address)
+    )
+    if options.config.has_match_final():
+        options.update(reload=True, final=True)
+    return options
+
+
+def _jumps_to(address: Address) -> list[tuple[str, Address]]:
+    """Nearest first, each with its name. As in ssh, the first may have a ProxyJump of its own."""
+    jumps: list[tuple[str, Address]] = []
+    while listed := _configured(address).config.get("ProxyJump"):
+        cure = "Correct it in ~/.ssh/config."
+        try:
+            names = [name.removeprefix("ssh://") for name in str(listed).split(",")]
+            jumps[:0] = [(name, Address.parse(name)) for name in names]
+        except ValueError as error:
+            raise UsageError(f"ProxyJump {listed} is wrong: {error}.", cure) from error
+        if len(jumps) > MOST_JUMPS:
+            cure = f"In ~/.ssh/config, give {jumps[0][0]} `ProxyJump none` before that line."
+            raise UsageError(f"ProxyJump {listed} leads in a circle.", cure)
+        address = jumps[0][1]
+    return jumps
+
+
+async def _open(address: Address, tunnel: Connection | None, options: dict[str, Any]) -> Connection:
+    connection = await asyncssh.connect(address.host, tunnel=tunnel or (), **options)
+    connection.set_tunnel(tunnel)  # so that closing it closes the whole chain
+    return connection
 
 
 class Account:
@@ -44,8 +88,9 @@ class Account:
         self._password_refused = False
         self.password_has_worked = False
         self.is_root = False
-        self._prompt = f"forge-prompt-{secrets.token_hex(8)}"
-        self._sudo = ["sudo", "-k", "-S", "-p", f"{self._prompt}\n"]
+        self._prompt = f"forge-prompt-%-{secrets.token_hex(8)}"
+        # sudo prints %% as %, so a shell that traces this command does not print the prompt.
+        self._sudo = ["sudo", "-k", "-S", "-p", f"{self._prompt.replace('%', '%%')}\n"]
 
     def redact(self, output: str) -> str:
         return text.redact(output, [self._password])
@@ -56,51 +101,84 @@ class Account:
             self._password_refused = False
 
     async def log_in(self) -> Connection:
-        try:
-            return await asyncssh.connect(self._address.host, **self._options())
-        except asyncssh.HostKeyNotVerifiable as error:
-            raise ForgeError(
-                f"The host key of {self.name} is unknown, or has changed.",
-                "Check its fingerprint with the host's owner, then add it to "
-                f"{self._known_hosts or '~/.ssh/known_hosts'}, for example by logging in with ssh.",
-            ) from error
-        except asyncssh.PermissionDenied as error:
-            raise ForgeError(
-                f"{self.name} refused the login.",
-                "Check the user name, and set FORGE_SSH_KEY to a key that this account accepts.",
-            ) from error
-        except (OSError, asyncssh.Error) as error:
-            raise ForgeError(
-                f"{self.name} cannot be reached over SSH: {str(error) or 'no answer'}.",
-                "Check FORGE_TARGET, the network, and that sshd is running.",
-            ) from error
-        except ValueError as error:
-            raise UsageError(
-                f"An SSH key, known_hosts or ssh_config file cannot be used: {error}.",
-                "Check FORGE_SSH_KEY and FORGE_KNOWN_HOSTS. A key with a passphrase belongs in "
-                "ssh-agent, with FORGE_SSH_KEY unset.",
-            ) from error
+        with self._explaining(self.name):
+            return await self._connect()
 
     async def trouble_under_fips(self) -> str | None:
         """Logs in once more, with only what that policy allows."""
-        options = self._options() | _FIPS
         try:
-            (await asyncssh.connect(self._address.host, **options)).close()
+            (await self._connect(**_FIPS)).close()
         except asyncssh.PermissionDenied:
             return "refuses this SSH key, as it does Ed25519; give the account an ECDSA or RSA key"
         except (OSError, asyncssh.Error):  # asyncssh asks only for host keys of the known types
             return "needs an ECDSA or RSA host key; put the host's into known_hosts"
         return None
 
-    def _options(self) -> dict[str, Any]:
-        chosen = {
-            "username": self._address.user,
-            "port": self._address.port,
-            "client_keys": [str(self._key)] if self._key else None,
-        }
-        options: dict[str, Any] = {name: value for name, value in chosen.items() if value}
+    async def _connect(self, **algorithms: Any) -> Connection:
+        """asyncssh would open ProxyJump's hosts with none of our options, so we open them."""
+        tunnel = None
+        with contextlib.ExitStack() as on_failure:
+            for name, address in _jumps_to(self._address):
+                with self._explaining(f"{name} (the jump host to {self.name})", is_jump=True):
+                    tunnel = await _open(address, tunnel, self._options(address, is_jump=True))
+                on_failure.callback(tunnel.close)
+            options = self._options(self._address) | algorithms
+            connection = await _open(self._address, tunnel, options)
+            on_failure.pop_all()
+        return connection
+
+    @contextlib.contextmanager
+    def _explaining(self, name: str, *, is_jump: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except asyncssh.HostKeyNotVerifiable as error:
+            raise ForgeError(
+                f"The host key of {name} is unknown, or has changed.",
+                "Check its fingerprint with the host's owner, then add it to "
+                f"{self._known_hosts or '~/.ssh/known_hosts'}, for example by logging in with ssh.",
+            ) from error
+        except asyncssh.PermissionDenied as error:
+            raise ForgeError(
+                f"{name} refused the login.",
+                "Check its User in ~/.ssh/config, and give it an IdentityFile there unless it "
+                "accepts FORGE_SSH_KEY."
+                if is_jump
+                else "Check the user name, and set FORGE_SSH_KEY to a key that this account "
+                "accepts.",
+            ) from error
+        except asyncssh.ChannelOpenError as error:
+            raise ForgeError(
+                f"{name} cannot be reached from the jump host before it: {error.reason}.",
+                "Check its address, that its sshd is running, and that the jump host's sshd has "
+                "AllowTcpForwarding.",
+            ) from error
+        except (OSError, asyncssh.Error) as error:
+            raise ForgeError(
+                f"{name} cannot be reached over SSH: {str(error) or 'no answer'}.",
+                f"Check {'ProxyJump in ~/.ssh/config' if is_jump else 'FORGE_TARGET'}, the "
+                "network, and that sshd is running.",
+            ) from error
+        except ValueError as error:
+            raise UsageError(
+                f"An SSH key, known_hosts or ssh_config file cannot be used for {name}: {error}.",
+                "Check FORGE_SSH_KEY and FORGE_KNOWN_HOSTS. A key with a passphrase belongs in "
+                "ssh-agent, with FORGE_SSH_KEY unset.",
+            ) from error
+
+    def _options(self, address: Address, *, is_jump: bool = False) -> dict[str, Any]:
+        """A jump host gets our key and known hosts as well as those that ssh would use."""
+        options = _named_in(address)
+        if self._key:
+            usual = _configured(address, client_keys=()).client_keys if is_jump else ()
+            options["client_keys"] = [str(self._key), *(usual or ())]
+        files = [self._known_hosts] if self._known_hosts else []
+        if is_jump or not files:
+            named: Any = _configured(address).config.get("UserKnownHostsFile") or ()
+            files += [Path(name).expanduser() for name in (*named, *_KNOWN_HOSTS)]
+        lines = [file.read_text("utf-8-sig") for file in files if file.is_file()]
         return options | {
-            "known_hosts": self._known_hosts_files(options),
+            # Always a list of keys, even an empty one: ssh_config must not turn the check off.
+            "known_hosts": asyncssh.import_known_hosts("\n".join(lines)),
             "connect_timeout": CONNECT_SECONDS,
             "keepalive_interval": 10,
             "keepalive_count_max": 3,
@@ -108,20 +186,11 @@ class Account:
             "request_pty": False,
             "password_auth": False,
             "kbdint_auth": False,
+            "utf8_decode_errors": "replace",  # sshd's banner may be in any encoding
         }
 
-    def _known_hosts_files(self, options: dict[str, Any]) -> asyncssh.SSHKnownHosts:
-        """Always a list of keys, even an empty one: ssh_config must not turn the check off."""
-        files = [self._known_hosts]
-        if not self._known_hosts:
-            config = asyncssh.SSHClientConnectionOptions(host=self._address.host, **options).config
-            named: Any = config.get("UserKnownHostsFile") or ["~/.ssh/known_hosts"]
-            files = [Path(name).expanduser() for name in (*named, "/etc/ssh/ssh_known_hosts")]
-        lines = [file.read_text("utf-8-sig") for file in files if file and file.is_file()]
-        return asyncssh.import_known_hosts("\n".join(lines))
-
     async def start_as_root(self, connection: Connection, argv: Sequence[str]) -> Process:
-        """Start `argv`, which must print `READY`."""
+        """Start `argv`, which must print `READY` as `SAY_READY` does."""
         self.is_root = connection.get_extra_info("username") == "root"
         words = argv if self.is_root else [*self._sudo, "--", *argv]
         return await self._start(connection, f"exec {shlex.join(words)}", f"run {argv[0]} as root")
@@ -129,7 +198,7 @@ class Account:
     async def try_password(self, connection: Connection) -> None:
         """`sudo -v` asks for it in spite of NOPASSWD, if the account has a line without that."""
         if self._password and not self.is_root:
-            command = f"{shlex.join(self._sudo)} -v && echo {READY}"
+            command = f"{shlex.join(self._sudo)} -v && {shlex.join(SAY_READY)}"
             await self._start(connection, command, "let sudo authenticate")
 
     async def _start(self, connection: Connection, command: str, purpose: str) -> Process:
