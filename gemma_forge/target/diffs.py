@@ -6,6 +6,9 @@ from itertools import islice
 
 from pydantic import BaseModel
 
+from gemma_forge import text
+from gemma_forge.target.helper.facts import SECRET_PATH
+
 MOST_LINES = 200
 LONGEST_LINE = 400
 
@@ -32,7 +35,7 @@ class FileDiff(BaseModel, frozen=True):
         """Whole files are redacted, since a hunk may begin in the middle of a key."""
         old, new = (version.text if version else "" for version in (edit.old, edit.new))
         lines = None
-        if old is not None and new is not None:
+        if old is not None and new is not None and not SECRET_PATH.search(edit.path):
             sides = redact(old).splitlines(), redact(new).splitlines()
             diff = difflib.unified_diff(*sides, n=2, lineterm="")
             lines = [line[:LONGEST_LINE] for line in islice(diff, 2, 2 + MOST_LINES)]
@@ -43,3 +46,13 @@ class FileDiff(BaseModel, frozen=True):
             new_access=edit.new.access if edit.new else None,
             lines=None if lines is None else tuple(lines),
         )
+
+    def without_secrets(self) -> "FileDiff":
+        """For a recorded diff: the release that made it may have known fewer kinds of secret."""
+        if not self.lines:
+            return self
+        bodies = text.redact("\n".join(line[1:] for line in self.lines)).split("\n")
+        lines = None
+        if len(bodies) == len(self.lines) and not SECRET_PATH.search(self.path):
+            lines = tuple(line[:1] + body for line, body in zip(self.lines, bodies, strict=True))
+        return self.model_copy(update={"lines": lines})

@@ -10,12 +10,17 @@ from .store import HOME
 
 _FILE_BYTES = 64 << 10
 _NAME = re.compile(r"\w[\w@.:+-]*")
+_COPY = r"([.~_-][^/]*)?$"  # also .env.production, site.key.old and .netrc~
 SECRET_PATH = re.compile(
     rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
     r"|/(g?shadow|opasswd)[^/]*$|/ssh_host_[^/]*_key$|/id_[^/]*(?<!\.pub)$|/private/."
-    r"|/\.(env|pgpass|netrc|my\.cnf|git-credentials)$|/\.(gnupg|aws|kube|docker)/|history$"
-    r"|\.(keys?|keytab|p12|pfx|jks|secrets)$|/(credentials?|secrets?|password|token)(\.\w+)?$"
+    r"|/\.(gnupg|aws|kube|docker)/|history$|/(\.?env|\.?env\.d|\.?secrets|credstore)/."
+    rf"|(?i:(/|\.)env(rc|vars)?{_COPY}|-env$|/\.flaskenv$)"
+    rf"|/\.(pgpass|netrc|my\.cnf|git-credentials|htpasswd|npmrc|pypirc|s3cfg|vault-token){_COPY}"
+    r"|\.(keys?|keytab|p12|pfx|jks|secrets|tfvars)(~|\.(bak|old|orig|rpmsave))?$"
+    r"|/(password|token)(\.\w+)?$|[/._-](credentials?|secrets?)(\.\w+)*~?$"
 )
+NOT_SHOWN = "Not shown: this file may hold secrets."
 
 
 def inspect(what: str, name: str) -> str:
@@ -42,8 +47,8 @@ def _file(name: str) -> str:
     if not name.startswith("/") or "\0" in name:
         return "Give the full path of a file or folder."
     path = os.path.realpath(name)
-    if SECRET_PATH.search(path):
-        return "Not shown: this file may hold secrets."
+    if SECRET_PATH.search(path) or SECRET_PATH.search(os.path.normpath(name)):
+        return NOT_SHOWN
     if not os.path.isfile(path):
         return _output("ls", "-lA", "--time-style=+", "--", path)
     listing = _output("ls", "-l", "--time-style=+", "--", path)
