@@ -19,8 +19,8 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say
 from gemma_forge.errors import UsageError
 from gemma_forge.record import reading
-from gemma_forge.record.store import FILE_NAME
-from gemma_forge.reports import page, transcript
+from gemma_forge.record.database import FILE_NAME
+from gemma_forge.reports import host_output, page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
 
@@ -79,7 +79,7 @@ def show_transcript(
 
 def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
     run = reading.find(checked_settings().state_dir, run_id)
-    _, body = run.request(turn)
+    _, body = host_output.request(run, turn)
     with _written(output, run.state_dir) as file:
         print(json.dumps(body, indent=2), file=file)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gemma_forge.named_secrets import hide_in_prose
+from gemma_forge.record.database import query
 from gemma_forge.record.events import Kind
-from gemma_forge.record.past import query
 
 MOST_RUNS = 20  # on one target; older failures are forgotten
 _SAME_CONTENT = (
@@ -85,7 +86,9 @@ def ended_runs(state_dir: Path, identity: str, target: str, *, but: str) -> list
                 by_agents=mode == "agents",
                 is_complete=status == "complete",
                 outcomes=_outcomes(summary),
-                deferred={rule: d["reason"] for d in deferrals for rule in d["rules"]},
+                deferred={
+                    rule: hide_in_prose(d["reason"]) for d in deferrals for rule in d["rules"]
+                },
                 last_scan=scans[-1]["results"],
                 changes=[data for (data,) in query(state_dir, statement, run_id)],
             )

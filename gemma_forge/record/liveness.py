@@ -20,7 +20,7 @@ def held(state_dir: Path, run_id: str) -> Iterator[None]:
 
 
 def is_alive(state_dir: Path, run_id: str) -> bool:
-    with contextlib.suppress(FileNotFoundError), _path(state_dir, run_id).open() as file:
+    with contextlib.suppress(OSError), _path(state_dir, run_id).open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,8 +1,6 @@
 """Read earlier runs back from the record."""
 
-import json
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -10,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gemma_forge.errors import UsageError
+from gemma_forge.named_secrets import hide_in_prose
+from gemma_forge.record.database import check, parse, query, reporting_damage
 from gemma_forge.record.events import Kind
-from gemma_forge.record.store import open_database
 
 UNDO = "undo"  # the mode of a run that takes changes back
 
@@ -30,13 +29,9 @@ class PastRun:
     completion_tokens: int
 
 
-def query(state_dir: Path, statement: str, *values: object) -> list[Any]:
-    with closing(open_database(state_dir)) as database:
-        return database.execute(statement, values).fetchall()
-
-
 def to_resume(state_dir: Path, target: str) -> PastRun:
     """The latest run, passing over those that were refused before their first scan."""
+    check(state_dir)
     runs = query(
         state_dir,
         "SELECT id, mode FROM runs WHERE target = ? AND mode != ? AND (status != 'failed' OR "
@@ -56,22 +51,26 @@ def to_resume(state_dir: Path, target: str) -> PastRun:
     )
 
     def data(wanted: Kind) -> list[dict[str, Any]]:
-        return [json.loads(text) for _, kind, text in events if kind == wanted]
+        return [parse(state_dir, text) for _, kind, text in events if kind == wanted]
 
     changes = query(state_dir, "SELECT data FROM changes WHERE run_id = ? ORDER BY number", run_id)
     replies, options = data(Kind.MODEL_REPLY), data(Kind.OPTIONS)[-1]
+    with reporting_damage(state_dir):
+        seconds = sum(
+            (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+            for (earlier, _, _), (later, kind, _) in pairwise(events)
+            if kind != Kind.OPTIONS
+        )
     return PastRun(
         run_id=run_id,
         mode=mode,
         options=options,
         first_scan=next((scan["results"] for scan in data(Kind.SCAN)), {}),
         changes=[text for (text,) in changes],
-        deferred={rule: d["reason"] for d in data(Kind.DEFER) for rule in d["rules"]},
-        seconds=sum(
-            (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
-            for (earlier, _, _), (later, kind, _) in pairwise(events)
-            if kind != Kind.OPTIONS
-        ),
+        deferred={
+            rule: hide_in_prose(d["reason"]) for d in data(Kind.DEFER) for rule in d["rules"]
+        },
+        seconds=seconds,
         model_calls=len(replies),
         prompt_tokens=sum(reply["prompt_tokens"] for reply in replies),
         completion_tokens=sum(reply["completion_tokens"] for reply in replies),

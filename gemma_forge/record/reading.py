@@ -1,22 +1,22 @@
 """Read a run for review, whether it has ended, has crashed or is going on."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gemma_forge import text
+from gemma_forge import named_secrets, text
 from gemma_forge.errors import UsageError
 from gemma_forge.record import liveness
-from gemma_forge.record.events import Actor, Kind
-from gemma_forge.record.past import UNDO, query
-from gemma_forge.record.store import FILE_NAME
+from gemma_forge.record.database import parse, query, reporting_damage
+from gemma_forge.record.events import Actor, Ending, Kind
+from gemma_forge.record.past import UNDO
 
 RUNNING = "running"
 CRASHED = "crashed"
 LISTED_RUNS = 20
+_PROSE = ("reason", "reasoning", "plan", "summary", "fault", "error")  # which may quote the host
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,15 @@ class StoredRun:
             "WHERE run_id = ? AND id > ? ORDER BY id",
             *(Kind.MODEL_REQUEST, self.id, after),
         )
-        return [
-            StoredEvent(
-                n, datetime.fromisoformat(at), Actor(by), Kind(kind), said, json.loads(data)
-            )
-            for n, at, by, kind, said, data in rows
-        ]
+        with reporting_damage(self.state_dir):
+            return [
+                StoredEvent(
+                    *(n, datetime.fromisoformat(at), Actor(by), Kind(kind)),
+                    named_secrets.hide_in_prose(said),
+                    without_secrets(parse(self.state_dir, data)),
+                )
+                for n, at, by, kind, said, data in rows
+            ]
 
     def changes(self) -> list[str]:
         """As JSON, in their order."""
@@ -61,7 +64,9 @@ class StoredRun:
 
     def change_states(self) -> dict[int, str]:
         statement = "SELECT number, state FROM changes WHERE run_id = ?"
-        return dict(query(self.state_dir, statement, self.id))
+        rows = query(self.state_dir, statement, self.id)
+        with reporting_damage(self.state_dir):
+            return {number: Ending(state) for number, state in rows}
 
     def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
         """Who was asked in that turn, and the body that was sent."""
@@ -74,13 +79,28 @@ class StoredRun:
             )
         statement = "SELECT actor, data FROM events WHERE id = ?"
         [(actor, data)] = query(self.state_dir, statement, *ids[turn - 1])
-        return Actor(actor), json.loads(data)
+        with reporting_damage(self.state_dir):
+            return Actor(actor), parse(self.state_dir, data)
 
     def undone_rules(self) -> dict[str, str]:
         """Rules whose fixes a later `undo` took back, with that run's id."""
         statement = "SELECT run_id, data FROM events WHERE kind = ? AND json_extract(data, ?) = ?"
         rows = query(self.state_dir, statement, Kind.UNDO, "$.run", self.id)
-        return {rule: by for by, data in rows for rule in json.loads(data)["rules"]}
+        return {rule: by for by, data in rows for rule in parse(self.state_dir, data)["rules"]}
+
+
+def without_secrets(data: Any) -> Any:
+    """An older release may have recorded secrets that it did not know. Scripts stay as they ran."""
+    if isinstance(data, list):
+        return list(map(without_secrets, data))
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: named_secrets.hide_in_prose(value)
+        if key in _PROSE and isinstance(value, str)
+        else without_secrets(value)
+        for key, value in data.items()
+    }
 
 
 def latest(events: Sequence[StoredEvent], kind: Kind) -> dict[str, Any]:
@@ -90,19 +110,22 @@ def latest(events: Sequence[StoredEvent], kind: Kind) -> dict[str, Any]:
 
 def all_runs(state_dir: Path) -> list[StoredRun]:
     """Oldest first."""
-    if not (state_dir / FILE_NAME).exists():
-        return []
-    rows = query(state_dir, "SELECT id, started, mode, status, target, summary FROM runs")
-    return [
-        StoredRun(
-            *(state_dir, run_id, datetime.fromisoformat(started), mode),
-            CRASHED if status == RUNNING and not liveness.is_alive(state_dir, run_id) else status,
-            target,
-            # A resumed run still has the summary of its last end.
-            json.loads(summary) if summary and status != RUNNING else {},
+    statement = (
+        "SELECT id, started, mode, status, target, summary FROM runs ORDER BY started, rowid"
+    )
+    runs = []
+    for run_id, started, mode, status, target, summary in query(state_dir, statement):
+        has_crashed = status == RUNNING and not liveness.is_alive(state_dir, run_id)
+        # A resumed run still has the summary of its last end.
+        ended = without_secrets(parse(state_dir, summary)) if summary and status != RUNNING else {}
+        with reporting_damage(state_dir):
+            began = datetime.fromisoformat(started)
+        runs.append(
+            StoredRun(
+                state_dir, run_id, began, mode, CRASHED if has_crashed else status, target, ended
+            )
         )
-        for run_id, started, mode, status, target, summary in sorted(rows, key=lambda r: r[1])
-    ]
+    return runs
 
 
 def find(state_dir: Path, run_id: str | None) -> StoredRun:

@@ -9,19 +9,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from importlib import resources
 from pathlib import Path
 
 import structlog
 from pydantic_core import to_jsonable_python
 
-from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.record import liveness
+from gemma_forge.errors import ForgeError
+from gemma_forge.record import database, liveness
 from gemma_forge.record.events import Actor, Event, Kind, Phase
 from gemma_forge.text import printable
-
-FORMAT = 1
-FILE_NAME = "runs.sqlite"
 
 
 def arf_path(state_dir: Path, run_id: str) -> Path:
@@ -36,28 +32,6 @@ def _json(value: object) -> str:
     return json.dumps(value, default=to_jsonable_python)
 
 
-def open_database(state_dir: Path) -> sqlite3.Connection:
-    path = state_dir / FILE_NAME
-    try:
-        state_dir.mkdir(0o700, parents=True, exist_ok=True)
-        path.touch(0o600)
-        database = sqlite3.connect(path, timeout=30, isolation_level=None)
-        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            database.close()
-            raise UsageError(
-                f"{path} has format {found}, from a newer release.",
-                "Upgrade gemma-forge, or set FORGE_STATE_DIR to another folder.",
-            )
-        database.execute("PRAGMA journal_mode = WAL")
-        database.executescript((resources.files(__package__) / "schema.sql").read_text())
-    except (OSError, sqlite3.Error) as error:
-        raise UsageError(
-            f"The record {path} cannot be opened: {error}.",
-            "Set FORGE_STATE_DIR to a folder that this user can write.",
-        ) from error
-    return database
-
-
 class Record:
     """Every write is committed at once, so a crash loses nothing that had happened."""
 
@@ -68,7 +42,7 @@ class Record:
         self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self._listener = listener
         self._log = structlog.get_logger(run=self.run_id)
-        self._database = open_database(state_dir)
+        self._database = database.open_for_writing(state_dir)
         self._begun = False
         self._state_dir = state_dir
         self._life = contextlib.ExitStack()
@@ -141,6 +115,8 @@ class Record:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise database.DamagedRecordError(error, self._state_dir) from error
             raise ForgeError(
                 f"The record cannot be written: {error}.", "Free space in FORGE_STATE_DIR."
             ) from error

@@ -1,14 +1,17 @@
 """A change: fixes that are applied together, and kept or reverted together."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from pydantic import TypeAdapter
 
 from gemma_forge import text
+from gemma_forge.record.database import DamagedRecordError
 from gemma_forge.record.events import Actor
+from gemma_forge.record.reading import without_secrets
 from gemma_forge.scap.results import Result
 from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.probes import Health
@@ -195,4 +198,16 @@ class Change:
 
 
 def read_changes(recorded: Iterable[str]) -> list[Change]:
-    return list(map(TypeAdapter(Change).validate_json, recorded))
+    adapter = TypeAdapter(Change)
+    try:
+        # pydantic's own parser refuses the lone surrogates of a file name that is not UTF-8.
+        rows = [without_secrets(json.loads(row)) for row in recorded]
+        changes = list(map(adapter.validate_python, rows))
+    except (ValueError, TypeError) as error:
+        raise DamagedRecordError("a row does not hold a change") from error
+    for change in changes:  # an older release may have recorded secrets that it did not know
+        change.diffs = tuple(diff.without_secrets() for diff in change.diffs)
+        change.runs = {
+            r: replace(run, output=text.redact(run.output)) for r, run in change.runs.items()
+        }
+    return changes

@@ -8,6 +8,7 @@ from typing import Any
 from gemma_forge.record.events import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredEvent
 from gemma_forge.remediation.order import matches
+from gemma_forge.reports import host_output
 
 AGENTS = (Actor.ARCHITECT, Actor.WORKER, Actor.AUDITOR)
 _UNSPOKEN = (Kind.RULES, Kind.WAIVERS, Kind.INSTRUCTIONS, Kind.TIME, Kind.OPTIONS)
@@ -113,7 +114,8 @@ class Conversation:
                 completion_tokens=event.data["completion_tokens"],
             )
         if event.kind in (Kind.TOOL_RESULT, Kind.REFUSAL):
-            return Entry(*head, event.data["result"], self._lap(event), self._turn)
+            result = host_output.without_secrets(event.data["result"])
+            return Entry(*head, result, self._lap(event), self._turn)
         # An agent's decision is already there, as its call.
         if event.actor in AGENTS or event.kind in _UNSPOKEN:
             return None

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from gemma_forge.errors import UsageError
 from gemma_forge.models.wire import Json
 from gemma_forge.record.reading import StoredRun
+from gemma_forge.reports import host_output
 from gemma_forge.reports.conversation import Call
 from gemma_forge.settings import ENCODING, Role
 from gemma_forge.tuning.panel import tools_of
@@ -70,7 +71,7 @@ def load(state_dir: Path, folder: Path | None) -> dict[str, Case]:
 
 
 def add(run: StoredRun, turn: int, path: Path, **label: object) -> None:
-    actor, body = run.request(turn)
+    actor, body = host_output.request(run, turn)
     situation = {"role": actor.value, "messages": body["messages"][1:]}
     try:
         case = Case.model_validate({"source": f"run {run.id}, turn {turn}"} | situation | label)

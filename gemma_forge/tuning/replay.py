@@ -7,6 +7,7 @@ from gemma_forge.harness.role_instructions import DEFAULT
 from gemma_forge.harness.role_models import Say
 from gemma_forge.record.events import Kind
 from gemma_forge.record.reading import StoredRun
+from gemma_forge.reports import host_output
 from gemma_forge.reports.conversation import Conversation
 from gemma_forge.settings import Role, Settings
 from gemma_forge.tuning import panel
@@ -26,7 +27,7 @@ class Replay:
 async def replay(
     run: StoredRun, turn: int, settings: Settings, folder: Path | None, say: Say
 ) -> Replay:
-    actor, body = run.request(turn)
+    actor, body = host_output.request(run, turn)
     role, (_, *messages) = Role(actor), body["messages"]
     async with panel.convene(settings, [role], [folder], say) as asked:
         replayed = await asked.decide(role, asked.sets[0], messages, body["tools"])

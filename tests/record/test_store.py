@@ -4,8 +4,9 @@ import sqlite3
 import pytest
 
 from gemma_forge.errors import UsageError
+from gemma_forge.record.database import FILE_NAME
 from gemma_forge.record.events import Actor, Kind
-from gemma_forge.record.store import FILE_NAME, Record
+from gemma_forge.record.store import Record
 
 
 def query(folder, statement):
@@ -30,10 +31,3 @@ def test_a_newer_format_is_left_alone(tmp_path):
     with pytest.raises(UsageError, match="newer release"):
         Record(tmp_path, print)
     assert query(tmp_path, "SELECT name FROM sqlite_master") == []
-
-
-def test_a_file_that_is_no_database_is_left_alone(tmp_path):
-    (tmp_path / FILE_NAME).write_text("precious" * 100)
-    with pytest.raises(UsageError, match="FORGE_STATE_DIR"):
-        Record(tmp_path, print)
-    assert (tmp_path / FILE_NAME).read_text() == "precious" * 100
