@@ -105,7 +105,8 @@ def _end_of_secret(found: re.Match[str]) -> int | None:
     is_key = {words[n] for n in places} <= {"key", "keys"}
     if is_key and (_OPEN_KEY.intersection(words) or _SUBSTITUTION.match(text, found.end())):
         return None
-    if text.endswith(SECRET, 0, found.end("name") + 1):
+    # Our own mark, and a scanner's result: YAML would have a space after the colon.
+    if text.endswith(SECRET, 0, found.end("name") + 1) or found[0] == "pass:":
         return None
     before = text[max(start - _LONGEST_HEAD, 0) : start].rpartition("\n")[2]
     # An error about a file, nsswitch.conf, sudoers, and sudo's log.

@@ -107,6 +107,7 @@ var_password_pam_remember_control_flag=requisite
 admin : TTY=pts/0 ; PWD=/home/admin ; USER=root
 %wheel ALL=(ALL) NOPASSWD: ALL
 Defaults passwd_tries=3
+pass:accounts_tmout
 systemd-ask-password-wall.service: Deactivated successfully.
 admin:[secret]:20814:0:99999:7:::"""
 

@@ -51,8 +51,11 @@ class FileDiff(BaseModel, frozen=True):
         """For a recorded diff: the release that made it may have known fewer kinds of secret."""
         if not self.lines:
             return self
-        bodies = text.redact("\n".join(line[1:] for line in self.lines)).split("\n")
-        lines = None
-        if len(bodies) == len(self.lines) and not SECRET_PATH.search(self.path):
-            lines = tuple(line[:1] + body for line, body in zip(self.lines, bodies, strict=True))
+        recorded = "\n".join(line[1:] for line in self.lines)
+        redacted, lines = text.redact(recorded), None
+        if not SECRET_PATH.search(self.path):
+            if redacted == recorded:
+                return self
+            if len(bodies := redacted.split("\n")) == len(self.lines):
+                lines = tuple(old[:1] + new for old, new in zip(self.lines, bodies, strict=True))
         return self.model_copy(update={"lines": lines})
