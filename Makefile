@@ -4,10 +4,10 @@ RUN := $(UV) run --locked
 SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,vm,bundle}/*.sh infra/vllm/scripts/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos soak bench scale cases vm bundle serve check-vllm lint format
+.PHONY: help install remediate test chaos soak bench bench-files scale cases vm bundle serve check-vllm lint format
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
 
 install: $(UV) ## Put the gemma-forge command in .venv/bin
 	$(UV) sync --locked
@@ -26,6 +26,9 @@ soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
 
 bench: $(UV) ## Compare stock remediation, --no-model and the agents on the lab; ARGS="--only stock"
 	$(RUN) python -m tests.bench $(ARGS)
+
+bench-files: $(UV) ## Measure checkpoints, restores and an undo with 12,000 and 120,000 more files
+	$(RUN) python -m tests.bench_files
 
 scale: $(UV) ## Measure briefings, memory and the report on a run with ten times the usual events
 	$(RUN) python -m tests.bench_scale

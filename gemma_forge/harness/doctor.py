@@ -14,6 +14,7 @@ from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models import probe
 from gemma_forge.models.embedded import server as embedded
+from gemma_forge.record import database
 from gemma_forge.remediation import waivers
 from gemma_forge.scap.scanner import Scanner, scanner_version
 from gemma_forge.scap.tailoring import Tailoring
@@ -76,6 +77,7 @@ class Doctor:
     async def _check_settings(self) -> str:
         self._settings.sudo_password()
         check_state_dir(self._settings.state_dir)
+        database.check(self._settings.state_dir)
         folder, unasked = self._settings.instructions_dir, dict.fromkeys(Role)
         await fitting_instructions(folder, self._settings, unasked, self._warner("settings"))
         said = [f"The target is {self._settings.target or 'the embedded lab'}."]

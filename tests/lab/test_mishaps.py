@@ -255,6 +255,8 @@ def small_disk(lab, tmp_path):
         lab.control("reset")
         assert int(lab.root("df --block-size=1M --output=size / | tail -n 1")) <= 2500
         yield
+        lab.root("rm -f /var/log/fill.*")
+        assert lab.losses() == []
     finally:
         lab.control("down")
         subprocess.run(["umount", "--lazy", root], check=True)

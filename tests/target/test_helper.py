@@ -86,12 +86,29 @@ def test_a_service_that_dbus_starts_and_ends_is_no_difference():
     assert (found["started"], found["stopped"]) == ([], ["enabled"])
 
 
-def test_the_helper_loads_whole_under_rockys_python():
+@pytest.fixture
+def rockys_python():
     python = shutil.which("python3.9")
     if not python or subprocess.run([python, "-V"], check=False).returncode:
         pytest.skip("there is no python3.9 on PATH")
+    return python
+
+
+def test_the_helper_loads_whole_under_rockys_python(rockys_python):
     Path("helper.pyz").write_bytes(channel.helper_archive())
     code = (
         "import sys; sys.path[0] = 'helper.pyz'; import helper.main as m; print(m.watchdog._UNIT)"
     )
-    assert "ExecStart=" in subprocess.check_output([python, "-c", code], text=True)
+    assert "ExecStart=" in subprocess.check_output([rockys_python, "-c", code], text=True)
+
+
+def test_a_fix_is_followed_and_taken_back_under_rockys_python(rockys_python):
+    Path("conf").write_text("old\n")
+    code = (
+        "from tests.support.trees import *; change = OpenChange('store');"
+        "change.fix('sed -i s/old/new/ conf; echo more >> conf; mkdir a; mv conf a');"
+        "shell('echo theirs >> a/conf'); change.reload(); assert change.restore() == []"
+    )
+    root = str(Path(__file__).parents[2])
+    subprocess.run([rockys_python, "-Bc", code], env={"PYTHONPATH": root}, check=True)
+    assert Path("conf").read_text() == "old\ntheirs\n"

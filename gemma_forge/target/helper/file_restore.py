@@ -17,7 +17,7 @@ from .tracer import Tracer
 from .vault import Vault
 
 _TRIES_ON_A_BUSY_FILE = 5
-_UNSEEN = "a service or a person changed it while the fix ran, and that was taken back with the fix"
+_UNSEEN = "a service or a person may have written it beside the fix, and that is taken back too"
 _UNIT_LINKS = ("/etc/systemd/", "/run/systemd/")  # what `systemctl enable` has systemd write
 
 
@@ -44,9 +44,12 @@ class FileRestore:
         self._by_commands: set[str] = set()
         journal.before_overwriting = self._keep_copy
 
-    def conflicts(self) -> list[str]:
-        """Without changing anything."""
-        return sorted(Reversal(self._steps(), self.vault).conflicts)
+    def settings_in_conflict(self) -> list[str]:
+        """Those in which someone has since edited a fix's own lines. Changes nothing."""
+        conflicts = Reversal(self._steps(), self.vault).conflicts
+        return sorted(
+            p for p, found in conflicts.items() if found.is_certain and coverage.is_system(p)
+        )
 
     def run_command(self, argv: Sequence[str], seconds: float) -> None:
         """For the package manager. What it does to files is taken back with the rest.
@@ -113,7 +116,7 @@ class FileRestore:
 
     def _tell(self) -> None:
         restores = [step for step in self.journal.steps() if step.author is Author.RESTORE]
-        for path, (trouble, before) in sorted(self._conflicts.items()):
+        for path, (trouble, before, _) in sorted(self._conflicts.items()):
             if self.journal.coverage.of(path) is not Cover.ALL and not (
                 before and before.is_folder
             ):

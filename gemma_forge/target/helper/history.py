@@ -11,6 +11,7 @@ from . import coverage, files, format1, steps, store
 from .files import Tree
 from .runtime import Delta
 from .steps import Step
+from .vault import Vault
 
 FOLDER = f"{store.HOME}/kept"
 _INDEX = f"{store.HOME}/kept.json"
@@ -44,24 +45,27 @@ def set_names(listed: list[str]) -> None:
         store.save(_INDEX, {"changes": listed})
 
 
-def load(name: str, touched: Collection[str] | None = None) -> KeptChange:
-    """`touched`, from the record, are the files under /etc that a change of format 1 wrote."""
+def load(name: str) -> KeptChange:
+    """Changes nothing."""
+    return _load(name, None, to_undo=False)
+
+
+def load_to_undo(touched: Mapping[str, Collection[str] | None]) -> list[KeptChange]:
+    """Oldest first. By name, the record's files under /etc, which format 1 has use for."""
+    return [_load(name, touched[name], to_undo=True) for name in names() if name in touched]
+
+
+def _load(name: str, touched: Collection[str] | None, *, to_undo: bool) -> KeptChange:
     saved = store.load(f"{FOLDER}/{name}")
-    delta = {part: saved[part] for part in _PARTS}
-    if saved["format"] == 1:
-        own, undecided = format1.steps_of(saved, touched)
-        rpm = saved.get("rpm")
-        database = rpm and RpmDatabase(rpm["packages"], format1.tree_from(rpm["database"]))
-        return KeptChange(saved["label"], own, delta, database, undecided)
-    own = list(map(Step.from_json, saved["steps"]))
-    return KeptChange(
-        saved["label"], own, delta, saved["rpm"] and RpmDatabase.from_json(saved["rpm"])
-    )
-
-
-def load_some(wanted: Mapping[str, Collection[str] | None]) -> list[KeptChange]:
-    """Oldest first."""
-    return [load(name, wanted[name]) for name in names() if name in wanted]
+    label, delta, rpm = saved["label"], {part: saved[part] for part in _PARTS}, saved.get("rpm")
+    if saved["format"] == store.FORMAT:
+        own = list(map(Step.from_json, saved["steps"]))
+        return KeptChange(label, own, delta, rpm and RpmDatabase.from_json(rpm))
+    old = format1.OldChange(saved, touched, Vault(store.VAULT))
+    own, undecided = old.steps()
+    own = list(map(old.sparing_added_lines, own)) if to_undo else own
+    database = rpm and RpmDatabase(rpm["packages"], format1.tree_from(rpm["database"]))
+    return KeptChange(label, own, delta | {"packages": old.packages}, database, undecided)
 
 
 def add(change: KeptChange) -> str:

@@ -114,15 +114,15 @@ class OpenChange:
         with self._changing():
             first = self._journal.begin(Author.FIX)
             try:
-                done = Tracer(self._journal).run(confine.command(argv), seconds, cwd, is_cancelled)
+                confined, tracer = confine.command(argv), Tracer(self._journal)
+                done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
             finally:
-                confine.end_survivors()
                 self._journal.end()
         return done, list(steps.net(self._journal.steps(first)))
 
     def make_boot_files(self) -> None:
         """What the boot would make for the fixes is made now, where we see it."""
-        changes = history.load_some(dict.fromkeys(self._reboot_after))
+        changes = history.load_to_undo(dict.fromkeys(self._reboot_after))
         paths = steps.net(step for change in changes for step in change.steps)
         if rules := [path for path in paths if _TMPFILES.fullmatch(path) and os.path.isfile(path)]:
             self.run_fix(["systemd-tmpfiles", "--create", *rules], _TMPFILES_SECONDS, "/")
@@ -149,10 +149,10 @@ class OpenChange:
 
     def take_back(self, wanted: Mapping[str, Collection[str] | None]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of this one. A conflict in a setting stops it."""
-        changes = history.load_some(wanted)
+        changes = history.load_to_undo(wanted)
         copies = Copies(store.COPIES, self._vault)
         file_restore = self._file_restore(changes, copies, may_be_reverted=True)
-        if edited := [path for path in file_restore.conflicts() if coverage.is_system(path)]:
+        if edited := file_restore.settings_in_conflict():
             file_restore.end(tell=False)
             return {"edited": edited, "left": []}
         deltas = [change.delta for change in changes]
@@ -191,7 +191,7 @@ class OpenChange:
 
     def restore(self) -> list[str]:
         """Returns what could not be put back."""
-        changes = history.load_some(dict.fromkeys(self._reboot_after))
+        changes = history.load_to_undo(dict.fromkeys(self._reboot_after))
         deltas = [change.delta for change in changes]
 
         def find_goal() -> Goal:

@@ -27,6 +27,7 @@ class Trouble(enum.Enum):
 class Conflict(NamedTuple):
     trouble: Trouble
     before: Entry | None  # the fix
+    is_certain: bool = False  # it is the fix's own edit that stays
 
 
 class Reversal:
@@ -211,7 +212,7 @@ class Reversal:
         elif source and not now_at and not at_source and moved.content:
             self._put_back(source, moved, step)
         elif source:
-            self.conflicts[source] = Conflict(Trouble.CONFLICT, moved)
+            self.conflicts[source] = Conflict(Trouble.CONFLICT, moved, is_certain=True)
         if path and step.before:
             self._take_back_at(path, step._replace(after=None))
 
@@ -226,7 +227,7 @@ class Reversal:
 
     def _conflict(self, path: str, step: Step, trouble: Trouble = Trouble.CONFLICT) -> None:
         if not is_generated(path):
-            self.conflicts[path] = Conflict(trouble, step.before)
+            self.conflicts[path] = Conflict(trouble, step.before, step.author is Author.FIX)
 
     def _note(self, path: str, step: Step) -> None:
         if step.author is Author.UNSEEN:

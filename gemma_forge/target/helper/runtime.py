@@ -131,12 +131,14 @@ class Goal:
         parts = now._asdict() | {"shutdown": {"scheduled": now.shutdown or None}}
         self._values = {part: rewound(part, values, deltas) for part, values in parts.items()}
         # The restore itself may stop a unit that depends on another, and reload the firewall.
-        enabled = {name: unit for name, unit in now.units.items() if unit.running and unit.wanted}
-        self._values["units"] = enabled | self._values["units"]
+        self._running = {name: unit for name, unit in now.units.items() if unit.running}
         self._values["firewall"] = now.firewall | self._values["firewall"]
         self.cancels_shutdown = bool(self._values.pop("shutdown"))
 
     def part(self, name: str, now: Mapping[str, Any]) -> dict[str, Any]:
+        if name == "units":  # but not one whose package the restore has removed
+            enabled = {n: unit for n, unit in self._running.items() if n in now and now[n].wanted}
+            now = {**now, **{n: unit for n, unit in enabled.items() if not now[n].running}}
         return overlaid(now, self._values[name])
 
     def whole(self, now: Runtime) -> Runtime:

@@ -62,13 +62,14 @@ class Library:
             failed |= library.seccomp_rule_add_array(context, _NOTIFY, rule.number, tests, test)
         for number in missing:
             failed |= library.seccomp_rule_add_array(context, no_such_call, number, 0, None)
-        with open(os.memfd_create("filter"), "r+b") as file:
-            failed |= library.seccomp_export_bpf(context, file.fileno())
-            library.seccomp_release(context)
+        reading, writing = os.pipe()  # the program is far shorter than a pipe's buffer
+        failed |= library.seccomp_export_bpf(context, writing)
+        library.seccomp_release(context)
+        os.close(writing)
+        with open(reading, "rb") as program:
             if failed:
                 raise OSError("libseccomp or the kernel is too old to follow what a fix writes")
-            file.seek(0)
-            return file.read()
+            return program.read()
 
 
 class Listener:

@@ -67,6 +67,7 @@ class Tracer:
         seconds: float,
         cwd: str = "/",
         is_cancelled: Callable[[], bool] = bool,
+        end_survivors: Callable[[], object] = bool,
     ) -> Finished:
         listener: Future[Listener] = Future()
         started = _in_thread(functools.partial(self._start, argv, cwd, listener))
@@ -74,6 +75,7 @@ class Tracer:
         try:
             done = commands.finish(started.result(), seconds, is_cancelled)
         finally:
+            end_survivors()  # first, as they may have files open
             self._has_ended = True
         if error := served.exception(_STUCK_SECONDS):
             raise OSError(f"what the fix wrote could not be followed: {error!r}")
