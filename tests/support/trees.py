@@ -56,7 +56,8 @@ class OpenChange:
         kept = copies.Copies(f"{self.store}/copies", self.vault)
         restore = FileRestore(self.journal, self.vault, kept)
         _, left = restore.run()
-        restore.end()
+        restore.stop_copying()
+        restore.tell()
         return [os.path.relpath(path) for path in left]
 
     def notices(self):

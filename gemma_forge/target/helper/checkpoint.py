@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from . import confine, copies, history, room, state, store, tracer, watchdog
+from . import confine, copies, history, readiness, state, store, watchdog
 from .claim import Claim
 from .commands import run
 from .open_change import OpenChange, Terms
@@ -25,15 +25,15 @@ class Checkpoints:
         self._snapshotter = Snapshotter(self._vault)
         self._change: OpenChange | None = None
         self._undecided = False
+        self._is_first = True
 
     def take(self, reboot_after: Sequence[str] = ()) -> None:
         """Before a reboot, the way back leads to the state without the changes it will activate."""
         if not self._claim.held or store.manifest():
             raise OSError("the host is not claimed, or a checkpoint is already open")
         os.makedirs(store.HOME, 0o700, exist_ok=True)
-        room.check(self.terms)
-        if fault := tracer.fault():
-            raise OSError(f"what a fix writes could not be followed: {fault}")
+        readiness.check(self.terms, is_first=self._is_first)
+        self._is_first = False
         shutil.copyfile(sys.argv[0], f"{store.HELPER}.new")
         os.rename(f"{store.HELPER}.new", store.HELPER)
         watchdog.arm(self.terms.lease)

@@ -7,9 +7,10 @@ import os
 import select
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 KEPT_BYTES = 1 << 20
@@ -73,13 +74,24 @@ def finish(
 
 def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
     """Starts work that mostly waits for commands. Call what it returns for the result."""
-    pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(work).result
+        return in_thread(work).result
     except RuntimeError:  # a fix has left no room for a thread
         return work
-    finally:
-        pool.shutdown(wait=False)
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Unlike a pool's, this thread is used once, and does not keep the helper alive if it hangs."""
+    future: Future[T] = Future()
+
+    def carry_out() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001  whoever waits for the result gets it
+            future.set_exception(error)
+
+    threading.Thread(target=carry_out, daemon=True).start()
+    return future
 
 
 def _collect(

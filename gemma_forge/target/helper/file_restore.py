@@ -51,16 +51,15 @@ class FileRestore:
             p for p, found in conflicts.items() if found.is_certain and coverage.is_system(p)
         )
 
-    def run_command(self, argv: Sequence[str], seconds: float) -> None:
+    def run_command(self, argv: Sequence[str], seconds: float) -> int:
         """For the package manager. What it does to files is taken back with the rest.
 
         Where that conflicts, as in its own lists after a later installation, its version stays.
         """
         first = self.journal.begin(Author.RESTORE)
+        tracer = Tracer(self.journal, for_a_fix=False, needs_copies=self.may_be_reverted)
         try:
-            Tracer(self.journal, for_a_fix=False, needs_copies=self.may_be_reverted).run(
-                argv, seconds
-            )
+            return tracer.run(argv, seconds).status
         finally:
             self.journal.end()
             self._by_commands |= {step.path for step in self.journal.steps(first)}
@@ -70,35 +69,33 @@ class FileRestore:
         first = self.journal.begin(Author.RESTORE)
         self._conflicts = {}
         failed = set(self._take_back(self._steps(), hidden))
+        # Alone, a file is read and written so quickly that its writer rarely comes between.
         for _ in range(_TRIES_ON_A_BUSY_FILE):
-            # Alone, a file is read and written so quickly that its writer rarely comes between.
-            steps = self._steps()
-            moved = {path for step in steps if step.source for path in (step.source, step.path)}
-            plain = {
-                s.path
-                for s in steps
-                if s.path in failed and moved.isdisjoint([s.path, *files.parents(s.path)])
-            }
-            if plain:
-                again = self._take_back([step for step in steps if step.path in plain], hidden)
-                failed = failed - plain | set(again)
+            if steps := _never_renamed(self._steps(), failed) if failed else []:
+                failed -= {step.path for step in steps}
+                failed.update(self._take_back(steps, hidden))
         done = {path for step in self.journal.steps(first) for path in (step.path, step.source)}
         return sorted(done - {""}), sorted(failed)
 
-    def end(self, *, tell: bool = True) -> None:
+    def stop_copying(self) -> None:
         self.journal.before_overwriting = lambda *_: None
+
+    def tell(self) -> None:
         with contextlib.suppress(OSError):  # the host matters more than the notice
-            if tell:
-                self._tell()
+            for path, conflict in sorted(self._conflicts.items()):
+                self._tell_of_conflict(path, conflict)
+            for step in self.journal.steps():
+                if self._may_be_others(step.path) and _is_worth_naming(step):
+                    copy = self._copies.latest.get(step.path)
+                    self._copies.name(step.path, _UNSEEN, copy, is_left=False)
 
     def _steps(self) -> list[Step]:
         return [s for s in (*self._earlier, *self.journal.steps()) if s.path not in self.spared]
 
     def _take_back(self, steps: Sequence[Step], hidden: Sequence[str]) -> list[str]:
         reversal = Reversal(steps, self.vault, hidden)
-        if theirs := {
-            p for p in reversal.conflicts if p in self._by_commands and not coverage.is_system(p)
-        }:
+        disputed = self._by_commands & reversal.conflicts.keys()
+        if theirs := {path for path in disputed if not coverage.is_system(path)}:
             reversal = Reversal([s for s in steps if s.path not in theirs], self.vault, hidden)
         self._unseen |= reversal.unseen
         self._conflicts |= reversal.conflicts
@@ -114,21 +111,23 @@ class FileRestore:
     def _keep_copy(self, path: str, entry: Entry) -> None:
         self._copies.keep(path, entry, needed=self._may_be_others(path))
 
-    def _tell(self) -> None:
-        restores = [step for step in self.journal.steps() if step.author is Author.RESTORE]
-        for path, (trouble, before, _) in sorted(self._conflicts.items()):
-            if self.journal.coverage.of(path) is not Cover.ALL and not (
-                before and before.is_folder
-            ):
-                continue  # logs and caches are renamed as a matter of course
+    def _tell_of_conflict(self, path: str, conflict: Conflict) -> None:
+        """Not for a log or a cache file, which are renamed as a matter of course."""
+        before = conflict.before
+        if self.journal.coverage.of(path) is Cover.ALL or (before and before.is_folder):
             copy = before and self._copies.keep(path, before, suffix=".before-the-fix")
-            self._copies.name(path, trouble.value, copy, is_left=True)
-        for step in restores:
-            entry = step.before or step.after
-            is_routine = entry and (
-                entry.is_folder or (not entry.is_file and step.path.startswith(_UNIT_LINKS))
-            )
-            if self._may_be_others(step.path) and not is_routine:
-                self._copies.name(
-                    step.path, _UNSEEN, self._copies.latest.get(step.path), is_left=False
-                )
+            self._copies.name(path, conflict.trouble.value, copy, is_left=True)
+
+
+def _is_worth_naming(step: Step) -> bool:
+    entry = step.before or step.after
+    if step.author is not Author.RESTORE or not entry or entry.is_folder:
+        return False
+    return entry.is_file or not step.path.startswith(_UNIT_LINKS)
+
+
+def _never_renamed(steps: Sequence[Step], paths: Collection[str]) -> list[Step]:
+    """The steps on these paths, where no rename ties them to others."""
+    moved = {path for step in steps if step.source for path in (step.source, step.path)}
+    plain = {path for path in paths if moved.isdisjoint([path, *files.parents(path)])}
+    return [step for step in steps if step.path in plain]

@@ -153,7 +153,7 @@ class OpenChange:
         copies = Copies(store.COPIES, self._vault)
         file_restore = self._file_restore(changes, copies, may_be_reverted=True)
         if edited := file_restore.settings_in_conflict():
-            file_restore.end(tell=False)
+            file_restore.stop_copying()
             return {"edited": edited, "left": []}
         deltas = [change.delta for change in changes]
         with self._changing():
@@ -161,13 +161,13 @@ class OpenChange:
             left = self._restore(
                 lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
             )
-        file_restore.end(tell=False)
+        file_restore.stop_copying()
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
         self.taken_back = list(wanted)
 
         def tell() -> None:
-            file_restore.end()
+            file_restore.tell()
             for path in (path for change in changes for path in change.undecided):
                 copies.name(path, _UNDECIDED, None, is_left=True)
 
@@ -202,7 +202,7 @@ class OpenChange:
         try:
             return self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
         finally:
-            file_restore.end()
+            file_restore.tell()
 
     def flush(self) -> None:
         """So that a power cut after the verdict finds the files as they were judged."""

@@ -21,10 +21,9 @@ from . import (
     next_boot,
     next_login,
     next_restart,
-    room,
+    readiness,
     state,
     store,
-    tracer,
     watchdog,
 )
 from .checkpoint import Checkpoints
@@ -78,9 +77,9 @@ class Operations:
     def readiness(self, app_data: list[str]) -> dict[str, Any]:
         """Could a checkpoint be taken, and a fix be followed?"""
         return {
-            "needed_bytes": room.needed_bytes(Terms(app_data=app_data)),
+            "needed_bytes": readiness.needed_bytes(Terms(app_data=app_data)),
             "free_bytes": store.free_bytes(),
-            "fault": tracer.fault(),
+            "fault": readiness.fault(),
         }
 
     def run_fix(self, script: str, seconds: float, vendors: bool) -> dict[str, Any]:

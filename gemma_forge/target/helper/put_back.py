@@ -145,7 +145,7 @@ class Writer:
     def _trying(self, path: str) -> Iterator[None]:
         try:
             yield
-        except OSError:
+        except Exception:  # noqa: BLE001  no path may keep the others from coming back
             self._failed.append(path)
 
 

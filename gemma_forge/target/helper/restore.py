@@ -95,14 +95,16 @@ class Restore:
             if not self._database_with(wanted):
                 self._files.spared = set(state.read("rpm", "--query", "--list", *added).split("\n"))
         elif added:
-            keep_dependencies = "--setopt=clean_requirements_on_remove=False"
-            self._dnf("remove", keep_dependencies, *added)
+            self._dnf(["remove", "--setopt=clean_requirements_on_remove=False"], added, wanted)
         if removed := sorted(set(wanted.values()) - set(now.values())):
-            self._dnf("install", "--setopt=install_weak_deps=False", *removed)
+            self._dnf(["install", "--setopt=install_weak_deps=False"], removed, wanted)
 
-    def _dnf(self, verb: str, *words: str) -> None:
-        with contextlib.suppress(OSError):  # the files and the database can come back without it
-            self._files.run_command(["dnf", verb, "-y", *words], _DNF_SECONDS)
+    def _dnf(self, words: list[str], names: list[str], wanted: dict[str, str]) -> None:
+        """dnf does all or nothing. Unless the saved database can stand in, each is tried alone."""
+        with contextlib.suppress(OSError):
+            failed = self._files.run_command(["dnf", *words, "-y", *names], _DNF_SECONDS)
+            for name in names if failed and names[1:] and not self._database_with(wanted) else ():
+                self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
         state.forget_units()
 
     def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:

@@ -27,7 +27,7 @@ class Trouble(enum.Enum):
 class Conflict(NamedTuple):
     trouble: Trouble
     before: Entry | None  # the fix
-    is_certain: bool = False  # it is the fix's own edit that stays
+    is_certain: bool = False  # that someone has edited what the fix's own processes wrote
 
 
 class Reversal:
@@ -47,7 +47,7 @@ class Reversal:
         for step in reversed(steps):
             try:
                 (self._move_back if step.source else self._take_back)(step)
-            except OSError:
+            except Exception:  # noqa: BLE001  no path may keep the others from coming back
                 self.failed.append(step.path)
 
     def _place(self, path: str, identity: str) -> str | None:
@@ -227,7 +227,8 @@ class Reversal:
 
     def _conflict(self, path: str, step: Step, trouble: Trouble = Trouble.CONFLICT) -> None:
         if not is_generated(path):
-            self.conflicts[path] = Conflict(trouble, step.before, step.author is Author.FIX)
+            is_certain = trouble is Trouble.CONFLICT and step.author is Author.FIX
+            self.conflicts[path] = Conflict(trouble, step.before, is_certain)
 
     def _note(self, path: str, step: Step) -> None:
         if step.author is Author.UNSEEN:

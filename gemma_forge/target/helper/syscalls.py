@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import enum
 import errno
+import functools
 import os
 import re
 import socket
@@ -63,7 +64,7 @@ _MISSING = (425, 452, 463, 466, 469)
 _WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 _CHATTR_REQUESTS = (0x40086602, 0x401C5820)
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _RENAME_NOREPLACE = -100, 0x100, 1
-_PATH_MAX, _MOST_LINKS = 4096, 40
+PATH_MAX, _MOST_LINKS = 4096, 40
 # Logging and looking up names change no setting.
 _PASSIVE_SOCKET = re.compile(rb"/dev/log|.*/(systemd/(journal|userdb)|nscd)/|.*/sss/pipes/nss")
 _OWN_DESCRIPTOR = re.compile(r"^/(?:proc/(?:thread-)?self|dev(?=/fd/))/")
@@ -107,6 +108,12 @@ class Syscalls:
         return Intent(act, path, "", creates, not creates) if path else None
 
 
+@functools.lru_cache(maxsize=1)
+def table() -> Syscalls:
+    """Made at the first checkpoint, before a fix can damage libseccomp."""
+    return Syscalls()
+
+
 def _rules(name: str, number: int) -> list[Rule]:
     if name in ("open", "openat"):
         return [Rule(number, _CALLS[name][1].index("f"), flag, flag) for flag in _WRITE_FLAGS]
@@ -130,7 +137,7 @@ def _memory(call: Call, address: int, size: int) -> bytes:
 
 def _path(call: Call, descriptor: int | None, address: int | None, *, follows: bool) -> str | None:
     """In full, with no link in it. None where the call will fail, or is not about a named file."""
-    data = _memory(call, address, _PATH_MAX) if address else b""
+    data = _memory(call, address, PATH_MAX) if address else b""
     written, process = os.fsdecode(data.partition(b"\0")[0]), f"/proc/{call.thread}"
     number = _AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value
     start = f"{process}/cwd" if number == _AT_FDCWD else f"{process}/fd/{number}"

@@ -5,32 +5,29 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
-import glob
 import os
 import stat
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from . import commands, files, state
+from . import commands, files, processes, syscalls
 from .commands import Finished
 from .coverage import Cover
 from .files import Entry
 from .journal import Journal, renamed
 from .other_writers import OtherWriters
+from .processes import UNSPELLED, Processes
 from .seccomp import Call, Listener
 from .steps import Author
-from .syscalls import Act, Intent, Syscalls
+from .syscalls import Act, Intent
 
 _BUSY_SECONDS = 0.003  # how soon a step is closed after the fix has finished with its file
 _IDLE_SECONDS = 0.02
 _RENAME_SECONDS = 5
 _STUCK_SECONDS = 30  # a network share may hang under us
 _MOST_REFUSALS = 5
-
-_syscalls = functools.lru_cache(maxsize=1)(Syscalls)
 
 
 class _Touch:
@@ -55,8 +52,7 @@ class Tracer:
         self._needs_copies = needs_copies
         self._touches: dict[str, _Touch] = {}
         self._made: set[str] = set()
-        self._threads: set[int] = set()
-        self._session = 0
+        self._processes = Processes()
         self._refusals: dict[str, None] = {}
         self._others = OtherWriters()
         self._has_ended = False
@@ -70,8 +66,8 @@ class Tracer:
         end_survivors: Callable[[], object] = bool,
     ) -> Finished:
         listener: Future[Listener] = Future()
-        started = _in_thread(functools.partial(self._start, argv, cwd, listener))
-        served = _in_thread(lambda: self._serve(listener.result()))
+        started = commands.in_thread(functools.partial(self._start, argv, cwd, listener))
+        served = commands.in_thread(lambda: self._serve(listener.result()))
         try:
             done = commands.finish(started.result(), seconds, is_cancelled)
         finally:
@@ -87,12 +83,12 @@ class Tracer:
     ) -> subprocess.Popen[bytes]:
         """In a thread of its own, because a filter stays with its thread for good."""
         try:
-            listener.set_result(_syscalls().listen())
+            listener.set_result(syscalls.table().listen())
         except OSError as error:
             listener.set_exception(error)
             raise
         process = commands.start(argv, cwd)
-        self._session = process.pid
+        self._processes.first = process.pid
         return process
 
     def _serve(self, listener: Listener) -> None:
@@ -101,7 +97,7 @@ class Tracer:
             while not self._has_ended:
                 call = listener.receive(_BUSY_SECONDS if self._touches else _IDLE_SECONDS)
                 if call:
-                    self._threads.add(call.thread)
+                    self._processes.callers.add(call.thread)
                     self._close_finished(call)
                     self._answer(listener, call)
                 elif not listener.has_callers:
@@ -116,7 +112,7 @@ class Tracer:
     def _answer(self, listener: Listener, call: Call) -> None:
         intent = None
         try:
-            intent = _syscalls().intent(call)
+            intent = syscalls.table().intent(call)
             rename = self._prepare(intent, call) if intent else None
         except OSError as error:
             if listener.answer(call, error.errno or errno.EIO) and intent:
@@ -129,15 +125,15 @@ class Tracer:
     def _prepare(self, intent: Intent, call: Call) -> int | None:
         """Returns the number of the step, if it is the rename of something that was there."""
         if intent.act is Act.ASK:
-            if self._for_a_fix and not self._is_launcher(call):
+            if self._for_a_fix and not self._processes.is_launcher(call):
                 self._journal.note(asked_services=True)
                 self._journal.watch_settings()
             return None
         path, cover = intent.path, self._coverage.of(intent.path)
-        moves_ours = intent.source and self._coverage.holds_ours(intent.source)
-        if cover is Cover.OURS or moves_ours or self._coverage.of(intent.source) is Cover.OURS:
+        covers = (cover, self._coverage.of(intent.source))
+        if Cover.OURS in covers or (intent.source and self._coverage.holds_ours(intent.source)):
             raise OSError(errno.EROFS, "this is the way back")
-        if cover is Cover.PACKAGES and not path.endswith(("-shm", "-wal", ".lock")):
+        if Cover.PACKAGES in covers and not path.endswith(("-shm", "-wal", ".lock")):
             self._journal.note(wrote_packages=True)
         if cover in (Cover.NONE, Cover.PACKAGES) and not intent.source:
             return None
@@ -178,7 +174,7 @@ class Tracer:
     def _follow_rename(self, step: int, intent: Intent, call: Call) -> None:
         """Later calls name files by their new paths, so they wait until this one is over."""
         deadline = time.monotonic() + _RENAME_SECONDS
-        while not (self._journal.has_happened(step) or _is_over(call)):
+        while not (self._journal.has_happened(step) or processes.has_returned(call)):
             if time.monotonic() > deadline:
                 break
             time.sleep(0.0002)
@@ -205,7 +201,7 @@ class Tracer:
             self._others.expect_one_more(path, is_held=is_held)
 
     def _is_held_by_others(self, path: str) -> bool:
-        return any(not self._is_ours(pid) for pid in self._others.holders(path))
+        return any(not self._processes.includes(pid) for pid in self._others.holders(path))
 
     def _close_finished(self, newer: Call | None) -> None:
         """The sooner, the less of what others write next is taken for the command's.
@@ -214,13 +210,11 @@ class Tracer:
         """
         descriptors = functools.lru_cache(maxsize=1)(self._descriptors)
         for path, touch in list(self._touches.items()):
-            if touch.call and (
-                touch.call.thread == newer.thread if newer else _is_over(touch.call)
-            ):
+            if touch.call and _is_over(touch.call, newer):
                 touch.call = None
             if touch.call or (newer and touch.is_new and touch.is_written):
                 continue
-            if touch.is_written and _target(touch.holder) != path:
+            if touch.is_written and processes.path_of(touch.holder) != path:
                 touch.holder = descriptors().get(path, "")
             if not touch.holder:
                 self._close(path)
@@ -230,79 +224,21 @@ class Tracer:
         del self._touches[path]
 
     def _descriptors(self) -> dict[str, str]:
-        """By path, one that a process of the command has open for writing."""
-        running = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        self._threads = {tid for tid in self._threads if os.path.exists(f"/proc/{tid}")}
-        found = {}
-        for pid in filter(self._is_ours, running | self._threads):
-            for link in glob.glob(f"/proc/{pid}/fd/*"):
-                with contextlib.suppress(OSError):
-                    if os.lstat(link).st_mode & stat.S_IWUSR:
-                        found[_target(link)] = link
-        # The kernel does not spell out long paths, so those count as open while any such file is.
-        if "" in found:
-            found |= {path: found[""] for path in self._touches if len(os.fsencode(path)) >= 4096}
+        found = self._processes.open_for_writing()
+        if UNSPELLED in found:  # it may be any of the long paths
+            long = (path for path in self._touches if len(os.fsencode(path)) >= syscalls.PATH_MAX)
+            found |= dict.fromkeys(long, found[UNSPELLED])
         return found
 
-    def _is_ours(self, pid: int) -> bool:
-        with contextlib.suppress(OSError):
-            return pid != os.getpid() and (pid in self._threads or os.getsid(pid) == self._session)
-        return False
 
-    def _is_launcher(self, call: Call) -> bool:
-        is_first = call.thread == self._session or not self._session
-        return is_first and state.text_of(f"/proc/{call.thread}/comm") == "systemd-run\n"
-
-
-def fault() -> str | None:
-    """Why no fix could be followed on this host, if that is so."""
-
-    def try_it() -> None:
-        with contextlib.closing(_syscalls().listen()):
-            pass
-
-    try:
-        _in_thread(try_it).result()
-        with commands.start(["sleep", "9"], "/") as child:
-            try:
-                os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))  # paths are read so
-            finally:
-                child.kill()
-    except OSError as error:
-        return str(error)
-    return None
+def _is_over(call: Call, newer: Call | None) -> bool:
+    return call.thread == newer.thread if newer else processes.has_returned(call)
 
 
 def _is_covered(act: Act, cover: Cover) -> bool:
     return act is Act.ACCESS or (act is Act.REMOVE and cover is Cover.DELETIONS)
 
 
-def _is_over(call: Call) -> bool:
-    """The thread is gone, or waits in another call. While it runs, nobody can tell."""
-    doing = state.text_of(f"/proc/{call.thread}/syscall").split()[:1]
-    return doing not in (["running"], [str(call.number)])
-
-
-def _target(link: str) -> str:
-    with contextlib.suppress(OSError):
-        return os.readlink(link)
-    return ""
-
-
 def _same_disk(one: str, other: str) -> bool:
     with files.reach(one) as first, files.reach(other) as second:
         return os.stat(os.path.dirname(first)).st_dev == os.stat(os.path.dirname(second)).st_dev
-
-
-def _in_thread(work: Callable[[], commands.T]) -> Future[commands.T]:
-    """Unlike a pool's, this thread does not keep the helper alive if it hangs."""
-    future: Future[commands.T] = Future()
-
-    def carry_out() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001  whoever waits for the result gets it
-            future.set_exception(error)
-
-    threading.Thread(target=carry_out, daemon=True).start()
-    return future

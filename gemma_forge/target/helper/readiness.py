@@ -1,0 +1,39 @@
+"""Whether this host can take a checkpoint, and lets us follow a fix. Changes nothing."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from . import commands, coverage, journal, snapshot, store, syscalls
+from .open_change import Terms
+
+SPARE_BYTES = 300 << 20  # for the copies of what the fixes overwrite
+
+
+def needed_bytes(terms: Terms) -> int:
+    """For a run's first checkpoint. Later ones find the copies and the reserve in place."""
+    found = [*journal.covered_settings(terms.coverage()), *snapshot.walk([coverage.rpm_folder()])]
+    copied = sum(info.st_size for _, info in found if stat.S_ISREG(info.st_mode))
+    return SPARE_BYTES + store.RESERVE_BYTES + copied
+
+
+def fault() -> str | None:
+    """Why no fix could be followed, if that is so."""
+    try:
+        commands.in_thread(lambda: syscalls.table().listen().close()).result()
+        with commands.start(["cat", "/dev/zero"], "/") as child:  # it waits for a reader
+            try:
+                os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))  # paths are read so
+            finally:
+                child.kill()
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def check(terms: Terms, *, is_first: bool) -> None:
+    if (needed := needed_bytes(terms) if is_first else SPARE_BYTES) > store.free_bytes():
+        raise OSError(f"a checkpoint needs {needed >> 20} MB of free space in {store.HOME}")
+    if why := fault():
+        raise OSError(f"what a fix writes could not be followed: {why}")
