@@ -189,9 +189,13 @@ class Change:
         is_reverted = self.state in (State.REVERTED, State.FAILED, State.UNDONE)
         return self.state is State.UNRESTORED or (is_reverted and bool(self.left_in_place))
 
+    def may_have_closed(self, rule_id: str) -> bool:
+        is_unchecked = self.partly_remains and not self.results
+        return is_unchecked or rule_id in self.rule_ids or self.results.get(rule_id) is Result.PASS
+
     def why_it_remains(self) -> str:
         where = f" in {text.some(self.left_in_place, 3)}" if self.left_in_place else ""
-        return f"change {self.number} was not kept; it passes by what is left of that{where}"
+        return f"change {self.number} was not kept, so it may pass only by what is left{where}"
 
     def rule_names(self, limit: int = 4) -> str:
         return text.some(self.rule_ids, limit)

@@ -134,16 +134,15 @@ class Ledger:
                 self[rule_id].own_failures += 1
 
     def _note_remains(self, change: Change) -> None:
-        """Until a kept change closes them, rules that may pass by a leftover are not fixed."""
-        if change.partly_remains:
-            for rule_id, standing in self.standings.items():
-                # Without a check, nothing tells which rules it closed.
-                may_pass = change.results.get(rule_id) is Result.PASS or not change.results
-                if standing.result is Result.FAIL and (may_pass or rule_id in change.rule_ids):
-                    standing.remains_of = change
-        elif change.state is State.KEPT:
-            for rule_id in self.standings.keys() & change.effective:
-                self[rule_id].remains_of = None
+        """A rule that passes only by a change that was not kept is not fixed."""
+        for rule_id, standing in self.standings.items():
+            earlier = standing.remains_of
+            if change.state is State.KEPT:
+                # Unless a leftover is known, any kept change may be what makes it pass.
+                if rule_id in change.effective or not (earlier and earlier.partly_remains):
+                    standing.remains_of = None
+            elif change.runs and standing.result is Result.FAIL and change.may_have_closed(rule_id):
+                standing.remains_of = earlier if earlier and earlier.partly_remains else change
 
     def _decline(self, change: Change) -> None:
         """Nobody is asked the same thing twice."""

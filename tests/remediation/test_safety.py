@@ -18,11 +18,40 @@ from gemma_forge.remediation.reboot import power_command
 from gemma_forge.remediation.scope import Scope
 from gemma_forge.target import probes
 from gemma_forge.target.probes import Health, Probe
-from gemma_forge.target.replies import Fix, Kept, Label
+from gemma_forge.target.replies import Fix, Kept, Label, Notice
 from tests.support.world import World, sound
 
 AGENT = Actor.ARCHITECT
 NOPASSWD = "sudo_remove_nopasswd"
+
+
+async def revert_and_scan(world, script):
+    """What the restore had to leave still makes the rules pass."""
+    world.operations.select(AGENT, ["a"], "")
+    await world.operations.apply_script(Actor.WORKER, Script(script, "", ""))
+    await world.operations.check(Actor.AUDITOR)
+    world.saved["results"] = world.state["results"]
+    with contextlib.suppress(HostNeedsPersonError):
+        await world.operations.revert(Actor.AUDITOR, "no")
+    await world.operations.full_scan()
+
+
+@pytest.mark.parametrize("unrestorable", [[], ["/etc/stig"]])
+async def test_a_rule_that_passes_by_a_change_that_was_not_kept_is_not_fixed(unrestorable):
+    world = World(sound("a", "beside", "other"))
+    world.unrestorable = unrestorable
+    await revert_and_scan(world, "pass:a pass:beside")
+    assert world.outcomes() == {"a": "reverted", "beside": "reverted", "other": "not_attempted"}
+
+
+async def test_a_known_leftover_is_recorded_and_no_later_change_takes_the_credit():
+    world = World(sound("a", "b"))
+    world.untold = [Notice("/etc/stig", "edited since", "/copies/etc/stig", left=True)]
+    await revert_and_scan(world, "pass:a")
+    await run_policy(world.operations)
+    assert world.outcomes() == {"a": "reverted", "b": "fixed"}
+    assert world.ledger["a"].outcome()[1].endswith("by what is left in /etc/stig")
+    assert world.said("copy") == [("harness", "/etc/stig: edited since. Copy: /copies/etc/stig")]
 
 
 def test_access_rules_wait_for_all_others_but_not_for_each_other():
