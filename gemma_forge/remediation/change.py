@@ -181,6 +181,8 @@ class Change:
             return f"the {self.label} was kept for other rules, and did not make this one pass"
         if self.state is State.ABANDONED:
             return self.reason
+        if self.state is State.UNRESTORED:
+            return f"the {self.label} was not kept ({self.reason}), and could not be restored whole"
         return f"{self.label} {self.state} by the {self.actor}: {self.reason}"
 
     @property

@@ -11,6 +11,7 @@ from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.order import matches
 from gemma_forge.scap.results import Result
 from gemma_forge.scap.scanner import Scanner
+from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Fix, Kept, Label
@@ -88,8 +89,12 @@ async def carry_out(
             )
         label = Label(run_id=todo.run_id, boot=host.boot, fixes=tuple(todo.again))
         await host.keep(label if todo.again else None)
-    except ForgeError:
+    except ForgeError as error:
         await host.restore_when_reachable(record.note)
+        if isinstance(error, ConnectionLostError):
+            raise ForgeError(
+                f"{error.cause} The host has settled.", "Run the undo again."
+            ) from error
         raise
     finally:
         await notices.tell(host, record)

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -170,11 +171,96 @@ def test_a_folder_that_the_fix_moved_comes_back_with_what_the_app_wrote_there(ch
 
 
 def test_what_others_put_in_a_folder_that_the_fix_built_aside_stays_where_they_put_it(change):
-    change.fix("cd opt; mkdir new{,er}; touch new/a; mv new spool; mv app old; mv newer app")
-    shell("echo row | tee opt/{spool,app}/theirs")
+    change.fix("cd opt; mkdir new; touch new/a; mv new spool")
+    shell("echo row > opt/spool/theirs")
     assert change.restore() == []
-    assert shell("find opt -type f | sort").split() == ["opt/newer/theirs", "opt/spool/theirs"]
-    assert list(change.notices()) == ["opt/newer"]
+    assert shell("find opt -type f").split() == ["opt/spool/theirs"]
+    assert list(change.notices()) == ["opt/spool"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sed -i.bak s/a=1/a=2/ conf",
+        "sed s/a=1/a=2/ conf > new; cp -b new conf; rm new",
+        "mv conf old; sed s/a=1/a=2/ old > conf; rm old",
+        "rm conf; mv sub moved; printf 'a=2\\nb=1\\n' > conf",
+    ],
+)
+def test_their_line_is_merged_into_a_file_that_the_fix_made_in_the_old_ones_place(change, script):
+    Path("etc/conf").write_text("a=1\nb=1\n")
+    change.fix(f"cd etc; {script}")
+    shell("echo c=1 >> etc/conf")
+    assert (change.restore(), change.notices()) == ([], {})
+    assert shell("ls etc; cat etc/conf").split() == ["conf", "sub", "a=1", "b=1", "c=1"]
+
+
+@pytest.mark.parametrize("work", ["echo 2 >> book", "echo 2 > new", "rm sent"])
+@pytest.mark.parametrize(
+    ("script", "live"),
+    [
+        ("cp -a app new; rm -r app; ln -s new app", "app"),
+        ("mv app app.bak; cp -a app.bak app", "app"),
+        ("cp -a app new; mv app app.bak; mv new app", "app"),
+        ("cp -a app new; rm -r app", "new"),
+    ],
+)
+def test_data_that_the_fix_moved_by_copying_stays_whole_once_it_is_used(change, script, live, work):
+    shell("echo 1 | tee opt/app/{book,sent}")
+    change.fix(f"cd opt; {script}; echo fix > conf")
+    shell(f"cd opt/{live}; {work}")
+    expected = picture(f"opt/{live}/")
+    assert change.restore() == []
+    assert (picture(f"opt/{live}/"), Path("opt/conf").exists()) == (expected, False)
+    assert [path for path, notice in change.notices().items() if notice["left"]] == [f"opt/{live}"]
+
+
+def test_no_old_write_ahead_log_comes_back_beside_a_newer_database(change):
+    connect = "import os, sqlite3; db = sqlite3.connect('opt/app/a.db', isolation_level=None)\n"
+    crash = "db.executescript('PRAGMA journal_mode = WAL; CREATE TABLE t (id)'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", connect + crash], check=True)
+    change.python(f"{connect}db.execute('SELECT * FROM t'); db.close()")
+    with closing(sqlite3.connect("opt/app/a.db")) as database, database:
+        database.execute("INSERT INTO t VALUES (1)")
+    assert change.restore() == []
+    with closing(sqlite3.connect("opt/app/a.db")) as database:
+        assert database.execute("SELECT * FROM t").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("script", ["sed -i 1d", "rm", "gzip"])
+def test_a_fix_cannot_take_a_file_away_from_under_its_writer(change, script):
+    with open("opt/app/journal", "w", 1) as held:
+        print("first", file=held)
+        done = change.run("bash", "-c", f"{script} opt/app/journal")
+        assert change.restore() == []
+        print("last", file=held)
+    assert "another program has it open for writing" in done.stderr
+    assert shell("cat opt/app/*").split() == ["first", "last"]
+
+
+def test_a_text_that_is_open_but_unwritten_since_goes_back_in_place(change):
+    Path("etc/conf").write_text("old\n")
+    change.fix("sed -i s/old/new/ etc/conf")
+    with open("etc/conf", "a") as held:
+        assert (change.restore(), change.notices()) == ([], {})
+        print("later", file=held)
+    assert Path("etc/conf").read_text() == "old\nlater\n"
+
+
+def test_a_private_folder_that_the_app_made_anew_is_private_again(change):
+    shell("echo secret > opt/app/key; chmod 700 opt/app")
+    change.fix("rm -r opt/app")
+    shell("mkdir opt/app; echo row > opt/app/new")
+    assert change.restore() == []
+    assert shell("stat -c %a opt/app; cat opt/app/*").split() == ["700", "secret", "row"]
+
+
+def test_a_sparse_file_comes_back_with_its_holes(change):
+    shell("echo start > opt/app/image; truncate -s 50M opt/app/image")
+    expected = picture("opt")
+    change.fix("rm opt/app/image")
+    assert (change.restore(), picture("opt")) == ([], expected)
+    assert int(shell("du -smc opt store | tail -n 1 | cut -f1")) <= 2
 
 
 def test_what_a_service_writes_for_the_fix_goes_back_and_is_named_with_a_copy(change):

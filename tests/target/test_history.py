@@ -3,7 +3,7 @@
 import pytest
 
 from gemma_forge.target.helper import firewall, history, runtime
-from gemma_forge.target.helper.runtime import Goal, Runtime
+from gemma_forge.target.helper.runtime import Goal, Reach, Runtime
 from gemma_forge.target.helper.state import Unit
 
 
@@ -18,7 +18,7 @@ def host(packages="", zones=None, units=None, **sysctls):
 
 def delta(before, ended, now=None, *, acted=True):
     now = now or ended
-    return runtime.delta_of_fixes(before, ended, now, asked_services=acted, wrote_packages=acted)
+    return runtime.delta_of_fixes(before, ended, now, Reach(*[acted] * 4))
 
 
 def without(now, *deltas):
@@ -59,8 +59,8 @@ def test_units_that_someone_starts_or_disables_later_stay_so():
     assert (found["started"], found["stopped"]) == (["fix starts"], ["fix stops", "obeys late"])
 
 
-def test_a_fix_that_asked_no_service_and_no_package_manager_started_and_installed_nothing():
-    before, ended = host("a"), host("ab", units={"backup": "active"})
+def test_a_fix_that_only_wrote_files_started_installed_and_set_nothing():
+    before, ended = host("a", s="0"), host("ab", units={"backup": "active"}, s="1")
     assert without(ended, delta(before, ended, acted=False)) == ended
 
 

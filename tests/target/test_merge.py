@@ -17,6 +17,19 @@ TEXTS = st.text("ab:\r\n", max_size=20).map(str.encode)
         ("a", "a\nfix\n", "a\nfix\ntheirs\n", "a\ntheirs\n"),
         ("a\nb", "a\nb\nfix\n", "A\nb\nfix\n", "A\nb"),
         ("a\r\n\xff\r\n", "A\r\n\xff\r\n", "A\r\n\xff\r\nc\r\n", "a\r\n\xff\r\nc\r\n"),
+        (
+            "{\na\n}\n",
+            "{\na\n}\n{\nfix\n}\n",
+            "{\na\n}\n{\nb\n}\n{\nfix\n}\n",
+            "{\na\n}\n{\nb\n}\n",
+        ),
+        (
+            "{\na\n}\n",
+            "{\na\n}\n{\nfix\n}\n",
+            "{\na\n}\n{\nfix\n}\n{\nb\n}\n",
+            "{\na\n}\n{\nb\n}\n",
+        ),
+        ("# on 1\n", "# on 2\nfix\n", "# on 3\nfix\ntheirs\n", "# on 3\ntheirs\n"),
         ("", "fix\n", "fix\n# mine\n", "# mine\n"),
         (
             "u:h1:1:0:99\n",

@@ -75,7 +75,7 @@ class Copies:
             near = stack.enter_context(files.reach(copy, make_folders=True))
             file = stack.enter_context(open(os.open(near, os.O_WRONLY | os.O_CREAT, 0o600), "wb"))
             if source:
-                shutil.copyfileobj(source, file)
+                files.copy(source, file)
             else:
                 file.write(os.fsencode(f"{entry.content}\n"))
         return copy

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
 
-from . import coverage, files
+from . import coverage, files, groups
 from .copies import Copies
 from .coverage import Cover
 from .files import Entry
 from .journal import Journal
 from .put_back import Writer
-from .reversal import Conflict, Reversal
+from .reversal import Conflict, Reversal, Trouble
 from .steps import Author, Step
 from .tracer import Tracer
 from .vault import Vault
@@ -46,10 +47,23 @@ class FileRestore:
 
     def settings_in_conflict(self) -> list[str]:
         """Those in which someone has since edited a fix's own lines. Changes nothing."""
-        conflicts = Reversal(self._steps(), self.vault).conflicts
+        conflicts = self._plan(self._steps(), ()).conflicts
         return sorted(
             p for p, found in conflicts.items() if found.is_certain and coverage.is_system(p)
         )
+
+    @contextlib.contextmanager
+    def guarding(self, path: str) -> Iterator[None]:
+        """What is written to this file meanwhile is taken back."""
+        first = self.journal.begin(Author.RESTORE)
+        self.journal.open(path, with_content=True, needed=False)
+        try:
+            yield
+        finally:
+            self.journal.end()
+            if steps := self.journal.steps(first):
+                self.journal.begin(Author.RESTORE)
+                self._take_back(steps, ())
 
     def run_command(self, argv: Sequence[str], seconds: float) -> int:
         """For the package manager. What it does to files is taken back with the rest.
@@ -93,14 +107,35 @@ class FileRestore:
         return [s for s in (*self._earlier, *self.journal.steps()) if s.path not in self.spared]
 
     def _take_back(self, steps: Sequence[Step], hidden: Sequence[str]) -> list[str]:
-        reversal = Reversal(steps, self.vault, hidden)
-        disputed = self._by_commands & reversal.conflicts.keys()
-        if theirs := {path for path in disputed if not coverage.is_system(path)}:
-            reversal = Reversal([s for s in steps if s.path not in theirs], self.vault, hidden)
+        reversal = self._plan(steps, hidden)
         self._unseen |= reversal.unseen
         self._conflicts |= reversal.conflicts
         writer = Writer(reversal.draft, self.journal, self.vault, self._needs_copy)
         return reversal.failed + writer.write()
+
+    def _plan(self, steps: Sequence[Step], hidden: Sequence[str]) -> Reversal:
+        """A first plan shows where others have been. Some paths are then left out of a second."""
+        first = Reversal(steps, self.vault, hidden)
+        disputed = self._by_commands & first.conflicts.keys()
+        left = {path for path in disputed if not coverage.is_system(path)}
+        databases = groups.databases_to_leave(steps, first.conflicts)
+        conflicts = {path: first.conflicts[path] for path in databases & first.conflicts.keys()}
+        folders: set[str] = set()
+        for new, old in groups.relocations(steps) if first.used else ():
+            if any(files.is_within(path, folder) for path in first.used for folder in new):
+                folders |= {*new, *old}
+                conflicts[new[-1]] = Conflict(Trouble.RELOCATED, None)
+        if not (left or databases or folders):
+            return first
+
+        def goes_back(step: Step) -> bool:
+            if step.path in left or (step.path in databases and not step.is_access_only):
+                return False
+            return folders.isdisjoint([step.path, *files.parents(step.path)])
+
+        second = Reversal(list(filter(goes_back, steps)), self.vault, hidden)
+        second.conflicts |= conflicts
+        return second
 
     def _needs_copy(self, path: str) -> bool:
         return self.may_be_reverted or self._may_be_others(path)
@@ -114,6 +149,8 @@ class FileRestore:
     def _tell_of_conflict(self, path: str, conflict: Conflict) -> None:
         """Not for a log or a cache file, which are renamed as a matter of course."""
         before = conflict.before
+        if conflict.trouble is Trouble.IN_USE and os.path.dirname(path) in self._conflicts:
+            return
         if self.journal.coverage.of(path) is Cover.ALL or (before and before.is_folder):
             copy = before and self._copies.keep(path, before, suffix=".before-the-fix")
             self._copies.name(path, conflict.trouble.value, copy, is_left=True)

@@ -176,6 +176,19 @@ def digest(path: str) -> str:
     return total.hexdigest()
 
 
+def copy(source: BinaryIO, target: BinaryIO) -> str:
+    """Into an empty file, with holes for zeros. Returns the digest of what was copied."""
+    total = hashlib.sha256()
+    while block := source.read(1 << 16):
+        total.update(block)
+        if block.strip(b"\0"):
+            target.write(block)
+        else:
+            target.seek(len(block), os.SEEK_CUR)
+    target.truncate()
+    return total.hexdigest()
+
+
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -205,10 +218,10 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def open_for_writing() -> dict[str, set[int]]:
+def open_for_writing(pid: int | None = None) -> dict[str, set[int]]:
     """By path, the processes that have it so."""
     found: dict[str, set[int]] = {}
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+    for link in glob.iglob(f"/proc/{pid or '[0-9]*'}/fd/*"):
         with contextlib.suppress(OSError):  # processes come and go
             if os.lstat(link).st_mode & stat.S_IWUSR:
                 found.setdefault(os.readlink(link), set()).add(int(link.split("/")[2]))

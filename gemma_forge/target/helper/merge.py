@@ -26,6 +26,7 @@ def take_back(before: bytes, after: bytes, now: bytes) -> Merged:
         return Merged(now, not now.startswith(before))
     base = _lines(after)
     ours, theirs = _edits(base, _lines(before)), _edits(base, _lines(now))
+    _slide_out(theirs, base, ours)
     result: list[bytes] = []
     has_conflict = False
     for number in range(len(base) + 1):
@@ -72,10 +73,28 @@ def _edits(base: Sequence[bytes], edited: Sequence[bytes]) -> _Edits:
     return edits
 
 
+def _slide_out(theirs: _Edits, base: Sequence[bytes], ours: _Edits) -> None:
+    """A block that begins or ends as the fix's does may only seem to lie inside it."""
+
+    def is_inside(gap: int) -> bool:
+        return gap - 1 in ours.replaced and gap in ours.replaced
+
+    for start in [gap for gap, lines in theirs.inserted.items() if lines and is_inside(gap)]:
+        for way in (-1, 1):
+            gap, lines = start, theirs.inserted[start]
+            while lines and is_inside(gap) and (passed := gap + min(way, 0)) not in theirs.replaced:
+                if lines[min(way, 0)] != base[passed] or theirs.inserted[gap + way]:
+                    break
+                lines = [lines[-1], *lines[:-1]] if way < 0 else [*lines[1:], lines[0]]
+                gap += way
+            if lines and not is_inside(gap):
+                theirs.inserted[gap], theirs.inserted[start] = lines, []
+
+
 def _choose(base: bytes, mine: bytes | None, theirs: bytes | None) -> tuple[bytes | None, bool]:
     if theirs in (base, mine):
         return mine, True
-    if mine == base:
+    if mine == base or all(line and line.startswith(b"#") for line in (base, mine, theirs)):
         return theirs, True
     # A user's new password stands in the same line of /etc/shadow as the age that a fix set.
     rows = [line.split(b":") for line in (base, mine, theirs) if line]

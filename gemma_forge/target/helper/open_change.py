@@ -29,7 +29,7 @@ from .file_restore import FileRestore
 from .history import KeptChange, RpmDatabase
 from .journal import Journal
 from .restore import Restore
-from .runtime import Delta, Goal, Runtime
+from .runtime import Delta, Goal, Reach, Runtime
 from .snapshot import Snapshotter
 from .steps import Author
 from .tracer import Tracer
@@ -184,7 +184,8 @@ class OpenChange:
         """Before anything else: under the wrong mount, nothing can be read or written."""
         now, ended = state.mounts(), self._ended()
         before, after = self._start.runtime.mounts, ended.mounts if ended else now
-        self._mounts = {"mounts": runtime.pairs(before, after, state.different(before, after))}
+        points = state.different(before, after) if self._reach().may_have_mounted else ()
+        self._mounts = {"mounts": runtime.pairs(before, after, points)}
         restore.restore_mounts(
             runtime.overlaid(now, runtime.rewound("mounts", now, [self._mounts]))
         )
@@ -237,13 +238,12 @@ class OpenChange:
         )
 
     def _delta(self, start: _Start, now: Runtime) -> Delta:
+        return runtime.delta_of_fixes(start.runtime, self.end_fixes(), now, self._reach())
+
+    def _reach(self) -> Reach:
         """A reboot puts the fixes in force, so all that it moved counts as theirs."""
-        notes, has_rebooted = self._journal.notes, self._boot != state.boot_id()
-        return runtime.delta_of_fixes(
-            *(start.runtime, self.end_fixes(), now),
-            asked_services=has_rebooted or bool(notes.get("asked_services")),
-            wrote_packages=bool(notes.get("wrote_packages")),
-        )
+        seen = Reach._make(bool(self._journal.notes.get(name)) for name in Reach._fields)
+        return seen._replace(asked_services=seen.asked_services or self._boot != state.boot_id())
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:

@@ -32,7 +32,7 @@ class OtherWriters:
         if (began := time.monotonic()) > self._holders_expire:
             self._holders = files.open_for_writing()
             self._holders_expire = began + 10 * (time.monotonic() - began)
-        return self._holders.get(path, set())
+        return {pid for pid in self._holders.get(path, ()) if path in files.open_for_writing(pid)}
 
     def expect_one_more(self, path: str, *, is_held: bool) -> None:
         """The fix is about to open it."""

@@ -194,7 +194,7 @@ def _copy(vault: Vault, entry: Entry, path: str, how: int) -> None:
         files.opened(path, os.O_WRONLY | how) as descriptor,
         open(descriptor, "wb", closefd=False) as file,
     ):
-        shutil.copyfileobj(source, file)
+        (files.copy if how & os.O_EXCL else shutil.copyfileobj)(source, file)
         file.truncate()
 
 

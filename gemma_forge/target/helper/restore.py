@@ -67,7 +67,7 @@ class Restore:
             lambda: self._restore_rpm_database(goal),
             lambda: _restore_sysctls(goal.part("sysctls", state.sysctls())),
             lambda: _cancel_shutdown(goal),
-            lambda: _restore_units(goal, self._restored),
+            lambda: self._restore_units(goal),
             lambda: _restore_network(goal.part("network", state.network())),
             lambda: _restore_firewall(goal.part("firewall", firewall.read())),
             lambda: self._verify(goal),
@@ -84,6 +84,14 @@ class Restore:
         restored, failed = self._files.run(self._hidden)
         self._restored.update(restored)
         self._left += failed
+
+    def _restore_units(self, goal: Goal) -> None:
+        """When NetworkManager reloads, it replaces a resolv.conf that someone wrote by hand."""
+        reloads = any(path.startswith("/etc/NetworkManager/") for path in self._restored)
+        with contextlib.ExitStack() as stack:
+            if reloads or goal.concerns("NetworkManager.service"):
+                stack.enter_context(self._files.guarding("/etc/resolv.conf"))
+            _restore_units(goal, self._restored)
 
     def _restore_packages(self, goal: Goal) -> None:
         """By name, so that scriptlets run. Exact versions come back with the files."""

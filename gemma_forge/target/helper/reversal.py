@@ -9,10 +9,10 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from . import files, merge
-from .coverage import is_generated
+from .coverage import is_generated, is_system
 from .draft import Draft, Node
 from .files import Entry
-from .steps import Author, Step
+from .steps import Author, Step, predecessors
 from .vault import Vault
 
 _ACL = "system.posix_acl_access"
@@ -21,7 +21,8 @@ _ACL = "system.posix_acl_access"
 class Trouble(enum.Enum):
     CONFLICT = "someone else has changed the same lines or the same file since; their version stays"
     SHARED = "someone else was writing to it too, so it stays as it is, with the fix's writes"
-    DISPLACED = "it holds what others wrote to a folder that the fix had put in another's place"
+    IN_USE = "the fix made this folder, and it stays for what others have put in it"
+    RELOCATED = "the fix moved data here by copying it, and others have used it since, so it stays"
 
 
 class Conflict(NamedTuple):
@@ -37,6 +38,7 @@ class Reversal:
         self.draft = Draft(vault)
         self.conflicts: dict[str, Conflict] = {}
         self.unseen: set[str] = set()  # taken back, though someone else may have written them
+        self.used: set[str] = set()  # the fix made them, and others have changed them since
         self.failed: list[str] = []
         self._vault = vault
         self._hidden = hidden
@@ -44,7 +46,10 @@ class Reversal:
         self._being_written: Callable[[], Container[str]] = functools.lru_cache(
             files.open_for_writing
         )
-        for step in reversed(steps):
+        self._merged: set[Node] = set()  # they stand in for the file whose place they took
+        earlier = predecessors(steps)
+        for number, step in reversed(list(enumerate(steps))):
+            self._predecessor = earlier.get(number)
             try:
                 (self._move_back if step.source else self._take_back)(step)
             except Exception:  # noqa: BLE001  no path may keep the others from coming back
@@ -68,6 +73,8 @@ class Reversal:
         # The other name of a hard link is not where the fix's name has gone.
         may_have_moved = after and not is_there and (step.is_in_place or not after.has_other_names)
         moved = self.draft.find(after.identity, step.path) if after and may_have_moved else None
+        if after and not step.before and not is_there:
+            self.used.add(step.path)
         if moved:
             self._take_back_at(moved, step)
         # Beside a file that was moved aside stands its next version, or an unrelated file.
@@ -83,12 +90,15 @@ class Reversal:
             if before and not after:
                 self._put_back(path, before, step)
             return  # else someone has deleted it, and it stays so
-        if not after or not node.entry.same_type(after):
+        if before and not after and before.is_folder and node.entry.is_folder:
+            # Someone has made it anew. What goes back into it must be as private as it was.
+            self.draft.edit(node, Entry._make([*before[:5], *node.entry[5:]]))
+        elif not after or not node.entry.same_type(after):
             self.draft.content(node)
-            if before and not node.entry.same_body(before):
+            if before and not (node.entry.same_body(before) or node in self._merged):
                 self._conflict(path, step)
         elif before and before.same_type(after):
-            self._edit_back(path, node, step, before, after)
+            self._edit_back(path, node, step, before, after, in_place=step.is_in_place)
         elif node.entry.is_folder:
             self._remove_folder(path, node, step)
         else:
@@ -106,15 +116,17 @@ class Reversal:
     def _remove_folder(self, path: str, node: Node, step: Step) -> None:
         """It stays for what someone has put in it."""
         if self._empty(path, node):
-            self._put_back(path, step.before, step)
-        elif step.before:
+            return self._put_back(path, step.before, step)
+        self.used.add(step.path)
+        used_at = self._moved_from.get(node)  # the fix built it under another name
+        if used_at and self.draft.at(os.path.dirname(used_at)) and not self.draft.at(used_at):
+            self.draft.move(path, used_at)
+            path = used_at
+        if step.before:
             self._conflict(path, step)
-        elif used_at := self._moved_from.get(node):  # the fix built it under another name
-            parent = self.draft.at(os.path.dirname(used_at))
-            if parent and parent.entry.is_folder and not self.draft.at(used_at):
-                self.draft.move(path, used_at)
-            else:
-                self.conflicts[path] = Conflict(Trouble.DISPLACED, None)
+        elif not (is_system(path) or path.startswith("/var/")):  # there, services keep their state
+            self._conflict(path, step, Trouble.IN_USE)
+        return None
 
     def _empty(self, path: str, folder: Node) -> bool:
         """Of what programs generate, such as Python's compiled files, if it holds nothing else."""
@@ -131,18 +143,27 @@ class Reversal:
     def _remove_file(self, path: str, node: Node, step: Step, after: Entry) -> None:
         is_same_file = node.entry.identity == after.identity
         is_extra_name = after.has_other_names and is_same_file and node.names > 1
-        if not is_extra_name and self._is_shared(node, step):
+        is_shared = not is_extra_name and self._is_shared(node, step)
+        is_untouched = is_extra_name or self.draft.content(node) == after.content
+        if not is_shared and (is_untouched or is_generated(path)):
+            return self._put_back(path, step.before, step)
+        self.used.add(step.path)
+        if old := self._predecessor:  # as after `sed -i.bak`
+            self._edit_back(path, node, step._replace(before=old), old, after, in_place=True)
+            self._merged.add(node)
+        elif is_shared:
             self._conflict(path, step, Trouble.SHARED)
-        elif is_extra_name or self.draft.content(node) == after.content or is_generated(path):
-            self._put_back(path, step.before, step)
         elif step.before or not (merged := self._merge(node, None, after)) or merged.has_conflict:
             self._conflict(path, step)
         elif merged.text:
             self.draft.edit(node, node.entry._replace(content=self._vault.add_text(merged.text)))
         else:
             self.draft.put(path, None)
+        return None
 
-    def _edit_back(self, path: str, node: Node, step: Step, before: Entry, after: Entry) -> None:
+    def _edit_back(
+        self, path: str, node: Node, step: Step, before: Entry, after: Entry, *, in_place: bool
+    ) -> None:
         now = node.entry
         wanted, is_settled = _access_without(before, after, now)
         if not is_settled:
@@ -154,7 +175,7 @@ class Reversal:
         wanted = wanted._replace(content=wanted.content or node.entry.content)
         is_as_before = files.same(wanted, before)
         # A file that the fix replaced is replaced again: it may have had other names, or have now.
-        is_replaced = not (step.is_in_place or now.is_folder or self._is_being_written(node))
+        is_replaced = not (in_place or now.is_folder or self._is_being_written(node))
         if not (is_replaced and (is_as_before or now.identity == after.identity)):
             self.draft.edit(node, wanted)
         elif is_as_before:
@@ -170,7 +191,8 @@ class Reversal:
         assert after
         if content == before.content:
             return wanted
-        if self._is_shared(node, step):
+        is_quiet = content == after.content and self.draft.text(node) is not None
+        if step.author is Author.BOTH or (self._is_being_written(node) and not is_quiet):
             self._conflict(path, step, Trouble.SHARED)
             return wanted
         if content == after.content:
@@ -206,7 +228,11 @@ class Reversal:
         now_at = path if there and there.entry.same_type(moved) else None
         if not (there and there.entry.identity == moved.identity):
             now_at = self.draft.find(moved.identity, step.path) or now_at
-        if source and now_at and not at_source and not files.is_within(source, now_at):
+        if at_source in self._merged:
+            aside = self.draft.at(now_at) if now_at else None
+            if now_at and aside and self.draft.content(aside) == moved.content:
+                self.draft.put(now_at, None)
+        elif source and now_at and not at_source and not files.is_within(source, now_at):
             self._moved_from.setdefault(self.draft.at(now_at), now_at)
             self.draft.move(now_at, source)
         elif source and not now_at and not at_source and moved.content:
@@ -220,7 +246,7 @@ class Reversal:
         return step.author is Author.BOTH or self._is_being_written(node)
 
     def _is_being_written(self, node: Node) -> bool:
-        """Such a file is never replaced or shortened: its writer would lose what comes next."""
+        """Such a file is never replaced: its writer would lose what comes next."""
         return (
             node.entry.is_file and bool(node.disk_path) and node.disk_path in self._being_written()
         )

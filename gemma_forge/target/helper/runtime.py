@@ -56,19 +56,33 @@ class Runtime(NamedTuple):
         }
 
 
-def delta_of_fixes(
-    before: Runtime, ended: Runtime, now: Runtime, *, asked_services: bool, wrote_packages: bool
-) -> Delta:
+class Reach(NamedTuple):
+    """What the fixes' own processes were seen to do, beside writing files."""
+
+    asked_services: bool = False
+    wrote_packages: bool = False
+    wrote_sysctls: bool = False
+    mounted: bool = False
+
+    @property
+    def may_have_mounted(self) -> bool:
+        return self.mounted or self.asked_services
+
+
+def delta_of_fixes(before: Runtime, ended: Runtime, now: Runtime, reach: Reach) -> Delta:
     """What moved until the last fix had `ended`, if a fix could have moved it, and its results."""
-    units = _units_of_fixes(before.units, ended.units, now.units, asked_services)
+    units = _units_of_fixes(before.units, ended.units, now.units, reach.asked_services)
     late = now if _NETWORK_UNITS & units else ended
-    packages = state.different(before.packages, ended.packages) if wrote_packages else ()
+    packages = state.different(before.packages, ended.packages) if reach.wrote_packages else ()
+    may_have_set = reach.wrote_sysctls or reach.asked_services
+    sysctls = state.altered(before.sysctls, late.sysctls) if may_have_set else ()
+    mounts = state.different(before.mounts, ended.mounts) if reach.may_have_mounted else ()
     tables = firewall.different(before.firewall, late.firewall)
     return {
         "packages": pairs(before.packages, ended.packages, packages),
         "units": pairs(before.units, now.units, units),
-        "sysctls": pairs(before.sysctls, late.sysctls, state.altered(before.sysctls, late.sysctls)),
-        "mounts": pairs(before.mounts, ended.mounts, state.different(before.mounts, ended.mounts)),
+        "sysctls": pairs(before.sysctls, late.sysctls, sysctls),
+        "mounts": pairs(before.mounts, ended.mounts, mounts),
         "firewall": pairs(before.firewall, late.firewall, tables),
         "network": pairs(
             before.network, late.network, state.rerouted(before.network, late.network)
@@ -134,6 +148,9 @@ class Goal:
         self._running = {name: unit for name, unit in now.units.items() if unit.running}
         self._values["firewall"] = now.firewall | self._values["firewall"]
         self.cancels_shutdown = bool(self._values.pop("shutdown"))
+
+    def concerns(self, unit: str) -> bool:
+        return unit in self._values["units"]
 
     def part(self, name: str, now: Mapping[str, Any]) -> dict[str, Any]:
         if name == "units":  # but not one whose package the restore has removed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import files
@@ -42,6 +42,12 @@ class Step(NamedTuple):
         )
 
     @property
+    def is_access_only(self) -> bool:
+        return bool(
+            self.is_in_place and self.before and self.after and self.before.same_body(self.after)
+        )
+
+    @property
     def is_nothing(self) -> bool:
         """A file that was replaced by its equal counts, as other steps know it by its identity."""
         return files.same(self.before, self.after) and (self.is_in_place or not self.before)
@@ -72,6 +78,21 @@ def net(steps: Iterable[Step]) -> dict[str, Entry | None]:
 def _with_content_of(other: Entry | None, entry: Entry | None) -> Entry | None:
     is_unread = entry and entry.is_file and not entry.content
     return entry._replace(content=other.content) if entry and other and is_unread else entry
+
+
+def predecessors(steps: Sequence[Step]) -> dict[int, Entry]:
+    """By the step that makes a file: the file that an earlier one took away from that path."""
+    taken: dict[str, Entry | None] = {}
+    found = {}
+    for number, step in enumerate(steps):
+        old = taken.pop(step.path, None)
+        if old and old.is_file and old.content and not step.before:
+            found[number] = old
+        if step.source:
+            taken[step.source] = step.after
+        elif not step.after:
+            taken[step.path] = step.before
+    return found
 
 
 def contents(steps: Iterable[Step]) -> set[str]:

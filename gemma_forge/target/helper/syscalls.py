@@ -22,6 +22,7 @@ class Act(enum.Enum):
     REMOVE = "removes a name"
     RENAME = "renames"
     ACCESS = "sets an owner, a mode or an attribute"
+    MOUNT = "changes a mount"
     ASK = "connects to a service, or signals a process"
 
 
@@ -56,6 +57,7 @@ _CALLS = {
     **dict.fromkeys(("fchmod", "fchown", "fsetxattr", "fremovexattr", "ioctl"), (Act.ACCESS, "d")),
     "fchmodat": (Act.ACCESS, "dp"),
     "fchownat": (Act.ACCESS, "dp--f"),
+    **dict.fromkeys(("mount", "umount2", "move_mount", "mount_setattr", "fspick"), (Act.MOUNT, "")),
     **dict.fromkeys(("connect", "kill"), (Act.ASK, "")),
 }
 # Newer ways to do the same, which programs do without: io_uring_setup, fchmodat2, setxattrat,
@@ -87,8 +89,8 @@ class Syscalls:
         name = self._names[call.number]
         act, letters = _CALLS[name]
         given = {letter: call.arguments[place] for place, letter in enumerate(letters)}
-        if act is Act.ASK:
-            return Intent(act) if _asks_a_service(name, call) else None
+        if act in (Act.ASK, Act.MOUNT):
+            return Intent(act) if act is Act.MOUNT or _asks_a_service(name, call) else None
         flags = given.get("f", os.O_CREAT if name == "creat" else 0)
         if name == "openat2":
             flags = struct.unpack("Q", _memory(call, flags, 8))[0]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from . import commands, files, processes, syscalls
+from . import commands, coverage, files, processes, syscalls
 from .commands import Finished
 from .coverage import Cover
 from .files import Entry
@@ -124,22 +124,20 @@ class Tracer:
 
     def _prepare(self, intent: Intent, call: Call) -> int | None:
         """Returns the number of the step, if it is the rename of something that was there."""
-        if intent.act is Act.ASK:
-            if self._for_a_fix and not self._processes.is_launcher(call):
-                self._journal.note(asked_services=True)
-                self._journal.watch_settings()
-            return None
         path, cover = intent.path, self._coverage.of(intent.path)
         covers = (cover, self._coverage.of(intent.source))
         if Cover.OURS in covers or (intent.source and self._coverage.holds_ours(intent.source)):
             raise OSError(errno.EROFS, "this is the way back")
-        if Cover.PACKAGES in covers and not path.endswith(("-shm", "-wal", ".lock")):
-            self._journal.note(wrote_packages=True)
+        self._note_reach(intent, call, covers)
+        if not path:
+            return None
         if cover in (Cover.NONE, Cover.PACKAGES) and not intent.source:
             return None
         there = files.describe(path)
         if not (intent.may_overwrite if there else intent.may_create or intent.source):
             return None  # the call will fail
+        if there and intent.act in (Act.REMOVE, Act.RENAME):
+            self._refuse_if_in_use(path, there, cover)
         if intent.act is Act.RENAME:
             return self._prepare_rename(intent, call)
         if there and (stat.S_ISSOCK(there.mode) or (intent.act is Act.WRITE and not there.is_file)):
@@ -151,6 +149,25 @@ class Tracer:
         if intent.act is Act.REMOVE and not (there and there.is_folder):
             self._made.discard(path)
         return None
+
+    def _note_reach(self, intent: Intent, call: Call, covers: Sequence[Cover]) -> None:
+        """The names are those of `runtime.Reach`."""
+        if intent.act is Act.ASK and self._for_a_fix and not self._processes.is_launcher(call):
+            self._journal.note(asked_services=True)
+            self._journal.watch_settings()
+        elif intent.act is Act.MOUNT:
+            self._journal.note(mounted=True)
+        elif intent.path.startswith(("/proc/sys/", "/sys/")):
+            self._journal.note(wrote_sysctls=True)
+        elif Cover.PACKAGES in covers and not intent.path.endswith(("-shm", "-wal", ".lock")):
+            self._journal.note(wrote_packages=True)
+
+    def _refuse_if_in_use(self, path: str, there: Entry, cover: Cover) -> None:
+        """Its writer would go on into a deleted file, and no restore could bring that back."""
+        is_data = cover in (Cover.ALL, Cover.DELETIONS) and not coverage.is_system(path)
+        is_theirs = there.is_file and path not in self._made and not there.has_other_names
+        if self._for_a_fix and is_data and is_theirs and self._is_held_by_others(path):
+            raise OSError(errno.EBUSY, "another program has it open for writing")
 
     def _prepare_rename(self, intent: Intent, call: Call) -> int | None:
         source, path = intent.source, intent.path

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
-import hashlib
 import io
 import os
 import shutil
@@ -57,15 +55,13 @@ class Vault:
 
     def _add(self, source: BinaryIO, *, flush: bool) -> str:
         """Named by what was copied, since the file may have changed after it was first read."""
-        total, incoming = hashlib.sha256(), self.path("incoming")
-        with contextlib.ExitStack() as at_the_end:
-            at_the_end.callback(store.remove, incoming)
+        incoming = self.path("incoming")
+        try:
             with open(incoming, "wb") as copy:
-                while block := source.read(1 << 20):
-                    total.update(block)
-                    copy.write(block)
-                copy.flush()
+                content = files.copy(source, copy)
                 if flush:
                     os.fdatasync(copy.fileno())
-            os.rename(incoming, self.path(total.hexdigest()))
-        return total.hexdigest()
+            os.rename(incoming, self.path(content))
+        finally:
+            store.remove(incoming)
+        return content
