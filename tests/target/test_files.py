@@ -66,6 +66,8 @@ def test_content_modes_links_and_absence_come_back(change):
         "tee /dev/stdout <<< x >> conf",
         "ln -s ../app/./conf link; echo x > link",
         "exec 3>> conf; mv conf open; echo x >&3; rm open",
+        "ln -sfn elsewhere current",
+        "rm -r ../app; mkdir ../app; echo anew > ../app/conf",
         "truncate -s 1 conf",
         "install -m 600 /dev/null conf",
         "cp -a conf copy; mv conf conf.bak; mv copy conf; echo x >> conf",
@@ -77,6 +79,7 @@ def test_content_modes_links_and_absence_come_back(change):
 )
 def test_each_way_to_write_is_seen(change, script):
     Path("opt/app/conf").write_text("yes")
+    Path("opt/app/current").symlink_to("conf")
     expected = picture("opt")
     change.fix(f"cd opt/app; {script}")
     assert picture("opt") != expected
@@ -213,6 +216,14 @@ def test_data_that_the_fix_moved_by_copying_stays_whole_once_it_is_used(change, 
     assert change.restore() == []
     assert (picture(f"opt/{live}/"), Path("opt/conf").exists()) == (expected, False)
     assert [path for path, notice in change.notices().items() if notice["left"]] == [f"opt/{live}"]
+
+
+def test_a_file_that_the_fix_moved_by_copying_stays_whole_once_it_is_used(change):
+    shell("echo 1 > opt/book")
+    change.fix("cd opt; cp book app/book; rm book; ln -s app/book book")
+    shell("echo 2 >> opt/book")
+    assert (change.restore(), Path("opt/book").read_text()) == ([], "1\n2\n")
+    assert list(change.notices()) == ["opt/book"]
 
 
 def test_no_old_write_ahead_log_comes_back_beside_a_newer_database(change):

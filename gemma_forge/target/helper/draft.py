@@ -71,6 +71,8 @@ class Draft:
         return node.entry.content
 
     def text(self, node: Node) -> bytes | None:
+        if not node.entry.is_file:
+            return None
         if node.disk_path and node.entry.content == node.found.content:
             return files.text(node.disk_path)
         return self._vault.text(node.entry.content)

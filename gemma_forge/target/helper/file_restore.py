@@ -114,28 +114,8 @@ class FileRestore:
         return reversal.failed + writer.write()
 
     def _plan(self, steps: Sequence[Step], hidden: Sequence[str]) -> Reversal:
-        """A first plan shows where others have been. Some paths are then left out of a second."""
-        first = Reversal(steps, self.vault, hidden)
-        disputed = self._by_commands & first.conflicts.keys()
-        left = {path for path in disputed if not coverage.is_system(path)}
-        databases = groups.databases_to_leave(steps, first.conflicts)
-        conflicts = {path: first.conflicts[path] for path in databases & first.conflicts.keys()}
-        folders: set[str] = set()
-        for new, old in groups.relocations(steps) if first.used else ():
-            if any(files.is_within(path, folder) for path in first.used for folder in new):
-                folders |= {*new, *old}
-                conflicts[new[-1]] = Conflict(Trouble.RELOCATED, None)
-        if not (left or databases or folders):
-            return first
-
-        def goes_back(step: Step) -> bool:
-            if step.path in left or (step.path in databases and not step.is_access_only):
-                return False
-            return folders.isdisjoint([step.path, *files.parents(step.path)])
-
-        second = Reversal(list(filter(goes_back, steps)), self.vault, hidden)
-        second.conflicts |= conflicts
-        return second
+        listed = {path for path in self._by_commands if not coverage.is_system(path)}
+        return groups.plan(steps, lambda some: Reversal(some, self.vault, hidden), listed)
 
     def _needs_copy(self, path: str) -> bool:
         return self.may_be_reverted or self._may_be_others(path)

@@ -92,6 +92,10 @@ class Journal:
             if after and after.is_file and _holds_content(step):
                 after = self._with_content(path, after)
         step = step._replace(after=after, author=author or step.author)
+        if after and after.has_other_names and not step.is_in_place and step.before:
+            # A new name for a file must come after the steps on its older names.
+            self._write({"number": number, "step": step._replace(after=None), "open": False}, False)
+            number, step = len(self._steps), step._replace(before=None)
         self._write({"number": number, "step": step, "open": False}, needed=False)
         self._latest[path] = number
 
@@ -242,11 +246,11 @@ def _holds_content(step: Step) -> bool:
 
 def _can_extend(step: Step, now: Entry | None, with_content: bool) -> bool:
     """Unless someone else came in between. It spares the copies of a fix's temporary files."""
-    if with_content and not _holds_content(step):
+    if (with_content and not _holds_content(step)) or step.folder != _folder_of(step.path):
         return False
     if any(entry and entry.has_other_names for entry in (step.before, step.after, now)):
         return False
-    if step.before and any(entry and entry.is_folder for entry in (step.before, now)):
+    if with_content and any(entry and entry.is_folder for entry in (step.before, now)):
         return False  # its steps must keep their order with those of its files
     if now and step.after:
         return now.is_unwritten_since(step.after) and now.same_access(step.after)

@@ -73,8 +73,8 @@ class Reversal:
         # The other name of a hard link is not where the fix's name has gone.
         may_have_moved = after and not is_there and (step.is_in_place or not after.has_other_names)
         moved = self.draft.find(after.identity, step.path) if after and may_have_moved else None
-        if after and not step.before and not is_there:
-            self.used.add(step.path)
+        if after and not step.before and not node:
+            self._note_use(step)
         if moved:
             self._take_back_at(moved, step)
         # Beside a file that was moved aside stands its next version, or an unrelated file.
@@ -107,7 +107,7 @@ class Reversal:
     def _put_back(self, path: str, before: Entry | None, step: Step) -> None:
         node = before and (self._other_name(path, before) or self.draft.make(before))
         self.draft.put(path, node)
-        self._note(path, step)
+        self._note_author(path, step)
 
     def _other_name(self, path: str, entry: Entry) -> Node | None:
         twin = entry.has_other_names and self.draft.find(entry.identity, path)
@@ -116,8 +116,9 @@ class Reversal:
     def _remove_folder(self, path: str, node: Node, step: Step) -> None:
         """It stays for what someone has put in it."""
         if self._empty(path, node):
-            return self._put_back(path, step.before, step)
-        self.used.add(step.path)
+            self._put_back(path, step.before, step)
+            return
+        self._note_use(step)
         used_at = self._moved_from.get(node)  # the fix built it under another name
         if used_at and self.draft.at(os.path.dirname(used_at)) and not self.draft.at(used_at):
             self.draft.move(path, used_at)
@@ -126,7 +127,6 @@ class Reversal:
             self._conflict(path, step)
         elif not (is_system(path) or path.startswith("/var/")):  # there, services keep their state
             self._conflict(path, step, Trouble.IN_USE)
-        return None
 
     def _empty(self, path: str, folder: Node) -> bool:
         """Of what programs generate, such as Python's compiled files, if it holds nothing else."""
@@ -146,8 +146,9 @@ class Reversal:
         is_shared = not is_extra_name and self._is_shared(node, step)
         is_untouched = is_extra_name or self.draft.content(node) == after.content
         if not is_shared and (is_untouched or is_generated(path)):
-            return self._put_back(path, step.before, step)
-        self.used.add(step.path)
+            self._put_back(path, step.before, step)
+            return
+        self._note_use(step)
         if old := self._predecessor:  # as after `sed -i.bak`
             self._edit_back(path, node, step._replace(before=old), old, after, in_place=True)
             self._merged.add(node)
@@ -159,7 +160,6 @@ class Reversal:
             self.draft.edit(node, node.entry._replace(content=self._vault.add_text(merged.text)))
         else:
             self.draft.put(path, None)
-        return None
 
     def _edit_back(
         self, path: str, node: Node, step: Step, before: Entry, after: Entry, *, in_place: bool
@@ -183,7 +183,7 @@ class Reversal:
         else:
             self.draft.put(path, self.draft.make(wanted._replace(identity=before.identity)))
         if not files.same(wanted, node.found):
-            self._note(path, step)
+            self._note_author(path, step)
 
     def _content_without(self, path: str, node: Node, step: Step, wanted: Entry) -> Entry:
         before, after, content = step.before, step.after, self.draft.content(node)
@@ -203,16 +203,13 @@ class Reversal:
         return wanted._replace(content=self._vault.add_text(merged.text)) if merged else wanted
 
     def _merge(self, node: Node, before: Entry | None, after: Entry) -> merge.Merged | None:
-        if not node.entry.is_file:
+        if (now := self.draft.text(node)) is None:
             return None
-        old, new = (
-            self._vault.text(before.content) if before else b"",
-            self._vault.text(after.content),
-        )
-        now = self.draft.text(node)
-        if now is not None and new is None and files.digest_of(now[: after.size]) == after.content:
+        old = self._vault.text(before.content) if before else b""
+        new = self._vault.text(after.content)
+        if new is None and files.digest_of(now[: after.size]) == after.content:
             new = now[: after.size]  # it was not saved, but the file has only grown
-        return None if old is None or new is None or now is None else merge.take_back(old, new, now)
+        return None if old is None or new is None else merge.take_back(old, new, now)
 
     def _move_back(self, step: Step) -> None:
         moved = step.after
@@ -256,7 +253,11 @@ class Reversal:
             is_certain = trouble is Trouble.CONFLICT and step.author is Author.FIX
             self.conflicts[path] = Conflict(trouble, step.before, is_certain)
 
-    def _note(self, path: str, step: Step) -> None:
+    def _note_use(self, step: Step) -> None:
+        if step.author is not Author.RESTORE:
+            self.used.add(step.path)
+
+    def _note_author(self, path: str, step: Step) -> None:
         if step.author is Author.UNSEEN:
             self.unseen.add(path)
 

@@ -205,7 +205,8 @@ class Tracer:
                 self._made = {renamed(p, old, new) for p in self._made}
 
     def _touch(self, path: str, call: Call, act: Act, there: Entry | None) -> None:
-        if there and there.has_other_names:  # a step on one of those must end before this begins
+        # The steps on its other names, or on a folder that goes, must end before this one begins.
+        if there and (there.has_other_names or (there.is_folder and act is not Act.ACCESS)):
             self._close_finished(None)
         self._journal.open(path, with_content=act is not Act.ACCESS, needed=self._needs_copies)
         touch = self._touches.setdefault(path, _Touch())
