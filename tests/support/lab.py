@@ -31,13 +31,12 @@ def wait_for(condition, seconds=180):
 
 class Lab:
     def __init__(self, instance=None, *, lived_in=True):
-        self._lived_in = lived_in
+        self._lived_in, self._day = lived_in, None
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
         self.control("build")
         self.control("reset")
         self.environment = dict(line.split("=", 1) for line in self.control("env").splitlines())
         self.password = Path(self.environment["FORGE_SUDO_PASSWORD_FILE"]).read_text().strip()
-        self.pristine = self.fingerprint()
         listed = self.root(f"oscap xccdf generate fix --profile stig {CONTENT}")
         self.profile = re.findall(rf"# BEGIN fix .* for '{RULE}(.*)'", listed)
 
@@ -45,7 +44,11 @@ class Lab:
         if self._lived_in and arguments == ("reset",):
             arguments += ("--lived-in",)
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
-        return subprocess.check_output(command, env=self._variables, text=True)
+        said = subprocess.check_output(command, env=self._variables, text=True)
+        # A reset dates admin's password today, and midnight may have passed since the last one.
+        if arguments[0] == "reset" and self._day != (today := int(time.time() // 86400)):
+            self._day, self.pristine = today, self.fingerprint()
+        return said
 
     def losses(self):
         """The others' work that is lost, and the workers that have stopped."""
