@@ -39,11 +39,10 @@ def measure_run(rules):
     with ScriptedServer() as server:
         Path("state").mkdir()
         logs.log_to(Path("state"))
-        world = long_run(server, rules, ATTEMPTS)
+        world = long_run(server, rules, ATTEMPTS, listener=lambda *_: None)
         # The product is measured, so the test's own lists keep nothing.
         server.requests.default_factory = lambda: deque(maxlen=0)
         server.headers = deque(maxlen=0)
-        world.operations.record._listener = bool
         asyncio.run(recorded_run(world, server))
     [(events, largest)] = recorded(
         "SELECT count(*), max(length(json_extract(data, '$.messages'))) FROM events"

@@ -1,6 +1,8 @@
 """Ask the person at the terminal about each change."""
 
 import asyncio
+import contextlib
+import getpass
 import os
 import shlex
 import sys
@@ -16,10 +18,16 @@ from gemma_forge.cli import plan_view
 from gemma_forge.cli.display import Progress
 from gemma_forge.errors import UsageError
 from gemma_forge.remediation.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
-from gemma_forge.remediation.order import matches
+from gemma_forge.scap.names import matches
 from gemma_forge.settings import ENCODING
 
 SHOWN_LINES = 150  # a batch with more shows its scripts on request
+
+
+def _person() -> str:
+    with contextlib.suppress(KeyError):  # an account may have no name
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    return f"uid {os.getuid()}"
 
 
 class Approver:
@@ -68,7 +76,8 @@ class Approver:
                 keys = await self._choose(proposal, "Which rules? (ids or globs; Enter for all) ")
                 reason = keys and await self._input("Why not? The agents will hear this: ")
                 rule_ids = [step.rule for step in proposal.steps] if keys == [""] else keys
-                return No(tuple(rule_ids), str(reason or "no reason was given")) if keys else None
+                why = str(reason or "no reason was given")
+                return No(tuple(rule_ids), why, _person()) if keys else None
             case "e" | "edit":
                 keys = await self._choose(proposal, "Which rule's script? ")
                 if len(keys) == 1:

@@ -12,19 +12,18 @@ from gemma_forge import lab, logs, text
 from gemma_forge.cli import display, plan_view
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import row, say
+from gemma_forge.cli.output import row, say, warn
 from gemma_forge.errors import ForgeError
-from gemma_forge.harness import preflight
-from gemma_forge.harness.dry_run import dry_run
-from gemma_forge.harness.options import Options
-from gemma_forge.harness.run import Run
-from gemma_forge.harness.summary import Status, Summary
-from gemma_forge.harness.undo import run_undo
+from gemma_forge.history.words import Status
 from gemma_forge.remediation.plan import Step
+from gemma_forge.run import scan as scanning
+from gemma_forge.run.dry_run import dry_run
+from gemma_forge.run.options import Options
+from gemma_forge.run.remediate import Run, run_to_resume
+from gemma_forge.run.summary import Summary
+from gemma_forge.run.undo import run_undo
 from gemma_forge.scap import saved_scan
 from gemma_forge.scap.results import Result, counts
-from gemma_forge.scap.saved_scan import SavedScan
-from gemma_forge.settings import Settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -36,7 +35,8 @@ def remediate(options: Options, *, as_json: bool) -> None:
         progress = display.Progress()
         if options.dry_run:
             return _show_plan(*asyncio.run(dry_run(settings, options, progress)), as_json=as_json)
-        run = Run(settings, options, progress, lambda: Approver(progress).ask)
+        resumed = asyncio.run(run_to_resume(settings, say)) if options.resume else None
+        run = Run(settings, options, progress, lambda: Approver(progress).ask, resumed)
     logs.log_to(settings.state_dir)
     try:
         with progress:
@@ -53,12 +53,16 @@ def _show_plan(summary: Summary, steps: Sequence[Step], *, as_json: bool) -> Non
         plan = {"run_id": None, "plan": to_jsonable_python(steps)}
         print(json.dumps(summary.model_dump(mode="json") | plan))
     else:
-        plan_view.show(steps)
+        plan_view.show(steps, summary.before["fail"])
 
 
 def scan(saved: Path | None, *, as_json: bool) -> None:
     with _failure_as_json(as_json):
-        found = saved_scan.read(saved) if saved else asyncio.run(_scan(checked_settings()))
+        found = (
+            saved_scan.read(saved)
+            if saved
+            else asyncio.run(scanning.scan(checked_settings(), say, warn))
+        )
     tally = counts(found.results)
     if as_json:
         print(json.dumps({"counts": tally, "rules": found.results, "stig_ids": found.stig_ids}))
@@ -70,24 +74,15 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
     print(", ".join(f"{number} {name}" for name, number in tally.items() if number))
 
 
-async def _scan(settings: Settings) -> SavedScan:
-    settings = preflight.with_target(settings, say)
-    async with preflight.open_scanner(settings) as scanner:
-        say(f"Scanning {settings.target} with the profile {scanner.profile}.")
-        found = await scanner.first_scan()
-    stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
-    return SavedScan(found.host_name, found.results, stig_ids)
-
-
 def undo(run_id: str | None, rules: Sequence[str]) -> None:
     print(
         text.printable(asyncio.run(run_undo(checked_settings(), run_id, rules, display.Progress())))
     )
 
 
-def doctor() -> bool:
+def doctor(*, with_models: bool) -> bool:
     settings = checked_settings()
-    from gemma_forge.harness.doctor import Check, Doctor, Verdict
+    from gemma_forge.run.doctor import Check, Doctor, Verdict
 
     def show(check: Check) -> None:
         row(check.verdict, f"{check.name}: {check.detail}", _VERDICT_STYLES[check.verdict], 8)
@@ -95,7 +90,7 @@ def doctor() -> bool:
             row("", f"Cure: {check.cure}", width=8)
 
     examination = Doctor(settings, show)
-    asyncio.run(examination.examine())
+    asyncio.run(examination.examine(with_models=with_models))
     return all(check.verdict is not Verdict.FAILED for check in examination.checks)
 
 

@@ -1,11 +1,11 @@
 """The settings, as every command loads them."""
 
-from gemma_forge.cli.output import say
+from gemma_forge.cli.output import warn
 from gemma_forge.settings import Settings, load_settings, unknown_settings
 
 
 def checked_settings(**overrides: str | None) -> Settings:
     settings = load_settings(**overrides)
     for name in unknown_settings():
-        say(f"Warning: {name} is not a setting of this release, and has no effect.")
+        warn(f"{name} is not a setting of this release, and has no effect.")
     return settings

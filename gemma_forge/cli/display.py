@@ -14,15 +14,17 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
-from gemma_forge.harness.summary import Status, Summary
-from gemma_forge.record.events import Event, Kind
-from gemma_forge.remediation.standing import Outcome
-from gemma_forge.target.helper.copies import KEPT_DAYS
+from gemma_forge.history.events import Event
+from gemma_forge.history.outcome import Outcome
+from gemma_forge.history.run import COPY_DAYS, Findings
+from gemma_forge.history.words import Kind, Status
+from gemma_forge.run.summary import Summary
 from gemma_forge.target.replies import Notice
 
 VERBS = {
     Kind.START: ("", ""),
     Kind.NOTE: ("", ""),
+    Kind.MEMORY: ("", ""),
     Kind.SCAN: ("scanned", "bold"),
     Kind.SELECT: ("selects", "bold"),
     Kind.DEFER: ("defers", "bold yellow"),
@@ -54,7 +56,7 @@ class Progress:
             self._spinner, console=self._console, transient=True, refresh_per_second=2
         )
         self._started = time.monotonic()
-        self._findings: object = None
+        self._left = ""
 
     def __enter__(self) -> Self:
         return self
@@ -70,13 +72,18 @@ class Progress:
         finally:
             self._live.start()
 
-    def __call__(self, event: Event) -> None:
-        self._findings = event.data.get("findings", self._findings)
+    def __call__(self, event: Event, findings: Findings | None) -> None:
+        if findings and findings.selected == findings.on_host:
+            self._left = f"{findings.on_host} left on the host"
+        elif findings:
+            self._left = (
+                f"{findings.selected} left in the selection, {findings.on_host} on the host"
+            )
         if event.kind is Kind.START:
             self._live.start()  # not before: set-up prints progress of its own
         doing = "is thinking" if event.kind is Kind.MODEL_REQUEST else "is working"
-        self._spinner.update(text=Text(f"Findings left: {self._findings} | {event.actor} {doing}"))
-        if event.kind in VERBS:
+        self._spinner.update(text=Text(f"Findings: {self._left} | {event.actor} {doing}"))
+        if event.kind in VERBS and (event.text or event.kind is not Kind.MEMORY):
             self._print(event)
 
     def _print(self, event: Event) -> None:
@@ -85,7 +92,7 @@ class Progress:
         head = Text.assemble(
             (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
         )
-        left = f" ({self._findings} left)" if event.kind is Kind.KEEP else ""
+        left = f" ({self._left})" if event.kind is Kind.KEEP else ""
         words = event.text if event.kind is Kind.COPY else _line(event.text)  # no path is cut
         body = Text.assemble((verb and f"{verb} ", style), words, (left, "green"))
         hanging(self._console, head, body)
@@ -112,13 +119,18 @@ def show_summary(summary: Summary) -> None:
     _show_copies(console, summary.copies)
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
-        f"Findings: {summary.before['fail']} before, {summary.after['fail']} after",
+        f"Findings on the host: {summary.before['fail']} before, {summary.after['fail']} after",
         f"Rules: {', '.join(f'{n} {name}' for name, n in outcomes.most_common()) or 'none to fix'}",
     ]
+    if selected := summary.selection:
+        lines.insert(1, f"In the selection: {selected.before} before, {selected.after} after")
+    if summary.units_down:
+        lines.append(f"Units that are down: {text.some(summary.units_down, 8)}")
     if summary.models:
+        names, tokens = ", ".join(dict.fromkeys(summary.models.values())), summary.tokens
         lines.append(
-            f"Model: {summary.model_names()}; {summary.model_calls} calls, "
-            f"{summary.tokens.prompt} prompt and {summary.tokens.completion} completion tokens"
+            f"Model: {names}; {summary.model_calls} calls, "
+            f"{tokens.prompt} prompt and {tokens.completion} completion tokens"
         )
     if summary.status is Status.STOPPED:
         lines.append("`gemma-forge remediate --resume` goes on.")
@@ -138,4 +150,4 @@ def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
     if len(notices) > LISTED_RULES:
         console.print(f"  and {len(notices) - LISTED_RULES} more, in the report and in --json")
     if any(notice.copy for notice in notices):
-        console.print(f"  The copies stay on the host for {KEPT_DAYS} days.")
+        console.print(f"  The copies stay on the host for {COPY_DAYS} days.")

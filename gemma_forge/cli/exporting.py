@@ -6,10 +6,12 @@ from pathlib import Path
 from gemma_forge import text
 from gemma_forge.cli.choices import Export
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import say
+from gemma_forge.cli.output import say, warn
 from gemma_forge.errors import UsageError
 from gemma_forge.export import evidence, rollout
-from gemma_forge.record import reading
+from gemma_forge.history import account, reading
+from gemma_forge.remediation import role_program
+from gemma_forge.site import waivers
 
 
 def export(
@@ -21,10 +23,14 @@ def export(
     run = reading.find(settings.state_dir, run_id)
     if output.resolve() in (path.resolve() for path in settings.state_dir.glob("runs.sqlite*")):
         raise UsageError(f"{output} is the record itself.", "Name another file.")
-    request = evidence.Request(run, output, stig, merge, settings.waivers, say)
+    is_assessed = form not in (Export.ANSIBLE, Export.ARF)
+    newer = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
+    state, named = account.of_host(run, newer, warn), run_id and run.id
+    request = evidence.Request(state, settings.state_dir, named, output, stig, merge, say)
     try:
         if form is Export.ANSIBLE:
-            changes = text.count(rollout.write(run, output, say), "change")
+            written = rollout.write(state, named, role_program.archive(), output, say)
+            changes = text.count(written, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
         elif form is Export.ARF:
             _replace(output, evidence.arf(request))
@@ -37,7 +43,8 @@ def export(
             f"{output} cannot be written: {error.strerror}.",
             "Name a path in a folder that exists and that you can write.",
         ) from error
-    say(f"Wrote {output} from run {run.id}.")
+    source = f"run {named}" if named and not is_assessed else "all its runs"
+    say(f"Wrote {output} for {state.host_name or run.target}, from {source}.")
 
 
 def _replace(path: Path, data: bytes) -> None:

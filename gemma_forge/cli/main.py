@@ -9,6 +9,7 @@ import typer
 
 from gemma_forge.cli import output, review_flags, tuning_flags
 from gemma_forge.cli.choices import AsJson, Severity
+from gemma_forge.cli.plain_flags import PlainFlagsGroup
 from gemma_forge.errors import ForgeError
 
 app = typer.Typer(
@@ -16,6 +17,7 @@ app = typer.Typer(
     "Settings come from FORGE_* variables or .env.",
     no_args_is_help=True,
     add_completion=False,
+    cls=PlainFlagsGroup,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
 lab_app = typer.Typer(help="The embedded target. Needs root.", no_args_is_help=True)
@@ -71,9 +73,9 @@ def remediate(
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
     from gemma_forge.cli import commands
-    from gemma_forge.harness.options import Options
-    from gemma_forge.harness.summary import Mode
-    from gemma_forge.remediation.scope import Scope
+    from gemma_forge.history.scope import Scope
+    from gemma_forge.history.words import Mode
+    from gemma_forge.run.options import Options
 
     options = Options(
         Mode.NO_MODEL if no_model else Mode.AGENTS,
@@ -110,7 +112,9 @@ def undo(
     ] = None,
     rule: Annotated[
         list[str] | None,
-        typer.Option(metavar="GLOB", help="Take back only these rules' fixes. Repeatable."),
+        typer.Option(
+            metavar="GLOB", help="Take back only these rules' fixes, of any run. Repeatable."
+        ),
     ] = None,
 ) -> None:
     """Take a run's kept changes back, all of them or none."""
@@ -120,11 +124,15 @@ def undo(
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    no_model: Annotated[
+        bool, typer.Option("--no-model", help="Check only what `remediate --no-model` needs.")
+    ] = False,
+) -> None:
     """Check the settings, the target and each role's model. Changes nothing."""
     from gemma_forge.cli import commands
 
-    raise typer.Exit(0 if commands.doctor() else 1)
+    raise typer.Exit(0 if commands.doctor(with_models=not no_model) else 1)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
-from gemma_forge.record.events import Actor
+from gemma_forge.history.words import Actor
 
 ACTOR_STYLES = {
     Actor.ARCHITECT: "cyan",
@@ -21,6 +21,10 @@ ACTOR_STYLES = {
 
 def say(words: str) -> None:
     Console(stderr=True).print(Text(text.printable(words)), soft_wrap=True)
+
+
+def warn(words: str) -> None:
+    say(f"Warning: {words}")
 
 
 def show_error(error: ForgeError) -> None:

@@ -13,10 +13,10 @@ from gemma_forge.remediation.plan import Risk, Step
 _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
 
 
-def show(steps: Sequence[Step]) -> None:
+def show(steps: Sequence[Step], on_host: int) -> None:
     """The overview comes first, because a whole profile's scripts fill 35,000 lines."""
     console = Console(highlight=False)
-    console.print(_totals(steps))
+    console.print(_totals(steps, on_host))
     groups = [list(group) for _, group in groupby(steps, lambda step: step.change)]
     if groups:
         console.print()
@@ -30,15 +30,20 @@ def show(steps: Sequence[Step]) -> None:
                 show_script(console, step.script)
 
 
-def _totals(steps: Sequence[Step]) -> str:
+def _totals(steps: Sequence[Step], on_host: int) -> str:
     ready = [step for step in steps if step.script]
     changes = text.count(len({step.change for step in ready}), "change")
     risky, reboots = sum(s.risk is Risk.HIGH for s in ready), sum(s.needs_reboot for s in ready)
-    return (
-        f"Dry run: nothing was changed. {text.count(len(steps), 'finding')}: {len(ready)} with a "
-        f"fix, in {changes}; of those, {risky} of high risk and {reboots} that need a reboot.\n"
-        "Installing packages can bring more findings, and the agents may choose other batches."
-    )
+    findings = f"{text.count(on_host, 'finding')} on the host"
+    findings += f", {len(steps)} in the selection" if len(steps) != on_host else ""
+    lines = [
+        f"Dry run: nothing was changed. {findings}: {len(ready)} with a fix, in {changes}; of "
+        f"those, {risky} of high risk and {reboots} that need a reboot.",
+        "Installing packages can bring more findings, and the agents may choose other batches.",
+    ]
+    if undoing := [step.rule for step in steps if step.undoes]:
+        lines.append(f"These fixes would undo a kept one: {text.some(undoing, 6)}.")
+    return text.printable("\n".join(lines))
 
 
 def _title(group: Sequence[Step]) -> str:

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gemma_forge import text
-from gemma_forge.cli.output import row, say
+from gemma_forge.cli.output import row, say, warn
 from gemma_forge.cli.probe_file import show_diagnosis
 from gemma_forge.harness import role_models
 from gemma_forge.models import diagnosis, probe
@@ -16,7 +16,7 @@ from gemma_forge.settings import Role, Settings
 async def probe_servers(settings: Settings, tries: int) -> bool:
     servers = await role_models.check_servers(settings, say)
     usable = True
-    async with role_models.serving(servers, settings, say) as models:
+    async with role_models.serving(servers, settings, say, warn) as models:
         roles: dict[Server, list[Role]] = {}
         for role, model in models.items():
             roles.setdefault(model.server, []).append(role)

@@ -16,13 +16,15 @@ from gemma_forge import text
 from gemma_forge.cli import transcript_view
 from gemma_forge.cli.choices import Form
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import say
+from gemma_forge.cli.output import say, warn
 from gemma_forge.errors import UsageError
-from gemma_forge.record import reading
-from gemma_forge.record.database import FILE_NAME
-from gemma_forge.reports import host_output, page, transcript
+from gemma_forge.history import account, host_output, reading
+from gemma_forge.history.database import FILE_NAME, DamagedRecordError
+from gemma_forge.reports import page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
+from gemma_forge.scap import manual
+from gemma_forge.site import waivers
 
 _FORM_BY_SUFFIX = {".md": Form.MARKDOWN, ".markdown": Form.MARKDOWN, ".jsonl": Form.JSONL}
 _STATUS_STYLES = {"complete": "green", "failed": "red", "crashed": "red"}
@@ -31,7 +33,8 @@ _NARROW = 125  # columns below which a run takes two lines
 
 def runs(*, as_json: bool) -> None:
     state_dir = checked_settings().state_dir
-    found = [Overview.of(run, run.events()) for run in reading.all_runs(state_dir)]
+    recorded = (run for host in reading.all_hosts(state_dir) for run in host.runs.values())
+    found = sorted(map(Overview.of, recorded), key=lambda run: run.started)
     if as_json:
         print(json.dumps({"runs": [run.model_dump(mode="json") for run in found]}))
     elif not found:
@@ -84,12 +87,21 @@ def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
         print(json.dumps(body, indent=2), file=file)
 
 
-def report(run_id: str | None, output: Path) -> None:
-    run = reading.find(checked_settings().state_dir, run_id)
-    html = page.render(run)
+def report(run_id: str | None, output: Path, stig: Path | None) -> None:
+    settings = checked_settings()
+    run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
+    try:
+        newer = waivers.read(settings.waivers) if settings.waivers else None
+        state = account.of_host(run, newer, warn)
+    except DamagedRecordError:
+        raise
+    except UsageError as error:
+        warn(f"FORGE_WAIVERS is not used, but the waivers on record. {error}")
+        state = account.of_host(run, None, warn)
+    html = page.render(state, run, disas)
     with _written(output, run.state_dir) as file:
         file.write(html)
-    say(f"Wrote the report of run {run.id} to {output}.")
+    say(f"Wrote the report on {state.host_name or run.target}, with run {run.id}, to {output}.")
 
 
 def _saying_if_none(lines: Iterator[transcript.Line]) -> Iterator[transcript.Line]:

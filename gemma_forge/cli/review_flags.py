@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from gemma_forge.cli.choices import AsJson, Export, Form, RunId
-from gemma_forge.record.events import Actor, Ending
+from gemma_forge.history.words import Actor, Ending
 
 app = typer.Typer()
 PANEL = "Review"
+Stig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="DISA's manual STIG: its XCCDF or its zip.")
+]
 
 
 @app.command(rich_help_panel=PANEL)
@@ -63,11 +66,12 @@ def transcript(
 def report(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
     run: RunId = None,
+    stig: Stig = None,
 ) -> None:
-    """Write a run's report as one HTML file that works offline."""
+    """Write the report on a run's host, as one HTML file that works offline."""
     from gemma_forge.cli import review
 
-    review.report(run, output)
+    review.report(run, output, stig)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -77,15 +81,13 @@ def export(
         Path, typer.Option(metavar="PATH", help="A file; for ansible, a folder. POA&M: .xlsx, .csv")
     ],
     run: RunId = None,
-    stig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="DISA's manual STIG: its XCCDF or its zip.")
-    ] = None,
+    stig: Stig = None,
     merge: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Keep this checklist's reviews. Default: the output's."),
     ] = None,
 ) -> None:
-    """Write a run's evidence for an assessor, or its changes as an Ansible role."""
+    """Write a host's evidence for an assessor, or its fixes as an Ansible role."""
     from gemma_forge.cli import exporting
 
     exporting.export(run, form, output, stig, merge)

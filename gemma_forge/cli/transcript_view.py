@@ -7,8 +7,8 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
-from gemma_forge.record.events import Actor, Ending, Kind
-from gemma_forge.record.reading import StoredRun
+from gemma_forge.history.reading import StoredRun
+from gemma_forge.history.words import Actor, Ending, Kind
 from gemma_forge.reports.conversation import Entry
 from gemma_forge.reports.transcript import Line, spelled
 

@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from gemma_forge.cli import tuning_view
 from gemma_forge.cli.choices import Split
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import say
+from gemma_forge.cli.output import say, warn
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.role_instructions import DEFAULT
-from gemma_forge.record import reading
+from gemma_forge.history import reading
 from gemma_forge.settings import Role, Settings
 from gemma_forge.tuning import cases, evaluation
 from gemma_forge.tuning import replay as replaying
@@ -40,7 +40,7 @@ def replay(
     run_id: str | None, turn: int, instructions: str | None, settings: Settings, *, as_json: bool
 ) -> None:
     run, folder = reading.find(settings.state_dir, run_id), _folder(instructions, settings)
-    result = asyncio.run(replaying.replay(run, turn, settings, folder, say))
+    result = asyncio.run(replaying.replay(run, turn, settings, folder, say, warn))
     if as_json:
         print(json.dumps(to_jsonable_python(result)))
     else:
@@ -77,7 +77,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     folders = [_folder(named, settings) for named in sets]
-    result = asyncio.run(evaluation.evaluate(chosen, folders, tries, settings, say))
+    result = asyncio.run(evaluation.evaluate(chosen, folders, tries, settings, say, warn))
     if as_json:
         print(json.dumps(to_jsonable_python(result)))
     else:

@@ -11,8 +11,8 @@ from gemma_forge import text
 from gemma_forge.reports.transcript import spelled
 from gemma_forge.tuning.cases import Case
 from gemma_forge.tuning.evaluation import Evaluation, Score
-from gemma_forge.tuning.panel import Decision
 from gemma_forge.tuning.replay import Replay
+from gemma_forge.tuning.replayer import Decision
 
 
 def _plain(words: str, style: str = "") -> Text:

@@ -10,34 +10,43 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import assessment, checklist, ckl, cklb, poam
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.export.checklist import Checklist
-from gemma_forge.record.reading import StoredRun
-from gemma_forge.record.store import arf_path
-from gemma_forge.remediation import waivers
+from gemma_forge.history.state import HostState
+from gemma_forge.history.store import arf_path
 from gemma_forge.scap import files, manual
 
 
 @dataclass(frozen=True)
 class Request:
-    run: StoredRun
+    state: HostState
+    state_dir: Path
+    run_id: str | None  # if one was named
     output: Path
     stig: Path | None
     merge: Path | None
-    waivers: Path | None
     say: Say
 
     def assess(self) -> Assessment:
-        newer = waivers.read(self.waivers) if self.waivers else None
-        return assessment.assess(self.run, newer, self.say)
+        return assessment.assess(self.state, self.say)
 
 
 def arf(request: Request) -> bytes:
-    run = request.run
-    path = arf_path(run.state_dir, run.id)
-    if not assessment.final_scan(run, run.events(), request.say).data.get("arf"):
+    """The named run's, or else the latest one that shows the host as it last was."""
+    state, results = request.state, request.state.results()
+    if request.run_id:
+        run = state.runs[request.run_id]
+    else:
+        current = (
+            r for r in reversed(state.runs.values()) if r.has_arf and r.last_results == results
+        )
+        run = next(current, assessment.last_scan(state, request.say).run)
+    if not run.has_arf:
         raise UsageError(
             f"Run {run.id} has no ARF, which only the scan after a change leaves.",
             "Name a run that changed the host; `gemma-forge runs` lists them.",
         )
+    if run.last_results != results:
+        request.say(f"Warning: the host has changed since the scan of run {run.id}.")
+    path = arf_path(request.state_dir, run.id)
     try:
         return gzip.decompress(path.read_bytes())
     except (OSError, EOFError) as error:

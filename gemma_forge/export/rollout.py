@@ -1,85 +1,98 @@
-"""A run's kept changes as an Ansible role. All that a model or a host wrote is in `plan.json`."""
+"""A host's kept fixes as an Ansible role. All that a model or a host wrote is in `plan.json`."""
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from gemma_forge import paths, text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Say
-from gemma_forge.record.events import Kind
-from gemma_forge.record.reading import StoredEvent, StoredRun, latest
-from gemma_forge.remediation.change import State, read_changes
-from gemma_forge.reports.stories import other_runs
-from gemma_forge.scap.scanner import SSG_PREFIX
-from gemma_forge.target.channel import helper_archive
-from gemma_forge.target.helper.rollout import PLAN_FORMAT, Json
+from gemma_forge.history.change import Change
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.scap.results import SSG_PREFIX
 
+PLAN_FORMAT = 1
 PLAYBOOK = "rollout.yml"
 _ROLE = Path("roles", "gemma_forge")
 
+Json = dict[str, Any]
 
-def write(run: StoredRun, folder: Path, say: Say) -> int:
-    """Returns the number of changes. Of an earlier export, the playbook is kept."""
-    events = run.events()
-    steps = list(_steps(run, events))
-    if not (changes := sum(bool(step["fixes"]) for step in steps)):
+
+def write(state: HostState, run_id: str | None, program: bytes, folder: Path, say: Say) -> int:
+    """That run's fixes, or all that the host has. Returns the number of changes.
+
+    `program` is what the role runs on each host. Of an earlier export, the playbook is kept.
+    """
+    in_place = [change for change in state.changes() if state.fixes_in_place(change)]
+    if not (chosen := [change for change in in_place if run_id in (None, change.run_id)]):
+        whose = f"Run {run_id}" if run_id else "The host"
         raise UsageError(
-            f"Run {run.id} has no kept change to roll out.",
-            "Name the run that hardened the host; `gemma-forge runs` lists them.",
+            f"{whose} has no kept change to roll out.",
+            "`gemma-forge runs` lists the runs, of other hosts too.",
         )
-    for run_id, rule_ids in other_runs(events).items():
-        say(
-            f"Warning: the host also had {text.count(len(set(rule_ids)), 'rule')} fixed by run "
-            f"{run_id}, which this role lacks. Roll that run out first."
-        )
-    start = latest(events, Kind.START)
-    plan = {
-        "format": PLAN_FORMAT,
-        "run_id": run.id,
-        "content": start["content"],
-        "profile": start["profile"],
-        "rule_prefix": SSG_PREFIX,
-        "steps": steps,
-        "tailoring": latest(events, Kind.RULES).get("tailoring", ""),
-    }
+    earlier = in_place[: in_place.index(chosen[0])]
+    lacking = {run: len(set(rule_ids)) for run, rule_ids in state.unrecorded_fixes.items()}
+    for change in earlier:
+        fixed = sum(len(fix.rule_ids) for fix in state.fixes_in_place(change))
+        lacking[change.run_id] = lacking.get(change.run_id, 0) + fixed
+    for other, number in lacking.items():
+        cure = "Name no run to get them all" if other in state.runs else "Roll that run out first"
+        if number:
+            rules = f"{text.count(number, 'rule')} fixed by run {other}"
+            say(f"Warning: the host also has {rules}, which this role lacks. {cure}.")
+    about = _about(state.runs[chosen[-1].run_id])
+    steps = list(_steps(state, chosen, about, only_own_reboots=bool(run_id)))
+    plan = {"format": PLAN_FORMAT, **about, "rule_prefix": SSG_PREFIX, "steps": steps}
     source, role = paths.infra("ansible"), folder / _ROLE
     folder.mkdir(0o700, exist_ok=True)
     if not (folder / PLAYBOOK).exists():
         shutil.copyfile(source / PLAYBOOK, folder / PLAYBOOK)
     shutil.copytree(source / _ROLE, role, dirs_exist_ok=True)
     (role / "files").mkdir(exist_ok=True)
-    (role / "files/helper.pyz").write_bytes(helper_archive())
+    (role / "files/helper.pyz").write_bytes(program)
     (role / "files/plan.json").write_text(json.dumps(plan, indent=1) + "\n")
     (role / "vars").mkdir(exist_ok=True)
     (role / "vars/main.yml").write_text(f"---\ngemma_forge_steps: {len(steps)}\n")
-    return changes
+    return len(chosen)
 
 
-def _steps(run: StoredRun, events: Sequence[StoredEvent]) -> Iterator[Json]:
-    """Changes and reboots, in the order they had."""
-    changes = {c.number: c for c in read_changes(run.changes())}
-    undone = run.undone_rules()
-    for event in events:
-        if event.kind is Kind.REBOOT:
-            yield {"reboot": True, "fixes": []}
-        change = changes.get(event.data["change"]) if event.kind is Kind.APPLY else None
-        if not change or change.state is not State.KEPT:
-            continue
-        fixes = [
-            {
-                "rules": fix.rule_ids,
-                "vendors": change.is_vendors(fix.rule_ids[0]),
-                "script": fix.script.split("\n"),
-            }
-            for fix in change.fixes()
-            if undone.keys().isdisjoint(fix.rule_ids)
-        ]
-        if fixes:
-            about = {
-                "change": change.number,
-                "what": change.label,
-                "by_worker": bool(change.script),
-            }
-            yield about | {"pending_reboot": change.pending_reboot, "fixes": fixes}
+def _about(run: RunState) -> Json:
+    setup = run.setup
+    return {
+        "run_id": run.id,
+        "content": setup.content,
+        "profile": setup.profile,
+        "tailoring": setup.tailoring,
+    }
+
+
+def _steps(
+    state: HostState, chosen: list[Change], about: Json, *, only_own_reboots: bool
+) -> Iterator[Json]:
+    """Changes and reboots, in the order they had. A step names only what differs from the plan."""
+    keys, has_changed = {change.key for change in chosen}, False
+    for step in state.steps:
+        own = _about(state.runs[step.run_id])
+        differing = {name: value for name, value in own.items() if value != about[name]}
+        if isinstance(step, Change) and step.key in keys:
+            yield _change_step(state, step) | differing
+            has_changed = True
+        elif not isinstance(step, Change) and has_changed and not (only_own_reboots and differing):
+            yield {"reboot": True, "fixes": [], **differing}
+            has_changed = False
+
+
+def _change_step(state: HostState, change: Change) -> Json:
+    fixes = [
+        {
+            "rules": fix.rule_ids,
+            "vendors": change.is_vendors(fix.rule_ids[0]),
+            "script": fix.script.split("\n"),
+        }
+        for fix in state.fixes_in_place(change)
+    ]
+    about = {"change": change.number, "what": change.label, "by_worker": bool(change.script)}
+    return about | {"pending_reboot": change.pending_reboot, "fixes": fixes}

@@ -1,1 +1,1 @@
-"""Drives a run: the three agents, or the fixed policy."""
+"""The agents, their tools and briefings, and the fixed policy that stands in for them."""

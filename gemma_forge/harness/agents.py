@@ -16,11 +16,12 @@ from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
+from gemma_forge.history.events import ModelAsked, ModelReplied
+from gemma_forge.history.words import Actor, Phase
 from gemma_forge.models import vllm_llm, wire
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
-from gemma_forge.record.events import Actor, Kind, Phase
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
@@ -28,40 +29,40 @@ _PASS = types.Content(role="model", parts=[types.Part(text="(passes)")])
 
 
 @dataclass(frozen=True)
-class Cast:
+class RoleSetup:
     models: Mapping[Role, RoleModel]
     instructions: InstructionSet
 
 
 def agent(
-    role: Role, cast: Cast, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
+    role: Role, setup: RoleSetup, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
 ) -> LlmAgent:
-    seat = _Seat(role, cast, turns)
+    callbacks = RoleCallbacks(role, setup, turns)
     return LlmAgent(
         name=role.value,
-        model=cast.models[role].llm,
+        model=setup.models[role].llm,
         # ADK would take braces in a string for variables.
-        instruction=lambda _: cast.instructions[role].text,
+        instruction=lambda _: setup.instructions[role].text,
         tools=[GuardedTool(function, role, turns) for function in tools(turns.operations)],
         generate_content_config=types.GenerateContentConfig(temperature=0),
         include_contents="none",
         disallow_transfer_to_parent=True,
         disallow_transfer_to_peers=True,
-        before_agent_callback=seat.before_agent,
-        before_model_callback=seat.before_model,
-        after_model_callback=seat.after_model,
-        on_model_error_callback=seat.on_model_error,
-        after_agent_callback=seat.after_agent,
+        before_agent_callback=callbacks.before_agent,
+        before_model_callback=callbacks.before_model,
+        after_model_callback=callbacks.after_model,
+        on_model_error_callback=callbacks.on_model_error,
+        after_agent_callback=callbacks.after_agent,
     )
 
 
-class _Seat:
+class RoleCallbacks:
     """ADK's callbacks for one role."""
 
-    def __init__(self, role: Role, cast: Cast, turns: Turns) -> None:
-        model = cast.models[role]
+    def __init__(self, role: Role, setup: RoleSetup, turns: Turns) -> None:
+        model = setup.models[role]
         self._role = role
-        self._instructions = cast.instructions[role].text
+        self._instructions = setup.instructions[role].text
         self._server, self._llm = model.server, model.llm
         self._window = context.Window(model)
         self._turns = turns
@@ -83,7 +84,7 @@ class _Seat:
             callback_context.session.events.clear()  # the briefing retells what matters of them
             self._turns.current = Turn(
                 self._role,
-                first_change=len(self._operations.ledger.changes),
+                first_change=len(self._operations.worklist.changes),
                 briefing=await briefing.opening(self._role, self._operations),
             )
         return None
@@ -99,18 +100,18 @@ class _Seat:
             self._spell_out_offers(llm_request)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
         body = vllm_llm.question(self._llm, llm_request).body(self._server)
-        self._operations.record.event(Actor(self._role), Kind.MODEL_REQUEST, **body)
+        self._operations.record.add(ModelAsked(actor=Actor(self._role), body=body))
         self._asked = time.monotonic()
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        self._operations.record.spent[Phase.MODEL] += time.monotonic() - self._asked
+        self._operations.record.spend(Phase.MODEL, time.monotonic() - self._asked)
         _remove_credentials(llm_response)
         tries = (llm_response.custom_metadata or {}).get(REPLIES, ())
         for reply in map(Reply.model_validate, tries):
             details = reply.model_dump(mode="json", exclude={"words"})
-            self._operations.record.event(
-                Actor(self._role), Kind.MODEL_REPLY, reply.words, **details
+            self._operations.record.add(
+                ModelReplied(actor=Actor(self._role), text=reply.words, **details)
             )
             self._turn.last_words = llm_response.error_message or text.shorten(reply.words, 150)
         if tries and not llm_response.get_function_calls():
@@ -145,7 +146,7 @@ class _Seat:
 
     def _spell_out_offers(self, request: LlmRequest) -> None:
         """For a model that misnames rules: llama.cpp's grammar holds it to an enum."""
-        names = [offer.name for offer in briefing.listed_offers(self._operations.ledger)]
+        names = [offer.name for offer in briefing.listed_offers(self._operations.worklist)]
         choice = {"type": "string", "enum": names}
         listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}
         held = {"select_rules": {"rule_ids": listed}, "defer_rule": {"rule_id": choice}}

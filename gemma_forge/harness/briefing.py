@@ -6,11 +6,12 @@ sequence in its instructions. Numbers passed to `shorten` and `as_output` are to
 
 import contextlib
 
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.outcome import last_failure
 from gemma_forge.remediation import menu
-from gemma_forge.remediation.change import Change, State
-from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.operations import MOST_ATTEMPTS, Operations
-from gemma_forge.remediation.standing import Standing
+from gemma_forge.remediation.task import Task
+from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.results import Result, ScanError
 from gemma_forge.settings import Role
 from gemma_forge.target.channel import HelperError
@@ -31,7 +32,7 @@ VERDICTS = (
 
 async def opening(role: Role, operations: Operations) -> str:
     if role is Role.ARCHITECT:
-        lines = _history(operations.ledger)
+        lines = _history(operations.worklist)
     elif role is Role.WORKER:
         lines = await _assignment(operations)
     else:
@@ -40,11 +41,11 @@ async def opening(role: Role, operations: Operations) -> str:
 
 
 def next_call(role: Role, operations: Operations, *, refused: bool = False) -> str:
-    change, selection = operations.open_change, operations.selection
+    change, assignment = operations.open_change, operations.assignment
     if role is Role.ARCHITECT:
         return scan_summary(operations) if refused else "Call run_stig_scan."
-    if role is Role.WORKER and selection:
-        if not refused and any(operations.ledger[r].ready_fix for r in selection.rule_ids):
+    if role is Role.WORKER and assignment:
+        if not refused and any(operations.worklist[r].ready_fix for r in assignment.rule_ids):
             return "Call apply_vendor_fix."
         return "Call apply_fix with a script of your own, or inspect_host."
     if role is Role.AUDITOR and change:
@@ -66,14 +67,17 @@ def _harm(change: Change, tokens: int) -> str:
 # The Architect
 
 
-def _history(ledger: Ledger) -> list[str]:
-    recent = ledger.changes[-RECENT:]
+def _history(worklist: Worklist) -> list[str]:
+    recent = worklist.changes[-RECENT:]
     told = {rule_id for change in recent for rule_id in change.rule_ids}
-    older = [ledger[r] for r in ledger.open_rules() if ledger[r].attempts and r not in told]
-    older = [standing for standing in older if standing.own_failures]
-    older.sort(key=lambda standing: standing.attempts[-1].number)
+    older = [worklist[r] for r in worklist.open_rules() if worklist[r].attempts and r not in told]
+    older = [task for task in older if task.own_failures]
+    older.sort(key=lambda task: task.attempts[-1].number)
     return [
-        *(f"Earlier, {s.rule.id}: {shorten(s.last_failure() or '', 50)}" for s in older[-OLDER:]),
+        *(
+            f"Earlier, {s.rule.id}: {shorten(last_failure(s.state) or '', 50)}"
+            for s in older[-OLDER:]
+        ),
         *(line for change in recent for line in _retell(change)),
         "" if recent else "The run begins.",
     ]
@@ -101,84 +105,86 @@ def _retell(change: Change) -> list[str]:
 
 
 def scan_summary(operations: Operations) -> str:
-    ledger = operations.ledger
-    fixed = sum(s.was_finding and s.result is Result.PASS for s in ledger.standings.values())
-    counts = f"{count(len(ledger.open_rules()), 'finding')} open, {fixed} fixed."
-    offers = listed_offers(ledger)
+    worklist = operations.worklist
+    fixed = sum(
+        s.state.selection.was_finding and s.result is Result.PASS for s in worklist.selected()
+    )
+    counts = f"{count(len(worklist.open_rules()), 'finding')} open, {fixed} fixed."
+    offers = listed_offers(worklist)
     if not offers:
         return f"{counts} Nothing is left to try. Call finish."
-    doubtful = [offer.name for offer in offers if _is_doubtful(offer, ledger)]
+    doubtful = [offer.name for offer in offers if _is_doubtful(offer, worklist)]
     if doubtful:
         cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
     else:
         cue = "Call select_rules with one name from this list."
-    return _join([f"{counts} Ready next:", *(_offer_line(o, ledger) for o in offers), cue])
+    return _join([f"{counts} Ready next:", *(_offer_line(o, worklist) for o in offers), cue])
 
 
-def listed_offers(ledger: Ledger) -> list[menu.Offer]:
-    return menu.offers(ledger)[:OFFERS]
+def listed_offers(worklist: Worklist) -> list[menu.Offer]:
+    return menu.offers(worklist)[:OFFERS]
 
 
-def _is_doubtful(offer: menu.Offer, ledger: Ledger) -> bool:
+def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
     if not offer.needs_script:
         return False
-    standing = ledger[offer.rule_ids[0]]
-    handed_back = sum(change.state is State.ABANDONED for change in standing.attempts)
-    failures = standing.own_failures + handed_back
-    return failures >= DOUBT_AFTER or bool(standing.obstacle)
+    task = worklist[offer.rule_ids[0]]
+    handed_back = sum(change.state is State.ABANDONED for change in task.attempts)
+    failures = task.own_failures + handed_back
+    return failures >= DOUBT_AFTER or bool(task.state.obstacle)
 
 
-def _offer_line(offer: menu.Offer, ledger: Ledger) -> str:
+def _offer_line(offer: menu.Offer, worklist: Worklist) -> str:
     if not offer.needs_script:
         return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
-    standing = ledger[offer.rule_ids[0]]
-    note = "has no vendor fix, needs a script" if ledger.uses_vendor_fixes else "needs a script"
-    if failure := standing.last_failure():
-        note = f"{count(len(standing.history), 'attempt')}, last: {shorten(failure, 45)}"
-    return f"- {offer.name} ({standing.obstacle or note})"
+    task = worklist[offer.rule_ids[0]]
+    note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
+    if failure := last_failure(task.state):
+        note = f"{count(len(task.state.tries), 'attempt')}, last: {shorten(failure, 45)}"
+    return f"- {offer.name} ({task.state.obstacle or note})"
 
 
 # The Worker
 
 
 async def _assignment(operations: Operations) -> list[str]:
-    assert operations.selection
-    rule_ids = operations.selection.rule_ids
-    standings = [operations.ledger[rule_id] for rule_id in rule_ids]
-    unfixable = [standing for standing in standings if not standing.ready_fix]
+    assert operations.assignment
+    rule_ids = operations.assignment.rule_ids
+    tasks = [operations.worklist[rule_id] for rule_id in rule_ids]
+    unfixable = [task for task in tasks if not task.ready_fix]
     lines = [
         f"The Architect selected {count(len(rule_ids), 'rule')}: {some(rule_ids, 6)}.",
-        f"Plan: {shorten(operations.selection.plan, 250)}",
+        f"Plan: {shorten(operations.assignment.plan, 250)}",
     ]
-    for standing in standings if len(standings) == 1 else unfixable[:DETAILED]:
-        lines += await _rule_details(standing, operations)
-    if len(standings) > 1:
-        reverted = [c for s in standings for c in s.attempts if c.state is State.REVERTED]
+    for task in tasks if len(tasks) == 1 else unfixable[:DETAILED]:
+        lines += await _rule_details(task, operations)
+    if len(tasks) > 1:
+        reverted = [c for s in tasks for c in s.attempts if c.state is State.REVERTED]
         lines += _retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
-    if any(_concerns_the_network(standing) for standing in unfixable):
+    if any(_concerns_the_network(task) for task in unfixable):
         with contextlib.suppress(HelperError):
-            ports = await operations.scanner.host.inspect("ports", "")
+            ports = await operations.inspect("ports", "")
             lines.append(f"Ports that listen now. {as_output(ports, 300)}")
-    usable = f"{len(standings) - len(unfixable)} of {len(standings)}"
+    usable = f"{len(tasks) - len(unfixable)} of {len(tasks)}"
     lines.append(f"Vendor fixes that can be applied: {usable}.")
-    if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in standings):
+    if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in tasks):
         lines.append(f"For {proved}, that is a script which worked in an earlier run.")
     return lines
 
 
-def _concerns_the_network(standing: Standing) -> bool:
-    seen = [change.differences for change in standing.history if change.differences]
-    return "firewall" in standing.rule.id or any(d.firewall or d.network for d in seen)
+def _concerns_the_network(task: Task) -> bool:
+    seen = [change.differences for change in task.state.tries if change.differences]
+    return "firewall" in task.rule.id or any(d.firewall or d.network for d in seen)
 
 
-async def _rule_details(standing: Standing, operations: Operations) -> list[str]:
-    rule = standing.rule
+async def _rule_details(task: Task, operations: Operations) -> list[str]:
+    rule = task.rule
     try:
-        why = await operations.scanner.why_failing(rule)
+        why = await operations.why_failing(rule)
     except ScanError as error:
         why = error.cause
     values = ", ".join(f"{name}={value}" for name, value in rule.values.items())
-    caution = standing.obstacle
+    caution = task.state.obstacle
     return [
         f"Rule {rule.id}: {rule.title}",
         shorten(rule.description, 300),
@@ -187,9 +193,9 @@ async def _rule_details(standing: Standing, operations: Operations) -> list[str]
         f"Why the check fails. {as_output(why, 300)}" if why else "",
         *(
             f"Attempt: {shorten(c.why_not(rule.id), 60)}"
-            for c in standing.history[-MOST_ATTEMPTS:-RECENT]
+            for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
         ),
-        *(line for change in standing.history[-RECENT:] for line in _attempt(change, rule.id)),
+        *(line for change in task.state.tries[-RECENT:] for line in _attempt(change, rule.id)),
     ]
 
 

@@ -10,8 +10,9 @@ from google.genai import types
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.harness import role_instructions, role_models
-from gemma_forge.harness.role_instructions import DEFAULT, Instructions, InstructionSet
+from gemma_forge.harness.role_instructions import DEFAULT, InstructionSet
 from gemma_forge.harness.role_models import RoleModel, Say, Servers
+from gemma_forge.history.events import Instructions
 from gemma_forge.models import wire
 from gemma_forge.models.server import Server
 from gemma_forge.settings import Settings
@@ -31,9 +32,9 @@ def said_by_user(words: str) -> types.Content:
 
 
 async def fitting_instructions(
-    folder: Path | None, settings: Settings, servers: Servers, say: Say
+    folder: Path | None, settings: Settings, servers: Servers, warn: Say
 ) -> InstructionSet:
-    instructions = role_instructions.load(folder, settings, say)
+    instructions = role_instructions.load(folder, settings, warn)
     for role, server in servers.items():
         await _check_room(instructions[role], server, thinking=settings.model_for(role).thinking)
     return instructions

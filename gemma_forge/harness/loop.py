@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.driver import Driven
-from gemma_forge.record.events import Actor
+from gemma_forge.history.change import Change
+from gemma_forge.history.outcome import known_cause, last_failure
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation import menu
-from gemma_forge.remediation.change import Change
 from gemma_forge.remediation.operations import DeclinedError, LostChangeError, Operations
 
 
@@ -18,14 +19,14 @@ async def driver(operations: Operations) -> AsyncIterator[Driven]:
 
 
 async def run_policy(operations: Operations) -> None:
-    ledger = operations.ledger
+    worklist = operations.worklist
     while not operations.finished:
-        offer = next(iter(menu.offers(ledger)), None)
+        offer = next(iter(menu.offers(worklist)), None)
         if offer is None:
             await _finish(operations)
         elif offer.needs_script:
-            standing = ledger[offer.rule_ids[0]]
-            reason = standing.known_cause() or standing.last_failure()
+            rule = worklist[offer.rule_ids[0]].state
+            reason = known_cause(rule) or last_failure(rule)
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
         else:
             operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
@@ -40,7 +41,7 @@ async def _finish(operations: Operations) -> None:
     try:
         await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
     except RefusalError:
-        if not menu.offers(operations.ledger):
+        if not menu.offers(operations.worklist):
             raise
 
 

@@ -10,27 +10,27 @@ from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, InMemorySessionService, Session
 
 from gemma_forge.harness import role_models
-from gemma_forge.harness.agents import Cast, agent
+from gemma_forge.harness.agents import RoleSetup, agent
 from gemma_forge.harness.context import fitting_instructions, said_by_user
 from gemma_forge.harness.driver import Driven, Driver
 from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.turns import Turns
-from gemma_forge.record.events import Actor, Kind
-from gemma_forge.record.store import Record
+from gemma_forge.history.events import InstructionsLoaded
+from gemma_forge.history.store import Record
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role, Settings
 
 
-def ralph_loop(operations: Operations, cast: Cast) -> LoopAgent:
+def ralph_loop(operations: Operations, setup: RoleSetup) -> LoopAgent:
     turns = Turns(operations)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
         return LoopAgent(
             name="ralph_loop",
             sub_agents=[
-                agent(Role.ARCHITECT, cast, openscap.tools, turns),
-                agent(Role.WORKER, cast, ssh.tools, turns),
-                agent(Role.AUDITOR, cast, healthcheck.tools, turns),
+                agent(Role.ARCHITECT, setup, openscap.tools, turns),
+                agent(Role.WORKER, setup, ssh.tools, turns),
+                agent(Role.AUDITOR, setup, healthcheck.tools, turns),
             ],
         )
 
@@ -42,8 +42,8 @@ class _Unstored(InMemorySessionService):
         return await BaseSessionService.append_event(self, session, event)
 
 
-async def run_agents(operations: Operations, cast: Cast) -> None:
-    loop = ralph_loop(operations, cast)
+async def run_agents(operations: Operations, setup: RoleSetup) -> None:
+    loop = ralph_loop(operations, setup)
     runner = Runner(agent=loop, app_name="gemma_forge", session_service=_Unstored())
     session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
     events = runner.run_async(
@@ -59,15 +59,17 @@ async def run_agents(operations: Operations, cast: Cast) -> None:
 
 async def driver(settings: Settings, record: Record) -> Driver:
     """Named servers are asked now. An embedded one starts only if there is work."""
-    say = record.note
+    say, warn = record.note, record.warn
     servers = await role_models.check_servers(settings, say)
-    instructions = await fitting_instructions(settings.instructions_dir, settings, servers, say)
+    instructions = await fitting_instructions(settings.instructions_dir, settings, servers, warn)
 
     @contextlib.asynccontextmanager
     async def drive(operations: Operations) -> AsyncIterator[Driven]:
-        record.event(Actor.HARNESS, Kind.INSTRUCTIONS, roles=instructions)
-        async with role_models.serving(servers, settings, say) as models:
+        record.add(
+            InstructionsLoaded(roles={role.value: own for role, own in instructions.items()})
+        )
+        async with role_models.serving(servers, settings, say, warn) as models:
             names = {role: model.llm.model for role, model in models.items()}
-            yield names, run_agents(operations, Cast(models, instructions))
+            yield names, run_agents(operations, RoleSetup(models, instructions))
 
     return drive

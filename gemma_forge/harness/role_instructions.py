@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.history.events import Instructions
 from gemma_forge.scap.scanner import DEFAULT_PROFILE
 from gemma_forge.settings import ENCODING, Role, Settings
 
@@ -19,12 +19,6 @@ _ONE_BRACE = re.compile(r"(?<![$%{])\{([a-z_]+)\}(?!\})")
 Say = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Instructions:
-    text: str
-    source: str  # the file's path, or `DEFAULT`
-
-
 InstructionSet = Mapping[Role, Instructions]
 
 
@@ -32,8 +26,8 @@ def default(role: Role) -> str:
     return (resources.files(__package__) / f"instructions/{role}.md").read_text()
 
 
-def load(folder: Path | None, settings: Settings, say: Say) -> InstructionSet:
-    own = _files(folder, say) if folder else {}
+def load(folder: Path | None, settings: Settings, warn: Say) -> InstructionSet:
+    own = _files(folder, warn) if folder else {}
     variables = {
         "target": settings.target_name,
         "profile": settings.profile or DEFAULT_PROFILE,
@@ -41,7 +35,7 @@ def load(folder: Path | None, settings: Settings, say: Say) -> InstructionSet:
         "app_data": ", ".join(settings.app_data) or "none named",
     }
     return {
-        role: Instructions(_filled(own[role], variables, say), str(own[role]))
+        role: Instructions(_filled(own[role], variables, warn), str(own[role]))
         if role in own
         else Instructions(default(role).strip(), DEFAULT)
         for role in Role
@@ -64,7 +58,7 @@ def copy_defaults(folder: Path, say: Say) -> None:
         ) from error
 
 
-def _files(folder: Path, say: Say) -> dict[Role, Path]:
+def _files(folder: Path, warn: Say) -> dict[Role, Path]:
     names = {f"{role}.md": role for role in Role}
     cure = f"`gemma-forge instructions {folder}` copies the defaults there."
     try:
@@ -77,13 +71,13 @@ def _files(folder: Path, say: Say) -> dict[Role, Path]:
             if found.setdefault(role, path) != path:
                 raise UsageError(f"Both {found[role]} and {path} exist.", "Keep one.")
         elif path.suffix.lower() in (".md", ".txt") and path.stem.lower() != "readme":
-            say(f"Warning: {path} is not read. The names are {', '.join(names)}.")
+            warn(f"{path} is not read. The names are {', '.join(names)}.")
     if not found:
         raise UsageError(f"{folder} holds none of {', '.join(names)}.", cure)
     return found
 
 
-def _filled(path: Path, variables: Mapping[str, str], say: Say) -> str:
+def _filled(path: Path, variables: Mapping[str, str], warn: Say) -> str:
     def value(match: re.Match[str]) -> str:
         if (name := match[1].strip().lower()) not in variables:
             raise UsageError(
@@ -94,7 +88,7 @@ def _filled(path: Path, variables: Mapping[str, str], say: Say) -> str:
 
     written = _read(path)
     for name in dict.fromkeys(_ONE_BRACE.findall(written)):
-        say(f"Warning: {{{name}}} in {path} stays as it is. A variable has two braces.")
+        warn(f"{{{name}}} in {path} stays as it is. A variable has two braces.")
     return _VARIABLE.sub(value, written)
 
 

@@ -72,7 +72,7 @@ async def check_servers(settings: Settings, say: Say, roles: Iterable[Role] = Ro
 
 @contextlib.asynccontextmanager
 async def serving(
-    servers: Servers, settings: Settings, say: Say
+    servers: Servers, settings: Settings, say: Say, warn: Say
 ) -> AsyncIterator[dict[Role, RoleModel]]:
     async with contextlib.AsyncExitStack() as stack:
         started: dict[str | None, Server] = {}
@@ -81,28 +81,28 @@ async def serving(
             choice = settings.model_for(role)
             if not server and choice.model not in started:
                 log = settings.state_dir / f"llama-server{f'-{role}' if started else ''}.log"
-                starting = start_embedded(embedded.install(choice.model, say), log, say)
+                starting = start_embedded(embedded.install(choice.model, say), log, warn)
                 started[choice.model] = await stack.enter_async_context(starting)
             models[role] = RoleModel.on(server or started[choice.model], thinking=choice.thinking)
         for warning in dict.fromkeys(w for model in models.values() for w in model.warnings()):
-            say(f"Warning: {warning}")
+            warn(warning)
         yield models
 
 
 @contextlib.asynccontextmanager
 async def start_embedded(
-    installed: embedded.Installation, log: Path, say: Say
+    installed: embedded.Installation, log: Path, warn: Say
 ) -> AsyncIterator[Server]:
     log.parent.mkdir(0o700, parents=True, exist_ok=True)
     async with embedded.serve(installed, CONTEXT_TOKENS, log) as endpoint:
         if embedded.lacks_vector_instructions(log):
-            say(
-                "Warning: the llama-server on PATH does not use AVX and will be about ten "
+            warn(
+                "the llama-server on PATH does not use AVX and will be about ten "
                 "times slower. Take it off PATH, and one is compiled for this CPU."
             )
         if build.ignores_the_gpu(installed.program):
-            say(
-                "Warning: this machine has a GPU, and llama-server was built without it. Put a "
+            warn(
+                "this machine has a GPU, and llama-server was built without it. Put a "
                 "CUDA build on PATH, or nvcc so that one can be compiled."
             )
         yield await discover(endpoint, None)

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.record.events import Actor, Kind
+from gemma_forge.history.events import WorkStopped
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.menu import NoOpenRuleError
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
@@ -19,7 +20,7 @@ MOST_INTERLOCKS = 3  # in a row, with no verdict and no deferral between them
 
 @dataclass
 class Turn:
-    """One agent's time on the floor. It lasts until that agent hands over, or an interlock does."""
+    """It lasts until the agent hands over to the next one, or an interlock ends it."""
 
     role: Role
     first_change: int
@@ -38,7 +39,7 @@ class Turns:
         self.stalled = False
         self.misnames_rules = False
         self._interlocks = 0
-        self._open_rules = len(operations.ledger.open_rules())
+        self._open_rules = len(operations.worklist.open_rules())
 
     @property
     def speaker(self) -> Role | None:
@@ -46,7 +47,7 @@ class Turns:
             return None
         if self.operations.open_change:
             return Role.AUDITOR
-        return Role.WORKER if self.operations.selection else Role.ARCHITECT
+        return Role.WORKER if self.operations.assignment else Role.ARCHITECT
 
     def note_refusal(self, refusal: RefusalError) -> None:
         self.misnames_rules |= isinstance(refusal, NoOpenRuleError)
@@ -54,11 +55,11 @@ class Turns:
             self.current.refusals[str(refusal)] += 1
 
     def is_used_up(self, turn: Turn) -> bool:
-        if (left := len(self.operations.ledger.open_rules())) != self._open_rules:
+        if (left := len(self.operations.worklist.open_rules())) != self._open_rules:
             self._open_rules, self._interlocks = left, 0
             turn.calls = turn.silences = 0
             turn.refusals.clear()
-        failed_scripts = len(self.operations.ledger.changes) - turn.first_change
+        failed_scripts = len(self.operations.worklist.changes) - turn.first_change
         return (
             turn.calls >= MOST_CALLS[turn.role]
             or turn.silences >= MOST_SILENCES
@@ -67,7 +68,7 @@ class Turns:
         )
 
     async def after_speaking(self, turn: Turn) -> None:
-        """An agent that only talked keeps the floor, and is asked again when the loop returns."""
+        """An agent that only talked keeps its turn, and is asked again when the loop returns."""
         if self.speaker is not turn.role:
             self.current = None
             if turn.role is Role.AUDITOR:
@@ -78,7 +79,7 @@ class Turns:
 
     async def _interlock(self, turn: Turn) -> None:
         # A Worker whose scripts ran and failed has met a hard rule, and has not stalled.
-        ran_scripts = len(self.operations.ledger.changes) > turn.first_change
+        ran_scripts = len(self.operations.worklist.changes) > turn.first_change
         self._interlocks += not (turn.role is Role.WORKER and ran_scripts)
         said = f" Its last words: {turn.last_words}" if turn.last_words else ""
         if turn.role is Role.AUDITOR:
@@ -88,4 +89,4 @@ class Turns:
         if turn.role is Role.ARCHITECT or self._interlocks >= MOST_INTERLOCKS:
             self.stalled = True
             why = f"The {turn.role.title()} loops or calls no tool, so the run stops."
-            self.operations.record.event(Actor.INTERLOCK, Kind.STOP, why)
+            self.operations.record.add(WorkStopped(actor=Actor.INTERLOCK, text=why))

@@ -1,1 +1,1 @@
-"""The operations that the agents and the no-model loop share. Knows no ADK and no model."""
+"""What is on offer, trials and transactions. Knows no ADK and no model."""

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.history import events
 from gemma_forge.remediation.order import Proof
+from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.content import Rule
 from gemma_forge.target.helper.next_login import DAYS_AHEAD
 from gemma_forge.target.host import Host
@@ -12,7 +13,7 @@ from gemma_forge.target.host import Host
 _MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"
 
 
-async def try_password(host: Host, say: Callable[[str], None]) -> None:
+async def try_password(host: Host, warn: Callable[[str], None]) -> None:
     """While NOPASSWD is still there to fall back on."""
     if host.account.password_has_worked:
         return
@@ -20,14 +21,16 @@ async def try_password(host: Host, say: Callable[[str], None]) -> None:
         async with await host.account.log_in() as connection:
             await host.account.try_password(connection)
     except ForgeError as error:
-        say(f"Warning: {error}")
+        warn(str(error))
 
 
-async def block_unproved(ledger: Ledger, host: Host) -> None:
-    for entry in ledger.order.access:
-        for rule_id in filter(entry.names, ledger.standings):
-            if not await _is_proved(entry.proof, ledger[rule_id].rule, host):
-                ledger[rule_id].blocked = entry.reason
+async def unproved(worklist: Worklist, host: Host) -> events.ObstaclesFound:
+    blocked = {}
+    for entry in worklist.order.access:
+        for task in (task for task in worklist.selected() if entry.names(task.rule.id)):
+            if not await _is_proved(entry.proof, task.rule, host):
+                blocked[task.rule.id] = entry.reason
+    return events.ObstaclesFound(blocked=blocked)
 
 
 async def _is_proved(proof: Proof, rule: Rule, host: Host) -> bool:

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from gemma_forge import text
-from gemma_forge.record.events import Actor, Kind
-from gemma_forge.record.store import Record
+from gemma_forge.history import events
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.plan import Step
 from gemma_forge.remediation.reboot import power_command
 
@@ -28,6 +30,11 @@ class Yes:
 class No:
     rule_ids: tuple[str, ...]
     reason: str
+    person: str  # their account's name
+
+    def __str__(self) -> str:
+        why = text.redact(self.reason)
+        return f"The administrator said no: {why} ({self.person}, {date.today()})"
 
 
 @dataclass(frozen=True)
@@ -68,10 +75,11 @@ class Approvals:
         while self._ask:
             match await self._ask(proposal):
                 case Yes():
-                    self._tell(f"Yes to {text.some([step.rule for step in proposal.steps], 3)}.")
+                    rule_ids = [step.rule for step in proposal.steps]
+                    self._tell(f"Yes to {text.some(rule_ids, 3)}.", approved=rule_ids)
                     break
-                case No(rule_ids, reason):
-                    return No(rule_ids, f"The administrator said no: {text.redact(reason)}")
+                case No() as refusal:
+                    return refusal
                 case Edit(key, script):
                     self._tell(f"Edited the script{key and f' of {key}'}.")
                     proposal = replace(proposal, scripts={**proposal.scripts, key: script})
@@ -80,5 +88,5 @@ class Approvals:
                     await asyncio.Future()  # until the run cancels its work
         return proposal.scripts
 
-    def _tell(self, said: str) -> None:
-        self._record.event(Actor.PERSON, Kind.APPROVAL, said)
+    def _tell(self, said: str, approved: Sequence[str] = ()) -> None:
+        self._record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, approved=approved))

@@ -1,111 +1,181 @@
-"""Bring what earlier runs proved, and what they saw fail, into a fresh ledger. Never advice."""
+"""What earlier runs proved, and what they saw fail. Scripts and observations only, never advice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge import text
-from gemma_forge.record.lessons import EndedRun, ProvedScript
-from gemma_forge.remediation.change import Change, ReadyFix, State, read_changes
-from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.remediation.standing import Outcome, Standing
-from gemma_forge.scap.results import Result, short_id
-from gemma_forge.target.replies import Kept
+from gemma_forge.history import events
+from gemma_forge.history.change import Change, Key, State
+from gemma_forge.history.outcome import Outcome
+from gemma_forge.history.rule import RuleState
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.history.words import Mode, Status
+from gemma_forge.remediation.task import ReadyFix, Task
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.names import is_spelled_out
 
 
 @dataclass(frozen=True)
-class Terms:
-    patterns: Sequence[str]  # a rule that is named by its own id starts afresh
-    may_reboot: bool
+class ProvedScript:
+    run_id: str
+    script: str
+    rule_ids: Sequence[str]  # that it was written for
+    fixed: Sequence[str]  # those that it closed, and that the run's last scan passed
+    vendor_fixes_were_on: bool
+
+
+def proved_scripts(hosts: Iterable[HostState], identity: str) -> list[ProvedScript]:
+    """Newest first. An undo on any host withdraws a script, until the Worker proves it anew."""
+    runs = [(run, host) for host in hosts for run in host.runs.values()]
+    withdrawn, proved = set[str](), []
+    for run, host in sorted(runs, key=lambda pair: pair[0].started, reverse=True):
+        for change in reversed(run.changes.values()):
+            undone = (r for r in change.applied if change.key in host.rules[r].undone_by_a_person)
+            withdrawn |= {ran.script for r in undone if (ran := change.run_for(r))}
+            if change.script and run.setup.identity == identity:
+                script, on = change.script.fix, run.options.vendor_fixes
+                closed = (r for r in change.rule_ids if change.worked_for(r))
+                fixed = [r for r in closed if run.outcomes.get(r) is Outcome.FIXED]
+                if fixed and script not in withdrawn:
+                    proved.append(ProvedScript(run.id, script, change.rule_ids, fixed, on))
+    return proved
+
+
+def ready_fixes(
+    rules: Mapping[str, Rule], proved: Sequence[ProvedScript], state: HostState, run: RunState
+) -> dict[str, list[ReadyFix]]:
+    """A rule's newest proved script goes first, unless the vendor's fix never had its chance."""
+    if not run.options.vendor_fixes:
+        return {}
+    fixes = {
+        rule.id: [] if rule.vendor_fix is None else [ReadyFix(rule.vendor_fix)]
+        for rule in rules.values()
+    }
+    offered: set[str] = set()
+    for one in proved:
+        # The script would change all of its rules.
+        its_rules = [state.rules[r] for r in one.rule_ids if r in run.selected]
+        if len(its_rules) == len(one.rule_ids) and not any(
+            r.waiver or r.refusals for r in its_rules
+        ):
+            for rule_id in set(one.fixed) - offered:
+                place = 0 if one.vendor_fixes_were_on else len(fixes[rule_id])
+                fixes[rule_id].insert(place, ReadyFix(one.script, one.run_id))
+            offered |= set(one.fixed)
+    return fixes
 
 
 @dataclass
-class _Memory:
-    failures: list[tuple[str, Change]] = field(default_factory=list)  # with their run's id
+class _Lessons:
+    failures: list[Key] = field(default_factory=list)
     given_up: str | None = None
-    waits_for_reboot: bool = False
 
 
-def offer_proved(ledger: Ledger, proved: Sequence[ProvedScript]) -> None:
-    """The newest for each rule. It goes first, unless the vendor's fix never had its chance."""
-    offered: set[str] = set()
-    for one in proved:
-        # The script would change the others too.
-        rules = [ledger.standings.get(rule_id) for rule_id in one.rule_ids]
-        if all(standing and standing.in_scope and not standing.waiver for standing in rules):
-            for rule_id in set(one.fixed) - offered:
-                fixes = ledger[rule_id].fixes
-                place = 0 if one.vendor_fixes_were_on else len(fixes)
-                fixes.insert(place, ReadyFix(one.script, one.run_id))
-            offered |= set(one.fixed)
-
-
-def recall_failures(
-    ledger: Ledger, runs: Sequence[EndedRun], kept: Sequence[Kept], boot: str, terms: Terms
-) -> str | None:
-    """Returns a sentence on what was recalled."""
-    on_host = {change.label.run_id for change in kept}
-    afresh = {short_id(pattern.strip()).lower() for pattern in terms.patterns}
-    memories = {r: _Memory() for r in ledger.open_rules() if r.lower() not in afresh}
-    for run in runs:
-        changes = read_changes(run.changes)
-        if not _was_on_this_host(run, changes, on_host, ledger):
+def recall(
+    worklist: Worklist, state: HostState, run: RunState, *, may_reboot: bool
+) -> events.Recalled:
+    options = run.options
+    earlier = [other for other in state.runs.values() if other is not run and not other.is_undo]
+    comparable = {other.id for other in earlier if _is_comparable(other, run, state)}
+    failures, given_up, pending = {}, {}, []
+    for task in worklist.selected():
+        rule_id = task.rule.id
+        is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
+        is_afresh |= not options.vendor_fixes  # a model is being measured
+        # A run that may reboot applies the fix itself, so that a failed boot can take it back.
+        if (kept := _awaits_reboot(task.state, state.boot)) and (
+            kept.run_id == run.id or not (is_afresh or may_reboot)
+        ):
+            pending.append(rule_id)
+        if is_afresh or not task.state.has_failed:
             continue
-        for rule_id in memories.keys() & run.outcomes.keys():
-            if run.outcomes[rule_id] == Outcome.FIXED:
-                memories[rule_id] = _Memory()  # it has drifted since, and can be fixed again
-                continue
-            own = [change for change in changes if rule_id in change.rule_ids]
-            _take_in(memories[rule_id], ledger[rule_id], run, own, boot)
-            # Without a kept change the host is as the user found it, and a new run is a new try.
-            if run.by_agents and run.is_complete and on_host:
-                _take_in_verdict(memories[rule_id], rule_id, run, own, ledger)
-    recalled = [r for r, memory in memories.items() if _apply(memory, r, ledger, terms)]
+        lessons = _lessons(task, earlier, comparable, state, worklist)
+        if lessons.failures:
+            failures[rule_id] = lessons.failures
+        spent = (task.state.changes[key].run_for(rule_id) for key in lessons.failures)
+        tried = {ran.script for ran in spent if ran}
+        has_new_script = any(fix.proved_in and fix.script not in tried for fix in task.fixes)
+        if lessons.given_up and task.is_open and not has_new_script:
+            given_up[rule_id] = lessons.given_up
+    recalled = [r for r in failures.keys() | given_up.keys() if worklist[r].is_open]
     rules = text.count(len(recalled), "rule")
-    return f"What failed or was given up in earlier runs holds for {rules}." if recalled else None
+    said = f"What failed or was given up in earlier runs holds for {rules}. --retry starts afresh."
+    return events.Recalled(
+        text=said if recalled else "", failures=failures, given_up=given_up, pending_reboot=pending
+    )
 
 
-def _was_on_this_host(
-    run: EndedRun, changes: Sequence[Change], on_host: set[str], ledger: Ledger
-) -> bool:
-    """A target's name says little: the host may have been reinstalled, reset or undone since."""
-    if any(change.state is State.KEPT for change in changes):
-        return run.run_id in on_host
-    failing = {rule_id for rule_id, result in ledger.results().items() if result is Result.FAIL}
-    return failing == {r for r, result in run.last_scan.items() if result == Result.FAIL}
+def _awaits_reboot(rule: RuleState, boot: str) -> Change | None:
+    kept = rule.kept_by
+    return kept if kept and rule.id in kept.pending_reboot and kept.boot == boot else None
 
 
-def _take_in(
-    memory: _Memory, standing: Standing, run: EndedRun, changes: Sequence[Change], boot: str
-) -> None:
-    rule_id = standing.rule.id
-    for change in changes:
-        was_kept = change.state is State.KEPT and rule_id in change.effective
-        memory.waits_for_reboot = (
-            was_kept and rule_id in change.pending_reboot and change.boot == boot
-        )
-        if (was_kept and not memory.waits_for_reboot) or change.observed_failure(rule_id):
-            memory.failures.append((run.run_id, change))
+def _is_comparable(other: RunState, run: RunState, state: HostState) -> bool:
+    """Whether that run had the same content, and left the host as it still is."""
+    if other.setup.identity != run.setup.identity or not other.outcomes:
+        return False
+    if kept := [change for change in other.changes.values() if change.state is State.KEPT]:
+        return any(map(state.fixes_in_place, kept))
+    return other.last_findings == run.last_findings
 
 
-def _take_in_verdict(
-    memory: _Memory, rule_id: str, run: EndedRun, changes: Sequence[Change], ledger: Ledger
-) -> None:
+def _lessons(
+    task: Task,
+    earlier: Sequence[RunState],
+    comparable: set[str],
+    state: HostState,
+    worklist: Worklist,
+) -> _Lessons:
+    """Harm counts for as long as the fix's text is the same. The rest needs a comparable run."""
+    rule, lessons = task.state, _Lessons()
+    for run in earlier:
+        own = [c for c in rule.changes.values() if c.run_id == run.id and c.state != State.OPEN]
+        if run.outcomes.get(rule.id) is Outcome.FIXED:
+            # It has drifted since, and can be fixed again with any fix that did no harm.
+            worked = {_script(c, rule.id) for c in own if c.worked_for(rule.id)}
+            harmful = (rule.changes[key] for key in lessons.failures)
+            still = (c for c in (*harmful, *own) if _script(c, rule.id) not in worked)
+            lessons = _Lessons([c.key for c in still if _did_harm(c, task)])
+            continue
+        for change in own:
+            if _did_harm(change, task) or (run.id in comparable and _failed(change, rule, state)):
+                lessons.failures.append(change.key)
+        # Without a kept change the host is as the user found it, and a new run is a new try.
+        is_final = run.options.mode is Mode.AGENTS and run.status is Status.COMPLETE
+        if is_final and run.id in comparable and any(map(state.fixes_in_place, state.changes())):
+            lessons.given_up = _why_given_up(rule, run, own, worklist) or lessons.given_up
+    return lessons
+
+
+def _script(change: Change, rule_id: str) -> str | None:
+    ran = change.run_for(rule_id)
+    return ran.script if ran else None
+
+
+def _did_harm(change: Change, task: Task) -> bool:
+    rule = task.rule
+    if not (change.harm and change.observed_failure(rule.id)) or rule.id in change.dropped:
+        return False
+    return not change.is_vendors(rule.id) or _script(change, rule.id) == rule.vendor_fix
+
+
+def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
+    """A kept fix has failed too, if its run ended with the rule open and no reboot is due."""
+    if change.worked_for(rule.id):
+        is_due = rule.id in change.pending_reboot and change.boot == state.boot
+        return rule.has_fix_in(change) and not is_due
+    return bool(change.observed_failure(rule.id))
+
+
+def _why_given_up(
+    rule: RuleState, run: RunState, own: Sequence[Change], worklist: Worklist
+) -> str | None:
     # Whether an access rule is refused depends on this run's settings.
-    was_refused = not changes and any(entry.names(rule_id) for entry in ledger.order.access)
-    said = run.deferred.get(rule_id) or (changes and changes[-1].why_not(rule_id))
-    if said and not was_refused and run.outcomes[rule_id] != Outcome.PENDING_REBOOT:
-        memory.given_up = f"{said} (run {run.run_id})"
-
-
-def _apply(memory: _Memory, rule_id: str, ledger: Ledger, terms: Terms) -> bool:
-    standing = ledger[rule_id]
-    # A run that may reboot applies the fix itself, so that a failed boot can take it back.
-    standing.pending_reboot = memory.waits_for_reboot and not terms.may_reboot
-    for run_id, change in memory.failures:
-        standing.earlier.append(change)
-        standing.own_failures += 1
-        ledger.spend(rule_id, change, f"run {run_id}")
-    has_new_script = standing.ready_fix and standing.ready_fix.proved_in
-    if memory.given_up and not has_new_script:
-        ledger.defer(rule_id, memory.given_up)
-    return bool(memory.failures or standing.deferred)
+    was_blocked = not own and any(entry.names(rule.id) for entry in worklist.order.access)
+    is_open = run.outcomes.get(rule.id) not in (None, Outcome.PENDING_REBOOT)
+    if was_blocked or not is_open or any(change.key in rule.undone for change in own):
+        return None
+    said = run.deferred.get(rule.id) or (own and own[-1].why_not(rule.id))
+    return f"{said} (run {run.id})" if said else None

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.remediation.order import matches
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.names import matches
 
 # Each change costs a checkpoint, the probes and five model calls, however few fixes it holds.
 SMALLEST_FAMILY = 12
@@ -30,38 +30,40 @@ class Offer:
         return cls(name if len(rule_ids) > 1 else rule_ids[0], tuple(rule_ids))
 
 
-def offers(ledger: Ledger) -> list[Offer]:
+def offers(worklist: Worklist) -> list[Offer]:
     """What is ready next: the parts of reverted batches, or else the earliest stage with work."""
-    open_rules = ledger.open_rules()
+    open_rules = worklist.open_rules()
     parts = [
         Offer.of(name, left)
-        for name, part in ledger.parts.items()
+        for name, part in worklist.batches.parts.items()
         if (left := [rule_id for rule_id in part if rule_id in open_rules])
     ]
     if parts:
         return parts
     stages = defaultdict(list)
     for rule_id in open_rules:
-        if not ledger.waits_for(rule_id) and not ledger.builds_on_open_rule(rule_id):
-            needs_script = not ledger[rule_id].is_ready
-            stages[ledger.order.position(rule_id, needs_script=needs_script)].append(rule_id)
+        if not worklist.waits_for(rule_id) and not worklist.builds_on_open_rule(rule_id):
+            needs_script = not worklist[rule_id].is_ready
+            stages[worklist.order.position(rule_id, needs_script=needs_script)].append(rule_id)
     if not stages:
         return []
     ready = stages[min(stages)]
-    vendor = [rule_id for rule_id in ready if ledger[rule_id].is_ready]
-    alone = ledger.order.stage[min(stages)].alone
+    vendor = [rule_id for rule_id in ready if worklist[rule_id].is_ready]
+    alone = worklist.order.stage[min(stages)].alone
     return [
         *(Offer(rule_id, (rule_id,)) for rule_id in vendor if alone),
         *_families([] if alone else vendor),
-        *_without_ready_fix(ledger, [rule_id for rule_id in ready if rule_id not in vendor]),
+        *_without_ready_fix(worklist, [rule_id for rule_id in ready if rule_id not in vendor]),
     ]
 
 
-def _without_ready_fix(ledger: Ledger, rule_ids: Sequence[str]) -> list[Offer]:
-    """Kin with the same obstacle share an offer, so that one call can defer them."""
+def _without_ready_fix(worklist: Worklist, rule_ids: Sequence[str]) -> list[Offer]:
+    """Related rules with the same obstacle are offered together, so one call can defer them."""
     groups = defaultdict(list)
-    for rule_id in sorted(rule_ids, key=lambda r: not ledger[r].obstacle):
-        groups[ledger[rule_id].obstacle or rule_id, rule_id.partition("_")[0]].append(rule_id)
+    for rule_id in sorted(rule_ids, key=lambda r: not worklist[r].state.obstacle):
+        groups[worklist[rule_id].state.obstacle or rule_id, rule_id.partition("_")[0]].append(
+            rule_id
+        )
     found: dict[str, Offer] = {}
     for group in groups.values():
         name = _glob(group) if len(group) > 1 else group[0]
@@ -89,39 +91,43 @@ def _glob(rule_ids: Sequence[str]) -> str:
     return f"{prefix}_*" if prefix else "ready_rules"
 
 
-def resolve(ledger: Ledger, names: Sequence[str]) -> list[str]:
+def resolve(worklist: Worklist, names: Sequence[str]) -> list[str]:
     """The open rules behind offers' names, ids and globs, in the order that their fixes run."""
     if not names:
         raise RefusalError("Name at least one rule.")
-    offered = {offer.name: offer.rule_ids for offer in offers(ledger)}
-    chosen = {r for name in names for r in offered.get(name.strip()) or _open_matches(ledger, name)}
-    return [rule_id for rule_id in ledger.standings if rule_id in chosen]
+    offered = {offer.name: offer.rule_ids for offer in offers(worklist)}
+    chosen = {
+        r for name in names for r in offered.get(name.strip()) or _open_matches(worklist, name)
+    }
+    return [rule_id for rule_id in worklist.tasks if rule_id in chosen]
 
 
-def _open_matches(ledger: Ledger, name: str) -> list[str]:
-    named = [rule_id for rule_id in ledger.standings if matches(rule_id, [name])]
+def _open_matches(worklist: Worklist, name: str) -> list[str]:
+    named = [rule_id for rule_id in worklist.tasks if matches(rule_id, [name])]
     if not named:
-        near = difflib.get_close_matches(name[:200], ledger.open_rules(), n=1)
+        near = difflib.get_close_matches(name[:200], worklist.open_rules(), n=1)
         hint = f" The nearest open rule is {near[0]}." if near else ""
         raise NoOpenRuleError(f"No rule matches {text.shorten(name, 40)}.{hint}")
-    still_open = [rule_id for rule_id in named if ledger[rule_id].is_open]
+    still_open = [rule_id for rule_id in named if worklist[rule_id].is_open]
     if not still_open:
-        raise NoOpenRuleError(f"{name} is not open: {_why_closed(ledger, named)}.")
+        raise NoOpenRuleError(f"{name} is not open: {_why_closed(worklist, named)}.")
     # A glob does not sweep a rule that failed back into a batch of fresh ones.
-    fresh = [r for r in still_open if not (ledger[r].own_failures or ledger[r].blocked)]
+    fresh = [r for r in still_open if not (worklist[r].own_failures or worklist[r].blocked)]
     return fresh or still_open
 
 
-def _why_closed(ledger: Ledger, rule_ids: Sequence[str]) -> str:
-    standing = ledger[rule_ids[0]]
+def _why_closed(worklist: Worklist, rule_ids: Sequence[str]) -> str:
+    task = worklist[rule_ids[0]]
     if len(rule_ids) > 1:
         return "none of its rules is left to do"
-    if not standing.in_scope:
+    if not task.is_selected:
         return "it is outside this run"
-    if standing.waiver:
+    if task.state.waiver:
         return "it is waived"
-    if standing.deferred is not None:
+    if task.refusal:
+        return "the administrator has declined to fix it"
+    if task.state.selection.deferred is not None:
         return "it was deferred"
-    return (
-        "it waits for a reboot" if standing.pending_reboot else f"its result is {standing.result}"
-    )
+    if task.state.selection.pending_reboot:
+        return "it waits for a reboot"
+    return f"its result is {task.result}"

@@ -1,14 +1,10 @@
 """Record what restores did to files that may be someone else's."""
 
 import contextlib
-from collections.abc import Iterable
-
-from pydantic import TypeAdapter
 
 from gemma_forge import text
-from gemma_forge.record.events import Actor, Event, Kind
-from gemma_forge.record.reading import StoredEvent
-from gemma_forge.record.store import Record
+from gemma_forge.history import events
+from gemma_forge.history.store import Record
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Notice
@@ -28,13 +24,8 @@ async def tell(host: Host, record: Record) -> list[Notice]:
     for (reason, copy), group in alike.items():
         paths = text.some([notice.path for notice in group], _NAMED_IN_ONE_LINE)
         said = f"{paths}: {reason}.{f' Copy: {copy}' if copy else ''}"
-        record.event(Actor.HARNESS, Kind.COPY, said, copies=group)
+        record.add(events.CopiesNamed(text=said, copies=group))
     if notices:
         with contextlib.suppress(ConnectionLostError):
             await host.forget_notices()
     return notices
-
-
-def recorded(events: Iterable[Event | StoredEvent]) -> list[Notice]:
-    parse = TypeAdapter(list[Notice]).validate_python
-    return [one for e in events if e.kind is Kind.COPY for one in parse(e.data["copies"])]

@@ -3,22 +3,25 @@
 import asyncio
 import contextlib
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.record.events import Actor, Kind, Phase
-from gemma_forge.record.store import Record
-from gemma_forge.remediation import menu
+from gemma_forge.history import events
+from gemma_forge.history.change import Change, Script, State
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Actor, Phase
+from gemma_forge.remediation import menu, obstacles, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
-from gemma_forge.remediation.change import Change, ReadyFix, Script, Selection, State
-from gemma_forge.remediation.ledger import Ledger
 from gemma_forge.remediation.plan import Step
 from gemma_forge.remediation.reboot import reboot
-from gemma_forge.remediation.transaction import Transaction
-from gemma_forge.scap.scanner import Scanner
+from gemma_forge.remediation.target import Target, full_scan
+from gemma_forge.remediation.transaction import LOST, Transaction
+from gemma_forge.remediation.trial import Candidate
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.content import Rule
 from gemma_forge.target.channel import ConnectionLostError
-from gemma_forge.target.probes import Prober
+from gemma_forge.target.host import Fact
 
 MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
 MOST_HAND_BACKS = 2  # a third would look like a stalled model, and end the whole run
@@ -30,6 +33,14 @@ class DeclinedError(RefusalError):
 
 class LostChangeError(RefusalError):
     """The open change was restored, because the connection was lost."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The rules that the Worker has been handed."""
+
+    rule_ids: tuple[str, ...]
+    plan: str
 
 
 async def _to_its_end(work: Coroutine[object, object, None]) -> None:
@@ -47,195 +58,196 @@ async def _to_its_end(work: Coroutine[object, object, None]) -> None:
 
 
 class Operations:
-    def __init__(self, ledger: Ledger, scanner: Scanner, prober: Prober, record: Record) -> None:
-        self.may_reboot = False
-        self.approvals = Approvals(None, record)
-        self.ledger = ledger
-        self.scanner = scanner
-        self.prober = prober
+    def __init__(
+        self,
+        worklist: Worklist,
+        target: Target,
+        record: Record,
+        approvals: Approvals,
+        *,
+        may_reboot: bool = False,
+    ) -> None:
+        self.worklist = worklist
         self.record = record
-        self.selection: Selection | None = None
+        self.assignment: Assignment | None = None
         self.finished = False
+        self._target = target
+        self._approvals = approvals
+        self._may_reboot = may_reboot
         self._transaction: Transaction | None = None
-        self._scan_is_stale = False
 
     @property
     def open_change(self) -> Change | None:
         change = self._transaction.change if self._transaction else None
         return change if change and change.state is State.OPEN else None
 
-    def select(self, actor: Actor, names: Sequence[str], plan: str) -> Selection:
+    @property
+    def will_reboot(self) -> bool:
+        return self._may_reboot and self.worklist.wants_reboot(self._target.host.boot)
+
+    async def inspect(self, what: Fact, name: str) -> str:
+        return await self._target.host.inspect(what, name)
+
+    async def why_failing(self, rule: Rule) -> str:
+        return await self._target.scanner.why_failing(rule)
+
+    def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
         self._refuse_when_busy()
-        if len(self.ledger.parts.keys() & set(names)) > 1:
+        worklist = self.worklist
+        if len(worklist.batches.parts.keys() & set(names)) > 1:
             raise RefusalError("Select one part at a time, to find the fix that did harm.")
-        rule_ids = menu.resolve(self.ledger, names)
+        rule_ids = menu.resolve(worklist, names)
         for rule_id in rule_ids:
-            if blocked := self.ledger[rule_id].blocked:
+            if blocked := worklist[rule_id].blocked:
                 raise RefusalError(f"The fix of {rule_id} {blocked}. Defer it.")
-            if waiting := self.ledger.waits_for(rule_id, rule_ids):
+            if waiting := worklist.waits_for(rule_id, rule_ids):
                 raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
-            if len(self.ledger[rule_id].attempts) >= MOST_ATTEMPTS:
+            if len(worklist[rule_id].attempts) >= MOST_ATTEMPTS:
                 raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
-            if len(rule_ids) == 1 and self.ledger[rule_id].handed_back >= MOST_HAND_BACKS:
+            if len(rule_ids) == 1 and worklist[rule_id].handed_back >= MOST_HAND_BACKS:
                 raise RefusalError(f"The Worker keeps finding no fix for {rule_id}. Defer it.")
-        self.selection = Selection(tuple(rule_ids), plan)
+        self.assignment = Assignment(tuple(rule_ids), plan)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
-        self._tell(actor, Kind.SELECT, said, rules=rule_ids, plan=plan)
-        return self.selection
+        self.record.add(events.Selected(actor=actor, text=said, rules=rule_ids, plan=plan))
+        return self.assignment
 
     def defer(self, actor: Actor, name: str, reason: str) -> list[str]:
         self._refuse_when_busy()
         if not reason.strip():
             raise RefusalError("Give the reason: the host's owner will read it.")
-        rule_ids = menu.resolve(self.ledger, [name])
-        for rule_id in rule_ids:
-            self.ledger.defer(rule_id, reason)
+        rule_ids = menu.resolve(self.worklist, [name])
         said = f"{text.some(rule_ids, 3)}: {reason}"
-        self._tell(actor, Kind.DEFER, said, rules=rule_ids, reason=reason)
+        self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
+        obstacles.note_lacks(self.worklist, self.record, rule_ids)
         return rule_ids
 
     async def finish(self, actor: Actor, summary: str) -> None:
         self._refuse_when_busy()
         self._refuse_when_untried()
-        was_open, event = self.ledger.open_rules(), "The whole profile was scanned"
-        if self.may_reboot and self.ledger.wants_reboot(self.scanner.host.boot):
-            self._scan_is_stale, event = True, "The host was rebooted"
+        was_open, event = self.worklist.open_rules(), "The whole profile was scanned"
+        if self.will_reboot:
+            event = "The host was rebooted"
             with self.record.timed(Phase.REBOOTS):
-                await _to_its_end(reboot(self.ledger, self.scanner.host, self.prober, self.record))
+                await _to_its_end(reboot(self._target.host, self._target.prober, self.record))
         await self.full_scan()
-        if reopened := [r for r in self.ledger.open_rules() if r not in was_open]:
+        if reopened := [r for r in self.worklist.open_rules() if r not in was_open]:
             raise RefusalError(f"{event}, and these fail: {text.some(reopened, 3)}.")
         self.finished = True
-        self._tell(actor, Kind.STOP, summary)
+        self.record.add(events.WorkStopped(actor=actor, text=summary))
 
     async def full_scan(self) -> None:
         """Skipped when nothing has run on the host since the last one."""
-        if self._scan_is_stale:
-            self.record.note("Scanning the whole profile.")
-            with self.record.timed(Phase.FULL_SCANS):
-                results, arf = await self.scanner.scan_as_evidence()
-            self.ledger.observe(results)
-            self._scan_is_stale = False
-            self.record_scan(arf)
-
-    def record_scan(self, arf: bytes | None = None) -> None:
-        if arf:
-            self.record.keep_arf(arf)
-        left = text.count(self.ledger.findings(), "finding")
-        self._tell(Actor.HARNESS, Kind.SCAN, left, results=self.ledger.results(), arf=bool(arf))
+        if self.record.state.unscanned:
+            await full_scan(self._target.scanner, self.record)
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
-        selection = self._ready_selection()
-        if not self.ledger.uses_vendor_fixes:
+        worklist, assignment = self.worklist, self._ready_assignment()
+        if not worklist.uses_vendor_fixes:
             raise RefusalError("Vendor fixes are turned off for this run.")
-        fixes = {r: fix for r in selection.rule_ids if (fix := self.ledger[r].ready_fix)}
-        if not fixes:
+        ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
+        if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        scripts = {fix.script for fix in fixes.values()}
-        for old in self.ledger[next(iter(fixes))].attempts:
-            reverted = old.state is State.REVERTED and old.was_judged and not old.script
-            same = all(fix.script in scripts for fix in old.fixes())
-            if reverted and same and set(old.applied) <= fixes.keys():
-                raise RefusalError(
-                    f"These vendor fixes were reverted together in change {old.number}."
-                )
-        approved = await self._approved({r: fix.script for r, fix in fixes.items()}, None)
-        edited = {r: ReadyFix(approved[r]) for r, fix in fixes.items() if approved[r] != fix.script}
-        for rule_id, fix in edited.items():
-            fixes[rule_id], self.ledger[rule_id].fixes = fix, [fix]
-        transaction = self._open(tuple(fixes), selection.plan, None)
-        change = transaction.change
-        change.edited = tuple(edited)
-        change.proved = {r: fix.proved_in for r, fix in fixes.items() if fix.proved_in}
-        counts = {
-            "vendor fixes": len(fixes) - len(change.proved),
-            "proved scripts": len(change.proved),
-        }
+        self._refuse_reverted_batch({r: fix.script for r, fix in ready.items()})
+        scripts = await self._approved({r: fix.script for r, fix in ready.items()}, None)
+        edited = tuple(r for r in ready if scripts[r] not in (f.script for f in worklist[r].fixes))
+        proved = {r: fix.proved_in for r, fix in ready.items() if fix.proved_in and r not in edited}
+        change = replace(self._new_change(tuple(ready), None), edited=edited, proved=proved)
+        counts = {"vendor fixes": len(ready) - len(proved), "proved scripts": len(proved)}
         said = (f"{kind} for {text.count(n, 'rule')}" for kind, n in counts.items() if n)
-        self._tell(actor, Kind.APPLY, " and ".join(said), change=change.number)
-        self._scan_is_stale = True
-        with contextlib.suppress(LostChangeError):
-            await self._connected(transaction.apply_ready_fixes(fixes))
-        return change
+        return await self._apply(actor, " and ".join(said), change, scripts)
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
-        selection = self._ready_selection()
-        if why := objection(script.fix) or self.ledger.declined_scripts.get(script.fix.strip()):
+        assignment = self._ready_assignment()
+        if why := objection(script.fix) or self.worklist.why_not_again(script.fix):
             raise RefusalError(why)
-        if when := self.ledger.failed_scripts.get(script.fix.strip()):
-            raise RefusalError(f"This script already failed, in {when}. Change it.")
-        approved = (await self._approved({"": script.fix}, script))[""]
-        edited, script = approved != script.fix, replace(script, fix=approved)
-        transaction = self._open(selection.rule_ids, selection.plan, script)
-        transaction.change.edited = selection.rule_ids if edited else ()
-        said = f"a script: {script.summary}"
-        self._tell(actor, Kind.APPLY, said, script=script, change=transaction.change.number)
-        self._scan_is_stale = True
-        with contextlib.suppress(LostChangeError):
-            await self._connected(transaction.apply_script(script.fix), State.FAILED)
-            if status := transaction.change.runs[""].status:
-                why = f"the script's exit status was {status}"
-                await self._undo(State.FAILED, Actor.INTERLOCK, why)
+        scripts = await self._approved({"": script.fix}, script)
+        change = self._new_change(assignment.rule_ids, replace(script, fix=scripts[""]))
+        change = replace(change, edited=change.rule_ids if scripts[""] != script.fix else ())
+        change = await self._apply(actor, f"a script: {script.summary}", change, scripts)
         if not self.open_change:
-            self.selection = selection
-        return transaction.change
+            self.assignment = assignment
+        return change
 
     async def check(self, actor: Actor) -> Change:
-        transaction = self._open_transaction()
-        await self._connected(transaction.check())
-        change = transaction.change
+        current = self._open_transaction()
+        await self._connected(current.check())
+        change = current.change
         passing = f"{len(change.passing)} of {len(change.applied)} pass"
         if change.regressed:
             passing += f", but it makes {text.some(change.regressed, 3)} fail"
-        self._tell(
-            actor, Kind.CHECK, f"{passing}; {change.harm or change.health}", change=change.number
-        )
+        said = f"{passing}; {change.harm or change.health}"
+        self.record.add(events.Checked(actor=actor, text=said, change=change.number))
         return change
 
     async def keep(self, actor: Actor, reason: str) -> Change:
-        transaction = self._open_transaction()
-        change = transaction.change
-        if change.health is None:
+        current = self._open_transaction()
+        if current.change.health is None:
             raise RefusalError("The change has not been checked. Call check_health.")
-        if not change.harm and change.effective:
-            # The host may have failed while the verdict was written.
-            await self._connected(transaction.check())
-        if change.harm:
-            raise RefusalError(f"The change broke the host: {change.harm}.")
-        if not change.effective:
-            raise RefusalError("The change fixed nothing: the scanner passes no selected rule.")
-        await self._connected(_to_its_end(transaction.keep(actor, reason)))
+        if not current.objection:  # the host may have failed while the verdict was written
+            await self._connected(current.check())
+        if current.objection:
+            raise RefusalError(f"The change {current.objection}.")
+        await self._connected(_to_its_end(current.keep(actor, reason)))
+        change = current.change
         said = f"{text.count(len(change.passing), 'rule')} fixed: {reason}"
-        self._tell(actor, Kind.KEEP, said, change=change.number, reason=reason)
+        self.record.add(
+            events.ChangeKept(actor=actor, text=said, change=change.number, reason=reason)
+        )
+        obstacles.note_needs_of_people(self.worklist, self.record, change.dropped)
         return change
 
-    async def revert(self, actor: Actor, reason: str) -> Change:
-        return await self._undo(State.REVERTED, actor, reason)
+    async def revert(self, actor: Actor, reason: str, state: State = State.REVERTED) -> Change:
+        current = self._open_transaction()
+
+        async def revert() -> None:
+            await current.revert(state, actor, reason)
+            number = current.change.number
+            self.record.add(
+                events.ChangeReverted(actor=actor, text=reason, change=number, reason=reason)
+            )
+            obstacles.note_needs_of_people(self.worklist, self.record, current.change.rule_ids)
+
+        await _to_its_end(revert())
+        return current.change
 
     def abandon(self, reason: str) -> None:
-        self._hand_back(self._ready_selection().rule_ids, None, Actor.INTERLOCK, reason)
+        change = self._new_change(self._ready_assignment().rule_ids, None)
+        transaction.abandon(self.record, change, Actor.INTERLOCK, reason)
+        self.record.add(events.Note(actor=Actor.INTERLOCK, text=reason, change=change.number))
+
+    async def _apply(
+        self, actor: Actor, said: str, change: Change, scripts: Mapping[str, str]
+    ) -> Change:
+        fixes = [Candidate(key, script, change.is_vendors(key)) for key, script in scripts.items()]
+        for fix in fixes:
+            if clash := self.worklist.kept_settings.clash_with(fix.script):
+                self.record.warn(f"about the fix of {fix.key or change.rule_names(2)}: {clash}.")
+        current = Transaction(change, fixes, self.worklist, self._target, self.record)
+        self._transaction = current
+        self.record.add(
+            events.Applied(actor=actor, text=said, change=change.number, script=change.script)
+        )
+        with contextlib.suppress(LostChangeError):
+            await self._connected(
+                current.apply(), State.FAILED if change.script else State.REVERTED
+            )
+            if status := current.script_status:
+                why = f"the script's exit status was {status}"
+                await self.revert(Actor.INTERLOCK, why, State.FAILED)
+        return current.change
 
     async def _approved(
         self, scripts: Mapping[str, str], script: Script | None
     ) -> Mapping[str, str]:
-        selection = self._ready_selection()
-        steps = [Step.of(self.ledger, r) for r in (selection.rule_ids if script else scripts)]
-        proposal = Proposal(selection.plan, steps, scripts, script.summary if script else "")
-        if isinstance(answer := await self.approvals.decide(proposal), No):
-            self._hand_back(answer.rule_ids, script, Actor.PERSON, answer.reason)
-            raise DeclinedError(answer.reason)
-        return answer
-
-    def _hand_back(
-        self, rule_ids: tuple[str, ...], script: Script | None, actor: Actor, reason: str
-    ) -> None:
-        """End the selection with nothing applied."""
-        change = self._open(rule_ids, self._ready_selection().plan, script).change
-        change.state, change.actor, change.reason = State.ABANDONED, actor, reason
-        self.ledger.settle(change)
-        self.record.change(change.number, change.state, change)
-        kind = Kind.APPROVAL if actor is Actor.PERSON else Kind.NOTE
-        self._tell(actor, kind, reason, change=change.number)
+        assignment = self._ready_assignment()
+        steps = [Step.of(self.worklist, r) for r in (assignment.rule_ids if script else scripts)]
+        proposal = Proposal(assignment.plan, steps, scripts, script.summary if script else "")
+        if not isinstance(answer := await self._approvals.decide(proposal), No):
+            return answer
+        change, said = self._new_change(answer.rule_ids, script), str(answer)
+        transaction.abandon(self.record, change, Actor.PERSON, said)
+        self.record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, change=change.number))
+        raise DeclinedError(said)
 
     async def _connected(
         self, step: Coroutine[object, object, None], state: State = State.REVERTED
@@ -244,48 +256,39 @@ class Operations:
         try:
             await step
         except ConnectionLostError as error:
-            why = "the connection to the host was lost"
-            change = self._open_transaction().change
-            if change.runs and change.health is None:
-                change.fault = why
-            await self._undo(state, Actor.INTERLOCK, why)
-            raise LostChangeError(f"The change is undone, because {why}.") from error
+            await self.revert(Actor.INTERLOCK, LOST, state)
+            raise LostChangeError(f"The change is undone, because {LOST}.") from error
 
-    async def _undo(self, state: State, actor: Actor, reason: str) -> Change:
-        transaction = self._open_transaction()
-
-        async def undo() -> None:
-            await transaction.revert(state, actor, reason)
-            self._tell(actor, Kind.REVERT, reason, change=transaction.change.number, reason=reason)
-
-        await _to_its_end(undo())
-        return transaction.change
-
-    def _open(self, rule_ids: tuple[str, ...], plan: str, script: Script | None) -> Transaction:
-        change = Change(len(self.ledger.changes) + 1, rule_ids, plan, script)
-        change.boot = self.scanner.host.boot
-        self._transaction = Transaction(change, self.ledger, self.scanner, self.prober, self.record)
-        self.selection = None
-        return self._transaction
+    def _new_change(self, rule_ids: tuple[str, ...], script: Script | None) -> Change:
+        """It ends the assignment."""
+        plan, self.assignment = self._ready_assignment().plan, None
+        number = max(self.record.run.changes, default=0) + 1
+        return Change(number, rule_ids, plan, script, self.record.run_id, self._target.host.boot)
 
     def _open_transaction(self) -> Transaction:
         if not self._transaction or not self.open_change:
             raise RefusalError("No change is open.")
         return self._transaction
 
-    def _ready_selection(self) -> Selection:
-        if not self.selection:
+    def _ready_assignment(self) -> Assignment:
+        if not self.assignment:
             raise RefusalError("No rules are selected, or their change is already applied.")
-        return self.selection
+        return self.assignment
 
     def _refuse_when_busy(self) -> None:
-        if self.selection or self.open_change or self.finished:
+        if self.assignment or self.open_change or self.finished:
             raise RefusalError("Your turn is over.")
 
     def _refuse_when_untried(self) -> None:
-        standings = (self.ledger[rule_id] for rule_id in self.ledger.open_rules())
-        if untried := [s.rule.id for s in standings if not (s.attempts or s.blocked)]:
+        tasks = (self.worklist[rule_id] for rule_id in self.worklist.open_rules())
+        if untried := [task.rule.id for task in tasks if not (task.attempts or task.blocked)]:
             raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
 
-    def _tell(self, actor: Actor, kind: Kind, said: str, **data: object) -> None:
-        self.record.event(actor, kind, said, findings=self.ledger.findings(), **data)
+    def _refuse_reverted_batch(self, scripts: Mapping[str, str]) -> None:
+        for old in self.worklist[next(iter(scripts))].attempts:
+            reverted = old.state is State.REVERTED and old.was_judged and not old.script
+            same = all(fix.script in scripts.values() for fix in old.fixes())
+            if reverted and same and set(old.applied) <= scripts.keys():
+                raise RefusalError(
+                    f"These vendor fixes were reverted together in change {old.number}."
+                )

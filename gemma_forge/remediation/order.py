@@ -2,19 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from importlib import resources
 
 from pydantic import BaseModel, Field
 
-from gemma_forge.scap.results import short_id
-
-
-def matches(rule_id: str, patterns: Iterable[str]) -> bool:
-    """Patterns are globs, over short or full ids, in any letter case."""
-    return any(fnmatchcase(rule_id.lower(), short_id(p.strip()).lower()) for p in patterns)
+from gemma_forge.scap.names import matches
 
 
 class Entry(BaseModel, frozen=True, extra="forbid"):

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 
-from gemma_forge.remediation import menu
-from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.history import events
+from gemma_forge.history.outcome import known_cause, verdict_on
+from gemma_forge.history.store import Record
+from gemma_forge.remediation import menu, obstacles
+from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.results import Result
 
 
@@ -27,36 +30,51 @@ class Step:
     script: str | None
     note: str | None  # where the script is from if not the vendor, or why there is none
     change: int | None  # steps with the same number are applied together
+    undoes: str | None = None  # the rule whose kept fix its script would undo
 
     @classmethod
-    def of(cls, ledger: Ledger, rule_id: str, change: int | None = None) -> "Step":
-        standing = ledger[rule_id]
-        rule, fix = standing.rule, standing.ready_fix if standing.is_open else None
-        risk, why = Risk.LOW, ledger.order.known_risk(rule_id)
-        if why:
-            risk = Risk.HIGH
+    def of(cls, worklist: Worklist, rule_id: str, change: int | None = None) -> "Step":
+        task = worklist[rule_id]
+        rule, fix = task.rule, task.ready_fix if task.is_open else None
+        if fix and task.is_ready:
+            script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
+            note = task.state.refusals[-1].reason if task.state.refusals else note
+        elif task.is_open:
+            script, note = (
+                None,
+                known_cause(task.state) or "needs a script, which the Worker writes",
+            )
+        else:
+            script, note = None, verdict_on(task.state).reason
+        clash = worklist.kept_settings.clash_with(script or "")
+        risk, why = Risk.LOW, None
+        if known := [str(found) for found in (clash, worklist.order.known_risk(rule_id)) if found]:
+            risk, why = Risk.HIGH, "; ".join(known)
         elif rule.disruption in (Risk.MEDIUM, Risk.HIGH):
             risk, why = Risk(rule.disruption), "the content rates its fix so"
-        if fix and standing.is_ready:
-            script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
-        elif standing.is_open:
-            script, note = None, standing.known_cause() or "needs a script, which the Worker writes"
-        else:
-            script, note = None, standing.outcome()[1]
-        about = (rule.id, rule.title, rule.severity, rule.stig_ids)
-        return cls(*about, risk, why, rule.fix_needs_reboot, script, note, change)
+        about, undoes = (
+            (rule.id, rule.title, rule.severity, rule.stig_ids),
+            clash.rule_id if clash else None,
+        )
+        return cls(*about, risk, why, rule.fix_needs_reboot, script, note, change, undoes)
 
 
-def rehearse(ledger: Ledger) -> list[Step]:
-    """Takes each first offer, as `--no-model` does. The ledger is of no use afterwards."""
-    steps, numbers = [], count(1)
-    settled = [r for r, s in ledger.standings.items() if s.was_finding and not s.is_open]
-    while offer := next(iter(menu.offers(ledger)), None):
+def rehearse(worklist: Worklist, record: Record) -> list[Step]:
+    """Takes each first offer, as `--no-model` does. It needs a dry run's record."""
+    steps, numbers, state, run = [], count(1), record.state, record.run
+
+    def pretend(event: events.Event) -> None:
+        state.apply(events.Recorded(0, run.id, run.latest, event))
+
+    findings = (task for task in worklist.selected() if task.state.selection.was_finding)
+    settled = [task.rule.id for task in findings if not task.is_open]
+    while offer := next(iter(menu.offers(worklist)), None):
         number = None if offer.needs_script else next(numbers)
-        steps += [Step.of(ledger, rule_id, number) for rule_id in offer.rule_ids]
-        for rule_id in offer.rule_ids:
-            if offer.needs_script:
-                ledger.defer(rule_id, "rehearsed")
-            else:
-                ledger.observe({rule_id: Result.PASS})
-    return [*steps, *(Step.of(ledger, rule_id) for rule_id in (*ledger.open_rules(), *settled))]
+        steps += [Step.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
+        if offer.needs_script:
+            pretend(events.Deferred(rules=offer.rule_ids, reason="rehearsed"))
+            pretend(obstacles.lacking(worklist, offer.rule_ids))
+        else:
+            passing = dict.fromkeys(offer.rule_ids, Result.PASS)
+            pretend(events.Scanned(results={**state.results(), **passing}))
+    return [*steps, *(Step.of(worklist, rule_id) for rule_id in (*worklist.open_rules(), *settled))]

@@ -4,12 +4,11 @@ import re
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
-from gemma_forge.record.events import Actor, Kind
-from gemma_forge.record.store import Record
-from gemma_forge.remediation import notices
-from gemma_forge.remediation.change import State
-from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.remediation.transaction import kept_numbers
+from gemma_forge.history import events
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Actor
+from gemma_forge.remediation import notices, transaction
+from gemma_forge.remediation.target import record_probes
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Label
@@ -29,43 +28,40 @@ def power_command(script: str) -> str | None:
     return found[1] if found else None
 
 
-async def reboot(ledger: Ledger, host: Host, prober: Prober, record: Record) -> None:
+async def reboot(host: Host, prober: Prober, record: Record) -> None:
     run = (record.run_id, host.boot)
     fresh = [
         k for k in await host.kept() if (k.label.run_id, k.label.boot) == run and k.label.fixes
     ]
-    numbers = kept_numbers(fresh, record.run_id)
-    record.event(Actor.HARNESS, Kind.REBOOT, f"to activate {text.count(len(numbers), 'change')}")
+    numbers = transaction.kept_numbers(fresh, record.run_id)
+    record.add(events.Rebooting(text=f"to activate {text.count(len(numbers), 'change')}"))
     await host.checkpoint(reboot_after=fresh)
     claim = await host.reboot()
-    ledger.rebooted(host.boot)
+    record.add(events.Booted(boot=host.boot))
     fault = "it could not be reached until its watchdog had acted"
     if claim.change_open:
         health = await once_warm(prober.check_essentials)
         if not health.failed:
             await host.keep(Label(run_id=record.run_id, boot=host.boot))
-            if units := await prober.check_units():
-                record.note(f"Warning: since the reboot, {units}.")
-            await prober.remember()
+            if faults := await prober.forgive_reboot():
+                record.warn(f"since the reboot, {faults}.")
+            await record_probes(health, prober, record)
             return
         fault = str(health)
-    state = State.UNRESTORED
+    restored = False
     try:
         await host.restore()
-        state = State.UNDONE
+        restored = True
     finally:
-        left = tuple(notice.path for notice in await notices.tell(host, record) if notice.left)
-        for change in (change for change in ledger.changes if change.number in numbers):
-            change.state, change.actor, change.left_in_place = state, Actor.INTERLOCK, left
-            change.reason = f"the host did not work after the reboot: {fault}"
-            ledger.take_back(change)
-            record.change(change.number, change.state, change)
+        left = [notice.path for notice in await notices.tell(host, record) if notice.left]
+        transaction.fail_reboot(record, numbers, fault, left, restored=restored)
     cause = (
         f"The host did not work after the reboot: {fault}. "
         f"Taken back: {text.count(len(numbers), 'change')}."
     )
-    record.event(Actor.INTERLOCK, Kind.REVERT, cause, changes=sorted(numbers))
-    if (health := await once_warm(prober.check_essentials)).failed:
+    record.add(events.ChangeReverted(actor=Actor.INTERLOCK, text=cause, changes=sorted(numbers)))
+    await record_probes(health := await once_warm(prober.check_essentials), prober, record)
+    if health.failed:
         raise HostNeedsPersonError(
             f"{cause} It is still unwell: {health}.",
             "Look at the host now. Another reboot unloads what those changes did to the kernel.",

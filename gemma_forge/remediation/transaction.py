@@ -1,117 +1,95 @@
-"""One change on the host: checkpoint, apply, probe, then keep, or restore and verify."""
+"""The only code that sets a change's state: at its verdict, a reboot, an undo or a resume."""
 
-import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from gemma_forge import text
 from gemma_forge.errors import HostNeedsPersonError
-from gemma_forge.record.events import Actor, Kind, Phase
-from gemma_forge.record.store import Record
-from gemma_forge.remediation import evidence, notices
-from gemma_forge.remediation.change import Change, FixRun, ReadyFix, State
-from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.scap.scanner import Scanner
-from gemma_forge.target.channel import ConnectionLostError, HelperError
-from gemma_forge.target.probes import Health, Prober, once_warm
+from gemma_forge.history import events
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Actor, Phase
+from gemma_forge.remediation.target import Target
+from gemma_forge.remediation.trial import Candidate, Trial
+from gemma_forge.remediation.trial_host import RemoteHost, with_evidence
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.target.channel import ConnectionLostError
+from gemma_forge.target.probes import once_warm
 from gemma_forge.target.replies import Kept, Label
 
-OUTPUT_TOKENS = 1000
-NO_STATUS = -1  # the fix was started, and its end was not seen
+LOST = "the connection to the host was lost"
 
 
 def kept_numbers(on_host: Iterable[Kept], run_id: str) -> set[int]:
-    """The host, not the record, knows which of a run's changes stand."""
+    """The host, not the record, knows which of a run's changes it still has."""
     return {fix.change for k in on_host if k.label.run_id == run_id for fix in k.label.fixes}
 
 
+def _save(record: Record, change: Change) -> Change:
+    record.add(events.ChangeSaved(change=change))
+    return change
+
+
 class Transaction:
+    """One change: its trial, and then either keep it, or restore the host and verify that."""
+
     def __init__(
-        self, change: Change, ledger: Ledger, scanner: Scanner, prober: Prober, record: Record
+        self,
+        change: Change,
+        fixes: Sequence[Candidate],
+        worklist: Worklist,
+        target: Target,
+        record: Record,
     ) -> None:
         self.change = change
-        self._ledger = ledger
-        self._scanner = scanner
-        self._host = scanner.host
-        self._prober = prober
+        self._remote = RemoteHost(change, worklist, target, record)
+        self._trial = Trial(self._remote, fixes)
+        self._host = target.host
         self._record = record
 
-    async def apply_script(self, script: str) -> None:
-        await self._begin()
-        await self._run("", script)
+    @property
+    def script_status(self) -> int:
+        return self._trial.evidence.script_status
 
-    async def apply_ready_fixes(self, fixes: Mapping[str, ReadyFix]) -> None:
-        """Where only some fixes work, start again with those, so that the rest leave no trace."""
-        change = self.change
-        await self._begin()
-        while True:
-            await self._run_in_turn({rule_id: fixes[rule_id] for rule_id in change.applied})
-            await self._measure()
-            useless = [rule_id for rule_id in change.applied if rule_id not in change.effective]
-            if not useless or not change.effective or change.fault or change.first_harm:
-                break
-            self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
-            await self._restore()
-            change.dropped += useless
-            await self._checkpoint()
-        self._save()
+    @property
+    def objection(self) -> str | None:
+        return self._trial.evidence.objection
 
-    async def _run_in_turn(self, fixes: Mapping[str, ReadyFix]) -> None:
-        """A probe between the fixes tells which one did the harm, should there be any."""
-        change, done = self.change, dict[str, FixRun]()
-        suspected = not self._ledger.suspects.isdisjoint(fixes)
-        for rule_id, fix in fixes.items():
-            if fix.script in done:  # one script was proved for several rules
-                change.runs[rule_id] = done[fix.script]
-                continue
-            if watched := len(fixes) > 1 and not change.first_harm:
-                change.first_harm = rule_id  # and so it stays, if the connection is lost
-            run = done[fix.script] = await self._run(rule_id, fix.script)
-            if watched:
-                if suspected:
-                    harmed = bool((await self._probe(run.touched)).failed)
-                else:
-                    with self._record.timed(Phase.PROBES):
-                        harmed = await self._prober.app_stopped_answering()
-                change.first_harm = rule_id if harmed else None
+    async def apply(self) -> None:
+        _save(self._record, self.change)
+        try:
+            await self._trial.apply()
+        finally:
+            self.change = with_evidence(self.change, self._trial.evidence)
+        _save(self._record, self.change)
 
     async def check(self) -> None:
-        change = self.change
-        if change.differences is None:
-            await self._measure()
-        unloaded = change.differences.files if change.differences and not change.health else ()
-        change.health = await self._probe(unloaded)
-        self._save()
-
-    async def _measure(self) -> None:
-        with self._record.timed(Phase.CHECKS):
-            await evidence.measure(self.change, self._ledger, self._scanner)
-
-    async def _probe(self, changed_paths: Sequence[str]) -> Health:
-        with self._record.timed(Phase.PROBES):
-            if changed_paths:
-                with contextlib.suppress(HelperError):  # the probes will say what is wrong
-                    await self._host.load_configuration(changed_paths)
-            return await self._prober.check()
+        try:
+            await self._trial.check()
+        finally:
+            self.change = with_evidence(self.change, self._trial.evidence)
+        _save(self._record, self.change)
 
     async def keep(self, actor: Actor, reason: str) -> None:
         """The verdict is recorded first, so that a resumed run can tell whose it was."""
-        change, host = self.change, self._host
-        change.actor, change.reason = actor, reason
-        self._save()
-        label = Label(run_id=self._record.run_id, boot=host.boot, fixes=change.fixes())
+        host, run_id = self._host, self._record.run_id
+        self.change = _save(self._record, replace(self.change, actor=actor, reason=reason))
         try:
             with self._record.timed(Phase.CHECKPOINTS):
-                await host.keep(label)
+                await host.keep(Label(run_id=run_id, boot=host.boot, fixes=self.change.fixes()))
         except ConnectionLostError:
-            await self._restore()
-            if change.number not in kept_numbers(await host.kept(), self._record.run_id):
+            await self._remote.restore()
+            if self.change.number not in kept_numbers(await host.kept(), run_id):
                 raise
         self._close(State.KEPT, actor, reason)
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
+        if reason == LOST and self.change.runs and not self.change.health:
+            self.change = replace(self.change, fault=LOST)
         try:
-            await self._restore()
-            health = self.change.health_after = await once_warm(lambda: self._probe(()))
+            await self._remote.restore()
+            health = await once_warm(lambda: self._remote.probe(None))
+            self.change = replace(self.change, health_after=health)
             if health.failed:
                 raise HostNeedsPersonError(
                     f"Change {self.change.number} is undone, but the host is unwell: {health}.",
@@ -123,45 +101,57 @@ class Transaction:
             raise
         self._close(state, actor, reason)
 
-    async def _begin(self) -> None:
-        self._save()
-        try:
-            with self._record.timed(Phase.PROBES):
-                await self._prober.remember()
-        except ConnectionLostError:
-            await self._restore()
-            await self._prober.remember()
-        await self._checkpoint()
-
-    async def _checkpoint(self) -> None:
-        with self._record.timed(Phase.CHECKPOINTS):
-            await self._host.checkpoint()
-
-    async def _run(self, key: str, script: str) -> FixRun:
-        self.change.runs[key] = FixRun(script, NO_STATUS, "", False, ())
-        with self._record.timed(Phase.FIXES):
-            done = await self._host.run_fix(script, vendors=self.change.is_vendors(key))
-        output = text.shorten(done.output, OUTPUT_TOKENS)
-        run = FixRun(script, done.status, output, bool(done.stderr.strip()), done.touched)
-        self.change.runs[key] = run
-        return run
-
-    async def _restore(self) -> None:
-        try:
-            with self._record.timed(Phase.RESTORES):
-                await self._host.restore_when_reachable(self._as_interlock)
-        finally:
-            told = await notices.tell(self._host, self._record)
-            self.change.left_in_place += tuple(notice.path for notice in told if notice.left)
-        self._ledger.rebooted(self._host.boot)
-
-    def _as_interlock(self, said: str) -> None:
-        self._record.event(Actor.INTERLOCK, Kind.NOTE, said)
-
     def _close(self, state: State, actor: Actor, reason: str) -> None:
-        self.change.state, self.change.actor, self.change.reason = state, actor, reason
-        self._ledger.settle(self.change)
-        self._save()
+        left = self._remote.left_in_place
+        self.change = replace(self.change, state=state, actor=actor, reason=reason)
+        self.change = _save(self._record, replace(self.change, left_in_place=left))
 
-    def _save(self) -> None:
-        self._record.change(self.change.number, self.change.state, self.change)
+
+def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
+    """Nothing of it has run."""
+    _save(record, replace(change, state=State.ABANDONED, actor=actor, reason=reason))
+
+
+def fail_reboot(
+    record: Record, numbers: Collection[int], fault: str, left: Sequence[str], *, restored: bool
+) -> None:
+    state = State.UNDONE if restored else State.UNRESTORED
+    reason = f"the host did not work after the reboot: {fault}"
+    for change in [change for change in record.run.changes.values() if change.number in numbers]:
+        taken_back = replace(change, state=state, actor=Actor.INTERLOCK, reason=reason)
+        _save(record, replace(taken_back, left_in_place=tuple(left)))
+
+
+def mark_undone(record: Record, run_id: str, rule_ids: Sequence[str]) -> None:
+    said = f"{text.count(len(rule_ids), 'rule')} of run {run_id}: {text.some(rule_ids, 6)}"
+    record.add(events.Undone(text=said, run=run_id, rules=rule_ids))
+
+
+def settle_open_changes(record: Record, on_host: Sequence[Kept]) -> None:
+    """Of runs that crashed. The host was claimed since, so it has kept or restored each."""
+    for change in [change for change in record.state.changes() if change.state is State.OPEN]:
+        if change.number in kept_numbers(on_host, change.run_id):
+            _correct(record, replace(change, state=State.KEPT))
+        else:
+            now = replace(change, state=State.REVERTED, actor=Actor.INTERLOCK)
+            _correct(record, replace(now, reason="the run ended while it was open"))
+
+
+def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
+    """For a resumed run, whose host may have been rolled back meanwhile."""
+    numbers = kept_numbers(on_host, record.run_id)
+    for change in list(record.run.changes.values()):
+        if record.state.fixes_in_place(change) and change.number not in numbers:
+            now = replace(change, state=State.UNDONE, actor=Actor.INTERLOCK)
+            _correct(record, replace(now, reason="the host no longer has it"))
+
+
+def _correct(record: Record, change: Change) -> None:
+    _save(record, change)
+    is_own = change.run_id == record.run_id
+    name = f"Change {change.number}" + ("" if is_own else f" of run {change.run_id}")
+    said, own = (
+        f"{name} turns out {change.state}: {change.reason}",
+        change.number if is_own else None,
+    )
+    record.add(events.Note(actor=Actor.INTERLOCK, text=said, change=own))

@@ -1,85 +1,114 @@
-"""Take kept changes back, as one transaction."""
+"""Take kept fixes back, all of those that are named or none."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.record.store import Record
-from gemma_forge.remediation import notices
-from gemma_forge.remediation.change import Change
-from gemma_forge.remediation.order import matches
-from gemma_forge.scap.results import Result
-from gemma_forge.scap.scanner import Scanner
+from gemma_forge.history.change import Change, Key
+from gemma_forge.history.store import Record
+from gemma_forge.remediation import notices, transaction
+from gemma_forge.scap.names import matches
 from gemma_forge.target.channel import ConnectionLostError
+from gemma_forge.target.health import Health
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober, once_warm
-from gemma_forge.target.replies import Fix, Kept, Label
+from gemma_forge.target.replies import Fix, Kept, Label, Share
+
+_BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
 
 
 @dataclass(frozen=True)
 class Plan:
-    run_id: str
-    changes: Sequence[Kept]  # taken back whole
-    again: Sequence[Fix]  # the fixes in them that are to stay, and so are applied again
-    rule_ids: Sequence[str]
-    later: Sequence[Kept]  # other runs' changes since
-    touched: Mapping[int, Sequence[str]]  # by change, the files under /etc that the record lists
+    shares: Mapping[str, Share]  # by the name of a kept change: what goes of it
+    rules: Mapping[str, Sequence[str]]  # by run
+    again: Sequence[Label]  # fixes that must go with their batch, and so are applied again
+    staying: Mapping[str, frozenset[str]]  # by rule, the files of the fixes that stay
+
+    @property
+    def rule_ids(self) -> list[str]:
+        return [rule_id for rule_ids in self.rules.values() for rule_id in rule_ids]
 
 
 def plan(
-    on_host: Sequence[Kept], run_id: str, patterns: Sequence[str], recorded: Sequence[Change] = ()
+    on_host: Sequence[Kept], run_id: str | None, patterns: Sequence[str], recorded: Iterable[Change]
 ) -> Plan:
-    own = [kept for kept in on_host if kept.label.run_id == run_id]
-    fixed = [rule_id for kept in own for fix in kept.label.fixes for rule_id in fix.rule_ids]
+    """With patterns and no run, each rule comes out of the latest run that has a fix for it."""
+    reachable = [kept for kept in on_host if run_id in (None, kept.label.run_id)]
+    latest = {r: k.label.run_id for k in reachable for fix in k.label.fixes for r in fix.rule_ids}
     for pattern in patterns:
-        if not any(matches(rule_id, [pattern]) for rule_id in fixed):
+        if not any(matches(rule_id, [pattern]) for rule_id in latest):
+            whose = f"run {run_id}" if run_id else "any run"
             raise UsageError(
-                f"--rule {pattern!r} matches no fix that run {run_id} has on this host.",
-                f"It has: {text.some(fixed, 12)}.",
+                f"--rule {pattern!r} matches no fix that {whose} has on this host.",
+                f"It has: {text.some(list(latest), 12) or 'none'}.",
             )
-
-    def is_named(fix: Fix) -> bool:
-        return any(matches(rule_id, patterns or ["*"]) for rule_id in fix.rule_ids)
-
-    changes: list[Kept] = []
-    for kept in own:
-        builds_on_one = any(kept.paths & earlier.paths for earlier in changes)
-        if not patterns or builds_on_one or any(map(is_named, kept.label.fixes)):
-            changes.append(kept)
-    fixes = [fix for kept in changes for fix in kept.label.fixes]
+    changes = {change.key: change for change in recorded}
+    shares, rules, again, staying = {}, dict[str, list[str]](), [], {}
+    for kept in on_host:
+        label = kept.label
+        named = [
+            fix
+            for fix in label.fixes
+            if any(
+                latest.get(r) == label.run_id and matches(r, patterns or ["*"])
+                for r in fix.rule_ids
+            )
+        ]
+        others = [fix for fix in label.fixes if fix not in named]
+        for fix in others:
+            touched = _touched(label, [fix], changes)
+            staying[fix.rule_ids[0]] = kept.paths if touched is None else frozenset(touched)
+        if not named and (patterns or label.run_id != run_id):
+            continue
+        shares[kept.name] = share = _share(kept, named, others, changes)
+        rules.setdefault(label.run_id, []).extend(r for fix in named for r in fix.rule_ids)
+        if others and share.fixes is None:
+            again.append(label.model_copy(update={"fixes": tuple(others)}))
     return Plan(
-        run_id,
-        changes,
-        again=[fix for fix in fixes if not is_named(fix)],
-        rule_ids=[rule_id for fix in filter(is_named, fixes) for rule_id in fix.rule_ids],
-        later=[k for k in on_host[on_host.index(changes[0]) :] if k.label.run_id != run_id],
-        touched={c.number: [p for run in c.runs.values() for p in run.touched] for c in recorded},
+        shares, {run: list(dict.fromkeys(ids)) for run, ids in rules.items()}, again, staying
     )
 
 
-async def carry_out(
-    todo: Plan, host: Host, scanner: Scanner | None, prober: Prober, record: Record
-) -> None:
-    """`scanner` is needed only where fixes are applied again."""
+def _share(
+    kept: Kept, named: Sequence[Fix], others: Sequence[Fix], changes: Mapping[Key, Change]
+) -> Share:
+    label = kept.label
+    whole = Share(touched=_touched(label, label.fixes, changes))
+    places = tuple(label.fixes.index(fix) for fix in named)
+    if not others:
+        return whole
+    if kept.knows_each_fix:
+        return Share(fixes=places)
+    # The first release did not store which fix wrote what. Its record lists their files.
+    own, theirs = _touched(label, named, changes), _touched(label, others, changes)
+    only_edit_files = not any(_BEYOND_FILES.search(fix.script) for fix in named)
+    if own and only_edit_files and set(own).isdisjoint(theirs or ()):
+        return Share(touched=whole.touched, fixes=places, paths=own)
+    return whole
+
+
+def _touched(
+    label: Label, fixes: Sequence[Fix], changes: Mapping[Key, Change]
+) -> tuple[str, ...] | None:
+    """The files under /etc that these fixes wrote, if the record has them."""
+    paths: list[str] = []
+    for fix in fixes:
+        change = changes.get((label.run_id, fix.change))
+        if not (run := change and change.run_for(fix.rule_ids[0])):
+            return None
+        paths += run.touched
+    return tuple(paths) if fixes else None
+
+
+async def carry_out(todo: Plan, host: Host, prober: Prober, record: Record) -> Health:
     # A broken app is the usual reason for an undo, so only new failures count.
     broken = {probe.name for probe in (await prober.check_essentials()).failed}
-    before = await scanner.scan() if scanner else {}
     await host.checkpoint()
     try:
         await _take_back(todo, host)
-        if scanner:
-            record.note(f"Applying {text.count(len(todo.again), 'other rule')} of them again.")
-            for fix in todo.again:
-                await host.run_fix(fix.script, vendors=True)
-            await host.load_configuration((await host.differences()).files)
-            after = await scanner.scan()
-            kept_rules = (rule_id for fix in todo.again for rule_id in fix.rule_ids)
-            if lost := [r for r in kept_rules if before.get(r) is Result.PASS is not after.get(r)]:
-                raise ForgeError(
-                    f"That would make {text.some(lost, 6)} fail too. Nothing was undone.",
-                    "Name them with --rule as well.",
-                )
+        await _apply_again(todo.again, host, record)
         check = prober.check_essentials
         health = await (check() if broken else once_warm(check))
         if {probe.name for probe in health.failed} - broken:
@@ -87,8 +116,9 @@ async def carry_out(
                 f"The undo would break the host: {health}. Nothing was undone.",
                 "Something has come to depend on those fixes. Take back fewer, with --rule.",
             )
-        label = Label(run_id=todo.run_id, boot=host.boot, fixes=tuple(todo.again))
-        await host.keep(label if todo.again else None)
+        await host.keep(*todo.again)
+        for run_id, rule_ids in todo.rules.items():
+            transaction.mark_undone(record, run_id, rule_ids)
     except ForgeError as error:
         await host.restore_when_reachable(record.note)
         if isinstance(error, ConnectionLostError):
@@ -99,22 +129,35 @@ async def carry_out(
     finally:
         await notices.tell(host, record)
     if health.failed:
-        record.note(f"Warning: as before the undo, {health}.")
+        record.warn(f"as before the undo, {health}.")
+    return health
 
 
 async def _take_back(todo: Plan, host: Host) -> None:
-    edited, left = await host.take_back(todo.changes, todo.touched)
+    edited, left = await host.take_back(todo.shares)
     if edited:
-        runs = list(dict.fromkeys(k.label.run_id for k in todo.later if k.paths & set(edited)))
+        cure = "Those edits are in the fixes' own lines. Take them out and try again."
+        if sharing := [r for r, paths in todo.staying.items() if not paths.isdisjoint(edited)]:
+            cure += (
+                f" If a fix made them, name its rule with --rule too. These wrote there: "
+                f"{text.some(sharing, 12)}."
+            )
         raise ForgeError(
-            f"Edited since the run: {text.some(edited, 20)}. Nothing was undone.",
-            f"Undo the later run {runs[-1]} first."
-            if runs
-            else "Those edits are in the fixes' own lines. Take them out and try again, or undo "
-            "other rules with --rule.",
+            f"Edited since the run: {text.some(edited, 20)}. Nothing was undone.", cure
         )
     if left:
         raise ForgeError(
             f"This could not be taken back: {text.some(left, 20)}. Nothing was undone.",
             "Check that the package repositories answer and that those units can start.",
         )
+
+
+async def _apply_again(labels: Sequence[Label], host: Host, record: Record) -> None:
+    if fixes := [fix for label in labels for fix in label.fixes]:
+        record.note(
+            "The first release did not store which fix of this batch wrote what. Applying its "
+            f"{text.count(len(fixes), 'other script')} again."
+        )
+        for fix in fixes:
+            await host.run_fix(fix.script, vendors=True)
+        await host.load_configuration((await host.differences()).files)

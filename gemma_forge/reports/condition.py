@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gemma_forge.record.events import Kind
-from gemma_forge.record.reading import RUNNING, StoredEvent, StoredRun
-from gemma_forge.remediation.change import Change, State
-from gemma_forge.target.probes import Health, Probe
+from gemma_forge import text
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.history.words import Status
+from gemma_forge.target.health import UNITS, Probe
 
-_WARNING = "Warning: "
+RESUME = "gemma-forge remediate --resume"
 
 
 class Level(StrEnum):
     GOOD = "good"
-    UNKNOWN = "unknown"
+    DOUBTFUL = "doubtful"
     BAD = "bad"
 
 
@@ -23,45 +24,52 @@ class Condition:
     level: Level
     headline: str
     detail: str
+    command: str = ""  # what to run next
     probes: Sequence[Probe] = ()
 
 
-def of_host(run: StoredRun, events: Sequence[StoredEvent], changes: Sequence[Change]) -> Condition:
-    health, when = _last_probes(events, changes)
-    probes, last = health.probes if health else (), changes[-1] if changes else None
-    error = run.summary.get("error")
-    if (last and last.state is State.UNRESTORED) or (health and health.failed):
-        return Condition(Level.BAD, "The host needs a person", error or str(health), probes)
-    if last and last.state is State.OPEN:
-        detail = "The run is going on."
-        if run.status != RUNNING:
-            detail = "The host restores it unasked. `gemma-forge remediate --resume` checks that."
-        return Condition(Level.UNKNOWN, f"Change {last.number} has no verdict", error or detail)
-    if error or not health:
-        return Condition(Level.UNKNOWN, "Health is not known", error or "No probe has run.")
-    if run.summary:
-        return Condition(
-            Level.GOOD, "The host is healthy", f"Every probe passed at {when}.", probes
-        )
-    detail = f"Every probe passed at {when}. The run has not ended."
-    return Condition(Level.UNKNOWN, "Healthy when last probed", detail, probes)
+def of_host(state: HostState) -> Condition:
+    runs = list(state.runs.values())
+    run = next((run for run in reversed(runs) if not run.was_refused), runs[-1])
+    last, probes = state.last_probes, _probes(state)
+    if state.unrestored or (last and last.health.failed):
+        detail = runs[-1].error or run.error or (last and last.health.harm) or ""
+        detail = detail or "A change could not be restored whole."
+        return Condition(Level.BAD, "The host needs a person", detail, probes=probes)
+    if run.status in (Status.RUNNING, Status.CRASHED):
+        return _of_unfinished(run, probes)
+    if run.error or not last:
+        return Condition(Level.DOUBTFUL, "Health is not known", run.error or "No probe has run.")
+    when = f"{last.time:%d %B at %H:%M} UTC"
+    command = RESUME if run.status is Status.STOPPED and not run.is_undo else ""
+    stopped = " The run stopped with work left. To go on:" if command else ""
+    if down := state.units_down:
+        headline = f"{text.count(len(down), 'unit')} {'are' if down[1:] else 'is'} down"
+        detail = f"{text.some(down, 6)}. Every other probe passed on {when}.{stopped}"
+        return Condition(Level.DOUBTFUL, headline, detail, command, probes)
+    detail = f"Every probe passed on {when}.{stopped}"
+    return Condition(Level.GOOD, "The host is healthy", detail, command, probes)
 
 
-def warnings(events: Sequence[StoredEvent]) -> list[str]:
-    said = (event.text for event in events if event.text.startswith(_WARNING))
-    return list(dict.fromkeys(words.removeprefix(_WARNING) for words in said))
+def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> Condition:
+    change = run.open_change
+    if run.status is Status.RUNNING:
+        headline = f"Change {change.number} has no verdict" if change else "A run is going on"
+        return Condition(Level.DOUBTFUL, headline, "These figures will still change.", "", probes)
+    if run.is_undo:
+        detail = "The host restores what the undo had not finished. Run it again:"
+        return Condition(Level.DOUBTFUL, "An undo has crashed", detail, "gemma-forge undo")
+    detail = (
+        f"Change {change.number} was open, and the host restores it unasked. " if change else ""
+    )
+    detail += "To check the host and go on:"
+    return Condition(Level.DOUBTFUL, "The run has crashed", detail, RESUME)
 
 
-def _last_probes(
-    events: Sequence[StoredEvent], changes: Sequence[Change]
-) -> tuple[Health | None, str]:
-    after = {c.number: c.health if c.state is State.KEPT else c.health_after for c in changes}
-    for event in reversed(events):
-        health = None
-        if event.kind is Kind.HEALTH:
-            health = Health(tuple(Probe(**probe) for probe in event.data["probes"]))
-        elif event.kind in (Kind.KEEP, Kind.REVERT):
-            health = after.get(event.data.get("change", 0))
-        if health:
-            return health, f"{event.time:%H:%M} UTC"
-    return None, ""
+def _probes(state: HostState) -> list[Probe]:
+    """A probe forgives the units that no change of ours brought down. The report does not."""
+    probes = list(state.last_probes.health.probes) if state.last_probes else []
+    if state.units_down and not any(probe.name == UNITS and probe.fault for probe in probes):
+        down = Probe(UNITS, f"{len(state.units_down)} down")
+        return [*(probe for probe in probes if probe.name != UNITS), down]
+    return probes

@@ -5,13 +5,20 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from gemma_forge.record.events import Actor, Ending, Kind
-from gemma_forge.record.reading import StoredEvent
-from gemma_forge.remediation.order import matches
-from gemma_forge.reports import host_output
+from gemma_forge.history import events, host_output
+from gemma_forge.history.events import Event, Recorded
+from gemma_forge.history.words import Actor, Ending, Kind
+from gemma_forge.scap.names import matches
 
 AGENTS = (Actor.ARCHITECT, Actor.WORKER, Actor.AUDITOR)
-_UNSPOKEN = (Kind.RULES, Kind.WAIVERS, Kind.INSTRUCTIONS, Kind.TIME, Kind.OPTIONS)
+_ABOUT_A_CHANGE = (
+    *(events.Applied, events.Checked, events.ChangeKept, events.ChangeReverted),
+    *(events.Note, events.PersonAnswered),
+)
+_UNSPOKEN = (
+    *(Kind.OPTIONS, Kind.HOST, Kind.RULES, Kind.WAIVERS, Kind.OBSTACLES, Kind.INSTRUCTIONS),
+    *(Kind.BOOT, Kind.TIME),
+)
 
 
 @dataclass(frozen=True)
@@ -68,28 +75,29 @@ class Iteration:
 class Conversation:
     """Grows as it is fed, and never alters an entry, so that a live run can be followed."""
 
-    def __init__(self, events: Iterable[StoredEvent] = ()) -> None:
+    def __init__(self, recorded: Iterable[Recorded] = ()) -> None:
         self.iterations = [Iteration(0)]
         self.last_id = 0
         self._turn = 0
         self._since: datetime | None = None
-        self.feed(events)
+        self.feed(recorded)
 
-    def feed(self, events: Iterable[StoredEvent]) -> None:
-        for event in events:
-            self.last_id = event.id
+    def feed(self, recorded: Iterable[Recorded]) -> None:
+        for one in recorded:
+            self.last_id, event = one.id, one.event
             if self._opens_iteration(event):
                 self.iterations.append(Iteration(len(self.iterations)))
             iteration = self.iterations[-1]
-            if event.kind in (Kind.SELECT, Kind.DEFER):
-                iteration.rules += event.data["rules"]
-                iteration.deferred |= event.kind is Kind.DEFER
-            if (change := event.data.get("change")) and change not in iteration.changes:
+            if isinstance(event, events.Selected | events.Deferred):
+                iteration.rules += event.rules
+                iteration.deferred |= isinstance(event, events.Deferred)
+            change = event.change if isinstance(event, _ABOUT_A_CHANGE) else None
+            if change and change not in iteration.changes:
                 iteration.changes.append(change)
-            if entry := self._entry(event):
+            if entry := self._entry(event, one.time):
                 iteration.entries.append(entry)
 
-    def _opens_iteration(self, event: StoredEvent) -> bool:
+    def _opens_iteration(self, event: Event) -> bool:
         chooses = (event.actor, event.kind) == (Actor.ARCHITECT, Kind.MODEL_REQUEST) or (
             event.actor is Actor.POLICY and event.kind in (Kind.SELECT, Kind.DEFER)
         )
@@ -98,33 +106,35 @@ class Conversation:
             return bool(current.rules) and event.actor not in (Actor.INTERLOCK, Actor.PERSON)
         return chooses and (bool(current.rules) or not current.number)
 
-    def _entry(self, event: StoredEvent) -> Entry | None:
-        head = (event.time, event.actor, event.kind)
-        if event.kind in (Kind.MODEL_REQUEST, Kind.TOOL_CALL):
-            self._turn += event.kind is Kind.MODEL_REQUEST
-            self._since = event.time
+    def _entry(self, event: Event, time: datetime) -> Entry | None:
+        head = (time, event.actor, event.kind)
+        if isinstance(event, events.ModelAsked | events.ToolCalled):
+            self._turn += isinstance(event, events.ModelAsked)
+            self._since = time
             return None
-        if event.kind is Kind.MODEL_REPLY:
+        if isinstance(event, events.ModelReplied):
             return Entry(
-                *(*head, event.text, self._lap(event), self._turn, event.data["reasoning"]),
-                calls=tuple(Call(c["name"], c["arguments"]) for c in event.data["calls"]),
-                error=event.data["error"],
-                prompt_tokens=event.data["prompt_tokens"],
-                cached_tokens=event.data["cached_tokens"] or 0,
-                completion_tokens=event.data["completion_tokens"],
+                *(*head, event.text, self._lap(time), self._turn, event.reasoning),
+                calls=tuple(Call(call["name"], call["arguments"]) for call in event.calls),
+                error=event.error,
+                prompt_tokens=event.prompt_tokens,
+                cached_tokens=event.cached_tokens or 0,
+                completion_tokens=event.completion_tokens,
             )
-        if event.kind in (Kind.TOOL_RESULT, Kind.REFUSAL):
-            result = host_output.without_secrets(event.data["result"])
-            return Entry(*head, result, self._lap(event), self._turn)
+        if isinstance(event, events.ToolAnswered | events.ToolRefused):
+            result = host_output.without_secrets(event.result)
+            return Entry(*head, result, self._lap(time), self._turn)
+        if isinstance(event, events.Recalled):
+            return Entry(time, event.actor, Kind.NOTE, event.text) if event.text else None
         # An agent's decision is already there, as its call.
         if event.actor in AGENTS or event.kind in _UNSPOKEN:
             return None
         return Entry(*head, event.text)
 
-    def _lap(self, event: StoredEvent) -> float | None:
+    def _lap(self, time: datetime) -> float | None:
         """A turn's tries are recorded together, so the first one has the time of all."""
         since, self._since = self._since, None
-        return round((event.time - since).total_seconds(), 1) if since else None
+        return round((time - since).total_seconds(), 1) if since else None
 
 
 @dataclass(frozen=True)

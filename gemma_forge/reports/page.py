@@ -5,26 +5,32 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from importlib import resources
-from itertools import chain
 
 import jinja2
 from markupsafe import Markup
 
 from gemma_forge import text
-from gemma_forge.errors import UsageError
-from gemma_forge.record.events import Kind, Phase
-from gemma_forge.record.past import UNDO
-from gemma_forge.record.reading import StoredEvent, StoredRun, all_runs, latest
-from gemma_forge.remediation import notices
-from gemma_forge.remediation.change import read_changes
-from gemma_forge.remediation.scope import Scope
-from gemma_forge.reports import condition, plot, stories, transcript
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.reading import StoredRun
+from gemma_forge.history.run import COPY_DAYS, RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.history.words import Phase
+from gemma_forge.reports import condition, plot, rows, transcript
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
 from gemma_forge.reports.overview import Overview, duration
-from gemma_forge.reports.stories import SEVERITIES, Story
-from gemma_forge.target.helper.copies import KEPT_DAYS
-from gemma_forge.target.replies import Notice
+from gemma_forge.reports.rows import SEVERITIES, Row
+from gemma_forge.scap.manual import Manual
+from gemma_forge.scap.results import Result
+
+_ALWAYS = ("first", "fixed", "failing", "open", "selected")  # a figure may lead to no row
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    change: Change
+    ending: str
 
 
 @dataclass(frozen=True)
@@ -36,36 +42,42 @@ class Usage:
     completion: int
 
 
-def render(run: StoredRun) -> str:
-    if run.mode == UNDO:
-        raise UsageError(
-            f"Run {run.id} is an undo, which has no report.",
-            "The report of the run that it took back says so.",
-        )
-    events = run.events()
-    changes = read_changes(run.changes())
-    told, overview = stories.tell(run, events, changes), Overview.of(run, events)
-    iterations = Conversation(events).iterations
+def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
+    """The host as it last was, with the course, the costs and the conversation of one run."""
+    run, runs = state.runs[stored.id], list(state.runs.values())
+    required = {one.stig_id: one for one in manual.requirements} if manual else {}
+    table = rows.of_host(state, run, required)
+    tags = Counter(tag for row in table for tag in row.tags)
+    iterations = Conversation(stored.events()).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]
+    recent = [r for r in runs if r is run or runs[-1].latest - r.latest < timedelta(COPY_DAYS)]
     script = _asset("report.js")
     template = _environment().get_template("report.html")
     return template.render(
-        run=overview,
-        scope=str(Scope.recorded(latest(events, Kind.OPTIONS))),
-        profile=latest(events, Kind.START).get("profile"),
-        instructions=latest(events, Kind.INSTRUCTIONS).get("roles", {}),
-        condition=condition.of_host(run, events, changes),
-        warnings=condition.warnings(events),
-        copies=_copies(run, events),
-        kept_days=KEPT_DAYS,
-        severities=_by_severity(told),
-        stories=told,
-        changes=changes,
+        host=state.host_name or run.options.target,
+        as_of=runs[-1].latest,
+        run=Overview.of(run),
+        runs=[Overview.of(one) for one in runs],
+        scope="" if run.is_undo else str(run.options.scope),
+        profile=state.last_scan and state.last_scan.run.setup.profile,
+        scanned=bool(state.last_scan),
+        unscanned=state.unscanned,
+        instructions=run.instructions,
+        condition=condition.of_host(state),
+        warnings=_warnings(state, runs[runs.index(run) :]),
+        copies=[notice for one in recent for notice in one.copies],
+        kept_days=COPY_DAYS,
+        rows=table,
+        count=tags.__getitem__,
+        groups={tag: name for tag, name in rows.GROUPS.items() if tags[tag] or tag in _ALWAYS},
+        severities=_by_severity(table),
+        changes=[ChangeRow(change, _ending(change, state)) for change in state.changes()],
+        mode_of={one.id: one.options.mode for one in runs},
         iterations=[iteration for iteration in iterations if iteration.rules],
-        iteration_of={number: i.number for i in iterations for number in i.changes},
+        iteration_of={(run.id, n): i.number for i in iterations for n in i.changes},
         deferral_of={rule: i.number for i in iterations if i.deferred for rule in i.rules},
-        plot=plot.of(events),
-        phases=_phases(events, entries, overview.seconds),
+        plot=plot.of(run) if run.changes or run.is_undo else None,
+        phases=_phases(run, entries),
         usage=_usage(entries),
         style=Markup(_asset("report.css")),
         script=Markup(script),
@@ -73,11 +85,22 @@ def render(run: StoredRun) -> str:
     )
 
 
-def _copies(run: StoredRun, events: Sequence[StoredEvent]) -> list[Notice]:
-    """An undo has no report, so its notices stand in that of the run which it took back."""
-    undos = set(run.undone_rules().values())
-    later = (other.events() for other in all_runs(run.state_dir) if other.id in undos)
-    return notices.recorded(chain(events, *later))
+def _ending(change: Change, state: HostState) -> str:
+    if change.state is State.KEPT and not state.fixes_in_place(change):
+        return State.UNDONE
+    return "declined" if change.was_declined else change.state
+
+
+def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:
+    """Of the report's run and of later ones."""
+    said = [warning for run in runs for warning in run.warnings]
+    if runs[1:] and runs[-1].was_refused:
+        said.append(f"the later run {runs[-1].id} failed. {runs[-1].error}")
+    for rule in state.rules.values():
+        waiver = rule.ended_waiver
+        if waiver and waiver.has_expired and rule.result is Result.FAIL:
+            said.append(waiver.expiry_warning)
+    return list(dict.fromkeys(said))
 
 
 def _environment() -> jinja2.Environment:
@@ -95,6 +118,8 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "duration": duration,
         "of": text.count,
+        "tagged": lambda table, tag: [row for row in table if tag in row.tags],
+        "key": lambda change: f"{change.run_id}-{change.number}",
         "some": text.some,
         "spelled": transcript.spelled,
         "number": "{:,}".format,
@@ -108,22 +133,17 @@ def _asset(name: str) -> str:
     return (resources.files(__package__) / "templates" / name).read_text("utf-8")
 
 
-def _by_severity(told: Sequence[Story]) -> dict[str, tuple[int, int]]:
-    before = Counter(story.severity for story in told if story.failed_before)
-    after = Counter(story.severity for story in told if story.fails_now)
+def _by_severity(table: Sequence[Row]) -> dict[str, tuple[int, int]]:
+    before = Counter(row.severity for row in table if "first" in row.tags)
+    after = Counter(row.severity for row in table if "failing" in row.tags)
     return {name: (before[name], after[name]) for name in SEVERITIES if before[name] + after[name]}
 
 
-def _phases(
-    events: Sequence[StoredEvent], entries: Iterable[Entry], seconds: float
-) -> list[tuple[str, float]]:
+def _phases(run: RunState, entries: Iterable[Entry]) -> list[tuple[str, float]]:
     """Largest first. A run that crashed has only the model's time."""
-    spent: Counter[str] = Counter()
-    for event in (event for event in events if event.kind is Kind.TIME):
-        spent.update(event.data["seconds"])
-    phases: dict[str, float] = dict(spent)
+    phases: dict[str, float] = {phase.value: spent for phase, spent in run.phases.items()}
     phases[Phase.MODEL.value] = sum(entry.seconds or 0 for entry in entries if entry.is_reply)
-    rest = ("everything else", seconds - sum(phases.values()))
+    rest = ("everything else", run.seconds - sum(phases.values()))
     listed = [*sorted(phases.items(), key=lambda phase: -phase[1]), rest]
     return [(name, taken) for name, taken in listed if taken >= 0.5]
 

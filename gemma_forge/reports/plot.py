@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
-from gemma_forge.record.events import Kind
-from gemma_forge.record.reading import StoredEvent
-from gemma_forge.reports.overview import clock, duration
+from gemma_forge.history.run import RunState
+from gemma_forge.reports.overview import duration
 
 _FINDING_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _SECOND_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
@@ -29,12 +28,10 @@ class Plot:
     end: Mark
 
 
-def of(events: Sequence[StoredEvent]) -> Plot | None:
-    timed = list(zip(clock(events), events, strict=True))
-    counts = [event.data["findings"] for event in events if "findings" in event.data]
-    if not counts:
+def of(run: RunState) -> Plot | None:
+    if not (counts := [moment.findings for moment in run.course]):
         return None
-    length, y_step = max(timed[-1][0], 1), _step(max(counts), _FINDING_STEPS)
+    length, y_step = max(run.clock, 1), _step(max(counts), _FINDING_STEPS)
     top = max(-(-max(counts) // y_step), 1) * y_step
 
     def at(seconds: float, findings: int, label: str = "") -> Mark:
@@ -42,14 +39,14 @@ def of(events: Sequence[StoredEvent]) -> Plot | None:
 
     level = counts[0]
     path, reverts, reboots = [f"M0 {at(0, level).y}"], list[Mark](), list[Mark]()
-    for seconds, event in timed:
-        if event.data.get("findings", level) != level:
-            level = event.data["findings"]
+    for moment in run.course:
+        seconds = moment.seconds
+        if moment.findings != level:
+            level = moment.findings
             path.append(f"H{at(seconds, level).x}V{at(seconds, level).y}")
-        if event.kind in (Kind.REVERT, Kind.REBOOT):
-            label = f"{duration(seconds)}, {event.actor}: {event.kind} ({event.text})"
-            marks = reverts if event.kind is Kind.REVERT else reboots
-            marks.append(at(seconds, level, text.shorten(label, 100)))
+        if said := moment.revert or moment.reboot:
+            marks = reverts if moment.revert else reboots
+            marks.append(at(seconds, level, text.shorten(f"{duration(seconds)}, {said}", 100)))
     x_step = _step(length, _SECOND_STEPS)
     size, unit = (1, "s") if x_step < 60 else (60, "min") if x_step < 3600 else (3600, "h")
     return Plot(

@@ -10,6 +10,7 @@ from gemma_forge.scap.results import short_id
 
 _BASH = "urn:xccdf:fix:script:sh"
 _STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
+_PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
 # `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
 _FIX = re.compile(
     r"^# BEGIN fix \(\d+ / \d+\) for '(?P<id>[^']+)'\n#+\n"
@@ -33,6 +34,15 @@ class Rule:
     stig_ids: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
     disruption: str = "unknown"  # what the content expects of the vendor fix
+
+    @property
+    def files(self) -> list[str]:
+        """Those that its description or its vendor fix names."""
+        return paths_in(f"{self.description} {self.vendor_fix}")
+
+
+def paths_in(words: str) -> list[str]:
+    return list(dict.fromkeys(_PATH.findall(words)))
 
 
 def stig_ids_of(rule: etree._Element) -> tuple[str, ...]:

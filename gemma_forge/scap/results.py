@@ -8,6 +8,8 @@ from lxml import etree
 
 from gemma_forge.errors import ForgeError
 
+SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
+
 
 class Result(StrEnum):
     PASS = "pass"

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lxml import etree
@@ -13,7 +13,15 @@ from gemma_forge.scap import content
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
 from gemma_forge.scap.oval import Explainer
-from gemma_forge.scap.results import Result, Results, ScanError, parse_xml, read_results, short_id
+from gemma_forge.scap.results import (
+    SSG_PREFIX,
+    Result,
+    Results,
+    ScanError,
+    parse_xml,
+    read_results,
+    short_id,
+)
 from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
@@ -27,7 +35,6 @@ QUICK_SECONDS = 120
 MOST_LANES = 2  # scanners at once; the app needs cores too
 LANE_BYTES = 2 << 30  # of spare memory, for each
 _SCANNED = (0, 2)  # 2: at least one rule fails
-SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
 _RESULTS = "results.xml"
 _TAILORING = "tailoring.xml"
 _CONTENT = "content.xml"
@@ -61,7 +68,9 @@ class Scanner:
     _excerpts: asyncio.Task[Excerpts | None] | None = None
 
     @classmethod
-    async def prepare(cls, host: Host, settings: Settings) -> "Scanner":
+    async def prepare(
+        cls, host: Host, settings: Settings, warn: Callable[[str], None]
+    ) -> "Scanner":
         """Checks the scanner, the content and the profile in seconds, without a scan."""
         await scanner_version(host)
         datastream = settings.content or await _discover_content(host)
@@ -74,6 +83,11 @@ class Scanner:
             )
         tailoring = settings.tailoring and Tailoring.read(settings.tailoring, settings.profile)
         profile = tailoring.profile if tailoring else settings.profile or DEFAULT_PROFILE
+        if tailoring and settings.profile and not tailoring.is_named(settings.profile):
+            warn(
+                f"FORGE_PROFILE={settings.profile} has no effect beside FORGE_TAILORING, whose own "
+                f"profile {profile} is used. Unset one of them."
+            )
         scanner = cls(host, datastream, profile, tailoring.data if tailoring else None)
         await scanner._load_fixes()
         room = await host.capacity()

@@ -16,18 +16,25 @@ class Tailoring:
     profile: str  # with the base profile's id, oscap would silently ignore the tailoring
     changes: str
 
+    def is_named(self, name: str) -> bool:
+        return _is_named(self.profile, name)
+
     @classmethod
     def read(cls, path: Path, wanted: str | None) -> "Tailoring":
         cure = "Set FORGE_TAILORING to a file that autotailor or SCAP Workbench wrote."
         data = next(files.unpacked(path, cure), ("", b""))[1]
         profiles = {p.get("id", ""): p for p in files.parse(data, path, cure).iter("{*}Profile")}
-        named = [i for i in profiles if wanted in (i, i.split("_profile_")[-1])] or [*profiles]
+        named = [i for i in profiles if _is_named(i, wanted)] or [*profiles]
         if len(named) != 1:
             raise UsageError(
                 f"{path} holds {text.count(len(profiles), 'profile')}: {', '.join(profiles)}",
                 "Use a tailoring file with one profile, or name one of them in FORGE_PROFILE.",
             )
         return cls(data, named[0], changes_in(profiles[named[0]]))
+
+
+def _is_named(profile: str, name: str | None) -> bool:
+    return name in (profile, profile.split("_profile_")[-1])
 
 
 def changes_in(profile: etree._Element) -> str:

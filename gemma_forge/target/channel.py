@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
@@ -13,6 +14,7 @@ import asyncssh
 from gemma_forge.errors import ForgeError
 from gemma_forge.target.ssh import SUDO_SECONDS, Account, Connection, Process
 
+_MAIN = "from gemma_forge.target.helper.main import main\n\nmain()\n"
 HEADER_BYTES = 12
 LARGEST_REPLY = 256 << 20
 RENEW_SECONDS = 1
@@ -31,13 +33,18 @@ class HelperError(ForgeError):
     """The helper is alive, but could not do what was asked."""
 
 
-def helper_archive() -> bytes:
+def helper_archive(main: str = _MAIN, more: Mapping[str, bytes] | None = None) -> bytes:
+    """A Python program in one file. The Ansible role adds its own modules and entry point."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("__main__.py", "from helper.main import main\n\nmain()\n")
+        archive.writestr("__main__.py", main)
+        for package in ("gemma_forge", "gemma_forge/target"):
+            archive.writestr(f"{package}/__init__.py", "")
         for file in (resources.files(__package__) / "helper").iterdir():
             if file.name.endswith((".py", ".service")):
-                archive.writestr(f"helper/{file.name}", file.read_bytes())
+                archive.writestr(f"gemma_forge/target/helper/{file.name}", file.read_bytes())
+        for name, data in (more or {}).items():
+            archive.writestr(name, data)
     return buffer.getvalue()
 
 

@@ -6,6 +6,7 @@ import contextlib
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, Literal, Self
 
 from gemma_forge import text
@@ -13,17 +14,19 @@ from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import Channel, ConnectionLostError, HelperError
 from gemma_forge.target.diffs import Edit, FileDiff
-from gemma_forge.target.helper.worsening import Units
+from gemma_forge.target.helper.faults import Units
 from gemma_forge.target.replies import (
     Capacity,
-    Claim,
+    ClaimAnswer,
     Completed,
     Differences,
+    Identity,
     Kept,
     Label,
     Notice,
     Outlook,
     Readiness,
+    Share,
 )
 from gemma_forge.target.ssh import Account
 
@@ -64,14 +67,14 @@ class Host:
     async def claim(self, say: Callable[[str], None], *, resuming: bool = False) -> None:
         """Become the only run that may change this host, and settle what the last one left."""
         began, told = time.monotonic(), False
-        while (claim := await self._ask_for_claim()).standing != "mine":
-            patience = BUSY_SECONDS if claim.standing == "busy" else self._time_to_recover
+        while (claim := await self._ask_for_claim()).access != "mine":
+            patience = BUSY_SECONDS if claim.access == "busy" else self._time_to_recover
             if time.monotonic() - began > patience:
                 raise ForgeError(
                     f"Another gemma-forge run is working on {self.account.name}.",
                     "Wait until it ends.",
                 )
-            if claim.standing == "settling" and not told:
+            if claim.access == "settling" and not told:
                 say("An earlier run has gone silent. Waiting until the host has settled.")
                 told = True
             await asyncio.sleep(1)
@@ -85,7 +88,7 @@ class Host:
         say("An earlier run left a change open. Restoring its checkpoint.")
         await self.restore()
 
-    async def reconnect(self, *, after_boot: str | None = None) -> Claim:
+    async def reconnect(self, *, after_boot: str | None = None) -> ClaimAnswer:
         """Wait until the host lets us in again, which may take its watchdog."""
         seconds = self._time_to_recover + (BOOT_SECONDS if after_boot else 0)
         began = password_tried = time.monotonic()
@@ -97,7 +100,7 @@ class Host:
             with contextlib.suppress(ForgeError):
                 self._channel = await Channel.open(self.account)
                 claim = await self._ask_for_claim()
-                if claim.standing == "mine" and claim.boot != after_boot:
+                if claim.access == "mine" and claim.boot != after_boot:
                     return claim
             await asyncio.sleep(2)
         raise HostNeedsPersonError(
@@ -110,10 +113,10 @@ class Host:
     def _time_to_recover(self) -> int:
         return self._settings.watchdog_seconds + RECOVERY_SECONDS
 
-    async def _ask_for_claim(self) -> Claim:
+    async def _ask_for_claim(self) -> ClaimAnswer:
         terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
         terms["content"] = [self._settings.content] if self._settings.content else []
-        claim = Claim(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
+        claim = ClaimAnswer(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
         self.boot, self._outlook = claim.boot, None
         return claim
 
@@ -144,6 +147,9 @@ class Host:
         )
         return list(map(self._completed, replies))
 
+    async def identity(self) -> Identity:
+        return Identity(**await self._channel.ask("identity", GRACE_SECONDS))
+
     async def capacity(self) -> Capacity:
         return Capacity(**await self._channel.ask("capacity", GRACE_SECONDS))
 
@@ -171,6 +177,7 @@ class Host:
             self.account.redact(reply["stderr"]),
             {name: zlib.decompress(base64.b64decode(z)) for name, z in reply["files"].items()},
             tuple(reply.get("touched", ())),
+            self._diffs(reply.get("edits", ())),
         )
 
     async def inspect(self, what: Fact, name: str) -> str:
@@ -210,7 +217,9 @@ class Host:
         return Differences(**await self._channel.ask("differences", CHECKPOINT_SECONDS))
 
     async def diffs(self, paths: Sequence[str]) -> tuple[FileDiff, ...]:
-        edits = await self._channel.ask("edits", GRACE_SECONDS, paths=paths)
+        return self._diffs(await self._channel.ask("edits", GRACE_SECONDS, paths=paths))
+
+    def _diffs(self, edits: Sequence[dict[str, Any]]) -> tuple[FileDiff, ...]:
         return tuple(FileDiff.of(Edit(**edit), self.account.redact) for edit in edits)
 
     async def restore(self) -> None:
@@ -237,9 +246,10 @@ class Host:
             f"The connection to {self.account.name} is lost at each restore.", BY_HAND
         )
 
-    async def keep(self, label: Label | None) -> None:
-        """Close the checkpoint. With a label, the change can be taken back later."""
-        await self._channel.ask("keep", CHECKPOINT_SECONDS, label=label and label.model_dump())
+    async def keep(self, *labels: Label) -> None:
+        """Close the checkpoint. The fixes that a label lists can be taken back later."""
+        listed = [label.model_dump() for label in labels]
+        await self._channel.ask("keep", CHECKPOINT_SECONDS, labels=listed)
 
     async def kept(self) -> list[Kept]:
         """Oldest first."""
@@ -252,27 +262,18 @@ class Host:
     async def forget_notices(self) -> None:
         await self._channel.ask("notices", GRACE_SECONDS, forget=True)
 
-    async def take_back(
-        self, changes: Sequence[Kept], touched: Mapping[int, Sequence[str]]
-    ) -> tuple[list[str], list[str]]:
-        """Returns the settings with conflicting edits, which stop it, and what stayed different.
-
-        `touched` is the record's list of files for each change, which format 1 lacks on the host.
-        """
-        hints = {}
-        for kept in changes:
-            numbers = {fix.change for fix in kept.label.fixes}
-            is_known = numbers and numbers <= touched.keys()
-            hints[kept.name] = [path for n in numbers for path in touched[n]] if is_known else None
-        reply = await self._alter("take_back", CHECKPOINT_SECONDS, changes=hints)
+    async def take_back(self, shares: Mapping[str, Share]) -> tuple[list[str], list[str]]:
+        """Returns the settings with conflicting edits, which stop it, and what stayed different."""
+        wanted = {name: asdict(share) for name, share in shares.items()}
+        reply = await self._alter("take_back", CHECKPOINT_SECONDS, shares=wanted)
         return reply["edited"], reply["left"]
 
-    async def reboot(self) -> Claim:
+    async def reboot(self) -> ClaimAnswer:
         boot = self.boot
         try:
             with contextlib.suppress(ConnectionLostError):
                 await self._channel.ask("reboot", GRACE_SECONDS)
         except HelperError:
-            await self.keep(None)  # or the watchdog would take the whole round back
+            await self.keep()  # or the watchdog would take the whole round back
             raise
         return await self.reconnect(after_boot=boot)

@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import httpx2
 
@@ -13,7 +13,14 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import HelperError
-from gemma_forge.target.helper import worsening
+from gemma_forge.target.health import UNITS, Health, Probe
+from gemma_forge.target.helper.faults import (
+    NEXT_RESTART,
+    Units,
+    app_fault,
+    new_boot_faults,
+    new_unit_faults,
+)
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Outlook
 from gemma_forge.target.ssh import SAY_READY
@@ -32,25 +39,6 @@ class _Lasting(str):
     """A fault that waiting does not cure."""
 
 
-@dataclass(frozen=True)
-class Probe:
-    name: str
-    fault: str | None = None
-
-
-@dataclass(frozen=True)
-class Health:
-    probes: tuple[Probe, ...]
-
-    @property
-    def failed(self) -> list[Probe]:
-        return [probe for probe in self.probes if probe.fault]
-
-    def __str__(self) -> str:
-        faults = "; ".join(f"{probe.name} failed ({probe.fault})" for probe in self.failed)
-        return faults or f"all {len(self.probes)} probes passed"
-
-
 async def once_warm(check: Callable[[], Awaitable[Health]]) -> Health:
     """After a restore or a boot: an app may need a while after its unit has started."""
     deadline = time.monotonic() + WARM_UP_SECONDS
@@ -59,14 +47,20 @@ async def once_warm(check: Callable[[], Awaitable[Health]]) -> Health:
     return health
 
 
+@dataclass(frozen=True)
+class _Baseline:
+    units: Units = field(default_factory=dict)
+    outlook: Outlook = field(default_factory=Outlook)
+
+
 class Prober:
     def __init__(self, host: Host, settings: Settings) -> None:
         self._host = host
         self._url = settings.health_url
         self._command = settings.health_command
         self._app_units = settings.app_units
-        self._units: worsening.Units = {}
-        self._outlook = Outlook()
+        self._latest = _Baseline()
+        self._start: _Baseline | None = None
 
     @property
     def guards_app(self) -> bool:
@@ -74,15 +68,45 @@ class Prober:
 
     async def remember(self) -> None:
         """What is wrong now does not count against a later change."""
-        self._units = await self._host.units()
-        self._outlook = await self._host.outlook()
+        self._latest = _Baseline(await self._host.units(), await self._host.outlook())
+        self._start = self._start or self._latest
 
     def known_faults(self) -> list[str]:
-        return [fault for faults in self._outlook.faults.values() for fault in faults]
+        return [fault for faults in self._latest.outlook.faults.values() for fault in faults]
 
     async def check(self) -> Health:
-        now = await self._run(self._essentials() | {"units": self.check_units})
-        return Health((*now, *await self._check_outlook()))
+        """Against the host as it was just before the change."""
+        return await self._check_against(self._latest)
+
+    async def check_against_start(self) -> Health:
+        """For the end of a run: what went wrong between two changes counts too."""
+        start = self._start or self._latest
+        # A new way to start a service is no fault in itself. Each change was held to that.
+        outlook = Outlook(faults=start.outlook.faults, starts=self._latest.outlook.starts)
+        return await self._check_against(_Baseline(start.units, outlook))
+
+    async def forgive_reboot(self) -> str | None:
+        """Returns the units' new faults. Only a unit that ran at the run's start still counts."""
+        faults, start = await self._check_units(self._latest.units), self._start or self._latest
+        await self.remember()
+        running = {name: unit for name, unit in start.units.items() if unit["running"]}
+        self._start = _Baseline({**self._latest.units, **running}, start.outlook)
+        return faults
+
+    async def units_down(self) -> tuple[str, ...] | None:
+        """None where the host cannot tell."""
+        try:
+            return tuple(
+                sorted(n for n, unit in (await self._host.units()).items() if unit["failed"])
+            )
+        except ForgeError:
+            return None
+
+    async def _check_against(self, baseline: _Baseline) -> Health:
+        now = await self._run(
+            self._essentials() | {UNITS: lambda: self._check_units(baseline.units)}
+        )
+        return Health((*now, *await self._check_outlook(baseline.outlook)))
 
     async def check_essentials(self) -> Health:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
@@ -140,21 +164,21 @@ class Prober:
             return error.cause
         return None
 
-    async def check_units(self) -> str | None:
-        faults = worsening.of_units(self._units, await self._host.units())
+    async def _check_units(self, before: Units) -> str | None:
+        faults = new_unit_faults(before, await self._host.units())
         # A unit that systemd will restart is not failed, but activating.
         given_up = any(fault.endswith(" failed") for fault in faults)
         return (_Lasting if given_up else str)(", ".join(faults)) or None
 
     async def _check_app_units(self) -> str | None:
-        return worsening.of_app(self._app_units, await self._host.units())
+        return app_fault(self._app_units, await self._host.units())
 
-    async def _check_outlook(self) -> list[Probe]:
+    async def _check_outlook(self, before: Outlook) -> list[Probe]:
         try:
             now = await self._host.outlook()
         except HelperError as error:
-            return [self._probe(worsening.NEXT_RESTART, error.cause)]
-        new = worsening.of_outlook(self._outlook.model_dump(), now.model_dump())
+            return [self._probe(NEXT_RESTART, error.cause)]
+        new = new_boot_faults(before.model_dump(), now.model_dump())
         return [self._probe(name, "; ".join(faults)) for name, faults in new.items()]
 
     async def _fetch_url(self) -> str | None:

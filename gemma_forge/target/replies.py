@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from gemma_forge.target.diffs import FileDiff
+
 
 @dataclass(frozen=True)
 class Completed:
@@ -14,6 +16,7 @@ class Completed:
     stderr: str
     files: Mapping[str, bytes] = field(default_factory=dict)
     touched: tuple[str, ...] = ()  # files under /etc, for a fix
+    diffs: tuple[FileDiff, ...] = ()  # a fix's own edits
 
     @property
     def output(self) -> str:
@@ -80,10 +83,26 @@ class Kept(BaseModel, frozen=True):
     name: str
     label: Label
     paths: frozenset[str]
+    knows_each_fix: bool = True  # format 1 does not say which fix of a batch wrote what
 
 
-class Claim(BaseModel, frozen=True):
-    standing: Literal["mine", "busy", "settling"]
+@dataclass(frozen=True)
+class Share:
+    """What an undo takes back of one kept change."""
+
+    fixes: tuple[int, ...] | None = None  # their places in its label; None: all of it
+    # For format 1, from the record: the files under /etc of all its fixes, and of these alone.
+    touched: tuple[str, ...] | None = None
+    paths: tuple[str, ...] | None = None
+
+
+class Identity(BaseModel, frozen=True):
+    host_id: str
+    host_name: str
+
+
+class ClaimAnswer(BaseModel, frozen=True):
+    access: Literal["mine", "busy", "settling"]
     change_open: bool
     unrestored: bool
     watched: bool

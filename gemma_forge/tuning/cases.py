@@ -10,12 +10,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from gemma_forge.errors import UsageError
+from gemma_forge.harness.tools.declarations import tools_of
+from gemma_forge.history import host_output
+from gemma_forge.history.reading import StoredRun
 from gemma_forge.models.wire import Json
-from gemma_forge.record.reading import StoredRun
-from gemma_forge.reports import host_output
 from gemma_forge.reports.conversation import Call
 from gemma_forge.settings import ENCODING, Role
-from gemma_forge.tuning.panel import tools_of
 
 LARGEST_FILE = 1 << 20
 OWN_FOLDER = "cases"  # in the state folder

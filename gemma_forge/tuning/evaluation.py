@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gemma_forge.harness.role_instructions import DEFAULT, InstructionSet
 from gemma_forge.harness.role_models import Say
+from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.settings import Settings
-from gemma_forge.tuning import panel, scores
+from gemma_forge.tuning import replayer, scores
 from gemma_forge.tuning.cases import Case
-from gemma_forge.tuning.panel import Decision, Panel
+from gemma_forge.tuning.replayer import Decision, Replayer
 from gemma_forge.tuning.scores import Estimate
 
 Tries = Mapping[str, Sequence[Decision]]  # by case
@@ -43,9 +44,10 @@ async def evaluate(
     tries: int,
     settings: Settings,
     say: Say,
+    warn: Say,
 ) -> Evaluation:
     roles = sorted({case.role for case in cases.values()})
-    async with panel.convene(settings, roles, folders, say) as asked:
+    async with replayer.start(settings, roles, folders, say, warn) as asked:
         examiner = _Examiner(asked, cases, tries, say)
         found = [
             _score(str(folder or DEFAULT), cases, await examiner.ask_all(instructions))
@@ -63,7 +65,7 @@ async def evaluate(
 
 
 class _Examiner:
-    def __init__(self, asked: Panel, cases: Mapping[str, Case], tries: int, say: Say) -> None:
+    def __init__(self, asked: Replayer, cases: Mapping[str, Case], tries: int, say: Say) -> None:
         self._panel = asked
         # Role by role, so that the server's cache holds the instructions.
         self._cases = sorted(cases.items(), key=lambda named: (named[1].role, named[0]))
@@ -75,7 +77,7 @@ class _Examiner:
         """A role whose instructions are the same in both sets is asked once."""
         found = {}
         for number, (name, case) in enumerate(self._cases, 1):
-            given, tools = instructions[case.role], panel.tools_of(case.role)
+            given, tools = instructions[case.role], tools_of(case.role)
             if (name, given.text) not in self._answers:
                 self._answers[name, given.text] = tries = [
                     await self._panel.decide(case.role, instructions, case.messages, tools, attempt)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from gemma_forge.harness.role_instructions import DEFAULT
 from gemma_forge.harness.role_models import Say
-from gemma_forge.record.events import Kind
-from gemma_forge.record.reading import StoredRun
-from gemma_forge.reports import host_output
+from gemma_forge.history import host_output
+from gemma_forge.history.events import InstructionsLoaded
+from gemma_forge.history.reading import StoredRun
 from gemma_forge.reports.conversation import Conversation
 from gemma_forge.settings import Role, Settings
-from gemma_forge.tuning import panel
-from gemma_forge.tuning.panel import Decision
+from gemma_forge.tuning import replayer
+from gemma_forge.tuning.replayer import Decision
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Replay:
 
 
 async def replay(
-    run: StoredRun, turn: int, settings: Settings, folder: Path | None, say: Say
+    run: StoredRun, turn: int, settings: Settings, folder: Path | None, say: Say, warn: Say
 ) -> Replay:
     actor, body = host_output.request(run, turn)
     role, (_, *messages) = Role(actor), body["messages"]
-    async with panel.convene(settings, [role], [folder], say) as asked:
+    async with replayer.start(settings, [role], [folder], say, warn) as asked:
         replayed = await asked.decide(role, asked.sets[0], messages, body["tools"])
     recorded = _recorded(run, turn, role, body["model"])
     return Replay(run.id, turn, role, messages[-1]["content"], recorded, replayed)
@@ -40,6 +40,7 @@ def _recorded(run: StoredRun, turn: int, role: Role, model: str) -> Decision | N
     entries = (entry for part in Conversation(events).iterations for entry in part.entries)
     if not (tries := [entry for entry in entries if entry.is_reply and entry.turn == turn]):
         return None
-    given = [e for e in events if e.kind is Kind.INSTRUCTIONS and e.time <= tries[0].time]
-    source = given[-1].data["roles"][role]["source"] if given else DEFAULT
+    earlier = (one.event for one in events if one.time <= tries[0].time)
+    given = [event for event in earlier if isinstance(event, InstructionsLoaded)]
+    source = given[-1].roles[role].source if given else DEFAULT
     return Decision.recorded(model, source, tries)

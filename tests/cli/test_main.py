@@ -5,7 +5,9 @@ import pytest
 from gemma_forge import lab
 from gemma_forge.cli.display import Progress
 from gemma_forge.errors import UsageError
-from gemma_forge.record.events import Actor, Event, Kind
+from gemma_forge.history.events import ChangeKept
+from gemma_forge.history.run import Findings
+from gemma_forge.history.words import Actor
 from tests.support.cli import forge
 
 
@@ -50,8 +52,11 @@ def test_the_lab_says_that_it_needs_root(monkeypatch):
 
 
 def test_a_models_words_stay_text_on_the_terminal(capsys):
-    Progress()(Event(Actor.AUDITOR, Kind.KEEP, "[/bold]\x1b[2J\nfake line", {"findings": 3}))
-    assert capsys.readouterr().err.endswith("keeps [/bold]\\x1b[2J fake line (3 left)\n")
+    Progress()(
+        ChangeKept(actor=Actor.AUDITOR, text="[/bold]\x1b[2J\nfake line", change=1), Findings(3, 3)
+    )
+    said = capsys.readouterr().err
+    assert said.endswith("keeps [/bold]\\x1b[2J fake line (3 left on the host)\n")
 
 
 def test_approve_without_a_terminal_is_refused_before_any_host_is_asked():

@@ -14,10 +14,11 @@ def test_a_dry_run_lists_every_change_before_any_script(capsys):
             step("ssh", 1, Risk.HIGH, needs_reboot=True),
             step("disk", None, Risk.HIGH),
             step("sudo", 2, Risk.HIGH),
-        ]
+        ],
+        on_host=4,
     )
     totals, overview, first, *_ = capsys.readouterr().out.split("\n\n")
-    assert "4 findings: 3 with a fix, in 2 changes" in totals
+    assert "4 findings on the host: 3 with a fix, in 2 changes" in " ".join(totals.split())
     assert overview.splitlines() == [
         "Change 1        motd and 1 more, 1 of high risk, needs a reboot",
         "No fix is ready disk",

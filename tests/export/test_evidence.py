@@ -12,10 +12,11 @@ from lxml import etree
 from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb
 from gemma_forge.export.assessment import roll_up
+from gemma_forge.history.words import Actor
 from gemma_forge.scap.results import Result
 from tests.support.cli import invoke
-from tests.support.runs import eventful_run
 from tests.support.stig import MANUAL, shared, small_manual
+from tests.support.world import World, sound
 
 SSH, MOTD, DISK, BY_HAND = "RHEL-09-255045", "RHEL-09-211020", "RHEL-09-231010", "RHEL-09-211035"
 
@@ -163,7 +164,9 @@ def test_the_arf_is_the_scanners_own_bytes(world):
     assert Path("arf.xml").read_bytes() == b"<arf/>"
 
 
-async def test_a_run_that_has_not_ended_is_no_evidence(server):
-    await eventful_run(server, ends=False)
+async def test_a_run_that_has_not_scanned_after_its_last_fix_is_no_evidence():
+    operations = World(sound("a")).operations
+    operations.select(Actor.POLICY, ["a"], "")
+    await operations.apply_vendor_fix(Actor.POLICY)
     with pytest.raises(UsageError, match="did not end with a full scan"):
         export("ckl", "a.ckl")

@@ -9,7 +9,7 @@ from google.adk.events import EventActions
 from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.tools.guard import GuardedTool
 from gemma_forge.harness.turns import Turns
-from gemma_forge.record.events import Actor
+from gemma_forge.history.words import Actor
 from gemma_forge.settings import Role
 from tests.support.world import World, sound
 
@@ -30,7 +30,7 @@ def load(module, prefix, role, world):
     [(openscap, Role.ARCHITECT), (ssh, Role.WORKER), (healthcheck, Role.AUDITOR)],
 )
 def test_declarations_are_the_same_with_and_without_postponed_annotations(module, role):
-    world = World({})
+    world = World({"a": None})
     plain, postponed = (
         [tool._get_declaration() for tool in load(module, prefix, role, world).values()]
         for prefix in ("", FUTURE)

@@ -53,7 +53,7 @@ async def test_bad_instructions_are_refused_with_the_cause(files, cause):
 async def test_what_looks_like_a_slip_gets_a_warning():
     said = []
     await loaded({"worker.md": b"Harden {target}.", "auditer.md": b"text"}, said.append)
-    assert [line.split()[1] for line in said] == ["own/auditer.md", "{target}"]
+    assert [line.split()[0] for line in said] == ["own/auditer.md", "{target}"]
 
 
 def test_they_are_refused_before_the_host_is_reached(server):

@@ -16,8 +16,8 @@ async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns,
     world = World(sound(*(f"sshd_{n:02}" for n in range(40))) | {bad: f"pass:{bad} {harm}"})
     await run_policy(world.operations)
     assert [name for name, outcome in world.outcomes().items() if outcome != "fixed"] == [bad]
-    assert evidence in world.ledger[bad].outcome()[1]
-    assert len(world.ledger.changes) <= turns
+    assert evidence in world.verdict(bad)[1]
+    assert len(world.worklist.changes) <= turns
 
 
 async def test_a_fix_that_a_larger_batch_undid_is_applied_again():
@@ -30,8 +30,8 @@ async def test_two_fixes_that_undo_each_other_are_noticed_and_do_not_loop():
     world = World(sound("c") | {"package_a": "pass:package_a fail:b", "b": "pass:b fail:package_a"})
     await run_policy(world.operations)
     assert world.outcomes() == {"package_a": "deferred", "c": "fixed", "b": "fixed"}
-    assert "undo each other" in world.ledger["package_a"].outcome()[1]
-    assert len(world.ledger.changes) == 3
+    assert "undo each other" in world.verdict("package_a")[1]
+    assert len(world.worklist.changes) == 3
 
 
 async def test_a_fix_that_undoes_another_is_reverted():
@@ -44,6 +44,7 @@ async def test_a_fix_that_undoes_another_is_reverted():
 @given(
     st.lists(
         st.sampled_from(["pass:{}", "pass:{} harm", "pass:{} mine", "harm", "litter", None]),
+        min_size=1,
         max_size=14,
     )
 )

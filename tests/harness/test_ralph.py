@@ -8,6 +8,7 @@ import re
 import pytest
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.history.words import Actor
 from tests.support.runs import run
 from tests.support.scripted import (
     CHECK,
@@ -114,7 +115,7 @@ async def test_new_useless_scripts_for_ever_stop_the_run(server):
     )
     world = World({"a": None})
     await run(world, server)
-    assert (len(world.ledger.changes), world.operations.finished) == (12, False)
+    assert (len(world.worklist.changes), world.operations.finished) == (12, False)
 
 
 @pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK, KEEP])
@@ -134,7 +135,7 @@ async def test_a_cut_off_script_never_runs_and_is_asked_for_again(server):
     )
     world = World(sound("a"))
     await run(world, server)
-    assert [change.script.fix for change in world.ledger.changes] == ["pass:a"]
+    assert [change.script.fix for change in world.worklist.changes] == ["pass:a"]
     assert "cut off" in last_message(server.requests["worker"][1])
 
 
@@ -167,7 +168,7 @@ async def test_a_model_that_names_no_open_rule_is_given_the_list_in_the_schema(s
     server.pose_as_llama_cpp()
     server.play(architect=[select(name), prose("?")])
     world = World(sound("a", "closed"))
-    world.ledger.defer("closed", "not now")
+    world.operations.defer(Actor.POLICY, "closed", "not now")
     await run(world, server)
     first, second = (
         request["tools"][-1]["function"]["parameters"]["properties"]["rule_ids"]["items"]
@@ -193,7 +194,7 @@ async def test_thinking_is_per_role_and_recorded_with_its_count_and_prose_is_ask
         "worker": {"thinking": True},
         "auditor": {"thinking": False},
     }
-    [thought] = [event.data for event in world.events if event.data.get("reasoning")]
+    [thought] = [vars(event) for event in world.events if getattr(event, "reasoning", None)]
     assert (thought["reasoning"], thought["reasoning_tokens"]) == ("one two three", 3)
     assert world.outcomes() == {"a": "fixed"}
 
@@ -265,7 +266,7 @@ async def test_every_request_fits_the_context_however_much_is_said(server):
     server.play(architect=[architect], worker=[worker], auditor=[auditor])
     world = World({f"r_{n}": None for n in range(8)}, noise=digits(50_000) + "<turn|>")
     await run(world, server)
-    assert len(world.ledger.changes) == 12
+    assert len(world.worklist.changes) == 12
     for request in itertools.chain(*server.requests.values()):
         body = json.dumps([request["messages"], request["tools"]])
         numerals = sum(map(str.isdigit, body))

@@ -62,7 +62,7 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
         page.fill("#search", "RHEL-09-255045")
         page.get_by_role("button", name="Disable SSH Root Login").click()
         assert page.locator(".diff .add").all_inner_texts() == ["+PermitRootLogin no"] * 2
-        assert reason in page.inner_text(".story")
+        assert reason in page.inner_text(".attempts")
         assert "You are the Worker." in page.text_content("body")
 
 

@@ -72,14 +72,15 @@ def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monk
     first = forge("remediate", "--no-model", "--json", "--rule", "sshd_*").json["run_id"]
     forge("undo", "--rule", X11)
     lab.root("sed -si '/X11Forwarding/d; 1i X11Forwarding no' /etc/ssh/sshd_config{,.d/*}")
-    assert forge("remediate", "--no-model", "--json").outcomes == {DELAY: "fixed"}
+    assert (second := forge("remediate", "--no-model", "--json")).outcomes == {DELAY: "fixed"}
 
     stig = small_manual("RHEL-09-255045", "RHEL-09-255155")
     invoke("export", "--format", "cklb", "--output", "a.cklb", "--stig", stig)
     root, x11 = json.loads(Path("a.cklb").read_text())["stigs"][0]["rules"]
     assert f"in change 1 of run {first}" in root["comments"]
-    assert (x11["status"], x11["comments"]) == ("not_a_finding", "")
-    role = forge("export", "--format", "ansible", "--output", "fleet")
+    assert x11["status"] == "not_a_finding"
+    assert "no recorded fix accounts for that" in x11["comments"]
+    role = forge("export", second.json["run_id"], "--format", "ansible", "--output", "fleet")
     assert f"1 rule fixed by run {first}, which this role lacks" in role.stderr
 
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.lab
 
 SERVICES = ["orders", "status", "gateway", "deploy", "analyst", "developer", "oncall"]
 # `paused WORKER SCRIPT` runs the script between two of the worker's steps.
-PAUSED = 'set -e; paused() { flock "/var/log/lived-in/$1.ledger" bash -ec "$2"; }\n'
+PAUSED = 'set -e; paused() { flock "/var/log/lived-in/$1.worklist" bash -ec "$2"; }\n'
 # A script that destroys work, and what the check must then say.
 HARMS = {
     "rm /srv/orders/order-2.json": r"orders: /srv/orders/order-2.json is missing",

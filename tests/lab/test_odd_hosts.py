@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.browser import opened
 from tests.support.cli import Ended, forge
 from tests.support.scenes import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, call, last_message, script, select
@@ -47,8 +48,10 @@ def test_a_file_name_that_is_not_utf_8_from_the_fix_to_its_undo(lab, server):
     assert SPELLED in last_message(server.requests["auditor"][-1])
 
     forge("report", "--output", "report.html")
-    diff = Path("report.html").read_text().partition(f'<template id="diff-2-{SPELLED}">')[2]
-    assert "+bonjour" in diff.partition("</template>")[0]
+    with opened("report.html") as page:
+        page.fill("#search", "+bonjour")
+        page.get_by_role("button", name="Disable SSH Root Login").click()
+        assert SPELLED in page.inner_text(".attempts")
     assert Ended(remediate(lab, server, "--resume")).outcomes == {RULE: "fixed"}
     assert Ended(remediate(lab, server)).json["status"] == "complete"
     assert forge("undo").status == 0

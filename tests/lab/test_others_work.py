@@ -1,15 +1,13 @@
 """A restore and an undo take back the fix, and only the fix."""
 
 import os
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests.support.browser import opened
-from tests.support.cli import Ended, forge
+from tests.support.cli import Ended, forge, released_command
 from tests.support.lab import wait_for
 from tests.support.scenes import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, ScriptedServer, script, select
@@ -164,12 +162,7 @@ def test_doctor_and_the_dry_run_tell_whether_there_is_room(lab, server):
 @pytest.mark.parametrize("state_dir", ["state", "another controller"])
 def test_a_change_that_the_first_release_kept_is_undone_with_no_loss(lab, server, state_dir):
     """That release lists all that moved before the verdict as the change's."""
-    repository = Path(__file__).parents[2]
-    archive = subprocess.check_output(
-        ["git", "-C", repository, "archive", "abbff4d", "gemma_forge"]
-    )
-    subprocess.run(["tar", "x"], input=archive, check=True)
-    released = (sys.executable, "-c", "from gemma_forge.cli.main import main; main()")
+    released = released_command("abbff4d")
     others(lab, "setup")
     # Beside a fix that installs a package, nothing tells whose the other packages and /usr are.
     names = [name for name in WORK if not name.startswith(("root installs", "a site is"))]

@@ -64,7 +64,7 @@ def test_a_proved_script_is_offered_again_and_a_hardened_host_is_left_alone(lab,
     sound_agents.play(server, SCRIPTS)
     first = forge("remediate", "--json", **settings)
     again = forge("remediate", "--json", **settings)
-    forge("undo")
+    lab.control("reset")
     sound_agents.play(server, {})
     second = forge("remediate", "--json", **settings)
 

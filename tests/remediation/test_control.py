@@ -2,9 +2,9 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.history.scope import Scope
 from gemma_forge.remediation import plan
-from gemma_forge.remediation.approval import Approvals, Edit, No, Yes, objection
-from gemma_forge.remediation.scope import Scope
+from gemma_forge.remediation.approval import Edit, No, Yes, objection
 from gemma_forge.scap.content import Rule
 from tests.support.runs import run
 from tests.support.scripted import CHECK, FINISH, KEEP, last_message, script, select, whole_text
@@ -53,7 +53,7 @@ async def test_the_plan_is_the_order_that_a_run_takes_and_runs_nothing():
         "sudo_remove_nopasswd", "a", "service_firewalld_enabled", "package_aide_installed"
     )
     rehearsed, real = (World(fixes | {"partition_for_tmp": None}, reboot=["a"]) for _ in "12")
-    steps = plan.rehearse(rehearsed.ledger)
+    steps = plan.rehearse(rehearsed.worklist, rehearsed.record)
     await run_policy(real.operations)
     assert [step.script for step in steps if step.script] == real.state["ran"]
     assert rehearsed.state["ran"] == []
@@ -66,26 +66,25 @@ async def test_the_plan_is_the_order_that_a_run_takes_and_runs_nothing():
     ]
 
 
-def answering(world, *answers):
+def answering(*answers):
     asked, left = [], iter(answers)
 
     async def ask(proposal):
         asked.append(dict(proposal.scripts))
         return next(left)
 
-    world.operations.approvals = Approvals(ask, world.operations.record)
-    return asked
+    return ask, asked
 
 
 async def test_only_what_was_shown_and_approved_runs():
-    world = World(sound("a", "b", "c"))
-    asked = answering(world, No(("b",), "not on Fridays"), Edit("c", "pass:c mild"), Yes())
+    ask, asked = answering(No(("b",), "not on Fridays", "root"), Edit("c", "pass:c mild"), Yes())
+    world = World(sound("a", "b", "c"), ask=ask)
     await run_policy(world.operations)
     assert asked[-1] == {"a": "pass:a", "c": "pass:c mild"}
     assert world.state["ran"] == list(asked[-1].values())
     assert world.outcomes() == {"a": "fixed", "b": "deferred", "c": "fixed"}
-    assert "not on Fridays" in world.ledger["b"].outcome()[1]
-    assert world.ledger.changes[-1].label_for("c") == "edited vendor fix"
+    assert "not on Fridays" in world.verdict("b")[1]
+    assert world.worklist.changes[-1].label_for("c") == "edited vendor fix"
 
 
 async def test_the_agents_hear_a_no_and_cannot_ask_the_same_again(server):
@@ -94,8 +93,8 @@ async def test_the_agents_hear_a_no_and_cannot_ask_the_same_again(server):
         worker=[script("pass:a rough"), script("pass:a rough"), script("pass:a")],
         auditor=[CHECK, KEEP],
     )
-    world = World({"a": None})
-    asked = answering(world, No(("a",), "use a drop-in"), Yes())
+    ask, asked = answering(No(("a",), "use a drop-in", "root"), Yes())
+    world = World({"a": None}, ask=ask)
     await run(world, server)
     assert (len(asked), world.state["ran"]) == (2, ["pass:a"])
     assert "use a drop-in" in whole_text(server.requests["architect"][1])

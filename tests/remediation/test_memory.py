@@ -2,45 +2,47 @@ import pytest
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.record.events import Actor
-from gemma_forge.record.lessons import ProvedScript
-from gemma_forge.remediation import memory
-from gemma_forge.remediation.change import FixRun
-from gemma_forge.remediation.ledger import Ledger
-from gemma_forge.remediation.scope import Scope
+from gemma_forge.history.change import FixRun
+from gemma_forge.history.words import Actor
+from gemma_forge.remediation.memory import ProvedScript
+from gemma_forge.run.survey import Survey
 from tests.support.world import World, sound
 
 
-def proved(script, *rules, run="earlier"):
-    return ProvedScript(run, script, rules, rules, vendor_fixes_were_on=True)
+@pytest.fixture
+def proved(monkeypatch):
+    """Each call adds a script that is older than the ones before."""
+    scripts = []
+    monkeypatch.setattr(Survey, "_proved_scripts", lambda _: scripts)
+    return lambda script, *rules: scripts.append(
+        ProvedScript("earlier", script, rules, rules, True)
+    )
 
 
-async def test_the_newest_proved_script_goes_before_the_vendors_and_runs_once_for_its_rules():
+async def test_the_newest_proved_script_goes_before_the_vendors_and_runs_once_for_its_rules(proved):
+    proved("pass:a pass:b", "a", "b")
+    proved("old", "a")
     world = World({"a": "harm", "b": None})
-    memory.offer_proved(world.ledger, [proved("pass:a pass:b", "a", "b"), proved("old", "a")])
     await run_policy(world.operations)
     assert world.state["ran"] == ["pass:a pass:b"]
 
 
-async def test_a_proved_script_is_checked_again_and_the_vendors_fix_follows_it():
+async def test_a_proved_script_is_checked_again_and_the_vendors_fix_follows_it(proved):
+    proved("pass:a harm", "a")
     world = World(sound("a"))
-    memory.offer_proved(world.ledger, [proved("pass:a harm", "a")])
     await run_policy(world.operations)
-    assert [change.state for change in world.ledger.changes] == ["reverted", "kept"]
+    assert [change.state for change in world.worklist.changes] == ["reverted", "kept"]
 
 
-async def test_a_proved_script_that_reaches_outside_the_scope_is_not_offered():
+async def test_a_proved_script_that_reaches_outside_the_scope_is_not_offered(proved):
+    proved("pass:a pass:b", "a", "b")
     world = World({"a": None, "b": None}, scope=["a"])
-    memory.offer_proved(world.ledger, [proved("pass:a pass:b", "a", "b")])
     await run_policy(world.operations)
     assert world.state["ran"] == []
 
 
 async def test_without_vendor_fixes_the_worker_must_write():
-    world = World(sound("a"))
-    world.operations.ledger = Ledger(
-        world.rules, world.state["results"], Scope(), vendor_fixes=False
-    )
+    world = World(sound("a"), options={"vendor_fixes": False})
     world.operations.select(Actor.ARCHITECT, ["a"], "")
     with pytest.raises(RefusalError, match="turned off"):
         await world.operations.apply_vendor_fix(Actor.WORKER)

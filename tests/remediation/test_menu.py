@@ -1,7 +1,7 @@
 import pytest
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.record.events import Actor
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation import menu
 from tests.support.world import World, sound
 
@@ -22,7 +22,7 @@ def test_stages_come_in_their_order():
     ]
     world = World(sound(*sorted(expected)) | {"no_vendor_fix": None})
     seen = []
-    while offers := menu.offers(world.ledger):
+    while offers := menu.offers(world.worklist):
         seen += world.operations.defer(Actor.POLICY, offers[0].name, "next")
     assert seen == expected
 
@@ -30,19 +30,21 @@ def test_stages_come_in_their_order():
 def test_large_families_get_a_glob_and_small_ones_share_an_offer():
     family = tuple(f"sshd_set_{n:02}" for n in range(23))
     world = World(sound("banner", "chronyd_x", *family))
-    assert menu.offers(world.ledger) == [
+    assert menu.offers(world.worklist) == [
         menu.Offer("sshd_set_*", family),
         menu.Offer("other_rules", ("banner", "chronyd_x")),
     ]
 
 
 def test_a_few_rules_make_one_offer():
-    assert [offer.name for offer in menu.offers(World(sound("a", *SSHD)).ledger)] == ["ready_rules"]
+    assert [offer.name for offer in menu.offers(World(sound("a", *SSHD)).worklist)] == [
+        "ready_rules"
+    ]
 
 
 def test_kin_with_one_obstacle_share_an_offer():
     world = World(dict.fromkeys(["partition_for_tmp", "partition_for_var", "chronyd_x"]))
-    assert [(offer.name, len(offer.rule_ids)) for offer in menu.offers(world.ledger)] == [
+    assert [(offer.name, len(offer.rule_ids)) for offer in menu.offers(world.worklist)] == [
         ("partition_for_*", 2),
         ("chronyd_x", 1),
     ]
@@ -51,8 +53,11 @@ def test_kin_with_one_obstacle_share_an_offer():
 def test_what_builds_on_a_rule_that_was_given_up_says_so():
     world = World(sound("package_firewalld_installed", "service_firewalld_enabled"))
     world.operations.defer(Actor.POLICY, "package_firewalld_installed", "no")
-    assert menu.offers(world.ledger)[0].needs_script
-    assert "needs package_firewalld_installed" in world.ledger["service_firewalld_enabled"].obstacle
+    assert menu.offers(world.worklist)[0].needs_script
+    assert (
+        "needs package_firewalld_installed"
+        in world.worklist["service_firewalld_enabled"].state.obstacle
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,4 +87,4 @@ def test_a_rule_waits_for_its_prerequisite_unless_they_go_together():
 )
 def test_a_name_that_gives_no_open_rule_is_refused_with_the_reason(names, why):
     with pytest.raises(RefusalError, match=why):
-        menu.resolve(World(sound("other", *SSHD), scope=["sshd_*"]).ledger, names)
+        menu.resolve(World(sound("other", *SSHD), scope=["sshd_*"]).worklist, names)

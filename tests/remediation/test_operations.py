@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
-from gemma_forge.record.events import Actor
+from gemma_forge.history.change import Script
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation import menu
-from gemma_forge.remediation.change import Script
 from tests.support.world import World, sound
 
 ME = Actor.POLICY
@@ -64,7 +64,7 @@ async def test_the_last_scan_overrules_a_kept_change():
     await operations.keep(ME, "fine")
     world.state["results"]["a"] = world.state["results"]["a"].FAIL
     await operations.full_scan()
-    assert world.ledger["a"].outcome() == (
+    assert world.verdict("a") == (
         "deferred",
         "passed after change 1, but the scanner now says fail",
     )
@@ -82,7 +82,7 @@ async def test_a_reverted_batch_is_offered_in_parts_and_refused_whole():
     world = World(sound("a", "b", "c", "d"))
     operations = await applied(world, "*")
     await operations.revert(ME, "no")
-    parts = menu.offers(world.ledger)
+    parts = menu.offers(world.worklist)
     assert [offer.rule_ids for offer in parts] == [("a", "b"), ("c", "d")]
     with pytest.raises(RefusalError, match="one part at a time"):
         operations.select(ME, [offer.name for offer in parts], "")

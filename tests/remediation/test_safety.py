@@ -2,23 +2,20 @@
 
 import asyncio
 import contextlib
-from pathlib import Path
 
 import pytest
 
-from gemma_forge.errors import HostNeedsPersonError, RefusalError, UsageError
+from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.record import past
-from gemma_forge.record.events import Actor
-from gemma_forge.record.store import Record
-from gemma_forge.remediation import resume, undo
-from gemma_forge.remediation.change import Script
-from gemma_forge.remediation.ledger import Ledger
+from gemma_forge.history.change import Script
+from gemma_forge.history.events import ObstaclesFound
+from gemma_forge.history.words import Actor, Mode
+from gemma_forge.remediation import undo
 from gemma_forge.remediation.reboot import power_command
-from gemma_forge.remediation.scope import Scope
+from gemma_forge.run.options import Options
 from gemma_forge.target import probes
-from gemma_forge.target.probes import Health, Probe
-from gemma_forge.target.replies import Fix, Kept, Label, Notice
+from gemma_forge.target.health import Health, Probe
+from gemma_forge.target.replies import Fix, Kept, Label, Notice, Share
 from tests.support.world import World, sound
 
 AGENT = Actor.ARCHITECT
@@ -50,7 +47,7 @@ async def test_a_known_leftover_is_recorded_and_no_later_change_takes_the_credit
     await revert_and_scan(world, "pass:a")
     await run_policy(world.operations)
     assert world.outcomes() == {"a": "reverted", "b": "fixed"}
-    assert world.ledger["a"].outcome()[1].endswith("by what is left in /etc/stig")
+    assert world.verdict("a")[1].endswith("by what is left in /etc/stig")
     assert world.said("copy") == [("harness", "/etc/stig: edited since. Copy: /copies/etc/stig")]
 
 
@@ -64,13 +61,13 @@ def test_access_rules_wait_for_all_others_but_not_for_each_other():
 
 async def test_an_unproved_access_rule_is_refused_and_reported_with_the_reason():
     world = World(sound("sudo_a", NOPASSWD))
-    world.ledger[NOPASSWD].blocked = "would lock us out"
+    world.record.add(ObstaclesFound(blocked={NOPASSWD: "would lock us out"}))
     with pytest.raises(RefusalError, match="would lock us out"):
         world.operations.select(AGENT, [NOPASSWD], "")
     assert world.operations.select(AGENT, ["sudo_*"], "").rule_ids == ("sudo_a",)
-    world.operations.selection = None
+    world.operations.assignment = None
     await run_policy(world.operations)
-    assert world.ledger[NOPASSWD].outcome() == ("deferred", "would lock us out")
+    assert world.verdict(NOPASSWD) == ("deferred", "would lock us out")
     assert world.state["ran"] == ["pass:sudo_a"]
 
 
@@ -78,7 +75,7 @@ async def test_a_fix_that_cuts_the_connection_is_found_and_the_others_land():
     world = World(sound("a", "b", "d") | {"c": "pass:c cut"})
     await run_policy(world.operations)
     assert world.outcomes() == {"a": "fixed", "b": "fixed", "c": "deferred", "d": "fixed"}
-    assert "connection to the host was lost" in world.ledger["c"].outcome()[1]
+    assert "connection to the host was lost" in world.verdict("c")[1]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +111,6 @@ def test_a_script_that_only_speaks_of_it_is_not(script):
 async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
     world = World(sound("kept", "open", "fresh") | {"harmful": "pass:harmful harm", "hard": None})
     operations = world.operations
-    operations.record_scan()
     operations.defer(AGENT, "hard", "needs a person")
     for name, verdict in (
         ("kept", operations.keep),
@@ -128,36 +124,31 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
             await verdict(Actor.AUDITOR, f"it is {name}")
     await world.restore_when_reachable(print)
 
-    earlier = past.to_resume(Path("state"), "world")
-    ledger = Ledger(world.rules, world.state["results"], Scope())
-    first = await resume.replay(earlier, ledger, world, operations.record)
+    world.begin(Options(Mode.AGENTS, resume=True), run_id=world.record.run_id)
 
-    assert set(first.values()) == {"fail"}
-    assert ledger["kept"].outcome() == ("fixed", "it is kept")
-    assert ledger["hard"].outcome() == ("deferred", "needs a person")
-    assert [r for r in ledger.open_rules() if ledger[r].ready_fix] == ["open", "fresh"]
-
-
-def test_resume_passes_over_refused_runs_and_other_targets_and_keeps_the_scope():
-    for target, rule, status in (("h", "wanted", "stopped"), ("h", "x", "failed"), ("i", "y", "")):
-        record = Record(Path("state"), print)
-        record.begin("agents", target, rules=[rule])
-        record.end(status, {})
-    assert past.to_resume(Path("state"), "h").options["rules"] == ["wanted"]
-    with pytest.raises(UsageError, match="no run on j to resume"):
-        past.to_resume(Path("state"), "j")
+    assert set(world.record.run.first_results.values()) == {"fail"}
+    assert world.verdict("kept") == ("fixed", "it is kept")
+    assert world.verdict("hard") == ("deferred", "needs a person")
+    worklist = world.worklist
+    assert [r for r in worklist.open_rules() if worklist[r].ready_fix] == ["open", "fresh"]
 
 
-def kept(run_id, rules, paths):
-    fixes = [Fix(change=1, rule_ids=[rule], script="") for rule in rules]
-    return Kept(name=rules, label=Label(run_id=run_id, boot="", fixes=fixes), paths=list(paths))
+def kept(run_id, rules, **about):
+    fixes = [Fix(change=1, rule_ids=[rule], script=rule) for rule in rules]
+    label = Label(run_id=run_id, boot="", fixes=fixes)
+    return Kept(name=f"{run_id}:{rules}", label=label, paths=(), **about)
 
 
-def test_undoing_a_rule_also_lifts_the_changes_that_build_on_its_files():
-    on_host = [kept("1", "a", "x"), kept("1", "bc", "xy"), kept("1", "d", "z"), kept("1", "e", "y")]
-    plan = undo.plan([*on_host, kept("2", "f", "y")], "1", ["B"])
-    assert [change.name for change in plan.changes] == ["bc", "e"]
-    assert (plan.rule_ids, [fix.rule_ids for fix in plan.again]) == (["b"], [("c",), ("e",)])
+def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
+    plan = undo.plan([kept("1", "ab"), kept("1", "cd"), kept("2", "a")], None, ["A", "d"], [])
+    assert plan.shares == {"1:cd": Share(fixes=(1,)), "2:a": Share()}
+    assert (plan.rules, plan.again) == ({"1": ["d"], "2": ["a"]}, [])
+
+
+def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest_is_applied_again():
+    plan = undo.plan([kept("1", "ab", knows_each_fix=False)], None, ["a"], [])
+    assert plan.shares == {"1:ab": Share()}
+    assert [fix.script for label in plan.again for fix in label.fixes] == ["b"]
 
 
 @pytest.mark.parametrize("warm_up", [0, 5])
@@ -168,13 +159,16 @@ async def test_a_restored_host_gets_time_to_warm_up_and_never_the_revert_script(
     monkeypatch.setattr(probes, "PAUSES", (0,))
     world = World(sound("a"))
     world.operations.select(AGENT, ["a"], "")
-    change = await world.operations.apply_script(Actor.WORKER, Script("pass:a", "harm", ""))
+    await world.operations.apply_script(Actor.WORKER, Script("pass:a", "harm", ""))
     faults = iter(["starting"] * 3)
     scripts = []
     monkeypatch.setattr(world, "run_fix", scripts.append)
     monkeypatch.setattr(
-        world, "check", lambda: asyncio.sleep(0, Health((Probe("app", next(faults, None)),)))
+        world.prober, "check", lambda: asyncio.sleep(0, Health((Probe("app", next(faults, None)),)))
     )
     with contextlib.nullcontext() if warm_up else pytest.raises(HostNeedsPersonError):
         await world.operations.revert(Actor.AUDITOR, "no")
-    assert (change.state, scripts) == ("reverted" if warm_up else "unrestored", [])
+    assert (world.worklist.changes[0].state, scripts) == (
+        "reverted" if warm_up else "unrestored",
+        [],
+    )

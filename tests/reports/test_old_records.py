@@ -7,8 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from gemma_forge.record import past
-from gemma_forge.remediation.change import read_changes
+from gemma_forge.history import reading
 from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.replies import Completed, Differences
 from tests.support.cli import invoke, recorded
@@ -50,14 +49,14 @@ def old_record(server):
         worker=[*looks, VENDOR],
         auditor=[CHECK, call("keep_fix", reason="SECRET_KEY=leaked is still there")],
     )
-    world = UnscreenedWorld({"motd": "pass:motd", "disk": None})
-    asyncio.run(recorded_run(world, server, stig_ids=STIG_IDS))
+    world = UnscreenedWorld({"motd": "pass:motd", "disk": None}, stig_ids=STIG_IDS)
+    asyncio.run(recorded_run(world, server))
     [(change,)] = recorded("SELECT data FROM changes WHERE state = 'kept'")
     assert (SPELLED in change, change.count("leaked")) == (True, 4)
 
 
 def test_a_change_is_read_with_the_name_that_the_host_knows():
-    [change] = read_changes(past.to_resume(Path("state"), "world").changes)
+    [change] = reading.state_of_host(reading.find(Path("state"), None)).changes()
     assert change.differences.files[0] == change.diffs[0].path == LATIN_1
     assert change.runs["motd"].touched == (LATIN_1,)
     assert [diff.lines for diff in change.diffs] == [

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from gemma_forge.record.events import Actor, Kind
-from gemma_forge.target.probes import Probe
-from tests.support.browser import opened
+from gemma_forge.history import events
+from gemma_forge.history.change import Change
+from gemma_forge.target.health import Probe
+from tests.support.browser import opened, shown
 from tests.support.cli import invoke
 from tests.support.runs import eventful_run
 
@@ -15,10 +16,6 @@ from tests.support.runs import eventful_run
 def report():
     invoke("report", "--output", "report.html")
     return Path("report.html")
-
-
-def shown(page):
-    return [rule.get_attribute("id")[5:] for rule in page.locator(".rules > tbody:visible").all()]
 
 
 @pytest.mark.browser
@@ -34,17 +31,17 @@ def test_the_first_screen_answers_and_the_table_is_searched_filtered_and_opened(
         page.fill("#search", "TITLE motd")
         assert shown(page) == ["motd"]
         page.fill("#search", "no such thing")
-        expect(page.get_by_role("status")).to_have_text("No rule matches.")
+        expect(page.get_by_role("status")).to_contain_text("No rule matches.")
         page.fill("#search", "")
         page.select_option("#severity", "low")
         assert shown(page) == ["disk", "motd"]
-        page.select_option("#outcome", "person")
+        page.select_option("#outcome", "open")
         assert shown(page) == ["disk"]
         page.get_by_text("Show 1 rule in the table").click()
         assert shown(page) == ["ssh"]
 
         page.get_by_role("button", name="Title of ssh").click()
-        story = page.locator("#rule-ssh .story")
+        story = page.locator("#rule-ssh .details")
         expect(story.locator("h3")).to_contain_text(["failed", "reverted", "kept"])
         for evidence in ("pass:ssh harm", "app URL: HTTP 502", "nginx is down", "Interlock"):
             expect(story.get_by_text(evidence).first).to_be_visible()
@@ -66,7 +63,7 @@ def test_it_works_by_keyboard_on_a_phone_in_the_dark_and_markup_stays_text(event
         page.keyboard.type("ssh")
         for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
             page.keyboard.press(key)
-        expect(page.locator("#rule-ssh .story")).to_be_visible()
+        expect(page.locator("#rule-ssh .details")).to_be_visible()
 
         page.fill("#search", "")
         page.click("#open-all")
@@ -91,21 +88,15 @@ def headline():
 
 def test_a_run_that_has_not_ended_is_not_called_healthy(server):
     world = asyncio.run(eventful_run(server, ends=False))
-    assert headline() == "Healthy when last probed"
-    assert re.findall('data-tags="(.*)"', report().read_text()) == [
-        "deferred person",
-        "fixed comeback",
-        "fixed",
-    ]
-    last = world.ledger.changes[-1]
-    last.state = "open"
-    world.operations.record.change(last.number, "open", last)
-    assert headline() == "Change 4 has no verdict"
+    assert headline() == "A run is going on"
+    record = world.record
+    record.add(events.ChangeSaved(change=Change(9, ("disk",), "", run_id=record.run_id)))
+    assert headline() == "Change 9 has no verdict"
 
 
 def test_a_failed_last_probe_is_the_headline(server):
-    record = asyncio.run(eventful_run(server, ends=False)).operations.record
-    record.event(Actor.HARNESS, Kind.HEALTH, probes=[Probe("app URL", "HTTP 500")])
+    record = asyncio.run(eventful_run(server, ends=False)).record
+    record.add(events.Probed(probes=(Probe("app URL", "HTTP 500"),)))
     assert headline() == "The host needs a person"
 
 

@@ -1,17 +1,15 @@
 import asyncio
 import json
 import os
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 from gemma_forge.errors import UsageError
-from gemma_forge.record.store import Record
 from tests.support.cli import Ended, forge, invoke, start
-from tests.support.runs import eventful_run
+from tests.support.releases import load_record
+from tests.support.runs import begun, end, eventful_run
 
 
 def entries(*options):
@@ -54,10 +52,9 @@ def test_the_terminal_shows_who_spoke_and_at_what_cost_and_obeys_no_escape(event
 
 
 def test_a_terminal_that_is_not_utf_8_still_gets_the_transcript(monkeypatch):
-    record = Record(Path("state"), bool)
-    record.begin("agents", "host")
+    record = begun()
     record.note("Zoë was here.")
-    record.end("complete", {})
+    end(record)
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "Zo\\xeb was here." in forge("transcript").stdout
 
@@ -85,19 +82,19 @@ def test_a_live_run_is_followed_to_its_end(server):
     record.note("Something new.")
     while "Something new." not in follower.stdout.readline():
         assert follower.poll() is None
-    record.end("complete", {})
+    end(record)
     assert Ended(follower).status == 0
 
 
 def test_a_crashed_run_is_listed_as_such_and_following_it_ends():
     if not (child := os.fork()):
-        Record(Path("state"), bool).begin("agents", "host")
+        begun()
         os._exit(1)
     os.waitpid(child, 0)
     assert "crashed" in invoke("runs")
     assert "crashed" in invoke("transcript", "--follow")
     invoke("report", "--output", "report.html")
-    assert "Health is not known" in Path("report.html").read_text()
+    assert "The run has crashed" in Path("report.html").read_text()
 
 
 def test_runs_lists_findings_and_tokens(eventful):
@@ -133,9 +130,7 @@ def test_without_a_record_nothing_is_made():
 
 
 def test_a_record_of_the_first_release_can_be_reviewed():
-    Path("state").mkdir()
-    with closing(sqlite3.connect("state/runs.sqlite")) as database:
-        database.executescript(Path(__file__).with_name("first_release.sql").read_text())
+    load_record(Path(__file__).with_name("first_release.sql"))
     invoke("report", "--output", "report.html")
     assert "The host is healthy" in Path("report.html").read_text()
     assert [line["outcomes"] for line in entries("--agent", "auditor")][::4] == [

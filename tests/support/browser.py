@@ -16,6 +16,11 @@ def launch(playwright):
     return playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
+def shown(page):
+    """The ids of the rules that the filters have left."""
+    return [rule.get_attribute("id")[5:] for rule in page.locator(".rules > tbody:visible").all()]
+
+
 @contextlib.contextmanager
 def opened(path, **options):
     """Whatever is done with the page, it may load nothing else and complain of nothing."""

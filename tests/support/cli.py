@@ -50,6 +50,15 @@ def forge(*arguments, **settings):
     return Ended(start(*arguments, **settings))
 
 
+def released_command(commit):
+    """Unpacks that release into the current folder, where Python finds it first."""
+    repository = Path(__file__).parents[2]
+    wanted = (commit, "gemma_forge", "infra")
+    archive = subprocess.check_output(["git", "-C", repository, "archive", *wanted])
+    subprocess.run(["tar", "x"], input=archive, check=True)
+    return sys.executable, "-c", "from gemma_forge.cli.main import main; main()"
+
+
 def invoke(*arguments):
     """In this process, which saves the seconds that importing ADK takes. Returns its output."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -44,7 +44,7 @@ class Lab:
         if self._lived_in and arguments == ("reset",):
             arguments += ("--lived-in",)
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
-        said = subprocess.check_output(command, env=self._variables, text=True)
+        said = subprocess.check_output(command, env=self._variables, errors="backslashreplace")
         # A reset dates admin's password today, and midnight may have passed since the last one.
         if arguments[0] == "reset" and self._day != (today := int(time.time() // 86400)):
             self._day, self.pristine = today, self.fingerprint()
@@ -113,6 +113,13 @@ class Lab:
             check=False,
         )
         return said.stdout == "0\n"
+
+    def home_with_alias(self, alias):
+        """A home folder whose SSH configuration has another name for the lab."""
+        _, host, port = re.split("[@:]", self.environment["FORGE_TARGET"])
+        Path("home/.ssh").mkdir(parents=True)
+        Path("home/.ssh/config").write_text(f"Host {alias}\nHostName {host}\nPort {port}\n")
+        return Path("home").resolve()
 
     def tailoring(self, *names):
         """The STIG profile cut to a few rules, as a site would cut it, so that scans are quick."""

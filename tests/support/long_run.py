@@ -5,18 +5,18 @@ from tests.support.scripted import FINISH, SCAN, last_message, script, select
 from tests.support.world import World
 
 
-def long_run(server, rules, attempts):
+def long_run(server, rules, attempts, **options):
     names = [f"rule{number:04}" for number in range(rules)]
-    world = World(dict.fromkeys(names), noise="some output " * 50)
+    world = World(dict.fromkeys(names), noise="some output " * 50, **options)
 
     def architect(request):
         if last_message(request).endswith("Call run_stig_scan."):
             return SCAN
-        done = len(world.ledger.changes) // attempts
+        done = len(world.worklist.changes) // attempts
         return select(names[done]) if done < rules else FINISH
 
     def worker(_):
-        done, attempt = divmod(len(world.ledger.changes), attempts)
+        done, attempt = divmod(len(world.worklist.changes), attempts)
         return script(f"pass:{names[done]} try{attempt} {'harm' * (attempt < attempts - 1)}")
 
     sound_agents.play(server, {})

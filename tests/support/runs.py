@@ -1,10 +1,13 @@
 """Runs of the real ADK loop on a host in memory, with a scripted server."""
 
+from pathlib import Path
+
 from gemma_forge.harness import ralph, role_instructions, role_models
-from gemma_forge.harness.agents import Cast
-from gemma_forge.harness.summary import Mode, Status, Summary
-from gemma_forge.record.events import Actor, Kind, RuleFacts
-from gemma_forge.scap.results import counts
+from gemma_forge.harness.agents import RoleSetup
+from gemma_forge.history import events
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Mode, Status
+from gemma_forge.run.summary import Summary
 from gemma_forge.settings import load_settings
 from tests.support.scripted import CHECK, FINISH, KEEP, SCAN, VENDOR, call, prose, script, select
 from tests.support.world import World
@@ -18,32 +21,37 @@ HOSTILE = (
 async def run(world, server, **overrides):
     settings = load_settings(llm_base_url=server.url, **overrides)
     servers = await role_models.check_servers(settings, print)
-    async with role_models.serving(servers, settings, print) as models:
-        cast = Cast(models, role_instructions.load(settings.instructions_dir, settings, print))
-        await ralph.run_agents(world.operations, cast)
-        return ralph.ralph_loop(world.operations, cast)
+    async with role_models.serving(servers, settings, print, print) as models:
+        setup = RoleSetup(
+            models, role_instructions.load(settings.instructions_dir, settings, print)
+        )
+        await ralph.run_agents(world.operations, setup)
+        return ralph.ralph_loop(world.operations, setup)
 
 
-async def recorded_run(world, server, *, ends=True, stig_ids=None):
+async def recorded_run(world, server, *, ends=True):
     """With the events that `remediate` writes around the loop."""
-    record, ledger = world.operations.record, world.ledger
-    summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, before=counts(ledger.results()))
-    facts = {
-        r: RuleFacts(f"Title of {r}", "high" if "ssh" in r else "low", (stig_ids or {}).get(r, ()))
-        for r in world.rules
-    }
-    record.event(Actor.HARNESS, Kind.RULES, rules=facts, host_name="web1")
-    world.operations.record_scan()
-    about = {"models": {"worker": "scripted"}, "content": "/ds.xml", "profile": "stig"}
-    record.event(Actor.HARNESS, Kind.START, "It begins.", **about)
+    record = world.record
+    record.add(events.WorkStarted(text="It begins.", models={"worker": "scripted"}))
     await run(world, server)
     if ends:
-        summary.take_outcomes(ledger)
-        record.end(Status.COMPLETE, summary)
+        summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, status=Status.COMPLETE)
+        summary = summary.with_results(record.state, record.run, list(world.worklist.tasks))
+        record.end(events.RunEnded(status=Status.COMPLETE), summary)
     return record.run_id
 
 
-async def eventful_run(server, **options):
+def begun(listener=lambda *_: None, run_id=None, mode=Mode.AGENTS, target="host"):
+    record = Record(Path("state"), listener, run_id)
+    record.begin(events.OptionsGiven(mode=mode, target=target))
+    return record
+
+
+def end(record):
+    record.end(events.RunEnded(status=Status.COMPLETE), {})
+
+
+async def eventful_run(server, *, ends=True, stig_ids=None):
     """`ssh` fails twice and then passes, `motd` passes at once, and `disk` is given up."""
     thought = script("pass:ssh")
     thought["choices"][0]["message"]["reasoning_content"] = f"leave nginx alone {HOSTILE}"
@@ -53,6 +61,8 @@ async def eventful_run(server, **options):
         worker=[script("exit:3"), script("pass:ssh harm"), thought, prose(HOSTILE), VENDOR],
         auditor=[CHECK, call("revert_last_fix", reason="nginx is down"), CHECK, KEEP, CHECK, KEEP],
     )
-    world = World({"ssh": None, "motd": "pass:motd", "disk": None}, noise=HOSTILE)
-    await recorded_run(world, server, **options)
+    world = World(
+        {"ssh": None, "motd": "pass:motd", "disk": None}, noise=HOSTILE, stig_ids=stig_ids
+    )
+    await recorded_run(world, server, ends=ends)
     return world

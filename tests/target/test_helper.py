@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.target import channel, helper
+from gemma_forge.remediation import role_program
+from gemma_forge.target import helper
 from gemma_forge.target.helper import commands, facts, state
 from gemma_forge.target.helper.runtime import Runtime
 
@@ -95,9 +96,11 @@ def rockys_python():
 
 
 def test_the_helper_loads_whole_under_rockys_python(rockys_python):
-    Path("helper.pyz").write_bytes(channel.helper_archive())
+    Path("helper.pyz").write_bytes(role_program.archive())
     code = (
-        "import sys; sys.path[0] = 'helper.pyz'; import helper.main as m; print(m.watchdog._UNIT)"
+        "import sys; sys.path[0] = 'helper.pyz'; "
+        "import gemma_forge.remediation.rollout, gemma_forge.target.helper.main as m;"
+        "print(m.watchdog._UNIT)"
     )
     assert "ExecStart=" in subprocess.check_output([rockys_python, "-c", code], text=True)
 

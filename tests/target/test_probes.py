@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.harness import preflight
+from gemma_forge.run import preflight
 from gemma_forge.settings import load_settings
 from gemma_forge.target import probes
 from gemma_forge.target.host import Host
@@ -59,6 +59,6 @@ async def test_a_private_ca_gets_a_cure_that_works(behind_a_private_ca, monkeypa
     settings = load_settings(target="unused", health_url=behind_a_private_ca)
     prober = probes.Prober(Host(settings), settings)
     with pytest.raises(ForgeError, match=r"does not trust.*export SSL_CERT_FILE="):
-        await preflight.check_health(prober, print)
+        preflight.refuse_unhealthy(await preflight.first_probes(prober), prober, print)
     monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
-    assert str(await preflight.check_health(prober, print)) == "all 2 probes passed"
+    assert str(await preflight.first_probes(prober)) == "all 2 probes passed"

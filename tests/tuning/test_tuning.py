@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
+from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.reports.conversation import Call
 from gemma_forge.settings import Role
-from gemma_forge.tuning import cases, panel, scores
+from gemma_forge.tuning import cases, scores
 from tests.support.cli import invoke
 from tests.support.scripted import KEEP, REVERT, ScriptedServer, prose
 
@@ -42,7 +43,7 @@ def test_another_server_gets_neither_our_key_nor_our_models_name(eventful, stric
 
 
 def test_cases_are_asked_with_the_tools_of_a_run(eventful, server):
-    assert {role: panel.tools_of(role) for role in Role} == {
+    assert {role: tools_of(role) for role in Role} == {
         role: server.requests[role][0]["tools"] for role in Role
     }
 

@@ -9,7 +9,8 @@ from google.adk.tools.tool_context import ToolContext
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness import briefing
 from gemma_forge.harness.turns import Turns
-from gemma_forge.record.events import Actor, Kind
+from gemma_forge.history.events import ToolAnswered, ToolCalled, ToolRefused
+from gemma_forge.history.words import Actor
 from gemma_forge.settings import Role
 
 ToolFunction = Callable[..., Awaitable[str]]
@@ -26,17 +27,16 @@ class GuardedTool(FunctionTool):
         actor, operations = Actor(self._role), self._turns.operations
         # ADK runs the calls of one reply concurrently.
         async with self._turns.tool_lock:
-            operations.record.event(actor, Kind.TOOL_CALL, self.name, arguments=args)
+            operations.record.add(ToolCalled(actor=actor, text=self.name, arguments=args))
             try:
                 result = await self._call(args)
-                operations.record.event(actor, Kind.TOOL_RESULT, self.name, result=result)
+                operations.record.add(ToolAnswered(actor=actor, text=self.name, result=result))
             except RefusalError as refusal:
                 self._turns.note_refusal(refusal)
                 cue = briefing.next_call(self._role, operations, refused=True)
                 result = f"Refused: {refusal}\n{cue}"
-                operations.record.event(
-                    actor, Kind.REFUSAL, f"{self.name}: {refusal}", result=result
-                )
+                said = f"{self.name}: {refusal}"
+                operations.record.add(ToolRefused(actor=actor, text=said, result=result))
         if self._turns.speaker is not self._role:
             tool_context.actions.skip_summarization = True  # ends this agent's turn
         if operations.finished:

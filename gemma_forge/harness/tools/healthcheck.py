@@ -2,7 +2,7 @@
 
 from gemma_forge.harness import briefing
 from gemma_forge.harness.tools.guard import ToolFunction
-from gemma_forge.record.events import Actor
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.operations import Operations
 
 

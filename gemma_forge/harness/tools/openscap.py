@@ -3,7 +3,7 @@
 from gemma_forge import text
 from gemma_forge.harness import briefing
 from gemma_forge.harness.tools.guard import ToolFunction
-from gemma_forge.record.events import Actor
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.operations import Operations
 
 
@@ -24,8 +24,8 @@ def tools(operations: Operations) -> list[ToolFunction]:
 
     async def select_rules(rule_ids: list[str], plan: str) -> str:
         """Hand rules to the Worker: names from the scan, rule ids or globs."""
-        selection = operations.select(Actor.ARCHITECT, rule_ids, plan)
-        return f"Selected {text.count(len(selection.rule_ids), 'rule')}."
+        assignment = operations.select(Actor.ARCHITECT, rule_ids, plan)
+        return f"Selected {text.count(len(assignment.rule_ids), 'rule')}."
 
     # The schemas of the last two can change, and the server's prefix cache ends there.
     return [run_stig_scan, finish, defer_rule, select_rules]

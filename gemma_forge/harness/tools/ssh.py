@@ -3,8 +3,8 @@
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.tools.guard import ToolFunction
-from gemma_forge.record.events import Actor
-from gemma_forge.remediation.change import Script, State
+from gemma_forge.history.change import Script, State
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.target.channel import HelperError
 from gemma_forge.target.host import Fact
@@ -14,7 +14,7 @@ def tools(operations: Operations) -> list[ToolFunction]:
     async def inspect_host(what: Fact, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
         try:
-            return text.as_output(await operations.scanner.host.inspect(what, name), 900)
+            return text.as_output(await operations.inspect(what, name), 900)
         except HelperError as error:
             raise RefusalError(error.cause) from error
 

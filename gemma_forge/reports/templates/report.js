@@ -1,15 +1,26 @@
 "use strict";
+// The address holds the whole view, as in #rule-accounts_tmout?show=open&q=bash. The page is drawn
+// from it, so a link, a reload and Back all give what the filters say.
 const byId = (id) => document.getElementById(id);
-const [search, outcome, severity, openAll] = ["search", "outcome", "severity", "open-all"].map(byId);
+const controls = Object.entries({ q: "search", show: "outcome", severity: "severity", ending: "ending" })
+  .map(([name, id]) => [name, byId(id)])
+  .filter(([, control]) => control);
+const [search, outcome, severity, ending, openAll] = ["search", "outcome", "severity", "ending", "open-all"].map(byId);
 const rules = [...document.querySelectorAll(".rules > tbody")];
-const words = new Map(
-  rules.map((rule) => [rule, `${rule.rows[0].textContent} ${rule.dataset.files}`.toLowerCase()]),
-);
+const changes = [...document.querySelectorAll(".changes > li")];
 const toggleOf = (rule) => rule.querySelector("button");
 const isOpen = (rule) => toggleOf(rule).getAttribute("aria-expanded") === "true";
 const shown = () => rules.filter((rule) => !rule.hidden);
+const words = new Map(rules.map((rule) => [rule, searchable(rule)]));
+let anchor = "";
 
-// A story, and each folded part of it, enters the page only when it is opened.
+function searchable(rule) {
+  const lines = rule.querySelector("template").content.querySelectorAll(".add, .del, .file code");
+  const texts = [rule.rows[0], ...lines].map((element) => element.textContent);
+  return [...texts, rule.dataset.files].join("\n").toLowerCase();
+}
+
+// A rule's details, and each folded part of them, enter the page only when they are opened.
 function fill(place, template) {
   const copy = template.content.cloneNode(true);
   copy.querySelectorAll("div[data-part]").forEach(fillPart);
@@ -32,13 +43,7 @@ function setOpen(rule, open) {
   rule.rows[1].hidden = !open;
 }
 
-function refresh() {
-  const listed = shown();
-  byId("count").textContent = listed.length
-    ? `${listed.length} of ${rules.length} rules`
-    : "No rule matches.";
-  openAll.textContent = listed.length && listed.every(isOpen) ? "Close all" : "Open all";
-}
+const chosen = (select) => select?.value && select.selectedOptions[0].text;
 
 function filter() {
   const terms = search.value.toLowerCase().split(/\s+/);
@@ -49,22 +54,56 @@ function filter() {
       ["", rule.dataset.severity].includes(severity.value)
     );
   }
-  refresh();
+  for (const change of changes) change.hidden = !["", change.dataset.ending].includes(ending.value);
+  const listed = shown();
+  const filters = [
+    chosen(outcome),
+    chosen(severity) && `${chosen(severity)} severity`,
+    search.value.trim() && `Search for “${search.value.trim()}”`,
+  ].filter(Boolean);
+  const count = listed.length ? `${listed.length} of ${rules.length} rules.` : "No rule matches.";
+  byId("count").textContent = filters.length ? `${count} Filter: ${filters.join("; ")}.` : count;
+  openAll.textContent = listed.length && listed.every(isOpen) ? "Close all" : "Open all";
+  if (ending) {
+    const left = changes.filter((change) => !change.hidden).length;
+    const named = ending.value ? ` Filter: ${chosen(ending)}.` : "";
+    byId("change-count").textContent = `${left} of ${changes.length} changes.${named}`;
+  }
 }
 
-function showOnly(tag) {
-  search.value = severity.value = "";
-  outcome.value = tag;
+// By a rule's id or by a STIG ID, which several rules may share.
+function rulesNamed(name) {
+  const wanted = name.toLowerCase().replace(/^(rule|stig)-/, "");
+  return rules.filter((rule) => rule.dataset.names.trim().split(" ").includes(wanted));
+}
+
+function writeAddress() {
+  const named = rulesNamed(anchor);
+  if (named.length && !named.some((rule) => isOpen(rule) && !rule.hidden)) anchor = "rules";
+  const set = controls.map(([name, control]) => [name, control.value]).filter(([, value]) => value);
+  const query = String(new URLSearchParams(set));
+  history.replaceState(null, "", `#${anchor || "rules"}${query && `?${query}`}`);
+}
+
+function readAddress() {
+  const [name, query] = location.hash.slice(1).split("?");
+  const values = new URLSearchParams(query);
+  anchor = name;
+  for (const [key, control] of controls) {
+    control.value = values.get(key) ?? "";
+    if (control.selectedIndex < 0) control.value = "";
+  }
+  const named = rulesNamed(anchor);
+  if (!named.length && /^(rule-|stig-|\w{4}-\d\d-\d{6}$)/i.test(anchor)) {
+    search.value = anchor.replace(/^(rule|stig)-/i, "");
+    anchor = "rules";
+  }
+  for (const rule of named) setOpen(rule, true);
   filter();
-}
-
-function reveal(hash) {
-  const rule = rules.find((one) => `#${one.id}` === hash);
-  if (!rule) return;
-  if (rule.hidden) showOnly("");
-  setOpen(rule, true);
-  rule.scrollIntoView();
-  toggleOf(rule).focus({ preventScroll: true });
+  const target = named.find((rule) => !rule.hidden) ?? byId(anchor);
+  if (target?.matches(".changes > li")) target.querySelector("details").open = true;
+  target?.scrollIntoView();
+  if (named.includes(target)) toggleOf(target).focus({ preventScroll: true });
 }
 
 function setTheme(dark) {
@@ -72,30 +111,35 @@ function setTheme(dark) {
   byId("theme").textContent = dark ? "Light theme" : "Dark theme";
 }
 
-for (const control of [search, outcome, severity]) control.addEventListener("input", filter);
+function changed() {
+  filter();
+  writeAddress();
+}
+
+for (const [, control] of controls) {
+  control.addEventListener("input", () => {
+    if (!rulesNamed(anchor).length) anchor = control === ending ? "changes" : "rules";
+    changed();
+  });
+}
 
 for (const rule of rules) {
   rule.rows[0].addEventListener("click", (event) => {
-    if (event.target !== toggleOf(rule) && String(getSelection())) return;
+    if (event.target.closest("a") || (event.target !== toggleOf(rule) && String(getSelection()))) return;
     setOpen(rule, !isOpen(rule));
-    refresh();
+    if (isOpen(rule)) anchor = rule.id;
+    changed();
   });
 }
 
 openAll.addEventListener("click", () => {
   const open = !shown().every(isOpen);
   for (const rule of shown()) setOpen(rule, open);
-  refresh();
+  changed();
 });
 
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a");
-  if (link?.dataset.show) showOnly(link.dataset.show);
-  else if (link?.hash.startsWith("#rule-")) {
-    event.preventDefault();
-    history.pushState(null, "", link.hash);
-    reveal(link.hash);
-  }
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.hash === location.hash) setTimeout(readAddress); // no hashchange follows
 });
 
 document.addEventListener("toggle", ({ target }) => target.dataset.part && fillPart(target), true);
@@ -110,7 +154,7 @@ document.addEventListener("keydown", (event) => {
 byId("theme").addEventListener("click", () =>
   setTheme(document.documentElement.dataset.theme !== "dark"),
 );
-addEventListener("hashchange", () => reveal(location.hash));
-addEventListener("load", () => reveal(location.hash));
+addEventListener("hashchange", readAddress);
+addEventListener("pageshow", readAddress);
 setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 filter();

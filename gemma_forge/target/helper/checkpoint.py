@@ -8,6 +8,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from . import confine, copies, history, readiness, state, store, watchdog
 from .claim import Claim
@@ -48,12 +49,15 @@ class Checkpoints:
             raise OSError("no checkpoint is open")
         return self._loaded(store.OPEN)
 
-    def keep(self, label: object) -> None:
-        """With a label, the change can be taken back later."""
-        change = self.change
-        kept = [name for name in history.names() if name not in change.taken_back]
-        if label:
-            kept.append(history.add(change.as_kept(label)))
+    def keep(self, labels: Sequence[dict[str, Any]]) -> None:
+        """The fixes that a label lists can be taken back later."""
+        change, kept = self.change, []
+        for name in history.names():
+            if name not in change.rewritten:
+                kept.append(name)
+            elif rest := change.rewritten[name]:
+                kept.append(history.add(rest))
+        kept += map(history.add, change.as_kept(labels))
         history.set_names(kept)
         change.flush()
         os.unlink(store.OPEN)  # the commit: it fails if a restore has renamed the manifest

@@ -14,15 +14,16 @@ from .files import Entry
 from .vault import Vault
 
 MOST_FILES = 300
+MOST_FILES_OF_A_FIX = 40
 LARGEST_FILE = 256 << 10
 
 
 def of(
-    paths: Sequence[str], before: Mapping[str, Entry | None], vault: Vault
+    paths: Sequence[str], before: Mapping[str, Entry | None], vault: Vault, most: int = MOST_FILES
 ) -> list[dict[str, Any]]:
     """Settings first: an installation brings thousands of other files."""
     found = []
-    for path in sorted(paths, key=lambda path: not path.startswith("/etc/"))[:MOST_FILES]:
+    for path in sorted(paths, key=lambda path: not path.startswith("/etc/"))[:most]:
         was, now = before.get(path), None
         with contextlib.suppress(OSError):
             now = files.describe(path)

@@ -32,6 +32,7 @@ class KeptChange(NamedTuple):
     steps: list[Step]
     delta: Delta
     rpm: RpmDatabase | None  # from before, if it removed packages that no repository may have
+    by_fix: dict[str, Any] | None  # by its steps' number: its script's digest, and what it moved
     undecided: Sequence[str] = ()  # format 1: paths that the fix or someone else changed
 
 
@@ -50,9 +51,13 @@ def load(name: str) -> KeptChange:
     return _load(name, None, to_undo=False)
 
 
-def load_to_undo(touched: Mapping[str, Collection[str] | None]) -> list[KeptChange]:
+def load_to_undo(touched: Mapping[str, Collection[str] | None]) -> dict[str, KeptChange]:
     """Oldest first. By name, the record's files under /etc, which format 1 has use for."""
-    return [_load(name, touched[name], to_undo=True) for name in names() if name in touched]
+    return {name: _load(name, touched[name], to_undo=True) for name in names() if name in touched}
+
+
+def is_format_1(name: str) -> bool:
+    return bool(store.load(f"{FOLDER}/{name}")["format"] == 1)
 
 
 def _load(name: str, touched: Collection[str] | None, *, to_undo: bool) -> KeptChange:
@@ -60,12 +65,14 @@ def _load(name: str, touched: Collection[str] | None, *, to_undo: bool) -> KeptC
     label, delta, rpm = saved["label"], {part: saved[part] for part in _PARTS}, saved.get("rpm")
     if saved["format"] == store.FORMAT:
         own = list(map(Step.from_json, saved["steps"]))
-        return KeptChange(label, own, delta, rpm and RpmDatabase.from_json(rpm))
+        return KeptChange(
+            label, own, delta, rpm and RpmDatabase.from_json(rpm), saved.get("by_fix")
+        )
     old = format1.OldChange(saved, touched, Vault(store.VAULT))
     own, undecided = old.steps()
     own = list(map(old.sparing_added_lines, own)) if to_undo else own
     database = rpm and RpmDatabase(rpm["packages"], format1.tree_from(rpm["database"]))
-    return KeptChange(label, own, delta | {"packages": old.packages}, database, undecided)
+    return KeptChange(label, own, delta | {"packages": old.packages}, database, None, undecided)
 
 
 def add(change: KeptChange) -> str:
@@ -73,6 +80,7 @@ def add(change: KeptChange) -> str:
     name = f"{secrets.token_hex(8)}.json"
     parts = {part: change.delta[part] for part in _PARTS}
     saved = {"label": change.label, "steps": change.steps, "rpm": change.rpm, **parts}
+    saved["by_fix"] = change.by_fix
     store.save(f"{FOLDER}/{name}", saved)
     return name
 

@@ -26,6 +26,7 @@ class Journal:
     ) -> None:
         self.coverage = coverage
         self.notes: dict[str, Any] = {}
+        self.lately_noted: set[str] = set()  # since the latest fix began
         self.before_overwriting: Callable[[str, Entry], object] = lambda *_: None
         self._path = path
         self._vault = vault
@@ -43,7 +44,8 @@ class Journal:
     def begin(self, author: Author) -> int:
         """Returns the number of the next step."""
         self._author, self._latest = author, {}
-        self._fix += author is Author.FIX
+        if author is Author.FIX:
+            self._fix, self.lately_noted = self._fix + 1, set()
         return len(self._steps)
 
     def end(self) -> None:
@@ -53,7 +55,13 @@ class Journal:
             self._compare_settings()
             self._write({"settings": None}, needed=False)
 
+    @property
+    def fix(self) -> int:
+        """The number of the latest fix."""
+        return self._fix
+
     def note(self, **notes: object) -> None:
+        self.lately_noted.update(notes)
         if any(self.notes.get(name) != value for name, value in notes.items()):
             self._write({"notes": notes}, needed=False, flush=True)
 

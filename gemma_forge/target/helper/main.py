@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Callable
 
 from . import claim, copies, store, watchdog
 from .checkpoint import Checkpoints
 from .claim import Claim
-from .operations import Operations
+from .requests import Requests
 from .server import serve
 
 
-def main() -> None:
+def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
     command = sys.argv[1:]
     mine = Claim()
     checkpoints = Checkpoints(mine)
     try:
         if command == ["serve"]:
-            serve(Operations(mine, checkpoints), mine)
-        elif command == ["step"]:
-            from . import rollout  # the watchdog should need as little of Python as it can
-
-            rollout.serve(mine, checkpoints)
+            serve(Requests(mine, checkpoints), mine)
+        elif command == ["step"] and take_step:
+            take_step(mine, checkpoints)
         elif command[:1] == ["watch"]:
             _watch(float(command[1]), mine, checkpoints)
         elif command not in (["restore"], ["keep"]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import (
@@ -17,6 +17,7 @@ from . import (
     journal,
     restore,
     runtime,
+    shares,
     snapshot,
     state,
     steps,
@@ -26,6 +27,7 @@ from .commands import Finished
 from .copies import Copies
 from .coverage import Coverage
 from .file_restore import FileRestore
+from .files import Entry
 from .history import KeptChange, RpmDatabase
 from .journal import Journal
 from .restore import Restore
@@ -35,6 +37,7 @@ from .steps import Author
 from .tracer import Tracer
 from .vault import Vault
 
+_FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
 _UNDECIDED = (
@@ -94,7 +97,7 @@ class OpenChange:
     def __init__(self, saved: dict[str, Any], vault: Vault, snapshotter: Snapshotter) -> None:
         self.terms = Terms(**saved["terms"])
         self.kept: list[str] = saved["kept"]  # the kept changes that a restore leaves
-        self.taken_back: Collection[str] = ()
+        self.rewritten: dict[str, KeptChange | None] = {}  # by an undo; None: nothing is left
         self._reboot_after = saved["reboot_after"]
         self._boot = saved["boot"]
         self._start = _Start(
@@ -104,13 +107,14 @@ class OpenChange:
         self._vault = vault
         self._snapshotter = snapshotter
         self._journal = Journal(store.JOURNAL, vault, snapshotter, self.terms.coverage())
+        self._movers = shares.Movers(self._start.runtime)
         self._mounts: Delta = {"mounts": {}}
         self.tell_of_undo: Callable[[], None] = lambda: None
 
     def run_fix(
         self, argv: Sequence[str], seconds: float, cwd: str, is_cancelled: Callable[[], bool] = bool
-    ) -> tuple[Finished, list[str]]:
-        """Also returns the paths that it changed."""
+    ) -> tuple[Finished, dict[str, Entry | None]]:
+        """Also returns the paths that it changed, each as it was before."""
         with self._changing():
             first = self._journal.begin(Author.FIX)
             try:
@@ -118,11 +122,23 @@ class OpenChange:
                 done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
             finally:
                 self._journal.end()
-        return done, list(steps.net(self._journal.steps(first)))
+        return done, steps.net(self._journal.steps(first))
+
+    def note_fix(self, script: bytes) -> None:
+        """Beside its files, what the latest fix has moved, so that it can be undone alone."""
+        reach = Reach._make(name in self._journal.lately_noted for name in Reach._fields)
+        moved = {}
+        with contextlib.suppress(OSError):  # the check will say what is broken
+            moved = self._movers.moved(reach)
+        about = {"script": files.digest_of(script), "moved": moved}
+        self._journal.note(**{f"{_FIX_NOTE}{self._journal.fix}": about})
+
+    def edits_of_fix(self, before: Mapping[str, Entry | None]) -> list[dict[str, Any]]:
+        return edits.of(list(before), before, self._vault, edits.MOST_FILES_OF_A_FIX)
 
     def make_boot_files(self) -> None:
         """What the boot would make for the fixes is made now, where we see it."""
-        changes = history.load_to_undo(dict.fromkeys(self._reboot_after))
+        changes = list(history.load_to_undo(dict.fromkeys(self._reboot_after)).values())
         paths = steps.net(step for change in changes for step in change.steps)
         if rules := [path for path in paths if _TMPFILES.fullmatch(path) and os.path.isfile(path)]:
             self.run_fix(["systemd-tmpfiles", "--create", *rules], _TMPFILES_SECONDS, "/")
@@ -147,9 +163,15 @@ class OpenChange:
     def edits(self, paths: Sequence[str]) -> list[dict[str, Any]]:
         return edits.of(paths, steps.net(self._journal.steps()), self._vault)
 
-    def take_back(self, wanted: Mapping[str, Collection[str] | None]) -> dict[str, list[str]]:
+    def take_back(self, wanted: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of this one. A conflict in a setting stops it."""
-        changes = history.load_to_undo(wanted)
+        changes, rests = [], dict[str, "KeptChange | None"]()
+        for name, kept in history.load_to_undo({n: wanted[n]["touched"] for n in wanted}).items():
+            places, paths = wanted[name]["fixes"], wanted[name]["paths"]
+            going, rests[name] = (
+                (kept, None) if places is None else shares.split(kept, places, paths)
+            )
+            changes.append(going)
         copies = Copies(store.COPIES, self._vault)
         file_restore = self._file_restore(changes, copies, may_be_reverted=True)
         if edited := file_restore.settings_in_conflict():
@@ -164,7 +186,8 @@ class OpenChange:
         file_restore.stop_copying()
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
-        self.taken_back = list(wanted)
+        self._movers = shares.Movers(self._base.runtime)
+        self.rewritten = rests | self._heirs(rests, shares.still_there(changes))
 
         def tell() -> None:
             file_restore.tell()
@@ -174,11 +197,35 @@ class OpenChange:
         self.tell_of_undo = tell
         return {"edited": [], "left": left}
 
-    def as_kept(self, label: object) -> KeptChange:
+    def _heirs(
+        self, rests: Mapping[str, KeptChange | None], made: set[str]
+    ) -> dict[str, KeptChange]:
+        """The changes that stay, where they take over what the undone fixes had made."""
+        heirs, names = {}, history.names()
+        for name in names[min(map(names.index, rests)) :] if made else ():
+            if name in rests:
+                kept = rests[name]
+            else:
+                kept = None if history.is_format_1(name) else history.load(name)
+            if kept and (heir := shares.with_leftovers(kept, made, self._vault)) != kept:
+                heirs[name] = heir
+        return heirs
+
+    def as_kept(self, labels: Sequence[dict[str, Any]]) -> Iterator[KeptChange]:
+        """One for each label. Only an undo that applies fixes again can have several."""
+        if not labels:
+            return
         delta = self._delta(self._base, Runtime.read())
         removed = any(after is None for _, after in delta["packages"].values())
+        notes = self._journal.notes.items()
+        by_fix = {n.removeprefix(_FIX_NOTE): about for n, about in notes if n.startswith(_FIX_NOTE)}
+        whole = {"fixes": [fix for label in labels for fix in label["fixes"]]}
         own = self._journal.steps(self._base.first_step)
-        return KeptChange(label, own, delta, self._base.rpm if removed else None)
+        rest = KeptChange(whole, own, delta, self._base.rpm if removed else None, by_fix)
+        for label in labels[:-1]:
+            part, rest = shares.split(rest, range(len(label["fixes"])))
+            yield part._replace(label=label)
+        yield rest._replace(label=labels[-1])
 
     def restore_mounts(self) -> None:
         """Before anything else: under the wrong mount, nothing can be read or written."""
@@ -192,7 +239,7 @@ class OpenChange:
 
     def restore(self) -> list[str]:
         """Returns what could not be put back."""
-        changes = history.load_to_undo(dict.fromkeys(self._reboot_after))
+        changes = list(history.load_to_undo(dict.fromkeys(self._reboot_after)).values())
         deltas = [change.delta for change in changes]
 
         def find_goal() -> Goal:

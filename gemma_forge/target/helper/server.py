@@ -11,7 +11,7 @@ import threading
 from typing import Any
 
 from .claim import Claim
-from .operations import Operations
+from .requests import Requests
 
 HEADER_BYTES = 12
 _STDIN, _STDOUT = 0, 1
@@ -19,23 +19,23 @@ _STDIN, _STDOUT = 0, 1
 Request = dict[str, Any]
 
 
-def serve(operations: Operations, claim: Claim) -> None:
+def serve(helper: Requests, claim: Claim) -> None:
     """Until the connection ends."""
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)  # a handler, unlike SIG_IGN, is not inherited
     requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, claim), daemon=True).start()
-    operations.is_cancelled = lambda: not requests.empty()
+    helper.is_cancelled = lambda: not requests.empty()
     with contextlib.suppress(BrokenPipeError), open(_STDOUT, "wb", closefd=False) as replies:
         while request := requests.get():
-            body = json.dumps({"id": request["id"], **_answer(operations, request)}).encode()
+            body = json.dumps({"id": request["id"], **_answer(helper, request)}).encode()
             replies.write(b"%*d%s" % (HEADER_BYTES, len(body), body))
             replies.flush()
 
 
-def _answer(operations: Operations, request: Request) -> dict[str, object]:
+def _answer(helper: Requests, request: Request) -> dict[str, object]:
     try:
-        return {"result": getattr(operations, request["op"])(**request["arguments"])}
+        return {"result": getattr(helper, request["op"])(**request["arguments"])}
     except Exception as error:  # noqa: BLE001  this process is the way back, so it must live
         return {"error": str(error) if isinstance(error, OSError) else repr(error)}
 

@@ -110,10 +110,8 @@ def _all_units() -> list[dict[str, str]]:
     """Showing them is slow and listing them is not, so the list says when to show them again."""
     rows = read("systemctl", "list-units", "--all", "--plain", "--no-legend", *_UNIT_KINDS)
     version = [" ".join(row.split()[:4]) for row in rows.splitlines() if not is_fleeting(row)]
-    for link in sorted(glob.glob("/run/systemd/units/invocation:*")):
-        if link.endswith(".service") and not is_fleeting(link.partition(":")[2]):
-            with contextlib.suppress(OSError):
-                version.append(os.readlink(link))
+    started = sorted(invocations().items())
+    version += [one for name, one in started if name.endswith(".service") and not is_fleeting(name)]
     reloaded = os.stat("/run/systemd").st_ctime_ns  # each reload makes the generators' folders anew
     return _shown_units((*version, reloaded))
 
@@ -121,6 +119,15 @@ def _all_units() -> list[dict[str, str]]:
 @functools.lru_cache(maxsize=1)
 def _shown_units(version: object) -> list[dict[str, str]]:
     return show(_UNIT_PROPERTIES, _UNIT_KINDS)
+
+
+def invocations() -> dict[str, str]:
+    """By running unit, an id that changes at each start. Much quicker than `units`."""
+    found = {}
+    for link in glob.glob("/run/systemd/units/invocation:*"):
+        with contextlib.suppress(OSError):
+            found[link.partition(":")[2]] = os.readlink(link)
+    return found
 
 
 def forget_units() -> None:

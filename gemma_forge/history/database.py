@@ -1,0 +1,158 @@
+"""Open the record's SQLite file: to read it, which changes nothing on disk, or to write it."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+
+FORMAT = 1
+FILE_NAME = "runs.sqlite"
+BUSY_SECONDS = 30
+# These speak of the file's surroundings. Every other error of SQLite's speaks of its content.
+_NO_DAMAGE = (
+    *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR),
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_FULL),
+)
+_DOUBTFUL_JSON = (
+    "SELECT json FROM (SELECT data AS json FROM events UNION ALL SELECT data FROM changes "
+    "UNION ALL SELECT summary FROM runs WHERE summary IS NOT NULL) "
+    "WHERE NOT (json_valid(json) AND json GLOB '{*')"
+)
+
+
+@dataclass(frozen=True)
+class _Files:
+    size: int = 0
+    modified: int = 0
+    has_log: bool = False  # runs.sqlite-wal, with the newest writes
+    has_index: bool = False  # runs.sqlite-shm, the log's index
+
+
+class DamagedRecordError(UsageError):
+    def __init__(self, fault: object, state_dir: Path = Path("$FORGE_STATE_DIR")) -> None:
+        said = text.shorten(" ".join(str(fault).split()), 60)
+        super().__init__(
+            f"The record {state_dir / FILE_NAME} is damaged: {said}.",
+            f"Do not delete it. Move {FILE_NAME}* to another folder, and the next run starts a "
+            "new record; `undo` works without the old one. docs/record.md shows how to save what "
+            "is still readable.",
+        )
+
+
+@contextlib.contextmanager
+def reporting_damage(state_dir: Path) -> Iterator[None]:
+    """Around code that reads the file or decodes its rows, where a cell may hold anything."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, ValueError, TypeError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_DAMAGE:
+            raise
+        raise DamagedRecordError(error, state_dir) from error
+
+
+def parse(state_dir: Path, cell: str) -> dict[str, Any]:
+    """Not with pydantic's parser, which refuses the spelling of a name that is not UTF-8."""
+    with contextlib.suppress(ValueError, TypeError):
+        if isinstance(found := json.loads(cell), dict):
+            return found
+    raise DamagedRecordError("a row does not hold a JSON object", state_dir)
+
+
+def query(state_dir: Path, statement: str, *values: object) -> list[Any]:
+    """Creates no file and takes no write lock. A record that does not exist has no rows."""
+    path = state_dir / FILE_NAME
+    try:
+        with reporting_damage(state_dir):
+            while True:
+                # A run that starts or ends meanwhile changes how the file must be opened.
+                before = _look_at(path)
+                try:
+                    rows = _read(path, before, statement, values)
+                except (OSError, sqlite3.Error):
+                    if _look_at(path) == before:
+                        raise
+                else:
+                    if _look_at(path) == before:
+                        return rows
+    except (OSError, sqlite3.Error) as error:
+        raise UsageError(
+            f"The record {path} cannot be read: {getattr(error, 'strerror', error)}.",
+            f"Check FORGE_STATE_DIR, and that this user may read that folder and {FILE_NAME}*.",
+        ) from error
+
+
+def _look_at(path: Path) -> _Files:
+    log, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+    with contextlib.suppress(FileNotFoundError):
+        status = path.stat()
+        has_log = log.exists() and log.stat().st_size > 0
+        return _Files(status.st_size, status.st_mtime_ns, has_log, index.exists())
+    return _Files()
+
+
+def _read(path: Path, files: _Files, statement: str, values: Sequence[object]) -> list[Any]:
+    """With `mode=ro` alone, SQLite creates its log and index, or fails where it cannot."""
+    if not files.size:
+        if files.has_log:  # which SQLite would delete
+            raise DamagedRecordError("the file is empty", path.parent)
+        return []
+    if not files.has_log:
+        return _select(path, "immutable=1", statement, values)
+    if files.has_index:  # a run is going on, or has crashed
+        try:
+            return _select(path, "readonly_shm=1", statement, values)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
+                raise  # and else a run that is starting has yet to build the index
+    with tempfile.TemporaryDirectory() as aside:  # where SQLite may build the index again
+        for suffix in ("", "-wal"):
+            shutil.copyfile(f"{path.resolve()}{suffix}", Path(aside, FILE_NAME + suffix))
+        return _select(Path(aside, FILE_NAME), "", statement, values)
+
+
+def _select(path: Path, option: str, statement: str, values: Sequence[object]) -> list[Any]:
+    uri = f"{path.resolve().as_uri()}?mode=ro&{option}"
+    with contextlib.closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)) as database:
+        has_tables = database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise UsageError(
+                f"The record {FILE_NAME} has format {found}, from a newer release.",
+                "Upgrade gemma-forge, or set FORGE_STATE_DIR to another folder.",
+            )
+        return database.execute(statement, values).fetchall() if has_tables else []
+
+
+def check(state_dir: Path) -> None:
+    """Reads the whole record, and raises if any of it is damaged."""
+    for (verdict,) in query(state_dir, "PRAGMA quick_check(1)"):
+        if verdict != "ok":
+            raise DamagedRecordError(verdict.splitlines()[-1], state_dir)
+    for (cell,) in query(state_dir, _DOUBTFUL_JSON):
+        parse(state_dir, cell)  # Python also takes the NaN that a model may have sent
+
+
+def open_for_writing(state_dir: Path) -> sqlite3.Connection:
+    check(state_dir)  # a write would spread the damage
+    path = state_dir / FILE_NAME
+    try:
+        state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        path.touch(0o600)
+        database = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+        database.execute("PRAGMA journal_mode = WAL")
+        if database.execute("PRAGMA user_version").fetchone()[0] < FORMAT:  # it takes the lock
+            database.executescript((resources.files(__package__) / "schema.sql").read_text())
+    except (OSError, sqlite3.Error) as error:
+        raise UsageError(
+            f"The record {path} cannot be opened: {error}.",
+            "Set FORGE_STATE_DIR to a folder that this user can write.",
+        ) from error
+    return database

@@ -1,0 +1,325 @@
+"""What can happen to a host: one frozen type for each kind of event.
+
+Each field but `actor` and `text` is a key of the stored `data`. A field that a released record may
+lack has a default.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, ClassVar
+
+from gemma_forge.history.change import Change, Script
+from gemma_forge.history.scope import Scope
+from gemma_forge.history.words import Actor, Kind, Mode, Phase, Status
+from gemma_forge.scap.results import Results
+from gemma_forge.site.waivers import Waiver
+from gemma_forge.target.health import Probe
+from gemma_forge.target.replies import Notice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    kind: ClassVar[Kind]
+    actor: Actor = Actor.HARNESS
+    text: str = ""  # for people to read; no code looks inside it
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An event, with its place in the record."""
+
+    id: int
+    run_id: str
+    time: datetime
+    event: Event
+
+
+# A run's beginning and end
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionsGiven(Event):
+    """The first event of a run, and of each resumption."""
+
+    kind = Kind.OPTIONS
+    mode: Mode
+    target: str = ""
+    rules: Sequence[str] = ()
+    stig_ids: Sequence[str] = ()
+    severities: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    vendor_fixes: bool = True
+    retry: bool = False
+    approve: bool = False
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.rules, self.stig_ids, self.severities, self.excluded)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostIdentified(Event):
+    kind = Kind.HOST
+    host_id: str
+    host_name: str
+    runs_on_host: Sequence[str] = ()  # whose changes the host's own store lists
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkStarted(Event):
+    kind = Kind.START
+    models: Mapping[str, str]
+    content: str = ""
+    identity: str = ""
+    profile: str = ""
+    rules: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkStopped(Event):
+    kind = Kind.STOP
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeSpent(Event):
+    kind = Kind.TIME
+    seconds: Mapping[Phase, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunEnded(Event):
+    kind = Kind.END
+    status: Status
+    error: str | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note(Event):
+    kind = Kind.NOTE
+    warning: str | None = None  # the text without its label, if it is a warning
+    change: int | None = None
+
+
+# What is known of the host
+
+
+@dataclass(frozen=True)
+class RuleFacts:
+    """What the content says of a rule. The last three are kept only for the profile's rules."""
+
+    title: str = ""
+    severity: str = "unknown"
+    stig_ids: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()  # of NIST SP 800-53
+    description: str = ""
+    values: Mapping[str, str] = field(default_factory=dict)
+    files: tuple[str, ...] = ()  # that its description or its vendor fix names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surveyed(Event):
+    """What the next scan is made with, and the fixes that the host's own store lists."""
+
+    kind = Kind.RULES
+    rules: Mapping[str, RuleFacts]
+    other_runs: Mapping[str, Sequence[str]] | None = None  # rule ids, by run
+    host_name: str = ""
+    boot: str = ""
+    content: str = ""
+    content_version: str = ""
+    profile: str = ""
+    tailoring: str = ""  # in base64
+    identity: str = ""  # a digest of the content, the profile and the tailoring
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiversRead(Event):
+    kind = Kind.WAIVERS
+    rules: Mapping[str, Waiver]
+    expired: Mapping[str, Waiver] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanned(Event):
+    """A scan of the whole profile."""
+
+    kind = Kind.SCAN
+    results: Results
+    arf: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probed(Event):
+    kind = Kind.HEALTH
+    probes: tuple[Probe, ...]
+    units_down: tuple[str, ...] | None = None  # every failed unit, also those that were forgiven
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recalled(Event):
+    """What earlier runs have shown, and counts in this one."""
+
+    kind = Kind.MEMORY
+    failures: Mapping[str, Sequence[tuple[str, int]]] = field(default_factory=dict)  # changes' keys
+    given_up: Mapping[str, str] = field(default_factory=dict)  # with the reason
+    pending_reboot: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObstaclesFound(Event):
+    """By rule."""
+
+    kind = Kind.OBSTACLES
+    blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix could lock us out
+    lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
+    needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopiesNamed(Event):
+    """A restore met what may be someone else's work."""
+
+    kind = Kind.COPY
+    copies: Sequence[Notice]
+
+
+# The conversation with the models
+
+
+@dataclass(frozen=True)
+class Instructions:
+    text: str
+    source: str  # the file's path, or "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstructionsLoaded(Event):
+    kind = Kind.INSTRUCTIONS
+    roles: Mapping[str, Instructions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelAsked(Event):
+    """Stored as the body alone. Bodies are most of a record, so they are read only on request."""
+
+    kind = Kind.MODEL_REQUEST
+    body: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelReplied(Event):
+    kind = Kind.MODEL_REPLY
+    reasoning: str
+    calls: Sequence[Mapping[str, Any]]  # each with its id, name and arguments
+    error: str | None  # why the reply was not used
+    prompt_tokens: int
+    cached_tokens: int | None
+    completion_tokens: int
+    reasoning_tokens: int | None = None
+    found_in: str | None = None
+    cut_off: bool = False
+    finish_reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCalled(Event):
+    kind = Kind.TOOL_CALL
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolAnswered(Event):
+    kind = Kind.TOOL_RESULT
+    result: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolRefused(Event):
+    kind = Kind.REFUSAL
+    result: str
+
+
+# Decisions and changes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selected(Event):
+    kind = Kind.SELECT
+    rules: Sequence[str]
+    plan: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deferred(Event):
+    kind = Kind.DEFER
+    rules: Sequence[str]
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PersonAnswered(Event):
+    kind = Kind.APPROVAL
+    change: int | None = None  # the one that a "no" ended
+    approved: Sequence[str] = ()  # rules; a "yes" lifts their refusals of earlier runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Applied(Event):
+    kind = Kind.APPLY
+    change: int | None = None
+    script: Script | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(Event):
+    kind = Kind.CHECK
+    change: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeKept(Event):
+    kind = Kind.KEEP
+    change: int
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeReverted(Event):
+    kind = Kind.REVERT
+    change: int | None = None
+    changes: Sequence[int] = ()  # kept ones, after a reboot that failed
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeSaved(Event):
+    """A change with its evidence and its state. The record keeps only the latest of each."""
+
+    kind = Kind.CHANGE
+    change: Change
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rebooting(Event):
+    kind = Kind.REBOOT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Booted(Event):
+    kind = Kind.BOOT
+    boot: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undone(Event):
+    """An `undo` took back the fixes that `run` had kept for these rules."""
+
+    kind = Kind.UNDO
+    run: str
+    rules: Sequence[str]
+
+
+def warning(words: str) -> Note:
+    return Note(text=f"Warning: {words}", warning=words)

@@ -1,0 +1,32 @@
+"""Recorded host output, without the secrets that an older release did not know."""
+
+import re
+from typing import Any
+
+from gemma_forge import named_secrets, text
+from gemma_forge.history.reading import StoredRun
+from gemma_forge.history.words import Actor
+from gemma_forge.target.helper.facts import NOT_SHOWN, SECRET_PATH
+
+_QUOTED = re.compile(rf"(?<={re.escape(text.HOST_OUTPUT)}\n)>.*(?:\n>.*)*")
+_LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(/.*)")  # how `inspect_host` begins a file
+
+
+def without_secrets(said: str) -> str:
+    """For what an agent was told."""
+    return named_secrets.hide_in_prose(_QUOTED.sub(_redacted, said))
+
+
+def _redacted(quoted: re.Match[str]) -> str:
+    output = "\n".join(line[2:] for line in quoted[0].split("\n"))
+    if (listed := _LISTED_FILE.match(output)) and SECRET_PATH.search(listed[1]):
+        output = NOT_SHOWN
+    return "\n".join(f"> {line}" for line in text.redact(output).split("\n"))
+
+
+def request(run: StoredRun, turn: int) -> tuple[Actor, dict[str, Any]]:
+    """Who was asked in that turn, and the body that was sent."""
+    actor, body = run.request(turn)
+    for message in body["messages"][1:]:
+        message["content"] = _QUOTED.sub(_redacted, message["content"])
+    return actor, body

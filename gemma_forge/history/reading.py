@@ -1,0 +1,220 @@
+"""Read the record: runs that have ended, have crashed or are going on. Takes no write lock."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.history import codec, events, hosts, liveness, older_runs
+from gemma_forge.history.change import Change
+from gemma_forge.history.database import DamagedRecordError, parse, query, reporting_damage
+from gemma_forge.history.events import Recorded
+from gemma_forge.history.hosts import RunOnHost
+from gemma_forge.history.state import HostState, host_state
+from gemma_forge.history.words import Actor, Ending, Kind, Mode, Status
+
+LISTED_RUNS = 20
+_OF_RUNS = "run_id IN (SELECT value FROM json_each(?))"
+_EVENTS = (
+    "SELECT id, run_id, time, actor, kind, text, "
+    f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ?"
+)
+_NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
+_RUNS = f"""
+SELECT id, started, mode, status, target, summary,
+    (SELECT data FROM events WHERE run_id = runs.id AND kind = '{Kind.HOST}' ORDER BY id DESC),
+    (SELECT iif(json_valid(data), json_extract(data, '$.host_name'), '') FROM events
+        WHERE run_id = runs.id AND kind = '{Kind.RULES}')
+FROM runs ORDER BY started, rowid
+"""
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    state_dir: Path
+    id: str
+    started: datetime
+    mode: Mode
+    status: Status
+    summary: dict[str, Any]  # empty until the run has ended
+    place: RunOnHost
+
+    @property
+    def target(self) -> str:
+        return self.place.target
+
+    def events(self, after: int = 0) -> list[Recorded]:
+        """The rows of the table `events`."""
+        rows = query(self.state_dir, f"{_EVENTS} ORDER BY id", json.dumps([self.id]), after)
+        return _decoded(self.state_dir, rows)
+
+    def change_states(self) -> dict[int, str]:
+        statement = "SELECT number, state FROM changes WHERE run_id = ?"
+        rows = query(self.state_dir, statement, self.id)
+        with reporting_damage(self.state_dir):
+            return {number: Ending(state) for number, state in rows}
+
+    def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
+        """Who was asked in that turn, and the body that was sent."""
+        statement = "SELECT id FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
+        ids = query(self.state_dir, statement, self.id, Kind.MODEL_REQUEST)
+        if not 1 <= turn <= len(ids):
+            raise UsageError(
+                f"Run {self.id} has {text.count(len(ids), 'turn')} of a model, so no turn {turn}.",
+                f"`gemma-forge transcript {self.id}` shows their numbers.",
+            )
+        statement = "SELECT actor, data FROM events WHERE id = ?"
+        [(actor, data)] = query(self.state_dir, statement, *ids[turn - 1])
+        with reporting_damage(self.state_dir):
+            return Actor(actor), parse(self.state_dir, data)
+
+
+def all_runs(state_dir: Path) -> list[StoredRun]:
+    """Oldest first."""
+    runs = []
+    for run_id, started, mode, stored, target, summary, host, name in query(state_dir, _RUNS):
+        is_running = stored == Status.RUNNING
+        has_crashed = is_running and not liveness.is_alive(state_dir, run_id)
+        status = Status.CRASHED if has_crashed else stored
+        # A resumed run still has the summary of its last end.
+        ended = (
+            codec.without_secrets(parse(state_dir, summary)) if summary and not is_running else {}
+        )
+        about = parse(state_dir, host) if host else {"host_name": name or ""}
+        with reporting_damage(state_dir):
+            began, place = datetime.fromisoformat(started), RunOnHost(run_id, target, **about)
+            runs.append(
+                StoredRun(state_dir, run_id, began, Mode(mode), Status(status), ended, place)
+            )
+    return runs
+
+
+def find(state_dir: Path, run_id: str | None) -> StoredRun:
+    """By default the latest, passing over an `undo` and a run that was refused at its start."""
+    runs = all_runs(state_dir)
+    if not runs:
+        raise UsageError(
+            f"No run is recorded in {state_dir}.",
+            "Start one with `gemma-forge remediate`, or check FORGE_STATE_DIR.",
+        )
+    if run_id is None:
+        real = [
+            r for r in runs if r.mode != Mode.UNDO and (not r.summary or r.summary.get("before"))
+        ]
+        return (real or runs)[-1]
+    if found := next((run for run in runs if run.id == run_id.strip().lower()), None):
+        return found
+    known = text.some([run.id for run in reversed(runs)], LISTED_RUNS)
+    raise UsageError(
+        f"There is no run {text.shorten(run_id, 40)!r} in {state_dir}.",
+        f"The known runs, newest first: {known}.",
+    )
+
+
+def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
+    """All events of the host that this run is on. The run itself need not be in the record."""
+    runs = all_runs(state_dir)
+    places = {run.id: run.place for run in runs} | {place.run_id: place}
+    host_of = hosts.host_of_each(list(places.values()))
+    return _events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
+
+
+def state_of_host(run: StoredRun) -> HostState:
+    return host_state(events_of_host(run.state_dir, run.place))
+
+
+def all_hosts(state_dir: Path) -> list[HostState]:
+    runs, by_host = all_runs(state_dir), defaultdict(list)
+    host_of = hosts.host_of_each([run.place for run in runs])
+    for run in runs:
+        by_host[host_of[run.id]].append(run)
+    return [host_state(_events_of(own)) for own in by_host.values()]
+
+
+def has_kept_scripts(state_dir: Path) -> bool:
+    """Whether any run has kept a script of the Worker's."""
+    is_script = "json_extract(data, '$.script') IS NOT NULL"
+    return bool(query(state_dir, f"SELECT 1 FROM changes WHERE state = 'kept' AND {is_script}"))
+
+
+def _decoded(state_dir: Path, rows: Sequence[Any]) -> list[Recorded]:
+    with reporting_damage(state_dir):
+        return [
+            Recorded(
+                *(number, run_id, datetime.fromisoformat(time)),
+                codec.event_from(actor, kind, said, parse(state_dir, data)),
+            )
+            for number, run_id, time, actor, kind, said, data in rows
+        ]
+
+
+def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
+    if not runs:
+        return []
+    state_dir, ids = runs[0].state_dir, json.dumps([run.id for run in runs])
+    rows, changes = defaultdict(list), defaultdict(list)
+    for one in _decoded(state_dir, query(state_dir, f"{_EVENTS} AND {_NOT_TALK}", ids, 0)):
+        rows[one.run_id].append(one)
+    statement = f"SELECT run_id, data FROM changes WHERE {_OF_RUNS} ORDER BY number"
+    with reporting_damage(state_dir):
+        for run_id, data in query(state_dir, statement, ids):
+            changes[run_id].append(codec.change_from(run_id, parse(state_dir, data)))
+    whole = [
+        one
+        for run in runs
+        for one in _whole_run(run, sorted(rows[run.id], key=lambda one: one.id), changes[run.id])
+    ]
+    return sorted(whole, key=lambda one: one.id)
+
+
+def _whole_run(
+    run: StoredRun, rows: Sequence[Recorded], changes: Sequence[Change]
+) -> Iterator[Recorded]:
+    """Its events, with its changes and its end where they happened."""
+    if not rows:
+        return
+    if not isinstance(rows[0].event, events.OptionsGiven):
+        raise DamagedRecordError(f"run {run.id} has lost its first event", run.state_dir)
+    rows = [replace(rows[0], time=run.started), *rows[1:]]
+    places, older = _places_of(changes, rows), older_runs.OlderRun()
+    is_older = True
+    for row in rows:
+        event = older.completed(row.event)
+        if isinstance(event, events.OptionsGiven):
+            event, is_older = replace(event, target=run.target), True
+        is_older &= not isinstance(event, events.HostIdentified)
+        yield from (replace(row, event=events.ChangeSaved(change=c)) for c in places[row.id])
+        yield replace(row, event=event)
+    if is_older and run.summary.get("rules"):
+        yield replace(rows[-1], event=older_runs.memory_in(run.summary))
+    if run.status is not Status.RUNNING:
+        error, seconds = run.summary.get("error"), run.summary.get("seconds")
+        yield replace(
+            rows[-1], event=events.RunEnded(status=run.status, error=error, seconds=seconds)
+        )
+
+
+def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int, list[Change]]:
+    """By event id: the changes that got their verdict just before that event."""
+    latest: dict[int, int] = {}
+    judged: dict[int, int] = {}
+    for row in rows:
+        match row.event:
+            case events.ChangeKept(change=number) | events.ChangeReverted(change=int(number)):
+                judged.setdefault(number, row.id)
+            case (
+                events.Applied(change=int(number))
+                | events.Checked(change=int(number))
+                | events.Note(change=int(number))
+                | events.PersonAnswered(change=int(number))
+            ):
+                latest[number] = row.id
+    places = defaultdict(list)
+    for change in changes:
+        places[judged.get(change.number) or latest.get(change.number, rows[-1].id)].append(change)
+    return places

@@ -1,0 +1,90 @@
+"""The fixed words of the record. The command line needs these alone to show its help."""
+
+from enum import StrEnum
+
+
+class Actor(StrEnum):
+    ARCHITECT = "architect"
+    WORKER = "worker"
+    AUDITOR = "auditor"
+    POLICY = "policy"  # the fixed policy of --no-model
+    PERSON = "person"  # who answers --approve
+    INTERLOCK = "interlock"  # code, acting alone as a last resort
+    HARNESS = "harness"  # scans and notes, which decide nothing
+
+
+class Kind(StrEnum):
+    """The stored name of each type in `events`."""
+
+    OPTIONS = "options"
+    HOST = "host"
+    START = "start"
+    NOTE = "note"
+    SCAN = "scan"
+    HEALTH = "health"
+    RULES = "rules"
+    WAIVERS = "waivers"
+    MEMORY = "memory"
+    OBSTACLES = "obstacles"
+    INSTRUCTIONS = "instructions"
+    MODEL_REQUEST = "model_request"
+    MODEL_REPLY = "model_reply"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    REFUSAL = "refusal"
+    SELECT = "select"
+    DEFER = "defer"
+    APPROVAL = "approval"
+    APPLY = "apply"
+    CHECK = "check"
+    KEEP = "keep"
+    REVERT = "revert"
+    COPY = "copy"
+    REBOOT = "reboot"
+    BOOT = "boot"
+    UNDO = "undo"
+    TIME = "time"
+    STOP = "stop"
+    # These two are stored as rows of the tables `changes` and `runs`.
+    CHANGE = "change"
+    END = "end"
+
+
+class Mode(StrEnum):
+    AGENTS = "agents"
+    NO_MODEL = "no-model"
+    UNDO = "undo"
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    CRASHED = "crashed"  # never stored: the run's process is gone, and it has no end
+    COMPLETE = "complete"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Ending(StrEnum):
+    """How an iteration ended. An iteration with several scripts has one for each."""
+
+    KEPT = "kept"
+    REVERTED = "reverted"
+    FAILED = "failed"
+    DEFERRED = "deferred"
+    ABANDONED = "abandoned"
+    UNRESTORED = "unrestored"
+    UNDONE = "undone"
+    OPEN = "open"
+
+
+class Phase(StrEnum):
+    """What a run spends its time on."""
+
+    MODEL = "model"
+    FIXES = "fixes"
+    FULL_SCANS = "full scans"
+    CHECKS = "checks of changes"
+    PROBES = "probes"
+    CHECKPOINTS = "checkpoints"
+    RESTORES = "restores"
+    REBOOTS = "reboots"

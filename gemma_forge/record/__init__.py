@@ -1,1 +1,0 @@
-"""What happened in each run, kept in SQLite as it happens."""

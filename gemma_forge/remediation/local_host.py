@@ -1,0 +1,128 @@
+"""What a trial does for the Ansible role, on the host itself and on Python 3.9."""
+
+from __future__ import annotations
+
+import base64
+import time
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from gemma_forge.remediation.trial import Candidate, Evidence
+from gemma_forge.target.helper import faults
+from gemma_forge.target.helper.requests import Requests
+
+PAUSES = (0, 1, 2)
+WARM_UP = (0, *[2] * 30)
+_SCAN_SECONDS = 3600
+
+Json = dict[str, Any]
+
+
+class RolloutError(Exception):
+    """A change that this process opened is restored as it ends."""
+
+
+class Ran(NamedTuple):
+    status: int
+
+
+class Scan(NamedTuple):
+    passing: Sequence[str]
+    effective: Sequence[str]
+    changed_files: Sequence[str]
+    fault: str | None = None
+
+
+class Probes(NamedTuple):
+    harm: str | None
+
+
+class LocalHost:
+    def __init__(self, helper: Requests, request: Json, step: Json) -> None:
+        self._helper = helper
+        self._request = request
+        self._step = step
+        self._app_units = [f"{n.removesuffix('.service')}.service" for n in request["app_units"]]
+        self._failing: list[str] = []
+        self._units: faults.Units = {}
+        self._outlook: Json = {}
+
+    def find_failing(self) -> list[str]:
+        """Those of the step's rules that fail before its fixes."""
+        results = self._results([rule for fix in self._step["fixes"] for rule in fix["rules"]])
+        self._failing = [rule for rule, result in results.items() if result == "fail"]
+        return self._failing
+
+    async def begin(self) -> None:
+        self._units, self._outlook = self._helper.units(), self._helper.outlook(self._app_units)
+        self._helper.checkpoint([])
+
+    async def start_over(self, useless: Sequence[str]) -> None:
+        self.restore()
+        self._helper.checkpoint([])
+
+    async def run_fix(self, fix: Candidate) -> Ran:
+        script, seconds = base64.b64encode(fix.script.encode()), self._request["fix_seconds"]
+        return Ran(self._helper.run_fix(script.decode(), float(seconds), fix.is_vendors)["status"])
+
+    async def is_harmed_after(self, run: Ran) -> bool:
+        return bool(self.app_fault(PAUSES))
+
+    async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan:
+        changed = self._helper.differences()["files"]
+        results = self._results([rule for rule in self._failing if rule not in so_far.dropped])
+        passing = [rule for rule, result in results.items() if result == "pass"]
+        pending = [rule for rule in self._step["pending_reboot"] if results.get(rule) == "fail"]
+        return Scan(passing, [*passing, *pending], changed)
+
+    async def probe(self, unloaded: Scan | None) -> Probes:
+        if unloaded:
+            self._helper.load_configuration(list(unloaded.changed_files))
+        for pause in PAUSES:
+            time.sleep(pause)
+            if not (found := faults.new_unit_faults(self._units, self._helper.units())):
+                break
+        later = faults.new_boot_faults(self._outlook, self._helper.outlook(self._app_units))
+        found += [f"{probe}: {fault}" for probe, listed in later.items() for fault in listed]
+        found += filter(None, [self.app_fault(PAUSES)])
+        return Probes("; ".join(found) or None)
+
+    def restore(self) -> None:
+        if left := self._helper.restore():
+            raise RolloutError(f"It could not be restored whole. Still different: {left[:20]!a}.")
+
+    def app_fault(self, pauses: Sequence[int]) -> str | None:
+        """Without the command's output, which Ansible would log."""
+        script = {"health.sh": base64.b64encode(self._request["health_command"].encode()).decode()}
+        for pause in pauses:
+            time.sleep(pause)
+            fault = None
+            if status := self._helper.run(["bash", "health.sh"], 30, script, [])["status"]:
+                fault = f"the health command ended with {status}"
+            elif self._app_units:
+                fault = faults.app_fault(self._app_units, self._helper.units())
+            if not fault:
+                break
+        return fault
+
+    def _results(self, rule_ids: Sequence[str]) -> dict[str, str]:
+        step = self._step
+        full_ids = {step["rule_prefix"] + rule_id: rule_id for rule_id in rule_ids}
+        argv = ["oscap", "xccdf", "eval", "--skip-validation", "--results", "results.xml"]
+        argv += ["--profile", step["profile"]]
+        argv += [word for full_id in full_ids for word in ("--rule", full_id)]
+        inputs = {"tailoring.xml": step["tailoring"]} if step["tailoring"] else {}
+        argv += [word for name in inputs for word in ("--tailoring-file", name)]
+        done = self._helper.run([*argv, step["content"]], _SCAN_SECONDS, inputs, ["results.xml"])
+        if done["status"] not in (0, 2):
+            raise RolloutError(f"oscap failed: {done['stderr'][-300:]}")
+        root = ElementTree.fromstring(
+            zlib.decompress(base64.b64decode(done["files"]["results.xml"]))
+        )
+        results: dict[str, str] = {}
+        for found in root.iterfind("{*}TestResult/{*}rule-result"):
+            if (rule_id := full_ids.get(found.get("idref", ""))) and results.get(rule_id) != "fail":
+                results[rule_id] = found.findtext("{*}result", "")
+        return results

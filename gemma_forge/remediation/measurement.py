@@ -1,0 +1,114 @@
+"""Ask the scanner about a change, without the cost of a full scan."""
+
+from dataclasses import dataclass, field, replace
+
+from gemma_forge import text
+from gemma_forge.history.change import Change
+from gemma_forge.remediation.target import Target
+from gemma_forge.remediation.task import Task
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.content import Rule, paths_in
+from gemma_forge.scap.results import Result, Results, ScanError
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.target.channel import HelperError
+from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.replies import Differences
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What changed on the host, and what the scanner says about it."""
+
+    differences: Differences = field(default_factory=Differences)
+    diffs: tuple[FileDiff, ...] = ()
+    results: Results = field(default_factory=dict)
+    effective: tuple[str, ...] = ()
+    pending_reboot: tuple[str, ...] = ()
+    regressed: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    fault: str | None = None
+    blamed: str | None = None  # the fix that the fault comes from, if that is known
+
+
+async def measure(change: Change, worklist: Worklist, target: Target) -> Measurement:
+    found, scanner = Measurement(), target.scanner
+    try:
+        found = replace(found, differences=await target.host.differences())
+        files = found.differences.files
+        found = replace(found, diffs=await target.host.diffs(files))
+        if tampered := [path for path in files if scanner.depends_on(path)]:
+            return replace(found, fault=f"it altered the scanner or its content ({tampered[0]})")
+        results = await scanner.scan(_affected(change, found.differences, worklist))
+    except (HelperError, ScanError) as error:
+        return replace(found, fault=f"the host can no longer be checked ({error.cause})")
+    passing = tuple(r for r in change.applied if results.get(r) is Result.PASS)
+    found = replace(found, results=results, effective=passing)
+    if waived := [r for r in results if _ends_waiver(worklist[r], results[r])]:
+        fault = f"it also changes {text.some(waived, 3)}, which a waiver holds as it is"
+        return replace(found, fault=fault, blamed=_only_fix_near(worklist[waived[0]].rule, change))
+    regressed = tuple(
+        r for r in results if results[r] is Result.FAIL and worklist[r].result is Result.PASS
+    )
+    breakers = [c for r in change.applied for c in worklist[r].state.selection.broken_by[-1:]]
+    failing = (worklist[r].rule for r in change.applied if results.get(r) is Result.FAIL)
+    pending = tuple([rule.id for rule in failing if await _waits_for_reboot(change, rule, scanner)])
+    return replace(
+        found,
+        effective=passing + pending,
+        pending_reboot=pending,
+        regressed=regressed,
+        conflicts=tuple(r for r in regressed if any(r in c.applied for c in breakers)),
+    )
+
+
+def _ends_waiver(task: Task, result: Result) -> bool:
+    return bool(task.state.waiver) and (task.result, result) == (Result.FAIL, Result.PASS)
+
+
+def _only_fix_near(rule: Rule, change: Change) -> str | None:
+    """In a batch, the one fix that wrote a file of this rule's, if there is just one."""
+    own = set(rule.files)
+    near = [r for r in change.applied if (run := change.runs.get(r)) and own & set(run.touched)]
+    return near[0] if len(near) == 1 < len(change.applied) else None
+
+
+async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> bool:
+    """The content's flag is only a hint, so the fix must also show that it has worked."""
+    run = change.run_for(rule.id)
+    if not (rule.fix_needs_reboot and run and run.status == 0 and run.touched):
+        return False
+    # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
+    if change.script or rule.id in change.proved:
+        return await scanner.fails_on_live_state_only(rule)
+    return not run.complained
+
+
+def _affected(change: Change, differences: Differences, worklist: Worklist) -> list[Rule]:
+    """The selection, its neighbours, and rules whose text or kept fix touches what changed."""
+    groups = {worklist[rule_id].rule.group for rule_id in change.rule_ids}
+    names = [
+        *differences.installed,
+        *differences.removed,
+        *(unit.rpartition(".")[0] for unit in (*differences.started, *differences.stopped)),
+        *(key.replace(".", "_") for key in differences.sysctls),
+    ]
+    files = "\n" + "\n".join(differences.files)
+    changed = set(differences.files)
+
+    def is_near(task: Task) -> bool:
+        rule = task.rule
+        return (
+            (rule.group in groups and task.result is not Result.PASS)
+            or bool(task.state.waiver)
+            or (bool(differences.installed) and task.result is Result.NOT_APPLICABLE)
+            or not changed.isdisjoint(task.state.touched)
+            or any(name in rule.id for name in names)
+            or any(f"\n{path}" in files for path in paths_in(rule.description))
+        )
+
+    return [
+        task.rule
+        for rule_id, task in worklist.tasks.items()
+        if rule_id in change.rule_ids
+        or (is_near(task) and not worklist.order.is_slow_to_check(rule_id))
+    ]

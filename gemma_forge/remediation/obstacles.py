@@ -1,0 +1,34 @@
+"""Record why no script is likely to close a rule, as soon as that is known."""
+
+from collections.abc import Iterable
+
+from gemma_forge.history import events
+from gemma_forge.history.store import Record
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.names import matches
+
+
+def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[str]) -> None:
+    """From what is known of these rules, and from what their fixes have printed."""
+    found = {}
+    for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
+        rule_id = task.rule.id
+        runs = (c.run_for(rule_id) for c in task.state.tries if c.counts_as_try(rule_id))
+        printed = "\n".join(run.output for run in runs if run)
+        if why := worklist.order.why_a_person(rule_id, printed):
+            found[rule_id] = why
+    if found:
+        record.add(events.ObstaclesFound(needs_person=found))
+
+
+def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFound:
+    """The open rules that build on one of those that stay open."""
+    needs = {r: worklist.order.needs(r, strict=True) for r in worklist.open_rules()}
+    return events.ObstaclesFound(
+        lacks={r: lacked for lacked in given_up for r in needs if matches(lacked, needs[r])}
+    )
+
+
+def note_lacks(worklist: Worklist, record: Record, given_up: Iterable[str]) -> None:
+    if (found := lacking(worklist, given_up)).lacks:
+        record.add(found)

@@ -1,0 +1,159 @@
+"""The Ansible role's steps. They run on the host, on Python 3.9, each as a process of its own.
+
+`apply` makes a trial, and leaves its change open under the watchdog. The role then logs in anew and
+fetches the app's URL, and calls `keep` or `restore`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import json
+import os
+import signal
+import sys
+import time
+from typing import NamedTuple
+
+from gemma_forge.remediation.local_host import PAUSES, WARM_UP, Json, LocalHost, RolloutError
+from gemma_forge.remediation.trial import Candidate, Trial
+from gemma_forge.target.helper import copies, state, store
+from gemma_forge.target.helper.checkpoint import Checkpoints, renewing
+from gemma_forge.target.helper.claim import Claim
+from gemma_forge.target.helper.requests import Requests
+
+PLAN_FORMAT = 1
+_APPLIED = "/var/lib/gemma-forge-rollout/applied.json"  # from `apply` to `keep`
+
+
+class Done(NamedTuple):
+    message: str = ""
+    left_open: str = ""  # "change" or "reboot"
+
+
+def serve(claim: Claim, checkpoints: Checkpoints) -> None:
+    """The request is in base64, which no release of Ansible takes for anything but text."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    request = json.loads(base64.b64decode(sys.stdin.read()))
+    try:
+        with renewing(claim):
+            done = RoleStep(request, Requests(claim, checkpoints), checkpoints).take()
+    except (RolloutError, OSError) as error:
+        sys.exit(ascii(str(error))[1:-1])
+    print(*done, sep="\n")
+
+
+class RoleStep:
+    def __init__(self, request: Json, helper: Requests, checkpoints: Checkpoints) -> None:
+        self._request = request
+        self._helper = helper
+        self._checkpoints = checkpoints
+        with open(os.path.join(os.path.dirname(sys.argv[0]), "plan.json")) as file:
+            plan = json.load(file)
+        if plan["format"] != PLAN_FORMAT:
+            raise RolloutError("plan.json is from another release than helper.pyz. Export anew.")
+        self._run_ids = {step.get("run_id", plan["run_id"]) for step in plan["steps"]}
+        # A step names its run, content, profile and tailoring only where they are not the plan's.
+        self._step = {**plan, **plan["steps"][int(request["step"])]}
+        self._step["content"] = request["content"] or self._step["content"]
+        self._host = LocalHost(helper, request, self._step)
+
+    def take(self) -> Done:
+        lease, data = float(self._request["lease"]), self._request["app_data"]
+        for _ in range(int(lease) + 240):
+            claim = self._helper.claim(lease, data, [self._step["content"]])
+            if claim["access"] != "settling":
+                break
+            time.sleep(1)
+        if claim["access"] != "mine":
+            raise RolloutError("Another gemma-forge run is working on this host.")
+        if self._request["verb"] == "keep":
+            return self._keep()
+        # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
+        is_recent = claim["watched"] and not claim["unrestored"]
+        if self._request["verb"] == "restore" and (is_recent or not claim["change_open"]):
+            return self._restore()
+        if claim["change_open"]:
+            raise RolloutError(f"A change is open. Run `python3 {store.HELPER} restore` or `keep`.")
+        if missing := [path for path in data if not os.path.exists(path)]:
+            raise RolloutError(f"gemma_forge_app_data names {missing[0]}, which does not exist.")
+        return asyncio.run(self._apply()) if self._step["fixes"] else self._before_reboot()
+
+    async def _apply(self) -> Done:
+        step, title = self._step, f"Change {self._step['change']}"
+        title += f" of run {step['run_id']}" if len(self._run_ids) > 1 else ""
+        labels = (k["label"] for k in self._kept() if k["label"]["run_id"] == step["run_id"])
+        if any(fix["change"] == step["change"] for label in labels for fix in label["fixes"]):
+            return Done(f"{title} is in place.")
+        if not (failing := self._host.find_failing()):
+            return Done(f"{title} is not needed.")
+        if fault := self._host.app_fault(PAUSES):
+            raise RolloutError(f"The host is unhealthy before any change: {fault}.")
+        fixes = {
+            "" if step["by_worker"] else rule: fix
+            for fix in step["fixes"]
+            for rule in fix["rules"]
+            if rule in failing
+        }
+        candidates = [
+            Candidate(key, "\n".join(f["script"]), f["vendors"]) for key, f in fixes.items()
+        ]
+        trial = Trial(self._host, candidates)
+        await trial.apply()
+        if status := trial.evidence.script_status:
+            raise RolloutError(f"{title}: the script of {failing[0]} ended with {status}.")
+        await trial.check()
+        evidence = trial.evidence
+        if evidence.harm:
+            culprit = f", from the fix of {evidence.first_harm} on" if evidence.first_harm else ""
+            raise RolloutError(f"{title} broke the host{culprit}: {evidence.harm}.")
+        if evidence.objection or not evidence.scan:
+            return Done(f"{title} fixed nothing on this host. {self._restore().message}")
+        applied = {
+            fix.script: fixes[fix.key] for fix in candidates if fix.key not in evidence.dropped
+        }
+        with open(_APPLIED, "w") as file:
+            json.dump(
+                [{"rule_ids": f["rules"], "script": text} for text, f in applied.items()], file
+            )
+        self._checkpoints.hand_over()
+        return Done(
+            f"{title}: {len(evidence.scan.passing)} of {len(failing)} rules pass.", "change"
+        )
+
+    def _before_reboot(self) -> Done:
+        boot = state.boot_id()
+        fresh = [
+            k["name"] for k in self._kept() if k["label"]["boot"] == boot and k["label"]["fixes"]
+        ]
+        if not fresh:
+            return Done("No reboot is needed.")
+        if not self._request["allow_reboot"]:
+            return Done("Some fixes wait for a reboot. See gemma_forge_allow_reboot.")
+        self._helper.checkpoint(fresh)
+        return Done("Rebooting under the watchdog.", "reboot")
+
+    def _keep(self) -> Done:
+        if store.manifest() != store.OPEN:
+            raise RolloutError("The lease ran out, and the watchdog has restored the host.")
+        if fault := self._host.app_fault(PAUSES if self._step["fixes"] else WARM_UP):
+            raise RolloutError(f"The app fails: {fault}.")
+        fixes = []
+        if self._step["fixes"]:
+            with open(_APPLIED) as file:
+                fixes = [{"change": self._step["change"], **fix} for fix in json.load(file)]
+        self._helper.keep(
+            [{"run_id": self._step["run_id"], "boot": state.boot_id(), "fixes": fixes}]
+        )
+        return Done("It is kept.")
+
+    def _restore(self) -> Done:
+        self._host.restore()
+        if fault := self._host.app_fault(WARM_UP):
+            raise RolloutError(f"It is as it was, but unwell: {fault}.")
+        notices = map(copies.sentence, self._helper.notices(forget=True))
+        return Done(" ".join(["It is restored.", *notices]))
+
+    def _kept(self) -> list[Json]:
+        return [k for k in self._helper.kept() if k["label"]["run_id"] in self._run_ids]

@@ -1,0 +1,97 @@
+"""What this run can still do about one rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.rule import RuleState
+from gemma_forge.history.words import Actor
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.results import Result
+
+
+@dataclass(frozen=True)
+class ReadyFix:
+    """A fix that is applied by reference: the vendor's, or a script that an earlier run proved."""
+
+    script: str
+    proved_in: str | None = None  # that run's id
+
+
+@dataclass(frozen=True)
+class Task:
+    """It stores nothing that changes: each answer comes from the rule's state."""
+
+    rule: Rule
+    state: RuleState
+    is_selected: bool
+    fixes: Sequence[ReadyFix]  # in the order to try them
+    may_ask_again: bool  # a person is there, and wants to be asked about refused fixes
+
+    @property
+    def result(self) -> Result:
+        return self.state.result
+
+    @property
+    def attempts(self) -> list[Change]:
+        return self.state.attempts
+
+    @property
+    def blocked(self) -> str | None:
+        return self.state.selection.blocked
+
+    @property
+    def refusal(self) -> Change | None:
+        """A person's "no" in an earlier run, which holds against every fix for the rule."""
+        earlier = (c for c in self.state.refusals if c.run_id != self.state.selection.run_id)
+        return None if self.may_ask_again else next(earlier, None)
+
+    @property
+    def stays_open(self) -> bool:
+        is_given_up = self.state.selection.deferred is not None or self.state.waiver or self.refusal
+        return self.result is Result.FAIL and bool(is_given_up)
+
+    @property
+    def is_open(self) -> bool:
+        if not (self.is_selected and self.result is Result.FAIL):
+            return False
+        return not (self.stays_open or self.state.selection.pending_reboot)
+
+    @property
+    def ready_fix(self) -> ReadyFix | None:
+        if self.blocked or any(c.was_declined and not c.script for c in self.attempts):
+            return None
+        spent = self._spent_scripts()
+        return next(
+            (fix for fix in self._edited_fix() or self.fixes if fix.script not in spent), None
+        )
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.ready_fix and not self.state.selection.lacks)
+
+    @property
+    def own_failures(self) -> int:
+        """Tries that failed for this rule itself, and not for its batch."""
+        failed = sum(change.failed_for(self.rule.id) for change in self.attempts)
+        return failed + len(self.state.selection.recalled)
+
+    @property
+    def handed_back(self) -> int:
+        """How often the Worker applied nothing."""
+        return sum(c.state is State.ABANDONED and c.actor is Actor.INTERLOCK for c in self.attempts)
+
+    def _edited_fix(self) -> list[ReadyFix]:
+        """A person's edit replaces the ready fixes for the rest of the run."""
+        edited = (c for c in self.attempts if self.rule.id in c.edited and not c.script)
+        return [ReadyFix(run.script) for c in edited if (run := c.run_for(self.rule.id))][-1:]
+
+    def _spent_scripts(self) -> set[str]:
+        """Each gets one try. One that a later fix undid gets a second: their order may matter."""
+        rule_id, breakers = self.rule.id, self.state.selection.broken_by
+        tries = [c for c in self.state.tries if c.counts_as_try(rule_id)]
+        is_first_break = len(breakers) == 1 and tries and tries[-1].number < breakers[0].number
+        if is_first_break and tries[-1] in self.attempts and tries[-1].worked_for(rule_id):
+            tries.pop()
+        runs = (c.run_for(rule_id) for c in tries if c.key not in self.state.undone)
+        return {run.script for run in runs if run}

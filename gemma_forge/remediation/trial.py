@@ -1,0 +1,143 @@
+"""A trial: run fixes on a host under a checkpoint, and gather the evidence for a verdict.
+
+A run and the Ansible role both use it, so it needs only Python 3.9's standard library. It records
+nothing and gives no verdict.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Protocol, TypeVar
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fix to try."""
+
+    key: str  # its rule's id, or "" for one script of the Worker's for all the rules
+    script: str
+    is_vendors: bool
+
+
+class RanScript(Protocol):
+    @property
+    def status(self) -> int: ...
+
+
+class ScanResult(Protocol):
+    @property
+    def effective(self) -> Sequence[str]:
+        """The rules that pass now, or will after a reboot."""
+
+    @property
+    def fault(self) -> str | None:
+        """Harm that the scan itself has met."""
+
+
+class ProbeResult(Protocol):
+    @property
+    def harm(self) -> str | None: ...
+
+
+Ran = TypeVar("Ran", bound=RanScript)
+Scan = TypeVar("Scan", bound=ScanResult)
+Probes = TypeVar("Probes", bound=ProbeResult)
+Probes_co = TypeVar("Probes_co", bound=ProbeResult, covariant=True)
+
+
+@dataclass(frozen=True)
+class Evidence(Generic[Ran, Scan, Probes]):
+    runs: Mapping[str, Ran] = field(default_factory=dict)  # by the candidates' keys
+    unfinished: Candidate | None = None  # it was started, and its end was not seen
+    dropped: tuple[str, ...] = ()  # vendor fixes that were taken out again as useless
+    first_harm: str | None = None  # in a batch, the fix after which a probe first failed
+    scan: Scan | None = None
+    probes: Probes | None = None
+
+    @property
+    def script_status(self) -> int:
+        """Of the Worker's script. A vendor fix's exit status says little, so it decides nothing."""
+        return self.runs[""].status if "" in self.runs else 0
+
+    @property
+    def harm(self) -> str | None:
+        return (
+            (self.probes.harm if self.probes else None) or (self.scan and self.scan.fault) or None
+        )
+
+    @property
+    def objection(self) -> str | None:
+        """Why the change may not be kept, whoever wants to keep it."""
+        if not (self.scan and self.probes):
+            return "has not been checked"
+        if self.harm:
+            return f"broke the host: {self.harm}"
+        return None if self.scan.effective else "fixed nothing: the scanner passes no selected rule"
+
+
+class TrialHost(Protocol[Ran, Scan, Probes_co]):
+    async def begin(self) -> None:
+        """Note what is wrong already, and take a checkpoint."""
+
+    async def start_over(self, useless: Sequence[str]) -> None:
+        """Restore the checkpoint, and take a new one."""
+
+    async def run_fix(self, fix: Candidate) -> Ran: ...
+
+    async def is_harmed_after(self, run: Ran) -> bool:
+        """Quick enough to ask between the fixes of a batch."""
+
+    async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan: ...
+
+    async def probe(self, unloaded: Scan | None) -> Probes_co:
+        """With a scan, services first load the settings that it lists as changed."""
+
+
+class Trial(Generic[Ran, Scan, Probes]):
+    """`evidence` holds what is known so far, also when a step has raised."""
+
+    def __init__(self, host: TrialHost[Ran, Scan, Probes], fixes: Sequence[Candidate]) -> None:
+        self.evidence: Evidence[Ran, Scan, Probes] = Evidence()
+        self._host = host
+        self._fixes = fixes
+
+    async def apply(self) -> None:
+        """Where only some fixes work, start again with those, so that the rest leave no trace."""
+        await self._host.begin()
+        while True:
+            fixes = [fix for fix in self._fixes if fix.key not in self.evidence.dropped]
+            await self._run_in_turn(fixes)
+            if "" in self.evidence.runs:
+                return  # its check may never come, if the script has failed
+            self._learn(scan=(scan := await self._host.scan(self.evidence)))
+            useless = [fix.key for fix in fixes if fix.key not in scan.effective]
+            if not useless or not scan.effective or scan.fault or self.evidence.first_harm:
+                return
+            await self._host.start_over(useless)
+            self._learn(dropped=(*self.evidence.dropped, *useless))
+
+    async def check(self) -> None:
+        """The scan is made once. The probes are asked each time."""
+        if not self.evidence.scan:
+            self._learn(scan=await self._host.scan(self.evidence))
+        unloaded = None if self.evidence.probes else self.evidence.scan
+        self._learn(probes=await self._host.probe(unloaded))
+
+    async def _run_in_turn(self, fixes: Sequence[Candidate]) -> None:
+        """A probe between the fixes tells which one did the harm, should there be any."""
+        done: dict[str, Ran] = {}
+        for fix in fixes:
+            is_new = fix.script not in done  # one script may have been proved for several rules
+            is_watched = is_new and len(fixes) > 1 and not self.evidence.first_harm
+            if is_watched:
+                self._learn(first_harm=fix.key)  # in advance, in case it cuts the connection
+            if is_new:
+                self._learn(unfinished=fix)
+                done[fix.script] = await self._host.run_fix(fix)
+            self._learn(unfinished=None, runs={**self.evidence.runs, fix.key: done[fix.script]})
+            if is_watched and not await self._host.is_harmed_after(done[fix.script]):
+                self._learn(first_harm=None)
+
+    def _learn(self, **found: Any) -> None:
+        self.evidence = replace(self.evidence, **found)

@@ -1,0 +1,113 @@
+"""What a trial does on a run's host, over SSH, and how its evidence goes into a change."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from gemma_forge import text
+from gemma_forge.history import events
+from gemma_forge.history.change import Change, FixRun
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Actor, Phase
+from gemma_forge.remediation import notices
+from gemma_forge.remediation.measurement import Measurement, measure
+from gemma_forge.remediation.target import Target
+from gemma_forge.remediation.trial import Candidate, Evidence
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.target.channel import ConnectionLostError, HelperError
+from gemma_forge.target.health import Health
+
+OUTPUT_TOKENS = 1000
+NO_STATUS = -1  # the fix was started, and its end was not seen
+
+
+def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health]) -> Change:
+    runs, scan = dict(evidence.runs), evidence.scan
+    if fix := evidence.unfinished:
+        runs[fix.key] = FixRun(fix.script, NO_STATUS, "", False, ())
+    first_harm = evidence.first_harm or (scan and scan.blamed) or None
+    change = replace(
+        change, runs=runs, dropped=evidence.dropped, first_harm=first_harm, health=evidence.probes
+    )
+    if not scan:
+        return change
+    return replace(
+        change,
+        differences=scan.differences,
+        diffs=scan.diffs,
+        results=scan.results,
+        pending_reboot=scan.pending_reboot,
+        regressed=scan.regressed,
+        conflicts=scan.conflicts,
+        fault=scan.fault,
+    )
+
+
+class RemoteHost:
+    def __init__(self, change: Change, worklist: Worklist, target: Target, record: Record) -> None:
+        self.left_in_place: tuple[str, ...] = ()  # by its restores
+        self._change = change
+        self._worklist = worklist
+        self._target = target
+        self._host, self._prober = target.host, target.prober
+        self._record = record
+        self._is_suspected = not worklist.batches.suspects.isdisjoint(change.rule_ids)
+
+    async def begin(self) -> None:
+        try:
+            with self._record.timed(Phase.PROBES):
+                await self._prober.remember()
+        except ConnectionLostError:
+            await self.restore()
+            await self._prober.remember()
+        await self._checkpoint()
+
+    async def start_over(self, useless: Sequence[str]) -> None:
+        self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
+        await self.restore()
+        await self._checkpoint()
+
+    async def run_fix(self, fix: Candidate) -> FixRun:
+        with self._record.timed(Phase.FIXES):
+            done = await self._host.run_fix(fix.script, vendors=fix.is_vendors)
+        output, complained = text.shorten(done.output, OUTPUT_TOKENS), bool(done.stderr.strip())
+        return FixRun(fix.script, done.status, output, complained, done.touched, done.diffs)
+
+    async def is_harmed_after(self, run: FixRun) -> bool:
+        """A batch that is known to hold a harmful fix gets all the probes."""
+        if self._is_suspected:
+            return bool((await self._probe(run.touched)).failed)
+        with self._record.timed(Phase.PROBES):
+            return await self._prober.app_stopped_answering()
+
+    async def scan(self, so_far: Evidence[FixRun, Measurement, Any]) -> Measurement:
+        with self._record.timed(Phase.CHECKS):
+            return await measure(with_evidence(self._change, so_far), self._worklist, self._target)
+
+    async def probe(self, unloaded: Measurement | None) -> Health:
+        return await self._probe(unloaded.differences.files if unloaded else ())
+
+    async def restore(self) -> None:
+        def say(words: str) -> None:
+            self._record.add(events.Note(actor=Actor.INTERLOCK, text=words))
+
+        try:
+            with self._record.timed(Phase.RESTORES):
+                await self._host.restore_when_reachable(say)
+        finally:
+            told = await notices.tell(self._host, self._record)
+            self.left_in_place += tuple(notice.path for notice in told if notice.left)
+        if self._host.boot != self._record.state.boot:
+            self._record.add(events.Booted(boot=self._host.boot))
+
+    async def _checkpoint(self) -> None:
+        with self._record.timed(Phase.CHECKPOINTS):
+            await self._host.checkpoint()
+
+    async def _probe(self, changed_paths: Sequence[str]) -> Health:
+        with self._record.timed(Phase.PROBES):
+            if changed_paths:
+                with contextlib.suppress(HelperError):  # the probes will say what is wrong
+                    await self._host.load_configuration(changed_paths)
+            return await self._prober.check()

@@ -1,0 +1,102 @@
+"""The rules that a run works on, in their order. The host's state says how each stands."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.remediation.batches import Batches
+from gemma_forge.remediation.clashes import KeptSettings
+from gemma_forge.remediation.order import Order
+from gemma_forge.remediation.task import ReadyFix, Task
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.names import is_spelled_out, matches
+from gemma_forge.scap.results import Result
+
+
+class Worklist:
+    """`run` has had its first scan. `fixes` are the ready ones for each rule."""
+
+    def __init__(
+        self,
+        rules: Mapping[str, Rule],
+        fixes: Mapping[str, Sequence[ReadyFix]],
+        state: HostState,
+        run: RunState,
+        kept_settings: KeptSettings,
+    ) -> None:
+        self.kept_settings = kept_settings
+        self.order = Order.load()
+        self.uses_vendor_fixes = run.options.vendor_fixes
+        self._run = run
+        options = run.options
+        self.tasks = {
+            rule.id: Task(
+                rule,
+                state.rules[rule.id],
+                is_selected=rule.id in run.selected,
+                fixes=fixes.get(rule.id, ()),
+                may_ask_again=options.approve
+                and (options.retry or is_spelled_out(rule.id, options.rules)),
+            )
+            for rule in sorted(rules.values(), key=lambda rule: self.order.position(rule.id))
+        }
+
+    def __getitem__(self, rule_id: str) -> Task:
+        return self.tasks[rule_id]
+
+    @property
+    def changes(self) -> list[Change]:
+        """This run's, once they have their verdict."""
+        return self._run.settled_changes
+
+    @property
+    def batches(self) -> Batches:
+        return Batches.after(self.changes)
+
+    def selected(self) -> Iterator[Task]:
+        return (task for task in self.tasks.values() if task.is_selected)
+
+    def open_rules(self) -> list[str]:
+        """In the order that their fixes run."""
+        return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
+
+    def new_outside_selection(self) -> list[str]:
+        """Findings that the run brought about, and that it may not fix."""
+        first = self._run.first_results
+        failing = (r for r, task in self.tasks.items() if task.result is Result.FAIL)
+        return [r for r in failing if not self[r].is_selected and first.get(r) is not Result.FAIL]
+
+    def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
+        needs = self.order.needs(rule_id)
+        return [
+            other
+            for other in (self.open_rules() if needs else ())
+            if matches(other, needs)
+            and other not in (rule_id, *selected)
+            and not (self[other].own_failures or self[other].blocked)
+            and not matches(rule_id, self.order.needs(other))  # peers do not wait for each other
+        ]
+
+    def builds_on_open_rule(self, rule_id: str) -> bool:
+        needs = self.order.needs(rule_id, strict=True)
+        return bool(needs) and any(matches(other, needs) for other in self.open_rules())
+
+    def wants_reboot(self, boot: str) -> bool:
+        """Also for a rule that passes on its files alone, while the kernel has yet to read them."""
+        kept = (task.state.kept_by for task in self.tasks.values() if task.rule.fix_needs_reboot)
+        return any(c and (c.run_id, c.boot) == (self._run.id, boot) for c in kept)
+
+    def why_not_again(self, script: str) -> str | None:
+        """For a script of the Worker's that a person has declined, or that has failed."""
+        recalled = (change for task in self.selected() for change in task.state.tries)
+        for change in (*self.changes, *recalled):
+            if not (change.script and change.script.fix.strip() == script.strip()):
+                continue
+            if change.was_declined:
+                return change.reason
+            if change.was_judged and change.state is not State.KEPT:
+                is_own = change.run_id == self._run.id
+                when = f"change {change.number}" if is_own else f"run {change.run_id}"
+                return f"This script already failed, in {when}. Change it."
+        return None

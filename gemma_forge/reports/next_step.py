@@ -1,0 +1,53 @@
+"""What a person can do next about a rule that is not fixed."""
+
+import shlex
+from dataclasses import dataclass
+
+from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
+from gemma_forge.history.rule import RuleState
+from gemma_forge.scap.results import Result
+
+_OR_WAIVE = "If the site cannot meet it, waive it."
+
+
+@dataclass(frozen=True)
+class NextStep:
+    words: str
+    command: str = ""
+
+
+def for_rule(rule: RuleState) -> NextStep | None:
+    outcome, selection = verdict_on(rule).outcome, rule.selection
+    again = f"gemma-forge remediate --rule {shlex.quote(rule.id)}"
+    if rule.result in NO_VERDICT:
+        return NextStep("Check it by hand, and enter the result in the checklist.")
+    if outcome is Outcome.REVERTED and rule.result is Result.PASS:
+        return NextStep("Look at what that change has left, and keep or remove it by hand.")
+    if rule.result is not Result.FAIL:
+        return None
+    if rule.waiver:
+        return NextStep(
+            f"Nothing until {rule.waiver.expires}. Then renew the waiver, or run:", again
+        )
+    if outcome is Outcome.PENDING_REBOOT:
+        return NextStep("Reboot the host, or let a run do so:", f"{again} --allow-reboot")
+    if rule.refusals:
+        words = "A person has declined its fix. To be asked again:"
+        return NextStep(words, f"{again} --approve")
+    if selection.blocked:
+        return NextStep("Make sure of the other way in that the reason names. Then run:", again)
+    if selection.lacks:
+        return NextStep(f"Close {selection.lacks} first. Then run:", again)
+    if selection.needs_person:
+        return NextStep(
+            f"No script can close it here. {_OR_WAIVE} Else meet it by hand, and run:", again
+        )
+    if any(change.harm and change.observed_failure(rule.id) for change in rule.tries):
+        words = (
+            "Make the change by hand in a way that spares what it broke, or have the agents try:"
+        )
+        return NextStep(f"{_OR_WAIVE} {words}", again)
+    if outcome in (Outcome.UNDONE, Outcome.NOT_ATTEMPTED):
+        renew = "Renew its waiver, or fix it:" if rule.ended_waiver else "To fix it:"
+        return NextStep(renew, again)
+    return NextStep("Make the setting above by hand, or have the agents try:", again)

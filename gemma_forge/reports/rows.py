@@ -1,0 +1,161 @@
+"""The report's table: each rule that is or was a finding on the host, with its attempts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gemma_forge.history.change import Change, FixRun, State
+from gemma_forge.history.outcome import NO_VERDICT, Outcome, Verdict, verdict_on
+from gemma_forge.history.rule import RuleState
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.reports import next_step
+from gemma_forge.reports.next_step import NextStep
+from gemma_forge.scap.manual import Requirement
+from gemma_forge.scap.results import Result
+from gemma_forge.target.diffs import FileDiff
+
+SEVERITIES = ("high", "medium", "low", "unknown")
+# Every figure on the page is the number of rows with one of these tags.
+GROUPS = {
+    "first": "Failed at the first scan",
+    "later": "Began to fail later",
+    "fixed": "Fixed",
+    "failing": "Fails now",
+    "other": "Neither fixed nor failing",
+    "open": "Open",
+    "excused": "Fails, with a waiver",
+    "manual": "No automatic verdict",
+    "comeback": "Failed, then fixed",
+    "selected": "In this run's selection",
+}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One rule's share in a change."""
+
+    rule: RuleState
+    change: Change
+
+    @property
+    def worked(self) -> bool:
+        return self.rule.has_fix_in(self.change)
+
+    @property
+    def failed(self) -> bool:
+        return self.change.failed_for(self.rule.id)
+
+    @property
+    def is_in_batch(self) -> bool:
+        return len(self.change.rule_ids) > 1 and not self.change.script
+
+    @property
+    def had_no_effect(self) -> bool:
+        change = self.change
+        return self.rule.id in change.dropped or (self.failed and change.state is State.KEPT)
+
+    @property
+    def fell_with_batch(self) -> bool:
+        is_unblamed = self.rule.id in self.change.unblamed and not self.had_no_effect
+        return is_unblamed and self.change.state is State.REVERTED
+
+    @property
+    def verdict(self) -> str:
+        change = self.change
+        if self.had_no_effect:
+            return "no effect"
+        if change.key in self.rule.undone:
+            return "kept, and gone since"
+        if self.fell_with_batch:
+            return "reverted with its batch"
+        return "declined" if change.was_declined else change.state
+
+    @property
+    def own_reason(self) -> str | None:
+        """Where the reason that was given for the whole change does not speak of this fix."""
+        change, rule_id = self.change, self.rule.id
+        if self.had_no_effect:
+            return change.observed_failure(rule_id) or change.why_not(rule_id)
+        if self.fell_with_batch:
+            culprit = change.culprit
+            blame = f"the harm began after the fix of {culprit}" if culprit else change.reason
+            return f"nothing is known against this fix itself: {blame}"
+        return None
+
+    @property
+    def run(self) -> FixRun | None:
+        return self.change.run_for(self.rule.id)
+
+    @property
+    def own_diffs(self) -> Sequence[FileDiff] | None:
+        """None where only the batch's are known."""
+        if not self.is_in_batch:
+            return self.change.diffs or (self.run and self.run.diffs) or ()
+        return self.run.diffs if self.run else ()
+
+    @property
+    def batch_diffs(self) -> list[FileDiff]:
+        own = self.run.touched if self.run and not self.had_no_effect else ()
+        return [diff for diff in self.change.diffs if diff.path in own]
+
+
+@dataclass(frozen=True)
+class Row:
+    rule: RuleState
+    verdict: Verdict
+    attempts: Sequence[Attempt]
+    tags: Sequence[str]
+    next_step: NextStep | None
+    requirements: Sequence[Requirement]  # DISA's
+
+    @property
+    def title(self) -> str:
+        return self.rule.facts.title or self.rule.id
+
+    @property
+    def severity(self) -> str:
+        severity = self.rule.facts.severity
+        return severity if severity in SEVERITIES else "unknown"
+
+    @property
+    def files(self) -> list[str]:
+        runs = filter(None, (attempt.run for attempt in self.attempts))
+        return list(dict.fromkeys(path for run in runs for path in run.touched))
+
+
+def of_host(state: HostState, run: RunState, required: Mapping[str, Requirement]) -> list[Row]:
+    """The most pressing first."""
+    rows = []
+    for rule in state.rules.values():
+        if rule.has_failed or rule.result in NO_VERDICT:
+            verdict, attempts = verdict_on(rule), [Attempt(rule, c) for c in rule.changes.values()]
+            own = [required[i] for i in rule.facts.stig_ids if i in required]
+            tags = _tags(rule, verdict.outcome, attempts, run)
+            rows.append(Row(rule, verdict, attempts, tags, next_step.for_rule(rule), own))
+    return sorted(rows, key=_most_pressing)
+
+
+def _tags(
+    rule: RuleState, outcome: Outcome, attempts: Sequence[Attempt], run: RunState
+) -> list[str]:
+    is_fixed, fails = outcome is Outcome.FIXED, rule.result is Result.FAIL
+    holds = {
+        "first": rule.failed_at_first,
+        "later": rule.has_failed and not rule.failed_at_first,
+        "fixed": is_fixed,
+        "failing": fails,
+        "other": rule.has_failed and not (is_fixed or fails),
+        "open": fails and not rule.waiver,
+        "excused": fails and bool(rule.waiver),
+        "manual": rule.result in NO_VERDICT,
+        "comeback": is_fixed and any(attempt.failed for attempt in attempts),
+        "selected": rule.id in run.selected and not run.options.scope.is_whole_profile,
+    }
+    return list(dict.fromkeys([outcome.value, *(tag for tag in GROUPS if holds[tag])]))
+
+
+def _most_pressing(row: Row) -> tuple[int, bool, int, str]:
+    order = ("open", "manual", "excused", "other", "fixed")
+    place = next(n for n, tag in enumerate(order) if tag in row.tags)
+    was_tried = row.verdict.outcome is not Outcome.NOT_ATTEMPTED
+    return place, not was_tried, SEVERITIES.index(row.severity), row.rule.id

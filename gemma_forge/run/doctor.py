@@ -1,0 +1,174 @@
+"""Is everything ready for a run? Each part is tried, and nothing is changed or installed."""
+
+import contextlib
+import tempfile
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from gemma_forge import lab
+from gemma_forge.errors import ForgeError
+from gemma_forge.harness import role_models
+from gemma_forge.harness.context import fitting_instructions
+from gemma_forge.harness.role_models import RoleModel
+from gemma_forge.history import database
+from gemma_forge.models import probe
+from gemma_forge.models.embedded import server as embedded
+from gemma_forge.run import preflight
+from gemma_forge.scap.scanner import Scanner, scanner_version
+from gemma_forge.scap.tailoring import Tailoring
+from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
+from gemma_forge.site import waivers
+from gemma_forge.target.host import BY_HAND, Host
+from gemma_forge.target.probes import Prober
+
+HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: Verdict
+    detail: str
+    cure: str = ""
+
+
+class Doctor:
+    def __init__(self, settings: Settings, show: Callable[[Check], None]) -> None:
+        self._settings = settings
+        self._show = show
+        self._waivers: list[waivers.Waiver] = []
+        self.checks: list[Check] = []
+
+    async def examine(self, *, with_models: bool) -> None:
+        await self._try("settings", lambda: self._check_settings(with_models))
+        await self._examine_host()
+        for name in HOST_CHECKS:
+            if name not in {check.name for check in self.checks}:
+                self._tell(name, Verdict.SKIPPED, "It needs what is above.")
+        roles: dict[ModelChoice, list[Role]] = {}
+        for role in Role if with_models else ():
+            roles.setdefault(self._settings.model_for(role), []).append(role)
+        for choice, sharing in roles.items():
+            await self._examine_model(choice, ", ".join(sharing))
+
+    def _tell(self, name: str, verdict: Verdict, detail: str, cure: str = "") -> None:
+        self.checks.append(Check(name, verdict, detail, cure))
+        self._show(self.checks[-1])
+
+    def _warner(self, name: str) -> Callable[[str], None]:
+        return lambda said: self._tell(name, Verdict.WARNING, said)
+
+    async def _try(self, name: str, step: Callable[[], Awaitable[str]]) -> bool:
+        try:
+            self._tell(name, Verdict.OK, await step())
+        except ForgeError as error:
+            self._tell(name, Verdict.FAILED, error.cause, error.cure)
+            return False
+        return True
+
+    async def _check_settings(self, with_models: bool) -> str:
+        self._settings.sudo_password()
+        check_state_dir(self._settings.state_dir)
+        database.check(self._settings.state_dir)
+        folder, unasked = self._settings.instructions_dir, dict.fromkeys(Role)
+        if with_models:
+            await fitting_instructions(folder, self._settings, unasked, self._warner("settings"))
+        said = [f"The target is {self._settings.target or 'the embedded lab'}."]
+        if path := self._settings.tailoring:
+            said.append(f"The tailoring {Tailoring.read(path, self._settings.profile).changes}.")
+        if path := self._settings.waivers:
+            self._waivers = waivers.unexpired(waivers.read(path), self._warner("settings"))
+            said.append(f"Waivers that have not expired: {len(self._waivers)}.")
+        return " ".join(said)
+
+    async def _examine_host(self) -> None:
+        try:
+            if not self._settings.target and not lab.is_up():
+                self._tell("SSH", Verdict.SKIPPED, "The lab is down.", "gemma-forge lab up")
+                return
+            settings = self._settings if self._settings.target else lab.fill_in(self._settings)
+            host = Host(settings)
+        except ForgeError as error:
+            self._tell("SSH", Verdict.FAILED, error.cause, error.cure)
+            return
+        async with contextlib.AsyncExitStack() as stack:
+
+            async def log_in() -> str:
+                (await host.account.log_in()).close()
+                return f"{settings.target} accepts the key, and its host key is known."
+
+            async def become_root() -> str:
+                await stack.enter_async_context(host)
+                return await self._check_root(host)
+
+            if await self._try("SSH", log_in):
+                await self._try("sudo", become_root)
+            if host.is_connected:
+                if await self._try("oscap", lambda: scanner_version(host)):
+                    await self._try("content", lambda: self._check_content(host, settings))
+                await self._try("health", lambda: self._check_health(host, settings))
+                await self._try("checkpoint", lambda: preflight.check_way_back(host))
+
+    async def _check_root(self, host: Host) -> str:
+        account = host.account
+        async with await account.log_in() as connection:
+            await account.try_password(connection)
+        if account.is_root or account.password_has_worked:
+            return (
+                "The account is root." if account.is_root else "It works, and so does the password."
+            )
+        self._tell(
+            "sudo",
+            Verdict.WARNING,
+            "No sudo password was shown to work, so the rule that removes NOPASSWD is refused.",
+            "Give the account a sudoers line without NOPASSWD, and set FORGE_SUDO_PASSWORD_FILE.",
+        )
+        return "It works without a password."
+
+    async def _check_content(self, host: Host, settings: Settings) -> str:
+        scanner = await Scanner.prepare(host, settings, self._warner("content"))
+        rules = await scanner.applicable_content()
+        waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
+        await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
+        return f"{scanner.datastream} applies, and has the profile {scanner.profile}."
+
+    async def _check_health(self, host: Host, settings: Settings) -> str:
+        if await host.has_unrestored_change():
+            raise ForgeError("An earlier run left a change that it could not restore.", BY_HAND)
+        await preflight.check_app_data(host, settings)
+        health = await preflight.first_probes(prober := Prober(host, settings))
+        preflight.refuse_unhealthy(health, prober, self._warner("health"))
+        return f"Passed: {', '.join(one.name for one in health.probes)}."
+
+    async def _examine_model(self, choice: ModelChoice, name: str) -> None:
+        async def ask() -> str:
+            warn = self._warner(name)
+            async with contextlib.AsyncExitStack() as stack:
+                if not (server := await role_models.check_server(choice, warn)):
+                    if not (installed := embedded.installed(choice.model)):
+                        return "Not tried: the first run downloads and builds the embedded model."
+                    log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "server.log")
+                    starting = role_models.start_embedded(installed, log, warn)
+                    server = await stack.enter_async_context(starting)
+                for warning in RoleModel.on(server, thinking=choice.thinking).warnings():
+                    warn(warning)
+                tried = await probe.calls_a_tool(server)
+                if tried.error:
+                    raise tried.error
+            if not tried.called:
+                raise ForgeError(
+                    f"{server.model} answers, but did not call a tool.",
+                    "`gemma-forge probe` tells which layer is at fault.",
+                )
+            return f"{server}. It calls a tool."
+
+        await self._try(name, ask)

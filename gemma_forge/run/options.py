@@ -1,0 +1,54 @@
+"""What `remediate` was asked to do."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+
+from gemma_forge.errors import UsageError
+from gemma_forge.history.events import OptionsGiven
+from gemma_forge.history.scope import Scope
+from gemma_forge.history.words import Mode
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: Mode
+    scope: Scope = field(default_factory=Scope)
+    max_minutes: float | None = None
+    allow_reboot: bool = False
+    resume: bool = False
+    vendor_fixes: bool = True
+    retry: bool = False
+    approve: bool = False
+    dry_run: bool = False
+
+    def check(self) -> None:
+        if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
+            raise UsageError(f"--max-minutes is {self.max_minutes}.", "Give a number above 0.")
+        if self.mode is Mode.NO_MODEL and not self.vendor_fixes:
+            raise UsageError(
+                "With --no-model and --no-vendor-fixes, nothing could be fixed.", "Leave one out."
+            )
+        if self.dry_run and (self.resume or self.approve):
+            flag = "--resume" if self.resume else "--approve"
+            raise UsageError(f"--dry-run starts no run, so {flag} cannot apply.", "Leave one out.")
+
+    def as_event(self, target: str) -> OptionsGiven:
+        return OptionsGiven(
+            mode=self.mode,
+            target=target,
+            vendor_fixes=self.vendor_fixes,
+            retry=self.retry,
+            approve=self.approve,
+            **asdict(self.scope),
+        )
+
+    def resuming(self, earlier: OptionsGiven) -> "Options":
+        mode = Mode.NO_MODEL if earlier.mode is Mode.NO_MODEL else self.mode
+        return replace(
+            self,
+            mode=mode,
+            scope=self.scope.resuming(earlier.scope),
+            vendor_fixes=mode is Mode.NO_MODEL or (self.vendor_fixes and earlier.vendor_fixes),
+            retry=self.retry or earlier.retry,
+            approve=self.approve or earlier.approve,
+        )

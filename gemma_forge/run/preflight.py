@@ -1,0 +1,76 @@
+"""Everything that can be found wrong before the first change, quickest first."""
+
+from collections.abc import Callable, Collection
+
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.settings import Settings
+from gemma_forge.target.health import Health
+from gemma_forge.target.helper.store import HOME as STORE
+from gemma_forge.target.host import Host
+from gemma_forge.target.probes import UNKNOWN_CA, Prober
+
+_FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_sub_policy")
+
+
+async def check_app_data(host: Host, settings: Settings) -> None:
+    """A misspelt path would protect nothing."""
+    for path in settings.app_data:
+        if (await host.run(["test", "-e", path], 30)).status:
+            raise UsageError(
+                f"FORGE_APP_DATA names {path}, which does not exist on {host.account.name}.",
+                "Correct it. Separate paths with commas, and quote one that has a space.",
+            )
+
+
+async def check_way_back(host: Host) -> str:
+    """Returns a sentence on the room for a checkpoint."""
+    ready = await host.readiness()
+    if ready.fault:
+        raise ForgeError(
+            f"What a fix writes on {host.account.name} could not be followed: {ready.fault}.",
+            "The host needs Linux 5.5 or later and libseccomp, and root must be allowed to read "
+            "its child processes: kernel.yama.ptrace_scope below 3, SELinux's deny_ptrace off.",
+        )
+    said = (
+        f"A checkpoint needs {ready.needed_bytes >> 20} MB of free space in {STORE}, which has "
+        f"{ready.free_bytes >> 20} MB."
+    )
+    if ready.needed_bytes > ready.free_bytes:
+        raise ForgeError(said, "Free some space there. Until then, no change can be made.")
+    return said
+
+
+async def check_key_types(
+    host: Host, profile: Collection[str], warn: Callable[[str], None]
+) -> None:
+    if any(rule_id in profile for rule_id in _FIPS_RULES) and (
+        trouble := await host.account.trouble_under_fips()
+    ):
+        warn(f"the FIPS crypto policy {trouble}. Until then, its fix will be reverted.")
+
+
+async def first_probes(prober: Prober) -> Health:
+    await prober.remember()
+    return await prober.check_essentials()
+
+
+def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]) -> None:
+    if any(probe.fault == UNKNOWN_CA for probe in health.probes):
+        raise ForgeError(
+            f"FORGE_HEALTH_URL cannot be checked: {health}.",
+            "Add the CA's certificate to this machine's trust store, or run "
+            "`export SSL_CERT_FILE=/path/to/ca.pem` first. That setting does not work in .env.",
+        )
+    if health.failed:
+        raise ForgeError(
+            f"The host is unhealthy before any change: {health}.",
+            "Mend that first, or correct FORGE_HEALTH_URL, FORGE_HEALTH_COMMAND and "
+            "FORGE_APP_UNITS. Harm from a fix could not be told from this.",
+        )
+    for fault in prober.known_faults():
+        warn(f"before any change, {fault}.")
+    if not prober.guards_app:
+        warn(
+            "only login and units are guarded. Set FORGE_HEALTH_URL or "
+            "FORGE_HEALTH_COMMAND to guard the application too."
+        )

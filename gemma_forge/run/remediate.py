@@ -1,0 +1,211 @@
+"""One run of `remediate`, from the first check to the last scan."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
+from gemma_forge.harness import loop
+from gemma_forge.harness.driver import Driver, Work
+from gemma_forge.history import database, events, reading
+from gemma_forge.history.hosts import RunOnHost
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import host_state
+from gemma_forge.history.store import Listener, Record
+from gemma_forge.history.words import Actor, Mode, Phase, Status
+from gemma_forge.remediation import notices, transaction
+from gemma_forge.remediation.approval import Approvals, Ask
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.target import Target, record_probes
+from gemma_forge.run import connection, telemetry
+from gemma_forge.run.options import Options
+from gemma_forge.run.summary import Summary
+from gemma_forge.run.survey import Survey
+from gemma_forge.settings import Settings
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunState:
+    """The host's latest run, passing over those that were refused before their first scan."""
+    state_dir, name = settings.state_dir, settings.target_name
+    database.check(state_dir)
+    runs: list[RunState] = []
+    if reading.all_runs(state_dir):
+        async with connection.open_host(connection.with_target(settings, say)) as host:
+            found = connection.identified(await host.identity(), await host.kept())
+        place = RunOnHost("", name, found.host_id, found.host_name, found.runs_on_host)
+        on_host = host_state(reading.events_of_host(state_dir, place)).runs.values()
+        runs = [run for run in on_host if not (run.is_undo or run.was_refused)]
+    if not runs:
+        raise UsageError(
+            f"The record in {state_dir} has no run on {name} to resume.",
+            "Check FORGE_TARGET and FORGE_STATE_DIR, or start a new run without --resume.",
+        )
+    return runs[-1]
+
+
+class Run:
+    """`summary` holds what is known even when `execute` raises."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        options: Options,
+        watch: Listener,
+        approver: Callable[[], Ask],
+        resumed: RunState | None = None,
+    ) -> None:
+        self._settings = settings
+        self._options = options.resuming(resumed.options) if resumed else options
+        ask = approver() if self._options.approve else None
+        self._record = Record(settings.state_dir, watch, resumed.id if resumed else None)
+        self._approvals = Approvals(ask, self._record)
+        self._survey = Survey(settings, self._options, self._record)
+        self._earlier_seconds = resumed.clock if resumed else 0.0
+        self._started = time.monotonic()
+        self._interrupted = False
+        self._rule_order: Sequence[str] = ()
+        run_id = self._record.run_id
+        self.summary = Summary(run_id=run_id, mode=self._options.mode, status=Status.FAILED)
+
+    async def execute(self) -> None:
+        status, error = Status.FAILED, None
+        try:
+            with telemetry.traced(self._record.run_id, self._record.warn):
+                status = await self._execute()
+        except ForgeError as failure:
+            error = str(failure)
+            raise
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            status = Status.STOPPED
+            raise
+        finally:
+            self._end(status, error)
+        if self._interrupted:
+            raise ForgeError("The run was interrupted. No change is open.", "Go on with --resume.")
+
+    def _begin(self) -> None:
+        self._record.begin(self._options.as_event(self._settings.target_name))
+
+    def _end(self, status: Status, error: str | None) -> None:
+        record = self._record
+        seconds = round(self._earlier_seconds + time.monotonic() - self._started, 1)
+        ending = {"status": status, "error": error, "seconds": seconds}
+        self.summary = self.summary.model_copy(update=ending)
+        if record.has_begun:
+            self.summary = self.summary.with_results(record.state, record.run, self._rule_order)
+        record.end(events.RunEnded(status=status, error=error, seconds=seconds), self.summary)
+
+    async def _execute(self) -> Status:
+        record = self._record
+        if not self._options.resume:
+            self._begin()
+        driver: Driver = loop.driver
+        if self._options.mode is Mode.AGENTS:
+            from gemma_forge.harness import ralph  # ADK takes seconds to import
+
+            driver = await ralph.driver(self._settings, record)
+        settings = connection.with_target(self._settings, record.note)
+        self._started = time.monotonic()
+        async with connection.open_target(settings, record.warn) as target:
+            operations = await self._prepare(target)
+            tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
+            if all(task.blocked for task in tasks) and not operations.will_reboot:
+                return Status.COMPLETE
+            surveyed = time.monotonic() - self._started
+            async with driver(operations) as (models, work):
+                self._started = time.monotonic() - surveyed  # set-up is not the run's time
+                self._announce(list(models.items()))
+                # A hardened host scans more slowly, and a restore may come first.
+                await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
+                await self._compare_with_start(target)
+        return Status.COMPLETE if operations.finished else Status.STOPPED
+
+    async def _prepare(self, target: Target) -> Operations:
+        record, options = self._record, self._options
+        await self._survey.check_input(target)
+        await target.host.claim(record.note, resuming=options.resume)
+        if options.resume:
+            self._begin()
+            record.note(f"Going on with run {record.run_id}.")
+        kept = await target.host.kept()
+        record.identify(connection.identified(await target.host.identity(), kept))
+        transaction.settle_open_changes(record, kept)
+        await notices.tell(target.host, record)
+        worklist = await self._survey.take(target, kept)
+        self._rule_order = list(worklist.tasks)
+        return Operations(
+            worklist, target, record, self._approvals, may_reboot=options.allow_reboot
+        )
+
+    def _announce(self, models: Sequence[tuple[str, str]]) -> None:
+        run, names = self._record.run, ", ".join(dict.fromkeys(name for _, name in models))
+        started = events.WorkStarted(
+            text=f"Run {run.id}, with {f'the model {names}' if names else 'no model'}.",
+            models=dict(models),
+            content=run.setup.content,
+            identity=run.setup.identity,
+            profile=run.setup.profile,
+            rules=run.options.rules,
+        )
+        self._record.add(started)
+
+    async def _supervise(
+        self, operations: Operations, work: Work, last_scan_seconds: float
+    ) -> None:
+        """However the work ends, no change stays open, and the scanner has the last word."""
+        seconds = None
+        if self._options.max_minutes is not None:
+            spent = time.monotonic() - self._started
+            seconds = self._options.max_minutes * 60 - spent - last_scan_seconds
+        task = asyncio.create_task(work)
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, task)
+        stopped = asyncio.create_task(self._approvals.stopped.wait())
+        await asyncio.wait([task, stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        task.cancel()
+        await asyncio.wait([task])
+        why = "The run failed."
+        if self._approvals.stopped.is_set():
+            said = "The administrator stopped the run."
+            self._record.add(events.WorkStopped(actor=Actor.PERSON, text=said))
+        elif task.cancelled():
+            why = "The run was interrupted." if self._interrupted else "The time is up."
+            self._record.add(events.WorkStopped(actor=Actor.INTERLOCK, text=why))
+        if operations.open_change:
+            await operations.revert(Actor.INTERLOCK, why)
+        failure = None if task.cancelled() else task.exception()
+        if failure:
+            with contextlib.suppress(ForgeError):  # the first failure is the one to tell
+                await self._last_scan(operations)
+            raise failure
+        await self._last_scan(operations)
+
+    async def _last_scan(self, operations: Operations) -> None:
+        if not self._interrupted:
+            await operations.full_scan()
+        if new := operations.worklist.new_outside_selection():
+            findings = text.count(len(new), "finding")
+            self._record.warn(
+                f"outside the selection, the run brought {findings}: {text.some(new, 10)}."
+            )
+
+    async def _compare_with_start(self, target: Target) -> None:
+        with self._record.timed(Phase.PROBES):
+            health = await target.prober.check_against_start()
+        await record_probes(health, target.prober, self._record)
+        if health.failed:
+            raise HostNeedsPersonError(
+                f"The host is unhealthy at the end of the run: {health}.",
+                "Look at the host now. The run's record has every change that was kept.",
+            )
+
+    def _interrupt(self, task: asyncio.Task[None]) -> None:
+        self._interrupted = True
+        task.cancel()
+        self._record.note("Stopping. An open change is restored first.")

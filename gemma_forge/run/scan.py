@@ -1,0 +1,18 @@
+"""`scan`: the target's findings, with no change and no record."""
+
+from collections.abc import Callable
+
+from gemma_forge.run import connection
+from gemma_forge.scap.saved_scan import SavedScan
+from gemma_forge.settings import Settings
+
+
+async def scan(
+    settings: Settings, say: Callable[[str], None], warn: Callable[[str], None]
+) -> SavedScan:
+    settings = connection.with_target(settings, say)
+    async with connection.open_target(settings, warn) as target:
+        say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
+        found = await target.scanner.first_scan()
+    stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
+    return SavedScan(found.host_name, found.results, stig_ids)

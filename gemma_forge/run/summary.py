@@ -1,0 +1,74 @@
+"""How a run ended: the object that `remediate --json` prints and the record keeps."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.history.words import Mode, Status
+from gemma_forge.scap.results import counts
+from gemma_forge.target.replies import Notice
+
+
+class Tokens(BaseModel, frozen=True):
+    prompt: int = 0
+    completion: int = 0
+
+
+class RuleSummary(BaseModel, frozen=True):
+    outcome: Outcome
+    attempts: int
+    reason: str
+
+
+class SelectedFindings(BaseModel, frozen=True):
+    before: int
+    after: int
+
+
+class Summary(BaseModel, frozen=True):
+    run_id: str
+    mode: Mode
+    status: Status
+    before: dict[str, int] = {}
+    after: dict[str, int] = {}
+    selection: SelectedFindings | None = None  # for a run on a part of the profile
+    seconds: float = 0.0
+    models: dict[str, str] = {}
+    model_calls: int = 0
+    tokens: Tokens = Tokens()
+    rules: dict[str, RuleSummary] = {}
+    unchecked: dict[str, str] = {}
+    copies: list[Notice] = []
+    units_down: list[str] = []
+    error: str | None = None
+
+    def with_results(self, state: HostState, run: RunState, order: Sequence[str]) -> "Summary":
+        """`order` lists the profile's rules. It is empty if the run ended before its first scan."""
+        told = {
+            "models": run.models,
+            "model_calls": run.model_calls,
+            "tokens": Tokens(prompt=run.prompt_tokens, completion=run.completion_tokens),
+            "copies": run.copies,
+        }
+        if not (order and run.before):
+            return self.model_copy(update=told)
+        selected = [state.rules[rule_id] for rule_id in order if rule_id in run.selected]
+        rules = {}
+        for rule in (rule for rule in selected if rule.selection.was_finding):
+            verdict, attempts = verdict_on(rule), len(rule.attempts)
+            rules[rule.id] = RuleSummary(
+                outcome=verdict.outcome, attempts=attempts, reason=verdict.reason
+            )
+        narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
+        told |= {
+            "before": counts(run.first_results),
+            "after": counts(state.results()),
+            "selection": None if run.options.scope.is_whole_profile else narrowed,
+            "rules": rules,
+            "unchecked": {r.id: NO_VERDICT[r.result] for r in selected if r.result in NO_VERDICT},
+            "units_down": list(state.units_down),
+        }
+        return self.model_copy(update=told)

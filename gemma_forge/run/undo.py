@@ -1,0 +1,97 @@
+"""One run of `undo`."""
+
+import base64
+from collections.abc import Sequence
+
+from gemma_forge import logs, text
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.history import events
+from gemma_forge.history.change import State
+from gemma_forge.history.store import Listener, Record
+from gemma_forge.history.words import Mode, Status
+from gemma_forge.remediation import access, notices, transaction, undo
+from gemma_forge.remediation.target import full_scan, record_probes
+from gemma_forge.run import connection
+from gemma_forge.scap.results import Result
+from gemma_forge.scap.scanner import Scanner
+from gemma_forge.settings import Settings
+from gemma_forge.target.host import Host
+from gemma_forge.target.probes import Prober
+
+
+async def run_undo(
+    settings: Settings, run_id: str | None, rules: Sequence[str], watch: Listener
+) -> str:
+    """Returns a sentence on what was done."""
+    record = Record(settings.state_dir, watch)
+    logs.log_to(settings.state_dir)
+    record.begin(events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name, rules=rules))
+    status, said = Status.STOPPED, ""
+    try:
+        settings = connection.with_target(settings, record.note)
+        async with connection.open_host(settings) as host:
+            await host.claim(record.note)
+            said = await _undo(host, settings, record, run_id, rules)
+        status = Status.COMPLETE
+    except ForgeError as error:
+        status, said = Status.FAILED, str(error)
+        raise
+    finally:
+        error_said = said if status is Status.FAILED else None
+        summary = {"run_id": record.run_id, "status": status, "result": said, "error": error_said}
+        record.end(events.RunEnded(status=status, error=error_said), summary)
+    return said
+
+
+async def _undo(
+    host: Host, settings: Settings, record: Record, run_id: str | None, rules: Sequence[str]
+) -> str:
+    on_host = await host.kept()
+    record.identify(found := connection.identified(await host.identity(), on_host))
+    transaction.settle_open_changes(record, on_host)
+    await notices.tell(host, record)
+    kept = (c for c in record.state.changes() if c.state in (State.KEPT, State.UNDONE))
+    recorded = {change.run_id for change in kept}
+    others = f"Runs with changes on this host: {', '.join(found.runs_on_host) or 'none'}."
+    if not (run_id or (rules and on_host)):
+        # Ids begin with the time. The record counts too, so a second `undo` goes no further back.
+        latest = [run for run in record.state.runs if run in recorded][-1:]
+        elsewhere = [run for run in found.runs_on_host if run not in recorded]
+        if (run_id := max((*latest, *elsewhere), default=None)) is None:
+            return "No run has changes on this host."
+    if run_id and run_id not in found.runs_on_host:
+        if run_id not in recorded:
+            raise UsageError(f"No run {run_id!r} has kept a change on {settings.target}.", others)
+        return f"Run {run_id} has no change left on this host. {others}"
+    todo = undo.plan(on_host, run_id, rules, record.state.changes())
+    what = f"{text.count(len(todo.rule_ids), 'rule')} of run {' and '.join(todo.rules)}"
+    await access.try_password(host, record.warn)
+    record.note(f"Taking back {what}.")
+    passed = {r for r, result in record.state.results().items() if result is Result.PASS}
+    prober = Prober(host, settings)
+    await record_probes(await undo.carry_out(todo, host, prober, record), prober, record)
+    if await _scan_again(host, record):
+        _warn_of_surprises(record, passed, todo.rule_ids)
+    return f"Took back the fixes for {what}: {text.some(todo.rule_ids, 6)}."
+
+
+async def _scan_again(host: Host, record: Record) -> bool:
+    """As the host was last scanned, whatever the settings say now. The undo does not need it."""
+    setup = record.run.setup
+    if not setup.content:
+        return False
+    try:
+        tailoring = base64.b64decode(setup.tailoring) or None
+        await full_scan(Scanner(host, setup.content, setup.profile, tailoring), record)
+    except ForgeError as error:
+        record.warn(f"the undo is done, but the scan after it failed. {error}")
+        return False
+    return True
+
+
+def _warn_of_surprises(record: Record, passed: set[str], undone: Sequence[str]) -> None:
+    results = record.state.results()
+    if also := sorted(r for r in passed.difference(undone) if results.get(r) is Result.FAIL):
+        record.warn(f"these passed before the undo, and fail now too: {text.some(also, 10)}.")
+    if still := [rule_id for rule_id in undone if results.get(rule_id) is Result.PASS]:
+        record.warn(f"these still pass, by another fix or edit: {text.some(still, 10)}.")

@@ -1,0 +1,1 @@
+"""What the site decides, read from its files."""

@@ -1,0 +1,189 @@
+"""What the controller may ask for. Each public method is a request."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import functools
+import glob
+import hmac
+import os
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from . import (
+    commands,
+    copies,
+    facts,
+    history,
+    next_boot,
+    next_login,
+    next_restart,
+    readiness,
+    state,
+    store,
+    watchdog,
+)
+from .checkpoint import Checkpoints
+from .claim import Claim
+from .faults import NEXT_RESTART
+from .open_change import Terms
+
+_SHOWN_CHARACTERS = 16_000
+_MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
+
+
+class Requests:
+    def __init__(self, claim: Claim, checkpoints: Checkpoints) -> None:
+        self._claim = claim
+        self._checkpoints = checkpoints
+        self._account = os.environ.get("SUDO_USER", "root")
+        self.is_cancelled: Callable[[], bool] = bool
+
+    def claim(self, lease: float, app_data: list[str], content: list[str]) -> dict[str, Any]:
+        access = "settling" if state.is_shutting_down() else self._claim.take(lease)
+        if access == "mine":
+            self._checkpoints.terms = Terms(lease, self._account, app_data, content)
+            state.wait_for_boot()
+        return {
+            "access": access,
+            "change_open": store.manifest() is not None,
+            "unrestored": self.has_unrestored_change(),
+            "watched": watchdog.is_running(),
+            "boot": state.boot_id(),
+        }
+
+    def run(
+        self, argv: list[str], seconds: float, inputs: dict[str, str], outputs: list[str]
+    ) -> dict[str, Any]:
+        """In a folder of its own. The next request, or the end of the connection, cancels it."""
+        with store.scratch_folder() as folder:
+            for name, data in inputs.items():
+                Path(folder, name).write_bytes(base64.b64decode(data))
+            result = commands.run(argv, seconds, folder, self.is_cancelled)
+            made = [Path(p) for pattern in outputs for p in glob.glob(f"{folder}/{pattern}")]
+            packed = {path.name: zlib.compress(path.read_bytes(), 1) for path in made}
+        return _reply(result, {name: base64.b64encode(z).decode() for name, z in packed.items()})
+
+    def run_together(self, argvs: list[list[str]], **terms: Any) -> list[dict[str, Any]]:
+        waits = [commands.meanwhile(functools.partial(self.run, argv, **terms)) for argv in argvs]
+        return [wait() for wait in waits]
+
+    def identity(self) -> dict[str, str]:
+        """A clone may keep the machine id, but its hypervisor or its board gives it a new UUID.
+
+        systemd wants the machine id kept secret, so only a keyed digest of it leaves the host.
+        """
+        ids = [state.text_of(path).strip().lower() for path in _MACHINE_IDS]
+        name = os.uname().nodename
+        known = " ".join(ids) if any(ids) else name
+        digest = hmac.new(known.encode(errors="surrogateescape"), b"gemma-forge", "sha256")
+        return {"host_id": digest.hexdigest()[:32], "host_name": name}
+
+    def capacity(self) -> dict[str, int]:
+        spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
+        return {"cores": len(os.sched_getaffinity(0)), "spare_bytes": int(spare[0]) << 10}
+
+    def readiness(self, app_data: list[str]) -> dict[str, Any]:
+        """Could a checkpoint be taken, and a fix be followed?"""
+        return {
+            "needed_bytes": readiness.needed_bytes(Terms(app_data=app_data)),
+            "free_bytes": store.free_bytes(),
+            "fault": readiness.fault(),
+        }
+
+    def run_fix(self, script: str, seconds: float, vendors: bool) -> dict[str, Any]:
+        change = self._checkpoints.change
+        with store.scratch_folder() as folder:
+            Path(folder, "fix.sh").write_bytes(text := base64.b64decode(script))
+            result, before = change.run_fix(["bash", "fix.sh"], seconds, folder, self.is_cancelled)
+        change.note_fix(text)
+        try:
+            watchdog.arm(self._checkpoints.terms.lease)
+        except OSError as error:
+            result = result._replace(status=result.status or 1, stderr=f"{result.stderr}\n{error}")
+        if not vendors:  # those come in batches, and `differences` follows the last one
+            with contextlib.suppress(OSError):  # the check will say what is broken
+                change.end_fixes()
+        touched = [path for path in before if path.startswith("/etc/") and not os.path.isdir(path)]
+        return {**_reply(result, {}), "touched": touched, "edits": change.edits_of_fix(before)}
+
+    def inspect(self, what: str, name: str) -> str:
+        return facts.inspect(what, name)
+
+    def units(self) -> dict[str, dict[str, bool]]:
+        return {
+            name: {
+                "running": unit.running,
+                "failed": unit.state == "failed",
+                "wanted": unit.wanted and not unit.skipped,
+            }
+            for name, unit in state.units().items()
+        }
+
+    def outlook(self, app_units: list[str]) -> dict[str, Any]:
+        services = next_restart.services(app_units)
+        restart = commands.meanwhile(lambda: next_restart.faults(services))
+        boot = next_boot.faults()
+        login = next_login.faults(self._account, [service["User"] for service in services])
+        faults = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
+        return {"faults": faults, "starts": next_restart.starts(services, app_units)}
+
+    def load_configuration(self, paths: list[str]) -> None:
+        next_restart.load_configuration(paths)
+
+    def has_unrestored_change(self) -> bool:
+        """A checkpoint of format 1 has no journal, and only its own helper can restore it."""
+        manifest = store.manifest()
+        return manifest == store.UNRESTORED or bool(manifest and not os.path.exists(store.JOURNAL))
+
+    def password_age(self) -> int | None:
+        return next_login.password_age(self._account)
+
+    def checkpoint(self, reboot_after: list[str]) -> None:
+        self._checkpoints.take(reboot_after)
+
+    def differences(self) -> dict[str, list[str]]:
+        return self._checkpoints.change.differences()
+
+    def edits(self, paths: list[str]) -> list[dict[str, Any]]:
+        return self._checkpoints.change.edits(paths)
+
+    def restore(self) -> list[str]:
+        return self._checkpoints.restore()
+
+    def keep(self, labels: list[dict[str, Any]]) -> None:
+        self._checkpoints.keep(labels)
+
+    def kept(self) -> list[dict[str, Any]]:
+        changes = {name: history.load(name) for name in history.names()}
+        return [
+            {
+                "name": name,
+                "label": change.label,
+                "paths": history.edited_paths(change),
+                "knows_each_fix": change.by_fix is not None,
+            }
+            for name, change in changes.items()
+        ]
+
+    def take_back(self, shares: dict[str, dict[str, Any]]) -> dict[str, list[str]]:
+        return self._checkpoints.change.take_back(shares)
+
+    def notices(self, forget: bool) -> list[dict[str, object]]:
+        return copies.untold(store.COPIES, forget=forget)
+
+    def reboot(self) -> None:
+        state.read("systemctl", "reboot", "--no-block")
+
+
+def _reply(result: commands.Finished, files: dict[str, str]) -> dict[str, Any]:
+    return {
+        "status": result.status,
+        "stdout": result.stdout[-_SHOWN_CHARACTERS:],
+        "stderr": result.stderr[-_SHOWN_CHARACTERS:],
+        "files": files,
+    }

@@ -1,0 +1,133 @@
+"""Divide a kept change among its fixes, so that one can be taken back and the others stay."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from . import files, state, steps
+from .commands import run
+from .history import KeptChange
+from .runtime import Delta, Reach, Runtime
+from .steps import Author, Step
+from .vault import Vault
+
+_SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
+_NEEDED = re.compile(r"^\s*(\S+).* is needed by ", re.MULTILINE)
+
+
+class Movers:
+    """Tells after each fix which packages, units, kernel settings and mounts it has moved."""
+
+    def __init__(self, start: Runtime) -> None:
+        self._seen: dict[str, Mapping[str, Any]] = {
+            "packages": start.packages,
+            "units": state.invocations(),
+            "sysctls": start.sysctls,
+            "mounts": start.mounts,
+        }
+
+    def moved(self, reach: Reach) -> dict[str, list[str]]:
+        """Reads only what the fix could have reached, since a batch may have a hundred fixes."""
+        readers = {
+            "packages": reach.wrote_packages and state.packages,
+            "units": state.invocations,
+            "sysctls": (reach.wrote_sysctls or reach.asked_services) and state.sysctls,
+            "mounts": reach.may_have_mounted and state.mounts,
+        }
+        now = {part: read() for part, read in readers.items() if read}
+        moved = {part: state.different(self._seen[part], now[part]) for part in now}
+        self._seen |= now
+        return moved
+
+
+def split(
+    change: KeptChange, places: Collection[int], paths: Collection[str] | None = None
+) -> tuple[KeptChange, KeptChange]:
+    """The fixes at these places of its label, and the rest. Format 1 needs their `paths`.
+
+    What several fixes have moved, or none that we know of, goes with the last of them.
+    """
+    fixes = change.label["fixes"]
+    going = [fix for place, fix in enumerate(fixes) if place in places]
+    staying = [fix for place, fix in enumerate(fixes) if place not in places]
+    digests = {digest_of(fix["script"]) for fix in going}
+    own = {n: notes for n, notes in (change.by_fix or {}).items() if notes["script"] in digests}
+    others = {n: notes for n, notes in (change.by_fix or {}).items() if n not in own}
+    keys = {part: _moved_by(own, part) - _moved_by(others, part) for part in change.delta}
+    if own and _sets_firewall(going) and not _sets_firewall(staying):
+        keys["firewall"] = set(change.delta["firewall"])
+    in_use = _packages_in_use(change.delta, keys["packages"])
+    keys["packages"] -= in_use
+    held = set(state.read("rpm", "--query", "--list", *in_use).split("\n")) if in_use else set()
+
+    def goes(step: Step) -> bool:
+        is_own = str(step.fix) in own if paths is None else step.path in paths
+        return is_own and step.path not in held
+
+    def part_of(label_fixes: list[Any], by_fix: dict[str, Any], is_going: bool) -> KeptChange:
+        return KeptChange(
+            {**change.label, "fixes": label_fixes},
+            [step for step in change.steps if goes(step) is is_going],
+            {
+                part: {key: pair for key, pair in moved.items() if (key in keys[part]) is is_going}
+                for part, moved in change.delta.items()
+            },
+            change.rpm,
+            None if change.by_fix is None else by_fix,
+        )
+
+    return part_of(going, own, True), part_of(staying, others, False)
+
+
+def digest_of(script: str) -> str:
+    return files.digest_of(script.encode())
+
+
+def _moved_by(by_fix: Mapping[str, Any], part: str) -> set[str]:
+    return {key for notes in by_fix.values() for key in notes["moved"].get(part, ())}
+
+
+def _sets_firewall(fixes: Sequence[Any]) -> bool:
+    return any(_SETS_FIREWALL.search(fix["script"]) for fix in fixes)
+
+
+def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
+    """Those that one fix has installed, and that other packages have come to need."""
+    added = {key for key, (before, _) in delta["packages"].items() if key in going and not before}
+    left = added & state.packages().keys() if added else set()
+    in_use: set[str] = set()
+    while left and (needed := _NEEDED.findall(run(["rpm", "--erase", "--test", *left]).stderr)):
+        if not (
+            providers := left & set(run(["rpm", "-q", "--whatprovides", *needed]).stdout.split())
+        ):
+            break
+        in_use, left = in_use | providers, left - providers
+    return in_use
+
+
+def with_leftovers(heir: KeptChange, made: set[str], vault: Vault) -> KeptChange:
+    """A file or folder that an undone fix made has stayed for a later fix's lines.
+
+    That fix now counts as its maker, so that its own undo leaves nothing empty behind. The paths
+    that `heir` takes over are removed from `made`.
+    """
+    result: list[Step] = []
+    for step in heir.steps:
+        for path in sorted(made.intersection([step.path, *files.parents(step.path)])):
+            made.discard(path)
+            if (entry := files.describe(path)) and (entry.is_file or entry.is_folder):
+                empty = entry._replace(content=vault.add_text(b""), size=0)
+                folder = files.identity(os.path.dirname(path))
+                after = empty if entry.is_file else entry
+                result.append(Step(path, None, after, Author.FIX, step.fix, folder))
+        result.append(step)
+    return heir._replace(steps=result)
+
+
+def still_there(changes: Sequence[KeptChange]) -> set[str]:
+    """The paths that these changes made, and that their undo has left."""
+    made = steps.net(step for change in changes for step in change.steps)
+    return {path for path, before in made.items() if before is None and os.path.lexists(path)}

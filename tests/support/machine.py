@@ -1,0 +1,222 @@
+"""A host that exists only in memory, for tests of the logic above the target.
+
+A script is a list of words: `pass:RULE`, `fail:RULE`, `harm` (the app is down), `mine` (harm that
+only the full probes see), `cut`, `exit:N`, `atboot:RULE`. What depends on a real host is tested on
+the lab.
+"""
+
+import copy
+from types import SimpleNamespace
+
+from gemma_forge.errors import HostNeedsPersonError
+from gemma_forge.remediation.target import Target
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.results import Result
+from gemma_forge.scap.scanner import FirstScan
+from gemma_forge.settings import load_settings
+from gemma_forge.target.channel import ConnectionLostError
+from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.probes import Prober
+from gemma_forge.target.replies import Completed, Differences, Identity, Kept, Outlook, Readiness
+
+RUNNING = {"running": True, "failed": False, "wanted": True}
+FAILED = {"running": False, "failed": True, "wanted": True}
+
+
+class MachineProber(Prober):
+    """The real baselines and comparisons, with no pauses and no network."""
+
+    def __init__(self, machine, _settings=None):
+        super().__init__(machine, load_settings(health_url="http://app.invalid/"))
+
+    async def _run(self, checks):
+        return tuple([self._probe(name, await check()) for name, check in checks.items()])
+
+    async def _patiently(self, check):
+        return await check()
+
+    async def _log_in(self):
+        return None
+
+    async def _fetch_url(self):
+        return "HTTP 502" if self._host.state["harmed"] else None
+
+
+class Machine:
+    """Plays the host and the scanner. `fixes` maps each finding to its vendor fix."""
+
+    datastream, profile, tailoring, content_digest = "/ds.xml", "stig", None, "first content"
+
+    def __init__(self, fixes, reboot=(), noise="", stig_ids=None, host_id="one"):
+        self.fixes, self.noise, self.host_id = dict(fixes), noise, host_id
+        self.need_reboot, self.stig_ids = reboot, stig_ids or {}
+        self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "ran": []}
+        self.state |= {"harmed": False, "mined": False}
+        self.saved = None
+        self.boot = "first"
+        self.on_host = []
+        self.unrestorable = []
+        self.untold = []
+        self.all_units = {"app.service": RUNNING, "other.service": RUNNING}
+        self.down_after_reboot = []
+        self.left_out = ()  # by a tailoring
+        self.before_request = lambda name: None
+        self.account = SimpleNamespace(
+            name="world", is_root=False, password_has_worked=True, redact=str
+        )
+
+    def target(self):
+        return Target(self, MachineScanner(self), MachineProber(self))
+
+    @property
+    def rules(self):
+        return {
+            name: Rule(
+                *(name, name, f"Title of {name}", f"Edit /etc/stig. {self.noise}", "", {}, fix),
+                fix_needs_reboot=name in self.need_reboot,
+                severity="high" if "ssh" in name else "low",
+                stig_ids=tuple(self.stig_ids.get(name, ())),
+            )
+            for name, fix in self.fixes.items()
+        }
+
+    async def claim(self, say, resuming=False):
+        self.state, self.saved = self.saved or self.state, None
+
+    async def identity(self):
+        return Identity(host_id=self.host_id, host_name="web1")
+
+    async def readiness(self):
+        return Readiness(needed_bytes=0, free_bytes=1, fault=None)
+
+    async def units(self):
+        return dict(self.all_units)
+
+    async def outlook(self):
+        faults = {"next restart": [], "next boot": ["fstab"] * self.state["mined"]}
+        return Outlook(faults=faults)
+
+    async def checkpoint(self, reboot_after=()):
+        assert self.saved is None
+        self.saved = copy.deepcopy(self.state)
+
+    async def restore_when_reachable(self, say):
+        self.before_request("restore")
+        self.state, self.saved = self.saved or self.state, None
+        if self.unrestorable:
+            raise HostNeedsPersonError(f"Still different: {self.unrestorable}", "Look.")
+
+    async def keep(self, *labels):
+        self.before_request("keep")
+        self.saved = None
+        for label in labels:
+            self.on_host.append(Kept(name=f"{label.run_id} {label.fixes}", label=label, paths=()))
+        self.before_request("after keep")
+
+    async def kept(self):
+        return list(self.on_host)
+
+    async def take_back(self, shares):
+        """The rules that the fixes closed fail again, unless a script that stays closes them."""
+        staying, going = [], []
+        for kept in self.on_host:
+            fixes, share = list(enumerate(kept.label.fixes)), shares.get(kept.name)
+            gone = [n for n, _ in fixes if share and (share.fixes is None or n in share.fixes)]
+            going += [fix.script for n, fix in fixes if n in gone]
+            if not share or share.fixes is not None:
+                rest = {"fixes": tuple(fix for n, fix in fixes if n not in gone)}
+                staying.append(
+                    kept.model_copy(update={"label": kept.label.model_copy(update=rest)})
+                )
+        self.on_host = staying
+        for script in going:
+            self.state["ran"].remove(script)
+        for word in " ".join(going).split():
+            if (
+                word.startswith(("pass:", "atboot:"))
+                and word not in " ".join(self.state["ran"]).split()
+            ):
+                self.state["results"][word.partition(":")[2]] = Result.FAIL
+        return [], []
+
+    async def reboot(self):
+        self.boot += " again"
+        self.all_units |= dict.fromkeys(self.down_after_reboot, FAILED)
+        for verb, _, rule in (word.partition(":") for word in " ".join(self.state["ran"]).split()):
+            if verb == "atboot":
+                self.state["results"][rule] = Result.PASS
+        return SimpleNamespace(change_open=True)
+
+    async def notices(self):
+        return self.untold
+
+    async def forget_notices(self):
+        self.untold = []
+
+    async def load_configuration(self, paths):
+        pass
+
+    async def run_fix(self, script, vendors=False):
+        assert self.saved is not None
+        self.before_request("run_fix")
+        self.state["ran"].append(script)
+        status = 0
+        for verb, _, argument in (word.partition(":") for word in script.split()):
+            if verb in ("pass", "fail"):
+                self.state["results"][argument] = Result(verb)
+            if verb == "cut":
+                raise ConnectionLostError("world")
+            self.state["harmed"] |= verb == "harm"
+            self.state["mined"] |= verb == "mine"
+            status = int(argument) if verb == "exit" else status
+        return Completed(
+            status, self.noise, "", touched=("/etc/stig",), diffs=self._diffs([script])
+        )
+
+    async def inspect(self, what, name):
+        return f"{what} {name} {self.noise}"
+
+    async def differences(self):
+        return Differences(files=("/etc/stig",))
+
+    async def diffs(self, paths):
+        return self._diffs(self.state["ran"][len(self.saved["ran"]) :])
+
+    def _diffs(self, scripts):
+        lines = ("@@ -0,0 +1 @@", *(f"+{script} {self.noise[:200]}" for script in scripts))
+        return (
+            FileDiff(path="/etc/stig", old_access=None, new_access="-rw------- 0:0", lines=lines),
+        )
+
+
+class MachineScanner:
+    def __init__(self, machine, *_setup):
+        self._machine = machine
+        self.datastream, self.profile, self.tailoring = machine.datastream, machine.profile, None
+        self.fixes = {r: fix for r, fix in machine.fixes.items() if r not in machine.left_out}
+        self.identity = f"{machine.content_digest} without {machine.left_out}"
+
+    async def fetch_content(self):
+        pass
+
+    async def first_scan(self, as_evidence=False):
+        arf = b"<arf/>" if as_evidence else None
+        return FirstScan(await self.scan(), self._machine.rules, "web1", "0.1", arf)
+
+    async def scan(self, only=()):
+        self._machine.before_request("scan")
+        results = self._machine.state["results"]
+        return {name: results[name] for name in [rule.id for rule in only] or self.fixes}
+
+    async def scan_as_evidence(self):
+        return await self.scan(), b"<arf/>"
+
+    def depends_on(self, path):
+        return False
+
+    async def why_failing(self, rule):
+        return f"the setting is absent {self._machine.noise}"
+
+
+def sound(*names):
+    return {name: f"pass:{name}" for name in names}
