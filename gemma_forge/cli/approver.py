@@ -42,9 +42,12 @@ class Approver:
 
     async def ask(self, proposal: Proposal) -> Answer:
         with self._progress.paused():
-            self._show(proposal)
+            show, ask = self._show, self._try_asking
+            if proposal.overreach:
+                show, ask = self._show_overreach, self._ask_to_overrule
+            show(proposal)
             try:
-                while not (answer := await self._try_asking(proposal)):
+                while not (answer := await ask(proposal)):
                     pass
             except EOFError:
                 return Stop()
@@ -64,6 +67,23 @@ class Approver:
             plan_view.show_script(console, scripts[""])
         elif len(scripts) > 1 and lines > SHOWN_LINES:
             self._say(f"Their scripts have {lines} lines. View shows them.")
+
+    def _show_overreach(self, proposal: Proposal) -> None:
+        self._console.rule("A change that goes beyond its rule", align="left")
+        names = text.some([step.rule for step in proposal.steps], 4)
+        self._say(f"The fix for {names} is on the host now, and it {proposal.overreach}.")
+
+    async def _ask_to_overrule(self, proposal: Proposal) -> Answer | None:
+        match (await self._input("Keep it all the same? [y]es, [n]o, [s]top: ")).lower():
+            case "y" | "yes":
+                return Yes()
+            case "n" | "no":
+                return No(
+                    tuple(step.rule for step in proposal.steps), proposal.overreach, _person()
+                )
+            case "s" | "stop":
+                return Stop()
+        return None
 
     async def _try_asking(self, proposal: Proposal) -> Answer | None:
         said = await self._input("Apply this change? [y]es, [n]o, [e]dit, [v]iew, [s]top: ")

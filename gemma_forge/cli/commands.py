@@ -65,12 +65,15 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
         )
     tally = counts(found.results)
     if as_json:
-        print(json.dumps({"counts": tally, "rules": found.results, "stig_ids": found.stig_ids}))
+        told = {"counts": tally, "rules": found.results, "stig_ids": found.stig_ids}
+        print(json.dumps(told | {"not_in_force": found.not_in_force}))
         return
     for rule_id in sorted(r for r, result in found.results.items() if result is Result.FAIL):
         # DISA's rule ids say nothing without the STIG ID.
         also = found.stig_ids.get(rule_id, ()) if rule_id.startswith("SV-") else ()
         print(text.printable("  ".join(("fail", rule_id, *also))))
+    for rule_id, why in sorted(found.not_in_force.items()):
+        print(text.printable(f"open  {rule_id}  {why}"))
     print(", ".join(f"{number} {name}" for name, number in tally.items() if number))
 
 

@@ -35,6 +35,7 @@ VERBS = {
     Kind.REVERT: ("reverts", "bold red"),
     Kind.COPY: ("warns", "bold yellow"),
     Kind.REBOOT: ("reboots", "bold"),
+    Kind.TRACED: ("takes back", "bold red"),
     Kind.REFUSAL: ("is refused", "yellow"),
     Kind.STOP: ("ends", "bold"),
 }
@@ -101,7 +102,11 @@ class Progress:
 def show_summary(summary: Summary) -> None:
     console = Console()
     left = {r: s for r, s in summary.rules.items() if s.outcome is not Outcome.FIXED}
-    explained = [(r, s) for r, s in left.items() if s.attempts or s.outcome in _GIVEN_UP]
+    explained = [
+        (r, s)
+        for r, s in left.items()
+        if s.attempts or s.outcome in _GIVEN_UP or r in summary.not_in_force
+    ]
     if explained:
         console.print("\nStill open", style="bold")
     for rule_id, rule in explained[:LISTED_RULES]:
@@ -124,6 +129,9 @@ def show_summary(summary: Summary) -> None:
     ]
     if selected := summary.selection:
         lines.insert(1, f"In the selection: {selected.before} before, {selected.after} after")
+    if summary.not_in_force:
+        more = text.count(len(summary.not_in_force), "rule")
+        lines.insert(1, f"Findings too, since the scanner passes what is not in force: {more}")
     if summary.units_down:
         lines.append(f"Units that are down: {text.some(summary.units_down, 8)}")
     if summary.models:

@@ -40,6 +40,7 @@ class Judged:
     facts: RuleFacts
     result: Result
     comment: str
+    detail: str  # the result in words, with what it rests on
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Assessment:
         return "\n\n".join(f"{rule.rule_id}: {rule.comment}" for rule in rules if rule.comment)
 
     def details(self, stig_id: str) -> str:
-        results = [f"{rule.rule_id}: {rule.result}" for rule in self.by_stig_id.get(stig_id, ())]
+        results = [f"{rule.rule_id}: {rule.detail}" for rule in self.by_stig_id.get(stig_id, ())]
         return "\n".join([self.source, *(results or ["No rule of the content checks this."])])
 
 
@@ -87,7 +88,11 @@ def assess(state: HostState, say: Say) -> Assessment:
             "Run `remediate` again, with content that has them. On a hardened host that is a scan.",
         )
     for rule in rules:
-        judged = Judged(rule.id, rule.facts, rule.result, text.printable(_comment(rule, state)))
+        detail = (
+            rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
+        )
+        comment = text.printable(_comment(rule, state))
+        judged = Judged(rule.id, rule.facts, rule.result, comment, detail)
         for name in rule.facts.stig_ids or [rule.id]:
             by_stig_id[name].append(judged)
     source = (
@@ -123,6 +128,7 @@ def _what_changed(rule_id: str, change: Change) -> str:
         f"Changed by the {label}, in change {change.number} of run {change.run_id}.",
         f"Plan: {change.plan}",
         f"Files: {files}" if files else "",
+        *(f"Side effect: it {effect.text}." for effect in (run.side_effects if run else ())),
         f"Script:\n{text.shorten(change.script.fix, 1000)}" if change.script else "",
         f"Kept by the {change.actor}: {change.reason}",
     ]

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gemma_forge.history.change import Change
 from gemma_forge.history.run import RunState
 from gemma_forge.history.state import HostState
 from gemma_forge.scap.results import SSG_PREFIX
+from gemma_forge.target.replies import Fix
 
 PLAN_FORMAT = 1
 PLAYBOOK = "rollout.yml"
@@ -86,13 +88,25 @@ def _steps(
 
 
 def _change_step(state: HostState, change: Change) -> Json:
-    fixes = [
-        {
-            "rules": fix.rule_ids,
-            "vendors": change.is_vendors(fix.rule_ids[0]),
-            "script": fix.script.split("\n"),
-        }
-        for fix in state.fixes_in_place(change)
-    ]
+    fixes = [_fix(state, change, fix) for fix in state.fixes_in_place(change)]
+    demands = {r: state.rules[r].facts.demand for fix in fixes for r in fix["rules"]}
+    wanted = {r: list(map(asdict, demand.wanted)) for r, demand in demands.items() if demand.wanted}
     about = {"change": change.number, "what": change.label, "by_worker": bool(change.script)}
+    about |= {"wanted": wanted} if wanted else {}
     return about | {"pending_reboot": change.pending_reboot, "fixes": fixes}
+
+
+def _fix(state: HostState, change: Change, fix: Fix) -> Json:
+    """A record of the first release has no demands, so its fixes are not judged by side effects."""
+    first, run = fix.rule_ids[0], change.run_for(fix.rule_ids[0])
+    demand = state.demand_of(fix.rule_ids)
+    script = fix.script.split("\n")
+    told = {"rules": fix.rule_ids, "vendors": change.is_vendors(first), "script": script}
+    if not demand.words:
+        return told
+    accepted = [effect.where for effect in run.side_effects if effect.is_forbidden] if run else []
+    return told | {
+        "by_model": change.is_models(first),
+        "demand": asdict(demand),
+        "accepted": accepted,
+    }

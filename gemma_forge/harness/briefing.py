@@ -22,11 +22,18 @@ RECENT = 2  # changes told in full
 OLDER = 6  # rules with one line each
 OFFERS = 8
 DETAILED = 2  # rules that the Worker gets in full
+REMEMBERED = 4  # scripts of earlier runs that the Auditor gets in full
 DOUBT_AFTER = 2  # failures of a rule's own, after which deferring is named first
-# The same after every check, so it advises nothing. Small changes flip a small model's verdicts.
+# It advises nothing. Small changes flip a small model's verdicts.
 VERDICTS = (
     "If the host works, call keep_fix. "
     "If the change broke the host or fixed nothing, call revert_last_fix."
+)
+WEIGH = "If what it fixed outweighs what else it changed, call keep_fix. Else call revert_last_fix."
+BEYOND_ITS_RULE = "The change goes beyond its rule. Call revert_last_fix, and say what it changed."
+ASK_A_PERSON = (
+    "The change goes beyond its rule. Call revert_last_fix, or keep_fix to let the administrator "
+    "decide."
 )
 
 
@@ -36,7 +43,7 @@ async def opening(role: Role, operations: Operations) -> str:
     elif role is Role.WORKER:
         lines = await _assignment(operations)
     else:
-        lines = _applied(operations.open_change)
+        lines = _applied(operations.open_change, operations.worklist)
     return f"{shorten(_join(lines), BRIEFING_TOKENS)}\n{next_call(role, operations)}"
 
 
@@ -49,7 +56,7 @@ def next_call(role: Role, operations: Operations, *, refused: bool = False) -> s
             return "Call apply_vendor_fix."
         return "Call apply_fix with a script of your own, or inspect_host."
     if role is Role.AUDITOR and change:
-        return VERDICTS if change.health else "Call check_health."
+        return _verdicts(change, operations) if change.health else "Call check_health."
     return ""
 
 
@@ -204,12 +211,21 @@ def _attempt(change: Change, rule_id: str) -> list[str]:
     return [
         f"Attempt: {shorten(change.why_not(rule_id), 250)}",
         _harm(change, 120),
+        _in_the_way(change, rule_id),
         _what_changed(change) if change.harm else "",
         f"Its script:\n{shorten(run.script, 300)}"
         if run and (change.script or rule_id in change.proved)
         else "",
         as_output(run.output, 150) if run and run.output else "",
     ]
+
+
+def _in_the_way(change: Change, rule_id: str) -> str:
+    """With the lines that the fix lost, so that the Worker can make the exact edit."""
+    if not (change.met_local_setting(rule_id) and (run := change.run_for(rule_id))):
+        return ""
+    said = [f"it {effect}" for effect in run.overreach] or [change.overridden[rule_id]]
+    return f"What stood in its way. {as_output(_join(said), 400)}"
 
 
 def _what_changed(change: Change) -> str:
@@ -220,29 +236,81 @@ def _what_changed(change: Change) -> str:
 # The Auditor
 
 
-def _applied(change: Change | None) -> list[str]:
+def _applied(change: Change | None, worklist: Worklist) -> list[str]:
     assert change
     rules = f"{count(len(change.applied), 'rule')}: {some(change.applied, 3)}"
-    if change.script is None:
-        return [f"The Worker applied vendor fixes for {rules}."]
+    shown = (worklist[r].rule for r in change.applied if len(change.applied) <= DETAILED)
+    about = [f"Rule {rule.id}: {rule.title}. {shorten(rule.description, 120)}" for rule in shown]
+    if change.script:
+        return [
+            f"The Worker ran a script for {rules}.",
+            *about,
+            f"Its summary: {shorten(change.script.summary, 100)}",
+            f"Its script:\n{shorten(change.script.fix, 600)}",
+        ]
+    remembered = {change.runs[r].script: r for r in change.applied if r in change.proved}
+    kinds = ["vendor fixes"] * any(r not in change.proved for r in change.applied)
+    kinds += ["a model's scripts from an earlier run"] * bool(remembered)
     return [
-        f"The Worker ran a script for {rules}.",
-        f"Its summary: {shorten(change.script.summary, 100)}",
-        f"Its script:\n{shorten(change.script.fix, 600)}",
+        f"The Worker applied {' and '.join(kinds)} for {rules}.",
+        *about,
+        *(
+            f"For {r}, a model wrote this in run {change.proved[r]}:\n{shorten(script, 400)}"
+            for script, r in list(remembered.items())[:REMEMBERED]
+        ),
     ]
 
 
-def health_report(change: Change) -> str:
+def health_report(change: Change, operations: Operations) -> str:
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
+    overridden = [f"{r}: {change.overridden[r]}" for r in failing if r in change.overridden]
+    effects = _side_effects(change)
     lines = [
         _what_changed(change),
+        *_own_work(change),
         f"Scanner: {len(change.passing)} of {len(change.applied)} selected rules now pass.",
         f"Waiting for a reboot: {some(change.pending_reboot, 4)}." if change.pending_reboot else "",
         f"Not passing: {some(failing, 4)}." if failing else "",
+        f"Not in force. {as_output(_join(overridden), 200)}" if overridden else "",
+        f"Side effects. {as_output(_join(effects), 400)}" if effects else "",
         f"Passed before and fail now: {some(change.regressed, 6)}." if change.regressed else "",
         f"This fix and that of {some(change.conflicts, 3)} undo each other."
         if change.conflicts
         else "",
         _harm(change, 500) or "The host works: every probe passed.",
+        "" if change.effective else "The change fixed nothing.",
     ]
-    return _join([*lines, "" if change.effective else "The change fixed nothing.", VERDICTS])
+    return _join([*lines, _verdicts(change, operations)])
+
+
+def _side_effects(change: Change) -> list[str]:
+    runs = ((key, run) for key, run in change.runs.items() if key not in change.dropped)
+    found = [(effect, key or "the script") for key, run in runs for effect in run.side_effects]
+    found.sort(key=lambda pair: not pair[0].is_forbidden)
+    return list(dict.fromkeys(f"{whose} {effect.text}" for effect, whose in found))
+
+
+def _own_work(change: Change) -> list[str]:
+    """The lines and the output of a model's scripts, or of a fix that came alone."""
+    shown = [r for r in change.applied if change.is_models(r) or len(change.applied) == 1]
+    runs = {run.script: run for r in shown if (run := change.run_for(r))}.values()
+    edits = [
+        line
+        for run in runs
+        for diff in run.diffs or ()
+        if (own := [line for line in diff.lines or () if line[:1] in "+-"])
+        for line in (f"{diff.path}:", *own)
+    ]
+    output = _join([run.output for run in runs])
+    return [
+        f"Lines changed. {as_output(_join(edits), 400)}" if edits else "",
+        f"It printed. {as_output(output, 150)}" if output else "",
+    ]
+
+
+def _verdicts(change: Change, operations: Operations) -> str:
+    if change.harm or not change.effective:
+        return VERDICTS
+    if change.overreach:
+        return ASK_A_PERSON if operations.has_a_person else BEYOND_ITS_RULE
+    return WEIGH if change.regressed or _side_effects(change) else VERDICTS

@@ -1,7 +1,7 @@
 """A change: fixes that are applied together, and kept or reverted together."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -10,7 +10,8 @@ from gemma_forge.history.words import Actor
 from gemma_forge.scap.results import Result
 from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.health import Health
-from gemma_forge.target.replies import Differences, Fix
+from gemma_forge.target.helper.in_force import Enforcement, Unloaded
+from gemma_forge.target.replies import Differences, Fix, SideEffect
 
 Key = tuple[str, int]  # a change's run and its number there
 
@@ -42,6 +43,12 @@ class FixRun:
     complained: bool  # it wrote to standard error
     touched: tuple[str, ...]
     diffs: tuple[FileDiff, ...] | None = None  # its own edits; None: only the batch's are known
+    side_effects: tuple[SideEffect, ...] = ()
+    unloaded: tuple[Unloaded, ...] = ()
+
+    @property
+    def overreach(self) -> list[str]:
+        return [effect.text for effect in self.side_effects if effect.is_forbidden]
 
     @property
     def complaint(self) -> str:
@@ -60,13 +67,16 @@ class Change:
     run_id: str = ""
     boot: str = ""  # the host's boot id when it was made
     runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
-    dropped: tuple[str, ...] = ()  # ready fixes taken out again as useless
+    dropped: tuple[str, ...] = ()  # ready fixes taken out again, as useless or too costly
     proved: Mapping[str, str] = field(default_factory=dict)  # by rule: the run that proved it
     edited: tuple[str, ...] = ()  # rules whose script a person edited
     first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
 
     # What the scanner and the probes said.
-    results: Mapping[str, Result] = field(default_factory=dict)
+    results: Mapping[str, Result] = field(default_factory=dict)  # FAIL too where not in force
+    enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # where the scanner passes
+    overridden: Mapping[str, str] = field(default_factory=dict)  # why a rule's fix is not in force
+    overreach: str | None = None  # why only a person may keep it
     pending_reboot: tuple[str, ...] = ()
     regressed: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of these
@@ -114,6 +124,7 @@ class Change:
         if self.culprit:
             return [rule_id for rule_id in self.applied if rule_id != self.culprit]
         suspects = self.applied if self.harm else self.effective
+        suspects = [r for r in suspects if self.harm or not self.met_local_setting(r)]
         return suspects if len(suspects) > 1 else []
 
     @property
@@ -126,6 +137,17 @@ class Change:
     @property
     def was_declined(self) -> bool:
         return self.state is State.ABANDONED and self.actor is Actor.PERSON
+
+    def met_local_setting(self, rule_id: str) -> str | None:
+        """What on this host stands in the way of the rule's fix, if that is why it was not kept."""
+        if self.worked_for(rule_id) or not (run := self.run_for(rule_id)):
+            return None
+        if run.overreach:
+            return f"goes beyond its rule: it {'; and it '.join(run.overreach[:2])}"
+        return f"is not in force: {why}" if (why := self.overridden.get(rule_id)) else None
+
+    def unloaded(self, rule_ids: Iterable[str]) -> list[Unloaded]:
+        return [one for r in rule_ids if (run := self.run_for(r)) for one in run.unloaded]
 
     def worked_for(self, rule_id: str) -> bool:
         return self.state is State.KEPT and rule_id in self.effective
@@ -151,6 +173,9 @@ class Change:
     def is_vendors(self, rule_id: str) -> bool:
         return not (self.script or rule_id in self.proved or rule_id in self.edited)
 
+    def is_models(self, rule_id: str) -> bool:
+        return bool(self.script) or rule_id in self.proved
+
     def run_for(self, rule_id: str) -> FixRun | None:
         return self.runs.get("" if self.script else rule_id)
 
@@ -166,9 +191,11 @@ class Change:
         run = self.run_for(rule_id)
         if not run or not self.was_judged or rule_id in self.unblamed:
             return None
-        fix = "the script" if self.script or rule_id in self.proved else "the vendor fix"
+        fix = "the script" if self.is_models(rule_id) else "the vendor fix"
         if self.harm and rule_id not in self.dropped:
             return f"{fix} breaks the host: {self.harm}"
+        if obstacle := self.met_local_setting(rule_id):
+            return f"{fix} {obstacle}"
         if rule_id not in self.effective and (self.differences or run.status):
             said = f" (it said: {run.complaint})" if run.complained else ""
             return f"{fix} does not make it pass{said}"
@@ -179,6 +206,9 @@ class Change:
 
     def why_not(self, rule_id: str) -> str:
         """Why this change did not close the rule."""
+        is_explained = self.state is State.KEPT or rule_id in self.dropped
+        if is_explained and (obstacle := self.met_local_setting(rule_id)):
+            return f"the {self.label_for(rule_id)} {obstacle}"
         if rule_id in self.dropped:
             return f"the {self.label} did not make it pass, and was taken out again"
         if self.state is State.KEPT:

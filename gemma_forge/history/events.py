@@ -15,6 +15,8 @@ from gemma_forge.history.words import Actor, Kind, Mode, Phase, Status
 from gemma_forge.scap.results import Results
 from gemma_forge.site.waivers import Waiver
 from gemma_forge.target.health import Probe
+from gemma_forge.target.helper.demand import Demand
+from gemma_forge.target.helper.in_force import Enforcement
 from gemma_forge.target.replies import Notice
 
 
@@ -107,7 +109,7 @@ class Note(Event):
 
 @dataclass(frozen=True)
 class RuleFacts:
-    """What the content says of a rule. The last three are kept only for the profile's rules."""
+    """What the content says of a rule. The last four are kept only for the profile's rules."""
 
     title: str = ""
     severity: str = "unknown"
@@ -116,6 +118,7 @@ class RuleFacts:
     description: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
     files: tuple[str, ...] = ()  # that its description or its vendor fix names
+    demand: Demand = field(default_factory=Demand)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,8 +149,9 @@ class Scanned(Event):
     """A scan of the whole profile."""
 
     kind = Kind.SCAN
-    results: Results
+    results: Results  # the scanner's own
     arf: bool = False
+    enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # of rules that it passes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,6 +314,17 @@ class Rebooting(Event):
 class Booted(Event):
     kind = Kind.BOOT
     boot: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarmTraced(Event):
+    """These rules' kept fix did harm at the reboot, and was taken back alone."""
+
+    kind = Kind.TRACED
+    change: int
+    rules: Sequence[str]
+    fault: str
+    is_cause: bool = True  # False: the search for the cause ended before it was applied again
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,12 +51,15 @@ def verdict_on(rule: RuleState) -> Verdict:
     if selection.just_undone:
         return Verdict(Outcome.UNDONE, selection.just_undone)
     if selection.pending_reboot:
-        return Verdict(Outcome.PENDING_REBOOT, "the fix is in place and needs a reboot")
+        why = f": {rule.enforcement.reason}" if rule.enforcement else ""
+        return Verdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")
     if selection.blocked:
         return Verdict(Outcome.DEFERRED, selection.blocked)
     found, cause = _why_it_is_open(rule), known_cause(rule)
     if cause and cause not in found.reason:
-        return Verdict(found.outcome, f"{cause}; {found.reason}")
+        found = Verdict(found.outcome, f"{cause}; {found.reason}")
+    if rule.enforcement and rule.enforcement.reason not in found.reason:
+        return Verdict(found.outcome, f"{rule.not_in_force}; {found.reason}")
     return found
 
 
@@ -120,6 +123,8 @@ def last_failure(rule: RuleState) -> str | None:
 
 def known_cause(rule: RuleState) -> str | None:
     """Why it is open, from knowledge and evidence alone. Harm counts for most."""
+    if harmful := [c for c in rule.tries if c.key in rule.harmful_at_boot]:
+        return rule.obstacle or rule.undone[harmful[-1].key]
     failed = [change for change in reversed(rule.tries) if change.observed_failure(rule.id)]
     telling = min(failed, key=lambda change: (not change.harm, bool(change.script)), default=None)
     return rule.obstacle or (telling.observed_failure(rule.id) if telling else None)

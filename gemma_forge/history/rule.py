@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.history.change import Change, Key, State
+from gemma_forge.history.enforcement import basis, why_not_in_force
 from gemma_forge.history.events import RuleFacts
 from gemma_forge.scap.results import Result
 from gemma_forge.site.waivers import Waiver
+from gemma_forge.target.helper.in_force import Enforcement
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,14 @@ class Selection:
 class RuleState:
     id: str
     facts: RuleFacts = field(default_factory=RuleFacts)
-    result: Result = Result.NOT_SELECTED
+    result: Result = Result.NOT_SELECTED  # FAIL too while its setting is not in force
+    enforcement: Enforcement | None = None  # if the scanner passes it, and a reader can tell
     failed_at_first: bool = False  # in the host's first scan
     has_failed: bool = False  # in any scan
     changes: dict[Key, Change] = field(default_factory=dict)  # of all runs, oldest first
     undone: dict[Key, str] = field(default_factory=dict)  # kept, and gone since; with the reason
     undone_by_a_person: set[Key] = field(default_factory=set)  # those that `undo` took back
+    harmful_at_boot: dict[Key, str] = field(default_factory=dict)  # those gone for that; the fault
     lifted: set[Key] = field(default_factory=set)  # refusals that a person has taken back
     fixed_by: Change | None = None  # its own kept fix, until the rule fails again
     closed_by: ClosedBy | None = None
@@ -57,6 +61,24 @@ class RuleState:
     waiver: Waiver | None = None
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
     selection: Selection = field(default_factory=Selection)
+
+    @property
+    def not_in_force(self) -> str | None:
+        return why_not_in_force(self.enforcement)
+
+    @property
+    def evidence(self) -> str | None:
+        return basis(self.enforcement) if self.result is Result.PASS else None
+
+    @property
+    def side_effects(self) -> list[str]:
+        """Of its kept fix."""
+        run = (kept := self.kept_by) and kept.run_for(self.id)
+        return [effect.text for effect in run.side_effects] if run else []
+
+    @property
+    def scanner_result(self) -> Result:
+        return Result.PASS if self.enforcement else self.result
 
     @property
     def attempts(self) -> list[Change]:

@@ -54,6 +54,7 @@ class RunState:
     setup: ScanSetup = ScanSetup()
 
     selected: frozenset[str] = frozenset()
+    first_scan: Results = field(default_factory=dict)  # the scanner's own, in force or not
     first_results: Results = field(default_factory=dict)
     last_results: Results = field(default_factory=dict)
     before: Findings | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from gemma_forge.history import closers, events
+from gemma_forge.history import closers, enforcement, events
 from gemma_forge.history.change import Change, State
 from gemma_forge.history.events import Recorded
 from gemma_forge.history.outcome import verdict_on
@@ -13,6 +13,8 @@ from gemma_forge.history.run import Findings, Moment, RunState, ScanSetup
 from gemma_forge.history.words import Status
 from gemma_forge.scap.results import Result, Results
 from gemma_forge.target.health import Health
+from gemma_forge.target.helper.demand import Demand
+from gemma_forge.target.helper.in_force import Enforcement, Unloaded
 from gemma_forge.target.replies import Fix
 
 _GONE = "the host no longer has its fix"
@@ -67,6 +69,17 @@ class HostState:
         """Of the profile that was scanned last."""
         return {i: r.result for i, r in self.rules.items() if r.result is not Result.NOT_SELECTED}
 
+    def scanner_results(self) -> Results:
+        return {rule_id: self.rules[rule_id].scanner_result for rule_id in self.results()}
+
+    def demand_of(self, rule_ids: Iterable[str]) -> Demand:
+        return Demand.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
+
+    def unloaded(self) -> list[Unloaded]:
+        """The settings of kept fixes that a daemon had yet to read, each with that instance."""
+        fixes = ((c, fix) for c in self.changes() for fix in self.fixes_in_place(c))
+        return [one for change, fix in fixes for one in change.unloaded(fix.rule_ids)]
+
     def findings(self, run: RunState) -> Findings:
         failing = [rule.id for rule in self.rules.values() if rule.result is Result.FAIL]
         return Findings(len(failing), len(run.selected.intersection(failing)))
@@ -111,11 +124,11 @@ class HostState:
             case events.Probed():
                 self.last_probes = LastProbes(Health(event.probes), run.latest)
                 self.units_down = self.units_down if event.units_down is None else event.units_down
-            case events.Applied() | events.Undone():
+            case events.Applied() | events.Undone() | events.HarmTraced():
                 self.unscanned = run
             case events.Rebooting():
                 self.unscanned = run
-                self.steps.append(Reboot(run.id))
+                self.steps += [Reboot(run.id)] * (self.steps[-1:] != [Reboot(run.id)])
             case events.Booted():
                 self._boot(event.boot)
 
@@ -141,6 +154,8 @@ class HostState:
                 self._take_change(run, event.change)
             case events.Undone():
                 self._take_undo(run, event)
+            case events.HarmTraced():
+                self._take_traced_harm(run.changes[event.change], event)
             case events.RunEnded():
                 rules = (self.rules[rule_id] for rule_id in run.selected)
                 run.outcomes = {
@@ -164,26 +179,28 @@ class HostState:
     def _take_scan(self, run: RunState, scan: events.Scanned) -> None:
         survey, self._survey = self._survey, None
         is_first, self._is_first_scan = self._is_first_scan, False
+        results = enforcement.overlaid(scan.results, scan.enforcement)
         if survey:
             self._take_survey(run, survey, scan.results)
         if is_first:
             self.unrestored, self._kept_since_scan = None, []
-            self._select(run, scan.results)
+            self._select(run, results)
         absent = dict.fromkeys(self.results().keys() - scan.results.keys(), Result.NOT_SELECTED)
         kept = (
             [s for s in self.steps if isinstance(s, Change)]
             if run.is_undo
             else self._kept_since_scan
         )
-        self._observe(run, {**absent, **scan.results}, kept)
+        self._observe(run, {**absent, **results}, scan.enforcement, kept)
         for rule in self.rules.values():
             is_known = rule.remains_of and rule.remains_of.partly_remains
             if rule.result is Result.FAIL or (is_first and not is_known):
                 rule.remains_of = None
-        for rule_id, result in () if self.last_scan else scan.results.items():
+        for rule_id, result in () if self.last_scan else results.items():
             self.rules[rule_id].failed_at_first = result is Result.FAIL
-        run.first_results = run.first_results or scan.results
-        run.last_results, run.has_arf = scan.results, scan.arf
+        run.first_results = run.first_results or results
+        run.first_scan = run.first_scan or scan.results
+        run.last_results, run.has_arf = results, scan.arf
         run.before = run.before or self.findings(run)
         self.last_scan, self.unscanned = LastScan(run, run.latest), None
         self._kept_since_scan = []
@@ -236,12 +253,18 @@ class HostState:
         kept = rule.fixed_by
         return EarlierReason(kept.run_id, "it was fixed, and fails again") if kept else None
 
-    def _observe(self, run: RunState, results: Results, kept: Sequence[Change]) -> None:
+    def _observe(
+        self,
+        run: RunState,
+        results: Results,
+        read: Mapping[str, Enforcement],
+        kept: Sequence[Change],
+    ) -> None:
         """`kept` are the changes since these rules were last scanned."""
         fixes = [(change, fix) for change in kept for fix in self.fixes_in_place(change)]
         for rule_id, result in results.items():
             rule = self._rule(rule_id)
-            was, rule.result = rule.result, result
+            was, rule.result, rule.enforcement = rule.result, result, read.get(rule_id)
             if result is Result.FAIL:
                 rule.has_failed = True
                 rule.selection.was_finding |= rule_id in run.selected
@@ -307,7 +330,7 @@ class HostState:
             rule.fixed_by = change
             is_same_boot = change.boot == self.boot or not (change.boot and self.boot)
             rule.selection.pending_reboot = rule.id in change.pending_reboot and is_same_boot
-        self._observe(run, change.results, [change])
+        self._observe(run, change.results, change.enforcement, [change])
 
     def _note_remains(self, change: Change) -> None:
         """A rule that passes only by a change that was not kept is not fixed."""
@@ -329,6 +352,17 @@ class HostState:
             if kept in (rule.fixed_by, rule.closed_by and rule.closed_by.change):
                 self._lose_fix(rule, None)
                 rule.remains_of = now
+
+    def _take_traced_harm(self, change: Change, traced: events.HarmTraced) -> None:
+        why = f"its fix did harm at the reboot, and was taken back: {traced.fault}"
+        if not traced.is_cause:
+            why = f"its fix was taken back, since a reboot failed: {traced.fault}"
+        self._undo(change, traced.rules, why)
+        for rule in map(self._rule, traced.rules if traced.is_cause else ()):
+            rule.harmful_at_boot[change.key] = traced.fault
+        for rule in self.rules.values():
+            if why in (rule.selection.just_undone or ""):
+                rule.selection.just_undone = None
 
     def _take_undo(self, run: RunState, undone: events.Undone) -> None:
         why = f"its fix was taken back by the undo {run.id}"
@@ -356,7 +390,7 @@ class HostState:
 
     def _lose_fix(self, rule: RuleState, why: str | None) -> None:
         """Until the next scan, the rule counts as failing again."""
-        rule.fixed_by = rule.closed_by = None
+        rule.fixed_by = rule.closed_by = rule.enforcement = None
         rule.selection = replace(rule.selection, just_undone=why, pending_reboot=False)
         if rule.result is Result.PASS:
             rule.result, rule.has_failed = Result.FAIL, True
@@ -364,14 +398,14 @@ class HostState:
     def _follow_course(self, run: RunState, event: events.Event) -> None:
         run.after = self.findings(run)
         said = f"{event.actor}: {event.kind} ({event.text})"
-        revert = said if isinstance(event, events.ChangeReverted) else None
+        revert = said if isinstance(event, events.ChangeReverted | events.HarmTraced) else None
         reboot = said if isinstance(event, events.Rebooting) else None
         run.course.append(Moment(run.clock, run.after.on_host, revert, reboot))
 
 
 _ON_THE_CURVE = (
     *(events.Scanned, events.ChangeSaved, events.ChangeReverted),
-    *(events.Rebooting, events.Undone),
+    *(events.Rebooting, events.HarmTraced, events.Undone),
 )
 
 

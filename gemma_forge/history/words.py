@@ -42,6 +42,7 @@ class Kind(StrEnum):
     COPY = "copy"
     REBOOT = "reboot"
     BOOT = "boot"
+    TRACED = "traced"
     UNDO = "undo"
     TIME = "time"
     STOP = "stop"

@@ -20,6 +20,7 @@ async def try_password(host: Host, warn: Callable[[str], None]) -> None:
     try:
         async with await host.account.log_in() as connection:
             await host.account.try_password(connection)
+        await host.prove_password()
     except ForgeError as error:
         warn(str(error))
 

@@ -19,6 +19,7 @@ class Proposal:
     steps: Sequence[Step]
     scripts: Mapping[str, str]  # by rule id; a Worker's is under ""
     summary: str = ""  # the Worker's
+    overreach: str = ""  # of a change that has run; the question is then whether to keep it
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Approvals:
         self.stopped = asyncio.Event()
         self._ask = ask
         self._record = record
+        self._declined: set[int] = set()
 
     async def decide(self, proposal: Proposal) -> Mapping[str, str] | No:
         """The scripts to run. No change is open meanwhile, so the answer may take any time."""
@@ -87,6 +89,21 @@ class Approvals:
                     self.stopped.set()
                     await asyncio.Future()  # until the run cancels its work
         return proposal.scripts
+
+    async def overrules(self, number: int, proposal: Proposal) -> bool:
+        """Whether a person keeps the open change in spite of its side effects. Asked once."""
+        if not self._ask or number in self._declined:
+            return False
+        answer = await self._ask(proposal)
+        if isinstance(answer, Stop):
+            self.stopped.set()
+            await asyncio.Future()
+        if isinstance(answer, Yes):
+            self._tell(f"Keep change {number} in spite of its side effects.")
+        else:
+            self._tell(f"Do not keep change {number}.")
+            self._declined.add(number)
+        return isinstance(answer, Yes)
 
     def _tell(self, said: str, approved: Sequence[str] = ()) -> None:
         self._record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, approved=approved))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import base64
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from gemma_forge.remediation.trial import Candidate, Evidence
 from gemma_forge.target.helper import faults
+from gemma_forge.target.helper.in_force import Force
 from gemma_forge.target.helper.requests import Requests
 
 PAUSES = (0, 1, 2)
@@ -26,12 +27,15 @@ class RolloutError(Exception):
 
 class Ran(NamedTuple):
     status: int
+    overreach: Sequence[str]
 
 
 class Scan(NamedTuple):
     passing: Sequence[str]
     effective: Sequence[str]
     changed_files: Sequence[str]
+    overridden: Mapping[str, str]
+    regressed: Sequence[str] = ()
     fault: str | None = None
 
 
@@ -52,7 +56,12 @@ class LocalHost:
     def find_failing(self) -> list[str]:
         """Those of the step's rules that fail before its fixes."""
         results = self._results([rule for fix in self._step["fixes"] for rule in fix["rules"]])
-        self._failing = [rule for rule, result in results.items() if result == "fail"]
+        overridden = self._overridden()
+        self._failing = [
+            r
+            for r, result in results.items()
+            if result == "fail" or (result == "pass" and r in overridden)
+        ]
         return self._failing
 
     async def begin(self) -> None:
@@ -65,7 +74,15 @@ class LocalHost:
 
     async def run_fix(self, fix: Candidate) -> Ran:
         script, seconds = base64.b64encode(fix.script.encode()), self._request["fix_seconds"]
-        return Ran(self._helper.run_fix(script.decode(), float(seconds), fix.is_vendors)["status"])
+        entry = next(f for f in self._step["fixes"] if fix.key in ("", *f["rules"]))
+        terms = (fix.is_vendors, entry.get("demand"), fix.by_model)
+        done = self._helper.run_fix(script.decode(), float(seconds), *terms)
+        # Only the places: a line of a file may hold a secret, and Ansible would log it.
+        places = (e.get("where", "?") for e in done.get("side_effects", ()) if e["is_forbidden"])
+        overreach = [
+            f"has a side effect at {p}" for p in places if p not in entry.get("accepted", ())
+        ]
+        return Ran(done["status"], overreach)
 
     async def is_harmed_after(self, run: Ran) -> bool:
         return bool(self.app_fault(PAUSES))
@@ -73,9 +90,21 @@ class LocalHost:
     async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan:
         changed = self._helper.differences()["files"]
         results = self._results([rule for rule in self._failing if rule not in so_far.dropped])
-        passing = [rule for rule, result in results.items() if result == "pass"]
-        pending = [rule for rule in self._step["pending_reboot"] if results.get(rule) == "fail"]
-        return Scan(passing, [*passing, *pending], changed)
+        overridden = {r: why for r, why in self._overridden().items() if r in results}
+        passing = [r for r, result in results.items() if result == "pass" and r not in overridden]
+        pending = [
+            r
+            for r in self._step["pending_reboot"]
+            if results.get(r) == "fail" and r not in overridden
+        ]
+        return Scan(passing, [*passing, *pending], changed, overridden)
+
+    def _overridden(self) -> dict[str, str]:
+        """With the reasons. A plan of the first release says nothing of what its rules want."""
+        found = self._helper.enforcement(self._step.get("wanted", {}), [])
+        return {
+            rule: one["reason"] for rule, one in found.items() if one["force"] == Force.OVERRIDDEN
+        }
 
     async def probe(self, unloaded: Scan | None) -> Probes:
         if unloaded:

@@ -1,9 +1,11 @@
 """Ask the scanner about a change, without the cost of a full scan."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.history.change import Change
+from gemma_forge.history.enforcement import of_passing, overlaid
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.task import Task
 from gemma_forge.remediation.worklist import Worklist
@@ -12,16 +14,19 @@ from gemma_forge.scap.results import Result, Results, ScanError
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.target.channel import HelperError
 from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper.in_force import Enforcement, Force, Unloaded
 from gemma_forge.target.replies import Differences
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """What changed on the host, and what the scanner says about it."""
+    """What changed on the host, and what the scanner and the programs say about it."""
 
     differences: Differences = field(default_factory=Differences)
     diffs: tuple[FileDiff, ...] = ()
     results: Results = field(default_factory=dict)
+    enforcement: Mapping[str, Enforcement] = field(default_factory=dict)
+    overridden: Mapping[str, str] = field(default_factory=dict)
     effective: tuple[str, ...] = ()
     pending_reboot: tuple[str, ...] = ()
     regressed: tuple[str, ...] = ()
@@ -30,7 +35,9 @@ class Measurement:
     blamed: str | None = None  # the fix that the fault comes from, if that is known
 
 
-async def measure(change: Change, worklist: Worklist, target: Target) -> Measurement:
+async def measure(
+    change: Change, worklist: Worklist, target: Target, unloaded: Sequence[Unloaded]
+) -> Measurement:
     found, scanner = Measurement(), target.scanner
     try:
         found = replace(found, differences=await target.host.differences())
@@ -38,11 +45,15 @@ async def measure(change: Change, worklist: Worklist, target: Target) -> Measure
         found = replace(found, diffs=await target.host.diffs(files))
         if tampered := [path for path in files if scanner.depends_on(path)]:
             return replace(found, fault=f"it altered the scanner or its content ({tampered[0]})")
-        results = await scanner.scan(_affected(change, found.differences, worklist))
+        scanned = await scanner.scan(_affected(change, found.differences, worklist))
+        demands = {rule_id: task.rule.demand for rule_id, task in worklist.tasks.items()}
+        read = await target.host.enforcement(demands, [*unloaded, *change.unloaded(change.applied)])
     except (HelperError, ScanError) as error:
         return replace(found, fault=f"the host can no longer be checked ({error.cause})")
+    scanned = {**_moved_unscanned(read, worklist), **scanned}
+    results = overlaid(scanned, enforcement := of_passing(scanned, read))
     passing = tuple(r for r in change.applied if results.get(r) is Result.PASS)
-    found = replace(found, results=results, effective=passing)
+    found = replace(found, results=results, enforcement=enforcement, effective=passing)
     if waived := [r for r in results if _ends_waiver(worklist[r], results[r])]:
         fault = f"it also changes {text.some(waived, 3)}, which a waiver holds as it is"
         return replace(found, fault=fault, blamed=_only_fix_near(worklist[waived[0]].rule, change))
@@ -50,15 +61,27 @@ async def measure(change: Change, worklist: Worklist, target: Target) -> Measure
         r for r in results if results[r] is Result.FAIL and worklist[r].result is Result.PASS
     )
     breakers = [c for r in change.applied for c in worklist[r].state.selection.broken_by[-1:]]
-    failing = (worklist[r].rule for r in change.applied if results.get(r) is Result.FAIL)
-    pending = tuple([rule.id for rule in failing if await _waits_for_reboot(change, rule, scanner)])
+    failing = (worklist[r].rule for r in change.applied if scanned.get(r) is Result.FAIL)
+    waiting = [rule.id for rule in failing if await _waits_for_reboot(change, rule, scanner)]
+    waiting += [r for r in change.applied if r in enforcement and r not in passing]
+    overridden = {
+        r: read[r].reason for r in waiting if r in read and read[r].force is Force.OVERRIDDEN
+    }
+    pending = tuple(rule_id for rule_id in waiting if rule_id not in overridden)
     return replace(
         found,
         effective=passing + pending,
         pending_reboot=pending,
+        overridden=overridden,
         regressed=regressed,
         conflicts=tuple(r for r in regressed if any(r in c.applied for c in breakers)),
     )
+
+
+def _moved_unscanned(read: Mapping[str, Enforcement], worklist: Worklist) -> Results:
+    """Rules that the scanner last passed, and whose setting has come into force or gone out."""
+    known = {rule_id: worklist[rule_id].state.enforcement for rule_id in read}
+    return {r: Result.PASS for r, was in known.items() if was and was.force is not read[r].force}
 
 
 def _ends_waiver(task: Task, result: Result) -> bool:

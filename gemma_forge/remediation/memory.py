@@ -156,7 +156,8 @@ def _script(change: Change, rule_id: str) -> str | None:
 
 def _did_harm(change: Change, task: Task) -> bool:
     rule = task.rule
-    if not (change.harm and change.observed_failure(rule.id)) or rule.id in change.dropped:
+    at_once = change.harm and change.observed_failure(rule.id) and rule.id not in change.dropped
+    if not (at_once or change.key in task.state.harmful_at_boot):
         return False
     return not change.is_vendors(rule.id) or _script(change, rule.id) == rule.vendor_fix
 
@@ -166,7 +167,9 @@ def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
     if change.worked_for(rule.id):
         is_due = rule.id in change.pending_reboot and change.boot == state.boot
         return rule.has_fix_in(change) and not is_due
-    return bool(change.observed_failure(rule.id))
+    # The line that was in the way may be gone by now, and only a new try can tell.
+    is_local = change.met_local_setting(rule.id) and not change.script
+    return bool(change.observed_failure(rule.id)) and not is_local
 
 
 def _why_given_up(

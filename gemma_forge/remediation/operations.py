@@ -1,6 +1,5 @@
 """What can be done in a run, and when it is refused. Who calls decides; this keeps it safe."""
 
-import asyncio
 import contextlib
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +13,11 @@ from gemma_forge.history.words import Actor, Phase
 from gemma_forge.remediation import menu, obstacles, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
 from gemma_forge.remediation.plan import Step
-from gemma_forge.remediation.reboot import reboot
+from gemma_forge.remediation.reboot import Reboot
 from gemma_forge.remediation.target import Target, full_scan
 from gemma_forge.remediation.transaction import LOST, Transaction
 from gemma_forge.remediation.trial import Candidate
+from gemma_forge.remediation.uninterrupted import to_its_end
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.content import Rule
 from gemma_forge.target.channel import ConnectionLostError
@@ -41,20 +41,6 @@ class Assignment:
 
     rule_ids: tuple[str, ...]
     plan: str
-
-
-async def _to_its_end(work: Coroutine[object, object, None]) -> None:
-    """Neither Ctrl-C nor the time cap may leave a verdict half carried out."""
-    task = asyncio.create_task(work)
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    task.result()
-    if cancelled:
-        raise cancelled
 
 
 class Operations:
@@ -84,6 +70,10 @@ class Operations:
     @property
     def will_reboot(self) -> bool:
         return self._may_reboot and self.worklist.wants_reboot(self._target.host.boot)
+
+    @property
+    def has_a_person(self) -> bool:
+        return self.record.run.options.approve
 
     async def inspect(self, what: Fact, name: str) -> str:
         return await self._target.host.inspect(what, name)
@@ -128,7 +118,7 @@ class Operations:
         if self.will_reboot:
             event = "The host was rebooted"
             with self.record.timed(Phase.REBOOTS):
-                await _to_its_end(reboot(self._target.host, self._target.prober, self.record))
+                await Reboot(self._target.host, self._target.prober, self.record).carry_out()
         await self.full_scan()
         if reopened := [r for r in self.worklist.open_rules() if r not in was_open]:
             raise RefusalError(f"{event}, and these fail: {text.some(reopened, 3)}.")
@@ -138,7 +128,7 @@ class Operations:
     async def full_scan(self) -> None:
         """Skipped when nothing has run on the host since the last one."""
         if self.record.state.unscanned:
-            await full_scan(self._target.scanner, self.record)
+            await full_scan(self._target.host, self._target.scanner, self.record)
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
         worklist, assignment = self.worklist, self._ready_assignment()
@@ -183,11 +173,13 @@ class Operations:
         current = self._open_transaction()
         if current.change.health is None:
             raise RefusalError("The change has not been checked. Call check_health.")
+        if not current.objection and current.overreach:
+            reason = await self._overruled(current.change, current.overreach, reason)
         if not current.objection:  # the host may have failed while the verdict was written
             await self._connected(current.check())
         if current.objection:
             raise RefusalError(f"The change {current.objection}.")
-        await self._connected(_to_its_end(current.keep(actor, reason)))
+        await self._connected(to_its_end(current.keep(actor, reason)))
         change = current.change
         said = f"{text.count(len(change.passing), 'rule')} fixed: {reason}"
         self.record.add(
@@ -207,7 +199,7 @@ class Operations:
             )
             obstacles.note_needs_of_people(self.worklist, self.record, current.change.rule_ids)
 
-        await _to_its_end(revert())
+        await to_its_end(revert())
         return current.change
 
     def abandon(self, reason: str) -> None:
@@ -218,7 +210,10 @@ class Operations:
     async def _apply(
         self, actor: Actor, said: str, change: Change, scripts: Mapping[str, str]
     ) -> Change:
-        fixes = [Candidate(key, script, change.is_vendors(key)) for key, script in scripts.items()]
+        fixes = [
+            Candidate(key, script, change.is_vendors(key), change.is_models(key))
+            for key, script in scripts.items()
+        ]
         for fix in fixes:
             if clash := self.worklist.kept_settings.clash_with(fix.script):
                 self.record.warn(f"about the fix of {fix.key or change.rule_names(2)}: {clash}.")
@@ -248,6 +243,14 @@ class Operations:
         transaction.abandon(self.record, change, Actor.PERSON, said)
         self.record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, change=change.number))
         raise DeclinedError(said)
+
+    async def _overruled(self, change: Change, overreach: str, reason: str) -> str:
+        """The reason to record, if a person keeps the change all the same."""
+        steps = [Step.of(self.worklist, rule_id) for rule_id in change.applied]
+        proposal = Proposal(change.plan, steps, {}, overreach=overreach)
+        if not await self._approvals.overrules(change.number, proposal):
+            raise RefusalError(f"The change goes beyond its rule: it {overreach}.")
+        return f"{reason} (a person accepted that it {overreach})"
 
     async def _connected(
         self, step: Coroutine[object, object, None], state: State = State.REVERTED

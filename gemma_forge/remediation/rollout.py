@@ -13,10 +13,20 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from gemma_forge.remediation.local_host import PAUSES, WARM_UP, Json, LocalHost, RolloutError
-from gemma_forge.remediation.trial import Candidate, Trial
+from gemma_forge.remediation.local_host import (
+    PAUSES,
+    WARM_UP,
+    Json,
+    LocalHost,
+    Probes,
+    Ran,
+    RolloutError,
+    Scan,
+)
+from gemma_forge.remediation.trial import Candidate, Evidence, Trial
 from gemma_forge.target.helper import copies, state, store
 from gemma_forge.target.helper.checkpoint import Checkpoints, renewing
 from gemma_forge.target.helper.claim import Claim
@@ -42,6 +52,12 @@ def serve(claim: Claim, checkpoints: Checkpoints) -> None:
     except (RolloutError, OSError) as error:
         sys.exit(ascii(str(error))[1:-1])
     print(*done, sep="\n")
+
+
+def _obstacles(evidence: Evidence[Ran, Scan, Probes]) -> Iterator[tuple[str, str]]:
+    for key, run in evidence.runs.items():
+        yield from ((key or "its rules", why) for why in run.overreach[:1])
+    yield from ((rule, f"is not in force ({why})") for rule, why in evidence.overridden.items())
 
 
 class RoleStep:
@@ -97,7 +113,8 @@ class RoleStep:
             if rule in failing
         }
         candidates = [
-            Candidate(key, "\n".join(f["script"]), f["vendors"]) for key, f in fixes.items()
+            Candidate(key, "\n".join(f["script"]), f["vendors"], f.get("by_model", False))
+            for key, f in fixes.items()
         ]
         trial = Trial(self._host, candidates)
         await trial.apply()
@@ -108,8 +125,11 @@ class RoleStep:
         if evidence.harm:
             culprit = f", from the fix of {evidence.first_harm} on" if evidence.first_harm else ""
             raise RolloutError(f"{title} broke the host{culprit}: {evidence.harm}.")
-        if evidence.objection or not evidence.scan:
-            return Done(f"{title} fixed nothing on this host. {self._restore().message}")
+        left_out = "".join(
+            f" Left out: {rule}, whose fix {why}." for rule, why in _obstacles(evidence)
+        )
+        if evidence.objection or evidence.overreach or not evidence.scan:
+            return Done(f"{title} fixed nothing on this host.{left_out} {self._restore().message}")
         applied = {
             fix.script: fixes[fix.key] for fix in candidates if fix.key not in evidence.dropped
         }
@@ -119,7 +139,8 @@ class RoleStep:
             )
         self._checkpoints.hand_over()
         return Done(
-            f"{title}: {len(evidence.scan.passing)} of {len(failing)} rules pass.", "change"
+            f"{title}: {len(evidence.scan.passing)} of {len(failing)} rules pass.{left_out}",
+            "change",
         )
 
     def _before_reboot(self) -> Done:

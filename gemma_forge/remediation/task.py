@@ -74,6 +74,7 @@ class Task:
     def own_failures(self) -> int:
         """Tries that failed for this rule itself, and not for its batch."""
         failed = sum(change.failed_for(self.rule.id) for change in self.attempts)
+        failed += sum(change.key in self.state.harmful_at_boot for change in self.attempts)
         return failed + len(self.state.selection.recalled)
 
     @property
@@ -93,5 +94,6 @@ class Task:
         is_first_break = len(breakers) == 1 and tries and tries[-1].number < breakers[0].number
         if is_first_break and tries[-1] in self.attempts and tries[-1].worked_for(rule_id):
             tries.pop()
-        runs = (c.run_for(rule_id) for c in tries if c.key not in self.state.undone)
+        gone = self.state.undone.keys() - self.state.harmful_at_boot.keys()
+        runs = (c.run_for(rule_id) for c in tries if c.key not in gone)
         return {run.script for run in runs if run}

@@ -15,7 +15,7 @@ from gemma_forge.remediation.trial_host import RemoteHost, with_evidence
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.probes import once_warm
-from gemma_forge.target.replies import Kept, Label
+from gemma_forge.target.replies import Fix, Kept, Label
 
 LOST = "the connection to the host was lost"
 
@@ -54,6 +54,10 @@ class Transaction:
     @property
     def objection(self) -> str | None:
         return self._trial.evidence.objection
+
+    @property
+    def overreach(self) -> str | None:
+        return self._trial.evidence.overreach
 
     async def apply(self) -> None:
         _save(self._record, self.change)
@@ -120,6 +124,34 @@ def fail_reboot(
     for change in [change for change in record.run.changes.values() if change.number in numbers]:
         taken_back = replace(change, state=state, actor=Actor.INTERLOCK, reason=reason)
         _save(record, replace(taken_back, left_in_place=tuple(left)))
+
+
+def blame(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+    """The host is without these fixes, unless it has survived them after all: then no `fault`."""
+    for fix in fixes if fault else ():
+        cause = fault
+        if fix is not fixes[0]:
+            cause += f" (it builds on the fix of {fixes[0].rule_ids[0]}, which is the cause)"
+        _take_back(record, fix, cause, is_cause=True)
+
+
+def lose(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+    """They went with a reboot that failed, and nothing speaks against them."""
+    for fix in fixes:
+        _take_back(record, fix, fault, is_cause=False)
+
+
+def _take_back(record: Record, fix: Fix, fault: str, *, is_cause: bool) -> None:
+    record.add(
+        events.HarmTraced(
+            actor=Actor.INTERLOCK,
+            text=f"the fix of {text.some(fix.rule_ids, 3)}: after the reboot, {fault}",
+            change=fix.change,
+            rules=fix.rule_ids,
+            fault=fault,
+            is_cause=is_cause,
+        )
+    )
 
 
 def mark_undone(record: Record, run_id: str, rule_ids: Sequence[str]) -> None:

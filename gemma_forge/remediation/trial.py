@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
+_MOST_TOLD = 3
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -18,17 +20,29 @@ class Candidate:
     key: str  # its rule's id, or "" for one script of the Worker's for all the rules
     script: str
     is_vendors: bool
+    by_model: bool  # also a script that an earlier run has proved
 
 
 class RanScript(Protocol):
     @property
     def status(self) -> int: ...
 
+    @property
+    def overreach(self) -> Sequence[str]:
+        """Its side effects that are not allowed."""
+
 
 class ScanResult(Protocol):
     @property
     def effective(self) -> Sequence[str]:
         """The rules that pass now, or will after a reboot."""
+
+    @property
+    def regressed(self) -> Sequence[str]: ...
+
+    @property
+    def overridden(self) -> Mapping[str, str]:
+        """The rules whose fix the scanner accepts and their program does not use, and why."""
 
     @property
     def fault(self) -> str | None:
@@ -50,7 +64,9 @@ Probes_co = TypeVar("Probes_co", bound=ProbeResult, covariant=True)
 class Evidence(Generic[Ran, Scan, Probes]):
     runs: Mapping[str, Ran] = field(default_factory=dict)  # by the candidates' keys
     unfinished: Candidate | None = None  # it was started, and its end was not seen
-    dropped: tuple[str, ...] = ()  # vendor fixes that were taken out again as useless
+    by_model: bool = False
+    dropped: tuple[str, ...] = ()  # ready fixes that were taken out again, as useless or too costly
+    overridden: Mapping[str, str] = field(default_factory=dict)  # also of dropped fixes
     first_harm: str | None = None  # in a batch, the fix after which a probe first failed
     scan: Scan | None = None
     probes: Probes | None = None
@@ -73,7 +89,20 @@ class Evidence(Generic[Ran, Scan, Probes]):
             return "has not been checked"
         if self.harm:
             return f"broke the host: {self.harm}"
-        return None if self.scan.effective else "fixed nothing: the scanner passes no selected rule"
+        if self.scan.effective:
+            return None
+        if self.scan.overridden:
+            return f"is not in force: {next(iter(self.scan.overridden.values()))}"
+        return "fixed nothing: the scanner passes no selected rule"
+
+    @property
+    def overreach(self) -> str | None:
+        """Why only a person may keep the change."""
+        runs = (run for key, run in self.runs.items() if key not in self.dropped)
+        found = [effect for run in runs for effect in run.overreach]
+        if self.by_model and self.scan and len(self.scan.regressed) > len(self.scan.effective):
+            found.append(f"makes more rules fail than pass ({', '.join(self.scan.regressed[:4])})")
+        return "; and it ".join(list(dict.fromkeys(found))[:_MOST_TOLD]) or None
 
 
 class TrialHost(Protocol[Ran, Scan, Probes_co]):
@@ -98,7 +127,9 @@ class Trial(Generic[Ran, Scan, Probes]):
     """`evidence` holds what is known so far, also when a step has raised."""
 
     def __init__(self, host: TrialHost[Ran, Scan, Probes], fixes: Sequence[Candidate]) -> None:
-        self.evidence: Evidence[Ran, Scan, Probes] = Evidence()
+        self.evidence: Evidence[Ran, Scan, Probes] = Evidence(
+            by_model=any(f.by_model for f in fixes)
+        )
         self._host = host
         self._fixes = fixes
 
@@ -110,19 +141,26 @@ class Trial(Generic[Ran, Scan, Probes]):
             await self._run_in_turn(fixes)
             if "" in self.evidence.runs:
                 return  # its check may never come, if the script has failed
-            self._learn(scan=(scan := await self._host.scan(self.evidence)))
-            useless = [fix.key for fix in fixes if fix.key not in scan.effective]
-            if not useless or not scan.effective or scan.fault or self.evidence.first_harm:
-                return
+            useless = [fix.key for fix in fixes if self.evidence.runs[fix.key].overreach]
+            if len(useless) in (0, len(fixes)) or self.evidence.first_harm:
+                scan = await self._scan()
+                useless = [fix.key for fix in fixes if fix.key not in scan.effective]
+                if not useless or not scan.effective or scan.fault or self.evidence.first_harm:
+                    return
             await self._host.start_over(useless)
             self._learn(dropped=(*self.evidence.dropped, *useless))
 
     async def check(self) -> None:
         """The scan is made once. The probes are asked each time."""
         if not self.evidence.scan:
-            self._learn(scan=await self._host.scan(self.evidence))
+            await self._scan()
         unloaded = None if self.evidence.probes else self.evidence.scan
         self._learn(probes=await self._host.probe(unloaded))
+
+    async def _scan(self) -> Scan:
+        scan = await self._host.scan(self.evidence)
+        self._learn(scan=scan, overridden={**self.evidence.overridden, **scan.overridden})
+        return scan
 
     async def _run_in_turn(self, fixes: Sequence[Candidate]) -> None:
         """A probe between the fixes tells which one did the harm, should there be any."""

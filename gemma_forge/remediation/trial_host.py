@@ -28,7 +28,13 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
         runs[fix.key] = FixRun(fix.script, NO_STATUS, "", False, ())
     first_harm = evidence.first_harm or (scan and scan.blamed) or None
     change = replace(
-        change, runs=runs, dropped=evidence.dropped, first_harm=first_harm, health=evidence.probes
+        change,
+        runs=runs,
+        dropped=evidence.dropped,
+        overridden=evidence.overridden,
+        first_harm=first_harm,
+        health=evidence.probes,
+        overreach=evidence.overreach,
     )
     if not scan:
         return change
@@ -37,6 +43,7 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
         differences=scan.differences,
         diffs=scan.diffs,
         results=scan.results,
+        enforcement=scan.enforcement,
         pending_reboot=scan.pending_reboot,
         regressed=scan.regressed,
         conflicts=scan.conflicts,
@@ -69,10 +76,21 @@ class RemoteHost:
         await self._checkpoint()
 
     async def run_fix(self, fix: Candidate) -> FixRun:
+        demand = self._record.state.demand_of(self._rules_of(fix))
         with self._record.timed(Phase.FIXES):
-            done = await self._host.run_fix(fix.script, vendors=fix.is_vendors)
+            done = await self._host.run_fix(
+                fix.script, vendors=fix.is_vendors, demand=demand, by_model=fix.by_model
+            )
         output, complained = text.shorten(done.output, OUTPUT_TOKENS), bool(done.stderr.strip())
-        return FixRun(fix.script, done.status, output, complained, done.touched, done.diffs)
+        found = (done.touched, done.diffs, done.side_effects, done.unloaded)
+        return FixRun(fix.script, done.status, output, complained, *found)
+
+    def _rules_of(self, fix: Candidate) -> Sequence[str]:
+        """One script may have been proved for several rules."""
+        if not fix.key:
+            return self._change.rule_ids
+        scripts = {r: [f.script for f in self._worklist[r].fixes] for r in self._change.proved}
+        return [fix.key, *(r for r, known in scripts.items() if fix.script in known)]
 
     async def is_harmed_after(self, run: FixRun) -> bool:
         """A batch that is known to hold a harmful fix gets all the probes."""
@@ -83,7 +101,8 @@ class RemoteHost:
 
     async def scan(self, so_far: Evidence[FixRun, Measurement, Any]) -> Measurement:
         with self._record.timed(Phase.CHECKS):
-            return await measure(with_evidence(self._change, so_far), self._worklist, self._target)
+            change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
+            return await measure(change, self._worklist, self._target, unloaded)
 
     async def probe(self, unloaded: Measurement | None) -> Health:
         return await self._probe(unloaded.differences.files if unloaded else ())

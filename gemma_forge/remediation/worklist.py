@@ -84,8 +84,11 @@ class Worklist:
 
     def wants_reboot(self, boot: str) -> bool:
         """Also for a rule that passes on its files alone, while the kernel has yet to read them."""
-        kept = (task.state.kept_by for task in self.tasks.values() if task.rule.fix_needs_reboot)
-        return any(c and (c.run_id, c.boot) == (self._run.id, boot) for c in kept)
+        kept = ((task.rule, task.state.kept_by) for task in self.tasks.values())
+        waiting = (
+            c for rule, c in kept if c and (rule.fix_needs_reboot or rule.id in c.pending_reboot)
+        )
+        return any((change.run_id, change.boot) == (self._run.id, boot) for change in waiting)
 
     def why_not_again(self, script: str) -> str | None:
         """For a script of the Worker's that a person has declined, or that has failed."""
@@ -95,7 +98,8 @@ class Worklist:
                 continue
             if change.was_declined:
                 return change.reason
-            if change.was_judged and change.state is not State.KEPT:
+            did_harm = any(change.key in self[r].state.harmful_at_boot for r in self.tasks)
+            if did_harm or (change.was_judged and change.state is not State.KEPT):
                 is_own = change.run_id == self._run.id
                 when = f"change {change.number}" if is_own else f"run {change.run_id}"
                 return f"This script already failed, in {when}. Change it."

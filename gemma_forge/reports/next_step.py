@@ -42,7 +42,14 @@ def for_rule(rule: RuleState) -> NextStep | None:
         return NextStep(
             f"No script can close it here. {_OR_WAIVE} Else meet it by hand, and run:", again
         )
-    if any(change.harm and change.observed_failure(rule.id) for change in rule.tries):
+    if rule.not_in_force or any(change.met_local_setting(rule.id) for change in rule.tries[-1:]):
+        words = "Edit the line that the reason names by hand, or have the agents try:"
+        return NextStep(f"{_OR_WAIVE} {words}", again)
+    harmful = (
+        c.key in rule.harmful_at_boot or (c.harm and c.observed_failure(rule.id))
+        for c in rule.tries
+    )
+    if any(harmful):
         words = (
             "Make the change by hand in a way that spares what it broke, or have the agents try:"
         )

@@ -63,7 +63,7 @@ class Attempt:
     def verdict(self) -> str:
         change = self.change
         if self.had_no_effect:
-            return "no effect"
+            return "taken out" if self.run and self.run.overreach else "no effect"
         if change.key in self.rule.undone:
             return "kept, and gone since"
         if self.fell_with_batch:

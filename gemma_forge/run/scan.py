@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gemma_forge.history import enforcement
 from gemma_forge.run import connection
 from gemma_forge.scap.saved_scan import SavedScan
 from gemma_forge.settings import Settings
@@ -13,6 +14,10 @@ async def scan(
     settings = connection.with_target(settings, say)
     async with connection.open_target(settings, warn) as target:
         say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
+        await target.scanner.fetch_content()
         found = await target.scanner.first_scan()
+        read = await target.host.enforcement({r.id: r.demand for r in found.profile.values()}, ())
+    passing = enforcement.of_passing(found.results, read).items()
+    lacking = {r: why for r, one in passing if (why := enforcement.why_not_in_force(one))}
     stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
-    return SavedScan(found.host_name, found.results, stig_ids)
+    return SavedScan(found.host_name, found.results, stig_ids, lacking)

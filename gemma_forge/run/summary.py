@@ -21,6 +21,8 @@ class RuleSummary(BaseModel, frozen=True):
     outcome: Outcome
     attempts: int
     reason: str
+    evidence: str | None = None  # for a rule that passes: "scanner only", or what is in force
+    side_effects: list[str] = []  # of its kept fix
 
 
 class SelectedFindings(BaseModel, frozen=True):
@@ -40,6 +42,7 @@ class Summary(BaseModel, frozen=True):
     model_calls: int = 0
     tokens: Tokens = Tokens()
     rules: dict[str, RuleSummary] = {}
+    not_in_force: dict[str, str] = {}  # of the whole host; `after` counts them as passing
     unchecked: dict[str, str] = {}
     copies: list[Notice] = []
     units_down: list[str] = []
@@ -60,12 +63,17 @@ class Summary(BaseModel, frozen=True):
         for rule in (rule for rule in selected if rule.selection.was_finding):
             verdict, attempts = verdict_on(rule), len(rule.attempts)
             rules[rule.id] = RuleSummary(
-                outcome=verdict.outcome, attempts=attempts, reason=verdict.reason
+                outcome=verdict.outcome,
+                attempts=attempts,
+                reason=verdict.reason,
+                evidence=rule.evidence,
+                side_effects=rule.side_effects,
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
         told |= {
-            "before": counts(run.first_results),
-            "after": counts(state.results()),
+            "before": counts(run.first_scan),
+            "after": counts(state.scanner_results()),
+            "not_in_force": {r.id: why for r in state.rules.values() if (why := r.not_in_force)},
             "selection": None if run.options.scope.is_whole_profile else narrowed,
             "rules": rules,
             "unchecked": {r.id: NO_VERDICT[r.result] for r in selected if r.result in NO_VERDICT},

@@ -13,7 +13,7 @@ from gemma_forge.history.store import Record
 from gemma_forge.history.words import Mode, Phase
 from gemma_forge.remediation import access, memory, obstacles, transaction
 from gemma_forge.remediation.clashes import KeptSettings
-from gemma_forge.remediation.target import Target, record_probes, record_scan
+from gemma_forge.remediation.target import Target, record_probes, record_scan, with_enforcement
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.run import preflight
 from gemma_forge.run.options import Options
@@ -64,7 +64,9 @@ class Survey:
         selected = [
             r.id for r in profile.values() if options.scope.holds(r.id, r.stig_ids, r.severity)
         ]
-        record_scan(scan.results, scan.arf, record, selected)
+        demands = {rule.id: rule.demand for rule in profile.values()}
+        scanned = await with_enforcement(host, scan.results, demands, record)
+        record_scan(scanned, scan.arf, record, selected)
         record.add(read)
         fixes = memory.ready_fixes(profile, self._proved_scripts(), record.state, record.run)
         worklist = Worklist(profile, fixes, record.state, record.run, KeptSettings(kept))
@@ -129,4 +131,4 @@ def _facts(rule: Rule, *, is_in_profile: bool) -> RuleFacts:
     if not is_in_profile:
         return RuleFacts(*names)
     description = text.shorten(rule.description, DESCRIPTION_TOKENS)
-    return RuleFacts(*names, description, rule.values, tuple(rule.files[:MOST_FILES]))
+    return RuleFacts(*names, description, rule.values, tuple(rule.files[:MOST_FILES]), rule.demand)

@@ -82,7 +82,7 @@ async def _scan_again(host: Host, record: Record) -> bool:
         return False
     try:
         tailoring = base64.b64decode(setup.tailoring) or None
-        await full_scan(Scanner(host, setup.content, setup.profile, tailoring), record)
+        await full_scan(host, Scanner(host, setup.content, setup.profile, tailoring), record)
     except ForgeError as error:
         record.warn(f"the undo is done, but the scan after it failed. {error}")
         return False

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lxml import etree
 
 from gemma_forge.scap.results import short_id
+from gemma_forge.target.helper.demand import Demand
 
 _BASH = "urn:xccdf:fix:script:sh"
+_OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
 _PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
 # `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
@@ -34,6 +36,10 @@ class Rule:
     stig_ids: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
     disruption: str = "unknown"  # what the content expects of the vendor fix
+    examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
+    check_id: str = ""  # of its OVAL definition
+    exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
+    demand: Demand = field(default_factory=Demand)  # known for the rules of the profile
 
     @property
     def files(self) -> list[str]:
@@ -71,7 +77,10 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
     for element in document.iter("{*}Rule"):
         full_id = element.get("id", "")
         group = element.getparent()
-        exported = (e.get("value-id", "") for e in element.iterfind("{*}check/{*}check-export"))
+        exports = element.iterfind("{*}check/{*}check-export")
+        exported = {e.get("export-name", ""): e.get("value-id", "") for e in exports}
+        check = element.find(f"{{*}}check[@system='{_OVAL}']/{{*}}check-content-ref")
+        description = element.find("{*}description")
         controls = (e for e in element.iterfind("{*}reference") if "800-53" in e.get("href", ""))
         fix = element.find(f"{{*}}fix[@system='{_BASH}']")
         about_fix = {} if fix is None else dict(fix.attrib)
@@ -79,17 +88,29 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             id=short_id(full_id),
             full_id=full_id,
             title=_prose(element.find("{*}title"), values),
-            description=_prose(element.find("{*}description"), values),
+            description=_prose(description, values),
             group="" if group is None else group.get("id", ""),
-            values={name.split("_value_", 1)[-1]: values.get(name, "") for name in exported},
+            values={n.split("_value_", 1)[-1]: values.get(n, "") for n in exported.values()},
             vendor_fix=fixes.get(short_id(full_id)),
             fix_needs_reboot=about_fix.get("reboot") == "true",
             severity=element.get("severity", "unknown"),
             stig_ids=stig_ids_of(element),
             controls=tuple((reference.text or "").strip() for reference in controls),
             disruption=about_fix.get("disruption", "unknown"),
+            examples=_examples(description),
+            check_id="" if check is None else check.get("name", ""),
+            exported={variable: values.get(name, "") for variable, name in exported.items()},
         )
     return rules
+
+
+def _examples(description: etree._Element | None) -> tuple[str, ...]:
+    """After `_prose` has filled the values in. The line break after a value is only layout."""
+    if description is None:
+        return ()
+    for placeholder in description.iter("{*}sub"):
+        placeholder.tail = re.sub(r"^\n +", " ", placeholder.tail or "")
+    return tuple("".join(e.itertext()) for e in description.iter("{*}pre", "{*}code"))
 
 
 def _prose(element: etree._Element | None, values: Mapping[str, str]) -> str:

@@ -1,6 +1,6 @@
 """Results that a scanner saved elsewhere, as XCCDF 1.1, XCCDF 1.2 or ARF."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lxml import etree
@@ -24,6 +24,7 @@ class SavedScan:
     target: str
     results: Results
     stig_ids: dict[str, tuple[str, ...]]
+    not_in_force: dict[str, str] = field(default_factory=dict)  # known only of a live host
 
 
 def read(path: Path) -> SavedScan:

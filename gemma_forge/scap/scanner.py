@@ -3,13 +3,14 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.scap import content
+from gemma_forge.scap import content, demands
+from gemma_forge.scap.checks import Checks
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
 from gemma_forge.scap.oval import Explainer
@@ -66,6 +67,7 @@ class Scanner:
     _full_ids: Sequence[str] = ()
     _lanes: int = 1
     _excerpts: asyncio.Task[Excerpts | None] | None = None
+    _checks: asyncio.Task[Checks] | None = None
 
     @classmethod
     async def prepare(
@@ -101,6 +103,7 @@ class Scanner:
         chosen = self.tailoring or self.profile.split("_profile_")[-1].encode()
         self.identity = hashlib.sha256(data + chosen).hexdigest()
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
+        self._checks = asyncio.create_task(asyncio.to_thread(Checks.of, data))
 
     async def first_scan(self, *, as_evidence: bool = False) -> FirstScan:
         arf = None
@@ -111,9 +114,13 @@ class Scanner:
             documents = await self._scan_in_lanes(())
         results = _merged(documents)
         self._refuse_other_platform(results)
+        rules = content.read_rules(documents[0], self.fixes)
+        if self._checks:
+            checks, self._checks = await self._checks, None
+            rules |= {r: replace(rules[r], demand=demands.of(rules[r], checks)) for r in results}
         return FirstScan(
             results,
-            content.read_rules(documents[0], self.fixes),
+            rules,
             host_name=(await self.host.run(["uname", "--nodename"], QUICK_SECONDS)).stdout.strip(),
             content_version=documents[0].findtext("{*}version", ""),
             arf=arf,

@@ -40,9 +40,14 @@ def helper_archive(main: str = _MAIN, more: Mapping[str, bytes] | None = None) -
         archive.writestr("__main__.py", main)
         for package in ("gemma_forge", "gemma_forge/target"):
             archive.writestr(f"{package}/__init__.py", "")
-        for file in (resources.files(__package__) / "helper").iterdir():
-            if file.name.endswith((".py", ".service")):
-                archive.writestr(f"gemma_forge/target/helper/{file.name}", file.read_bytes())
+        folders = {"gemma_forge/target/helper": resources.files(__package__) / "helper"}
+        while folders:
+            place, folder = folders.popitem()
+            for file in folder.iterdir():
+                if (file / "__init__.py").is_file():
+                    folders[f"{place}/{file.name}"] = file
+                elif file.name.endswith((".py", ".service")):
+                    archive.writestr(f"{place}/{file.name}", file.read_bytes())
         for name, data in (more or {}).items():
             archive.writestr(name, data)
     return buffer.getvalue()

@@ -5,7 +5,7 @@ import base64
 import contextlib
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Literal, Self
 
@@ -14,7 +14,9 @@ from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.settings import Settings
 from gemma_forge.target.channel import Channel, ConnectionLostError, HelperError
 from gemma_forge.target.diffs import Edit, FileDiff
+from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.faults import Units
+from gemma_forge.target.helper.in_force import Enforcement, Force, Unloaded
 from gemma_forge.target.replies import (
     Capacity,
     ClaimAnswer,
@@ -27,6 +29,7 @@ from gemma_forge.target.replies import (
     Outlook,
     Readiness,
     Share,
+    SideEffect,
 )
 from gemma_forge.target.ssh import Account
 
@@ -157,14 +160,46 @@ class Host:
         data = self._settings.app_data
         return Readiness(**await self._channel.ask("readiness", CHECKPOINT_SECONDS, app_data=data))
 
-    async def run_fix(self, script: str, *, vendors: bool = False) -> Completed:
+    async def run_fix(
+        self,
+        script: str,
+        *,
+        vendors: bool = False,
+        demand: Demand | None = None,
+        by_model: bool = False,
+    ) -> Completed:
         encoded = base64.b64encode(script.encode()).decode()
         seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
         limit = seconds + 3 * GRACE_SECONDS
-        reply = await self._alter(
-            "run_fix", limit, script=encoded, seconds=seconds, vendors=vendors
-        )
+        terms = {"vendors": vendors, "demand": demand and asdict(demand), "by_model": by_model}
+        reply = await self._alter("run_fix", limit, script=encoded, seconds=seconds, **terms)
         return self._completed(reply)
+
+    async def enforcement(
+        self, demands: Mapping[str, Demand], unloaded: Iterable[Unloaded]
+    ) -> dict[str, Enforcement]:
+        """By rule, whether its program uses its setting, where a reader can tell."""
+        rules = {
+            r: list(map(asdict, demand.wanted)) for r, demand in demands.items() if demand.wanted
+        }
+        found = await self._channel.ask(
+            "enforcement", CHECKPOINT_SECONDS, rules=rules, unloaded=list(unloaded)
+        )
+        return {
+            r: Enforcement(Force(one["force"]), self._told(one["reason"]))
+            for r, one in found.items()
+        }
+
+    async def prove_password(self) -> None:
+        """Through PAM, for a host on which sudo asks nobody for one."""
+
+        async def is_accepted(word: str) -> bool:
+            return bool(await self._channel.ask("accepts_password", GRACE_SECONDS, word=word))
+
+        await self.account.offer_password(is_accepted)
+
+    def _told(self, words: str) -> str:
+        return text.printable(self.account.redact(words))
 
     async def _alter(self, op: str, limit: float, **arguments: object) -> Any:
         self._outlook = None
@@ -178,6 +213,10 @@ class Host:
             {name: zlib.decompress(base64.b64decode(z)) for name, z in reply["files"].items()},
             tuple(reply.get("touched", ())),
             self._diffs(reply.get("edits", ())),
+            tuple(
+                SideEffect(**e) for e in text.each_string(reply.get("side_effects", []), self._told)
+            ),
+            tuple(map(tuple, reply.get("unloaded", ()))),
         )
 
     async def inspect(self, what: Fact, name: str) -> str:
@@ -200,6 +239,10 @@ class Host:
     async def load_configuration(self, changed_paths: Sequence[str]) -> None:
         """Reload the services that the probes go through, where they read one of these."""
         await self._alter("load_configuration", CHECKPOINT_SECONDS, paths=changed_paths)
+
+    async def start_anew(self, unit: str) -> bool:
+        """False if no boot would start the unit any more."""
+        return bool(await self._alter("start_anew", CHECKPOINT_SECONDS, unit=unit))
 
     async def has_unrestored_change(self) -> bool:
         return bool(await self._channel.ask("has_unrestored_change", GRACE_SECONDS))

@@ -29,6 +29,7 @@ PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an 
 URL_SECONDS = 10
 WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
+SETTLE_SECONDS = 15  # for a unit that systemd keeps restarting, until it gives up
 UNKNOWN_CA = "its certificate is signed by a CA that this machine does not trust"
 _UNKNOWN_ISSUER = re.compile("self.signed certificate|unable to get (local )?issuer certificate")
 
@@ -85,13 +86,29 @@ class Prober:
         outlook = Outlook(faults=start.outlook.faults, starts=self._latest.outlook.starts)
         return await self._check_against(_Baseline(start.units, outlook))
 
+    def ran_at_start(self, unit: str) -> bool:
+        return bool((self._start or self._latest).units.get(unit, {}).get("running"))
+
+    async def broken_by_reboot(self) -> list[str]:
+        """Units that fail now and did not before, or that ran all through the run and do not."""
+        deadline, before = time.monotonic() + SETTLE_SECONDS, self._latest.units
+        while True:
+            now = await self._host.units()
+            if time.monotonic() > deadline or not any(u.get("starting") for u in now.values()):
+                break
+            await asyncio.sleep(1)
+        names = (fault.split()[0] for fault in new_unit_faults(before, now))
+        return [
+            n for n in names if now[n]["failed"] or (self.ran_at_start(n) and not now[n]["running"])
+        ]
+
     async def forgive_reboot(self) -> str | None:
         """Returns the units' new faults. Only a unit that ran at the run's start still counts."""
-        faults, start = await self._check_units(self._latest.units), self._start or self._latest
+        down, start = await self.broken_by_reboot(), self._start or self._latest
         await self.remember()
         running = {name: unit for name, unit in start.units.items() if unit["running"]}
         self._start = _Baseline({**self._latest.units, **running}, start.outlook)
-        return faults
+        return f"these units are down: {text.some(down, 8)}" if down else None
 
     async def units_down(self) -> tuple[str, ...] | None:
         """None where the host cannot tell."""

@@ -7,6 +7,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper.in_force import Unloaded
+
+
+@dataclass(frozen=True)
+class SideEffect:
+    text: str  # goes on from "the fix"
+    is_forbidden: bool
+    where: str = ""
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,8 @@ class Completed:
     files: Mapping[str, bytes] = field(default_factory=dict)
     touched: tuple[str, ...] = ()  # files under /etc, for a fix
     diffs: tuple[FileDiff, ...] = ()  # a fix's own edits
+    side_effects: tuple[SideEffect, ...] = ()
+    unloaded: tuple[Unloaded, ...] = ()  # settings that a daemon has yet to read
 
     @property
     def output(self) -> str:

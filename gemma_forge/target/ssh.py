@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -200,6 +200,19 @@ class Account:
         if self._password and not self.is_root:
             command = f"{shlex.join(self._sudo)} -v && {shlex.join(SAY_READY)}"
             await self._start(connection, command, "let sudo authenticate")
+
+    async def offer_password(self, is_accepted: Callable[[str], Awaitable[bool]]) -> None:
+        """Once, and only if sudo has never asked for it."""
+        if not self._password or self.is_root or self.password_has_worked or self._password_refused:
+            return
+        self.password_has_worked = await is_accepted(self._password)
+        self._password_refused = not self.password_has_worked
+        if self._password_refused:
+            raise ForgeError(
+                f"sudo on {self.name} asks for no password, and PAM there refuses the one that was "
+                "given. It was tried once.",
+                "Correct FORGE_SUDO_PASSWORD_FILE before the next run.",
+            )
 
     async def _start(self, connection: Connection, command: str, purpose: str) -> Process:
         """The password goes out once, if sudo asks."""

@@ -72,7 +72,8 @@ def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monk
     first = forge("remediate", "--no-model", "--json", "--rule", "sshd_*").json["run_id"]
     forge("undo", "--rule", X11)
     lab.root("sed -si '/X11Forwarding/d; 1i X11Forwarding no' /etc/ssh/sshd_config{,.d/*}")
-    assert (second := forge("remediate", "--no-model", "--json")).outcomes == {DELAY: "fixed"}
+    second = forge("remediate", "--no-model", "--json")
+    assert second.outcomes == {DELAY: "fixed"}
 
     stig = small_manual("RHEL-09-255045", "RHEL-09-255155")
     invoke("export", "--format", "cklb", "--output", "a.cklb", "--stig", stig)

@@ -72,9 +72,9 @@ def test_a_profile_beside_a_tailoring_gets_a_warning_and_doctor_can_skip_the_mod
 
 @pytest.mark.slow
 def test_a_cis_dry_run_on_a_stig_host_says_that_it_would_undo_the_crypto_policy(lab):
-    rule = "configure_crypto_policy"
-    run = forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(rule))
-    assert run.outcomes == {rule: "fixed"}
+    rule, module = "configure_crypto_policy", "fips_custom_stig_sub_policy"
+    run = forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(rule, module))
+    assert run.outcomes == {rule: "fixed", module: "fixed"}
     plan = forge("remediate", "--dry-run", "--json", profile="cis").json["plan"]
     clashing = [step for step in plan if step["undoes"]]
     assert {(step["undoes"], step["risk"]) for step in clashing} == {(rule, "high")}

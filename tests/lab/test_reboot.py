@@ -1,17 +1,21 @@
 import pytest
 
 from tests.support.cli import forge, recorded
-from tests.support.scripted import CHECK, FINISH, KEEP, script, select
+from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, script, select
 
 pytestmark = pytest.mark.lab
 
 RULE = "sysctl_net_ipv4_conf_all_accept_redirects"
+TMOUT, DELAY = "accounts_tmout", "accounts_logon_fail_delay"
 FILE_ONLY = "echo 'net.ipv4.conf.all.accept_redirects = 0' >> /etc/sysctl.conf"
 
 
 def at_boot(command):
-    """Harm that no probe can foresee."""
-    unit = f"[Unit]\nAfter=nginx.service sshd.service\n[Service]\nExecStart={command}\n"
+    """Harm that no probe can foresee, in a unit that looks as if it served the rule."""
+    unit = (
+        "[Unit]\nAfter=nginx.service sshd.service\n[Service]\n"
+        f"ExecStartPre=sysctl net.ipv4.conf.all.accept_redirects=0\nExecStart={command}\n"
+    )
     return (
         f"{FILE_ONLY}\nprintf '%s' '{unit}' > /etc/systemd/system/late.service\n"
         "systemctl add-wants multi-user.target late.service"
@@ -53,12 +57,66 @@ def test_a_script_that_writes_the_wrong_file_does_not_wait_for_a_reboot(lab, ser
 
 @pytest.mark.chaos
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", ["nginx", "sshd"])
-def test_changes_that_break_the_host_at_the_reboot_are_taken_back(lab, server, victim):
-    ended = remediate(lab, server, at_boot(f"systemctl stop {victim}"), "--allow-reboot")
+@pytest.mark.parametrize("victim", ["nginx", "sshd", "crond"])
+def test_a_fix_that_breaks_the_host_at_the_reboot_is_taken_back_alone(lab, server, victim):
+    """Nothing that it wrote names the victim, so only more reboots can find it."""
+    hidden = at_boot(f'sh -c "systemctl stop $$(echo {victim[::-1]} | rev)"')
+    rules = [TMOUT, RULE, DELAY]
+    server.play(
+        architect=[
+            *map(select, rules),
+            FINISH,
+            call("defer_rule", rule_id=RULE, reason="harm"),
+            FINISH,
+        ],
+        worker=[VENDOR, script(hidden), VENDOR],
+        auditor=[CHECK, KEEP] * 3,
+    )
+    settings = {"llm_base_url": server.url, "tailoring": lab.tailoring(*rules)}
 
-    assert (ended.status, ended.outcomes) == (1, {RULE: "reverted"})
-    assert "did not work after the reboot" in ended.json["error"]
-    assert recorded("SELECT state FROM changes") == [("undone",)]
-    assert lab.differences() == []
+    ended = forge("remediate", "--json", "--allow-reboot", watchdog_seconds=10, **settings)
+
+    assert (ended.status, ended.outcomes) == (0, {TMOUT: "fixed", RULE: "deferred", DELAY: "fixed"})
+    assert "did harm at the reboot" in ended.json["rules"][RULE]["reason"]
+    assert lab.scan(*rules) == {TMOUT: "pass", RULE: "fail", DELAY: "pass"}
     assert lab.works()
+    assert forge("undo").status == 0
+    assert lab.differences() == []
+
+
+def test_a_unit_that_fails_at_the_reboot_is_traced_to_its_fix(lab):
+    """The package enables rngd, which may not feed a container's kernel."""
+    rules = [TMOUT, "package_rng-tools_installed", "chronyd_client_only"]
+    tailoring = lab.tailoring(*rules)
+
+    ended = forge("remediate", "--no-model", "--json", "--allow-reboot", tailoring=tailoring)
+
+    assert (ended.status, ended.json["units_down"]) == (0, [])
+    assert [ended.outcomes[rule] for rule in rules] == ["fixed", "deferred", "fixed"]
+    assert "rngd.service failed" in ended.json["rules"][rules[1]]["reason"]
+    assert lab.scan(rules[1]) == {rules[1]: "fail"}
+    again = forge("remediate", "--no-model", "--json", tailoring=tailoring)
+    assert again.json["rules"][rules[1]]["attempts"] == 0
+
+
+@pytest.mark.slow
+def test_an_fstab_line_that_mount_rejects_is_not_kept(lab):
+    rule = "mount_option_dev_shm_nodev"
+    ended = forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(rule))
+    assert "mount rejects the options" in ended.json["rules"][rule]["reason"]
+    assert lab.differences() == []
+
+
+@pytest.mark.slow
+def test_a_daemons_new_setting_waits_until_it_has_started_anew(lab):
+    rule = "chronyd_client_only"
+    settings = {"tailoring": lab.tailoring(rule)}
+    for _ in range(2):
+        ended = forge("remediate", "--no-model", "--json", **settings)
+        assert (ended.outcomes, ended.json["after"]["fail"]) == ({rule: "pending_reboot"}, 0)
+        assert "chronyd.service has not read the new port" in ended.json["not_in_force"][rule]
+
+    lab.root("systemctl restart chronyd")
+
+    ended = forge("remediate", "--no-model", "--json", **settings)
+    assert (ended.outcomes, ended.json["not_in_force"]) == ({}, {})

@@ -7,7 +7,7 @@ import pytest
 from tests.support import sound_agents
 from tests.support.browser import opened
 from tests.support.cli import forge, recorded
-from tests.support.sound_scripts import SCRIPTS
+from tests.support.sound_scripts import KNOWN_NAME_SERVERS, SCRIPTS
 
 pytestmark = pytest.mark.lab
 FIREWALL = ["package_firewalld_installed", "service_firewalld_enabled"]
@@ -30,6 +30,7 @@ def judged_after_a_reboot(lab, run):
 
 @pytest.mark.slow
 def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(lab, server):
+    lab.root(KNOWN_NAME_SERVERS)
     sound_agents.play(server, SCRIPTS)
     command = ("remediate", "--json", "--allow-reboot")
     first = forge(*command, llm_base_url=server.url)
@@ -51,6 +52,7 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
     assert lab.fingerprint() == hardened
 
     lab.control("reset")
+    lab.root(KNOWN_NAME_SERVERS)
     sound_agents.play(server, {})
     second = forge(*command, llm_base_url=server.url)
     assert (written(first), written(second)) == (len(SCRIPTS), 0)

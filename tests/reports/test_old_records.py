@@ -21,8 +21,8 @@ STIG_IDS = {"motd": ["RHEL-09-211020"], "disk": ["RHEL-09-231010"]}
 
 
 class UnscreenedWorld(World):
-    async def run_fix(self, script, vendors=False):
-        await super().run_fix(script, vendors)
+    async def run_fix(self, script, **terms):
+        await super().run_fix(script, **terms)
         return Completed(0, "SECRET_KEY: leaked", "", touched=(LATIN_1,))
 
     async def inspect(self, what, name):

@@ -24,9 +24,9 @@ def tries_of(script, site):
     """Counts the runs of a script from now on, also those that are restored."""
     tries, run_fix = [], site.machine.run_fix
 
-    async def counting(text, vendors=False):
+    async def counting(text, **terms):
         tries.extend([text] * (text == script))
-        return await run_fix(text, vendors)
+        return await run_fix(text, **terms)
 
     site.machine.run_fix = counting
     return tries

@@ -1,8 +1,9 @@
 """A host that exists only in memory, for tests of the logic above the target.
 
 A script is a list of words: `pass:RULE`, `fail:RULE`, `harm` (the app is down), `mine` (harm that
-only the full probes see), `cut`, `exit:N`, `atboot:RULE`. What depends on a real host is tested on
-the lab.
+only the full probes see), `cut`, `exit:N`, `atboot:RULE`, `costly` (it loses a setting),
+`stray` (it does what no model may), `shadow:RULE` and `unshadow:RULE` (another line wins), `late`
+(the app is down after a boot). What depends on a real host is tested on the lab.
 """
 
 import copy
@@ -16,8 +17,18 @@ from gemma_forge.scap.scanner import FirstScan
 from gemma_forge.settings import load_settings
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper.in_force import Enforcement, Force
 from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import Completed, Differences, Identity, Kept, Outlook, Readiness
+from gemma_forge.target.replies import (
+    Completed,
+    Differences,
+    Identity,
+    Kept,
+    Outlook,
+    Readiness,
+    Share,
+    SideEffect,
+)
 
 RUNNING = {"running": True, "failed": False, "wanted": True}
 FAILED = {"running": False, "failed": True, "wanted": True}
@@ -51,7 +62,7 @@ class Machine:
         self.fixes, self.noise, self.host_id = dict(fixes), noise, host_id
         self.need_reboot, self.stig_ids = reboot, stig_ids or {}
         self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "ran": []}
-        self.state |= {"harmed": False, "mined": False}
+        self.state |= {"harmed": False, "mined": False, "shadowed": set(), "read": set()}
         self.saved = None
         self.boot = "first"
         self.on_host = []
@@ -98,13 +109,26 @@ class Machine:
 
     async def checkpoint(self, reboot_after=()):
         assert self.saved is None
-        self.saved = copy.deepcopy(self.state)
+        self.saved, self.on_trial = copy.deepcopy(self.state), reboot_after
 
     async def restore_when_reachable(self, say):
         self.before_request("restore")
         self.state, self.saved = self.saved or self.state, None
         if self.unrestorable:
             raise HostNeedsPersonError(f"Still different: {self.unrestorable}", "Look.")
+
+    async def restore(self):
+        """After a reboot."""
+        await self.take_back({kept.name: Share() for kept in self.on_trial})
+        self.state["harmed"], self.saved = False, None
+
+    async def prove_password(self):
+        pass
+
+    async def enforcement(self, demands, unloaded):
+        shadowed = Enforcement(Force.OVERRIDDEN, "a line wins, from /etc/site:1")
+        found = dict.fromkeys(self.state["read"], Enforcement(Force.IN_FORCE, "/etc/stig:1 holds"))
+        return found | dict.fromkeys(self.state["shadowed"], shadowed)
 
     async def keep(self, *labels):
         self.before_request("keep")
@@ -145,7 +169,11 @@ class Machine:
         for verb, _, rule in (word.partition(":") for word in " ".join(self.state["ran"]).split()):
             if verb == "atboot":
                 self.state["results"][rule] = Result.PASS
+            self.state["harmed"] |= verb == "late"
         return SimpleNamespace(change_open=True)
+
+    async def start_anew(self, unit):
+        return False
 
     async def notices(self):
         return self.untold
@@ -156,21 +184,33 @@ class Machine:
     async def load_configuration(self, paths):
         pass
 
-    async def run_fix(self, script, vendors=False):
+    async def run_fix(self, script, vendors=False, demand=None, by_model=False):
         assert self.saved is not None
         self.before_request("run_fix")
         self.state["ran"].append(script)
-        status = 0
+        status, effects = 0, []
         for verb, _, argument in (word.partition(":") for word in script.split()):
             if verb in ("pass", "fail"):
                 self.state["results"][argument] = Result(verb)
+            if verb in ("costly", "stray"):
+                effects.append(
+                    SideEffect(f"is {verb} at /etc/site:2", by_model or verb == "costly")
+                )
+            if verb.endswith("shadow"):
+                self.state["read"].add(argument)
+                getattr(self.state["shadowed"], "add" if verb == "shadow" else "discard")(argument)
             if verb == "cut":
                 raise ConnectionLostError("world")
             self.state["harmed"] |= verb == "harm"
             self.state["mined"] |= verb == "mine"
             status = int(argument) if verb == "exit" else status
         return Completed(
-            status, self.noise, "", touched=("/etc/stig",), diffs=self._diffs([script])
+            status,
+            self.noise,
+            "",
+            touched=("/etc/stig",),
+            diffs=self._diffs([script]),
+            side_effects=tuple(effects),
         )
 
     async def inspect(self, what, name):

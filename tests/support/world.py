@@ -40,7 +40,9 @@ class World(Machine):
         target = self.target()
         self.prober = target.prober
         self.worklist = at_once(Survey(load_settings(), options, record).take(target, self.on_host))
-        self.operations = Operations(self.worklist, target, record, Approvals(ask, record))
+        self.operations = Operations(
+            self.worklist, target, record, Approvals(ask, record), may_reboot=options.allow_reboot
+        )
 
     def said(self, kind):
         return [(event.actor, event.text) for event in self.events if event.kind == kind]

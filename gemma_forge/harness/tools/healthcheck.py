@@ -9,7 +9,7 @@ from gemma_forge.remediation.operations import Operations
 def tools(operations: Operations) -> list[ToolFunction]:
     async def check_health() -> str:
         """Probe the host and scan the selected rules."""
-        return briefing.health_report(await operations.check(Actor.AUDITOR))
+        return briefing.health_report(await operations.check(Actor.AUDITOR), operations)
 
     async def keep_fix(reason: str) -> str:
         """Keep the change."""

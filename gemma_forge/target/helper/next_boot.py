@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
@@ -55,12 +56,26 @@ def _mount_faults() -> Iterator[str]:
         for option in set(options.split(",")) - set(now[3].split(",")):
             if option and not _FSTAB_OPTIONS.fullmatch(option):
                 yield f"fstab gives {point} the unknown option {option}"
+        if kind == "tmpfs" and _tmpfs_rejects(options, point):
+            yield f"mount rejects the options that fstab gives {point}"
         if "ro" in options.split(",") and now[3].startswith("rw"):
             yield f"fstab makes {point} read-only"
     listed = {row[1].rstrip("/") for row in rows if len(row) > 1}
     for point in state.mounts().keys() & live.keys() - listed - {"/"}:
         if live[point][2] in DISKS:
             yield f"{point} is mounted, but not in fstab"
+
+
+@functools.cache
+def _tmpfs_rejects(options: str, point: str) -> bool:
+    """A new one is mounted where nobody sees it. A disk has no such harmless trial."""
+
+    def fails(*more: str) -> bool:
+        return bool(
+            run(["unshare", "--mount", "mount", "-t", "tmpfs", *more, "tmpfs", point]).status
+        )
+
+    return fails("-o", options) and not fails()
 
 
 def _device(source: str) -> str:

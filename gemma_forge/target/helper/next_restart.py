@@ -10,7 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 
-from . import files, readers, state
+from . import files, reloads, state
 from .commands import PATH, run
 
 Service = dict[str, str]
@@ -70,7 +70,7 @@ def starts(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str
 
 
 def load_configuration(changed_paths: list[str]) -> None:
-    names = [n for n in readers.of(changed_paths, state.units()) if n.startswith(_LOADED)]
+    names = [n for n in reloads.of(changed_paths, state.units()) if n.startswith(_LOADED)]
     if sound := [name for name in names if not _config_fault(name.partition(".")[0])]:
         run(["systemctl", "reload", "--", *sound])
         time.sleep(0.5)  # a reload is only a signal

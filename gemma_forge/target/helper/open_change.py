@@ -32,6 +32,7 @@ from .history import KeptChange, RpmDatabase
 from .journal import Journal
 from .restore import Restore
 from .runtime import Delta, Goal, Reach, Runtime
+from .side_effects.watch import Watch
 from .snapshot import Snapshotter
 from .steps import Author
 from .tracer import Tracer
@@ -124,7 +125,7 @@ class OpenChange:
                 self._journal.end()
         return done, steps.net(self._journal.steps(first))
 
-    def note_fix(self, script: bytes) -> None:
+    def note_fix(self, script: bytes) -> dict[str, list[str]]:
         """Beside its files, what the latest fix has moved, so that it can be undone alone."""
         reach = Reach._make(name in self._journal.lately_noted for name in Reach._fields)
         moved = {}
@@ -132,6 +133,15 @@ class OpenChange:
             moved = self._movers.moved(reach)
         about = {"script": files.digest_of(script), "moved": moved}
         self._journal.note(**{f"{_FIX_NOTE}{self._journal.fix}": about})
+        return moved
+
+    def side_effects(
+        self, watch: Watch, before: Mapping[str, Entry | None], moved: Mapping[str, Sequence[str]]
+    ) -> dict[str, Any]:
+        units = state.steady(self._start.runtime.units)
+        return watch.end(
+            before, moved, [n for n, unit in units.items() if unit.running], self._vault
+        )
 
     def edits_of_fix(self, before: Mapping[str, Entry | None]) -> list[dict[str, Any]]:
         return edits.of(list(before), before, self._vault, edits.MOST_FILES_OF_A_FIX)

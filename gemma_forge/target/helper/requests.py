@@ -11,6 +11,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ from . import (
     copies,
     facts,
     history,
+    in_force,
     next_boot,
     next_login,
     next_restart,
+    password,
     readiness,
     state,
     store,
@@ -29,8 +32,11 @@ from . import (
 )
 from .checkpoint import Checkpoints
 from .claim import Claim
+from .demand import Demand, Wanted
+from .effective.readings import Readings
 from .faults import NEXT_RESTART
 from .open_change import Terms
+from .side_effects.watch import Watch
 
 _SHOWN_CHARACTERS = 16_000
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
@@ -41,6 +47,7 @@ class Requests:
         self._claim = claim
         self._checkpoints = checkpoints
         self._account = os.environ.get("SUDO_USER", "root")
+        self._readings = Readings()
         self.is_cancelled: Callable[[], bool] = bool
 
     def claim(self, lease: float, app_data: list[str], content: list[str]) -> dict[str, Any]:
@@ -95,12 +102,23 @@ class Requests:
             "fault": readiness.fault(),
         }
 
-    def run_fix(self, script: str, seconds: float, vendors: bool) -> dict[str, Any]:
-        change = self._checkpoints.change
+    def run_fix(
+        self,
+        script: str,
+        seconds: float,
+        vendors: bool,
+        demand: dict[str, Any] | None = None,
+        by_model: bool = False,
+    ) -> dict[str, Any]:
+        """With its rule's demand, the reply lists the fix's side effects."""
+        change, text, watch = self._checkpoints.change, base64.b64decode(script), None
+        if demand:
+            words = text.decode(errors="replace")
+            watch = Watch(self._readings, Demand.from_json(demand), words, by_model=by_model)
         with store.scratch_folder() as folder:
-            Path(folder, "fix.sh").write_bytes(text := base64.b64decode(script))
+            Path(folder, "fix.sh").write_bytes(text)
             result, before = change.run_fix(["bash", "fix.sh"], seconds, folder, self.is_cancelled)
-        change.note_fix(text)
+        moved = change.note_fix(text)
         try:
             watchdog.arm(self._checkpoints.terms.lease)
         except OSError as error:
@@ -109,7 +127,22 @@ class Requests:
             with contextlib.suppress(OSError):  # the check will say what is broken
                 change.end_fixes()
         touched = [path for path in before if path.startswith("/etc/") and not os.path.isdir(path)]
-        return {**_reply(result, {}), "touched": touched, "edits": change.edits_of_fix(before)}
+        reply = {**_reply(result, {}), "touched": touched, "edits": change.edits_of_fix(before)}
+        try:
+            return reply | (change.side_effects(watch, before, moved) if watch else {})
+        except OSError as error:
+            unknown = f"leaves a host on which its side effects cannot be read ({error})"
+            return reply | {"side_effects": [{"text": unknown, "is_forbidden": True}]}
+
+    def enforcement(
+        self, rules: dict[str, list[dict[str, Any]]], unloaded: list[in_force.Unloaded]
+    ) -> dict[str, dict[str, str]]:
+        wanted = {rule_id: list(map(Wanted.from_json, each)) for rule_id, each in rules.items()}
+        readings = self._readings.of({one.program for each in wanted.values() for one in each})
+        return {r: asdict(found) for r, found in in_force.judge(wanted, readings, unloaded).items()}
+
+    def accepts_password(self, word: str) -> bool:
+        return password.is_accepted(self._account, word)
 
     def inspect(self, what: str, name: str) -> str:
         return facts.inspect(what, name)
@@ -119,6 +152,7 @@ class Requests:
             name: {
                 "running": unit.running,
                 "failed": unit.state == "failed",
+                "starting": unit.state == "activating",
                 "wanted": unit.wanted and not unit.skipped,
             }
             for name, unit in state.units().items()
@@ -134,6 +168,15 @@ class Requests:
 
     def load_configuration(self, paths: list[str]) -> None:
         next_restart.load_configuration(paths)
+
+    def start_anew(self, unit: str) -> bool:
+        """False if the unit is gone, or if no boot would start it any more."""
+        commands.run(["systemctl", "daemon-reload"])
+        commands.run(["systemctl", "reset-failed", "--", unit])
+        state.forget_units()
+        if is_wanted := any(name == unit and one.wanted for name, one in state.units().items()):
+            commands.run(["systemctl", "restart", "--", unit])
+        return is_wanted
 
     def has_unrestored_change(self) -> bool:
         """A checkpoint of format 1 has no journal, and only its own helper can restore it."""

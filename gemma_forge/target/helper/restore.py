@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import coverage, firewall, put_back, readers, state, store
+from . import coverage, firewall, put_back, reloads, state, store
 from .commands import run
 from .file_restore import FileRestore
 from .history import RpmDatabase
@@ -192,7 +192,7 @@ def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
     # Starting comes first, as it ends an outage, and a reload may hang.
     _systemctl("start", state.stopped(before, now))
     _systemctl("try-restart", restarted)
-    _systemctl("reload", set(readers.of(restored_paths, steady)) - restarted)
+    _systemctl("reload", set(reloads.of(restored_paths, steady)) - restarted)
 
 
 def _failed(units: dict[str, Unit]) -> set[str]:

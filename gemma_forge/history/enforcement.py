@@ -1,0 +1,28 @@
+"""A rule that the scanner passes is a finding all the same while its setting is not in force."""
+
+from collections.abc import Mapping
+
+from gemma_forge.scap.results import Result, Results
+from gemma_forge.target.helper.in_force import Enforcement, Force
+
+SCANNER_ONLY = "scanner only"
+
+
+def of_passing(scanned: Results, read: Mapping[str, Enforcement]) -> dict[str, Enforcement]:
+    return {r: found for r, found in read.items() if scanned.get(r) is Result.PASS}
+
+
+def overlaid(scanned: Results, enforcement: Mapping[str, Enforcement]) -> Results:
+    lacking = (r for r, found in enforcement.items() if found.force is not Force.IN_FORCE)
+    return {**scanned, **dict.fromkeys(lacking, Result.FAIL)}
+
+
+def why_not_in_force(found: Enforcement | None) -> str | None:
+    if not found or found.force is Force.IN_FORCE:
+        return None
+    return f"passes the scanner, but is not in force: {found.reason}"
+
+
+def basis(found: Enforcement | None) -> str:
+    """What the claim rests on that a rule passes."""
+    return f"in force: {found.reason}" if found else SCANNER_ONLY

@@ -1,0 +1,48 @@
+"""The fixes that a reboot has put in force, and which of them may have broken a unit."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gemma_forge.history.change import Change, FixRun
+from gemma_forge.target.replies import Fix, Kept, Label
+
+_PATH = re.compile(r"/[\w.-]+(?:/[\w.-]+)+")
+
+
+@dataclass(frozen=True)
+class Suspect:
+    label: Label  # of its change
+    fix: Fix
+    run: FixRun | None
+
+    @property
+    def touched(self) -> tuple[str, ...]:
+        return self.run.touched if self.run else ()
+
+    def brings(self, unit: str) -> bool:
+        """It installed or enabled the unit."""
+        return any(path.endswith(f"/{unit}") for path in self.touched)
+
+    def likeness(self, units: Sequence[str], journal: str) -> int:
+        """How much of what it wrote names those units, or a path that they complain of."""
+        diffs = self.run.diffs or () if self.run else ()
+        added = [line for diff in diffs for line in diff.lines or () if line[:1] == "+"]
+        stems = {unit.rpartition(".")[0].partition("@")[0] for unit in units}
+        wrote = "\n".join([*self.touched, *added, *self.fix.rule_ids, self.fix.script])
+        return sum(name in wrote for name in (*stems, *set(_PATH.findall(journal))))
+
+
+def on_host(kept: Iterable[Kept], changes: Iterable[Change]) -> list[Suspect]:
+    """In the order in which they ran."""
+    runs = {(c.number, rule_id): c.run_for(rule_id) for c in changes for rule_id in c.rule_ids}
+    fixes = ((one.label, fix) for one in kept for fix in one.label.fixes)
+    return [Suspect(label, fix, runs.get((fix.change, fix.rule_ids[0]))) for label, fix in fixes]
+
+
+def likeliest(suspects: Sequence[Suspect], units: Sequence[str], journal: str) -> list[Suspect]:
+    """One that brought a unit comes last, since taking it back ends every fault of that unit."""
+    bringers = [s for s in suspects if any(map(s.brings, units))]
+    scores = {s: s.likeness(units, journal) for s in suspects if s not in bringers}
+    ranked = sorted((s for s in scores if scores[s]), key=lambda s: -scores[s])
+    return [*ranked[:3], *bringers[:2]]

@@ -1,0 +1,99 @@
+"""Audit rules, in the order in which they are loaded. The first rule that fits an event counts."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from .. import commands, files
+from ..demand import Wanted
+from .reader import Line, Reader, Setting, Source, last_wins, option, unplaced
+
+_AUDITED = "audited"
+_CONTROL = re.compile(r"(-[befr]|--[a-z_-]+)(?:\s+(\d+))?")
+
+
+class _Rule(NamedTuple):
+    line: Line
+    actions: set[str]  # with its list: always, exit
+    calls: set[str]
+    fields: set[str]  # without its key
+
+    @classmethod
+    def of(cls, line: Line) -> _Rule:
+        argv = line.text.split()
+        actions = ",".join([*option(argv, "-a"), *option(argv, "-A")]) or "always,exit"
+        fields = {f for f in (*option(argv, "-F"), *option(argv, "-C")) if f[:4] != "key="}
+        fields |= {f"path={path}" for path in option(argv, "-w")}
+        fields |= {f"perm={kinds}" for kinds in option(argv, "-p")}
+        calls = set(",".join(option(argv, "-S")).split(",")) - {"", "all"}
+        return cls(line, set(actions.split(",")), calls, fields)
+
+    @property
+    def paths(self) -> list[str]:
+        named = (field.partition("=") for field in self.fields)
+        return [value.rstrip("/") or "/" for name, _, value in named if name in ("path", "dir")]
+
+    @property
+    def subjects(self) -> list[str]:
+        return self.paths or sorted(self.calls)
+
+    def hides(self, other: _Rule, subject: str) -> bool:
+        """Whether this rule drops every event of that subject which the other would record."""
+        if "exclude" in self.actions:
+            return self.fields == {"msgtype=SYSCALL"}
+        if "never" not in self.actions or not self.actions & {"task", "exit"}:
+            return False
+        folders = {f for f in self.fields if f.startswith("dir=")}
+        is_inside = all(files.is_within(subject, f[4:].rstrip("/") or "/") for f in folders)
+        fits_call = not self.calls or subject in self.calls
+        return is_inside and fits_call and self.fields - folders <= other.fields
+
+
+class Audit(Reader):
+    program = "audit"
+    places = ("/etc/audit/rules.d", "/etc/audit/audit.rules")
+
+    def read(self, source: Source) -> Iterable[Setting]:
+        unit = source.text("/usr/lib/systemd/system/auditd.service")
+        paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=_as_version)
+        is_merged = not re.search(r"^ExecStartPost=.*auditctl", unit, re.MULTILINE)
+        lines = list(source.lines(*(paths if is_merged else self.places[1:])))
+        return last_wins(_settings(lines))
+
+    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[Wanted]:
+        for setting in _settings(unplaced(lines)):
+            yield Wanted(self.program, setting.name, setting.value, setting.name)
+
+    def instance(self) -> str:
+        status, listed = (commands.run(["auditctl", flag]) for flag in ("-s", "-l"))
+        modes = re.findall(r"^(?:enabled|failure|loginuid_immutable) .*", status.stdout, re.M)
+        loaded = repr((modes, listed.stdout)).encode()
+        return hashlib.sha256(loaded).hexdigest() if modes else ""
+
+
+def _as_version(path: str) -> list[object]:
+    """augenrules sorts as `ls -v` does."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", path)]
+
+
+def _settings(lines: Sequence[Line]) -> Iterator[Setting]:
+    rules: list[_Rule] = []
+    for line in lines:
+        if control := _CONTROL.fullmatch(line.text):
+            yield Setting(control[1], control[2] or "on", line)
+        elif re.match(r"-[aAw]\s", line.text):
+            rules.insert(0 if line.text[1] == "A" else len(rules), _Rule.of(line))
+    dropping = [(n, rule) for n, rule in enumerate(rules) if rule.actions & {"never", "exclude"}]
+    for place, rule in enumerate(rules):
+        scope = f"for {' '.join(sorted(rule.fields))}" if rule.fields else ""
+        if rule.actions & {"never", "exclude"}:
+            yield Setting(f"exception {' '.join(rule.subjects)}".strip(), "", rule.line, scope)
+            continue
+        earlier = [other for n, other in dropping if n < place or "exit" not in other.actions]
+        for subject in rule.subjects:
+            hider = next((other for other in earlier if other.hides(rule, subject)), None)
+            value = "not audited" if hider else _AUDITED
+            yield Setting(subject, value, (hider or rule).line, scope)

@@ -1,0 +1,64 @@
+"""All readers, behind a cache: a reader runs again only when something it looked at has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .accounts import Accounts
+from .audit import Audit
+from .chrony import Chrony
+from .modprobe import Modprobe
+from .pam import Limits, Pam, PamOptions
+from .reader import NoAnswerError, Reader, Setting, Source
+from .rsyslog import Rsyslog
+from .shell import Shell
+from .sshd import Sshd
+from .sudo import Sudo
+from .systemd import Sysctl, SystemdConf
+
+READERS: dict[str, Reader] = {
+    reader.program: reader
+    for reader in (
+        *(Sshd(), Sudo(), Accounts(), Sysctl(), Modprobe(), Audit(), Rsyslog(), Chrony()),
+        *(Pam(), Limits(), Shell(is_login=True), Shell(is_login=False)),
+        PamOptions("faillock", "/etc/security/faillock.conf"),
+        PamOptions(
+            "pwquality", "/etc/security/pwquality.conf.d/*.conf", "/etc/security/pwquality.conf"
+        ),
+        SystemdConf("system", "Manager"),
+        SystemdConf("logind", "Login", "systemd-logind.service"),
+        SystemdConf("journald", "Journal", "systemd-journald.service"),
+        SystemdConf("coredump", "Coredump"),
+    )
+}
+
+
+class Reading(NamedTuple):
+    settings: list[Setting] | None  # None: the program cannot tell
+    paths: frozenset[str]  # the files that the program reads
+
+
+class Readings:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Source, Reading]] = {}
+
+    def of(self, programs: Collection[str] = READERS.keys()) -> dict[str, Reading]:
+        for program in programs:
+            if not (program in self._known and self._known[program][0].is_current):
+                source = Source()
+                self._known[program] = source, _read(READERS[program], source)
+        return {program: self._known[program][1] for program in programs}
+
+
+def _read(reader: Reader, source: Source) -> Reading:
+    for place in reader.places:  # so that it is asked again, should it fail now
+        source.glob(f"{place}*")
+        source.glob(f"{place}*/*")
+    try:
+        settings = list(reader.read(source))
+    except NoAnswerError:
+        return Reading(None, frozenset())
+    unread = {setting.line.path for setting in settings if not setting.is_read}
+    read = {setting.line.path for setting in settings if setting.is_read}
+    return Reading(settings, frozenset(source.paths - (unread - read)))

@@ -1,0 +1,46 @@
+"""A side effect, and which of them keep a fix from being kept."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..effective.reader import Line
+from ..facts import SECRET_PATH
+
+_LONGEST_LINE = 160
+
+
+class Kind(enum.Enum):
+    """Worst first."""
+
+    LOSS = "it costs the site a setting, or someone's access"
+    WIDENING = "it gives more access"
+    STRAY = "the rule has no bearing on it"
+    NOTE = "it is only told"
+
+    def forbids(self, *, by_model: bool) -> bool:
+        return self is Kind.LOSS or (by_model and self is not Kind.NOTE)
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    text: str  # goes on from "the fix"
+    where: str = ""  # a path or a name, with nothing of a file's text
+
+
+def is_shown(path: str) -> bool:
+    """Elsewhere lie an app's settings, with secrets in any spelling."""
+    return path.startswith(("/etc/", "/usr/lib/")) and not SECRET_PATH.search(path)
+
+
+def quoted(line: Line) -> str:
+    if not (line.text and is_shown(line.path)):
+        return line.where
+    return f"`{' '.join(line.text.split())[:_LONGEST_LINE]}` ({line.where})"
+
+
+def some(names: Sequence[str], limit: int = 4) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
