@@ -162,7 +162,7 @@ class Operations:
         current = self._open_transaction()
         await self._connected(current.check())
         change = current.change
-        passing = f"{len(change.passing)} of {len(change.applied)} pass"
+        passing = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
         if change.regressed:
             passing += f", but it makes {text.some(change.regressed, 3)} fail"
         said = f"{passing}; {change.harm or change.health}"
@@ -181,7 +181,7 @@ class Operations:
             raise RefusalError(f"The change {current.objection}.")
         await self._connected(to_its_end(current.keep(actor, reason)))
         change = current.change
-        said = f"{text.count(len(change.passing), 'rule')} fixed: {reason}"
+        said = f"{text.count(len(change.passing), 'rule')} fixed{_pending(change)}: {reason}"
         self.record.add(
             events.ChangeKept(actor=actor, text=said, change=change.number, reason=reason)
         )
@@ -295,3 +295,7 @@ class Operations:
                 raise RefusalError(
                     f"These vendor fixes were reverted together in change {old.number}."
                 )
+
+
+def _pending(change: Change) -> str:
+    return f", {len(change.pending_reboot)} more after a reboot" if change.pending_reboot else ""

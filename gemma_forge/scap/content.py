@@ -39,6 +39,7 @@ class Rule:
     examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
     check_id: str = ""  # of its OVAL definition
     exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
+    requires: tuple[str, ...] = ()  # the rules without which it has no effect
     demand: Demand = field(default_factory=Demand)  # known for the rules of the profile
 
     @property
@@ -100,6 +101,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             examples=_examples(description),
             check_id="" if check is None else check.get("name", ""),
             exported={variable: values.get(name, "") for variable, name in exported.items()},
+            requires=tuple(short_id(e.get("idref", "")) for e in element.iterfind("{*}requires")),
         )
     return rules
 

@@ -1,7 +1,7 @@
 """Derive what a rule asks for from its description, its vendor fix and its check."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gemma_forge.scap.checks import Checks, Test
@@ -21,7 +21,14 @@ _REMOVES = re.compile(
 _TOO_WIDE = {"/etc", "/etc/", "/usr", "/var", "/var/lib", "/home", "/opt", "/root"}
 
 
-def of(rule: Rule, checks: Checks) -> Demand:
+def of(rule_id: str, rules: Mapping[str, Rule], checks: Checks) -> Demand:
+    """A rule also has a bearing on the names in the rules that it requires."""
+    own = _own(rules[rule_id], checks)
+    required = (_own(rules[r], checks) for r in rules[rule_id].requires if r in rules)
+    return replace(own, words=Demand.of_all([own, *required]).words)
+
+
+def _own(rule: Rule, checks: Checks) -> Demand:
     tests = checks.tests_of(rule.check_id, rule.exported)
     checked = [path for test in tests for path in test.paths]
     paths = [*checked, *(path for path in rule.files if path not in _TOO_WIDE)]

@@ -117,7 +117,7 @@ class Scanner:
         rules = content.read_rules(documents[0], self.fixes)
         if self._checks:
             checks, self._checks = await self._checks, None
-            rules |= {r: replace(rules[r], demand=demands.of(rules[r], checks)) for r in results}
+            rules |= {r: replace(rules[r], demand=demands.of(r, rules, checks)) for r in results}
         return FirstScan(
             results,
             rules,

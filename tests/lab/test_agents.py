@@ -42,7 +42,9 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
     assert reason in whole_text(server.requests["architect"][2])
     assert reason in whole_text(server.requests["worker"][1])
     assert (ended.status, ended.json["status"], ended.json["model_calls"]) == (0, "complete", 11)
-    assert ended.json["rules"] == {RULE: {"outcome": "fixed", "attempts": 2, "reason": "it works"}}
+    rule = ended.json["rules"][RULE]
+    assert (rule["outcome"], rule["attempts"], rule["reason"]) == ("fixed", 2, "it works")
+    assert rule["evidence"].startswith("in force: sshd has permitrootlogin: no, from /etc/ssh")
     assert ended.json["tokens"] == {"prompt": 1100, "completion": 110}
     assert recorded("SELECT state FROM changes ORDER BY number") == [("reverted",), ("kept",)]
     assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("auditor",)]
@@ -149,7 +151,7 @@ def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):
         ],
         auditor=[CHECK, KEEP],
     )
-    ended = Ended(remediate(lab, server))
+    ended = Ended(remediate(lab, server, approving=True))
     forge("report", "--output", "state/report.html")
 
     stored = "".join(path.read_text("latin-1") for path in Path("state").iterdir())

@@ -44,7 +44,7 @@ def test_a_file_name_that_is_not_utf_8_from_the_fix_to_its_undo(lab, server):
         worker=[script(f"{fix}; systemctl stop nginx"), script(f"{fix}; {SOUND_FIX}")],
         auditor=[CHECK, call("revert_last_fix", reason="nginx is down"), CHECK, KEEP],
     )
-    assert Ended(remediate(lab, server)).outcomes == {RULE: "fixed"}
+    assert Ended(remediate(lab, server, approving=True)).outcomes == {RULE: "fixed"}
     assert SPELLED in last_message(server.requests["auditor"][-1])
 
     forge("report", "--output", "report.html")
@@ -52,7 +52,7 @@ def test_a_file_name_that_is_not_utf_8_from_the_fix_to_its_undo(lab, server):
         page.fill("#search", "+bonjour")
         page.get_by_role("button", name="Disable SSH Root Login").click()
         assert SPELLED in page.inner_text(".attempts")
-    assert Ended(remediate(lab, server, "--resume")).outcomes == {RULE: "fixed"}
+    assert Ended(remediate(lab, server, "--resume", approving=True)).outcomes == {RULE: "fixed"}
     assert Ended(remediate(lab, server)).json["status"] == "complete"
     assert forge("undo").status == 0
     assert lab.differences() == []
@@ -71,7 +71,7 @@ def test_an_apps_secrets_reach_no_prompt_record_or_report(lab, server):
         ],
         auditor=[CHECK, KEEP],
     )
-    ended = Ended(remediate(lab, server))
+    ended = Ended(remediate(lab, server, approving=True))
     forge("report", "--output", "state/report.html")
 
     stored = "".join(path.read_text("latin-1") for path in Path("state").iterdir())

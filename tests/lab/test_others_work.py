@@ -65,7 +65,7 @@ def afterwards(request, booted_lab, tmp_path_factory):
             others(lab, "setup")
             verdict = REVERT if request.param == "reverted" else KEEP
             work = (lambda when=when: others(lab, when) for when in ("during", "later"))
-            ended = run_with(lab, server, FIX, verdict, *work)
+            ended = run_with(lab, server, FIX, verdict, *work, approving=True)
             assert (ended.status, ended.json["copies"]) == (0, [])
             assert ended.outcomes == {RULE: "reverted" if verdict is REVERT else "fixed"}
             if verdict is KEEP:

@@ -2,10 +2,12 @@
 
 import json
 import os
+import pty
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -15,8 +17,34 @@ from gemma_forge.cli.main import app
 COMMAND = Path(sys.executable).with_name("gemma-forge")
 
 
-def start(*arguments, command=(COMMAND,), **settings):
+class SayingYes(subprocess.Popen):
+    """On a terminal, at which a person says yes to every question."""
+
+    def __init__(self, argv, environment):
+        self._ours, theirs = pty.openpty()
+        environment = environment | {"TERM": "dumb"}
+        streams = {"stdin": theirs, "stderr": theirs, "stdout": subprocess.PIPE}
+        super().__init__(argv, env=environment, text=True, **streams)
+        os.close(theirs)
+        os.write(self._ours, b"y\n" * 20)
+        self._shown = ThreadPoolExecutor(1).submit(self._read)
+
+    def _read(self):
+        shown = b""
+        with suppress(OSError):  # the command has ended
+            while chunk := os.read(self._ours, 1 << 16):
+                shown += chunk
+        os.close(self._ours)
+        return shown.decode(errors="replace")
+
+    def communicate(self, timeout):
+        return super().communicate(timeout=timeout)[0], self._shown.result(timeout)
+
+
+def start(*arguments, command=(COMMAND,), approving=False, **settings):
     environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
+    if approving:
+        return SayingYes([*command, *arguments, "--approve"], environment)
     return subprocess.Popen(
         [*command, *arguments],
         env=environment,

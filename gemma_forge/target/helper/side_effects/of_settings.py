@@ -63,6 +63,8 @@ class SettingsJudge:
         is_own = (
             set(subjects.replace("-", "_").split()) <= words if subjects else was.line in in_the_way
         )
+        if kind == "soft":  # one line of limits may set both
+            return is_own and was.line in in_the_way
         return kind in ("exception", "softdep") and is_own
 
     def _effect(self, program: str, was: Setting | None, now: Setting | None) -> Effect | None:
