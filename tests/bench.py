@@ -29,7 +29,7 @@ def forge(lab, name, state):
     """The model is the configured one. Whatever the settings say, the host is the lab."""
     command = [COMMAND, "remediate", "--json", "--allow-reboot"]
     command += ["--no-model"] * (name == "no-model")
-    unset = ("TAILORING", "PROFILE", "WAIVERS", "HEALTH_COMMAND", "APP_UNITS", "APP_DATA")
+    unset = ("TAILORING", "PROFILE", "SITE", "WAIVERS", "HEALTH_COMMAND", "APP_UNITS", "APP_DATA")
     settings = {f"FORGE_{name}": "" for name in unset} | lab.environment
     environment = model_settings() | os.environ | settings | {"FORGE_STATE_DIR": str(state)}
     state.mkdir(parents=True)  # a new one, so that nothing is remembered; it holds no .env either

@@ -16,6 +16,7 @@ from gemma_forge.cli.output import row, say, warn
 from gemma_forge.errors import ForgeError
 from gemma_forge.history.words import Status
 from gemma_forge.remediation.plan import Step
+from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.dry_run import dry_run
 from gemma_forge.run.options import Options
@@ -75,6 +76,11 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
     for rule_id, why in sorted(found.not_in_force.items()):
         print(text.printable(f"open  {rule_id}  {why}"))
     print(", ".join(f"{number} {name}" for name, number in tally.items() if number))
+
+
+def init(output: Path) -> None:
+    asyncio.run(initializing.init(checked_settings(site=None), output, say, warn))
+    print(text.printable(f"Wrote {output}. Fill it in, and set FORGE_SITE={output}."))
 
 
 def undo(run_id: str | None, rules: Sequence[str]) -> None:

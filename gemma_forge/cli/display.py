@@ -122,6 +122,10 @@ def show_summary(summary: Summary) -> None:
         console.print(*(Text(f"  {_line(r)}") for r in alike[:LISTED_RULES]), sep="\n")
         console.print(Text(f"    {why}", "dim"))
     _show_copies(console, summary.copies)
+    if summary.needs_site:
+        console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
+    for key, rule_ids in summary.needs_site.items():
+        hanging(console, Text(f"  {key}  ", "yellow"), Text(text.some(rule_ids, 4), "dim"))
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
         f"Findings on the host: {summary.before['fail']} before, {summary.after['fail']} after",

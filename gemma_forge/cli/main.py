@@ -92,6 +92,18 @@ def remediate(
 
 
 @app.command()
+def init(
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path(
+        "site.yaml"
+    ),
+) -> None:
+    """Write a commented site file from what the host and the content show. Changes nothing."""
+    from gemma_forge.cli import commands
+
+    commands.init(output)
+
+
+@app.command()
 def scan(
     saved: Annotated[
         Path | None,

@@ -91,3 +91,13 @@ def export(
     from gemma_forge.cli import exporting
 
     exporting.export(run, form, output, stig, merge)
+
+
+@app.command(rich_help_panel=PANEL)
+def save_fix(
+    rule: Annotated[str, typer.Argument(help="The rule's id.")], run: RunId = None
+) -> None:
+    """Save the Worker's kept script for a rule among the site's own fixes, for review."""
+    from gemma_forge.cli import exporting
+
+    exporting.save_fix(rule, run)

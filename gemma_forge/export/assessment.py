@@ -1,10 +1,10 @@
 """A host as it last was, by STIG ID, with what was changed and why."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
+from pathlib import PurePath
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
@@ -14,15 +14,9 @@ from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.history.rule import RuleState
 from gemma_forge.history.state import HostState, LastScan
 from gemma_forge.scap.results import Result
+from gemma_forge.site.answers import Answer, Status
 
 Say = Callable[[str], None]
-
-
-class Status(StrEnum):
-    OPEN = "open"
-    NOT_A_FINDING = "not_a_finding"
-    NOT_APPLICABLE = "not_applicable"
-    NOT_REVIEWED = "not_reviewed"
 
 
 def roll_up(results: Iterable[Result]) -> Status:
@@ -49,17 +43,51 @@ class Assessment:
     time: datetime
     source: str
     by_stig_id: dict[str, list[Judged]]  # a rule that has none stands under its own id
+    answers: Mapping[str, Answer] = field(default_factory=dict)
+    outdated: Collection[str] = ()  # answers whose requirement DISA has rewritten since
+    open_by_hand: Mapping[str, str] = field(default_factory=dict)  # in a checklist; the comments
+    review_evidence: Mapping[str, str] = field(default_factory=dict)
+
+    def scanned(self, stig_id: str) -> Status:
+        return roll_up(rule.result for rule in self.by_stig_id.get(stig_id, ()))
+
+    def answered(self, stig_id: str) -> Status | None:
+        """An Open always stands. Any other answer counts only where the scan decides nothing."""
+        if not (answer := self.answers.get(stig_id)):
+            return None
+        return None if answer.status is not Status.OPEN and self.why_not(answer) else answer.status
+
+    def why_not(self, answer: Answer) -> str | None:
+        if self.scanned(answer.stig_id) is not Status.NOT_REVIEWED:
+            return "the scan decides this requirement"
+        if answer.has_expired:
+            return f"it expired on {answer.expires}"
+        return "DISA's text has changed since" if answer.stig_id in self.outdated else None
 
     def status(self, stig_id: str) -> Status:
-        return roll_up(rule.result for rule in self.by_stig_id.get(stig_id, ()))
+        if stig_id in self.open_by_hand:
+            return Status.OPEN
+        return self.answered(stig_id) or self.scanned(stig_id)
 
     def comments(self, stig_id: str) -> str:
         rules = self.by_stig_id.get(stig_id, ())
-        return "\n\n".join(f"{rule.rule_id}: {rule.comment}" for rule in rules if rule.comment)
+        said = [f"{rule.rule_id}: {rule.comment}" for rule in rules if rule.comment]
+        if (answer := self.answers.get(stig_id)) and self.answered(stig_id):
+            is_alone = self.scanned(stig_id) is Status.NOT_REVIEWED
+            flag = "\nReview it again: DISA's text has changed." * (stig_id in self.outdated)
+            return "\n\n".join([f"{answer}{flag}", *([] if is_alone else said)])
+        if answer:
+            said.append(
+                f"The answer {answer.status} does not count: {self.why_not(answer)}. {answer}"
+            )
+        return "\n\n".join(said)
 
     def details(self, stig_id: str) -> str:
         results = [f"{rule.rule_id}: {rule.detail}" for rule in self.by_stig_id.get(stig_id, ())]
-        return "\n".join([self.source, *(results or ["No rule of the content checks this."])])
+        lines = [self.source, *(results or ["No rule of the content checks this."])]
+        if stig_id in self.review_evidence and self.scanned(stig_id) is Status.NOT_REVIEWED:
+            lines += ["For the reviewer, from the host:", self.review_evidence[stig_id]]
+        return "\n".join(lines)
 
 
 def last_scan(state: HostState, say: Say) -> LastScan:
@@ -92,17 +120,40 @@ def assess(state: HostState, say: Say) -> Assessment:
             rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
         )
         comment = text.printable(_comment(rule, state))
-        judged = Judged(rule.id, rule.facts, rule.result, comment, detail)
+        judged = Judged(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
         for name in rule.facts.stig_ids or [rule.id]:
             by_stig_id[name].append(judged)
     source = (
         f"OpenSCAP with content {run.setup.content_version or 'of unknown version'}, "
         f"on {scan.time:%Y-%m-%d at %H:%M} UTC, in gemma-forge run {run.id}."
     )
+    if state.site.tailoring:
+        source += f" The tailoring is {state.site.tailoring}."
+    if state.site.path:
+        source += f" The site file is {PurePath(state.site.path).name}."
     if state.unscanned:
         source += f" Fixes were taken back since, by run {state.unscanned.id}."
     host_name = text.printable(state.host_name or run.options.target)
-    return Assessment(host_name, scan.time, text.printable(source), dict(by_stig_id))
+    return Assessment(
+        host_name,
+        scan.time,
+        text.printable(source),
+        dict(by_stig_id),
+        {answer.stig_id: answer for answer in state.site.answers},
+        review_evidence=state.review_evidence,
+    )
+
+
+def _rests_on(rule: RuleState, state: HostState) -> str:
+    site = state.site
+    values = {n: (v, site.origins.get(n, "the profile")) for n, v in rule.facts.values.items()}
+    values |= {n: (v, "the site file") for n, v in rule.facts.demand.inputs}
+    lines = (f"\n  {n} = {_one_line(v)}, from {origin}" for n, (v, origin) in values.items())
+    return "".join(lines)
+
+
+def _one_line(value: str) -> str:
+    return text.printable(text.shorten(" ".join(value.split()), 300))
 
 
 def _comment(rule: RuleState, state: HostState) -> str:

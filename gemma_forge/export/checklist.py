@@ -2,16 +2,18 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.export.assessment import Assessment, Say, Status
+from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.scap.manual import Manual
+from gemma_forge.site.answers import Status
 
 # Our part of a field. Its digest tells whether someone has written inside it since.
 _OURS = re.compile(r"\[gemma-forge\]\s(?P<words>.*?)\s\[/gemma-forge (?P<digest>\w{6})\]", re.S)
 _SCANNED = "Status by the scan: {}."
+_ANSWERED = "Status by the site's answer: {}."
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,12 @@ class Review:
 
     @property
     def is_set_by_hand(self) -> bool:
-        ours = _SCANNED.format(self.status) in self.details
+        ours = any(said.format(self.status) in self.details for said in (_SCANNED, _ANSWERED))
         return not ours and self.status is not Status.NOT_REVIEWED
+
+    @property
+    def own_comments(self) -> str:
+        return _theirs(self.comments)
 
     @property
     def holds_work(self) -> bool:
@@ -46,6 +52,12 @@ def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Che
     by_hand = [i for i in stig_ids if (old := earlier.reviews.get(i)) and old.is_set_by_hand]
     if overruled := [i for i in by_hand if reviews[i].status is not earlier.reviews[i].status]:
         say(f"Warning: the scan overrules the earlier status of {text.some(overruled, 5)}.")
+    for answer in found.answers.values():
+        if answer.stig_id not in stig_ids:
+            say(f"Warning: this STIG has no {answer.stig_id}, which the site file answers.")
+        elif found.status(answer.stig_id) is not answer.status or answer.stig_id in found.outdated:
+            why = found.why_not(answer) or "the checklist has it Open"
+            say(f"Warning: review the answer for {answer.stig_id}: {why}.")
     asset = {"HOST_NAME": found.host_name} | {k: v for k, v in earlier.asset.items() if v}
     if asset["HOST_NAME"].lower().split(".")[0] != found.host_name.lower().split(".")[0]:
         say(f"Warning: the checklist names {asset['HOST_NAME']}, and the scan {found.host_name}.")
@@ -64,13 +76,20 @@ def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
 
 
 def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
-    status = found.status(stig_id)
-    details = _block(f"{_SCANNED.format(status)}\n{found.details(stig_id)}")
+    scanned, answered = found.scanned(stig_id), found.answered(stig_id)
+    status, lines = answered or scanned, [_SCANNED.format(scanned)]
+    lines += [_ANSWERED.format(answered)] if answered else []
+    details = _block("\n".join([*lines, found.details(stig_id)]))
     their_details = _theirs(old.details)
-    if old.is_set_by_hand and status is Status.NOT_REVIEWED:
+    if old.is_set_by_hand and (status is Status.NOT_REVIEWED or old.status is Status.OPEN):
         status = old.status
     elif old.is_set_by_hand and status is not old.status:
         their_details = _joined(their_details, f"Before this scan, the status was {old.status}.")
+    if stig_id in found.open_by_hand and status is not Status.OPEN:  # in another checklist
+        status, old = (
+            Status.OPEN,
+            replace(old, comments=old.comments or found.open_by_hand[stig_id]),
+        )
     comments = old.comments if status is old.status else _theirs(old.comments)
     if ours := found.comments(stig_id):  # else an earlier run's account of its change still holds
         comments = _joined(_theirs(old.comments), _block(ours))

@@ -5,9 +5,9 @@ import uuid
 from lxml import etree
 from lxml.builder import E
 
-from gemma_forge.export.assessment import Status
 from gemma_forge.export.checklist import Checklist, Review
 from gemma_forge.scap.manual import Manual, Requirement
+from gemma_forge.site.answers import Status
 
 _STATUSES = {
     Status.OPEN: "Open",

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gemma_forge import text
-from gemma_forge.export.assessment import Status
 from gemma_forge.export.checklist import Checklist, Review
 from gemma_forge.scap.manual import Manual, Requirement
+from gemma_forge.site.answers import Status
 
 _ASSET = {
     "target_type": "ASSET_TYPE",

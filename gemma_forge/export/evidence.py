@@ -2,7 +2,8 @@
 
 import gzip
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemma_forge import text
@@ -10,9 +11,12 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import assessment, checklist, ckl, cklb, poam
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.export.checklist import Checklist
+from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.history.state import HostState
 from gemma_forge.history.store import arf_path
 from gemma_forge.scap import files, manual
+from gemma_forge.scap.manual import Manual
+from gemma_forge.site.answers import Answer, Status
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,24 @@ class Request:
     stig: Path | None
     merge: Path | None
     say: Say
+    answers: Sequence[Answer] | None = None  # they replace the recorded ones
 
-    def assess(self) -> Assessment:
-        return assessment.assess(self.state, self.say)
+    def assess(self, stig: Manual | None, earlier: Checklist | None) -> Assessment:
+        """The Opens that a person has set in a checklist stand until the next one is merged."""
+        found, notes = assessment.assess(self.state, self.say), ReviewNotes.read(self.state_dir)
+        if self.answers is not None:
+            found = replace(found, answers={answer.stig_id: answer for answer in self.answers})
+        host = next(iter(self.state.runs))
+        if earlier and earlier.reviews:
+            notes.open_by_hand[host] = {
+                stig_id: text.printable(review.own_comments)
+                for stig_id, review in earlier.reviews.items()
+                if review.is_set_by_hand and review.status is Status.OPEN
+            }
+            notes.open_by_hand = {name: ids for name, ids in notes.open_by_hand.items() if ids}
+        outdated = notes.outdated(found.answers.values(), stig) if stig else set()
+        notes.save(self.state_dir, self.say)
+        return replace(found, outdated=outdated, open_by_hand=notes.open_by_hand.get(host, {}))
 
 
 def arf(request: Request) -> bytes:
@@ -65,7 +84,8 @@ def plan_of_action(request: Request) -> bytes:
             f"{request.output} exists, and may hold the owner's entries.",
             "Name another file, or delete it.",
         )
-    found, stig = request.assess(), manual.read(request.stig) if request.stig else None
+    stig = manual.read(request.stig) if request.stig else None
+    found = request.assess(stig, _read_checklist(request.merge) if request.merge else None)
     if stig:
         checklist.check_overlap(stig, found, request.say)
     rows = poam.rows(found, stig)
@@ -79,11 +99,11 @@ def filled_checklist(request: Request, *, as_json: bool) -> bytes:
             "A checklist is made from DISA's manual STIG.",
             "Get the RHEL 9 STIG's zip from public.cyber.mil, and name it with --stig.",
         )
-    stig, found = manual.read(request.stig), request.assess()
+    stig = manual.read(request.stig)
     earlier = _earlier(request, {requirement.stig_id for requirement in stig.requirements})
-    filled = checklist.fill(stig, found, earlier, request.say)
+    filled = checklist.fill(stig, request.assess(stig, earlier), earlier, request.say)
     statuses = [review.status for review in filled.reviews.values()]
-    counts = (f"{statuses.count(s)} {s.replace('_', ' ')}" for s in assessment.Status)
+    counts = (f"{statuses.count(s)} {s.replace('_', ' ')}" for s in Status)
     request.say(f"{len(statuses)} requirements: {', '.join(counts)}.")
     return cklb.write(stig, filled) if as_json else ckl.write(stig, filled)
 

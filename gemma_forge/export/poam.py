@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 
-from gemma_forge.export.assessment import Assessment, Status
+from gemma_forge.export.assessment import Assessment
 from gemma_forge.scap.manual import Manual, Requirement
 from gemma_forge.scap.results import Result
+from gemma_forge.site.answers import Status
 
 # With their widths. Those that `_row` leaves out are the system owner's to fill in.
 COLUMNS = {
@@ -48,7 +49,7 @@ def rows(found: Assessment, manual: Manual | None) -> list[Row]:
     source = f"{manual.reference}. {found.source}" if manual else found.source
     filled = [
         _row(found, name, required.get(name)) | {"Source Identifying Vulnerability": source}
-        for name in sorted(found.by_stig_id)
+        for name in sorted({*found.by_stig_id, *found.answers, *found.open_by_hand})
         if found.status(name) is Status.OPEN
     ]
     filled.sort(key=lambda row: row["Raw Severity"] or "IV")
@@ -56,7 +57,13 @@ def rows(found: Assessment, manual: Manual | None) -> list[Row]:
 
 
 def _row(found: Assessment, name: str, required: Requirement | None) -> dict[str, str]:
-    failing = [rule.facts for rule in found.by_stig_id[name] if rule.result is Result.FAIL]
+    rules = found.by_stig_id.get(name, [])
+    failing = [rule.facts for rule in rules if rule.result is Result.FAIL] or [
+        r.facts for r in rules
+    ]
+    by_hand = (
+        [f"Open in the checklist. {found.open_by_hand[name]}"] if name in found.open_by_hand else []
+    )
     controls = dict.fromkeys(control for rule in failing for control in rule.controls)
     severities = [required.severity] if required else [rule.severity for rule in failing]
     checks = [name, required.group_id, required.rule_id, *required.ccis] if required else [name]
@@ -66,7 +73,7 @@ def _row(found: Assessment, name: str, required: Requirement | None) -> dict[str
         "Security Control Number": ", ".join(controls),
         "Security Checks": "\n".join(checks),
         "Status": "Ongoing",
-        "Comments": found.comments(name),
+        "Comments": "\n\n".join([*by_hand, found.comments(name)]).strip(),
         "Raw Severity": min((_CATEGORIES[s] for s in severities if s in _CATEGORIES), default=""),
         "Devices Affected": found.host_name,
         "Impact Description": required.notes.get("VulnDiscussion", "") if required else "",

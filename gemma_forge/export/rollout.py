@@ -48,6 +48,8 @@ def write(state: HostState, run_id: str | None, program: bytes, folder: Path, sa
     about = _about(state.runs[chosen[-1].run_id])
     steps = list(_steps(state, chosen, about, only_own_reboots=bool(run_id)))
     plan = {"format": PLAN_FORMAT, **about, "rule_prefix": SSG_PREFIX, "steps": steps}
+    if (ports := state.site.facts.get("open_ports")) is not None:
+        plan["open_ports"] = ports.split()
     source, role = paths.infra("ansible"), folder / _ROLE
     folder.mkdir(0o700, exist_ok=True)
     if not (folder / PLAYBOOK).exists():
@@ -99,7 +101,7 @@ def _change_step(state: HostState, change: Change) -> Json:
 def _fix(state: HostState, change: Change, fix: Fix) -> Json:
     """A record of the first release has no demands, so its fixes are not judged by side effects."""
     first, run = fix.rule_ids[0], change.run_for(fix.rule_ids[0])
-    demand = state.demand_of(fix.rule_ids)
+    demand = state.demand_of(change, fix.rule_ids)
     script = fix.script.split("\n")
     told = {"rules": fix.rule_ids, "vendors": change.is_vendors(first), "script": script}
     if not demand.words:

@@ -191,11 +191,12 @@ async def _rule_details(task: Task, operations: Operations) -> list[str]:
     except ScanError as error:
         why = error.cause
     values = ", ".join(f"{name}={value}" for name, value in rule.values.items())
-    caution = task.state.obstacle
+    caution, key = task.state.obstacle, task.state.selection.wants_key
     return [
         f"Rule {rule.id}: {rule.title}",
         shorten(rule.description, 300),
         f"Values required: {shorten(values, 120)}" if values else "",
+        f"The site has not set {key}. If you need it, call ask_site." if key else "",
         f"Caution: it {caution}." if caution else "",
         f"Why the check fails. {as_output(why, 300)}" if why else "",
         *(
@@ -248,17 +249,24 @@ def _applied(change: Change | None, worklist: Worklist) -> list[str]:
             f"Its summary: {shorten(change.script.summary, 100)}",
             f"Its script:\n{shorten(change.script.fix, 600)}",
         ]
-    remembered = {change.runs[r].script: r for r in change.applied if r in change.proved}
-    kinds = ["vendor fixes"] * any(r not in change.proved for r in change.applied)
+    remembered = {change.runs[r].script: r for r in change.applied if change.is_models(r)}
+    others = (
+        change.origins.get(r, "vendor fix") for r in change.applied if not change.is_models(r)
+    )
+    kinds = [f"{name}es" for name in dict.fromkeys(others)]
     kinds += ["a model's scripts from an earlier run"] * bool(remembered)
     return [
         f"The Worker applied {' and '.join(kinds)} for {rules}.",
         *about,
         *(
-            f"For {r}, a model wrote this in run {change.proved[r]}:\n{shorten(script, 400)}"
+            f"For {r}, a model wrote this in {_earlier_run(change, r)}:\n{shorten(script, 400)}"
             for script, r in list(remembered.items())[:REMEMBERED]
         ),
     ]
+
+
+def _earlier_run(change: Change, rule_id: str) -> str:
+    return f"run {change.proved[rule_id]}" if rule_id in change.proved else "an earlier run"
 
 
 def health_report(change: Change, operations: Operations) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gemma_forge import text
-from gemma_forge.history.words import Actor
+from gemma_forge.history.words import Actor, Origin
 from gemma_forge.scap.results import Result
 from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.health import Health
@@ -69,6 +69,7 @@ class Change:
     runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
     dropped: tuple[str, ...] = ()  # ready fixes taken out again, as useless or too costly
     proved: Mapping[str, str] = field(default_factory=dict)  # by rule: the run that proved it
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # by rule
     edited: tuple[str, ...] = ()  # rules whose script a person edited
     first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
 
@@ -168,13 +169,16 @@ class Change:
         edited = "edited " if set(self.edited) >= set(rule_ids) else ""
         if self.script:
             return f"{edited}script ({self.script.summary})"
+        if len(origins := {self.origins.get(r) for r in rule_ids}) == 1 and (own := origins.pop()):
+            return own
         return "proved script" if self.proved.keys() >= set(rule_ids) else f"{edited}vendor fix"
 
     def is_vendors(self, rule_id: str) -> bool:
         return not (self.script or rule_id in self.proved or rule_id in self.edited)
 
     def is_models(self, rule_id: str) -> bool:
-        return bool(self.script) or rule_id in self.proved
+        is_unreviewed = self.origins.get(rule_id) is Origin.UNREVIEWED
+        return bool(self.script) or rule_id in self.proved or is_unreviewed
 
     def run_for(self, rule_id: str) -> FixRun | None:
         return self.runs.get("" if self.script else rule_id)
@@ -192,6 +196,7 @@ class Change:
         if not run or not self.was_judged or rule_id in self.unblamed:
             return None
         fix = "the script" if self.is_models(rule_id) else "the vendor fix"
+        fix = f"the {self.origins[rule_id]}" if rule_id in self.origins else fix
         if self.harm and rule_id not in self.dropped:
             return f"{fix} breaks the host: {self.harm}"
         if obstacle := self.met_local_setting(rule_id):

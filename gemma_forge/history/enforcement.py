@@ -1,11 +1,31 @@
 """A rule that the scanner passes is a finding all the same while its setting is not in force."""
 
+import re
 from collections.abc import Mapping
 
 from gemma_forge.scap.results import Result, Results
+from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.in_force import Enforcement, Force
 
 SCANNER_ONLY = "scanner only"
+
+
+def by_site(demands: Mapping[str, Demand], scripts: Mapping[str, str]) -> dict[str, Enforcement]:
+    """Rules that hold a placeholder, or a value that the site has changed since their fix.
+
+    `scripts` are the kept fixes, by rule.
+    """
+    found = {}
+    for rule_id, demand in demands.items():
+        if demand.placeholder:
+            found[rule_id] = f"the host has the content's placeholder {demand.placeholder}"
+        for name, value in demand.inputs:
+            used = re.findall(rf"(?m)^{re.escape(name)}='([^']*)'", scripts.get(rule_id, ""))
+            if used and used[0] != value:
+                found[rule_id] = (
+                    f"its fix was made with {name} {used[0]}, and the site now says {value}"
+                )
+    return {rule_id: Enforcement(Force.OVERRIDDEN, why) for rule_id, why in found.items()}
 
 
 def of_passing(scanned: Results, read: Mapping[str, Enforcement]) -> dict[str, Enforcement]:

@@ -13,6 +13,7 @@ from gemma_forge.history.change import Change, Script
 from gemma_forge.history.scope import Scope
 from gemma_forge.history.words import Actor, Kind, Mode, Phase, Status
 from gemma_forge.scap.results import Results
+from gemma_forge.site.answers import Answer
 from gemma_forge.site.waivers import Waiver
 from gemma_forge.target.health import Probe
 from gemma_forge.target.helper.demand import Demand
@@ -138,6 +139,26 @@ class Surveyed(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SiteRead(Event):
+    """With no file, only `tailoring` may be set."""
+
+    kind = Kind.SITE
+    path: str = ""
+    facts: Mapping[str, str] = field(default_factory=dict)  # by key
+    origins: Mapping[str, str] = field(default_factory=dict)  # by value, if not the profile
+    answers: Sequence[Answer] = ()
+    tailoring: str = ""  # what FORGE_TAILORING does
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvidenceCollected(Event):
+    """For the requirements that a person reviews: each command, with its output."""
+
+    kind = Kind.EVIDENCE
+    by_stig_id: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class WaiversRead(Event):
     kind = Kind.WAIVERS
     rules: Mapping[str, Waiver]
@@ -179,6 +200,7 @@ class ObstaclesFound(Event):
     blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix could lock us out
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
+    wants_key: Mapping[str, str] = field(default_factory=dict)  # of the site file
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The one place that decides a rule's outcome, and words its reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gemma_forge import text
@@ -53,11 +53,15 @@ def verdict_on(rule: RuleState) -> Verdict:
     if selection.pending_reboot:
         why = f": {rule.enforcement.reason}" if rule.enforcement else ""
         return Verdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")
-    if selection.blocked:
-        return Verdict(Outcome.DEFERRED, selection.blocked)
     found, cause = _why_it_is_open(rule), known_cause(rule)
+    if selection.blocked:
+        found = Verdict(Outcome.DEFERRED, selection.blocked)
     if cause and cause not in found.reason:
         found = Verdict(found.outcome, f"{cause}; {found.reason}")
+    if selection.wants_key and f"`{selection.wants_key}`" not in found.reason:
+        found = replace(
+            found, reason=f"{found.reason}; set `{selection.wants_key}` in the site file"
+        )
     if rule.enforcement and rule.enforcement.reason not in found.reason:
         return Verdict(found.outcome, f"{rule.not_in_force}; {found.reason}")
     return found

@@ -40,6 +40,7 @@ class Selection:
     blocked: str | None = None
     lacks: str | None = None
     needs_person: str | None = None
+    wants_key: str | None = None  # of the site file
 
 
 @dataclass
@@ -113,6 +114,11 @@ class RuleState:
         declined = [c for c in self.refusals if c.run_id == selection.run_id and not c.script]
         refusal = f"has a fix that is not wanted. {declined[-1].reason}" if declined else None
         return selection.blocked or lack or refusal or selection.needs_person
+
+    @property
+    def kept_script(self) -> str:
+        run = (kept := self.kept_by) and kept.run_for(self.id)
+        return run.script if run else ""
 
     @property
     def touched(self) -> tuple[str, ...]:

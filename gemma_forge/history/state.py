@@ -10,7 +10,7 @@ from gemma_forge.history.events import Recorded
 from gemma_forge.history.outcome import verdict_on
 from gemma_forge.history.rule import EarlierReason, RuleState, Selection
 from gemma_forge.history.run import Findings, Moment, RunState, ScanSetup
-from gemma_forge.history.words import Status
+from gemma_forge.history.words import Origin, Status
 from gemma_forge.scap.results import Result, Results
 from gemma_forge.target.health import Health
 from gemma_forge.target.helper.demand import Demand
@@ -61,6 +61,8 @@ class HostState:
     last_probes: LastProbes | None = None
     units_down: Sequence[str] = ()
     unrestored: Change | None = None
+    site: events.SiteRead = field(default_factory=events.SiteRead)  # of the latest run
+    review_evidence: Mapping[str, str] = field(default_factory=dict)  # by STIG ID
     _survey: events.Surveyed | None = None  # it takes effect with the next scan
     _is_first_scan: bool = False  # the next one, of a run or a resumption
     _kept_since_scan: list[Change] = field(default_factory=list)
@@ -72,8 +74,20 @@ class HostState:
     def scanner_results(self) -> Results:
         return {rule_id: self.rules[rule_id].scanner_result for rule_id in self.results()}
 
-    def demand_of(self, rule_ids: Iterable[str]) -> Demand:
-        return Demand.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
+    def demand_of(self, change: Change, rule_ids: Sequence[str]) -> Demand:
+        """For the change's fix of these rules."""
+        demand = Demand.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
+        if change.origins.get(rule_ids[0]) is Origin.BUILT_IN:
+            return replace(demand, whole_files=demand.whole_files + demand.decided)
+        return demand
+
+    def wanted_keys(self) -> dict[str, list[str]]:
+        """By the key that the site file lacks, the open rules that wait for it."""
+        found: dict[str, list[str]] = {}
+        for rule in (r for r in self.rules.values() if r.result is Result.FAIL and not r.waiver):
+            if (key := rule.selection.wants_key) and key not in self.site.facts:
+                found.setdefault(key, []).append(rule.id)
+        return found
 
     def unloaded(self) -> list[Unloaded]:
         """The settings of kept fixes that a daemon had yet to read, each with that instance."""
@@ -121,6 +135,10 @@ class HostState:
                 self.host_name = event.host_name
             case events.Surveyed():
                 self._survey = event
+            case events.SiteRead():
+                self.site = event
+            case events.EvidenceCollected():
+                self.review_evidence = event.by_stig_id
             case events.Probed():
                 self.last_probes = LastProbes(Health(event.probes), run.latest)
                 self.units_down = self.units_down if event.units_down is None else event.units_down
@@ -141,7 +159,7 @@ class HostState:
             case events.Recalled():
                 self._recall(run, event)
             case events.ObstaclesFound():
-                for name in ("blocked", "lacks", "needs_person"):
+                for name in ("blocked", "lacks", "needs_person", "wants_key"):
                     for rule_id, obstacle in getattr(event, name).items():
                         setattr(self._rule(rule_id).selection, name, obstacle)
             case events.Deferred():
@@ -238,7 +256,7 @@ class HostState:
         for rule in map(self._rule, run.selected):
             old = rule.selection
             if old.run_id == run.id:
-                old.blocked = old.just_undone = None
+                old.blocked = old.wants_key = old.just_undone = None
                 continue
             was_left_out = rule.result is Result.NOT_SELECTED and rule.has_failed
             last_seen = replace(rule, result=Result.FAIL) if was_left_out else rule

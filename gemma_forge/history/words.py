@@ -23,6 +23,8 @@ class Kind(StrEnum):
     SCAN = "scan"
     HEALTH = "health"
     RULES = "rules"
+    SITE = "site"
+    EVIDENCE = "evidence"
     WAIVERS = "waivers"
     MEMORY = "memory"
     OBSTACLES = "obstacles"
@@ -55,6 +57,14 @@ class Mode(StrEnum):
     AGENTS = "agents"
     NO_MODEL = "no-model"
     UNDO = "undo"
+
+
+class Origin(StrEnum):
+    """Of a ready fix that is neither the vendor's nor a proved script."""
+
+    SITE = "site's fix"
+    UNREVIEWED = "site's unreviewed fix"  # a model wrote it
+    BUILT_IN = "built-in fix"
 
 
 class Status(StrEnum):

@@ -65,7 +65,7 @@ class LocalHost:
         return self._failing
 
     async def begin(self) -> None:
-        self._units, self._outlook = self._helper.units(), self._helper.outlook(self._app_units)
+        self._units, self._outlook = self._helper.units(), self._look_ahead()
         self._helper.checkpoint([])
 
     async def start_over(self, useless: Sequence[str]) -> None:
@@ -113,10 +113,13 @@ class LocalHost:
             time.sleep(pause)
             if not (found := faults.new_unit_faults(self._units, self._helper.units())):
                 break
-        later = faults.new_boot_faults(self._outlook, self._helper.outlook(self._app_units))
+        later = faults.new_boot_faults(self._outlook, self._look_ahead())
         found += [f"{probe}: {fault}" for probe, listed in later.items() for fault in listed]
         found += filter(None, [self.app_fault(PAUSES)])
         return Probes("; ".join(found) or None)
+
+    def _look_ahead(self) -> Json:
+        return self._helper.outlook(self._app_units, self._step.get("open_ports"))
 
     def restore(self) -> None:
         if left := self._helper.restore():

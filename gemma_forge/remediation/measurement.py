@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.history.change import Change
-from gemma_forge.history.enforcement import of_passing, overlaid
+from gemma_forge.history.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.task import Task
 from gemma_forge.remediation.worklist import Worklist
@@ -50,6 +50,8 @@ async def measure(
         read = await target.host.enforcement(demands, [*unloaded, *change.unloaded(change.applied)])
     except (HelperError, ScanError) as error:
         return replace(found, fault=f"the host can no longer be checked ({error.cause})")
+    earlier = {r: task.state.kept_script for r, task in worklist.tasks.items()}
+    read |= by_site(demands, earlier | dict.fromkeys(change.applied, ""))
     scanned = {**_moved_unscanned(read, worklist), **scanned}
     results = overlaid(scanned, enforcement := of_passing(scanned, read))
     passing = tuple(r for r in change.applied if results.get(r) is Result.PASS)
@@ -101,7 +103,7 @@ async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> boo
     if not (rule.fix_needs_reboot and run and run.status == 0 and run.touched):
         return False
     # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
-    if change.script or rule.id in change.proved:
+    if change.is_models(rule.id):
         return await scanner.fails_on_live_state_only(rule)
     return not run.complained
 

@@ -10,11 +10,15 @@ from gemma_forge.history.outcome import Outcome
 from gemma_forge.history.rule import RuleState
 from gemma_forge.history.run import RunState
 from gemma_forge.history.state import HostState
-from gemma_forge.history.words import Mode, Status
+from gemma_forge.history.words import Mode, Origin, Status
 from gemma_forge.remediation.task import ReadyFix, Task
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.names import is_spelled_out
+from gemma_forge.site import rules as site_rules
+from gemma_forge.site.file import Site
+
+_MAXPOLL = "var_time_service_set_maxpoll"
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,16 @@ def proved_scripts(hosts: Iterable[HostState], identity: str) -> list[ProvedScri
 
 
 def ready_fixes(
-    rules: Mapping[str, Rule], proved: Sequence[ProvedScript], state: HostState, run: RunState
+    rules: Mapping[str, Rule],
+    proved: Sequence[ProvedScript],
+    state: HostState,
+    run: RunState,
+    site: Site,
 ) -> dict[str, list[ReadyFix]]:
-    """A rule's newest proved script goes first, unless the vendor's fix never had its chance."""
+    """The site's own fix, a built-in one, a proved script, and then the vendor's.
+
+    The vendor's goes before a proved script if it never had its chance.
+    """
     if not run.options.vendor_fixes:
         return {}
     fixes = {
@@ -64,6 +75,17 @@ def ready_fixes(
                 place = 0 if one.vendor_fixes_were_on else len(fixes[rule_id])
                 fixes[rule_id].insert(place, ReadyFix(one.script, one.run_id))
             offered |= set(one.fixed)
+    assigned = {name: value for rule in rules.values() for name, value in rule.assigned.items()}
+    for rule in rules.values():
+        if script := site_rules.built_in_fix(site, rule.id, assigned.get(_MAXPOLL)):
+            fixes[rule.id] = [ReadyFix(script, origin=Origin.BUILT_IN)]
+        elif site_rules.placeholder_key(site, rule):
+            fixes[rule.id] = []
+        if script := site_rules.second_fix(rule.id):
+            fixes[rule.id].append(ReadyFix(script, origin=Origin.BUILT_IN))
+        if own := site.fixes.get(rule.id.lower()):
+            origin = Origin.UNREVIEWED if own.is_models else Origin.SITE
+            fixes[rule.id].insert(0, ReadyFix(own.script, origin=origin))
     return fixes
 
 
@@ -159,7 +181,10 @@ def _did_harm(change: Change, task: Task) -> bool:
     at_once = change.harm and change.observed_failure(rule.id) and rule.id not in change.dropped
     if not (at_once or change.key in task.state.harmful_at_boot):
         return False
-    return not change.is_vendors(rule.id) or _script(change, rule.id) == rule.vendor_fix
+    return not change.is_vendors(rule.id) or _script(change, rule.id) in (
+        rule.vendor_fix,
+        *(fix.script for fix in task.fixes),
+    )
 
 
 def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
@@ -177,6 +202,7 @@ def _why_given_up(
 ) -> str | None:
     # Whether an access rule is refused depends on this run's settings.
     was_blocked = not own and any(entry.names(rule.id) for entry in worklist.order.access)
+    was_blocked |= bool(site_rules.placeholder_key(Site(), worklist[rule.id].rule))
     is_open = run.outcomes.get(rule.id) not in (None, Outcome.PENDING_REBOOT)
     if was_blocked or not is_open or any(change.key in rule.undone for change in own):
         return None

@@ -12,6 +12,8 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
     """From what is known of these rules, and from what their fixes have printed."""
     found = {}
     for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
+        if any(fix.origin for fix in task.fixes):
+            continue  # a person has given what it needs
         rule_id = task.rule.id
         runs = (c.run_for(rule_id) for c in task.state.tries if c.counts_as_try(rule_id))
         printed = "\n".join(run.output for run in runs if run)

@@ -1,6 +1,7 @@
 """What can be done in a run, and when it is refused. Who calls decides; this keeps it safe."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from gemma_forge.history import events
 from gemma_forge.history.change import Change, Script, State
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Phase
-from gemma_forge.remediation import menu, obstacles, transaction
+from gemma_forge.remediation import menu, obstacles, site_needs, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
 from gemma_forge.remediation.plan import Step
 from gemma_forge.remediation.reboot import Reboot
@@ -20,6 +21,8 @@ from gemma_forge.remediation.trial import Candidate
 from gemma_forge.remediation.uninterrupted import to_its_end
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.content import Rule
+from gemma_forge.site import keys
+from gemma_forge.site.file import SECRET_KEY
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Fact
 
@@ -128,7 +131,9 @@ class Operations:
     async def full_scan(self) -> None:
         """Skipped when nothing has run on the host since the last one."""
         if self.record.state.unscanned:
-            await full_scan(self._target.host, self._target.scanner, self.record)
+            host = self._target.host
+            await full_scan(host, self._target.scanner, self.record)
+            await site_needs.note_unlisted_accounts(self.worklist.selected(), host, self.record)
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
         worklist, assignment = self.worklist, self._ready_assignment()
@@ -141,8 +146,14 @@ class Operations:
         scripts = await self._approved({r: fix.script for r, fix in ready.items()}, None)
         edited = tuple(r for r in ready if scripts[r] not in (f.script for f in worklist[r].fixes))
         proved = {r: fix.proved_in for r, fix in ready.items() if fix.proved_in and r not in edited}
-        change = replace(self._new_change(tuple(ready), None), edited=edited, proved=proved)
-        counts = {"vendor fixes": len(ready) - len(proved), "proved scripts": len(proved)}
+        origins = {r: fix.origin for r, fix in ready.items() if fix.origin and r not in edited}
+        change = self._new_change(tuple(ready), None)
+        change = replace(change, edited=edited, proved=proved, origins=origins)
+        counts = {
+            "vendor fixes": len(ready) - len(proved) - len(origins),
+            "proved scripts": len(proved),
+        }
+        counts |= Counter(f"{origin}es" for origin in origins.values())
         said = (f"{kind} for {text.count(n, 'rule')}" for kind, n in counts.items() if n)
         return await self._apply(actor, " and ".join(said), change, scripts)
 
@@ -157,6 +168,24 @@ class Operations:
         if not self.open_change:
             self.assignment = assignment
         return change
+
+    def ask_site(self, actor: Actor, key: str, why: str) -> str | None:
+        """The site's value. Without one, the selected rules wait for it."""
+        rule_ids, key = self._ready_assignment().rule_ids, key.strip("` ").lower()
+        if any(self.worklist[rule_id].ready_fix for rule_id in rule_ids):
+            raise RefusalError("There is a fix that has not been tried.")
+        rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
+        known = [*keys.deciding(), *(f"values.{name}" for rule in rules for name in rule.values)]
+        if key not in known:
+            raise RefusalError(f"The site file has no such key. Name one of: {', '.join(known)}.")
+        if (value := self.record.state.site.facts.get(key)) is not None and key != SECRET_KEY:
+            return value
+        reason = f"needs `{key}` in the site file: {text.shorten(why, 80)}"
+        transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
+        self.record.add(events.ObstaclesFound(wants_key=dict.fromkeys(rule_ids, key)))
+        said = f"{text.some(rule_ids, 3)}: {reason}"
+        self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
+        return None
 
     async def check(self, actor: Actor) -> Change:
         current = self._open_transaction()

@@ -38,6 +38,7 @@ class Step:
         rule, fix = task.rule, task.ready_fix if task.is_open else None
         if fix and task.is_ready:
             script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
+            note = f"it is the {fix.origin}" if fix.origin else note
             note = task.state.refusals[-1].reason if task.state.refusals else note
         elif task.is_open:
             script, note = (

@@ -36,6 +36,7 @@ async def with_enforcement(
 ) -> events.Scanned:
     with record.timed(Phase.FULL_SCANS):
         read = await host.enforcement(demands, record.state.unloaded())
+    read |= enforcement.by_site(demands, {r.id: r.kept_script for r in record.state.rules.values()})
     return events.Scanned(results=results, enforcement=enforcement.of_passing(results, read))
 
 

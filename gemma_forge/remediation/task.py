@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from gemma_forge.history.change import Change, State
 from gemma_forge.history.rule import RuleState
-from gemma_forge.history.words import Actor
+from gemma_forge.history.words import Actor, Origin
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 
 
 @dataclass(frozen=True)
 class ReadyFix:
-    """A fix that is applied by reference: the vendor's, or a script that an earlier run proved."""
+    """A fix that is applied by reference: the site's, ours, the vendor's or a proved script."""
 
     script: str
     proved_in: str | None = None  # that run's id
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)

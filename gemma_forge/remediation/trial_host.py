@@ -76,7 +76,7 @@ class RemoteHost:
         await self._checkpoint()
 
     async def run_fix(self, fix: Candidate) -> FixRun:
-        demand = self._record.state.demand_of(self._rules_of(fix))
+        demand = self._record.state.demand_of(self._change, self._rules_of(fix))
         with self._record.timed(Phase.FIXES):
             done = await self._host.run_fix(
                 fix.script, vendors=fix.is_vendors, demand=demand, by_model=fix.by_model
@@ -86,10 +86,10 @@ class RemoteHost:
         return FixRun(fix.script, done.status, output, complained, *found)
 
     def _rules_of(self, fix: Candidate) -> Sequence[str]:
-        """One script may have been proved for several rules."""
+        """One script may serve several rules."""
         if not fix.key:
             return self._change.rule_ids
-        scripts = {r: [f.script for f in self._worklist[r].fixes] for r in self._change.proved}
+        scripts = {r: [f.script for f in self._worklist[r].fixes] for r in self._change.applied}
         return [fix.key, *(r for r, known in scripts.items() if fix.script in known)]
 
     async def is_harmed_after(self, run: FixRun) -> bool:

@@ -34,6 +34,9 @@ def for_rule(rule: RuleState) -> NextStep | None:
     if rule.refusals:
         words = "A person has declined its fix. To be asked again:"
         return NextStep(words, f"{again} --approve")
+    if selection.wants_key:
+        words = f"Set {selection.wants_key} in the site file, which `gemma-forge init` writes."
+        return NextStep(f"{words} Then run:", again)
     if selection.blocked:
         return NextStep("Make sure of the other way in that the reason names. Then run:", again)
     if selection.lacks:

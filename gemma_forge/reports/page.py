@@ -66,6 +66,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         condition=condition.of_host(state),
         warnings=_warnings(state, runs[runs.index(run) :]),
         copies=[notice for one in recent for notice in one.copies],
+        wanted_keys=state.wanted_keys(),
         kept_days=COPY_DAYS,
         rows=table,
         count=tags.__getitem__,

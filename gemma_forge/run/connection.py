@@ -1,13 +1,16 @@
 """Reach the host that the settings name, and tell which one it is."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 from gemma_forge import lab
 from gemma_forge.history.events import HostIdentified
 from gemma_forge.remediation.target import Target
 from gemma_forge.scap.scanner import Scanner
+from gemma_forge.scap.values import Value
 from gemma_forge.settings import Settings
+from gemma_forge.site import content_values
+from gemma_forge.site.file import SECRET_KEY, Site
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober
 from gemma_forge.target.replies import Identity, Kept
@@ -21,14 +24,36 @@ def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:
     return lab.fill_in(settings)
 
 
-def open_host(settings: Settings) -> contextlib.AbstractAsyncContextManager[Host]:
-    return Host(settings)
+def open_host(
+    settings: Settings, site: Site | None = None
+) -> contextlib.AbstractAsyncContextManager[Host]:
+    facts = site.facts if site else {}
+    secrets = {SECRET_KEY: facts[SECRET_KEY][0]} if SECRET_KEY in facts else {}
+    return Host(settings, facts.get("open_ports"), secrets)
 
 
 @contextlib.asynccontextmanager
-async def open_target(settings: Settings, warn: Callable[[str], None]) -> AsyncIterator[Target]:
-    async with open_host(settings) as host:
-        yield Target(host, await Scanner.prepare(host, settings, warn), Prober(host, settings))
+async def open_target(
+    settings: Settings, warn: Callable[[str], None], site: Site
+) -> AsyncIterator[Target]:
+    async with open_host(settings, site) as host:
+        yield Target(host, await scanner_for(host, settings, warn, site), Prober(host, settings))
+
+
+async def scanner_for(
+    host: Host, settings: Settings, warn: Callable[[str], None], site: Site
+) -> Scanner:
+    accounts = (await host.site_facts()).system_accounts if "allowed_accounts" in site.facts else ()
+
+    def choose(known: Mapping[str, Value]) -> dict[str, str]:
+        chosen = content_values.chosen(site, known, accounts)
+        return {name: given.value for name, given in chosen.items()}
+
+    if "trusted_paths" in site.facts:
+        warn("`trusted_paths` in the site file has no effect in this release.")
+    return await Scanner.prepare(
+        host, settings, warn, choose if site.facts or site.values else None
+    )
 
 
 def identified(identity: Identity, kept: Sequence[Kept]) -> HostIdentified:

@@ -15,10 +15,12 @@ from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.history import database
 from gemma_forge.models import probe
 from gemma_forge.models.embedded import server as embedded
-from gemma_forge.run import preflight
-from gemma_forge.scap.scanner import Scanner, scanner_version
+from gemma_forge.remediation import site_needs
+from gemma_forge.run import connection, preflight
+from gemma_forge.scap.scanner import scanner_version
 from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
+from gemma_forge.site import file as site_file
 from gemma_forge.site import waivers
 from gemma_forge.target.host import BY_HAND, Host
 from gemma_forge.target.probes import Prober
@@ -45,6 +47,7 @@ class Doctor:
     def __init__(self, settings: Settings, show: Callable[[Check], None]) -> None:
         self._settings = settings
         self._show = show
+        self._site = site_file.Site()
         self._waivers: list[waivers.Waiver] = []
         self.checks: list[Check] = []
 
@@ -85,6 +88,10 @@ class Doctor:
         said = [f"The target is {self._settings.target or 'the embedded lab'}."]
         if path := self._settings.tailoring:
             said.append(f"The tailoring {Tailoring.read(path, self._settings.profile).changes}.")
+        if path := self._settings.site:
+            self._site = site = site_file.read(path)
+            counts = (f"{len(site.facts) + len(site.values)} values", f"{len(site.fixes)} fixes")
+            said.append(f"The site file has {', '.join(counts)} and {len(site.answers)} answers.")
         if path := self._settings.waivers:
             self._waivers = waivers.unexpired(waivers.read(path), self._warner("settings"))
             said.append(f"Waivers that have not expired: {len(self._waivers)}.")
@@ -135,8 +142,9 @@ class Doctor:
         return "It works without a password."
 
     async def _check_content(self, host: Host, settings: Settings) -> str:
-        scanner = await Scanner.prepare(host, settings, self._warner("content"))
+        scanner = await connection.scanner_for(host, settings, self._warner("content"), self._site)
         rules = await scanner.applicable_content()
+        site_needs.check_own_fixes(self._site, rules)
         waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
         await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
         return f"{scanner.datastream} applies, and has the profile {scanner.profile}."

@@ -20,7 +20,7 @@ async def dry_run(
         survey = Survey(settings, options, record)
         record.begin(options.as_event(settings.target_name))
         reached = connection.with_target(settings, record.note)
-        async with connection.open_target(reached, record.warn) as target:
+        async with connection.open_target(reached, record.warn, survey.site) as target:
             await survey.check_input(target)
             kept = await target.host.kept()
             record.identify(connection.identified(await target.host.identity(), kept))

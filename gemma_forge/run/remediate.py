@@ -111,7 +111,7 @@ class Run:
             driver = await ralph.driver(self._settings, record)
         settings = connection.with_target(self._settings, record.note)
         self._started = time.monotonic()
-        async with connection.open_target(settings, record.warn) as target:
+        async with connection.open_target(settings, record.warn, self._survey.site) as target:
             operations = await self._prepare(target)
             tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
             if all(task.blocked for task in tasks) and not operations.will_reboot:
@@ -122,6 +122,8 @@ class Run:
                 self._announce(list(models.items()))
                 # A hardened host scans more slowly, and a restore may come first.
                 await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
+                if record.run.changes and not self._interrupted:
+                    await self._survey.collect_review_evidence(target.host)
                 await self._compare_with_start(target)
         return Status.COMPLETE if operations.finished else Status.STOPPED
 

@@ -43,6 +43,7 @@ class Summary(BaseModel, frozen=True):
     tokens: Tokens = Tokens()
     rules: dict[str, RuleSummary] = {}
     not_in_force: dict[str, str] = {}  # of the whole host; `after` counts them as passing
+    needs_site: dict[str, list[str]] = {}  # by the site file's key, the rules that wait for it
     unchecked: dict[str, str] = {}
     copies: list[Notice] = []
     units_down: list[str] = []
@@ -75,6 +76,7 @@ class Summary(BaseModel, frozen=True):
             "after": counts(state.scanner_results()),
             "not_in_force": {r.id: why for r in state.rules.values() if (why := r.not_in_force)},
             "selection": None if run.options.scope.is_whole_profile else narrowed,
+            "needs_site": state.wanted_keys(),
             "rules": rules,
             "unchecked": {r.id: NO_VERDICT[r.result] for r in selected if r.result in NO_VERDICT},
             "units_down": list(state.units_down),

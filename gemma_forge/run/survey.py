@@ -3,6 +3,7 @@
 import base64
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
@@ -11,15 +12,19 @@ from gemma_forge.history.events import RuleFacts
 from gemma_forge.history.scope import check_names
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Mode, Phase
-from gemma_forge.remediation import access, memory, obstacles, transaction
+from gemma_forge.remediation import access, memory, obstacles, site_needs, transaction
 from gemma_forge.remediation.clashes import KeptSettings
 from gemma_forge.remediation.target import Target, record_probes, record_scan, with_enforcement
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.run import preflight
 from gemma_forge.run.options import Options
+from gemma_forge.scap import tailoring
 from gemma_forge.scap.content import Rule
-from gemma_forge.scap.scanner import FirstScan
+from gemma_forge.scap.scanner import FirstScan, Scanner
 from gemma_forge.settings import Settings
+from gemma_forge.site import file as site_file
+from gemma_forge.site import keys as site_keys
+from gemma_forge.site import rules as site_rules
 from gemma_forge.site import waivers
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Kept
@@ -36,6 +41,7 @@ class Survey:
         self._options = options
         self._record = record
         self._waivers = waivers.read(settings.waivers)
+        self.site = site_file.read(settings.site)
 
     async def check_input(self, target: Target) -> None:
         check_names("--rule", self._options.scope.rules, target.scanner.fixes)
@@ -55,7 +61,9 @@ class Survey:
         may_be_last = options.scope.is_whole_profile and not options.dry_run and kept
         with record.timed(Phase.FULL_SCANS):
             scan = await scanner.first_scan(as_evidence=bool(may_be_last))
-        profile = scan.profile
+        site_needs.check_own_fixes(self.site, scan.content)
+        profile = {i: site_rules.with_site(self.site, rule) for i, rule in scan.profile.items()}
+        scan = replace(scan, content={**scan.content, **profile})
         options.scope.check(profile.values())
         read = self._waivers_of(scan)
         if options.resume:
@@ -68,15 +76,41 @@ class Survey:
         scanned = await with_enforcement(host, scan.results, demands, record)
         record_scan(scanned, scan.arf, record, selected)
         record.add(read)
-        fixes = memory.ready_fixes(profile, self._proved_scripts(), record.state, record.run)
+        record.add(self._site_read(scanner))
+        fixes = memory.ready_fixes(
+            profile, self._proved_scripts(), record.state, record.run, self.site
+        )
         worklist = Worklist(profile, fixes, record.state, record.run, KeptSettings(kept))
         record.add(
             memory.recall(worklist, record.state, record.run, may_reboot=options.allow_reboot)
         )
+        record.add(site_needs.obstacles(self.site, worklist.selected()))
+        await site_needs.note_unlisted_accounts(worklist.selected(), host, record)
+        await site_needs.warn_of_unreachable(self.site, host, record)
+        await self.collect_review_evidence(host)
         record.add(await access.unproved(worklist, host))
         obstacles.note_needs_of_people(worklist, record, profile)
         obstacles.note_lacks(worklist, record, [r for r in profile if worklist[r].stays_open])
         return worklist
+
+    async def collect_review_evidence(self, host: Host) -> None:
+        if self._options.scope.is_whole_profile and not self._options.dry_run:
+            await site_needs.collect_review_evidence(host, self._record)
+
+    def _site_read(self, scanner: Scanner) -> events.SiteRead:
+        site, decided = self.site, site_keys.deciding()
+        own = {
+            *site.values,
+            *(v for key in site.facts if key in decided for v in decided[key].values),
+        }
+        tailored = tailoring.values_set_by(scanner.tailoring or b"")
+        return events.SiteRead(
+            path=str(site.path or ""),
+            facts=site.shown_facts,
+            origins={n: "the site file" if n.lower() in own else "the tailoring" for n in tailored},
+            answers=site.answers,
+            tailoring=scanner.tailored,
+        )
 
     async def _check_way_back(self, host: Host) -> None:
         """A run may turn out to need no change, so only its first checkpoint refuses."""
@@ -116,7 +150,7 @@ class Survey:
             content_version=scan.content_version,
             profile=scanner.profile,
             tailoring=base64.b64encode(scanner.tailoring or b"").decode(),
-            identity=scanner.identity,
+            identity=scanner.identity + self.site.digest,
         )
 
     def _proved_scripts(self) -> list[memory.ProvedScript]:
@@ -131,4 +165,10 @@ def _facts(rule: Rule, *, is_in_profile: bool) -> RuleFacts:
     if not is_in_profile:
         return RuleFacts(*names)
     description = text.shorten(rule.description, DESCRIPTION_TOKENS)
-    return RuleFacts(*names, description, rule.values, tuple(rule.files[:MOST_FILES]), rule.demand)
+    return RuleFacts(
+        *names,
+        description,
+        {**rule.assigned, **rule.values},
+        tuple(rule.files[:MOST_FILES]),
+        rule.demand,
+    )

@@ -1,13 +1,12 @@
 """What a rule's OVAL check looks at, and which values it accepts. Nothing here gives a result."""
 
-import bz2
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from lxml import etree
 
-from gemma_forge.scap.results import parse_xml
+from gemma_forge.scap.results import parse_content
 from gemma_forge.target.helper.demand import HOMES, Bounds
 
 _PATH = re.compile(
@@ -42,7 +41,7 @@ class Checks:
     @classmethod
     def of(cls, content: bytes) -> "Checks":
         """Empty for a benchmark whose checks lie in files beside it."""
-        return cls(parse_xml(bz2.decompress(content) if content.startswith(b"BZh") else content))
+        return cls(parse_content(content))
 
     def tests_of(self, definition_id: str, exported: Mapping[str, str]) -> list[Test]:
         """`exported` has the profile's values, by the ids of their variables."""

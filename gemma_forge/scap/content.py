@@ -11,6 +11,7 @@ from gemma_forge.target.helper.demand import Demand
 
 _BASH = "urn:xccdf:fix:script:sh"
 _OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+_ASSIGNED = re.compile(r"^(\w+)='", re.MULTILINE)
 _STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
 _PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
 # `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
@@ -40,6 +41,7 @@ class Rule:
     check_id: str = ""  # of its OVAL definition
     exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
     requires: tuple[str, ...] = ()  # the rules without which it has no effect
+    assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
     demand: Demand = field(default_factory=Demand)  # known for the rules of the profile
 
     @property
@@ -74,6 +76,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
         element.get("idref", ""): element.text or ""
         for element in document.iterfind("{*}TestResult/{*}set-value")
     }
+    names = {full_id.split("_value_", 1)[-1]: value for full_id, value in values.items()}
     rules = {}
     for element in document.iter("{*}Rule"):
         full_id = element.get("id", "")
@@ -98,6 +101,11 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             stig_ids=stig_ids_of(element),
             controls=tuple((reference.text or "").strip() for reference in controls),
             disruption=about_fix.get("disruption", "unknown"),
+            assigned={
+                n: names[n]
+                for n in _ASSIGNED.findall(fixes.get(short_id(full_id)) or "")
+                if n in names
+            },
             examples=_examples(description),
             check_id="" if check is None else check.get("name", ""),
             exported={variable: values.get(name, "") for variable, name in exported.items()},

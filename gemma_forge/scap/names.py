@@ -17,7 +17,9 @@ def is_spelled_out(rule_id: str, patterns: Iterable[str]) -> bool:
     return any(rule_id.lower() == short_id(p.strip()).lower() for p in patterns)
 
 
-def suggestion(typed: str, known: Iterable[str]) -> str:
+def suggestion(
+    typed: str, known: Iterable[str], cure: str = "`gemma-forge scan` lists the ids."
+) -> str:
     spelled = {name.lower(): name for name in known}
     near = [spelled[name] for name in difflib.get_close_matches(typed.lower()[:200], spelled, n=3)]
-    return f"Did you mean {' or '.join(near)}?" if near else "`gemma-forge scan` lists the ids."
+    return f"Did you mean {' or '.join(near)}?" if near else cure

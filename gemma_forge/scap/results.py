@@ -1,5 +1,6 @@
 """Typed results from the scanner's XML. Nothing else may say that a rule passes."""
 
+import bz2
 from collections import Counter
 from collections.abc import Mapping
 from enum import StrEnum
@@ -45,6 +46,10 @@ def parse_xml(data: bytes) -> etree._Element:
         raise ScanError(
             f"The scanner wrote broken XML: {error}.", "Check that /run on the target has room."
         ) from error
+
+
+def parse_content(data: bytes) -> etree._Element:
+    return parse_xml(bz2.decompress(data) if data.startswith(b"BZh") else data)
 
 
 def read_results(document: etree._Element) -> Results:

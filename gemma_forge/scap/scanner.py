@@ -19,11 +19,13 @@ from gemma_forge.scap.results import (
     Result,
     Results,
     ScanError,
+    parse_content,
     parse_xml,
     read_results,
     short_id,
 )
 from gemma_forge.scap.tailoring import Tailoring
+from gemma_forge.scap.values import Value, Values
 from gemma_forge.settings import Settings
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Completed
@@ -41,6 +43,8 @@ _TAILORING = "tailoring.xml"
 _CONTENT = "content.xml"
 _ARF = "arf.xml"
 _EVIDENCE = ("--results-arf", _ARF, "--thin-results")  # the full form quotes files, secrets too
+
+Choose = Callable[[Mapping[str, Value]], Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Scanner:
     tailoring: bytes | None
     fixes: Mapping[str, str | None] = field(default_factory=dict)  # for every rule of the profile
     identity: str = ""  # a digest of the content, the profile and the tailoring, once fetched
+    tailored: str = ""  # what FORGE_TAILORING does
+    _data: bytes = b""
     _full_ids: Sequence[str] = ()
     _lanes: int = 1
     _excerpts: asyncio.Task[Excerpts | None] | None = None
@@ -71,9 +77,16 @@ class Scanner:
 
     @classmethod
     async def prepare(
-        cls, host: Host, settings: Settings, warn: Callable[[str], None]
+        cls,
+        host: Host,
+        settings: Settings,
+        warn: Callable[[str], None],
+        choose: Choose | None = None,
     ) -> "Scanner":
-        """Checks the scanner, the content and the profile in seconds, without a scan."""
+        """Checks the scanner, the content and the profile in seconds, without a scan.
+
+        `choose` is given the content's values, and returns those to set.
+        """
         await scanner_version(host)
         datastream = settings.content or await _discover_content(host)
         is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
@@ -91,15 +104,31 @@ class Scanner:
                 f"profile {profile} is used. Unset one of them."
             )
         scanner = cls(host, datastream, profile, tailoring.data if tailoring else None)
+        if tailoring:
+            scanner.tailored = f"{tailoring.profile}, which {tailoring.changes}"
+        if choose:
+            await scanner._set_values(tailoring or None, choose)
         await scanner._load_fixes()
         room = await host.capacity()
         scanner._lanes = max(1, min(MOST_LANES, room.cores, room.spare_bytes // LANE_BYTES))
         return scanner
 
+    async def _set_values(self, tailoring: Tailoring | None, choose: Choose) -> None:
+        values = Values(parse_content(await self._content()), self.profile, tailoring)
+        if values.has_profile and (chosen := choose(values.by_name)):
+            made = values.tailoring_with(chosen)
+            self.profile, self.tailoring = made.profile, made.data
+
+    async def _content(self) -> bytes:
+        if not self._data:
+            link = ["ln", "--symbolic", "--", self.datastream, _CONTENT]
+            done = await self.host.run(link, QUICK_SECONDS, outputs=[_CONTENT])
+            self._data = done.files[_CONTENT]
+        return self._data
+
     async def fetch_content(self) -> None:
         """From now on, a scan of a few rules loads only those."""
-        link = ["ln", "--symbolic", "--", self.datastream, _CONTENT]
-        data = (await self.host.run(link, QUICK_SECONDS, outputs=[_CONTENT])).files[_CONTENT]
+        data, self._data = await self._content(), b""
         chosen = self.tailoring or self.profile.split("_profile_")[-1].encode()
         self.identity = hashlib.sha256(data + chosen).hexdigest()
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))

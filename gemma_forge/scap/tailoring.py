@@ -8,6 +8,7 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.scap import files
+from gemma_forge.scap.results import parse_xml
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,14 @@ class Tailoring:
     changes: str
 
     def is_named(self, name: str) -> bool:
-        return _is_named(self.profile, name)
+        return is_named(self.profile, name)
 
     @classmethod
     def read(cls, path: Path, wanted: str | None) -> "Tailoring":
         cure = "Set FORGE_TAILORING to a file that autotailor or SCAP Workbench wrote."
         data = next(files.unpacked(path, cure), ("", b""))[1]
         profiles = {p.get("id", ""): p for p in files.parse(data, path, cure).iter("{*}Profile")}
-        named = [i for i in profiles if _is_named(i, wanted)] or [*profiles]
+        named = [i for i in profiles if is_named(i, wanted)] or [*profiles]
         if len(named) != 1:
             raise UsageError(
                 f"{path} holds {text.count(len(profiles), 'profile')}: {', '.join(profiles)}",
@@ -33,8 +34,13 @@ class Tailoring:
         return cls(data, named[0], changes_in(profiles[named[0]]))
 
 
-def _is_named(profile: str, name: str | None) -> bool:
+def is_named(profile: str, name: str | None) -> bool:
     return name in (profile, profile.split("_profile_")[-1])
+
+
+def values_set_by(data: bytes) -> set[str]:
+    choices = parse_xml(data).iter("{*}set-value", "{*}refine-value") if data else ()
+    return {choice.get("idref", "").split("_value_", 1)[-1] for choice in choices}
 
 
 def changes_in(profile: etree._Element) -> str:

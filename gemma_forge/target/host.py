@@ -30,6 +30,7 @@ from gemma_forge.target.replies import (
     Readiness,
     Share,
     SideEffect,
+    SiteFacts,
 )
 from gemma_forge.target.ssh import Account
 
@@ -39,6 +40,7 @@ CHECKPOINT_SECONDS = 1800
 BUSY_SECONDS = 6  # a controller that has just died still looks alive
 RECOVERY_SECONDS = 240  # on top of the lease
 BOOT_SECONDS = 600
+QUICK_SECONDS = 20
 GRACE_SECONDS = 60  # on top of a limit that the host enforces itself
 FRESH_SECONDS = 3  # for so long an outlook holds, unless we change the host
 BY_HAND = (
@@ -52,7 +54,15 @@ Fact = Literal["file", "unit", "package", "journal", "ports"]
 class Host:
     _channel: Channel
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        open_ports: Sequence[str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+    ) -> None:
+        """A fix that begins with a secret's name gets that as a file beside it."""
+        self._open_ports = open_ports
+        self._secrets = secrets or {}
         self.account = Account(settings)
         self.boot = ""  # the kernel's id for this boot, known once the host is claimed
         self.is_connected = False
@@ -172,7 +182,15 @@ class Host:
         seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
         limit = seconds + 3 * GRACE_SECONDS
         terms = {"vendors": vendors, "demand": demand and asdict(demand), "by_model": by_model}
-        reply = await self._alter("run_fix", limit, script=encoded, seconds=seconds, **terms)
+        beside = {n: secret for n, secret in self._secrets.items() if script.startswith(f"{n}=")}
+        reply = await self._alter(
+            "run_fix",
+            limit,
+            beside=None if by_model else beside,
+            script=encoded,
+            seconds=seconds,
+            **terms,
+        )
         return self._completed(reply)
 
     async def enforcement(
@@ -189,6 +207,18 @@ class Host:
             r: Enforcement(Force(one["force"]), self._told(one["reason"]))
             for r, one in found.items()
         }
+
+    async def site_facts(self) -> SiteFacts:
+        found = await self._channel.ask("site_facts", 3 * GRACE_SECONDS)
+        return SiteFacts(**text.each_string(found, text.printable))
+
+    async def unreachable(self, servers: Sequence[tuple[str, int, str]]) -> list[str]:
+        """Each is a host, a port, and `tcp` or `ntp`."""
+        return list(await self._channel.ask("unreachable", 3 * GRACE_SECONDS, servers=servers))
+
+    async def outputs_of(self, commands: Sequence[str]) -> list[str]:
+        done = await self.run_together([["bash", "-c", one] for one in commands], QUICK_SECONDS)
+        return [text.printable(one.output) for one in done]
 
     async def prove_password(self) -> None:
         """Through PAM, for a host on which sudo asks nobody for one."""
@@ -231,7 +261,9 @@ class Host:
         if self._outlook and time.monotonic() - self._outlook[0] < FRESH_SECONDS:
             return self._outlook[1]
         units = self._settings.app_units
-        reply = await self._channel.ask("outlook", CHECKPOINT_SECONDS, app_units=units)
+        reply = await self._channel.ask(
+            "outlook", CHECKPOINT_SECONDS, app_units=units, open_ports=self._open_ports
+        )
         faults = {name: list(map(self.account.redact, f)) for name, f in reply["faults"].items()}
         self._outlook = time.monotonic(), Outlook(faults=faults, starts=reply["starts"])
         return self._outlook[1]

@@ -33,6 +33,16 @@ class Completed:
         return "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
 
 
+class SiteFacts(BaseModel, frozen=True):
+    name_servers: list[str] = []
+    time_servers: list[str] = []
+    log_servers: list[str] = []
+    root_mail: list[str] = []
+    accounts: list[str] = []
+    system_accounts: list[str] = []  # that packages declare in sysusers.d
+    listeners: dict[str, str] = {}  # programs, by port
+
+
 class Capacity(BaseModel, frozen=True):
     cores: int
     spare_bytes: int

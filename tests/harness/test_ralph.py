@@ -39,7 +39,7 @@ async def test_three_agents_each_with_their_own_tools_and_model(server):
         for role, seen in server.requests.items()
     } == {
         "architect": (3, "scripted", {"run_stig_scan", "select_rules", "defer_rule", "finish"}),
-        "worker": (1, "scripted", {"inspect_host", "apply_vendor_fix", "apply_fix"}),
+        "worker": (1, "scripted", {"inspect_host", "apply_vendor_fix", "apply_fix", "ask_site"}),
         "auditor": (2, "small", {"check_health", "keep_fix", "revert_last_fix"}),
     }
     assert world.outcomes() == {"a": "fixed"}

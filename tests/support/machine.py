@@ -122,6 +122,12 @@ class Machine:
         await self.take_back({kept.name: Share() for kept in self.on_trial})
         self.state["harmed"], self.saved = False, None
 
+    async def outputs_of(self, commands):
+        return [f"output of {command[:20]}" for command in commands]
+
+    async def unreachable(self, servers):
+        return []
+
     async def prove_password(self):
         pass
 
@@ -233,6 +239,7 @@ class MachineScanner:
     def __init__(self, machine, *_setup):
         self._machine = machine
         self.datastream, self.profile, self.tailoring = machine.datastream, machine.profile, None
+        self.tailored = ""
         self.fixes = {r: fix for r, fix in machine.fixes.items() if r not in machine.left_out}
         self.identity = f"{machine.content_digest} without {machine.left_out}"
 

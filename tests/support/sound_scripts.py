@@ -19,7 +19,6 @@ systemctl enable --now {unit}"""
 # A model may name only servers that the host already knows, as it would from DHCP.
 KNOWN_NAME_SERVERS = "echo DNS=192.0.2.53,192.0.2.54 > /var/lib/NetworkManager/internal-host0.lease"
 SCRIPTS = {
-    "use_pam_wheel_for_su": r"sed -i 's/^#\(auth.*pam_wheel.so use_uid\)/\1/' /etc/pam.d/su",
     "chronyd_server_directive": "sed -i 's/^pool /server /' /etc/chrony.conf",
     "network_configure_name_resolution": (
         "printf 'nameserver 192.0.2.53\\nnameserver 192.0.2.54\\n' >> /etc/resolv.conf"

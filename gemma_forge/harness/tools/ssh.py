@@ -37,4 +37,10 @@ def tools(operations: Operations) -> list[ToolFunction]:
             "Call apply_fix with a different script, or inspect_host."
         )
 
-    return [inspect_host, apply_vendor_fix, apply_fix]
+    async def ask_site(key: str, why: str) -> str:
+        """Get a value that only the site knows, such as name_servers. Never invent one."""
+        if (value := operations.ask_site(Actor.WORKER, key, why)) is None:
+            return "The site has not set it. The rules now wait for it."
+        return f"The site's {key}: {value}\nCall apply_fix."
+
+    return [inspect_host, apply_vendor_fix, apply_fix, ask_site]

@@ -27,6 +27,7 @@ class Wanted:
     value: str | None  # None: there must be no such setting
     word: str  # by which the rule's check knows it
     bounds: Bounds = ()  # on the other values that the check accepts
+    is_required: bool = False  # the site file asks for it, so its absence says something
 
     def accepts(self, value: str) -> bool:
         if self.value is None or value.lower() == self.value.lower():
@@ -47,6 +48,11 @@ class Demand:
     words: tuple[str, ...] = ()  # the names in its id, its examples and its check
     sets_access: bool = False  # it is about modes or owners
     removes: bool = False  # it is about being rid of a service, a package or a file
+    # From the site file:
+    inputs: tuple[tuple[str, str], ...] = ()  # the variables of its fix that the site has set
+    placeholder: str | None = None  # what its check compares with, for want of the site's value
+    decided: tuple[str, ...] = ()  # files whose lines its built-in fix may replace
+    host_names: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Demand:
@@ -64,6 +70,8 @@ class Demand:
                 whole.words + one.words,
                 whole.sets_access or one.sets_access,
                 whole.removes or one.removes,
+                decided=whole.decided + one.decided,
+                host_names=one.host_names,
             )
         return whole
 

@@ -55,6 +55,8 @@ def _enforcement(
     right = [setting for setting in named if wanted.accepts(setting.value)]
     if wrong or (right and not used):
         return Enforcement(Force.OVERRIDDEN, _why_not(wanted, wrong, right))
+    if not used and wanted.is_required:
+        return Enforcement(Force.OVERRIDDEN, f"{program} lacks the site's {wanted.name}")
     if not used and wanted.value is not None:
         return None
     running = READERS[program].running_value(wanted.name)

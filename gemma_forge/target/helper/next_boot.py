@@ -7,7 +7,7 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from . import files, firewall, state
 from .commands import PATH, run
@@ -22,8 +22,9 @@ _FSTAB_OPTIONS = re.compile(
 )
 
 
-def faults() -> list[str]:
-    found = [*_mount_faults(), *_firewall_faults(), *_network_faults(), *_space_faults()]
+def faults(open_ports: Sequence[str] | None = None) -> list[str]:
+    """With the site's `open_ports`, other listeners may be cut off."""
+    found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
     found += loader_faults("/boot", _uuid_of("/boot"))
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
@@ -102,7 +103,7 @@ def loader_faults(boot: str, boot_uuid: str) -> Iterator[str]:
             yield f"the boot entry {name} would wait for a password"
 
 
-def _firewall_faults() -> Iterator[str]:
+def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
     """Ports that are open now and would be closed. The outside probes judge what is closed now."""
     enabled = run(["systemctl", "is-enabled", "firewalld"]).stdout.strip() == "enabled"
     now = firewall.items(firewall.read().get(firewall.ZONES, ""))
@@ -119,6 +120,8 @@ def _firewall_faults() -> Iterator[str]:
         item for item in now if item[1] == "interface" and (item[0], "default", "yes") not in now
     }
     for port in sorted(_listening_ports()):
+        if open_ports is not None and not any(_is_about("port", p, port) for p in open_ports):
+            continue
         if (not now or admits(now, port)) and not admits(later, port):
             yield f"port {port}/tcp is open now, but not in the permanent firewall zone"
 

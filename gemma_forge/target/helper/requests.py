@@ -26,6 +26,7 @@ from . import (
     next_restart,
     password,
     readiness,
+    site_facts,
     state,
     store,
     watchdog,
@@ -109,6 +110,7 @@ class Requests:
         vendors: bool,
         demand: dict[str, Any] | None = None,
         by_model: bool = False,
+        beside: dict[str, str] | None = None,
     ) -> dict[str, Any]:
         """With its rule's demand, the reply lists the fix's side effects."""
         change, text, watch = self._checkpoints.change, base64.b64decode(script), None
@@ -117,6 +119,8 @@ class Requests:
             watch = Watch(self._readings, Demand.from_json(demand), words, by_model=by_model)
         with store.scratch_folder() as folder:
             Path(folder, "fix.sh").write_bytes(text)
+            for name, secret in (beside or {}).items():
+                Path(folder, name).write_text(secret)
             result, before = change.run_fix(["bash", "fix.sh"], seconds, folder, self.is_cancelled)
         moved = change.note_fix(text)
         try:
@@ -141,6 +145,12 @@ class Requests:
         readings = self._readings.of({one.program for each in wanted.values() for one in each})
         return {r: asdict(found) for r, found in in_force.judge(wanted, readings, unloaded).items()}
 
+    def site_facts(self) -> dict[str, Any]:
+        return site_facts.read(self._readings)
+
+    def unreachable(self, servers: list[tuple[str, int, str]]) -> list[str]:
+        return site_facts.unreachable(servers)
+
     def accepts_password(self, word: str) -> bool:
         return password.is_accepted(self._account, word)
 
@@ -158,10 +168,10 @@ class Requests:
             for name, unit in state.units().items()
         }
 
-    def outlook(self, app_units: list[str]) -> dict[str, Any]:
+    def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:
         services = next_restart.services(app_units)
         restart = commands.meanwhile(lambda: next_restart.faults(services))
-        boot = next_boot.faults()
+        boot = next_boot.faults(open_ports)
         login = next_login.faults(self._account, [service["User"] for service in services])
         faults = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
         return {"faults": faults, "starts": next_restart.starts(services, app_units)}

@@ -11,6 +11,7 @@ from .chrony import Chrony
 from .modprobe import Modprobe
 from .pam import Limits, Pam, PamOptions
 from .reader import NoAnswerError, Reader, Setting, Source
+from .resolver import Resolver
 from .rsyslog import Rsyslog
 from .shell import Shell
 from .sshd import Sshd
@@ -21,7 +22,7 @@ READERS: dict[str, Reader] = {
     reader.program: reader
     for reader in (
         *(Sshd(), Sudo(), Accounts(), Sysctl(), Modprobe(), Audit(), Rsyslog(), Chrony()),
-        *(Pam(), Limits(), Shell(is_login=True), Shell(is_login=False)),
+        *(Resolver(), Pam(), Limits(), Shell(is_login=True), Shell(is_login=False)),
         PamOptions("faillock", "/etc/security/faillock.conf"),
         PamOptions(
             "pwquality", "/etc/security/pwquality.conf.d/*.conf", "/etc/security/pwquality.conf"

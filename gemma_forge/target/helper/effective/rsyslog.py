@@ -136,7 +136,10 @@ class _Configuration:
             if len(action) > 1:
                 self._found.append(Setting(" ".join(action.split()), " ".join(facilities), line))
             return
-        scope = f"for the forwarding to {old[2] if old else own.get('target')}"
+        target = old[2] if old else own.get("target", "")
+        scope = f"for the forwarding to {target}"
+        host = re.sub(r"^\[|\].*|^([^:]*):\d+$", r"\1", target).lower()
+        self._found.append(Setting(f"forwarding to {host}", "", line))
         self._found.append(Setting("forwarding", "on", line, scope, grants=True))
         is_tcp = old[1] == "@@" if old else own.get("protocol", "").lower() == "tcp"
         for name, (parameter, default) in _PER_ACTION.items():

@@ -28,13 +28,15 @@ _NO_DOMAINS = set(
 _MOST_NAMES = 20
 
 
-def effects(edits: Collection[Edit]) -> Iterator[Effect]:
+def effects(edits: Collection[Edit], sites_own: Collection[str] = ()) -> Iterator[Effect]:
     brought = {name: line for edit in edits for line in edit.added for name in _names(line)}
-    earlier = "\n".join(line.text for edit in edits for line in edit.old)
+    earlier = "\n".join([*sites_own, *(line.text for edit in edits for line in edit.old)])
     for name, line in list(brought.items())[:_MOST_NAMES]:
         if not _is_known(name, earlier, [edit.path for edit in edits]):
             what = name if is_shown(line.path) else "a host name or address"
-            said = f"brings {what} ({line.where}), which is nowhere on this host"
+            said = (
+                f"brings {what} ({line.where}), which is neither on this host nor in the site file"
+            )
             yield Effect(Kind.STRAY, said, line.where)
 
 

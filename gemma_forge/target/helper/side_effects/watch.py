@@ -85,7 +85,7 @@ class Watch:
             moved_packages=bool(moved.get("packages")),
         )
         if by_model:
-            yield from inventions.effects(edits.values())
+            yield from inventions.effects(edits.values(), self._demand.host_names)
         yield from settings.effects(list(of_settings.changes(before, after)))
         for edit in edits.values():
             yield from files.effects(edit)

@@ -1,0 +1,141 @@
+"""`init`: write a site file from what the host and the content show. It changes nothing."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.history.outcome import NO_VERDICT
+from gemma_forge.run import connection
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.results import Result, Results
+from gemma_forge.settings import Settings
+from gemma_forge.site import keys, rules
+from gemma_forge.site.file import Site
+from gemma_forge.target.replies import SiteFacts
+
+_WIDTH = 98
+_LONGEST_VALUE = 60
+# Those that the content's own list lacks.
+_BROUGHT_ACCOUNTS = {
+    "package_postfix_installed": "postfix",
+    "package_fapolicyd_installed": "fapolicyd",
+    "package_libreswan_installed": "unbound",
+}
+_HEAD = """\
+# The site's own facts for {host}. Name this file in FORGE_SITE.
+# Nothing is decided yet. Where a setting applies, take its # away and put your value in.
+# Paths count from this file.
+format: 1
+"""
+
+
+async def init(
+    settings: Settings, output: Path, say: Callable[[str], None], warn: Callable[[str], None]
+) -> None:
+    cure = "Name another file with --output, in a folder that you can write."
+    if output.exists() or output.is_symlink() or not output.parent.is_dir():
+        raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
+    settings = connection.with_target(settings, say)
+    async with connection.open_target(settings, warn, Site()) as target:
+        say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
+        scan, facts = await target.scanner.first_scan(), await target.host.site_facts()
+    parts = [
+        _HEAD.format(host=_one_line(scan.host_name)),
+        *_decisions(scan.profile, scan.results, facts),
+        _values(scan.profile),
+        "# A folder of <rule id>.sh, which are tried before the vendor's fixes.\n#fixes: fixes\n",
+        _answers(scan.profile, scan.results),
+    ]
+    try:
+        output.touch(0o600, exist_ok=False)
+        output.write_text("\n".join(parts), "utf-8")
+    except OSError as error:
+        raise UsageError(f"{output} cannot be written: {error.strerror}.", cure) from error
+
+
+def _one_line(words: str) -> str:
+    return " ".join(text.printable(words).split())
+
+
+def _comment(*paragraphs: str, indent: str = "# ") -> str:
+    wrapper = textwrap.TextWrapper(_WIDTH, indent, indent, break_on_hyphens=False)
+    return "".join(f"{wrapper.fill(_one_line(one))}\n" for one in paragraphs if one)
+
+
+def _decisions(profile: Mapping[str, Rule], results: Results, facts: SiteFacts) -> Iterator[str]:
+    own = _own_accounts(profile, facts)
+    listeners = [f"{port} ({program or 'the kernel'})" for port, program in facts.listeners.items()]
+    now = {
+        "log_server": facts.log_servers,
+        "admin_email": facts.root_mail,
+        "time_servers": facts.time_servers,
+        "name_servers": facts.name_servers,
+        "allowed_accounts": own,
+        "open_ports": listeners,
+    }
+    coming = [a for r, a in _BROUGHT_ACCOUNTS.items() if results.get(r) is Result.FAIL]
+    proposed = {"allowed_accounts": [*own, *coming], "open_ports": list(facts.listeners)}
+    for name, key in keys.deciding().items():
+        users = [
+            r
+            for r in profile
+            if name in (rules.key_of(r), rules.placeholder_key(Site(), profile[r]))
+        ]
+        if users:
+            listed = ", ".join(f"{r} ({_standing(results[r])})" for r in users)
+            has = f"The host has: {', '.join(now[name]) or 'none'}." if name in now else ""
+            if name == "allowed_accounts" and coming:
+                has += f" The STIG's packages will bring: {', '.join(coming)}."
+            value = f"[{_one_line(', '.join(proposed[name]))}]" if name in proposed else key.example
+            yield f"{_comment(key.about, f'Rules: {listed}.', has)}#{name}: {value}\n"
+
+
+def _standing(result: Result) -> str:
+    said = {Result.FAIL: "open", Result.PASS: "passes", Result.NOT_APPLICABLE: "does not apply now"}
+    return said.get(result, result)
+
+
+def _own_accounts(profile: Mapping[str, Rule], facts: SiteFacts) -> Sequence[str]:
+    names = keys.deciding()["allowed_accounts"].values
+    patterns = [
+        value for rule in profile.values() for n, value in rule.values.items() if n in names
+    ]
+    usual = re.compile("|".join(["^root$", *patterns]))
+    return [a for a in facts.accounts if not usual.search(a) and a not in facts.system_accounts]
+
+
+def _values(profile: Mapping[str, Rule]) -> str:
+    decided = {name for key in keys.deciding().values() for name in key.values}
+    found: dict[str, str] = {}
+    for rule in profile.values():
+        for name, value in rule.assigned.items():
+            is_needed = rules.placeholder_key(Site(), rule) == f"values.{name}"
+            if name not in decided and (is_needed or len(value) <= _LONGEST_VALUE):
+                note = f"{'needs your value: ' * is_needed}{rule.id}"
+                found.setdefault(name, f"#  {name}: '{_one_line(value)}'  # {note}\n")
+    about = _comment(
+        "Any value of the content. These are the profile's, each with a rule that uses it."
+    )
+    return f"{about}#values:\n{''.join(found[name] for name in sorted(found))}"
+
+
+def _answers(profile: Mapping[str, Rule], results: Results) -> str:
+    unchecked = (rule for rule in profile.values() if results[rule.id] in NO_VERDICT)
+    titles = {stig_id: rule.title for rule in unchecked for stig_id in rule.stig_ids}
+    decided = {i for r in profile.values() for i in r.stig_ids} - titles.keys()
+    titles |= {i: one.about for i, one in keys.manual_reviews().items() if i not in decided}
+    about = _comment(
+        "Requirements that no scanner decides. The checklist shows what the host prints for each. "
+        "A status is not_a_finding, not_applicable or open."
+    )
+    expires = date.today() + timedelta(days=365)
+    entries = (
+        f"#  - stig_id: {stig_id}  # {_one_line(titles[stig_id])}\n"
+        f"#    status:\n#    comment:\n#    reviewer:\n#    expires: {expires}\n"
+        for stig_id in sorted(titles)
+    )
+    return f"{about}#answers:\n{''.join(entries)}"

@@ -1,0 +1,41 @@
+"""What is known of the site file's keys, and of the requirements that a person reviews."""
+
+import functools
+import tomllib
+from importlib import resources
+
+from pydantic import BaseModel
+
+
+class Key(BaseModel, frozen=True, extra="forbid"):
+    about: str
+    example: str
+    rules: tuple[str, ...]
+    values: tuple[str, ...] = ()
+    script: str | None = None
+    decides: tuple[str, ...] = ()
+
+
+class ManualReview(BaseModel, frozen=True, extra="forbid"):
+    about: str
+    command: str | None = None
+
+
+def _text(*path: str) -> str:
+    return resources.files(__package__).joinpath(*path).read_text()
+
+
+@functools.cache
+def deciding() -> dict[str, Key]:
+    return {name: Key(**table) for name, table in tomllib.loads(_text("keys.toml")).items()}
+
+
+@functools.cache
+def manual_reviews() -> dict[str, ManualReview]:
+    """By STIG ID."""
+    tables = tomllib.loads(_text("review_commands.toml"))
+    return {stig_id: ManualReview(**table) for stig_id, table in tables.items()}
+
+
+def built_in(name: str) -> str:
+    return _text("built_in", name).removeprefix("#!/bin/bash\n")

@@ -1,0 +1,61 @@
+"""The site's own fixes: a folder of `<rule id>.sh`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemma_forge.errors import UsageError
+from gemma_forge.scap.results import short_id
+from gemma_forge.settings import ENCODING
+
+LARGEST_FIX = 256 << 10
+UNREVIEWED = "# A model wrote this. Until a reviewer deletes this line, it keeps a model's limits."
+
+
+@dataclass(frozen=True)
+class OwnFix:
+    path: Path
+    script: str
+
+    @property
+    def is_models(self) -> bool:
+        return UNREVIEWED in self.script
+
+
+def read(folder: Path, place: str) -> dict[str, OwnFix]:
+    try:
+        paths = sorted(
+            p for p in folder.iterdir() if p.suffix.lower() == ".sh" and p.name[0] != "."
+        )
+    except OSError as error:
+        raise UsageError(
+            f"{place}: the folder {folder} cannot be read: {error.strerror}.",
+            "Make it, or take `fixes` out. Its path counts from the site file.",
+        ) from error
+    found: dict[str, OwnFix] = {}
+    for path in paths:
+        if other := found.get(rule_id := short_id(path.stem.lower())):
+            raise UsageError(f"{path} and {other.path} are for one rule.", "Keep one of them.")
+        found[rule_id] = OwnFix(path, _script(path))
+    return found
+
+
+def _script(path: Path) -> str:
+    cure = "Save it as UTF-8 text of at most 256 KB, which this user can read."
+    try:
+        if not path.is_file() or path.stat().st_size > LARGEST_FIX:
+            raise UsageError(f"{path} is too large, or is not a file.", cure)
+        return path.read_text(ENCODING)
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{path} cannot be read as a script.", cure) from error
+
+
+def save(folder: Path, rule_id: str, script: str, run_id: str) -> Path:
+    path = folder / f"{rule_id}.sh"
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(f"{UNREVIEWED}\n# It was kept in run {run_id}.\n{script.rstrip()}\n")
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be written: {error.strerror}.", "No fix is overwritten; move it away."
+        ) from error
+    return path

@@ -1,0 +1,168 @@
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.errors import UsageError
+from gemma_forge.scap.values import Value
+from gemma_forge.site import content_values, file
+
+HASH = "grub.pbkdf2.sha512.10000.AB12.CD34"
+CLEAN = """\
+format: 1
+log_server: logs.site.example
+admin_email: ops@site.example
+time_servers: [ntp1.site.example]
+name_servers: [192.0.2.1, 192.0.2.3]
+open_ports: [22/tcp, 80/tcp]
+values: {var_accounts_tmout: 300}
+answers:
+  - stig_id: RHEL-09-231190
+    status: not_a_finding
+    comment: The array encrypts every disk.
+    reviewer: ISSO
+    expires: 2027-06-30
+"""
+AS_TYPED = """\
+\ufeffLog Server: LOGS.site.example.
+admin-email: "ops@SITE.example"
+time_servers: ntp1.site.example
+name_servers: 192.0.2.1, 192.0.2.3
+allowed_accounts:
+open_ports:
+  - 22 / TCP
+  - 80
+  - tcp/80
+values:
+  xccdf_org.ssgproject.content_value_var_accounts_tmout: '300'
+answers:
+  STIG ID: rhel-09-231190
+  Status: Not A Finding
+  comments: >
+    The array encrypts
+    every disk.
+  reviewer: ISSO
+  expires: 30 June 2027
+""".replace("\n", "\r\n")
+TMOUT = Value("var_tmout", "id", "number", {"": "600", "5_min": "300"}, "600", None)
+ACTION = Value(
+    "var_action", "id", "string", {"": "single", "either": "halt|single"}, "single", None
+)
+
+
+def read(text):
+    Path("site.yaml").write_bytes(text.encode())
+    return file.read(Path("site.yaml"))
+
+
+def chosen(text, *known):
+    found = content_values.chosen(read(text), {value.name: value for value in known}, ["_apt"])
+    return {name: given.value for name, given in found.items()}
+
+
+def test_the_file_as_people_type_it_gives_the_same_site():
+    clean, typed = read(CLEAN), read(AS_TYPED)
+    assert clean.facts["open_ports"] == ("22/tcp", "80/tcp")
+    assert (typed.facts, typed.answers, typed.digest) == (clean.facts, clean.answers, clean.digest)
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [("Logs:6514", "logs:6514"), ("2001:db8::1", "[2001:db8::1]"), ("'[::1]:514'", "[::1]:514")],
+)
+def test_a_log_server_may_have_a_port(written, plain):
+    assert read(f"log_server: {written}").facts == {"log_server": (plain,)}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("log_sever: a", "Did you mean `log_server`?"),
+        ("open_ports: [80, 70000]", "'70000' is wrong for `open_ports`"),
+        ("open_ports: [http]", "a port from 1 to 65535"),
+        ("name_servers: [192.0.2.300]", "an IP address"),
+        ("name_servers: [dns.site.example]", "an IP address"),
+        ("time_servers: [192.0.2.300]", "a host name or an IP address"),
+        ("log_server: a'$(reboot)'", "wrong for `log_server`"),
+        ("log_server: [a, b]", "has 2 values"),
+        ("admin_email: '|/bin/sh@x'", "a mail address"),
+        ("allowed_accounts: ['.*']", "the name of an account"),
+        ("boot_password_hash: hunter2", "the value is wrong"),
+        ("fixes: nowhere", "cannot be read"),
+        ("values: [a]", "not a mapping"),
+        (
+            "answers: [{stig_id: V-1, status: open, comment: c, reviewer: r, expires: 2027-01-01}]",
+            "not a STIG ID",
+        ),
+        (
+            "answers: [{stig_id: RHEL-09-231190, status: fine, "
+            "comment: c, reviewer: r, expires: 2027-01-01}]",
+            "not a status",
+        ),
+        ("answers: [{stig_id: RHEL-09-231190, status: open}]", "has no `comment`"),
+        ("format: 1", "comes twice"),
+    ],
+)
+def test_a_mistake_names_its_line(line, said):
+    with pytest.raises(UsageError) as refusal:
+        read(f"format: 1\n\n{line}\n")
+    assert "site.yaml, line 3" in str(refusal.value)
+    assert said in str(refusal.value)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_aliases_cannot_make_it_slow():
+    began = time.monotonic()
+    with pytest.raises(UsageError):
+        read(f"time_servers: [&a '{'a,' * 30_000}', {'*a, ' * 30_000}]\nopen_ports: [[*a]]")
+    assert time.monotonic() - began < 5
+
+
+def test_the_boot_password_is_never_shown():
+    site = read(f"boot_password_hash: {HASH}")
+    assert HASH not in f"{site} {site.shown_facts} {site.host_names}"
+
+
+def test_own_fixes_are_read_as_windows_saves_them():
+    Path("fixes").mkdir()
+    Path("fixes/Accounts_TMOUT.SH").write_bytes(b"\xef\xbb\xbfecho a\r\necho b\r\n")
+    Path("fixes/README.md").write_text("Ours.")
+    fixes = read("fixes: fixes").fixes
+    assert {name: fix.script for name, fix in fixes.items()} == {
+        "accounts_tmout": "echo a\necho b\n"
+    }
+
+
+def test_a_value_may_be_spelled_as_the_content_offers_it():
+    found = chosen("values: {var_tmout: 5_min, VAR_ACTION: Single}", TMOUT, ACTION)
+    assert found == {"var_tmout": "300", "var_action": "single"}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("var_tmuot: 1", "Did you mean var_tmout"),
+        ("var_tmout: ten", "a whole number"),
+        ("var_action: \"a'; reboot; '\"", "could run as code"),
+        ("var_action: a/w /etc/passwd", "could run as code"),
+        ('var_action: "a\\nb"', "could run as code"),
+    ],
+)
+def test_a_value_that_the_content_could_not_take_is_refused(line, said):
+    with pytest.raises(UsageError, match=r"site\.yaml, line 2") as refusal:
+        chosen(f"values:\n  {line}", TMOUT, ACTION)
+    assert said in str(refusal.value)
+
+
+def test_a_clash_with_the_tailoring_is_named_and_an_agreement_is_none():
+    tailored = replace(TMOUT, tailored="900")
+    assert chosen("values: {var_tmout: 900}", tailored) == {"var_tmout": "900"}
+    with pytest.raises(UsageError, match="clashes with FORGE_TAILORING, which sets `var_tmout`"):
+        chosen("values: {var_tmout: 300}", tailored)
+
+
+def test_allowed_accounts_come_beside_the_distributions_own():
+    name = "var_accounts_authorized_local_users_regex"
+    users = Value(name, "id", "string", {}, "^(root|bin)$", None)
+    assert chosen("allowed_accounts: [a.b]", users) == {name: r"^(root|bin)$|^(_apt|a\.b)$"}
