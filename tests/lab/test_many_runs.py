@@ -44,6 +44,30 @@ def test_one_rule_comes_out_of_an_earlier_batch_and_run_and_the_rest_stays(lab, 
     assert lab.differences() == []
 
 
+@pytest.mark.slow
+def test_a_fix_can_be_undone_after_the_package_whose_file_it_edited(lab):
+    rules = "package_usbguard_installed", "configure_usbguard_auditbackend"
+    ended = forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(*rules))
+    assert ended.outcomes == dict.fromkeys(rules, "fixed")
+    assert [forge("undo", "--rule", rule).status for rule in rules] == [0, 0]
+    assert lab.differences() == []
+
+
+def test_an_undo_brings_back_no_line_of_a_fix_that_was_undone_before(lab):
+    small_content.install(lab)
+    shared = small_content.FILES["first"]
+    lab.root(f"echo own > {shared}")
+    Path("site.yaml").write_text("fixes: .")
+    Path("first.sh").write_text(f"printf 'second off\\nfirst on\\n' >> {shared}")
+    Path("second.sh").write_text(f"sed -i '/second off/d' {shared}; echo 'second on' >> {shared}")
+    settings = {"site": "site.yaml", "content": small_content.BENCHMARK}
+    forge("remediate", "--no-model", "--rule", "first", "--rule", "second", **settings)
+
+    for rule, left in (("first", "own\nsecond on\n"), ("second", "own\n")):
+        undone = forge("undo", "--rule", rule, **settings)
+        assert (undone.status, lab.root(f"cat {shared}")) == (0, left)
+
+
 def test_a_unit_that_dies_between_changes_is_not_forgiven(lab, server):
     lab.root("systemd-run --unit=side tail -f /dev/null")
 

@@ -13,6 +13,7 @@ from . import (
     coverage,
     edits,
     files,
+    heirs,
     history,
     journal,
     restore,
@@ -197,7 +198,7 @@ class OpenChange:
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
         self._movers = shares.Movers(self._base.runtime)
-        self.rewritten = rests | self._heirs(rests, shares.still_there(changes))
+        self.rewritten = rests | heirs.rewritten(dict(zip(rests, changes)), rests, self._vault)
 
         def tell() -> None:
             file_restore.tell()
@@ -206,20 +207,6 @@ class OpenChange:
 
         self.tell_of_undo = tell
         return {"edited": [], "left": left}
-
-    def _heirs(
-        self, rests: Mapping[str, KeptChange | None], made: set[str]
-    ) -> dict[str, KeptChange]:
-        """The changes that stay, where they take over what the undone fixes had made."""
-        heirs, names = {}, history.names()
-        for name in names[min(map(names.index, rests)) :] if made else ():
-            if name in rests:
-                kept = rests[name]
-            else:
-                kept = None if history.is_format_1(name) else history.load(name)
-            if kept and (heir := shares.with_leftovers(kept, made, self._vault)) != kept:
-                heirs[name] = heir
-        return heirs
 
     def as_kept(self, labels: Sequence[dict[str, Any]]) -> Iterator[KeptChange]:
         """One for each label. Only an undo that applies fixes again can have several."""

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from . import files, state, steps
+from . import files, state
 from .commands import run
 from .history import KeptChange
 from .runtime import Delta, Reach, Runtime
-from .steps import Author, Step
-from .vault import Vault
+from .steps import Step
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
 _NEEDED = re.compile(r"^\s*(\S+).* is needed by ", re.MULTILINE)
@@ -106,28 +104,3 @@ def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
             break
         in_use, left = in_use | providers, left - providers
     return in_use
-
-
-def with_leftovers(heir: KeptChange, made: set[str], vault: Vault) -> KeptChange:
-    """A file or folder that an undone fix made has stayed for a later fix's lines.
-
-    That fix now counts as its maker, so that its own undo leaves nothing empty behind. The paths
-    that `heir` takes over are removed from `made`.
-    """
-    result: list[Step] = []
-    for step in heir.steps:
-        for path in sorted(made.intersection([step.path, *files.parents(step.path)])):
-            made.discard(path)
-            if (entry := files.describe(path)) and (entry.is_file or entry.is_folder):
-                empty = entry._replace(content=vault.add_text(b""), size=0)
-                folder = files.identity(os.path.dirname(path))
-                after = empty if entry.is_file else entry
-                result.append(Step(path, None, after, Author.FIX, step.fix, folder))
-        result.append(step)
-    return heir._replace(steps=result)
-
-
-def still_there(changes: Sequence[KeptChange]) -> set[str]:
-    """The paths that these changes made, and that their undo has left."""
-    made = steps.net(step for change in changes for step in change.steps)
-    return {path for path, before in made.items() if before is None and os.path.lexists(path)}
