@@ -126,11 +126,12 @@ def test_the_auditor_hears_of_regressions_and_cannot_keep_a_doctored_scanner(lab
 def test_a_finding_that_the_run_brings_outside_the_selection_is_named(lab, server):
     fix = script(f"{SOUND_FIX}; chmod 664 /etc/passwd")
     server.play(architect=[select(RULE), FINISH], worker=[fix], auditor=[CHECK, KEEP])
-    ended = Ended(remediate(lab, server, "--rule", RULE))
+    ended = Ended(remediate(lab, server, "--rule", RULE, approving=True))
 
     assert ended.outcomes == {RULE: "fixed"}
-    assert "but it makes file_permissions_etc_passwd fail" in ended.stderr
-    assert "the run brought 1 finding: file_permissions_etc_passwd." in ended.stderr
+    said = " ".join(ended.stderr.split())
+    assert "but it makes file_permissions_etc_passwd fail" in said
+    assert "the run brought 1 finding: file_permissions_etc_passwd." in said
 
 
 def test_no_secret_reaches_a_prompt_the_record_or_the_output(lab, server):

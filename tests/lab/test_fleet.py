@@ -30,7 +30,7 @@ def test_a_whole_run_brings_two_pristine_labs_to_the_same_scan(lab):
 def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
     fix = f"{SOUND_FIX}; echo '{JINJA}' > /etc/note; [ ! -e /run/trap ] || . /run/trap"
     server.play(architect=[select(RULE), FINISH], worker=[script(fix)], auditor=[CHECK, KEEP])
-    assert Ended(remediate(lab, server)).outcomes == {RULE: "fixed"}
+    assert Ended(remediate(lab, server, approving=True)).outcomes == {RULE: "fixed"}
     forge(*EXPORT)
     with other_labs(1, 2) as labs:
         first, second = labs.values()

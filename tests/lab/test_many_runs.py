@@ -101,7 +101,7 @@ def test_a_cis_dry_run_on_a_stig_host_says_that_it_would_undo_the_crypto_policy(
     assert run.outcomes == {rule: "fixed", module: "fixed"}
     plan = forge("remediate", "--dry-run", "--json", profile="cis").json["plan"]
     clashing = [step for step in plan if step["undoes"]]
-    assert {(step["undoes"], step["risk"]) for step in clashing} == {(rule, "high")}
+    assert {(step["undoes"], step["risk"]) for step in clashing} == {(module, "high")}
     assert "changing the crypto policy from FIPS" in clashing[0]["risk_reason"]
 
 

@@ -129,7 +129,7 @@ def test_a_keep_that_comes_after_the_lease_has_run_out_loses(lab, server, thinki
 @slow
 def test_the_network_is_cut_during_a_change(lab, server, thinking):
     process = open_change(lab, server, thinking, HARMFUL_FIX)
-    link = ["ip", "-n", "forgelab-net", "link", "set", "ve-forgelab"]
+    link = ["ip", "-n", f"{lab.name}-net", "link", "set", f"ve-{lab.name}"]
     subprocess.run([*link, "down"], check=True)
     try:
         thinking.set()

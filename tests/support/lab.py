@@ -33,6 +33,7 @@ class Lab:
     def __init__(self, instance=None, *, lived_in=True):
         self._lived_in, self._day = lived_in, None
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
+        self.name = f"forgelab{self._variables.get('FORGELAB_INSTANCE', '')}"
         self.control("build")
         self.control("reset")
         self.environment = dict(line.split("=", 1) for line in self.control("env").splitlines())
