@@ -98,6 +98,9 @@ class RoleCallbacks:
         llm_request.config.system_instruction = self._instructions  # without ADK's own sentence
         if self._turns.misnames_rules and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
+        if self._role is Role.WORKER and (failed := self._failed_scripts()):
+            varied = {"temperature": None, **self._server.varied_sampling, "seed": failed}
+            llm_request.config = llm_request.config.model_copy(update=varied)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
         body = vllm_llm.question(self._llm, llm_request).body(self._server)
         self._operations.record.add(ModelAsked(actor=Actor(self._role), body=body))
@@ -131,6 +134,12 @@ class RoleCallbacks:
     async def after_agent(self, callback_context: CallbackContext) -> None:
         await self._turns.after_speaking(self._turn)
 
+    def _failed_scripts(self) -> int:
+        """For the selected rules. At temperature 0 the next one would be nearly the same."""
+        assignment, worklist = self._operations.assignment, self._operations.worklist
+        tasks = [worklist[rule_id] for rule_id in assignment.rule_ids] if assignment else []
+        return max((sum(bool(c.script) for c in task.attempts) for task in tasks), default=0)
+
     def _exchanges(self, callback_context: CallbackContext) -> list[types.Content]:
         """This turn's replies and results. A reply without a call is answered with a reminder."""
         contents = []
@@ -145,7 +154,10 @@ class RoleCallbacks:
         return contents
 
     def _spell_out_offers(self, request: LlmRequest) -> None:
-        """For a model that misnames rules: llama.cpp's grammar holds it to an enum."""
+        """For a model that misnames rules. llama.cpp's grammar holds it to an enum.
+
+        Its grammar for Gemma 4 does not, and there the adapter asks again.
+        """
         names = [offer.name for offer in briefing.listed_offers(self._operations.worklist)]
         choice = {"type": "string", "enum": names}
         listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}

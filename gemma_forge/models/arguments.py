@@ -1,6 +1,8 @@
 """Hold a call to its tool's schema. An argument may be a root script, so nothing is guessed."""
 
 import contextlib
+import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,11 +57,28 @@ def _clean(value: Any) -> Any:
     if isinstance(value, dict):
         return {_plain(key): _clean(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_clean(item) for item in value]
+        return [_clean(_without_plain_quotes(item)) for item in value]
     if isinstance(value, str):
+        if _is_in_plain_quotes(value):
+            raise BadCallError("a value arrived inside plain quotes; write it without them")
         wrapped = len(value) >= 2 * len(QUOTE) and value.startswith(QUOTE) and value.endswith(QUOTE)
         return _plain(value[len(QUOTE) : -len(QUOTE)] if wrapped else value)
     return value
+
+
+def _is_in_plain_quotes(value: str) -> bool:
+    """vLLM keeps those that the model wrote in place of its delimiter."""
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+        with contextlib.suppress(ValueError):
+            return len(shlex.split(value)) == 1  # `"$program" "$file"` is a script
+        return True
+    return False
+
+
+def _without_plain_quotes(item: object) -> object:
+    """Only for one name in a list, which leaves nothing to guess."""
+    name = isinstance(item, str) and re.fullmatch(r"""(["'])([\w.*?-]+)\1""", item)
+    return name[2] if name else item
 
 
 def _plain(value: str) -> str:

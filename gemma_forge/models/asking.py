@@ -1,9 +1,10 @@
 """Ask a server until its reply can be used."""
 
-from dataclasses import dataclass, field
+import asyncio
+from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.models import reply, wire
+from gemma_forge.models import endpoint, reply, wire
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import UnparsedReplyError
 from gemma_forge.models.reply import Reply
@@ -29,6 +30,8 @@ class Question:
             messages = wire.with_reminder(messages, told)
         # Thoughts that used up the reply once will do so again.
         thinking = self.thinking and not any(earlier.cut_off for earlier in failed)
+        if not thinking and any(earlier.reasoning for earlier in failed):
+            server = replace(server, needs_effort=True)
         body = server.request(messages, self.tools, self.max_tokens, thinking=thinking)
         return body | self.sampling
 
@@ -49,6 +52,7 @@ async def _try(
     except UnparsedReplyError:
         if len(failed) + 1 == TRIES:
             raise
+        await asyncio.sleep(endpoint.PAUSES[len(failed)])  # it may be the server's own trouble
         completion = Completion.empty()
     judged = reply.judge(completion, wire.schemas(question.tools), question.max_tokens)
     if judged.reasoning and not judged.reasoning_tokens:

@@ -22,14 +22,16 @@ SLOWEST_TOKENS_A_SECOND = 2
 PAUSES = (1, 4, 10)  # seconds before each new try after a transient failure
 LOADING_PAUSE = 1
 LOADING_CURE = "Try again when it has loaded; its log says how far it is."
-TRANSIENT = (408, 429, 500, 502, 503, 504)
+TRANSIENT = (408, 429, 502, 503, 504)
 VLLM_FLAGS = "--enable-auto-tool-choice --tool-call-parser gemma4"
 _OVERFLOW = re.compile(
     r"exceed_context_size|context.(length|size|window)|maximum model length|MAX_KV_SIZE"
     r"|prompt is too long",
     re.IGNORECASE,
 )
-_UNPARSED = re.compile(r"failed to parse (input|tool call)", re.IGNORECASE)
+_UNPARSED = re.compile(
+    r"failed to parse (input|tool call)|does not match the expected", re.IGNORECASE
+)
 _CURES = {
     "--enable-auto-tool-choice": f"Start vLLM with {VLLM_FLAGS}.",
     "--jinja": "Start llama-server with --jinja.",
@@ -51,7 +53,7 @@ class LoadingError(ModelServerError):
 
 
 class UnparsedReplyError(ModelServerError):
-    """The model answered, and llama.cpp's parser threw that away. The model can do better."""
+    """The server's parser may have thrown the answer away. Servers word that in many ways."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,8 @@ class Endpoint:
         if answer.startswith("HTTP 503") and "loading" in answer.lower():
             return LoadingError(cause, LOADING_CURE)
         general = "Check its log, FORGE_LLM_MODEL, and that the URL ends in /v1."
-        return ModelServerError(cause, next((c for w, c in _CURES.items() if w in answer), general))
+        failure = UnparsedReplyError if answer.startswith("HTTP 500") else ModelServerError
+        return failure(cause, next((c for w, c in _CURES.items() if w in answer), general))
 
 
 def _is_transient(error: openai.APIError) -> bool:

@@ -54,7 +54,7 @@ def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) 
         reply.error = f"it was cut off after {usage.completion_tokens} tokens; be shorter"
         return reply
     try:
-        reply.calls = [
+        calls = [
             Call(
                 id=call.id or f"call_{uuid.uuid4().hex[:8]}",
                 name=call.name,
@@ -64,6 +64,9 @@ def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) 
         ]
     except arguments.BadCallError as error:
         reply.error = str(error)
+        return reply
+    said = [(call.name, call.arguments) for call in calls]
+    reply.calls = [call for number, call in enumerate(calls) if said[number] not in said[:number]]
     return reply
 
 

@@ -20,6 +20,11 @@ from gemma_forge.models.template import DEFAULT_LEVER, Template
 from gemma_forge.models.wire import Json
 
 LOAD_SECONDS = 600
+_UNLOADED_CONTEXT = 4096  # the least with which Ollama and LM Studio load a model by themselves
+_RECOMMENDED_SAMPLING: dict[str, Json] = {  # from the models' cards, by a part of their names
+    "gemma": {"temperature": 1.0, "top_p": 0.95, "top_k": 64},
+    "smollm3": {"temperature": 0.6, "top_p": 0.95},
+}
 
 
 class Kind(StrEnum):
@@ -27,6 +32,8 @@ class Kind(StrEnum):
     LLAMA_CPP = "llama.cpp"
     MLX_VLM = "mlx-vlm"
     MLX_LM = "mlx-lm"
+    OLLAMA = "Ollama"
+    LM_STUDIO = "LM Studio"
     OTHER = "an OpenAI-compatible server"
 
 
@@ -37,6 +44,13 @@ class Server:
     kind: Kind = Kind.OTHER
     context: int | None = None
     template: Template | None = None
+    needs_effort: bool = False  # it ignores the template's lever, and heeds `reasoning_effort`
+
+    @property
+    def varied_sampling(self) -> Json:
+        """Empty for another model, which leaves it to the server."""
+        name = "gemma" if self.template and self.template.is_gemma4 else self.model.lower()
+        return next((found for part, found in _RECOMMENDED_SAMPLING.items() if part in name), {})
 
     def request(
         self, messages: list[Json], tools: Sequence[Json], max_tokens: int, *, thinking: bool
@@ -51,6 +65,8 @@ class Server:
         }
         if self.kind is Kind.MLX_VLM:
             body[DEFAULT_LEVER] = thinking  # its own name for it
+        if self.needs_effort:
+            body["reasoning_effort"] = "medium" if thinking else "none"
         if tools:
             body |= {"tools": list(tools), "tool_choice": "auto"}
         if tools and not thinking and self.template and self.template.has_one_line_calls:
@@ -148,7 +164,27 @@ async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
     if health == {"status": "ok"} and not any("owned_by" in model for model in listed):
         # It lists its whole cache, and would load whichever of those we named.
         return Server(endpoint, _full_name(wanted, ids) if wanted else "default_model", Kind.MLX_LM)
-    return Server(endpoint, _choose(endpoint, wanted, ids))
+    return await _on_a_desktop(endpoint, wanted, ids) or Server(
+        endpoint, _choose(endpoint, wanted, ids)
+    )
+
+
+async def _on_a_desktop(
+    endpoint: Endpoint, wanted: str | None, ids: Sequence[str]
+) -> Server | None:
+    """Ollama and LM Studio state the context only of a model that is loaded."""
+    if "models" in (running := await endpoint.page("/api/ps")):
+        kind = Kind.OLLAMA
+        contexts = {m.get("model"): m.get("context_length") for m in running["models"] or ()}
+    elif known := (await endpoint.page("/api/v0/models")).get("data"):
+        kind = Kind.LM_STUDIO
+        contexts = {m.get("id"): m.get("loaded_context_length") for m in known}
+        ids = [m.get("id") for m in known if m.get("type") != "embeddings"]
+    else:
+        return None
+    name = _choose(endpoint, wanted, ids)
+    context = _positive(contexts.get(name) or contexts.get(f"{name}:latest"))
+    return Server(endpoint, name, kind, context or _UNLOADED_CONTEXT, needs_effort=True)
 
 
 def _mlx_vlm(endpoint: Endpoint, wanted: str | None, health: Json) -> Server:

@@ -1,6 +1,7 @@
-"""ADK's model interface over vLLM, llama.cpp's server or an MLX server."""
+"""ADK's model interface over vLLM and other OpenAI-compatible servers."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -40,12 +41,20 @@ class VllmLlm(BaseLlm):
             endpoint = Endpoint(self.base_url, self.api_key)
             self._server = await discover_or_assume(endpoint, self.model, self._load_seconds)
         replies = await asking.ask(self._server, question(self, llm_request), self._load_seconds)
+        if not self.thinking and replies[0].error and replies[0].reasoning:
+            self._server = replace(self._server, needs_effort=True)
         yield reply.to_response(replies, self._server.model)
 
 
 def question(llm: VllmLlm, request: LlmRequest) -> Question:
     config = request.config
-    sampling = {"temperature": config.temperature, "stop": config.stop_sequences or None}
+    sampling = {
+        "temperature": config.temperature,
+        "top_p": config.top_p,
+        "top_k": config.top_k and int(config.top_k),
+        "seed": config.seed,
+        "stop": config.stop_sequences or None,
+    }
     return Question(
         wire.messages(request),
         wire.tools(request),

@@ -87,7 +87,9 @@ def _messages(content: types.Content) -> list[Json]:
         calls = [_call(part.function_call) for part in parts if part.function_call]
         thoughts = neutralise("".join(part.text for part in parts if part.text and part.thought))
         extras: Json = {"tool_calls": calls, **dict.fromkeys(_THOUGHTS, calls and thoughts)}
-        return [{"role": "assistant", "content": said} | {k: v for k, v in extras.items() if v}]
+        # After words beside a call, older Gemma 4 templates leave the model no open turn.
+        words = "" if calls else said
+        return [{"role": "assistant", "content": words} | {k: v for k, v in extras.items() if v}]
     results = [
         {
             "role": "tool",

@@ -60,6 +60,19 @@ async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):
     assert "the setting is absent" in briefing
 
 
+async def test_only_scripts_after_a_failed_one_are_sampled(server):
+    server.play(
+        architect=[*[select("a")] * 3, FINISH],
+        worker=[script("try1"), script("try2"), script("pass:a")],
+        auditor=[REVERT, REVERT, CHECK, KEEP],
+    )
+    await run(World({"a": None}), server, worker_model="gemma-4-E4B-it")
+    names = ("temperature", "top_p", "top_k", "seed")
+    sent = [[request.get(name) for name in names] for request in server.requests["worker"]]
+    assert sent == [[0, None, None, None], [1.0, 0.95, 64, 1], [1.0, 0.95, 64, 2]]
+    assert {request["temperature"] for request in server.requests["auditor"]} == {0}
+
+
 async def test_one_hard_rule_does_not_end_the_run(server):
     defer = call("defer_rule", rule_id="hard", reason="no fix")
     server.play(

@@ -34,7 +34,14 @@ time.sleep(1)
 def serve(gpus, *command, **environment):
     """Returns the finished script, and each server's arguments and environment by its GPUs."""
     listing = "\n".join(f"{index}, {gpu}" for index, gpu in enumerate(gpus))
-    for name, code in (("nvidia-smi", f"#!/bin/sh\necho '{listing}'"), ("vllm", VLLM)):
+    Path("Python.h").touch()
+    programs = {
+        "nvidia-smi": f"#!/bin/sh\necho '{listing}'",
+        "vllm": VLLM,
+        "gcc": "#!/bin/sh",
+        "python": '#!/bin/sh\necho "${HEADERS:-.}"',
+    }
+    for name, code in programs.items():
         Path(name).write_text(code)
         Path(name).chmod(0o755)
     here = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "HOME": str(Path.cwd())}
@@ -61,6 +68,27 @@ def test_the_auditor_gets_e4b_on_a_third_gpu_that_fits():
         "3": "google/gemma-4-E4B-it",
     }
     assert "FORGE_AUDITOR_BASE_URL=http://127.0.0.1:8001/v1" in ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("gpus", "cache", "context"),
+    [
+        ([L4, L4], "fp8", 8192),
+        ([L4, "A10G, 23028, 22700, 8.6"], "bfloat16", 4096),
+        (["A100, 40960, 40000, 8.0"] * 2, "bfloat16", 8192),
+    ],
+)
+def test_the_cache_is_fp8_only_where_every_gpu_can_have_that(gpus, cache, context):
+    [(arguments, _)] = serve(gpus)[1].values()
+    assert f"--kv-cache-dtype {cache} " in arguments
+    assert f"--max-model-len {context} " in arguments
+
+
+def test_a_missing_compiler_or_header_is_named_before_anything_starts():
+    ended, servers = serve([L4, L4], CC="no-such-cc")
+    assert (servers, "no-such-cc is missing" in ended.stderr) == ({}, True)
+    ended, servers = serve([L4, L4], HEADERS="/nowhere")
+    assert (servers, "needs /nowhere/Python.h" in ended.stderr) == ({}, True)
 
 
 def test_the_auditors_unit_starts_beside_a_running_31b():

@@ -63,6 +63,31 @@ async def test_mlx_lm_is_not_told_to_load_something_from_its_cache(server):
     assert (await find(server, "gemma-4-E4B-it-4bit")).model == PATH
 
 
+@pytest.mark.parametrize(
+    ("loaded", "context"),
+    [([], 4096), ([{"model": "gemma4:latest", "context_length": 32768}], 32768)],
+)
+async def test_ollama_is_told_the_effort_and_its_context_is_never_overrated(
+    server, loaded, context
+):
+    server.pages["/v1/models"] = {"data": [{"id": "gemma4:latest", "owned_by": "library"}]}
+    server.pages["/api/ps"] = {"models": loaded}
+    found = await find(server, "gemma4")
+    assert (found.kind, found.context) == ("Ollama", context)
+    efforts = [found.request(HELLO, (), 9, thinking=t)["reasoning_effort"] for t in (False, True)]
+    assert efforts == ["none", "medium"]
+
+
+async def test_lm_studios_one_chat_model_needs_no_name(server):
+    chat = {"id": "google/gemma-4", "max_context_length": 262144, "loaded_context_length": 6000}
+    listed = {"data": [chat, {"id": "nomic", "type": "embeddings"}]}
+    unknown = {"error": "Unexpected endpoint or method."}
+    server.pages = {"/v1/models": listed, "/api/v0/models": listed, "/api/ps": unknown}
+    found = await find(server)
+    assert (found.kind, found.model, found.context) == ("LM Studio", "google/gemma-4", 6000)
+    assert found.request(HELLO, (), 9, thinking=False)["reasoning_effort"] == "none"
+
+
 async def test_another_server_with_several_models_needs_a_name(server):
     server.pages["/v1/models"] = {"data": [{"id": "a"}, {"id": "b"}]}
     assert (await find(server, "b")).model == "b"

@@ -4,9 +4,10 @@ import pytest
 from google.genai import types
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.models import endpoint
+from gemma_forge.models import arguments, endpoint
+from gemma_forge.models.recovery import RawCall
 from tests.support.asking import ask, calls_in
-from tests.support.scripted import call, completion, last_message, prose
+from tests.support.scripted import call, calls, completion, last_message, prose
 
 
 @pytest.fixture(autouse=True)
@@ -67,6 +68,7 @@ async def test_reasoning_and_token_counts_are_kept(server, field):
         ((200, {"choices": []}), "choices"),
         ((404, {"error": "no such model"}), "no such model"),
         ((503, "busy"), "busy"),
+        ((500, "engine dead"), "engine dead"),
         ((400, '"auto" requires --enable-auto-tool-choice'), "--tool-call-parser gemma4"),
         ((200, prose("half") | {"error": {"message": "engine dead"}}), "engine dead"),
         ((401, "bad key sk-123"), r"bad key \[secret\]"),
@@ -103,8 +105,9 @@ async def test_an_overflow_is_not_sent_again(server):
     assert len(server.requests["anyone"]) == 1
 
 
-async def test_what_llama_cpp_could_not_parse_is_asked_for_again(server):
-    server.play(anyone=[(500, "Failed to parse input at pos 9"), call("look")])
+@pytest.mark.parametrize("said", ["Failed to parse input at pos 9", "unexpected end of call"])
+async def test_a_500_is_asked_for_again_in_other_words(server, said):
+    server.play(anyone=[(500, said), call("look")])
     assert calls_in(await ask(server)) == [("look", {})]
     assert "was not used" in last_message(server.requests["anyone"][1])
 
@@ -119,6 +122,47 @@ async def test_thinking_is_always_stated_and_given_up_after_it_ran_away(server):
     ]
     usage = response.usage_metadata
     assert (usage.candidates_token_count, usage.thoughts_token_count) == (60, 50)
+
+
+async def test_a_server_that_ignores_the_lever_is_told_the_effort(server):
+    server.play(anyone=[completion({"reasoning": "hmm " * 50}, "length", tokens=50), call("look")])
+    assert calls_in(await ask(server)) == [("look", {})]
+    assert [r.get("reasoning_effort") for r in server.requests["anyone"]] == [None, "none"]
+
+
+@pytest.mark.parametrize(
+    ("title", "is_used"),
+    [
+        ('"systemctl stop a"', False),
+        ("'systemctl stop a'", False),
+        ('"echo "a" > b"', False),
+        ('"$program" "$file"', True),
+        ('echo "a"', True),
+    ],
+)
+async def test_a_script_in_plain_quotes_is_asked_for_again(server, title, is_used):
+    server.play(anyone=[call("write", title=title), call("write", title="again")])
+    assert calls_in(await ask(server)) == [("write", {"title": title if is_used else "again"})]
+
+
+async def test_the_same_call_several_times_counts_once(server):
+    first, second = ("write", {"title": "a"}), ("write", {"title": "b"})
+    server.play(anyone=[calls(first, second, first)])
+    assert calls_in(await ask(server)) == [first, second]
+
+
+def test_a_name_in_a_list_loses_its_plain_quotes():
+    raw = RawCall("select", {"names": ['"sshd_*"', "a"]})
+    schemas = {"select": {"properties": {"names": {"type": "array"}}}}
+    assert arguments.checked(raw, schemas) == {"names": ["sshd_*", "a"]}
+
+
+async def test_words_beside_a_call_do_not_go_back(server):
+    made = [types.Part(text="I will look."), types.Part.from_function_call(name="look", args={})]
+    server.play(anyone=[prose("ok")])
+    await ask(server, types.Content(role="model", parts=made))
+    sent = server.requests["anyone"][0]["messages"][-1]
+    assert (sent["content"], len(sent["tool_calls"])) == ("", 1)
 
 
 async def test_thoughts_go_back_only_within_the_current_turn(server):

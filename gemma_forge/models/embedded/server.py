@@ -25,6 +25,8 @@ from gemma_forge.models.endpoint import Endpoint, ModelServerError
 
 LOAD_SECONDS = 600
 STOP_SECONDS = 5
+# Each takes up to a gigabyte with Gemma 4. As a flag, it would stop a build that lacks it.
+_FEW_CHECKPOINTS = {"LLAMA_ARG_CTX_CHECKPOINTS": "1"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=os.environ | {"LLAMA_API_KEY": key},
+            env=_FEW_CHECKPOINTS | dict(os.environ) | {"LLAMA_API_KEY": key},
             start_new_session=True,  # Ctrl-C is ours to handle
         )
     try:

@@ -21,6 +21,8 @@ AUDITOR_MODEL=google/gemma-4-E4B-it
 SMALLEST_MIB=22000 # an L4 reports 23034
 PERCENT=90         # vLLM takes this share of a GPU, and fails unless it is free
 OLDEST_GPU=80      # compute capability 8.0, for bfloat16
+OLDEST_FP8=89      # below this, vLLM's Triton attention refuses an FP8 cache
+ROOMY_MIB=30000    # with less, the 31B leaves room for only half a context in bfloat16
 
 HOST=${SERVE_HOST:-127.0.0.1}
 PORT=${SERVE_PORT:-8000}
@@ -40,7 +42,7 @@ die() { say "$*"; exit 1; }
 # Fills GPUS with those that are large enough, and BUSY with a sentence for those not free.
 survey() {
     local listing index name total free capability
-    GPUS=() BUSY=()
+    GPUS=() BUSY=() CAPABILITY=() MEMORY=()
     command -v nvidia-smi >/dev/null ||
         die "no NVIDIA driver: nvidia-smi is missing. Without GPUs, leave FORGE_LLM_BASE_URL unset."
     listing=$(nvidia-smi --query-gpu=index,name,memory.total,memory.free,compute_cap \
@@ -57,6 +59,7 @@ survey() {
             say "GPU $index ($name) does not fit: its compute capability is below 8.0."
         else
             GPUS+=("$index")
+            CAPABILITY[index]=$capability MEMORY[index]=$total
             ((free * 100 >= total * PERCENT)) ||
                 BUSY[index]="GPU $index ($name) is in use: $free of $total MiB are free, and $PERCENT% must be."
         fi
@@ -100,6 +103,17 @@ install() {
     fi
 }
 
+# Triton compiles a module when the server starts, minutes after the weights began to load.
+check_compiler() {
+    local python=python3 vllm headers
+    if vllm=$(command -v vllm) && [[ -x ${vllm%/*}/python ]]; then python=${vllm%/*}/python; fi
+    command -v "${CC:-gcc}" >/dev/null || { [[ -z ${CC:-} ]] && command -v clang >/dev/null; } ||
+        die "vLLM needs a C compiler, and ${CC:-gcc} is missing. Install gcc, or name one in CC."
+    headers=$("$python" -c 'import sysconfig; print(sysconfig.get_config_var("INCLUDEPY"))')
+    [[ -e $headers/Python.h ]] ||
+        die "vLLM needs $headers/Python.h. Install python3-dev, or on Rocky python3-devel."
+}
+
 # Every part, not just some: an interrupted download must be able to go on.
 has_weights() {
     local folder=$HUB/models--${1/\//--} snapshot part
@@ -119,13 +133,19 @@ fetch() {
 
 # serve MODEL GPUS PORT [FLAG...]
 serve() {
+    local gpu cache=fp8 context=8192
+    for gpu in ${2//,/ }; do ((CAPABILITY[gpu] >= OLDEST_FP8)) || cache=bfloat16; done
+    for gpu in ${2//,/ }; do
+        if [[ $cache != fp8 && $1 == "$MAIN_MODEL" ]] && ((MEMORY[gpu] < ROOMY_MIB)); then context=4096; fi
+    done
+    [[ $cache == fp8 ]] || say "GPUs $2 cannot have an FP8 cache, so it is $cache, with a context of $context."
     if has_weights "$1"; then export HF_HUB_OFFLINE=1; else say "the first start downloads $1"; fi
     [[ $HOST == 127.* || $HOST == ::1 || ${VLLM_API_KEY:-} ]] ||
         say "warning: $HOST is reachable by others, and VLLM_API_KEY is not set."
     # The cache of two L4s holds one full context, so requests wait their turn.
     CUDA_VISIBLE_DEVICES=$2 exec vllm serve "$1" --host "$HOST" --port "$3" "${@:4}" \
-        --max-model-len 8192 --max-num-seqs 1 --gpu-memory-utilization "0.$PERCENT" \
-        --kv-cache-dtype fp8 --language-model-only \
+        --max-model-len $context --max-num-seqs 1 --gpu-memory-utilization "0.$PERCENT" \
+        --kv-cache-dtype $cache --language-model-only \
         --enable-auto-tool-choice --tool-call-parser gemma4 --reasoning-parser gemma4 \
         --enable-prompt-tokens-details --enable-tokenizer-info-endpoint
 }
@@ -145,12 +165,12 @@ serve_both() {
 command=${1:-all}
 (($# < 2)) || usage
 case $command in
-    check) survey; assign all; plan ;;
+    check) survey; assign all; plan; check_compiler ;;
     fetch) install; fetch "$MAIN_MODEL"; fetch "$AUDITOR_MODEL" ;;
-    main) survey; assign main; install; serve_main ;;
-    auditor) survey; assign auditor; install; serve_auditor ;;
+    main) survey; assign main; check_compiler; install; serve_main ;;
+    auditor) survey; assign auditor; check_compiler; install; serve_auditor ;;
     all)
-        survey; assign all; plan; install
+        survey; assign all; plan; check_compiler; install
         if [[ $AUDITOR_GPU ]]; then serve_both; else serve_main; fi
         ;;
     *) usage ;;
