@@ -1,5 +1,8 @@
 """An exported run, applied to other labs by real ansible-playbook."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.support.cli import Ended, forge
@@ -35,6 +38,15 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
     with other_labs(1, 2) as labs:
         first, second = labs.values()
         first.pristine |= ANSIBLES_OWN
+        first.root("echo 'chmod 666 /etc/passwd' > /run/trap")
+        said, recap = playbook("fleet", {"lab1": first})
+        assert (recap, first.differences()) == ({"lab1": (0, 0)}, [])
+        assert "has a side effect at /etc/passwd" in said
+
+        # Without its demands, as the first release wrote a plan, only the probes can object.
+        plan = json.loads((path := Path("fleet/roles/gemma_forge/files/plan.json")).read_text())
+        del plan["steps"][0]["fixes"][0]["demand"], plan["steps"][0]["wanted"]
+        path.write_text(json.dumps(plan))
         traps = {
             # Only the URL shows the first, and the second leaves it all to the watchdog.
             "sed -i s/8000/8001/ /etc/nginx/conf.d/mission.conf": "Status code was 502",
