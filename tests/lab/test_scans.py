@@ -5,6 +5,7 @@ import pytest
 from gemma_forge.remediation.order import Order
 from gemma_forge.run.connection import open_target
 from gemma_forge.settings import load_settings
+from gemma_forge.site.file import Site
 
 pytestmark = pytest.mark.lab
 
@@ -12,7 +13,8 @@ pytestmark = pytest.mark.lab
 async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     order = Order.load()
     quick = [r for r in lab.profile if not order.is_slow_to_check(r)]
-    async with open_target(load_settings(tailoring=lab.tailoring(*quick)), print) as target:
+    settings = load_settings(tailoring=lab.tailoring(*quick))
+    async with open_target(settings, print, Site()) as target:
         scanner = target.scanner
         await scanner.fetch_content()
         first = await scanner.first_scan()

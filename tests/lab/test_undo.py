@@ -51,5 +51,8 @@ def test_undo_after_a_full_run_brings_back_the_first_scan_and_etc(lab, options):
     assert forge("undo").status == 0
 
     assert lab.differences() == []
+    # What postfix wrote once the reboot had started it is its own work, and outlives its account.
+    left = lab.root("find / -xdev '(' -nouser -o -nogroup ')' -print -exec chown -h root: {} +")
+    assert [path for path in left.split() if not (options and "/postfix" in path)] == []
     assert lab.scan() == first
     assert lab.works()
