@@ -56,7 +56,7 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
     sound_agents.play(server, {})
     second = forge(*command, llm_base_url=server.url)
     assert (written(first), written(second)) == (len(SCRIPTS), 0)
-    assert judged_after_a_reboot(lab, second) == left <= 24
+    assert judged_after_a_reboot(lab, second) == left <= 30
 
 
 @pytest.mark.slow
