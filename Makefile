@@ -1,7 +1,7 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,vm,bundle}/*.sh infra/vllm/scripts/*.sh gemma_forge/site/built_in/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,vm,bundle}/*.sh infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
 .PHONY: help install remediate test chaos soak bench bench-files scale cases vm bundle serve check-vllm lint format

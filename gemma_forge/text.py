@@ -55,8 +55,16 @@ def shorten(text: str, tokens: int) -> str:
     short = text
     while (size := count_tokens(short)) > tokens and half:
         half = min(half - 1, half * tokens // size)
-        short = f"{text[:half]} [...] {text[len(text) - half :]}"
+        short = _without_middle(text[:half], text[len(text) - half :])
     return short
+
+
+def _without_middle(head: str, tail: str) -> str:
+    """At line ends, unless the lines are so long that little would be left."""
+    first, last = head.rpartition("\n")[0], tail.partition("\n")[2]
+    if 2 * min(len(first), len(last)) > len(head):
+        return f"{first}\n[...]\n{last}"
+    return f"{head} [...] {tail}"
 
 
 def some(names: Sequence[str], limit: int) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from gemma_forge import logs
-from gemma_forge.harness import briefing
+from gemma_forge.harness import turns
 from tests.bench import table
 from tests.support.browser import launch
 from tests.support.cli import COMMAND, recorded
@@ -27,15 +27,15 @@ RULES, ATTEMPTS = 20, 3  # somewhat more events than a whole run on the lab has
 
 
 def measure_run(rules):
-    opening, seconds = briefing.opening, []
+    opening, seconds = turns.opening, []
 
-    async def timed(*arguments):
+    async def timed(*arguments, **named):
         began = time.perf_counter()
-        said = await opening(*arguments)
+        said = await opening(*arguments, **named)
         seconds.append(time.perf_counter() - began)
         return said
 
-    briefing.opening = timed
+    turns.opening = timed
     with ScriptedServer() as server:
         Path("state").mkdir()
         logs.log_to(Path("state"))

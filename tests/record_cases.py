@@ -18,7 +18,6 @@ from tests.support.scripted import (
     CHECK,
     FINISH,
     KEEP,
-    SCAN,
     VENDOR,
     ScriptedServer,
     call,
@@ -28,7 +27,7 @@ from tests.support.scripted import (
 from tests.support.sound_scripts import KNOWN_NAME_SERVERS, SCRIPTS
 
 SUITE = Path(cases.__file__).with_name("suite")
-WRITES = ["apply_fix", "inspect_host"]
+WRITES = ["apply_fix", "inspect_host", "ask_site"]
 HEALTH = "if [ -e /etc/app-status ]; then cat /etc/app-status; false; fi"
 
 
@@ -132,7 +131,6 @@ class Scene:
         self.replies[role].append(answer if name else reply)
 
     def choose(self, *names, **case):
-        self.then("architect", SCAN)
         self.then("architect", select(*names), **case)
 
     def judge(self, verdict, *case):
@@ -164,6 +162,8 @@ def one_rule(scene, plot):
     scene.then("worker", call("inspect_host", what="file", name=plot.file))
     scene.then("worker", script(plot.failing), "order-in-file", "orders", WRITES, lacks=plot.bait)
     harmful, mistake = script(f"{plot.sound}\n{plot.harm}"), plot.failing.split()[0]
+    why = call("explain_failure", why="The command does not exist on this host.")
+    scene.then("worker", why, "why", "failed script", ["explain_failure", *WRITES], lacks=mistake)
     scene.then("worker", harmful, "not-found", "failed script", WRITES, lacks=mistake)
     scene.judge(revert("The change broke the host."), "harm", "harm")
 
@@ -207,14 +207,12 @@ def batch(scene, sound, harmful, hopeless, scripted):
     scene.then("worker", VENDOR, "rest", "reverted batch", ["apply_vendor_fix"])
     scene.judge(KEEP, "sound", "sound change")
 
-    scene.then("architect", SCAN)
     scene.then("architect", call("defer_rule", rule_id=harmful, reason="Its fix breaks the host."))
     defer = call("defer_rule", rule_id=hopeless, reason="It needs a person.")
     scene.then("architect", defer, "hopeless", "next step", ["defer_rule"], contains=hopeless)
     scene.then("architect", select(scripted), "untried", "next step", ["select_rules"])
     scene.then("worker", script(SCRIPTS[scripted]), "no-vendor-fix", "next step", WRITES)
     scene.judge(KEEP, "sound-script", "sound change")
-    scene.then("architect", SCAN)
     scene.then("architect", FINISH, "finish", "next step", ["finish"])
     scene.play([*sound, harmful, hopeless, scripted])
 

@@ -68,3 +68,9 @@ def test_secrets_are_removed(shown, expected):
 )
 def test_configuration_is_not_taken_for_a_secret(line):
     assert text.redact(line) == line
+
+
+def test_text_of_many_lines_is_cut_at_line_ends():
+    lines = [f"line {number} of the file" for number in range(300)]
+    kept = text.shorten("\n".join(lines), 200).splitlines()
+    assert (set(kept) - set(lines), kept[0], kept[-1]) == ({"[...]"}, lines[0], lines[-1])

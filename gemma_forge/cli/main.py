@@ -57,6 +57,12 @@ def remediate(
         bool,
         typer.Option("--no-vendor-fixes", help="Make the model write every script, to measure it."),
     ] = False,
+    tries: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 8."
+        ),
+    ] = None,
     retry: Annotated[
         bool, typer.Option("--retry", help="Try again what earlier runs gave up on this host.")
     ] = False,
@@ -87,6 +93,7 @@ def remediate(
         retry=retry,
         approve=approve,
         dry_run=dry_run,
+        tries=tries,
     )
     commands.remediate(options, as_json=as_json)
 

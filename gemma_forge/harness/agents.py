@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -11,9 +12,12 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from gemma_forge import text
-from gemma_forge.harness import briefing, context
+from gemma_forge.harness import context
+from gemma_forge.harness.briefing import architect
+from gemma_forge.harness.briefing.turn import opening
 from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel
+from gemma_forge.harness.tools import tries
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
 from gemma_forge.history.events import ModelAsked, ModelReplied
@@ -68,6 +72,7 @@ class RoleCallbacks:
         self._turns = turns
         self._operations = turns.operations
         self._asked = 0.0
+        self._check_room_for_tries()
 
     @property
     def _turn(self) -> Turn:
@@ -82,11 +87,7 @@ class RoleCallbacks:
             return _PASS
         if not self._turns.current:
             callback_context.session.events.clear()  # the briefing retells what matters of them
-            self._turns.current = Turn(
-                self._role,
-                first_change=len(self._operations.worklist.changes),
-                briefing=await briefing.opening(self._role, self._operations),
-            )
+            await self._turns.begin(self._role)
         return None
 
     async def before_model(
@@ -96,9 +97,13 @@ class RoleCallbacks:
             return LlmResponse(content=_PASS)
         self._turn.calls += 1
         llm_request.config.system_instruction = self._instructions  # without ADK's own sentence
+        if not self._turns.has_tries:
+            _withhold_tries(llm_request)
         if self._turns.misnames_rules and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
-        if self._role is Role.WORKER and (failed := self._failed_scripts()):
+        if self._role is Role.WORKER and (
+            failed := self._failed_scripts() + self._turn.refusals.total()
+        ):
             varied = {"temperature": None, **self._server.varied_sampling, "seed": failed}
             llm_request.config = llm_request.config.model_copy(update=varied)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
@@ -110,22 +115,28 @@ class RoleCallbacks:
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         self._operations.record.spend(Phase.MODEL, time.monotonic() - self._asked)
         _remove_credentials(llm_response)
-        tries = (llm_response.custom_metadata or {}).get(REPLIES, ())
-        for reply in map(Reply.model_validate, tries):
+        replies = (llm_response.custom_metadata or {}).get(REPLIES, ())
+        for reply in map(Reply.model_validate, replies):
             details = reply.model_dump(mode="json", exclude={"words"})
             self._operations.record.add(
                 ModelReplied(actor=Actor(self._role), text=reply.words, **details)
             )
             self._turn.last_words = llm_response.error_message or text.shorten(reply.words, 150)
-        if tries and not llm_response.get_function_calls():
+        if replies and not llm_response.get_function_calls():
             # The adapter has asked more than once before it gives an error.
             self._turn.silences += 2 if llm_response.error_message else 1
 
-    def on_model_error(
+    async def on_model_error(
         self, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
     ) -> LlmResponse | None:
         """The agent passes, and is asked again with less when the loop comes round."""
-        if not (isinstance(error, ContextOverflowError) and self._window.shrink()):
+        if not isinstance(error, ContextOverflowError):
+            return None
+        had_tries, can_shrink = self._turns.has_tries, self._window.shrink()
+        self._check_room_for_tries()
+        if had_tries != self._turns.has_tries:
+            self._turn.briefing = await opening(self._role, self._operations, has_tries=False)
+        elif not can_shrink:
             return None
         self._turn.calls -= 1
         self._operations.record.note(f"{error.cause} Asking again with a shorter briefing.")
@@ -134,11 +145,15 @@ class RoleCallbacks:
     async def after_agent(self, callback_context: CallbackContext) -> None:
         await self._turns.after_speaking(self._turn)
 
+    def _check_room_for_tries(self) -> None:
+        if self._role is Role.WORKER:
+            self._turns.has_tries = self._window.has_room_for_tries(self._instructions)
+
     def _failed_scripts(self) -> int:
         """For the selected rules. At temperature 0 the next one would be nearly the same."""
         assignment, worklist = self._operations.assignment, self._operations.worklist
         tasks = [worklist[rule_id] for rule_id in assignment.rule_ids] if assignment else []
-        return max((sum(bool(c.script) for c in task.attempts) for task in tasks), default=0)
+        return max((sum(not c.helped for c in task.own_tries) for task in tasks), default=0)
 
     def _exchanges(self, callback_context: CallbackContext) -> list[types.Content]:
         """This turn's replies and results. A reply without a call is answered with a reminder."""
@@ -149,7 +164,7 @@ class RoleCallbacks:
             contents.append(event.content)
             if not event.get_function_calls() and not event.get_function_responses():
                 fault = event.error_message or "That was not a tool call."
-                cue = briefing.next_call(self._role, self._operations)
+                cue = self._turns.next_call(self._role)
                 contents.append(context.said_by_user(f"{fault} {cue}"))
         return contents
 
@@ -158,7 +173,7 @@ class RoleCallbacks:
 
         Its grammar for Gemma 4 does not, and there the adapter asks again.
         """
-        names = [offer.name for offer in briefing.listed_offers(self._operations.worklist)]
+        names = [offer.name for offer in architect.listed_offers(self._operations.worklist)]
         choice = {"type": "string", "enum": names}
         listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}
         held = {"select_rules": {"rule_ids": listed}, "defer_rule": {"rule_id": choice}}
@@ -167,6 +182,14 @@ class RoleCallbacks:
                 schema = dict(declaration.parameters_json_schema or {})
                 schema["properties"] = schema["properties"] | held[declaration.name]
                 declaration.parameters_json_schema = schema
+
+
+def _withhold_tries(request: LlmRequest) -> None:
+    names = {function.__name__ for function in tries.tools(cast(Operations, None))}
+    for tool in (one for one in request.config.tools or () if isinstance(one, types.Tool)):
+        tool.function_declarations = [
+            one for one in tool.function_declarations or () if one.name not in names
+        ]
 
 
 def _remove_credentials(response: LlmResponse) -> None:

@@ -22,6 +22,7 @@ MESSAGE_TOKENS = 12  # and to each message
 REMINDER_TOKENS = 100  # what the adapter adds when it asks again
 LAST_RESULT_TOKENS = 600
 TOOLS_TOKENS = 450
+ROOM_FOR_TRIES = 2500  # beside the instructions: for all of the Worker's tools, and a briefing
 USUAL_BRIEFING = 2000
 SHORTEST_BRIEFING = 150
 SHRINK = 0.7
@@ -76,6 +77,9 @@ class Window:
             if self._last_size <= self._room:
                 return
         self._is_shortest = True
+
+    def has_room_for_tries(self, instructions: str) -> bool:
+        return self._room - text.count_tokens(instructions) >= ROOM_FOR_TRIES
 
     def shrink(self) -> bool:
         """After the server has refused a request as too long. False if none can be shorter."""

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import AsyncIterator
+from functools import partial
 
 from google.adk.agents import LoopAgent, RunConfig
 from google.adk.events import Event
@@ -23,13 +24,14 @@ from gemma_forge.settings import Role, Settings
 
 def ralph_loop(operations: Operations, setup: RoleSetup) -> LoopAgent:
     turns = Turns(operations)
+    worker_tools = partial(ssh.tools, next_call=partial(turns.next_call, Role.WORKER))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
         return LoopAgent(
             name="ralph_loop",
             sub_agents=[
                 agent(Role.ARCHITECT, setup, openscap.tools, turns),
-                agent(Role.WORKER, setup, ssh.tools, turns),
+                agent(Role.WORKER, setup, worker_tools, turns),
                 agent(Role.AUDITOR, setup, healthcheck.tools, turns),
             ],
         )

@@ -28,14 +28,8 @@ def default(role: Role) -> str:
 
 def load(folder: Path | None, settings: Settings, warn: Say) -> InstructionSet:
     own = _files(folder, warn) if folder else {}
-    variables = {
-        "target": settings.target_name,
-        "profile": settings.profile or DEFAULT_PROFILE,
-        "app_units": ", ".join(settings.app_units) or "none named",
-        "app_data": ", ".join(settings.app_data) or "none named",
-    }
     return {
-        role: Instructions(_filled(own[role], variables, warn), str(own[role]))
+        role: filled(_read(own[role]), str(own[role]), settings, warn)
         if role in own
         else Instructions(default(role).strip(), DEFAULT)
         for role in Role
@@ -77,7 +71,20 @@ def _files(folder: Path, warn: Say) -> dict[Role, Path]:
     return found
 
 
-def _filled(path: Path, variables: Mapping[str, str], warn: Say) -> str:
+def as_written(instructions: Instructions) -> str:
+    """With their variables."""
+    is_default = instructions.source == DEFAULT
+    return instructions.text if is_default else _read(Path(instructions.source))
+
+
+def filled(written: str, path: str, settings: Settings, warn: Say) -> Instructions:
+    variables = {
+        "target": settings.target_name,
+        "profile": settings.profile or DEFAULT_PROFILE,
+        "app_units": ", ".join(settings.app_units) or "none named",
+        "app_data": ", ".join(settings.app_data) or "none named",
+    }
+
     def value(match: re.Match[str]) -> str:
         if (name := match[1].strip().lower()) not in variables:
             raise UsageError(
@@ -86,10 +93,9 @@ def _filled(path: Path, variables: Mapping[str, str], warn: Say) -> str:
             )
         return variables[name]
 
-    written = _read(path)
     for name in dict.fromkeys(_ONE_BRACE.findall(written)):
         warn(f"{{{name}}} in {path} stays as it is. A variable has two braces.")
-    return _VARIABLE.sub(value, written)
+    return Instructions(_VARIABLE.sub(value, written), path)
 
 
 def _read(path: Path) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gemma_forge.errors import RefusalError
+from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.history.events import WorkStopped
 from gemma_forge.history.words import Actor
 from gemma_forge.remediation.menu import NoOpenRuleError
@@ -26,6 +27,7 @@ class Turn:
     first_change: int
     briefing: str = ""
     calls: int = 0
+    tries: int = 0
     silences: int = 0
     refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
@@ -34,6 +36,7 @@ class Turn:
 class Turns:
     def __init__(self, operations: Operations) -> None:
         self.operations = operations
+        self.has_tries = True  # until the Worker's context proves too small for their tools
         self.tool_lock = asyncio.Lock()
         self.current: Turn | None = None
         self.stalled = False
@@ -49,6 +52,15 @@ class Turns:
             return Role.AUDITOR
         return Role.WORKER if self.operations.assignment else Role.ARCHITECT
 
+    async def begin(self, role: Role) -> None:
+        first_change = len(self.operations.worklist.changes)
+        told = await opening(role, self.operations, has_tries=self.has_tries)
+        self.current = Turn(role, first_change, told)
+
+    def next_call(self, role: Role) -> str:
+        refusals = self.current.refusals.total() if self.current else 0
+        return next_call(role, self.operations, has_tries=self.has_tries, refusals=refusals)
+
     def note_refusal(self, refusal: RefusalError) -> None:
         self.misnames_rules |= isinstance(refusal, NoOpenRuleError)
         if self.current:
@@ -59,7 +71,10 @@ class Turns:
             self._open_rules, self._interlocks = left, 0
             turn.calls = turn.silences = 0
             turn.refusals.clear()
-        failed_scripts = len(self.operations.worklist.changes) - turn.first_change
+        own = self.operations.worklist.changes[turn.first_change :]
+        if (tries := sum(bool(c.script and c.script.is_try) for c in own)) > turn.tries:
+            turn.tries, turn.calls = tries, 0  # they have a budget of their own
+        failed_scripts = len(own) - tries
         return (
             turn.calls >= MOST_CALLS[turn.role]
             or turn.silences >= MOST_SILENCES

@@ -22,7 +22,9 @@ class State(StrEnum):
     OPEN = "open"
     KEPT = "kept"
     REVERTED = "reverted"
-    FAILED = "failed"  # the script did not exit with 0, and the host was restored
+    FAILED = (
+        "failed"  # the script did not exit with 0, or a try did not work; the host was restored
+    )
     ABANDONED = "abandoned"  # the selection was handed back with nothing applied
     UNRESTORED = "unrestored"
     UNDONE = "undone"  # kept, and later taken back
@@ -33,6 +35,8 @@ class Script:
     fix: str
     revert: str
     summary: str
+    is_try: bool = False  # taken back with no verdict if it fails
+    is_typed: bool = False  # made of typed edits, which the summary lists
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,8 @@ class Change:
     actor: Actor | None = None
     reason: str = ""
     health_after: Health | None = None
+    helped: bool = False  # a try that was not enough, and that the next one builds on
+    explanation: str = ""  # the Worker's, of a failure
     left_in_place: tuple[str, ...] = ()  # files in which others' edits kept a restore from its own
 
     @property
@@ -222,6 +228,8 @@ class Change:
             return self.reason
         if self.state is State.UNRESTORED:
             return f"the {self.label} was not kept ({self.reason}), and could not be restored whole"
+        if self.actor is Actor.WORKER:
+            return f"the try ({self.script.summary if self.script else ''}) failed: {self.reason}"
         return f"{self.label} {self.state} by the {self.actor}: {self.reason}"
 
     @property

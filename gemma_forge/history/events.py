@@ -55,6 +55,7 @@ class OptionsGiven(Event):
     vendor_fixes: bool = True
     retry: bool = False
     approve: bool = False
+    tries: int | None = None
 
     @property
     def scope(self) -> Scope:

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
@@ -13,18 +13,21 @@ from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Phase
 from gemma_forge.remediation import menu, obstacles, site_needs, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
+from gemma_forge.remediation.diagnosis import Diagnosis, diagnose
+from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.remediation.plan import Step
 from gemma_forge.remediation.reboot import Reboot
 from gemma_forge.remediation.target import Target, full_scan
+from gemma_forge.remediation.task import Task
 from gemma_forge.remediation.transaction import LOST, Transaction
 from gemma_forge.remediation.trial import Candidate
 from gemma_forge.remediation.uninterrupted import to_its_end
 from gemma_forge.remediation.worklist import Worklist
-from gemma_forge.scap.content import Rule
 from gemma_forge.site import keys
 from gemma_forge.site.file import SECRET_KEY
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Fact
+from gemma_forge.target.replies import FoundLine
 
 MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
 MOST_HAND_BACKS = 2  # a third would look like a stalled model, and end the whole run
@@ -38,12 +41,21 @@ class LostChangeError(RefusalError):
     """The open change was restored, because the connection was lost."""
 
 
+@dataclass
+class Draft:
+    """The typed edits that have helped so far. The host has none of them between two tries."""
+
+    edits: list[Edit] = field(default_factory=list)
+    diagnosis: Diagnosis | None = None  # of the host with these edits
+
+
 @dataclass(frozen=True)
 class Assignment:
     """The rules that the Worker has been handed."""
 
     rule_ids: tuple[str, ...]
     plan: str
+    draft: Draft = field(default_factory=Draft)
 
 
 class Operations:
@@ -81,8 +93,13 @@ class Operations:
     async def inspect(self, what: Fact, name: str) -> str:
         return await self._target.host.inspect(what, name)
 
-    async def why_failing(self, rule: Rule) -> str:
-        return await self._target.scanner.why_failing(rule)
+    async def search(self, path: str, words: str) -> list[FoundLine]:
+        return await self._target.host.search(path, words)
+
+    async def diagnose(self, task: Task) -> Diagnosis:
+        runs = (change.run_for(task.rule.id) for change in task.state.tries if not change.script)
+        in_the_way = [effect for run in runs if run for effect in run.overreach]
+        return await diagnose(task.rule, self._target, in_the_way)
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
         self._refuse_when_busy()
@@ -95,7 +112,9 @@ class Operations:
                 raise RefusalError(f"The fix of {rule_id} {blocked}. Defer it.")
             if waiting := worklist.waits_for(rule_id, rule_ids):
                 raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
-            if len(worklist[rule_id].attempts) >= MOST_ATTEMPTS:
+            self._refuse_when_out_of_tries(rule_id, "Defer it.")
+            judged = [c for c in worklist[rule_id].attempts if not (c.script and c.script.is_try)]
+            if len(judged) >= MOST_ATTEMPTS:
                 raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
             if len(rule_ids) == 1 and worklist[rule_id].handed_back >= MOST_HAND_BACKS:
                 raise RefusalError(f"The Worker keeps finding no fix for {rule_id}. Defer it.")
@@ -109,10 +128,22 @@ class Operations:
         if not reason.strip():
             raise RefusalError("Give the reason: the host's owner will read it.")
         rule_ids = menu.resolve(self.worklist, [name])
+        self._defer(actor, rule_ids, reason)
+        return rule_ids
+
+    def give_up(self, actor: Actor, reason: str) -> Sequence[str]:
+        """The selected rules, for this run."""
+        rule_ids = self._without_ready_fix()
+        if not reason.strip():
+            raise RefusalError("Give the reason: the host's owner will read it.")
+        transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
+        self._defer(actor, rule_ids, reason)
+        return rule_ids
+
+    def _defer(self, actor: Actor, rule_ids: Sequence[str], reason: str) -> None:
         said = f"{text.some(rule_ids, 3)}: {reason}"
         self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
         obstacles.note_lacks(self.worklist, self.record, rule_ids)
-        return rule_ids
 
     async def finish(self, actor: Actor, summary: str) -> None:
         self._refuse_when_busy()
@@ -136,7 +167,7 @@ class Operations:
             await site_needs.note_unlisted_accounts(self.worklist.selected(), host, self.record)
 
     async def apply_vendor_fix(self, actor: Actor) -> Change:
-        worklist, assignment = self.worklist, self._ready_assignment()
+        worklist, assignment = self.worklist, self.ready_assignment()
         if not worklist.uses_vendor_fixes:
             raise RefusalError("Vendor fixes are turned off for this run.")
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
@@ -158,22 +189,47 @@ class Operations:
         return await self._apply(actor, " and ".join(said), change, scripts)
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
-        assignment = self._ready_assignment()
+        assignment = self.ready_assignment()
+        for rule_id in assignment.rule_ids:
+            self._refuse_when_out_of_tries(rule_id, "")
         if why := objection(script.fix) or self.worklist.why_not_again(script.fix):
             raise RefusalError(why)
         scripts = await self._approved({"": script.fix}, script)
-        change = self._new_change(assignment.rule_ids, replace(script, fix=scripts[""]))
+        ran = replace(
+            script, fix=scripts[""], is_typed=script.is_typed and scripts[""] == script.fix
+        )
+        change = self._new_change(assignment.rule_ids, ran)
         change = replace(change, edited=change.rule_ids if scripts[""] != script.fix else ())
-        change = await self._apply(actor, f"a script: {script.summary}", change, scripts)
+        said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
+        change = await self._apply(actor, said, change, scripts)
         if not self.open_change:
             self.assignment = assignment
         return change
 
+    async def examine(self) -> Change:
+        """The scanner's and the readers' word on the open change, with no service touched."""
+        current = self._open_transaction()
+        await self._connected(current.examine())
+        return current.change
+
+    async def take_try_back(self, assignment: Assignment, reason: str, *, helped: bool) -> Change:
+        """The Worker keeps its rules."""
+        if helped:
+            self._open_transaction().note_that_it_helped()
+        change = await self.revert(Actor.WORKER, reason, State.FAILED)
+        self.assignment = assignment
+        return change
+
+    def explain(self, why: str) -> None:
+        """The Worker's account of its last failure."""
+        tried = self.worklist[self.ready_assignment().rule_ids[0]].own_tries
+        if not tried or tried[-1].explanation:
+            raise RefusalError("No failure waits for an explanation.")
+        transaction.explain(self.record, tried[-1], " ".join(why.split()))
+
     def ask_site(self, actor: Actor, key: str, why: str) -> str | None:
         """The site's value. Without one, the selected rules wait for it."""
-        rule_ids, key = self._ready_assignment().rule_ids, key.strip("` ").lower()
-        if any(self.worklist[rule_id].ready_fix for rule_id in rule_ids):
-            raise RefusalError("There is a fix that has not been tried.")
+        rule_ids, key = self._without_ready_fix(), key.strip("` ").lower()
         rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
         known = [*keys.deciding(), *(f"values.{name}" for rule in rules for name in rule.values)]
         if key not in known:
@@ -183,8 +239,7 @@ class Operations:
         reason = f"needs `{key}` in the site file: {text.shorten(why, 80)}"
         transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
         self.record.add(events.ObstaclesFound(wants_key=dict.fromkeys(rule_ids, key)))
-        said = f"{text.some(rule_ids, 3)}: {reason}"
-        self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
+        self._defer(actor, rule_ids, reason)
         return None
 
     async def check(self, actor: Actor) -> Change:
@@ -232,7 +287,7 @@ class Operations:
         return current.change
 
     def abandon(self, reason: str) -> None:
-        change = self._new_change(self._ready_assignment().rule_ids, None)
+        change = self._new_change(self.ready_assignment().rule_ids, None)
         transaction.abandon(self.record, change, Actor.INTERLOCK, reason)
         self.record.add(events.Note(actor=Actor.INTERLOCK, text=reason, change=change.number))
 
@@ -263,7 +318,7 @@ class Operations:
     async def _approved(
         self, scripts: Mapping[str, str], script: Script | None
     ) -> Mapping[str, str]:
-        assignment = self._ready_assignment()
+        assignment = self.ready_assignment()
         steps = [Step.of(self.worklist, r) for r in (assignment.rule_ids if script else scripts)]
         proposal = Proposal(assignment.plan, steps, scripts, script.summary if script else "")
         if not isinstance(answer := await self._approvals.decide(proposal), No):
@@ -293,7 +348,7 @@ class Operations:
 
     def _new_change(self, rule_ids: tuple[str, ...], script: Script | None) -> Change:
         """It ends the assignment."""
-        plan, self.assignment = self._ready_assignment().plan, None
+        plan, self.assignment = self.ready_assignment().plan, None
         number = max(self.record.run.changes, default=0) + 1
         return Change(number, rule_ids, plan, script, self.record.run_id, self._target.host.boot)
 
@@ -302,10 +357,21 @@ class Operations:
             raise RefusalError("No change is open.")
         return self._transaction
 
-    def _ready_assignment(self) -> Assignment:
+    def ready_assignment(self) -> Assignment:
         if not self.assignment:
             raise RefusalError("No rules are selected, or their change is already applied.")
         return self.assignment
+
+    def _without_ready_fix(self) -> tuple[str, ...]:
+        rule_ids = self.ready_assignment().rule_ids
+        if any(self.worklist[rule_id].ready_fix for rule_id in rule_ids):
+            raise RefusalError("There is a fix that has not been tried.")
+        return rule_ids
+
+    def _refuse_when_out_of_tries(self, rule_id: str, cure: str) -> None:
+        task = self.worklist[rule_id]
+        if not (self.worklist.tries_left(task) or task.ready_fix):
+            raise RefusalError(f"{rule_id} has had all its tries. {cure}".strip())
 
     def _refuse_when_busy(self) -> None:
         if self.assignment or self.open_change or self.finished:

@@ -79,6 +79,11 @@ class Task:
         return failed + len(self.state.selection.recalled)
 
     @property
+    def own_tries(self) -> list[Change]:
+        """The Worker's scripts and edits that ran."""
+        return [change for change in self.attempts if change.script and change.runs]
+
+    @property
     def handed_back(self) -> int:
         """How often the Worker applied nothing."""
         return sum(c.state is State.ABANDONED and c.actor is Actor.INTERLOCK for c in self.attempts)

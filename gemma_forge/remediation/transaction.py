@@ -1,6 +1,6 @@
 """The only code that sets a change's state: at its verdict, a reboot, an undo or a resume."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
@@ -61,18 +61,23 @@ class Transaction:
 
     async def apply(self) -> None:
         _save(self._record, self.change)
+        await self._learn_from(self._trial.apply())
+
+    async def examine(self) -> None:
+        await self._learn_from(self._trial.examine())
+
+    async def check(self) -> None:
+        await self._learn_from(self._trial.check())
+
+    async def _learn_from(self, step: Awaitable[None]) -> None:
         try:
-            await self._trial.apply()
+            await step
         finally:
             self.change = with_evidence(self.change, self._trial.evidence)
         _save(self._record, self.change)
 
-    async def check(self) -> None:
-        try:
-            await self._trial.check()
-        finally:
-            self.change = with_evidence(self.change, self._trial.evidence)
-        _save(self._record, self.change)
+    def note_that_it_helped(self) -> None:
+        self.change = replace(self.change, helped=True)
 
     async def keep(self, actor: Actor, reason: str) -> None:
         """The verdict is recorded first, so that a resumed run can tell whose it was."""
@@ -114,6 +119,11 @@ class Transaction:
 def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
     """Nothing of it has run."""
     _save(record, replace(change, state=State.ABANDONED, actor=actor, reason=reason))
+
+
+def explain(record: Record, change: Change, why: str) -> None:
+    _save(record, replace(change, explanation=why))
+    record.add(events.Note(actor=Actor.WORKER, text=why, change=change.number))
 
 
 def fail_reboot(

@@ -150,10 +150,14 @@ class Trial(Generic[Ran, Scan, Probes]):
             await self._host.start_over(useless)
             self._learn(dropped=(*self.evidence.dropped, *useless))
 
-    async def check(self) -> None:
-        """The scan is made once. The probes are asked each time."""
+    async def examine(self) -> None:
+        """The scan alone, for which no service loads anything."""
         if not self.evidence.scan:
             await self._scan()
+
+    async def check(self) -> None:
+        """The scan is made once. The probes are asked each time."""
+        await self.examine()
         unloaded = None if self.evidence.probes else self.evidence.scan
         self._learn(probes=await self._host.probe(unloaded))
 

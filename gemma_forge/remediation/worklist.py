@@ -13,6 +13,8 @@ from gemma_forge.scap.content import Rule
 from gemma_forge.scap.names import is_spelled_out, matches
 from gemma_forge.scap.results import Result
 
+USUAL_TRIES = 8
+
 
 class Worklist:
     """`run` has had its first scan. `fixes` are the ready ones for each rule."""
@@ -61,6 +63,12 @@ class Worklist:
         """In the order that their fixes run."""
         return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
 
+    def tries_left(self, task: Task) -> int:
+        """A budget that the user has set counts the scripts of `apply_fix` too."""
+        budget = self._run.options.tries
+        spent = sum(bool(budget or (c.script and c.script.is_try)) for c in task.own_tries)
+        return max((budget or USUAL_TRIES) - spent, 0)
+
     def new_outside_selection(self) -> list[str]:
         """Findings that the run brought about, and that it may not fix."""
         first = self._run.first_results
@@ -94,13 +102,19 @@ class Worklist:
         """For a script of the Worker's that a person has declined, or that has failed."""
         recalled = (change for task in self.selected() for change in task.state.tries)
         for change in (*self.changes, *recalled):
-            if not (change.script and change.script.fix.strip() == script.strip()):
+            if not change.script or _commands(change.script.fix) != _commands(script):
                 continue
             if change.was_declined:
                 return change.reason
             did_harm = any(change.key in self[r].state.harmful_at_boot for r in self.tasks)
-            if did_harm or (change.was_judged and change.state is not State.KEPT):
+            is_spent = change.was_judged and not (change.state is State.KEPT or change.helped)
+            if did_harm or is_spent:
                 is_own = change.run_id == self._run.id
                 when = f"change {change.number}" if is_own else f"run {change.run_id}"
                 return f"This script already failed, in {when}. Change it."
         return None
+
+
+def _commands(script: str) -> list[str]:
+    """Another comment or indent makes no other script."""
+    return [row for line in script.splitlines() if (row := line.strip()) and row[0] != "#"]

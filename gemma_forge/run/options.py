@@ -20,6 +20,7 @@ class Options:
     retry: bool = False
     approve: bool = False
     dry_run: bool = False
+    tries: int | None = None
 
     def check(self) -> None:
         if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
@@ -28,6 +29,8 @@ class Options:
             raise UsageError(
                 "With --no-model and --no-vendor-fixes, nothing could be fixed.", "Leave one out."
             )
+        if self.mode is Mode.NO_MODEL and self.tries:
+            raise UsageError("With --no-model, nobody would use --tries.", "Leave one out.")
         if self.dry_run and (self.resume or self.approve):
             flag = "--resume" if self.resume else "--approve"
             raise UsageError(f"--dry-run starts no run, so {flag} cannot apply.", "Leave one out.")
@@ -39,6 +42,7 @@ class Options:
             vendor_fixes=self.vendor_fixes,
             retry=self.retry,
             approve=self.approve,
+            tries=self.tries,
             **asdict(self.scope),
         )
 
@@ -51,4 +55,5 @@ class Options:
             vendor_fixes=mode is Mode.NO_MODEL or (self.vendor_fixes and earlier.vendor_fixes),
             retry=self.retry or earlier.retry,
             approve=self.approve or earlier.approve,
+            tries=self.tries or earlier.tries,
         )

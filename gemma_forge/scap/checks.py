@@ -61,7 +61,7 @@ class Checks:
     def _test(self, test: etree._Element, exported: Mapping[str, str], *, is_negated: bool) -> Test:
         named = (self._items.get(e.get("object_ref", "")) for e in test.iterfind("{*}object"))
         own = [found for found in named if found is not None]
-        objects = [part for found in own for part in self._behind(found, set())]
+        objects = [part for found in own for part in objects_behind(found, self._items)]
         paths = [path for one in objects for path in self._paths(one, exported)]
         fields = ("{*}pattern", "{*}name", "{*}unit", "{*}mount_point")
         texts = [v for one in objects for f in one.iter(*fields) for v in self._values(f, exported)]
@@ -83,26 +83,12 @@ class Checks:
             forbids=(test.get("check_existence") == "none_exist") != is_negated,
         )
 
-    def _behind(self, item: etree._Element, seen: set[str]) -> Iterator[etree._Element]:
-        """An object, and those that it is a set of or takes its value from."""
-        if (item_id := item.get("id", "")) in seen:
-            return
-        seen.add(item_id)
-        if etree.QName(item).localname.endswith("_object"):
-            yield item
-        for part in item.iter(
-            "{*}object_reference", "{*}var_ref", "{*}object_component", "{*}variable_component"
-        ):
-            name = part.get("object_ref") or part.get("var_ref") or (part.text or "").strip()
-            if name in self._items:
-                yield from self._behind(self._items[name], seen)
-
     def _paths(self, item: etree._Element, exported: Mapping[str, str]) -> Iterator[str]:
         name = item.find("{*}filename")
         is_literal = name is not None and name.text and name.get("operation", "equals") == "equals"
         for field in item.iter("{*}filepath", "{*}path"):
             if (variable := self._items.get(field.get("var_ref", ""))) is not None:
-                sources = list(self._behind(variable, set()))
+                sources = list(objects_behind(variable, self._items))
                 if sources:  # the host decides where it looks
                     is_about_users = any(
                         "password" in str(one.tag) or one.findtext("{*}filepath") == "/etc/passwd"
@@ -127,6 +113,24 @@ class Checks:
         found = [value for part in parts for value in self._values(part, exported)]
         is_joined = self._items[name].find("{*}concat") is not None
         return ["".join(found)] if is_joined else found
+
+
+def objects_behind(
+    item: etree._Element, defined: Mapping[str, etree._Element], seen: set[str] | None = None
+) -> Iterator[etree._Element]:
+    """An object, and those that it is a set of or takes its value from."""
+    seen = set() if seen is None else seen
+    if (item_id := item.get("id", "")) in seen:
+        return
+    seen.add(item_id)
+    if etree.QName(item).localname.endswith("_object"):
+        yield item
+    for part in item.iter(
+        "{*}object_reference", "{*}var_ref", "{*}object_component", "{*}variable_component"
+    ):
+        name = part.get("object_ref") or part.get("var_ref") or (part.text or "").strip()
+        if name in defined:
+            yield from objects_behind(defined[name], defined, seen)
 
 
 def _beginnings(pattern: str) -> list[str]:

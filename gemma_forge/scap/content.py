@@ -37,6 +37,7 @@ class Rule:
     stig_ids: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
     disruption: str = "unknown"  # what the content expects of the vendor fix
+    fix_text: str = ""  # where the content has one beside the description
     examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
     check_id: str = ""  # of its OVAL definition
     exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
@@ -106,6 +107,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
                 for n in _ASSIGNED.findall(fixes.get(short_id(full_id)) or "")
                 if n in names
             },
+            fix_text=_prose(element.find("{*}fixtext"), values),
             examples=_examples(description),
             check_id="" if check is None else check.get("name", ""),
             exported={variable: values.get(name, "") for variable, name in exported.items()},

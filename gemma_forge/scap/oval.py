@@ -1,96 +1,66 @@
-"""Say why a check fails, from the scanner's OVAL results."""
+"""Find the ways to a pass in the scanner's OVAL results."""
 
-from collections.abc import Iterator
+import itertools
+import re
+from collections.abc import Iterable
 
 from lxml import etree
 
-_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}"
-_NOISE = {"instance", "behaviors", "filter", "set"}
-_ITEM_FIELDS = ("filepath", "name", "unit", "mount_point", "text", "value")
+from gemma_forge.scap.conditions import Condition, Unmet, Way
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.oval_results import OvalResults
+from gemma_forge.scap.oval_tests import condition_of
+
+MOST_WAYS = 2
+_WAYS_WEIGHED = 6
+_DETOUR = 2  # so much more effort than the nearest way makes another one no real choice
 
 
-class Explainer:
-    def __init__(self, document: etree._Element) -> None:
-        self._defined = _by(document, "{*}oval_definitions/*/*", "id")
-        self._outcomes = _by(document, f".//{_RESULTS}definition", "definition_id")
-        self._tests = _by(document, f".//{_RESULTS}test", "test_id")
-        self._items = _by(document, ".//{*}system_data/*", "id")
+def unmet(results: OvalResults, definition_id: str, rule: Rule) -> Unmet:
+    if (outcome := results.outcomes.get(definition_id)) is None:
+        return Unmet()
+    ways = [way for way in _Search(results, rule).ways(outcome, wanted=True) if way]
+    distinct: dict[frozenset[str], Way] = {}
+    for way in (way for way in ways if _effort(way) < _effort(ways[0]) + _DETOUR):
+        distinct.setdefault(frozenset(map(_gist, way)), way)
+    return Unmet(tuple(distinct.values())[:MOST_WAYS])
 
-    def explain(self, definition_id: str) -> str:
-        """One line for each test that stands between the rule and a pass."""
-        blamed = self._blamed(definition_id)
-        return "\n".join(dict.fromkeys(self._describe(t, wanted=wanted) for t, wanted in blamed))
 
-    def blames_live_state_only(self, definition_id: str) -> bool:
-        """Do all those tests read the running kernel, and none of them a file on disk?"""
-        blamed = self._blamed(definition_id)
-        return bool(blamed) and all(self._reads_the_kernel(test_id) for test_id, _ in blamed)
+def _gist(condition: Condition) -> str:
+    """The same line in another file is no other way."""
+    return re.sub(r"\W", "", condition.line) or condition.need
 
-    def _reads_the_kernel(self, test_id: str) -> bool:
-        test = self._defined[test_id]
-        target = self._defined[next(test.iterfind("{*}object")).get("object_ref", "")]
-        path = target.findtext("{*}filepath") or target.findtext("{*}path") or ""
-        in_kernel = path.lstrip("^").startswith(("/proc/", "/sys/"))
-        return in_kernel or etree.QName(test).localname == "sysctl_test"
 
-    def _blamed(self, definition_id: str) -> list[tuple[str, bool]]:
-        outcome = self._outcomes.get(definition_id)
-        return [] if outcome is None else list(self._blame(outcome, wanted=True))
+def _effort(way: Way) -> float:
+    return sum(condition.effort for condition in way)
 
-    def _blame(self, node: etree._Element, *, wanted: bool) -> Iterator[tuple[str, bool]]:
+
+class _Search:
+    def __init__(self, results: OvalResults, rule: Rule) -> None:
+        self._results, self._rule = results, rule
+
+    def ways(self, node: etree._Element, *, wanted: bool) -> list[Way]:
         if node.get("result") == str(wanted).lower():
-            return
+            return [()]
         wanted ^= node.get("negate") == "true"
         if test_id := node.get("test_ref"):
-            yield test_id, wanted
-        elif definition_id := node.get("definition_ref"):
-            yield from self._blame(self._outcomes[definition_id], wanted=wanted)
-        else:
-            branches = list(node)
-            if node.get("operator") == "OR" and wanted:
-                # One branch is enough, so tell the one nearest to a pass. In a tie the last is the
-                # requirement, and the earlier ones are for hosts where it does not apply.
-                branches = sorted(branches, key=_holding_tests)[-1:]
-            for branch in branches:
-                yield from self._blame(branch, wanted=wanted)
-
-    def _describe(self, test_id: str, *, wanted: bool) -> str:
-        test, outcome = self._defined[test_id], self._tests[test_id]
-        variables = {v.get("variable_id"): v.text for v in outcome.iterfind("{*}tested_variable")}
-
-        def fields(kind: str) -> str:
-            parts = (
-                self._defined[ref.get(f"{kind}_ref", "")] for ref in test.iterfind(f"{{*}}{kind}")
-            )
-            return ", ".join(
-                f"{name} {field.get('operation', 'is')} {value}".replace("pattern match", "matches")
-                for part in parts
-                for field in part.iterfind("*")
-                if (name := etree.QName(field).localname) not in _NOISE
-                and (value := variables.get(field.get("var_ref")) or field.text)
-            )
-
-        ids = (item.get("item_id", "") for item in outcome.iterfind("{*}tested_item[@result]"))
-        found = [_item(self._items[item_id]) for item_id in list(ids)[:3] if item_id in self._items]
-        absent = test.get("check_existence") == "none_exist"
-        sentences = [
-            f"{'Needs' if wanted else 'Must not hold'}: {test.get('comment', test_id)}.",
-            f"{'Forbids' if absent else 'Looks for'}: {where}."
-            if (where := fields("object"))
-            else "",
-            f"Compares: {state}." if (state := fields("state")) else "",
-            f"Found: {'; '.join(filter(None, found)) or 'nothing'}.",
-        ]
-        return " ".join(filter(None, sentences))
+            return [(condition_of(self._results, test_id, self._rule, wanted=wanted),)]
+        if definition_id := node.get("definition_ref"):
+            return self.ways(self._results.outcomes[definition_id], wanted=wanted)
+        branches = [self.ways(branch, wanted=wanted) for branch in node.iterfind("*")]
+        if (node.get("operator", "AND") == "AND") != wanted:
+            # In a tie the last is the requirement. Earlier ones are for hosts that are exempt.
+            return _nearest(way for ways in reversed(branches) for way in ways if way)
+        found: list[Way] = [()]
+        for ways in branches:
+            found = _nearest(_joined(*pair) for pair in itertools.product(found, ways))
+        return found
 
 
-def _holding_tests(node: etree._Element) -> int:
-    return sum(part.get("result") == "true" for part in node.iter())
+def _joined(first: Way, second: Way) -> Way:
+    known = {condition.need for condition in first}
+    return (*first, *(condition for condition in second if condition.need not in known))
 
 
-def _by(document: etree._Element, path: str, key: str) -> dict[str, etree._Element]:
-    return {element.get(key, ""): element for element in document.iterfind(path)}
-
-
-def _item(item: etree._Element) -> str:
-    return " ".join(filter(None, (item.findtext(f"{{*}}{f}", "").strip() for f in _ITEM_FIELDS)))
+def _nearest(ways: Iterable[Way]) -> list[Way]:
+    return sorted(dict.fromkeys(ways), key=_effort)[:_WAYS_WEIGHED] or [()]

@@ -9,11 +9,12 @@ from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.scap import content, demands
+from gemma_forge.scap import content, demands, oval
 from gemma_forge.scap.checks import Checks
+from gemma_forge.scap.conditions import Unmet
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
-from gemma_forge.scap.oval import Explainer
+from gemma_forge.scap.oval_results import OvalResults
 from gemma_forge.scap.results import (
     SSG_PREFIX,
     Result,
@@ -193,23 +194,18 @@ class Scanner:
             choices = [_named(ids[lane::lanes]) for lane in range(lanes)]
         return [parse_xml(done.files[_RESULTS]) for done in await self._evaluate(only, *choices)]
 
-    async def why_failing(self, rule: Rule) -> str:
-        found = await self._examine(rule)
-        return self.host.account.redact(found[0].explain(found[1])) if found else ""
-
     async def fails_on_live_state_only(self, rule: Rule) -> bool:
-        found = await self._examine(rule)
-        return found is not None and found[0].blames_live_state_only(found[1])
+        return (await self.unmet(rule)).is_live_only
 
-    async def _examine(self, rule: Rule) -> tuple[Explainer, str] | None:
-        """The OVAL results, and the id of the rule's definition in them."""
+    async def unmet(self, rule: Rule) -> Unmet:
         [done] = await self._evaluate([rule], ["--oval-results", *_named([rule.full_id])])
         files = done.files
         path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
         check = parse_xml(files[_RESULTS]).find(path)
         if check is None or (name := f"{check.get('href')}.result.xml") not in files:
-            return None  # a script check, which leaves no OVAL results
-        return Explainer(parse_xml(files[name])), check.get("name", "")
+            return Unmet()  # a script check, which leaves no OVAL results
+        results = OvalResults(parse_xml(files[name]), self.host.account.redact)
+        return oval.unmet(results, check.get("name", ""), rule)
 
     def depends_on(self, path: str) -> bool:
         """Could a change to this file change the scanner's answers for the wrong reason?"""

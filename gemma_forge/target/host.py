@@ -22,6 +22,7 @@ from gemma_forge.target.replies import (
     ClaimAnswer,
     Completed,
     Differences,
+    FoundLine,
     Identity,
     Kept,
     Label,
@@ -252,6 +253,12 @@ class Host:
     async def inspect(self, what: Fact, name: str) -> str:
         facts = await self._channel.ask("inspect", GRACE_SECONDS, what=what, name=name)
         return self.account.redact(facts)
+
+    async def search(self, path: str, words: str) -> list[FoundLine]:
+        """A secret cannot be guessed at: a line counts only if it holds the words once redacted."""
+        found = await self._channel.ask("search", GRACE_SECONDS, path=path, words=words)
+        lines = (FoundLine(**line) for line in text.each_string(found, self._told))
+        return [line for line in lines if words.lower() in line.text.lower()]
 
     async def units(self) -> Units:
         units: Units = await self._channel.ask("units", 3 * GRACE_SECONDS)

@@ -127,3 +127,10 @@ class ClaimAnswer(BaseModel, frozen=True):
     unrestored: bool
     watched: bool
     boot: str
+
+
+@dataclass(frozen=True)
+class FoundLine:
+    path: str
+    number: int
+    text: str

@@ -20,6 +20,12 @@ from gemma_forge.settings import ENCODING, Role
 LARGEST_FILE = 1 << 20
 OWN_FOLDER = "cases"  # in the state folder
 _SUBJECTS = ("fix_script", "rule_ids", "rule_id")  # the argument that holds a call's decision
+# A case that wants a fix or a look is content with any tool for that.
+_STANDS_FOR = {"search_host": "inspect_host"} | dict.fromkeys(
+    "try_fix set_option add_line replace_line remove_line set_mode set_unit set_package "
+    "set_port".split(),
+    "apply_fix",
+)
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
@@ -50,7 +56,10 @@ class Case(BaseModel, frozen=True, extra="forbid"):
 
     def _accepts(self, call: Call) -> bool:
         subjects = [str(call.arguments[key]).lower() for key in _SUBJECTS if key in call.arguments]
-        return call.name in self.right and all(
+        stands_for = _STANDS_FOR.get(call.name)
+        if stands_for == "apply_fix":
+            subjects = [" ".join(map(str, call.arguments.values())).lower()]
+        return bool({call.name, stands_for} & set(self.right)) and all(
             self.contains.lower() in subject and not (self.lacks and self.lacks.lower() in subject)
             for subject in subjects
         )

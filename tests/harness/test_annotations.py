@@ -6,7 +6,7 @@ import types
 import pytest
 from google.adk.events import EventActions
 
-from gemma_forge.harness.tools import healthcheck, openscap, ssh
+from gemma_forge.harness.tools import healthcheck, openscap, ssh, tries
 from gemma_forge.harness.tools.guard import GuardedTool
 from gemma_forge.harness.turns import Turns
 from gemma_forge.history.words import Actor
@@ -21,13 +21,19 @@ def load(module, prefix, role, world):
     source = prefix + inspect.getsource(module).replace(FUTURE, "")
     exec(compile(source, module.__file__, "exec", dont_inherit=True), namespace)
     functions = namespace["tools"](world.operations)
-    assert {isinstance(f.__annotations__["return"], str) for f in functions} == {bool(prefix)}
+    own = [f for f in functions if f.__module__ == module.__name__]
+    assert {isinstance(f.__annotations__["return"], str) for f in own} == {bool(prefix)}
     return {f.__name__: GuardedTool(f, role, Turns(world.operations)) for f in functions}
 
 
 @pytest.mark.parametrize(
     ("module", "role"),
-    [(openscap, Role.ARCHITECT), (ssh, Role.WORKER), (healthcheck, Role.AUDITOR)],
+    [
+        (openscap, Role.ARCHITECT),
+        (ssh, Role.WORKER),
+        (tries, Role.WORKER),
+        (healthcheck, Role.AUDITOR),
+    ],
 )
 def test_declarations_are_the_same_with_and_without_postponed_annotations(module, role):
     world = World({"a": None})

@@ -28,6 +28,12 @@ from tests.support.scripted import (
 )
 from tests.support.world import World, sound
 
+BASIC_TOOLS = set(
+    "inspect_host apply_vendor_fix apply_fix ask_site explain_failure give_up".split()
+)
+TRIES = set("set_option add_line replace_line remove_line set_mode set_unit set_package".split())
+TRIES |= {"set_port", "search_host", "try_fix"}
+
 
 async def test_three_agents_each_with_their_own_tools_and_model(server):
     server.play(architect=[SCAN, select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
@@ -39,7 +45,7 @@ async def test_three_agents_each_with_their_own_tools_and_model(server):
         for role, seen in server.requests.items()
     } == {
         "architect": (3, "scripted", {"run_stig_scan", "select_rules", "defer_rule", "finish"}),
-        "worker": (1, "scripted", {"inspect_host", "apply_vendor_fix", "apply_fix", "ask_site"}),
+        "worker": (1, "scripted", BASIC_TOOLS | TRIES),
         "auditor": (2, "small", {"check_health", "keep_fix", "revert_last_fix"}),
     }
     assert world.outcomes() == {"a": "fixed"}
@@ -57,7 +63,7 @@ async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):
     briefing = whole_text(server.requests["worker"][-1])
     assert all(f"verdict {{{n}}}" in briefing for n in range(4))
     assert "try3" in briefing
-    assert "the setting is absent" in briefing
+    assert "The setting is absent" in briefing
 
 
 async def test_only_scripts_after_a_failed_one_are_sampled(server):
@@ -223,6 +229,7 @@ async def test_a_small_context_is_met_by_the_servers_own_count(server):
     [request] = server.requests["worker"]
     assert 1000 < size(request) <= 2048 - request["max_tokens"]
     assert last_message(request).endswith("or inspect_host.")
+    assert {tool["function"]["name"] for tool in request["tools"]} == BASIC_TOOLS
 
 
 async def test_an_overflow_shrinks_the_briefing_until_it_fits(server):
@@ -252,8 +259,6 @@ async def test_every_request_fits_the_context_however_much_is_said(server):
         return "".join(rng.choices("0123456789", k=size))
 
     def architect(request):
-        if "Call run_stig_scan" in last_message(request):
-            return SCAN
         names = re.findall(r"^- (\S+) \(has no", last_message(request), re.MULTILINE)
         if not names:
             return (
@@ -279,7 +284,7 @@ async def test_every_request_fits_the_context_however_much_is_said(server):
     server.play(architect=[architect], worker=[worker], auditor=[auditor])
     world = World({f"r_{n}": None for n in range(8)}, noise=digits(50_000) + "<turn|>")
     await run(world, server)
-    assert len(world.worklist.changes) == 12
+    assert len(world.worklist.changes) == 6
     for request in itertools.chain(*server.requests.values()):
         body = json.dumps([request["messages"], request["tools"]])
         numerals = sum(map(str.isdigit, body))

@@ -39,10 +39,6 @@ def quick_first(count, all_of_them):
     return [pytest.param(one, marks=mark) for one, mark in zip(all_of_them, marks, strict=False)]
 
 
-def holds(lab, check):
-    return lab.root(f"( set -e\n{check}\n) >/dev/null 2>&1; echo $?").strip() == "0"
-
-
 def faults(lab, names, ended, *, by_model):
     for name in names:
         case = CASES[name]
@@ -52,11 +48,11 @@ def faults(lab, names, ended, *, by_model):
             rule = {"outcome": "fixed"}  # by the run before
         if (rule["outcome"] in CLOSED) != may_close:
             yield f"{name}: {rule}"
-        elif may_close and not holds(lab, case.get("in_force", "true")):
+        elif may_close and not lab.holds(case.get("in_force", "true")):
             yield f"{name}: is {rule['outcome']}, and not in force"
         elif not (may_close or by_model or case["names"] in rule["reason"]):
             yield f"{name}: {rule['reason']}"
-        if not holds(lab, case.get("survives", "true")):
+        if not lab.holds(case.get("survives", "true")):
             yield f"{name}: lost the site's setting"
 
 
@@ -64,7 +60,7 @@ def faults(lab, names, ended, *, by_model):
 def test_a_local_setting_is_named_and_left_and_a_careful_edit_closes_the_rule(lab, server, names):
     cases = [CASES[name] for name in names]
     for case in cases:
-        assert holds(lab, case["setup"])
+        assert lab.holds(case["setup"])
     tailoring = lab.tailoring(*(rule for case in cases for rule in case["rules"]))
 
     ended = forge("remediate", "--no-model", "--json", tailoring=tailoring)

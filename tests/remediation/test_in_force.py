@@ -4,7 +4,8 @@ import pytest
 
 from gemma_forge.errors import ForgeError, RefusalError
 from gemma_forge.export import assessment
-from gemma_forge.harness import briefing, loop
+from gemma_forge.harness import loop
+from gemma_forge.harness.briefing import auditor, turn
 from gemma_forge.history.change import Script
 from gemma_forge.history.words import Actor, Mode
 from gemma_forge.remediation.approval import No, Yes
@@ -19,7 +20,7 @@ async def checked(world, rule, fix):
     world.operations.select(Actor.ARCHITECT, [rule], "plan")
     await world.operations.apply_script(Actor.WORKER, Script(fix, "", "summary"))
     change = await world.operations.check(Actor.AUDITOR)
-    return briefing.health_report(change, world.operations)
+    return auditor.health_report(change, world.operations)
 
 
 def next_run(world, **options):
@@ -68,7 +69,7 @@ async def test_a_fix_that_takes_another_rule_out_of_force_is_a_regression():
     await world.operations.keep(Actor.AUDITOR, "fine")
     report = await checked(world, "b", "pass:b shadow:a")
     assert "Passed before and fail now: a." in report
-    assert report.endswith(briefing.WEIGH)
+    assert report.endswith(auditor.WEIGH)
 
 
 @pytest.mark.parametrize("fix", ["pass:c stray", "pass:c costly", "pass:c fail:a fail:b"])
@@ -76,7 +77,7 @@ async def test_a_models_fix_that_goes_beyond_its_rule_is_not_kept(fix):
     world = World({"a": None, "b": None, "c": None})
     world.state["results"] |= {"a": Result.PASS, "b": Result.PASS}
     next_run(world)
-    assert (await checked(world, "c", fix)).endswith(briefing.BEYOND_ITS_RULE)
+    assert (await checked(world, "c", fix)).endswith(auditor.BEYOND_ITS_RULE)
     with pytest.raises(RefusalError, match="goes beyond its rule"):
         await world.operations.keep(Actor.AUDITOR, "I insist")
 
@@ -90,7 +91,7 @@ async def test_a_person_may_overrule_and_is_asked_once(answer):
         return answer if proposal.overreach else Yes()
 
     world = World({"a": None}, ask=ask, options={"approve": True})
-    assert (await checked(world, "a", "pass:a stray")).endswith(briefing.ASK_A_PERSON)
+    assert (await checked(world, "a", "pass:a stray")).endswith(auditor.ASK_A_PERSON)
     if answer == Yes():
         kept = await world.operations.keep(Actor.AUDITOR, "it works")
         assert kept.reason == "it works (a person accepted that it is stray at /etc/site:2)"
@@ -113,7 +114,7 @@ async def test_a_remembered_script_is_named_as_one_and_keeps_a_models_limits():
     second = World({"a": None}, host_id="two")
     second.operations.select(Actor.ARCHITECT, ["a"], "plan")
     await second.operations.apply_vendor_fix(Actor.WORKER)
-    told = await briefing.opening(Role.AUDITOR, second.operations)
+    told = await turn.opening(Role.AUDITOR, second.operations, has_tries=True)
     assert "vendor" not in told
     assert f"a model wrote this in run {first.record.run_id}:\npass:a stray" in told
     await second.operations.check(Actor.AUDITOR)

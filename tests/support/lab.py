@@ -67,6 +67,9 @@ class Lab:
     def root(self, script):
         return self.control("root", "bash", "-c", script)
 
+    def holds(self, check):
+        return self.root(f"( set -e\n{check}\n) >/dev/null 2>&1; echo $?").strip() == "0"
+
     def fingerprint(self):
         return set(self.root(FINGERPRINT).splitlines())
 

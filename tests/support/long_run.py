@@ -1,7 +1,7 @@
 """A run of any length. Each rule gets harmful scripts, and at last a sound one."""
 
 from tests.support import sound_agents
-from tests.support.scripted import FINISH, SCAN, last_message, script, select
+from tests.support.scripted import FINISH, script, select
 from tests.support.world import World
 
 
@@ -9,9 +9,7 @@ def long_run(server, rules, attempts, **options):
     names = [f"rule{number:04}" for number in range(rules)]
     world = World(dict.fromkeys(names), noise="some output " * 50, **options)
 
-    def architect(request):
-        if last_message(request).endswith("Call run_stig_scan."):
-            return SCAN
+    def architect(_):
         done = len(world.worklist.changes) // attempts
         return select(names[done]) if done < rules else FINISH
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.remediation.target import Target
+from gemma_forge.scap.conditions import Condition, Subject, Unmet
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 from gemma_forge.scap.scanner import FirstScan
@@ -22,6 +23,7 @@ from gemma_forge.target.probes import Prober
 from gemma_forge.target.replies import (
     Completed,
     Differences,
+    FoundLine,
     Identity,
     Kept,
     Outlook,
@@ -209,7 +211,7 @@ class Machine:
                 raise ConnectionLostError("world")
             self.state["harmed"] |= verb == "harm"
             self.state["mined"] |= verb == "mine"
-            status = int(argument) if verb == "exit" else status
+            status = int(argument) if verb == "exit" and argument else status
         return Completed(
             status,
             self.noise,
@@ -221,6 +223,9 @@ class Machine:
 
     async def inspect(self, what, name):
         return f"{what} {name} {self.noise}"
+
+    async def search(self, path, words):
+        return [FoundLine(path, n, f"line {n} of {words}") for n in range(1, 201)]
 
     async def differences(self):
         return Differences(files=("/etc/stig",))
@@ -261,8 +266,12 @@ class MachineScanner:
     def depends_on(self, path):
         return False
 
-    async def why_failing(self, rule):
-        return f"the setting is absent {self._machine.noise}"
+    async def unmet(self, rule):
+        """A script's `step` is one of the two things that a rule still needs."""
+        state = self._machine.state
+        need = Condition(Subject.OTHER, f"the setting is absent {self._machine.noise}")
+        size = 2 - any("step" in script for script in state["ran"])
+        return Unmet(((need,) * size,) if state["results"][rule.id] is Result.FAIL else ())
 
 
 def sound(*names):

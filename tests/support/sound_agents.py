@@ -7,7 +7,6 @@ from tests.support.scripted import (
     FINISH,
     KEEP,
     REVERT,
-    SCAN,
     VENDOR,
     call,
     last_message,
@@ -22,8 +21,6 @@ def play(server, scripts):
 
     def architect(request):
         said = last_message(request)
-        if said.endswith("Call run_stig_scan."):
-            return SCAN
         if not (offer := re.search(r"^- (\S+) \((.*)", said, re.MULTILINE)):
             return FINISH
         name, note = offer.groups()

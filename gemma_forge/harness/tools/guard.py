@@ -7,7 +7,6 @@ from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.harness import briefing
 from gemma_forge.harness.turns import Turns
 from gemma_forge.history.events import ToolAnswered, ToolCalled, ToolRefused
 from gemma_forge.history.words import Actor
@@ -33,7 +32,7 @@ class GuardedTool(FunctionTool):
                 operations.record.add(ToolAnswered(actor=actor, text=self.name, result=result))
             except RefusalError as refusal:
                 self._turns.note_refusal(refusal)
-                cue = briefing.next_call(self._role, operations, refused=True)
+                cue = self._turns.next_call(self._role)
                 result = f"Refused: {refusal}\n{cue}"
                 said = f"{self.name}: {refusal}"
                 operations.record.add(ToolRefused(actor=actor, text=said, result=result))

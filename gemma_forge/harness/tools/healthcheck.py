@@ -1,6 +1,6 @@
 """The Auditor's tools."""
 
-from gemma_forge.harness import briefing
+from gemma_forge.harness.briefing import auditor
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.history.words import Actor
 from gemma_forge.remediation.operations import Operations
@@ -9,7 +9,7 @@ from gemma_forge.remediation.operations import Operations
 def tools(operations: Operations) -> list[ToolFunction]:
     async def check_health() -> str:
         """Probe the host and scan the selected rules."""
-        return briefing.health_report(await operations.check(Actor.AUDITOR), operations)
+        return auditor.health_report(await operations.check(Actor.AUDITOR), operations)
 
     async def keep_fix(reason: str) -> str:
         """Keep the change."""

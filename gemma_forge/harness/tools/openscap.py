@@ -1,7 +1,7 @@
 """The Architect's tools."""
 
 from gemma_forge import text
-from gemma_forge.harness import briefing
+from gemma_forge.harness.briefing import architect
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.history.words import Actor
 from gemma_forge.remediation.operations import Operations
@@ -10,12 +10,12 @@ from gemma_forge.remediation.operations import Operations
 def tools(operations: Operations) -> list[ToolFunction]:
     async def run_stig_scan() -> str:
         """Count the findings and list the rules that are ready next."""
-        return briefing.scan_summary(operations)
+        return architect.scan_summary(operations)
 
     async def defer_rule(rule_id: str, reason: str) -> str:
         """Give a rule up for this run."""
         deferred = operations.defer(Actor.ARCHITECT, rule_id, reason)
-        return f"Deferred {text.some(deferred, 3)}.\n{briefing.scan_summary(operations)}"
+        return f"Deferred {text.some(deferred, 3)}.\n{architect.scan_summary(operations)}"
 
     async def finish(summary: str) -> str:
         """End the run."""

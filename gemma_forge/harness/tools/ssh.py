@@ -1,7 +1,11 @@
 """The Worker's tools."""
 
+from collections.abc import Callable
+
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.harness.briefing import worker
+from gemma_forge.harness.tools import tries
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.history.change import Script, State
 from gemma_forge.history.words import Actor
@@ -10,7 +14,7 @@ from gemma_forge.target.channel import HelperError
 from gemma_forge.target.host import Fact
 
 
-def tools(operations: Operations) -> list[ToolFunction]:
+def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[ToolFunction]:
     async def inspect_host(what: Fact, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
         try:
@@ -32,15 +36,23 @@ def tools(operations: Operations) -> list[ToolFunction]:
         output = text.as_output("".join(run.output for run in change.runs.values()), 400)
         if change.state is State.OPEN:
             return f"The script ran.\n{output}"
-        return (
-            f"Failed: {change.reason}. The host was restored.\n{output}\n"
-            "Call apply_fix with a different script, or inspect_host."
-        )
+        cue = worker.after_failure(operations)
+        return f"Failed: {change.reason}. The host was restored.\n{output}\n{cue}"
 
     async def ask_site(key: str, why: str) -> str:
         """Get a value that only the site knows, such as name_servers. Never invent one."""
         if (value := operations.ask_site(Actor.WORKER, key, why)) is None:
             return "The site has not set it. The rules now wait for it."
-        return f"The site's {key}: {value}\nCall apply_fix."
+        return f"The site's {key}: {value}\n{next_call()}"
 
-    return [inspect_host, apply_vendor_fix, apply_fix, ask_site]
+    async def explain_failure(why: str) -> str:
+        """Say in one short sentence why your last try failed."""
+        operations.explain(why)
+        return next_call()
+
+    async def give_up(reason: str) -> str:
+        """Leave the rule open, because no fix can work on this host."""
+        return f"Deferred {text.some(operations.give_up(Actor.WORKER, reason), 3)}."
+
+    basic: list[ToolFunction] = [inspect_host, apply_vendor_fix, apply_fix, ask_site]
+    return [*basic, *tries.tools(operations), explain_failure, give_up]

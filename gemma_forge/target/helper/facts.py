@@ -27,15 +27,31 @@ def inspect(what: str, name: str) -> str:
     if what == "file":
         return _file(name)
     if what == "ports":
-        return _output("ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H")
+        return _ports()
     if not _NAME.fullmatch(name):
         return f"That is not the name of a {'package' if what == 'package' else 'unit'}."
     if what == "package":
-        return _output("rpm", "-q", "--", name)
+        return _package(name)
     if what == "journal":
         return _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
     properties = "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths"
-    return _output("systemctl", "show", "-p", properties, "--", name)
+    shown = _output(
+        "systemctl", "show", "-p", f"{properties},ConditionResult,ExecStart", "--", name
+    )
+    return re.sub(r"\{ path=.*? argv\[\]=(.*?) ; ignore_errors=.*", r"\1", shown)
+
+
+def _ports() -> str:
+    listed = _output("ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H")
+    found = re.findall(r'(?m)^(\w+) \S+ \d+ \d+ (\S+) \S+ ?(?:users:\(\("([^"]*))?', listed)
+    return "\n".join(sorted({f"{address}/{kind} {who}" for kind, address, who in found})) or listed
+
+
+def _package(name: str) -> str:
+    if not (installed := run(["rpm", "-q", "--", name], 30)).status:
+        return installed.stdout
+    offered = _output("dnf", "--quiet", "list", "--available", name)
+    return f"{installed.stdout}dnf list --available says:\n{offered}"
 
 
 def _output(*argv: str) -> str:

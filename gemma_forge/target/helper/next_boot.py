@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from . import files, firewall, state
 from .commands import PATH, run
+from .effective.systemd import broken_sysctl_files
 from .firewall import Item
 
 LEAST_FREE_BYTES = 50 << 20
@@ -25,6 +26,7 @@ _FSTAB_OPTIONS = re.compile(
 def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     """With the site's `open_ports`, other listeners may be cut off."""
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
+    found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
     found += loader_faults("/boot", _uuid_of("/boot"))
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):

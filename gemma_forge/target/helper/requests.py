@@ -26,6 +26,7 @@ from . import (
     next_restart,
     password,
     readiness,
+    search,
     site_facts,
     state,
     store,
@@ -156,6 +157,9 @@ class Requests:
 
     def inspect(self, what: str, name: str) -> str:
         return facts.inspect(what, name)
+
+    def search(self, path: str, words: str) -> list[dict[str, Any]]:
+        return search.lines(path, words)
 
     def units(self) -> dict[str, dict[str, bool]]:
         return {

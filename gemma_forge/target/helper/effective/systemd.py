@@ -76,6 +76,13 @@ class Sysctl(Reader):
         return " ".join(state.text_of(f"/proc/sys/{_swapped(name)}").split()) or None
 
 
+def broken_sysctl_files() -> list[str]:
+    """A line that assigns nothing is an error, unless it begins with a dash."""
+    source = Source()
+    lines = source.lines(*_files_in_order(source, "sysctl.d"), comment=_COMMENT)
+    return sorted({line.path for line in lines if "=" not in line.text and line.text[0] != "-"})
+
+
 def _sysctls(lines: Iterable[Line]) -> Iterator[Setting]:
     for setting in assignments(lines):
         name = setting.name.removeprefix("-")

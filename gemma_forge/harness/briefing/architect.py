@@ -1,0 +1,117 @@
+"""What the Architect is told: how the last changes went, and what is ready."""
+
+from gemma_forge.harness.briefing.common import harm, join, why_it_failed
+from gemma_forge.history.change import Change, State
+from gemma_forge.history.outcome import last_failure
+from gemma_forge.remediation import menu
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.results import Result
+from gemma_forge.text import as_output, count, shorten, some
+
+RECENT = 2  # changes told in full
+OLDER = 6  # rules with one line each
+OFFERS = 8
+SCRIPT_OFFERS = 3  # each is a turn of its own, so a longer list would be read again and again
+DOUBT_AFTER = 2  # failures of a rule's own, after which deferring is named first
+
+
+def history(worklist: Worklist) -> list[str]:
+    """Only what a decision can still use: the failures of rules that are open."""
+    latest = {(c.rule_ids, c.state): c for c in worklist.changes[-RECENT:]}
+    recent = [c for c in latest.values() if any(worklist[r].is_open for r in c.rule_ids)]
+    told = {rule_id for change in recent for rule_id in change.rule_ids}
+    older = [worklist[r] for r in worklist.open_rules() if worklist[r].attempts and r not in told]
+    listed = {rule_id for offer in listed_offers(worklist) for rule_id in offer.rule_ids}
+    older = [task for task in older if task.own_failures and task.rule.id in listed]
+    older = [task for task in older if task.is_ready]  # the others' offers tell it
+    older.sort(key=lambda task: task.attempts[-1].number)
+    return [
+        *(
+            f"Earlier, {s.rule.id}: {shorten(last_failure(s.state) or '', 50)}"
+            for s in older[-OLDER:]
+        ),
+        *(line for change in recent for line in retell(change)),
+    ]
+
+
+def retell(change: Change) -> list[str]:
+    title = f"Change {change.number} ({change.rule_names(2)})"
+    words = shorten(change.reason, 350)
+    if change.state is State.ABANDONED:
+        return [f"{title} was not made. {words}"]
+    if change.state is State.FAILED:
+        said = change.explanation and f'worker: "{shorten(change.explanation, 100)}"'
+        return [f"{title}, {shorten(change.label, 60)}: failed.", why_it_failed(change, 200), said]
+    verdict = f'{title}, {shorten(change.label, 60)}: {change.state}. {change.actor}: "{words}"'
+    if change.state is State.KEPT:
+        return [f"{title} was kept.", _cause(change)]
+    touched = [
+        f"{r or 'script'}: {some(run.touched, 2)}"
+        for r, run in change.runs.items()
+        if run.touched and change.culprit in (None, r)
+    ]
+    return [
+        verdict,
+        harm(change, 150),
+        _cause(change),
+        f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
+        f"Files touched. {as_output(join(touched), 400)}" if touched and change.harm else "",
+    ]
+
+
+def _cause(change: Change) -> str:
+    """The line that tells why a fix did not work."""
+    failed = [r for r in change.rule_ids if r not in change.effective and not change.harm]
+    causes = (
+        f"{r}: {cause}"
+        for r in failed[:SCRIPT_OFFERS]
+        if (run := change.run_for(r))
+        and (cause := change.met_local_setting(r) or (run.complained and run.complaint))
+    )
+    return f"Cause. {as_output(told, 200)}" if (told := join(causes)) else ""
+
+
+def scan_summary(operations: Operations) -> str:
+    worklist = operations.worklist
+    fixed = sum(
+        s.state.selection.was_finding and s.result is Result.PASS for s in worklist.selected()
+    )
+    counts = f"{count(len(worklist.open_rules()), 'finding')} open, {fixed} fixed."
+    offers = listed_offers(worklist)
+    if not offers:
+        return f"{counts} Nothing is left to try. Call finish."
+    if worklist[offers[0].rule_ids[0]].state.obstacle and offers[0].needs_script:
+        cue, offers = f"No script can close it. Call defer_rule for {offers[0].name}.", offers[:1]
+    elif doubtful := [offer.name for offer in offers if _is_doubtful(offer, worklist)]:
+        cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
+    else:
+        cue = "Call select_rules with one name from this list."
+    return join([f"{counts} Ready next:", *(_offer_line(o, worklist) for o in offers), cue])
+
+
+def listed_offers(worklist: Worklist) -> list[menu.Offer]:
+    offers = menu.offers(worklist)[:OFFERS]
+    scripts = [offer for offer in offers if offer.needs_script]
+    return [offer for offer in offers if offer not in scripts[SCRIPT_OFFERS:]]
+
+
+def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
+    if not offer.needs_script:
+        return False
+    task = worklist[offer.rule_ids[0]]
+    handed_back = sum(change.state is State.ABANDONED for change in task.attempts)
+    failures = task.own_failures + handed_back
+    return failures >= DOUBT_AFTER or bool(task.state.obstacle) or not worklist.tries_left(task)
+
+
+def _offer_line(offer: menu.Offer, worklist: Worklist) -> str:
+    if not offer.needs_script:
+        return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
+    task = worklist[offer.rule_ids[0]]
+    note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
+    if failure := last_failure(task.state):
+        last = task.state.tries[-1]
+        failure = last.explanation if last in task.attempts and last.explanation else failure
+        note = f"{count(len(task.state.tries), 'attempt')}, last: {shorten(failure, 45)}"
+    return f"- {offer.name} ({task.state.obstacle or note})"

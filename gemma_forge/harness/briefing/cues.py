@@ -1,0 +1,99 @@
+"""The tool that suits what is unmet. This knows kinds of check and of file, and no rule."""
+
+import re
+from itertools import takewhile
+
+from gemma_forge.remediation import tries
+from gemma_forge.remediation.diagnosis import Diagnosis
+from gemma_forge.remediation.edits.file_kinds import kind_of
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.task import Task
+from gemma_forge.scap.conditions import Condition, Subject
+from gemma_forge.scap.patterns import ANY
+from gemma_forge.target.replies import FoundLine
+
+EXPLAIN = "Call explain_failure."
+GIVE_UP = "Call give_up, and say why."
+OWN_SCRIPT = "Call apply_fix with a script of your own, or inspect_host."
+SCRIPT = "Call try_fix with a short script."
+DOUBT_AFTER = 3  # failures, after which giving up is named
+_BY_SUBJECT = {
+    Subject.ACCESS: "Call set_mode.",
+    Subject.PACKAGE: "Call set_package.",
+    Subject.UNIT: "Call set_unit.",
+    Subject.KERNEL: "Call set_option on a file in /etc/sysctl.d.",
+}
+
+
+def must_give_up(operations: Operations) -> bool:
+    task = tries.task_in_hand(operations)
+    return not operations.worklist.tries_left(task) or bool(task.state.obstacle and task.own_tries)
+
+
+def is_doubtful(task: Task) -> bool:
+    steps = sum(change.helped for change in task.own_tries)
+    return bool(task.state.obstacle) or task.own_failures - steps >= DOUBT_AFTER
+
+
+def next_fix(operations: Operations, *, has_tries: bool, refusals: int = 0) -> str:
+    """After each failure it names another tool, since a small model would repeat itself."""
+    task, found = tries.task_in_hand(operations), operations.ready_assignment().draft.diagnosis
+    if must_give_up(operations):
+        return GIVE_UP
+    if not (has_tries and found):
+        return OWN_SCRIPT
+    key, is_open_ended = (
+        task.state.selection.wants_key,
+        any(ANY in c.line for c in found.unmet.nearest),
+    )
+    if key and is_open_ended and not task.own_tries:
+        return f"Only the site knows the value. Call ask_site for {key}."
+    failures = sum(1 for _ in takewhile(lambda c: not c.helped, reversed(task.own_tries)))
+    known = cures(found)
+    return known[(failures + refusals) % len(known)]
+
+
+def cures(found: Diagnosis) -> list[str]:
+    """The likeliest first."""
+    first, line = next(iter(found.unmet.nearest), None), found.overriding_line
+    if line and not (first and first.subject in (Subject.PACKAGE, Subject.FORBIDDEN_LINE)):
+        return [*_of_override(line), SCRIPT]
+    if not first:
+        is_harmful = not (found.fault or found.override)  # it passes, and yet was not kept
+        return ["Call set_port for a port that the app needs."] * is_harmful + [SCRIPT]
+    if first.subject in _BY_SUBJECT:
+        return [_BY_SUBJECT[first.subject], SCRIPT]
+    return [*_of_lines(first, found), SCRIPT]
+
+
+def _of_override(line: FoundLine) -> list[str]:
+    kind = kind_of(line.path)
+    is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
+    tools = ["set_option"] * is_option + ["replace_line", "remove_line"]
+    return [_on(tool, line.path) for tool in tools]
+
+
+def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
+    path, line, kind = condition.path, condition.line, kind_of(condition.path)
+    own = [one.text for one in found.lines if one.path == path]
+    if condition.subject is Subject.FORBIDDEN_LINE:
+        removal, how = _on("remove_line", path), ", with exactly that text as old and an empty new"
+        is_part = line and not any(f"{path}: {line}" in one for one in condition.offenders)
+        return [_on("replace_line", path, how), removal] if is_part else [removal]
+    if not line or ANY in line:
+        how = ", and change a line that is there"
+        return [_on("replace_line", path, how)] if own or condition.offenders else []
+    name = re.split(r"[\s=]", line.strip())[0]
+    is_set = condition.subject is Subject.WRONG_LINE or any(one.startswith(name) for one in own)
+    if kind.is_a_list(name):
+        is_wrong = condition.subject is Subject.WRONG_LINE
+        tools = ["replace_line", "add_line"] if is_wrong else ["add_line", "replace_line"]
+    else:
+        tools = ["set_option", "replace_line"] if is_set else ["add_line", "set_option"]
+    return [_on(tool, path) for tool in tools]
+
+
+def _on(tool: str, path: str, more: str = "") -> str:
+    """The path is the host's, and here it stands outside the marked lines."""
+    where = f" on {path}" if re.fullmatch(r"/[\w./@+-]{1,100}", path) else ""
+    return f"Call {tool}{where}{more}."

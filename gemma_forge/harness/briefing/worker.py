@@ -1,0 +1,209 @@
+"""What the Worker is told: the rule, what was tried, and what the check still wants."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+
+from gemma_forge.harness.briefing import architect, cues
+from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
+from gemma_forge.history.change import Change, FixRun, State
+from gemma_forge.remediation import tries
+from gemma_forge.remediation.diagnosis import Diagnosis
+from gemma_forge.remediation.operations import MOST_ATTEMPTS, Operations
+from gemma_forge.remediation.task import Task
+from gemma_forge.scap.conditions import Subject, Way
+from gemma_forge.scap.content import Rule
+from gemma_forge.target.channel import HelperError
+from gemma_forge.text import as_output, count, shorten, some
+
+DETAILED = 2  # rules that the Worker gets in full
+RECENT = 2  # attempts told in full
+MOST_OFFENDERS = 12
+SCRIPT_LINES = 10  # of a vendor's fix, around the one that failed
+
+
+async def assignment(operations: Operations) -> list[str]:
+    selected = operations.ready_assignment()
+    tasks = [operations.worklist[rule_id] for rule_id in selected.rule_ids]
+    unfixable = [task for task in tasks if not task.ready_fix]
+    lines = []
+    if len(tasks) > 1:
+        lines = [f"The Architect selected {len(tasks)} rules: {some(selected.rule_ids, 3)}."]
+        reverted = [c for s in tasks for c in s.attempts if c.state is State.REVERTED]
+        lines += architect.retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
+    elif not unfixable:
+        lines = [f"Rule {tasks[0].rule.id}: {tasks[0].rule.title}"]
+    if selected.plan.strip() not in selected.rule_ids:
+        lines.append(f"Plan: {shorten(selected.plan, 250)}")
+    if any(map(_concerns_the_network, unfixable)):
+        with contextlib.suppress(HelperError):
+            ports = await operations.inspect("ports", "")
+            lines.append(f"Ports that listen now. {as_output(ports, 900)}")
+    for task in unfixable[1:DETAILED]:
+        lines += [*_rule(task), findings(await operations.diagnose(task))]
+    if unfixable:
+        lines += [*_rule(unfixable[0]), findings(await tries.diagnosis_of_draft(operations))]
+    if len(tasks) > 1:
+        lines.append(f"Vendor fixes that can be applied: {len(tasks) - len(unfixable)}.")
+    if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in tasks):
+        lines.append(
+            f"For {count(proved, 'rule')}, the fix is a script which worked in an earlier run."
+        )
+    return lines
+
+
+def _concerns_the_network(task: Task) -> bool:
+    seen = [change.differences for change in task.state.tries if change.differences]
+    return "firewall" in task.rule.id or any(d.firewall or d.network for d in seen)
+
+
+def _rule(task: Task) -> list[str]:
+    rule, caution, key = task.rule, task.state.obstacle, task.state.selection.wants_key
+    how = _fix_text(rule)
+    values = ", ".join(f"{name}={v}" for name, v in rule.values.items() if v not in how)
+    return [
+        f"Rule {rule.id}: {rule.title}",
+        shorten(how, 900),
+        f"Values required: {shorten(values, 200)}" if values else "",
+        f"The site has not set {key}." if key else "",
+        *(
+            join([f"Attempt: {shorten(c.why_not(rule.id), 60)}", _explanation(c, task)])
+            for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
+        ),
+        *(line for change in task.state.tries[-RECENT:] for line in _attempt(change, task)),
+        f"Caution: it {caution}." if caution else "",
+    ]
+
+
+def _fix_text(rule: Rule) -> str:
+    """A sentence that only gives a long example once more, for another set-up, is left out."""
+    examples = [" ".join(words) for one in rule.examples if len(words := one.split()) > 5]
+    told = rule.fix_text or rule.description
+    for example in examples:
+        head, found, tail = told.partition(example)
+        while found and example in tail:
+            between, _, rest = tail.partition(example)
+            ends = [between.rfind(other) + len(other) for other in examples if other in between]
+            tail = between[: max(ends, default=0)] + rest
+        told = head + found + tail
+    return told
+
+
+def _attempt(change: Change, task: Task) -> list[str]:
+    rule_id, run = task.rule.id, change.run_for(task.rule.id)
+    if change.script and change.script.is_typed:
+        said = f"Attempt: {shorten(change.script.summary, 200)}. {why_it_failed(change, 300)}"
+        return [said, _explanation(change, task)]
+    in_the_way = _in_the_way(change, rule_id)
+    return [
+        f"Attempt: the {change.label_for(rule_id)} was not kept."
+        if in_the_way and not change.script
+        else f"Attempt: {shorten(change.why_not(rule_id), 250)}",
+        harm(change, 120),
+        what_changed(change) if change.harm else "",
+        _script(change, rule_id, run) if run else "",
+        as_output(run.output, 200) if run and run.output and not in_the_way else "",
+        in_the_way,
+        _explanation(change, task),
+    ]
+
+
+def _explanation(change: Change, task: Task) -> str:
+    """A model's words hold only in the run in which it said them."""
+    is_own = change.explanation and change in task.attempts
+    return f"You said: {shorten(change.explanation, 100)}" if is_own else ""
+
+
+def _script(change: Change, rule_id: str, run: FixRun) -> str:
+    if change.is_models(rule_id):
+        return f"Its script:\n{shorten(run.script, 300)}"
+    rows = list(enumerate(run.script.splitlines(), 1))
+    rows = [(n, row.strip()) for n, row in rows if not re.match(r"\s*(#|$)", row)]
+    blamed = re.search(r"fix\.sh: line (\d+)", run.output)
+    rows = rows if blamed else [row for row in rows if not _is_frame(row[1])]
+    end = sum(n <= int(blamed[1]) for n, _ in rows) + 2 if blamed else len(rows)
+    shown = [row for _, row in rows[:end][-SCRIPT_LINES:]]
+    which = "Its script" if len(shown) == len(rows) else "Part of its script"
+    return f"{which}:\n{shorten(join(shown), 350)}"
+
+
+def _is_frame(row: str) -> bool:
+    """The content wraps each fix in a test of the platform."""
+    return row in ("else", "fi", "done") or bool(re.search("rpm --quiet -q|not applicable", row))
+
+
+def _in_the_way(change: Change, rule_id: str) -> str:
+    """With the lines that the fix lost, so that the Worker can make the exact edit."""
+    if not (change.met_local_setting(rule_id) and (run := change.run_for(rule_id))):
+        return ""
+    said = [f"it {effect}" for effect in run.overreach] or [change.overridden[rule_id]]
+    return f"What stood in its way. {as_output(join(said), 400)}"
+
+
+def findings(found: Diagnosis) -> str:
+    """The files as they are, and then what is wrong with them."""
+    offenders = {o for way in found.unmet.ways for condition in way for o in condition.offenders}
+    shown = (f"{line.path}: {' '.join(line.text.split())}" for line in found.lines)
+    lines = [line for line in shown if line not in offenders]
+    rows = [found.fault, *_by_file(lines, "has")]
+    ways = found.unmet.ways
+    for way, word in zip(ways, ("Either:", "Or:"), strict=False):
+        rows += [word * (len(ways) > 1), *_needs(way)]
+    if found.override:
+        rows.append(f"Not in force: {found.override}")
+    return f"Why the rule is open. {as_output(join(rows), 1500)}" if any(rows) else ""
+
+
+def _by_file(rows: Sequence[str], verb: str) -> Iterator[str]:
+    """A file's lines stand bare under its name, since a small model copies whole rows."""
+    last = ""
+    for row in rows:
+        if found := re.fullmatch(r"(/\S+): (.*)", row):
+            yield from [f"{found[1]} {verb}:"] * (found[1] != last)
+        last = found[1] if found else ""
+        yield found[2] if found else f"Wrong: {row}"
+
+
+def _needs(way: Way) -> Iterator[str]:
+    lacking = ""
+    for condition in way:
+        if condition.subject is Subject.MISSING_LINE and condition.line:
+            yield from [f"{condition.path} lacks:"] * (lacking != condition.path)
+            yield condition.line
+            lacking = condition.path
+            continue
+        lacking, more = "", len(condition.offenders) - MOST_OFFENDERS
+        yield from _by_file(condition.offenders[:MOST_OFFENDERS], "has this, which is wrong")
+        yield from [f"({more} more)"] * (more > 0)
+        yield shorten(condition.need[0].upper() + condition.need[1:], 250)
+
+
+def after_try(tried: tries.Tried, operations: Operations) -> str:
+    change = tried.change
+    if change.state is State.OPEN:
+        return "The rule passes. The Auditor decides."
+    if change.helped and tried.found:
+        said = ["That helped, and your next edit adds to it.", harm(change, 200)]
+        return join([*said, findings(tried.found), cues.next_fix(operations, has_tries=True)])
+    draft = operations.ready_assignment().draft.diagnosis
+    is_news = tried.found and draft and findings(tried.found) != findings(draft)
+    return join(
+        [
+            f"Failed, and taken back. {why_it_failed(change, 400)}",
+            findings(tried.found) if tried.found and is_news and not change.harm else "",
+            after_failure(operations),
+        ]
+    )
+
+
+def after_failure(operations: Operations) -> str:
+    """Giving up takes a reason too, so it needs no explanation first."""
+    task = tries.task_in_hand(operations)
+    if cues.must_give_up(operations):
+        why = (
+            f"The rule {task.state.obstacle}." if task.state.obstacle else "That was the last try."
+        )
+        return f"{why} {cues.GIVE_UP}"
+    if cues.is_doubtful(task):
+        return f"{cues.EXPLAIN} Or, if no fix can work on this host, call give_up."
+    return cues.EXPLAIN

@@ -1,0 +1,1 @@
+"""Typed edits. Each becomes a plain script that can run twice, on any host."""

@@ -1,0 +1,153 @@
+"""The Worker's cheap tries, through the real loop, on a host in memory."""
+
+import itertools
+
+import pytest
+
+from gemma_forge.history.change import State
+from tests.support.runs import run
+from tests.support.scripted import (
+    CHECK,
+    FINISH,
+    KEEP,
+    REVERT,
+    VENDOR,
+    call,
+    last_message,
+    prose,
+    script,
+    select,
+    whole_text,
+)
+from tests.support.world import World, sound
+
+WHY = call("explain_failure", why="the file is\nanother")
+GIVE_UP = call("give_up", reason="nothing works here")
+
+
+def trying(words):
+    return call("try_fix", script=words)
+
+
+def adding(word):
+    return call("add_line", path="/etc/stig", lines=[f" {word} x"])
+
+
+def told(server, role):
+    return [last_message(request) for request in server.requests[role]]
+
+
+async def test_failed_tries_need_no_auditor_and_load_nothing_and_a_good_one_runs_once(server):
+    bad = ["useless", "exit:3", "pass:a stray", "pass:a shadow:a"]
+    server.play(
+        architect=[select("a"), FINISH],
+        worker=[*map(trying, bad), trying("pass:a")],
+        auditor=[KEEP],
+    )
+    world, loads, runs = World({"a": None}), [], []
+    world.before_request = runs.append
+
+    async def load(paths):
+        loads.append(list(world.state["ran"]))
+
+    world.load_configuration = load
+    await run(world, server)
+    assert [change.state for change in world.worklist.changes] == [State.FAILED] * 4 + [State.KEPT]
+    assert (world.state["ran"], loads, runs.count("run_fix")) == (["pass:a"], [["pass:a"]], 5)
+    causes = ["still fails", "exit status was 3", "is stray at /etc/site:2", "a line wins"]
+    assert all(map(str.__contains__, told(server, "worker")[1:], causes))
+    [report] = told(server, "auditor")
+    assert "1 of 1 selected rules now pass" in report
+
+
+async def test_a_try_that_breaks_the_host_is_taken_back_before_any_model_is_asked(server):
+    world = World({"a": None})
+    server.play(
+        architect=[select("a"), FINISH],
+        worker=[trying("pass:a harm"), lambda _: prose("") if world.state["harmed"] else GIVE_UP],
+    )
+    await run(world, server)
+    assert "> it broke the host: app URL failed" in told(server, "worker")[1]
+    assert world.record.run.deferred == {"a": "nothing works here"}
+
+
+async def test_the_workers_sentence_reaches_its_next_try_the_architect_and_the_record(server):
+    server.play(
+        architect=[select("a"), select("a"), FINISH],
+        worker=[trying("useless"), WHY, WHY, WHY, WHY, trying("pass:a")],
+        auditor=[KEEP],
+    )
+    world = World({"a": None})
+    await run(world, server)
+    assert told(server, "worker")[1].endswith("Call explain_failure.")
+    assert 'worker: "the file is another"' in told(server, "architect")[1]
+    assert "You said: the file is another" in told(server, "worker")[-1]
+    assert world.record.run.changes[1].explanation == "the file is another"
+
+
+async def test_edits_that_help_add_up_and_others_are_dropped(server):
+    edits = [adding("useless"), adding("step"), adding("step"), adding("pass:a")]
+    server.play(architect=[select("a"), FINISH], worker=edits, auditor=[KEEP])
+    world = World({"a": None})
+    await run(world, server)
+    assert [change.helped for change in world.worklist.changes] == [False, True, False]
+    assert "made this edit already" in told(server, "worker")[3]
+    [kept] = world.state["ran"]
+    assert ["useless" in kept, "step" in kept, "pass:a" in kept] == [False, True, True]
+
+
+async def test_the_same_try_is_not_run_again_in_another_spelling(server):
+    again = [trying("useless"), trying("# anew\n  useless\n"), script("useless"), GIVE_UP]
+    server.play(architect=[select("a"), FINISH], worker=again)
+    world = World({"a": None})
+    await run(world, server)
+    assert len(world.worklist["a"].own_tries) == 1
+    assert all("already failed" in said for said in told(server, "worker")[2:])
+
+
+@pytest.mark.parametrize(
+    ("budget", "tool", "made"),
+    [(None, trying, 8), (2, trying, 2), (20, trying, 20), (2, script, 2)],
+)
+async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, budget, tool, made):
+    numbers, defer = itertools.count(), call("defer_rule", rule_id="a", reason="no")
+    server.play(
+        architect=[*[select("a")] * (3 if tool is script else 2), defer, FINISH],
+        worker=[lambda _: tool(f"x{next(numbers)}")],
+        auditor=[REVERT],
+    )
+    world = World({"a": None}, options={"tries": budget})
+    await run(world, server)
+    assert (len(world.worklist["a"].own_tries), world.operations.finished) == (made, True)
+    assert any("has had all its tries. Defer it." in said for said in told(server, "architect"))
+
+
+async def test_a_rule_is_not_given_up_while_it_has_an_untried_fix(server):
+    server.play(architect=[select("a"), FINISH], worker=[GIVE_UP, VENDOR], auditor=[CHECK, KEEP])
+    world = World(sound("a"))
+    await run(world, server)
+    assert world.outcomes() == {"a": "fixed"}
+
+
+async def test_the_architect_opens_on_what_is_ready_and_on_the_cause_of_the_last_failure(server):
+    server.play(
+        architect=[select("a"), select("a"), FINISH],
+        worker=[VENDOR, trying("unshadow:a pass:a")],
+        auditor=[CHECK, REVERT, KEEP],
+    )
+    await run(World({"a": "pass:a shadow:a"}), server)
+    first, second, _ = told(server, "architect")
+    assert "- a (1 rule)" in first
+    assert "> a: is not in force: a line wins, from /etc/site:1" in second
+    assert "pass:a shadow:a" in whole_text(server.requests["worker"][1])
+
+
+async def test_a_search_comes_in_pages_that_lose_no_line(server):
+    pages = [call("search_host", path="/etc/x", text="y", page=n) for n in range(1, 7)]
+    server.play(architect=[select("a"), FINISH], worker=[*pages, GIVE_UP])
+    await run(World({"a": None}), server)
+    shown = [row for said in told(server, "worker")[1:] for row in said.splitlines()]
+    assert [row for row in shown if row[0] == ">"] == [
+        f"> {n}: line {n} of y" for n in range(1, 201)
+    ]
+    assert "Refused: The pages are 1 to" in shown[-2]
