@@ -16,7 +16,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.harness.role_instructions import DEFAULT
 from gemma_forge.history import reading
 from gemma_forge.settings import Role, Settings
-from gemma_forge.tuning import cases, evaluation
+from gemma_forge.tuning import cases, evaluation, optimizer
 from gemma_forge.tuning import replay as replaying
 from gemma_forge.tuning.cases import Case
 
@@ -82,6 +82,26 @@ def evaluate(
         print(json.dumps(to_jsonable_python(result)))
     else:
         tuning_view.show_evaluation(result, chosen)
+
+
+def optimize(
+    chosen: Mapping[str, Case],
+    instructions: str | None,
+    against: str | None,
+    output: Path,
+    budget: int,
+    settings: Settings,
+    *,
+    as_json: bool,
+) -> None:
+    if against:
+        raise UsageError("--optimize makes its own comparison.", "Leave --against out.")
+    job = optimizer.Job(chosen, _folder(instructions, settings), output, budget)
+    result = asyncio.run(optimizer.optimize(job, settings, say, warn))
+    if as_json:
+        print(json.dumps(to_jsonable_python(result)))
+    else:
+        tuning_view.show_optimization(result)
 
 
 def add_case(run_id: str | None, turn: int, folder: Path | None, **label: object) -> None:

@@ -63,6 +63,15 @@ def evaluate(
     cases: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Only the cases in this folder.")
     ] = None,
+    optimize: Annotated[
+        bool, typer.Option("--optimize", help="Let the model improve them on its failing cases.")
+    ] = False,
+    output: Annotated[
+        Path, typer.Option(metavar="DIR", help="For --optimize: where better instructions go.")
+    ] = Path("optimized"),
+    budget: Annotated[
+        int, typer.Option(min=1, metavar="N", help="For --optimize: cases to ask, for each role.")
+    ] = 100,
     model: Model = None,
     base_url: BaseUrl = None,
     as_json: AsJson = False,
@@ -72,6 +81,9 @@ def evaluate(
 
     settings = tuning.settings_with(model, base_url)
     chosen = tuning.choose_cases(settings, cases, split, case or ["*"])
+    if optimize:
+        tuning.optimize(chosen, instructions, against, output, budget, settings, as_json=as_json)
+        return
     sets = [instructions, against] if against else [instructions]
     tuning.evaluate(chosen, sets, tries, settings, as_json=as_json)
 

@@ -11,6 +11,7 @@ from gemma_forge import text
 from gemma_forge.reports.transcript import spelled
 from gemma_forge.tuning.cases import Case
 from gemma_forge.tuning.evaluation import Evaluation, Score
+from gemma_forge.tuning.optimizer import Optimization
 from gemma_forge.tuning.replay import Replay
 from gemma_forge.tuning.replayer import Decision
 
@@ -49,6 +50,24 @@ def show_replay(result: Replay) -> None:
         console.print("The decisions differ.", style="bold yellow")
     else:
         console.print("The same decision." if before == now else "The same tool, in other words.")
+
+
+def show_optimization(result: Optimization) -> None:
+    console, table = Console(), Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in ("Role", "Right on `tune`", "Right on `test`", "Proposal"):
+        table.add_column(title)
+    for role in result.roles:
+        scores = (
+            f"{s.before} to {s.after}, of {s.cases}" if s else "not asked"
+            for s in (role.tune, role.test)
+        )
+        table.add_row(role.role.title(), *scores, role.verdict)
+    console.print(table)
+    if folder := result.folder:
+        told = f"Read the files in {folder}. To use them, set FORGE_INSTRUCTIONS_DIR={folder}"
+        console.print(_plain(told, "bold"), soft_wrap=True)
+    else:
+        console.print("Nothing was written.", style="bold")
 
 
 def show_evaluation(result: Evaluation, cases: Mapping[str, Case]) -> None:
