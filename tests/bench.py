@@ -1,23 +1,20 @@
 """`make bench`: stock remediation against ours, each judged by a scan of the rebooted lab."""
 
 import argparse
-import contextlib
+import itertools
 import json
 import os
-import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from dotenv import dotenv_values
-
-from tests.support.cli import COMMAND
+from tests import bench_agents
+from tests.support.benched import costs, remediate
 from tests.support.lab import Lab
 
 CONTENDERS = ("stock", "no-model", "agents")
-L4_WRITING, L4_READING = 15, 1000  # tokens a second; docs/performance.md has the sources
+PARTS = ("own-fixes", "lived-in")  # only when named
 
 
 def stock(lab):
@@ -26,51 +23,9 @@ def stock(lab):
 
 
 def forge(lab, name, state):
-    """The model is the configured one. Whatever the settings say, the host is the lab."""
-    command = [COMMAND, "remediate", "--json", "--allow-reboot"]
-    command += ["--no-model"] * (name == "no-model")
-    unset = ("TAILORING", "PROFILE", "SITE", "WAIVERS", "HEALTH_COMMAND", "APP_UNITS", "APP_DATA")
-    settings = {f"FORGE_{name}": "" for name in unset} | lab.environment
-    environment = model_settings() | os.environ | settings | {"FORGE_STATE_DIR": str(state)}
-    state.mkdir(parents=True)  # a new one, so that nothing is remembered; it holds no .env either
-    done = subprocess.run(command, env=environment, cwd=state, stdout=subprocess.PIPE, check=False)
-    summary = json.loads(done.stdout)
-    if summary["status"] == "failed":
-        sys.exit(f"The {name} run failed: {summary['error']}")
+    summary = remediate(lab, state, ["--allow-reboot", *["--no-model"] * (name == "no-model")])
     claimed = [rule for rule, told in summary["rules"].items() if told["outcome"] == "fixed"]
     return claimed, {"Status": summary["status"]} | costs(summary, state, len(claimed))
-
-
-def model_settings():
-    found = dotenv_values(".env", encoding="utf-8-sig")
-    return {name.upper(): value for name, value in found.items() if value}
-
-
-def costs(summary, state, fixed):
-    with contextlib.closing(sqlite3.connect(state / "runs.sqlite")) as database:
-        statement = "SELECT data FROM events WHERE kind = ?"
-        replies, [times] = (
-            [json.loads(data) for (data,) in database.execute(statement, [kind])]
-            for kind in ("model_reply", "time")
-        )
-    spent = {f"Seconds in {phase}": round(s) for phase, s in times["seconds"].items()}
-    if not replies:
-        return spent
-    read, written = summary["tokens"]["prompt"], summary["tokens"]["completion"]
-    cached = sum(reply["cached_tokens"] or 0 for reply in replies)
-    on_l4s = written / L4_WRITING + (read - cached) / L4_READING
-    return spent | {
-        "Model": ", ".join(sorted(set(summary["models"].values()))),
-        "Model calls": summary["model_calls"],
-        "Prompt tokens": read,
-        "Prompt tokens from the cache": f"{cached / max(read, 1):.0%}",
-        "Largest request and reply": max(
-            reply["prompt_tokens"] + reply["completion_tokens"] for reply in replies
-        ),
-        "Completion tokens": written,
-        "Completion tokens for each fixed rule": round(written / max(fixed, 1), 1),
-        "Projection: model seconds on two L4s": round(on_l4s),
-    }
 
 
 def measure(lab, name, state):
@@ -99,21 +54,42 @@ def table(columns):
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
-def main():
+def arguments():
     parser = argparse.ArgumentParser("make bench", description=__doc__)
-    parser.add_argument("--only", action="append", choices=CONTENDERS, help="repeatable")
-    chosen = parser.parse_args().only or CONTENDERS
+    parser.add_argument("--only", action="append", choices=CONTENDERS + PARTS, help="repeatable")
+    own = parser.add_argument_group("own-fixes")
+    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--rules", type=int, default=40, help="how many to draw")
+    own.add_argument("--every", type=int, default=1, help="take only every Nth of those drawn")
+    own.add_argument("--tries", type=int, default=8)
+    own.add_argument("--without", choices=("briefing", "edits"), help="to see what that part adds")
+    cases = parser.add_argument_group("lived-in")
+    cases.add_argument("--cases", type=Path, default=bench_agents.OWN_CASES)
+    return parser.parse_args()
+
+
+def main():
+    given = arguments()
+    chosen = given.only or CONTENDERS
     if os.geteuid():
         sys.exit("The bench needs root, because it resets the embedded lab.")
     state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
     print(f"Records and scans go to {state}.", file=sys.stderr)
     lab = Lab(lived_in=False)
-    findings = list(lab.scan().values()).count("fail")
-    columns = {name: measure(lab, name, state) for name in chosen}
-    print(f"\nThe pristine lab has {findings} findings.\n\n{table(columns)}")
-    if {"stock", "no-model"} <= columns.keys():
-        ours, theirs = (columns[name]["Wall time, seconds"] for name in ("no-model", "stock"))
-        print(f"\nno-model takes {ours / theirs:.2f} times as long as stock.")
+    if set(chosen) != {"lived-in"}:
+        findings = [rule for rule, result in lab.scan().items() if result == "fail"]
+        print(f"The pristine lab has {len(findings)} findings.")
+    if columns := {name: measure(lab, name, state) for name in chosen if name in CONTENDERS}:
+        print(f"\n{table(columns)}\n")
+    for slower, faster in itertools.pairwise(reversed([n for n in CONTENDERS if n in columns])):
+        ratio = columns[slower]["Wall time, seconds"] / columns[faster]["Wall time, seconds"]
+        print(f"{slower} takes {ratio:.2f} times as long as {faster}.")
+    if "own-fixes" in chosen:
+        rules = bench_agents.draw(findings, given.seed, given.rules)[:: given.every]
+        found = bench_agents.own_fixes(lab, state / "own", rules, given.tries, given.without)
+        print(f"\n{table({'own-fixes': found})}")
+    if "lived-in" in chosen:
+        print(f"\n{table({'lived-in': bench_agents.lived_in(lab, state, given.cases)})}")
 
 
 if __name__ == "__main__":
