@@ -14,7 +14,7 @@ from tests.support.benched import costs, remediate
 CLOSED = ("fixed", "pending_reboot")
 TRIES = (1, 2, 4, 8)
 FIXING = {"set_option", "add_line", "replace_line", "remove_line", "set_mode", "set_unit"}
-FIXING |= {"set_package", "set_port", "try_fix", "apply_fix"}
+FIXING |= {"set_owner", "set_package", "set_port", "try_fix", "apply_fix"}
 OWN_CASES = Path(__file__).with_name("lab") / "local_settings.toml"
 
 

@@ -9,7 +9,7 @@ from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.history.events import WorkStopped
 from gemma_forge.history.words import Actor
 from gemma_forge.remediation.menu import NoOpenRuleError
-from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.operations import Operations, RepeatedScriptError
 from gemma_forge.settings import Role
 
 MOST_CALLS = {Role.ARCHITECT: 10, Role.WORKER: 12, Role.AUDITOR: 6}  # without a decision
@@ -17,6 +17,7 @@ MOST_SILENCES = 3  # replies without a call, in one turn
 MOST_SAME_REFUSALS = 3
 MOST_FAILED_SCRIPTS = 4  # for one selection
 MOST_INTERLOCKS = 3  # in a row, with no verdict and no deferral between them
+_REPEAT = "a script that was refused as a repeat"
 
 
 @dataclass
@@ -58,13 +59,20 @@ class Turns:
         self.current = Turn(role, first_change, told)
 
     def next_call(self, role: Role) -> str:
-        refusals = self.current.refusals.total() if self.current else 0
-        return next_call(role, self.operations, has_tries=self.has_tries, refusals=refusals)
+        refusals = self.current.refusals if self.current else Counter()
+        return next_call(
+            role,
+            self.operations,
+            has_tries=self.has_tries,
+            refused=bool(refusals),
+            repeats=refusals[_REPEAT],
+        )
 
     def note_refusal(self, refusal: RefusalError) -> None:
         self.misnames_rules |= isinstance(refusal, NoOpenRuleError)
         if self.current:
-            self.current.refusals[str(refusal)] += 1
+            is_repeat = isinstance(refusal, RepeatedScriptError)  # whichever script it is
+            self.current.refusals[_REPEAT if is_repeat else str(refusal)] += 1
 
     def is_used_up(self, turn: Turn) -> bool:
         if (left := len(self.operations.worklist.open_rules())) != self._open_rules:
@@ -72,7 +80,7 @@ class Turns:
             turn.calls = turn.silences = 0
             turn.refusals.clear()
         own = self.operations.worklist.changes[turn.first_change :]
-        if (tries := sum(bool(c.script and c.script.is_try) for c in own)) > turn.tries:
+        if (tries := sum(c.is_try for c in own)) > turn.tries:
             turn.tries, turn.calls = tries, 0  # they have a budget of their own
         failed_scripts = len(own) - tries
         return (

@@ -104,6 +104,10 @@ class Change:
         return self.run_id, self.number
 
     @property
+    def is_try(self) -> bool:
+        return bool(self.script and self.script.is_try)
+
+    @property
     def applied(self) -> list[str]:
         return [rule_id for rule_id in self.rule_ids if rule_id not in self.dropped]
 

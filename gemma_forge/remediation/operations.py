@@ -37,6 +37,10 @@ class DeclinedError(RefusalError):
     """A person said no, and the selection was handed back."""
 
 
+class RepeatedScriptError(RefusalError):
+    """It has failed before, or a person has declined it."""
+
+
 class LostChangeError(RefusalError):
     """The open change was restored, because the connection was lost."""
 
@@ -113,7 +117,7 @@ class Operations:
             if waiting := worklist.waits_for(rule_id, rule_ids):
                 raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
             self._refuse_when_out_of_tries(rule_id, "Defer it.")
-            judged = [c for c in worklist[rule_id].attempts if not (c.script and c.script.is_try)]
+            judged = [c for c in worklist[rule_id].attempts if not c.is_try]
             if len(judged) >= MOST_ATTEMPTS:
                 raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
             if len(rule_ids) == 1 and worklist[rule_id].handed_back >= MOST_HAND_BACKS:
@@ -192,8 +196,10 @@ class Operations:
         assignment = self.ready_assignment()
         for rule_id in assignment.rule_ids:
             self._refuse_when_out_of_tries(rule_id, "")
-        if why := objection(script.fix) or self.worklist.why_not_again(script.fix):
+        if why := objection(script.fix):
             raise RefusalError(why)
+        if why := self.worklist.why_not_again(script.fix):
+            raise RepeatedScriptError(why)
         scripts = await self._approved({"": script.fix}, script)
         ran = replace(
             script, fix=scripts[""], is_typed=script.is_typed and scripts[""] == script.fix

@@ -14,6 +14,7 @@ from gemma_forge.scap.names import is_spelled_out, matches
 from gemma_forge.scap.results import Result
 
 USUAL_TRIES = 8
+MOST_HARMFUL_TRIES = 3  # each may have been an outage
 
 
 class Worklist:
@@ -65,9 +66,10 @@ class Worklist:
 
     def tries_left(self, task: Task) -> int:
         """A budget that the user has set counts the scripts of `apply_fix` too."""
-        budget = self._run.options.tries
-        spent = sum(bool(budget or (c.script and c.script.is_try)) for c in task.own_tries)
-        return max((budget or USUAL_TRIES) - spent, 0)
+        budget, tries = self._run.options.tries, [c for c in task.own_tries if c.is_try]
+        if sum(bool(change.harm) for change in tries) >= MOST_HARMFUL_TRIES:
+            return 0
+        return max(budget - len(task.own_tries) if budget else USUAL_TRIES - len(tries), 0)
 
     def new_outside_selection(self) -> list[str]:
         """Findings that the run brought about, and that it may not fix."""

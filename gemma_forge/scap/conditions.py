@@ -8,7 +8,8 @@ class Subject(Enum):
     MISSING_LINE = auto()
     WRONG_LINE = auto()
     FORBIDDEN_LINE = auto()
-    ACCESS = auto()  # a file's mode or owner
+    MODE = auto()
+    OWNER = auto()  # or group
     PACKAGE = auto()
     UNIT = auto()
     KERNEL = auto()  # a value of the running kernel

@@ -19,10 +19,10 @@ _SPELLS_A_VALUE = (
     "less than or equal",
     "greater than or equal",
 )
-_LONGEST_SAMPLE = 200
+_LONGEST_SAMPLE = 300
 _ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")  # no line is a model
 _IDENTITY = re.compile(r"/etc/[\w-]*release")  # to edit it is to lie to the scanner
-_MADE_UP = re.compile(r"[\w.-]*example\.(com|org|net)|\b(?!127\.)\d+(\.\d+){3}\b")
+_MADE_UP = re.compile(r"[\w.-]*example\.(com|org|net)|\b(?!127\.)\d+(\.\d+){3}\b|\.{3}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,11 @@ class TextTest:
             need = f"no line may hold `{words}`" if words else need
             subject = Subject.FORBIDDEN_LINE
             return Condition(subject, need, path, words, offenders, effort + 1, is_live)
+        if self._comparisons() and not re.search(
+            r"\w", re.sub(r"\\\w", "", "".join(self._sources()))
+        ):
+            need = f"the whole text of {path} must be one that the rule gives"
+            return Condition(Subject.OTHER, need, path, "", offenders, effort, is_live)
         line = "" if path in _ACCOUNT_FILES else _MADE_UP.sub(ANY, self._line())
         name = re.search(r"\w[\w.-]*|$", line.lower())
         effort += 2.5 * bool(name and name[0] not in self.rule.description.lower())
@@ -61,7 +66,11 @@ class TextTest:
         return Condition(Subject.MISSING_LINE, need, path, line, (), effort, is_live)
 
     def _forbidden_words(self, offenders: Sequence[str]) -> str:
-        samples = (p.sample().strip() for source in self._sources() if (p := Pattern.of(source)))
+        samples = (
+            p.sample().removesuffix(ANY).strip()
+            for source in self._sources()
+            if (p := Pattern.of(source))
+        )
         return next((one for one in samples if all(one in line for line in offenders)), "")
 
     def _effort(self, path: str) -> float:
@@ -112,6 +121,9 @@ class TextTest:
         """From the rule's own examples if one will do, and else made from the pattern."""
         comparisons = self._comparisons()
         values = [value for field in comparisons for value in _values_for(field)]
+        values = values or [
+            v for v in {**self.rule.assigned, **self.rule.values}.values() if v.isdigit()
+        ]
         known = [f for f in comparisons if f.operation != "bitwise and"]
         bounds = tuple(tuple((f.operation, value) for value in f.values) for f in known)
         if self.test.get("state_operator") == "OR":
@@ -119,12 +131,13 @@ class TextTest:
         patterns = [pattern for source in self._sources() if (pattern := Pattern.of(source))]
         shown = (" ".join(line.split()) for e in self.rule.examples for line in e.splitlines())
         examples = [line for line in shown if not line.startswith(("$ ", "sudo ", "/etc/"))]
+        examples = [line for line in examples if not line.isidentifier()]  # only a name
         candidates = [
             *((p, line) for p in patterns for e in examples for line in p.variants(e, values)),
             *((p, p.sample(value)) for p in patterns for value in (*values, None)),
         ]
         for pattern, line in candidates:
-            if len(line) <= _LONGEST_SAMPLE and "\n" not in line:
+            if len(line) <= _LONGEST_SAMPLE:
                 found = pattern.captured(line.replace(ANY, "x"))
                 # A variable's test may take the number out of what was captured.
                 last = found.split()[-1:] if found and kind_of(self.test) == "variable" else []

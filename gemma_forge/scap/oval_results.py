@@ -42,9 +42,10 @@ class OvalResults:
         self._tests = _by(document, f".//{_RESULTS}test", "test_id")
         self._items = _by(document, ".//{*}system_data/*", "id")
         self._collected = _by(document, ".//{*}collected_objects/*", "id")
+        self._redact = redact
         self._values: dict[str, dict[str, None]] = defaultdict(dict)
         for value in document.iter("{*}tested_variable", "{*}variable_value"):
-            self._values[value.get("variable_id", "")][redact(value.text or "")] = None
+            self._values[value.get("variable_id", "")][value.text or ""] = None
 
     def objects(self, test: Element) -> list[Element]:
         """Its own comes first, and then those that it is a set of or takes a value from."""
@@ -85,7 +86,9 @@ class OvalResults:
         if not (name := element.get("var_ref")):
             return [element.text] if element.text and element.text.strip() else []
         written = self.defined[name].iterfind("{*}value")
-        return list(self._values.get(name, ())) or [value.text or "" for value in written]
+        values = list(self._values.get(name, ())) or [value.text or "" for value in written]
+        is_the_hosts = next(objects_behind(self.defined[name], self.defined), None) is not None
+        return list(map(self._redact, values)) if is_the_hosts else values
 
 
 def _exists(item: Element) -> bool:

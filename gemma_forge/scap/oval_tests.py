@@ -121,7 +121,8 @@ def _file(failure: _Failure) -> Condition:
     if not (needs and failure.items):
         return _other(failure)
     need = f"these files must have {' and '.join(dict.fromkeys(needs))}"
-    return Condition(Subject.ACCESS, need, offenders=tuple(map(_access, failure.items)))
+    subject = Subject.MODE if forbidden else Subject.OWNER
+    return Condition(subject, need, offenders=tuple(map(_access, failure.items)))
 
 
 def _owner(field: Field) -> str:

@@ -20,7 +20,7 @@ _PERL_ONLY = {
 }
 _FLAGS = re.compile(r"\(\?-?[imsx]+\)")
 _PLACEHOLDER = re.compile(r"(?<=[= ])[A-Z]{3,}(?= |$)")
-_MAYBE_A_SPACE, _MAYBE_MORE = "\0", "\1"
+_MAYBE_A_SPACE, _MAYBE_MORE, _LINE_START = "\0", "\1", "\2"
 _REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 
 
@@ -52,6 +52,7 @@ class Pattern:
         with warnings.catch_warnings(action="ignore"):
             parsed = _parser.parse(self.regex.pattern)
         spelled = re.sub(f"({ANY})+", ANY, _spell(parsed, value, filler))
+        spelled = re.sub(r"[\0\x01\n]*\x02[\0\x01]*", "\n", spelled).lstrip("\n")
         spelled = re.sub(r"^\0*(\w+)\x01+$", rf"\1 {ANY}", spelled)
         spaced = re.sub(r"(?<=[\w>])[\0\x01]+(?=[\w<])", " ", spelled)
         tight, spaced = (re.sub(r"[\0\x01]", "", one).strip("\r\n") for one in (spelled, spaced))
@@ -79,6 +80,8 @@ def _spell_one(kind: str, part: Any, value: str | None, filler: str) -> str:
         return _MAYBE_A_SPACE if once == " " and not least else once * int(least)
     if kind == "SUBPATTERN":
         return value if part[0] == 1 and value is not None else _spell(part[3], value, filler)
+    if kind == "AT":
+        return _LINE_START * (str(part) == "AT_BEGINNING")
     if kind == "BRANCH":
         return _spell(part[1][0], value, filler)
     if kind == "IN":

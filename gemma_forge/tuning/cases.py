@@ -23,7 +23,7 @@ _SUBJECTS = ("fix_script", "rule_ids", "rule_id")  # the argument that holds a c
 # A case that wants a fix or a look is content with any tool for that.
 _STANDS_FOR = {"search_host": "inspect_host"} | dict.fromkeys(
     "try_fix set_option add_line replace_line remove_line set_mode set_unit set_package "
-    "set_port".split(),
+    "set_port set_owner".split(),
     "apply_fix",
 )
 

@@ -26,7 +26,7 @@ GIVE_UP = call("give_up", reason="nothing works here")
 
 
 def trying(words):
-    return call("try_fix", script=words)
+    return call("try_fix", commands=words)
 
 
 def adding(word):
@@ -120,6 +120,14 @@ async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, bu
     await run(world, server)
     assert (len(world.worklist["a"].own_tries), world.operations.finished) == (made, True)
     assert any("has had all its tries. Defer it." in said for said in told(server, "architect"))
+
+
+async def test_three_tries_that_did_harm_end_the_budget(server):
+    harmful = [trying(f"pass:a harm {number}") for number in range(4)]
+    server.play(architect=[select("a"), FINISH], worker=[*harmful, GIVE_UP])
+    world = World({"a": None})
+    await run(world, server)
+    assert len(world.worklist["a"].own_tries) == 3
 
 
 async def test_a_rule_is_not_given_up_while_it_has_an_untried_fix(server):

@@ -56,6 +56,20 @@ CLOSED_BY_EDITS = {
         ["/etc/ssh/sshd_config.d has 0755", "the mode 0700 or less"],
         [call("set_mode", paths=["/etc/ssh/sshd_config.d"], mode="0700")],
     ),
+    "file_groupowner_etc_gshadow": (
+        ["must have the group root\nCall set_owner."],
+        [call("set_owner", paths=["/etc/gshadow"], group="root")],
+    ),
+    "logind_session_timeout": (
+        ["> [Login]\n> StopIdleSessionSec=600\nCall add_line"],
+        [
+            call(
+                "add_line",
+                path="/etc/systemd/logind.conf",
+                lines=["[Login]", "StopIdleSessionSec=600"],
+            )
+        ],
+    ),
     "service_debug-shell_disabled": (
         ["debug-shell.service must be masked"],
         [call("set_unit", name="debug-shell.service", state="masked")],
@@ -93,9 +107,7 @@ def test_each_kind_of_check_is_put_plainly_and_each_kind_of_edit_closes_its_rule
     wanted = {rule: case[0] for rule, case in CLOSED_BY_EDITS.items()} | ONLY_BRIEFED
     assert [words for each in wanted.values() for words in each if words not in told] == []
     assert ["> root:" in told, "$6$" in told, "192.168.0.1\n" in told] == [False] * 3
-    assert {rule: ended.outcomes[rule] for rule in CLOSED_BY_EDITS} == dict.fromkeys(
-        CLOSED_BY_EDITS, "fixed"
-    )
+    assert {ended.outcomes[rule] for rule in CLOSED_BY_EDITS} <= {"fixed", "pending_reboot"}
     assert set(lab.scan(*CLOSED_BY_EDITS).values()) == {"pass"}
     assert lab.root("cat /usr/lib/sysctl.d/vpn.conf /etc/sysctl.d/vpn.conf").splitlines() == [
         *(f"{FORWARD} = 1", "net.ipv4.ip_default_ttl = 64"),
@@ -115,7 +127,7 @@ def test_failed_tries_at_files_cost_no_outage_and_leave_nothing(lab, server):
     tries = {
         "Invalid syntax": call("set_option", path="/etc/ssh/sshd_config", name="Root", value="no"),
         "still fails": call("add_line", path="/etc/ssh/sshd_config", lines=["# no root"]),
-        "deny.conf": call("try_fix", script=f"{good}; {deny}"),
+        "deny.conf": call("try_fix", commands=f"{good}; {deny}"),
     }
     server.play(architect=[select(rule), FINISH], worker=[*tries.values(), GIVE_UP])
 
@@ -160,6 +172,6 @@ def test_the_worker_can_look_things_up_but_finds_no_secret(lab, server):
 def test_a_fix_that_leaves_a_broken_line_for_sysctl_is_not_kept(lab, server):
     rule = "sysctl_net_ipv4_conf_all_accept_redirects"
     fix = f"printf '[all]\\n{FORWARD} = 0\\n' > /etc/sysctl.d/zz.conf; sysctl -w {FORWARD}=0"
-    server.play(architect=[select(rule), FINISH], worker=[call("try_fix", script=fix), GIVE_UP])
+    server.play(architect=[select(rule), FINISH], worker=[call("try_fix", commands=fix), GIVE_UP])
     assert remediate(lab, server, [rule]).outcomes == {rule: "deferred"}
     assert "systemd-sysctl would fail" in last_message(server.requests["worker"][1])

@@ -23,6 +23,8 @@ EDITS = [
     ("/etc/systemd/logind.conf", "", set_option, ("K", "1"), "[Login]\nK=1\n"),
     ("/etc/a.conf", "k=1\n", set_option, ("k", "3", "made up"), "k=3\n"),
     ("/etc/security/x.conf", "", set_option, ("k", "3", "made up"), "k = 3\n"),
+    ("/etc/a.conf", "[a]\n[b]\n", add_lines, (["[a]", "k=1"],), "[a]\nk=1\n[b]\n"),
+    ("/etc/a.conf", "k=1\n", add_lines, (["[a]", "m=1"],), "k=1\n[a]\nm=1\n"),
     ("/etc/login.defs", "A\t1\n", set_option, ("B", "2"), "A\t1\nB 2\n"),
     ("/etc/x.sh", "export A=1 T=2 B=3\n", set_option, ("T", "6"), "export A=1 T=6 B=3\n"),
     ("/etc/x.sh", "true && umask 002\n", set_option, ("umask", "077"), "true && umask 077\n"),

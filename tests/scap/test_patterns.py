@@ -10,6 +10,7 @@ from gemma_forge.scap.patterns import Pattern
         (r"^a.b[[:blank:]]*=[[:blank:]]*(\d+)\z", "0", "a.b=0"),
         (r"^\s*deny(_log)?\s*perm=any\s*all$", None, "deny perm=any all"),
         (r"^(?:server|pool)\s+\S+.*poll\s+(\d+)", "9", "server <any> poll 9"),
+        (r"^\s*\[A\].*(?:\n\s*[^[\s].*)*\n^\s*B[ \t]*=(\d+)", "6", "[A]\nB=6"),
         (r"^[\s]*server.*$", None, "server <any>"),
     ],
 )

@@ -15,10 +15,11 @@ from gemma_forge.target.replies import FoundLine
 EXPLAIN = "Call explain_failure."
 GIVE_UP = "Call give_up, and say why."
 OWN_SCRIPT = "Call apply_fix with a script of your own, or inspect_host."
-SCRIPT = "Call try_fix with a short script."
+SCRIPT = "Call try_fix with the bash commands to run."
 DOUBT_AFTER = 3  # failures, after which giving up is named
 _BY_SUBJECT = {
-    Subject.ACCESS: "Call set_mode.",
+    Subject.MODE: "Call set_mode.",
+    Subject.OWNER: "Call set_owner.",
     Subject.PACKAGE: "Call set_package.",
     Subject.UNIT: "Call set_unit.",
     Subject.KERNEL: "Call set_option on a file in /etc/sysctl.d.",
@@ -35,7 +36,7 @@ def is_doubtful(task: Task) -> bool:
     return bool(task.state.obstacle) or task.own_failures - steps >= DOUBT_AFTER
 
 
-def next_fix(operations: Operations, *, has_tries: bool, refusals: int = 0) -> str:
+def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
     """After each failure it names another tool, since a small model would repeat itself."""
     task, found = tries.task_in_hand(operations), operations.ready_assignment().draft.diagnosis
     if must_give_up(operations):
@@ -50,7 +51,7 @@ def next_fix(operations: Operations, *, has_tries: bool, refusals: int = 0) -> s
         return f"Only the site knows the value. Call ask_site for {key}."
     failures = sum(1 for _ in takewhile(lambda c: not c.helped, reversed(task.own_tries)))
     known = cures(found)
-    return known[(failures + refusals) % len(known)]
+    return known[(failures + repeats) % len(known)]
 
 
 def cures(found: Diagnosis) -> list[str]:

@@ -20,14 +20,16 @@ async def opening(role: Role, operations: Operations, *, has_tries: bool) -> str
     return join([told, next_call(role, operations, has_tries=has_tries)])
 
 
-def next_call(role: Role, operations: Operations, *, has_tries: bool, refusals: int = 0) -> str:
+def next_call(
+    role: Role, operations: Operations, *, has_tries: bool, refused: bool = False, repeats: int = 0
+) -> str:
     change, assignment = operations.open_change, operations.assignment
     if role is Role.ARCHITECT:
         return architect.scan_summary(operations)
     if role is Role.WORKER and assignment:
-        if not refusals and any(operations.worklist[r].ready_fix for r in assignment.rule_ids):
+        if not refused and any(operations.worklist[r].ready_fix for r in assignment.rule_ids):
             return "Call apply_vendor_fix."
-        return cues.next_fix(operations, has_tries=has_tries, refusals=refusals)
+        return cues.next_fix(operations, has_tries=has_tries, repeats=repeats)
     if role is Role.AUDITOR and change:
         return auditor.verdicts(change, operations) if change.health else "Call check_health."
     return ""

@@ -37,8 +37,9 @@ async def assignment(operations: Operations) -> list[str]:
         lines.append(f"Plan: {shorten(selected.plan, 250)}")
     if any(map(_concerns_the_network, unfixable)):
         with contextlib.suppress(HelperError):
-            ports = await operations.inspect("ports", "")
-            lines.append(f"Ports that listen now. {as_output(ports, 900)}")
+            ports = (await operations.inspect("ports", "")).splitlines()
+            outer = join(port for port in ports if not port.startswith(("127.", "[::1]")))
+            lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]
     if unfixable:
@@ -60,7 +61,8 @@ def _concerns_the_network(task: Task) -> bool:
 def _rule(task: Task) -> list[str]:
     rule, caution, key = task.rule, task.state.obstacle, task.state.selection.wants_key
     how = _fix_text(rule)
-    values = ", ".join(f"{name}={v}" for name, v in rule.values.items() if v not in how)
+    unsaid = {name: v for name, v in rule.values.items() if v not in how and v[0] != "^"}
+    values = ", ".join(f"{name}={value}" for name, value in unsaid.items())
     return [
         f"Rule {rule.id}: {rule.title}",
         shorten(how, 900),
@@ -168,9 +170,11 @@ def _needs(way: Way) -> Iterator[str]:
     lacking = ""
     for condition in way:
         if condition.subject is Subject.MISSING_LINE and condition.line:
-            yield from [f"{condition.path} lacks:"] * (lacking != condition.path)
+            order = ", in this order" * ("\n" in condition.line)
+            header = f"{condition.path} lacks{order}:"
+            yield from [header] * (lacking != header)
             yield condition.line
-            lacking = condition.path
+            lacking = header
             continue
         lacking, more = "", len(condition.offenders) - MOST_OFFENDERS
         yield from _by_file(condition.offenders[:MOST_OFFENDERS], "has this, which is wrong")

@@ -48,9 +48,13 @@ def tools(operations: Operations) -> list[ToolFunction]:
         """Remove the lines that hold the text."""
         return await tried(of_text.remove_lines(path, text))
 
-    async def set_mode(paths: list[str], mode: str = "", owner: str = "", group: str = "") -> str:
-        """Limit the mode of files, or set their owner or group."""
-        return await tried(of_system.set_mode(paths, mode, owner, group))
+    async def set_mode(paths: list[str], mode: str) -> str:
+        """Limit files to an octal mode, such as 0640."""
+        return await tried(of_system.set_mode(paths, mode))
+
+    async def set_owner(paths: list[str], owner: str = "", group: str = "") -> str:
+        """Set the owner or the group of files."""
+        return await tried(of_system.set_owner(paths, owner, group))
 
     async def set_unit(name: str, state: UnitState) -> str:
         """Enable, disable or mask a systemd unit."""
@@ -64,14 +68,14 @@ def tools(operations: Operations) -> list[ToolFunction]:
         """Open or close a firewall port, such as 443/tcp."""
         return await tried(of_system.set_port(port, state))
 
-    async def try_fix(script: str) -> str:
-        """Try a bash script as root, where no edit will do."""
-        own = Script(script, "", shorten(" ".join(script.split()), 60), is_try=True)
+    async def try_fix(commands: str) -> str:
+        """Try bash commands as root, where no edit will do."""
+        own = Script(commands, "", shorten(" ".join(commands.split()), 60), is_try=True)
         return worker.after_try(await tries.try_script(operations, own), operations)
 
     return [
         *(search_host, set_option, add_line, replace_line, remove_line),
-        *(set_mode, set_unit, set_package, set_port, try_fix),
+        *(set_mode, set_owner, set_unit, set_package, set_port, try_fix),
     ]
 
 

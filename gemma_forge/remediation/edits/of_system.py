@@ -1,4 +1,4 @@
-"""Edits of modes, units, packages and the firewall."""
+"""Edits of modes, owners, units, packages and the firewall."""
 
 import re
 import shlex
@@ -21,20 +21,24 @@ _UNIT_COMMANDS = {
 }
 
 
-def set_mode(paths: Sequence[str], mode: str = "", owner: str = "", group: str = "") -> Edit:
+def set_mode(paths: Sequence[str], mode: str) -> Edit:
     """The mode is an upper limit, so that no file gains a permission."""
-    files = list(map(full_path, paths))
-    if mode and not re.fullmatch(r"[0-7]{3,4}", mode):
+    if not re.fullmatch(r"[0-7]{3,4}", mode) or not (taken := _beyond(int(mode, 8))):
         raise RefusalError("Give the mode in octal, such as 0640.")
-    if not files or not (mode or owner or group):
-        raise RefusalError("Give paths, and a mode, an owner or a group.")
-    steps = [f"chown {_name(owner)}"] if owner else []
-    steps += [f"chgrp {_name(group)}"] if group else []
-    steps += [f"chmod {taken}"] if mode and (taken := _beyond(int(mode, 8))) else []
-    told = {"the mode": mode, "the owner": owner, "the group": group}
-    what = ", ".join(f"{name} {value}" for name, value in told.items() if value)
-    commands = "\n".join(f"{step} -- {shlex.join(files)}" for step in steps)
-    return Edit.of(f"give {', '.join(files)} {what}", commands or "true")
+    return _on_files(paths, f"chmod {taken}", f"the mode {mode} or less")
+
+
+def set_owner(paths: Sequence[str], owner: str = "", group: str = "") -> Edit:
+    if not (owner or group):
+        raise RefusalError("Give an owner or a group.")
+    both = f"{owner and _name(owner)}{group and f':{_name(group)}'}"
+    return _on_files(paths, f"chown {both}", f"the owner {both}" if owner else f"the group {group}")
+
+
+def _on_files(paths: Sequence[str], command: str, what: str) -> Edit:
+    if not (files := list(map(full_path, paths))):
+        raise RefusalError("Give at least one path.")
+    return Edit.of(f"give {', '.join(files)} {what}", f"{command} -- {shlex.join(files)}")
 
 
 def set_unit(name: str, state: UnitState) -> Edit:

@@ -37,9 +37,10 @@ def add_lines(path: str, lines: Sequence[str], before: str = "") -> Edit:
     path, given = _text_file(path), [row for line in lines for row in line.splitlines()]
     if not (rows := [_one_line(row, keep_indent=True) for row in given if row.strip()]):
         raise RefusalError("Give at least one line.")
+    section = rows.pop(0) if rows[1:] and re.fullmatch(r"\[.+\]", rows[0]) else ""
     above = {"before": _matching(_one_line(before).lower())} if before.strip() else {}
     summary = f"add to {path}: {' | '.join(rows)}"
-    return _placing(summary, path, _checked(rows, kind_of(path)), "", **above)
+    return _placing(summary, path, _checked(rows, kind_of(path)), section, **above)
 
 
 def replace_text(path: str, old: str, new: str) -> Edit:
@@ -62,7 +63,7 @@ def _placing(summary: str, path: str, lines: str, section: str, **terms: str) ->
     kind = kind_of(path)
     section = kind.section or section.strip("[] ") * kind.may_have_sections
     own = {"before": kind.before, "section": _one_line(section), "lines": lines}
-    first = _WITHOUT_SECTIONS if section and not kind.section else ""
+    first = _WITHOUT_SECTIONS if section and "key" in terms and not kind.section else ""
     return _rewriting(summary, path, "set_lines.awk", first, **own | terms)
 
 
