@@ -82,7 +82,7 @@ def test_the_worker_sees_command_not_found_and_succeeds_another_way(lab, server)
     )
 
     briefing, after_failure = map(last_message, server.requests["worker"])
-    assert briefing.endswith("Call apply_vendor_fix.")
+    assert "lacks:\n> ClientAliveInterval 600" in briefing
     assert "sshd-set-option: command not found" in after_failure
     assert ended.outcomes == {rule: "fixed"}
     assert lab.scan(rule) == {rule: "pass"}

@@ -65,7 +65,7 @@ CLOSED_BY_EDITS = {
         [
             call(
                 "add_line",
-                path="/etc/systemd/logind.conf",
+                path="/etc/systemd/logind.conf.d/stig.conf",
                 lines=["[Login]", "StopIdleSessionSec=600"],
             )
         ],

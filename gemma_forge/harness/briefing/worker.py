@@ -31,8 +31,6 @@ async def assignment(operations: Operations) -> list[str]:
         lines = [f"The Architect selected {len(tasks)} rules: {some(selected.rule_ids, 3)}."]
         reverted = [c for s in tasks for c in s.attempts if c.state is State.REVERTED]
         lines += architect.retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
-    elif not unfixable:
-        lines = [f"Rule {tasks[0].rule.id}: {tasks[0].rule.title}"]
     if selected.plan.strip() not in selected.rule_ids:
         lines.append(f"Plan: {shorten(selected.plan, 250)}")
     if any(map(_concerns_the_network, unfixable)):
@@ -42,8 +40,9 @@ async def assignment(operations: Operations) -> list[str]:
             lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]
-    if unfixable:
-        lines += [*_rule(unfixable[0]), findings(await tries.diagnosis_of_draft(operations))]
+    if unfixable or len(tasks) == 1:
+        lines += _rule(tries.task_in_hand(operations))
+        lines.append(findings(await tries.diagnosis_of_draft(operations)))
     if len(tasks) > 1:
         lines.append(f"Vendor fixes that can be applied: {len(tasks) - len(unfixable)}.")
     if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in tasks):
