@@ -148,6 +148,15 @@ def test_resume_passes_over_refused_runs_and_other_hosts_and_keeps_the_scope(sit
     assert (resumed["run_id"], outcomes(resumed)) == (wanted, {"a": "fixed"})
 
 
+def test_a_rule_given_up_after_harm_at_the_reboot_costs_the_next_run_no_call(monkeypatch, server):
+    site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
+    monkeypatch.setattr("gemma_forge.target.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    sound_agents.play(server, {})
+    assert outcomes(site.run("--allow-reboot", agents=True)) == {"a": "fixed", "b": "deferred"}
+    assert site.run("--allow-reboot", agents=True)["model_calls"] == 0
+
+
 def test_an_undo_withdraws_a_proved_script(site, monkeypatch, server):
     def offered():
         plan = json.loads(invoke("remediate", "--dry-run", "--json", "--rule", "hard"))["plan"]
