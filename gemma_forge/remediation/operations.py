@@ -129,8 +129,7 @@ class Operations:
 
     def defer(self, actor: Actor, name: str, reason: str) -> list[str]:
         self._refuse_when_busy()
-        if not reason.strip():
-            raise RefusalError("Give the reason: the host's owner will read it.")
+        _refuse_empty(reason)
         rule_ids = menu.resolve(self.worklist, [name])
         self._defer(actor, rule_ids, reason)
         return rule_ids
@@ -138,8 +137,7 @@ class Operations:
     def give_up(self, actor: Actor, reason: str) -> Sequence[str]:
         """The selected rules, for this run."""
         rule_ids = self._without_ready_fix()
-        if not reason.strip():
-            raise RefusalError("Give the reason: the host's owner will read it.")
+        _refuse_empty(reason)
         transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
         self._defer(actor, rule_ids, reason)
         return rule_ids
@@ -396,6 +394,11 @@ class Operations:
                 raise RefusalError(
                     f"These vendor fixes were reverted together in change {old.number}."
                 )
+
+
+def _refuse_empty(reason: str) -> None:
+    if not reason.strip():
+        raise RefusalError("Give the reason: the host's owner will read it.")
 
 
 def _pending(change: Change) -> str:

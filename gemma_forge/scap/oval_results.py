@@ -55,8 +55,8 @@ class OvalResults:
     def states(self, test: Element) -> list[Element]:
         return [self.defined[ref.get("state_ref", "")] for ref in test.iterfind("{*}state")]
 
-    def filters(self, target: Element, action: str) -> list[Element]:
-        chosen = (f for f in target.iter("{*}filter") if f.get("action", "exclude") == action)
+    def excluded_states(self, target: Element) -> list[Element]:
+        chosen = (f for f in target.iter("{*}filter") if f.get("action", "exclude") == "exclude")
         return [self.defined[(one.text or "").strip()] for one in chosen]
 
     def fields(self, *parts: Element) -> Iterator[Field]:

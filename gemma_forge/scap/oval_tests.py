@@ -114,7 +114,7 @@ def _file(failure: _Failure) -> Condition:
     """A filter leaves out the files that are right, so its state says what is wanted."""
     results = failure.results
     wanted = results.states(failure.test) if failure.must_exist else []
-    fields = list(results.fields(*wanted, *results.filters(failure.target, "exclude")))
+    fields = list(results.fields(*wanted, *results.excluded_states(failure.target)))
     forbidden = sum({_MODE_BITS.get(f.name, 0) for f in fields if f.values == ["false"]})
     needs = [f"the mode {0o7777 & ~forbidden:04o} or less"] * bool(forbidden)
     needs += [f"the {_OWNERS[f.name]} {_owner(f)}" for f in fields if f.name in _OWNERS]

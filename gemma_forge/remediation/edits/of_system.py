@@ -8,12 +8,12 @@ from typing import Literal
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of
+from gemma_forge.target.helper.facts import PLAIN_NAME
 
 UnitState = Literal["enabled", "disabled", "masked"]
 PackageState = Literal["installed", "removed"]
 PortState = Literal["open", "closed"]
 
-_NAME = re.compile(r"\w[\w@.:+-]*")
 _UNIT_COMMANDS = {
     "enabled": "systemctl unmask {unit}\nsystemctl enable --now {unit}",
     "disabled": "systemctl disable --now {unit}",
@@ -62,7 +62,7 @@ def set_port(port: str, state: PortState) -> Edit:
 
 
 def _name(name: str) -> str:
-    if not _NAME.fullmatch(name):
+    if not PLAIN_NAME.fullmatch(name):
         raise RefusalError("Give one plain name.")
     return name
 

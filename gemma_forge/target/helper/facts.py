@@ -9,7 +9,7 @@ from .commands import run
 from .store import HOME
 
 _FILE_BYTES = 64 << 10
-_NAME = re.compile(r"\w[\w@.:+-]*")
+PLAIN_NAME = re.compile(r"\w[\w@.:+-]*")
 _COPY = r"([.~_-][^/]*)?$"  # also .env.production, site.key.old and .netrc~
 SECRET_PATH = re.compile(
     rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
@@ -28,7 +28,7 @@ def inspect(what: str, name: str) -> str:
         return _file(name)
     if what == "ports":
         return _ports()
-    if not _NAME.fullmatch(name):
+    if not PLAIN_NAME.fullmatch(name):
         return f"That is not the name of a {'package' if what == 'package' else 'unit'}."
     if what == "package":
         return _package(name)
