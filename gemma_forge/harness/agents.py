@@ -153,7 +153,7 @@ class RoleCallbacks:
         """For the selected rules. At temperature 0 the next one would be nearly the same."""
         assignment, worklist = self._operations.assignment, self._operations.worklist
         tasks = [worklist[rule_id] for rule_id in assignment.rule_ids] if assignment else []
-        return max((sum(not c.helped for c in task.own_tries) for task in tasks), default=0)
+        return max((task.failures_in_a_row for task in tasks), default=0)
 
     def _exchanges(self, callback_context: CallbackContext) -> list[types.Content]:
         """This turn's replies and results. A reply without a call is answered with a reminder."""

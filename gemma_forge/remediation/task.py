@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from gemma_forge.history.change import Change, State
 from gemma_forge.history.rule import RuleState
@@ -82,6 +83,11 @@ class Task:
     def own_tries(self) -> list[Change]:
         """The Worker's scripts and edits that ran."""
         return [change for change in self.attempts if change.script and change.runs]
+
+    @property
+    def failures_in_a_row(self) -> int:
+        """The Worker's own, since its last edit that helped."""
+        return sum(1 for _ in takewhile(lambda c: not c.helped, reversed(self.own_tries)))
 
     @property
     def handed_back(self) -> int:

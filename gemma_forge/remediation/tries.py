@@ -58,11 +58,11 @@ async def _try(operations: Operations, script: Script, edit: Edit | None) -> Tri
         change = await operations.check(Actor.WORKER)
         if not change.harm:
             return Tried(change)
-    found = None
-    if not (change.overreach or change.fault):
-        found = await operations.diagnose(task)
     # A new service may need one more edit to do no harm, as a firewall needs its ports.
     is_usable = edit and not (change.harm and edit.is_of_a_file)
+    found = None
+    if not (change.overreach or change.fault) and (is_usable or not change.harm):
+        found = await operations.diagnose(task)
     helped = bool(is_usable and found and found.is_nearer_than(before))
     if edit and helped:
         assignment.draft.edits.append(edit)

@@ -1,13 +1,11 @@
 """The tool that suits what is unmet. This knows kinds of check and of file, and no rule."""
 
 import re
-from itertools import takewhile
 
 from gemma_forge.remediation import tries
 from gemma_forge.remediation.diagnosis import Diagnosis
 from gemma_forge.remediation.edits.file_kinds import kind_of
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.task import Task
 from gemma_forge.scap.conditions import Condition, Subject
 from gemma_forge.scap.patterns import ANY
 from gemma_forge.target.replies import FoundLine
@@ -16,7 +14,6 @@ EXPLAIN = "Call explain_failure."
 GIVE_UP = "Call give_up, and say why."
 OWN_SCRIPT = "Call apply_fix with a script of your own, or inspect_host."
 SCRIPT = "Call try_fix with the bash commands to run."
-DOUBT_AFTER = 3  # failures, after which giving up is named
 _BY_SUBJECT = {
     Subject.MODE: "Call set_mode.",
     Subject.OWNER: "Call set_owner.",
@@ -29,11 +26,6 @@ _BY_SUBJECT = {
 def must_give_up(operations: Operations) -> bool:
     task = tries.task_in_hand(operations)
     return not operations.worklist.tries_left(task) or bool(task.state.obstacle and task.own_tries)
-
-
-def is_doubtful(task: Task) -> bool:
-    steps = sum(change.helped for change in task.own_tries)
-    return bool(task.state.obstacle) or task.own_failures - steps >= DOUBT_AFTER
 
 
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
@@ -49,9 +41,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> st
     )
     if key and is_open_ended and not task.own_tries:
         return f"Only the site knows the value. Call ask_site for {key}."
-    failures = sum(1 for _ in takewhile(lambda c: not c.helped, reversed(task.own_tries)))
     known = cures(found)
-    return known[(failures + repeats) % len(known)]
+    return known[(task.failures_in_a_row + repeats) % len(known)]
 
 
 def cures(found: Diagnosis) -> list[str]:

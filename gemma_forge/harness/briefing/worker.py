@@ -19,6 +19,7 @@ from gemma_forge.text import as_output, count, shorten, some
 DETAILED = 2  # rules that the Worker gets in full
 RECENT = 2  # attempts told in full
 MOST_OFFENDERS = 12
+DOUBT_AFTER = 3  # failures in a row, after which giving up is named
 SCRIPT_LINES = 10  # of a vendor's fix, around the one that failed
 
 
@@ -40,9 +41,11 @@ async def assignment(operations: Operations) -> list[str]:
             lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]
-    if unfixable or len(tasks) == 1:
+    if unfixable or (len(tasks) == 1 and tasks[0].own_failures):
         lines += _rule(tries.task_in_hand(operations))
         lines.append(findings(await tries.diagnosis_of_draft(operations)))
+    elif len(tasks) == 1:  # the details can wait until the ready fix has failed
+        lines.append(_heading(tasks[0].rule))
     if len(tasks) > 1:
         lines.append(f"Vendor fixes that can be applied: {len(tasks) - len(unfixable)}.")
     if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in tasks):
@@ -57,13 +60,17 @@ def _concerns_the_network(task: Task) -> bool:
     return "firewall" in task.rule.id or any(d.firewall or d.network for d in seen)
 
 
+def _heading(rule: Rule) -> str:
+    return f"Rule {rule.id}: {rule.title}"
+
+
 def _rule(task: Task) -> list[str]:
     rule, caution, key = task.rule, task.state.obstacle, task.state.selection.wants_key
     how = _fix_text(rule)
     unsaid = {name: v for name, v in rule.values.items() if v not in how and v[0] != "^"}
     values = ", ".join(f"{name}={value}" for name, value in unsaid.items())
     return [
-        f"Rule {rule.id}: {rule.title}",
+        _heading(rule),
         shorten(how, 900),
         f"Values required: {shorten(values, 200)}" if values else "",
         f"The site has not set {key}." if key else "",
@@ -207,6 +214,8 @@ def after_failure(operations: Operations) -> str:
             f"The rule {task.state.obstacle}." if task.state.obstacle else "That was the last try."
         )
         return f"{why} {cues.GIVE_UP}"
-    if cues.is_doubtful(task):
+    if task.failures_in_a_row < DOUBT_AFTER:
+        return cues.EXPLAIN
+    if operations.record.run.options.tries:  # the user has asked for that many
         return f"{cues.EXPLAIN} Or, if no fix can work on this host, call give_up."
-    return cues.EXPLAIN
+    return f"Go on only if you know another cause. Else: {cues.GIVE_UP}"

@@ -74,13 +74,13 @@ def llama_server(cache: Path, say: Callable[[str], None]) -> Path:
 
 def ignores_the_gpu(program: Path) -> bool:
     """llama.cpp puts as many layers as fit on any GPU that it was built for."""
-    if not _has_nvidia_gpu():
+    if not has_nvidia_gpu():
         return False
     listed = subprocess.run([program, "--list-devices"], capture_output=True, check=False).stdout
     return b" MiB" not in listed
 
 
-def _has_nvidia_gpu() -> bool:
+def has_nvidia_gpu() -> bool:
     smi = shutil.which("nvidia-smi")
     return bool(
         smi and b"GPU" in subprocess.run([smi, "-L"], capture_output=True, check=False).stdout
@@ -89,7 +89,7 @@ def _has_nvidia_gpu() -> bool:
 
 def _builds_for_cuda() -> bool:
     """On a Mac, Metal is built in without asking."""
-    return bool(shutil.which("nvcc")) and _has_nvidia_gpu()
+    return bool(shutil.which("nvcc")) and has_nvidia_gpu()
 
 
 def _own_program(cache: Path) -> Path:

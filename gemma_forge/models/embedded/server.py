@@ -27,6 +27,8 @@ LOAD_SECONDS = 600
 STOP_SECONDS = 5
 # Each takes up to a gigabyte with Gemma 4. As a flag, it would stop a build that lacks it.
 _FEW_CHECKPOINTS = {"LLAMA_ARG_CTX_CHECKPOINTS": "1"}
+# On an x86 CPU, flash attention slows writing by a quarter at the Worker's length of prompt.
+_PLAIN_ATTENTION = {"LLAMA_ARG_FLASH_ATTN": "off"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=_FEW_CHECKPOINTS | dict(os.environ) | {"LLAMA_API_KEY": key},
+            env=_defaults() | dict(os.environ) | {"LLAMA_API_KEY": key},
             start_new_session=True,  # Ctrl-C is ours to handle
         )
     try:
@@ -88,6 +90,11 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
             process.wait(STOP_SECONDS)
         process.kill()  # it can hang on after a request that was abandoned
         process.wait()
+
+
+def _defaults() -> dict[str, str]:
+    is_on_x86_cpu = platform.machine() == "x86_64" and not build.has_nvidia_gpu()
+    return _FEW_CHECKPOINTS | (_PLAIN_ATTENTION if is_on_x86_cpu else {})
 
 
 def lacks_vector_instructions(log: Path) -> bool:
