@@ -90,6 +90,14 @@ class Task:
         return sum(1 for _ in takewhile(lambda c: not c.helped, reversed(self.own_tries)))
 
     @property
+    def fix_for_a_reboot(self) -> Change | None:
+        """Its kept fix, if only a reboot activates it, or shows that it does no harm as one did."""
+        if not (kept := self.state.kept_by):
+            return None
+        is_inactive = self.rule.fix_needs_reboot or self.rule.id in kept.pending_reboot
+        return kept if is_inactive or self.state.harmful_at_boot else None
+
+    @property
     def handed_back(self) -> int:
         """How often the Worker applied nothing."""
         return sum(c.state is State.ABANDONED and c.actor is Actor.INTERLOCK for c in self.attempts)

@@ -93,11 +93,7 @@ class Worklist:
         return bool(needs) and any(matches(other, needs) for other in self.open_rules())
 
     def wants_reboot(self, boot: str) -> bool:
-        """Also for a rule that passes on its files alone, while the kernel has yet to read them."""
-        kept = ((task.rule, task.state.kept_by) for task in self.tasks.values())
-        waiting = (
-            c for rule, c in kept if c and (rule.fix_needs_reboot or rule.id in c.pending_reboot)
-        )
+        waiting = (change for task in self.tasks.values() if (change := task.fix_for_a_reboot))
         return any((change.run_id, change.boot) == (self._run.id, boot) for change in waiting)
 
     def why_not_again(self, script: str) -> str | None:

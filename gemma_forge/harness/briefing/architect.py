@@ -102,7 +102,9 @@ def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
     task = worklist[offer.rule_ids[0]]
     handed_back = sum(change.state is State.ABANDONED for change in task.attempts)
     failures = task.own_failures + handed_back
-    return failures >= DOUBT_AFTER or bool(task.state.obstacle) or not worklist.tries_left(task)
+    if task.state.obstacle or task.state.harmful_at_boot:  # another fix would cost another reboot
+        return True
+    return failures >= DOUBT_AFTER or not worklist.tries_left(task)
 
 
 def _offer_line(offer: menu.Offer, worklist: Worklist) -> str:
