@@ -11,7 +11,7 @@ from gemma_forge.history import events
 from gemma_forge.history.change import Change, Script, State
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Phase
-from gemma_forge.remediation import menu, obstacles, site_needs, transaction
+from gemma_forge.remediation import menu, obstacles, refusals, site_needs, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
 from gemma_forge.remediation.diagnosis import Diagnosis, diagnose
 from gemma_forge.remediation.edits.edit import Edit
@@ -28,9 +28,6 @@ from gemma_forge.site.file import SECRET_KEY
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Fact
 from gemma_forge.target.replies import FoundLine
-
-MOST_ATTEMPTS = 12  # halving the whole profile down to one rule takes nine
-MOST_HAND_BACKS = 2  # a third would look like a stalled model, and end the whole run
 
 
 class DeclinedError(RefusalError):
@@ -111,17 +108,7 @@ class Operations:
         if len(worklist.batches.parts.keys() & set(names)) > 1:
             raise RefusalError("Select one part at a time, to find the fix that did harm.")
         rule_ids = menu.resolve(worklist, names)
-        for rule_id in rule_ids:
-            if blocked := worklist[rule_id].blocked:
-                raise RefusalError(f"The fix of {rule_id} {blocked}. Defer it.")
-            if waiting := worklist.waits_for(rule_id, rule_ids):
-                raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
-            self._refuse_when_out_of_tries(rule_id, "Defer it.")
-            judged = [c for c in worklist[rule_id].attempts if not c.is_try]
-            if len(judged) >= MOST_ATTEMPTS:
-                raise RefusalError(f"{rule_id} has had its {MOST_ATTEMPTS} attempts. Defer it.")
-            if len(rule_ids) == 1 and worklist[rule_id].handed_back >= MOST_HAND_BACKS:
-                raise RefusalError(f"The Worker keeps finding no fix for {rule_id}. Defer it.")
+        refusals.check_selection(worklist, rule_ids)
         self.assignment = Assignment(tuple(rule_ids), plan)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
         self.record.add(events.Selected(actor=actor, text=said, rules=rule_ids, plan=plan))
@@ -129,7 +116,7 @@ class Operations:
 
     def defer(self, actor: Actor, name: str, reason: str) -> list[str]:
         self._refuse_when_busy()
-        _refuse_empty(reason)
+        refusals.check_reason(reason)
         rule_ids = menu.resolve(self.worklist, [name])
         self._defer(actor, rule_ids, reason)
         return rule_ids
@@ -137,7 +124,7 @@ class Operations:
     def give_up(self, actor: Actor, reason: str) -> Sequence[str]:
         """The selected rules, for this run."""
         rule_ids = self._without_ready_fix()
-        _refuse_empty(reason)
+        refusals.check_reason(reason)
         transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
         self._defer(actor, rule_ids, reason)
         return rule_ids
@@ -149,7 +136,7 @@ class Operations:
 
     async def finish(self, actor: Actor, summary: str) -> None:
         self._refuse_when_busy()
-        self._refuse_when_untried()
+        refusals.check_all_tried(self.worklist)
         was_open, event = self.worklist.open_rules(), "The whole profile was scanned"
         if self.will_reboot:
             event = "The host was rebooted"
@@ -175,7 +162,7 @@ class Operations:
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        self._refuse_reverted_batch({r: fix.script for r, fix in ready.items()})
+        refusals.check_batch_is_new(worklist, {r: fix.script for r, fix in ready.items()})
         scripts = await self._approved({r: fix.script for r, fix in ready.items()}, None)
         edited = tuple(r for r in ready if scripts[r] not in (f.script for f in worklist[r].fixes))
         proved = {r: fix.proved_in for r, fix in ready.items() if fix.proved_in and r not in edited}
@@ -193,7 +180,7 @@ class Operations:
     async def apply_script(self, actor: Actor, script: Script) -> Change:
         assignment = self.ready_assignment()
         for rule_id in assignment.rule_ids:
-            self._refuse_when_out_of_tries(rule_id, "")
+            refusals.check_tries_left(self.worklist, rule_id)
         if why := objection(script.fix):
             raise RefusalError(why)
         if why := self.worklist.why_not_again(script.fix):
@@ -372,33 +359,9 @@ class Operations:
             raise RefusalError("There is a fix that has not been tried.")
         return rule_ids
 
-    def _refuse_when_out_of_tries(self, rule_id: str, cure: str) -> None:
-        task = self.worklist[rule_id]
-        if not (self.worklist.tries_left(task) or task.ready_fix):
-            raise RefusalError(f"{rule_id} has had all its tries. {cure}".strip())
-
     def _refuse_when_busy(self) -> None:
         if self.assignment or self.open_change or self.finished:
             raise RefusalError("Your turn is over.")
-
-    def _refuse_when_untried(self) -> None:
-        tasks = (self.worklist[rule_id] for rule_id in self.worklist.open_rules())
-        if untried := [task.rule.id for task in tasks if not (task.attempts or task.blocked)]:
-            raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
-
-    def _refuse_reverted_batch(self, scripts: Mapping[str, str]) -> None:
-        for old in self.worklist[next(iter(scripts))].attempts:
-            reverted = old.state is State.REVERTED and old.was_judged and not old.script
-            same = all(fix.script in scripts.values() for fix in old.fixes())
-            if reverted and same and set(old.applied) <= scripts.keys():
-                raise RefusalError(
-                    f"These vendor fixes were reverted together in change {old.number}."
-                )
-
-
-def _refuse_empty(reason: str) -> None:
-    if not reason.strip():
-        raise RefusalError("Give the reason: the host's owner will read it.")
 
 
 def _pending(change: Change) -> str:

@@ -4,7 +4,7 @@ Services are told to load a try only after the scanner and the readers of settin
 try that fails and changed only files has cost no outage.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.history.change import Change, Script, State
@@ -35,6 +35,11 @@ async def diagnosis_of_draft(operations: Operations) -> Diagnosis:
 
 
 async def try_script(operations: Operations, script: Script) -> Tried:
+    """After the edits that helped."""
+    if edits := operations.ready_assignment().draft.edits:
+        steps = as_script(edits)
+        fix = f"(\n{steps.fix})\n[ $? = 0 ] || exit 1\n{script.fix}"  # `||` would turn `set -e` off
+        script = replace(script, fix=fix, summary=f"{steps.summary}; {script.summary}")
     return await _try(operations, script, None)
 
 

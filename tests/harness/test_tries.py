@@ -96,6 +96,15 @@ async def test_edits_that_help_add_up_and_others_are_dropped(server):
     assert ["useless" in kept, "step" in kept, "pass:a" in kept] == [False, True, True]
 
 
+async def test_a_script_runs_after_the_edits_that_helped(server):
+    worker = [adding("step"), trying("pass:a")]
+    server.play(architect=[select("a"), FINISH], worker=worker, auditor=[KEEP])
+    world = World({"a": None})
+    await run(world, server)
+    [kept] = world.state["ran"]
+    assert kept.index("step") < kept.index("pass:a")
+
+
 async def test_the_same_try_is_not_run_again_in_another_spelling(server):
     again = [trying("useless"), trying("# anew\n  useless\n"), script("useless"), GIVE_UP]
     server.play(architect=[select("a"), FINISH], worker=again)
@@ -120,6 +129,15 @@ async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, bu
     await run(world, server)
     assert (len(world.worklist["a"].own_tries), world.operations.finished) == (made, True)
     assert any("has had all its tries. Defer it." in said for said in told(server, "architect"))
+
+
+@pytest.mark.parametrize(("budget", "cue"), [(None, "Else: Call give_up"), (8, "Or, if no fix")])
+async def test_after_three_failures_giving_up_comes_first_unless_the_user_set_a_budget(
+    server, budget, cue
+):
+    server.play(architect=[select("a"), FINISH], worker=[*map(trying, "xyz"), GIVE_UP])
+    await run(World({"a": None}, options={"tries": budget}), server)
+    assert [cue in said for said in told(server, "worker")] == [False, False, False, True]
 
 
 async def test_three_tries_that_did_harm_end_the_budget(server):

@@ -61,6 +61,15 @@ async def test_a_server_that_ignores_sigterm_is_still_stopped(monkeypatch):
         os.kill(pid, 0)
 
 
+@pytest.mark.parametrize(("has_gpu", "attention"), [(False, "off"), (True, "None")])
+async def test_flash_attention_is_left_to_a_gpu(monkeypatch, has_gpu, attention):
+    monkeypatch.setattr(build, "has_nvidia_gpu", lambda: has_gpu)
+    monkeypatch.setattr(embedded.platform, "machine", lambda: "x86_64")
+    told = stand_in("import os; exit(f'attention {os.getenv(\"LLAMA_ARG_FLASH_ATTN\")}')")
+    with pytest.raises(ForgeError, match=f"attention {attention}"):
+        await embedded.serve(told, 8192, Path("log")).__aenter__()
+
+
 async def test_a_server_that_dies_is_reported_with_its_last_words():
     with pytest.raises(ForgeError, match="out of memory"):
         await embedded.serve(stand_in("exit('out of memory')"), 8192, Path("log")).__aenter__()

@@ -60,6 +60,13 @@ def test_what_builds_on_a_rule_that_was_given_up_says_so():
     )
 
 
+def test_a_deny_policy_for_a_service_that_stays_off_is_named_for_deferral():
+    world = World(sound("fapolicy_default_deny", "service_fapolicyd_enabled"))
+    assert [offer.name for offer in menu.offers(world.worklist)] == ["service_fapolicyd_enabled"]
+    world.operations.defer(Actor.POLICY, "service_fapolicyd_enabled", "no")
+    assert "needs service_fapolicyd" in world.worklist["fapolicy_default_deny"].state.obstacle
+
+
 @pytest.mark.parametrize(
     "name",
     ["accounts_tmout", " Accounts_TMOUT", "xccdf_org.ssgproject.content_rule_accounts_tmout"],

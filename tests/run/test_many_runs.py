@@ -10,6 +10,7 @@ from gemma_forge.history.state import HostState
 from tests.support import sound_agents
 from tests.support.cli import invoke
 from tests.support.machine import FAILED, Machine, sound
+from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, last_message, script, select
 from tests.support.site import Site, outcomes
 
 FIXES = sound("a", "b", "c") | {"rough": "pass:rough harm", "idle": "idle", "hard": None}
@@ -146,6 +147,22 @@ def test_resume_passes_over_refused_runs_and_other_hosts_and_keeps_the_scope(sit
     site.machine = own
     resumed = site.run("--resume")
     assert (resumed["run_id"], outcomes(resumed)) == (wanted, {"a": "fixed"})
+
+
+def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
+    monkeypatch, server
+):
+    site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
+    monkeypatch.setattr("gemma_forge.target.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    defer = call("defer_rule", rule_id="b", reason="it does harm")
+    server.play(
+        architect=[select("a"), select("b"), FINISH, select("b"), FINISH, defer, FINISH],
+        worker=[VENDOR, VENDOR, script("late pass:b")],
+        auditor=[CHECK, KEEP] * 3,
+    )
+    assert outcomes(site.run("--allow-reboot", agents=True)) == {"a": "fixed", "b": "deferred"}
+    assert "Else call defer_rule for b." in last_message(server.requests["architect"][3])
 
 
 def test_a_rule_given_up_after_harm_at_the_reboot_costs_the_next_run_no_call(monkeypatch, server):

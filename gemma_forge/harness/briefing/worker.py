@@ -9,7 +9,8 @@ from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it
 from gemma_forge.history.change import Change, FixRun, State
 from gemma_forge.remediation import tries
 from gemma_forge.remediation.diagnosis import Diagnosis
-from gemma_forge.remediation.operations import MOST_ATTEMPTS, Operations
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.refusals import MOST_ATTEMPTS
 from gemma_forge.remediation.task import Task
 from gemma_forge.scap.conditions import Subject, Way
 from gemma_forge.scap.content import Rule
