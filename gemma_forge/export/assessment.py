@@ -1,7 +1,7 @@
 """A host as it last was, by STIG ID, with what was changed and why."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePath
@@ -13,6 +13,7 @@ from gemma_forge.history.events import RuleFacts
 from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.history.rule import RuleState
 from gemma_forge.history.state import HostState, LastScan
+from gemma_forge.scap.manual import Manual
 from gemma_forge.scap.results import Result
 from gemma_forge.site.answers import Answer, Status
 
@@ -107,10 +108,10 @@ def last_scan(state: HostState, say: Say) -> LastScan:
     return state.last_scan
 
 
-def assess(state: HostState, say: Say) -> Assessment:
+def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessment:
     scan, by_stig_id = last_scan(state, say), defaultdict(list)
     rules, run = [state.rules[rule_id] for rule_id in state.known_rules], scan.run
-    if not any(rule.facts.stig_ids for rule in rules):
+    if not any(rule.facts.stig_ids or rule.facts.rule_numbers for rule in rules):
         raise UsageError(
             f"Run {run.id} has no STIG IDs on record.",
             "Run `remediate` again, with content that has them. On a hardened host that is a scan.",
@@ -121,7 +122,7 @@ def assess(state: HostState, say: Say) -> Assessment:
         )
         comment = text.printable(_comment(rule, state))
         judged = Judged(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
-        for name in rule.facts.stig_ids or [rule.id]:
+        for name in _stig_ids(rule.facts, manual) or [rule.id]:
             by_stig_id[name].append(judged)
     source = (
         f"OpenSCAP with content {run.setup.content_version or 'of unknown version'}, "
@@ -142,6 +143,12 @@ def assess(state: HostState, say: Say) -> Assessment:
         {answer.stig_id: answer for answer in state.site.answers},
         review_evidence=state.review_evidence,
     )
+
+
+def _stig_ids(facts: RuleFacts, manual: Manual | None) -> Sequence[str]:
+    """As the manual has them, since it may be of another release than the content."""
+    required = manual.checked_by(facts.stig_ids, facts.rule_numbers) if manual else []
+    return [one.stig_id for one in required] or facts.stig_ids
 
 
 def _rests_on(rule: RuleState, state: HostState) -> str:

@@ -32,7 +32,8 @@ class Request:
 
     def assess(self, stig: Manual | None, earlier: Checklist | None) -> Assessment:
         """The Opens that a person has set in a checklist stand until the next one is merged."""
-        found, notes = assessment.assess(self.state, self.say), ReviewNotes.read(self.state_dir)
+        found = assessment.assess(self.state, self.say, stig)
+        notes = ReviewNotes.read(self.state_dir)
         if self.answers is not None:
             found = replace(found, answers={answer.stig_id: answer for answer in self.answers})
         host = next(iter(self.state.runs))

@@ -111,7 +111,7 @@ class Note(Event):
 
 @dataclass(frozen=True)
 class RuleFacts:
-    """What the content says of a rule. The last four are kept only for the profile's rules."""
+    """What the content says of a rule. From description to demand, only for the profile's."""
 
     title: str = ""
     severity: str = "unknown"
@@ -121,6 +121,7 @@ class RuleFacts:
     values: Mapping[str, str] = field(default_factory=dict)
     files: tuple[str, ...] = ()  # that its description or its vendor fix names
     demand: Demand = field(default_factory=Demand)
+    rule_numbers: tuple[str, ...] = ()  # DISA's
 
 
 @dataclass(frozen=True, kw_only=True)

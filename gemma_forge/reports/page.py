@@ -45,8 +45,7 @@ class Usage:
 def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     """The host as it last was, with the course, the costs and the conversation of one run."""
     run, runs = state.runs[stored.id], list(state.runs.values())
-    required = {one.stig_id: one for one in manual.requirements} if manual else {}
-    table = rows.of_host(state, run, required)
+    table = rows.of_host(state, run, manual)
     tags = Counter(tag for row in table for tag in row.tags)
     iterations = Conversation(stored.events()).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]

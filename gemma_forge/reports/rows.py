@@ -1,6 +1,6 @@
 """The report's table: each rule that is or was a finding on the host, with its attempts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge.history.change import Change, FixRun, State
@@ -10,7 +10,7 @@ from gemma_forge.history.run import RunState
 from gemma_forge.history.state import HostState
 from gemma_forge.reports import next_step
 from gemma_forge.reports.next_step import NextStep
-from gemma_forge.scap.manual import Requirement
+from gemma_forge.scap.manual import Manual, Requirement
 from gemma_forge.scap.results import Result
 from gemma_forge.target.diffs import FileDiff
 
@@ -123,13 +123,13 @@ class Row:
         return list(dict.fromkeys(path for run in runs for path in run.touched))
 
 
-def of_host(state: HostState, run: RunState, required: Mapping[str, Requirement]) -> list[Row]:
+def of_host(state: HostState, run: RunState, manual: Manual | None) -> list[Row]:
     """The most pressing first."""
     rows = []
     for rule in state.rules.values():
         if rule.has_failed or rule.result in NO_VERDICT:
             verdict, attempts = verdict_on(rule), [Attempt(rule, c) for c in rule.changes.values()]
-            own = [required[i] for i in rule.facts.stig_ids if i in required]
+            own = manual.checked_by(rule.facts.stig_ids, rule.facts.rule_numbers) if manual else []
             tags = _tags(rule, verdict.outcome, attempts, run)
             rows.append(Row(rule, verdict, attempts, tags, next_step.for_rule(rule), own))
     return sorted(rows, key=_most_pressing)

@@ -141,7 +141,10 @@ class Survey:
             rules={
                 rule.id: _facts(rule, is_in_profile=rule.id in scan.results)
                 for rule in scan.content.values()
-                if rule.id in scan.results or rule.stig_ids or rule.id in waived
+                if rule.id in scan.results
+                or rule.stig_ids
+                or rule.rule_numbers
+                or rule.id in waived
             },
             other_runs=dict(others),
             host_name=scan.host_name,
@@ -163,7 +166,7 @@ class Survey:
 def _facts(rule: Rule, *, is_in_profile: bool) -> RuleFacts:
     names = (rule.title, rule.severity, rule.stig_ids, rule.controls)
     if not is_in_profile:
-        return RuleFacts(*names)
+        return RuleFacts(*names, rule_numbers=rule.rule_numbers)
     description = text.shorten(rule.description, DESCRIPTION_TOKENS)
     return RuleFacts(
         *names,
@@ -171,4 +174,5 @@ def _facts(rule: Rule, *, is_in_profile: bool) -> RuleFacts:
         {**rule.assigned, **rule.values},
         tuple(rule.files[:MOST_FILES]),
         rule.demand,
+        rule.rule_numbers,
     )

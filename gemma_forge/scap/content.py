@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from gemma_forge.scap.results import short_id
+from gemma_forge.scap.stig_ids import rule_numbers_of, stig_ids_of
 from gemma_forge.target.helper.demand import Demand
 
 _BASH = "urn:xccdf:fix:script:sh"
 _OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _ASSIGNED = re.compile(r"^(\w+)='", re.MULTILINE)
-_STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
 _PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
 # `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
 _FIX = re.compile(
@@ -35,6 +35,7 @@ class Rule:
     fix_needs_reboot: bool
     severity: str = "unknown"
     stig_ids: tuple[str, ...] = ()
+    rule_numbers: tuple[str, ...] = ()  # DISA's
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
     disruption: str = "unknown"  # what the content expects of the vendor fix
     fix_text: str = ""  # where the content has one beside the description
@@ -53,12 +54,6 @@ class Rule:
 
 def paths_in(words: str) -> list[str]:
     return list(dict.fromkeys(_PATH.findall(words)))
-
-
-def stig_ids_of(rule: etree._Element) -> tuple[str, ...]:
-    """SSG has them as references, and DISA as the rule's version."""
-    named = (*rule.iterfind("{*}reference"), *rule.iterfind("{*}version"))
-    return tuple(filter(_STIG_ID.fullmatch, ((e.text or "").strip() for e in named)))
 
 
 def read_fixes(generated: str) -> dict[str, str | None]:
@@ -100,6 +95,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             fix_needs_reboot=about_fix.get("reboot") == "true",
             severity=element.get("severity", "unknown"),
             stig_ids=stig_ids_of(element),
+            rule_numbers=rule_numbers_of(element),
             controls=tuple((reference.text or "").strip() for reference in controls),
             disruption=about_fix.get("disruption", "unknown"),
             assigned={

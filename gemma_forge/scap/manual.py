@@ -1,20 +1,23 @@
 """DISA's manual STIG, whose requirements make up a checklist."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from lxml import etree
 
 from gemma_forge.errors import UsageError
 from gemma_forge.scap import files
+from gemma_forge.scap.stig_ids import numbers_in
 
 _CURE = "Give --stig the zip of DISA's RHEL 9 STIG, or the file in it named *Manual-xccdf.xml."
 
 
 @dataclass(frozen=True)
 class Requirement:
-    stig_id: str  # the only id that stays the same between releases
+    stig_id: str
     group_id: str
     group_title: str
     rule_id: str
@@ -43,6 +46,19 @@ class Manual:
     @property
     def reference(self) -> str:
         return f"{self.title} :: Version {self.version}, {self.release}"
+
+    def checked_by(self, stig_ids: Sequence[str], rule_numbers: Sequence[str]) -> list[Requirement]:
+        """The requirements of a rule of the content, whichever revision of them it names."""
+        named = (self._by_name.get(name) for name in (*stig_ids, *rule_numbers))
+        return list({one.stig_id: one for one in named if one}.values())
+
+    @cached_property
+    def _by_name(self) -> dict[str, Requirement]:
+        return {
+            name: one
+            for one in self.requirements
+            for name in (one.stig_id, *numbers_in([one.rule_id]))
+        }
 
 
 def read(path: Path) -> Manual:

@@ -7,8 +7,9 @@ from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.scap import content, files, tailoring
+from gemma_forge.scap import files, tailoring
 from gemma_forge.scap.results import Results, results_in, short_id
+from gemma_forge.scap.stig_ids import stig_ids_of
 
 _CURE = "Name a scanner's XCCDF or ARF results, such as `oscap xccdf eval --results` writes."
 _OTHER_FILES = {
@@ -46,9 +47,7 @@ def read(path: Path) -> SavedScan:
 
 def _scans(root: etree._Element, name: str) -> list[SavedScan]:
     """The last of each host and benchmark: `oscap --remediate` saves one before and one after."""
-    known = {
-        short_id(rule.get("id", "")): content.stig_ids_of(rule) for rule in root.iter("{*}Rule")
-    }
+    known = {short_id(rule.get("id", "")): stig_ids_of(rule) for rule in root.iter("{*}Rule")}
     found = {}
     for test in root.iter("{*}TestResult"):
         try:
