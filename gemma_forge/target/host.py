@@ -272,7 +272,7 @@ class Host:
             "outlook", CHECKPOINT_SECONDS, app_units=units, open_ports=self._open_ports
         )
         faults = {name: list(map(self.account.redact, f)) for name, f in reply["faults"].items()}
-        self._outlook = time.monotonic(), Outlook(faults=faults, starts=reply["starts"])
+        self._outlook = time.monotonic(), Outlook(**reply | {"faults": faults})
         return self._outlook[1]
 
     async def load_configuration(self, changed_paths: Sequence[str]) -> None:

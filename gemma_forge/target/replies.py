@@ -83,6 +83,7 @@ class Outlook(BaseModel, frozen=True):
 
     faults: dict[str, list[str]] = {}
     starts: dict[str, str] = {}
+    proved: list[str] = []  # services that a fix has started in that way
 
 
 class Fix(BaseModel, frozen=True):

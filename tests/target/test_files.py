@@ -43,6 +43,23 @@ def during(change, before, work, after=""):
     fix.join()
 
 
+def test_a_label_that_the_file_system_shows_and_refuses_to_set_stops_no_restore(
+    change, monkeypatch
+):
+    """As on vfat under SELinux."""
+
+    def refuse(*_, **__):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setattr(os, "listxattr", lambda *_, **__: ["security.selinux"])
+    monkeypatch.setattr(os, "getxattr", lambda *_, **__: b"system_u:object_r:dosfs_t:s0")
+    monkeypatch.setattr(os, "setxattr", refuse)
+    shell("echo old | tee opt/app/grub.cfg opt/app/user.cfg")
+    expected = picture("opt")
+    change.fix("echo new > opt/app/grub.cfg; rm opt/app/user.cfg")
+    assert (change.restore(), picture("opt")) == ([], expected)
+
+
 def test_content_modes_links_and_absence_come_back(change):
     shell(r"echo odd > etc/odd$' \n\xff'; echo old > etc/sub/conf; ln -s sub/conf etc/link")
     Path("etc/sub/conf").chmod(0o640)

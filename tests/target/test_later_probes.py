@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.target.helper import firewall, next_boot, next_login
+from gemma_forge.target.helper.effective.audit import broken_audit_files
+from gemma_forge.target.helper.effective.reader import Source
 
 ZONES = """\
 drop
@@ -30,6 +32,21 @@ public (active)
 )
 def test_a_port_is_open_by_the_zone_of_the_devices(port, is_open):
     assert next_boot.admits(set(firewall.parse_zones(ZONES)), port) is is_open
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_broken"),
+    [
+        ("## First\n-D\n-b 8192\n--loginuid-immutable\n\n-w /etc/passwd -p wa\n-e 2", False),
+        ("-F path=/usr/bin/su -F perm=x -a always,exit", False),
+        ("-a always,exit\n-F path=/usr/bin/su -F perm=x", True),
+        ("audit everything", True),
+    ],
+)
+def test_an_audit_line_that_is_no_command_would_stop_the_loading(tmp_path, lines, is_broken):
+    Path("etc/audit/rules.d").mkdir(parents=True)
+    Path("etc/audit/rules.d/a.rules").write_text(lines)
+    assert broken_audit_files(Source(str(tmp_path))) == ["/etc/audit/rules.d/a.rules"] * is_broken
 
 
 def test_tables_of_containers_and_fail2ban_are_left_alone():

@@ -35,6 +35,6 @@ def new_boot_faults(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[s
     new[NEXT_RESTART] += [
         f"{name} would start in a new way, which is untested"
         for name, digest in now["starts"].items()
-        if before["starts"].get(name, digest) != digest
+        if before["starts"].get(name, digest) != digest and name not in now["proved"]
     ]
     return new

@@ -11,10 +11,13 @@ from collections.abc import Iterator, Sequence
 
 from . import files, firewall, state
 from .commands import PATH, run
+from .effective.audit import broken_audit_files
+from .effective.reader import Source
 from .effective.systemd import broken_sysctl_files
 from .firewall import Item
 
 LEAST_FREE_BYTES = 50 << 20
+_RPCBIND_PORT, _RPCBIND_PROGRAM = 111, "100000"
 DISKS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
 # Options that are in fstab and never in the kernel's list.
 _FSTAB_OPTIONS = re.compile(
@@ -27,6 +30,7 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     """With the site's `open_ports`, other listeners may be cut off."""
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
     found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
+    found += [f"auditctl would fail on a line of {path}" for path in broken_audit_files(Source())]
     found += loader_faults("/boot", _uuid_of("/boot"))
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
@@ -131,7 +135,16 @@ def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
 def _listening_ports() -> set[int]:
     rows = run(["ss", "--listening", "--tcp", "--numeric", "--no-header"]).stdout.splitlines()
     addresses = (row.split()[3].rpartition(":") for row in rows)
-    return {int(port) for host, _, port in addresses if not host.startswith(("127.", "[::1]"))}
+    ports = {int(port) for host, _, port in addresses if not host.startswith(("127.", "[::1]"))}
+    return ports - {_RPCBIND_PORT} if _RPCBIND_PORT in ports and _rpcbind_is_idle() else ports
+
+
+def _rpcbind_is_idle() -> bool:
+    """It outlasts nfs-utils, and then directs its clients to no program but itself."""
+    if run(["systemctl", "is-active", "rpcbind.service"]).status:
+        return not run(["systemctl", "is-active", "rpcbind.socket"]).status  # nobody has called
+    listed = run(["rpcinfo", "-s"], 10).stdout
+    return set(re.findall(r"^\s*(\d+)\s", listed, re.MULTILINE)) == {_RPCBIND_PROGRAM}
 
 
 def admits(items: set[Item], port: int) -> bool:

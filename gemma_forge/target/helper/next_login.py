@@ -34,7 +34,12 @@ def faults(account: str, service_users: Sequence[str]) -> list[str]:
 def password_age(account: str) -> int | None:
     """In days. None for an account without a password, which cannot expire."""
     row = _shadow().get(account)
-    return _today() - int(row[2]) if row and row[1].startswith("$") and row[2].isdigit() else None
+    return _age(row[2]) if row and row[1].startswith("$") else None
+
+
+def _age(changed: str) -> int:
+    """The installer records no date. PAM before 1.6, as on Rocky 9, then counts from 1970."""
+    return _today() - (int(changed) if changed.isdigit() else 0)
 
 
 def _today() -> int:
@@ -55,13 +60,11 @@ def _with_keys_or_jobs() -> Iterator[str]:
 
 def _ageing(row: list[str]) -> Iterator[str]:
     name, password, changed, _, longest, _, _, expires = row[:8]
-    horizon = _today() + DAYS_AHEAD
-    if expires.isdigit() and int(expires) <= horizon:
+    if expires.isdigit() and int(expires) <= _today() + DAYS_AHEAD:
         yield f"the account {name} expires within a week"
-    if changed == "0" or (
-        changed.isdigit() and longest.isdigit() and int(changed) + int(longest) <= horizon
-    ):
-        yield f"the password of {name} expires within a week, which stops its logins and jobs"
+    if changed == "0" or (longest.isdigit() and _age(changed) + DAYS_AHEAD >= int(longest)):
+        when = "expires within a week" if changed else "has no date, and so counts as expired"
+        yield f"the password of {name} {when}, which stops its logins and jobs"
     if password.startswith("!$"):
         yield f"the password of {name} is locked"
 

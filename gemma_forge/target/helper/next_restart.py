@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import pwd
 import re
@@ -10,7 +9,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 
-from . import files, reloads, state
+from . import reloads, state
 from .commands import PATH, run
 
 Service = dict[str, str]
@@ -30,7 +29,6 @@ _CONFIG_TESTS = {
 # A valid configuration can still lock us out or cut the app off. Only loading it shows that.
 _LOADED = ("sshd", "nginx", "httpd", "postgresql")
 _COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
-_PACKAGED = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
 
 
 def services(app_units: Sequence[str]) -> list[Service]:
@@ -52,23 +50,6 @@ def faults(listed: Sequence[Service]) -> list[str]:
     return found + [f"the library {name} is missing" for name in sorted(set(libraries))]
 
 
-def starts(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:
-    """A digest of how each service starts. Only a restart could prove a new way; none is made."""
-    found = {}
-    for service in listed:
-        commands = [
-            command for key in service if "Exec" in key for command in _commands(service[key])
-        ]
-        own = [w for command in commands for w in command if w[0] == "/" and not _PACKAGED.match(w)]
-        own = [word for word in own if _is_script(word)]
-        if service["Id"] in app_units or service["FragmentPath"].startswith("/etc/"):
-            own += [service["FragmentPath"], *service["DropInPaths"].split()]
-        contents = [files.digest(os.path.realpath(path)) for path in own if os.path.isfile(path)]
-        facts = repr((commands, service["User"], contents)).encode()
-        found[service["Id"]] = hashlib.sha256(facts).hexdigest()
-    return found
-
-
 def load_configuration(changed_paths: list[str]) -> None:
     names = [n for n in reloads.of(changed_paths, state.units()) if n.startswith(_LOADED)]
     if sound := [name for name in names if not _config_fault(name.partition(".")[0])]:
@@ -85,13 +66,8 @@ def _config_fault(name: str) -> str | None:
     return f"{name} rejects its configuration: {' '.join(said.split())}" if result.status else None
 
 
-def _commands(value: str) -> list[list[str]]:
+def commands_in(value: str) -> list[list[str]]:
     return [[path, *argv.split()[1:]] for path, argv in _COMMAND.findall(value)]
-
-
-def _is_script(path: str) -> bool:
-    runnable = os.access(path, os.X_OK) or path.endswith((".py", ".sh", ".jar", ".js", ".rb"))
-    return runnable and os.path.isfile(path)
 
 
 def _service_faults(service: Service) -> Iterator[str]:
@@ -105,7 +81,7 @@ def _service_faults(service: Service) -> Iterator[str]:
     needed = re.findall(r"^(/.*) \(ignore_errors=no", service["EnvironmentFiles"], re.MULTILINE)
     needed += re.findall(r"^/.*", service["WorkingDirectory"])
     yield from (f"{path} is missing" for path in needed if not os.path.exists(path))
-    for program, *arguments in _commands(service["ExecStart"]):
+    for program, *arguments in commands_in(service["ExecStart"]):
         yield from _program_faults(shutil.which(program, path=PATH) or program, user)
         for path in (word for word in arguments if word.endswith((".py", ".sh", ".jar", ".js"))):
             if path.startswith("/") and _as(user, "test", "-r", path):

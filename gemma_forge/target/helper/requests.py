@@ -28,6 +28,7 @@ from . import (
     readiness,
     search,
     site_facts,
+    starts,
     state,
     store,
     watchdog,
@@ -50,6 +51,7 @@ class Requests:
         self._checkpoints = checkpoints
         self._account = os.environ.get("SUDO_USER", "root")
         self._readings = Readings()
+        self._proved = starts.Proved()
         self.is_cancelled: Callable[[], bool] = bool
 
     def claim(self, lease: float, app_data: list[str], content: list[str]) -> dict[str, Any]:
@@ -118,7 +120,7 @@ class Requests:
         if demand:
             words = text.decode(errors="replace")
             watch = Watch(self._readings, Demand.from_json(demand), words, by_model=by_model)
-        with store.scratch_folder() as folder:
+        with store.scratch_folder() as folder, self._proved.during_a_fix():
             Path(folder, "fix.sh").write_bytes(text)
             for name, secret in (beside or {}).items():
                 Path(folder, name).write_text(secret)
@@ -164,7 +166,8 @@ class Requests:
     def units(self) -> dict[str, dict[str, bool]]:
         return {
             name: {
-                "running": unit.running,
+                # A job stays active after its package is gone, with no process and no file.
+                "running": unit.running and bool(unit.pid or unit.has_file),
                 "failed": unit.state == "failed",
                 "starting": unit.state == "activating",
                 "wanted": unit.wanted and not unit.skipped,
@@ -178,7 +181,8 @@ class Requests:
         boot = next_boot.faults(open_ports)
         login = next_login.faults(self._account, [service["User"] for service in services])
         faults = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
-        return {"faults": faults, "starts": next_restart.starts(services, app_units)}
+        digests = starts.digests(services, app_units)
+        return {"faults": faults, "starts": digests, "proved": self._proved.among(services)}
 
     def load_configuration(self, paths: list[str]) -> None:
         next_restart.load_configuration(paths)

@@ -22,6 +22,7 @@ _UNIT_PROPERTIES = (
     "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
     "Transient,BusName,ConditionResult,ConditionTimestamp,NeedDaemonReload"
 )
+_INVOCATIONS = "/run/systemd/units/invocation"
 _UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
 _UNCOVERED_SYSCTLS = re.compile(
@@ -46,6 +47,7 @@ class Unit(NamedTuple):
     transient: bool
     on_bus: bool
     skipped: bool  # systemd found no reason to start it, as for jobs of the first boot
+    has_file: bool = True
 
     @property
     def running(self) -> bool:
@@ -112,8 +114,7 @@ def _all_units() -> list[dict[str, str]]:
     version = [" ".join(row.split()[:4]) for row in rows.splitlines() if not is_fleeting(row)]
     started = sorted(invocations().items())
     version += [one for name, one in started if name.endswith(".service") and not is_fleeting(name)]
-    reloaded = os.stat("/run/systemd").st_ctime_ns  # each reload makes the generators' folders anew
-    return _shown_units((*version, reloaded))
+    return _shown_units((*version, reload_time()))
 
 
 @functools.lru_cache(maxsize=1)
@@ -124,10 +125,22 @@ def _shown_units(version: object) -> list[dict[str, str]]:
 def invocations() -> dict[str, str]:
     """By running unit, an id that changes at each start. Much quicker than `units`."""
     found = {}
-    for link in glob.glob("/run/systemd/units/invocation:*"):
+    for link in glob.glob(f"{_INVOCATIONS}:*"):
         with contextlib.suppress(OSError):
             found[link.partition(":")[2]] = os.readlink(link)
     return found
+
+
+def start_time(unit: str) -> int:
+    """In nanoseconds. 0 for a unit that does not run."""
+    with contextlib.suppress(OSError):
+        return os.lstat(f"{_INVOCATIONS}:{unit}").st_mtime_ns
+    return 0
+
+
+def reload_time() -> int:
+    """Not before systemd's last reload, since each makes the generators' folders anew."""
+    return os.stat("/run/systemd").st_ctime_ns
 
 
 def forget_units() -> None:
@@ -156,6 +169,7 @@ def units() -> dict[str, Unit]:
                 unit["Transient"] == "yes",
                 bool(unit["BusName"]),
                 unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a"),
+                unit["LoadState"] != "not-found",
             )
     return found
 

@@ -13,6 +13,7 @@ from .reader import Line, Reader, Setting, Source, last_wins, option, unplaced
 
 _AUDITED = "audited"
 _CONTROL = re.compile(r"(-[befr]|--[a-z_-]+)(?:\s+(\d+))?")
+_COMMAND = re.compile(r"^-[-bcDefimqrt]|(?:^|\s)-[aAdwW]")
 
 
 class _Rule(NamedTuple):
@@ -72,6 +73,12 @@ class Audit(Reader):
         modes = re.findall(r"^(?:enabled|failure|loginuid_immutable) .*", status.stdout, re.M)
         loaded = repr((modes, listed.stdout)).encode()
         return hashlib.sha256(loaded).hexdigest() if modes else ""
+
+
+def broken_audit_files(source: Source) -> list[str]:
+    """Those with a line that gives auditctl no command. The checks' patterns span such breaks."""
+    lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
+    return sorted({line.path for line in lines if not _COMMAND.search(line.text)})
 
 
 def _as_version(path: str) -> list[object]:
