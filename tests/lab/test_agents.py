@@ -77,9 +77,8 @@ def test_the_worker_sees_command_not_found_and_succeeds_another_way(lab, server)
         auditor=[CHECK, KEEP],
     )
     tailoring = lab.tailoring(rule, "sshd_set_keepalive")
-    ended = forge(
-        "remediate", "--json", "--rule", rule, llm_base_url=server.url, tailoring=tailoring
-    )
+    flags = ("--json", "--no-vendor-fixes", "--rule", rule)
+    ended = forge("remediate", *flags, llm_base_url=server.url, tailoring=tailoring)
 
     briefing, after_failure = map(last_message, server.requests["worker"])
     assert "lacks:\n> ClientAliveInterval 600" in briefing
