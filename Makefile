@@ -1,10 +1,10 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,vm,bundle}/*.sh infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos soak bench bench-files scale cases vm bundle serve check-vllm lint format
+.PHONY: help install remediate test chaos kernel-faults soak bench bench-files scale cases vm bundle serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
@@ -20,6 +20,9 @@ test: $(UV) ## Run the tests; the lab tests need root
 
 chaos: $(UV) ## Inject every fault into the lab, and check that the host survives each
 	$(RUN) pytest -m chaos -v $(ARGS)
+
+kernel-faults: $(UV) ## The same for faults that need the lab's virtual machine; hours without KVM
+	$(RUN) pytest -m vm -v $(ARGS)
 
 soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
 	$(RUN) pytest -m "slow and lab and not chaos" -v $(ARGS)
@@ -46,13 +49,13 @@ serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says w
 	@infra/vllm/scripts/serve.sh $(ARGS)
 
 check-vllm: $(UV) ## Hold serve.sh and our requests to the pinned vLLM's own code (a 5 GB download)
-	$(RUN) pytest -m "slow and not lab" -v $(ARGS)
+	$(RUN) pytest -m "slow and not lab and not vm" -v $(ARGS)
 
 lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .
 	$(RUN) ruff check .
 	$(RUN) mypy
-	$(RUN) mypy infra/bundle/pack.py
+	$(RUN) mypy infra/bundle/pack.py infra/lab/guest_agent.py
 	$(RUN) mypy infra/lab/lived-in
 	$(RUN) lint-imports --no-cache
 	$(RUN) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)

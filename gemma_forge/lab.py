@@ -27,10 +27,15 @@ def _run(step: str, *options: str) -> None:
         )
 
 
-def up(say: Callable[[str], None], *, pristine: bool = False, lived_in: bool = False) -> None:
-    say("The embedded lab needs root: it installs Debian packages here and boots a container.")
-    _run("build")
-    _run("reset" if pristine else "up", *(["--lived-in"] if lived_in else []))
+def up(
+    say: Callable[[str], None], *, pristine: bool = False, lived_in: bool = False, vm: bool = False
+) -> None:
+    """A virtual machine that is running stays the lab, also without `vm`."""
+    guest = "a virtual machine" if vm else "a container"
+    say(f"The embedded lab needs root: it installs Debian packages here and boots {guest}.")
+    kind = ["--vm"] if vm else []
+    _run("build", *kind)
+    _run("reset" if pristine else "up", *kind, *(["--lived-in"] if lived_in else []))
 
 
 def is_up() -> bool:

@@ -110,8 +110,8 @@ def probe(tries: int) -> bool:
     return asyncio.run(probe_servers(settings, tries))
 
 
-def lab_up(*, lived_in: bool) -> None:
-    lab.up(say, lived_in=lived_in)
+def lab_up(*, lived_in: bool, vm: bool) -> None:
+    lab.up(say, lived_in=lived_in, vm=vm)
     for name, value in lab.environment().items():
         print(f"{name}={value}")
 

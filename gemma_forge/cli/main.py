@@ -176,14 +176,17 @@ def probe(
 LivedIn = Annotated[
     bool, typer.Option("--lived-in", help="Add services and users that write all the time.")
 ]
+Vm = Annotated[
+    bool, typer.Option("--vm", help="Boot a virtual machine with its own kernel, not a container.")
+]
 
 
 @lab_app.command()
-def up(lived_in: LivedIn = False) -> None:
+def up(lived_in: LivedIn = False, vm: Vm = False) -> None:
     """Build the lab if need be, boot it, and print the settings that name it."""
     from gemma_forge.cli import commands
 
-    commands.lab_up(lived_in=lived_in)
+    commands.lab_up(lived_in=lived_in, vm=vm)
 
 
 @lab_app.command()
@@ -195,11 +198,11 @@ def down() -> None:
 
 
 @lab_app.command()
-def reset(lived_in: LivedIn = False) -> None:
+def reset(lived_in: LivedIn = False, vm: Vm = False) -> None:
     """Boot the pristine lab. Every change made in it is lost."""
     from gemma_forge import lab
 
-    lab.up(output.say, pristine=True, lived_in=lived_in)
+    lab.up(output.say, pristine=True, lived_in=lived_in, vm=vm)
 
 
 @lab_app.command()
