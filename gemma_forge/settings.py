@@ -132,6 +132,7 @@ class Settings(BaseSettings):
     app_data: Annotated[Words, AfterValidator(_are_full_paths)] = ()
 
     watchdog_seconds: int = Field(120, ge=5, le=86400)
+    boot_seconds: int = Field(300, ge=20, le=86400)
     fix_seconds: int | None = Field(None, ge=1, le=86400)
 
     llm_base_url: ServerUrl | None = None

@@ -81,7 +81,7 @@ def ready_fixes(
             fixes[rule.id] = [ReadyFix(script, origin=Origin.BUILT_IN)]
         elif site_rules.placeholder_key(site, rule):
             fixes[rule.id] = []
-        if script := site_rules.second_fix(rule.id):
+        if script := site_rules.second_fix(rule):
             fixes[rule.id].append(ReadyFix(script, origin=Origin.BUILT_IN))
         if own := site.fixes.get(rule.id.lower()):
             origin = Origin.UNREVIEWED if own.is_models else Origin.SITE

@@ -1,11 +1,17 @@
 """Record why no script is likely to close a rule, as soon as that is known."""
 
+import contextlib
 from collections.abc import Iterable
 
+from gemma_forge import text
 from gemma_forge.history import events
 from gemma_forge.history.store import Record
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.scap.names import matches
+from gemma_forge.scap.results import Result, ScanError
+from gemma_forge.scap.scanner import Scanner
+
+_MOST_OFFENDERS = 10
 
 
 def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[str]) -> None:
@@ -21,6 +27,18 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
             found[rule_id] = why
     if found:
         record.add(events.ObstaclesFound(needs_person=found))
+
+
+async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -> None:
+    """At the end of the work, for the open rules that a person closes from such a list."""
+    for entry in (entry for entry in worklist.order.needs_person if entry.lists_offenders):
+        failing = (task for task in worklist.selected() if task.result is Result.FAIL)
+        for task in (task for task in failing if entry.names(task.rule.id)):
+            with contextlib.suppress(ScanError):
+                unmet = await scanner.unmet(task.rule)
+                if found := [one for condition in unmet.nearest for one in condition.offenders]:
+                    why = f"{entry.reason}: {text.some(found, _MOST_OFFENDERS)}"
+                    record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
 
 
 def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFound:

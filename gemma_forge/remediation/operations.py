@@ -143,6 +143,7 @@ class Operations:
             with self.record.timed(Phase.REBOOTS):
                 await Reboot(self._target.host, self._target.prober, self.record).carry_out()
         await self.full_scan()
+        await obstacles.note_offenders(self.worklist, self._target.scanner, self.record)
         if reopened := [r for r in self.worklist.open_rules() if r not in was_open]:
             raise RefusalError(f"{event}, and these fail: {text.some(reopened, 3)}.")
         self.finished = True

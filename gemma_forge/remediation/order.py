@@ -33,6 +33,7 @@ class Prerequisite(Entry, frozen=True):
 
 class Obstacle(Entry, frozen=True):
     output: re.Pattern[str] | None = None
+    lists_offenders: bool = False
 
 
 class Proof(StrEnum):

@@ -21,6 +21,7 @@ from gemma_forge.target.probes import Prober, once_warm
 from gemma_forge.target.replies import Fix, Kept, Label
 
 MOST_CULPRITS = 3  # each may cost a reboot for every halving of the fixes
+NO_BOOT = "it could not be reached, and came back on its last good boot entry"
 _POWER_COMMAND = re.compile(
     r"(?:^|[;&|({]|\b(?:then|else|do|sudo|nohup|exec)\s)[ \t]*(?:/\S*/)?"
     r"(reboot|poweroff|halt|shutdown|(?:tel)?init[ \t]+[016]|systemctl[ \t]+(?:-\S+[ \t]+)*"
@@ -49,6 +50,7 @@ class Reboot:
         self._units: Sequence[str] = ()
         self._fault = ""  # the latest
         self._left: list[str] = []  # by the restores
+        self._told_of_no_guard = False
 
     async def carry_out(self) -> None:
         fresh = await self._kept()
@@ -56,7 +58,7 @@ class Reboot:
         known = suspects.on_host(fresh, self._record.run.changes.values())
         self._record.add(events.Rebooting(text=f"to activate {text.count(len(numbers), 'change')}"))
         try:
-            fault = await to_its_end(self._survives(fresh))
+            fault = await to_its_end(self.survives(fresh))
             fault = fault or await to_its_end(self._mend_units())
             if fault:
                 await self._search(known, fault)
@@ -73,13 +75,21 @@ class Reboot:
         kept = await self._host.kept()
         return [k for k in kept if (k.label.run_id, k.label.boot) == own and k.label.fixes]
 
-    async def _survives(self, on_trial: Sequence[Kept]) -> str | None:
+    async def survives(self, on_trial: Sequence[Kept]) -> str | None:
         """Reboots. Returns the fault if there is one; those changes are then taken back."""
         host, fault = self._host, "it could not be reached until its watchdog had acted"
         await host.checkpoint(reboot_after=on_trial)
+        if (why := await host.guard_boot()) and not self._told_of_no_guard:
+            self._told_of_no_guard = True
+            self._record.warn(
+                f"the boot guard cannot be armed: {why}. If the host does not boot, it needs a "
+                "person at its console."
+            )
         claim = await host.reboot()
         self._record.add(events.Booted(boot=host.boot))
-        if claim.change_open:
+        if claim.restoring:
+            fault = NO_BOOT
+        elif claim.change_open:
             health = await once_warm(self._prober.check_essentials)
             broken = await self._prober.broken_by_reboot()
             down = [f"{unit} is down" for unit in self._needed if unit in broken]
@@ -87,6 +97,9 @@ class Reboot:
                 await host.keep(Label(run_id=self._record.run_id, boot=host.boot))
                 return None
             await self._note_units(broken)
+            if claim.trial_boot:
+                await host.fall_back()
+                self._record.add(events.Booted(boot=host.boot))
         await self._restore(fault)
         return fault
 
@@ -99,7 +112,7 @@ class Reboot:
         self._needed = [unit for unit in uncured if self._prober.ran_at_start(unit)]
         if not (self._needed and (fresh := await self._kept())):
             return None
-        return await self._survives(fresh)
+        return await self.survives(fresh)
 
     async def _note_units(self, units: Sequence[str]) -> None:
         self._units = units
@@ -122,7 +135,8 @@ class Reboot:
         record = self._record
         rest = [one for one in known if one.fix in self._in_record()]
         record.note(f"The host did not work after the reboot: {fault}. Looking for the cause.")
-        guess = suspects.likeliest(rest, self._units, self._journal)[:1] if rest[1:] else []
+        clues = suspects.BOOT_PATHS if fault == NO_BOOT else self._journal
+        guess = suspects.likeliest(rest, self._units, clues)[:1] if rest[1:] else []
         if guess and not await self._try([one for one in rest if one not in guess]):
             transaction.blame(record, [guess[0].fix], await self._try(guess) or "")
             return
@@ -161,7 +175,7 @@ class Reboot:
                     for label, group in itertools.groupby(again, lambda one: one.label)
                 )
             )
-        return await self._survives([k for k in await self._kept() if k.name not in earlier])
+        return await self.survives([k for k in await self._kept() if k.name not in earlier])
 
     def _in_record(self) -> list[Fix]:
         changes = self._record.run.changes.values()

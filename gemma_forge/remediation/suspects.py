@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from gemma_forge.history.change import Change, FixRun
 from gemma_forge.target.replies import Fix, Kept, Label
 
+# In place of a journal, which a boot that fails does not leave.
+BOOT_PATHS = "/etc/fstab /etc/crypttab /etc/default/grub /etc/selinux/config /boot/initramfs"
 _PATH = re.compile(r"/[\w.-]+(?:/[\w.-]+)+")
 
 

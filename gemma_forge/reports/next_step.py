@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.history.rule import RuleState
 from gemma_forge.scap.results import Result
+from gemma_forge.site import keys
 
 _OR_WAIVE = "If the site cannot meet it, waive it."
 
@@ -34,6 +35,8 @@ def for_rule(rule: RuleState) -> NextStep | None:
     if rule.refusals:
         words = "A person has declined its fix. To be asked again:"
         return NextStep(words, f"{again} --approve")
+    if (step := keys.by_hand().get(rule.id)) and not selection.wants_key:
+        return NextStep(step.words, step.text.strip())
     if selection.wants_key:
         words = f"Set {selection.wants_key} in the site file, which `gemma-forge init` writes."
         return NextStep(f"{words} Then run:", again)

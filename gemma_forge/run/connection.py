@@ -49,8 +49,6 @@ async def scanner_for(
         chosen = content_values.chosen(site, known, accounts)
         return {name: given.value for name, given in chosen.items()}
 
-    if "trusted_paths" in site.facts:
-        warn("`trusted_paths` in the site file has no effect in this release.")
     return await Scanner.prepare(
         host, settings, warn, choose if site.facts or site.values else None
     )

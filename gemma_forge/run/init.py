@@ -19,6 +19,8 @@ from gemma_forge.target.replies import SiteFacts
 
 _WIDTH = 98
 _LONGEST_VALUE = 60
+_MOST_FILES = 20
+_APP_FOLDER = re.compile(r"/(opt|srv)/[^/]+(?=/)")
 # Those that the content's own list lacks.
 _BROUGHT_ACCOUNTS = {
     "package_postfix_installed": "postfix",
@@ -43,9 +45,10 @@ async def init(
     async with connection.open_target(settings, warn, Site()) as target:
         say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
         scan, facts = await target.scanner.first_scan(), await target.host.site_facts()
+        unpackaged = await target.host.unpackaged_files()
     parts = [
         _HEAD.format(host=_one_line(scan.host_name)),
-        *_decisions(scan.profile, scan.results, facts),
+        *_decisions(scan.profile, scan.results, facts, unpackaged),
         _values(scan.profile),
         "# A folder of <rule id>.sh, which are tried before the vendor's fixes.\n#fixes: fixes\n",
         _answers(scan.profile, scan.results),
@@ -66,7 +69,9 @@ def _comment(*paragraphs: str, indent: str = "# ") -> str:
     return "".join(f"{wrapper.fill(_one_line(one))}\n" for one in paragraphs if one)
 
 
-def _decisions(profile: Mapping[str, Rule], results: Results, facts: SiteFacts) -> Iterator[str]:
+def _decisions(
+    profile: Mapping[str, Rule], results: Results, facts: SiteFacts, unpackaged: Sequence[str]
+) -> Iterator[str]:
     own = _own_accounts(profile, facts)
     listeners = [f"{port} ({program or 'the kernel'})" for port, program in facts.listeners.items()]
     now = {
@@ -76,9 +81,11 @@ def _decisions(profile: Mapping[str, Rule], results: Results, facts: SiteFacts) 
         "name_servers": facts.name_servers,
         "allowed_accounts": own,
         "open_ports": listeners,
+        "trusted_paths": [text.some(unpackaged, _MOST_FILES)] if unpackaged else [],
     }
     coming = [a for r, a in _BROUGHT_ACCOUNTS.items() if results.get(r) is Result.FAIL]
     proposed = {"allowed_accounts": [*own, *coming], "open_ports": list(facts.listeners)}
+    proposed["trusted_paths"] = _folded(unpackaged)
     for name, key in keys.deciding().items():
         users = [
             r
@@ -92,6 +99,11 @@ def _decisions(profile: Mapping[str, Rule], results: Results, facts: SiteFacts) 
                 has += f" The STIG's packages will bring: {', '.join(coming)}."
             value = f"[{_one_line(', '.join(proposed[name]))}]" if name in proposed else key.example
             yield f"{_comment(key.about, f'Rules: {listed}.', has)}#{name}: {value}\n"
+
+
+def _folded(paths: Sequence[str]) -> list[str]:
+    """An app's folder stands for its files. In any other, users' files may lie beside them."""
+    return sorted({found[0] if (found := _APP_FOLDER.match(path)) else path for path in paths})
 
 
 def _standing(result: Result) -> str:

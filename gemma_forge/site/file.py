@@ -14,11 +14,15 @@ from gemma_forge.site.own_fixes import OwnFix
 from gemma_forge.site.yaml_nodes import NodeReader
 
 SECRET_KEY = "boot_password_hash"
+_TEXT_KEY = "certificate_match"  # its value is not split into words
 MOST_ITEMS = 1000
 _SINGLE = {
     "log_server": spellings.server,
     "admin_email": spellings.email,
     SECRET_KEY: spellings.grub_hash,
+    "boot_user": spellings.boot_user,
+    "tmp_size": spellings.size,
+    _TEXT_KEY: spellings.match_rule,
     "sysadm_group": spellings.account,
 }
 _LISTS = {
@@ -26,7 +30,7 @@ _LISTS = {
     "name_servers": spellings.address,
     "allowed_accounts": spellings.account,
     "open_ports": spellings.port,
-    "trusted_paths": spellings.full_path,
+    "trusted_paths": spellings.trusted_path,
 }
 _KEYS = ("format", *_SINGLE, *_LISTS, "values", "fixes", "answers")
 _NOTHING = ("", "~", "null", "Null", "NULL")
@@ -114,7 +118,7 @@ def _words(
     """A list may also be one value, or several on one line."""
     found: dict[str, None] = {}
     for item in dict.fromkeys(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
-        for word in re.findall(r"[^\s,]+", re.sub(r"(?<=\d) */ *(?=\w)", "/", reader.raw(item))):
+        for word in _split(reader.raw(item), key):
             try:
                 found[spelling(word)] = None
             except ValueError as error:
@@ -126,6 +130,16 @@ def _words(
         most = "one value" if key in _SINGLE else f"at most {MOST_ITEMS} values"
         raise reader.fault(node, f"`{key}` has {len(found)} values", f"Give {most}.")
     return tuple(found)
+
+
+def _split(value: str, key: str) -> list[str]:
+    if key == _TEXT_KEY:
+        return [value]
+    if key == "tmp_size":
+        return [value.replace(" ", "")]
+    if key == "open_ports":
+        value = re.sub(r"(?<=\d) */ *(?=\w)", "/", value)
+    return re.findall(r"[^\s,]+", value)
 
 
 def _values(reader: NodeReader, node: yaml.Node) -> dict[str, Given]:

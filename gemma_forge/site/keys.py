@@ -14,11 +14,18 @@ class Key(BaseModel, frozen=True, extra="forbid"):
     values: tuple[str, ...] = ()
     script: str | None = None
     decides: tuple[str, ...] = ()
+    needs_reboot: bool = False
 
 
 class ManualReview(BaseModel, frozen=True, extra="forbid"):
     about: str
     command: str | None = None
+
+
+class ByHand(BaseModel, frozen=True, extra="forbid"):
+    rules: tuple[str, ...]
+    words: str
+    text: str = ""
 
 
 def _text(*path: str) -> str:
@@ -35,6 +42,13 @@ def manual_reviews() -> dict[str, ManualReview]:
     """By STIG ID."""
     tables = tomllib.loads(_text("review_commands.toml"))
     return {stig_id: ManualReview(**table) for stig_id, table in tables.items()}
+
+
+@functools.cache
+def by_hand() -> dict[str, ByHand]:
+    """By rule."""
+    listed = (ByHand(**table) for table in tomllib.loads(_text("by_hand.toml"))["step"])
+    return {rule_id: step for step in listed for rule_id in step.rules}
 
 
 def built_in(name: str) -> str:

@@ -14,7 +14,14 @@ _MADE_UP = re.compile(r"(?i)change_?me|\blogcollector\b|\bexample\.(com|org|net)
 _PUBLIC = re.compile(r"\.ntp\.(mil|org)\b")
 _LOG_PLACEHOLDER = "logcollector"
 _LONGEST_POLL = "16"
-_SECOND_FIXES = {"use_pam_wheel_for_su": "pam_wheel.sh"}  # for when the vendor's has failed
+# For when the vendor's fix is missing or has failed.
+_SECOND_FIXES = {
+    "use_pam_wheel_for_su": "pam_wheel.sh",
+    "sysctl_user_max_user_namespaces_no_remediation": "user_namespaces.sh",
+    "file_sshd_50_redhat_exists": "sshd_includes.sh",
+    "sshd_include_crypto_policy": "sshd_includes.sh",
+}
+_SSH_ALGORITHMS = re.compile(r"harden_sshd_(cipher|mac)s_openssh(server)?_conf_crypto_policy")
 
 
 def key_of(rule_id: str) -> str | None:
@@ -63,7 +70,8 @@ def with_site(site: Site, rule: Rule) -> Rule:
         decided=keys.deciding()[key].decides if key and is_decided else (),
         host_names=site.host_names,
     )
-    return replace(rule, demand=demand)
+    needs_reboot = bool(key and is_decided and keys.deciding()[key].needs_reboot)
+    return replace(rule, demand=demand, fix_needs_reboot=rule.fix_needs_reboot or needs_reboot)
 
 
 def _wanted(site: Site, rule_id: str) -> Iterator[Wanted]:
@@ -97,5 +105,9 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
     return "".join(f"{name}='{value}'\n" for name, value in values.items()) + keys.built_in(script)
 
 
-def second_fix(rule_id: str) -> str | None:
-    return keys.built_in(_SECOND_FIXES[rule_id]) if rule_id in _SECOND_FIXES else None
+def second_fix(rule: Rule) -> str | None:
+    approved = "".join(rule.values.values())
+    if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):
+        setting = f"{found[1]}@openssh-{found[2] or 'client'}"
+        return f"setting='{setting}'\napproved='{approved}'\n{keys.built_in('ssh_algorithms.sh')}"
+    return keys.built_in(_SECOND_FIXES[rule.id]) if rule.id in _SECOND_FIXES else None

@@ -1,15 +1,17 @@
-"""One word of the site file in, its plain form out. None of these can hold a shell's syntax.
+"""One word of the site file in, its plain form out. None of these can hold a single quote.
 
 Each raises ValueError with an example of what is expected.
 """
 
 import contextlib
 import ipaddress
+import posixpath
 import re
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _HOST_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![\d-]+$){_LABEL}")
 _PROTOCOLS = "tcp|udp|sctp"
+_OPEN_TO_ALL = ("/", "/home", "/tmp", "/var", "/var/tmp", "/dev", "/dev/shm")
 
 
 def address(word: str) -> str:
@@ -66,8 +68,29 @@ def account(word: str) -> str:
     return _matching(word, r"\w[\w.-]{0,31}", "the name of an account or a group")
 
 
-def full_path(word: str) -> str:
-    return _matching(word, r"/[\w./@+-]*", "a full path")
+def trusted_path(word: str) -> str:
+    path = posixpath.normpath(re.sub("^/+", "/", _matching(word, r"/[\w./@+-]*", "a full path")))
+    if path in _OPEN_TO_ALL:
+        raise ValueError("the app's own folder, since every account can put a program in that one")
+    return path
+
+
+def boot_user(word: str) -> str:
+    pattern = r"(?i)(?!(root|admin|administrator)$)\w{1,32}"
+    return _matching(word, pattern, "a name of letters and digits, other than root or admin")
+
+
+def size(word: str) -> str:
+    expected = "a size such as 512M, 2G or 25%"
+    return re.sub(
+        "I?B$", "", _matching(word.upper(), r"[1-9]\d{0,5}[MG](I?B)?|[1-9]\d?%", expected)
+    )
+
+
+def match_rule(text: str) -> str:
+    """The one value that may hold spaces and a pattern. It stands in single quotes."""
+    expected = "a rule such as <ISSUER>^CN=Site CA$, on one line and without '"
+    return _matching(text, r"(KRB5:)?(&&|\|\|)?<[ -&(-~]{1,1000}", expected)
 
 
 def grub_hash(word: str) -> str:

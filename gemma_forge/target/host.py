@@ -104,7 +104,7 @@ class Host:
 
     async def reconnect(self, *, after_boot: str | None = None) -> ClaimAnswer:
         """Wait until the host lets us in again, which may take its watchdog."""
-        seconds = self._time_to_recover + (BOOT_SECONDS if after_boot else 0)
+        seconds = self._time_to_recover + (self._time_to_boot if after_boot else 0)
         began = password_tried = time.monotonic()
         while time.monotonic() - began < seconds:
             await self._channel.close()
@@ -126,6 +126,11 @@ class Host:
     @property
     def _time_to_recover(self) -> int:
         return self._settings.watchdog_seconds + RECOVERY_SECONDS
+
+    @property
+    def _time_to_boot(self) -> int:
+        """A trial may use its deadline twice, before and after the initramfs. Two boots follow."""
+        return 4 * self._settings.boot_seconds
 
     async def _ask_for_claim(self) -> ClaimAnswer:
         terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
@@ -212,6 +217,12 @@ class Host:
     async def site_facts(self) -> SiteFacts:
         found = await self._channel.ask("site_facts", 3 * GRACE_SECONDS)
         return SiteFacts(**text.each_string(found, text.printable))
+
+    async def unpackaged_files(self) -> list[str]:
+        """The code that services and jobs need, and that no package has brought."""
+        units = self._settings.app_units
+        found = await self._channel.ask("unpackaged_files", CHECKPOINT_SECONDS, app_units=units)
+        return list(map(text.printable, found))
 
     async def unreachable(self, servers: Sequence[tuple[str, int, str]]) -> list[str]:
         """Each is a host, a port, and `tcp` or `ntp`."""
@@ -349,6 +360,18 @@ class Host:
         wanted = {name: asdict(share) for name, share in shares.items()}
         reply = await self._alter("take_back", CHECKPOINT_SECONDS, shares=wanted)
         return reply["edited"], reply["left"]
+
+    async def guard_boot(self) -> str | None:
+        """Under an open checkpoint. Returns why the next boot cannot be guarded, if so."""
+        seconds = self._settings.boot_seconds
+        why = await self._channel.ask("guard_boot", CHECKPOINT_SECONDS, seconds=seconds)
+        return self._told(why) if why else None
+
+    async def fall_back(self) -> None:
+        """From a trial boot to the last good entry. `restore` must follow."""
+        with contextlib.suppress(ConnectionLostError):
+            await self._alter("fall_back", CHECKPOINT_SECONDS)
+        await self.reconnect(after_boot=self.boot)
 
     async def reboot(self) -> ClaimAnswer:
         boot = self.boot

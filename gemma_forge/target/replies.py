@@ -128,6 +128,8 @@ class ClaimAnswer(BaseModel, frozen=True):
     unrestored: bool
     watched: bool
     boot: str
+    restoring: bool = False  # the open change is partly taken back
+    trial_boot: bool = False  # the boot guard can still go back from this boot
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import confine, copies, history, readiness, state, store, watchdog
+from .boot import guard
 from .claim import Claim
 from .commands import run
+from .denials import Denials
 from .open_change import OpenChange, Terms
 from .snapshot import Snapshotter
 from .vault import Vault
@@ -21,6 +23,7 @@ from .vault import Vault
 class Checkpoints:
     def __init__(self, claim: Claim) -> None:
         self.terms = Terms()
+        self.denials = Denials()
         self._claim = claim
         self._vault = Vault(store.VAULT)
         self._snapshotter = Snapshotter(self._vault)
@@ -52,6 +55,7 @@ class Checkpoints:
     def keep(self, labels: Sequence[dict[str, Any]]) -> None:
         """The fixes that a label lists can be taken back later."""
         change, kept = self.change, []
+        guard.disarm()
         for name in history.names():
             if name not in change.rewritten:
                 kept.append(name)
@@ -77,6 +81,9 @@ class Checkpoints:
         if not (manifest := store.manifest()):
             return []
         with renewing(self._claim):
+            self.denials.lift()
+            if self.denials.were_found:  # the journal may have been denied its last steps
+                self._change = None
             confine.end_survivors()
             store.spend_reserve()
             change = self._loaded(manifest)
@@ -84,17 +91,35 @@ class Checkpoints:
             store.spend_reserve()  # a fix may have made the disk read-only
             os.rename(manifest, store.RESTORING)
             self._undecided = False
+            guard.lift_deadline()
             left = change.restore()
+            self.denials.put_back(was_enforcing=change.was_enforcing)
             # Probes of a broken PAM stack count as wrong passwords.
             run(["faillock", "--user", change.terms.account, "--reset"])
             history.set_names(change.kept)
             if not left:
                 change.flush()
+                guard.disarm()
                 os.unlink(store.RESTORING)
                 self._forget()
             elif not state.is_shutting_down():  # else the watchdog goes on after the boot
                 os.rename(store.RESTORING, store.UNRESTORED)
         return left
+
+    def fall_back(self) -> None:
+        """Leave a trial boot: take the files back, and boot the last good entry.
+
+        Its kernel may keep what the fixes did, such as an argument or locked audit rules.
+        The checkpoint stays, for `restore` to finish after that boot.
+        """
+        with renewing(self._claim):
+            self.denials.lift()
+            if manifest := store.manifest():
+                store.spend_reserve()
+                os.rename(manifest, store.RESTORING)
+                self._undecided = False
+                self._loaded(store.RESTORING).restore_files()
+            guard.reboot_to_good_entry()
 
     def close(self) -> None:
         """Undo the change that this process left without a verdict, and leave the host tidy."""
@@ -107,6 +132,7 @@ class Checkpoints:
             with renewing(self._claim):
                 if not store.manifest():
                     _tidy()
+                guard.disarm()
                 watchdog.disarm()
 
     def _loaded(self, manifest: str) -> OpenChange:

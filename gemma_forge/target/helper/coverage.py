@@ -49,7 +49,7 @@ _SYSTEM = re.compile(r"/(etc|boot|usr(?!/local/))/")
 # Programs rewrite these by themselves, so a new version is nobody's edit.
 _GENERATED = re.compile(
     r"(\.pyc|/__pycache__|\.cache|/\.updated|/(passwd|g?shadow|group|sub[ug]id)-"
-    r"|/audit/audit\.rules(\.prev)?|/aliases\.db)$"
+    r"|/(audit/audit|fapolicyd/compiled)\.rules(\.prev)?|/aliases\.db)$"
 )
 
 

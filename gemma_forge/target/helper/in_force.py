@@ -35,16 +35,27 @@ def judge(
     """A rule about which no reader can tell anything is left out."""
     instances = {program: READERS[program].instance() for program, _, _ in unloaded}
     waiting = {(program, name) for program, name, one in unloaded if instances[program] == one}
+    asked = [wanted for all_wanted in rules.values() for wanted in all_wanted]
+    running = {
+        program: READERS[program].running_values([w.name for w in asked if w.program == program])
+        for program in {wanted.program for wanted in asked}
+    }
     found = {}
     for rule_id, all_wanted in rules.items():
-        each = (_enforcement(w, readings[w.program].settings, waiting) for w in all_wanted)
+        each = (
+            _enforcement(w, readings[w.program].settings, running[w.program].get(w.name), waiting)
+            for w in all_wanted
+        )
         if known := [one for one in each if one]:
             found[rule_id] = min(known, key=lambda one: list(Force).index(one.force))
     return found
 
 
 def _enforcement(
-    wanted: Wanted, settings: Iterable[Setting] | None, waiting: Collection[tuple[str, str]]
+    wanted: Wanted,
+    settings: Iterable[Setting] | None,
+    running: str | None,
+    waiting: Collection[tuple[str, str]],
 ) -> Enforcement | None:
     if settings is None:
         return None
@@ -59,7 +70,6 @@ def _enforcement(
         return Enforcement(Force.OVERRIDDEN, f"{program} lacks the site's {wanted.name}")
     if not used and wanted.value is not None:
         return None
-    running = READERS[program].running_value(wanted.name)
     if running is not None and not wanted.accepts(running):
         return Enforcement(Force.NEEDS_RESTART, f"the running kernel has {wanted.name}: {running}")
     if (program, name) in waiting:

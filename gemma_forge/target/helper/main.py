@@ -1,12 +1,17 @@
-"""`serve` is for the controller, `watch` for systemd, `step` for Ansible, the rest for a person."""
+"""`serve` is for the controller, `step` for Ansible, and `watch` and `fall-back` for systemd.
+
+`restore` and `keep` are for a person.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 from collections.abc import Callable
 
 from . import claim, copies, store, watchdog
+from .boot import guard
 from .checkpoint import Checkpoints
 from .claim import Claim
 from .requests import Requests
@@ -24,6 +29,10 @@ def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
             take_step(mine, checkpoints)
         elif command[:1] == ["watch"]:
             _watch(float(command[1]), mine, checkpoints)
+        elif command == ["fall-back"]:
+            print("The trial boot has failed. Taking the fixes' files back.", flush=True)
+            guard.mount_disks()
+            checkpoints.fall_back()
         elif command not in (["restore"], ["keep"]):
             sys.exit(f"usage: python3 {sys.argv[0]} restore|keep")
         elif mine.take() != "mine":
@@ -38,13 +47,25 @@ def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
 
 def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
     """The holder is ended before the manifest is looked at, so it has kept or it never will."""
+
+    def patience() -> float:
+        """It must lift a denial before the guard's own reboot needs a program."""
+        with contextlib.suppress(OSError):  # the verdict has just removed the guard
+            if guard.is_trial_boot():
+                return min(lease, guard.seconds() / 2)
+        return lease
+
     watchdog.report_ready()
     while not mine.held:
-        watchdog.wait_for_silence(lease)
+        watchdog.wait_for_silence(patience)
+        checkpoints.denials.lift()  # or even the claim's file may not open
         claim.evict()
         time.sleep(0.5)
         mine.take()
-    if store.manifest() in (store.OPEN, store.RESTORING):
+    if guard.is_trial_boot() and store.manifest() == store.OPEN:
+        print("Nobody has confirmed the trial boot. Going back to the last good one.", flush=True)
+        checkpoints.fall_back()
+    elif store.manifest() in (store.OPEN, store.RESTORING):
         print("The lease has run out. Restoring the checkpoint.", flush=True)
         left = _restore(checkpoints)
         print(f"Not restored: {left!a}" if left else "Restored and verified.", flush=True)

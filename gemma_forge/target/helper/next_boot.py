@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import glob
+import math
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 
-from . import files, firewall, state
+from . import files, firewall, selinux, state
+from .boot import entries
 from .commands import PATH, run
 from .effective.audit import broken_audit_files
 from .effective.reader import Source
@@ -18,7 +20,6 @@ from .firewall import Item
 
 LEAST_FREE_BYTES = 50 << 20
 _RPCBIND_PORT, _RPCBIND_PROGRAM = 111, "100000"
-DISKS = {"xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat"}
 # Options that are in fstab and never in the kernel's list.
 _FSTAB_OPTIONS = re.compile(
     r"defaults|(no)?(auto|dev|exec|suid|users?|atime|diratime|relatime|acl|discard|quota)|r[ow]"
@@ -31,7 +32,8 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
     found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
     found += [f"auditctl would fail on a line of {path}" for path in broken_audit_files(Source())]
-    found += loader_faults("/boot", _uuid_of("/boot"))
+    found += [*entries.faults(entries.BOOT, _uuid_of(entries.BOOT)), *selinux.boot_faults()]
+    found += [*_auditd_faults(), *_fapolicyd_faults()]
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
         found.append(f"the host boots into {target}")
@@ -54,11 +56,12 @@ def _mount_faults() -> Iterator[str]:
         if {"noauto", "nofail"} & set(options.split(",")) or kind == "swap":
             continue
         if not now:
-            yield f"fstab requires {point}, which is not mounted now"
+            if kind != "tmpfs" or not os.path.isdir(point) or _tmpfs_rejects(options, point):
+                yield f"fstab requires {point}, which is not mounted now"
             continue
         if kind not in (now[2], "auto", "none", now[2].rstrip("4")):
             yield f"fstab lists {point} as {kind}, but it is {now[2]}"
-        if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(_device(source)):
+        if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(state.device(source)):
             yield f"fstab mounts {point} from {source}, which does not exist"
         for option in set(options.split(",")) - set(now[3].split(",")):
             if option and not _FSTAB_OPTIONS.fullmatch(option):
@@ -69,7 +72,7 @@ def _mount_faults() -> Iterator[str]:
             yield f"fstab makes {point} read-only"
     listed = {row[1].rstrip("/") for row in rows if len(row) > 1}
     for point in state.mounts().keys() & live.keys() - listed - {"/"}:
-        if live[point][2] in DISKS:
+        if live[point][2] in state.DISKS:
             yield f"{point} is mounted, but not in fstab"
 
 
@@ -85,28 +88,8 @@ def _tmpfs_rejects(options: str, point: str) -> bool:
     return fails("-o", options) and not fails()
 
 
-def _device(source: str) -> str:
-    return run(["findfs", source]).stdout.strip() if "=" in source else source
-
-
 def _uuid_of(folder: str) -> str:
     return run(["findmnt", "--noheadings", "--output", "UUID", "--target", folder]).stdout.strip()
-
-
-def loader_faults(boot: str, boot_uuid: str) -> Iterator[str]:
-    has_password = "GRUB2_PASSWORD=" in state.text_of(f"{boot}/grub2/user.cfg")
-    for path in sorted(glob.glob(f"{boot}/loader/entries/*.conf")):
-        entry, name = state.text_of(path), os.path.basename(path)
-        for image in re.findall(r"^(?:linux|initrd)\s+(?:/boot)?(/\S+)", entry, re.MULTILINE):
-            if not os.path.exists(boot + image):
-                yield f"the boot entry {name} needs {image}, which is missing"
-        if set(re.findall(r"\sboot=UUID=(\S+)", entry)) - {boot_uuid}:
-            yield f"boot= in the entry {name} does not name the file system of /boot"
-        for source in re.findall(r"\sroot=(UUID=\S+|/dev/\S+)", entry):
-            if not os.path.exists(_device(source)):
-                yield f"root= in the entry {name} names no device"
-        if has_password and "--unrestricted" not in entry:
-            yield f"the boot entry {name} would wait for a password"
 
 
 def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
@@ -188,21 +171,37 @@ def _network_faults() -> Iterator[str]:
 
 def _space_faults() -> Iterator[str]:
     for point, stack in state.mounts().items():
-        writable_disk = stack[-1].split()[0] in DISKS and " rw" in stack[-1]
+        writable_disk = stack[-1].split()[0] in state.DISKS and " rw" in stack[-1]
         if (
             writable_disk
             and os.path.isdir(point)
             and shutil.disk_usage(point).free < LEAST_FREE_BYTES
         ):
             yield f"{point} is full"
-    settings = dict(
-        re.findall(r"^(\w+)\s*=\s*(\S+)", state.text_of("/etc/audit/auditd.conf"), re.M)
-    )
-    folder = os.path.dirname(settings.get("log_file", "/var/log/audit/audit.log"))
+
+
+def _auditd_faults() -> Iterator[str]:
+    lines = re.findall(r"^(\w+)\s*=\s*(\S+)", state.text_of("/etc/audit/auditd.conf"), re.M)
+    settings = {name: value.lower() for name, value in lines}
+    folder = os.path.dirname(dict(lines).get("log_file", "/var/log/audit/audit.log"))
+    if not os.path.isdir(folder):
+        return
+    disk, limits = shutil.disk_usage(folder), {"disk_full": LEAST_FREE_BYTES / 1.5}
     for name in ("space_left", "admin_space_left"):
-        limit = re.fullmatch(r"(\d+)(%?)", settings.get(name, ""))
-        halts = settings.get(f"{name}_action", "").lower() in ("single", "halt")
-        if limit and halts and os.path.isdir(folder):
-            disk = shutil.disk_usage(folder)
-            if disk.free < 1.5 * int(limit[1]) * (disk.total / 100 if limit[2] else 1 << 20):
-                yield f"auditd would soon stop the host: {folder} is near its {name}"
+        if limit := re.fullmatch(r"(\d+)(%?)", settings.get(name, "")):
+            limits[name] = int(limit[1]) * (disk.total / 100 if limit[2] else 1 << 20)
+    for name, size in limits.items():
+        if settings.get(f"{name}_action") in ("single", "halt") and disk.free < 1.5 * size:
+            yield f"auditd would soon stop the host: {folder} is near its {name}"
+    if limits.get("admin_space_left", 0) >= limits.get("space_left", math.inf):
+        yield "auditd would not start, since its admin_space_left is not below its space_left"
+
+
+def _fapolicyd_faults() -> Iterator[str]:
+    """Only the rules that it has loaded can be tried."""
+    if not glob.glob("/etc/systemd/system/*.wants/fapolicyd.service"):
+        return
+    if not state.pids_of("fapolicyd"):
+        yield "fapolicyd would start and does not run now, so what it would deny is untested"
+    elif "Rules have changed" in run(["fagenrules", "--check"]).stdout:
+        yield "fapolicyd has not loaded its new rules, so what they would deny is untested"

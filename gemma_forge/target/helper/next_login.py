@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 
-from . import state
+from . import selinux, state
 from .commands import run
 
 DAYS_AHEAD = 7
@@ -28,7 +28,7 @@ def faults(account: str, service_users: Sequence[str]) -> list[str]:
     found += [f"faillock has locked {name} out" for name in _locked_out() if name in unattended]
     for service in _PAM_SERVICES:
         found += pam_faults("/etc/pam.d", service)
-    return found
+    return [*found, *selinux.sudo_faults()]
 
 
 def password_age(account: str) -> int | None:

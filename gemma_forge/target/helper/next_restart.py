@@ -9,8 +9,9 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 
-from . import reloads, state
+from . import programs, reloads, state
 from .commands import PATH, run
+from .programs import commands_in
 
 Service = dict[str, str]
 
@@ -28,7 +29,6 @@ _CONFIG_TESTS = {
 }
 # A valid configuration can still lock us out or cut the app off. Only loading it shows that.
 _LOADED = ("sshd", "nginx", "httpd", "postgresql")
-_COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
 
 
 def services(app_units: Sequence[str]) -> list[Service]:
@@ -42,11 +42,12 @@ def services(app_units: Sequence[str]) -> list[Service]:
 
 
 def faults(listed: Sequence[Service]) -> list[str]:
-    found = [fault for name in _CONFIG_TESTS if (fault := _config_fault(name))]
+    found = programs.denied(listed)
+    found += [fault for name in _CONFIG_TESTS if (fault := _config_fault(name))]
     for service in listed:
         found += [f"{service['Id']}: {fault}" for fault in _service_faults(service)]
-    programs = {path for service in listed for path, _ in _COMMAND.findall(service["ExecStart"])}
-    libraries = re.findall(r"(\S+) => not found", run(["ldd", *sorted(programs)]).stdout)
+    started = {command[0] for service in listed for command in commands_in(service["ExecStart"])}
+    libraries = re.findall(r"(\S+) => not found", run(["ldd", *sorted(started)]).stdout)
     return found + [f"the library {name} is missing" for name in sorted(set(libraries))]
 
 
@@ -64,10 +65,6 @@ def _config_fault(name: str) -> str | None:
     # Without times, pids and line numbers, so that an old fault reads the same at each check.
     said = re.sub(r"\d{4}/\S+ \S+|\d+#\d+:|(:| line )\d+\b", "", result.stderr + result.stdout)
     return f"{name} rejects its configuration: {' '.join(said.split())}" if result.status else None
-
-
-def commands_in(value: str) -> list[list[str]]:
-    return [[path, *argv.split()[1:]] for path, argv in _COMMAND.findall(value)]
 
 
 def _service_faults(service: Service) -> Iterator[str]:

@@ -24,6 +24,7 @@ from . import (
     steps,
     store,
 )
+from .boot import entries, menu
 from .commands import Finished
 from .copies import Copies
 from .coverage import Coverage
@@ -31,6 +32,7 @@ from .file_restore import FileRestore
 from .files import Entry
 from .history import KeptChange, RpmDatabase
 from .journal import Journal
+from .loaded_audit import LoadedAudit
 from .restore import Restore
 from .runtime import Delta, Goal, Reach, Runtime
 from .side_effects.watch import Watch
@@ -42,6 +44,9 @@ from .vault import Vault
 _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
+_AUDIT_LOCKED = (
+    "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
+)
 _UNDECIDED = (
     "it changed under an older release, which did not record who wrote it, so it stays as it is"
 )
@@ -84,6 +89,7 @@ class OpenChange:
             "boot": state.boot_id(),
             "runtime": start.runtime._asdict(),
             "rpm": start.rpm,
+            "audit": LoadedAudit.read(),
         }
         with open(store.JOURNAL, "w"):
             store.save(store.OPEN, saved)
@@ -102,6 +108,7 @@ class OpenChange:
         self.rewritten: dict[str, KeptChange | None] = {}  # by an undo; None: nothing is left
         self._reboot_after = saved["reboot_after"]
         self._boot = saved["boot"]
+        self._audit = LoadedAudit(*saved.get("audit", ([], {})))
         self._start = _Start(
             Runtime.from_json(saved["runtime"]), RpmDatabase.from_json(saved["rpm"])
         )
@@ -149,16 +156,35 @@ class OpenChange:
 
     def make_boot_files(self) -> None:
         """What the boot would make for the fixes is made now, where we see it."""
-        changes = list(history.load_to_undo(dict.fromkeys(self._reboot_after)).values())
-        paths = steps.net(step for change in changes for step in change.steps)
+        paths = self._before_the_round()
         if rules := [path for path in paths if _TMPFILES.fullmatch(path) and os.path.isfile(path)]:
             self.run_fix(["systemd-tmpfiles", "--create", *rules], _TMPFILES_SECONDS, "/")
+
+    def earlier_boot_files(self) -> dict[str, str]:
+        """By path, a copy of each file in /boot as it was before the reboot's fixes."""
+        return {
+            path: self._vault.path(entry.content)
+            for path, entry in self._before_the_round().items()
+            if files.is_within(path, entries.BOOT) and entry and self._vault.has(entry.content)
+        }
+
+    @property
+    def was_enforcing(self) -> bool:
+        return self._start.runtime.sysctls.get(state.ENFORCE) == "1"
+
+    def _round(self) -> list[KeptChange]:
+        return list(history.load_to_undo(dict.fromkeys(self._reboot_after)).values())
+
+    def _before_the_round(self) -> dict[str, Entry | None]:
+        return steps.net(step for change in self._round() for step in change.steps)
 
     def end_fixes(self) -> Runtime:
         """What moves after this is someone else's work."""
         if not (ended := self._ended()):
             ended = Runtime.read()
-            self._journal.note(ended=ended._asdict(), boot=state.boot_id())
+            self._journal.note(
+                ended=ended._asdict(), boot=state.boot_id(), audit=LoadedAudit.read()
+            )
         return ended
 
     def _ended(self) -> Runtime | None:
@@ -193,7 +219,7 @@ class OpenChange:
             self._journal.note(asked_services=True, wrote_packages=True)
             left = self._restore(
                 lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
-            )
+            ).run()
         file_restore.stop_copying()
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
@@ -236,16 +262,31 @@ class OpenChange:
 
     def restore(self) -> list[str]:
         """Returns what could not be put back."""
-        changes = list(history.load_to_undo(dict.fromkeys(self._reboot_after)).values())
+        copies = Copies(store.COPIES, self._vault)
+        audit, notes = LoadedAudit.read(), self._journal.notes
+        ended = LoadedAudit(*notes["audit"]) if self._ended() and "audit" in notes else audit
+        with self._restoring(copies) as whole:
+            left = whole.run()
+        if self._boot == state.boot_id() and not self._audit.with_others_work(ended, audit).load():
+            copies.name("/etc/audit/audit.rules", _AUDIT_LOCKED, None, is_left=True)
+        return left
+
+    def restore_files(self) -> None:
+        with self._restoring(Copies(store.COPIES, self._vault)) as whole:
+            whole.run_for_files()
+
+    @contextlib.contextmanager
+    def _restoring(self, copies: Copies) -> Iterator[Restore]:
+        changes = self._round()
         deltas = [change.delta for change in changes]
 
         def find_goal() -> Goal:
             now = Runtime.read() if self._ended() else self.end_fixes()
             return Goal(now, [*deltas, self._delta(self._start, now) | self._mounts])
 
-        file_restore = self._file_restore(changes, Copies(store.COPIES, self._vault))
+        file_restore = self._file_restore(changes, copies)
         try:
-            return self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
+            yield self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
         finally:
             file_restore.tell()
 
@@ -256,6 +297,8 @@ class OpenChange:
             point for point in state.mounts() if any(files.is_within(f, point) for f in folders)
         ]
         store.flush(store.HOME, *points)
+        if entries.BOOT in points:
+            menu.flush()
 
     def _restore(
         self,
@@ -263,7 +306,7 @@ class OpenChange:
         file_restore: FileRestore,
         changes: Sequence[KeptChange],
         deltas: Sequence[Delta],
-    ) -> list[str]:
+    ) -> Restore:
         databases = [self._start.rpm, *(change.rpm for change in changes if change.rpm)]
         mounted = [
             point
@@ -271,7 +314,7 @@ class OpenChange:
             for point, (before, after) in delta["mounts"].items()
             if len(after or ()) > len(before or ())
         ]
-        return Restore(find_goal, file_restore, databases, mounted).run()
+        return Restore(find_goal, file_restore, databases, mounted)
 
     def _file_restore(
         self, changes: Sequence[KeptChange], copies: Copies, *, may_be_reverted: bool = False

@@ -194,7 +194,9 @@ def _copy(vault: Vault, entry: Entry, path: str, how: int) -> None:
         files.opened(path, os.O_WRONLY | how) as descriptor,
         open(descriptor, "wb", closefd=False) as file,
     ):
-        (files.copy if how & os.O_EXCL else shutil.copyfileobj)(source, file)
+        # XFS may leave old data under a hole, and GRUB then reads that in place of the zeros.
+        may_have_holes = how & os.O_EXCL and not files.is_within(path, "/boot")
+        (files.copy if may_have_holes else shutil.copyfileobj)(source, file)
         file.truncate()
 
 

@@ -33,6 +33,7 @@ from . import (
     store,
     watchdog,
 )
+from .boot import guard
 from .checkpoint import Checkpoints
 from .claim import Claim
 from .demand import Demand, Wanted
@@ -58,6 +59,7 @@ class Requests:
         access = "settling" if state.is_shutting_down() else self._claim.take(lease)
         if access == "mine":
             self._checkpoints.terms = Terms(lease, self._account, app_data, content)
+            guard.lift_deadline()
             state.wait_for_boot()
         return {
             "access": access,
@@ -65,6 +67,8 @@ class Requests:
             "unrestored": self.has_unrestored_change(),
             "watched": watchdog.is_running(),
             "boot": state.boot_id(),
+            "restoring": store.manifest() == store.RESTORING,
+            "trial_boot": guard.is_trial_boot(),
         }
 
     def run(
@@ -151,6 +155,9 @@ class Requests:
     def site_facts(self) -> dict[str, Any]:
         return site_facts.read(self._readings)
 
+    def unpackaged_files(self, app_units: list[str]) -> list[str]:
+        return site_facts.unpackaged_files(app_units)
+
     def unreachable(self, servers: list[tuple[str, int, str]]) -> list[str]:
         return site_facts.unreachable(servers)
 
@@ -236,6 +243,13 @@ class Requests:
 
     def notices(self, forget: bool) -> list[dict[str, object]]:
         return copies.untold(store.COPIES, forget=forget)
+
+    def guard_boot(self, seconds: int) -> str | None:
+        """Returns why the next boot cannot be guarded, if so."""
+        return guard.arm(seconds, self._checkpoints.change.earlier_boot_files())
+
+    def fall_back(self) -> None:
+        self._checkpoints.fall_back()
 
     def reboot(self) -> None:
         state.read("systemctl", "reboot", "--no-block")

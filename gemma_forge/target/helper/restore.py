@@ -57,6 +57,11 @@ class Restore:
                 break
         return list(dict.fromkeys(self._left))
 
+    def run_for_files(self) -> None:
+        """Before a reboot, after which `run` does the rest and verifies it all."""
+        with self._going_on():
+            self._restore_files()
+
     def _stages(self, goal: Goal) -> list[Callable[[], None]]:
         return [
             lambda: restore_mounts(goal.part("mounts", state.mounts())),
@@ -65,6 +70,7 @@ class Restore:
             lambda: self._restore_packages(goal),
             self._restore_files,
             lambda: self._restore_rpm_database(goal),
+            lambda: _reload_policies(self._restored),
             lambda: _restore_sysctls(goal.part("sysctls", state.sysctls())),
             lambda: _cancel_shutdown(goal),
             lambda: self._restore_units(goal),
@@ -158,6 +164,15 @@ def _signal_auditd(verb: str) -> None:
     """On RHEL its unit refuses to be stopped or restarted by systemctl."""
     if name := {"stop": "stop", "try-restart": "reload"}.get(verb):
         run(["auditctl", "--signal", name])
+
+
+def _reload_policies(restored_paths: set[str]) -> None:
+    """Before any service is started again, since these may be what denies it."""
+    is_policy = re.compile(r"/etc/selinux/[^/]+/policy/").match
+    if any(map(is_policy, restored_paths)) and os.path.exists(state.ENFORCE):
+        run(["load_policy"])
+    if any(path.startswith("/etc/fapolicyd/") for path in restored_paths):
+        _systemctl("try-restart", ["fapolicyd.service"] if state.pids_of("fapolicyd") else [])
 
 
 def _stop_started(goal: Goal) -> None:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
-from . import commands
+from . import commands, next_restart, programs
 from .effective.accounts import local_accounts
 from .effective.reader import Source
 from .effective.readings import Readings
@@ -35,6 +35,10 @@ def read(readings: Readings) -> dict[str, Any]:
         ],
         "listeners": _listeners(),
     }
+
+
+def unpackaged_files(app_units: Sequence[str]) -> list[str]:
+    return programs.unpackaged(next_restart.services(app_units))
 
 
 def _listeners() -> dict[str, str]:

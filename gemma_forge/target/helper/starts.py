@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from . import files, state
-from .next_restart import Service, commands_in
-
-_PACKAGED = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
+from .next_restart import Service
+from .programs import commands_in, is_system
 
 
 def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:
@@ -73,7 +71,7 @@ def _unit_files(service: Service) -> list[str]:
 
 def _own_scripts(service: Service) -> list[str]:
     words = (word for command in _commands(service) for word in command)
-    return [w for w in words if w.startswith("/") and not _PACKAGED.match(w) and _is_script(w)]
+    return [w for w in words if w.startswith("/") and not is_system(w) and _is_script(w)]
 
 
 def _is_script(path: str) -> bool:

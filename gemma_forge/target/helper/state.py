@@ -25,6 +25,8 @@ _UNIT_PROPERTIES = (
 _INVOCATIONS = "/run/systemd/units/invocation"
 _UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
+DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
+ENFORCE = "/sys/fs/selinux/enforce"
 _UNCOVERED_SYSCTLS = re.compile(
     r"/proc/sys/(fs/binfmt_misc/|vm/(stat_refresh|nr_hugepages)"
     r"|kernel/(random/|ns_last_pid|tainted|perf_event_max_sample_rate|.*_next_id"
@@ -68,6 +70,25 @@ def text_of(path: str) -> str:
     return ""
 
 
+def as_version(name: str) -> list[object]:
+    """To sort as `ls -v` does."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def device(source: str) -> str:
+    """For a path, `UUID=…` and the like."""
+    return run(["findfs", source]).stdout.strip() if "=" in source else source
+
+
+def pids_of(program: str) -> list[int]:
+    """On the host itself, not in its containers."""
+    named = (
+        p[: -len("/comm")] for p in glob.glob("/proc/[0-9]*/comm") if text_of(p) == f"{program}\n"
+    )
+    own = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    return [int(p[len("/proc/") :]) for p in named if os.path.realpath(f"{p}/ns/pid").endswith(own)]
+
+
 def boot_id() -> str:
     return text_of("/proc/sys/kernel/random/boot_id").strip()
 
@@ -105,7 +126,7 @@ def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
 
 
 def is_fleeting(unit: str) -> bool:
-    return bool(_FLEETING_UNITS.match(unit)) or unit == store.WATCHDOG
+    return bool(_FLEETING_UNITS.match(unit)) or unit.startswith((store.WATCHDOG, store.BOOT_GUARD))
 
 
 def _all_units() -> list[dict[str, str]]:
@@ -185,7 +206,7 @@ def sysctls() -> dict[str, str]:
     """By path. SELinux's switch is one more kernel setting."""
     paths = [f"{folder}/{name}" for folder, _, names in os.walk("/proc/sys") for name in names]
     values = {}
-    for path in (*paths, "/sys/fs/selinux/enforce"):
+    for path in (*paths, ENFORCE):
         with contextlib.suppress(OSError):  # some can only be written
             if not _UNCOVERED_SYSCTLS.match(path) and os.stat(path).st_mode & stat.S_IWUSR:
                 with open(path, errors="surrogateescape") as file:

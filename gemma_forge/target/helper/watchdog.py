@@ -8,6 +8,7 @@ import pkgutil
 import socket
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from . import claim, state, store
@@ -57,11 +58,11 @@ def report_ready() -> None:
         systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET"))
 
 
-def wait_for_silence(lease: float) -> None:
+def wait_for_silence(lease: Callable[[], float]) -> None:
     """By its own clock, which no time server moves. A boot does not count against the lease."""
     state.wait_for_boot()
     seen, since = claim.last_renewal(), time.monotonic()
-    while time.monotonic() - since < lease:
+    while time.monotonic() - since < lease():
         time.sleep(0.5)
         if (renewal := claim.last_renewal()) != seen:
             seen, since = renewal, time.monotonic()

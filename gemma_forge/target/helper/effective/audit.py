@@ -7,11 +7,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .. import commands, files
+from .. import files, state
+from ..boot import entries
 from ..demand import Wanted
+from ..loaded_audit import LoadedAudit
 from .reader import Line, Reader, Setting, Source, last_wins, option, unplaced
 
 _AUDITED = "audited"
+_TURNED_OFF = {"audit=0", "audit=off"}
 _CONTROL = re.compile(r"(-[befr]|--[a-z_-]+)(?:\s+(\d+))?")
 _COMMAND = re.compile(r"^-[-bcDefimqrt]|(?:^|\s)-[aAdwW]")
 
@@ -59,7 +62,7 @@ class Audit(Reader):
 
     def read(self, source: Source) -> Iterable[Setting]:
         unit = source.text("/usr/lib/systemd/system/auditd.service")
-        paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=_as_version)
+        paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=state.as_version)
         is_merged = not re.search(r"^ExecStartPost=.*auditctl", unit, re.MULTILINE)
         lines = list(source.lines(*(paths if is_merged else self.places[1:])))
         return last_wins(_settings(lines))
@@ -68,22 +71,25 @@ class Audit(Reader):
         for setting in _settings(unplaced(lines)):
             yield Wanted(self.program, setting.name, setting.value, setting.name)
 
+    def running_values(self, names: Iterable[str]) -> dict[str, str]:
+        loaded = LoadedAudit.read()
+        if not loaded.controls and _TURNED_OFF.isdisjoint(entries.running_options()):
+            return {}  # a container is not told
+        rules = loaded.rules if loaded.controls.get("-e") != "0" else ()
+        settings = sorted(_settings(unplaced(rules)), key=lambda one: one.value == _AUDITED)
+        known = {setting.name: setting.value for setting in settings} | loaded.controls
+        told = (name for name in names if name in known or not name.startswith(("-", "exception")))
+        return {name: known.get(name, "not audited") for name in told}
+
     def instance(self) -> str:
-        status, listed = (commands.run(["auditctl", flag]) for flag in ("-s", "-l"))
-        modes = re.findall(r"^(?:enabled|failure|loginuid_immutable) .*", status.stdout, re.M)
-        loaded = repr((modes, listed.stdout)).encode()
-        return hashlib.sha256(loaded).hexdigest() if modes else ""
+        loaded = LoadedAudit.read()
+        return hashlib.sha256(repr(loaded).encode()).hexdigest() if loaded.controls else ""
 
 
 def broken_audit_files(source: Source) -> list[str]:
     """Those with a line that gives auditctl no command. The checks' patterns span such breaks."""
     lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
     return sorted({line.path for line in lines if not _COMMAND.search(line.text)})
-
-
-def _as_version(path: str) -> list[object]:
-    """augenrules sorts as `ls -v` does."""
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", path)]
 
 
 def _settings(lines: Sequence[Line]) -> Iterator[Setting]:

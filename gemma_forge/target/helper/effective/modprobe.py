@@ -31,9 +31,9 @@ class Modprobe(Reader):
             if setting.value == _DISABLED:
                 yield Wanted(self.program, setting.name, _DISABLED, setting.line.text.split()[1])
 
-    def running_value(self, name: str) -> str | None:
+    def running_values(self, names: Iterable[str]) -> dict[str, str]:
         loaded = re.findall(r"^\S+", state.text_of("/proc/modules"), re.MULTILINE)
-        return "loaded" if name.split()[-1] in loaded else None
+        return {name: "loaded" for name in names if name.split()[-1] in loaded}
 
 
 def _settings(lines: Iterable[Line]) -> Iterator[Setting]:

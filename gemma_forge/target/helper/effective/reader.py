@@ -137,9 +137,9 @@ class Reader:
         """The settings that these lines would make, in a rule about these paths."""
         return ()
 
-    def running_value(self, name: str) -> str | None:
-        """Where the kernel can say what holds now."""
-        return None
+    def running_values(self, names: Iterable[str]) -> dict[str, str]:
+        """Of those settings for which the kernel can say what holds now."""
+        return {}
 
     def instance(self) -> str:
         """Changes when the program reads its settings anew. Empty if it does so at each use."""

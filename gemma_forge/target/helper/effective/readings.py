@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .accounts import Accounts
 from .audit import Audit
 from .chrony import Chrony
+from .kernel import KernelArguments
 from .modprobe import Modprobe
 from .pam import Limits, Pam, PamOptions
 from .reader import NoAnswerError, Reader, Setting, Source
@@ -23,6 +24,7 @@ READERS: dict[str, Reader] = {
     for reader in (
         *(Sshd(), Sudo(), Accounts(), Sysctl(), Modprobe(), Audit(), Rsyslog(), Chrony()),
         *(Resolver(), Pam(), Limits(), Shell(is_login=True), Shell(is_login=False)),
+        KernelArguments(),
         PamOptions("faillock", "/etc/security/faillock.conf"),
         PamOptions(
             "pwquality", "/etc/security/pwquality.conf.d/*.conf", "/etc/security/pwquality.conf"

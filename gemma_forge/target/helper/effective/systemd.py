@@ -72,8 +72,9 @@ class Sysctl(Reader):
         found = (s for s in _sysctls(unplaced(lines)) if "." in s.name)
         return [Wanted(self.program, s.name, s.value, s.name) for s in found]
 
-    def running_value(self, name: str) -> str | None:
-        return " ".join(state.text_of(f"/proc/sys/{_swapped(name)}").split()) or None
+    def running_values(self, names: Iterable[str]) -> dict[str, str]:
+        read = {name: state.text_of(f"/proc/sys/{_swapped(name)}").split() for name in names}
+        return {name: " ".join(words) for name, words in read.items() if words}
 
 
 def broken_sysctl_files() -> list[str]:
