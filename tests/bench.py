@@ -12,6 +12,7 @@ from pathlib import Path
 from tests import bench_agents
 from tests.support.benched import costs, remediate
 from tests.support.lab import Lab
+from tests.support.vm import VirtualLab
 
 CONTENDERS = ("stock", "no-model", "agents")
 PARTS = ("own-fixes", "lived-in")  # only when named
@@ -23,7 +24,8 @@ def stock(lab):
 
 
 def forge(lab, name, state):
-    summary = remediate(lab, state, ["--allow-reboot", *["--no-model"] * (name == "no-model")])
+    flags = ["--allow-reboot", *["--no-model"] * (name == "no-model")]
+    summary = remediate(lab, state, flags, lab.own_settings)
     claimed = [rule for rule, told in summary["rules"].items() if told["outcome"] == "fixed"]
     return claimed, {"Status": summary["status"]} | costs(summary, state, len(claimed))
 
@@ -32,8 +34,13 @@ def measure(lab, name, state):
     lab.control("reset")
     began = time.monotonic()
     claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
-    seconds = time.monotonic() - began
+    return judge(lab, name, state, claimed, time.monotonic() - began) | own
+
+
+def judge(lab, name, state, claimed, seconds):
     lab.control("reboot")
+    failed = lab.root("systemctl --failed --plain --no-legend | cut -d' ' -f1").split()
+    restarts = lab.holds("systemctl restart mission-app")
     results = lab.scan()
     (state / f"{name}-scan.json").write_text(json.dumps(results, indent=0))
     return {
@@ -41,10 +48,12 @@ def measure(lab, name, state):
         "Rules claimed fixed": len(claimed),
         "False claims": sum(results[rule] != "pass" for rule in claimed),
         "App alive": "yes" if lab.app_answers() else "no",
+        "App starts again": "yes" if restarts else "no",
+        "Failed units": ", ".join(failed) or "none",
         "Login and sudo alive": "yes" if lab.login_works() else "no",
         "Wall time, seconds": round(seconds),
         "Model calls": 0,
-    } | own
+    }
 
 
 def table(columns):
@@ -57,6 +66,9 @@ def table(columns):
 def arguments():
     parser = argparse.ArgumentParser("make bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=CONTENDERS + PARTS, help="repeatable")
+    parser.add_argument(
+        "--vm", action="store_true", help="on the virtual machine, with a site file"
+    )
     own = parser.add_argument_group("own-fixes")
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--rules", type=int, default=40, help="how many to draw")
@@ -75,8 +87,8 @@ def main():
         sys.exit("The bench needs root, because it resets the embedded lab.")
     state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
     print(f"Records and scans go to {state}.", file=sys.stderr)
-    lab = Lab(lived_in=False)
-    if set(chosen) != {"lived-in"}:
+    lab = VirtualLab() if given.vm else Lab(lived_in=False)
+    if "own-fixes" in chosen or (set(chosen) != {"lived-in"} and not given.vm):  # slow if emulated
         findings = [rule for rule, result in lab.scan().items() if result == "fail"]
         print(f"The pristine lab has {len(findings)} findings.")
     if columns := {name: measure(lab, name, state) for name in chosen if name in CONTENDERS}:

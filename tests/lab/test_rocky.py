@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.run.connection import open_target
-from gemma_forge.settings import load_settings
-from gemma_forge.site.file import Site
+from tests.support.changes import harm_of
 from tests.support.cli import forge
 from tests.support.stig import small_manual
 
@@ -27,22 +25,6 @@ systemctl add-wants multi-user.target notify.service; systemctl start notify.ser
 """
 JOB_FILE = "/usr/lib/systemd/system/notify.service"
 JOB_LINK = "/etc/systemd/system/multi-user.target.wants/notify.service"
-
-
-async def harm_of(*changes):
-    """What the probes say of each change, which is a list of fixes. Each is taken back."""
-    found = []
-    async with open_target(load_settings(), print, Site()) as target:
-        await target.host.claim(print)
-        for fixes in changes:
-            await target.prober.remember()
-            await target.host.checkpoint()
-            for fix in fixes:
-                await target.host.run_fix(fix, vendors=True)
-            await target.host.differences()
-            found.append((await target.prober.check()).harm or "")
-            await target.host.restore()
-    return found
 
 
 def test_content_without_stig_ids_serves_scopes_waivers_and_checklists(lab):

@@ -166,3 +166,25 @@ def test_allowed_accounts_come_beside_the_distributions_own():
     name = "var_accounts_authorized_local_users_regex"
     users = Value(name, "id", "string", {}, "^(root|bin)$", None)
     assert chosen("allowed_accounts: [a.b]", users) == {name: r"^(root|bin)$|^(_apt|a\.b)$"}
+
+
+@pytest.mark.parametrize(
+    ("line", "plain"),
+    [
+        ("tmp_size: 2 gb", ("2G",)),
+        ("tmp_size: 25%", ("25%",)),
+        ("trusted_paths: /opt/app1 /opt/app2", ("/opt/app1", "/opt/app2")),
+        ("certificate_match: <ISSUER>^CN=Site CA,O=Site$", ("<ISSUER>^CN=Site CA,O=Site$",)),
+        ("tmp_size: 2000", None),
+        ("boot_user: Root", None),
+        ("certificate_match: <SAN>it's", None),
+        ('certificate_match: "<SAN>a\\n[sssd]"', None),
+    ],
+)
+def test_sizes_paths_and_rules_are_read_as_meant_or_refused(line, plain):
+    Path("site.yaml").write_text(line)
+    if plain:
+        assert list(file.read(Path("site.yaml")).facts.values()) == [plain]
+    else:
+        with pytest.raises(UsageError, match="is wrong for"):
+            file.read(Path("site.yaml"))

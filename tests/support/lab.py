@@ -32,6 +32,7 @@ def wait_for(condition, seconds=180):
 class Lab:
     def __init__(self, instance=None, *, lived_in=True):
         self._lived_in, self._day = lived_in, None
+        self.own_settings = {}  # for a benchmark's run
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
         self.name = f"forgelab{self._variables.get('FORGELAB_INSTANCE', '')}"
         self.control("build")

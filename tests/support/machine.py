@@ -178,7 +178,10 @@ class Machine:
             if verb == "atboot":
                 self.state["results"][rule] = Result.PASS
             self.state["harmed"] |= verb == "late"
-        return SimpleNamespace(change_open=True)
+        return SimpleNamespace(change_open=True, restoring=False, trial_boot=False)
+
+    async def guard_boot(self):
+        return None
 
     async def start_anew(self, unit):
         return False

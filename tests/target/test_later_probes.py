@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.target.helper import firewall, next_boot, next_login
+from gemma_forge.target.helper.boot import entries
 from gemma_forge.target.helper.effective.audit import broken_audit_files
 from gemma_forge.target.helper.effective.reader import Source
 
@@ -64,7 +65,7 @@ def test_a_boot_entry_as_rocky_writes_it_is_sound_until_its_initrd_goes():
         "options ro fips=1 boot=UUID=ab-12\ngrub_users $grub_users\ngrub_arg --unrestricted\n"
     )
     Path("boot/vmlinuz-5.14").touch()
-    assert list(next_boot.loader_faults("boot", "ab-12")) == [
+    assert list(entries.faults("boot", "ab-12")) == [
         "the boot entry r.conf needs /initramfs-5.14.img, which is missing"
     ]
 

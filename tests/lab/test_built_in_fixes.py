@@ -1,0 +1,106 @@
+"""Rules that have a check and no vendor fix."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.scap.content import Rule
+from gemma_forge.site import keys, rules
+from tests.support.cli import forge, invoke
+
+pytestmark = pytest.mark.lab
+
+NAMESPACES = "sysctl_user_max_user_namespaces_no_remediation"
+INCLUDES = ("file_sshd_50_redhat_exists", "sshd_include_crypto_policy")
+UNOWNED, TWINS, VAR = "no_files_unowned_by_user", "account_unique_id", "partition_for_var"
+GRUB = """\
+mkdir -p /boot/grub2 /etc/grub.d
+printf '%s\\n' '  set superusers="root"' '  export superusers' \\
+    '  password_pbkdf2 root ${GRUB2_PASSWORD}' | tee /etc/grub.d/01_users > /boot/grub2/grub.cfg
+"""
+
+
+def remediate(lab, *names):
+    return forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(*names))
+
+
+def run(lab, script):
+    """For a rule that does not apply in a container. Returns the exit status."""
+    return int(lab.root(f"cd $(mktemp -d); (\n{script}\n) >&2; echo $?"))
+
+
+def test_sshds_includes_come_back_and_what_needs_a_person_is_listed(lab):
+    lab.root(
+        "cd /etc/ssh; echo UsePAM yes >> sshd_config; rm sshd_config.d/50-redhat.conf\n"
+        "touch /srv/orphan; chown 4711 /srv/orphan; useradd -o -u $(id -u mission) twin"
+    )
+    ended = remediate(lab, *INCLUDES, UNOWNED, TWINS, VAR)
+
+    assert [ended.outcomes[rule] for rule in INCLUDES] == ["fixed", "fixed"]
+    assert lab.holds("sshd -T | grep '^ciphers aes256-gcm'; id twin; test -e /srv/orphan")
+    assert "/srv/orphan" in ended.json["rules"][UNOWNED]["reason"]
+    assert "whose these are" in ended.json["rules"][TWINS]["reason"]
+    invoke("report", "--output", "report.html")
+    assert "lvcreate --name NAME" in Path("report.html").read_text()
+    assert "/srv/orphan" in lab.root(keys.by_hand()[UNOWNED].text + "; true")
+    assert lab.root(keys.by_hand()[TWINS].text).split()[-1] == lab.root("id -u twin").strip()
+
+
+def test_user_namespaces_are_left_alone_while_a_process_uses_one(lab):
+    """A container may not set the limit, so tests/vm has the other half."""
+    lab.root("systemd-run -q -u sandbox unshare --user sleep 600")
+    reason = remediate(lab, NAMESPACES).json["rules"][NAMESPACES]["reason"]
+    lab.root("systemctl stop sandbox")
+    assert "user namespaces are in use" in reason
+
+
+def test_the_boot_user_is_renamed_unless_it_is_an_account(lab):
+    lab.root(GRUB)
+    script = keys.built_in("boot_user.sh")
+    assert run(lab, f"boot_user=admin\n{script}") == 1
+    assert run(lab, f"boot_user=keeper\n{script}") == 0
+    written = lab.root(
+        "cat /etc/grub.d/01_users /boot/grub2/grub.cfg; rm -r /boot/grub2 /etc/grub.d"
+    )
+    assert re.findall("root|keeper", written) == ["keeper"] * 4
+
+
+def test_a_new_size_for_tmp_or_certificate_rule_replaces_the_earlier_one(lab):
+    lab.root(
+        "cp -a /etc/fstab /run/; mkdir /etc/sssd; cd $_; echo '[domain/site.example]' > sssd.conf"
+    )
+    for size, issuer in (("1G", "<ISSUER>^CN=A$"), ("25%", "<ISSUER>^CN=B\\, C$")):
+        assert run(lab, f"tmp_size={size}\n{keys.built_in('tmp_size.sh')}") == 0
+        assert (
+            run(lab, f"certificate_match='{issuer}'\n{keys.built_in('certificate_match.sh')}") == 0
+        )
+    assert lab.root("findmnt --fstab -no OPTIONS /tmp") == "size=25%,mode=1777,nodev,nosuid\n"
+    assert lab.root(
+        "cat /etc/sssd/sssd.conf; rm -r /etc/sssd; cp -a /run/fstab /etc/"
+    ).splitlines() == [
+        *("[domain/site.example]", "[certmap/site.example/site]", "matchrule = <ISSUER>^CN=B\\, C$")
+    ]
+
+
+def test_sshs_client_and_server_each_get_their_own_order_in_the_crypto_policy(lab):
+    module = "/etc/crypto-policies/policies/modules/STIG.pmod"
+    wanted = {
+        "macs_openssh": "hmac-sha2-512-etm@openssh.com,hmac-sha2-256,hmac-sha2-512",
+        "macs_opensshserver": "hmac-sha2-256-etm@openssh.com,hmac-sha2-512",
+        "ciphers_opensshserver": "aes256-gcm@openssh.com,aes128-ctr",
+    }
+    scripts = [
+        rules.second_fix(
+            Rule(f"harden_sshd_{name}_conf_crypto_policy", *[""] * 4, {"v": value}, None, False)
+        )
+        for name, value in wanted.items()
+    ]
+    assert run(lab, scripts[0]) == 1
+    lab.root(f"touch {module}; update-crypto-policies --set FIPS:STIG")
+    assert [run(lab, script) for script in (*scripts, scripts[2])] == [0] * 4
+    assert lab.root(f"cat {module}").splitlines() == [
+        "mac@openssh-client = HMAC-SHA2-512 HMAC-SHA2-256",
+        "mac@openssh-server = HMAC-SHA2-256 HMAC-SHA2-512",
+        "cipher@openssh-server = AES-256-GCM AES-128-CTR",
+    ]

@@ -1,0 +1,56 @@
+"""Changes on a lab, made through the product's own host and probes, with no scan."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from gemma_forge.history.store import Record
+from gemma_forge.remediation.reboot import Reboot
+from gemma_forge.run.connection import open_host
+from gemma_forge.settings import load_settings
+from gemma_forge.target.channel import HelperError
+from gemma_forge.target.probes import Prober
+from gemma_forge.target.replies import Fix, Label
+
+
+async def harm_of(*changes):
+    """What the probes say of each change, which is a list of fixes. Each is taken back."""
+    found, settings = [], load_settings()
+    async with open_host(settings) as host:
+        prober = Prober(host, settings)
+        await host.claim(print)
+        for fixes in changes:
+            await prober.remember()
+            await host.checkpoint()
+            for fix in fixes:
+                await host.run_fix(fix, vendors=True)
+            await host.differences()
+            found.append((await prober.check()).harm or "")
+            await host.restore()
+    return found
+
+
+async def reboot_after(fix, listener=lambda *_: None):
+    """Keeps the fix unchecked, as if no probe could see its fault. Returns the reboot's fault."""
+    settings, record = load_settings(), Record(Path("state"), listener)
+    async with open_host(settings) as host:
+        prober = Prober(host, settings)
+        await host.claim(print)
+        await prober.remember()
+        await host.checkpoint()
+        done = await host.run_fix(fix, vendors=True)
+        assert done.status == 0, done.output
+        fixes = (Fix(change=1, rule_ids=("any",), script=fix),)
+        await host.keep(Label(run_id=record.run_id, boot=host.boot, fixes=fixes))
+        return await Reboot(host, prober, record).survives((await host.kept())[-1:])
+
+
+async def restored_after(fix, is_denied=None):
+    """With no probe, since the helper may be unable to look at the host after that fix."""
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await host.checkpoint()
+        with contextlib.suppress(HelperError):
+            await host.run_fix(fix, vendors=True)
+        assert not is_denied or await asyncio.to_thread(is_denied)
+        await host.restore_when_reachable(print)

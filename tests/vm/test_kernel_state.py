@@ -1,0 +1,67 @@
+"""Auditing, SELinux's roles, user namespaces and a vfat partition."""
+
+import pytest
+
+from gemma_forge.run.connection import open_host
+from gemma_forge.settings import load_settings
+from gemma_forge.site import keys
+from tests.support.changes import harm_of
+
+pytestmark = [pytest.mark.vm, pytest.mark.slow]
+
+AUDITD = "sed -i -E 's/^({}) = .*/\\1 = {}/' /etc/audit/auditd.conf".format
+WATCH = "echo '-w /etc/hosts -p wa' > /etc/audit/rules.d/50-hosts.rules; augenrules --load"
+
+
+async def test_a_revert_unloads_audit_rules_and_names_those_that_are_locked(vm):
+    await harm_of([WATCH])
+    assert vm.differences() == []
+
+    await harm_of([f"{WATCH}; auditctl -e 2"])
+    async with open_host(load_settings()) as host:
+        [notice] = await host.notices()
+    assert "keeps the fix's audit settings until the next boot" in notice.reason
+    assert vm.works()
+    assert not vm.holds("grep -r /etc/hosts /etc/audit")
+
+
+async def test_auditd_is_not_told_to_halt_a_host_whose_audit_partition_is_full(vm):
+    vm.root("fallocate --length 400M /var/log/audit/old.log")
+    halting, single = await harm_of(
+        [AUDITD("disk_full_action", "HALT")], [AUDITD("admin_space_left_action", "single")]
+    )
+    vm.root("rm /var/log/audit/old.log")
+    assert "auditd would soon stop the host" in halting
+    assert "auditd would soon stop the host" in single
+    assert vm.differences() == []
+
+
+async def test_a_limit_with_which_auditd_does_not_start_is_harm(vm):
+    fix = AUDITD("admin_space_left", "50%")
+    assert "auditd would not start" in (await harm_of([fix]))[0]
+    vm.root(f"{fix}; auditctl --signal stop; sleep 5")
+    assert not vm.holds("systemctl start auditd")
+
+
+async def test_a_role_for_sudo_that_another_administrator_lacks_is_harm(vm):
+    vm.root("useradd --groups wheel second")
+    line = "echo '%wheel ALL=(ALL) TYPE={} ROLE={} ALL' > /etc/sudoers.d/10-role".format
+    lacking, usual = await harm_of(
+        [line("sysadm_t", "sysadm_r")], [line("unconfined_t", "unconfined_r")]
+    )
+    assert "sudo would fail for second: unconfined_u lacks the role sysadm_r" in lacking
+    assert not usual
+
+
+def test_the_built_in_fix_forbids_user_namespaces_where_nothing_uses_one(vm):
+    assert vm.holds("unshare --user true")
+    vm.root(keys.built_in("user_namespaces.sh"))
+    assert not vm.holds("unshare --user true")
+
+
+async def test_files_on_the_vfat_partition_come_back(vm):
+    vm.root("mkdir /boot/efi/EFI; echo one > /boot/efi/EFI/a.cfg; echo two > /boot/efi/EFI/b.cfg")
+    before = vm.fingerprint()
+    await harm_of(["cd /boot/efi/EFI; sed -i s/one/three/ a.cfg; rm b.cfg; touch c.cfg"])
+    assert vm.fingerprint() == before
+    assert vm.root("cat /boot/efi/EFI/*; rm -r /boot/efi/EFI") == "one\ntwo\n"
