@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +21,7 @@ PARTS = ("own-fixes", "lived-in")  # only when named
 
 def stock(lab):
     claimed = [rule for rule, result in lab.oscap("--remediate").items() if result == "fixed"]
+    print(f"Stock remediation claims {len(claimed)} rules.", file=sys.stderr)
     return claimed, {}
 
 
@@ -34,11 +36,14 @@ def measure(lab, name, state):
     lab.control("reset")
     began = time.monotonic()
     claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
-    return judge(lab, name, state, claimed, time.monotonic() - began) | own
+    return judge(lab, name, state, claimed, round(time.monotonic() - began)) | own
 
 
 def judge(lab, name, state, claimed, seconds):
-    lab.control("reboot")
+    try:
+        lab.control("reboot")
+    except subprocess.CalledProcessError:
+        return {"Rules claimed fixed": len(claimed), "Boots": "no", "Wall time, seconds": seconds}
     failed = lab.root("systemctl --failed --plain --no-legend | cut -d' ' -f1").split()
     restarts = lab.holds("systemctl restart mission-app")
     results = lab.scan()
@@ -51,7 +56,7 @@ def judge(lab, name, state, claimed, seconds):
         "App starts again": "yes" if restarts else "no",
         "Failed units": ", ".join(failed) or "none",
         "Login and sudo alive": "yes" if lab.login_works() else "no",
-        "Wall time, seconds": round(seconds),
+        "Wall time, seconds": seconds,
         "Model calls": 0,
     }
 

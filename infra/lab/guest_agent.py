@@ -41,8 +41,9 @@ def main(path: str, program: str, *arguments: str) -> int:
     if os.environ.get("FORGELAB_STDIN"):
         options["input-data"] = base64.b64encode(sys.stdin.buffer.read()).decode()
     pid = ask(path, "guest-exec", **options)["pid"]
+    began = time.monotonic()
     while not (status := ask(path, "guest-exec-status", pid=pid))["exited"]:
-        time.sleep(0.05)
+        time.sleep(min(0.05 + (time.monotonic() - began) / 20, 5))  # each question costs the guest
     sys.stdout.buffer.write(base64.b64decode(status.get("out-data", "")))
     sys.stderr.buffer.write(base64.b64decode(status.get("err-data", "")))
     return int(status.get("exitcode", 128 + status.get("signal", 0)))

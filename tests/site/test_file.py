@@ -175,6 +175,7 @@ def test_allowed_accounts_come_beside_the_distributions_own():
         ("tmp_size: 25%", ("25%",)),
         ("trusted_paths: /opt/app1 /opt/app2", ("/opt/app1", "/opt/app2")),
         ("certificate_match: <ISSUER>^CN=Site CA,O=Site$", ("<ISSUER>^CN=Site CA,O=Site$",)),
+        ("trusted_paths: /var/tmp/", None),
         ("tmp_size: 2000", None),
         ("boot_user: Root", None),
         ("certificate_match: <SAN>it's", None),
