@@ -4,7 +4,7 @@ RUN := $(UV) run --locked
 SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos kernel-faults soak bench bench-files scale cases vm bundle serve check-vllm lint format
+.PHONY: help install remediate test chaos kernel-faults soak bench bench-files bench-fleet scale cases vm bundle serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
@@ -33,6 +33,9 @@ bench: $(UV) ## Compare stock remediation, --no-model and the agents on the lab;
 bench-files: $(UV) ## Measure checkpoints, restores and an undo with 12,000 and 120,000 more files
 	$(RUN) python -m tests.bench_files
 
+bench-fleet: $(UV) ## Measure `status` and its page with 1,000 hosts of simulated history
+	$(RUN) python -m tests.bench_fleet
+
 scale: $(UV) ## Measure briefings, memory and the report on a run with ten times the usual events
 	$(RUN) python -m tests.bench_scale
 
@@ -42,7 +45,7 @@ cases: $(UV) ## Record the built-in cases of `eval` anew on the lab, after a cha
 vm: ## Create a Rocky Linux 9 target under libvirt; ARGS=reset, down or destroy
 	@infra/vm/vm.sh $(or $(ARGS),up)
 
-bundle: $(UV) ## Pack the product for a machine with no network; ARGS=--model adds the model
+bundle: $(UV) ## Pack the product for a machine with no network; ARGS="--model --sign KEY"
 	UV=$(abspath $(UV)) $(RUN) --with pip python infra/bundle/pack.py $(ARGS)
 
 serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits

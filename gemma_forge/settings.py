@@ -123,6 +123,7 @@ class Settings(BaseSettings):
     content: str | None = None
     profile: str | None = None
     tailoring: LocalFile | None = None
+    benchmark: LocalFile | None = None
     site: LocalFile | None = None
     waivers: LocalFile | None = None
 

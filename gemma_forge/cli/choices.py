@@ -33,3 +33,4 @@ class Export(StrEnum):
     POAM = "poam"
     ARF = "arf"
     ANSIBLE = "ansible"
+    PACKAGE = "package"

@@ -1,26 +1,26 @@
 """What the commands that reach a host do, and print."""
 
 import asyncio
-import contextlib
 import json
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
 from gemma_forge import lab, logs, text
-from gemma_forge.cli import display, plan_view
+from gemma_forge.cli import display, plan_view, writing
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import row, say, warn
-from gemma_forge.errors import ForgeError
-from gemma_forge.history.words import Status
-from gemma_forge.remediation.plan import Step
+from gemma_forge.cli.output import failure_as_json, row, say, warn
+from gemma_forge.errors import UsageError
+from gemma_forge.reports import templating
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.dry_run import dry_run
 from gemma_forge.run.options import Options
 from gemma_forge.run.remediate import Run, run_to_resume
+from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import run_undo
 from gemma_forge.scap import saved_scan
@@ -29,13 +29,18 @@ from gemma_forge.scap.results import Result, counts
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
-def remediate(options: Options, *, as_json: bool) -> None:
-    with _failure_as_json(as_json):
+def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_json: bool) -> None:
+    with failure_as_json(as_json):
+        options = options.applying(SavedPlan.read(plan)) if plan else options
         options.check()
+        if save_as and not options.dry_run:
+            raise UsageError("Only a dry run can be saved as a plan.", "Add --dry-run.")
         settings = checked_settings()
         progress = display.Progress()
         if options.dry_run:
-            return _show_plan(*asyncio.run(dry_run(settings, options, progress)), as_json=as_json)
+            files = _plan_files(save_as) if save_as else None
+            summary, made = asyncio.run(dry_run(settings, options, progress))
+            return _show_plan(summary, made, files, as_json=as_json)
         resumed = asyncio.run(run_to_resume(settings, say)) if options.resume else None
         run = Run(settings, options, progress, lambda: Approver(progress).ask, resumed)
     logs.log_to(settings.state_dir)
@@ -49,16 +54,33 @@ def remediate(options: Options, *, as_json: bool) -> None:
             display.show_summary(run.summary)
 
 
-def _show_plan(summary: Summary, steps: Sequence[Step], *, as_json: bool) -> None:
+def _plan_files(name: Path) -> tuple[Path, Path]:
+    """The file to apply, and the page. An approved plan is never overwritten."""
+    stem = name.with_suffix("") if name.suffix.lower() in (".json", ".html") else name
+    files = Path(f"{stem}.json"), Path(f"{stem}.html")
+    if not stem.parent.is_dir() or any(path.exists() for path in files):
+        cure = "Give --save-plan a new name, in a folder that exists."
+        raise UsageError(f"{files[0]} or {files[1]} exists, or their folder does not.", cure)
+    return files
+
+
+def _show_plan(
+    summary: Summary, plan: SavedPlan, files: tuple[Path, Path] | None, *, as_json: bool
+) -> None:
+    if files:
+        page = templating.render("plan", plan=plan, file_name=shlex.quote(files[0].name))
+        writing.replace(files[0], plan.model_dump_json(indent=1).encode())
+        writing.replace(files[1], page.encode())
+        say(f"Wrote the plan {plan.digest}. Read {files[1]}, and apply it with --plan {files[0]}.")
     if as_json:
-        plan = {"run_id": None, "plan": to_jsonable_python(steps)}
-        print(json.dumps(summary.model_dump(mode="json") | plan))
-    else:
-        plan_view.show(steps, summary.before["fail"])
+        steps = {"run_id": None, "plan": to_jsonable_python(plan.steps)}
+        print(json.dumps(summary.model_dump(mode="json") | steps))
+    elif not files:
+        plan_view.show(plan.steps, summary.before["fail"])
 
 
 def scan(saved: Path | None, *, as_json: bool) -> None:
-    with _failure_as_json(as_json):
+    with failure_as_json(as_json):
         found = (
             saved_scan.read(saved)
             if saved
@@ -114,14 +136,3 @@ def lab_up(*, lived_in: bool, vm: bool) -> None:
     lab.up(say, lived_in=lived_in, vm=vm)
     for name, value in lab.environment().items():
         print(f"{name}={value}")
-
-
-@contextlib.contextmanager
-def _failure_as_json(as_json: bool) -> Iterator[None]:
-    """With --json, standard output holds one object even when there is no result."""
-    try:
-        yield
-    except ForgeError as error:
-        if as_json:
-            print(json.dumps({"status": Status.FAILED, "error": str(error)}))
-        raise

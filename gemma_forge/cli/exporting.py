@@ -1,55 +1,165 @@
-"""`export` and `save-fix`."""
+"""`export`, `verify` and `save-fix`."""
 
-import tempfile
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge import text
+from gemma_forge.cli import writing
 from gemma_forge.cli.choices import Export
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import say, warn
-from gemma_forge.errors import UsageError
-from gemma_forge.export import evidence, rollout
+from gemma_forge.cli.output import say, show_error, warn
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.export import ckl, cklb, evidence, package, poam_file, rollout, verification
+from gemma_forge.export.evidence import Request
+from gemma_forge.export.poam import Poam
 from gemma_forge.history import account, reading
+from gemma_forge.history.reading import StoredRun
 from gemma_forge.remediation import role_program
+from gemma_forge.reports import page
+from gemma_forge.run import standing
+from gemma_forge.scap import manual
+from gemma_forge.scap.benchmark import Benchmark
 from gemma_forge.scap.names import is_spelled_out
 from gemma_forge.site import file as site_file
 from gemma_forge.site import own_fixes, waivers
 
+_SUFFIXES = {Export.CKL: ".ckl", Export.CKLB: ".cklb", Export.PACKAGE: ".zip"}
 
-def export(
-    run_id: str | None, form: Export, output: Path, stig: Path | None, merge: Path | None
-) -> None:
-    if merge and form not in (Export.CKL, Export.CKLB, Export.POAM):
-        raise UsageError(
-            "A checklist is merged only into a checklist or a POA&M.", "Leave --merge out."
+
+@dataclass(frozen=True)
+class Wish:
+    form: Export
+    output: Path
+    run_id: str | None
+    stig: Path | None
+    merge: Path | None
+    key: Path | None
+    is_fleet: bool
+
+    @property
+    def is_assessed(self) -> bool:
+        return self.form not in (Export.ANSIBLE, Export.ARF)
+
+    def check(self) -> None:
+        if self.merge and not self.is_assessed:
+            raise UsageError(
+                "A checklist is merged only into a checklist, a POA&M or a package.",
+                "Leave --merge out.",
+            )
+        if self.key and self.form is not Export.PACKAGE:
+            raise UsageError(
+                "Only a package is signed.", "Use --format package, or leave --sign out."
+            )
+        if self.is_fleet and (self.run_id or self.merge or not self.is_assessed):
+            raise UsageError(
+                "--fleet makes checklists, packages or one POA&M, for all hosts.",
+                "Choose one of those formats, and name no run and no file to merge.",
+            )
+        if self.form is Export.POAM and self.output.suffix.lower() not in poam_file.SUFFIXES:
+            raise UsageError("A POA&M is XLSX or CSV.", "End the output's name in .xlsx or .csv.")
+
+
+class Exporter:
+    def __init__(self, wish: Wish) -> None:
+        wish.check()
+        self._wish, self._settings = wish, (settings := checked_settings())
+        self._run = reading.find(settings.state_dir, wish.run_id)
+        writing.refuse_the_record(wish.output, settings.state_dir)
+        is_assessed = wish.is_assessed
+        self._waivers = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
+        self._answers = (
+            site_file.read(settings.site).answers if settings.site and is_assessed else None
         )
-    settings = checked_settings()
-    run = reading.find(settings.state_dir, run_id)
-    if output.resolve() in (path.resolve() for path in settings.state_dir.glob("runs.sqlite*")):
-        raise UsageError(f"{output} is the record itself.", "Name another file.")
-    is_assessed = form not in (Export.ANSIBLE, Export.ARF)
-    newer = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
-    state, named = account.of_host(run, newer, warn), run_id and run.id
-    answers = site_file.read(settings.site).answers if settings.site and is_assessed else None
-    request = evidence.Request(state, settings.state_dir, named, output, stig, merge, say, answers)
-    try:
-        if form is Export.ANSIBLE:
-            written = rollout.write(state, named, role_program.archive(), output, say)
-            changes = text.count(written, "change")
+        self._stig = manual.read(wish.stig) if wish.stig and is_assessed else None
+        if wish.form in _SUFFIXES:
+            evidence.required_manual(self._stig)
+        self._poam = Poam(self._stig)
+        hosts = reading.by_host(reading.all_runs(settings.state_dir))
+        self._hosts = dict(zip(standing.host_names(hosts), hosts, strict=True))
+
+    def one_host(self) -> None:
+        wish, run = self._wish, self._run
+        name = next(n for n, runs in self._hosts.items() if any(r.id == run.id for r in runs))
+        self._export(name, run, wish.output, say)
+        self._write_poam()
+        source = f"run {run.id}" if wish.run_id and not wish.is_assessed else "all its runs"
+        say(f"Wrote {wish.output} for {name}, from {source}.")
+
+    def fleet(self) -> None:
+        """A host that cannot be exported stops no other."""
+        wish, failed = self._wish, []
+        if wish.form is not Export.POAM:
+            with writing.reporting_faults(wish.output):
+                wish.output.mkdir(0o700, exist_ok=True)
+        for name, runs in self._hosts.items():
+            stem = re.sub(r"[^\w.-]+", "_", name).strip("_.")[:200]
+            output = wish.output / f"{stem}{_SUFFIXES.get(wish.form)}"
+            try:
+                self._export(name, reading.latest(runs), output, _about(name))
+            except ForgeError as error:
+                show_error(ForgeError(f"{name}: {error.cause}", error.cure))
+                failed.append(name)
+        if done := len(self._hosts) - len(failed):
+            self._write_poam()
+            say(f"Wrote {wish.output} for {text.count(done, 'host')}.")
+        if failed:
+            raise ForgeError(f"It lacks {text.some(failed, 10)}.", "The errors above say why.")
+
+    def _export(self, name: str, run: StoredRun, output: Path, tell: Callable[[str], None]) -> None:
+        wish, settings, stig = self._wish, self._settings, self._stig
+        state = account.of_host(run, self._waivers, lambda words: tell(f"Warning: {words}"))
+        named = wish.run_id and run.id
+        terms = (settings.state_dir, named, output, stig, wish.merge, tell, self._answers)
+        request = Request(state, *terms)
+        if wish.form is Export.ANSIBLE:
+            benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
+            with writing.reporting_faults(output):
+                number = rollout.write(state, named, role_program.archive(), benchmark, output, say)
+            changes = text.count(number, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
-        elif form is Export.ARF:
-            _replace(output, evidence.arf(request))
-        elif form is Export.POAM:
-            _replace(output, evidence.plan_of_action(request))
+        elif wish.form is Export.ARF:
+            writing.replace(output, evidence.arf(request))
+        elif wish.form is Export.POAM:
+            evidence.add_to_poam(self._poam, name, request)
+        elif wish.form is Export.PACKAGE:
+            given = {"site.yaml": settings.site, "waivers.yaml": settings.waivers}
+            files = package.files_of(request, page.render(state, run, stig), given)
+            writing.replace(output, package.sealed(files, wish.key))
         else:
-            _replace(output, evidence.filled_checklist(request, as_json=form is Export.CKLB))
-    except OSError as error:
-        raise UsageError(
-            f"{output} cannot be written: {error.strerror}.",
-            "Name a path in a folder that exists and that you can write.",
-        ) from error
-    source = f"run {named}" if named and not is_assessed else "all its runs"
-    say(f"Wrote {output} for {state.host_name or run.target}, from {source}.")
+            write = cklb.write if wish.form is Export.CKLB else ckl.write
+            filled = evidence.filled_checklist(request)
+            writing.replace(output, write(evidence.required_manual(stig), filled))
+
+    def _write_poam(self) -> None:
+        if self._wish.form is Export.POAM:
+            with writing.reporting_faults(output := self._wish.output):
+                writing.replace(output, poam_file.updated(self._poam, output))
+            say(f"{text.count(len(self._poam.requirements), 'open finding')}, by STIG ID.")
+
+
+def _about(host: str) -> Callable[[str], None]:
+    return lambda words: say(f"{host}: {words}")
+
+
+def verify(path: Path, signers: Path | None) -> bool:
+    if signers and not signers.is_file():
+        raise ForgeError(f"There is no file {signers}.", "Name OpenSSH's allowed-signers file.")
+    found = verification.verify(path, signers)
+    for fault in found.faults:
+        print(text.printable(f"FAILED: {fault}."))
+    if found.faults:
+        return False
+    about = f"{found.about.get('host')}, as scanned at {found.about.get('scanned')}"
+    print(text.printable(f"The package of {about}, is whole: {text.count(found.files, 'file')}."))
+    print("No status in its checklists contradicts its scanner files.")
+    if found.signer:
+        print(text.printable(f"It is signed by {found.signer}."))
+    if not signers:
+        cure = "Give --signers to check whose key that is." if found.signer else "It is not signed."
+        warn(f"anyone could have made it. {cure}")
+    return True
 
 
 def save_fix(rule: str, run_id: str | None) -> None:
@@ -74,15 +184,3 @@ def save_fix(rule: str, run_id: str | None) -> None:
     proved_in, script = kept[named[0]]
     path = own_fixes.save(folder, named[0], script, proved_in)
     say(f"Wrote {path}. Review it, and delete its first line.")
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Whole or not at all. Only its owner can read a new file: it lists the host's weak points."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
-        return
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
-        (draft := Path(aside, "draft")).write_bytes(data)
-        draft.chmod(path.stat().st_mode if path.exists() else 0o600)
-        draft.replace(path)

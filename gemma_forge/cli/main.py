@@ -44,9 +44,19 @@ def remediate(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Leave out these rules or STIG IDs. Repeatable."),
     ] = None,
+    drifted: Annotated[
+        bool, typer.Option("--drifted", help="Fix only the rules that have got worse on the host.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")
     ] = False,
+    save_plan: Annotated[
+        Path | None,
+        typer.Option(metavar="NAME", help="Save the dry run as NAME.html and NAME.json."),
+    ] = None,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run exactly the scripts of a saved plan.")
+    ] = None,
     approve: Annotated[
         bool, typer.Option("--approve", help="Show each change, and ask before making it.")
     ] = False,
@@ -85,7 +95,7 @@ def remediate(
 
     options = Options(
         Mode.NO_MODEL if no_model else Mode.AGENTS,
-        scope=Scope(rule or (), stig_id or (), severity or (), exclude or ()),
+        scope=Scope(rule or (), stig_id or (), severity or (), exclude or (), drifted),
         max_minutes=max_minutes,
         allow_reboot=allow_reboot,
         resume=resume,
@@ -95,7 +105,7 @@ def remediate(
         dry_run=dry_run,
         tries=tries,
     )
-    commands.remediate(options, as_json=as_json)
+    commands.remediate(options, plan, save_plan, as_json=as_json)
 
 
 @app.command()
@@ -122,6 +132,14 @@ def scan(
     from gemma_forge.cli import commands
 
     commands.scan(saved, as_json=as_json)
+
+
+@app.command()
+def drift(as_json: AsJson = False) -> None:
+    """Scan and record, and name what got worse since the host's last state. Exits with 4 if any."""
+    from gemma_forge.cli import drifting
+
+    raise typer.Exit(drifting.drift(as_json=as_json))
 
 
 @app.command()

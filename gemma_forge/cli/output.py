@@ -1,12 +1,16 @@
 """Plain messages. Text from hosts and models goes through `Text`, so it is never markup."""
 
+import contextlib
+import json
+from collections.abc import Iterator
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
-from gemma_forge.history.words import Actor
+from gemma_forge.history.words import Actor, Status
 
 ACTOR_STYLES = {
     Actor.ARCHITECT: "cyan",
@@ -48,3 +52,14 @@ def hanging(console: Console, head: Text, body: Text) -> None:
 def row(label: str, words: str, style: str = "", width: int = 13) -> None:
     head = Text(f"{label:<{width}} ", style or "bold")
     hanging(Console(), head, Text(" ".join(text.printable(words).split())))
+
+
+@contextlib.contextmanager
+def failure_as_json(as_json: bool) -> Iterator[None]:
+    """With --json, standard output holds one object even when there is no result."""
+    try:
+        yield
+    except ForgeError as error:
+        if as_json:
+            print(json.dumps({"status": Status.FAILED, "error": str(error)}))
+        raise

@@ -78,7 +78,10 @@ def report(
 def export(
     form: Annotated[Export, typer.Option("--format", case_sensitive=False)],
     output: Annotated[
-        Path, typer.Option(metavar="PATH", help="A file; for ansible, a folder. POA&M: .xlsx, .csv")
+        Path,
+        typer.Option(
+            metavar="PATH", help="A file; a folder for ansible and for a fleet's checklists."
+        ),
     ],
     run: RunId = None,
     stig: Stig = None,
@@ -86,11 +89,58 @@ def export(
         Path | None,
         typer.Option(metavar="FILE", help="Keep this checklist's reviews. Default: the output's."),
     ] = None,
+    sign: Annotated[
+        Path | None, typer.Option(metavar="KEY", help="Sign the package with this OpenSSH key.")
+    ] = None,
+    fleet: Annotated[
+        bool, typer.Option("--fleet", help="For every host: one POA&M, or a file for each.")
+    ] = False,
 ) -> None:
     """Write a host's evidence for an assessor, or its fixes as an Ansible role."""
     from gemma_forge.cli import exporting
 
-    exporting.export(run, form, output, stig, merge)
+    exporter = exporting.Exporter(exporting.Wish(form, output, run, stig, merge, sign, fleet))
+    if fleet:
+        exporter.fleet()
+    else:
+        exporter.one_host()
+
+
+@app.command(rich_help_panel=PANEL)
+def verify(
+    package: Annotated[Path, typer.Argument(help="A zip from `export --format package`.")],
+    signers: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="OpenSSH's file of allowed signers.")
+    ] = None,
+) -> None:
+    """Check a package's checksums and signature, and its statuses against its scanner files."""
+    from gemma_forge.cli import exporting
+
+    raise typer.Exit(0 if exporting.verify(package, signers) else 1)
+
+
+@app.command(rich_help_panel=PANEL)
+def status(
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each host of the record with its open findings, drift, waivers and last scan."""
+    from gemma_forge.cli import status_view
+
+    status_view.status(output, as_json=as_json)
+
+
+@app.command("import", rich_help_panel=PANEL)
+def import_scans(
+    paths: Annotated[list[Path], typer.Argument(help="Fetched scans, or folders of them.")],
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete each once it is recorded.")
+    ] = False,
+) -> None:
+    """Bring the scans that the Ansible playbook scan.yml has fetched into the record."""
+    from gemma_forge.cli import drifting
+
+    drifting.import_scans(paths, delete=delete)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -1,8 +1,8 @@
 """A host as it last was, by STIG ID, with what was changed and why."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import PurePath
 
@@ -13,11 +13,15 @@ from gemma_forge.history.events import RuleFacts
 from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.history.rule import RuleState
 from gemma_forge.history.state import HostState, LastScan
+from gemma_forge.scap import applicability
+from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.manual import Manual
-from gemma_forge.scap.results import Result
+from gemma_forge.scap.results import Result, Results
+from gemma_forge.scap.stig_ids import severity_of
 from gemma_forge.site.answers import Answer, Status
 
 Say = Callable[[str], None]
+CATEGORIES = {"high": "I", "medium": "II", "low": "III"}
 
 
 def roll_up(results: Iterable[Result]) -> Status:
@@ -27,6 +31,16 @@ def roll_up(results: Iterable[Result]) -> Status:
     if not found or found - {Result.PASS, Result.FIXED, Result.NOT_APPLICABLE}:
         return Status.NOT_REVIEWED
     return Status.NOT_APPLICABLE if found == {Result.NOT_APPLICABLE} else Status.NOT_A_FINDING
+
+
+def status_by_scans(stig_id: str, results: Results) -> Status:
+    """From the results of a requirement's rules. The benchmark can open what the content closes."""
+    own = [result for rule_id, result in results.items() if not is_disas(rule_id)]
+    disas = [result for rule_id, result in results.items() if is_disas(rule_id)]
+    status = Status.OPEN if Result.FAIL in disas else roll_up(own or disas)
+    if status is Status.NOT_APPLICABLE and applicability.why_it_applies(stig_id):
+        return Status.OPEN if roll_up(disas) is Status.NOT_REVIEWED else roll_up(disas)
+    return status
 
 
 @dataclass(frozen=True)
@@ -50,7 +64,22 @@ class Assessment:
     review_evidence: Mapping[str, str] = field(default_factory=dict)
 
     def scanned(self, stig_id: str) -> Status:
-        return roll_up(rule.result for rule in self.by_stig_id.get(stig_id, ()))
+        rules = self.by_stig_id.get(stig_id, ())
+        return status_by_scans(stig_id, {rule.rule_id: rule.result for rule in rules})
+
+    def open_requirements(self) -> list[str]:
+        known = sorted({*self.by_stig_id, *self.answers, *self.open_by_hand})
+        return [name for name in known if self.status(name) is Status.OPEN]
+
+    def telling_rules(self, stig_id: str) -> list[Judged]:
+        """Those that fail, or else all."""
+        rules = self.by_stig_id.get(stig_id, [])
+        return [rule for rule in rules if rule.result is Result.FAIL] or rules
+
+    def severity(self, stig_id: str) -> str:
+        stated = {rule.facts.severity for rule in self.telling_rules(stig_id)}
+        gravest = next((name for name in CATEGORIES if name in stated), "unknown")
+        return severity_of(stig_id) or gravest
 
     def answered(self, stig_id: str) -> Status | None:
         """An Open always stands. Any other answer counts only where the scan decides nothing."""
@@ -73,6 +102,9 @@ class Assessment:
     def comments(self, stig_id: str) -> str:
         rules = self.by_stig_id.get(stig_id, ())
         said = [f"{rule.rule_id}: {rule.comment}" for rule in rules if rule.comment]
+        if self.scanned(stig_id) is Status.OPEN and all(r.result is not Result.FAIL for r in rules):
+            why = applicability.why_it_applies(stig_id)
+            said.append(f"The content's check does not apply, and by DISA's text {why}.")
         if (answer := self.answers.get(stig_id)) and self.answered(stig_id):
             is_alone = self.scanned(stig_id) is Status.NOT_REVIEWED
             flag = "\nReview it again: DISA's text has changed." * (stig_id in self.outdated)
@@ -109,25 +141,36 @@ def last_scan(state: HostState, say: Say) -> LastScan:
 
 
 def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessment:
-    scan, by_stig_id = last_scan(state, say), defaultdict(list)
-    rules, run = [state.rules[rule_id] for rule_id in state.known_rules], scan.run
-    if not any(rule.facts.stig_ids or rule.facts.rule_numbers for rule in rules):
+    scan = last_scan(state, say)
+    known = (state.rules[rule_id].facts for rule_id in state.known_rules)
+    if not any(facts.stig_ids or facts.rule_numbers for facts in known):
         raise UsageError(
-            f"Run {run.id} has no STIG IDs on record.",
+            f"Run {scan.run.id} has no STIG IDs on record.",
             "Run `remediate` again, with content that has them. On a hardened host that is a scan.",
         )
-    for rule in rules:
-        detail = (
-            rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
+    if (last := state.last_inspection) and last.failed_alone and last.beside is not scan:
+        say(
+            f"Warning: DISA's benchmark last ran on {last.beside.time:%Y-%m-%d}, and what only it "
+            "failed then stays Open. Set FORGE_BENCHMARK, and run `gemma-forge drift`."
         )
-        comment = text.printable(_comment(rule, state))
-        judged = Judged(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
-        for name in _stig_ids(rule.facts, manual) or [rule.id]:
+    return as_it_stands(state, scan, manual)
+
+
+def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None) -> Assessment:
+    """Also where the host has changed since that scan."""
+    by_stig_id, run = defaultdict(list), scan.run
+    for judged in (*_by_content(state), *_by_benchmark(state)):
+        for name in _stig_ids(judged.facts, manual) or [judged.rule_id]:
             by_stig_id[name].append(judged)
     source = (
         f"OpenSCAP with content {run.setup.content_version or 'of unknown version'}, "
         f"on {scan.time:%Y-%m-%d at %H:%M} UTC, in gemma-forge run {run.id}."
     )
+    if state.last_inspection and state.benchmark_results():
+        inspection = state.last_inspection.scan
+        source += f" DISA's {inspection.name} ran beside it."
+        if inspection.skips_platform:
+            source += " Its platform check accepts only RHEL itself, and was left out."
     if state.site.tailoring:
         source += f" The tailoring is {state.site.tailoring}."
     if state.site.path:
@@ -143,6 +186,32 @@ def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessme
         {answer.stig_id: answer for answer in state.site.answers},
         review_evidence=state.review_evidence,
     )
+
+
+def _by_content(state: HostState) -> list[Judged]:
+    return [_judged(state.rules[r], state) for r in state.known_rules if not is_disas(r)]
+
+
+def _by_benchmark(state: HostState) -> Iterator[Judged]:
+    if not (last := state.last_inspection):
+        return
+    results = state.benchmark_results()
+    when = "" if results else f", on {last.beside.time:%Y-%m-%d}"
+    for rule_id, result in (results or dict.fromkeys(last.failed_alone, Result.FAIL)).items():
+        rule = state.rules.get(rule_id) or RuleState(rule_id)
+        facts = replace(rule.facts, stig_ids=(stig_id_of(rule_id),))
+        if rule.result is Result.NOT_SELECTED:
+            yield Judged(rule_id, facts, result, "", f"{result} (DISA's benchmark{when})")
+        else:
+            yield replace(_judged(rule, state), facts=facts)
+
+
+def _judged(rule: RuleState, state: HostState) -> Judged:
+    detail = rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
+    if is_disas(rule.id) and not rule.not_in_force:
+        detail = f"{rule.result} (DISA's benchmark)"
+    comment = text.printable(_comment(rule, state))
+    return Judged(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
 
 
 def _stig_ids(facts: RuleFacts, manual: Manual | None) -> Sequence[str]:

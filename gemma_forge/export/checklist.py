@@ -1,17 +1,14 @@
 """A checklist in neither format, and how an earlier one is merged into it."""
 
-import hashlib
-import re
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Assessment, Say
+from gemma_forge.export.marks import joined, marked, theirs
 from gemma_forge.scap.manual import Manual
 from gemma_forge.site.answers import Status
 
-# Our part of a field. Its digest tells whether someone has written inside it since.
-_OURS = re.compile(r"\[gemma-forge\]\s(?P<words>.*?)\s\[/gemma-forge (?P<digest>\w{6})\]", re.S)
 _SCANNED = "Status by the scan: {}."
 _ANSWERED = "Status by the site's answer: {}."
 
@@ -31,11 +28,11 @@ class Review:
 
     @property
     def own_comments(self) -> str:
-        return _theirs(self.comments)
+        return theirs(self.comments)
 
     @property
     def holds_work(self) -> bool:
-        written = _theirs(self.details) or _theirs(self.comments)
+        written = theirs(self.details) or theirs(self.comments)
         return bool(written or self.severity or self.severity_reason or self.is_set_by_hand)
 
 
@@ -79,41 +76,20 @@ def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
     scanned, answered = found.scanned(stig_id), found.answered(stig_id)
     status, lines = answered or scanned, [_SCANNED.format(scanned)]
     lines += [_ANSWERED.format(answered)] if answered else []
-    details = _block("\n".join([*lines, found.details(stig_id)]))
-    their_details = _theirs(old.details)
+    details = marked("\n".join([*lines, found.details(stig_id)]))
+    their_details = theirs(old.details)
     if old.is_set_by_hand and (status is Status.NOT_REVIEWED or old.status is Status.OPEN):
         status = old.status
     elif old.is_set_by_hand and status is not old.status:
-        their_details = _joined(their_details, f"Before this scan, the status was {old.status}.")
+        their_details = joined(their_details, f"Before this scan, the status was {old.status}.")
     if stig_id in found.open_by_hand and status is not Status.OPEN:  # in another checklist
         status, old = (
             Status.OPEN,
             replace(old, comments=old.comments or found.open_by_hand[stig_id]),
         )
-    comments = old.comments if status is old.status else _theirs(old.comments)
+    comments = old.comments if status is old.status else theirs(old.comments)
     if ours := found.comments(stig_id):  # else an earlier run's account of its change still holds
-        comments = _joined(_theirs(old.comments), _block(ours))
+        comments = joined(theirs(old.comments), marked(ours))
     return Review(
-        status, _joined(their_details, details), comments, old.severity, old.severity_reason
+        status, joined(their_details, details), comments, old.severity, old.severity_reason
     )
-
-
-def _joined(*paragraphs: str) -> str:
-    return "\n\n".join(filter(None, paragraphs))
-
-
-def _digest(words: str) -> str:
-    return hashlib.sha256("".join(words.split()).encode()).hexdigest()[:6]
-
-
-def _block(words: str) -> str:
-    words = words.replace("[/gemma-forge", "[/ gemma-forge")
-    return f"[gemma-forge]\n{words}\n[/gemma-forge {_digest(words)}]"
-
-
-def _theirs(written: str) -> str:
-    def if_edited(block: re.Match[str]) -> str:
-        edited = _digest(block["words"]) != block["digest"]
-        return block["words"].replace("Status by the scan", "Status by an earlier scan") * edited
-
-    return _OURS.sub(if_edited, written).strip()

@@ -1,6 +1,6 @@
 """Each kind of evidence, as the bytes of its file."""
 
-import gzip
+import functools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,14 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.export import assessment, checklist, ckl, cklb, poam
+from gemma_forge.export import assessment, checklist, ckl, cklb, scanner_files
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.export.checklist import Checklist
+from gemma_forge.export.poam import Poam
 from gemma_forge.export.review_notes import ReviewNotes
+from gemma_forge.export.scanner_files import Arf, MissingFileError, ScannerFiles
 from gemma_forge.history.state import HostState
-from gemma_forge.history.store import arf_path
-from gemma_forge.scap import files, manual
+from gemma_forge.scap import files
 from gemma_forge.scap.manual import Manual
 from gemma_forge.site.answers import Answer, Status
 
@@ -25,14 +26,39 @@ class Request:
     state_dir: Path
     run_id: str | None  # if one was named
     output: Path
-    stig: Path | None
+    stig: Manual | None
     merge: Path | None
     say: Say
     answers: Sequence[Answer] | None = None  # they replace the recorded ones
 
-    def assess(self, stig: Manual | None, earlier: Checklist | None) -> Assessment:
+    @functools.cached_property
+    def scans(self) -> ScannerFiles:
+        assessment.last_scan(self.state, lambda _: None)
+        return scanner_files.of_host(self.state, self.state_dir)
+
+    def check(self) -> list[Arf]:
+        """Raises if the record disagrees with the scanner's files."""
+        scanner_files.check_record(self.state, self.scans.run, arfs := self.scans.arfs())
+        return arfs
+
+    @functools.cached_property
+    def _by_scans(self) -> Assessment:
+        found = assessment.assess(self.state, self.say, self.stig)
+        try:
+            arfs = self.check()
+        except MissingFileError as error:
+            self.say(f"Warning: the record was not checked against the scanner's file. {error}")
+            return replace(found, source=f"{found.source} No ARF of that scan is on record.")
+        numbers = scanner_files.numbers_in_manual(self.stig) if self.stig else {}
+        named = {name for arf in arfs for names in arf.names.values() for name in names}
+        stig_ids = sorted(numbers or (name for name in named if not name.startswith("SV-")))
+        statuses = {stig_id: found.scanned(stig_id) for stig_id in stig_ids}
+        scanner_files.refuse(self.scans.run, [*scanner_files.unfounded(statuses, numbers, arfs)])
+        return found
+
+    def assess(self, earlier: Checklist | None) -> Assessment:
         """The Opens that a person has set in a checklist stand until the next one is merged."""
-        found = assessment.assess(self.state, self.say, stig)
+        found, stig = self._by_scans, self.stig
         notes = ReviewNotes.read(self.state_dir)
         if self.answers is not None:
             found = replace(found, answers={answer.stig_id: answer for answer in self.answers})
@@ -51,68 +77,56 @@ class Request:
 
 def arf(request: Request) -> bytes:
     """The named run's, or else the latest one that shows the host as it last was."""
-    state, results = request.state, request.state.results()
-    if request.run_id:
-        run = state.runs[request.run_id]
-    else:
-        current = (
-            r for r in reversed(state.runs.values()) if r.has_arf and r.last_results == results
-        )
-        run = next(current, assessment.last_scan(state, request.say).run)
+    state = request.state
+    if not request.run_id:
+        assessment.last_scan(state, request.say)
+        request.check()
+        return request.scans.unpacked(request.scans.content)
+    run = state.runs[request.run_id]
     if not run.has_arf:
         raise UsageError(
             f"Run {run.id} has no ARF, which only the scan after a change leaves.",
             "Name a run that changed the host; `gemma-forge runs` lists them.",
         )
-    if run.last_results != results:
+    if run.last_results != state.results():
         request.say(f"Warning: the host has changed since the scan of run {run.id}.")
-    path = arf_path(request.state_dir, run.id)
-    try:
-        return gzip.decompress(path.read_bytes())
-    except (OSError, EOFError) as error:
-        raise UsageError(
-            f"The run's ARF, {path}, is missing or damaged.",
-            "Put it back, or run `remediate` again.",
-        ) from error
+    elif not state.unscanned:
+        request.check()
+    scans = ScannerFiles.read(run, request.state_dir, with_benchmark=False)
+    return scans.unpacked(scans.content)
 
 
-def plan_of_action(request: Request) -> bytes:
-    writers = {".xlsx": poam.as_xlsx, ".csv": poam.as_csv}
-    if (suffix := request.output.suffix.lower()) not in writers:
-        raise UsageError("A POA&M is XLSX or CSV.", "End the output's name in .xlsx or .csv.")
-    if request.output.exists():
-        raise UsageError(
-            f"{request.output} exists, and may hold the owner's entries.",
-            "Name another file, or delete it.",
-        )
-    stig = manual.read(request.stig) if request.stig else None
-    found = request.assess(stig, _read_checklist(request.merge) if request.merge else None)
-    if stig:
-        checklist.check_overlap(stig, found, request.say)
-    rows = poam.rows(found, stig)
-    request.say(f"{text.count(len(rows), 'open finding')}, by STIG ID.")
-    return writers[suffix](rows)
+def add_to_poam(poam: Poam, host: str, request: Request) -> None:
+    found = request.assess(_read_checklist(request.merge) if request.merge else None)
+    if request.stig:
+        checklist.check_overlap(request.stig, found, request.say)
+    poam.add(host, found)
 
 
-def filled_checklist(request: Request, *, as_json: bool) -> bytes:
-    if not request.stig:
+def required_manual(stig: Manual | None) -> Manual:
+    if not stig:
         raise UsageError(
             "A checklist is made from DISA's manual STIG.",
             "Get the RHEL 9 STIG's zip from public.cyber.mil, and name it with --stig.",
         )
-    stig = manual.read(request.stig)
-    earlier = _earlier(request, {requirement.stig_id for requirement in stig.requirements})
-    filled = checklist.fill(stig, request.assess(stig, earlier), earlier, request.say)
+    return stig
+
+
+def filled_checklist(request: Request, *, merges_output: bool = True) -> Checklist:
+    stig = required_manual(request.stig)
+    stig_ids = {requirement.stig_id for requirement in stig.requirements}
+    earlier = _earlier(request, stig_ids, merges_output=merges_output)
+    filled = checklist.fill(stig, request.assess(earlier), earlier, request.say)
     statuses = [review.status for review in filled.reviews.values()]
     counts = (f"{statuses.count(s)} {s.replace('_', ' ')}" for s in Status)
     request.say(f"{len(statuses)} requirements: {', '.join(counts)}.")
-    return cklb.write(stig, filled) if as_json else ckl.write(stig, filled)
+    return filled
 
 
-def _earlier(request: Request, stig_ids: set[str]) -> Checklist:
+def _earlier(request: Request, stig_ids: set[str], *, merges_output: bool) -> Checklist:
     """The checklist to merge. Nothing that a person wrote may end up in no file."""
     output = request.output
-    is_replaced = output.is_file() and output.stat().st_size > 0
+    is_replaced = merges_output and output.is_file() and output.stat().st_size > 0
     if not (path := request.merge or (output if is_replaced else None)):
         return Checklist()
     if is_replaced and path.resolve() != output.resolve():

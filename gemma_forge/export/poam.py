@@ -1,17 +1,16 @@
-"""A Plan of Action and Milestones: a row for each open finding."""
+"""A Plan of Action and Milestones: a row for each requirement that is open on any host."""
 
-import csv
-import io
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from openpyxl import Workbook
-from openpyxl.styles import Alignment, Font
-
-from gemma_forge.export.assessment import Assessment
+from gemma_forge import text
+from gemma_forge.export import marks
+from gemma_forge.export.assessment import CATEGORIES, Assessment
 from gemma_forge.scap.manual import Manual, Requirement
-from gemma_forge.scap.results import Result
 from gemma_forge.site.answers import Status
 
+CHECKS, DEVICES, COMMENTS = "Security Checks", "Devices Affected", "Comments"
 # With their widths. Those that `_row` leaves out are the system owner's to fill in.
 COLUMNS = {
     "POA&M Item ID": 10,
@@ -37,74 +36,95 @@ COLUMNS = {
     "Residual Risk Level": 12,
     "Recommendations": 60,
 }
-_CATEGORIES = {"high": "I", "medium": "II", "low": "III"}
-_LONGEST_CELL = 32_000
+_ONGOING, _COMPLETED = "Ongoing", "Completed"
+_LONGEST_COMMENT = 24_000  # a cell holds 32,767 characters, and the owner needs some
 
-Row = Sequence[str]
+Row = Mapping[str, str]  # by column
 
 
-def rows(found: Assessment, manual: Manual | None) -> list[Row]:
-    """Gravest first."""
-    required = {r.stig_id: r for r in manual.requirements} if manual else {}
-    source = f"{manual.reference}. {found.source}" if manual else found.source
-    filled = [
-        _row(found, name, required.get(name)) | {"Source Identifying Vulnerability": source}
-        for name in sorted({*found.by_stig_id, *found.answers, *found.open_by_hand})
-        if found.status(name) is Status.OPEN
-    ]
-    filled.sort(key=lambda row: row["Raw Severity"] or "IV")
-    return [[row.get(column, "")[:_LONGEST_CELL] for column in COLUMNS] for row in filled]
+@dataclass
+class Poam:
+    """Hosts are added one by one, so that a large fleet is never in memory at once."""
+
+    manual: Manual | None
+    _closed: dict[str, set[str]] = field(default_factory=dict)  # requirements, by a host's name
+    _rows: dict[str, dict[str, str]] = field(default_factory=dict)  # by requirement
+    _hosts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    _comments: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # hosts, by words
+    _sources: list[str] = field(default_factory=list)
+
+    def add(self, host: str, found: Assessment) -> None:
+        required = {r.stig_id: r for r in self.manual.requirements} if self.manual else {}
+        decided = (Status.NOT_A_FINDING, Status.NOT_APPLICABLE)
+        known = {*found.by_stig_id, *found.answers}
+        self._closed[host] = {name for name in known if found.status(name) in decided}
+        self._sources.append(found.source)
+        for name in found.open_requirements():
+            self._rows.setdefault(name, _row(found, name, required.get(name)))
+            self._hosts[name].append(host)
+            by_hand = (
+                name in found.open_by_hand and f"Open in the checklist. {found.open_by_hand[name]}"
+            )
+            said = marks.joined(by_hand or "", found.comments(name))
+            self._comments.setdefault(name, {}).setdefault(said, []).append(host)
+
+    @property
+    def requirements(self) -> list[str]:
+        """Gravest first."""
+        return sorted(self._rows, key=lambda name: (self._rows[name]["Raw Severity"] or "IV", name))
+
+    def cells(self, name: str, old: Row) -> Row:
+        """What to write into a requirement's row, which may be new. The rest is the owner's."""
+        listed = (device.strip() for device in old.get(DEVICES, "").replace(",", "\n").split("\n"))
+        # A host stays listed until its own scan closes the requirement.
+        others = [d for d in listed if d and name not in self._closed.get(d, ())]
+        devices = list(dict.fromkeys([*self._hosts.get(name, ()), *others]))
+        status, theirs = old.get("Status", "").strip(), marks.theirs(old.get(COMMENTS, ""))
+        if not devices and old.get(DEVICES, "").strip():
+            said = marks.marked(
+                f"Closed on {', '.join(old[DEVICES].split())[:2000]}. {self._source()}"
+            )
+            return {"Status": _COMPLETED, DEVICES: "", COMMENTS: marks.joined(theirs, said)}
+        if name not in self._rows:
+            return {DEVICES: "\n".join(devices)} if devices else {}
+        ours = {column: words for column, words in self._rows[name].items() if words}
+        return ours | {
+            "Source Identifying Vulnerability": self._source(),
+            "Status": _ONGOING if status.lower() in ("", _COMPLETED.lower()) else status,
+            DEVICES: "\n".join(devices),
+            COMMENTS: marks.joined(theirs, self._comment(name)),
+        }
+
+    def _source(self) -> str:
+        scans = f"OpenSCAP on {len(self._sources)} hosts, as each one's checklist tells."
+        scans = scans if self._sources[1:] else self._sources[0]
+        return f"{self.manual.reference}. {scans}" if self.manual else scans
+
+    def _comment(self, name: str) -> str:
+        said = [
+            f"On {text.some(hosts, 5)}: {words}" if self._sources[1:] else words
+            for words, hosts in self._comments[name].items()
+            if words
+        ]
+        return marks.marked(marks.joined(*said)[:_LONGEST_COMMENT]) if said else ""
+
+
+def requirement_of(row: Row) -> str:
+    """Its STIG ID, or the id of a rule that has none."""
+    return next(iter(row.get(CHECKS, "").split()), "")
 
 
 def _row(found: Assessment, name: str, required: Requirement | None) -> dict[str, str]:
-    rules = found.by_stig_id.get(name, [])
-    failing = [rule.facts for rule in rules if rule.result is Result.FAIL] or [
-        r.facts for r in rules
-    ]
-    by_hand = (
-        [f"Open in the checklist. {found.open_by_hand[name]}"] if name in found.open_by_hand else []
-    )
-    controls = dict.fromkeys(control for rule in failing for control in rule.controls)
-    severities = [required.severity] if required else [rule.severity for rule in failing]
+    rules = [rule.facts for rule in found.telling_rules(name)]
+    controls = dict.fromkeys(control for rule in rules for control in rule.controls)
     checks = [name, required.group_id, required.rule_id, *required.ccis] if required else [name]
-    titles = [required.title] if required else [rule.title for rule in failing]
+    titles: Sequence[str] = [required.title] if required else [rule.title for rule in rules]
+    severity = required.severity if required else found.severity(name)
     return {
         "Control Vulnerability Description": "\n".join(titles),
         "Security Control Number": ", ".join(controls),
-        "Security Checks": "\n".join(checks),
-        "Status": "Ongoing",
-        "Comments": "\n\n".join([*by_hand, found.comments(name)]).strip(),
-        "Raw Severity": min((_CATEGORIES[s] for s in severities if s in _CATEGORIES), default=""),
-        "Devices Affected": found.host_name,
+        CHECKS: "\n".join(checks),
+        "Raw Severity": CATEGORIES.get(severity, ""),
         "Impact Description": required.notes.get("VulnDiscussion", "") if required else "",
         "Recommendations": required.fix if required else "",
     }
-
-
-def as_csv(filled: Sequence[Row]) -> bytes:
-    """With a BOM, or Excel would not read it as UTF-8."""
-
-    def inert(cell: str) -> str:
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-    written = io.StringIO()
-    csv.writer(written, quoting=csv.QUOTE_ALL).writerows(map(inert, r) for r in (COLUMNS, *filled))
-    return written.getvalue().encode("utf-8-sig")
-
-
-def as_xlsx(filled: Sequence[Row]) -> bytes:
-    book = Workbook()
-    sheet = book.worksheets[0]
-    sheet.title, sheet.freeze_panes = "POA&M", "C2"
-    for number, row in enumerate(([*COLUMNS], *filled), 1):
-        sheet.row_dimensions[number].height = 110 if number > 1 else 48
-        for column, (words, width) in enumerate(zip(row, COLUMNS.values(), strict=True), 1):
-            cell = sheet.cell(number, column, words or None)
-            if words:
-                cell.data_type, cell.quotePrefix = "s", True  # text, also once it is edited
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
-            cell.font = Font(name="Calibri", size=11, bold=number == 1)
-            sheet.column_dimensions[cell.column_letter].width = width
-    sheet.auto_filter.ref = sheet.dimensions
-    book.save(written := io.BytesIO())
-    return written.getvalue()

@@ -38,6 +38,12 @@ def event_from(actor: str, kind: str, said: str, data: dict[str, Any]) -> Event:
     return event
 
 
+def standing_from(data: dict[str, Any]) -> events.Standing:
+    """Raises ValueError for a row that is none."""
+    standing: events.Standing = _adapter(events.Standing).validate_python(data)
+    return standing
+
+
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
     """Raises ValueError for a row that is no change."""
     change: Change = _adapter(Change).validate_python(without_secrets(data) | {"run_id": run_id})

@@ -141,7 +141,6 @@ def check(state_dir: Path) -> None:
 
 
 def open_for_writing(state_dir: Path) -> sqlite3.Connection:
-    check(state_dir)  # a write would spread the damage
     path = state_dir / FILE_NAME
     try:
         state_dir.mkdir(0o700, parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ from gemma_forge.site.waivers import Waiver
 from gemma_forge.target.health import Probe
 from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.in_force import Enforcement
-from gemma_forge.target.replies import Notice
+from gemma_forge.target.replies import Notice, RuleLines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +56,12 @@ class OptionsGiven(Event):
     retry: bool = False
     approve: bool = False
     tries: int | None = None
+    drifted: bool = False
+    planned: Mapping[str, str] = field(default_factory=dict)  # by rule, its script's digest
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.rules, self.stig_ids, self.severities, self.excluded)
+        return Scope(self.rules, self.stig_ids, self.severities, self.excluded, self.drifted)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +101,25 @@ class RunEnded(Event):
     seconds: float | None = None
 
 
+@dataclass(frozen=True)
+class OpenRequirement:
+    severity: str
+    title: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing(Event):
+    """The host at a run's end, so that `status` need not read each host's whole history."""
+
+    kind = Kind.STANDING
+    scanned: datetime | None = None
+    is_changed_since: bool = False
+    open: Mapping[str, OpenRequirement] = field(default_factory=dict)  # by STIG ID
+    failing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # their STIG IDs, by rule
+    drifted: Sequence[str] = ()  # rules
+    waivers: Mapping[str, Waiver] = field(default_factory=dict)  # by rule
+
+
 @dataclass(frozen=True, kw_only=True)
 class Note(Event):
     kind = Kind.NOTE
@@ -122,6 +143,7 @@ class RuleFacts:
     files: tuple[str, ...] = ()  # that its description or its vendor fix names
     demand: Demand = field(default_factory=Demand)
     rule_numbers: tuple[str, ...] = ()  # DISA's
+    check_digest: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +159,8 @@ class Surveyed(Event):
     content_version: str = ""
     profile: str = ""
     tailoring: str = ""  # in base64
-    identity: str = ""  # a digest of the content, the profile and the tailoring
+    identity: str = ""  # a digest of all that it scans with, and of the site file
+    same_rules: bool = False  # as in the host's last such event, and so not stored again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +190,13 @@ class WaiversRead(Event):
     expired: Mapping[str, Waiver] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class BenchmarkScan:
+    results: Results
+    name: str
+    skips_platform: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scanned(Event):
     """A scan of the whole profile."""
@@ -175,6 +205,9 @@ class Scanned(Event):
     results: Results  # the scanner's own
     arf: bool = False
     enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # of rules that it passes
+    benchmark: BenchmarkScan | None = None  # `results` has those of its rules that count alone
+    files: Mapping[str, RuleLines | None] | None = None  # those that differ from the last scan's
+    made: datetime | None = None  # if that was before it was recorded
 
 
 @dataclass(frozen=True, kw_only=True)

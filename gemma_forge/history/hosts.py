@@ -17,8 +17,11 @@ def host_of_each(runs: Sequence[RunOnHost]) -> dict[str, str]:
     """For each run, a key that the runs on one host share. `runs` are oldest first."""
     hosts = {}
     for place, run in enumerate(runs):
+        if run.host_id:
+            hosts[run.run_id] = run.host_id
+            continue
         # An address can be given to another machine, so the nearest run in time decides.
-        nearest = [run, *runs[place + 1 :], *reversed(runs[:place])]
+        nearest = [*runs[place + 1 :], *reversed(runs[:place])]
         known = (other for other in nearest if other.host_id and other.target == run.target)
         found = next(known, None) or _under_another_name(run, runs)
         hosts[run.run_id] = found.host_id if found else f"target {run.target}"

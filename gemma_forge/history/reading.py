@@ -1,5 +1,6 @@
 """Read the record: runs that have ended, have crashed or are going on. Takes no write lock."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,16 +23,18 @@ LISTED_RUNS = 20
 _OF_RUNS = "run_id IN (SELECT value FROM json_each(?))"
 _EVENTS = (
     "SELECT id, run_id, time, actor, kind, text, "
-    f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ?"
+    f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ? "
+    f"AND kind != '{Kind.STANDING}'"
 )
 _NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
-_RUNS = f"""
-SELECT id, started, mode, status, target, summary,
+# What a run's events say of its host. Those of the first release have only its name.
+_ABOUT_HOST = f"""coalesce(
     (SELECT data FROM events WHERE run_id = runs.id AND kind = '{Kind.HOST}' ORDER BY id DESC),
-    (SELECT iif(json_valid(data), json_extract(data, '$.host_name'), '') FROM events
-        WHERE run_id = runs.id AND kind = '{Kind.RULES}')
-FROM runs ORDER BY started, rowid
-"""
+    (SELECT iif(json_valid(data),
+        json_object('host_name', coalesce(json_extract(data, '$.host_name'), '')), NULL)
+        FROM events WHERE run_id = runs.id AND kind = '{Kind.RULES}'),
+    '{{}}')"""
+_RUNS = f"SELECT id, started, mode, status, target, summary, {_ABOUT_HOST} FROM runs"
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,14 @@ class StoredRun:
     started: datetime
     mode: Mode
     status: Status
-    summary: dict[str, Any]  # empty until the run has ended
     place: RunOnHost
+    _summary: str | None
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        """Empty until the run has ended."""
+        told = parse(self.state_dir, self._summary) if self._summary else {}
+        return dict(codec.without_secrets(told))
 
     @property
     def target(self) -> str:
@@ -77,25 +86,26 @@ class StoredRun:
 def all_runs(state_dir: Path) -> list[StoredRun]:
     """Oldest first."""
     runs = []
-    for run_id, started, mode, stored, target, summary, host, name in query(state_dir, _RUNS):
+    rows = query(state_dir, f"{_RUNS} ORDER BY started, rowid")
+    for run_id, started, mode, stored, target, summary, host in rows:
         is_running = stored == Status.RUNNING
         has_crashed = is_running and not liveness.is_alive(state_dir, run_id)
         status = Status.CRASHED if has_crashed else stored
-        # A resumed run still has the summary of its last end.
-        ended = (
-            codec.without_secrets(parse(state_dir, summary)) if summary and not is_running else {}
-        )
-        about = parse(state_dir, host) if host else {"host_name": name or ""}
+        ended = None if is_running else summary  # a resumed run still has that of its last end
         with reporting_damage(state_dir):
-            began, place = datetime.fromisoformat(started), RunOnHost(run_id, target, **about)
+            began = datetime.fromisoformat(started)
+            place = RunOnHost(run_id, target, **parse(state_dir, host))
             runs.append(
-                StoredRun(state_dir, run_id, began, Mode(mode), Status(status), ended, place)
+                StoredRun(state_dir, run_id, began, Mode(mode), Status(status), place, ended)
             )
     return runs
 
 
 def find(state_dir: Path, run_id: str | None) -> StoredRun:
-    """By default the latest, passing over an `undo` and a run that was refused at its start."""
+    """By default the latest that remediated, on the host that was last worked on or scanned.
+
+    That passes over an `undo`, imported scans, and a run that was refused at its start.
+    """
     runs = all_runs(state_dir)
     if not runs:
         raise UsageError(
@@ -103,10 +113,7 @@ def find(state_dir: Path, run_id: str | None) -> StoredRun:
             "Start one with `gemma-forge remediate`, or check FORGE_STATE_DIR.",
         )
     if run_id is None:
-        real = [
-            r for r in runs if r.mode != Mode.UNDO and (not r.summary or r.summary.get("before"))
-        ]
-        return (real or runs)[-1]
+        return latest(runs)
     if found := next((run for run in runs if run.id == run_id.strip().lower()), None):
         return found
     known = text.some([run.id for run in reversed(runs)], LISTED_RUNS)
@@ -114,6 +121,25 @@ def find(state_dir: Path, run_id: str | None) -> StoredRun:
         f"There is no run {text.shorten(run_id, 40)!r} in {state_dir}.",
         f"The known runs, newest first: {known}.",
     )
+
+
+def latest(runs: Sequence[StoredRun]) -> StoredRun:
+    def has_worked(run: StoredRun) -> bool:
+        return run.mode.remediates and bool(not run.summary or run.summary.get("before"))
+
+    def has_scanned(run: StoredRun) -> bool:
+        return run.mode is Mode.DRIFT and run.status is Status.COMPLETE
+
+    last = next((run for run in reversed(runs) if has_worked(run) or has_scanned(run)), runs[-1])
+    on_its_host = next(own for own in by_host(runs) if last in own)
+    return next(filter(has_worked, reversed(on_its_host)), last)
+
+
+def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
+    host_of, found = hosts.host_of_each([run.place for run in runs]), defaultdict(list)
+    for run in runs:
+        found[host_of[run.id]].append(run)
+    return list(found.values())
 
 
 def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
@@ -128,12 +154,29 @@ def state_of_host(run: StoredRun) -> HostState:
     return host_state(events_of_host(run.state_dir, run.place))
 
 
+def state_after(runs: Sequence[StoredRun]) -> HostState:
+    """From all runs of one host."""
+    return host_state(_events_of(runs))
+
+
 def all_hosts(state_dir: Path) -> list[HostState]:
-    runs, by_host = all_runs(state_dir), defaultdict(list)
-    host_of = hosts.host_of_each([run.place for run in runs])
-    for run in runs:
-        by_host[host_of[run.id]].append(run)
-    return [host_state(_events_of(own)) for own in by_host.values()]
+    return [state_after(own) for own in by_host(all_runs(state_dir))]
+
+
+def standings(state_dir: Path, run_ids: Sequence[str]) -> dict[str, events.Standing]:
+    """By run, for those that have left one."""
+    statement = f"SELECT run_id, data FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
+    rows = dict(query(state_dir, statement, json.dumps(run_ids), Kind.STANDING))
+    with reporting_damage(state_dir):
+        return {
+            run_id: codec.standing_from(parse(state_dir, cell)) for run_id, cell in rows.items()
+        }
+
+
+def last_events(state_dir: Path) -> dict[str, int]:
+    """By run, the id of its last event. A resumed run may end after one that began later."""
+    last = "SELECT coalesce(max(id), 0) FROM events WHERE run_id = runs.id"
+    return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
 
 
 def has_kept_scripts(state_dir: Path) -> bool:
@@ -201,7 +244,7 @@ def _whole_run(
 
 def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int, list[Change]]:
     """By event id: the changes that got their verdict just before that event."""
-    latest: dict[int, int] = {}
+    told: dict[int, int] = {}
     judged: dict[int, int] = {}
     for row in rows:
         match row.event:
@@ -213,8 +256,8 @@ def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int,
                 | events.Note(change=int(number))
                 | events.PersonAnswered(change=int(number))
             ):
-                latest[number] = row.id
+                told[number] = row.id
     places = defaultdict(list)
     for change in changes:
-        places[judged.get(change.number) or latest.get(change.number, rows[-1].id)].append(change)
+        places[judged.get(change.number) or told.get(change.number, rows[-1].id)].append(change)
     return places

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from gemma_forge.history.change import Change, Key, State
 from gemma_forge.history.enforcement import basis, why_not_in_force
 from gemma_forge.history.events import RuleFacts
 from gemma_forge.scap.results import Result
 from gemma_forge.site.waivers import Waiver
+from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.helper.in_force import Enforcement
 
 
@@ -23,6 +25,18 @@ class ClosedBy:
 class EarlierReason:
     run_id: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Worsening:
+    """A scan has found the rule worse than the host's last state had it."""
+
+    run_id: str  # of that scan
+    since: datetime  # the scan before it
+    was: Result
+    new_requirement: str | None  # why the host is not to blame; None means drift
+    lines: Sequence[FileDiff] = ()
+    awaits_a_run: bool = True  # none has selected the rule since
 
 
 @dataclass
@@ -61,7 +75,12 @@ class RuleState:
     remains_of: Change | None = None  # not kept, yet what is left of it may make the rule pass
     waiver: Waiver | None = None
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
+    worsened: Worsening | None = None  # until it passes again
     selection: Selection = field(default_factory=Selection)
+
+    @property
+    def has_drifted(self) -> bool:
+        return bool(self.worsened and not self.worsened.new_requirement)
 
     @property
     def not_in_force(self) -> str | None:

@@ -14,6 +14,7 @@ class Scope:
     stig_ids: Sequence[str] = ()
     severities: Sequence[str] = ()
     excluded: Sequence[str] = ()  # rule ids or STIG IDs
+    drifted: bool = False  # only those that have got worse on the host
 
     @property
     def is_whole_profile(self) -> bool:
@@ -31,7 +32,8 @@ class Scope:
         """Flags that are given again replace the earlier ones. Exclusions add up."""
         named = self if self.rules or self.stig_ids else earlier
         excluded = tuple(dict.fromkeys((*earlier.excluded, *self.excluded)))
-        return Scope(named.rules, named.stig_ids, self.severities or earlier.severities, excluded)
+        severities, drifted = self.severities or earlier.severities, self.drifted or earlier.drifted
+        return Scope(named.rules, named.stig_ids, severities, excluded, drifted)
 
     def check(self, profile: Collection[Rule]) -> None:
         stig_ids = [stig_id for rule in profile for stig_id in rule.stig_ids]
@@ -42,8 +44,9 @@ class Scope:
 
     def __str__(self) -> str:
         flags = ("--rule", "--stig-id", "--severity", "--exclude")
-        given = zip(flags, vars(self).values(), strict=True)
-        return " ".join(f"{flag} {value}" for flag, values in given for value in values)
+        given = zip(flags, (self.rules, self.stig_ids, self.severities, self.excluded), strict=True)
+        said = [f"{flag} {value}" for flag, values in given for value in values]
+        return " ".join([*said, *["--drifted"] * self.drifted])
 
 
 def check_names(flag: str, patterns: Sequence[str], known: Collection[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from gemma_forge.history import closers, enforcement, events
+from gemma_forge.history import closers, drift, enforcement, events
 from gemma_forge.history.change import Change, State
 from gemma_forge.history.events import Recorded
 from gemma_forge.history.outcome import verdict_on
@@ -15,7 +15,7 @@ from gemma_forge.scap.results import Result, Results
 from gemma_forge.target.health import Health
 from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.in_force import Enforcement, Unloaded
-from gemma_forge.target.replies import Fix
+from gemma_forge.target.replies import Fix, RuleLines
 
 _GONE = "the host no longer has its fix"
 
@@ -35,6 +35,15 @@ class LastScan:
 
 
 @dataclass(frozen=True)
+class LastInspection:
+    """The latest scan with DISA's benchmark, which a later scan may have been made without."""
+
+    scan: events.BenchmarkScan
+    beside: LastScan
+    failed_alone: frozenset[str]  # its rules that failed where no rule of the content did
+
+
+@dataclass(frozen=True)
 class LastProbes:
     health: Health
     time: datetime
@@ -49,6 +58,7 @@ class Reboot:
 class HostState:
     """A live run goes on applying its own events, so it sees what a later reader will see."""
 
+    host_id: str = ""
     host_name: str = ""
     boot: str = ""
     rules: dict[str, RuleState] = field(default_factory=dict)
@@ -57,6 +67,8 @@ class HostState:
     steps: list[Change | Reboot] = field(default_factory=list)  # kept changes and reboots, in order
     unrecorded_fixes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # rules, by run
     last_scan: LastScan | None = None
+    last_inspection: LastInspection | None = None
+    files: Mapping[str, RuleLines] | None = None  # at the last scan
     unscanned: RunState | None = None  # the run that has changed the host since that scan
     last_probes: LastProbes | None = None
     units_down: Sequence[str] = ()
@@ -73,6 +85,11 @@ class HostState:
 
     def scanner_results(self) -> Results:
         return {rule_id: self.rules[rule_id].scanner_result for rule_id in self.results()}
+
+    def benchmark_results(self) -> Results:
+        """All of them, if the last scan had the benchmark."""
+        last = self.last_inspection
+        return last.scan.results if last and last.beside is self.last_scan else {}
 
     def demand_of(self, change: Change, rule_ids: Sequence[str]) -> Demand:
         """For the change's fix of these rules."""
@@ -132,7 +149,7 @@ class HostState:
     def _apply_to_host(self, run: RunState, event: events.Event) -> None:
         match event:
             case events.HostIdentified():
-                self.host_name = event.host_name
+                self.host_id, self.host_name = event.host_id, event.host_name
             case events.Surveyed():
                 self._survey = event
             case events.SiteRead():
@@ -198,11 +215,21 @@ class HostState:
         survey, self._survey = self._survey, None
         is_first, self._is_first_scan = self._is_first_scan, False
         results = enforcement.overlaid(scan.results, scan.enforcement)
+        baseline = self._baseline() if is_first else None
         if survey:
             self._take_survey(run, survey, scan.results)
+        if scan.files is not None:
+            files = {**(self.files or {}), **scan.files}
+            self.files = {path: file for path, file in files.items() if file}
+        if baseline:
+            self._compare(baseline, run, results, scan.enforcement)
         if is_first:
             self.unrestored, self._kept_since_scan = None, []
-            self._select(run, results)
+        if is_first and run.options.mode.remediates:
+            later = dict.fromkeys(
+                scan.benchmark.results if scan.benchmark else (), Result.NOT_SELECTED
+            )
+            self._select(run, {**later, **results})
         absent = dict.fromkeys(self.results().keys() - scan.results.keys(), Result.NOT_SELECTED)
         kept = (
             [s for s in self.steps if isinstance(s, Change)]
@@ -220,11 +247,35 @@ class HostState:
         run.first_scan = run.first_scan or scan.results
         run.last_results, run.has_arf = results, scan.arf
         run.before = run.before or self.findings(run)
-        self.last_scan, self.unscanned = LastScan(run, run.latest), None
+        self.last_scan, self.unscanned = LastScan(run, scan.made or run.latest), None
         self._kept_since_scan = []
+        if scan.benchmark:
+            alone = frozenset(r for r in scan.benchmark.results if results.get(r) is Result.FAIL)
+            self.last_inspection = LastInspection(scan.benchmark, self.last_scan, alone)
+
+    def _baseline(self) -> drift.Baseline | None:
+        if not (last := self.last_scan):
+            return None
+        results = {**self.benchmark_results(), **self.results()}
+        facts = {rule_id: self.rules[rule_id].facts for rule_id in results if rule_id in self.rules}
+        return drift.Baseline(last.time, results, facts, last.run.setup.content_version, self.files)
+
+    def _compare(
+        self,
+        baseline: drift.Baseline,
+        run: RunState,
+        results: Results,
+        read: Mapping[str, Enforcement],
+    ) -> None:
+        for rule_id in (r for r, result in results.items() if result in drift.BAD):
+            rule = self._rule(rule_id)
+            now = replace(rule, result=results[rule_id], enforcement=read.get(rule_id))
+            found = baseline.worsening(now, run.id, run.setup.content_version, self.files or {})
+            rule.worsened = found or rule.worsened
 
     def _take_survey(self, run: RunState, survey: events.Surveyed, results: Results) -> None:
-        self.host_name, self.known_rules = survey.host_name or self.host_name, list(survey.rules)
+        self.host_name = survey.host_name or self.host_name
+        self.known_rules = self.known_rules if survey.same_rules else list(survey.rules)
         for rule_id, facts in survey.rules.items():
             self._rule(rule_id).facts = facts
         run.setup = ScanSetup(
@@ -249,12 +300,15 @@ class HostState:
     def _select(self, run: RunState, results: Results) -> None:
         """Rules outside the run's selection keep what earlier runs found out about them."""
         scope = run.options.scope
-        rules = map(self._rule, results)
+        rules = list(map(self._rule, results))
+        if scope.drifted:
+            rules = [rule for rule in rules if rule.has_drifted or rule.id in run.selected]
         run.selected = frozenset(
             r.id for r in rules if scope.holds(r.id, r.facts.stig_ids, r.facts.severity)
         )
         for rule in map(self._rule, run.selected):
             old = rule.selection
+            rule.worsened = rule.worsened and replace(rule.worsened, awaits_a_run=False)
             if old.run_id == run.id:
                 old.blocked = old.wants_key = old.just_undone = None
                 continue
@@ -283,6 +337,7 @@ class HostState:
         for rule_id, result in results.items():
             rule = self._rule(rule_id)
             was, rule.result, rule.enforcement = rule.result, result, read.get(rule_id)
+            rule.worsened = rule.worsened if result in drift.BAD else None
             if result is Result.FAIL:
                 rule.has_failed = True
                 rule.selection.was_finding |= rule_id in run.selected
@@ -395,6 +450,7 @@ class HostState:
                 self._undo(change, own := [r for r in undone.rules if r in change.applied], why)
                 for rule_id in own:
                     self.rules[rule_id].undone_by_a_person.add(change.key)
+                    self.rules[rule_id].worsened = None
 
     def _undo(self, change: Change, rule_ids: Sequence[str], why: str) -> None:
         for rule in map(self._rule, rule_ids):

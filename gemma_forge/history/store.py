@@ -31,8 +31,8 @@ _COUNTED = (
 )
 
 
-def arf_path(state_dir: Path, run_id: str) -> Path:
-    return state_dir / f"{run_id}.arf.xml.gz"
+def arf_path(state_dir: Path, run_id: str, *, of_benchmark: bool = False) -> Path:
+    return state_dir / f"{run_id}{'.benchmark' * of_benchmark}.arf.xml.gz"
 
 
 def _spelled(time: datetime) -> str:
@@ -47,7 +47,13 @@ class Record:
     """
 
     def __init__(
-        self, state_dir: Path, listener: Listener, run_id: str | None = None, *, dry: bool = False
+        self,
+        state_dir: Path,
+        listener: Listener,
+        run_id: str | None = None,
+        *,
+        dry: bool = False,
+        is_checked: bool = False,
     ) -> None:
         self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self.state_dir = state_dir
@@ -56,6 +62,8 @@ class Record:
         self._listener = listener
         self._is_dry = dry
         self._log = structlog.get_logger(run=self.run_id)
+        if not is_checked:
+            database.check(state_dir)  # a write would spread the damage
         self._database = database.open_for_writing(state_dir)
         self._life = contextlib.ExitStack()
         self._spent: dict[Phase, float] = defaultdict(float)
@@ -104,14 +112,22 @@ class Record:
     def warn(self, text: str) -> None:
         self.add(events.warning(printable(text)))
 
-    def keep_arf(self, arf: bytes) -> None:
+    def keep_arf(self, arf: bytes, *, of_benchmark: bool = False) -> None:
         """Only the latest scan's."""
-        path = arf_path(self.state_dir, self.run_id)
+        path = arf_path(self.state_dir, self.run_id, of_benchmark=of_benchmark)
         with self._writing():
             if not self._is_dry:
                 (draft := path.with_suffix(".new")).touch(0o600)
                 draft.write_bytes(gzip.compress(arf, 3))
                 draft.replace(path)
+
+    def drop_older_arfs(self) -> None:
+        """Of the host's earlier runs that only scanned, since a timer makes one every day."""
+        for run in self.state.runs.values():
+            if run.options.mode.only_scans and run.id != self.run_id:
+                for kind in (False, True):
+                    with self._writing():
+                        arf_path(self.state_dir, run.id, of_benchmark=kind).unlink(missing_ok=True)
 
     def spend(self, phase: Phase, seconds: float) -> None:
         self._spent[phase] += seconds
@@ -159,7 +175,7 @@ class Record:
             *(self.run_id, _spelled(recorded.time), event.actor, event.kind, event.text),
             codec.to_json(data),
         )
-        if not self._is_dry:
+        if not (self._is_dry or isinstance(event, events.Standing)):
             self._log.info(event.kind.value, actor=event.actor.value, text=event.text)
 
     def _write(self, statement: str, *values: object) -> None:

@@ -48,6 +48,7 @@ class Kind(StrEnum):
     UNDO = "undo"
     TIME = "time"
     STOP = "stop"
+    STANDING = "standing"
     # These two are stored as rows of the tables `changes` and `runs`.
     CHANGE = "change"
     END = "end"
@@ -57,6 +58,16 @@ class Mode(StrEnum):
     AGENTS = "agents"
     NO_MODEL = "no-model"
     UNDO = "undo"
+    DRIFT = "drift"
+    IMPORT = "import"  # of a scan that Ansible has made
+
+    @property
+    def only_scans(self) -> bool:
+        return self in (Mode.DRIFT, Mode.IMPORT)
+
+    @property
+    def remediates(self) -> bool:
+        return self in (Mode.AGENTS, Mode.NO_MODEL)
 
 
 class Origin(StrEnum):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
+import os
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from gemma_forge.target.helper import faults
 from gemma_forge.target.helper.in_force import Force
 from gemma_forge.target.helper.requests import Requests
 
+FOLDER = "/var/lib/gemma-forge-rollout"
 PAUSES = (0, 1, 2)
 WARM_UP = (0, *[2] * 30)
 _SCAN_SECONDS = 3600
@@ -23,6 +25,21 @@ Json = dict[str, Any]
 
 class RolloutError(Exception):
     """A change that this process opened is restored as it ends."""
+
+
+def oscap(
+    helper: Requests, setup: Json, words: Sequence[str], outputs: list[str]
+) -> dict[str, bytes]:
+    """`setup` names the content, the profile and the tailoring."""
+    inputs = {"tailoring.xml": setup["tailoring"]} if setup.get("tailoring") else {}
+    argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", setup["profile"]]
+    argv += [word for name in inputs for word in ("--tailoring-file", name)]
+    done = helper.run(
+        [*argv, os.path.join(FOLDER, setup["content"])], _SCAN_SECONDS, inputs, outputs
+    )
+    if done["status"] not in (0, 2) or done["files"].keys() != set(outputs):
+        raise RolloutError(f"oscap failed: {done['stderr'][-300:]}")
+    return {name: zlib.decompress(base64.b64decode(z)) for name, z in done["files"].items()}
 
 
 class Ran(NamedTuple):
@@ -53,9 +70,10 @@ class LocalHost:
         self._units: faults.Units = {}
         self._outlook: Json = {}
 
-    def find_failing(self) -> list[str]:
+    def find_failing(self, passed_over: Collection[str] = ()) -> list[str]:
         """Those of the step's rules that fail before its fixes."""
-        results = self._results([rule for fix in self._step["fixes"] for rule in fix["rules"]])
+        rules = (rule for fix in self._step["fixes"] for rule in fix["rules"])
+        results = self._results([rule for rule in rules if rule not in passed_over])
         overridden = self._overridden()
         self._failing = [
             r
@@ -140,20 +158,21 @@ class LocalHost:
         return fault
 
     def _results(self, rule_ids: Sequence[str]) -> dict[str, str]:
-        step = self._step
-        full_ids = {step["rule_prefix"] + rule_id: rule_id for rule_id in rule_ids}
-        argv = ["oscap", "xccdf", "eval", "--skip-validation", "--results", "results.xml"]
-        argv += ["--profile", step["profile"]]
-        argv += [word for full_id in full_ids for word in ("--rule", full_id)]
-        inputs = {"tailoring.xml": step["tailoring"]} if step["tailoring"] else {}
-        argv += [word for name in inputs for word in ("--tailoring-file", name)]
-        done = self._helper.run([*argv, step["content"]], _SCAN_SECONDS, inputs, ["results.xml"])
-        if done["status"] not in (0, 2):
-            raise RolloutError(f"oscap failed: {done['stderr'][-300:]}")
-        root = ElementTree.fromstring(
-            zlib.decompress(base64.b64decode(done["files"]["results.xml"]))
-        )
+        step, benchmark = self._step, self._step.get("benchmark", {})
+        known = benchmark.get("rules", {})
+        own = {step["rule_prefix"] + r: r for r in rule_ids if r not in known}
+        disas = {known[r]: r for r in rule_ids if r in known}
+        return self._results_by(step, own) | self._results_by(benchmark, disas)
+
+    def _results_by(self, setup: Json, full_ids: Mapping[str, str]) -> dict[str, str]:
         results: dict[str, str] = {}
+        if not full_ids:
+            return results
+        words = ["eval", "--results", "results.xml"]
+        words += [word for full_id in full_ids for word in ("--rule", full_id)]
+        root = ElementTree.fromstring(
+            oscap(self._helper, setup, words, ["results.xml"])["results.xml"]
+        )
         for found in root.iterfind("{*}TestResult/{*}rule-result"):
             if (rule_id := full_ids.get(found.get("idref", ""))) and results.get(rule_id) != "fail":
                 results[rule_id] = found.findtext("{*}result", "")

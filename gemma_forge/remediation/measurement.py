@@ -9,6 +9,7 @@ from gemma_forge.history.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.task import Task
 from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap import benchmark
 from gemma_forge.scap.content import Rule, paths_in
 from gemma_forge.scap.results import Result, Results, ScanError
 from gemma_forge.scap.scanner import Scanner
@@ -45,7 +46,8 @@ async def measure(
         found = replace(found, diffs=await target.host.diffs(files))
         if tampered := [path for path in files if scanner.depends_on(path)]:
             return replace(found, fault=f"it altered the scanner or its content ({tampered[0]})")
-        scanned = await scanner.scan(_affected(change, found.differences, worklist))
+        inspected = _of_benchmark(change, worklist)
+        scanned = await scanner.scan([*_affected(change, found.differences, worklist), *inspected])
         demands = {rule_id: task.rule.demand for rule_id, task in worklist.tasks.items()}
         read = await target.host.enforcement(demands, [*unloaded, *change.unloaded(change.applied)])
     except (HelperError, ScanError) as error:
@@ -53,6 +55,7 @@ async def measure(
     earlier = {r: task.state.kept_script for r, task in worklist.tasks.items()}
     read |= by_site(demands, earlier | dict.fromkeys(change.applied, ""))
     scanned = {**_moved_unscanned(read, worklist), **scanned}
+    scanned = _with_disagreements(scanned, read, {rule.id for rule in inspected}, worklist)
     results = overlaid(scanned, enforcement := of_passing(scanned, read))
     passing = tuple(r for r in change.applied if results.get(r) is Result.PASS)
     found = replace(found, results=results, enforcement=enforcement, effective=passing)
@@ -78,6 +81,25 @@ async def measure(
         regressed=regressed,
         conflicts=tuple(r for r in regressed if any(r in c.applied for c in breakers)),
     )
+
+
+def _of_benchmark(change: Change, worklist: Worklist) -> list[Rule]:
+    """Its rules for the change's requirements, which are no findings of their own so far."""
+    stig_ids = {stig_id for r in change.applied for stig_id in worklist[r].rule.stig_ids}
+    tasks = filter(None, (worklist.tasks.get(benchmark.PREFIX + name) for name in sorted(stig_ids)))
+    return [task.rule for task in tasks if task.result is Result.NOT_SELECTED]
+
+
+def _with_disagreements(
+    scanned: Results, read: Mapping[str, Enforcement], inspected: set[str], worklist: Worklist
+) -> Results:
+    """Of the `inspected` rules only those stay that fail although the content is satisfied."""
+    own = {r: result for r, result in scanned.items() if r not in inspected}
+    counted = {r: task.result for r, task in worklist.tasks.items()}
+    counted |= overlaid(own, of_passing(own, read))
+    requirements = {r: task.rule.stig_ids for r, task in worklist.tasks.items()}
+    theirs = {r: scanned[r] for r in inspected if r in scanned}
+    return {**own, **benchmark.disagreements(theirs, counted, requirements, ())}
 
 
 def _moved_unscanned(read: Mapping[str, Enforcement], worklist: Worklist) -> Results:
@@ -119,11 +141,13 @@ def _affected(change: Change, differences: Differences, worklist: Worklist) -> l
     ]
     files = "\n" + "\n".join(differences.files)
     changed = set(differences.files)
+    disas = {benchmark.stig_id_of(r) for r in change.rule_ids if benchmark.is_disas(r)}
 
     def is_near(task: Task) -> bool:
         rule = task.rule
         return (
             (rule.group in groups and task.result is not Result.PASS)
+            or not disas.isdisjoint(rule.stig_ids)
             or bool(task.state.waiver)
             or (bool(differences.installed) and task.result is Result.NOT_APPLICABLE)
             or not changed.isdisjoint(task.state.touched)
@@ -135,5 +159,9 @@ def _affected(change: Change, differences: Differences, worklist: Worklist) -> l
         task.rule
         for rule_id, task in worklist.tasks.items()
         if rule_id in change.rule_ids
-        or (is_near(task) and not worklist.order.is_slow_to_check(rule_id))
+        or (
+            task.result is not Result.NOT_SELECTED
+            and is_near(task)
+            and not worklist.order.is_slow_to_check(rule_id)
+        )
     ]

@@ -17,6 +17,7 @@ from gemma_forge.scap.content import Rule
 from gemma_forge.scap.names import is_spelled_out
 from gemma_forge.site import rules as site_rules
 from gemma_forge.site.file import Site
+from gemma_forge.target.replies import Kept
 
 _MAXPOLL = "var_time_service_set_maxpoll"
 
@@ -89,6 +90,24 @@ def ready_fixes(
     return fixes
 
 
+def put_earlier_fixes_first(
+    fixes: dict[str, list[ReadyFix]], kept: Sequence[Kept], state: HostState
+) -> None:
+    """For a rule that has drifted, the script that closed it here, in any run or rollout."""
+    latest = {r: (k.label.run_id, fix) for k in kept for fix in k.label.fixes for r in fix.rule_ids}
+    for rule_id, (run_id, fix) in latest.items():
+        if rule_id not in fixes or not (rule := state.rules[rule_id]).has_drifted:
+            continue
+        same = [ready for ready in fixes[rule_id] if ready.script == fix.script]
+        others = (state.rules[r] for r in fix.rule_ids if r in state.rules)
+        change = rule.changes.get((run_id, fix.change))
+        # Of the vendor's fix and the site's, today's text is the one to use.
+        is_replaced = change and change.is_vendors(rule_id)
+        if not same and not is_replaced and not any(r.waiver or r.refusals for r in others):
+            same = [ReadyFix(fix.script, run_id)]
+        fixes[rule_id] = [*same, *(ready for ready in fixes[rule_id] if ready not in same)]
+
+
 @dataclass
 class _Lessons:
     failures: list[Key] = field(default_factory=list)
@@ -99,7 +118,7 @@ def recall(
     worklist: Worklist, state: HostState, run: RunState, *, may_reboot: bool
 ) -> events.Recalled:
     options = run.options
-    earlier = [other for other in state.runs.values() if other is not run and not other.is_undo]
+    earlier = [r for r in state.runs.values() if r is not run and r.options.mode.remediates]
     comparable = {other.id for other in earlier if _is_comparable(other, run, state)}
     failures, given_up, pending = {}, {}, []
     for task in worklist.selected():

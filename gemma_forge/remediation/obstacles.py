@@ -1,12 +1,14 @@
 """Record why no script is likely to close a rule, as soon as that is known."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable
 
 from gemma_forge import text
 from gemma_forge.history import events
 from gemma_forge.history.store import Record
 from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.names import matches
 from gemma_forge.scap.results import Result, ScanError
 from gemma_forge.scap.scanner import Scanner
@@ -29,6 +31,26 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
         record.add(events.ObstaclesFound(needs_person=found))
 
 
+def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
+    """A rule of DISA's benchmark is no way around what the site has said of the content's rule."""
+    state, blocked = record.state, {}
+    excluded, is_tailored = record.run.options.excluded, bool(state.site.tailoring)
+    by_stig_id = defaultdict(list)
+    for rule in (state.rules[r] for r in state.known_rules if not is_disas(r)):
+        for stig_id in rule.facts.stig_ids:
+            by_stig_id[stig_id].append(rule)
+    for rule_id in (task.rule.id for task in worklist.selected() if is_disas(task.rule.id)):
+        for rule in (own := by_stig_id[stig_id_of(rule_id)]):
+            if rule.waiver or rule.refusals or matches(rule.id, excluded):
+                blocked[rule_id] = f"is the requirement of {rule.id}, which is to stay as it is"
+            elif is_tailored and all(r.result is Result.NOT_SELECTED for r in own):
+                blocked[rule_id] = (
+                    f"is the requirement of {rule.id}, which the tailoring leaves out"
+                )
+    if blocked:
+        record.add(events.ObstaclesFound(blocked=blocked))
+
+
 async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -> None:
     """At the end of the work, for the open rules that a person closes from such a list."""
     for entry in (entry for entry in worklist.order.needs_person if entry.lists_offenders):
@@ -43,7 +65,7 @@ async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -
 
 def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFound:
     """The open rules that build on one of those that stay open."""
-    needs = {r: worklist.order.needs(r, strict=True) for r in worklist.open_rules()}
+    needs = {r: worklist.builds_on(r) for r in worklist.open_rules()}
     return events.ObstaclesFound(
         lacks={r: lacked for lacked in given_up for r in needs if matches(lacked, needs[r])}
     )

@@ -4,7 +4,7 @@ from importlib import resources
 
 from gemma_forge.target.channel import helper_archive
 
-_MODULES = ("__init__", "trial", "local_host", "rollout")
+_MODULES = ("__init__", "trial", "local_host", "rollout", "role_scan")
 # The watchdog runs from the same file, and should need as little of Python as it can.
 _MAIN = """\
 from gemma_forge.target.helper.main import main

@@ -16,7 +16,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gemma_forge.remediation import role_scan
 from gemma_forge.remediation.local_host import (
+    FOLDER,
     PAUSES,
     WARM_UP,
     Json,
@@ -33,12 +35,12 @@ from gemma_forge.target.helper.claim import Claim
 from gemma_forge.target.helper.requests import Requests
 
 PLAN_FORMAT = 1
-_APPLIED = "/var/lib/gemma-forge-rollout/applied.json"  # from `apply` to `keep`
+_APPLIED = f"{FOLDER}/applied.json"  # from `apply` to `keep`
 
 
 class Done(NamedTuple):
     message: str = ""
-    left_open: str = ""  # "change" or "reboot"
+    left_open: str = ""  # "change" or "reboot"; with --check, "needed"
 
 
 def serve(claim: Claim, checkpoints: Checkpoints) -> None:
@@ -84,6 +86,12 @@ class RoleStep:
             time.sleep(1)
         if claim["access"] != "mine":
             raise RolloutError("Another gemma-forge run is working on this host.")
+        if self._request["verb"] in ("scan", "check"):
+            if claim["change_open"]:
+                raise RolloutError("A change is open on this host. Wait until it is settled.")
+            if self._request["verb"] == "scan":
+                return Done(role_scan.scan(self._helper, self._request, self._step))
+            return self._check()
         if self._request["verb"] == "keep":
             return self._keep()
         # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
@@ -96,14 +104,44 @@ class RoleStep:
             raise RolloutError(f"gemma_forge_app_data names {missing[0]}, which does not exist.")
         return asyncio.run(self._apply()) if self._step["fixes"] else self._before_reboot()
 
+    @property
+    def _title(self) -> str:
+        of_run = f" of run {self._step['run_id']}" if len(self._run_ids) > 1 else ""
+        return f"Change {self._step['change']}{of_run}"
+
+    def _to_fix(self) -> tuple[list[str], Done]:
+        """The step's rules that fail here, and what to say if there are none."""
+        step = self._step
+        labels = [
+            label
+            for label in (k["label"] for k in self._kept())
+            if label["run_id"] == step["run_id"]
+            and any(fix["change"] == step["change"] for fix in label["fixes"])
+        ]
+        if not labels:
+            return self._host.find_failing(), Done(f"{self._title} is not needed.")
+        # These fail although their fix is in place, so they have not drifted.
+        waiting = step["pending_reboot"] if labels[-1]["boot"] == state.boot_id() else []
+        failing = self._host.find_failing([*waiting, *step.get("stay_open", ())])
+        return failing, Done(f"{self._title} is in place.")
+
+    def _check(self) -> Done:
+        if not self._step["fixes"]:
+            return Done(
+                "A reboot comes here, if fixes need it and gemma_forge_allow_reboot is set."
+            )
+        failing, otherwise = self._to_fix()
+        return (
+            Done(f"{self._title} would fix {', '.join(failing)}.", "needed")
+            if failing
+            else otherwise
+        )
+
     async def _apply(self) -> Done:
-        step, title = self._step, f"Change {self._step['change']}"
-        title += f" of run {step['run_id']}" if len(self._run_ids) > 1 else ""
-        labels = (k["label"] for k in self._kept() if k["label"]["run_id"] == step["run_id"])
-        if any(fix["change"] == step["change"] for label in labels for fix in label["fixes"]):
-            return Done(f"{title} is in place.")
-        if not (failing := self._host.find_failing()):
-            return Done(f"{title} is not needed.")
+        step, title = self._step, self._title
+        failing, otherwise = self._to_fix()
+        if not failing:
+            return otherwise
         if fault := self._host.app_fault(PAUSES):
             raise RolloutError(f"The host is unhealthy before any change: {fault}.")
         fixes = {

@@ -1,7 +1,7 @@
 """Check the site file against the content and the host, and note what waits for it."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
@@ -64,8 +64,13 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
 async def collect_review_evidence(host: Host, record: Record) -> None:
     commands = {i: one.command for i, one in keys.manual_reviews().items() if one.command}
     printed = await host.outputs_of(list(commands.values()))
+    note_review_evidence(dict(zip(commands, printed, strict=True)), record)
+
+
+def note_review_evidence(printed: Mapping[str, str], record: Record) -> None:
+    commands = {i: one.command for i, one in keys.manual_reviews().items() if i in printed}
     shown = {
-        stig_id: f"$ {command}\n{text.shorten(output, _EVIDENCE_TOKENS) or '(no output)'}"
-        for (stig_id, command), output in zip(commands.items(), printed, strict=True)
+        stig_id: f"$ {command}\n{text.shorten(printed[stig_id], _EVIDENCE_TOKENS) or '(no output)'}"
+        for stig_id, command in commands.items()
     }
     record.add(events.EvidenceCollected(by_stig_id=shown))

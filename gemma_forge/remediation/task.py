@@ -1,5 +1,6 @@
 """What this run can still do about one rule."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -18,6 +19,14 @@ class ReadyFix:
     script: str
     proved_in: str | None = None  # that run's id
     origin: Origin | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.script)
+
+
+def digest_of(script: str) -> str:
+    return hashlib.sha256(script.encode(errors="surrogateescape")).hexdigest()
 
 
 @dataclass(frozen=True)

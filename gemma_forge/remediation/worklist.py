@@ -9,6 +9,7 @@ from gemma_forge.remediation.batches import Batches
 from gemma_forge.remediation.clashes import KeptSettings
 from gemma_forge.remediation.order import Order
 from gemma_forge.remediation.task import ReadyFix, Task
+from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.names import is_spelled_out, matches
 from gemma_forge.scap.results import Result
@@ -89,8 +90,15 @@ class Worklist:
         ]
 
     def builds_on_open_rule(self, rule_id: str) -> bool:
-        needs = self.order.needs(rule_id, strict=True)
+        needs = self.builds_on(rule_id)
         return bool(needs) and any(matches(other, needs) for other in self.open_rules())
+
+    def builds_on(self, rule_id: str) -> list[str]:
+        """As globs. A rule of DISA's benchmark builds on the content's for its requirement."""
+        if not is_disas(rule_id):
+            return self.order.needs(rule_id, strict=True)
+        own = (r for r, task in self.tasks.items() if stig_id_of(rule_id) in task.rule.stig_ids)
+        return [other for other in own if other != rule_id]
 
     def wants_reboot(self, boot: str) -> bool:
         waiting = (change for task in self.tasks.values() if (change := task.fix_for_a_reboot))

@@ -1,25 +1,18 @@
 """The report: one HTML file that needs no network."""
 
-import base64
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from importlib import resources
 
-import jinja2
-from markupsafe import Markup
-
-from gemma_forge import text
 from gemma_forge.history.change import Change, State
 from gemma_forge.history.reading import StoredRun
 from gemma_forge.history.run import COPY_DAYS, RunState
 from gemma_forge.history.state import HostState
 from gemma_forge.history.words import Phase
-from gemma_forge.reports import condition, plot, rows, transcript
+from gemma_forge.reports import condition, plot, rows, templating
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
-from gemma_forge.reports.overview import Overview, duration
+from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rows import SEVERITIES, Row
 from gemma_forge.scap.manual import Manual
 from gemma_forge.scap.results import Result
@@ -50,9 +43,8 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     iterations = Conversation(stored.events()).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]
     recent = [r for r in runs if r is run or runs[-1].latest - r.latest < timedelta(COPY_DAYS)]
-    script = _asset("report.js")
-    template = _environment().get_template("report.html")
-    return template.render(
+    return templating.render(
+        "report",
         host=state.host_name or run.options.target,
         as_of=runs[-1].latest,
         run=Overview.of(run),
@@ -79,9 +71,6 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         plot=plot.of(run) if run.changes or run.is_undo else None,
         phases=_phases(run, entries),
         usage=_usage(entries),
-        style=Markup(_asset("report.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
@@ -101,36 +90,6 @@ def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:
         if waiver and waiver.has_expired and rule.result is Result.FAIL:
             said.append(waiver.expiry_warning)
     return list(dict.fromkeys(said))
-
-
-def _environment() -> jinja2.Environment:
-    def printable(value: object) -> object:
-        return text.printable(value) if type(value) is str else value
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=printable,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "duration": duration,
-        "of": text.count,
-        "tagged": lambda table, tag: [row for row in table if tag in row.tags],
-        "key": lambda change: f"{change.run_id}-{change.number}",
-        "some": text.some,
-        "spelled": transcript.spelled,
-        "number": "{:,}".format,
-        "sentence": lambda words: words[:1].upper() + words[1:],
-        "plain": lambda name: str(name).replace("_", " "),
-    }
-    return environment
-
-
-def _asset(name: str) -> str:
-    return (resources.files(__package__) / "templates" / name).read_text("utf-8")
 
 
 def _by_severity(table: Sequence[Row]) -> dict[str, tuple[int, int]]:

@@ -5,9 +5,9 @@ import contextlib
 from gemma_forge.history.store import Listener, Record
 from gemma_forge.history.words import Status
 from gemma_forge.remediation import plan
-from gemma_forge.remediation.plan import Step
 from gemma_forge.run import connection
 from gemma_forge.run.options import Options
+from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.survey import Survey
 from gemma_forge.settings import Settings
@@ -15,7 +15,7 @@ from gemma_forge.settings import Settings
 
 async def dry_run(
     settings: Settings, options: Options, watch: Listener
-) -> tuple[Summary, list[Step]]:
+) -> tuple[Summary, SavedPlan]:
     with contextlib.closing(Record(settings.state_dir, watch, dry=True)) as record:
         survey = Survey(settings, options, record)
         record.begin(options.as_event(settings.target_name))
@@ -27,4 +27,4 @@ async def dry_run(
             worklist = await survey.take(target, kept)
     summary = Summary(run_id="", mode=options.mode, status=Status.COMPLETE)
     summary = summary.with_results(record.state, record.run, list(worklist.tasks))
-    return summary, plan.rehearse(worklist, record)
+    return summary, SavedPlan.of(plan.rehearse(worklist, record), record.state, record.run)

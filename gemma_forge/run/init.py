@@ -41,7 +41,7 @@ async def init(
     cure = "Name another file with --output, in a folder that you can write."
     if output.exists() or output.is_symlink() or not output.parent.is_dir():
         raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
-    settings = connection.with_target(settings, say)
+    settings = connection.with_target(settings.model_copy(update={"benchmark": None}), say)
     async with connection.open_target(settings, warn, Site()) as target:
         say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
         scan, facts = await target.scanner.first_scan(), await target.host.site_facts()

@@ -1,12 +1,14 @@
 """What `remediate` was asked to do."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from gemma_forge.errors import UsageError
 from gemma_forge.history.events import OptionsGiven
 from gemma_forge.history.scope import Scope
 from gemma_forge.history.words import Mode
+from gemma_forge.run.saved_plan import SavedPlan
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,19 @@ class Options:
     approve: bool = False
     dry_run: bool = False
     tries: int | None = None
+    plan: SavedPlan | None = None
+    planned: Mapping[str, str] = field(default_factory=dict)  # its scripts, also when resuming
+
+    def applying(self, plan: SavedPlan) -> "Options":
+        if replace(self, max_minutes=None, allow_reboot=False) != Options(self.mode):
+            raise UsageError(
+                "A plan is applied exactly as it was saved.",
+                "Beside --plan, give only --allow-reboot, --max-minutes or --json.",
+            )
+        scripts = plan.scripts
+        return replace(
+            self, mode=Mode.NO_MODEL, scope=Scope([*scripts]), plan=plan, planned=scripts
+        )
 
     def check(self) -> None:
         if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
@@ -43,6 +58,7 @@ class Options:
             retry=self.retry,
             approve=self.approve,
             tries=self.tries,
+            planned=self.planned,
             **asdict(self.scope),
         )
 
@@ -56,4 +72,5 @@ class Options:
             retry=self.retry or earlier.retry,
             approve=self.approve or earlier.approve,
             tries=self.tries or earlier.tries,
+            planned=earlier.planned,
         )

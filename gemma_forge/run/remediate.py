@@ -20,7 +20,7 @@ from gemma_forge.remediation import notices, transaction
 from gemma_forge.remediation.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.target import Target, record_probes
-from gemma_forge.run import connection, telemetry
+from gemma_forge.run import connection, standing, telemetry
 from gemma_forge.run.options import Options
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.survey import Survey
@@ -39,7 +39,7 @@ async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunSt
             found = connection.identified(await host.identity(), await host.kept())
         place = RunOnHost("", name, found.host_id, found.host_name, found.runs_on_host)
         on_host = host_state(reading.events_of_host(state_dir, place)).runs.values()
-        runs = [run for run in on_host if not (run.is_undo or run.was_refused)]
+        runs = [run for run in on_host if run.options.mode.remediates and not run.was_refused]
     if not runs:
         raise UsageError(
             f"The record in {state_dir} has no run on {name} to resume.",
@@ -98,6 +98,7 @@ class Run:
         self.summary = self.summary.model_copy(update=ending)
         if record.has_begun:
             self.summary = self.summary.with_results(record.state, record.run, self._rule_order)
+        standing.note(record)
         record.end(events.RunEnded(status=status, error=error, seconds=seconds), self.summary)
 
     async def _execute(self) -> Status:
@@ -113,6 +114,8 @@ class Run:
         self._started = time.monotonic()
         async with connection.open_target(settings, record.warn, self._survey.site) as target:
             operations = await self._prepare(target)
+            if self._options.scope.drifted and not record.run.selected:
+                record.note("Nothing has drifted on this host.")
             tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
             if all(task.blocked for task in tasks) and not operations.will_reboot:
                 return Status.COMPLETE
@@ -136,6 +139,9 @@ class Run:
             record.note(f"Going on with run {record.run_id}.")
         kept = await target.host.kept()
         record.identify(connection.identified(await target.host.identity(), kept))
+        if options.plan:
+            options.plan.check_host(record.state)
+            record.note(f"Applying the plan {options.plan.digest}.")
         transaction.settle_open_changes(record, kept)
         await notices.tell(target.host, record)
         worklist = await self._survey.take(target, kept)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from gemma_forge.history import enforcement
 from gemma_forge.run import connection
+from gemma_forge.scap import benchmark
 from gemma_forge.scap.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 from gemma_forge.site import file as site_file
@@ -21,7 +22,12 @@ async def scan(
         found = await target.scanner.first_scan()
         demands = {r.id: site_rules.with_site(site, r).demand for r in found.profile.values()}
         read = await target.host.enforcement(demands, ()) | enforcement.by_site(demands, {})
-    passing = enforcement.of_passing(found.results, read).items()
-    lacking = {r: why for r, one in passing if (why := enforcement.why_not_in_force(one))}
+    in_force = enforcement.of_passing(found.results, read)
+    lacking = {r: why for r, one in in_force.items() if (why := enforcement.why_not_in_force(one))}
     stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
-    return SavedScan(found.host_name, found.results, stig_ids, lacking)
+    results = dict(found.results)
+    if found.inspection:
+        counted = enforcement.overlaid(results, in_force)
+        results |= benchmark.disagreements(found.inspection.results, counted, stig_ids, ())
+        stig_ids |= {r: (benchmark.stig_id_of(r),) for r in results if benchmark.is_disas(r)}
+    return SavedScan(found.host_name, results, stig_ids, lacking)

@@ -11,7 +11,9 @@ from gemma_forge.history.store import Listener, Record
 from gemma_forge.history.words import Mode, Status
 from gemma_forge.remediation import access, notices, transaction, undo
 from gemma_forge.remediation.target import full_scan, record_probes
-from gemma_forge.run import connection
+from gemma_forge.run import connection, standing
+from gemma_forge.scap.benchmark import Benchmark
+from gemma_forge.scap.inspector import Inspector
 from gemma_forge.scap.results import Result
 from gemma_forge.scap.scanner import Scanner
 from gemma_forge.settings import Settings
@@ -39,6 +41,7 @@ async def run_undo(
     finally:
         error_said = said if status is Status.FAILED else None
         summary = {"run_id": record.run_id, "status": status, "result": said, "error": error_said}
+        standing.note(record)
         record.end(events.RunEnded(status=status, error=error_said), summary)
     return said
 
@@ -70,19 +73,23 @@ async def _undo(
     passed = {r for r, result in record.state.results().items() if result is Result.PASS}
     prober = Prober(host, settings)
     await record_probes(await undo.carry_out(todo, host, prober, record), prober, record)
-    if await _scan_again(host, record):
+    if await _scan_again(host, settings, record):
         _warn_of_surprises(record, passed, todo.rule_ids)
     return f"Took back the fixes for {what}: {text.some(todo.rule_ids, 6)}."
 
 
-async def _scan_again(host: Host, record: Record) -> bool:
+async def _scan_again(host: Host, settings: Settings, record: Record) -> bool:
     """As the host was last scanned, whatever the settings say now. The undo does not need it."""
     setup = record.run.setup
     if not setup.content:
         return False
     try:
         tailoring = base64.b64decode(setup.tailoring) or None
-        await full_scan(host, Scanner(host, setup.content, setup.profile, tailoring), record)
+        inspector = None
+        if settings.benchmark and record.state.benchmark_results():
+            inspector = await Inspector.prepare(host, Benchmark.read(settings.benchmark))
+        scanner = Scanner(host, setup.content, setup.profile, tailoring, inspector)
+        await full_scan(host, scanner, record)
     except ForgeError as error:
         record.warn(f"the undo is done, but the scan after it failed. {error}")
         return False

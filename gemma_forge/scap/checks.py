@@ -1,5 +1,6 @@
 """What a rule's OVAL check looks at, and which values it accepts. Nothing here gives a result."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ _PATH = re.compile(
     r"/(?:etc|usr|var|boot|root|home|opt|run|lib|lib64|s?bin|tmp|dev|srv)\b[\w./+@-]*"
 )
 _MOST_GROUPS = 4
+_OVAL_ID = re.compile(r"oval:[\w.-]+:(?:def|tst|obj|ste|var):\d+")
+_REMARKS = ("comment", "version")
 _COMPARED = ("subexpression", "value")
 
 
@@ -37,6 +40,7 @@ class Checks:
     def __init__(self, collection: etree._Element) -> None:
         items = collection.iterfind("{*}component/{*}oval_definitions/*/*[@id]")
         self._items = {item.get("id", ""): item for item in items}
+        self._plain: dict[str, str] = {}
 
     @classmethod
     def of(cls, content: bytes) -> "Checks":
@@ -48,6 +52,26 @@ class Checks:
         found = dict(self._test_ids(definition_id, set()))
         known = ((self._items[i], negated) for i, negated in found.items() if i in self._items)
         return [self._test(test, exported, is_negated=negated) for test, negated in known]
+
+    def digest(self, definition_id: str, exported: Mapping[str, str]) -> str:
+        """The same for as long as the check tests the same, whatever its remarks say."""
+        parts, pending = dict[str, str](), [definition_id]
+        while pending:
+            if (item_id := pending.pop()) in self._items and item_id not in parts:
+                parts[item_id] = self._without_remarks(item_id)
+                pending += _OVAL_ID.findall(parts[item_id])
+        known = repr((sorted(parts.values()), sorted(exported.items())))
+        return hashlib.sha256(known.encode()).hexdigest()[:16] if parts else ""
+
+    def _without_remarks(self, item_id: str) -> str:
+        if item_id not in self._plain:
+            item, words = self._items[item_id], []
+            criteria = item.find("{*}criteria")
+            for part in (item if criteria is None else criteria).iter("{*}*"):
+                stated = (f"{k}={v}" for k, v in sorted(part.items()) if k not in _REMARKS)
+                words += [str(part.tag), *stated, (part.text or "").strip()]
+            self._plain[item_id] = " ".join(words)
+        return self._plain[item_id]
 
     def _test_ids(self, definition_id: str, seen: set[str]) -> Iterator[tuple[str, bool]]:
         """Each with whether the check wants it to fail."""

@@ -45,6 +45,7 @@ class Rule:
     requires: tuple[str, ...] = ()  # the rules without which it has no effect
     assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
     demand: Demand = field(default_factory=Demand)  # known for the rules of the profile
+    check_digest: str = ""  # of its check with the values, also for those
 
     @property
     def files(self) -> list[str]:

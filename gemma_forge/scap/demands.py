@@ -21,11 +21,12 @@ _REMOVES = re.compile(
 _TOO_WIDE = {"/etc", "/etc/", "/usr", "/var", "/var/lib", "/home", "/opt", "/root"}
 
 
-def of(rule_id: str, rules: Mapping[str, Rule], checks: Checks) -> Demand:
+def with_demand(rule: Rule, content: Mapping[str, Rule], checks: Checks) -> Rule:
     """A rule also has a bearing on the names in the rules that it requires."""
-    own = _own(rules[rule_id], checks)
-    required = (_own(rules[r], checks) for r in rules[rule_id].requires if r in rules)
-    return replace(own, words=Demand.of_all([own, *required]).words)
+    own = _own(rule, checks)
+    required = (_own(content[r], checks) for r in rule.requires if r in content)
+    demand = replace(own, words=Demand.of_all([own, *required]).words)
+    return replace(rule, demand=demand, check_digest=checks.digest(rule.check_id, rule.exported))
 
 
 def _own(rule: Rule, checks: Checks) -> Demand:

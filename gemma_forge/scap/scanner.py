@@ -1,30 +1,31 @@
-"""Run `oscap` on the target."""
+"""Scan the target with the content, and with DISA's benchmark beside it."""
 
 import asyncio
-import hashlib
+import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lxml import etree
 
-from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.scap import content, demands, oval
+from gemma_forge.scap import content, oscap, oval, scans
+from gemma_forge.scap.benchmark import Benchmark, is_disas
 from gemma_forge.scap.checks import Checks
 from gemma_forge.scap.conditions import Unmet
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.excerpt import Excerpts
+from gemma_forge.scap.inspector import Inspector
+from gemma_forge.scap.oscap import ARF, EVIDENCE, RESULTS, Command, Source, complaint, named
 from gemma_forge.scap.oval_results import OvalResults
 from gemma_forge.scap.results import (
     SSG_PREFIX,
-    Result,
     Results,
-    ScanError,
     parse_content,
     parse_xml,
     read_results,
     short_id,
 )
+from gemma_forge.scap.scans import FirstScan, FullScan
 from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.scap.values import Value, Values
 from gemma_forge.settings import Settings
@@ -34,31 +35,12 @@ from gemma_forge.target.replies import Completed
 CONTENT_FOLDER = "/usr/share/xml/scap/ssg/content"
 CONTENT_BY_OS = {"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"}
 DEFAULT_PROFILE = "stig"
-SCAN_SECONDS = 3600  # some rules walk every local disk
 QUICK_SECONDS = 120
 MOST_LANES = 2  # scanners at once; the app needs cores too
 LANE_BYTES = 2 << 30  # of spare memory, for each
-_SCANNED = (0, 2)  # 2: at least one rule fails
-_RESULTS = "results.xml"
-_TAILORING = "tailoring.xml"
 _CONTENT = "content.xml"
-_ARF = "arf.xml"
-_EVIDENCE = ("--results-arf", _ARF, "--thin-results")  # the full form quotes files, secrets too
 
 Choose = Callable[[Mapping[str, Value]], Mapping[str, str]]
-
-
-@dataclass(frozen=True)
-class FirstScan:
-    results: Results
-    content: Mapping[str, Rule]  # also the rules outside the profile
-    host_name: str
-    content_version: str
-    arf: bytes | None
-
-    @property
-    def profile(self) -> dict[str, Rule]:
-        return {rule_id: rule for rule_id, rule in self.content.items() if rule_id in self.results}
 
 
 @dataclass
@@ -67,8 +49,9 @@ class Scanner:
     datastream: str
     profile: str
     tailoring: bytes | None
+    inspector: Inspector | None = None
     fixes: Mapping[str, str | None] = field(default_factory=dict)  # for every rule of the profile
-    identity: str = ""  # a digest of the content, the profile and the tailoring, once fetched
+    identity: str = ""  # a digest of all that it scans with, once fetched
     tailored: str = ""  # what FORGE_TAILORING does
     _data: bytes = b""
     _full_ids: Sequence[str] = ()
@@ -88,6 +71,7 @@ class Scanner:
 
         `choose` is given the content's values, and returns those to set.
         """
+        benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
         await scanner_version(host)
         datastream = settings.content or await _discover_content(host)
         is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
@@ -110,9 +94,15 @@ class Scanner:
         if choose:
             await scanner._set_values(tailoring or None, choose)
         await scanner._load_fixes()
+        if benchmark:
+            scanner.inspector = await Inspector.prepare(host, benchmark)
         room = await host.capacity()
         scanner._lanes = max(1, min(MOST_LANES, room.cores, room.spare_bytes // LANE_BYTES))
         return scanner
+
+    @property
+    def benchmark(self) -> Benchmark | None:
+        return self.inspector.benchmark if self.inspector else None
 
     async def _set_values(self, tailoring: Tailoring | None, choose: Choose) -> None:
         values = Values(parse_content(await self._content()), self.profile, tailoring)
@@ -130,78 +120,68 @@ class Scanner:
     async def fetch_content(self) -> None:
         """From now on, a scan of a few rules loads only those."""
         data, self._data = await self._content(), b""
-        chosen = self.tailoring or self.profile.split("_profile_")[-1].encode()
-        self.identity = hashlib.sha256(data + chosen).hexdigest()
+        self.identity = scans.identity(data, self.profile, self.tailoring, self.benchmark)
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
         self._checks = asyncio.create_task(asyncio.to_thread(Checks.of, data))
 
     async def first_scan(self, *, as_evidence: bool = False) -> FirstScan:
-        arf = None
-        if as_evidence:
-            [done] = await self._evaluate((), _EVIDENCE)
-            documents, arf = [parse_xml(done.files[_RESULTS])], done.files[_ARF]
-        else:
-            documents = await self._scan_in_lanes(())
-        results = _merged(documents)
-        self._refuse_other_platform(results)
-        rules = content.read_rules(documents[0], self.fixes)
-        if self._checks:
-            checks, self._checks = await self._checks, None
-            rules |= {r: replace(rules[r], demand=demands.of(r, rules, checks)) for r in results}
-        return FirstScan(
-            results,
-            rules,
-            host_name=(await self.host.run(["uname", "--nodename"], QUICK_SECONDS)).stdout.strip(),
-            content_version=documents[0].findtext("{*}version", ""),
-            arf=arf,
-        )
+        scan, document = await self._scan_all(as_evidence=as_evidence)
+        scans.refuse_other_platform(scan.results, self.datastream)
+        checks, self._checks = await self._checks if self._checks else None, None
+        name = (await self.host.run(["uname", "--nodename"], QUICK_SECONDS)).stdout.strip()
+        return FirstScan.of(document, scan, self.fixes, checks, name)
 
-    async def scan_as_evidence(self) -> tuple[Results, bytes]:
+    async def scan_as_evidence(self) -> FullScan:
         """One oscap for the whole profile, so that one ARF holds every result."""
-        [done] = await self._evaluate((), _EVIDENCE)
-        return read_results(parse_xml(done.files[_RESULTS])), done.files[_ARF]
+        return (await self._scan_all(as_evidence=True))[0]
+
+    async def _scan_all(self, *, as_evidence: bool) -> tuple[FullScan, etree._Element]:
+        """oscap uses one core. Each lane skips the others' rules, so no rule can be left out."""
+        inspector, ids = self.inspector, self._full_ids
+        lanes = 1 if as_evidence or inspector else min(self._lanes, len(ids))
+        options = EVIDENCE if as_evidence else ()
+        commands = []
+        for lane in range(lanes):
+            others = (w for n, i in enumerate(ids) if n % lanes != lane for w in ("--skip-rule", i))
+            commands.append(self._whole().evaluation(*options, *others))
+        if inspector:
+            commands.append(inspector.source().evaluation(*options))
+        done = await self._evaluate(*commands)
+        inspection = inspector.inspection(done.pop()) if inspector else None
+        documents = [parse_xml(one.files[RESULTS]) for one in done]
+        return FullScan(scans.merged(documents), done[0].files.get(ARF), inspection), documents[0]
 
     async def applicable_content(self) -> Mapping[str, Rule]:
         """A few quick rules usually show that the content applies, without a full scan."""
         quick = [SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
-        try:
-            [done] = await self._evaluate((), _named(quick[:10]))
-            self._refuse_other_platform(read_results(document := parse_xml(done.files[_RESULTS])))
-        except ForgeError:
-            return (await self.first_scan()).content
-        return content.read_rules(document, self.fixes)
+        disas = self.benchmark.rules if self.benchmark else {}
+        with contextlib.suppress(ForgeError):
+            [done] = await self._evaluate(self._whole().evaluation(*named(quick[:10])))
+            if scans.applies(read_results(document := parse_xml(done.files[RESULTS]))):
+                return {**content.read_rules(document, self.fixes), **disas}
+        return {**(await self.first_scan()).content, **disas}
 
-    def _refuse_other_platform(self, results: Results) -> None:
-        if not {Result.PASS, Result.FAIL} & set(results.values()):
-            raise UsageError(
-                f"No rule of {self.datastream} applies to this host (all are notapplicable), "
-                "so it is content for another platform.",
-                "Set FORGE_CONTENT to this system's datastream: ssg-rl9-ds.xml on Rocky Linux 9.",
-            )
-
-    async def scan(self, only: Collection[Rule] = ()) -> Results:
-        return _merged(await self._scan_in_lanes(only))
-
-    async def _scan_in_lanes(self, only: Collection[Rule]) -> list[etree._Element]:
-        """oscap uses one core. Each lane skips the others' rules, so no rule can be left out."""
-        ids = [rule.full_id for rule in only] or self._full_ids
+    async def scan(self, only: Collection[Rule]) -> Results:
+        own, disas = [r for r in only if not is_disas(r.id)], [r for r in only if is_disas(r.id)]
+        ids, source = [rule.full_id for rule in own], await self._holding(own)
         lanes = min(self._lanes, len(ids))
-        choices = [
-            [word for n, i in enumerate(ids) if n % lanes != lane for word in ("--skip-rule", i)]
-            for lane in range(lanes)
-        ]
-        if only:
-            choices = [_named(ids[lane::lanes]) for lane in range(lanes)]
-        return [parse_xml(done.files[_RESULTS]) for done in await self._evaluate(only, *choices)]
+        commands = [source.evaluation(*named(ids[lane::lanes])) for lane in range(lanes)]
+        if inspector := self.inspector if disas else None:
+            commands.append(inspector.source(disas).evaluation(*named(r.full_id for r in disas)))
+        done = await self._evaluate(*commands)
+        inspected = inspector.results(done.pop()) if inspector else {}
+        return {**scans.merged([parse_xml(one.files[RESULTS]) for one in done]), **inspected}
 
     async def fails_on_live_state_only(self, rule: Rule) -> bool:
         return (await self.unmet(rule)).is_live_only
 
     async def unmet(self, rule: Rule) -> Unmet:
-        [done] = await self._evaluate([rule], ["--oval-results", *_named([rule.full_id])])
+        inspector = self.inspector if is_disas(rule.id) else None
+        source = inspector.source([rule]) if inspector else await self._holding([rule])
+        [done] = await self._evaluate(source.evaluation("--oval-results", "--rule", rule.full_id))
         files = done.files
         path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
-        check = parse_xml(files[_RESULTS]).find(path)
+        check = parse_xml(files[RESULTS]).find(path)
         if check is None or (name := f"{check.get('href')}.result.xml") not in files:
             return Unmet()  # a script check, which leaves no OVAL results
         results = OvalResults(parse_xml(files[name]), self.host.account.redact)
@@ -212,23 +192,22 @@ class Scanner:
         name = path.rpartition("/")[2]
         return path == self.datastream or name == "oscap" or name.startswith("libopenscap")
 
-    async def _evaluate(self, only: Collection[Rule], *options: Sequence[str]) -> list[Completed]:
-        """One scan for each list of options."""
-        excerpts = await asyncio.shield(self._excerpts) if only and self._excerpts else None
-        excerpt = excerpts.holding(rule.full_id for rule in only) if excerpts else None
-        commands = [["eval", "--results", _RESULTS, *own] for own in options]
-        scans = await self._oscap(commands, SCAN_SECONDS, excerpt)
-        if failed := [s for s in scans if s.status not in _SCANNED or _RESULTS not in s.files]:
-            raise ScanError(
-                f"The scan failed with exit status {failed[0].status}: {_complaint(failed[0])}",
-                f"Try `oscap xccdf eval --profile {self.profile} {self.datastream}` on the target.",
-            )
-        return scans
+    def _whole(self) -> Source:
+        return Source(self.datastream, self.profile, self.tailoring)
+
+    async def _holding(self, only: Collection[Rule]) -> Source:
+        excerpts = await asyncio.shield(self._excerpts) if self._excerpts else None
+        if not excerpts:
+            return self._whole()
+        return self._whole().sent_as(_CONTENT, excerpts.holding(rule.full_id for rule in only))
+
+    async def _evaluate(self, *commands: Command) -> list[Completed]:
+        return await oscap.evaluate(self.host, commands, self._lanes)
 
     async def _load_fixes(self) -> None:
-        command = ["generate", "fix", "--fix-type", "bash", "--output", "fixes.sh"]
-        [done] = await self._oscap([command], QUICK_SECONDS)
-        fixes = content.read_fixes(done.files.get("fixes.sh", b"").decode(errors="replace"))
+        words = ("generate", "fix", "--fix-type", "bash", "--output", oscap.FIXES)
+        [done] = await oscap.run(self.host, [self._whole().command(*words)], QUICK_SECONDS)
+        fixes = content.read_fixes(done.files.get(oscap.FIXES, b"").decode(errors="replace"))
         self._full_ids = list(fixes)
         self.fixes = {short_id(full_id): fix for full_id, fix in fixes.items()}
         if done.status == 0 and self.fixes:
@@ -237,39 +216,18 @@ class Scanner:
         ids = [line.split(":")[0].split("_profile_")[-1] for line in info.stdout.splitlines()]
         if info.status or not ids:
             raise UsageError(
-                f"{self.datastream} is not SCAP content with profiles: {_complaint(info)}",
+                f"{self.datastream} is not SCAP content with profiles: {complaint(info)}",
                 "Set FORGE_CONTENT to a datastream, such as ssg-rl9-ds.xml.",
             )
         if self.tailoring:
             raise UsageError(
-                f"FORGE_TAILORING selects no rule of {self.datastream}: {_complaint(done)}",
+                f"FORGE_TAILORING selects no rule of {self.datastream}: {complaint(done)}",
                 "Use a tailoring file that was made for this content.",
             )
         raise UsageError(
             f"{self.datastream} has no profile {self.profile!r} that selects rules.",
             f"Set FORGE_PROFILE to one of: {', '.join(ids)}.",
         )
-
-    async def _oscap(
-        self, commands: Sequence[Sequence[str]], seconds: float, excerpt: bytes | None = None
-    ) -> list[Completed]:
-        common = ["--skip-validation", "--profile", self.profile]
-        inputs = {_CONTENT: excerpt} if excerpt else {}
-        if self.tailoring:
-            common += ["--tailoring-file", _TAILORING]
-            inputs[_TAILORING] = self.tailoring
-        common.append(_CONTENT if excerpt else self.datastream)
-        argvs = [["oscap", "xccdf", *command, *common] for command in commands]
-        outputs = [_RESULTS, _ARF, "*.result.xml", "fixes.sh"]
-        return await self.host.run_together(argvs, seconds, inputs, outputs)
-
-
-def _named(full_ids: Sequence[str]) -> list[str]:
-    return [word for full_id in full_ids for word in ("--rule", full_id)]
-
-
-def _merged(documents: Sequence[etree._Element]) -> Results:
-    return {rule: result for part in documents for rule, result in read_results(part).items()}
 
 
 async def scanner_version(host: Host) -> str:
@@ -280,10 +238,6 @@ async def scanner_version(host: Host) -> str:
             "Run there: dnf install openscap-scanner scap-security-guide",
         )
     return done.stdout.partition("\n")[0]
-
-
-def _complaint(done: Completed) -> str:
-    return text.shorten(" ".join(done.stderr.split()), 120)
 
 
 async def _discover_content(host: Host) -> str:

@@ -9,9 +9,11 @@ import re
 import tomllib
 from collections.abc import Iterable
 from importlib import resources
+from typing import Any
 
 from lxml import etree
 
+STIG = "RHEL-09"
 _STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
 _RULE_ID = re.compile(r"(SV-\d+)r\d+_rule")
 
@@ -37,7 +39,22 @@ def _names(rule: etree._Element) -> list[str]:
     return [(element.text or "").strip() for element in named]
 
 
+def severity_of(stig_id: str) -> str | None:
+    """DISA's own, which the content's rules do not always share."""
+    return _severities().get(stig_id)
+
+
+@functools.cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads((resources.files(__package__) / "stig_ids.toml").read_text())
+
+
 @functools.cache
 def _by_number() -> dict[str, str]:
-    stigs = tomllib.loads((resources.files(__package__) / "stig_ids.toml").read_text())
-    return {f"SV-{n}": f"{stig}-{own}" for stig, pairs in stigs.items() for n, own in pairs}
+    return {f"SV-{number}": f"{STIG}-{own}" for number, own in _table()[STIG]}
+
+
+@functools.cache
+def _severities() -> dict[str, str]:
+    named = {f"{STIG}-{own}": name for name in ("high", "low") for own in _table()[name]}
+    return dict.fromkeys(_by_number().values(), "medium") | named

@@ -90,7 +90,10 @@ def expired_by_rule(
     waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]
 ) -> dict[str, Waiver]:
     """An expired waiver may name a rule that the content no longer has."""
+    return of_named([waiver for waiver in waivers if waiver.has_expired], stig_ids)
+
+
+def of_named(waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]) -> dict[str, Waiver]:
+    """As `by_rule`, but it passes over the waivers that name none of these rules."""
     known = {name.lower() for rule_id, ids in stig_ids.items() for name in (rule_id, *ids)}
-    return by_rule(
-        [w for w in waivers if w.has_expired and short_id(w.name.lower()) in known], stig_ids
-    )
+    return by_rule([w for w in waivers if short_id(w.name.lower()) in known], stig_ids)

@@ -29,6 +29,7 @@ from gemma_forge.target.replies import (
     Notice,
     Outlook,
     Readiness,
+    RuleLines,
     Share,
     SideEffect,
     SiteFacts,
@@ -101,6 +102,18 @@ class Host:
             )
         say("An earlier run left a change open. Restoring its checkpoint.")
         await self.restore()
+
+    async def claim_to_read(self) -> None:
+        """For a scan, which must not see a change that has no verdict, and restores none."""
+        began = time.monotonic()
+        while (claim := await self._ask_for_claim()).access != "mine" or claim.change_open:
+            if time.monotonic() - began > BUSY_SECONDS:
+                raise ForgeError(
+                    f"Another gemma-forge run is working on {self.account.name}, or has left a "
+                    "change open.",
+                    "Wait until it ends, or go on with `remediate --resume`.",
+                )
+            await asyncio.sleep(1)
 
     async def reconnect(self, *, after_boot: str | None = None) -> ClaimAnswer:
         """Wait until the host lets us in again, which may take its watchdog."""
@@ -213,6 +226,10 @@ class Host:
             r: Enforcement(Force(one["force"]), self._told(one["reason"]))
             for r, one in found.items()
         }
+
+    async def rule_lines(self, places: Mapping[str, Sequence[str]]) -> dict[str, RuleLines]:
+        found = await self._channel.ask("rule_lines", CHECKPOINT_SECONDS, places=places)
+        return {path: RuleLines.of(one, self._told) for path, one in found.items()}
 
     async def site_facts(self) -> SiteFacts:
         found = await self._channel.ask("site_facts", 3 * GRACE_SECONDS)

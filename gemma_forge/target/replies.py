@@ -1,8 +1,8 @@
 """What the target's helper answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -31,6 +31,18 @@ class Completed:
     @property
     def output(self) -> str:
         return "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
+
+
+@dataclass(frozen=True)
+class RuleLines:
+    """Of one file, what rules have a bearing on."""
+
+    access: str  # mode, owner and group, or where a link leads
+    lines: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, reply: Mapping[str, Any], redact: Callable[[str], str]) -> "RuleLines":
+        return cls(reply["access"], tuple(redact("\n".join(reply["lines"])).splitlines()))
 
 
 class SiteFacts(BaseModel, frozen=True):

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import httpx2
 
-from gemma_forge import paths
+from gemma_forge import paths, signatures
 from gemma_forge.errors import ForgeError
 from gemma_forge.models.embedded import build, weights
 from gemma_forge.models.embedded.download import download
@@ -108,6 +108,7 @@ def seal(bundle: Path, output: Path) -> None:
             bundle, NAME, filter=lambda e: e.replace(uid=0, gid=0, uname="", gname="", deep=False)
         )
     Path(f"{output}.sha256").write_text(f"{sha256(output)}  {output.name}\n")
+    Path(f"{output}.sha256.sig").unlink(missing_ok=True)
 
 
 def main() -> None:
@@ -115,6 +116,7 @@ def main() -> None:
     about = "also pack the embedded model, or the one that FORGE_LLM_MODEL would call NAME"
     parser.add_argument("--model", nargs="?", const="", metavar="NAME", help=about)
     parser.add_argument("--output", type=Path, default=ROOT / "dist" / f"{NAME}.tar")
+    parser.add_argument("--sign", type=Path, metavar="KEY", help="sign it with this OpenSSH key")
     given = parser.parse_args()
     given.output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=given.output.parent) as scratch:
@@ -125,10 +127,14 @@ def main() -> None:
         add_llama(bundle)
         for name in ("infra/bundle/install.sh", "README.md", ".env.example"):
             shutil.copy(ROOT / name, bundle)
-        for name in ("docs", "infra/vllm"):
+        for name in ("docs", "infra/vllm", "infra/systemd"):
             shutil.copytree(ROOT / name, bundle / name)
         seal(bundle, given.output)
     print(f"Wrote {given.output}, {given.output.stat().st_size >> 20} MB, and its .sha256.")
+    if given.sign:
+        sums = Path(f"{given.output}.sha256")
+        Path(f"{sums}.sig").write_bytes(signatures.sign(sums.read_bytes(), given.sign))
+        print(f"Signed it in {sums}.sig.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from gemma_forge.export.assessment import roll_up
 from gemma_forge.history.words import Actor
 from gemma_forge.scap.results import Result
 from tests.support.cli import invoke
+from tests.support.machine import arf_of
 from tests.support.stig import MANUAL, shared, small_manual
 from tests.support.world import World, sound
 
@@ -155,13 +156,11 @@ def test_no_cell_of_a_poam_is_a_formula(world):
         "'-w /etc",
     )
     assert row["Impact Description"] == "a <b> c"
-    with pytest.raises(UsageError, match="may hold the owner's entries"):
-        export("poam", "a.csv")
 
 
 def test_the_arf_is_the_scanners_own_bytes(world):
     export("arf", "arf.xml")
-    assert Path("arf.xml").read_bytes() == b"<arf/>"
+    assert Path("arf.xml").read_bytes() == arf_of(world.state["results"], world.stig_ids)
 
 
 async def test_a_run_that_has_not_scanned_after_its_last_fix_is_no_evidence():

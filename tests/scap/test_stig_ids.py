@@ -1,8 +1,10 @@
+import re
+
 import pytest
 from lxml import etree
 
-from gemma_forge.scap import manual
-from gemma_forge.scap.stig_ids import stig_ids_of
+from gemma_forge.scap import applicability, manual
+from gemma_forge.scap.stig_ids import severity_of, stig_ids_of
 from tests.support.stig import MANUAL, shared
 
 
@@ -25,3 +27,11 @@ def test_a_rule_number_stands_in_where_the_content_has_no_stig_id(references, st
 def test_every_requirement_of_disas_manual_is_known_by_its_number():
     required = manual.read(shared(MANUAL)).requirements
     assert [stig_ids_of(rule(one.rule_id)) for one in required] == [(r.stig_id,) for r in required]
+    assert [severity_of(one.stig_id) for one in required] == [one.severity for one in required]
+
+
+def test_no_requirement_is_held_to_apply_for_which_disa_makes_an_exception():
+    required = manual.read(shared(MANUAL)).requirements
+    always = [one for one in required if applicability.why_it_applies(one.stig_id)]
+    assert {"RHEL-09-231045", "RHEL-09-231050", "RHEL-09-251015"} < {r.stig_id for r in always}
+    assert not [one.stig_id for one in always if re.search("(?i)not applicable", one.check)]

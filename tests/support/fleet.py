@@ -22,22 +22,25 @@ def other_labs(*instances):
         assert {name: lab.losses() for name, lab in labs.items()} == {name: [] for name in labs}
 
 
-def playbook(folder, labs, **variables):
+def playbook(folder, labs, *flags, name="rollout", others=None, **variables):
     """Returns its output, and each host's (changed, failed)."""
-    hosts = {name: _host(lab) for name, lab in labs.items()}
+    hosts = (others or {}) | {own: _host(lab) for own, lab in labs.items()}
+    variables["gemma_forge_command"] = str(COMMAND)
     Path("inventory.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": variables}}))
     command = [
         COMMAND.with_name("ansible-playbook"),
         "-i",
         "inventory.json",
-        f"{folder}/rollout.yml",
+        f"{folder}/{name}.yml",
+        *flags,
     ]
     with open("ansible.log", "w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        subprocess.run(command, env=os.environ | {"ANSIBLE_NOCOLOR": "1"}, check=False, **streams)
+        environment = os.environ | {"ANSIBLE_NOCOLOR": "1", "PWD": os.getcwd()}
+        subprocess.run(command, env=environment, check=False, **streams)
     print(said := Path("ansible.log").read_text())
     recap = re.findall(r"^(\w+) +: ok=\d+ +changed=(\d+) +unreachable=0 +failed=(\d+)", said, re.M)
-    return said, {name: (int(changed), int(failed)) for name, changed, failed in recap}
+    return said, {host: (int(changed), int(failed)) for host, changed, failed in recap}
 
 
 def _host(lab):

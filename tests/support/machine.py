@@ -14,10 +14,11 @@ from gemma_forge.remediation.target import Target
 from gemma_forge.scap.conditions import Condition, Subject, Unmet
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
-from gemma_forge.scap.scanner import FirstScan
+from gemma_forge.scap.scans import FirstScan, FullScan
 from gemma_forge.settings import load_settings
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.in_force import Enforcement, Force
 from gemma_forge.target.probes import Prober
 from gemma_forge.target.replies import (
@@ -28,6 +29,7 @@ from gemma_forge.target.replies import (
     Kept,
     Outlook,
     Readiness,
+    RuleLines,
     Share,
     SideEffect,
 )
@@ -66,13 +68,15 @@ class Machine:
         self.state = {"results": dict.fromkeys(fixes, Result.FAIL), "ran": []}
         self.state |= {"harmed": False, "mined": False, "shadowed": set(), "read": set()}
         self.saved = None
-        self.boot = "first"
+        self.boot, self.name = "first", "web1"
         self.on_host = []
         self.unrestorable = []
         self.untold = []
         self.all_units = {"app.service": RUNNING, "other.service": RUNNING}
         self.down_after_reboot = []
         self.left_out = ()  # by a tailoring
+        self.files = {}  # lines, by path
+        self.version, self.checks = "0.1", {}  # of the content; its checks' digests
         self.before_request = lambda name: None
         self.account = SimpleNamespace(
             name="world", is_root=False, password_has_worked=True, redact=str
@@ -89,6 +93,8 @@ class Machine:
                 fix_needs_reboot=name in self.need_reboot,
                 severity="high" if "ssh" in name else "low",
                 stig_ids=tuple(self.stig_ids.get(name, ())),
+                demand=Demand(paths=("/etc/stig",), words=(name,)) if self.files else Demand(),
+                check_digest=self.checks.get(name, "same"),
             )
             for name, fix in self.fixes.items()
         }
@@ -96,8 +102,14 @@ class Machine:
     async def claim(self, say, resuming=False):
         self.state, self.saved = self.saved or self.state, None
 
+    async def claim_to_read(self):
+        pass
+
+    async def rule_lines(self, places):
+        return {path: RuleLines("-rw------- 0:0", tuple(own)) for path, own in self.files.items()}
+
     async def identity(self):
-        return Identity(host_id=self.host_id, host_name="web1")
+        return Identity(host_id=self.host_id, host_name=self.name)
 
     async def readiness(self):
         return Readiness(needed_bytes=0, free_bytes=1, fault=None)
@@ -247,7 +259,7 @@ class MachineScanner:
     def __init__(self, machine, *_setup):
         self._machine = machine
         self.datastream, self.profile, self.tailoring = machine.datastream, machine.profile, None
-        self.tailored = ""
+        self.tailored, self.benchmark = "", None
         self.fixes = {r: fix for r, fix in machine.fixes.items() if r not in machine.left_out}
         self.identity = f"{machine.content_digest} without {machine.left_out}"
 
@@ -255,8 +267,10 @@ class MachineScanner:
         pass
 
     async def first_scan(self, as_evidence=False):
-        arf = b"<arf/>" if as_evidence else None
-        return FirstScan(await self.scan(), self._machine.rules, "web1", "0.1", arf)
+        machine, results = self._machine, await self.scan()
+        arf = arf_of(results, machine.stig_ids) if as_evidence else None
+        about = {"content": machine.rules, "host_name": machine.name}
+        return FirstScan(results, arf, **about, content_version=machine.version)
 
     async def scan(self, only=()):
         self._machine.before_request("scan")
@@ -264,7 +278,8 @@ class MachineScanner:
         return {name: results[name] for name in [rule.id for rule in only] or self.fixes}
 
     async def scan_as_evidence(self):
-        return await self.scan(), b"<arf/>"
+        results = await self.scan()
+        return FullScan(results, arf_of(results, self._machine.stig_ids))
 
     def depends_on(self, path):
         return False
@@ -275,6 +290,18 @@ class MachineScanner:
         need = Condition(Subject.OTHER, f"the setting is absent {self._machine.noise}")
         size = 2 - any("step" in script for script in state["ran"])
         return Unmet(((need,) * size,) if state["results"][rule.id] is Result.FAIL else ())
+
+
+def arf_of(results, stig_ids):
+    references = {
+        r: "".join(f"<reference>{i}</reference>" for i in ids) for r, ids in stig_ids.items()
+    }
+    rules = "".join(f'<Rule id="{r}">{named}</Rule>' for r, named in references.items())
+    found = "".join(
+        f'<rule-result idref="{r}"><result>{result}</result></rule-result>'
+        for r, result in results.items()
+    )
+    return f"<arf>{rules}<TestResult>{found}</TestResult></arf>".encode()
 
 
 def sound(*names):

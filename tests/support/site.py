@@ -47,7 +47,7 @@ class Site:
     def command(self, *arguments):
         """Its `error` is the one that the command would print."""
         result = CliRunner().invoke(app, list(map(str, arguments)))
-        if not isinstance(result.exception, ForgeError | None):
+        if not isinstance(result.exception, ForgeError | SystemExit | None):
             raise result.exception
         result.error = result.exception
         return result
@@ -104,7 +104,10 @@ class Site:
         """Each open rule's comment."""
         self._export("poam", "a.csv")
         with open("a.csv", encoding="utf-8-sig", newline="") as file:
-            return dict(row["Comments"].split(": ", 1) for row in csv.DictReader(file))
+            return dict(
+                row["Comments"].split("\n", 1)[1].rpartition("\n")[0].split(": ", 1)
+                for row in csv.DictReader(file)
+            )
 
     def plan(self, *arguments):
         """The role's, or None where there is nothing to roll out."""

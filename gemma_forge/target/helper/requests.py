@@ -26,6 +26,7 @@ from . import (
     next_restart,
     password,
     readiness,
+    rule_lines,
     search,
     site_facts,
     starts,
@@ -151,6 +152,9 @@ class Requests:
         wanted = {rule_id: list(map(Wanted.from_json, each)) for rule_id, each in rules.items()}
         readings = self._readings.of({one.program for each in wanted.values() for one in each})
         return {r: asdict(found) for r, found in in_force.judge(wanted, readings, unloaded).items()}
+
+    def rule_lines(self, places: dict[str, list[str]]) -> dict[str, dict[str, Any]]:
+        return rule_lines.read(places)
 
     def site_facts(self) -> dict[str, Any]:
         return site_facts.read(self._readings)

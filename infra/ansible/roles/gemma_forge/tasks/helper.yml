@@ -14,11 +14,16 @@
       app_units: "{{ gemma_forge_app_units }}"
       app_data: "{{ gemma_forge_app_data }}"
       allow_reboot: "{{ gemma_forge_allow_reboot | bool }}"
+      target: "{{ inventory_hostname }}"
+      time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S.%fZ') }}"
   register: gemma_forge_done
   no_log: true # the health command may hold a secret
   ignore_unreachable: true
   failed_when: false
-  changed_when: gemma_forge_verb == "keep" and gemma_forge_done.rc | default(1) == 0
+  check_mode: false
+  changed_when: >-
+    gemma_forge_done.rc | default(1) == 0
+    and (gemma_forge_verb == "keep" or gemma_forge_done.stdout_lines[1:] == ["needed"])
 
 - name: Read its answer
   ansible.builtin.assert:

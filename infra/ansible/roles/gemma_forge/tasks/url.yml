@@ -8,6 +8,7 @@
     timeout: 10
   delegate_to: localhost
   become: false
+  check_mode: false
   register: gemma_forge_fetched
   until: gemma_forge_fetched is succeeded
   retries: "{{ gemma_forge_tries | default(2) }}"

@@ -1,0 +1,116 @@
+"""`drift` and `import`."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli import display
+from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.output import failure_as_json, hanging, show_error, warn
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.history import database, events
+from gemma_forge.history.run import Findings
+from gemma_forge.run import drift as scanning
+from gemma_forge.run.drift import DriftReport, Worse
+from gemma_forge.run.scan_import import import_scan
+from gemma_forge.settings import check_state_dir
+from gemma_forge.site import file as site_file
+from gemma_forge.site import waivers
+
+MOST_LINES = 12  # of one file
+
+
+def drift(*, as_json: bool) -> int:
+    with failure_as_json(as_json), display.Progress() as progress:
+        report = asyncio.run(scanning.drift(checked_settings(), progress))
+    if as_json:
+        print(json.dumps(report.model_dump(mode="json")))
+    else:
+        _show(report)
+    return scanning.EXIT_STATUS if report.worse else 0
+
+
+def import_scans(paths: Sequence[Path], *, delete: bool) -> None:
+    settings = checked_settings()
+    site, given = site_file.read(settings.site), waivers.read(settings.waivers)
+    found = [f for path in paths for f in (sorted(path.glob("*.zip")) if path.is_dir() else [path])]
+    if not found:
+        raise UsageError(f"{paths[0]} holds no fetched scan.", "Run the playbook scan.yml first.")
+    check_state_dir(settings.state_dir)
+    database.check(settings.state_dir)
+    failed, warned = [], set[str]()
+
+    def warn_once(event: events.Event, _: Findings | None) -> None:
+        if isinstance(event, events.Note) and event.warning and event.warning not in warned:
+            warned.add(event.warning)
+            warn(event.warning)
+
+    for path in found:
+        try:
+            report = import_scan(path, settings.state_dir, site, given, warn_once)
+        except ForgeError as error:
+            show_error(error)
+            failed.append(path.name)
+            continue
+        drifted = f" Drifted: {text.some(list(report.worse), 6)}." * bool(report.worse)
+        print(text.printable(f"{path.stem}: {text.count(report.findings, 'finding')}.{drifted}"))
+        if delete:
+            path.unlink()
+    if failed:
+        raise ForgeError(f"Not imported: {text.some(failed, 10)}.", "The errors above say why.")
+
+
+def _show(report: DriftReport) -> None:
+    console, host = Console(highlight=False), report.host_name
+    findings = text.count(report.findings, "finding")
+    if not report.since:
+        said = f"This first scan of {host} shows {findings}. The next one is compared with it."
+    else:
+        what = f"{text.count(len(report.worse), 'rule')} got" if report.worse else "Nothing got"
+        said = f"{what} worse on {host} since {report.since:%Y-%m-%d %H:%M} UTC. It has {findings}."
+    _section(console, "Drifted", report.worse)
+    _section(console, "Drifted earlier, and not repaired", report.unrepaired)
+    _section(console, "Newly asked for, and no drift", report.new_requirements)
+    if report.better:
+        said += f" These pass now: {text.some(report.better, 6)}."
+    if any(not rule.waived for rule in (report.worse | report.unrepaired).values()):
+        said += " To repair: gemma-forge remediate --drifted"
+    console.print()
+    hanging(console, Text(""), Text(text.printable(said), "bold"))
+
+
+def _section(console: Console, title: str, rules: Mapping[str, Worse]) -> None:
+    if rules:
+        console.print(f"\n{title}", style="bold")
+    for rule_id, rule in rules.items():
+        about = [
+            *rule.stig_ids,
+            rule.severity,
+            f"{rule.was} -> {rule.now}",
+            *["waived"] * rule.waived,
+        ]
+        named = Text.assemble(
+            (f"  {text.printable(rule_id)}  ", "bold"), (text.printable(", ".join(about)), "dim")
+        )
+        console.print(named, soft_wrap=True)
+        if rule.reason:
+            hanging(console, Text("    "), Text(" ".join(text.printable(rule.reason).split())))
+        for file in rule.files:
+            access = {(True, False): " is gone", (False, True): " is new"}.get(
+                (bool(file.old_access), bool(file.new_access)),
+                f": {file.old_access} -> {file.new_access}" * (file.old_access != file.new_access),
+            )
+            console.print(Text(text.printable(f"    {file.path}{access}")), soft_wrap=True)
+            lines = file.lines or ()
+            for line in lines[:MOST_LINES]:
+                style = "green" if line[0] == "+" else "red"
+                console.print(
+                    Text(text.printable(f"      {line[0]} {line[1:]}"), style), soft_wrap=True
+                )
+            if more := lines[MOST_LINES:]:
+                console.print(f"      and {len(more)} more, in --json", style="dim")

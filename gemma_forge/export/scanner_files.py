@@ -1,0 +1,144 @@
+"""The scanner's own files, and whether the record and a checklist agree with them."""
+
+import gzip
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.export.assessment import status_by_scans
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.history.store import arf_path
+from gemma_forge.scap import benchmark, files
+from gemma_forge.scap.manual import Manual
+from gemma_forge.scap.results import Result, Results, results_in, short_id
+from gemma_forge.scap.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
+from gemma_forge.site.answers import Status
+
+SCAN_AGAIN = "Run `gemma-forge drift` on the host, which scans it anew."
+_CLOSED = (Status.NOT_A_FINDING, Status.NOT_APPLICABLE)
+
+
+@dataclass(frozen=True)
+class Arf:
+    results: Results  # without the rules that were not selected
+    names: Mapping[str, tuple[str, ...]]  # by rule: its STIG IDs, and DISA's rule numbers
+
+    @classmethod
+    def of(cls, data: bytes, name: object, *, of_benchmark: bool = False) -> "Arf":
+        root = files.parse(data, name, SCAN_AGAIN)
+        try:
+            results = {
+                r: one for t in root.iter("{*}TestResult") for r, one in results_in(t).items()
+            }
+        except ValueError as error:
+            raise UsageError(f"{name} holds a result that XCCDF lacks.", SCAN_AGAIN) from error
+        ours, names = {}, {}
+        for rule in root.iter("{*}Rule"):
+            own, stig_ids = short_id(rule.get("id", "")), stig_ids_of(rule)
+            ours[own] = benchmark.PREFIX + stig_ids[0] if of_benchmark and stig_ids else own
+            names[ours[own]] = (*stig_ids, *rule_numbers_of(rule), *numbers_in([own]))
+        selected = {ours.get(r, r): one for r, one in results.items() if one != Result.NOT_SELECTED}
+        return cls(selected, names)
+
+
+@dataclass(frozen=True)
+class ScannerFiles:
+    """Of one scan, as the record keeps them: in gzip."""
+
+    run: RunState
+    content: bytes
+    benchmark: bytes | None
+
+    @classmethod
+    def read(cls, run: RunState, state_dir: Path, *, with_benchmark: bool) -> "ScannerFiles":
+        paths = [arf_path(state_dir, run.id, of_benchmark=kind) for kind in (False, True)]
+        try:
+            return cls(
+                run, paths[0].read_bytes(), paths[1].read_bytes() if with_benchmark else None
+            )
+        except OSError as error:
+            raise MissingFileError(
+                f"The scanner's file {error.filename} is missing.", f"Put it back. Or: {SCAN_AGAIN}"
+            ) from error
+
+    def unpacked(self, packed: bytes) -> bytes:
+        try:
+            return gzip.decompress(packed)
+        except (OSError, EOFError, zlib.error) as error:
+            raise UsageError(f"An ARF of run {self.run.id} is damaged.", SCAN_AGAIN) from error
+
+    def arfs(self) -> list[Arf]:
+        name = f"An ARF of run {self.run.id}"
+        found = [Arf.of(self.unpacked(self.content), name)]
+        if self.benchmark:
+            found.append(Arf.of(self.unpacked(self.benchmark), name, of_benchmark=True))
+        return found
+
+
+class MissingFileError(UsageError):
+    """The scan left no ARF, or the record was copied without it."""
+
+
+def of_host(state: HostState, state_dir: Path) -> ScannerFiles:
+    """Those of the last scan, or of an earlier one with the same results."""
+    assert state.last_scan
+    last = state.last_scan.run
+    same = (r for r in reversed(state.runs.values()) if r.last_results == last.last_results)
+    if not (run := next((run for run in (last, *same) if run.has_arf), None)):
+        raise MissingFileError(
+            f"Run {last.id} has no ARF, since it changed nothing on a part of the profile or on a "
+            "new host.",
+            SCAN_AGAIN,
+        )
+    return ScannerFiles.read(run, state_dir, with_benchmark=bool(state.benchmark_results()))
+
+
+def check_record(state: HostState, run: RunState, arfs: list[Arf]) -> None:
+    scanned = {rule_id: result for arf in arfs for rule_id, result in arf.results.items()}
+    differing = []
+    recorded = {**state.benchmark_results(), **state.scanner_results()}
+    for rule_id in sorted({*recorded, *scanned}):
+        said, found = (r.get(rule_id, Result.NOT_SELECTED) for r in (recorded, scanned))
+        is_undone = state.unscanned and said is Result.FAIL
+        if said is not found and not is_undone:
+            differing.append(f"{rule_id} is {said} in the record, and {found} in the ARF")
+    refuse(run, differing)
+
+
+def refuse(run: RunState, disagreements: list[str]) -> None:
+    if disagreements:
+        raise UsageError(
+            f"The record disagrees with the scanner's own file of run {run.id}, so one of them "
+            f"was edited: {'; '.join(disagreements[:4])}"
+            f"{f'; and {len(disagreements) - 4} more' * (len(disagreements) > 4)}.",
+            f"Nothing is exported from it. Find out who has edited it. {SCAN_AGAIN}",
+        )
+
+
+def unfounded(
+    statuses: Mapping[str, Status], numbers: Mapping[str, str], arfs: list[Arf]
+) -> Iterator[str]:
+    """The statuses that the scans contradict. `numbers` has DISA's rule numbers, by STIG ID."""
+    by_name: dict[str, dict[str, Result]] = defaultdict(dict)
+    for arf in arfs:
+        for rule_id, names in arf.names.items():
+            for name in names:
+                by_name[name][rule_id] = arf.results.get(rule_id, Result.NOT_SELECTED)
+    for stig_id, status in statuses.items():
+        results = by_name[stig_id] | by_name[numbers.get(stig_id, "")]
+        scanned = status_by_scans(stig_id, results)
+        if scanned is Status.OPEN and status is not Status.OPEN:
+            failing = [rule_id for rule_id, result in results.items() if result is Result.FAIL]
+            why = f"{text.some(failing, 2)} fails" if failing else "DISA's text makes it a finding"
+            yield f"{stig_id} is {status}, but {why}"
+        elif scanned in _CLOSED and status in _CLOSED and status is not scanned:
+            yield f"{stig_id} is {status}, but the scan says {scanned}"
+
+
+def numbers_in_manual(manual: Manual) -> dict[str, str]:
+    return {one.stig_id: n for one in manual.requirements for n in numbers_in([one.rule_id])}

@@ -1,0 +1,174 @@
+"""Check an assessor's package. It is read in memory, and nothing in it is unpacked to a disk."""
+
+import gzip
+import hashlib
+import io
+import json
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gemma_forge import signatures, text
+from gemma_forge.errors import ForgeError
+from gemma_forge.export import ckl, cklb, package, scanner_files
+from gemma_forge.export.package import ABOUT, BENCHMARK_ARF, CKL, CKLB, CONTENT_ARF, SIGNATURE, SUMS
+from gemma_forge.export.scanner_files import Arf
+from gemma_forge.scap import files
+from gemma_forge.scap.stig_ids import numbers_in
+
+LARGEST = 128 << 20
+MOST_FILES = 100
+_PLAIN_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
+_SUM = re.compile(r"([0-9a-f]{64}) [ *](.+)")
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
+_CURE = "Ask for the package again, as `gemma-forge export --format package` wrote it."
+
+
+@dataclass
+class Verification:
+    faults: list[str] = field(default_factory=list)  # each begins with a file's name
+    signer: str | None = None
+    files: int = 0
+    about: Mapping[str, object] = field(default_factory=dict)
+
+
+def verify(path: Path, signers: Path | None) -> Verification:
+    data, found = _read(path), Verification()
+    members = _members(data, path, found.faults)
+    found.files = len(members)
+    if not found.faults:
+        found.faults += _against_sums(members)
+    if SUMS in members and SIGNATURE in members:
+        try:
+            found.signer = signatures.check(members[SUMS], members[SIGNATURE], signers)
+        except signatures.BadSignatureError as error:
+            found.faults.append(f"{SIGNATURE} {error}")
+    elif signers and not found.faults:
+        found.faults.append(f"{SIGNATURE} is missing, so nobody has signed the package")
+    if all(name in members for name in (ABOUT, CKLB, CKL, CONTENT_ARF)):
+        try:
+            found.about = _about(members[ABOUT])
+            found.faults += _against_scans(members)
+        except ForgeError as error:
+            found.faults.append(error.cause.removesuffix("."))
+    if not found.faults and data != (expected := package.packed(members)):
+        found.faults.append(_where_it_differs(data, expected, path))
+    return found
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST + 1)
+    except OSError as error:
+        raise ForgeError(f"{path} cannot be read: {error.strerror}.", "Check its name.") from error
+    _within_limits(len(data), 0, path)
+    return data
+
+
+def _within_limits(size: int, count: int, path: Path) -> None:
+    if size > LARGEST or count > MOST_FILES:
+        limits = f"{LARGEST >> 20} MB in {MOST_FILES} files"
+        raise ForgeError(f"{path} holds more than any package, {limits}.", _CURE)
+
+
+def _members(data: bytes, path: Path, faults: list[str]) -> dict[str, bytes]:
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    except _DAMAGE as error:
+        raise ForgeError(f"{path} is no zip, or its list of files is damaged.", _CURE) from error
+    listed, members = [m for m in archive.infolist() if not m.filename.endswith("/")], {}
+    _within_limits(sum(member.file_size for member in listed), len(listed), path)
+    for member in listed:
+        name = member.filename
+        if not _PLAIN_PATH.fullmatch(name):
+            faults.append(f"{text.shorten(name, 60)!r} is no plain path inside the package")
+        elif name in members:
+            faults.append(f"{name} is in the zip twice")
+        else:
+            try:
+                with archive.open(member) as file:
+                    members[name] = file.read(member.file_size)
+            except _DAMAGE as error:
+                faults.append(f"{name} is damaged ({text.shorten(str(error), 60)})")
+    return members
+
+
+def _against_sums(members: Mapping[str, bytes]) -> Iterator[str]:
+    if SUMS not in members:
+        yield f"{SUMS} is missing, so this is no package of gemma-forge's"
+        return
+    lines = [_SUM.fullmatch(x) for x in members[SUMS].decode(errors="replace").split("\n")[:-1]]
+    if not all(lines) or not members[SUMS].endswith(b"\n"):
+        yield f"{SUMS} has a line that is no checksum"
+    sums = {line[2]: line[1] for line in lines if line}
+    for name in sorted({*sums, *members, ABOUT, CKLB, CKL, CONTENT_ARF} - {SUMS, SIGNATURE}):
+        if name not in members:
+            yield f"{text.shorten(name, 60)} is missing"
+        elif name not in sums:
+            yield f"{name} is not listed in {SUMS}"
+        elif hashlib.sha256(members[name]).hexdigest() != sums[name]:
+            yield f"{name} does not have the checksum that {SUMS} gives"
+
+
+def _about(data: bytes) -> Mapping[str, object]:
+    try:
+        about = dict(json.loads(data))
+        is_later = about["format"] > package.FORMAT
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ForgeError(f"{ABOUT} cannot be read.", _CURE) from error
+    if is_later:
+        raise ForgeError(f"{ABOUT} is from a later release of gemma-forge, so upgrade.", "")
+    return about
+
+
+def _against_scans(members: Mapping[str, bytes]) -> Iterator[str]:
+    arfs = [
+        Arf.of(_unpacked(members[name], name), name, of_benchmark=name == BENCHMARK_ARF)
+        for name in (CONTENT_ARF, BENCHMARK_ARF)
+        if name in members
+    ]
+    try:
+        document = json.loads(members[CKLB])
+        rules = [rule for stig in document["stigs"] for rule in stig["rules"]]
+        numbers = {r["rule_version"]: n for r in rules for n in numbers_in([r["rule_id_src"]])}
+        read = {CKLB: cklb.read(document), CKL: ckl.read(files.parse(members[CKL], CKL, _CURE))}
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ForgeError(f"{CKLB} or {CKL} is no checklist.", _CURE) from error
+    statuses = {n: {i: r.status for i, r in one.reviews.items()} for n, one in read.items()}
+    for name, own in statuses.items():
+        yield from (f"{name}: {fault}" for fault in scanner_files.unfounded(own, numbers, arfs))
+    if differing := sorted({i for i, _ in statuses[CKL].items() ^ statuses[CKLB].items()}):
+        yield f"{CKLB} and {CKL} differ in {text.some(differing, 4)}"
+
+
+def _unpacked(data: bytes, name: str) -> bytes:
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(files.LARGEST + 1)
+    except _DAMAGE as error:
+        raise ForgeError(f"{name} is damaged.", _CURE) from error
+    if len(unpacked) > files.LARGEST:
+        raise ForgeError(f"{name} holds more than {files.LARGEST >> 20} MB.", _CURE)
+    return unpacked
+
+
+def _where_it_differs(data: bytes, expected: bytes, path: Path) -> str:
+    """For a zip whose files are all whole."""
+    pairs = enumerate(zip(data, expected, strict=False))
+    at = next((n for n, (a, b) in pairs if a != b), min(len(data), len(expected)))
+    archive = zipfile.ZipFile(io.BytesIO(expected))
+    before = [m.filename for m in archive.infolist() if m.header_offset <= at]
+    part = f"the header of {before[-1]}" if at < archive.start_dir else "its list of files"
+    return f"{path.name} was changed or packed anew, in {part}; the files in it are whole"

@@ -1,0 +1,104 @@
+"""Tell what has got worse on a host from what is only asked for anew."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from gemma_forge.history.events import RuleFacts
+from gemma_forge.history.rule import RuleState, Worsening
+from gemma_forge.scap.benchmark import is_disas
+from gemma_forge.scap.results import Result, Results
+from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper.demand import Demand, words_in
+from gemma_forge.target.helper.rule_lines import places_of, words_by_place
+from gemma_forge.target.replies import RuleLines
+
+BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
+_CLOSED = (Result.PASS, Result.NOT_APPLICABLE)
+
+Files = Mapping[str, RuleLines]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The host's last state before a scan."""
+
+    time: datetime
+    results: Results
+    facts: Mapping[str, RuleFacts]
+    content_version: str
+    files: Files | None  # None in an older record
+
+    def worsening(
+        self, rule: RuleState, run_id: str, content_version: str, files: Files
+    ) -> Worsening | None:
+        """`rule` has the new scan's result."""
+        was = self.results.get(rule.id, Result.NOT_SELECTED)
+        if rule.result not in BAD or was in BAD:
+            return None
+        if was not in _CLOSED:
+            whose = "DISA's benchmark" if is_disas(rule.id) else "the content or the profile"
+            new = Worsening(run_id, self.time, was, f"it is a new check of {whose}")
+            return new if rule.result is Result.FAIL else None
+        lines = () if self.files is None else changed_lines(rule.facts.demand, self.files, files)
+        why = self._what_is_new(rule, was, content_version)
+        # New words of the content bring other lines into view, so then they prove nothing.
+        if why and self.facts.get(rule.id, rule.facts).demand.words != rule.facts.demand.words:
+            lines = ()
+        is_moved = any(diff.lines or diff.old_access != diff.new_access for diff in lines)
+        return Worsening(run_id, self.time, was, None if is_moved else why, lines)
+
+    def _what_is_new(self, rule: RuleState, was: Result, content_version: str) -> str | None:
+        old, new = self.facts.get(rule.id, RuleFacts()), rule.facts
+        for name in sorted(old.values.keys() & new.values.keys()):
+            if old.values[name] != new.values[name]:
+                return f"{name} was {old.values[name][:60]}, and is now {new.values[name][:60]}"
+        if rule.not_in_force:
+            same = _in_force_terms(old.demand) == _in_force_terms(new.demand)
+            return None if same else "more is now asked of its program, or by the site file"
+        is_new_content = content_version != self.content_version and not is_disas(rule.id)
+        if old.check_digest and new.check_digest:
+            if old.check_digest != new.check_digest:
+                return "its check has changed"
+            is_new_content &= was is Result.NOT_APPLICABLE  # no digest tells where a rule applies
+        if is_new_content:
+            return f"the content was {self.content_version}, and is now {content_version}"
+        return None
+
+
+def watched(facts: Iterable[RuleFacts]) -> dict[str, list[str]]:
+    """By place on the host, the words whose lines a scan brings back."""
+    return words_by_place(one.demand for one in facts)
+
+
+def _in_force_terms(demand: Demand) -> object:
+    return demand.wanted, demand.inputs, demand.placeholder
+
+
+def changed_lines(demand: Demand, old: Files, new: Files) -> tuple[FileDiff, ...]:
+    """Those that name the rule's setting, or else those with any of its words."""
+    places = places_of(demand)
+    moved = (p for p in {*old, *new} if p.startswith(places) and old.get(p) != new.get(p))
+    pairs = {path: (old.get(path), new.get(path)) for path in sorted(moved)}
+    names = {word for wanted in demand.wanted for word in words_in(wanted.word)}
+    return tuple(_diffs(pairs, names, with_access=False)) or tuple(
+        _diffs(pairs, demand.words, with_access=demand.sets_access)
+    )
+
+
+def _diffs(
+    pairs: Mapping[str, tuple[RuleLines | None, RuleLines | None]],
+    words: Collection[str],
+    *,
+    with_access: bool,
+) -> Iterator[FileDiff]:
+    def own(file: RuleLines | None) -> Sequence[str]:
+        return [x for x in (file.lines if file else ()) if not set(words_in(x)).isdisjoint(words)]
+
+    for path, (old, new) in pairs.items():
+        diff = list(difflib.unified_diff(own(old), own(new), n=0, lineterm=""))[2:]
+        lines = tuple(line for line in diff if line[0] != "@")
+        was, now = (file.access if file else None for file in (old, new))
+        if lines or (with_access and was != now):
+            yield FileDiff(path=path, old_access=was, new_access=now, lines=lines)

@@ -1,0 +1,85 @@
+"""Put a scan of the whole profile into the record, with what is in force and the files' lines."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from gemma_forge import text
+from gemma_forge.history import drift, enforcement, events
+from gemma_forge.history.events import RuleFacts
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Phase
+from gemma_forge.scap import benchmark
+from gemma_forge.scap.results import Result, Results
+from gemma_forge.scap.scans import FullScan
+from gemma_forge.target.helper.in_force import Enforcement
+from gemma_forge.target.host import Host
+from gemma_forge.target.replies import RuleLines
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the host shows beside the scanner."""
+
+    enforcement: Mapping[str, Enforcement]
+    files: Mapping[str, RuleLines]
+    time: datetime | None = None  # if it is not now
+
+
+async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
+    demands = {rule_id: known.demand for rule_id, known in facts.items()}
+    with record.timed(Phase.FULL_SCANS):
+        read = await host.enforcement(demands, record.state.unloaded())
+        return Seen(read, await host.rule_lines(drift.watched(facts.values())))
+
+
+def add(
+    scan: FullScan,
+    seen: Seen,
+    facts: Mapping[str, RuleFacts],
+    record: Record,
+    selected: Collection[str] | None,
+) -> None:
+    state, inspection = record.state, scan.inspection
+    demands = {rule_id: known.demand for rule_id, known in facts.items()}
+    scripts = {rule.id: rule.kept_script for rule in state.rules.values()}
+    read = {**seen.enforcement, **enforcement.by_site(demands, scripts)}
+    results, whole = dict(scan.results), None
+    if inspection:
+        counted = enforcement.overlaid(results, enforcement.of_passing(results, read))
+        requirements = {rule_id: known.stig_ids for rule_id, known in facts.items()}
+        followed = {rule.id for rule in state.rules.values() if rule.has_failed}
+        results |= benchmark.disagreements(inspection.results, counted, requirements, followed)
+        whole = events.BenchmarkScan(inspection.results, inspection.name, inspection.skips_platform)
+        if inspection.arf:
+            record.keep_arf(inspection.arf, of_benchmark=True)
+    if scan.arf:
+        record.keep_arf(scan.arf)
+    read, known_files = enforcement.of_passing(results, read), state.files or {}
+    moved = (p for p in {*known_files, *seen.files} if known_files.get(p) != seen.files.get(p))
+    scope = record.run.options.scope
+    is_narrow = record.run.options.mode.remediates and not scope.is_whole_profile
+    scanned = events.Scanned(
+        text=_in_words(results, read, selected if is_narrow else None),
+        results=results,
+        arf=bool(scan.arf),
+        enforcement=read,
+        benchmark=whole,
+        files={path: seen.files.get(path) for path in sorted(moved)},
+        made=seen.time,
+    )
+    record.add(scanned)
+
+
+def _in_words(
+    results: Results, read: Mapping[str, Enforcement], selected: Collection[str] | None
+) -> str:
+    failing = [r for r, one in enforcement.overlaid(results, read).items() if one is Result.FAIL]
+    said = f"{text.count(len(failing), 'finding')} on the host"
+    if lacking := sum(results[rule_id] is Result.PASS for rule_id in failing):
+        said += f" ({lacking} that the scanner passes, but not in force)"
+    if disas := sum(map(benchmark.is_disas, failing)):
+        said += f", {disas} of them from DISA's benchmark"
+    if selected is not None:
+        said += f", {sum(rule_id in selected for rule_id in failing)} in this run's selection"
+    return said

@@ -1,0 +1,59 @@
+"""Pages that are one file each, need no network, and run only their own script."""
+
+import base64
+import hashlib
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from gemma_forge import text
+from gemma_forge.reports import transcript
+from gemma_forge.reports.overview import duration
+
+
+def render(page: str, /, **values: object) -> str:
+    """From the templates `page`.html and, where they exist, `page`.css and `page`.js."""
+    script = _asset(f"{page}.js")
+    styles = dict.fromkeys(("report.css", f"{page}.css"))
+    return (
+        _environment()
+        .get_template(f"{page}.html")
+        .render(
+            style=Markup("".join(map(_asset, styles))),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            **values,
+        )
+    )
+
+
+def _environment() -> jinja2.Environment:
+    def printable(value: object) -> object:
+        return text.printable(value) if type(value) is str else value
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "duration": duration,
+        "of": text.count,
+        "tagged": lambda table, tag: [row for row in table if tag in row.tags],
+        "key": lambda change: f"{change.run_id}-{change.number}",
+        "some": text.some,
+        "spelled": transcript.spelled,
+        "number": "{:,}".format,
+        "sentence": lambda words: words[:1].upper() + words[1:],
+        "plain": lambda name: str(name).replace("_", " "),
+    }
+    return environment
+
+
+def _asset(name: str) -> str:
+    path = resources.files(__package__) / "templates" / name
+    return path.read_text("utf-8") if path.is_file() else ""

@@ -1,0 +1,145 @@
+"""Record a run's first scan, with what the content, the site file and the waivers say."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gemma_forge import text
+from gemma_forge.history import events
+from gemma_forge.history.events import RuleFacts
+from gemma_forge.history.store import Record
+from gemma_forge.remediation import scan_record, site_needs
+from gemma_forge.remediation.scan_record import Seen
+from gemma_forge.scap import tailoring
+from gemma_forge.scap.benchmark import Benchmark
+from gemma_forge.scap.content import Rule
+from gemma_forge.scap.scans import FirstScan
+from gemma_forge.site import keys as site_keys
+from gemma_forge.site import rules as site_rules
+from gemma_forge.site import waivers
+from gemma_forge.site.file import Site
+from gemma_forge.site.waivers import Waiver
+from gemma_forge.target.replies import Kept
+
+DESCRIPTION_TOKENS = 600
+MOST_FILES = 12
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the scan was made with."""
+
+    datastream: str
+    profile: str
+    tailoring: bytes | None
+    tailored: str  # what FORGE_TAILORING does
+    identity: str
+    benchmark: Benchmark | None
+
+
+class Findings:
+    def __init__(self, scan: FirstScan, setup: Setup, site: Site, given: Sequence[Waiver]) -> None:
+        self._scan, self._setup, self._site, self._waivers = scan, setup, site, given
+        own = {rule.id: site_rules.with_site(site, rule) for rule in scan.profile.values()}
+        self.rules = own | (setup.benchmark.rules_beside(own) if setup.benchmark else {})
+        self.facts = {rule.id: _facts(rule) for rule in self.rules.values()}
+        self._content = {**scan.content, **self.rules}
+        site_needs.check_own_fixes(site, self._content)
+
+    def record(self, record: Record, seen: Seen, kept: Sequence[Kept], boot: str) -> None:
+        stig_ids = {rule.id: rule.stig_ids for rule in self._content.values()}
+        read = events.WaiversRead(
+            rules=waivers.by_rule(waivers.unexpired(self._waivers, record.warn), stig_ids),
+            expired=waivers.expired_by_rule(self._waivers, stig_ids),
+        )
+        self._tell_of_benchmark(record)
+        record.add(self._description(record, {*read.rules, *read.expired}, kept, boot))
+        scope = record.run.options.scope
+        selected = [
+            r for r, one in self.facts.items() if scope.holds(r, one.stig_ids, one.severity)
+        ]
+        scan_record.add(self._scan, seen, self.facts, record, None if scope.drifted else selected)
+        record.add(read)
+        record.add(self._site_read())
+
+    def _tell_of_benchmark(self, record: Record) -> None:
+        benchmark, scan = self._setup.benchmark, self._scan
+        if not (benchmark and scan.inspection):
+            if record.state.benchmark_results():
+                record.warn(
+                    "the host's last scan had DISA's benchmark, and this one has not. What only "
+                    "the benchmark failed stays Open until FORGE_BENCHMARK is set again."
+                )
+            return
+        if scan.inspection.skips_platform:
+            record.note(
+                "DISA's benchmark is for RHEL itself, so it ran without its platform check."
+            )
+        if scan.stig_release and scan.stig_release != benchmark.release:
+            record.warn(
+                f"the benchmark is of release {benchmark.release}, and the content follows the "
+                f"STIG {scan.stig_release}. They may want different values. Use the benchmark that "
+                "your inspector uses, and the content that is nearest to it."
+            )
+
+    def _description(
+        self, record: Record, waived: Collection[str], kept: Sequence[Kept], boot: str
+    ) -> events.Surveyed:
+        """Also the STIG's rules that a tailoring left out, since a checklist must tell."""
+        setup, state, others = self._setup, record.state, defaultdict[str, list[str]](list)
+        for label in (k.label for k in kept if k.label.run_id != record.run_id):
+            for fix in label.fixes:
+                others[label.run_id] += fix.rule_ids
+        rules: Mapping[str, RuleFacts] = {
+            rule.id: self.facts.get(rule.id) or _names(rule)
+            for rule in self._content.values()
+            if rule.id in self.facts or rule.stig_ids or rule.rule_numbers or rule.id in waived
+        }
+        # They are most of what a scan stores, and a timer scans every day.
+        is_same = record.run.options.mode.only_scans and rules == {
+            rule_id: state.rules[rule_id].facts for rule_id in state.known_rules
+        }
+        return events.Surveyed(
+            rules={} if is_same else rules,
+            same_rules=is_same,
+            other_runs=dict(others),
+            host_name=self._scan.host_name,
+            boot=boot,
+            content=setup.datastream,
+            content_version=self._scan.content_version,
+            profile=setup.profile,
+            tailoring=base64.b64encode(setup.tailoring or b"").decode(),
+            identity=setup.identity + self._site.digest,
+        )
+
+    def _site_read(self) -> events.SiteRead:
+        site, decided = self._site, site_keys.deciding()
+        own = {
+            *site.values,
+            *(v for key in site.facts if key in decided for v in decided[key].values),
+        }
+        tailored = tailoring.values_set_by(self._setup.tailoring or b"")
+        return events.SiteRead(
+            path=str(site.path or ""),
+            facts=site.shown_facts,
+            origins={n: "the site file" if n.lower() in own else "the tailoring" for n in tailored},
+            answers=site.answers,
+            tailoring=self._setup.tailored,
+        )
+
+
+def _names(rule: Rule) -> RuleFacts:
+    names = (rule.title, rule.severity, rule.stig_ids, rule.controls)
+    return RuleFacts(*names, rule_numbers=rule.rule_numbers)
+
+
+def _facts(rule: Rule) -> RuleFacts:
+    return replace(
+        _names(rule),
+        description=text.shorten(rule.description, DESCRIPTION_TOKENS),
+        values={**rule.assigned, **rule.values},
+        files=tuple(rule.files[:MOST_FILES]),
+        demand=rule.demand,
+        check_digest=rule.check_digest,
+    )

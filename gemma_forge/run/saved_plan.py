@@ -1,0 +1,117 @@
+"""A dry run as a file that a change board approves, and that `remediate --plan` applies."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.history.run import RunState
+from gemma_forge.history.state import HostState
+from gemma_forge.remediation.plan import Step
+from gemma_forge.remediation.task import ReadyFix, digest_of
+from gemma_forge.scap.results import Result
+from gemma_forge.target.helper.rule_lines import places_of
+
+FORMAT = 1
+LARGEST = 64 << 20
+_AGAIN = "Nothing was changed. Save a new plan with --dry-run --save-plan, and have it approved."
+
+
+class SavedPlan(BaseModel, frozen=True):
+    format: int = FORMAT
+    made: datetime
+    host_id: str
+    host_name: str
+    content_version: str
+    identity: str  # of all that the scan was made with, and of the site file
+    results: dict[str, Result]
+    files: dict[str, str]  # for those that its fixes have a bearing on, a digest of those lines
+    steps: list[Step]
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], state: HostState, run: RunState) -> "SavedPlan":
+        return cls(
+            made=run.started,
+            host_id=state.host_id,
+            host_name=text.printable(state.host_name),
+            content_version=run.setup.content_version,
+            identity=run.setup.identity,
+            results=dict(run.first_results),
+            files=_files(state, [step.rule for step in steps if step.script]),
+            steps=list(steps),
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedPlan":
+        cure = "Name the .json file that `remediate --dry-run --save-plan` wrote."
+        try:
+            if path.stat().st_size > LARGEST:
+                raise UsageError(f"{path} is larger than any plan, {LARGEST >> 20} MB.", cure)
+            plan = cls.model_validate_json(path.read_text("utf-8-sig"))
+        except OSError as error:
+            raise UsageError(f"{path} cannot be read: {error.strerror}.", cure) from error
+        except (ValidationError, UnicodeError) as error:
+            raise UsageError(f"{path} is not a saved plan, or is damaged.", cure) from error
+        if plan.format > FORMAT:
+            raise UsageError(f"{path} is from a later release.", "Upgrade gemma-forge.")
+        if not plan.scripts:
+            raise UsageError(f"{path} holds no fix to apply.", "Its page says why.")
+        return plan
+
+    @property
+    def digest(self) -> str:
+        """The same however the file's lines end."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    @property
+    def scripts(self) -> dict[str, str]:
+        """By rule, its script's digest."""
+        return {step.rule: digest_of(step.script) for step in self.steps if step.script}
+
+    def check_host(self, state: HostState) -> None:
+        if state.host_id != self.host_id:
+            raise UsageError(
+                f"The plan is for {self.host_name}, and {state.host_name} is another machine.",
+                "Check FORGE_TARGET, or save a plan for this host.",
+            )
+
+    def check(
+        self, state: HostState, run: RunState, fixes: Mapping[str, Sequence[ReadyFix]]
+    ) -> None:
+        """After the run's first scan. `fixes` are those of today that the plan also has."""
+        if run.setup.identity != self.identity:
+            what = "The content, the tailoring, the benchmark or the site file has changed"
+            if run.setup.content_version != self.content_version:
+                what = f"The content has gone from {self.content_version} to "
+                what += run.setup.content_version
+            raise ForgeError(f"{what} since the plan was made.", _AGAIN)
+        results, files = run.first_results, _files(state, list(self.scripts))
+        moved = [
+            f"{rule_id} ({self.results.get(rule_id, 'none')} -> {results.get(rule_id, 'none')})"
+            for rule_id in sorted({*results, *self.results})
+            if results.get(rule_id) != self.results.get(rule_id)
+        ]
+        moved += sorted(p for p in {*files, *self.files} if files.get(p) != self.files.get(p))
+        if moved:
+            raise ForgeError(f"The host has changed since the plan: {text.some(moved, 8)}.", _AGAIN)
+        if edited := [rule_id for rule_id in self.scripts if not fixes.get(rule_id)]:
+            raise ForgeError(
+                f"The plan's script for {text.some(edited, 4)} is not the fix that the content or "
+                "the site has for it.",
+                "Nothing was changed. To use a script of your own, put it in the site's `fixes` "
+                "folder, and save a new plan.",
+            )
+
+
+def _files(state: HostState, rule_ids: Sequence[str]) -> dict[str, str]:
+    facts = (state.rules[rule_id].facts for rule_id in rule_ids if rule_id in state.rules)
+    places = tuple(place for known in facts for place in places_of(known.demand))
+    return {
+        text.printable(path): digest_of(repr(lines))[:16]
+        for path, lines in (state.files or {}).items()
+        if path.startswith(places)
+    }

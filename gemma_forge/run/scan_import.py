@@ -1,0 +1,158 @@
+"""`import`: bring a scan that the Ansible playbook has fetched into the record."""
+
+import base64
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lxml import etree
+from pydantic import AwareDatetime, BaseModel
+
+from gemma_forge import logs, text
+from gemma_forge.errors import UsageError
+from gemma_forge.history import reading
+from gemma_forge.history.hosts import RunOnHost
+from gemma_forge.history.state import host_state
+from gemma_forge.history.store import Listener, Record
+from gemma_forge.history.words import Mode
+from gemma_forge.remediation import role_scan, site_needs
+from gemma_forge.remediation.scan_record import Seen
+from gemma_forge.run import connection, drift
+from gemma_forge.run.drift import DriftReport
+from gemma_forge.run.first_scan import Findings, Setup
+from gemma_forge.scap import content, files, scans
+from gemma_forge.scap.benchmark import Benchmark, Inspection
+from gemma_forge.scap.checks import Checks
+from gemma_forge.scap.results import read_results, results_in, short_id
+from gemma_forge.scap.scans import FirstScan, FullScan
+from gemma_forge.site.file import Site
+from gemma_forge.site.waivers import Waiver
+from gemma_forge.target.helper.in_force import Enforcement
+from gemma_forge.target.replies import Identity, Kept, RuleLines
+
+_CURE = "Name the files that the playbook scan.yml has fetched, or run it again."
+
+
+class _About(BaseModel, frozen=True):
+    format: int
+    target: str
+    time: AwareDatetime
+    identity: Identity
+    boot: str
+    kept: list[Kept]
+    content: str
+    profile: str
+    tailoring: str
+    tailored: str
+    skips_platform: bool
+    enforcement: dict[str, Enforcement]
+    files: dict[str, RuleLines]
+    reviews: dict[str, str]
+
+
+def import_scan(
+    path: Path, state_dir: Path, site: Site, waivers: Sequence[Waiver], watch: Listener
+) -> DriftReport:
+    """The caller has checked the record, once for all its files."""
+    members = _members(path)
+    about = _about(members[role_scan.ABOUT], path)
+    found = _findings(members, about, path, site, waivers)
+    _refuse_older(about, state_dir, path)
+    record = Record(state_dir, watch, is_checked=True)
+    logs.log_to(state_dir)
+    with drift.recorded_scan(record, Mode.IMPORT, text.printable(about.target)) as report:
+        record.identify(connection.identified(about.identity, about.kept))
+        with drift.comparing(record, report):
+            found.record(record, _seen(about), about.kept, about.boot)
+        site_needs.note_review_evidence(text.each_string(about.reviews, _told), record)
+    return report
+
+
+def _members(path: Path) -> dict[str, bytes]:
+    needed = (role_scan.ABOUT, role_scan.RESULTS, role_scan.ARF, role_scan.FIXES)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            listed = [
+                m for m in archive.infolist() if m.filename in (*needed, role_scan.BENCHMARK_ARF)
+            ]
+            if sum(member.file_size for member in listed) > files.LARGEST:
+                raise UsageError(f"{path} holds more than {files.LARGEST >> 20} MB.", _CURE)
+            members = {m.filename: archive.open(m).read(m.file_size) for m in listed}
+    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"{path} cannot be read: {why}.", _CURE) from error
+    if missing := [name for name in needed if name not in members]:
+        raise UsageError(f"{path} is no fetched scan: it lacks {missing[0]}.", _CURE)
+    return members
+
+
+def _about(data: bytes, path: Path) -> _About:
+    try:
+        told = json.loads(data)
+        if told["format"] > role_scan.FORMAT:
+            raise UsageError(f"{path} is from a later release.", "Upgrade gemma-forge.")
+        return _About.model_validate(told)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UsageError(f"{path} has a damaged {role_scan.ABOUT}.", _CURE) from error
+
+
+def _findings(
+    members: Mapping[str, bytes], about: _About, path: Path, site: Site, waivers: Sequence[Waiver]
+) -> Findings:
+    def parsed(name: str) -> etree._Element:
+        return files.parse(members[name], f"{name} in {path}", _CURE)
+
+    def stream_in(arf: etree._Element) -> etree._Element:
+        """An ARF holds the content that it was made with."""
+        if (stream := next(arf.iter("{*}data-stream-collection"), None)) is None:
+            raise UsageError(f"{path} has an ARF without its content.", _CURE)
+        return stream
+
+    benchmark = inspection = None
+    if disas := members.get(role_scan.BENCHMARK_ARF):
+        benchmark = Benchmark.of(stream_in(arf := parsed(role_scan.BENCHMARK_ARF)))
+        found = {
+            r: one for test in arf.iter("{*}TestResult") for r, one in results_in(test).items()
+        }
+        if not scans.applies(found):
+            raise UsageError(
+                f"DISA's benchmark rejects the system of {about.target}.",
+                "Export the role from a host with the same system.",
+            )
+        name = benchmark.name
+        inspection = Inspection(benchmark.under_our_ids(found), name, about.skips_platform, disas)
+    document = parsed(role_scan.RESULTS)
+    scans.refuse_other_platform(results := read_results(document), about.content)
+    written = content.read_fixes(members[role_scan.FIXES].decode(errors="replace"))
+    fixes = {short_id(full_id): fix for full_id, fix in written.items()}
+    whole = FullScan(results, members[role_scan.ARF], inspection)
+    checks = Checks(stream_in(parsed(role_scan.ARF)))
+    scan = FirstScan.of(document, whole, fixes, checks, about.identity.host_name)
+    tailoring = base64.b64decode(about.tailoring) or None
+    setup = Setup(about.content, about.profile, tailoring, about.tailored, "", benchmark)
+    return Findings(scan, setup, site, waivers)
+
+
+def _refuse_older(about: _About, state_dir: Path, path: Path) -> None:
+    place = RunOnHost("", about.target, about.identity.host_id)
+    state = host_state(reading.events_of_host(state_dir, place))
+    worked = (run.latest for run in state.runs.values() if run.changes or run.is_undo)
+    known = max([*worked, *([state.last_scan.time] if state.last_scan else [])], default=None)
+    if known and about.time <= known:
+        raise UsageError(
+            f"{path} is from {about.time:%Y-%m-%d %H:%M} UTC, and the record already knows "
+            f"{about.target} as of {known:%Y-%m-%d %H:%M}.",
+            "Delete the file.",
+        )
+
+
+def _told(words: str) -> str:
+    return text.printable(text.redact(words))
+
+
+def _seen(about: _About) -> Seen:
+    read = {r: Enforcement(one.force, _told(one.reason)) for r, one in about.enforcement.items()}
+    lines = {path: RuleLines.of(vars(one), _told) for path, one in about.files.items()}
+    return Seen(read, lines, about.time)

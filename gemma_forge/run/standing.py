@@ -1,0 +1,96 @@
+"""How each host of the record stands, for `status`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gemma_forge import text
+from gemma_forge.export import assessment
+from gemma_forge.export.review_notes import ReviewNotes
+from gemma_forge.history import events, reading
+from gemma_forge.history.events import OpenRequirement, Standing
+from gemma_forge.history.reading import StoredRun
+from gemma_forge.history.state import HostState
+from gemma_forge.history.store import Record
+from gemma_forge.history.words import Status
+from gemma_forge.reports.fleet import HostRow
+from gemma_forge.scap.results import Result
+from gemma_forge.scap.stig_ids import severity_of
+from gemma_forge.site import waivers
+from gemma_forge.site.waivers import Waiver
+
+
+def of(state: HostState) -> events.Standing:
+    if not state.last_scan:
+        return Standing()
+    found = assessment.as_it_stands(state, state.last_scan)
+    failing = [rule for rule in state.rules.values() if rule.result is Result.FAIL]
+
+    def about(name: str) -> OpenRequirement:
+        titles = (rule.facts.title for rule in found.telling_rules(name))
+        return OpenRequirement(found.severity(name), next(titles, ""))
+
+    return Standing(
+        scanned=state.last_scan.time,
+        is_changed_since=bool(state.unscanned),
+        open={name: about(name) for name in found.open_requirements()},
+        failing={rule.id: rule.facts.stig_ids for rule in failing},
+        drifted=[rule.id for rule in state.rules.values() if rule.has_drifted],
+        waivers={
+            r.id: w
+            for r in failing
+            if (w := r.waiver or r.ended_waiver) and (r.waiver or w.has_expired)
+        },
+    )
+
+
+def note(record: Record) -> None:
+    """At a run's end. One that never reached its host knows nothing of it."""
+    if record.has_begun and record.state.host_id:
+        record.add(of(record.state))
+
+
+def host_names(hosts: Sequence[Sequence[StoredRun]]) -> list[str]:
+    """From each host's runs. Where two hosts have one name, their targets tell them apart."""
+    places = [next((r for r in runs[::-1] if r.place.host_name), runs[-1]).place for runs in hosts]
+    names = [text.printable(place.host_name or place.target) for place in places]
+    taken = Counter(names)
+    names = [
+        text.printable(f"{name} ({place.target})") if taken[name] > 1 else name
+        for name, place in zip(names, places, strict=True)
+    ]
+    taken = Counter(names)
+    return [
+        f"{name} {place.host_id[:6]}" if taken[name] > 1 else name
+        for name, place in zip(names, places, strict=True)
+    ]
+
+
+def of_each_host(state_dir: Path, given: Sequence[Waiver] | None) -> list[HostRow]:
+    """`given` waivers replace the recorded ones."""
+    hosts = reading.by_host(reading.all_runs(state_dir))
+    order, by_hand = reading.last_events(state_dir), ReviewNotes.read(state_dir).open_by_hand
+    reached = [[run for run in runs if run.place.host_name] or runs for runs in hosts]
+    latest = [max(runs, key=lambda run: order.get(run.id, 0)) for runs in reached]
+    ended = [run.id for run in latest if run.status not in (Status.RUNNING, Status.CRASHED)]
+    stored, rows = reading.standings(state_dir, ended), []
+    for runs, last, name in zip(hosts, latest, host_names(hosts), strict=True):
+        standing = stored.get(last.id) or of(reading.state_after(runs))
+        set_open = {
+            i: OpenRequirement(severity_of(i) or "", "") for i in by_hand.get(runs[0].id, ())
+        }
+        standing = replace(standing, open={**set_open, **standing.open})
+        if given is not None:
+            standing = replace(standing, waivers=waivers.of_named(given, standing.failing))
+        newest = max(runs, key=lambda run: order.get(run.id, 0))
+        rows.append(HostRow(name, last.target, last.id, standing, _trouble(newest)))
+    return rows
+
+
+def _trouble(run: StoredRun) -> str | None:
+    if run.status is Status.FAILED:
+        return text.printable(f"Its last run failed: {run.summary.get('error')}")
+    return {Status.RUNNING: "A run is going on.", Status.CRASHED: "Its last run crashed."}.get(
+        run.status
+    )

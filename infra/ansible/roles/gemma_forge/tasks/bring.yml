@@ -1,0 +1,10 @@
+---
+- name: Copy the role's files
+  ansible.builtin.copy:
+    src: "{{ item }}"
+    dest: /var/lib/gemma-forge-rollout/
+    mode: "0600"
+    directory_mode: "0700"
+  loop: "{{ gemma_forge_files }}"
+  changed_when: false
+  check_mode: false
