@@ -10,8 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from gemma_forge.scap import files
 from tests import bench_agents
 from tests.support.benched import costs, remediate
+from tests.support.cli import forge as command
 from tests.support.lab import Lab
 from tests.support.vm import VirtualLab
 
@@ -32,11 +34,27 @@ def forge(lab, name, state):
     return claimed, {"Status": summary["status"]} | costs(summary, state, len(claimed))
 
 
-def measure(lab, name, state):
+def measure(lab, name, state, given):
     lab.control("reset")
     began = time.monotonic()
     claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
-    return judge(lab, name, state, claimed, round(time.monotonic() - began)) | own
+    found = judge(lab, name, state, claimed, round(time.monotonic() - began))
+    return found | (inspect(lab, state / name, given) if given.benchmark else {}) | own
+
+
+def inspect(lab, state, given):
+    """One plain oscap with DISA's file, against the checklist of a run that left a record."""
+    data = next(files.unpacked(given.benchmark, ""))[1]
+    failed = lab.failed_by_benchmark(data)
+    (state.parent / f"{state.name}-benchmark.txt").write_text("\n".join(failed))
+    found = {"Requirements that DISA's benchmark fails": len(failed)}
+    if not (given.stig and state.exists()):
+        return found
+    flags = ("--format", "cklb", "--stig", given.stig, "--output", (output := state / "a.cklb"))
+    assert command("export", *flags, state_dir=state).status == 0
+    listed = json.loads(output.read_text())["stigs"][0]["rules"]
+    not_open = {rule["rule_version"] for rule in listed if rule["status"] != "open"}
+    return found | {"Of those, not Open in our checklist": len(not_open.intersection(failed))}
 
 
 def judge(lab, name, state, claimed, seconds):
@@ -74,6 +92,8 @@ def arguments():
     parser.add_argument(
         "--vm", action="store_true", help="on the virtual machine, with a site file"
     )
+    parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
+    parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
     own = parser.add_argument_group("own-fixes")
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--rules", type=int, default=40, help="how many to draw")
@@ -93,10 +113,12 @@ def main():
     state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
     print(f"Records and scans go to {state}.", file=sys.stderr)
     lab = VirtualLab() if given.vm else Lab(lived_in=False)
-    if "own-fixes" in chosen or (set(chosen) != {"lived-in"} and not given.vm):  # slow if emulated
+    if given.benchmark:
+        lab.own_settings["FORGE_BENCHMARK"] = str(given.benchmark.resolve())
+    if "own-fixes" in chosen or not given.only:
         findings = [rule for rule, result in lab.scan().items() if result == "fail"]
         print(f"The pristine lab has {len(findings)} findings.")
-    if columns := {name: measure(lab, name, state) for name in chosen if name in CONTENDERS}:
+    if columns := {name: measure(lab, name, state, given) for name in chosen if name in CONTENDERS}:
         print(f"\n{table(columns)}\n")
     for slower, faster in itertools.pairwise(reversed([n for n in CONTENDERS if n in columns])):
         ratio = columns[slower]["Wall time, seconds"] / columns[faster]["Wall time, seconds"]

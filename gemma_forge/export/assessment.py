@@ -37,7 +37,8 @@ def status_by_scans(stig_id: str, results: Results) -> Status:
     """From the results of a requirement's rules. The benchmark can open what the content closes."""
     own = [result for rule_id, result in results.items() if not is_disas(rule_id)]
     disas = [result for rule_id, result in results.items() if is_disas(rule_id)]
-    status = Status.OPEN if Result.FAIL in disas else roll_up(own or disas)
+    is_silent = set(own) <= {Result.NOT_SELECTED, Result.NOT_CHECKED}
+    status = roll_up(disas if is_silent or Result.FAIL in disas else own)
     if status is Status.NOT_APPLICABLE and applicability.why_it_applies(stig_id):
         return Status.OPEN if roll_up(disas) is Status.NOT_REVIEWED else roll_up(disas)
     return status

@@ -1,5 +1,6 @@
 """Record why no script is likely to close a rule, as soon as that is known."""
 
+import base64
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from gemma_forge import text
 from gemma_forge.history import events
 from gemma_forge.history.store import Record
 from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.scap import tailoring
 from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.names import matches
 from gemma_forge.scap.results import Result, ScanError
@@ -34,16 +36,18 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
 def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
     """A rule of DISA's benchmark is no way around what the site has said of the content's rule."""
     state, blocked = record.state, {}
-    excluded, is_tailored = record.run.options.excluded, bool(state.site.tailoring)
+    excluded, tailored = record.run.options.excluded, base64.b64decode(record.run.setup.tailoring)
     by_stig_id = defaultdict(list)
     for rule in (state.rules[r] for r in state.known_rules if not is_disas(r)):
         for stig_id in rule.facts.stig_ids:
             by_stig_id[stig_id].append(rule)
     for rule_id in (task.rule.id for task in worklist.selected() if is_disas(task.rule.id)):
-        for rule in (own := by_stig_id[stig_id_of(rule_id)]):
+        own = by_stig_id[stig_id_of(rule_id)]
+        is_unscanned = all(rule.result is Result.NOT_SELECTED for rule in own)
+        for rule in own:
             if rule.waiver or rule.refusals or matches(rule.id, excluded):
                 blocked[rule_id] = f"is the requirement of {rule.id}, which is to stay as it is"
-            elif is_tailored and all(r.result is Result.NOT_SELECTED for r in own):
+            elif is_unscanned and tailoring.may_leave_out(tailored, rule.id):
                 blocked[rule_id] = (
                     f"is the requirement of {rule.id}, which the tailoring leaves out"
                 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gemma_forge.history.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.history.rule import RuleState
+from gemma_forge.scap.benchmark import is_disas
 from gemma_forge.scap.results import Result
 from gemma_forge.site import keys
 
@@ -40,6 +41,10 @@ def for_rule(rule: RuleState) -> NextStep | None:
     if selection.wants_key:
         words = f"Set {selection.wants_key} in the site file, which `gemma-forge init` writes."
         return NextStep(f"{words} Then run:", again)
+    if selection.blocked and is_disas(rule.id):
+        return NextStep(
+            "Waive the requirement by its STIG ID, or take the content's rule up again."
+        )
     if selection.blocked:
         return NextStep("Make sure of the other way in that the reason names. Then run:", again)
     if selection.lacks:

@@ -111,8 +111,8 @@ class Benchmark:
         found = {}
         for rule in self.rules.values():
             others = [r.demand for r in profile.values() if rule.stig_ids[0] in r.stig_ids]
-            demand = Demand.of_all([rule.demand, *others])
-            found[rule.id] = replace(rule, demand=replace(demand, wanted=()) if others else demand)
+            demand = replace(Demand.of_all([rule.demand, *others]), wanted=rule.demand.wanted)
+            found[rule.id] = replace(rule, demand=demand)
         return found
 
 

@@ -8,7 +8,7 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.scap import files
-from gemma_forge.scap.results import parse_xml
+from gemma_forge.scap.results import parse_xml, short_id
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,13 @@ def is_named(profile: str, name: str | None) -> bool:
 def values_set_by(data: bytes) -> set[str]:
     choices = parse_xml(data).iter("{*}set-value", "{*}refine-value") if data else ()
     return {choice.get("idref", "").split("_value_", 1)[-1] for choice in choices}
+
+
+def may_leave_out(data: bytes, rule_id: str) -> bool:
+    """Whether it turns that rule off, or a group, which may hold it."""
+    choices = parse_xml(data).iter("{*}select") if data else ()
+    off = [one.get("idref", "") for one in choices if one.get("selected") in ("false", "0")]
+    return any(short_id(name) == rule_id or "_rule_" not in name for name in off)
 
 
 def changes_in(profile: etree._Element) -> str:

@@ -53,3 +53,15 @@ def by_hand() -> dict[str, ByHand]:
 
 def built_in(name: str) -> str:
     return _text("built_in", name).removeprefix("#!/bin/bash\n")
+
+
+def benchmark_fix(stig_id: str) -> str | None:
+    if not (entry := _benchmark_fixes().get(stig_id)):
+        return None
+    values = (f"{name}='{value}'\n" for name, value in entry.items() if name != "script")
+    return "".join(values) + built_in(entry["script"])
+
+
+@functools.cache
+def _benchmark_fixes() -> dict[str, dict[str, str]]:
+    return tomllib.loads((resources.files(__package__) / "benchmark_fixes.toml").read_text())

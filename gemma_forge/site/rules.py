@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content import Rule
 from gemma_forge.site import keys, spellings
 from gemma_forge.site.file import Site
@@ -106,6 +107,8 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
 
 
 def second_fix(rule: Rule) -> str | None:
+    if is_disas(rule.id):
+        return keys.benchmark_fix(stig_id_of(rule.id))
     approved = "".join(rule.values.values())
     if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):
         setting = f"{found[1]}@openssh-{found[2] or 'client'}"

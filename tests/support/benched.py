@@ -12,7 +12,16 @@ from dotenv import dotenv_values
 from tests.support.cli import COMMAND
 
 L4_WRITING, L4_READING = 15, 1000  # tokens a second; docs/performance.md has the sources
-UNSET = ("TAILORING", "PROFILE", "SITE", "WAIVERS", "HEALTH_COMMAND", "APP_UNITS", "APP_DATA")
+UNSET = (
+    "BENCHMARK",
+    "TAILORING",
+    "PROFILE",
+    "SITE",
+    "WAIVERS",
+    "HEALTH_COMMAND",
+    "APP_UNITS",
+    "APP_DATA",
+)
 
 
 def remediate(lab, state, flags, own=None, program=None):

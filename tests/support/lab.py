@@ -7,6 +7,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+from lxml import etree
+
 from gemma_forge import paths
 
 RULE = "xccdf_org.ssgproject.content_rule_"
@@ -94,6 +96,15 @@ class Lab:
         """The last result that it prints for each rule."""
         said = self.root(f"oscap xccdf eval --profile stig --progress {options} {CONTENT}; true")
         return dict(re.findall(rf"^{RULE}(.+):(\w+)$", said, re.MULTILINE))
+
+    def failed_by_benchmark(self, data):
+        """The STIG IDs, by an independent scan with DISA's unmodified file."""
+        script = "cat > /run/b.xml; oscap xccdf eval --profile '(all)' --progress /run/b.xml; rm /run/b.xml"
+        command = ["bash", paths.infra("lab") / "lab.sh", "root", "bash", "-c", script]
+        variables = self._variables | {"FORGELAB_STDIN": "1"}
+        said = subprocess.check_output(command, env=variables, input=data).decode()
+        rules = etree.XML(data).iter("{*}Rule")
+        return [r.findtext("{*}version") for r in rules if f"{r.get('id')}:fail" in said]
 
     def works(self):
         return self.app_answers() and self.login_works()
