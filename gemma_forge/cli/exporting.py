@@ -69,9 +69,8 @@ class Exporter:
         writing.refuse_the_record(wish.output, settings.state_dir)
         is_assessed = wish.is_assessed
         self._waivers = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
-        self._answers = (
-            site_file.read(settings.site).answers if settings.site and is_assessed else None
-        )
+        self._site = site_file.read(settings.site if is_assessed else None)
+        self._answers = self._site.answers if self._site.path else None
         self._stig = manual.read(wish.stig) if wish.stig and is_assessed else None
         if wish.form in _SUFFIXES:
             evidence.required_manual(self._stig)
@@ -124,8 +123,8 @@ class Exporter:
         elif wish.form is Export.POAM:
             evidence.add_to_poam(self._poam, name, request)
         elif wish.form is Export.PACKAGE:
-            given = {"site.yaml": settings.site, "waivers.yaml": settings.waivers}
-            files = package.files_of(request, page.render(state, run, stig), given)
+            report = page.render(state, run, stig)
+            files = package.files_of(request, report, self._site, settings.waivers)
             writing.replace(output, package.sealed(files, wish.key))
         else:
             write = cklb.write if wish.form is Export.CKLB else ckl.write

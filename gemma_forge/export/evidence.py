@@ -38,8 +38,7 @@ class Request:
 
     def check(self) -> list[Arf]:
         """Raises if the record disagrees with the scanner's files."""
-        scanner_files.check_record(self.state, self.scans.run, arfs := self.scans.arfs())
-        return arfs
+        return scanner_files.checked(self.state, self.scans)
 
     @functools.cached_property
     def _by_scans(self) -> Assessment:

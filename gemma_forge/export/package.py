@@ -15,6 +15,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb, evidence, poam_file
 from gemma_forge.export.evidence import Request
 from gemma_forge.export.poam import Poam
+from gemma_forge.site.file import SECRET_KEY, Site
 
 FORMAT = 1
 ABOUT, SUMS, SIGNATURE = "package.json", "SHA256SUMS", "SHA256SUMS.sig"
@@ -23,12 +24,12 @@ CONTENT_ARF, BENCHMARK_ARF = "scans/content.arf.xml.gz", "scans/benchmark.arf.xm
 _BOOT_HASH = re.compile(rb"(?i)grub\.pbkdf2\.[\w.]+(\\?\r?\n\s*[0-9a-f.]{16,})*")
 
 
-def files_of(request: Request, report: str, given: Mapping[str, Path | None]) -> dict[str, bytes]:
-    """`given` are the site's own files, by their names in the package."""
+def files_of(request: Request, report: str, site: Site, waivers: Path | None) -> dict[str, bytes]:
     stig, scans = evidence.required_manual(request.stig), request.scans
     filled = evidence.filled_checklist(request, merges_output=False)
     found, poam = request.assess(None), Poam(stig)
     poam.add(found.host_name, found)
+    request.check()
     about = {
         "format": FORMAT,
         "host": found.host_name,
@@ -46,17 +47,28 @@ def files_of(request: Request, report: str, given: Mapping[str, Path | None]) ->
         CONTENT_ARF: scans.content,
         BENCHMARK_ARF: scans.benchmark,
         "tailoring.xml": base64.b64decode(scans.run.setup.tailoring),
-        **{name: _BOOT_HASH.sub(b"left-out", p.read_bytes()) for name, p in given.items() if p},
+        "site.yaml": _site_file(request, site),
+        "waivers.yaml": waivers.read_bytes() if waivers else _recorded_waivers(request),
     }
-    if request.state.site.path and not given.get("site.yaml"):
-        raise UsageError(
-            f"The last scan used the site file {text.printable(request.state.site.path)}, which "
-            "the package must hold.",
-            "Set FORGE_SITE to it.",
-        )
-    if not given.get("waivers.yaml"):
-        own["waivers.yaml"] = _recorded_waivers(request)
     return {name: data for name, data in own.items() if data}
+
+
+def _site_file(request: Request, site: Site) -> bytes:
+    used = request.state.site
+    if not site.path:
+        if used.path:
+            cause = f"The last scan used the site file {used.path}, which the package must hold."
+            raise UsageError(cause, "Set FORGE_SITE to it.")
+        return b""
+    if changed := sorted({key for key, _ in site.shown_facts.items() ^ used.facts.items()}):
+        request.say(f"Warning: the site file has changed since the scan: {text.some(changed, 5)}.")
+    data, left_out = _BOOT_HASH.subn(b"left-out", site.path.read_bytes())
+    if SECRET_KEY in site.facts and not left_out:
+        raise UsageError(
+            f"The `{SECRET_KEY}` of {site.path} cannot be left out of the package.",
+            "Save the file as UTF-8, with the hash on one line.",
+        )
+    return data
 
 
 def _recorded_waivers(request: Request) -> bytes:

@@ -1,5 +1,6 @@
 """A Plan of Action and Milestones: a row for each requirement that is open on any host."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +76,7 @@ class Poam:
 
     def cells(self, name: str, old: Row) -> Row:
         """What to write into a requirement's row, which may be new. The rest is the owner's."""
-        listed = (device.strip() for device in old.get(DEVICES, "").replace(",", "\n").split("\n"))
+        listed = [device.strip() for device in re.split("[,;\n]", old.get(DEVICES, ""))]
         # A host stays listed until its own scan closes the requirement.
         others = [d for d in listed if d and name not in self._closed.get(d, ())]
         devices = list(dict.fromkeys([*self._hosts.get(name, ()), *others]))
@@ -86,7 +87,7 @@ class Poam:
             )
             return {"Status": _COMPLETED, DEVICES: "", COMMENTS: marks.joined(theirs, said)}
         if name not in self._rows:
-            return {DEVICES: "\n".join(devices)} if devices else {}
+            return {} if set(devices) >= set(listed) - {""} else {DEVICES: "\n".join(devices)}
         ours = {column: words for column, words in self._rows[name].items() if words}
         return ours | {
             "Source Identifying Vulnerability": self._source(),

@@ -91,6 +91,7 @@ def _scan(state: HostState) -> Json:
     return _about(state.last_scan.run) | {
         "tailored": state.site.tailoring,
         "wanted": _wanted(state, state.known_rules),
+        "unloaded": state.unloaded(),  # for this host's fixes of an older release
         "places": drift.watched(state.rules[r].facts for r in state.known_rules),
         "reviews": {i: one.command for i, one in keys.manual_reviews().items() if one.command},
     }

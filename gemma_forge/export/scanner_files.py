@@ -90,15 +90,18 @@ def of_host(state: HostState, state_dir: Path) -> ScannerFiles:
     last = state.last_scan.run
     same = (r for r in reversed(state.runs.values()) if r.last_results == last.last_results)
     if not (run := next((run for run in (last, *same) if run.has_arf), None)):
-        raise MissingFileError(
-            f"Run {last.id} has no ARF, since it changed nothing on a part of the profile or on a "
-            "new host.",
-            SCAN_AGAIN,
-        )
+        raise _no_arf(last)
     return ScannerFiles.read(run, state_dir, with_benchmark=bool(state.benchmark_results()))
 
 
-def check_record(state: HostState, run: RunState, arfs: list[Arf]) -> None:
+def _no_arf(run: RunState) -> MissingFileError:
+    return MissingFileError(f"Run {run.id} changed nothing, and so left no ARF.", SCAN_AGAIN)
+
+
+def checked(state: HostState, scans: ScannerFiles) -> list[Arf]:
+    """Raises unless the record has the same results."""
+    assert state.last_scan
+    arfs = scans.arfs()
     scanned = {rule_id: result for arf in arfs for rule_id, result in arf.results.items()}
     differing = []
     recorded = {**state.benchmark_results(), **state.scanner_results()}
@@ -107,7 +110,10 @@ def check_record(state: HostState, run: RunState, arfs: list[Arf]) -> None:
         is_undone = state.unscanned and said is Result.FAIL
         if said is not found and not is_undone:
             differing.append(f"{rule_id} is {said} in the record, and {found} in the ARF")
-    refuse(run, differing)
+    if differing and scans.run is not state.last_scan.run:
+        raise _no_arf(state.last_scan.run)
+    refuse(scans.run, differing)
+    return arfs
 
 
 def refuse(run: RunState, disagreements: list[str]) -> None:
@@ -132,10 +138,11 @@ def unfounded(
     for stig_id, status in statuses.items():
         results = by_name[stig_id] | by_name[numbers.get(stig_id, "")]
         scanned = status_by_scans(stig_id, results)
-        if scanned is Status.OPEN and status is not Status.OPEN:
-            failing = [rule_id for rule_id, result in results.items() if result is Result.FAIL]
-            why = f"{text.some(failing, 2)} fails" if failing else "DISA's text makes it a finding"
-            yield f"{stig_id} is {status}, but {why}"
+        failing = [rule_id for rule_id, result in results.items() if result is Result.FAIL]
+        if failing and status is not Status.OPEN:
+            yield f"{stig_id} is {status}, but {text.some(failing, 2)} fails"
+        elif scanned is Status.OPEN and status is Status.NOT_A_FINDING:
+            yield f"{stig_id} is {status}, but no check of it passes"
         elif scanned in _CLOSED and status in _CLOSED and status is not scanned:
             yield f"{stig_id} is {status}, but the scan says {scanned}"
 

@@ -198,7 +198,10 @@ class Change:
         for rule_id in self.applied:
             if run := self.run_for(rule_id):
                 rules.setdefault(run.script, []).append(rule_id)
-        return tuple(Fix(change=self.number, rule_ids=ids, script=s) for s, ids in rules.items())
+        return tuple(
+            Fix(change=self.number, rule_ids=ids, script=script, unloaded=self.unloaded(ids[:1]))
+            for script, ids in rules.items()
+        )
 
     def observed_failure(self, rule_id: str) -> str | None:
         """What the probes and the scanner held against this rule's fix, whatever a model said."""

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from gemma_forge.remediation.trial import Candidate, Evidence
 from gemma_forge.target.helper import faults
-from gemma_forge.target.helper.in_force import Force
+from gemma_forge.target.helper.in_force import Force, Unloaded
 from gemma_forge.target.helper.requests import Requests
 
 FOLDER = "/var/lib/gemma-forge-rollout"
@@ -45,6 +45,7 @@ def oscap(
 class Ran(NamedTuple):
     status: int
     overreach: Sequence[str]
+    unloaded: Sequence[Unloaded]
 
 
 class Scan(NamedTuple):
@@ -100,7 +101,7 @@ class LocalHost:
         overreach = [
             f"has a side effect at {p}" for p in places if p not in entry.get("accepted", ())
         ]
-        return Ran(done["status"], overreach)
+        return Ran(done["status"], overreach, done.get("unloaded", ()))
 
     async def is_harmed_after(self, run: Ran) -> bool:
         return bool(self.app_fault(PAUSES))

@@ -31,16 +31,18 @@ def scan(helper: Requests, request: Json, plan: Json) -> str:
     if benchmark := plan.get("benchmark"):
         files[BENCHMARK_ARF] = oscap(helper, benchmark, _EVIDENCE, [ARF])[ARF]
     outputs = (commands.run(["bash", "-c", one], 20) for one in wishes["reviews"].values())
+    kept = helper.kept()
+    unloaded = [one for k in kept for fix in k["label"]["fixes"] for one in fix.get("unloaded", ())]
     about = {
         "format": FORMAT,
         "target": request["target"],
         "time": request["time"],
         "identity": helper.identity(),
         "boot": state.boot_id(),
-        "kept": [{**kept, "paths": []} for kept in helper.kept()],
+        "kept": [{**one, "paths": []} for one in kept],
         **{key: setup[key] for key in ("content", "profile", "tailoring", "tailored")},
         "skips_platform": bool(benchmark and benchmark["skips_platform"]),
-        "enforcement": helper.enforcement(wishes["wanted"], []),
+        "enforcement": helper.enforcement(wishes["wanted"], [*unloaded, *wishes["unloaded"]]),
         "files": helper.rule_lines(wishes["places"]),
         "reviews": {
             stig_id: f"{done.stdout.strip()}\n{done.stderr.strip()}".strip()[-16_000:]

@@ -169,12 +169,16 @@ class RoleStep:
         if evidence.objection or evidence.overreach or not evidence.scan:
             return Done(f"{title} fixed nothing on this host.{left_out} {self._restore().message}")
         applied = {
-            fix.script: fixes[fix.key] for fix in candidates if fix.key not in evidence.dropped
+            fix.script: {
+                "rule_ids": fixes[fix.key]["rules"],
+                "script": fix.script,
+                "unloaded": evidence.runs[fix.key].unloaded,
+            }
+            for fix in candidates
+            if fix.key not in evidence.dropped
         }
         with open(_APPLIED, "w") as file:
-            json.dump(
-                [{"rule_ids": f["rules"], "script": text} for text, f in applied.items()], file
-            )
+            json.dump(list(applied.values()), file)
         self._checkpoints.hand_over()
         return Done(
             f"{title}: {len(evidence.scan.passing)} of {len(failing)} rules pass.{left_out}",

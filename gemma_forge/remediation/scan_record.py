@@ -29,7 +29,10 @@ class Seen:
 async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
     demands = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Phase.FULL_SCANS):
-        read = await host.enforcement(demands, record.state.unloaded())
+        # The host also knows of a rollout's fixes.
+        fixes = (fix for kept in await host.kept() for fix in kept.label.fixes)
+        unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}
+        read = await host.enforcement(demands, sorted(unloaded))
         return Seen(read, await host.rule_lines(drift.watched(facts.values())))
 
 

@@ -30,7 +30,8 @@ class Condition:
 
 def of_host(state: HostState) -> Condition:
     runs = list(state.runs.values())
-    run = next((run for run in reversed(runs) if not run.was_refused), runs[-1])
+    worked = (run for run in reversed(runs) if not (run.was_refused or run.options.mode.only_scans))
+    run = next(worked, runs[-1])
     last, probes = state.last_probes, _probes(state)
     if state.unrestored or (last and last.health.failed):
         detail = runs[-1].error or run.error or (last and last.health.harm) or ""

@@ -147,7 +147,8 @@ class Doctor:
         site_needs.check_own_fixes(self._site, rules)
         waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
         await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
-        return f"{scanner.datastream} applies, and has the profile {scanner.profile}."
+        also = f" The {scanner.benchmark.name} runs too." if scanner.benchmark else ""
+        return f"{scanner.datastream} applies, and has the profile {scanner.profile}.{also}"
 
     async def _check_health(self, host: Host, settings: Settings) -> str:
         if await host.has_unrestored_change():

@@ -115,7 +115,9 @@ class Run:
         async with connection.open_target(settings, record.warn, self._survey.site) as target:
             operations = await self._prepare(target)
             if self._options.scope.drifted and not record.run.selected:
-                record.note("Nothing has drifted on this host.")
+                scans = sum(bool(run.first_results) for run in record.state.runs.values())
+                unknown = "The record has no earlier scan of this host to compare with."
+                record.note("Nothing has drifted on this host." if scans > 1 else unknown)
             tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
             if all(task.blocked for task in tasks) and not operations.will_reboot:
                 return Status.COMPLETE

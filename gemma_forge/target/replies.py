@@ -102,6 +102,7 @@ class Fix(BaseModel, frozen=True):
     change: int
     rule_ids: tuple[str, ...]
     script: str
+    unloaded: tuple[Unloaded, ...] = ()  # its settings that a daemon had yet to read
 
 
 class Label(BaseModel, frozen=True):

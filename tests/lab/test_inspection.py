@@ -49,6 +49,7 @@ def test_what_only_the_benchmark_fails_is_open_until_the_agents_close_it(lab, se
 def test_a_plan_is_applied_and_drift_is_named_by_its_lines_and_repaired(lab, monkeypatch):
     rules = ("accounts_logon_fail_delay", "sshd_disable_root_login", "file_permissions_cron_d")
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(*rules, "accounts_tmout"))
+    lab.root("chmod 755 /etc/cron.d")
     flags = ("--dry-run", "--exclude", "accounts_tmout", "--save-plan", "plan")
     assert forge("remediate", *flags).status == 0
     lab.admin_works()

@@ -166,3 +166,10 @@ def test_a_plan_is_refused_once_something_has_moved(site, plan, move, cause):
     move(site.machine)
     assert cause in apply(site).error.cause
     assert site.machine.state["ran"] == []
+
+
+def test_a_host_that_was_only_scanned_has_a_report_a_transcript_and_a_place_among_the_runs(site):
+    drift(site)
+    assert site.reported() == dict.fromkeys(site.stig_ids, "not_attempted")
+    assert "4 findings" in site.command("transcript").stdout
+    assert "drift" in site.command("runs").stdout

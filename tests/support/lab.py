@@ -99,7 +99,9 @@ class Lab:
 
     def failed_by_benchmark(self, data):
         """The STIG IDs, by an independent scan with DISA's unmodified file."""
-        script = "cat > /run/b.xml; oscap xccdf eval --profile '(all)' --progress /run/b.xml; rm /run/b.xml"
+        script = (
+            "cd /run; cat > b.xml; oscap xccdf eval --profile '(all)' --progress b.xml; rm b.xml"
+        )
         command = ["bash", paths.infra("lab") / "lab.sh", "root", "bash", "-c", script]
         variables = self._variables | {"FORGELAB_STDIN": "1"}
         said = subprocess.check_output(command, env=variables, input=data).decode()
