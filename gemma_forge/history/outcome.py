@@ -48,11 +48,11 @@ def verdict_on(rule: RuleState) -> Verdict:
         return Verdict(Outcome.WAIVED, str(rule.waiver), is_informed=False)
     if rule.result in NO_VERDICT and not selection.was_finding:
         return Verdict(Outcome.UNCHECKED, NO_VERDICT[rule.result], is_informed=False)
+    if selection.just_undone:
+        return Verdict(Outcome.UNDONE, selection.just_undone)
     if (worse := rule.worsened) and rule.has_drifted and worse.awaits_a_run:
         since = f"{worse.since:%Y-%m-%d %H:%M} UTC"
         return Verdict(Outcome.NOT_ATTEMPTED, f"it has drifted since the scan of {since}", False)
-    if selection.just_undone:
-        return Verdict(Outcome.UNDONE, selection.just_undone)
     if selection.pending_reboot:
         why = f": {rule.enforcement.reason}" if rule.enforcement else ""
         return Verdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")

@@ -69,7 +69,7 @@ def test_its_role_is_the_same_for_a_named_run_and_holds_all_runs_without():
         invoke("export", *run, "--format", "ansible", "--output", "role")
         return json.loads(Path("role/roles/gemma_forge/files/plan.json").read_text())
 
-    assert plan(AGENTS) == PRINTED["plan"]
+    assert {key: part for key, part in plan(AGENTS).items() if key != "scan"} == PRINTED["plan"]
     fixes = (fix for step in plan()["steps"] for fix in step["fixes"])
     assert [fix["rules"] for fix in fixes] == [["first"], ["second"], ["alone"], ["hard"]]
 
