@@ -101,10 +101,11 @@ def _collect(
     is_cancelled: Callable[[], bool],
 ) -> bool:
     """Read until the process ends, not until its pipes close: a daemon may hold those for ever."""
-    watched = [*output]
+    watched, began = [*output], time.monotonic()
     while time.monotonic() < deadline and not is_cancelled():
         ended = process.poll() is not None
-        for fd in select.select(watched, [], [], 0.01 if watched and not ended else 0)[0]:
+        pause = min(0.01 + (time.monotonic() - began) / 50, 0.25)
+        for fd in select.select(watched, [], [], pause if watched and not ended else 0)[0]:
             data = os.read(fd, KEPT_BYTES)
             if not data:
                 watched.remove(fd)

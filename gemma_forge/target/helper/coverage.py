@@ -86,8 +86,9 @@ class Coverage:
         return coverage
 
     def of(self, path: str) -> Cover:
-        known = (self._areas[p] for p in (path, *files.parents(path)) if p in self._areas)
-        return next(known, Cover.ALL)
+        while path and path not in self._areas:
+            path = path.rpartition("/")[0]
+        return self._areas.get(path, Cover.ALL)
 
     def holds_ours(self, folder: str) -> bool:
         ours = (path for path, cover in self._areas.items() if cover is Cover.OURS)
@@ -95,3 +96,7 @@ class Coverage:
 
     def is_setting(self, path: str) -> bool:
         return any(files.is_within(path, top) for top in self.settings)
+
+    def meets_settings(self, path: str) -> bool:
+        """Also a folder above some."""
+        return self.is_setting(path) or any(files.is_within(top, path) for top in self.settings)

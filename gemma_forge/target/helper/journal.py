@@ -109,7 +109,7 @@ class Journal:
 
     def open_rename(self, source: str, path: str) -> int:
         self.close(path)
-        if self._settings is not None:
+        if self._is_watched(source, path):
             self._compare_settings()
         moved, replaced = files.describe(source), files.describe(path)
         # Someone may delete what a fix has only moved aside.
@@ -139,9 +139,12 @@ class Journal:
             going_on = self._step(number)._replace(path=new, folder=_folder_of(new))
             self._write({"number": len(self._steps), "step": going_on, "open": True}, needed=False)
             self._write({"number": number, "step": None, "open": False}, needed=False)
-        if self._settings is not None:
+        if self._is_watched(step.source, step.path):
             self._write({"settings": self._read_settings()}, needed=False)
         return True
+
+    def _is_watched(self, *renamed_paths: str) -> bool:
+        return self._settings is not None and any(map(self.coverage.meets_settings, renamed_paths))
 
     def watch_settings(self) -> None:
         """From now to the fix's end, a service may write for it, and we cannot see who writes."""

@@ -108,6 +108,12 @@ class Listener:
         call_id, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)
         return Call(call_id, thread, number, tuple(arguments))
 
+    def is_deserted(self) -> bool:
+        """Every process under the filter has ended. None can shed it."""
+        poll = select.poll()
+        poll.register(self._descriptor, select.POLLIN)
+        return any(events & select.POLLHUP for _, events in poll.poll(0))
+
     def answer(self, call: Call, error: int = 0) -> bool:
         """Lets the call go on, or fails it. False if the caller no longer waits."""
         reply = struct.pack("QqiI", call.id, 0, -error, 0 if error else _CONTINUE)

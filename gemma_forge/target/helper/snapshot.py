@@ -14,20 +14,29 @@ from .vault import Vault
 
 # Timestamps are coarse, so a file this young may change again without showing it.
 _SETTLED_NS = 100_000_000
+_IF_STILL_THERE = contextlib.suppress(FileNotFoundError, NotADirectoryError)
 
 Found = tuple[str, os.stat_result]
 
 
 def walk(tops: Iterable[str], is_covered: Callable[[str], bool] = bool) -> Iterator[Found]:
-    pending = list(tops)
+    pending: list[Found] = []
+    for top in tops:
+        with _IF_STILL_THERE, files.reach(top) as near:
+            pending.append((top, os.lstat(near)))
     while pending:
-        path = pending.pop()
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError), files.reach(path) as near:
-            info = os.lstat(near)
-            if is_covered(path) and not stat.S_ISSOCK(info.st_mode):
-                yield path, info
-                if stat.S_ISDIR(info.st_mode):
-                    pending += (f"{path}/{name}" for name in files.names_in(path))
+        path, info = pending.pop()
+        if is_covered(path) and not stat.S_ISSOCK(info.st_mode):
+            yield path, info
+            if stat.S_ISDIR(info.st_mode):
+                pending += _inside(path)
+
+
+def _inside(folder: str) -> Iterator[Found]:
+    with _IF_STILL_THERE, files.opened(folder, os.O_DIRECTORY) as descriptor:
+        for name in os.listdir(descriptor):
+            with _IF_STILL_THERE:
+                yield f"{folder}/{name}", os.lstat(name, dir_fd=descriptor)
 
 
 class Snapshotter:

@@ -206,12 +206,17 @@ def sysctls() -> dict[str, str]:
     """By path. SELinux's switch is one more kernel setting."""
     paths = [f"{folder}/{name}" for folder, _, names in os.walk("/proc/sys") for name in names]
     values = {}
-    for path in (*paths, ENFORCE):
-        with contextlib.suppress(OSError):  # some can only be written
-            if not _UNCOVERED_SYSCTLS.match(path) and os.stat(path).st_mode & stat.S_IWUSR:
-                with open(path, errors="surrogateescape") as file:
-                    values[path] = file.read()
+    for path in (*filter(_is_a_setting, paths), ENFORCE):
+        with contextlib.suppress(OSError), open(path, "rb", 0) as file:  # some can only be written
+            values[path] = os.fsdecode(file.read())
     return values
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _is_a_setting(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return not _UNCOVERED_SYSCTLS.match(path) and bool(os.stat(path).st_mode & stat.S_IWUSR)
+    return False
 
 
 def mounts() -> dict[str, list[str]]:

@@ -25,6 +25,8 @@ from .syscalls import Act, Intent
 
 _BUSY_SECONDS = 0.003  # how soon a step is closed after the fix has finished with its file
 _IDLE_SECONDS = 0.02
+_REST = 5  # times as long as a look took, so that looking never starves a slow host
+_LONGEST_REST = 0.5
 _RENAME_SECONDS = 5
 _STUCK_SECONDS = 30  # a network share may hang under us
 _MOST_REFUSALS = 5
@@ -71,7 +73,8 @@ class Tracer:
         try:
             done = commands.finish(started.result(), seconds, is_cancelled)
         finally:
-            end_survivors()  # first, as they may have files open
+            if listener.exception() or not listener.result().is_deserted():
+                end_survivors()  # first, as they may have files open
             self._has_ended = True
         if error := served.exception(_STUCK_SECONDS):
             raise OSError(f"what the fix wrote could not be followed: {error!r}")
@@ -93,18 +96,20 @@ class Tracer:
 
     def _serve(self, listener: Listener) -> None:
         with contextlib.closing(listener), contextlib.closing(self._others):
-            looked = time.monotonic()
+            looked, rest = time.monotonic(), 0.0
             while not self._has_ended:
-                call = listener.receive(_BUSY_SECONDS if self._touches else _IDLE_SECONDS)
+                call = listener.receive(rest + (_BUSY_SECONDS if self._touches else _IDLE_SECONDS))
                 if call:
                     self._processes.callers.add(call.thread)
                     self._close_finished(call)
                     self._answer(listener, call)
                 elif not listener.has_callers:
                     time.sleep(_BUSY_SECONDS)
-                if not call or time.monotonic() - looked > _IDLE_SECONDS:
+                if not call or time.monotonic() - looked > rest + _IDLE_SECONDS:
+                    spent = time.thread_time()
                     self._close_finished(None)
                     self._others.count_closes()
+                    rest = min(_REST * (time.thread_time() - spent), _LONGEST_REST)
                     looked = time.monotonic()
             for path in list(self._touches):
                 self._close(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pkgutil
 import socket
@@ -34,7 +35,17 @@ def arm(lease: float) -> None:
 
 
 def is_running() -> bool:
-    return run(["systemctl", "is-active", store.WATCHDOG]).status == 0
+    """systemd is asked again only when the process that it last named is gone."""
+    if store.WATCHDOG not in state.text_of(f"/proc/{_active_process()}/cgroup"):
+        _active_process.cache_clear()
+    return bool(_active_process())
+
+
+@functools.lru_cache(maxsize=1)
+def _active_process() -> int:
+    shown = run(["systemctl", "show", "-p", "ActiveState,MainPID", store.WATCHDOG]).stdout
+    unit = dict(row.partition("=")[::2] for row in shown.split())
+    return int(unit["MainPID"]) if unit.get("ActiveState") == "active" else 0
 
 
 def disarm() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -13,6 +14,7 @@ from .. import commands, files, state
 from ..demand import Wanted
 
 MOST_DEPTH = 16  # of includes, which may lead in a circle
+_MAGIC = re.compile(r"[*?[]")
 DROP_IN_ROOTS = ("/etc", "/run", "/usr/local/lib", "/usr/lib")
 
 
@@ -117,8 +119,9 @@ class Source:
 
     def _look(self, pattern: str) -> list[tuple[str, str]]:
         found = []
-        for path in sorted(glob.glob(glob.escape(self._root) + pattern)):
-            if os.path.exists(path):
+        full = glob.escape(self._root) + pattern
+        for path in sorted(glob.glob(full)) if _MAGIC.search(full) else [full]:
+            with contextlib.suppress(OSError, ValueError):  # a path in a setting can be anything
                 found.append((path[len(self._root) :], files.signature(os.stat(path))))
         return found
 
