@@ -12,6 +12,7 @@ RULE = "sshd_disable_root_login"
 OFFLINE = f"""
 ip link set lo up
 test -z "$(ip route)"
+ssh-keygen -Y check-novalidate -n gemma-forge -s bundle.tar.sha256.sig <bundle.tar.sha256 >&2
 sha256sum --check bundle.tar.sha256 >&2
 tar xf bundle.tar
 gemma-forge-bundle/install.sh >&2
@@ -25,7 +26,8 @@ FORGE_TAILORING=tailoring.xml gemma-forge remediate --rule {RULE} --json
 @pytest.mark.lab
 @pytest.mark.slow
 def test_the_bundle_installs_and_the_embedded_model_fixes_a_rule(lab, tmp_path):
-    arguments = f"ARGS=--model --output {tmp_path}/bundle.tar"
+    subprocess.run(["ssh-keygen", "-qt", "ecdsa", "-N", "", "-f", "key"], check=True)
+    arguments = f"ARGS=--model --output {tmp_path}/bundle.tar --sign {tmp_path}/key"
     subprocess.run(["make", "--directory", ROOT, "bundle", arguments], check=True)
     lab.tailoring(RULE)
     path = [p for p in os.environ["PATH"].split(":") if not p.startswith(str(ROOT))]
