@@ -50,7 +50,8 @@ async def _judge(operations: Operations, change: Change) -> None:
         await operations.revert(Actor.POLICY, f"It made {text.some(change.regressed, 4)} fail.")
         return
     try:
-        await operations.keep(Actor.POLICY, "the scanner accepts the fix and the host works")
+        reason = "the scanner accepts the fix and the host works"
+        await operations.keep(Actor.POLICY, reason, at_once=True)
     except RefusalError as refusal:
         if operations.open_change:
             await operations.revert(Actor.POLICY, str(refusal))

@@ -208,6 +208,7 @@ class Scanned(Event):
     benchmark: BenchmarkScan | None = None  # `results` has those of its rules that count alone
     files: Mapping[str, RuleLines | None] | None = None  # those that differ from the last scan's
     made: datetime | None = None  # if that was before it was recorded
+    assumed: tuple[str, ...] = ()  # rules whose results are those of the scan before
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Which rules a run may fix. Scans cover the whole profile whatever this says."""
+"""Which rules a run may fix. Its results cover the whole profile whatever this says."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -77,6 +77,7 @@ class HostState:
     review_evidence: Mapping[str, str] = field(default_factory=dict)  # by STIG ID
     _survey: events.Surveyed | None = None  # it takes effect with the next scan
     _is_first_scan: bool = False  # the next one, of a run or a resumption
+    _assumed: Sequence[str] = ()  # rules that the last scan did not look at
     _kept_since_scan: list[Change] = field(default_factory=list)
 
     def results(self) -> Results:
@@ -141,7 +142,7 @@ class HostState:
         run = self.runs.setdefault(recorded.run_id, new)
         run.options, run.latest = options, recorded.time
         run.status, run.error, run.reported_seconds = Status.RUNNING, None, None
-        self._is_first_scan = not run.is_undo
+        self._is_first_scan, self._assumed = not run.is_undo, ()
         if run.is_undo and self.last_scan:
             run.setup = self.last_scan.run.setup
             run.before = run.after = self.findings(run)
@@ -215,14 +216,18 @@ class HostState:
         survey, self._survey = self._survey, None
         is_first, self._is_first_scan = self._is_first_scan, False
         results = enforcement.overlaid(scan.results, scan.enforcement)
-        baseline = self._baseline() if is_first else None
+        # A rule that the run's first scan left out shows its drift only now.
+        compared = results if is_first else {r: results[r] for r in self._assumed if r in results}
+        baseline, self._assumed = self._baseline() if compared else None, scan.assumed
+        if baseline and not is_first:
+            baseline = replace(baseline, files=None)  # the run has written to them since
         if survey:
             self._take_survey(run, survey, scan.results)
         if scan.files is not None:
             files = {**(self.files or {}), **scan.files}
             self.files = {path: file for path, file in files.items() if file}
         if baseline:
-            self._compare(baseline, run, results, scan.enforcement)
+            self._compare(baseline, run, compared, scan.enforcement)
         if is_first:
             self.unrestored, self._kept_since_scan = None, []
         if is_first and run.options.mode.remediates:

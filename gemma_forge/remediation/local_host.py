@@ -87,6 +87,9 @@ class LocalHost:
         self._units, self._outlook = self._helper.units(), self._look_ahead()
         self._helper.checkpoint([])
 
+    async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
+        return self._helper.take_out(list(scripts))
+
     async def start_over(self, useless: Sequence[str]) -> None:
         self.restore()
         self._helper.checkpoint([])

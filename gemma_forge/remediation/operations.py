@@ -241,17 +241,20 @@ class Operations:
         passing = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
         if change.regressed:
             passing += f", but it makes {text.some(change.regressed, 3)} fail"
+        passing = passing if change.results or not change.harm else "not scanned"
         said = f"{passing}; {change.harm or change.health}"
         self.record.add(events.Checked(actor=actor, text=said, change=change.number))
         return change
 
-    async def keep(self, actor: Actor, reason: str) -> Change:
+    async def keep(self, actor: Actor, reason: str, *, at_once: bool = False) -> Change:
+        """`at_once`: nothing has happened since the check."""
         current = self._open_transaction()
         if current.change.health is None:
             raise RefusalError("The change has not been checked. Call check_health.")
         if not current.objection and current.overreach:
             reason = await self._overruled(current.change, current.overreach, reason)
-        if not current.objection:  # the host may have failed while the verdict was written
+        took_time = not at_once or current.overreach
+        if took_time and not current.objection:  # the host may have failed meanwhile
             await self._connected(current.check())
         if current.objection:
             raise RefusalError(f"The change {current.objection}.")

@@ -62,14 +62,19 @@ def add(
     moved = (p for p in {*known_files, *seen.files} if known_files.get(p) != seen.files.get(p))
     scope = record.run.options.scope
     is_narrow = record.run.options.mode.remediates and not scope.is_whole_profile
+    said, made = _in_words(results, read, selected if is_narrow else None), seen.time
+    if scan.assumed and state.last_scan:
+        made = state.last_scan.time
+        said += f" ({text.count(len(scan.assumed), 'result')} from {made:%Y-%m-%d %H:%M} UTC)"
     scanned = events.Scanned(
-        text=_in_words(results, read, selected if is_narrow else None),
+        text=said,
         results=results,
         arf=bool(scan.arf),
         enforcement=read,
         benchmark=whole,
         files={path: seen.files.get(path) for path in sorted(moved)},
-        made=seen.time,
+        made=made,
+        assumed=tuple(scan.assumed),
     )
     record.add(scanned)
 

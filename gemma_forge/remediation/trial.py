@@ -109,6 +109,9 @@ class TrialHost(Protocol[Ran, Scan, Probes_co]):
     async def begin(self) -> None:
         """Note what is wrong already, and take a checkpoint."""
 
+    async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
+        """Only these fixes, unless they are entangled with the others."""
+
     async def start_over(self, useless: Sequence[str]) -> None:
         """Restore the checkpoint, and take a new one."""
 
@@ -134,7 +137,7 @@ class Trial(Generic[Ran, Scan, Probes]):
         self._fixes = fixes
 
     async def apply(self) -> None:
-        """Where only some fixes work, start again with those, so that the rest leave no trace."""
+        """Where only some fixes work, the rest go, and leave no trace."""
         await self._host.begin()
         while True:
             fixes = [fix for fix in self._fixes if fix.key not in self.evidence.dropped]
@@ -147,8 +150,15 @@ class Trial(Generic[Ran, Scan, Probes]):
                 useless = [fix.key for fix in fixes if fix.key not in scan.effective]
                 if not useless or not scan.effective or scan.fault or self.evidence.first_harm:
                     return
+            dropped = (*self.evidence.dropped, *useless)
+            staying = [fix for fix in fixes if fix.key not in useless]
+            scripts = {fix.script for fix in fixes} - {fix.script for fix in staying}
+            if scripts and await self._host.take_out(useless, sorted(scripts)):
+                self._learn(dropped=dropped)
+                if {fix.key for fix in staying} <= set((await self._scan()).effective):
+                    return
             await self._host.start_over(useless)
-            self._learn(dropped=(*self.evidence.dropped, *useless))
+            self._learn(dropped=dropped)
 
     async def examine(self) -> None:
         """The scan alone, for which no service loads anything."""

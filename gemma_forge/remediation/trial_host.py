@@ -1,5 +1,6 @@
 """What a trial does on a run's host, over SSH, and how its evidence goes into a change."""
 
+import asyncio
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from gemma_forge import text
 from gemma_forge.history import events
 from gemma_forge.history.change import Change, FixRun
 from gemma_forge.history.store import Record
-from gemma_forge.history.words import Actor, Phase
+from gemma_forge.history.words import Actor, Mode, Phase
 from gemma_forge.remediation import notices
 from gemma_forge.remediation.measurement import Measurement, measure
 from gemma_forge.remediation.target import Target
@@ -59,6 +60,7 @@ class RemoteHost:
         self._target = target
         self._host, self._prober = target.host, target.prober
         self._record = record
+        self._outage: Health | None = None  # found during the last scan
         self._is_suspected = not worklist.batches.suspects.isdisjoint(change.rule_ids)
 
     async def begin(self) -> None:
@@ -69,6 +71,12 @@ class RemoteHost:
             await self.restore()
             await self._prober.remember()
         await self._checkpoint()
+
+    async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
+        with self._record.timed(Phase.RESTORES):
+            if is_out := await self._host.take_out(scripts):
+                self._record.note(f"Took out what did not work: {text.some(useless, 4)}.")
+        return is_out
 
     async def start_over(self, useless: Sequence[str]) -> None:
         self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
@@ -97,14 +105,28 @@ class RemoteHost:
         if self._is_suspected:
             return bool((await self._probe(run.touched)).failed)
         with self._record.timed(Phase.PROBES):
-            return await self._prober.app_stopped_answering()
+            return bool(await self._prober.outage())
 
     async def scan(self, so_far: Evidence[FixRun, Measurement, Any]) -> Measurement:
         with self._record.timed(Phase.CHECKS):
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
-            return await measure(change, self._worklist, self._target, unloaded)
+            measuring = measure(change, self._worklist, self._target, unloaded)
+            if self._record.run.options.mode is Mode.AGENTS:  # they reason from the scan
+                return await measuring
+            return await self._unless_app_is_down(asyncio.create_task(measuring))
+
+    async def _unless_app_is_down(self, measuring: asyncio.Task[Measurement]) -> Measurement:
+        """No result of the scan could save that change, and each second of it is an outage."""
+        try:
+            self._outage = await self._prober.outage()
+            return Measurement() if self._outage and not measuring.done() else await measuring
+        finally:
+            measuring.cancel()
+            await asyncio.gather(measuring, return_exceptions=True)
 
     async def probe(self, unloaded: Measurement | None) -> Health:
+        if unloaded and self._outage:
+            return await self._prober.with_units(self._outage)
         return await self._probe(unloaded.differences.files if unloaded else ())
 
     async def restore(self) -> None:

@@ -201,8 +201,10 @@ class Run:
             await operations.full_scan()
         if new := operations.worklist.new_outside_selection():
             findings = text.count(len(new), "finding")
+            is_unsure = any(operations.worklist[r].state.has_drifted for r in new)
+            cause = "the run, or drift before it," if is_unsure else "the run"
             self._record.warn(
-                f"outside the selection, the run brought {findings}: {text.some(new, 10)}."
+                f"outside the selection, {cause} brought {findings}: {text.some(new, 10)}."
             )
 
     async def _compare_with_start(self, target: Target) -> None:

@@ -12,7 +12,7 @@ from gemma_forge.remediation.clashes import KeptSettings
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remediation.task import ReadyFix
 from gemma_forge.remediation.worklist import Worklist
-from gemma_forge.run import preflight
+from gemma_forge.run import known_state, preflight
 from gemma_forge.run.first_scan import Findings, Setup
 from gemma_forge.run.options import Options
 from gemma_forge.scap.content import Rule
@@ -77,7 +77,9 @@ class Survey:
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}{beside}.")
         await scanner.fetch_content()
         with record.timed(Phase.FULL_SCANS):
-            scan = await scanner.first_scan(as_evidence=as_evidence)
+            identity = scanner.identity + self.site.digest
+            known = await known_state.of(record.state, self._options, target, identity)
+            scan = await scanner.first_scan(as_evidence=as_evidence, known=known)
         used = (scanner.datastream, scanner.profile, scanner.tailoring, scanner.tailored)
         setup = Setup(*used, scanner.identity, scanner.benchmark)
         found = Findings(scan, setup, self.site, self._waivers)

@@ -25,7 +25,7 @@ from gemma_forge.scap.results import (
     read_results,
     short_id,
 )
-from gemma_forge.scap.scans import FirstScan, FullScan
+from gemma_forge.scap.scans import FirstScan, FullScan, Known
 from gemma_forge.scap.tailoring import Tailoring
 from gemma_forge.scap.values import Value, Values
 from gemma_forge.settings import Settings
@@ -124,8 +124,15 @@ class Scanner:
         self._excerpts = asyncio.create_task(asyncio.to_thread(Excerpts.of, data))
         self._checks = asyncio.create_task(asyncio.to_thread(Checks.of, data))
 
-    async def first_scan(self, *, as_evidence: bool = False) -> FirstScan:
-        scan, document = await self._scan_all(as_evidence=as_evidence)
+    async def first_scan(
+        self, *, as_evidence: bool = False, known: Known | None = None
+    ) -> FirstScan:
+        """What is `known` stands in, unless the rules that are scanned show a host that moved."""
+        scan, document = await self._scan_all(known.assumed if known else (), as_evidence)
+        if known and known.fits(scan.results):
+            scan = FullScan(known.results, assumed=known.assumed)
+        elif known:
+            scan, document = await self._scan_all((), as_evidence)
         scans.refuse_other_platform(scan.results, self.datastream)
         checks, self._checks = await self._checks if self._checks else None, None
         name = (await self.host.run(["uname", "--nodename"], QUICK_SECONDS)).stdout.strip()
@@ -133,16 +140,19 @@ class Scanner:
 
     async def scan_as_evidence(self) -> FullScan:
         """One oscap for the whole profile, so that one ARF holds every result."""
-        return (await self._scan_all(as_evidence=True))[0]
+        return (await self._scan_all((), as_evidence=True))[0]
 
-    async def _scan_all(self, *, as_evidence: bool) -> tuple[FullScan, etree._Element]:
+    async def _scan_all(
+        self, left_out: Collection[str], as_evidence: bool
+    ) -> tuple[FullScan, etree._Element]:
         """oscap uses one core. Each lane skips the others' rules, so no rule can be left out."""
-        inspector, ids = self.inspector, self._full_ids
+        inspector, ids = self.inspector, [i for i in self._full_ids if short_id(i) not in left_out]
         lanes = 1 if as_evidence or inspector else min(self._lanes, len(ids))
         options = EVIDENCE if as_evidence else ()
         commands = []
         for lane in range(lanes):
-            others = (w for n, i in enumerate(ids) if n % lanes != lane for w in ("--skip-rule", i))
+            own = set(ids[lane::lanes])
+            others = (w for i in self._full_ids if i not in own for w in ("--skip-rule", i))
             commands.append(self._whole().evaluation(*options, *others))
         if inspector:
             commands.append(inspector.source().evaluation(*options))

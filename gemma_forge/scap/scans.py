@@ -19,6 +19,19 @@ class FullScan:
     results: Results
     arf: bytes | None = None
     inspection: Inspection | None = None
+    assumed: Sequence[str] = ()  # rules that were not scanned, and keep their last result
+
+
+@dataclass(frozen=True)
+class Known:
+    """The results of a host's last scan, and the rules among them that need no new one."""
+
+    results: Results
+    assumed: Sequence[str]
+
+    def fits(self, scanned: Results) -> bool:
+        rest = self.results.keys() - self.assumed
+        return all(scanned.get(rule_id) is self.results[rule_id] for rule_id in rest)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -332,6 +332,12 @@ class Host:
     def _diffs(self, edits: Sequence[dict[str, Any]]) -> tuple[FileDiff, ...]:
         return tuple(FileDiff.of(Edit(**edit), self.account.redact) for edit in edits)
 
+    async def take_out(self, scripts: Sequence[str]) -> bool:
+        """Of the open change. False if it must start over to be rid of them."""
+        with contextlib.suppress(HelperError):
+            return bool(await self._alter("take_out", CHECKPOINT_SECONDS, scripts=scripts))
+        return False
+
     async def restore(self) -> None:
         """Go back to the checkpoint, if one is still open, and verify that."""
         try:

@@ -31,6 +31,7 @@ WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
 SETTLE_SECONDS = 15  # for a unit that systemd keeps restarting, until it gives up
 UNKNOWN_CA = "its certificate is signed by a CA that this machine does not trust"
+_APP_URL = "app URL"
 _UNKNOWN_ISSUER = re.compile("self.signed certificate|unable to get (local )?issuer certificate")
 
 Check = Callable[[], Awaitable[str | None]]
@@ -129,14 +130,24 @@ class Prober:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
         return Health(await self._run(self._essentials()))
 
-    async def app_stopped_answering(self) -> bool:
-        """Quick enough to ask after every fix."""
-        return bool(self._url and await self._patiently(self._fetch_url))
+    async def outage(self) -> Health | None:
+        """While the app answers it asks nothing of the host, so it can run beside a scan."""
+        if not (fault := self._url and await self._patiently(self._fetch_url)):
+            return None
+        return Health((self._probe(_APP_URL, fault),))
+
+    async def with_units(self, outage: Health) -> Health:
+        """They often tell why the app is down."""
+        try:
+            fault = await self._check_units(self._latest.units)
+        except HelperError as error:
+            fault = error.cause
+        return Health((*outage.probes, self._probe(UNITS, fault)))
 
     def _essentials(self) -> dict[str, Check]:
         checks: dict[str, Check] = {"ssh login and sudo": self._log_in}
         if self._url:
-            checks["app URL"] = self._fetch_url
+            checks[_APP_URL] = self._fetch_url
         if self._command:
             checks["app command"] = self._run_command
         if self._app_units:

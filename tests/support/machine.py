@@ -131,6 +131,10 @@ class Machine:
         if self.unrestorable:
             raise HostNeedsPersonError(f"Still different: {self.unrestorable}", "Look.")
 
+    async def take_out(self, scripts):
+        """All its fixes write one file."""
+        return False
+
     async def restore(self):
         """After a reboot."""
         await self.take_back({kept.name: Share() for kept in self.on_trial})
@@ -266,11 +270,13 @@ class MachineScanner:
     async def fetch_content(self):
         pass
 
-    async def first_scan(self, as_evidence=False):
+    async def first_scan(self, as_evidence=False, known=None):
         machine, results = self._machine, await self.scan()
+        assumed = tuple(known.assumed) if known and known.fits(results) else ()
+        results |= {rule: known.results[rule] for rule in assumed}
         arf = arf_of(results, machine.stig_ids) if as_evidence else None
         about = {"content": machine.rules, "host_name": machine.name}
-        return FirstScan(results, arf, **about, content_version=machine.version)
+        return FirstScan(results, arf, assumed=assumed, **about, content_version=machine.version)
 
     async def scan(self, only=()):
         self._machine.before_request("scan")

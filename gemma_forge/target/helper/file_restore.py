@@ -91,6 +91,17 @@ class FileRestore:
         done = {path for step in self.journal.steps(first) for path in (step.path, step.source)}
         return sorted(done - {""}), sorted(failed)
 
+    def take_out(self, fixes: Collection[int]) -> bool:
+        """Only these fixes. False if that met anyone's work, and `run` must follow."""
+        own = [step for step in self._steps() if step.fix in fixes]
+        if self._plan(own, ()).conflicts:
+            return False
+        first = self.journal.begin(Author.RESTORE)
+        if self._take_back(own, ()) or self._conflicts or self._unseen:
+            return False
+        self.journal.strike(fixes, first)
+        return True
+
     def stop_copying(self) -> None:
         self.journal.before_overwriting = lambda *_: None
 

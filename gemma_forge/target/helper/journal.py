@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from . import files, snapshot, steps, store
@@ -59,6 +59,11 @@ class Journal:
     def fix(self) -> int:
         """The number of the latest fix."""
         return self._fix
+
+    def strike(self, fixes: Collection[int], since: int) -> None:
+        """These fixes' steps, and the last ones, which took them back. One line holds it all."""
+        numbered = enumerate(self._steps)
+        self._write({"struck": [n for n, s in numbered if s and (n >= since or s.fix in fixes)]})
 
     def note(self, **notes: object) -> None:
         self.lately_noted.update(notes)
@@ -210,6 +215,8 @@ class Journal:
     def _take_in(self, line: dict[str, Any]) -> None:
         self.notes |= line.get("notes", {})
         self._settings = line.get("settings", self._settings)
+        for number in line.get("struck", ()):
+            self._steps[number], self._latest = None, {}
         if "number" not in line:
             return
         number, step = line["number"], line["step"]

@@ -23,6 +23,7 @@ from . import (
     state,
     steps,
     store,
+    strands,
 )
 from .boot import entries, menu
 from .commands import Finished
@@ -43,6 +44,7 @@ from .vault import Vault
 
 _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
+_OF_UNITS = re.compile(r"/(systemd|init\.d)\b|\.(service|socket|timer|path)\b")
 _TMPFILES_SECONDS = 120
 _AUDIT_LOCKED = (
     "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
@@ -118,19 +120,23 @@ class OpenChange:
         self._journal = Journal(store.JOURNAL, vault, snapshotter, self.terms.coverage())
         self._movers = shares.Movers(self._start.runtime)
         self._mounts: Delta = {"mounts": {}}
+        self._only_wrote_files: dict[str, int | None] = {}  # by script's digest: the fix's number
         self.tell_of_undo: Callable[[], None] = lambda: None
 
     def run_fix(
         self, argv: Sequence[str], seconds: float, cwd: str, is_cancelled: Callable[[], bool] = bool
     ) -> tuple[Finished, dict[str, Entry | None]]:
         """Also returns the paths that it changed, each as it was before."""
-        with self._changing():
-            first = self._journal.begin(Author.FIX)
-            try:
-                confined, tracer = confine.command(argv), Tracer(self._journal)
-                done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
-            finally:
-                self._journal.end()
+        self._journal.note(ended=None)
+        first = self._journal.begin(Author.FIX)
+        try:
+            confined, tracer = confine.command(argv), Tracer(self._journal)
+            done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
+        finally:
+            self._journal.end()
+            written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
+            if self._journal.lately_noted or any(map(_OF_UNITS.search, written)):
+                state.forget_units()
         return done, steps.net(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
@@ -141,7 +147,24 @@ class OpenChange:
             moved = self._movers.moved(reach)
         about = {"script": files.digest_of(script), "moved": moved}
         self._journal.note(**{f"{_FIX_NOTE}{self._journal.fix}": about})
+        is_plain = not (reach.may_have_mounted or reach.wrote_packages or any(moved.values()))
+        self._only_wrote_files[files.digest_of(script)] = self._journal.fix if is_plain else None
         return moved
+
+    def take_out(self, scripts: Sequence[str]) -> bool:
+        """False if the change must start over to be rid of these fixes."""
+        numbers = [self._only_wrote_files.get(shares.digest_of(script)) for script in scripts]
+        fixes = set(filter(None, numbers))
+        if not all(numbers) or self._audit != LoadedAudit.read():
+            return False
+        delta = self._delta(self._start, self.end_fixes())
+        if not strands.is_separate(fixes, self._journal.steps(), delta, self._vault):
+            return False
+        file_restore = self._file_restore([], Copies(store.COPIES, self._vault))
+        try:
+            return file_restore.take_out(fixes)
+        finally:
+            file_restore.stop_copying()
 
     def side_effects(
         self, watch: Watch, before: Mapping[str, Entry | None], moved: Mapping[str, Sequence[str]]
@@ -215,11 +238,13 @@ class OpenChange:
             file_restore.stop_copying()
             return {"edited": edited, "left": []}
         deltas = [change.delta for change in changes]
-        with self._changing():
-            self._journal.note(asked_services=True, wrote_packages=True)
+        self._journal.note(ended=None, asked_services=True, wrote_packages=True)
+        try:
             left = self._restore(
                 lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
             ).run()
+        finally:
+            state.forget_units()
         file_restore.stop_copying()
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
@@ -331,11 +356,3 @@ class OpenChange:
         """A reboot puts the fixes in force, so all that it moved counts as theirs."""
         seen = Reach._make(bool(self._journal.notes.get(name)) for name in Reach._fields)
         return seen._replace(asked_services=seen.asked_services or self._boot != state.boot_id())
-
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        self._journal.note(ended=None)
-        try:
-            yield
-        finally:
-            state.forget_units()

@@ -224,6 +224,9 @@ class Requests:
     def edits(self, paths: list[str]) -> list[dict[str, Any]]:
         return self._checkpoints.change.edits(paths)
 
+    def take_out(self, scripts: list[str]) -> bool:
+        return self._checkpoints.change.take_out(scripts)
+
     def restore(self) -> list[str]:
         return self._checkpoints.restore()
 

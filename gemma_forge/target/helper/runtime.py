@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import firewall, state
+from . import commands, firewall, state
 from .state import Unit
 
 # For each part of the state: by key, the value before a change and after it. None: absent.
@@ -26,15 +26,17 @@ class Runtime(NamedTuple):
 
     @classmethod
     def read(cls) -> Runtime:
-        return cls(
+        units = commands.meanwhile(state.units)
+        now = cls(
             state.packages(),
-            state.units(),
+            {},
             state.sysctls(),
             state.mounts(),
             firewall.read(),
             state.network(),
             state.shutdown_is_scheduled(),
         )
+        return now._replace(units=units())
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Runtime:

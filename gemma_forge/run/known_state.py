@@ -1,0 +1,39 @@
+"""For a run on a few rules: which results of the host's last scan can stand in for a first one."""
+
+from datetime import UTC, datetime, timedelta
+
+from gemma_forge.history import drift
+from gemma_forge.history.state import HostState
+from gemma_forge.remediation.order import Order
+from gemma_forge.remediation.target import Target
+from gemma_forge.run.options import Options
+from gemma_forge.scap.scans import Known
+from gemma_forge.target.helper.rule_lines import places_of
+
+LONGEST = timedelta(days=7)
+
+
+async def of(state: HostState, options: Options, target: Target, identity: str) -> Known | None:
+    """Rules that have no lines to compare are scanned anew, unless they walk the disks."""
+    last, scope, results = state.last_scan, options.scope, state.scanner_results()
+    is_narrow = (scope.rules or scope.stig_ids) and not scope.drifted
+    if not (last and is_narrow) or options.dry_run or options.resume or options.plan:
+        return None
+    is_same = (last.run.setup.identity, state.boot) == (identity, target.host.boot)
+    is_recent = timedelta() <= datetime.now(UTC) - last.time < LONGEST
+    if not (is_same and is_recent) or state.unscanned or target.scanner.benchmark:
+        return None
+    facts, order = {rule_id: state.rules[rule_id].facts for rule_id in results}, Order.load()
+    places = {rule_id: set(places_of(one.demand)) for rule_id, one in facts.items()}
+    selected = {r for r, one in facts.items() if scope.holds(r, one.stig_ids, one.severity)}
+    # A fix would be blamed for a neighbour that had failed before it.
+    near = {place for rule_id in selected for place in places[rule_id]}
+    assumed = [
+        rule_id
+        for rule_id, own in places.items()
+        if rule_id not in selected and (order.is_slow_to_check(rule_id) or (own and not own & near))
+    ]
+    if not 0 < len(assumed) < len(results):
+        return None
+    lines = await target.host.rule_lines(drift.watched(facts.values()))
+    return Known(results, assumed) if lines == state.files else None

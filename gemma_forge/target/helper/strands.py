@@ -1,0 +1,57 @@
+"""Could some fixes of the open change go, and leave the host as if they had never run?
+
+What a fix reads is not seen. So they can only where nothing suggests that another has used them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from . import files, reloads, state, steps
+from .files import Entry
+from .runtime import Delta
+from .steps import Author, Step
+from .vault import Vault
+
+
+def is_separate(fixes: Collection[int], done: Sequence[Step], delta: Delta, vault: Vault) -> bool:
+    """For fixes that have only written files. `done` and `delta` are the whole change's."""
+    going = [step for step in done if step.fix in fixes]
+    staying = [step for step in done if step.fix not in fixes]
+    later = [step for step in staying if step.fix > min(fixes)]
+    paths = {step.path for step in going}
+    if not all(map(_is_plain, going)) or any(delta[p] for p in ("firewall", "network", "shutdown")):
+        return False
+    for step in staying:
+        if paths & {step.path, step.source, *files.parents(step.path), *files.parents(step.source)}:
+            return False
+    if any(files.is_within(path, step.path) for step in later for path in paths):
+        return False
+    if any("/systemd/" in path for path in paths) or reloads.of(paths, state.units()):
+        return False
+    lines, built = set(_moved_lines(going, vault)), set(_moved_lines(later, vault))
+    values = {path.removeprefix("/proc/sys/").replace("/", ".") for path in delta["sysctls"]}
+    is_loaded = any(line.partition("=")[0].strip() in values for line in filter(None, lines))
+    return not (is_loaded or lines & built or (lines and None in built))
+
+
+def _is_plain(step: Step) -> bool:
+    is_linked = any(entry and entry.has_other_names for entry in (step.before, step.after))
+    return step.author is Author.FIX and not (step.source or is_linked)
+
+
+def _moved_lines(done: Sequence[Step], vault: Vault) -> Iterator[str | None]:
+    """Those that came or went. None for a file that is not text, and may be made from others."""
+    ends = {step.path: step.after for step in done}
+    for path, before in steps.net(done).items():
+        old, new = _lines(before, vault), _lines(ends.get(path), vault)
+        yield from [None] if old is None or new is None else old ^ new
+
+
+def _lines(entry: Entry | None, vault: Vault) -> set[str] | None:
+    if not (entry and entry.is_file and entry.content):
+        return set()
+    if (text := vault.text(entry.content)) is None:
+        return None
+    lines = map(str.strip, text.decode(errors="replace").splitlines())
+    return {line for line in lines if line and line[0] != "#"}

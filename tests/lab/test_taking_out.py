@@ -1,0 +1,64 @@
+"""A useless fix leaves its batch alone, unless the others may have built on it."""
+
+import pytest
+
+from gemma_forge.run.connection import open_host
+from gemma_forge.settings import load_settings
+from gemma_forge.target.replies import Fix, Label, Share
+
+pytestmark = pytest.mark.lab
+
+USELESS = "mkdir /etc/site.d; echo 'x = 1' > /etc/site.d/x; sed -i '$a # x' /etc/login.defs"
+FIRST, LAST = "echo a > /etc/first", "echo b > /etc/last"
+
+
+async def run(host, *scripts):
+    await host.checkpoint()
+    for script in scripts:
+        assert (await host.run_fix(script, vendors=True)).status == 0
+
+
+async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one(lab):
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await run(host, FIRST, USELESS, LAST)
+        assert await host.take_out([USELESS])
+        await host.restore()
+        assert lab.fingerprint() == lab.pristine
+
+        await run(host, FIRST, USELESS, LAST)
+        lab.root("sed -i '1i # by a person' /etc/login.defs")
+        assert await host.take_out([USELESS])
+        assert (await host.differences()).files == ("/etc/first", "/etc/last")
+        fixes = [Fix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
+        await host.keep(Label(run_id="run", boot=host.boot, fixes=fixes))
+        for share, left in ((Share(fixes=(1,)), ["/etc/first"]), (Share(), [])):
+            await host.checkpoint()
+            assert await host.take_back({(await host.kept())[0].name: share}) == ([], [])
+            await host.keep()
+            assert lab.root("ls -d /etc/{first,last,site.d} 2>/dev/null; true").split() == left
+    assert lab.root("grep -xE '# (x|by a person)' /etc/login.defs") == "# by a person\n"
+    lab.root("sed -i 1d /etc/login.defs")
+
+
+async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):
+    batches = [
+        (USELESS, "echo y > /etc/site.d/y"),
+        (USELESS, "echo '# y' >> /etc/login.defs"),
+        (USELESS, "cat /etc/site.d/* > /etc/compiled"),
+        (USELESS, "gzip < /etc/site.d/x > /etc/compiled"),
+        ("echo '# x' > /etc/nginx/conf.d/x.conf", "systemctl reload nginx"),
+        ("systemctl restart rsyslog", LAST),
+        ("sysctl -w net.ipv4.tcp_keepalive_time=601", LAST),
+        (
+            "echo 'net.ipv4.tcp_keepalive_time = 601' > /etc/sysctl.d/x.conf",
+            "sysctl -p /etc/sysctl.d/x.conf",
+        ),
+    ]
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        for useless, other in batches:
+            await run(host, useless, other)
+            assert not await host.take_out([useless]), other
+            await host.restore()
+    assert lab.differences() == []
