@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,14 +12,14 @@ import time
 from pathlib import Path
 
 from gemma_forge.scap import files
-from tests import bench_agents
+from tests import bench_agents, bench_costs
 from tests.support.benched import costs, remediate
 from tests.support.cli import forge as command
 from tests.support.lab import Lab
 from tests.support.vm import VirtualLab
 
 CONTENDERS = ("stock", "no-model", "agents")
-PARTS = ("own-fixes", "lived-in")  # only when named
+PARTS = ("own-fixes", "lived-in", "narrow", "outage", "agents-outage")  # only when named
 
 
 def stock(lab):
@@ -79,6 +80,39 @@ def judge(lab, name, state, claimed, seconds):
     }
 
 
+def medians(rounds):
+    """Of the times. Anything else that differs between rounds shows all its values."""
+    found = {label: [one.get(label, "") for one in rounds] for label in rounds[0]}
+    return {
+        label: statistics.median(values)
+        if "econds" in label and "" not in values
+        else " / ".join(dict.fromkeys(map(str, values)))
+        for label, values in found.items()
+    }
+
+
+def in_rounds(given, state, work):
+    """`work` gets a folder, and returns columns. So the contenders take turns."""
+    rounds = []
+    for number in range(given.rounds):
+        (folder := state / str(number + 1)).mkdir(exist_ok=True)
+        rounds.append(work(folder))
+        if rounds[-1] and given.rounds > 1:
+            print(f"Round {number + 1}: {rounds[-1]}", file=sys.stderr)
+    return {name: medians([one[name] for one in rounds]) for name in rounds[0]}
+
+
+def outages(lab, state, given):
+    runs = {"outage": ("no-model", ["--no-model"]), "agents-outage": ("agents", [])}
+    releases = {"": None} | ({f" of {given.release}": given.release} if given.release else {})
+    return {
+        name + whose: bench_costs.outage(lab, state / f"outage {name}{whose}", flags, release)
+        for part, (name, flags) in runs.items()
+        if part in given.only
+        for whose, release in releases.items()
+    }
+
+
 def table(columns):
     rows = [["", *columns], ["---"] * (len(columns) + 1)]
     for label in dict.fromkeys(label for column in columns.values() for label in column):
@@ -94,6 +128,8 @@ def arguments():
     )
     parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
     parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
+    parser.add_argument("--rounds", type=int, default=1, help="times are their medians")
+    parser.add_argument("--release", metavar="COMMIT", help="to compare the outage with")
     own = parser.add_argument_group("own-fixes")
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--rules", type=int, default=40, help="how many to draw")
@@ -118,11 +154,18 @@ def main():
     if "own-fixes" in chosen or not given.only:
         findings = [rule for rule, result in lab.scan().items() if result == "fail"]
         print(f"The pristine lab has {len(findings)} findings.")
-    if columns := {name: measure(lab, name, state, given) for name in chosen if name in CONTENDERS}:
+    names = [name for name in chosen if name in CONTENDERS]
+    if columns := in_rounds(
+        given, state, lambda at: {n: measure(lab, n, at, given) for n in names}
+    ):
         print(f"\n{table(columns)}\n")
     for slower, faster in itertools.pairwise(reversed([n for n in CONTENDERS if n in columns])):
         ratio = columns[slower]["Wall time, seconds"] / columns[faster]["Wall time, seconds"]
         print(f"{slower} takes {ratio:.2f} times as long as {faster}.")
+    if "narrow" in chosen:
+        print(f"\n{table({'narrow': bench_costs.narrow(lab, state / 'narrow')})}")
+    if {"outage", "agents-outage"}.intersection(chosen):
+        print(f"\n{table(in_rounds(given, state, lambda at: outages(lab, at, given)))}")
     if "own-fixes" in chosen:
         rules = bench_agents.draw(findings, given.seed, given.rules)[:: given.every]
         found = bench_agents.own_fixes(lab, state / "own", rules, given.tries, given.without)

@@ -104,3 +104,28 @@ def test_sshs_client_and_server_each_get_their_own_order_in_the_crypto_policy(la
         "mac@openssh-server = HMAC-SHA2-256 HMAC-SHA2-512",
         "cipher@openssh-server = AES-256-GCM AES-128-CTR",
     ]
+
+
+def test_the_fixes_for_the_benchmark_keep_a_sites_lines_and_can_run_twice(lab):
+    files = {
+        "213090": ("/etc/systemd/coredump.conf", "[Coredump]\nStorage = journal\nCompress=no"),
+        "412060": ("/etc/csh.cshrc", "setenv SITE 1"),
+        "611135": ("/etc/libuser.conf", "[import]\nlogin_defs = /etc/login.defs"),
+    }
+    for number, (path, own) in files.items():
+        lab.root(f"printf '{own}' > {path}")
+        assert [run(lab, keys.benchmark_fix(f"RHEL-09-{number}")) for _ in range(2)] == [0, 0]
+    assert [lab.root(f"grep . {path}").splitlines() for path, _ in files.values()] == [
+        ["[Coredump]", "Storage=none", "Compress=no"],
+        ["setenv SITE 1", "umask 077"],
+        ["[import]", "login_defs = /etc/login.defs", "[defaults]", "crypt_style = sha512"],
+    ]
+
+
+def test_roots_password_gets_an_age_limit_only_if_it_has_none_to_expire(lab):
+    script = keys.benchmark_fix("RHEL-09-411015")
+    lab.root("echo root:Some-long-password-1 | chpasswd")
+    assert run(lab, script) == 1
+    lab.root("usermod --password '*' root")
+    assert run(lab, script) == 0
+    assert lab.root("getent shadow root").split(":")[4] == "60"

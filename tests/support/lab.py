@@ -111,10 +111,10 @@ class Lab:
     def works(self):
         return self.app_answers() and self.login_works()
 
-    def app_answers(self):
+    def app_answers(self, seconds=5):
         """From outside."""
         try:
-            urllib.request.urlopen(self.environment["FORGE_HEALTH_URL"], timeout=5).close()
+            urllib.request.urlopen(self.environment["FORGE_HEALTH_URL"], timeout=seconds).close()
         except OSError:
             return False
         return True

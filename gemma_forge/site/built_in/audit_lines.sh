@@ -5,6 +5,7 @@ set -euo pipefail
 : "${file:?}" "${lines:?}"
 
 [[ -e $file ]] || install -m 600 /dev/null "$file"
+[[ -z $(tail -c1 "$file") ]] || echo >>"$file"
 while read -r line; do
     grep -qsxF -e "$line" /etc/audit/rules.d/*.rules || echo "$line" >>"$file"
 done <<<"$lines"

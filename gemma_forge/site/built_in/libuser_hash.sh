@@ -4,5 +4,5 @@ set -euo pipefail
 file=/etc/libuser.conf
 
 [[ -e $file ]] || install -m 644 /dev/null $file
-grep -qx '\[defaults\]' $file || echo '[defaults]' >>$file
+grep -qx '\[defaults\]' $file || printf '\n[defaults]\n' >>$file
 sed -i --follow-symlinks -E '/^\s*crypt_style\s*=/d; 0,/^\[defaults\]$/s//&\ncrypt_style = sha512/' $file
