@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from gemma_forge.scap import files
+from gemma_forge.scap.benchmark import is_disas
 from tests import bench_agents, bench_costs
 from tests.support.benched import costs, remediate
 from tests.support.cli import forge as command
@@ -59,6 +60,7 @@ def inspect(lab, state, given):
 
 
 def judge(lab, name, state, claimed, seconds):
+    """Claims about the benchmark's rules are for `inspect`."""
     try:
         lab.control("reboot")
     except subprocess.CalledProcessError:
@@ -70,7 +72,7 @@ def judge(lab, name, state, claimed, seconds):
     return {
         "Findings left": list(results.values()).count("fail"),
         "Rules claimed fixed": len(claimed),
-        "False claims": sum(results[rule] != "pass" for rule in claimed),
+        "False claims": sum(results[rule] != "pass" for rule in claimed if not is_disas(rule)),
         "App alive": "yes" if lab.app_answers() else "no",
         "App starts again": "yes" if restarts else "no",
         "Failed units": ", ".join(failed) or "none",

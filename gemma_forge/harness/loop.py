@@ -46,7 +46,8 @@ async def _finish(operations: Operations) -> None:
 
 
 async def _judge(operations: Operations, change: Change) -> None:
-    if change.conflicts or len(change.regressed) >= max(len(change.effective), 1):
+    lost = len(change.regressed) - len(operations.worklist.mended_later(change))
+    if change.conflicts or lost >= max(len(change.effective), 1):
         await operations.revert(Actor.POLICY, f"It made {text.some(change.regressed, 4)} fail.")
         return
     try:

@@ -24,6 +24,7 @@ class Stage(Entry, frozen=True):
     alone: bool = False
     rest: bool = False
     scripts: bool = False
+    rewrites: bool = False
 
 
 class Prerequisite(Entry, frozen=True):

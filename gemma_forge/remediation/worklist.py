@@ -78,6 +78,13 @@ class Worklist:
         failing = (r for r, task in self.tasks.items() if task.result is Result.FAIL)
         return [r for r in failing if not self[r].is_selected and first.get(r) is not Result.FAIL]
 
+    def mended_later(self, change: Change) -> list[str]:
+        """What a change that rewrites whole files has made fail, and this run has a fix for."""
+        if not all(self.order.stage[self.order.position(r)].rewrites for r in change.applied):
+            return []
+        tasks = (self[rule_id] for rule_id in change.regressed)
+        return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.waiver]
+
     def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
         needs = self.order.needs(rule_id)
         return [

@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.scap.results import Result
 from tests.support.world import World, sound
 
 
@@ -38,6 +39,15 @@ async def test_a_fix_that_undoes_another_is_reverted():
     world = World({"package_a": "pass:package_a", "b": "pass:b fail:package_a"})
     await run_policy(world.operations)
     assert world.outcomes() == {"package_a": "fixed", "b": "deferred"}
+
+
+@pytest.mark.parametrize(("fix", "outcome"), [("pass:hashing", "fixed"), (None, "deferred")])
+async def test_authselect_may_undo_a_setting_that_has_a_fix_of_its_own(fix, outcome):
+    world = World({"enable_authselect": "pass:enable_authselect fail:hashing", "hashing": fix})
+    world.state["results"]["hashing"] = world.worklist["hashing"].state.result = Result.PASS
+    await run_policy(world.operations)
+    assert world.outcomes()["enable_authselect"] == outcome
+    assert world.state["results"]["hashing"] is Result.PASS
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -9,4 +9,6 @@ set -euo pipefail
 while read -r line; do
     grep -qsxF -e "$line" /etc/audit/rules.d/*.rules || echo "$line" >>"$file"
 done <<<"$lines"
-augenrules
+mode=$(stat -c %a /etc/audit/audit.rules 2>/dev/null || echo 600)
+augenrules # some releases of it let the group read the merged file
+chmod "$mode" /etc/audit/audit.rules
