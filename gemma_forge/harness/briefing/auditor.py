@@ -128,4 +128,6 @@ def verdicts(change: Change, operations: Operations) -> str:
         return VERDICTS
     if change.overreach:
         return ASK_A_PERSON if operations.has_a_person else BEYOND_ITS_RULE
+    if operations.worklist.mended_later(change):
+        return f"Later fixes need this one, and the run has fixes for what it undid. {WEIGH}"
     return WEIGH if change.regressed or _side_effects(change) else VERDICTS
