@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from gemma_forge.remediation.trial import Candidate, Evidence
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.target.channel import ConnectionLostError, HelperError
 from gemma_forge.target.health import Health
+from gemma_forge.target.helper.faults import NEW_WAY
 
 OUTPUT_TOKENS = 1000
 NO_STATUS = -1  # the fix was started, and its end was not seen
@@ -27,7 +29,7 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
     runs, scan = dict(evidence.runs), evidence.scan
     if fix := evidence.unfinished:
         runs[fix.key] = FixRun(fix.script, NO_STATUS, "", False, ())
-    first_harm = evidence.first_harm or (scan and scan.blamed) or None
+    first_harm = evidence.first_harm or (scan and scan.blamed) or _only_fix_of_a_unit(evidence)
     change = replace(
         change,
         runs=runs,
@@ -50,6 +52,15 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
         conflicts=scan.conflicts,
         fault=scan.fault,
     )
+
+
+def _only_fix_of_a_unit(evidence: Evidence[FixRun, Measurement, Health]) -> str | None:
+    """In a batch, the one fix that wrote the files of a service that would start in a new way."""
+    runs = {key: run for key, run in evidence.runs.items() if key not in evidence.dropped}
+    units = re.findall(rf"([^\s(]+) {NEW_WAY}", evidence.harm or "")
+    names = {name for unit in units for name in (unit, f"{unit}.d")}
+    near = [key for key, run in runs.items() if any(names & set(p.split("/")) for p in run.touched)]
+    return near[0] if len(near) == 1 < len(runs) else None
 
 
 class RemoteHost:

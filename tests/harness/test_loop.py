@@ -10,7 +10,12 @@ from tests.support.world import World, sound
 @pytest.mark.parametrize("place", [0, 17, 39])
 @pytest.mark.parametrize(
     ("harm", "evidence", "turns"),
-    [("harm", "HTTP 502", 2), ("cut", "connection", 2), ("mine", "fstab", 4)],
+    [
+        ("harm", "HTTP 502", 2),
+        ("cut", "connection", 2),
+        ("mine", "fstab", 4),
+        ("dropin", "new way", 2),
+    ],
 )
 async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns, place):
     bad = f"sshd_{place:02}"

@@ -3,7 +3,8 @@
 A script is a list of words: `pass:RULE`, `fail:RULE`, `harm` (the app is down), `mine` (harm that
 only the full probes see), `cut`, `exit:N`, `atboot:RULE`, `costly` (it loses a setting),
 `stray` (it does what no model may), `shadow:RULE` and `unshadow:RULE` (another line wins), `late`
-(the app is down after a boot). What depends on a real host is tested on the lab.
+(the app is down after a boot), `dropin` (it would start in a new way).
+What depends on a real host is tested on the lab.
 """
 
 import copy
@@ -119,7 +120,8 @@ class Machine:
 
     async def outlook(self):
         faults = {"next restart": [], "next boot": ["fstab"] * self.state["mined"]}
-        return Outlook(faults=faults)
+        starts = {"app.service": str(any("dropin" in script for script in self.state["ran"]))}
+        return Outlook(faults=faults, starts=starts)
 
     async def checkpoint(self, reboot_after=()):
         assert self.saved is None
@@ -235,7 +237,7 @@ class Machine:
             status,
             self.noise,
             "",
-            touched=("/etc/stig",),
+            touched=("/etc/stig", *["/etc/systemd/system/app.service.d/a"] * ("dropin" in script)),
             diffs=self._diffs([script]),
             side_effects=tuple(effects),
         )

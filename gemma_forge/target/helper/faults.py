@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+NEW_WAY = "would start in a new way, which is untested"
 NEXT_RESTART = "next restart"
 Units = Mapping[str, Mapping[str, bool]]  # as `Requests.units` gives them
 
@@ -33,7 +34,7 @@ def new_boot_faults(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[s
     known = {fault for faults in before["faults"].values() for fault in faults}
     new = {name: [f for f in faults if f not in known] for name, faults in now["faults"].items()}
     new[NEXT_RESTART] += [
-        f"{name} would start in a new way, which is untested"
+        f"{name} {NEW_WAY}"
         for name, digest in now["starts"].items()
         if before["starts"].get(name, digest) != digest and name not in now["proved"]
     ]
