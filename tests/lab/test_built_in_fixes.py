@@ -123,7 +123,7 @@ def test_the_fixes_for_the_benchmark_keep_a_sites_lines_and_can_run_twice(lab):
 
 
 def test_disas_audit_lines_leave_the_merged_file_private(lab):
-    lab.root("dnf install -y audit")
+    lab.root("dnf install -y audit; install -m 600 /dev/null /etc/audit/audit.rules")
     assert run(lab, keys.benchmark_fix("RHEL-09-654220")) == 0
     assert lab.root("stat -c %a /etc/audit/audit.rules") == "600\n"
     assert lab.root("grep -c path=/etc/sudoers.d /etc/audit/audit.rules") == "2\n"

@@ -47,9 +47,9 @@ def test_what_only_the_benchmark_fails_is_open_until_the_agents_close_it(lab, se
 
 
 def test_a_plan_is_applied_and_drift_is_named_by_its_lines_and_repaired(lab, monkeypatch):
-    rules = ("accounts_logon_fail_delay", "sshd_disable_root_login", "file_permissions_cron_d")
+    rules = ("accounts_logon_fail_delay", "sshd_disable_root_login", "file_groupowner_cron_weekly")
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(*rules, "accounts_tmout"))
-    lab.root("chmod 755 /etc/cron.d")
+    lab.root("chgrp 1 /etc/cron.weekly")
     flags = ("--dry-run", "--exclude", "accounts_tmout", "--save-plan", "plan")
     assert forge("remediate", *flags).status == 0
     lab.admin_works()
@@ -57,7 +57,7 @@ def test_a_plan_is_applied_and_drift_is_named_by_its_lines_and_repaired(lab, mon
     assert applied.outcomes == dict.fromkeys(rules, "fixed")
 
     lab.root(
-        "sed -i 's/^FAIL_DELAY.*/FAIL_DELAY 1/' /etc/login.defs; chmod 755 /etc/cron.d;"
+        "sed -i 's/^FAIL_DELAY.*/FAIL_DELAY 1/' /etc/login.defs; chgrp 1 /etc/cron.weekly;"
         "echo 'PermitRootLogin yes' > /etc/ssh/sshd_config.d/00-a.conf"
     )
     found = forge("drift", "--json")
@@ -65,7 +65,7 @@ def test_a_plan_is_applied_and_drift_is_named_by_its_lines_and_repaired(lab, mon
     assert (found.status, files.keys()) == (4, set(rules))
     assert [file["lines"] for file in files[rules[0]]] == [["-FAIL_DELAY 4", "+FAIL_DELAY 1"]]
     assert [file["lines"] for file in files[rules[1]]] == [["+PermitRootLogin yes"]]
-    assert [file["new_access"] for file in files[rules[2]]] == ["drwxr-xr-x 0:0"]
+    assert [file["new_access"].split()[1] for file in files[rules[2]]] == ["0:1"]
 
     repaired = forge("remediate", "--drifted", "--no-model", "--json")
     assert repaired.outcomes == dict.fromkeys(rules, "fixed")
