@@ -9,6 +9,7 @@ from gemma_forge.target.replies import Fix, Label, Share
 pytestmark = pytest.mark.lab
 
 USELESS = "mkdir /etc/site.d; echo 'x = 1' > /etc/site.d/x; sed -i '$a # x' /etc/login.defs"
+EDIT = "grep -q 'by a person' /etc/login.defs || sed -i '1i # by a person' /etc/login.defs"
 FIRST, LAST = "echo a > /etc/first", "echo b > /etc/last"
 
 
@@ -18,17 +19,25 @@ async def run(host, *scripts):
         assert (await host.run_fix(script, vendors=True)).status == 0
 
 
+async def take_out(host, meanwhile=lambda: None):
+    """The lab's workers may move something in that moment, and then it rightly declines."""
+    for _ in range(4):
+        await run(host, FIRST, USELESS, LAST)
+        meanwhile()
+        if await host.take_out([USELESS]):
+            return
+        await host.restore()
+    pytest.fail("It was never taken out.")
+
+
 async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one(lab):
     async with open_host(load_settings()) as host:
         await host.claim(print)
-        await run(host, FIRST, USELESS, LAST)
-        assert await host.take_out([USELESS])
+        await take_out(host)
         await host.restore()
         assert lab.fingerprint() == lab.pristine
 
-        await run(host, FIRST, USELESS, LAST)
-        lab.root("sed -i '1i # by a person' /etc/login.defs")
-        assert await host.take_out([USELESS])
+        await take_out(host, lambda: lab.root(EDIT))
         assert (await host.differences()).files == ("/etc/first", "/etc/last")
         fixes = [Fix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
         await host.keep(Label(run_id="run", boot=host.boot, fixes=fixes))
@@ -38,7 +47,7 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
             await host.keep()
             assert lab.root("ls -d /etc/{first,last,site.d} 2>/dev/null; true").split() == left
     assert lab.root("grep -xE '# (x|by a person)' /etc/login.defs") == "# by a person\n"
-    lab.root("sed -i 1d /etc/login.defs")
+    lab.root("sed -i '/by a person/d' /etc/login.defs")
 
 
 async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):

@@ -79,7 +79,7 @@ def test_a_refusal_also_holds_against_the_agents_and_a_rule_that_fails_later(mon
 @pytest.mark.parametrize("since", ["tailoring", "content", "25 runs", "undo", "alias", "crash"])
 def test_harm_is_remembered_while_the_fixs_text_is_the_same(site, monkeypatch, since):
     if since == "crash":
-        assert site.crash("--rule", "rough*", at=4) is None
+        assert site.crash("--rule", "rough*", at=3) is None
     else:
         site.run()
     if since == "tailoring":

@@ -147,7 +147,7 @@ class OpenChange:
             moved = self._movers.moved(reach)
         about = {"script": files.digest_of(script), "moved": moved}
         self._journal.note(**{f"{_FIX_NOTE}{self._journal.fix}": about})
-        is_plain = not (reach.may_have_mounted or reach.wrote_packages or any(moved.values()))
+        is_plain = not (reach.may_have_mounted or reach.wrote_packages or moved.get("sysctls"))
         self._only_wrote_files[files.digest_of(script)] = self._journal.fix if is_plain else None
         return moved
 
