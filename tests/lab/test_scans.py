@@ -1,4 +1,4 @@
-"""Lanes and excerpts must change no result."""
+"""Lanes, excerpts and the known state must change no result."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from gemma_forge.remediation.order import Order
 from gemma_forge.run.connection import open_target
 from gemma_forge.settings import load_settings
 from gemma_forge.site.file import Site
+from tests.support.cli import forge
 
 pytestmark = pytest.mark.lab
 
@@ -25,3 +26,13 @@ async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     assert results == from_excerpts == {r: said for r, said in lab.scan().items() if r in quick}
     assert alone == {rule_id: {rule_id: results[rule_id]} for rule_id in alone}
     assert len(results) > 400
+
+
+def test_a_narrow_run_scans_only_its_own_corner_first(lab, monkeypatch):
+    delay, root, banner = "accounts_logon_fail_delay", "sshd_disable_root_login", "banner_etc_issue"
+    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(delay, root, banner))
+    assert forge("drift").status == 0
+    ended = forge("remediate", "--no-model", "--json", "--rule", root)
+    assert "(2 results from 20" in ended.stderr
+    assert ended.outcomes == {root: "fixed"}
+    assert (ended.json["before"]["fail"], ended.json["after"]["fail"]) == (3, 2)
