@@ -145,7 +145,7 @@ class Scanner:
     async def _scan_all(
         self, left_out: Collection[str], as_evidence: bool
     ) -> tuple[FullScan, etree._Element]:
-        """oscap uses one core. Each lane skips the others' rules, so no rule can be left out."""
+        """oscap uses one core. Each lane skips the others' rules, so no rule is lost unasked."""
         inspector, ids = self.inspector, [i for i in self._full_ids if short_id(i) not in left_out]
         lanes = 1 if as_evidence or inspector else min(self._lanes, len(ids))
         options = EVIDENCE if as_evidence else ()

@@ -43,9 +43,10 @@ def is_running() -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _active_process() -> int:
-    shown = run(["systemctl", "show", "-p", "ActiveState,MainPID", store.WATCHDOG]).stdout
-    unit = dict(row.partition("=")[::2] for row in shown.split())
-    return int(unit["MainPID"]) if unit.get("ActiveState") == "active" else 0
+    with contextlib.suppress(OSError):
+        [unit] = state.show("ActiveState,MainPID", [store.WATCHDOG])
+        return int(unit["MainPID"]) if unit["ActiveState"] == "active" else 0
+    return 0
 
 
 def disarm() -> None:

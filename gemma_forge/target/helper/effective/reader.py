@@ -14,7 +14,6 @@ from .. import commands, files, state
 from ..demand import Wanted
 
 MOST_DEPTH = 16  # of includes, which may lead in a circle
-_MAGIC = re.compile(r"[*?[]")
 DROP_IN_ROOTS = ("/etc", "/run", "/usr/local/lib", "/usr/lib")
 
 
@@ -120,7 +119,7 @@ class Source:
     def _look(self, pattern: str) -> list[tuple[str, str]]:
         found = []
         full = glob.escape(self._root) + pattern
-        for path in sorted(glob.glob(full)) if _MAGIC.search(full) else [full]:
+        for path in sorted(glob.glob(full)) if glob.has_magic(full) else [full]:
             with contextlib.suppress(OSError, ValueError):  # a path in a setting can be anything
                 found.append((path[len(self._root) :], files.signature(os.stat(path))))
         return found
