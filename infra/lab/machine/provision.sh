@@ -87,6 +87,9 @@ boot_loader() {
     for deb in /setup/debs/grub/*.deb; do dpkg-deb --extract "$deb" /setup/grub; done
     mkdir -p /boot/{efi,grub2,loader/entries} /usr/lib/grub
     cp -r /setup/grub/usr/lib/grub/i386-pc /usr/lib/grub/
+    # GRUB 2.14's bls_get_linux() allocates one byte too few, which garbles an entry at every
+    # 16th length of its arguments. This turns its "strlen(path) + 7" into "+ 8".
+    LC_ALL=C sed -i 's/\(\xe8\xfc\xff\xff\xff\x83\xc0\)\x07/\1\x08/' /usr/lib/grub/i386-pc/blsuki.mod
     for tool in editenv mkimage mkpasswd-pbkdf2 script-check; do
         install /setup/grub/usr/bin/grub-$tool /usr/bin/grub2-$tool
     done
