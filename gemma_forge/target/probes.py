@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 import httpx2
@@ -99,9 +99,11 @@ class Prober:
                 break
             await asyncio.sleep(1)
         names = (fault.split()[0] for fault in new_unit_faults(before, now))
-        return [
-            n for n in names if now[n]["failed"] or (self.ran_at_start(n) and not now[n]["running"])
-        ]
+        return [n for n in names if self._is_broken(n, now[n])]
+
+    def _is_broken(self, name: str, unit: Mapping[str, bool]) -> bool:
+        has_stopped = self.ran_at_start(name) and not unit["running"]
+        return unit["failed"] or unit.get("restarting", False) or has_stopped
 
     async def forgive_reboot(self) -> str | None:
         """Returns the units' new faults. Only a unit that ran at the run's start still counts."""

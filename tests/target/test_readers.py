@@ -68,6 +68,8 @@ def reason(program, name, value, texts, answer=""):
             {f"{RULES}/a.rules": "-a never,exit -F dir=/etc/\n" + WATCH},
             "a.rules:1",
         ),
+        ("audit", "/opt/a/b", "audited", {f"{RULES}/a.rules": "-w /opt/a/b"}, "/opt/a is missing"),
+        ("audit", "/opt/a/b", "audited", {f"{RULES}/a.rules": "-w /opt/a/b", "/opt/a/c": ""}, None),
         ("audit", "-e", "2", {f"{RULES}/10-a.rules": "-e 2", f"{RULES}/9-b.rules": "-e 1"}, None),
         (
             "modprobe",

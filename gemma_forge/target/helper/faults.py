@@ -19,6 +19,8 @@ def new_unit_faults(before: Units, now: Units) -> list[str]:
         # A fix that means to be rid of a service both stops and disables it.
         elif was.get("running") and unit["wanted"] and not unit["running"]:
             faults.append(f"{name} stopped")
+        elif unit.get("restarting") and not was.get("starting"):
+            faults.append(f"{name} keeps restarting")
         elif was.get("wanted") and unit["running"] and not unit["wanted"]:
             faults.append(f"{name} would not start at the next boot")
     return faults

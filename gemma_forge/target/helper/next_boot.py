@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from . import files, firewall, selinux, state
 from .boot import entries
 from .commands import PATH, run
-from .effective.audit import broken_audit_files
+from .effective.audit import broken_audit_files, missing_audited_folders
 from .effective.reader import Source
 from .effective.systemd import broken_sysctl_files
 from .firewall import Item
@@ -31,9 +31,8 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     """With the site's `open_ports`, other listeners may be cut off."""
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
     found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
-    found += [f"auditctl would fail on a line of {path}" for path in broken_audit_files(Source())]
     found += [*entries.faults(entries.BOOT, _uuid_of(entries.BOOT)), *selinux.boot_faults()]
-    found += [*_auditd_faults(), *_fapolicyd_faults()]
+    found += [*_audit_rule_faults(), *_auditd_faults(), *_fapolicyd_faults()]
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
         found.append(f"the host boots into {target}")
@@ -178,6 +177,13 @@ def _space_faults() -> Iterator[str]:
             and shutil.disk_usage(point).free < LEAST_FREE_BYTES
         ):
             yield f"{point} is full"
+
+
+def _audit_rule_faults() -> Iterator[str]:
+    for path in broken_audit_files(Source()):
+        yield f"auditctl would fail on a line of {path}"
+    for folder in missing_audited_folders(Source()):
+        yield f"auditctl would fail on a rule for {folder}, which is missing"
 
 
 def _auditd_faults() -> Iterator[str]:

@@ -175,15 +175,18 @@ class Requests:
         return search.lines(path, words)
 
     def units(self) -> dict[str, dict[str, bool]]:
+        units = state.units()
+        restarting = state.restarting() if any(u.is_starting for u in units.values()) else ()
         return {
             name: {
                 # A job stays active after its package is gone, with no process and no file.
                 "running": unit.running and bool(unit.pid or unit.has_file),
                 "failed": unit.state == "failed",
-                "starting": unit.state == "activating",
+                "starting": unit.is_starting,
+                "restarting": name in restarting,
                 "wanted": unit.wanted and not unit.skipped,
             }
-            for name, unit in state.units().items()
+            for name, unit in units.items()
         }
 
     def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:

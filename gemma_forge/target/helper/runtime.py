@@ -100,7 +100,7 @@ def _units_of_fixes(
     names = {n for n, unit in now.items() if unit.state == "failed"}
     names -= {n for n, unit in before.items() if unit.state == "failed"}
     stopped_since = state.stopped(before, now)
-    names |= {n for n in stopped_since if n in now and now[n].state == "activating"}
+    names |= {n for n in stopped_since if n in now and now[n].is_starting}
     names |= {n for n in state.stopped(before, ended) if asked_services or before[n].wanted}
     if asked_services:
         started = state.started(before, ended)

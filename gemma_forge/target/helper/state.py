@@ -20,7 +20,7 @@ BOOT_SECONDS = 300
 _FLEETING_UNITS = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
 _UNIT_PROPERTIES = (
     "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
-    "Transient,BusName,ConditionResult,ConditionTimestamp,NeedDaemonReload"
+    "Transient,BusName,ConditionResult,ConditionTimestamp,NeedDaemonReload,NRestarts"
 )
 _INVOCATIONS = "/run/systemd/units/invocation"
 _UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
@@ -54,6 +54,10 @@ class Unit(NamedTuple):
     @property
     def running(self) -> bool:
         return self.state in ("active", "reloading")
+
+    @property
+    def is_starting(self) -> bool:
+        return self.state == "activating"
 
 
 def read(*argv: str) -> str:
@@ -171,6 +175,12 @@ def forget_units() -> None:
 
 def needs_reload() -> bool:
     return any(unit["NeedDaemonReload"] == "yes" for unit in _all_units())
+
+
+def restarting() -> set[str]:
+    """A service that fails slowly is started again for ever, and never counts as failed."""
+    starting = (unit for unit in _all_units() if unit["ActiveState"] == "activating")
+    return {unit["Id"] for unit in starting if int(unit["NRestarts"] or 0)}
 
 
 def units() -> dict[str, Unit]:

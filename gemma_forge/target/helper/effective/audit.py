@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -40,6 +41,12 @@ class _Rule(NamedTuple):
         named = (field.partition("=") for field in self.fields)
         return [value.rstrip("/") or "/" for name, _, value in named if name in ("path", "dir")]
 
+    def missing_folder(self, source: Source) -> str | None:
+        """The kernel refuses a rule on it, and auditctl then loads none of the later ones."""
+        is_tree = any(field.startswith("dir=") for field in self.fields)
+        folders = self.paths if is_tree else map(os.path.dirname, self.paths)
+        return next(filter(source.lacks_folder, folders), None)
+
     @property
     def subjects(self) -> list[str]:
         return self.paths or sorted(self.calls)
@@ -65,7 +72,7 @@ class Audit(Reader):
         paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=state.as_version)
         is_merged = not re.search(r"^ExecStartPost=.*auditctl", unit, re.MULTILINE)
         lines = list(source.lines(*(paths if is_merged else self.places[1:])))
-        return last_wins(_settings(lines))
+        return last_wins(_unless_refused(setting, source) for setting in _settings(lines))
 
     def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[Wanted]:
         for setting in _settings(unplaced(lines)):
@@ -90,6 +97,17 @@ def broken_audit_files(source: Source) -> list[str]:
     """Those with a line that gives auditctl no command. The checks' patterns span such breaks."""
     lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
     return sorted({line.path for line in lines if not _COMMAND.search(line.text)})
+
+
+def missing_audited_folders(source: Source) -> list[str]:
+    lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
+    return sorted(set(filter(None, (_Rule.of(line).missing_folder(source) for line in lines))))
+
+
+def _unless_refused(setting: Setting, source: Source) -> Setting:
+    if setting.name[:1] == "/" and (folder := _Rule.of(setting.line).missing_folder(source)):
+        return setting._replace(value=f"refused by the kernel, since {folder} is missing")
+    return setting
 
 
 def _settings(lines: Sequence[Line]) -> Iterator[Setting]:

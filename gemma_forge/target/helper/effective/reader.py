@@ -63,6 +63,10 @@ class Source:
     def exists(self, path: str) -> bool:
         return bool(self.glob(glob.escape(path)))
 
+    def lacks_folder(self, path: str) -> bool:
+        """One that is there is not noted, as each change to its files would outdate the answer."""
+        return not (os.path.isdir(self._root + path) or self.exists(f"{path}/"))
+
     def text(self, path: str) -> str:
         is_file = self.exists(path) and os.path.isfile(self._root + path)
         return state.text_of(self._root + path) if is_file else ""
