@@ -1,10 +1,10 @@
 """Ask the scanner about a change, without the cost of a full scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.history.change import Change
+from gemma_forge.history.change import Change, FixRun
 from gemma_forge.history.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.task import Task
@@ -37,17 +37,24 @@ class Measurement:
 
 
 async def measure(
-    change: Change, worklist: Worklist, target: Target, unloaded: Sequence[Unloaded]
+    change: Change,
+    worklist: Worklist,
+    target: Target,
+    unloaded: Sequence[Unloaded],
+    differences: Awaitable[Differences],
+    known: Results,
 ) -> Measurement:
+    """The `known` results still hold, and are not scanned again."""
     found, scanner = Measurement(), target.scanner
     try:
-        found = replace(found, differences=await target.host.differences())
+        found = replace(found, differences=await differences)
         files = found.differences.files
         found = replace(found, diffs=await target.host.diffs(files))
         if tampered := [path for path in files if scanner.depends_on(path)]:
             return replace(found, fault=f"it altered the scanner or its content ({tampered[0]})")
         inspected = _of_benchmark(change, worklist)
-        scanned = await scanner.scan([*_affected(change, found.differences, worklist), *inspected])
+        rules = [*_affected(change, found.differences, worklist), *inspected]
+        scanned: Results = {**known, **await scanner.scan([r for r in rules if r.id not in known])}
         demands = {rule_id: task.rule.demand for rule_id, task in worklist.tasks.items()}
         read = await target.host.enforcement(demands, [*unloaded, *change.unloaded(change.applied)])
     except (HelperError, ScanError) as error:
@@ -113,10 +120,14 @@ def _ends_waiver(task: Task, result: Result) -> bool:
 
 
 def _only_fix_near(rule: Rule, change: Change) -> str | None:
-    """In a batch, the one fix that wrote a file of this rule's, if there is just one."""
-    own = set(rule.files)
-    near = [r for r in change.applied if (run := change.runs.get(r)) and own & set(run.touched)]
-    return near[0] if len(near) == 1 < len(change.applied) else None
+    runs = {r: run for r in change.applied if (run := change.runs.get(r))}
+    return only_writer(runs, rule.files.__contains__)
+
+
+def only_writer(runs: Mapping[str, FixRun], is_near: Callable[[str], bool]) -> str | None:
+    """In a batch, the one fix that wrote such a file, if there is just one."""
+    near = [key for key, run in runs.items() if any(map(is_near, run.touched))]
+    return near[0] if len(near) == 1 < len(runs) else None
 
 
 async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> bool:

@@ -53,6 +53,7 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     access: tuple[Access, ...]
     needs_person: tuple[Obstacle, ...]
     slow: tuple[Entry, ...]
+    of_units: tuple[Entry, ...]
     risk: tuple[Entry, ...]
 
     @classmethod
@@ -72,6 +73,9 @@ class Order(BaseModel, frozen=True, extra="forbid"):
 
     def is_slow_to_check(self, rule_id: str) -> bool:
         return any(entry.names(rule_id) for entry in self.slow)
+
+    def asks_systemd(self, rule_id: str) -> bool:
+        return any(entry.names(rule_id) for entry in self.of_units)
 
     def known_risk(self, rule_id: str) -> str | None:
         return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)

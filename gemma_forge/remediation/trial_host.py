@@ -13,13 +13,14 @@ from gemma_forge.history.change import Change, FixRun
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Mode, Phase
 from gemma_forge.remediation import notices
-from gemma_forge.remediation.measurement import Measurement, measure
+from gemma_forge.remediation.measurement import Measurement, measure, only_writer
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.trial import Candidate, Evidence
 from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.target.channel import ConnectionLostError, HelperError
 from gemma_forge.target.health import Health
 from gemma_forge.target.helper.faults import NEW_WAY
+from gemma_forge.target.replies import Differences
 
 OUTPUT_TOKENS = 1000
 NO_STATUS = -1  # the fix was started, and its end was not seen
@@ -55,12 +56,11 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
 
 
 def _only_fix_of_a_unit(evidence: Evidence[FixRun, Measurement, Health]) -> str | None:
-    """In a batch, the one fix that wrote the files of a service that would start in a new way."""
+    """For a service that would start in a new way."""
     runs = {key: run for key, run in evidence.runs.items() if key not in evidence.dropped}
     units = re.findall(rf"([^\s(]+) {NEW_WAY}", evidence.harm or "")
     names = {name for unit in units for name in (unit, f"{unit}.d")}
-    near = [key for key, run in runs.items() if any(names & set(p.split("/")) for p in run.touched)]
-    return near[0] if len(near) == 1 < len(runs) else None
+    return only_writer(runs, lambda path: not names.isdisjoint(path.split("/")))
 
 
 class RemoteHost:
@@ -72,6 +72,7 @@ class RemoteHost:
         self._host, self._prober = target.host, target.prober
         self._record = record
         self._outage: Health | None = None  # found during the last scan
+        self._is_thinned = False  # since the last scan, only plain files have gone back
         self._is_suspected = not worklist.batches.suspects.isdisjoint(change.rule_ids)
 
     async def begin(self) -> None:
@@ -85,9 +86,10 @@ class RemoteHost:
 
     async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
         with self._record.timed(Phase.RESTORES):
-            if is_out := await self._host.take_out(scripts):
+            self._is_thinned = await self._host.take_out(scripts)
+            if self._is_thinned:
                 self._record.note(f"Took out what did not work: {text.some(useless, 4)}.")
-        return is_out
+        return self._is_thinned
 
     async def start_over(self, useless: Sequence[str]) -> None:
         self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
@@ -119,21 +121,33 @@ class RemoteHost:
             return bool(await self._prober.outage())
 
     async def scan(self, so_far: Evidence[FixRun, Measurement, Any]) -> Measurement:
+        earlier = so_far.scan.results if so_far.scan and self._is_thinned else {}
+        known = {r: one for r, one in earlier.items() if self._worklist.order.asks_systemd(r)}
+        self._is_thinned = False
         with self._record.timed(Phase.CHECKS):
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
-            measuring = measure(change, self._worklist, self._target, unloaded)
+            moved = asyncio.create_task(self._host.differences())
+            measuring = measure(change, self._worklist, self._target, unloaded, moved, known)
             if self._record.run.options.mode is Mode.AGENTS:  # they reason from the scan
                 return await measuring
-            return await self._unless_app_is_down(asyncio.create_task(measuring))
+            return await self._unless_app_is_down(asyncio.create_task(measuring), moved)
 
-    async def _unless_app_is_down(self, measuring: asyncio.Task[Measurement]) -> Measurement:
+    async def _unless_app_is_down(
+        self, measuring: asyncio.Task[Measurement], moved: asyncio.Task[Differences]
+    ) -> Measurement:
         """No result of the scan could save that change, and each second of it is an outage."""
+
+        def so_far() -> Differences:
+            return moved.result() if moved.done() and not moved.exception() else Differences()
+
         try:
-            self._outage = await self._prober.outage()
-            return Measurement() if self._outage and not measuring.done() else await measuring
+            self._outage = await self._prober.outage(lambda: so_far().may_cut_off)
+            is_cut_short = self._outage and not measuring.done()
+            return Measurement(so_far()) if is_cut_short else await measuring
         finally:
-            measuring.cancel()
-            await asyncio.gather(measuring, return_exceptions=True)
+            for task in (measuring, moved):
+                task.cancel()
+            await asyncio.gather(measuring, moved, return_exceptions=True)
 
     async def probe(self, unloaded: Measurement | None) -> Health:
         if unloaded and self._outage:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Sequence
 
 from gemma_forge import text
@@ -65,9 +66,12 @@ class UnitSearch:
     async def _fails_to_start(self, unit: str) -> bool:
         if not await self._host.start_anew(unit):
             return False
-        await asyncio.sleep(SETTLE_SECONDS)
-        now = (await self._host.units()).get(unit, {})
-        return bool(now.get("failed") or now.get("starting"))
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while not (now := (await self._host.units()).get(unit, {})).get("failed"):
+            if time.monotonic() > deadline:
+                return bool(now.get("starting"))
+            await asyncio.sleep(SETTLE_SECONDS / 8)
+        return True
 
 
 def _shares(going: Sequence[Suspect], kept: Sequence[Kept]) -> dict[str, Share]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection
 
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.settings import Settings
+from gemma_forge.target.app_url import UNKNOWN_CA
 from gemma_forge.target.health import Health
 from gemma_forge.target.helper.store import HOME as STORE
 from gemma_forge.target.host import Host
-from gemma_forge.target.probes import UNKNOWN_CA, Prober
+from gemma_forge.target.probes import Prober
 
 _FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_sub_policy")
 

@@ -1,17 +1,14 @@
 """Is the host still doing its job, and can we still get in?"""
 
 import asyncio
-import re
-import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
-import httpx2
-
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.settings import Settings
+from gemma_forge.target.app_url import AppUrl
 from gemma_forge.target.channel import HelperError
 from gemma_forge.target.health import UNITS, Health, Probe
 from gemma_forge.target.helper.faults import (
@@ -26,13 +23,10 @@ from gemma_forge.target.replies import Outlook
 from gemma_forge.target.ssh import SAY_READY
 
 PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
-URL_SECONDS = 10
 WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
 SETTLE_SECONDS = 15  # for a unit that systemd keeps restarting, until it gives up
-UNKNOWN_CA = "its certificate is signed by a CA that this machine does not trust"
 _APP_URL = "app URL"
-_UNKNOWN_ISSUER = re.compile("self.signed certificate|unable to get (local )?issuer certificate")
 
 Check = Callable[[], Awaitable[str | None]]
 
@@ -58,7 +52,7 @@ class _Baseline:
 class Prober:
     def __init__(self, host: Host, settings: Settings) -> None:
         self._host = host
-        self._url = settings.health_url
+        self._url = AppUrl(str(settings.health_url)) if settings.health_url else None
         self._command = settings.health_command
         self._app_units = settings.app_units
         self._latest = _Baseline()
@@ -132,9 +126,9 @@ class Prober:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
         return Health(await self._run(self._essentials()))
 
-    async def outage(self) -> Health | None:
+    async def outage(self, is_cut_off: Callable[[], bool] = bool) -> Health | None:
         """While the app answers it asks nothing of the host, so it can run beside a scan."""
-        if not (fault := self._url and await self._patiently(self._fetch_url)):
+        if not (fault := await self._fetch_url(is_cut_off)):
             return None
         return Health((self._probe(_APP_URL, fault),))
 
@@ -211,23 +205,9 @@ class Prober:
         new = new_boot_faults(before.model_dump(), now.model_dump())
         return [self._probe(name, "; ".join(faults)) for name, faults in new.items()]
 
-    async def _fetch_url(self) -> str | None:
-        # No proxy: it could answer for an app that is down. The machine's own CAs, for site ones.
-        trust = ssl.create_default_context() if str(self._url).startswith("https") else False
-        client = httpx2.AsyncClient(trust_env=False, verify=trust, timeout=None)
-        try:
-            async with (
-                asyncio.timeout(URL_SECONDS),
-                client,
-                client.stream("GET", str(self._url)) as response,
-            ):
-                return None if response.is_success else f"HTTP {response.status_code}"
-        except TimeoutError:
-            return f"no answer within {URL_SECONDS} s"
-        except httpx2.HTTPError as error:
-            if _UNKNOWN_ISSUER.search(str(error)):
-                return _Lasting(UNKNOWN_CA)
-            return f"no answer: {str(error) or 'the connection was closed'}"
+    async def _fetch_url(self, is_cut_off: Callable[[], bool] = bool) -> str | None:
+        fault = await self._url.fault(is_cut_off) if self._url else None
+        return fault and _Lasting(fault)
 
     async def _run_command(self) -> str | None:
         script = {"health.sh": str(self._command).encode()}

@@ -89,6 +89,10 @@ class Differences(BaseModel, frozen=True):
     firewall: tuple[str, ...] = ()
     network: tuple[str, ...] = ()
 
+    @property
+    def may_cut_off(self) -> bool:
+        return bool(self.firewall or self.network)
+
 
 class Outlook(BaseModel, frozen=True):
     """What would go wrong later, by probe, and a digest of how each service starts."""

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.changes import harm_of
 from tests.support.cli import forge, recorded
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, script, select
 
@@ -97,6 +98,13 @@ def test_a_unit_that_fails_at_the_reboot_is_traced_to_its_fix(lab):
     assert lab.scan(rules[1]) == {rules[1]: "fail"}
     again = forge("remediate", "--no-model", "--json", tailoring=tailoring)
     assert again.json["rules"][rules[1]]["attempts"] == 0
+
+
+async def test_a_unit_that_fails_too_slowly_to_be_given_up_is_harm(lab):
+    unit = "[Service]\nType=notify\nExecStart=false\nRestart=always\nRestartSec=3\n"
+    fix = f"echo '{unit}' > /etc/systemd/system/slow.service; systemctl start slow; sleep 4"
+    assert "slow.service keeps restarting" in (await harm_of([fix]))[0]
+    assert lab.differences() == []
 
 
 @pytest.mark.slow

@@ -48,13 +48,10 @@ class MachineProber(Prober):
     async def _run(self, checks):
         return tuple([self._probe(name, await check()) for name, check in checks.items()])
 
-    async def _patiently(self, check):
-        return await check()
-
     async def _log_in(self):
         return None
 
-    async def _fetch_url(self):
+    async def _fetch_url(self, is_cut_off=None):
         return "HTTP 502" if self._host.state["harmed"] else None
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import ssl
 import subprocess
 import time
@@ -8,23 +9,53 @@ import pytest
 from gemma_forge.errors import ForgeError
 from gemma_forge.run import preflight
 from gemma_forge.settings import load_settings
-from gemma_forge.target import probes
+from gemma_forge.target import app_url, probes
 from gemma_forge.target.host import Host
 
 
-@pytest.mark.parametrize(("slow_answers", "failed"), [(1, []), (3, ["app URL"])])
-async def test_one_slow_answer_is_not_an_outage(server, monkeypatch, slow_answers, failed):
-    async def logged_in(_):
-        return None
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(app_url, "URL_SECONDS", 1)
+    monkeypatch.setattr(app_url, "RESTART_SECONDS", 1)
+    monkeypatch.setattr(app_url, "STEP_SECONDS", 0.2)
 
-    monkeypatch.setattr(probes, "PAUSES", (0, 0, 0))
-    monkeypatch.setattr(probes, "URL_SECONDS", 1)
-    monkeypatch.setattr(probes.Prober, "_log_in", logged_in)
-    delays = iter([2] * slow_answers)
-    server.pages["/v1/health"] = lambda _: time.sleep(next(delays, 0)) or {}
-    settings = load_settings(target="unused", health_url=f"{server.url}/health")
-    health = await probes.Prober(Host(settings), settings).check_essentials()
-    assert [probe.name for probe in health.failed] == failed
+
+async def asked(server, delays, is_cut_off=bool):
+    """After one quick answer. A delay of None is a refusal. Returns the fault and the seconds."""
+    delays = itertools.chain([0], delays)
+
+    def page(_):
+        if (delay := next(delays, 0)) is None:
+            return 503, "starting"
+        return time.sleep(delay) or {}
+
+    server.pages["/v1/health"] = page
+    url = app_url.AppUrl(f"{server.url}/health")
+    assert await url.fault() is None
+    began = time.monotonic()
+    return await url.fault(is_cut_off), time.monotonic() - began
+
+
+@pytest.mark.parametrize(
+    ("delays", "fault"),
+    [
+        ([2], None),
+        ([None, None], None),
+        (itertools.repeat(0.7), None),
+        (itertools.repeat(2), "no answer within 1 s"),
+        (itertools.repeat(None), "HTTP 503"),
+    ],
+)
+async def test_one_slow_answer_or_a_restart_is_not_an_outage(server, quick, delays, fault):
+    assert (await asked(server, delays))[0] == fault
+
+
+@pytest.mark.parametrize(
+    ("delays", "fault"),
+    [([None], None), ([None] * 2, "HTTP 503"), ([2] * 2, "no answer since the network changed")],
+)
+async def test_after_a_change_to_the_network_the_second_try_decides(server, quick, delays, fault):
+    assert (await asked(server, delays, lambda: True))[0] == fault
 
 
 @pytest.fixture

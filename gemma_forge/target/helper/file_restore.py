@@ -91,15 +91,15 @@ class FileRestore:
         done = {path for step in self.journal.steps(first) for path in (step.path, step.source)}
         return sorted(done - {""}), sorted(failed)
 
-    def take_out(self, fixes: Collection[int]) -> bool:
-        """Only these fixes. False if that met anyone's work, and `run` must follow."""
-        own = [step for step in self._steps() if step.fix in fixes]
-        if self._plan(own, ()).conflicts:
+    def take_out(self, going: Sequence[Step]) -> bool:
+        """Only these steps. False if that meets anyone's work, and `run` must follow."""
+        reversal = self._plan(going, ())
+        if reversal.conflicts or reversal.unseen or reversal.failed:
             return False
         first = self.journal.begin(Author.RESTORE)
-        if self._take_back(own, ()) or self._conflicts or self._unseen:
+        if Writer(reversal.draft, self.journal, self.vault, self._needs_copy).write():
             return False
-        self.journal.strike(fixes, first)
+        self.journal.strike(going, first)
         return True
 
     def stop_copying(self) -> None:

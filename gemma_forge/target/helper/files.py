@@ -119,7 +119,7 @@ def describe(path: str) -> Entry | None:
         info = os.lstat(near)
         content, locks = "", 0
         if stat.S_ISREG(info.st_mode) or stat.S_ISDIR(info.st_mode):
-            locks = flags(path) & LOCKS
+            locks = _flags_at(near) & LOCKS
         else:
             content = os.readlink(near) if stat.S_ISLNK(info.st_mode) else str(info.st_rdev)
         return Entry(
@@ -157,9 +157,19 @@ def xattrs(near: str, *, follow: bool = False) -> dict[str, str]:
 
 
 def flags(path: str) -> int:
+    with contextlib.suppress(OSError), reach(path) as near:
+        return _flags_at(near)
+    return 0
+
+
+def _flags_at(near: str) -> int:
     value = array.array("i", [0])
-    with contextlib.suppress(OSError), opened(path) as descriptor:  # not on every file system
-        fcntl.ioctl(descriptor, _GET_FLAGS, value)
+    with contextlib.suppress(OSError):  # not on every file system
+        descriptor = os.open(near, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            fcntl.ioctl(descriptor, _GET_FLAGS, value)
+        finally:
+            os.close(descriptor)
     return value[0]
 
 

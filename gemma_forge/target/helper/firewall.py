@@ -28,7 +28,7 @@ def read() -> dict[str, str]:
         # firewalld builds the same rules in another order each time.
         found[FIREWALLD] = "\n".join(sorted(found[FIREWALLD].splitlines()))
         found[ZONES] = listing("firewall-cmd", found[FIREWALLD])
-    elif run(["systemctl", "is-active", "firewalld"]).status == 0:
+    elif state.is_active("firewalld.service"):
         # Without nft, or on its iptables back end, nothing tells when to ask it again.
         panic = run(["firewall-cmd", "--query-panic"]).stdout.strip()
         found[ZONES] = f"{listing('firewall-cmd', time.monotonic())}\n\tpanic\t{panic}".strip("\n")

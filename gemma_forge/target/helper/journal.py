@@ -60,15 +60,19 @@ class Journal:
         """The number of the latest fix."""
         return self._fix
 
-    def strike(self, fixes: Collection[int], since: int) -> None:
-        """These fixes' steps, and the last ones, which took them back. One line holds it all."""
+    def strike(self, going: Collection[Step], since: int) -> None:
+        """These steps, and the last ones, which took them back. One line holds it all."""
         numbered = enumerate(self._steps)
-        self._write({"struck": [n for n, s in numbered if s and (n >= since or s.fix in fixes)]})
+        self._write({"struck": [n for n, step in numbered if n >= since or step in going]})
 
     def note(self, **notes: object) -> None:
         self.lately_noted.update(notes)
         if any(self.notes.get(name) != value for name, value in notes.items()):
             self._write({"notes": notes}, needed=False, flush=True)
+
+    def note_for_keeping(self, name: str, about: object) -> None:
+        """A restore does without it, so it need not be on the disk before the verdict."""
+        self._write({"notes": {name: about}}, needed=False)
 
     def open(self, path: str, *, with_content: bool, needed: bool = True) -> None:
         """Raises if a `needed` way back cannot be saved."""

@@ -8,9 +8,11 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from . import programs, reloads, state
 from .commands import PATH, run
+from .effective.reader import Source
 from .programs import commands_in
 
 Service = dict[str, str]
@@ -29,6 +31,7 @@ _CONFIG_TESTS = {
 }
 # A valid configuration can still lock us out or cut the app off. Only loading it shows that.
 _LOADED = ("sshd", "nginx", "httpd", "postgresql")
+_LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
 def services(app_units: Sequence[str]) -> list[Service]:
@@ -41,14 +44,50 @@ def services(app_units: Sequence[str]) -> list[Service]:
     return state.show(_PROPERTIES, sorted({*running, *app_units}))
 
 
-def faults(listed: Sequence[Service]) -> list[str]:
+class _Account(NamedTuple):
+    name: str
+    group: str
+
+    @classmethod
+    def named(cls, name: str) -> _Account | None:
+        group = "0" if name == "root" else run(["id", "--group", "--", name]).stdout.strip()
+        return cls(name, group) if group else None
+
+    def may(self, flag: str, path: str) -> bool:
+        if self.name == "root":
+            return os.access(path, {"-r": os.R_OK, "-x": os.X_OK}[flag])
+        return self.succeeds("test", flag, path)
+
+    def succeeds(self, *argv: str) -> bool:
+        """Without PAM, which would log a session each time."""
+        ids = (f"--reuid={self.name}", f"--regid={self.group}", "--init-groups")
+        return run(["setpriv", *ids, *argv]).status == 0
+
+
+class Libraries:
+    """ldd is slow, so it is asked again only when a file that it has read or named is changed."""
+
+    def __init__(self) -> None:
+        self._whole: tuple[set[str], Source] | None = None  # programs that lacked none
+
+    def missing_for(self, started: set[str]) -> list[str]:
+        if self._whole and self._whole[0] == started and self._whole[1].is_current:
+            return []
+        source, listed = Source(), run(["ldd", *sorted(started)])
+        for path in {*started, *_LOADER_FILES, *re.findall(r"(/\S+) \(0x", listed.stdout)}:
+            source.exists(path)
+        missing = sorted(set(re.findall(r"(\S+) => not found", listed.stdout)))
+        self._whole = None if missing or not listed.stdout else (started, source)
+        return missing
+
+
+def faults(listed: Sequence[Service], libraries: Libraries) -> list[str]:
     found = programs.denied(listed)
     found += [fault for name in _CONFIG_TESTS if (fault := _config_fault(name))]
     for service in listed:
         found += [f"{service['Id']}: {fault}" for fault in _service_faults(service)]
     started = {command[0] for service in listed for command in commands_in(service["ExecStart"])}
-    libraries = re.findall(r"(\S+) => not found", run(["ldd", *sorted(started)]).stdout)
-    return found + [f"the library {name} is missing" for name in sorted(set(libraries))]
+    return found + [f"the library {name} is missing" for name in libraries.missing_for(started)]
 
 
 def load_configuration(changed_paths: list[str]) -> None:
@@ -71,9 +110,8 @@ def _service_faults(service: Service) -> Iterator[str]:
     if service["LoadState"] != "loaded":
         yield f"its unit is {service['LoadState']}"
         return
-    user = service["User"] or "root"
-    if user != "root" and run(["id", "--", user]).status:
-        yield f"the account {user} is gone"
+    if not (user := _Account.named(service["User"] or "root")):
+        yield f"the account {service['User']} is gone"
         return
     needed = re.findall(r"^(/.*) \(ignore_errors=no", service["EnvironmentFiles"], re.MULTILINE)
     needed += re.findall(r"^/.*", service["WorkingDirectory"])
@@ -81,8 +119,8 @@ def _service_faults(service: Service) -> Iterator[str]:
     for program, *arguments in commands_in(service["ExecStart"]):
         yield from _program_faults(shutil.which(program, path=PATH) or program, user)
         for path in (word for word in arguments if word.endswith((".py", ".sh", ".jar", ".js"))):
-            if path.startswith("/") and _as(user, "test", "-r", path):
-                yield f"{user} cannot read {path}"
+            if path.startswith("/") and not user.may("-r", path):
+                yield f"{user.name} cannot read {path}"
     limit = state.text_of("/proc/sys/user/max_user_namespaces").strip()
     if service["PrivateUsers"] not in ("no", "") and limit == "0":
         yield "it needs a user namespace, and user.max_user_namespaces is 0"
@@ -90,23 +128,16 @@ def _service_faults(service: Service) -> Iterator[str]:
     yield from _postgres_faults(service["MainPID"])
 
 
-def _as(user: str, *argv: str) -> int:
-    """Without PAM, which would log a session each time."""
-    if user == "root":
-        return run(argv).status
-    group = run(["id", "--group", "--", user]).stdout.strip()
-    return run(["setpriv", f"--reuid={user}", f"--regid={group}", "--init-groups", *argv]).status
-
-
-def _program_faults(program: str, user: str) -> Iterator[str]:
-    if not os.path.isfile(program) or _as(user, "test", "-x", program):  # noexec counts too
-        yield f"{user} cannot run {program}"
+def _program_faults(program: str, user: _Account) -> Iterator[str]:
+    if not (os.path.isfile(program) and user.may("-x", program)):  # noexec counts too
+        yield f"{user.name} cannot run {program}"
         return
     with open(program, "rb") as file:
         head = file.readline(200).decode(errors="replace")
     if head.startswith("#!") and head[2:].split():
-        if _as(user, "test", "-r", program, "-a", "-x", interpreter := head[2:].split()[0]):
-            yield f"{user} cannot run {program} with {interpreter}"
+        interpreter = head[2:].split()[0]
+        if not (user.may("-r", program) and user.may("-x", interpreter)):
+            yield f"{user.name} cannot run {program} with {interpreter}"
     elif not head.startswith("\x7fELF"):
         yield f"{program} is not a program"
 
@@ -130,6 +161,6 @@ def _loaded_code_faults(pid: str) -> Iterator[str]:
 def _postgres_faults(pid: str) -> Iterator[str]:
     argv = state.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
     if argv and argv[0].endswith(("/postgres", "/postmaster")):
-        owner = pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
-        if _as(owner, argv[0], "-C", "port", *argv[1:]):
+        owner = _Account.named(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
+        if not (owner and owner.succeeds(argv[0], "-C", "port", *argv[1:])):
             yield "PostgreSQL rejects its configuration or its data folder"

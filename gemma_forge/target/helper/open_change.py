@@ -124,30 +124,35 @@ class OpenChange:
         self.tell_of_undo: Callable[[], None] = lambda: None
 
     def run_fix(
-        self, argv: Sequence[str], seconds: float, cwd: str, is_cancelled: Callable[[], bool] = bool
+        self,
+        argv: Sequence[str],
+        seconds: float,
+        cwd: str,
+        is_cancelled: Callable[[], bool] = bool,
+        watch: Watch | None = None,
     ) -> tuple[Finished, dict[str, Entry | None]]:
         """Also returns the paths that it changed, each as it was before."""
         self._journal.note(ended=None)
         first = self._journal.begin(Author.FIX)
         try:
-            confined, tracer = confine.command(argv), Tracer(self._journal)
+            confined = confine.command(argv)
+            tracer = Tracer(self._journal, watch.before_asking if watch else bool)
             done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
         finally:
             self._journal.end()
             written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
-            if self._journal.lately_noted or any(map(_OF_UNITS.search, written)):
+            if self._latest_reach().asked_services or any(map(_OF_UNITS.search, written)):
                 state.forget_units()
         return done, steps.net(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
         """Beside its files, what the latest fix has moved, so that it can be undone alone."""
-        reach = Reach._make(name in self._journal.lately_noted for name in Reach._fields)
-        moved = {}
+        reach, moved, is_plain = self._latest_reach(), {}, False
         with contextlib.suppress(OSError):  # the check will say what is broken
             moved = self._movers.moved(reach)
+            is_plain = not (reach.may_have_mounted or moved.get("packages") or moved.get("sysctls"))
         about = {"script": files.digest_of(script), "moved": moved}
-        self._journal.note(**{f"{_FIX_NOTE}{self._journal.fix}": about})
-        is_plain = not (reach.may_have_mounted or reach.wrote_packages or moved.get("sysctls"))
+        self._journal.note_for_keeping(f"{_FIX_NOTE}{self._journal.fix}", about)
         self._only_wrote_files[files.digest_of(script)] = self._journal.fix if is_plain else None
         return moved
 
@@ -158,11 +163,12 @@ class OpenChange:
         if not all(numbers) or self._audit != LoadedAudit.read():
             return False
         delta = self._delta(self._start, self.end_fixes())
-        if not strands.is_separate(fixes, self._journal.steps(), delta, self._vault):
+        going = strands.steps_of(fixes, self._journal.steps())
+        if not strands.is_separate(going, self._journal.steps(), delta, self._vault):
             return False
         file_restore = self._file_restore([], Copies(store.COPIES, self._vault))
         try:
-            return file_restore.take_out(fixes)
+            return file_restore.take_out(going)
         finally:
             file_restore.stop_copying()
 
@@ -351,6 +357,9 @@ class OpenChange:
 
     def _delta(self, start: _Start, now: Runtime) -> Delta:
         return runtime.delta_of_fixes(start.runtime, self.end_fixes(), now, self._reach())
+
+    def _latest_reach(self) -> Reach:
+        return Reach._make(name in self._journal.lately_noted for name in Reach._fields)
 
     def _reach(self) -> Reach:
         """A reboot puts the fixes in force, so all that it moved counts as theirs."""

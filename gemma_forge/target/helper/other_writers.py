@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import struct
 import time
 from collections import Counter
 
-from . import files
+from . import commands, files
 from .files import LIBC
 from .journal import renamed
 
@@ -74,5 +75,6 @@ class OtherWriters:
         return shared
 
     def close(self) -> None:
+        """The kernel takes its time over that, so nobody waits for it."""
         if self._inotify >= 0:
-            os.close(self._inotify)
+            commands.meanwhile(functools.partial(os.close, self._inotify))

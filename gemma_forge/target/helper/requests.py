@@ -53,6 +53,7 @@ class Requests:
         self._checkpoints = checkpoints
         self._account = os.environ.get("SUDO_USER", "root")
         self._readings = Readings()
+        self._libraries = next_restart.Libraries()
         self._proved = starts.Proved()
         self.is_cancelled: Callable[[], bool] = bool
 
@@ -129,7 +130,8 @@ class Requests:
             Path(folder, "fix.sh").write_bytes(text)
             for name, secret in (beside or {}).items():
                 Path(folder, name).write_text(secret)
-            result, before = change.run_fix(["bash", "fix.sh"], seconds, folder, self.is_cancelled)
+            argv = ["bash", "fix.sh"]
+            result, before = change.run_fix(argv, seconds, folder, self.is_cancelled, watch)
         moved = change.note_fix(text)
         try:
             watchdog.arm(self._checkpoints.terms.lease)
@@ -191,7 +193,7 @@ class Requests:
 
     def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:
         services = next_restart.services(app_units)
-        restart = commands.meanwhile(lambda: next_restart.faults(services))
+        restart = commands.meanwhile(lambda: next_restart.faults(services, self._libraries))
         boot = next_boot.faults(open_ports)
         login = next_login.faults(self._account, [service["User"] for service in services])
         faults = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}

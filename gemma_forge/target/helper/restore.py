@@ -142,7 +142,7 @@ class Restore:
         for path, entry in saved.files.items():
             if entry.is_file:
                 put_back.replace(path, entry, self._files.vault)
-        if run(["systemctl", "is-active", "fapolicyd"]).status == 0:
+        if state.is_active("fapolicyd.service"):
             run(["fapolicyd-cli", "--update"])  # it hears only of what dnf does
 
     def _verify(self, goal: Goal) -> None:

@@ -26,11 +26,13 @@ class Movers:
             "sysctls": start.sysctls,
             "mounts": start.mounts,
         }
+        self._database: object = None
 
     def moved(self, reach: Reach) -> dict[str, list[str]]:
         """Reads only what the fix could have reached, since a batch may have a hundred fixes."""
+        database = state.rpm_version()  # a query opens it for writing too
         readers = {
-            "packages": reach.wrote_packages and state.packages,
+            "packages": reach.wrote_packages and database != self._database and state.packages,
             "units": state.invocations,
             "sysctls": (reach.wrote_sysctls or reach.asked_services) and state.sysctls,
             "mounts": reach.may_have_mounted and state.mounts,
@@ -38,6 +40,8 @@ class Movers:
         now = {part: read() for part, read in readers.items() if read}
         moved = {part: state.different(self._seen[part], now[part]) for part in now}
         self._seen |= now
+        if "packages" in now:
+            self._database = database
         return moved
 
 

@@ -42,7 +42,7 @@ class Proved:
 
     def among(self, listed: Sequence[Service]) -> list[str]:
         """Those that still run from that restart, and whose files are as systemd read them then."""
-        units = state.units()
+        units = state.units() if self._reloads else {}
 
         def is_proved(service: Service) -> bool:
             unit = units.get(service["Id"])
@@ -51,7 +51,7 @@ class Proved:
             reloaded = self._reloads.get((service["Id"], unit.invocation), 0)
             return _last_change(service) < reloaded
 
-        return [service["Id"] for service in listed if self._reloads and is_proved(service)]
+        return [service["Id"] for service in listed if is_proved(service)]
 
 
 def _last_change(service: Service) -> int:

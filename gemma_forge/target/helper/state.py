@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from . import store
+from . import coverage, store
 from .commands import run
 
 BOOT_SECONDS = 300
@@ -118,6 +118,13 @@ def packages() -> dict[str, str]:
     return dict(row.split() for row in rows.splitlines())
 
 
+def rpm_version() -> list[tuple[str, int, int, int]]:
+    """It changes with the database. SQLite's index and an empty log change at each query."""
+    paths = (p for p in glob.glob(f"{coverage.rpm_folder()}/*") if not p.endswith("-shm"))
+    found = ((path, os.stat(path)) for path in sorted(paths))
+    return [(path, i.st_ino, i.st_size, i.st_mtime_ns) for path, i in found if i.st_size]
+
+
 def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
     """A property that systemd repeats has one line for each value."""
     found = []
@@ -154,6 +161,10 @@ def invocations() -> dict[str, str]:
         with contextlib.suppress(OSError):
             found[link.partition(":")[2]] = os.readlink(link)
     return found
+
+
+def is_active(unit: str) -> bool:
+    return bool(start_time(unit)) and run(["systemctl", "is-active", "--", unit]).status == 0
 
 
 def start_time(unit: str) -> int:

@@ -14,11 +14,17 @@ from .steps import Author, Step
 from .vault import Vault
 
 
-def is_separate(fixes: Collection[int], done: Sequence[Step], delta: Delta, vault: Vault) -> bool:
+def steps_of(fixes: Collection[int], done: Sequence[Step]) -> list[Step]:
+    """Without a file that a fix replaced by its equal, as `sed -i` does. Others may share it."""
+    changed = {fix: steps.net(step for step in done if step.fix == fix) for fix in fixes}
+    own = (step for step in done if step.fix in fixes)
+    return [step for step in own if step.source or step.path in changed[step.fix]]
+
+
+def is_separate(going: Sequence[Step], done: Sequence[Step], delta: Delta, vault: Vault) -> bool:
     """For fixes that have only written files. `done` and `delta` are the whole change's."""
-    going = [step for step in done if step.fix in fixes]
-    staying = [step for step in done if step.fix not in fixes]
-    later = [step for step in staying if step.fix > min(fixes)]
+    staying = [step for step in done if step not in going]
+    later = [step for step in staying if going and step.fix > going[0].fix]
     paths = {step.path for step in going}
     if not all(map(_is_plain, going)) or any(delta[p] for p in ("firewall", "network", "shutdown")):
         return False

@@ -46,8 +46,14 @@ class Tracer:
     """For one command. A write whose way back cannot be saved fails, and does not happen."""
 
     def __init__(
-        self, journal: Journal, *, for_a_fix: bool = True, needs_copies: bool = True
+        self,
+        journal: Journal,
+        before_asking: Callable[[], object] = bool,
+        *,
+        for_a_fix: bool = True,
+        needs_copies: bool = True,
     ) -> None:
+        self._before_asking = before_asking
         self._for_a_fix = for_a_fix
         self._journal = journal
         self._coverage = journal.coverage
@@ -160,6 +166,7 @@ class Tracer:
         if intent.act is Act.ASK and self._for_a_fix and not self._processes.is_launcher(call):
             self._journal.note(asked_services=True)
             self._journal.watch_settings()
+            self._before_asking()
         elif intent.act is Act.MOUNT:
             self._journal.note(mounted=True)
         elif intent.path.startswith(("/proc/sys/", "/sys/")):

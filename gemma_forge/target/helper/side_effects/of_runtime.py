@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from .. import commands, firewall, state
 from .bearing import Bearing
@@ -13,14 +12,17 @@ from .effect import Effect, Kind, some
 _LOCAL = ("127.", "[::1]")
 
 
-class Before(NamedTuple):
-    running: Mapping[str, str]
-    ports: frozenset[str]
-    firewall: Mapping[str, str] | None  # reading it is too slow for a hundred vendor fixes
+class Before:
+    def __init__(self, *, by_model: bool) -> None:
+        """Reading the firewall and the ports is too slow for a hundred vendor fixes."""
+        self.running = state.invocations()
+        self.firewall = firewall.read() if by_model else None
+        self.ports = _ports() if by_model else None
 
-    @classmethod
-    def read(cls, *, with_firewall: bool) -> Before:
-        return cls(state.invocations(), _ports(), firewall.read() if with_firewall else None)
+    def read_ports(self) -> None:
+        """Just before a vendor fix first asks a service, which alone can leave a port open."""
+        if self.ports is None:
+            self.ports = _ports()
 
 
 def _ports() -> frozenset[str]:
@@ -64,7 +66,7 @@ class RuntimeJudge:
             yield Effect(Kind.STRAY, f"changes the mount of {some(stray)}", stray[0])
         is_asked = any(re.search("firewall|tables", word) for word in bearing.demand.words)
         was = self._before.firewall
-        if was is not None and not is_asked and firewall.different(dict(was), firewall.read()):
+        if was is not None and not is_asked and firewall.different(was, firewall.read()):
             yield Effect(Kind.STRAY, "changes the firewall", "the firewall")
 
     def _of_packages(self) -> Iterator[Effect]:
@@ -99,7 +101,9 @@ class RuntimeJudge:
                 )
 
     def _of_ports(self) -> Iterator[Effect]:
-        before, now = self._before.ports, _ports()
+        if (before := self._before.ports) is None:
+            return
+        now = _ports()
         if opened := sorted(now - before):
             is_local = all(port.startswith(_LOCAL) for port in opened)
             is_asked = any(name not in self._before.running for name in self._moved["units"])

@@ -28,7 +28,8 @@ class Watch:
         self._settings = readings.of()
         self._instances = {w.program: "" for w in demand.wanted}
         self._instances = {program: READERS[program].instance() for program in self._instances}
-        self._runtime = Before.read(with_firewall=by_model)
+        self._runtime = Before(by_model=by_model)
+        self.before_asking = self._runtime.read_ports
 
     def end(
         self,
