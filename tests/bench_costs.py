@@ -5,7 +5,7 @@ import statistics
 import threading
 import time
 
-from tests.support.benched import remediate
+from tests.support.benched import remediate, run
 from tests.support.cli import released_command
 
 HARMFUL = "package_firewalld_installed"  # it closes the app's port
@@ -27,14 +27,18 @@ def narrow(lab, state):
             == "fixed"
         )
 
+    def drift():
+        run(lab, state, ["drift"])
+
     lab.control("reset")
     fix("accounts_tmout")
-    rounds = [(seconds_of(lab.scan), seconds_of(fix, rule)) for rule in NARROW]
-    plain, ours = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [(seconds_of(lab.scan), seconds_of(fix, rule), seconds_of(drift)) for rule in NARROW]
+    plain, fixing, drifting = map(statistics.median, zip(*rounds, strict=True))
     return {
         "One plain scan, seconds": round(plain, 1),
-        "Fixing one rule, seconds": round(ours, 1),
-        "Ratio": round(ours / plain, 2),
+        "Fixing one rule, seconds": round(fixing, 1),
+        "Fixing one rule, in plain scans": round(fixing / plain, 2),
+        "`drift`, in plain scans": round(drifting / plain, 2),
     }
 
 

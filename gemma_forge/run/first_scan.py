@@ -34,7 +34,7 @@ class Setup:
     profile: str
     tailoring: bytes | None
     tailored: str  # what FORGE_TAILORING does
-    identity: str
+    identity: str  # a digest of those, and of the site file
     benchmark: Benchmark | None
 
 
@@ -110,7 +110,7 @@ class Findings:
             content_version=self._scan.content_version,
             profile=setup.profile,
             tailoring=base64.b64encode(setup.tailoring or b"").decode(),
-            identity=setup.identity + self._site.digest,
+            identity=setup.identity,
         )
 
     def _site_read(self) -> events.SiteRead:

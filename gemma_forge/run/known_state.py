@@ -14,7 +14,7 @@ LONGEST = timedelta(days=7)
 
 
 async def of(state: HostState, options: Options, target: Target, identity: str) -> Known | None:
-    """Rules that have no lines to compare are scanned anew, unless they walk the disks."""
+    """Rules that have no lines to compare are scanned anew, unless that takes seconds."""
     last, scope, results = state.last_scan, options.scope, state.scanner_results()
     is_narrow = (scope.rules or scope.stig_ids) and not scope.drifted
     if not (last and is_narrow) or options.dry_run or options.resume or options.plan:
@@ -28,10 +28,11 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
     selected = {r for r, one in facts.items() if scope.holds(r, one.stig_ids, one.severity)}
     # A fix would be blamed for a neighbour that had failed before it.
     near = {place for rule_id in selected for place in places[rule_id]}
+    slow = {r for r in places if order.is_slow_to_check(r) or order.asks_systemd(r)}
     assumed = [
         rule_id
         for rule_id, own in places.items()
-        if rule_id not in selected and (order.is_slow_to_check(rule_id) or (own and not own & near))
+        if rule_id not in selected and (rule_id in slow or (own and not own & near))
     ]
     if not 0 < len(assumed) < len(results):
         return None

@@ -131,7 +131,7 @@ def _findings(
     checks = Checks(stream_in(parsed(role_scan.ARF)))
     scan = FirstScan.of(document, whole, fixes, checks, about.identity.host_name)
     tailoring = base64.b64decode(about.tailoring) or None
-    setup = Setup(about.content, about.profile, tailoring, about.tailored, "", benchmark)
+    setup = Setup(about.content, about.profile, tailoring, about.tailored, site.digest, benchmark)
     return Findings(scan, setup, site, waivers)
 
 

@@ -81,7 +81,7 @@ class Survey:
             known = await known_state.of(record.state, self._options, target, identity)
             scan = await scanner.first_scan(as_evidence=as_evidence, known=known)
         used = (scanner.datastream, scanner.profile, scanner.tailoring, scanner.tailored)
-        setup = Setup(*used, scanner.identity, scanner.benchmark)
+        setup = Setup(*used, identity, scanner.benchmark)
         found = Findings(scan, setup, self.site, self._waivers)
         if not self._options.plan:
             self._options.scope.check(found.rules.values())

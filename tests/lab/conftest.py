@@ -13,7 +13,9 @@ def booted_lab(worker_id):
     with pytest.MonkeyPatch.context() as patch:
         if worker_id != "master":  # each process of `make test` has a lab of its own
             patch.setenv("FORGELAB_INSTANCE", str(3 + int(worker_id.removeprefix("gw"))))
-        yield Lab()
+        lab = Lab()
+        lab.use_stig_content()
+        yield lab
         embedded.down()
 
 

@@ -108,7 +108,7 @@ def test_the_auditor_hears_of_regressions_and_cannot_keep_a_doctored_scanner(lab
         architect=[select(RULE), select(RULE), FINISH],
         worker=[
             script(f"{SOUND_FIX}; chmod 666 /etc/passwd"),
-            script(f"{SOUND_FIX}; echo >> /opt/ssg/ssg-rhel9-ds.xml"),
+            script(f"{SOUND_FIX}; echo >> {lab.environment['FORGE_CONTENT']}"),
         ],
         auditor=[CHECK, call("revert_last_fix", reason="no"), CHECK, KEEP],
     )

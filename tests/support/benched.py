@@ -25,11 +25,15 @@ UNSET = (
 
 
 def remediate(lab, state, flags, own=None, program=None):
+    return run(lab, state, ["remediate", *flags], own, program)
+
+
+def run(lab, state, arguments, own=None, program=None):
     """Whatever the settings say, the host is the lab. `state` holds no .env."""
     settings = {f"FORGE_{name}": "" for name in UNSET} | lab.environment | (own or {})
     environment = model_settings() | os.environ | settings | {"FORGE_STATE_DIR": str(state)}
     state.mkdir(parents=True, exist_ok=True)
-    command = [*(program or [COMMAND]), "remediate", "--json", *flags]
+    command = [*(program or [COMMAND]), *arguments, "--json"]
     done = subprocess.run(command, env=environment, cwd=state, stdout=subprocess.PIPE, check=False)
     summary = json.loads(done.stdout)
     if summary["status"] == "failed":

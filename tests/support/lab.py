@@ -10,9 +10,11 @@ from pathlib import Path
 from lxml import etree
 
 from gemma_forge import paths
+from tests.support import stig_content
 
 RULE = "xccdf_org.ssgproject.content_rule_"
 CONTENT = "/opt/ssg/ssg-rhel9-ds.xml"
+STIG_CONTENT = "/opt/ssg/stig-only-ds.xml"
 FINGERPRINT = Path(__file__).with_name("fingerprint.sh").read_text()
 LEFT_BEHIND = """
 ls -d /var/lib/gemma-forge /run/gemma-forge-* 2>/dev/null
@@ -33,7 +35,7 @@ def wait_for(condition, seconds=180):
 
 class Lab:
     def __init__(self, instance=None, *, lived_in=True):
-        self._lived_in, self._day = lived_in, None
+        self._lived_in, self._day, self._cut = lived_in, None, None
         self.own_settings = {}  # for a benchmark's run
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
         self.name = f"forgelab{self._variables.get('FORGELAB_INSTANCE', '')}"
@@ -44,11 +46,20 @@ class Lab:
         listed = self.root(f"oscap xccdf generate fix --profile stig {CONTENT}")
         self.profile = re.findall(rf"# BEGIN fix .* for '{RULE}(.*)'", listed)
 
+    def use_stig_content(self):
+        """For tests, in which loading all the content would take most of the time."""
+        whole = self.root(f"cat {CONTENT}").encode()
+        self._cut = stig_content.cut(whole, [RULE + name for name in self.profile])
+        self._fed(f"cat > {STIG_CONTENT}", self._cut)
+        self.environment["FORGE_CONTENT"], self.pristine = STIG_CONTENT, self.fingerprint()
+
     def control(self, *arguments):
         if self._lived_in and arguments == ("reset",):
             arguments += ("--lived-in",)
         command = ["bash", paths.infra("lab") / "lab.sh", *arguments]
         said = subprocess.check_output(command, env=self._variables, errors="backslashreplace")
+        if arguments[0] == "reset" and self._cut:
+            self._fed(f"cat > {STIG_CONTENT}", self._cut)
         # A reset dates admin's password today, and midnight may have passed since the last one.
         if arguments[0] == "reset" and self._day != (today := int(time.time() // 86400)):
             self._day, self.pristine = today, self.fingerprint()
@@ -70,6 +81,11 @@ class Lab:
     def root(self, script):
         return self.control("root", "bash", "-c", script)
 
+    def _fed(self, script, data):
+        command = ["bash", paths.infra("lab") / "lab.sh", "root", "bash", "-c", script]
+        variables = self._variables | {"FORGELAB_STDIN": "1"}
+        return subprocess.check_output(command, env=variables, input=data).decode()
+
     def holds(self, check):
         return self.root(f"( set -e\n{check}\n) >/dev/null 2>&1; echo $?").strip() == "0"
 
@@ -89,8 +105,9 @@ class Lab:
         return int(self.root(f"{SQL} 'SELECT count(*) FROM assets'"))
 
     def scan(self, *names):
-        """An independent scan with the unmodified profile."""
-        return self.oscap(" ".join(f"--rule {RULE}{name}" for name in names))
+        """An independent scan with the unmodified content and profile."""
+        chosen = " ".join(f"--rule {RULE}{name}" for name in names)
+        return self.oscap(chosen and f"--skip-validation {chosen}")
 
     def oscap(self, options):
         """The last result that it prints for each rule."""
@@ -102,9 +119,7 @@ class Lab:
         script = (
             "cd /run; cat > b.xml; oscap xccdf eval --profile '(all)' --progress b.xml; rm b.xml"
         )
-        command = ["bash", paths.infra("lab") / "lab.sh", "root", "bash", "-c", script]
-        variables = self._variables | {"FORGELAB_STDIN": "1"}
-        said = subprocess.check_output(command, env=variables, input=data).decode()
+        said = self._fed(script, data)
         rules = etree.XML(data).iter("{*}Rule")
         return [r.findtext("{*}version") for r in rules if f"{r.get('id')}:fail" in said]
 
