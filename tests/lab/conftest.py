@@ -3,7 +3,7 @@ import os
 import pytest
 
 from gemma_forge import lab as embedded
-from tests.support.lab import Lab
+from tests.support.lab import STIG_CONTENT, Lab
 
 
 @pytest.fixture(scope="session")
@@ -14,16 +14,18 @@ def booted_lab(worker_id):
         if worker_id != "master":  # each process of `make test` has a lab of its own
             patch.setenv("FORGELAB_INSTANCE", str(3 + int(worker_id.removeprefix("gw"))))
         lab = Lab()
-        lab.use_stig_content()
+        lab.add_stig_content()
         yield lab
         embedded.down()
 
 
 @pytest.fixture
-def lab(booted_lab, monkeypatch):
+def lab(booted_lab, monkeypatch, request):
     """A lived-in lab, named by its settings as any other host would be. No work may be lost."""
     for name, value in booted_lab.environment.items():
         monkeypatch.setenv(name, value)
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("FORGE_CONTENT", STIG_CONTENT)
     yield booted_lab
     losses = booted_lab.losses()
     if losses or booted_lab.differences():

@@ -8,6 +8,7 @@ import pytest
 from tests.support.browser import opened
 from tests.support.cli import Ended, forge, recorded
 from tests.support.collector import collecting
+from tests.support.lab import STIG_CONTENT
 from tests.support.scenes import HARMFUL_FIX, RULE, SOUND_FIX, remediate
 from tests.support.scripted import (
     CHECK,
@@ -108,7 +109,7 @@ def test_the_auditor_hears_of_regressions_and_cannot_keep_a_doctored_scanner(lab
         architect=[select(RULE), select(RULE), FINISH],
         worker=[
             script(f"{SOUND_FIX}; chmod 666 /etc/passwd"),
-            script(f"{SOUND_FIX}; echo >> {lab.environment['FORGE_CONTENT']}"),
+            script(f"{SOUND_FIX}; echo >> {STIG_CONTENT}"),
         ],
         auditor=[CHECK, call("revert_last_fix", reason="no"), CHECK, KEEP],
     )

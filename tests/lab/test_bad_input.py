@@ -6,6 +6,7 @@ import asyncssh
 import pytest
 
 from tests.support.cli import forge, recorded
+from tests.support.lab import CONTENT
 
 pytestmark = pytest.mark.lab
 
@@ -25,7 +26,11 @@ def refused(lab, status, words, *options, **settings):
         ({"content": "/no/such.xml"}, 2, ["no SCAP content", "FORGE_CONTENT"]),
         ({"content": ""}, 2, ["ssg-rhel9-ds.xml", "scap-security-guide"]),
         ({"content": "/etc/passwd"}, 2, ["not SCAP content", "FORGE_CONTENT"]),
-        ({"profile": "stiig"}, 2, ["no profile 'stiig'", "FORGE_PROFILE", "stig_gui"]),
+        (
+            {"profile": "stiig", "content": CONTENT},
+            2,
+            ["no profile 'stiig'", "FORGE_PROFILE", "stig_gui"],
+        ),
         ({"app_units": "nginx, mision-app"}, 1, ["mision-app.service not running", "APP_UNITS"]),
         ({"app_data": "/opt/mision"}, 2, ["FORGE_APP_DATA", "/opt/mision"]),
         ({"health_command": "echo db down; false"}, 1, ["unhealthy before", "db down"]),

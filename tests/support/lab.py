@@ -46,12 +46,12 @@ class Lab:
         listed = self.root(f"oscap xccdf generate fix --profile stig {CONTENT}")
         self.profile = re.findall(rf"# BEGIN fix .* for '{RULE}(.*)'", listed)
 
-    def use_stig_content(self):
+    def add_stig_content(self):
         """For tests, in which loading all the content would take most of the time."""
         whole = self.root(f"cat {CONTENT}").encode()
         self._cut = stig_content.cut(whole, [RULE + name for name in self.profile])
         self._fed(f"cat > {STIG_CONTENT}", self._cut)
-        self.environment["FORGE_CONTENT"], self.pristine = STIG_CONTENT, self.fingerprint()
+        self.pristine = self.fingerprint()
 
     def control(self, *arguments):
         if self._lived_in and arguments == ("reset",):

@@ -6,6 +6,7 @@ from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from gemma_forge.site import keys
 from tests.support.changes import harm_of
+from tests.support.cli import forge
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -51,6 +52,19 @@ async def test_a_role_for_sudo_that_another_administrator_lacks_is_harm(vm):
     )
     assert "sudo would fail for second: unconfined_u lacks the role sysadm_r" in lacking
     assert not usual
+
+
+def test_pam_is_fixed_through_the_profile_that_authselect_has(vm):
+    vm.root("authselect select sssd --force")
+    rules = (
+        "accounts_passwords_pam_faillock_deny",
+        "accounts_password_pam_unix_rounds_password_auth",
+        "no_empty_passwords",
+    )
+    ended = forge("remediate", "--no-model", "--json", tailoring=vm.tailoring(*rules))
+    assert ended.outcomes == dict.fromkeys(rules, "fixed")
+    assert vm.holds("authselect check")
+    assert vm.works()
 
 
 def test_the_built_in_fix_forbids_user_namespaces_where_nothing_uses_one(vm):

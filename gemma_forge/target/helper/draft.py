@@ -100,6 +100,26 @@ class Draft:
         self._attach(old, None)
         self._attach(new, node)
 
+    def needed_stages(self) -> list[Names | Move]:
+        """Without the files that would be made only for a later stage to remove them."""
+        moved = {path for stage in self.stages if isinstance(stage, Move) for path in stage}
+        needed: list[Names | Move] = []
+        later: set[str] = set()
+
+        def is_needed(path: str, node: Node | None) -> bool:
+            is_plain = node and node.entry.is_file and not node.disk_path and len(node.places) == 1
+            return not (
+                is_plain and path in later and moved.isdisjoint([path, *files.parents(path)])
+            )
+
+        for stage in reversed(self.stages):
+            if isinstance(stage, Move):
+                needed.append(stage)
+            else:
+                needed.append({path: node for path, node in stage.items() if is_needed(path, node)})
+                later.update(stage)
+        return needed[::-1]
+
     def _attach(self, path: str, node: Node | None) -> None:
         folder, name = os.path.split(path)
         parent = self.at(folder)

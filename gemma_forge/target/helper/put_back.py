@@ -44,7 +44,7 @@ class Writer:
             if node.names > 0 and not files.same(node.entry, node.found):
                 with self._trying(node.disk_path):
                     self._edit(node)
-        for stage in self._draft.stages:
+        for stage in self._draft.needed_stages():
             if isinstance(stage, Move):
                 with self._trying(stage.new):
                     self._move(stage)

@@ -16,7 +16,6 @@ _ENTRY = re.compile(r"-?(\w+)\s+(\[.*?\]|\w+)\s+(\S+)\s*([^#]*)")
 _SERVICES = {"sshd": "password-auth", "login": "system-auth", "passwd": "system-auth", "su": "su"}
 _ENDS_THE_STACK = ("pam_unix.so", "pam_permit.so")
 _USED = "used"
-_NO_OPTION = "try_first_pass"  # it is for PAM, which passes an earlier password on without it too
 
 
 class _Entry(NamedTuple):
@@ -94,7 +93,7 @@ class PamOptions(Reader):
         found = list(_options(source.lines(*paths)))
         for service, stack in stacks.items():
             for entry in (entry for entry in stack if entry.module == f"pam_{self.program}.so"):
-                for word in (word for word in entry.arguments if word != _NO_OPTION):
+                for word in entry.arguments:
                     name, _, value = word.partition("=")
                     found.append(Setting(name, value or "on", entry.line, f"for {service}"))
                     if name == "conf":
