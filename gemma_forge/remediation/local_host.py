@@ -62,6 +62,8 @@ class Probes(NamedTuple):
 
 
 class LocalHost:
+    is_beyond_saving = False
+
     def __init__(self, helper: Requests, request: Json, step: Json) -> None:
         self._helper = helper
         self._request = request

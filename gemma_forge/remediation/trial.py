@@ -120,6 +120,10 @@ class TrialHost(Protocol[Ran, Scan, Probes_co]):
     async def is_harmed_after(self, run: Ran) -> bool:
         """Quick enough to ask between the fixes of a batch."""
 
+    @property
+    def is_beyond_saving(self) -> bool:
+        """The change will be reverted, so each further fix would only prolong an outage."""
+
     async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan: ...
 
     async def probe(self, unloaded: Scan | None) -> Probes_co:
@@ -142,6 +146,8 @@ class Trial(Generic[Ran, Scan, Probes]):
         while True:
             fixes = [fix for fix in self._fixes if fix.key not in self.evidence.dropped]
             await self._run_in_turn(fixes)
+            if self._host.is_beyond_saving:
+                return
             if "" in self.evidence.runs:
                 return  # its check may never come, if the script has failed
             useless = [fix.key for fix in fixes if self.evidence.runs[fix.key].overreach]
@@ -190,6 +196,8 @@ class Trial(Generic[Ran, Scan, Probes]):
             self._learn(unfinished=None, runs={**self.evidence.runs, fix.key: done[fix.script]})
             if is_watched and not await self._host.is_harmed_after(done[fix.script]):
                 self._learn(first_harm=None)
+            if self._host.is_beyond_saving:
+                break
 
     def _learn(self, **found: Any) -> None:
         self.evidence = replace(self.evidence, **found)

@@ -71,8 +71,9 @@ class RemoteHost:
         self._target = target
         self._host, self._prober = target.host, target.prober
         self._record = record
-        self._outage: Health | None = None  # found during the last scan
+        self._outage: Health | None = None  # found after a fix, or during the last scan
         self._is_thinned = False  # since the last scan, only plain files have gone back
+        self._is_for_agents = record.run.options.mode is Mode.AGENTS  # they reason from the scan
         self._is_suspected = not worklist.batches.suspects.isdisjoint(change.rule_ids)
 
     async def begin(self) -> None:
@@ -118,9 +119,17 @@ class RemoteHost:
         if self._is_suspected:
             return bool((await self._probe(run.touched)).failed)
         with self._record.timed(Phase.PROBES):
-            return bool(await self._prober.outage())
+            outage = await self._prober.outage()
+        self._outage = None if self._is_for_agents else outage
+        return bool(outage)
+
+    @property
+    def is_beyond_saving(self) -> bool:
+        return bool(self._outage)
 
     async def scan(self, so_far: Evidence[FixRun, Measurement, Any]) -> Measurement:
+        if self._outage:
+            return Measurement()
         earlier = so_far.scan.results if so_far.scan and self._is_thinned else {}
         known = {r: one for r, one in earlier.items() if self._worklist.order.asks_systemd(r)}
         self._is_thinned = False
@@ -128,7 +137,7 @@ class RemoteHost:
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
             moved = asyncio.create_task(self._host.differences())
             measuring = measure(change, self._worklist, self._target, unloaded, moved, known)
-            if self._record.run.options.mode is Mode.AGENTS:  # they reason from the scan
+            if self._is_for_agents:
                 return await measuring
             return await self._unless_app_is_down(asyncio.create_task(measuring), moved)
 

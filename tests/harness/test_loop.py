@@ -3,10 +3,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.history.words import Mode
 from gemma_forge.scap.results import Result
 from tests.support.world import World, sound
 
 
+@pytest.mark.parametrize("mode", [Mode.AGENTS, Mode.NO_MODEL])
 @pytest.mark.parametrize("place", [0, 17, 39])
 @pytest.mark.parametrize(
     ("harm", "evidence", "turns"),
@@ -17,13 +19,23 @@ from tests.support.world import World, sound
         ("dropin", "new way", 2),
     ],
 )
-async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns, place):
+async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns, place, mode):
     bad = f"sshd_{place:02}"
-    world = World(sound(*(f"sshd_{n:02}" for n in range(40))) | {bad: f"pass:{bad} {harm}"})
+    fixes = sound(*(f"sshd_{n:02}" for n in range(40))) | {bad: f"pass:{bad} {harm}"}
+    world = World(fixes, options={"mode": mode})
     await run_policy(world.operations)
     assert [name for name, outcome in world.outcomes().items() if outcome != "fixed"] == [bad]
     assert evidence in world.verdict(bad)[1]
     assert len(world.worklist.changes) <= turns
+
+
+async def test_no_fix_runs_while_the_app_is_down():
+    world = World(sound("a") | {"b": "pass:b harm"} | sound("c"), options={"mode": Mode.NO_MODEL})
+    seen = []
+    world.before_request = lambda name: seen.append((name, world.state["harmed"]))
+    await run_policy(world.operations)
+    assert world.outcomes() == {"a": "fixed", "b": "deferred", "c": "fixed"}
+    assert [name for name, is_down in seen if is_down] == ["restore"]
 
 
 async def test_a_fix_that_a_larger_batch_undid_is_applied_again():

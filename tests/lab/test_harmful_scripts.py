@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Ended, start
-from tests.support.lab import wait_for
+from tests.support.lab import STIG_CONTENT, wait_for
 from tests.support.scenes import RULE, SOUND_FIX
 from tests.support.scripted import CHECK, KEEP, REVERT, ScriptedServer, script, select
 
@@ -51,6 +51,7 @@ class Stage:
         self.process = start(
             *("remediate", "--json"),
             **{name.removeprefix("FORGE_"): v for name, v in self.lab.environment.items()},
+            content=STIG_CONTENT,
             tailoring=self.lab.tailoring(RULE),
             llm_base_url=self.server.url,
             state_dir=self.folder,

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.browser import opened
 from tests.support.cli import Ended, forge, released_command
-from tests.support.lab import wait_for
+from tests.support.lab import STIG_CONTENT, wait_for
 from tests.support.scenes import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, ScriptedServer, script, select
 
@@ -54,12 +54,12 @@ def run_with(lab, server, fix, verdict, during=lambda: None, later=lambda: None,
 @pytest.fixture(scope="class", params=["reverted", "kept and undone"])
 def afterwards(request, booted_lab, tmp_path_factory):
     """All the work of others_work.toml around one change."""
-    lab = booted_lab
+    lab, own = booted_lab, {"FORGE_STATE_DIR": "state", "FORGE_CONTENT": STIG_CONTENT}
     with pytest.MonkeyPatch.context() as patch, ScriptedServer() as server:
         patch.chdir(tmp_path_factory.mktemp("others"))
         for name in [name for name in os.environ if name.upper().startswith("FORGE_")]:
             patch.delenv(name)
-        for name, value in (lab.environment | {"FORGE_STATE_DIR": "state"}).items():
+        for name, value in (lab.environment | own).items():
             patch.setenv(name, value)
         try:
             others(lab, "setup")

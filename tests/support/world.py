@@ -30,7 +30,8 @@ class World(Machine):
     def __init__(self, fixes, scope=(), *, ask=None, options=None, listener=None, **machine):
         super().__init__(fixes, **machine)
         self.events = []
-        self.begin(Options(Mode.AGENTS, Scope(scope), **options or {}), ask, listener)
+        options = {"mode": Mode.AGENTS, "scope": Scope(scope)} | (options or {})
+        self.begin(Options(**options), ask, listener)
 
     def begin(self, options, ask=None, listener=None, run_id=None):
         listener = listener or (lambda event, _: self.events.append(event))
