@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import forge
-from tests.support.lab import CONTENT, RULE, wait_for
+from tests.support.lab import CONTENT, RULE, STIG_CONTENT, wait_for
 
 pytestmark = pytest.mark.lab
 
@@ -106,6 +106,7 @@ def test_the_command_counts_whole_work_and_says_when_there_is_nothing_to_check(l
 
 
 def test_the_fingerprint_ignores_the_work_and_sees_what_fixes_do_to_homes(lived_in):
+    lived_in.root(f"rm {STIG_CONTENT}")  # the command's reset does not bring it back
     lab, before = lived_in, lived_in.fingerprint()
     assert forge("lab", "reset", "--lived-in").status == 0
     wait_for(lambda: steps(lab)["analyst"] >= 3)

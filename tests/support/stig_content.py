@@ -15,7 +15,8 @@ def cut(data, full_ids):
     root = etree.XML(data, etree.XMLParser(huge_tree=True))
     [benchmark] = root.iterfind("{*}component/{*}Benchmark")
     rules = {rule.get("id"): rule for rule in benchmark.iter("{*}Rule")}
-    others = rules.keys() - full_ids
+    ties = benchmark.iter("{*}requires", "{*}conflicts")
+    others = rules.keys() - full_ids - {name for one in ties for name in one.get("idref").split()}
     _remove(rules[full_id] for full_id in others)
     _remove(p for p in benchmark.iter("{*}Profile") if not p.get("id").endswith("_profile_stig"))
     _remove(one for one in benchmark.iterfind("{*}Profile/*") if one.get("idref") in others)
