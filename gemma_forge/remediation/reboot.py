@@ -107,9 +107,15 @@ class Reboot:
         """A unit that ran when the run began is worth more reboots, if nothing else cures it."""
         search, uncured = UnitSearch(self._host, self._prober, self._record, self._boot), []
         for unit in await self._prober.broken_by_reboot():
-            if unit in await self._prober.broken_by_reboot() and not await search.cure(unit):
+            if unit not in await self._prober.broken_by_reboot():
+                continue
+            if not await search.cure(unit):
                 uncured.append(unit)
-        self._needed = [unit for unit in uncured if self._prober.ran_at_start(unit)]
+                continue
+            for earlier in uncured:  # it may have needed this one, or have gone with its package
+                await self._host.start_anew(earlier)
+        down = await self._prober.broken_by_reboot() if uncured else ()
+        self._needed = [u for u in uncured if u in down and self._prober.ran_at_start(u)]
         if not (self._needed and (fresh := await self._kept())):
             return None
         return await self.survives(fresh)

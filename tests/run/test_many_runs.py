@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.history.state import HostState
+from gemma_forge.remediation.unit_search import UnitSearch
 from tests.support import sound_agents
 from tests.support.cli import invoke
 from tests.support.machine import FAILED, Machine, sound
@@ -260,6 +261,22 @@ def test_after_a_reboot_only_a_unit_that_ran_at_the_start_fails_the_run(monkeypa
     site.machine.down_after_reboot = [unit]
     told = site.run("--allow-reboot")
     assert (told["status"], outcomes(told), told["units_down"]) == (status, {"a": "fixed"}, [unit])
+
+
+def test_a_unit_that_went_with_another_units_package_is_not_called_down(monkeypatch):
+    site = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"])
+    machine = site.machine
+    machine.down_after_reboot = ["first.service", "second.service"]
+
+    async def cure(_, unit):
+        return unit == "second.service" and bool(machine.all_units.pop(unit))
+
+    async def start_anew(unit):
+        del machine.all_units[unit]
+
+    monkeypatch.setattr(UnitSearch, "cure", cure)
+    monkeypatch.setattr(machine, "start_anew", start_anew)
+    assert site.run("--allow-reboot")["units_down"] == []
 
 
 def test_with_no_run_named_the_role_holds_all_that_stands_on_the_host(site):
