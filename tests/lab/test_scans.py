@@ -23,7 +23,7 @@ async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
         from_excerpts = await scanner.scan(list(rules.values()))
         alone = {rule.id: await scanner.scan([rule]) for rule in list(rules.values())[::40]}
 
-    assert results == from_excerpts == lab.scan(*quick)
+    assert results == from_excerpts == {r: said for r, said in lab.scan().items() if r in quick}
     assert alone == {rule_id: {rule_id: results[rule_id]} for rule_id in alone}
     assert len(results) > 400
 

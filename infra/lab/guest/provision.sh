@@ -84,6 +84,7 @@ END
     ln -sf ../sysctl.conf /etc/sysctl.d/99-sysctl.conf
     mkdir -p /etc/{sysconfig,modprobe.d,cron.{d,hourly,daily,weekly,monthly}} /var/log/faillock
     touch /etc/cron.deny
+    ln -s ../lib/openssh /usr/libexec/openssh
     sed -i 's/^ENCRYPT_METHOD.*/ENCRYPT_METHOD SHA512/' /etc/login.defs
     printf 'UMASK\t\t022\n' >>/etc/login.defs
     for file in .bash_logout .bash_profile .bashrc .cshrc .tcshrc; do
