@@ -89,12 +89,14 @@ class RemoteHost:
         with self._record.timed(Phase.RESTORES):
             self._is_thinned = await self._host.take_out(scripts)
             if self._is_thinned:
+                self._outage = None
                 self._record.note(f"Took out what did not work: {text.some(useless, 4)}.")
         return self._is_thinned
 
     async def start_over(self, useless: Sequence[str]) -> None:
         self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
         await self.restore()
+        self._outage = None
         await self._checkpoint()
 
     async def run_fix(self, fix: Candidate) -> FixRun:
