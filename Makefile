@@ -16,7 +16,7 @@ remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
 
 test: $(UV) ## Run the tests; the lab tests need root
-	$(RUN) pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(RUN) pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 chaos: $(UV) ## Inject every fault into the lab, and check that the host survives each
 	$(RUN) pytest -m chaos -v $(ARGS)

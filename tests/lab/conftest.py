@@ -12,7 +12,7 @@ def booted_lab(worker_id):
         pytest.skip("the lab needs root")
     with pytest.MonkeyPatch.context() as patch:
         if worker_id != "master":  # each process of `make test` has a lab of its own
-            patch.setenv("FORGELAB_INSTANCE", str(3 + int(worker_id.removeprefix("gw"))))
+            patch.setenv("FORGELAB_INSTANCE", str(6 + int(worker_id.removeprefix("gw"))))
         lab = Lab()
         lab.add_stig_content()
         yield lab

@@ -19,12 +19,12 @@ async def run(host, *scripts):
         assert (await host.run_fix(script, vendors=True)).status == 0
 
 
-async def take_out(host, meanwhile=lambda: None):
+async def take_out(host, meanwhile=lambda: None, useless=USELESS, first=FIRST):
     """The lab's workers may move something in that moment, and then it rightly declines."""
     for _ in range(4):
-        await run(host, FIRST, USELESS, LAST)
+        await run(host, first, useless, LAST)
         meanwhile()
-        if await host.take_out([USELESS]):
+        if await host.take_out([useless]):
             return
         await host.restore()
     pytest.fail("It was never taken out.")
@@ -50,6 +50,15 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
     lab.root("sed -i '/by a person/d' /etc/login.defs")
 
 
+async def test_a_fix_that_asked_systemd_in_vain_goes_alone(lab):
+    useless = "systemctl start absent.service || true"
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await take_out(host, useless=useless, first="systemctl restart rsyslog")
+        assert (await host.differences()).files == ("/etc/last",)
+        await host.restore()
+
+
 async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):
     batches = [
         (USELESS, "echo y > /etc/site.d/y"),
@@ -58,6 +67,9 @@ async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):
         (USELESS, "gzip < /etc/site.d/x > /etc/compiled"),
         ("echo '# x' > /etc/nginx/conf.d/x.conf", "systemctl reload nginx"),
         ("systemctl restart rsyslog", LAST),
+        ("systemd-run --wait false || true", LAST),
+        ("systemd-run --on-active=1h true", LAST),
+        ("echo '# x' >> /etc/fstab; systemctl daemon-reload", LAST),
         ("sysctl -w net.ipv4.tcp_keepalive_time=601", LAST),
         (
             "echo 'net.ipv4.tcp_keepalive_time = 601' > /etc/sysctl.d/x.conf",

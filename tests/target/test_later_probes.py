@@ -6,7 +6,7 @@ import pytest
 
 from gemma_forge.target.helper import firewall, next_boot, next_login
 from gemma_forge.target.helper.boot import entries
-from gemma_forge.target.helper.effective.audit import broken_audit_files, missing_audited_folders
+from gemma_forge.target.helper.effective.audit import loading_faults
 from gemma_forge.target.helper.effective.reader import Source
 
 ZONES = """\
@@ -47,14 +47,19 @@ def test_a_port_is_open_by_the_zone_of_the_devices(port, is_open):
 def test_an_audit_line_that_is_no_command_would_stop_the_loading(tmp_path, lines, is_broken):
     Path("etc/audit/rules.d").mkdir(parents=True)
     Path("etc/audit/rules.d/a.rules").write_text(lines)
-    assert broken_audit_files(Source(str(tmp_path))) == ["/etc/audit/rules.d/a.rules"] * is_broken
+    Path("usr/bin").mkdir(parents=True)
+    fault = "auditctl would fail on a line of /etc/audit/rules.d/a.rules"
+    assert loading_faults(Source(str(tmp_path))) == [fault] * is_broken
 
 
 def test_an_audit_rule_on_a_missing_folder_would_stop_the_loading(tmp_path):
     Path("etc/audit/rules.d").mkdir(parents=True)
     rules = ["-w /etc/absent", "-w /opt/app/keys/", "-a exit,always -F dir=/srv", "-F path=/a/b -a"]
     Path("etc/audit/rules.d/a.rules").write_text("\n".join(rules))
-    assert missing_audited_folders(Source(str(tmp_path))) == ["/a", "/opt/app", "/srv"]
+    assert loading_faults(Source(str(tmp_path))) == [
+        f"auditctl would fail on a rule for {folder}, which is missing"
+        for folder in ("/a", "/opt/app", "/srv")
+    ]
 
 
 def test_tables_of_containers_and_fail2ban_are_left_alone():

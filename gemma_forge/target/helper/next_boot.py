@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from . import files, firewall, selinux, state
 from .boot import entries
 from .commands import PATH, run
-from .effective.audit import broken_audit_files, missing_audited_folders
+from .effective.audit import loading_faults
 from .effective.reader import Source
 from .effective.systemd import broken_sysctl_files
 from .firewall import Item
@@ -32,7 +32,7 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
     found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
     found += [*entries.faults(entries.BOOT, _uuid_of(entries.BOOT)), *selinux.boot_faults()]
-    found += [*_audit_rule_faults(), *_auditd_faults(), *_fapolicyd_faults()]
+    found += [*loading_faults(Source()), *_auditd_faults(), *_fapolicyd_faults()]
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
         found.append(f"the host boots into {target}")
@@ -123,7 +123,7 @@ def _listening_ports() -> set[int]:
 
 def _rpcbind_is_idle() -> bool:
     """It outlasts nfs-utils, and then directs its clients to no program but itself."""
-    if run(["systemctl", "is-active", "rpcbind.service"]).status:
+    if not state.is_active("rpcbind.service"):
         return not run(["systemctl", "is-active", "rpcbind.socket"]).status  # nobody has called
     listed = run(["rpcinfo", "-s"], 10).stdout
     return set(re.findall(r"^\s*(\d+)\s", listed, re.MULTILINE)) == {_RPCBIND_PROGRAM}
@@ -177,13 +177,6 @@ def _space_faults() -> Iterator[str]:
             and shutil.disk_usage(point).free < LEAST_FREE_BYTES
         ):
             yield f"{point} is full"
-
-
-def _audit_rule_faults() -> Iterator[str]:
-    for path in broken_audit_files(Source()):
-        yield f"auditctl would fail on a line of {path}"
-    for folder in missing_audited_folders(Source()):
-        yield f"auditctl would fail on a rule for {folder}, which is missing"
 
 
 def _auditd_faults() -> Iterator[str]:

@@ -154,7 +154,7 @@ def _loaded_code_faults(pid: str) -> Iterator[str]:
         stem = re.split(r"\.so|-\d", name)[0]  # an update renames a library
         if os.statvfs(folder).f_flag & os.ST_NOEXEC:
             yield f"it loads code from {folder}, which is mounted noexec"
-        elif not any(other.startswith(stem) for other in os.listdir(folder)):
+        elif not (os.path.exists(path) or any(n.startswith(stem) for n in os.listdir(folder))):
             yield f"{path} is missing"
 
 

@@ -16,6 +16,7 @@ from . import (
     heirs,
     history,
     journal,
+    reloads,
     restore,
     runtime,
     shares,
@@ -44,7 +45,6 @@ from .vault import Vault
 
 _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
-_OF_UNITS = re.compile(r"/(systemd|init\.d)\b|\.(service|socket|timer|path)\b")
 _TMPFILES_SECONDS = 120
 _AUDIT_LOCKED = (
     "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
@@ -89,6 +89,7 @@ class OpenChange:
             "kept": [name for name in history.names() if name not in reboot_after],
             "reboot_after": reboot_after,
             "boot": state.boot_id(),
+            "reloaded": state.reload_time(),
             "runtime": start.runtime._asdict(),
             "rpm": start.rpm,
             "audit": LoadedAudit.read(),
@@ -110,6 +111,7 @@ class OpenChange:
         self.rewritten: dict[str, KeptChange | None] = {}  # by an undo; None: nothing is left
         self._reboot_after = saved["reboot_after"]
         self._boot = saved["boot"]
+        self._reloaded = saved.get("reloaded")
         self._audit = LoadedAudit(*saved.get("audit", ([], {})))
         self._start = _Start(
             Runtime.from_json(saved["runtime"]), RpmDatabase.from_json(saved["rpm"])
@@ -120,7 +122,7 @@ class OpenChange:
         self._journal = Journal(store.JOURNAL, vault, snapshotter, self.terms.coverage())
         self._movers = shares.Movers(self._start.runtime)
         self._mounts: Delta = {"mounts": {}}
-        self._only_wrote_files: dict[str, int | None] = {}  # by script's digest: the fix's number
+        self._plain_fixes: dict[str, int | None] = {}  # by script's digest: the fix's number
         self.tell_of_undo: Callable[[], None] = lambda: None
 
     def run_fix(
@@ -132,16 +134,22 @@ class OpenChange:
         watch: Watch | None = None,
     ) -> tuple[Finished, dict[str, Entry | None]]:
         """Also returns the paths that it changed, each as it was before."""
+
+        def before_asking() -> None:
+            self._movers.before_asking()
+            if watch:
+                watch.before_asking()
+
         self._journal.note(ended=None)
         first = self._journal.begin(Author.FIX)
         try:
             confined = confine.command(argv)
-            tracer = Tracer(self._journal, watch.before_asking if watch else bool)
+            tracer = Tracer(self._journal, before_asking)
             done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
         finally:
             self._journal.end()
             written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
-            if self._latest_reach().asked_services or any(map(_OF_UNITS.search, written)):
+            if self._latest_reach().asked_services or any(map(reloads.is_of_units, written)):
                 state.forget_units()
         return done, steps.net(self._journal.steps(first))
 
@@ -150,15 +158,22 @@ class OpenChange:
         reach, moved, is_plain = self._latest_reach(), {}, False
         with contextlib.suppress(OSError):  # the check will say what is broken
             moved = self._movers.moved(reach)
-            is_plain = not (reach.may_have_mounted or moved.get("packages") or moved.get("sysctls"))
+            is_plain = self._is_plain(reach, moved)
         about = {"script": files.digest_of(script), "moved": moved}
         self._journal.note_for_keeping(f"{_FIX_NOTE}{self._journal.fix}", about)
-        self._only_wrote_files[files.digest_of(script)] = self._journal.fix if is_plain else None
+        self._plain_fixes[files.digest_of(script)] = self._journal.fix if is_plain else None
         return moved
+
+    def _is_plain(self, reach: Reach, moved: Mapping[str, Sequence[str]]) -> bool:
+        """The latest fix has only written files, or has only asked services, and in vain."""
+        written = (step.fix == self._journal.fix for step in self._journal.steps())
+        if reach.asked_services and (self._movers.has_moved_a_unit() or any(written)):
+            return False
+        return not any(moved.get(part) for part in ("packages", "sysctls", "mounts"))
 
     def take_out(self, scripts: Sequence[str]) -> bool:
         """False if the change must start over to be rid of these fixes."""
-        numbers = [self._only_wrote_files.get(shares.digest_of(script)) for script in scripts]
+        numbers = [self._plain_fixes.get(shares.digest_of(script)) for script in scripts]
         fixes = set(filter(None, numbers))
         if not all(numbers) or self._audit != LoadedAudit.read():
             return False
@@ -345,7 +360,12 @@ class OpenChange:
             for point, (before, after) in delta["mounts"].items()
             if len(after or ()) > len(before or ())
         ]
-        return Restore(find_goal, file_restore, databases, mounted)
+
+        def has_systemd_looked() -> bool:
+            was_asked = bool(changes) or self._reach().asked_services
+            return was_asked or state.reload_time() != self._reloaded
+
+        return Restore(find_goal, file_restore, databases, mounted, has_systemd_looked)
 
     def _file_restore(
         self, changes: Sequence[KeptChange], copies: Copies, *, may_be_reverted: bool = False

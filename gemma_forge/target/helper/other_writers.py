@@ -77,4 +77,7 @@ class OtherWriters:
     def close(self) -> None:
         """The kernel takes its time over that, so nobody waits for it."""
         if self._inotify >= 0:
-            commands.meanwhile(functools.partial(os.close, self._inotify))
+            try:
+                commands.in_thread(functools.partial(os.close, self._inotify))
+            except RuntimeError:  # a fix has left no room for a thread
+                os.close(self._inotify)

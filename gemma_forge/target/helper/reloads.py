@@ -9,6 +9,12 @@ from .state import Unit
 
 # Beyond the rule that /etc/nginx belongs to nginx and /etc/rsyslog.d to rsyslog.
 _ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus", "pgsql": "postgresql"}
+_OF_UNITS = re.compile(r"/(systemd|init\.d)\b|\.(service|socket|timer|path)\b")
+
+
+def is_of_units(path: str) -> bool:
+    """systemd itself may read it."""
+    return bool(_OF_UNITS.search(path))
 
 
 def of(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:

@@ -177,18 +177,16 @@ class Requests:
         return search.lines(path, words)
 
     def units(self) -> dict[str, dict[str, bool]]:
-        units = state.units()
-        restarting = state.restarting() if any(u.is_starting for u in units.values()) else ()
         return {
             name: {
                 # A job stays active after its package is gone, with no process and no file.
                 "running": unit.running and bool(unit.pid or unit.has_file),
                 "failed": unit.state == "failed",
                 "starting": unit.is_starting,
-                "restarting": name in restarting,
+                "restarting": unit.restarting,
                 "wanted": unit.wanted and not unit.skipped,
             }
-            for name, unit in units.items()
+            for name, unit in state.units().items()
         }
 
     def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:
@@ -205,9 +203,7 @@ class Requests:
 
     def start_anew(self, unit: str) -> bool:
         """False if the unit is gone, or if no boot would start it any more."""
-        commands.run(["systemctl", "daemon-reload"])
         commands.run(["systemctl", "reset-failed", "--", unit])
-        state.forget_units()
         if is_wanted := any(name == unit and one.wanted for name, one in state.units().items()):
             commands.run(["systemctl", "restart", "--", unit])
         return is_wanted

@@ -25,6 +25,7 @@ class Restore:
     """`find_goal` raises while the programs that tell the host's state are broken.
 
     The first of the `databases` is the checkpoint's. `hidden` are mount points that fixes made.
+    `has_systemd_looked` tells whether it may have read the files since the changes began.
     """
 
     def __init__(
@@ -33,11 +34,13 @@ class Restore:
         file_restore: FileRestore,
         databases: Sequence[RpmDatabase],
         hidden: Sequence[str],
+        has_systemd_looked: Callable[[], bool],
     ) -> None:
         self._find_goal = find_goal
         self._files = file_restore
         self._databases = databases
         self._hidden = hidden
+        self._has_systemd_looked = has_systemd_looked
         self._goal: Goal | None = None
         self._restored: set[str] = set()
         self._left: list[str] = []
@@ -93,10 +96,13 @@ class Restore:
 
     def _restore_units(self, goal: Goal) -> None:
         """When NetworkManager reloads, it replaces a resolv.conf that someone wrote by hand."""
-        reloads = any(path.startswith("/etc/NetworkManager/") for path in self._restored)
+        is_reloaded = any(path.startswith("/etc/NetworkManager/") for path in self._restored)
         with contextlib.ExitStack() as stack:
-            if reloads or goal.concerns("NetworkManager.service"):
+            if is_reloaded or goal.concerns("NetworkManager.service"):
                 stack.enter_context(self._files.guarding("/etc/resolv.conf"))
+            if self._has_systemd_looked() or any(map(reloads.is_of_units, self._restored)):
+                run(["systemctl", "daemon-reload"])
+                state.forget_units()
             _restore_units(goal, self._restored)
 
     def _restore_packages(self, goal: Goal) -> None:
@@ -157,7 +163,8 @@ def _systemctl(verb: str, names: Iterable[str]) -> None:
         failed = run(["systemctl", verb, "--", *names], _UNIT_SECONDS).status
         if failed and "auditd.service" in names:
             _signal_auditd(verb)
-        state.forget_units()
+        if verb == "start":  # one that is skipped for a condition keeps its version
+            state.forget_units()
 
 
 def _signal_auditd(verb: str) -> None:
@@ -187,8 +194,6 @@ def _cancel_shutdown(goal: Goal) -> None:
 
 def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
     """Start what stopped, and make what kept running read its restored configuration."""
-    run(["systemctl", "daemon-reload"])
-    state.forget_units()
     for process in state.service_processes():
         if process.get("State", "").startswith("T"):
             with contextlib.suppress(ProcessLookupError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -27,12 +28,23 @@ class Movers:
             "mounts": start.mounts,
         }
         self._database: object = None
+        self._versions: object = None  # of the units, when the latest fix first asked a service
+
+    def before_asking(self) -> None:
+        with contextlib.suppress(OSError):  # the fix may have broken systemctl
+            self._versions = self._versions or state.unit_versions()
+
+    def has_moved_a_unit(self) -> bool:
+        """By asking. Unlike `moved`, this sees sockets, timers and starts that failed."""
+        before, self._versions = self._versions, None
+        return before != state.unit_versions()
 
     def moved(self, reach: Reach) -> dict[str, list[str]]:
         """Reads only what the fix could have reached, since a batch may have a hundred fixes."""
-        database = state.rpm_version()  # a query opens it for writing too
+        database = state.rpm_version() if reach.wrote_packages else None
+        has_new_packages = database not in (None, self._database)  # a query opens it for writing
         readers = {
-            "packages": reach.wrote_packages and database != self._database and state.packages,
+            "packages": has_new_packages and state.packages,
             "units": state.invocations,
             "sysctls": (reach.wrote_sysctls or reach.asked_services) and state.sysctls,
             "mounts": reach.may_have_mounted and state.mounts,

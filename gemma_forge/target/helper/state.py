@@ -50,6 +50,7 @@ class Unit(NamedTuple):
     on_bus: bool
     skipped: bool  # systemd found no reason to start it, as for jobs of the first boot
     has_file: bool = True
+    restarting: bool = False  # a service that fails slowly does so for ever, and is never `failed`
 
     @property
     def running(self) -> bool:
@@ -140,22 +141,33 @@ def is_fleeting(unit: str) -> bool:
     return bool(_FLEETING_UNITS.match(unit)) or unit.startswith((store.WATCHDOG, store.BOOT_GUARD))
 
 
+def unit_versions() -> dict[str, tuple[str, ...]]:
+    """By unit, words that change when it starts, stops or fails. Much quicker than `units`."""
+    listed = read("systemctl", "list-units", "--all", "--plain", "--no-legend", *_UNIT_KINDS)
+    started = {name: one for name, one in invocations().items() if name.endswith(".service")}
+    rows = (row.split() for row in listed.splitlines() if row and not is_fleeting(row))
+    return {row[0]: (*row[1:4], started.get(row[0], "")) for row in rows}
+
+
 def _all_units() -> list[dict[str, str]]:
-    """Showing them is slow and listing them is not, so the list says when to show them again."""
-    rows = read("systemctl", "list-units", "--all", "--plain", "--no-legend", *_UNIT_KINDS)
-    version = [" ".join(row.split()[:4]) for row in rows.splitlines() if not is_fleeting(row)]
-    started = sorted(invocations().items())
-    version += [one for name, one in started if name.endswith(".service") and not is_fleeting(name)]
-    return _shown_units((*version, reload_time()))
+    """Showing a unit is slow, so it is done again only for those whose version has changed."""
+    versions, shown = unit_versions(), _shown_since(reload_time())
+    names: Sequence[str] = _UNIT_KINDS  # a new unit may want any of the others
+    if versions.keys() <= shown.keys():
+        names = [n for n, now in versions.items() if now != shown[n][0] or "activating" in now]
+    for unit in show(_UNIT_PROPERTIES, names) if names else ():
+        shown[unit["Id"]] = versions.get(unit["Id"], ()), unit
+    return [shown[name][1] for name in versions if name in shown]
 
 
 @functools.lru_cache(maxsize=1)
-def _shown_units(version: object) -> list[dict[str, str]]:
-    return show(_UNIT_PROPERTIES, _UNIT_KINDS)
+def _shown_since(reload: int) -> dict[str, tuple[tuple[str, ...], dict[str, str]]]:
+    """`_all_units` fills it: by unit, a version and the properties at that version."""
+    return {}
 
 
 def invocations() -> dict[str, str]:
-    """By running unit, an id that changes at each start. Much quicker than `units`."""
+    """By running unit, an id that changes at each start. It asks nobody."""
     found = {}
     for link in glob.glob(f"{_INVOCATIONS}:*"):
         with contextlib.suppress(OSError):
@@ -181,17 +193,11 @@ def reload_time() -> int:
 
 def forget_units() -> None:
     """After anything of ours that could edit a unit's file or try to start it."""
-    _shown_units.cache_clear()
+    _shown_since.cache_clear()
 
 
 def needs_reload() -> bool:
     return any(unit["NeedDaemonReload"] == "yes" for unit in _all_units())
-
-
-def restarting() -> set[str]:
-    """A service that fails slowly is started again for ever, and never counts as failed."""
-    starting = (unit for unit in _all_units() if unit["ActiveState"] == "activating")
-    return {unit["Id"] for unit in starting if int(unit["NRestarts"] or 0)}
 
 
 def units() -> dict[str, Unit]:
@@ -212,6 +218,7 @@ def units() -> dict[str, Unit]:
                 bool(unit["BusName"]),
                 unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a"),
                 unit["LoadState"] != "not-found",
+                unit["ActiveState"] == "activating" and int(unit["NRestarts"] or 0) > 0,
             )
     return found
 

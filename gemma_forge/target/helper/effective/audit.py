@@ -93,15 +93,15 @@ class Audit(Reader):
         return hashlib.sha256(repr(loaded).encode()).hexdigest() if loaded.controls else ""
 
 
-def broken_audit_files(source: Source) -> list[str]:
-    """Those with a line that gives auditctl no command. The checks' patterns span such breaks."""
-    lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
-    return sorted({line.path for line in lines if not _COMMAND.search(line.text)})
-
-
-def missing_audited_folders(source: Source) -> list[str]:
-    lines = source.lines(*source.glob("/etc/audit/rules.d/*.rules"))
-    return sorted(set(filter(None, (_Rule.of(line).missing_folder(source) for line in lines))))
+def loading_faults(source: Source) -> list[str]:
+    """What auditctl would stop at. A rule that is split over lines passes the checks' patterns."""
+    lines = list(source.lines(*source.glob("/etc/audit/rules.d/*.rules")))
+    broken = {line.path for line in lines if not _COMMAND.search(line.text)}
+    missing = set(filter(None, (_Rule.of(line).missing_folder(source) for line in lines)))
+    return [
+        *(f"auditctl would fail on a line of {path}" for path in sorted(broken)),
+        *(f"auditctl would fail on a rule for {one}, which is missing" for one in sorted(missing)),
+    ]
 
 
 def _unless_refused(setting: Setting, source: Source) -> Setting:

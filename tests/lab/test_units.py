@@ -1,0 +1,43 @@
+"""systemd is asked and reloaded only where needed, and nothing about a unit is missed for it."""
+
+import pytest
+
+from gemma_forge.run.connection import open_host
+from gemma_forge.settings import load_settings
+
+pytestmark = pytest.mark.lab
+
+RELOADED = "systemctl show -P UnitsLoadTimestampMonotonic"
+MOUNT = "echo 'tmpfs /mnt tmpfs noauto 0 0' >> /etc/fstab"
+HAS_MOUNT = "systemctl cat mnt.mount"
+
+
+async def test_a_restore_reloads_systemd_only_if_that_may_have_read_the_fix(lab):
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await host.checkpoint()
+        before = lab.root(RELOADED)
+        await host.run_fix(MOUNT)
+        await host.restore()
+        assert lab.root(RELOADED) == before
+
+        await host.checkpoint()
+        await host.run_fix(MOUNT)
+        lab.root("systemctl daemon-reload")  # by a person
+        assert lab.holds(HAS_MOUNT)
+        await host.restore()
+        assert not lab.holds(HAS_MOUNT)
+
+
+async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):
+    async with open_host(load_settings()) as host:
+        for command, unit, fact, value in (
+            ("true", "crond", "running", True),
+            ("systemctl stop crond", "crond", "running", False),
+            ("systemctl start crond", "crond", "running", True),
+            ("systemd-run --unit own sleep 60", "own", "running", True),
+            ("systemctl kill --signal KILL own; sleep 0.3", "own", "failed", True),
+            ("systemctl reset-failed own", "own", "failed", None),
+        ):
+            lab.root(command)
+            assert (await host.units()).get(f"{unit}.service", {}).get(fact) is value, command
