@@ -43,14 +43,18 @@ def narrow(lab, state):
 
 
 def outage(lab, state, flags, release):
-    """From the first request that fails to the next one that is answered."""
-    down, ended = [], threading.Event()
+    """The longest time for which no request is answered. The agents may try more than one fix."""
+    outages, ended = [], threading.Event()
 
     def watch():
+        since = None
         while not ended.wait(0.05):
             asked = time.monotonic()
-            if not lab.app_answers(seconds=0.25):
-                down.extend((asked, time.monotonic()))
+            if lab.app_answers(seconds=0.25):
+                since = None
+            else:
+                since = since or asked
+                outages.append(time.monotonic() - since)
 
     lab.control("reset")
     state.mkdir()
@@ -64,6 +68,6 @@ def outage(lab, state, flags, release):
     finally:
         ended.set()
         watcher.join()
-    assert down, "The fix did no harm."
+    assert outages, "The fix did no harm."
     assert lab.app_answers()
-    return {"Outage, seconds": round(down[-1] - down[0], 1)}
+    return {"Outage, seconds": round(max(outages), 1)}
