@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import pkgutil
+import shutil
 import socket
 import sys
 import time
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import claim, state, store
-from .commands import run
+from .commands import PATH, run
 
 # Not __package__: Python 3.9 leaves that unset for a module from a zip.
 _UNIT = (pkgutil.get_data(__name__, "watchdog.service") or b"").decode()
@@ -35,8 +36,9 @@ def arm(lease: float) -> None:
 
 
 def is_running() -> bool:
-    """systemd is asked again only when the process that it last named is gone."""
-    if store.WATCHDOG not in state.text_of(f"/proc/{_active_process()}/cgroup"):
+    """systemd is asked again only when the process that it last named is gone, or systemctl is."""
+    is_alive = store.WATCHDOG in state.text_of(f"/proc/{_active_process()}/cgroup")
+    if not (is_alive and shutil.which("systemctl", path=PATH)):
         _active_process.cache_clear()
     return bool(_active_process())
 
