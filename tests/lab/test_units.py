@@ -10,6 +10,7 @@ pytestmark = pytest.mark.lab
 RELOADED = "systemctl show -P UnitsLoadTimestampMonotonic"
 MOUNT = "echo 'tmpfs /mnt tmpfs noauto 0 0' >> /etc/fstab"
 HAS_MOUNT = "systemctl cat mnt.mount"
+OWN = r"fsck@dev-disk-by\x2dpath-0:1"  # spelled as the units of disks are
 
 
 async def test_a_restore_reloads_systemd_only_if_that_may_have_read_the_fix(lab):
@@ -35,9 +36,9 @@ async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):
             ("true", "crond", "running", True),
             ("systemctl stop crond", "crond", "running", False),
             ("systemctl start crond", "crond", "running", True),
-            ("systemd-run --unit own sleep 60", "own", "running", True),
-            ("systemctl kill --signal KILL own; sleep 0.3", "own", "failed", True),
-            ("systemctl reset-failed own", "own", "failed", None),
+            (f"systemd-run --unit '{OWN}' sleep 60", OWN, "running", True),
+            (f"systemctl kill --signal KILL '{OWN}'; sleep 1", OWN, "failed", True),
+            (f"systemctl reset-failed '{OWN}'", OWN, "failed", None),
         ):
             lab.root(command)
             assert (await host.units()).get(f"{unit}.service", {}).get(fact) is value, command

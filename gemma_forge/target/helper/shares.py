@@ -41,8 +41,9 @@ class Movers:
 
     def moved(self, reach: Reach) -> dict[str, list[str]]:
         """Reads only what the fix could have reached, since a batch may have a hundred fixes."""
+        # A mere query opens the database for writing too, so its version decides.
         database = state.rpm_version() if reach.wrote_packages else None
-        has_new_packages = database not in (None, self._database)  # a query opens it for writing
+        has_new_packages = database not in (None, self._database)
         readers = {
             "packages": has_new_packages and state.packages,
             "units": state.invocations,
