@@ -105,17 +105,20 @@ class Reboot:
 
     async def _mend_units(self) -> str | None:
         """A unit that ran when the run began is worth more reboots, if nothing else cures it."""
-        search, uncured = UnitSearch(self._host, self._prober, self._record, self._boot), []
+        search = UnitSearch(self._host, self._prober, self._record, self._boot)
+        uncured, only_at_boot = list[str](), list[str]()
         for unit in await self._prober.broken_by_reboot():
             if unit not in await self._prober.broken_by_reboot():
                 continue
-            if not await search.cure(unit):
-                uncured.append(unit)
+            if not await search.cure(unit):  # which has tried to start it
+                is_down = unit in await self._prober.broken_by_reboot()
+                (uncured if is_down else only_at_boot).append(unit)
                 continue
             for earlier in uncured:  # it may have needed this one, or have gone with its package
                 await self._host.start_anew(earlier)
         down = await self._prober.broken_by_reboot() if uncured else ()
-        self._needed = [u for u in uncured if u in down and self._prober.ran_at_start(u)]
+        left = [*only_at_boot, *(unit for unit in uncured if unit in down)]
+        self._needed = [unit for unit in left if self._prober.ran_at_start(unit)]
         if not (self._needed and (fresh := await self._kept())):
             return None
         return await self.survives(fresh)

@@ -10,7 +10,7 @@ from gemma_forge.history.state import HostState
 from gemma_forge.remediation.unit_search import UnitSearch
 from tests.support import sound_agents
 from tests.support.cli import invoke
-from tests.support.machine import FAILED, Machine, sound
+from tests.support.machine import FAILED, RUNNING, Machine, sound
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, last_message, script, select
 from tests.support.site import Site, outcomes
 
@@ -277,6 +277,20 @@ def test_a_unit_that_went_with_another_units_package_is_not_called_down(monkeypa
     monkeypatch.setattr(UnitSearch, "cure", cure)
     monkeypatch.setattr(machine, "start_anew", start_anew)
     assert site.run("--allow-reboot")["units_down"] == []
+
+
+def test_a_unit_that_starts_by_hand_and_not_at_the_boot_is_worth_more_reboots(monkeypatch):
+    site = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"])
+    machine = site.machine
+    machine.down_after_reboot = ["other.service"]
+
+    async def cure(_, unit):
+        machine.all_units[unit] = RUNNING
+        return False
+
+    monkeypatch.setattr(UnitSearch, "cure", cure)
+    site.run("--allow-reboot")
+    assert machine.boot.count("again") > 1
 
 
 def test_with_no_run_named_the_role_holds_all_that_stands_on_the_host(site):
