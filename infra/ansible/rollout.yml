@@ -15,6 +15,7 @@
       ansible.builtin.group_by:
         key: gemma_forge_reached
       changed_when: false
+      throttle: 1  # or the first wave would be whichever host comes first by chance
 
 - name: Roll out the changes of a gemma-forge run
   hosts: gemma_forge_reached

@@ -28,7 +28,6 @@ SCRIPTS = {
         "chmod 440 /etc/sudoers.d/10-context"
     ),
     "mount_option_tmp_noexec": _noexec("/tmp"),
-    "mount_option_dev_shm_noexec": _noexec("/dev/shm"),
     "package_firewalld_installed": """set -e
 dnf install -y firewalld
 systemctl start firewalld
