@@ -59,7 +59,7 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
         for trap, words in traps.items():
             first.control("root", "bash", "-c", 'echo "$1" > /run/trap', "-", trap)
             said, recap = playbook("fleet", labs, gemma_forge_watchdog_seconds=30)
-            assert recap == {"lab1": (0, 1)}
+            assert recap == {"lab1": (0, 1), "lab2": (0, 0)}
             assert words in said.rpartition("Stop the rollout")[2]
             assert (first.differences(), second.differences(), first.works()) == ([], [], True)
 
