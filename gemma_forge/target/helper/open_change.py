@@ -166,9 +166,10 @@ class OpenChange:
 
     def _is_plain(self, reach: Reach, moved: Mapping[str, Sequence[str]]) -> bool:
         """The latest fix has only written files, or has only asked services, and in vain."""
-        written = (step.fix == self._journal.fix for step in self._journal.steps())
-        if reach.asked_services and (self._movers.has_moved_a_unit() or any(written)):
-            return False
+        if reach.asked_services:
+            written = (step.fix == self._journal.fix for step in self._journal.steps())
+            if self._movers.has_moved_a_unit() or any(written):
+                return False
         return not any(moved.get(part) for part in ("packages", "sysctls", "mounts"))
 
     def take_out(self, scripts: Sequence[str]) -> bool:
