@@ -81,7 +81,8 @@ def merged(documents: Sequence[etree._Element]) -> Results:
 
 
 def applies(results: Results) -> bool:
-    return not {Result.PASS, Result.FAIL}.isdisjoint(results.values())
+    checked = {Result.PASS, Result.FAIL, Result.ERROR, Result.UNKNOWN}
+    return not checked.isdisjoint(results.values())
 
 
 def refuse_other_platform(results: Results, datastream: str) -> None:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.run.connection import open_host
+from gemma_forge.settings import load_settings
 from tests.support.browser import opened
 from tests.support.cli import Ended, forge
 from tests.support.scenes import RULE, SOUND_FIX, remediate
@@ -35,6 +37,22 @@ def test_what_a_login_prints_does_not_make_the_host_unhealthy(lab, server, profi
         said = forge("doctor", llm_base_url=server.url).stdout
         assert "ok       sudo: It works, and so does the password." in said
         assert "ok       health: Passed: ssh login and sudo, app URL." in said
+
+
+async def test_a_fix_replaces_a_whole_line_that_has_a_latin_1_comment(lab):
+    lab.root(r"printf 'delay 1 # r\xe9duit\n' > /etc/site.conf")
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await host.checkpoint()
+        await host.run_fix("sed -i 's/^delay.*/delay 4/' /etc/site.conf", vendors=True)
+        assert lab.root("cat -v /etc/site.conf").strip() == "delay 4"
+
+
+def test_a_latin_1_file_that_the_scanner_cannot_read_is_not_blamed_on_the_content(lab):
+    lab.root(r"printf '# r\xe9duit\n' >> /etc/login.defs")
+    ended = forge("scan", tailoring=lab.tailoring("accounts_logon_fail_delay"))
+    assert "another platform" not in ended.stderr
+    assert ended.stdout == "1 error\n"
 
 
 def test_a_file_name_that_is_not_utf_8_from_the_fix_to_its_undo(lab, server):

@@ -15,6 +15,8 @@ _SCOPE = "gemma-forge-fix"
 
 def command(argv: Sequence[str]) -> list[str]:
     scope = [f"--unit={_SCOPE}-{secrets.token_hex(4)}", "--scope", "--collect", "--quiet"]
+    # As under oscap. In UTF-8, grep and sed are slower, and `.` stops at a Latin-1 letter.
+    scope.append("--setenv=LC_ALL=C")
     limits = ["-p", f"TasksMax={MOST_PROCESSES}", "-p", "MemoryMax=50%"]
     file_size = f"--fsize={min(LARGEST_FILE, store.free_bytes() // 2)}"
     # A container may lack the controller behind TasksMax. There, nproc binds root too.
