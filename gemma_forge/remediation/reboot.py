@@ -114,7 +114,9 @@ class Reboot:
                 is_down = unit in await self._prober.broken_by_reboot()
                 (uncured if is_down else only_at_boot).append(unit)
                 continue
-            for earlier in uncured:  # it may have needed this one, or have gone with its package
+            down = await self._prober.broken_by_reboot() if only_at_boot else ()
+            # These may have needed this one, or have gone with its package.
+            for earlier in (*uncured, *(name for name in only_at_boot if name in down)):
                 await self._host.start_anew(earlier)
         down = await self._prober.broken_by_reboot() if uncured else ()
         left = [*only_at_boot, *(unit for unit in uncured if unit in down)]

@@ -42,3 +42,16 @@ async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):
         ):
             lab.root(command)
             assert (await host.units()).get(f"{unit}.service", {}).get(fact) is value, command
+
+
+async def test_a_new_start_also_gives_one_to_a_required_unit_that_had_used_up_its_own(lab):
+    once = "[Unit]\nStartLimitBurst=1\nStartLimitIntervalSec=1h\n[Service]\nType=oneshot\n"
+    lab.root(
+        f"cd /etc/systemd/system; echo '{once}ExecStart=test -e /run/mended' > base.service;"
+        "echo '[Unit]\nRequires=base.service\nAfter=base.service\n[Service]\nExecStart=sleep 60'"
+        "> top.service; systemctl add-wants multi-user.target top.service;"
+        "! systemctl start top && touch /run/mended"
+    )
+    async with open_host(load_settings()) as host:
+        assert await host.start_anew("top.service")
+        assert (await host.units())["top.service"]["running"]

@@ -263,12 +263,14 @@ def test_after_a_reboot_only_a_unit_that_ran_at_the_start_fails_the_run(monkeypa
     assert (told["status"], outcomes(told), told["units_down"]) == (status, {"a": "fixed"}, [unit])
 
 
-def test_a_unit_that_went_with_another_units_package_is_not_called_down(monkeypatch):
+@pytest.mark.parametrize("meanwhile", [FAILED, RUNNING], ids=["stays down", "starts by hand"])
+def test_a_unit_that_went_with_another_units_package_is_not_called_down(monkeypatch, meanwhile):
     site = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"])
     machine = site.machine
     machine.down_after_reboot = ["first.service", "second.service"]
 
     async def cure(_, unit):
+        machine.all_units["first.service"] = meanwhile if unit == "first.service" else FAILED
         return unit == "second.service" and bool(machine.all_units.pop(unit))
 
     async def start_anew(unit):

@@ -205,6 +205,10 @@ class Requests:
         """False if the unit is gone, or if no boot would start it any more."""
         commands.run(["systemctl", "reset-failed", "--", unit])
         if is_wanted := any(name == unit and one.wanted for name, one in state.units().items()):
+            # What it requires may have used up its starts, and would then not fail as at the boot.
+            [links] = state.show("Requires,BindsTo", [unit])
+            if needed := " ".join(links.values()).split():
+                commands.run(["systemctl", "reset-failed", "--", *needed])
             commands.run(["systemctl", "restart", "--", unit])
         return is_wanted
 
