@@ -1,6 +1,7 @@
 """Find rules by the names that users and models type."""
 
 import difflib
+import functools
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -9,6 +10,11 @@ from gemma_forge.scap.results import short_id
 
 def matches(rule_id: str, patterns: Iterable[str]) -> bool:
     """Patterns are globs, over short or full ids, in any letter case."""
+    return _matches(rule_id, tuple(patterns))
+
+
+@functools.lru_cache(maxsize=1 << 16)  # each menu asks the same of every open rule
+def _matches(rule_id: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(rule_id.lower(), short_id(p.strip()).lower()) for p in patterns)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.scap import content, oscap, oval, scans
+from gemma_forge.scap import content, lanes, oscap, oval, scans
 from gemma_forge.scap.benchmark import Benchmark, is_disas
 from gemma_forge.scap.checks import Checks
 from gemma_forge.scap.conditions import Unmet
@@ -147,11 +147,9 @@ class Scanner:
     ) -> tuple[FullScan, etree._Element]:
         """oscap uses one core. Each lane skips the others' rules, so no rule is lost unasked."""
         inspector, ids = self.inspector, [i for i in self._full_ids if short_id(i) not in left_out]
-        lanes = 1 if as_evidence or inspector else min(self._lanes, len(ids))
         options = EVIDENCE if as_evidence else ()
         commands = []
-        for lane in range(lanes):
-            own = set(ids[lane::lanes])
+        for own in map(set, lanes.deal(ids, 1 if as_evidence or inspector else self._lanes)):
             others = (w for i in self._full_ids if i not in own for w in ("--skip-rule", i))
             commands.append(self._whole().evaluation(*options, *others))
         if inspector:
@@ -174,8 +172,7 @@ class Scanner:
     async def scan(self, only: Collection[Rule]) -> Results:
         own, disas = [r for r in only if not is_disas(r.id)], [r for r in only if is_disas(r.id)]
         ids, source = [rule.full_id for rule in own], await self._holding(own)
-        lanes = min(self._lanes, len(ids))
-        commands = [source.evaluation(*named(ids[lane::lanes])) for lane in range(lanes)]
+        commands = [source.evaluation(*named(lane)) for lane in lanes.deal(ids, self._lanes)]
         if inspector := self.inspector if disas else None:
             commands.append(inspector.source(disas).evaluation(*named(r.full_id for r in disas)))
         done = await self._evaluate(*commands)
