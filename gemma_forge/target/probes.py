@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
@@ -28,6 +29,7 @@ COMMAND_SECONDS = 30
 SETTLE_SECONDS = 15  # for a unit that systemd keeps restarting, until it gives up
 _APP_URL = "app URL"
 
+T = TypeVar("T")
 Check = Callable[[], Awaitable[str | None]]
 
 
@@ -41,6 +43,16 @@ async def once_warm(check: Callable[[], Awaitable[Health]]) -> Health:
     while (health := await check()).failed and time.monotonic() < deadline:
         await asyncio.sleep(PAUSES[-1])
     return health
+
+
+async def _all_of(*work: Awaitable[T]) -> list[T]:
+    """An error is raised only when the rest has ended too."""
+    results = []
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
 
 
 @dataclass(frozen=True)
@@ -117,14 +129,20 @@ class Prober:
             return None
 
     async def _check_against(self, baseline: _Baseline) -> Health:
-        now = await self._run(
-            self._essentials() | {UNITS: lambda: self._check_units(baseline.units)}
-        )
-        return Health((*now, *await self._check_outlook(baseline.outlook)))
+        """The host answers one request at a time, and the probes from outside need none."""
+
+        async def on_host() -> tuple[Probe, ...]:
+            now = await self._run(
+                self._of_app() | {UNITS: lambda: self._check_units(baseline.units)}
+            )
+            return (*now, *await self._check_outlook(baseline.outlook))
+
+        outside, inside = await _all_of(self._run(self._from_outside()), on_host())
+        return Health((*outside, *inside))
 
     async def check_essentials(self) -> Health:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
-        return Health(await self._run(self._essentials()))
+        return Health(await self._run(self._from_outside() | self._of_app()))
 
     async def outage(self, is_cut_off: Callable[[], bool] = bool) -> Health | None:
         """While the app answers it asks nothing of the host, so it can run beside a scan."""
@@ -140,10 +158,14 @@ class Prober:
             fault = error.cause
         return Health((*outage.probes, self._probe(UNITS, fault)))
 
-    def _essentials(self) -> dict[str, Check]:
+    def _from_outside(self) -> dict[str, Check]:
         checks: dict[str, Check] = {"ssh login and sudo": self._log_in}
         if self._url:
             checks[_APP_URL] = self._fetch_url
+        return checks
+
+    def _of_app(self) -> dict[str, Check]:
+        checks: dict[str, Check] = {}
         if self._command:
             checks["app command"] = self._run_command
         if self._app_units:
@@ -151,15 +173,8 @@ class Prober:
         return checks
 
     async def _run(self, checks: dict[str, Check]) -> tuple[Probe, ...]:
-        faults = await asyncio.gather(
-            *map(self._patiently, checks.values()), return_exceptions=True
-        )
-        probes = []
-        for name, fault in zip(checks, faults, strict=True):
-            if isinstance(fault, BaseException):
-                raise fault
-            probes.append(self._probe(name, fault))
-        return tuple(probes)
+        faults = await _all_of(*map(self._patiently, checks.values()))
+        return tuple(map(self._probe, checks, faults))
 
     def _probe(self, name: str, fault: str | None) -> Probe:
         said = " ".join(self._host.account.redact(fault or "").split())
