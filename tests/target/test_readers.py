@@ -1,5 +1,6 @@
 """Each reader on files as sites write them. The lab tests hold them to the real programs."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -249,6 +250,19 @@ def test_a_comment_that_looks_like_systemds_heading_is_no_file():
         f"systemd-coredump has Storage: external, from {main}:3, "
         f"and systemd-coredump never reads {later}:1"
     )
+
+
+def test_a_folder_is_listed_again_only_when_it_has_changed(monkeypatch):
+    source = Files({"/etc/x.d/a.conf": ""})
+    time.sleep(0.2)  # until its timestamp can be trusted
+    assert source.glob("/etc/x.d/*") == ["/etc/x.d/a.conf"]
+    with monkeypatch.context() as unlisted:
+        unlisted.delattr("glob.glob")
+        assert source.is_current
+    Files({"/etc/x.d/b.conf": ""})
+    assert not source.is_current
+    time.sleep(0.2)
+    assert source.glob("/etc/x.d/*") == ["/etc/x.d/a.conf", "/etc/x.d/b.conf"]
 
 
 def test_an_answer_is_reused_until_a_file_appears_where_the_reader_looked():

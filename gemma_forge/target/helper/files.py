@@ -11,6 +11,7 @@ import hashlib
 import os
 import stat
 import struct
+import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,7 +21,11 @@ LOCKS = 0x30  # chattr's immutable and append-only
 _GET_FLAGS = 0x80086601  # linux/fs.h
 _AT_FDCWD = -100
 _HANDLE_BYTES = 128
+# Timestamps are coarse, so a file this young may change again without showing it.
+_SETTLED_NS = 100_000_000
 _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPENAT2 = 437  # on every processor
+_PAST_NO_LINK = struct.pack("QQQ", _FOLDER | os.O_CLOEXEC, 0, 4)  # linux/openat2.h
 
 
 class Entry(NamedTuple):
@@ -83,18 +88,30 @@ def reach(path: str, *, make_folders: bool = False) -> Iterator[str]:
 
     No symbolic link on the way is followed, so a user cannot point a restore at another file.
     """
-    *folders, name = path.split("/")[1:]
-    descriptor = os.open("/", _FOLDER)
+    folder, _, name = path.rpartition("/")
+    size = ctypes.c_size_t(len(_PAST_NO_LINK))
+    whole = os.fsencode(f"{folder}/" if "\0" not in folder else "")  # C would stop reading there
+    if (descriptor := LIBC.syscall(_OPENAT2, _AT_FDCWD, whole, _PAST_NO_LINK, size)) < 0:
+        descriptor = _climb_down(folder, make_folders)
     try:
-        for folder in folders:
-            if make_folders:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(folder, 0o700, dir_fd=descriptor)
-            descriptor, outer = os.open(folder, _FOLDER, dir_fd=descriptor), descriptor
-            os.close(outer)
         yield f"/proc/self/fd/{descriptor}/{name or '.'}"
     finally:
         os.close(descriptor)
+
+
+def _climb_down(folder: str, make_folders: bool) -> int:
+    """Slower than one call, but it takes any length."""
+    descriptor = os.open("/", _FOLDER)
+    for name in folder.split("/")[1:]:
+        outer = descriptor
+        try:
+            if make_folders:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, 0o700, dir_fd=outer)
+            descriptor = os.open(name, _FOLDER, dir_fd=outer)
+        finally:
+            os.close(outer)
+    return descriptor
 
 
 @contextlib.contextmanager
@@ -176,6 +193,11 @@ def _flags_at(near: str) -> int:
 def signature(info: os.stat_result) -> str:
     """No program can set ctime, so new content with the old size and mtime still shows."""
     return f"{info.st_ino}:{info.st_ctime_ns}"
+
+
+def settled_before() -> int:
+    """The latest ctime whose signature can be trusted."""
+    return time.time_ns() - _SETTLED_NS
 
 
 def digest(path: str) -> str:

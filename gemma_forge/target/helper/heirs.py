@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from . import files, history, merge, steps
 from .files import Entry
@@ -43,9 +44,11 @@ def _without_lines_of(
         if old is None or new is None:
             continue
         names = {gone.path, *(step.source for step in result if step.path == gone.path)}
+        # Each step ends with the text that the next begins with.
+        merged = functools.cache(functools.partial(merge.take_back, old, new))
         for number, step in enumerate(result):
             if step.path in names and (not is_same_change or step.fix > gone.fix):
-                before, after = (_without(old, new, e, vault) for e in (step.before, step.after))
+                before, after = (_without(merged, e, vault) for e in (step.before, step.after))
                 result[number] = step._replace(before=before, after=after)
     return result
 
@@ -54,10 +57,12 @@ def _text(entry: Entry | None, vault: Vault) -> bytes | None:
     return vault.text(entry.content) if entry and entry.is_file and entry.content else None
 
 
-def _without(old: bytes, new: bytes, entry: Entry | None, vault: Vault) -> Entry | None:
+def _without(
+    take_back: Callable[[bytes], merge.Merged], entry: Entry | None, vault: Vault
+) -> Entry | None:
     if not entry or (text := _text(entry, vault)) is None:
         return entry
-    merged = merge.take_back(old, new, text)
+    merged = take_back(text)
     if merged.has_conflict:
         return entry
     return entry._replace(content=vault.add_text(merged.text), size=len(merged.text))

@@ -37,8 +37,7 @@ _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 def services(app_units: Sequence[str]) -> list[Service]:
     """The running services and the app's, as their files define them now."""
     if state.needs_reload():
-        run(["systemctl", "daemon-reload"])
-        state.forget_units()
+        state.reload_units()
     units = state.steady(state.units())
     running = [name for name, unit in units.items() if unit.pid and not unit.transient]
     return state.show(_PROPERTIES, sorted({*running, *app_units}))

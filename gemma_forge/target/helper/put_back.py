@@ -213,12 +213,13 @@ def _verify(path: str, entry: Entry) -> None:
 
 @contextlib.contextmanager
 def _unlocked(path: str) -> Iterator[None]:
-    locks = files.flags(path) & files.LOCKS
-    _lock(path, 0)
+    if locks := files.flags(path) & files.LOCKS:
+        _lock(path, 0)
     try:
         yield
     finally:
-        _lock(path, locks)
+        if locks:
+            _lock(path, locks)
 
 
 def _lock(path: str, locks: int) -> None:

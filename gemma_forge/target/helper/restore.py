@@ -101,8 +101,7 @@ class Restore:
             if is_reloaded or goal.concerns("NetworkManager.service"):
                 stack.enter_context(self._files.guarding("/etc/resolv.conf"))
             if self._has_systemd_looked() or any(map(reloads.is_of_units, self._restored)):
-                run(["systemctl", "daemon-reload"])
-                state.forget_units()
+                state.reload_units()
             _restore_units(goal, self._restored)
 
     def _restore_packages(self, goal: Goal) -> None:

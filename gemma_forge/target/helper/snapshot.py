@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 from . import files
 from .files import Entry, Tree
 from .vault import Vault
 
-# Timestamps are coarse, so a file this young may change again without showing it.
-_SETTLED_NS = 100_000_000
 _IF_STILL_THERE = contextlib.suppress(FileNotFoundError, NotADirectoryError)
 
 Found = tuple[str, os.stat_result]
@@ -48,7 +45,7 @@ class Snapshotter:
 
     def take(self, found: Iterable[Found], *, needed: bool = True) -> Tree:
         """The copies are not flushed. Unless they are `needed`, those with no room are left out."""
-        settled = time.time_ns() - _SETTLED_NS
+        settled = files.settled_before()
         tree = {}
         for path, info in found:
             signature, known = self._known.get(path, ("", None))

@@ -24,9 +24,9 @@ _UNIT_PROPERTIES = (
 )
 _INVOCATIONS = "/run/systemd/units/invocation"
 _UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
-# Values that the kernel moves by itself, and switches that only a reboot turns off again.
 DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
 ENFORCE = "/sys/fs/selinux/enforce"
+# Values that the kernel moves by itself, and switches that only a reboot turns off again.
 _UNCOVERED_SYSCTLS = re.compile(
     r"/proc/sys/(fs/binfmt_misc/|vm/(stat_refresh|nr_hugepages)"
     r"|kernel/(random/|ns_last_pid|tainted|perf_event_max_sample_rate|.*_next_id"
@@ -194,6 +194,11 @@ def reload_time() -> int:
 def forget_units() -> None:
     """After anything of ours that could edit a unit's file or try to start it."""
     _shown_since.cache_clear()
+
+
+def reload_units() -> None:
+    run(["systemctl", "daemon-reload"])
+    forget_units()
 
 
 def needs_reload() -> bool:

@@ -8,6 +8,7 @@ import functools
 import os
 import stat
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -63,7 +64,7 @@ class Tracer:
         self._processes = Processes()
         self._refusals: dict[str, None] = {}
         self._others = OtherWriters()
-        self._has_ended = False
+        self._ended = threading.Event()
 
     def run(
         self,
@@ -81,7 +82,7 @@ class Tracer:
         finally:
             if listener.exception() or not listener.result().is_deserted():
                 end_survivors()  # first, as they may have files open
-            self._has_ended = True
+            self._ended.set()
         if error := served.exception(_STUCK_SECONDS):
             raise OSError(f"what the fix wrote could not be followed: {error!r}")
         said = [f"gemma-forge refused a write: {why}" for why in self._refusals]
@@ -103,14 +104,14 @@ class Tracer:
     def _serve(self, listener: Listener) -> None:
         with contextlib.closing(listener), contextlib.closing(self._others):
             looked, rest = time.monotonic(), 0.0
-            while not self._has_ended:
+            while not self._ended.is_set():
                 call = listener.receive(rest + (_BUSY_SECONDS if self._touches else _IDLE_SECONDS))
                 if call:
                     self._processes.callers.add(call.thread)
                     self._close_finished(call)
                     self._answer(listener, call)
                 elif not listener.has_callers:
-                    time.sleep(_BUSY_SECONDS)
+                    self._ended.wait(_BUSY_SECONDS)
                 if not call or time.monotonic() - looked > rest + _IDLE_SECONDS:
                     spent = time.thread_time()
                     self._close_finished(None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -123,10 +124,25 @@ class Source:
     def _look(self, pattern: str) -> list[tuple[str, str]]:
         found = []
         full = glob.escape(self._root) + pattern
-        for path in sorted(glob.glob(full)) if glob.has_magic(full) else [full]:
+        for path in _matches(full) if glob.has_magic(full) else [full]:
             with contextlib.suppress(OSError, ValueError):  # a path in a setting can be anything
                 found.append((path[len(self._root) :], files.signature(os.stat(path))))
         return found
+
+
+def _matches(pattern: str) -> list[str]:
+    """Every reader looks before and after each fix, so only a changed folder is listed again."""
+    with contextlib.suppress(OSError, ValueError):
+        if not glob.has_magic(folder := os.path.dirname(pattern)):
+            info = os.stat(folder)
+            if info.st_ctime_ns < files.settled_before():
+                return _matches_at(pattern, files.signature(info))
+    return sorted(glob.glob(pattern))
+
+
+@functools.lru_cache(maxsize=1024)
+def _matches_at(pattern: str, version: str) -> list[str]:
+    return sorted(glob.glob(pattern))
 
 
 class Reader:

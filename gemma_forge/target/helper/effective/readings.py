@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -56,8 +58,8 @@ class Readings:
 
 def _read(reader: Reader, source: Source) -> Reading:
     for place in reader.places:  # so that it is asked again, should it fail now
-        source.glob(f"{place}*")
-        source.glob(f"{place}*/*")
+        for folder in filter(os.path.isdir, source.glob(f"{place}*")):
+            source.glob(f"{glob.escape(folder)}/*")
     try:
         settings = list(reader.read(source))
     except NoAnswerError:
