@@ -45,7 +45,7 @@ def _without_lines_of(
             continue
         names = {gone.path, *(step.source for step in result if step.path == gone.path)}
         # Each step ends with the text that the next begins with.
-        merged = functools.cache(functools.partial(merge.take_back, old, new))
+        merged = functools.lru_cache(maxsize=1)(functools.partial(merge.take_back, old, new))
         for number, step in enumerate(result):
             if step.path in names and (not is_same_change or step.fix > gone.fix):
                 before, after = (_without(merged, e, vault) for e in (step.before, step.after))
