@@ -11,6 +11,7 @@ from gemma_forge.scap.scans import Known
 from gemma_forge.target.helper.rule_lines import places_of
 
 LONGEST = timedelta(days=7)
+_PROGRAMS = frozenset(("/usr/bin", "/usr/lib"))  # some rules walk these
 
 
 async def of(state: HostState, options: Options, target: Target, identity: str) -> Known | None:
@@ -29,6 +30,8 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
     # A fix would be blamed for a neighbour that had failed before it.
     near = {place for rule_id in selected for place in places[rule_id]}
     slow = {r for r in places if order.is_slow_to_check(r) or order.asks_systemd(r)}
+    if all(places[rule_id] for rule_id in selected):  # fixes of settings, which bring no program
+        slow |= {r for r, one in facts.items() if _PROGRAMS.intersection(one.demand.paths)}
     assumed = [
         rule_id
         for rule_id, own in places.items()

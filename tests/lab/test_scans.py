@@ -30,9 +30,12 @@ async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
 
 def test_a_narrow_run_scans_only_its_own_corner_first(lab, monkeypatch):
     delay, root, banner = "accounts_logon_fail_delay", "sshd_disable_root_login", "banner_etc_issue"
-    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(delay, root, banner))
+    passing = ("require_emergency_target_auth", "file_ownership_binary_dirs")
+    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(delay, root, banner, *passing))
     assert forge("drift").status == 0
     ended = forge("remediate", "--no-model", "--json", "--rule", root)
-    assert "(2 results from 20" in ended.stderr
+    assert "(4 results from 20" in ended.stderr
     assert ended.outcomes == {root: "fixed"}
     assert (ended.json["before"]["fail"], ended.json["after"]["fail"]) == (3, 2)
+    # One rule reads the folder that held the watchdog's unit during that run's last scan.
+    assert "(4 results from 20" in forge("remediate", "--no-model", "--rule", banner).stderr

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from . import store
 from .demand import Demand, words_in
 from .effective.readings import READERS
 from .facts import SECRET_PATH
@@ -45,6 +46,8 @@ def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
             words[path].update(own)
     found = {}
     for path, wanted in words.items():
+        if os.path.basename(path).startswith((store.WATCHDOG, store.BOOT_GUARD)):
+            continue  # there only during a run
         with contextlib.suppress(OSError):
             found[path] = {"access": _access(path), "lines": _lines(path, wanted)}
     return found
