@@ -148,8 +148,9 @@ class Scanner:
         """oscap uses one core. Each lane skips the others' rules, so no rule is lost unasked."""
         inspector, ids = self.inspector, [i for i in self._full_ids if short_id(i) not in left_out]
         options = EVIDENCE if as_evidence else ()
+        dealt = [ids] if as_evidence or inspector else lanes.deal(ids, self._lanes)
         commands = []
-        for own in map(set, lanes.deal(ids, 1 if as_evidence or inspector else self._lanes)):
+        for own in map(set, dealt):
             others = (w for i in self._full_ids if i not in own for w in ("--skip-rule", i))
             commands.append(self._whole().evaluation(*options, *others))
         if inspector:
