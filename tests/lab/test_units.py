@@ -4,6 +4,7 @@ import pytest
 
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
+from gemma_forge.target.helper.demand import Demand
 
 pytestmark = pytest.mark.lab
 
@@ -55,3 +56,18 @@ async def test_a_new_start_also_gives_one_to_a_required_unit_that_had_used_up_it
     async with open_host(load_settings()) as host:
         assert await host.start_anew("top.service")
         assert (await host.units())["top.service"]["running"]
+
+
+async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):
+    lab.root(
+        "cd /etc/systemd/system; echo '[Socket]\nListenStream=/run/idle' > idle.socket;"
+        "echo '[Service]\nExecStart=sh -c \"until test -e /run/done; do sleep .1; done\"'"
+        "> idle.service; systemctl start idle.socket idle.service"
+    )
+    async with open_host(load_settings()) as host:
+        await host.claim(print)
+        await host.checkpoint()
+        done = await host.run_fix("touch /run/done; sleep 1; systemctl stop crond", demand=Demand())
+        assert not lab.holds("systemctl is-active idle.service")
+        stops = [effect.text for effect in done.side_effects if effect.text.startswith("stops")]
+        assert stops == ["stops crond.service"]

@@ -192,9 +192,8 @@ class OpenChange:
         self, watch: Watch, before: Mapping[str, Entry | None], moved: Mapping[str, Sequence[str]]
     ) -> dict[str, Any]:
         units = state.steady(self._start.runtime.units)
-        return watch.end(
-            before, moved, [n for n, unit in units.items() if unit.running], self._vault
-        )
+        lasting = [name for name, unit in units.items() if unit.running and not unit.is_on_demand]
+        return watch.end(before, moved, lasting, self._vault)
 
     def edits_of_fix(self, before: Mapping[str, Entry | None]) -> list[dict[str, Any]]:
         return edits.of(list(before), before, self._vault, edits.MOST_FILES_OF_A_FIX)

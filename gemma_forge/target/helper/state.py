@@ -57,6 +57,11 @@ class Unit(NamedTuple):
         return self.state in ("active", "reloading")
 
     @property
+    def is_on_demand(self) -> bool:
+        """A socket wakes it when it is needed, and it may end when it is idle."""
+        return bool(self.triggers) and not self.wanted
+
+    @property
     def is_starting(self) -> bool:
         return self.state == "activating"
 
@@ -320,7 +325,7 @@ def stopped(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
         for name, unit in before.items()
         if unit.running
         and not (unit.transient or (name in after and after[name].running))
-        and (unit.wanted or not unit.triggers)
+        and not unit.is_on_demand
         and not _is_finished_job(name, unit, after.get(name))
     )
 
