@@ -46,7 +46,7 @@ def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
             words[path].update(own)
     found = {}
     for path, wanted in words.items():
-        if os.path.basename(path).startswith((store.WATCHDOG, store.BOOT_GUARD)):
+        if os.path.basename(path).startswith(store.OWN_UNITS):
             continue  # there only during a run
         with contextlib.suppress(OSError):
             found[path] = {"access": _access(path), "lines": _lines(path, wanted)}

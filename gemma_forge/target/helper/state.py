@@ -143,7 +143,7 @@ def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
 
 
 def is_fleeting(unit: str) -> bool:
-    return bool(_FLEETING_UNITS.match(unit)) or unit.startswith((store.WATCHDOG, store.BOOT_GUARD))
+    return bool(_FLEETING_UNITS.match(unit)) or unit.startswith(store.OWN_UNITS)
 
 
 def unit_versions() -> dict[str, tuple[str, ...]]:

@@ -27,6 +27,7 @@ WATCHDOG = "gemma-forge-watchdog.service"
 WATCHDOG_FILE = f"/etc/systemd/system/{WATCHDOG}"
 WATCHDOG_LINK = f"/etc/systemd/system/sysinit.target.wants/{WATCHDOG}"
 BOOT_GUARD = "gemma-forge-boot-guard"  # its folder in /etc, and how its units' names begin
+OWN_UNITS = (WATCHDOG, BOOT_GUARD)  # how the names of all begin
 
 _RESERVE = f"{HOME}/reserve"
 RESERVE_BYTES = 100 << 20
