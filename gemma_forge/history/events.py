@@ -283,6 +283,7 @@ class ModelReplied(Event):
     found_in: str | None = None
     cut_off: bool = False
     finish_reason: str | None = None
+    raw_text: str | None = None  # what the model wrote, before the server parsed it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,9 @@ from gemma_forge.settings import Settings
 from gemma_forge.site import content_values
 from gemma_forge.site.file import SECRET_KEY, Site
 from gemma_forge.target.host import Host
+from gemma_forge.target.identity import Identity
 from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import Identity, Kept
+from gemma_forge.target.replies import Kept
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:

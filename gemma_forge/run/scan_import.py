@@ -30,7 +30,8 @@ from gemma_forge.scap.scans import FirstScan, FullScan
 from gemma_forge.site.file import Site
 from gemma_forge.site.waivers import Waiver
 from gemma_forge.target.helper.in_force import Enforcement
-from gemma_forge.target.replies import Identity, Kept, RuleLines
+from gemma_forge.target.identity import Identity
+from gemma_forge.target.replies import Kept, RuleLines
 
 _CURE = "Name the files that the playbook scan.yml has fetched, or run it again."
 

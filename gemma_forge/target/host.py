@@ -17,13 +17,13 @@ from gemma_forge.target.diffs import Edit, FileDiff
 from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.faults import Units
 from gemma_forge.target.helper.in_force import Enforcement, Force, Unloaded
+from gemma_forge.target.identity import Identity
 from gemma_forge.target.replies import (
     Capacity,
     ClaimAnswer,
     Completed,
     Differences,
     FoundLine,
-    Identity,
     Kept,
     Label,
     Notice,

@@ -134,11 +134,6 @@ class Share:
     paths: tuple[str, ...] | None = None
 
 
-class Identity(BaseModel, frozen=True):
-    host_id: str
-    host_name: str
-
-
 class ClaimAnswer(BaseModel, frozen=True):
     access: Literal["mine", "busy", "settling"]
     change_open: bool

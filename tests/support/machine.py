@@ -21,12 +21,12 @@ from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.diffs import FileDiff
 from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.in_force import Enforcement, Force
+from gemma_forge.target.identity import Identity
 from gemma_forge.target.probes import Prober
 from gemma_forge.target.replies import (
     Completed,
     Differences,
     FoundLine,
-    Identity,
     Kept,
     Outlook,
     Readiness,

@@ -6,7 +6,6 @@ import base64
 import contextlib
 import functools
 import glob
-import hmac
 import os
 import re
 import zlib
@@ -20,6 +19,7 @@ from . import (
     copies,
     facts,
     history,
+    identity,
     in_force,
     next_boot,
     next_login,
@@ -44,7 +44,6 @@ from .open_change import Terms
 from .side_effects.watch import Watch
 
 _SHOWN_CHARACTERS = 16_000
-_MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
 
 
 class Requests:
@@ -89,16 +88,8 @@ class Requests:
         waits = [commands.meanwhile(functools.partial(self.run, argv, **terms)) for argv in argvs]
         return [wait() for wait in waits]
 
-    def identity(self) -> dict[str, str]:
-        """A clone may keep the machine id, but its hypervisor or its board gives it a new UUID.
-
-        systemd wants the machine id kept secret, so only a keyed digest of it leaves the host.
-        """
-        ids = [state.text_of(path).strip().lower() for path in _MACHINE_IDS]
-        name = os.uname().nodename
-        known = " ".join(ids) if any(ids) else name
-        digest = hmac.new(known.encode(errors="surrogateescape"), b"gemma-forge", "sha256")
-        return {"host_id": digest.hexdigest()[:32], "host_name": name}
+    def identity(self) -> dict[str, Any]:
+        return identity.read()
 
     def capacity(self) -> dict[str, int]:
         spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
