@@ -61,6 +61,7 @@ class RunState:
     after: Findings | None = None
     changes: dict[int, Change] = field(default_factory=dict)
     deferred: dict[str, str] = field(default_factory=dict)
+    stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # of its findings, at its end
     has_arf: bool = False
     warnings: list[str] = field(default_factory=list)
