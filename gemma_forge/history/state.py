@@ -10,7 +10,7 @@ from gemma_forge.history.events import Recorded
 from gemma_forge.history.outcome import verdict_on
 from gemma_forge.history.rule import EarlierReason, RuleState, Selection
 from gemma_forge.history.run import Findings, Moment, RunState, ScanSetup
-from gemma_forge.history.words import Origin, Status
+from gemma_forge.history.words import Actor, Origin, Status
 from gemma_forge.scap.results import Result, Results
 from gemma_forge.target.health import Health
 from gemma_forge.target.helper.demand import Demand
@@ -183,6 +183,8 @@ class HostState:
             case events.Deferred():
                 for rule_id in event.rules:
                     self._rule(rule_id).selection.deferred = run.deferred[rule_id] = event.reason
+                if event.actor is Actor.INTERLOCK:
+                    run.stuck.update(event.rules)
             case events.PersonAnswered():
                 for rule in map(self._rule, event.approved):
                     rule.lifted |= {c.key for c in rule.refusals if c.run_id != run.id}
