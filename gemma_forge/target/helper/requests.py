@@ -181,6 +181,12 @@ class Requests:
         }
 
     def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:
+        """Predict what would fail at the next restart, boot or login.
+
+        Only a run that has claimed the host has systemd read changed unit files first.
+        """
+        if self._claim.held and state.needs_reload():
+            state.reload_units()
         services = next_restart.services(app_units)
         restart = commands.meanwhile(lambda: next_restart.faults(services, self._libraries))
         boot = next_boot.faults(open_ports)
