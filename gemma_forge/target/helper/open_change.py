@@ -41,6 +41,7 @@ from .side_effects.watch import Watch
 from .snapshot import Snapshotter
 from .steps import Author
 from .tracer import Tracer
+from .undoing import Undoing
 from .vault import Vault
 
 _FIX_NOTE = "fix "
@@ -48,9 +49,6 @@ _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
 _AUDIT_LOCKED = (
     "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
-)
-_UNDECIDED = (
-    "it changed under an older release, which did not record who wrote it, so it stays as it is"
 )
 
 
@@ -246,18 +244,11 @@ class OpenChange:
 
     def take_back(self, wanted: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of this one. A conflict in a setting stops it."""
-        changes, rests = [], dict[str, "KeptChange | None"]()
-        for name, kept in history.load_to_undo({n: wanted[n]["touched"] for n in wanted}).items():
-            places, paths = wanted[name]["fixes"], wanted[name]["paths"]
-            going, rests[name] = (
-                (kept, None) if places is None else shares.split(kept, places, paths)
-            )
-            changes.append(going)
-        copies = Copies(store.COPIES, self._vault)
-        file_restore = self._file_restore(changes, copies, may_be_reverted=True)
-        if edited := file_restore.settings_in_conflict():
-            file_restore.stop_copying()
+        undoing = Undoing(wanted, self._vault)
+        if edited := undoing.edited():
             return {"edited": edited, "left": []}
+        changes, rests = list(undoing.going.values()), undoing.rests
+        file_restore = undoing.file_restore(self._journal)
         deltas = [change.delta for change in changes]
         self._journal.note(ended=None, asked_services=True, wrote_packages=True)
         try:
@@ -270,12 +261,11 @@ class OpenChange:
         self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
         self._movers = shares.Movers(self._base.runtime)
-        self.rewritten = rests | heirs.rewritten(dict(zip(rests, changes)), rests, self._vault)
+        self.rewritten = rests | heirs.rewritten(undoing.going, rests, self._vault)
 
         def tell() -> None:
             file_restore.tell()
-            for path in (path for change in changes for path in change.undecided):
-                copies.name(path, _UNDECIDED, None, is_left=True)
+            undoing.tell()
 
         self.tell_of_undo = tell
         return {"edited": [], "left": left}
@@ -367,13 +357,9 @@ class OpenChange:
 
         return Restore(find_goal, file_restore, databases, mounted, has_systemd_looked)
 
-    def _file_restore(
-        self, changes: Sequence[KeptChange], copies: Copies, *, may_be_reverted: bool = False
-    ) -> FileRestore:
+    def _file_restore(self, changes: Sequence[KeptChange], copies: Copies) -> FileRestore:
         earlier = [step for change in changes for step in change.steps]
-        return FileRestore(
-            self._journal, self._vault, copies, earlier, may_be_reverted=may_be_reverted
-        )
+        return FileRestore(self._journal, self._vault, copies, earlier)
 
     def _delta(self, start: _Start, now: Runtime) -> Delta:
         return runtime.delta_of_fixes(start.runtime, self.end_fixes(), now, self._reach())
