@@ -8,15 +8,20 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from dotenv import dotenv_values
 from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
-from gemma_forge import paths
+from gemma_forge import env_file, paths
+from gemma_forge.env_file import ENV_FILE
 from gemma_forge.errors import UsageError
 
 PREFIX = "FORGE_"
-ENV_FILE = ".env"
 ENCODING = "utf-8-sig"
 _TARGET = re.compile(
     r"(?:(?P<user>\S+)@)?(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<host>\w[\w.-]*))(?::(?P<port>\d{1,5}))?"
@@ -80,7 +85,13 @@ def _fits_a_header(key: SecretStr) -> SecretStr:
 
 
 def _split(value: object) -> object:
-    return shlex.split(value.replace(",", " ")) if isinstance(value, str) else value
+    """Split a list at commas and spaces, except inside quotes."""
+    if not isinstance(value, str):
+        return value
+    words = shlex.shlex(value, posix=True)
+    words.whitespace += ","
+    words.whitespace_split, words.commenters = True, ""
+    return list(words)
 
 
 def _are_units(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -89,12 +100,22 @@ def _are_units(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{name.removesuffix('.service')}.service" for name in names)
 
 
-def _are_full_paths(names: tuple[str, ...]) -> tuple[str, ...]:
-    if wrong := [name for name in names if not name.startswith("/")]:
-        raise ValueError(f"{wrong[0]!r} is not a full path on the target")
-    if wrong := [name for name in names if os.path.normpath(name) in ("/", "/etc", "/usr")]:
-        raise ValueError(f"with {wrong[0]} as data, no change could be restored")
+def _may_be_data(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuse the system's own folders. Links to them are found later, on the host."""
+    for name in names:
+        if not name.startswith("/"):
+            raise ValueError(f"{name!r} is not a full path on the target")
+        # normpath would keep the two slashes of //etc.
+        if os.path.normpath(f"/{name.lstrip('/')}") in ("/", "/etc", "/usr"):
+            raise ValueError(f"with {name} as data, no change could be restored")
     return names
+
+
+def _has_no_variable(path: Path) -> Path:
+    """Refuse `${HOME}/state`, which would start an empty record in a folder of that very name."""
+    if "${" in str(path):
+        raise ValueError("${...} is not expanded; write the path out, or begin it with ~")
+    return path
 
 
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -107,8 +128,6 @@ ApiKey = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
-        env_file=ENV_FILE,
-        env_file_encoding=ENCODING,
         env_ignore_empty=True,
         extra="ignore",
         str_strip_whitespace=True,
@@ -130,7 +149,7 @@ class Settings(BaseSettings):
     health_url: AnyHttpUrl | None = None
     health_command: str | None = None
     app_units: Annotated[Words, AfterValidator(_are_units)] = ()
-    app_data: Annotated[Words, AfterValidator(_are_full_paths)] = ()
+    app_data: Annotated[Words, AfterValidator(_may_be_data)] = ()
 
     watchdog_seconds: int = Field(120, ge=5, le=86400)
     boot_seconds: int = Field(300, ge=20, le=86400)
@@ -154,7 +173,26 @@ class Settings(BaseSettings):
     auditor_thinking: bool | None = None
 
     instructions_dir: LocalPath | None = None
-    state_dir: LocalPath = Field(default_factory=paths.default_state_dir)
+    state_dir: Annotated[LocalPath, AfterValidator(_has_no_variable)] = Field(
+        default_factory=paths.default_state_dir
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        *_: PydanticBaseSettingsSource,
+        **__: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Take flags first, then the environment, then `.env` as `env_file` reads it."""
+        in_file = {
+            name.removeprefix(PREFIX).lower(): value
+            for name, value in env_file.read().items()
+            if name.startswith(PREFIX) and value
+        }
+        return init_settings, env_settings, InitSettingsSource(settings_cls, in_file)
 
     @property
     def target_name(self) -> str:
@@ -194,12 +232,10 @@ def load_settings(**overrides: str | None) -> Settings:
             for fault in error.errors()
         )
         raise UsageError(f"{faults}.", f"Correct it in the environment or {ENV_FILE}.") from None
-    except (UnicodeError, OSError) as error:
-        raise UsageError(f"{ENV_FILE} cannot be read: {error}.", "Save it as UTF-8.") from error
 
 
 def check_state_dir(folder: Path) -> None:
-    """Without making it."""
+    """Refuse a folder in which no run could be recorded, without making it."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise UsageError(
@@ -210,6 +246,6 @@ def check_state_dir(folder: Path) -> None:
 
 def unknown_settings() -> list[str]:
     """Names that look like ours and are not, since a typo would otherwise pass unseen."""
-    names = {name.upper() for name in (*os.environ, *dotenv_values(ENV_FILE, encoding=ENCODING))}
+    names = {name.upper() for name in (*os.environ, *env_file.read())}
     known = {PREFIX + field.upper() for field in Settings.model_fields}
     return sorted(name for name in names - known if name.startswith(PREFIX))

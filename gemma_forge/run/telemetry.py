@@ -4,9 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 
-from dotenv import dotenv_values
-
-from gemma_forge.settings import ENCODING, ENV_FILE
+from gemma_forge import env_file
 
 EXPORT_SECONDS = 3  # a collector that is down delays the end of a run by about this long
 
@@ -18,9 +16,9 @@ def _option(name: str) -> str:
 
 @contextlib.contextmanager
 def traced(run_id: str, warn: Callable[[str], None]) -> Iterator[None]:
-    for name, value in dotenv_values(ENV_FILE, encoding=ENCODING).items():
-        if name.upper().startswith("OTEL_") and value:
-            os.environ.setdefault(name.upper(), value)
+    for name, value in env_file.read().items():
+        if name.startswith("OTEL_") and value:
+            os.environ.setdefault(name, value)
     if not _option("ENDPOINT") or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
         yield
         return
