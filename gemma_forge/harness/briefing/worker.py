@@ -15,6 +15,7 @@ from gemma_forge.remediation.task import Task
 from gemma_forge.scap.conditions import Subject, Way
 from gemma_forge.scap.content import Rule
 from gemma_forge.target.channel import HelperError
+from gemma_forge.target.helper.addresses import address_of, is_loopback
 from gemma_forge.text import as_output, count, shorten, some
 
 DETAILED = 2  # rules that the Worker gets in full
@@ -38,7 +39,7 @@ async def assignment(operations: Operations) -> list[str]:
     if any(map(_concerns_the_network, unfixable)):
         with contextlib.suppress(HelperError):
             ports = (await operations.inspect("ports", "")).splitlines()
-            outer = join(port for port in ports if not port.startswith(("127.", "[::1]")))
+            outer = join(port for port in ports if not is_loopback(address_of(port)))
             lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from . import files, firewall, selinux, state
+from .addresses import is_loopback
 from .boot import entries
 from .commands import PATH, run
 from .effective.audit import loading_faults
@@ -117,7 +118,7 @@ def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
 def _listening_ports() -> set[int]:
     rows = run(["ss", "--listening", "--tcp", "--numeric", "--no-header"]).stdout.splitlines()
     addresses = (row.split()[3].rpartition(":") for row in rows)
-    ports = {int(port) for host, _, port in addresses if not host.startswith(("127.", "[::1]"))}
+    ports = {int(port) for host, _, port in addresses if not is_loopback(host)}
     return ports - {_RPCBIND_PORT} if _RPCBIND_PORT in ports and _rpcbind_is_idle() else ports
 
 

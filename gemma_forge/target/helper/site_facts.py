@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import commands, next_restart, programs
+from .addresses import is_loopback
 from .effective.accounts import local_accounts
 from .effective.reader import Source
 from .effective.readings import Readings
 
 _NTP_QUESTION = b"\x23" + bytes(47)  # version 4, as a client
 _SECONDS = 3
+_LINK_LOCAL = "[fe80:"  # where the DHCPv6 client listens
 
 
 def read(readings: Readings) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def _listeners() -> dict[str, str]:
     found = {}
     for row in (line.split(None, 6) for line in listed.stdout.splitlines()):
         address, _, port = row[4].rpartition(":")
-        if not address.startswith(("127.", "[::1]", "[fe80:")):
+        if not (is_loopback(address) or address.startswith(_LINK_LOCAL)):
             programs = dict.fromkeys(re.findall(r'"([^"]*)"', "".join(row[6:])))
             found[f"{port}/{row[0]}"] = ", ".join(programs)
     return found

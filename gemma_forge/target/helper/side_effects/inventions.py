@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from .. import commands
+from ..addresses import is_loopback
 from ..effective.reader import Line
 from .effect import Effect, Kind, is_shown
 from .of_files import Edit
@@ -46,7 +47,7 @@ def _names(line: Line) -> Iterator[str]:
             address = ipaddress.ip_address(found)
         except ValueError:
             continue
-        if not (address.is_loopback or address.is_unspecified or found.startswith("255.")):
+        if not (is_loopback(found) or address.is_unspecified or found.startswith("255.")):
             yield found
     for found in _DOTTED.findall(line.text):
         is_sysctl = os.path.exists(f"/proc/sys/{found.replace('.', '/')}")

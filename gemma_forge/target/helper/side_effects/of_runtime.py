@@ -6,10 +6,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .. import commands, firewall, state
+from ..addresses import address_of, is_loopback
 from .bearing import Bearing
 from .effect import Effect, Kind, some
-
-_LOCAL = ("127.", "[::1]")
 
 
 class Before:
@@ -105,7 +104,7 @@ class RuntimeJudge:
             return
         now = _ports()
         if opened := sorted(now - before):
-            is_local = all(port.startswith(_LOCAL) for port in opened)
+            is_local = all(is_loopback(address_of(port)) for port in opened)
             is_asked = any(name not in self._before.running for name in self._moved["units"])
             kind = Kind.NOTE if is_local or (is_asked and self._started_its_own) else Kind.WIDENING
             yield Effect(kind, f"opens {some(opened)}", opened[0])
