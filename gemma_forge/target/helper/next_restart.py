@@ -35,9 +35,7 @@ _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
 def services(app_units: Sequence[str]) -> list[Service]:
-    """The running services and the app's, as their files define them now."""
-    if state.needs_reload():
-        state.reload_units()
+    """List the running services and the app's, as systemd has loaded them."""
     units = state.steady(state.units())
     running = [name for name, unit in units.items() if unit.pid and not unit.transient]
     return state.show(_PROPERTIES, sorted({*running, *app_units}))
