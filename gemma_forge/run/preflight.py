@@ -6,6 +6,7 @@ from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.settings import Settings
 from gemma_forge.target.app_url import UNKNOWN_CA
 from gemma_forge.target.health import Health
+from gemma_forge.target.helper.coverage import app_data_fault
 from gemma_forge.target.helper.store import HOME as STORE
 from gemma_forge.target.host import Host
 from gemma_forge.target.probes import Prober
@@ -14,13 +15,16 @@ _FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_
 
 
 async def check_app_data(host: Host, settings: Settings) -> None:
-    """A misspelt path would protect nothing."""
+    """Refuse a path that is misspelt, or that is a link to the system's own files."""
     for path in settings.app_data:
-        if (await host.run(["test", "-e", path], 30)).status:
+        resolved = await host.run(["realpath", "--canonicalize-existing", "--", path], 30)
+        if resolved.status:
             raise UsageError(
                 f"FORGE_APP_DATA names {path}, which does not exist on {host.account.name}.",
                 "Correct it. Separate paths with commas, and quote one that has a space.",
             )
+        if fault := app_data_fault(path, resolved.stdout.rstrip("\n")):
+            raise UsageError(f"FORGE_APP_DATA: {fault}.", "Name the app's own folders.")
 
 
 async def check_way_back(host: Host) -> str:

@@ -5,8 +5,9 @@ Each raises ValueError with an example of what is expected.
 
 import contextlib
 import ipaddress
-import posixpath
 import re
+
+from gemma_forge.target.helper.path_names import normalised
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _HOST_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![\d-]+$){_LABEL}")
@@ -69,7 +70,7 @@ def account(word: str) -> str:
 
 
 def trusted_path(word: str) -> str:
-    path = posixpath.normpath(re.sub("^/+", "/", _matching(word, r"/[\w./@+-]*", "a full path")))
+    path = normalised(_matching(word, r"/[\w./@+-]*", "a full path"))
     if path in _OPEN_TO_ALL:
         raise ValueError("the app's own folder, since every account can put a program in that one")
     return path

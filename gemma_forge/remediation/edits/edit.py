@@ -9,6 +9,7 @@ from importlib import resources
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.history.change import Script
+from gemma_forge.target.helper.path_names import normalised
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def source_of(name: str) -> str:
 
 
 def full_path(path: str) -> str:
-    if not re.fullmatch(r"(/[^/*?\x00-\x1f]+)+/?", path := path.strip()) or "/../" in f"{path}/":
+    """Return the path normalised. `..` is refused, since only the host knows where it leads."""
+    has_dots = "/../" in f"{path.strip()}/"
+    path = normalised(path.strip())
+    if has_dots or not re.fullmatch(r"(/[^/*?\x00-\x1f]+)+", path):
         raise RefusalError("Give the full path of one file, with no wildcard.")
-    return path.rstrip("/")
+    return path

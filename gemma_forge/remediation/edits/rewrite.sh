@@ -6,6 +6,12 @@ source=$path
 [[ ! $path =~ ^(/usr(/local)?/lib|/lib|/run)/(.*\.d/[^/]+\.conf)$ ]] || path=/etc/${BASH_REMATCH[3]}
 [[ ! -e $path ]] || source=$path
 [[ ! -d $source ]] || { echo "$source is a folder. Name a file in it." >&2; exit 1; }
+real=$(realpath --canonicalize-missing -- "$source")
+# The tools refuse the accounts' files by name, but cannot see the host's links.
+if [[ $real =~ ^/etc/(passwd|group)$|/g?shadow$ ]]; then
+    echo "$source leads to $real, which is not edited by hand." >&2
+    exit 1
+fi
 [[ -e $source ]] || source=/dev/null
 new_text=$(mktemp)
 trap 'rm -f "$new_text"' EXIT

@@ -53,6 +53,19 @@ _GENERATED = re.compile(
 )
 
 
+def app_data_fault(path: str, real_path: str) -> str | None:
+    """Say why the path cannot be the app's data, whose content is never restored.
+
+    `real_path` is where the host's symbolic links lead.
+    """
+    if not path.startswith("/"):
+        return f"{path!r} is not a full path on the target"
+    if real_path in ("/", "/etc", "/usr"):
+        named = path if path == real_path else f"{path}, which is {real_path},"
+        return f"with {named} as data, no change could be restored"
+    return None
+
+
 def is_system(path: str) -> bool:
     return bool(_SYSTEM.match(path))
 

@@ -6,6 +6,7 @@ import os
 import re
 
 from .commands import run
+from .path_names import normalised
 from .store import HOME
 
 _FILE_BYTES = 64 << 10
@@ -63,7 +64,7 @@ def _file(name: str) -> str:
     if not name.startswith("/") or "\0" in name:
         return "Give the full path of a file or folder."
     path = os.path.realpath(name)
-    if SECRET_PATH.search(path) or SECRET_PATH.search(os.path.normpath(name)):
+    if SECRET_PATH.search(path) or SECRET_PATH.search(normalised(name)):
         return NOT_SHOWN
     if not os.path.isfile(path):
         return _output("ls", "-lA", "--time-style=+", "--", path)

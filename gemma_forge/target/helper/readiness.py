@@ -33,6 +33,10 @@ def fault() -> str | None:
 
 
 def check(terms: Terms, *, is_first: bool) -> None:
+    """Raise OSError unless a checkpoint under these terms could be restored."""
+    for path in terms.app_data:
+        if why := coverage.app_data_fault(path, os.path.realpath(path)):
+            raise OSError(why)
     if (needed := needed_bytes(terms) if is_first else SPARE_BYTES) > store.free_bytes():
         raise OSError(f"a checkpoint needs {needed >> 20} MB of free space in {store.HOME}")
     if why := fault():

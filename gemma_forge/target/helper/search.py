@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .facts import SECRET_PATH
+from .path_names import normalised
 
 MOST_LINES = 2000
 LARGEST_FILE = 1 << 20
@@ -28,7 +29,8 @@ def _files(place: str) -> Iterator[str]:
     deadline = time.monotonic() + SECONDS
     yield place
     for folder, folders, names in os.walk(place):
-        folders[:] = sorted(n for n in folders if os.path.join(folder, n) not in _KERNELS_OWN)
+        real = os.path.realpath(folder)
+        folders[:] = sorted(n for n in folders if os.path.join(real, n) not in _KERNELS_OWN)
         for name in sorted(names):
             if time.monotonic() > deadline:
                 raise OSError(f"{place} is too large to search. Name a folder in it.")
@@ -37,7 +39,7 @@ def _files(place: str) -> Iterator[str]:
 
 def _lines_of(path: str, words: str) -> Iterator[dict[str, Any]]:
     data = b""
-    is_secret = any(map(SECRET_PATH.search, (os.path.realpath(path), os.path.normpath(path))))
+    is_secret = any(map(SECRET_PATH.search, (os.path.realpath(path), normalised(path))))
     if os.path.isfile(path) and not is_secret:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             data = file.read(LARGEST_FILE)
