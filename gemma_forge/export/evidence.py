@@ -1,7 +1,6 @@
 """Each kind of evidence, as the bytes of its file."""
 
 import functools
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -147,7 +146,7 @@ def _read_checklist(path: Path) -> Checklist:
     data = next(files.unpacked(path, cure), ("", b""))[1]
     try:
         if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-            return cklb.read(json.loads(data))
+            return cklb.read(files.parse_json(data, path, cure))
         return ckl.read(files.parse(data, path, cure))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(

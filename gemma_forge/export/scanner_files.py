@@ -14,6 +14,7 @@ from gemma_forge.history.run import RunState
 from gemma_forge.history.state import HostState
 from gemma_forge.history.store import arf_path
 from gemma_forge.scap import benchmark, files
+from gemma_forge.scap.archives import Pieces
 from gemma_forge.scap.manual import Manual
 from gemma_forge.scap.results import Result, Results, results_in, short_id
 from gemma_forge.scap.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
@@ -29,8 +30,8 @@ class Arf:
     names: Mapping[str, tuple[str, ...]]  # by rule: its STIG IDs, and DISA's rule numbers
 
     @classmethod
-    def of(cls, data: bytes, name: object, *, of_benchmark: bool = False) -> "Arf":
-        root = files.parse(data, name, SCAN_AGAIN)
+    def of(cls, data: bytes | Pieces, name: object, *, of_benchmark: bool = False) -> "Arf":
+        root = files.parse(data, name, SCAN_AGAIN, without=files.CHECK_DETAILS)
         try:
             results = {
                 r: one for t in root.iter("{*}TestResult") for r, one in results_in(t).items()

@@ -3,11 +3,8 @@
 import gzip
 import hashlib
 import io
-import json
 import re
-import struct
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,22 +14,13 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.export import ckl, cklb, package, scanner_files
 from gemma_forge.export.package import ABOUT, BENCHMARK_ARF, CKL, CKLB, CONTENT_ARF, SIGNATURE, SUMS
 from gemma_forge.export.scanner_files import Arf
-from gemma_forge.scap import files
+from gemma_forge.scap import archives, files
 from gemma_forge.scap.stig_ids import numbers_in
 
 LARGEST = 128 << 20
 MOST_FILES = 100
 _PLAIN_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 _SUM = re.compile(r"([0-9a-f]{64}) [ *](.+)")
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    struct.error,
-    OSError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-)
 _CURE = "Ask for the package again, as `gemma-forge export --format package` wrote it."
 
 
@@ -86,9 +74,11 @@ def _within_limits(size: int, count: int, path: Path) -> None:
 
 def _members(data: bytes, path: Path, faults: list[str]) -> dict[str, bytes]:
     try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-    except _DAMAGE as error:
-        raise ForgeError(f"{path} is no zip, or its list of files is damaged.", _CURE) from error
+        archive = archives.open_zip(io.BytesIO(data))
+    except archives.DAMAGE as error:
+        raise ForgeError(
+            f"{path} is no zip, or its list of files is damaged: {error}.", _CURE
+        ) from error
     listed, members = [m for m in archive.infolist() if not m.filename.endswith("/")], {}
     _within_limits(sum(member.file_size for member in listed), len(listed), path)
     for member in listed:
@@ -99,9 +89,8 @@ def _members(data: bytes, path: Path, faults: list[str]) -> dict[str, bytes]:
             faults.append(f"{name} is in the zip twice")
         else:
             try:
-                with archive.open(member) as file:
-                    members[name] = file.read(member.file_size)
-            except _DAMAGE as error:
+                members[name] = archives.read_member(archive, member)
+            except archives.DAMAGE as error:
                 faults.append(f"{name} is damaged ({text.shorten(str(error), 60)})")
     return members
 
@@ -125,7 +114,7 @@ def _against_sums(members: Mapping[str, bytes]) -> Iterator[str]:
 
 def _about(data: bytes) -> Mapping[str, object]:
     try:
-        about = dict(json.loads(data))
+        about = dict(files.parse_json(data, ABOUT, _CURE))
         is_later = about["format"] > package.FORMAT
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ForgeError(f"{ABOUT} cannot be read.", _CURE) from error
@@ -141,7 +130,7 @@ def _against_scans(members: Mapping[str, bytes]) -> Iterator[str]:
         if name in members
     ]
     try:
-        document = json.loads(members[CKLB])
+        document = files.parse_json(members[CKLB], CKLB, _CURE)
         rules = [rule for stig in document["stigs"] for rule in stig["rules"]]
         numbers = {r["rule_version"]: n for r in rules for n in numbers_in([r["rule_id_src"]])}
         read = {CKLB: cklb.read(document), CKL: ckl.read(files.parse(members[CKL], CKL, _CURE))}
@@ -154,14 +143,8 @@ def _against_scans(members: Mapping[str, bytes]) -> Iterator[str]:
         yield f"{CKLB} and {CKL} differ in {text.some(differing, 4)}"
 
 
-def _unpacked(data: bytes, name: str) -> bytes:
-    try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(files.LARGEST + 1)
-    except _DAMAGE as error:
-        raise ForgeError(f"{name} is damaged.", _CURE) from error
-    if len(unpacked) > files.LARGEST:
-        raise ForgeError(f"{name} holds more than {files.LARGEST >> 20} MB.", _CURE)
-    return unpacked
+def _unpacked(data: bytes, name: str) -> archives.Pieces:
+    return archives.pieces(gzip.GzipFile(fileobj=io.BytesIO(data)), files.LARGEST, name, _CURE)
 
 
 def _where_it_differs(data: bytes, expected: bytes, path: Path) -> str:

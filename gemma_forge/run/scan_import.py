@@ -1,9 +1,6 @@
 """`import`: bring a scan that the Ansible playbook has fetched into the record."""
 
 import base64
-import json
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,7 +19,7 @@ from gemma_forge.remediation.scan_record import Seen
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
 from gemma_forge.run.first_scan import Findings, Setup
-from gemma_forge.scap import content, files, scans
+from gemma_forge.scap import archives, content, files, scans
 from gemma_forge.scap.benchmark import Benchmark, Inspection
 from gemma_forge.scap.checks import Checks
 from gemma_forge.scap.results import read_results, results_in, short_id
@@ -73,17 +70,11 @@ def import_scan(
 
 def _members(path: Path) -> dict[str, bytes]:
     needed = (role_scan.ABOUT, role_scan.RESULTS, role_scan.ARF, role_scan.FIXES)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            listed = [
-                m for m in archive.infolist() if m.filename in (*needed, role_scan.BENCHMARK_ARF)
-            ]
-            if sum(member.file_size for member in listed) > files.LARGEST:
-                raise UsageError(f"{path} holds more than {files.LARGEST >> 20} MB.", _CURE)
-            members = {m.filename: archive.open(m).read(m.file_size) for m in listed}
-    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        why = getattr(error, "strerror", None) or error
-        raise UsageError(f"{path} cannot be read: {why}.", _CURE) from error
+    with archives.reporting_damage(path, _CURE), path.open("rb") as file:
+        archive = archives.open_zip(file)
+        listed = [m for m in archive.infolist() if m.filename in (*needed, role_scan.BENCHMARK_ARF)]
+        archives.check_size(sum(m.file_size for m in listed), files.LARGEST_WHOLE, path, _CURE)
+        members = {m.filename: archives.read_member(archive, m) for m in listed}
     if missing := [name for name in needed if name not in members]:
         raise UsageError(f"{path} is no fetched scan: it lacks {missing[0]}.", _CURE)
     return members
@@ -91,7 +82,7 @@ def _members(path: Path) -> dict[str, bytes]:
 
 def _about(data: bytes, path: Path) -> _About:
     try:
-        told = json.loads(data)
+        told = files.parse_json(data, path, _CURE)
         if told["format"] > role_scan.FORMAT:
             raise UsageError(f"{path} is from a later release.", "Upgrade gemma-forge.")
         return _About.model_validate(told)
@@ -102,8 +93,10 @@ def _about(data: bytes, path: Path) -> _About:
 def _findings(
     members: Mapping[str, bytes], about: _About, path: Path, site: Site, waivers: Sequence[Waiver]
 ) -> Findings:
-    def parsed(name: str) -> etree._Element:
-        return files.parse(members[name], f"{name} in {path}", _CURE)
+    budget = files.Budget(path, _CURE)
+
+    def parsed(name: str, *without: str) -> etree._Element:
+        return files.parse(members[name], f"{name} in {path}", _CURE, without, budget)
 
     def stream_in(arf: etree._Element) -> etree._Element:
         """An ARF holds the content that it was made with."""
@@ -129,7 +122,7 @@ def _findings(
     written = content.read_fixes(members[role_scan.FIXES].decode(errors="replace"))
     fixes = {short_id(full_id): fix for full_id, fix in written.items()}
     whole = FullScan(results, members[role_scan.ARF], inspection)
-    checks = Checks(stream_in(parsed(role_scan.ARF)))
+    checks = Checks(stream_in(parsed(role_scan.ARF, "Benchmark", "ocil", "reports")))
     scan = FirstScan.of(document, whole, fixes, checks, about.identity.host_name)
     tailoring = base64.b64decode(about.tailoring) or None
     setup = Setup(about.content, about.profile, tailoring, about.tailored, site.digest, benchmark)

@@ -66,8 +66,7 @@ class Benchmark:
     @classmethod
     def read(cls, path: Path) -> "Benchmark":
         found, hint = [], "no XML file"
-        for name, data in files.unpacked(path, _CURE):
-            root = files.parse(data, name, _CURE)
+        for _, root in files.documents(path, _CURE):
             hint = _OTHER_FILES.get(etree.QName(root).localname, "another kind of XML")
             if _checklist_in(root) is not None:
                 found.append(cls.of(root))

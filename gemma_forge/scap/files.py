@@ -1,72 +1,161 @@
-"""XML files that users bring: plain or compressed, within a size limit, and with no entities."""
+"""Parse the XML and JSON that users bring, within a limit on memory, and with no entities.
 
-import bz2
-import gzip
-import lzma
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from io import BufferedIOBase
+A limit on the size is not enough: the four bytes of `<a/>` take 128 in a tree.
+"""
+
+import io
+import json
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from lxml import etree
 
 from gemma_forge.errors import UsageError
+from gemma_forge.scap import archives
+from gemma_forge.scap.archives import Pieces
 
-LARGEST = 256 << 20  # unpacked
-_ZIP = b"PK\x03\x04"
-# By content: Satellite and the Compliance Operator save bzip2 under several names.
-_OPENERS: dict[bytes, Callable[[IO[bytes]], BufferedIOBase]] = {
-    b"BZh": bz2.BZ2File,
-    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
-    b"\xfd7zXZ": lzma.LZMAFile,
-}
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+LARGEST = 256 << 20  # unpacked, of a file that is read piece by piece
+LARGEST_WHOLE = 100 << 20  # unpacked, of one that is held in memory
+MOST_MEMORY = 256 << 20  # an ARF with all of SSG's content takes 150 MB
+MOST_ELEMENTS = 5_000_000  # with those that are passed over
+# The parts of an ARF that say nothing of rules and their results, and grow with the host.
+CHECK_DETAILS = ("oval_results", "oval_system_characteristics", "oval_definitions", "ocil")
+
+_LONGEST_PROLOG = 1 << 20
+# What libxml2 and Python allocate, at most. An element comes with a text and a tail.
+_ELEMENT_BYTES, _ATTRIBUTE_BYTES, _JSON_VALUE_BYTES = 400, 256, 100
+
+
+class Budget:
+    """The memory that the documents of one file may take together."""
+
+    def __init__(self, name: object, cure: str) -> None:
+        self._name, self._cure = name, cure
+        self._bytes = self._elements = 0
+
+    def spend(self, size: int, elements: int = 0) -> None:
+        self._bytes += size
+        self._elements += elements
+        if self._bytes > MOST_MEMORY:
+            limit = f"{MOST_MEMORY >> 20} MB of memory"
+            raise UsageError(f"{self._name} would take more than the limit of {limit}.", self._cure)
+        if self._elements > MOST_ELEMENTS:
+            limit = f"{MOST_ELEMENTS:,} elements"
+            raise UsageError(f"{self._name} holds more than the limit of {limit}.", self._cure)
+
+
+def documents(
+    path: Path, cure: str, without: Collection[str] = ()
+) -> Iterator[tuple[str, etree._Element]]:
+    """Yield the name and the root of a plain or compressed XML file, or of each in a zip."""
+    budget = Budget(path, cure)
+    for name, content in archives.contents(path, LARGEST, cure):
+        yield name, parse(content, name, cure, without, budget)
 
 
 def unpacked(path: Path, cure: str) -> Iterator[tuple[str, bytes]]:
-    """The file's name and content, or those of each XML file in a zip."""
+    """Yield the file's name and whole content, or those of each XML file in a zip."""
+    for name, content in archives.contents(path, LARGEST_WHOLE, cure):
+        yield name, archives.joined(content)
+
+
+def parse(
+    content: bytes | Pieces,
+    name: object,
+    cure: str,
+    without: Collection[str] = (),
+    budget: Budget | None = None,
+) -> etree._Element:
+    """Return the document's root. The elements named in `without` are left empty."""
+    if isinstance(content, bytes):
+        content = archives.pieces(io.BytesIO(content), LARGEST, name, cure)
+    tree = _GrowingTree(without, budget or Budget(name, cure))
     try:
-        _within_limit(path.stat().st_size, path)
-        with path.open("rb") as file:
-            head = file.peek(8)
-            if head.startswith(_ZIP):
-                yield from _members(zipfile.ZipFile(file), path)
-                return
-            stream = next(
-                (o(file) for magic, o in _OPENERS.items() if head.startswith(magic)), file
-            )
-            data = stream.read(LARGEST + 1)
-            _within_limit(len(data), path)
-            yield path.name, data
-    except _DAMAGE as error:
-        why = getattr(error, "strerror", None) or error
-        raise UsageError(f"{path} cannot be read: {why}.", cure) from error
-
-
-def _members(archive: zipfile.ZipFile, path: Path) -> Iterator[tuple[str, bytes]]:
-    members = [m for m in archive.infolist() if m.filename.lower().endswith(".xml")]
-    members = [m for m in members if not m.filename.startswith("__MACOSX/")]
-    _within_limit(sum(member.file_size for member in members), path)
-    for member in members:
-        with archive.open(member) as file:
-            yield member.filename, file.read(member.file_size)
-
-
-def _within_limit(size: int, path: Path) -> None:
-    if size > LARGEST:
-        raise UsageError(
-            f"{path} holds more than the limit of {LARGEST >> 20} MB.",
-            "For a scan, save the XCCDF results alone (oscap's --results), which are far smaller.",
-        )
-
-
-def parse(data: bytes, name: object, cure: str) -> etree._Element:
-    try:
-        root = etree.fromstring(data, etree.XMLParser(resolve_entities=False, remove_comments=True))
+        for piece in content:
+            tree.feed(piece)
+        return tree.close()
     except etree.XMLSyntaxError as error:
         raise UsageError(f"{name} is not well-formed XML: {error.msg}.", cure) from error
-    if (declared := root.getroottree().docinfo.internalDTD) and declared.entities():
-        raise UsageError(f"{name} declares XML entities, which are never expanded.", cure)
-    return root
+    except _PrologError as error:
+        raise UsageError(f"{name} {error}.", cure) from None
+
+
+def parse_json(data: bytes, name: object, cure: str) -> Any:
+    """Do as `json.loads` does, unless the values would take too much memory."""
+    values = sum(map(data.count, (b"[", b"{", b",", b":")))
+    # The text is held twice, and one emoji in it makes each character four bytes wide.
+    Budget(name, cure).spend(values * _JSON_VALUE_BYTES + len(data) * 8)
+    return json.loads(data)
+
+
+class _PrologError(Exception):
+    """What stands before the root is refused. The message follows the file's name."""
+
+
+class _GrowingTree:
+    """Builds a tree from pieces, and charges the budget for all that stays in it."""
+
+    def __init__(self, without: Collection[str], budget: Budget) -> None:
+        self._without, self._budget = without, budget
+        self._parser = etree.XMLPullParser(
+            ("start", "end", "start-ns"),
+            resolve_entities=False,
+            remove_comments=True,
+            remove_pis=True,
+        )
+        self._prolog: int | None = 0  # its size so far; None once the root has begun
+        self._skipped: etree._Element | None = None  # the element of `without` that is open
+
+    def feed(self, piece: bytes) -> None:
+        skipped_before = self._skipped
+        self._parser.feed(piece)
+        self._take_events()
+        if self._prolog is not None:
+            self._prolog += len(piece)
+            if self._prolog > _LONGEST_PROLOG:
+                raise _PrologError("has no XML element within the limit of 1 MB")
+        if self._skipped is not None:
+            _drop_finished_parts(self._skipped)
+        if self._skipped is None or self._skipped is not skipped_before:
+            # In UTF-8, which the tree holds, a byte of another encoding may become three.
+            self._budget.spend(len(piece) if piece.isascii() else 3 * len(piece))
+
+    def close(self) -> etree._Element:
+        self._parser.feed(b"")  # or an empty file would have no message
+        return self._parser.close()
+
+    def _take_events(self) -> None:
+        size = elements = 0
+        event: str
+        element: Any
+        for event, element in self._parser.read_events():
+            if event == "start":
+                elements += 1
+            if self._skipped is not None:
+                if event == "end" and element is self._skipped:
+                    del element[:]
+                    self._skipped = None
+            elif event == "start":
+                size += _ELEMENT_BYTES + _ATTRIBUTE_BYTES * len(element.attrib)
+                self._begin(element)
+            elif event == "start-ns":
+                size += _ATTRIBUTE_BYTES
+        self._budget.spend(size, elements)
+
+    def _begin(self, element: etree._Element) -> None:
+        if self._prolog is not None:
+            self._prolog = None
+            if element.getroottree().docinfo.internalDTD is not None:
+                raise _PrologError("has a DOCTYPE, whose XML entities are never expanded")
+        if str(element.tag).rpartition("}")[2] in self._without:
+            self._skipped = element
+
+
+def _drop_finished_parts(element: etree._Element) -> None:
+    """Remove all of an open element but the chain of last children, where the parser writes."""
+    while len(element):
+        del element[:-1]
+        element.text = None
+        element.attrib.clear()
+        element = element[-1]

@@ -63,8 +63,7 @@ class Manual:
 
 def read(path: Path) -> Manual:
     found = []
-    for name, data in files.unpacked(path, _CURE):
-        root = files.parse(data, name, _CURE)
+    for name, root in files.documents(path, _CURE):
         if root.find("{*}Group/{*}Rule/{*}check/{*}check-content") is not None:
             found.append(_manual(root, PurePath(name).name))
     if len(found) != 1:

@@ -8,7 +8,7 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.scap import files, tailoring
-from gemma_forge.scap.results import Results, results_in, short_id
+from gemma_forge.scap.results import Result, Results, results_in, short_id
 from gemma_forge.scap.stig_ids import stig_ids_of
 
 _CURE = "Name a scanner's XCCDF or ARF results, such as `oscap xccdf eval --results` writes."
@@ -30,13 +30,13 @@ class SavedScan:
 
 def read(path: Path) -> SavedScan:
     scans: list[tuple[str, SavedScan]] = []
+    known: set[frozenset[tuple[str, Result]]] = set()  # a zip may hold one scan in two forms
     hint = ""
-    for name, data in files.unpacked(path, _CURE):
-        root = files.parse(data, name, _CURE)
+    for name, root in files.documents(path, _CURE, without=files.CHECK_DETAILS):
         hint = _what_else(root)
-        scans += [
-            (name, s) for s in _scans(root, name) if s.results not in (o.results for _, o in scans)
-        ]
+        new = [s for s in _scans(root, name) if frozenset(s.results.items()) not in known]
+        known.update(frozenset(scan.results.items()) for scan in new)
+        scans += [(name, scan) for scan in new]
     if not scans:
         raise UsageError(f"{path} holds no results of rules.{hint}", _CURE)
     if len(scans) > 1:
