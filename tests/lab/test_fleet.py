@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Ended, forge
-from tests.support.fleet import other_labs, playbook
+from tests.support.fleet import ANSIBLES_OWN, other_labs, playbook
 from tests.support.scenes import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select
 from tests.support.small_benchmark import small_benchmark
@@ -16,7 +16,6 @@ from tests.support.stig import small_manual
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 EXPORT = ("export", "--format", "ansible", "--output", "fleet")
-ANSIBLES_OWN = {f"/home/admin/.ansible{name} 700 1000:1000" for name in ("", "/tmp")}
 JINJA = "{{ 6 * 7 }} {% raw"
 
 

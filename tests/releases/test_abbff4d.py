@@ -1,7 +1,6 @@
 """What release abbff4d stored opens whole, and what it printed is still printed."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from tests.support import releases, small_content
 from tests.support.cli import invoke, recorded
 from tests.support.machine import Machine, sound
+from tests.support.releases import as_far_as, keys_of
 from tests.support.site import Site
 from tests.support.stig import small_manual
 
@@ -18,40 +18,7 @@ BATCH, UNDO, REFUSAL, AGENTS = (run["run_id"] for run in PRINTED["runs"]["runs"]
 
 @pytest.fixture(autouse=True)
 def record():
-    releases.load_record(releases.FOLDER / "abbff4d/record.sql")
-
-
-def as_far_as(old, new):
-    """`new`, without the keys that `old` does not have."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(as_far_as, old, new))
-    return new
-
-
-def keys_of(value, path=""):
-    if isinstance(value, list):
-        return {key for item in value for key in keys_of(item, path)}
-    if not isinstance(value, dict):
-        return {path}
-    names = (("*" if path.endswith(".rules") else key, item) for key, item in value.items())
-    return {path, *(key for name, item in names for key in keys_of(item, f"{path}.{name}"))}
-
-
-@pytest.mark.parametrize("command", PRINTED["flags"])
-def test_every_flag_is_still_there_and_is_shown_plainly(monkeypatch, command):
-    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 200)
-    said = invoke(*command.split(), "--help")
-    assert set(PRINTED["flags"][command]) <= set(re.findall(r"--[a-z-]+", said))
-    assert "<bool>" not in said
-
-
-def test_its_transcript_reads_the_same_and_reading_writes_nothing():
-    before = Path("state/runs.sqlite").read_bytes()
-    lines = list(map(json.loads, invoke("transcript", "--format", "jsonl").splitlines()))
-    assert as_far_as(PRINTED["transcript"], lines) == PRINTED["transcript"]
-    assert Path("state/runs.sqlite").read_bytes() == before
+    releases.load("abbff4d")
 
 
 def test_its_runs_are_listed_with_the_hosts_findings():

@@ -10,6 +10,8 @@ from pathlib import Path
 from tests.support.cli import COMMAND
 from tests.support.lab import Lab
 
+ANSIBLES_OWN = {f"/home/admin/.ansible{name} 700 1000:1000" for name in ("", "/tmp")}
+
 
 @contextlib.contextmanager
 def other_labs(*instances):

@@ -1,0 +1,1 @@
+echo 'alone on' >> /etc/site/alone.conf

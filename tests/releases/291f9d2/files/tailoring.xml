@@ -1,0 +1,1 @@
+<Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="xccdf_t_tailoring_t"><version time="2026-01-01T00:00:00">1</version><Profile id="xccdf_t_profile_own" extends="xccdf_org.ssgproject.content_profile_stig"><title>Own</title><select idref="xccdf_org.ssgproject.content_rule_first" selected="true"/></Profile></Tailoring>
