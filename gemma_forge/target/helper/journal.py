@@ -15,6 +15,7 @@ from .snapshot import Snapshotter
 from .steps import Author, Step
 from .vault import Vault
 
+ENTRUSTED = "entrusted"  # the note that lists the paths on which services now work for a fix
 _TRIES_TO_COPY = 3
 
 
@@ -27,6 +28,7 @@ class Journal:
         self.coverage = coverage
         self.notes: dict[str, Any] = {}
         self.lately_noted: set[str] = set()  # since the latest fix began
+        self.others: list[Step] = []  # settings that changed beside a fix, not at its request
         self.before_overwriting: Callable[[str, Entry], object] = lambda *_: None
         self._path = path
         self._vault = vault
@@ -170,6 +172,18 @@ class Journal:
             if step.path not in self._open:
                 self._append_unseen(step)
 
+    def compare_settings_in(self, tops: Collection[str]) -> None:
+        """Record what has changed in these files and folders, before `ENTRUSTED` changes."""
+        if self._settings is None or not tops:
+            return
+        starts = tuple(f"{top}/" for top in tops)
+        known = {p: entry for p, entry in self._settings.items() if f"{p}/".startswith(starts)}
+        found = snapshot.walk(tops, lambda path: self.coverage.of(path) is Cover.ALL)
+        now = self._snapshotter.take(found, needed=False)
+        for step in list(steps.between(known, now, Author.UNSEEN)):
+            if step.path not in self._open:
+                self._append_unseen(step._replace(folder=step.folder or _folder_of(step.path)))
+
     def _notice_service(self, path: str) -> None:
         """What a service has done to a file comes before what the fix now does to it."""
         if self._settings is not None and self.coverage.is_setting(path):
@@ -184,8 +198,16 @@ class Journal:
                 self._append_unseen(step)
 
     def _append_unseen(self, step: Step) -> None:
-        self._latest = {}
-        self._append(step._replace(fix=self._fix), needed=False)
+        """Record a change that the fix's own processes did not make.
+
+        It is a step only if a service was working there for the fix. The journal of an older
+        release has no such note, and counts them all.
+        """
+        self._latest, step = {}, step._replace(fix=self._fix)
+        if any(files.is_within(step.path, top) for top in self.notes.get(ENTRUSTED, ["/"])):
+            self._append(step, needed=False)
+        else:
+            self._write({"others": step}, needed=False)
 
     def _with_content(self, path: str, entry: Entry) -> Entry:
         """Text is saved, so that later lines of others can be told from the fix's."""
@@ -219,6 +241,9 @@ class Journal:
     def _take_in(self, line: dict[str, Any]) -> None:
         self.notes |= line.get("notes", {})
         self._settings = line.get("settings", self._settings)
+        if others := line.get("others"):
+            self.others.append(others)
+            _follow(self._settings or {}, others, self.coverage)
         for number in line.get("struck", ()):
             self._steps[number], self._latest = None, {}
         if "number" not in line:
@@ -239,8 +264,9 @@ class Journal:
             for text in file:
                 with contextlib.suppress(json.JSONDecodeError):
                     line = json.loads(text)
-                    if line.get("step"):
-                        line["step"] = Step.from_json(line["step"])
+                    for name in ("step", "others"):
+                        if line.get(name):
+                            line[name] = Step.from_json(line[name])
                     if line.get("settings"):
                         line["settings"] = files.tree_from(line["settings"])
                     self._take_in(line)
