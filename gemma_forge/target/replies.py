@@ -39,10 +39,13 @@ class RuleLines:
 
     access: str  # mode, owner and group, or where a link leads
     lines: tuple[str, ...] = ()
+    # Lines of a private file were withheld. Saved plans hold a digest of the repr.
+    is_partial: bool = field(default=False, repr=False)
 
     @classmethod
     def of(cls, reply: Mapping[str, Any], redact: Callable[[str], str]) -> "RuleLines":
-        return cls(reply["access"], tuple(redact("\n".join(reply["lines"])).splitlines()))
+        lines = tuple(redact("\n".join(reply["lines"])).splitlines())
+        return cls(reply["access"], lines, reply.get("is_partial", False))
 
 
 class SiteFacts(BaseModel, frozen=True):
@@ -132,6 +135,7 @@ class Share:
     # For format 1, from the record: the files under /etc of all its fixes, and of these alone.
     touched: tuple[str, ...] | None = None
     paths: tuple[str, ...] | None = None
+    staying_paths: tuple[str, ...] | None = None  # or those of the other fixes: all else goes
 
 
 class ClaimAnswer(BaseModel, frozen=True):
@@ -149,3 +153,4 @@ class FoundLine:
     path: str
     number: int
     text: str
+    is_private: bool = False  # not everyone may read its file
