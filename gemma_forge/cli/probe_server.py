@@ -41,6 +41,8 @@ def _show(seen: Observations) -> None:
     row(
         "Tool call", _describe(seen.call, f"in {place}; {exact}" if seen.call.called else "no call")
     )
+    if seen.call.called:
+        row("Raw text", "shown, and judged" if seen.call.has_raw_text else probe.NO_RAW_TEXT)
     row("Tool result", _describe(seen.answer, "repeated" if seen.used_result else "not repeated"))
     table = Table("Thinking", "tool_choice", box=None, pad_edge=False)
     for name in ("Calls", "Recovered", "Thoughts", "Cut off", "Errors", "Tokens/s"):

@@ -47,6 +47,8 @@ def _entry(entry: Entry, console: Console) -> None:
         for call in entry.calls:
             row(Text("  calls", "dim"), spelled(call), "bold")
         row(Text("  not used", "yellow"), entry.error or "", "yellow")
+        if entry.error and entry.raw_text:
+            row(Text("  wrote", "dim"), entry.raw_text, "dim")
     elif entry.is_result:
         tone = "yellow" if entry.kind is Kind.REFUSAL else ""
         row(Text(f"  {entry.cost}", "dim"), entry.text, tone, "| ")

@@ -20,12 +20,13 @@ class BadCallError(Exception):
     """The message tells the model what was wrong."""
 
 
-def checked(call: RawCall, schemas: Mapping[str, Json]) -> Json:
+def checked(call: RawCall, schemas: Mapping[str, Json], *, is_verbatim: bool = False) -> Json:
+    """Return the call's arguments. `is_verbatim` means that no parser can have added quotes."""
     if call.name not in schemas:
         known = ", ".join(schemas) or "none"
         raise BadCallError(f"there is no tool {text.shorten(call.name, 20)} (there are: {known})")
     try:
-        arguments = _clean(_decoded(call.arguments))
+        arguments = _clean(decoded(call.arguments), is_verbatim)
     except RecursionError:
         raise BadCallError("the arguments are nested too deeply") from None
     schema = {"additionalProperties": False} | schemas[call.name]
@@ -35,8 +36,8 @@ def checked(call: RawCall, schemas: Mapping[str, Json]) -> Json:
     return dict(arguments)
 
 
-def _decoded(arguments: object) -> object:
-    """Servers send an object, JSON, JSON encoded twice, Gemma's own syntax, or nothing."""
+def decoded(arguments: object) -> object:
+    """Decode what servers send: an object, JSON, JSON twice, Gemma's own syntax, or nothing."""
     for _ in range(2):
         if isinstance(arguments, str):
             arguments = _parsed(arguments.strip() or "{}")
@@ -53,13 +54,14 @@ def _parsed(source: str) -> object:
     raise BadCallError("the arguments are not a whole JSON object")
 
 
-def _clean(value: Any) -> Any:
+def _clean(value: Any, is_verbatim: bool) -> Any:
     if isinstance(value, dict):
-        return {_plain(key): _clean(item) for key, item in value.items()}
+        return {_plain(key): _clean(item, is_verbatim) for key, item in value.items()}
     if isinstance(value, list):
-        return [_clean(_without_plain_quotes(item)) for item in value]
+        items = value if is_verbatim else map(_without_plain_quotes, value)
+        return [_clean(item, is_verbatim) for item in items]
     if isinstance(value, str):
-        if _is_in_plain_quotes(value):
+        if not is_verbatim and _is_in_plain_quotes(value):
             raise BadCallError("a value arrived inside plain quotes; write it without them")
         wrapped = len(value) >= 2 * len(QUOTE) and value.startswith(QUOTE) and value.endswith(QUOTE)
         return _plain(value[len(QUOTE) : -len(QUOTE)] if wrapped else value)
@@ -67,7 +69,7 @@ def _clean(value: Any) -> Any:
 
 
 def _is_in_plain_quotes(value: str) -> bool:
-    """vLLM keeps those that the model wrote in place of its delimiter."""
+    """Detect quotes that a parser may have kept, where the model wrote them for its delimiter."""
     if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
         with contextlib.suppress(ValueError):
             return len(shlex.split(value)) == 1  # `"$program" "$file"` is a script

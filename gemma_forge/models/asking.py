@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.models import endpoint, reply, wire
+from gemma_forge.models import endpoint, raw_text, reply, wire
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import UnparsedReplyError
 from gemma_forge.models.reply import Reply
@@ -33,7 +33,7 @@ class Question:
         if not thinking and any(earlier.reasoning for earlier in failed):
             server = replace(server, needs_effort=True)
         body = server.request(messages, self.tools, self.max_tokens, thinking=thinking)
-        return body | self.sampling
+        return raw_text.with_request_fields(server, body | self.sampling)
 
 
 async def ask(server: Server, question: Question, load_seconds: float) -> tuple[Reply, ...]:
@@ -48,13 +48,14 @@ async def _try(
     server: Server, question: Question, failed: tuple[Reply, ...], load_seconds: float
 ) -> Reply:
     try:
-        completion = await server.endpoint.complete(question.body(server, failed), load_seconds)
+        body = question.body(server, failed)
+        completion, raw = await raw_text.complete(server, body, load_seconds)
     except UnparsedReplyError:
         if len(failed) + 1 == TRIES:
             raise
         await asyncio.sleep(endpoint.PAUSES[len(failed)])  # it may be the server's own trouble
-        completion = Completion.empty()
-    judged = reply.judge(completion, wire.schemas(question.tools), question.max_tokens)
+        completion, raw = Completion.empty(), None
+    judged = reply.judge(completion, wire.schemas(question.tools), question.max_tokens, raw)
     if judged.reasoning and not judged.reasoning_tokens:
         counted = await server.count_text(judged.reasoning)
         estimate = min(text.count_tokens(judged.reasoning), judged.completion_tokens)

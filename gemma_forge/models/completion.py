@@ -27,6 +27,8 @@ class Message(BaseModel):
 class Choice(BaseModel):
     message: Message
     finish_reason: str | None = None
+    token_ids: list[int] | None = None  # from vLLM
+    logprobs: Any = None  # its shape differs by server
 
 
 class Details(BaseModel):

@@ -52,8 +52,19 @@ class LoadingError(ModelServerError):
     """The server is up, and its model is not."""
 
 
+class RefusedRequestError(ModelServerError):
+    """The server does not accept something in the request."""
+
+
 class UnparsedReplyError(ModelServerError):
     """The server's parser may have thrown the answer away. Servers word that in many ways."""
+
+
+_BY_STATUS = {
+    "HTTP 400": RefusedRequestError,
+    "HTTP 422": RefusedRequestError,
+    "HTTP 500": UnparsedReplyError,
+}
 
 
 @dataclass(frozen=True)
@@ -144,7 +155,7 @@ class Endpoint:
         if answer.startswith("HTTP 503") and "loading" in answer.lower():
             return LoadingError(cause, LOADING_CURE)
         general = "Check its log, FORGE_LLM_MODEL, and that the URL ends in /v1."
-        failure = UnparsedReplyError if answer.startswith("HTTP 500") else ModelServerError
+        failure = _BY_STATUS.get(answer[: len("HTTP 500")], ModelServerError)
         return failure(cause, next((c for w, c in _CURES.items() if w in answer), general))
 
 

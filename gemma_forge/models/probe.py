@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gemma_forge.models import reply, wire
+from gemma_forge.models import raw_text, reply, wire
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import ModelServerError, UnparsedReplyError
 from gemma_forge.models.recovery import Place
@@ -17,6 +17,10 @@ TURN_TOKENS = 1024
 MATRIX_TOKENS = 512
 SCRIPT = """sed -i 's/^\\s*#\\?Banner .*/Banner "x"/' /etc/ssh/{a,b}.conf"""
 TICKET = "4711"
+NO_RAW_TEXT = (
+    "The server does not show what the model wrote, so a call that its parser misread would run. "
+    "vLLM and llama.cpp show it."
+)
 _TEXT = {"type": "string"}
 
 
@@ -53,6 +57,10 @@ class Try:
     @property
     def recovered(self) -> bool:
         return bool(self.reply and self.reply.calls and self.reply.found_in is not Place.TOOL_CALLS)
+
+    @property
+    def has_raw_text(self) -> bool:
+        return bool(self.reply and self.reply.raw_text)
 
     @property
     def cut_off(self) -> bool:
@@ -175,14 +183,14 @@ def _user(words: str) -> Json:
 
 
 async def _send(server: Server, body: Json) -> Try:
-    began = time.monotonic()
+    began, body = time.monotonic(), raw_text.with_request_fields(server, {"temperature": 0} | body)
     try:
-        completion = await server.endpoint.complete({"temperature": 0} | body, patient=False)
+        completion, raw = await raw_text.complete(server, body, patient=False)
     except UnparsedReplyError:
-        completion = Completion.empty()
+        completion, raw = Completion.empty(), None
     except ModelServerError as error:
         return Try(time.monotonic() - began, error=error)
-    judged = reply.judge(completion, wire.schemas(body.get("tools", ())), body["max_tokens"])
+    judged = reply.judge(completion, wire.schemas(body.get("tools", ())), body["max_tokens"], raw)
     message = completion.choices[0].message
     misfiled = bool(judged.reasoning) and not (message.reasoning or message.reasoning_content)
     # A server that strips the markers leaves the channel's name.

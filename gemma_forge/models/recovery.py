@@ -18,7 +18,7 @@ _THOUGHT = re.compile(
     r"|\A(?:thought\b)?((?:(?!<\|channel>).)*?)<channel\|>",  # the prompt had opened the channel
     re.DOTALL,
 )
-_TRAILER = re.compile(r"(?:\s|<\|tool_response>|<turn\|>|<eos>)*")
+_TRAILER = re.compile(r"(?:\s|<\|tool_response>|<turn\|>|<eos>|<\|channel>thought\s*<channel\|>)*")
 # How other templates frame a call in JSON.
 _FRAME = re.compile(
     r"\s*(?:```(?:json|tool_call|tool_code)?\s*\n(.*?)\s*```|<tool_call>(.*?)</tool_call>"
@@ -27,6 +27,7 @@ _FRAME = re.compile(
 )
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 UNFINISHED = "a call in it is unfinished or malformed"
+AMONG_WORDS = "a call in it stands among words; end the reply with the call, on a line of its own"
 
 
 class Place(StrEnum):
@@ -49,15 +50,20 @@ class Reading:
     calls: list[RawCall] = field(default_factory=list)
     place: Place | None = None  # where the calls were
     fault: str | None = None  # why none of this reply may be used
+    is_verbatim: bool = False  # the calls were read from the raw text, or found in it
+
+
+class _QuotedCallError(ValueError):
+    """The model went on talking after a call, so it may only have quoted it."""
 
 
 def read(message: Message, tools: Collection[str]) -> Reading:
-    content = message.content or ""
-    inline = "".join("".join(parts) for parts in _THOUGHT.findall(content))
-    thoughts = message.reasoning or message.reasoning_content or inline
-    reading = Reading(thoughts, _THOUGHT.sub("", content))
+    inline, words = _split(message.content or "")
+    reading = Reading(message.reasoning or message.reasoning_content or inline, words)
     try:
         _find_calls(reading, message, tools)
+    except _QuotedCallError:
+        reading.calls, reading.fault = [], AMONG_WORDS
     except (ValueError, RecursionError):
         reading.calls, reading.fault = [], UNFINISHED
     reading.thoughts = text.without_tokens(reading.thoughts)
@@ -65,6 +71,19 @@ def read(message: Message, tools: Collection[str]) -> Reading:
     if not (reading.calls or reading.words or reading.fault):
         reading.fault = "it held neither an answer nor a call"
     return reading
+
+
+def _split(content: str) -> tuple[str, str]:
+    """Separate the thoughts from the answer. Nothing is cut out once a call has begun."""
+    thoughts, words, at = "", "", 0
+    for thought in _THOUGHT.finditer(content):
+        before = content[at : thought.start()]
+        if OPEN in before or gemma4.starts_call(words + before):
+            break
+        thoughts += "".join(thought.groups(""))
+        words += before
+        at = thought.end()
+    return thoughts, words + content[at:]
 
 
 def _find_calls(reading: Reading, message: Message, tools: Collection[str]) -> None:
@@ -85,24 +104,19 @@ def _find_calls(reading: Reading, message: Message, tools: Collection[str]) -> N
 
 
 def _in_answer(words: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
-    """Returns the calls, and the words around them."""
+    """Return the calls that end the answer, and the words before them."""
     if OPEN not in words:
         whole = _unmarked(words, tools)
         if not whole and (CLOSE in words or (QUOTE in words and gemma4.starts_call(words))):
             raise ValueError("the start of a call is lost")
         return whole, "" if whole else words
-    calls: list[RawCall] = []
-    said, rest = "", words
-    while OPEN in rest:
-        before, marker, after = rest.partition(OPEN)
-        found, rest = _marked(marker + after)
-        calls, said = calls + found, said + before
-        if "<|tool_response>" in before or QUOTE in before:
-            raise ValueError("a call inside a string, or after a result that the model made up")
-    rest = rest.partition("<|tool_response>")[0]
-    if re.search(r"<\||\|>", rest) and not _TRAILER.fullmatch(rest):
-        raise ValueError("a piece of another call follows")
-    return calls, said + rest
+    said, marker, after = words.partition(OPEN)
+    calls, rest = _marked(marker + after)
+    if "<|tool_response>" in said or QUOTE in said:
+        raise ValueError("a call inside a string, or after a result that the model made up")
+    if OPEN in rest or not _TRAILER.fullmatch(rest.partition("<|tool_response>")[0]):
+        raise _QuotedCallError
+    return calls, said
 
 
 def _ending(thoughts: str, tools: Collection[str]) -> tuple[list[RawCall], str]:

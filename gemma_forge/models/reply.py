@@ -7,8 +7,9 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel
 
-from gemma_forge.models import arguments, recovery
+from gemma_forge.models import arguments, raw_reading, recovery
 from gemma_forge.models.completion import Completion, Details, Usage
+from gemma_forge.models.raw_text import RawText
 from gemma_forge.models.recovery import Place
 from gemma_forge.models.wire import Json
 
@@ -33,11 +34,21 @@ class Reply(BaseModel):
     cached_tokens: int | None
     completion_tokens: int
     reasoning_tokens: int | None
+    raw_text: str | None = None  # what the model wrote, if the server shows it
 
 
-def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) -> Reply:
+def judge(
+    completion: Completion,
+    schemas: Mapping[str, Json],
+    max_tokens: int,
+    raw: RawText | None = None,
+) -> Reply:
+    """Decide which calls may run: from the raw text, or without it from the server's message."""
     choice, usage = completion.choices[0], completion.usage or Usage()
-    reading = recovery.read(choice.message, schemas)
+    if raw:
+        reading = raw_reading.read(raw, choice.message, schemas)
+    else:
+        reading = recovery.read(choice.message, schemas)
     reply = Reply(
         words=reading.words,
         reasoning=reading.thoughts,
@@ -49,6 +60,7 @@ def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) 
         cached_tokens=(usage.prompt_tokens_details or Details()).cached_tokens,
         completion_tokens=usage.completion_tokens,
         reasoning_tokens=(usage.completion_tokens_details or Details()).reasoning_tokens,
+        raw_text=raw.text if raw else None,
     )
     if reply.cut_off:
         reply.error = f"it was cut off after {usage.completion_tokens} tokens; be shorter"
@@ -58,7 +70,7 @@ def judge(completion: Completion, schemas: Mapping[str, Json], max_tokens: int) 
             Call(
                 id=call.id or f"call_{uuid.uuid4().hex[:8]}",
                 name=call.name,
-                arguments=arguments.checked(call, schemas),
+                arguments=arguments.checked(call, schemas, is_verbatim=reading.is_verbatim),
             )
             for call in reading.calls
         ]

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gemma_forge import text
@@ -45,6 +45,7 @@ class Server:
     context: int | None = None
     template: Template | None = None
     needs_effort: bool = False  # it ignores the template's lever, and heeds `reasoning_effort`
+    can_detokenize: bool = False  # it is vLLM, and no proxy hides /detokenize
 
     @property
     def varied_sampling(self) -> Json:
@@ -100,6 +101,12 @@ class Server:
             len((await self.endpoint.page("/tokenize", forms[self.kind])).get("tokens", ())) or None
         )
 
+    async def detokenize(self, token_ids: list[int]) -> str | None:
+        """Ask vLLM for the text of these tokens, control tokens included."""
+        answer = await self.endpoint.page("/detokenize", {"model": self.model, "tokens": token_ids})
+        words = answer.get("prompt")
+        return words if isinstance(words, str) else None
+
     def __str__(self) -> str:
         context = f"{self.context:,} tokens" if self.context else "not stated"
         return f"{self.model} on {self.kind}; context {context}"
@@ -151,9 +158,9 @@ async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
     if any("max_model_len" in model for model in listed):
         name = _choose(endpoint, wanted, ids, must_be_listed=True)
         context = _positive(listed[ids.index(name)].get("max_model_len"))
-        return Server(
-            endpoint, name, Kind.VLLM, context, await _template(endpoint, "/tokenizer_info")
-        )
+        template = await _template(endpoint, "/tokenizer_info")
+        vllm = Server(endpoint, name, Kind.VLLM, context, template)
+        return replace(vllm, can_detokenize=await vllm.detokenize([]) is not None)
     properties = await endpoint.page("/props")
     if "chat_template" in properties or any(m.get("owned_by") == "llamacpp" for m in listed):
         name = _choose(endpoint, wanted, ids)

@@ -43,6 +43,7 @@ class Entry:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
+    raw_text: str | None = None  # what the model wrote, if its server showed that
 
     @property
     def is_reply(self) -> bool:
@@ -120,6 +121,7 @@ class Conversation:
                 prompt_tokens=event.prompt_tokens,
                 cached_tokens=event.cached_tokens or 0,
                 completion_tokens=event.completion_tokens,
+                raw_text=event.raw_text,
             )
         if isinstance(event, events.ToolAnswered | events.ToolRefused):
             result = host_output.without_secrets(event.result)

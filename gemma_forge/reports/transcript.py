@@ -91,6 +91,8 @@ def _blocks(entry: Entry) -> Iterator[str]:
         yield from map(_fence, filter(None, (entry.text, *map(spelled, entry.calls))))
         if entry.error:
             yield f"Not used: {_span(entry.error)}"
+        if entry.error and entry.raw_text:
+            yield from ("The model wrote:", _fence(entry.raw_text))
     elif entry.is_result:
         yield f"{'**Refused**' if entry.kind is Kind.REFUSAL else 'Result'} ({entry.cost})"
         yield _fence(entry.text)

@@ -178,6 +178,8 @@ class Doctor:
                     f"{server.model} answers, but did not call a tool.",
                     "`gemma-forge probe` tells which layer is at fault.",
                 )
+            if not tried.has_raw_text:
+                return f"{server}. It calls a tool. {probe.NO_RAW_TEXT}"
             return f"{server}. It calls a tool."
 
         await self._try(name, ask)

@@ -103,13 +103,13 @@ async def test_a_model_that_never_loads_is_given_up(server):
     assert "Waiting" in said[0]
 
 
-async def test_only_the_one_line_template_gets_a_stop_and_must_call(server):
+async def test_only_the_one_line_template_ends_at_a_newline_and_must_call(server):
     server.play(anyone=[prose("ok")])
     for template in (GEMMA, (infra("llama") / "smollm3.jinja").read_text()):
         server.pose_as_llama_cpp(template)
         await ask(server)
-    sent = [(request.get("stop"), request["tool_choice"]) for request in server.requests["anyone"]]
-    assert sent == [(None, "auto"), (["\n"], "required")]
+    sent = [(r.get("t_max_predict_ms"), r["tool_choice"]) for r in server.requests["anyone"]]
+    assert sent == [(None, "auto"), (1, "required")]
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,7 @@ class ScriptedServer:
         self.replies = {}
         self.requests = defaultdict(list)
         self.headers = []
+        self.page_headers = {}
         self.pages = {"/v1/models": {"data": [{"id": "scripted"}]}}
         outer = self
 
@@ -76,6 +77,7 @@ class ScriptedServer:
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if not self.path.endswith("/chat/completions"):
+                    outer.page_headers[self.path] = self.headers
                     page = outer.pages.get(self.path, lambda _: (404, "not found"))
                     return self.answer(page(request))
                 outer.headers.append(dict(self.headers))

@@ -1,0 +1,121 @@
+"""Get what the model wrote, before the server's parser has read it.
+
+Parsers keep what they can read of a malformed call and drop the rest, and some take a draft in the
+thoughts for a call. `tool_calls` shows no sign of either. The text comes with the same request:
+from vLLM as token ids, and from other servers as the tokens that `logprobs` lists.
+"""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gemma_forge.models import endpoint
+from gemma_forge.models.completion import Completion
+from gemma_forge.models.endpoint import ModelServerError, RefusedRequestError
+from gemma_forge.models.server import Kind, Server
+from gemma_forge.models.wire import Json
+
+_UNLISTED_TOKENS = 3  # servers leave out those that end the turn; a call has more than this
+_OPTIONAL_FIELDS = ("logprobs", "top_logprobs", "return_token_ids")  # some servers refuse them
+_TIME_LIMIT = "t_max_predict_ms"
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+@dataclass(frozen=True)
+class RawText:
+    text: str
+    is_exact: bool  # text from `logprobs` is not: each token was decoded by itself
+
+
+def with_request_fields(server: Server, body: Json) -> Json:
+    """Add to a request the fields that make this server show the raw text."""
+    asked = body | _request_fields(server)
+    if server.kind is Kind.LLAMA_CPP and asked.get("stop") == ["\n"]:
+        # llama.cpp does not list the token that holds a stop word, here the call's last braces.
+        # Its time limit also ends the reply at the first newline, and keeps that token.
+        del asked["stop"]
+        asked[_TIME_LIMIT] = 1
+    return asked
+
+
+async def complete(
+    server: Server, body: Json, load_seconds: float = 0, *, patient: bool = True
+) -> tuple[Completion, RawText | None]:
+    """Send a body from `with_request_fields`. Return the answer, and the raw text if it is shown."""
+    completion = await _send(server, body, load_seconds, patient)
+    raw = await _from_token_ids(server, completion, patient) or _from_logprobs(server, completion)
+    choice = completion.choices[0]
+    is_vllm = server.can_detokenize or choice.token_ids  # other servers list models as it does
+    if is_vllm and choice.message.tool_calls and not raw:
+        raise ModelServerError(
+            f"vLLM at {server.endpoint.base_url} did not show what the model wrote. Its parser "
+            "alters malformed calls, so no call is run without that text.",
+            "Let any proxy in front of it pass POST /detokenize, which is beside /v1, and the "
+            "fields return_token_ids and token_ids. With no proxy, check the server's log.",
+        )
+    if raw and _TIME_LIMIT in body and "\n" in raw.text:
+        choice.finish_reason = "stop"  # llama.cpp says "length" for its time limit
+    if raw and raw.is_exact and (stops := body.get("stop")):  # the ids include the stop word
+        raw = RawText(re.split("|".join(map(re.escape, stops)), raw.text)[0], is_exact=True)
+    return completion, raw
+
+
+async def _send(server: Server, body: Json, load_seconds: float, patient: bool) -> Completion:
+    try:
+        return await server.endpoint.complete(body, load_seconds, patient=patient)
+    except RefusedRequestError as error:
+        if server.kind is Kind.VLLM or not any(name in error.cause for name in _OPTIONAL_FIELDS):
+            raise
+    plain = {name: value for name, value in body.items() if name not in _OPTIONAL_FIELDS}
+    return await server.endpoint.complete(plain, load_seconds, patient=patient)
+
+
+def _request_fields(server: Server) -> Json:
+    if server.can_detokenize:
+        return {"return_token_ids": True}
+    match server.kind:
+        case Kind.VLLM | Kind.OTHER:  # which may be a gateway to vLLM
+            return {"return_token_ids": True, "logprobs": True}
+        case Kind.LLAMA_CPP:  # without the last field, it sorts the vocabulary for every token
+            return {"logprobs": True, "top_logprobs": 1, "post_sampling_probs": True}
+        case Kind.MLX_LM:  # it spells only the likeliest token, so the model must choose that one
+            return {"logprobs": True, "top_logprobs": 1, "temperature": 0}
+        case _:
+            return {"logprobs": True}
+
+
+async def _from_token_ids(server: Server, completion: Completion, patient: bool) -> RawText | None:
+    if not (token_ids := completion.choices[0].token_ids):
+        return None
+    pauses = list(endpoint.PAUSES) if patient and server.can_detokenize else []
+    while (text := await server.detokenize(token_ids)) is None:
+        if not pauses:
+            return None
+        await asyncio.sleep(pauses.pop(0))
+    return RawText(text, is_exact=True)
+
+
+def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
+    """Join the listed tokens. A list that leaves tokens out, such as the calls', is of no use."""
+    logprobs: Any = completion.choices[0].logprobs
+    try:
+        tokens = [entry["token"] for entry in logprobs["content"]]
+        text = "".join(tokens)
+    except (KeyError, TypeError):
+        return None
+    if server.kind is Kind.MLX_LM:
+        if "Ġ" in text:  # a space in another kind of vocabulary than Gemma's
+            return None
+        text = b"".join(map(_from_vocabulary, tokens)).decode(errors="replace")
+    # llama.cpp lists one token for a character whose bytes took several.
+    unlisted = _UNLISTED_TOKENS + len(text.encode()) - len(text)
+    written = completion.usage.completion_tokens if completion.usage else 0
+    return RawText(text, is_exact=False) if text and len(tokens) + unlisted >= written else None
+
+
+def _from_vocabulary(token: str) -> bytes:
+    """Decode an entry of a SentencePiece vocabulary, such as Gemma's."""
+    if byte := _BYTE_TOKEN.fullmatch(token):
+        return bytes.fromhex(byte[1])
+    return token.replace("▁", " ").encode()
