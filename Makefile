@@ -1,7 +1,7 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh infra/{lab,lab/lived-in,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh tests/servers/vllm/bin/* infra/{lab,lab/lived-in,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
 .PHONY: help install remediate test chaos kernel-faults soak bench bench-files bench-fleet scale cases vm bundle serve check-vllm lint format
@@ -51,8 +51,8 @@ bundle: $(UV) ## Pack the product for a machine with no network; ARGS="--model -
 serve: ## Serve Gemma 4 with vLLM on this machine's GPUs; ARGS=check only says what fits
 	@infra/vllm/scripts/serve.sh $(ARGS)
 
-check-vllm: $(UV) ## Hold serve.sh and our requests to the pinned vLLM's own code (a 5 GB download)
-	$(RUN) pytest -m "slow and not lab and not vm" -v $(ARGS)
+check-vllm: $(UV) ## Send odd and sound replies through the real vLLM and llama.cpp, with no GPU (9 GB)
+	$(RUN) pytest -m slow tests/servers $(ARGS)
 
 lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .

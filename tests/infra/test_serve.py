@@ -2,21 +2,13 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from gemma_forge.models import probe
-from gemma_forge.models.endpoint import Endpoint
-from gemma_forge.models.server import discover
 from gemma_forge.paths import infra
-from tests.cli.test_probe import sound as sound_stack
-from tests.harness.test_ralph import run
-from tests.support.scripted import FINISH, KEEP, VENDOR, call, select
-from tests.support.world import World, sound
 
 SERVE = infra("vllm") / "scripts/serve.sh"
 L4, BUSY, SMALL = (
@@ -121,40 +113,3 @@ def test_it_is_offline_once_every_part_of_the_weights_is_there(parts, offline):
     for name in names + [f"{part}.safetensors" for part in parts]:
         (folder / "snapshots/c0" / name).write_text(index)
     assert serve([L4, L4])[1]["0,1"][1].get("HF_HUB_OFFLINE") == offline
-
-
-@pytest.mark.slow
-async def test_the_pinned_vllm_accepts_our_flags_and_our_requests(server):
-    counted = []
-    server.pose_as_vllm()
-    tokenize = server.pages["/tokenize"]
-    server.pages["/tokenize"] = lambda request: counted.append(request) or tokenize(request)
-    check = call("check_health")
-    check["choices"][0]["message"]["reasoning"] = "Hmm."
-    server.play(
-        architect=[select("a"), FINISH],
-        worker=[VENDOR],
-        auditor=[check, KEEP],
-        anyone=[sound_stack],
-    )
-    await run(World(sound("a")), server, auditor_thinking="on")
-    await probe.observe(await discover(Endpoint(server.url), None), 1, print)
-    _, servers = serve([L4] * 3)
-    ours = {
-        "commands": [arguments.split() for arguments, _ in servers.values()],
-        "variables": [name for name in servers["2"][1] if name.startswith("VLLM_")],
-        "chat": [request for requests in server.requests.values() for request in requests],
-        "tokenize": counted,
-    }
-    pin = re.search(r"^VLLM_VERSION=(\S+)", SERVE.read_text(), re.MULTILINE)[1]
-    command = [
-        os.environ["UV"],
-        "run",
-        "--no-project",
-        "--isolated",
-        "--with",
-        f"vllm=={pin}",
-        "python",
-    ]
-    judge = Path(__file__).with_name("inside_vllm.py")
-    subprocess.run([*command, judge], input=json.dumps(ours), text=True, check=True)
