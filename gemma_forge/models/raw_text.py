@@ -42,7 +42,7 @@ def with_request_fields(server: Server, body: Json) -> Json:
 async def complete(
     server: Server, body: Json, load_seconds: float = 0, *, patient: bool = True
 ) -> tuple[Completion, RawText | None]:
-    """Send a body from `with_request_fields`. Return the answer, and the raw text if it is shown."""
+    """Send a body from `with_request_fields`. Return the answer, and any raw text."""
     completion = await _send(server, body, load_seconds, patient)
     raw = await _from_token_ids(server, completion, patient) or _from_logprobs(server, completion)
     choice = completion.choices[0]
