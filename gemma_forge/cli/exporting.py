@@ -14,11 +14,10 @@ from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.export import ckl, cklb, evidence, package, poam_file, rollout, verification
 from gemma_forge.export.evidence import Request
 from gemma_forge.export.poam import Poam
-from gemma_forge.history import account, reading
+from gemma_forge.history import account, fleet, reading
 from gemma_forge.history.reading import StoredRun
 from gemma_forge.remediation import role_program
 from gemma_forge.reports import page
-from gemma_forge.run import standing
 from gemma_forge.scap import manual
 from gemma_forge.scap.benchmark import Benchmark
 from gemma_forge.scap.names import is_spelled_out
@@ -75,12 +74,11 @@ class Exporter:
         if wish.form in _SUFFIXES:
             evidence.required_manual(self._stig)
         self._poam = Poam(self._stig)
-        hosts = reading.by_host(reading.all_runs(settings.state_dir))
-        self._hosts = dict(zip(standing.host_names(hosts), hosts, strict=True))
+        self._hosts = fleet.hosts(settings.state_dir)
 
     def one_host(self) -> None:
         wish, run = self._wish, self._run
-        name = next(n for n, runs in self._hosts.items() if any(r.id == run.id for r in runs))
+        name = next(host.name for host in self._hosts if any(r.id == run.id for r in host.runs))
         self._export(name, run, wish.output, say)
         self._write_poam()
         source = f"run {run.id}" if wish.run_id and not wish.is_assessed else "all its runs"
@@ -89,10 +87,14 @@ class Exporter:
     def fleet(self) -> None:
         """A host that cannot be exported stops no other."""
         wish, failed = self._wish, []
+        current = {host.name: host.runs for host in self._hosts if host.is_current}
+        if not current:
+            raise UsageError("Every host of the record is retired.", "Name a run to export one.")
+        self._poam.departed = fleet.departed_names(self._hosts)
         if wish.form is not Export.POAM:
             with writing.reporting_faults(wish.output):
                 wish.output.mkdir(0o700, exist_ok=True)
-        for name, runs in self._hosts.items():
+        for name, runs in current.items():
             stem = re.sub(r"[^\w.-]+", "_", name).strip("_.")[:200]
             output = wish.output / f"{stem}{_SUFFIXES.get(wish.form)}"
             try:
@@ -100,7 +102,7 @@ class Exporter:
             except ForgeError as error:
                 show_error(ForgeError(f"{name}: {error.cause}", error.cure))
                 failed.append(name)
-        if done := len(self._hosts) - len(failed):
+        if done := len(current) - len(failed):
             self._write_poam()
             say(f"Wrote {wish.output} for {text.count(done, 'host')}.")
         if failed:
@@ -134,7 +136,7 @@ class Exporter:
     def _write_poam(self) -> None:
         if self._wish.form is Export.POAM:
             with writing.reporting_faults(output := self._wish.output):
-                writing.replace(output, poam_file.updated(self._poam, output))
+                writing.replace(output, poam_file.updated(self._poam, output, say))
             say(f"{text.count(len(self._poam.requirements), 'open finding')}, by STIG ID.")
 
 

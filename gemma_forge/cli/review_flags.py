@@ -130,6 +130,16 @@ def status(
     status_view.status(output, as_json=as_json)
 
 
+@app.command(rich_help_panel=PANEL)
+def retire(
+    host: Annotated[str, typer.Argument(help="Its name in `status`, its target, or a run on it.")],
+) -> None:
+    """Take a host out of `status` and the fleet's exports. Its record stays."""
+    from gemma_forge.cli import status_view
+
+    status_view.retire(host)
+
+
 @app.command("import", rich_help_panel=PANEL)
 def import_scans(
     paths: Annotated[list[Path], typer.Argument(help="Fetched scans, or folders of them.")],

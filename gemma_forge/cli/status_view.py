@@ -1,4 +1,4 @@
-"""`status`."""
+"""`status` and `retire`."""
 
 import json
 import sys
@@ -14,6 +14,8 @@ from gemma_forge.cli import output as printing
 from gemma_forge.cli import writing
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.export.assessment import CATEGORIES
+from gemma_forge.history import fleet as recorded_fleet
+from gemma_forge.history.fleet import FleetHost
 from gemma_forge.reports import fleet
 from gemma_forge.reports.fleet import HostRow, SharedFinding
 from gemma_forge.run import standing
@@ -27,7 +29,9 @@ def status(output: Path | None, *, as_json: bool) -> None:
     with printing.failure_as_json(as_json):
         settings = checked_settings()
         given = waivers.read(settings.waivers) if settings.waivers else None
-        rows = fleet.most_pressing_first(standing.of_each_host(settings.state_dir, given))
+        known = recorded_fleet.hosts(settings.state_dir)
+        current = [host for host in known if host.is_current]
+        rows = fleet.most_pressing_first(standing.of_each_host(settings.state_dir, current, given))
         if output:
             writing.refuse_the_record(output, settings.state_dir)
             writing.replace(output, fleet.page(rows).encode())
@@ -39,10 +43,31 @@ def status(output: Path | None, *, as_json: bool) -> None:
         ]
         told = {"hosts": list(map(_as_json, rows)), "shared_findings": shared}
         print(json.dumps(told, default=to_jsonable_python))
-    elif not rows:
+    elif not known:
         printing.say(f"No host is recorded in {settings.state_dir}.")
-    elif not output:
+    elif rows and not output:
         _show(rows)
+    if not as_json:
+        _name_the_others([host for host in known if not host.is_current])
+
+
+def retire(name: str) -> None:
+    host = recorded_fleet.retire(checked_settings().state_dir, name)
+    if host.is_retired:
+        printing.say(f"{host.name} is retired already.")
+        return
+    printing.say(
+        f"{host.name} is retired: `status` and the fleet's exports leave it out until it is "
+        f"scanned again. Its record stays, under run {host.runs[-1].id}."
+    )
+
+
+def _name_the_others(others: Sequence[FleetHost]) -> None:
+    """A person knows what they have retired, but not what was taken for replaced."""
+    if replaced := [host.name for host in others if not host.is_retired]:
+        printing.say(f"Left out, since a newer machine has their place: {text.some(replaced, 5)}.")
+    if retired := len(others) - len(replaced):
+        printing.say(f"Left out: {text.count(retired, 'retired host')}.")
 
 
 def _as_json(row: HostRow) -> dict[str, object]:

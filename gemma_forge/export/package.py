@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb, evidence, poam_file
 from gemma_forge.export.evidence import Request
 from gemma_forge.export.poam import Poam
+from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
 from gemma_forge.site.file import SECRET_KEY, Site
 
 FORMAT = 1
@@ -29,7 +30,7 @@ def files_of(request: Request, report: str, site: Site, waivers: Path | None) ->
     filled = evidence.filled_checklist(request, merges_output=False)
     found, poam = request.assess(None), Poam(stig)
     poam.add(found.host_name, found)
-    request.check()
+    _refuse_other_hosts(request.check(), found.host_name, filled.asset["HOST_NAME"])
     about = {
         "format": FORMAT,
         "host": found.host_name,
@@ -51,6 +52,19 @@ def files_of(request: Request, report: str, site: Site, waivers: Path | None) ->
         "waivers.yaml": waivers.read_bytes() if waivers else _recorded_waivers(request),
     }
     return {name: data for name, data in own.items() if data}
+
+
+def _refuse_other_hosts(arfs: Sequence[Arf], recorded: str, in_checklist: str) -> None:
+    """Raise unless the scans are of the host that the package would name."""
+    for arf in arfs:
+        if not arf.is_of(recorded):
+            cause = f"The host is named {recorded}, but its scanner's file is of {arf.hosts[0]}."
+            raise UsageError(text.printable(cause), SCAN_AGAIN)
+        if not arf.is_of(in_checklist):
+            raise UsageError(
+                f"The checklist to merge names {in_checklist}, but the scan is of {recorded}.",
+                "Merge this host's own checklist, or correct the host name in that one.",
+            )
 
 
 def _site_file(request: Request, site: Site) -> bytes:

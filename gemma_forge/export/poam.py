@@ -48,6 +48,7 @@ class Poam:
     """Hosts are added one by one, so that a large fleet is never in memory at once."""
 
     manual: Manual | None
+    departed: set[str] = field(default_factory=set)  # hosts that are retired or replaced
     _closed: dict[str, set[str]] = field(default_factory=dict)  # requirements, by a host's name
     _rows: dict[str, dict[str, str]] = field(default_factory=dict)  # by requirement
     _hosts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -79,12 +80,11 @@ class Poam:
         listed = [device.strip() for device in re.split("[,;\n]", old.get(DEVICES, ""))]
         # A host stays listed until its own scan closes the requirement.
         others = [d for d in listed if d and name not in self._closed.get(d, ())]
+        others = [device for device in others if device not in self.departed]
         devices = list(dict.fromkeys([*self._hosts.get(name, ()), *others]))
         status, theirs = old.get("Status", "").strip(), marks.theirs(old.get(COMMENTS, ""))
         if not devices and old.get(DEVICES, "").strip():
-            said = marks.marked(
-                f"Closed on {', '.join(old[DEVICES].split())[:2000]}. {self._source()}"
-            )
+            said = marks.marked(self._why_completed([device for device in listed if device]))
             return {"Status": _COMPLETED, DEVICES: "", COMMENTS: marks.joined(theirs, said)}
         if name not in self._rows:
             return {} if set(devices) >= set(listed) - {""} else {DEVICES: "\n".join(devices)}
@@ -95,6 +95,14 @@ class Poam:
             DEVICES: "\n".join(devices),
             COMMENTS: marks.joined(theirs, self._comment(name)),
         }
+
+    def _why_completed(self, devices: list[str]) -> str:
+        closed = ", ".join(device for device in devices if device not in self.departed)[:2000]
+        gone = ", ".join(device for device in devices if device in self.departed)[:2000]
+        return marks.joined(
+            closed and f"Closed on {closed}. {self._source()}",
+            gone and f"No longer in service: {gone}.",
+        )
 
     def _source(self) -> str:
         scans = f"OpenSCAP on {len(self._sources)} hosts, as each one's checklist tells."

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from lxml import etree
+
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import status_by_scans
@@ -19,8 +21,10 @@ from gemma_forge.scap.manual import Manual
 from gemma_forge.scap.results import Result, Results, results_in, short_id
 from gemma_forge.scap.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
 from gemma_forge.site.answers import Status
+from gemma_forge.target.helper.addresses import is_loopback
 
 SCAN_AGAIN = "Run `gemma-forge drift` on the host, which scans it anew."
+_HOST_NAME = "urn:xccdf:fact:asset:identifier:host_name"
 _CLOSED = (Status.NOT_A_FINDING, Status.NOT_APPLICABLE)
 
 
@@ -28,6 +32,7 @@ _CLOSED = (Status.NOT_A_FINDING, Status.NOT_APPLICABLE)
 class Arf:
     results: Results  # without the rules that were not selected
     names: Mapping[str, tuple[str, ...]]  # by rule: its STIG IDs, and DISA's rule numbers
+    hosts: tuple[str, ...] = ()  # the scanned host's names, and then its addresses
 
     @classmethod
     def of(cls, data: bytes | Pieces, name: object, *, of_benchmark: bool = False) -> "Arf":
@@ -44,7 +49,32 @@ class Arf:
             ours[own] = benchmark.PREFIX + stig_ids[0] if of_benchmark and stig_ids else own
             names[ours[own]] = (*stig_ids, *rule_numbers_of(rule), *numbers_in([own]))
         selected = {ours.get(r, r): one for r, one in results.items() if one != Result.NOT_SELECTED}
-        return cls(selected, names)
+        return cls(selected, names, _hosts_in(root))
+
+    def is_of(self, host: str) -> bool:
+        """Tell whether that names the scanned host. Case and a domain on one side do not count."""
+        given = host.strip().lower()
+        known = (text.printable(one).lower() for one in self.hosts)
+        return not self.hosts or any(
+            given == one or given.startswith(f"{one}.") or one.startswith(f"{given}.")
+            for one in known
+        )
+
+
+def _hosts_in(root: etree._Element) -> tuple[str, ...]:
+    """Return the scanned host's names and addresses, but for those that every host has.
+
+    OpenSCAP's `target` is the name that the resolver gives, which is often `localhost`.
+    """
+
+    def texts(path: str) -> list[str]:
+        return [said for one in root.iterfind(f".//{path}") if (said := (one.text or "").strip())]
+
+    own = texts("{*}primary_host_name") + texts(f"{{*}}fact[@name='{_HOST_NAME}']")
+    targets = texts("{*}TestResult/{*}target")
+    resolved = [name for name in targets if not name.startswith("localhost")]
+    addresses = [one for one in texts("{*}TestResult/{*}target-address") if not is_loopback(one)]
+    return tuple(dict.fromkeys([*(own + resolved or targets), *addresses]))
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def verify(path: Path, signers: Path | None) -> Verification:
     if all(name in members for name in (ABOUT, CKLB, CKL, CONTENT_ARF)):
         try:
             found.about = _about(members[ABOUT])
-            found.faults += _against_scans(members)
+            found.faults += _against_scans(members, str(found.about.get("host", "")))
         except ForgeError as error:
             found.faults.append(error.cause.removesuffix("."))
     if not found.faults and data != (expected := package.packed(members)):
@@ -123,7 +123,7 @@ def _about(data: bytes) -> Mapping[str, object]:
     return about
 
 
-def _against_scans(members: Mapping[str, bytes]) -> Iterator[str]:
+def _against_scans(members: Mapping[str, bytes], host: str) -> Iterator[str]:
     arfs = [
         Arf.of(_unpacked(members[name], name), name, of_benchmark=name == BENCHMARK_ARF)
         for name in (CONTENT_ARF, BENCHMARK_ARF)
@@ -136,6 +136,11 @@ def _against_scans(members: Mapping[str, bytes]) -> Iterator[str]:
         read = {CKLB: cklb.read(document), CKL: ckl.read(files.parse(members[CKL], CKL, _CURE))}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ForgeError(f"{CKLB} or {CKL} is no checklist.", _CURE) from error
+    named = {ABOUT: host} | {name: one.asset["HOST_NAME"] for name, one in read.items()}
+    for name, own_host in named.items():
+        if other := next((arf for arf in arfs if not arf.is_of(own_host)), None):
+            said, scanned = (text.shorten(one, 40) for one in (own_host, other.hosts[0]))
+            yield f"{name} names the host {said!r}, but the scan is of {scanned!r}"
     statuses = {n: {i: r.status for i, r in one.reviews.items()} for n, one in read.items()}
     for name, own in statuses.items():
         yield from (f"{name}: {fault}" for fault in scanner_files.unfounded(own, numbers, arfs))

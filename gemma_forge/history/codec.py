@@ -10,8 +10,9 @@ from pydantic_core import to_jsonable_python
 
 from gemma_forge import named_secrets, text
 from gemma_forge.history import events
-from gemma_forge.history.change import Change
+from gemma_forge.history.change import Change, FixRun
 from gemma_forge.history.events import Event
+from gemma_forge.history.machines import RunOnHost
 from gemma_forge.history.words import Kind
 
 _TYPES: dict[Kind, type] = {kind.kind: kind for kind in Event.__subclasses__()}
@@ -38,6 +39,13 @@ def event_from(actor: str, kind: str, said: str, data: dict[str, Any]) -> Event:
     return event
 
 
+def place_from(run_id: str, target: str, data: dict[str, Any]) -> RunOnHost:
+    """Read what a run has seen of its host. Raises ValueError for a row that is none."""
+    cells = {"run_id": run_id, "target": target}
+    place: RunOnHost = _adapter(RunOnHost).validate_python(data | cells)
+    return place
+
+
 def standing_from(data: dict[str, Any]) -> events.Standing:
     """Raises ValueError for a row that is none."""
     standing: events.Standing = _adapter(events.Standing).validate_python(data)
@@ -47,8 +55,13 @@ def standing_from(data: dict[str, Any]) -> events.Standing:
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
     """Raises ValueError for a row that is no change."""
     change: Change = _adapter(Change).validate_python(without_secrets(data) | {"run_id": run_id})
-    runs = {r: replace(run, output=text.redact(run.output)) for r, run in change.runs.items()}
+    runs = {r: _screened(run) for r, run in change.runs.items()}
     return replace(change, runs=runs, diffs=tuple(d.without_secrets() for d in change.diffs))
+
+
+def _screened(run: FixRun) -> FixRun:
+    diffs = run.diffs and tuple(diff.without_secrets() for diff in run.diffs)
+    return replace(run, output=text.redact(run.output), diffs=diffs)
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from gemma_forge.history.rule import RuleState, Worsening
 from gemma_forge.scap.benchmark import is_disas
 from gemma_forge.scap.results import Result, Results
 from gemma_forge.target.diffs import FileDiff
+from gemma_forge.target.helper import privacy, relevance
 from gemma_forge.target.helper.demand import Demand, words_in
 from gemma_forge.target.helper.rule_lines import places_of, words_by_place
 from gemma_forge.target.replies import RuleLines
@@ -87,17 +88,38 @@ def changed_lines(demand: Demand, old: Files, new: Files) -> tuple[FileDiff, ...
     )
 
 
+def without_private_lines(files: Files, facts: Iterable[RuleFacts]) -> Files:
+    """Cut private files down as the helper does, for a scan that an older role has fetched."""
+    places, kept = watched(facts), dict(files)
+    for path, file in files.items():
+        if file.lines and privacy.is_listed_as_private(path, file.access):
+            words = {w for place, own in places.items() if path.startswith(place) for w in own}
+            lines = tuple(line for line in file.lines if relevance.is_about(path, line, words))
+            kept[path] = RuleLines(file.access, lines, file.is_partial or lines != file.lines)
+    return kept
+
+
+def _is_private(path: str, file: RuleLines) -> bool:
+    return file.is_partial or privacy.is_listed_as_private(path, file.access)
+
+
 def _diffs(
     pairs: Mapping[str, tuple[RuleLines | None, RuleLines | None]],
     words: Collection[str],
     *,
     with_access: bool,
 ) -> Iterator[FileDiff]:
-    def own(file: RuleLines | None) -> Sequence[str]:
-        return [x for x in (file.lines if file else ()) if not set(words_in(x)).isdisjoint(words)]
+    def own(path: str, file: RuleLines | None, *, is_private: bool) -> Sequence[str]:
+        lines = file.lines if file else ()
+        if is_private:
+            return [line for line in lines if relevance.is_about(path, line, words)]
+        return [line for line in lines if not set(words_in(line)).isdisjoint(words)]
 
     for path, (old, new) in pairs.items():
-        diff = list(difflib.unified_diff(own(old), own(new), n=0, lineterm=""))[2:]
+        # An older release recorded more of a private file, and a file may have become private.
+        is_private = any(file and _is_private(path, file) for file in (old, new))
+        before, after = (own(path, file, is_private=is_private) for file in (old, new))
+        diff = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
         lines = tuple(line for line in diff if line[0] != "@")
         was, now = (file.access if file else None for file in (old, new))
         if lines or (with_access and was != now):

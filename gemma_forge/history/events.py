@@ -66,10 +66,23 @@ class OptionsGiven(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class HostIdentified(Event):
+    """Which machine the run is on. `machines` tells clones apart by the fields after its name."""
+
     kind = Kind.HOST
-    host_id: str
+    host_id: str  # a digest of its machine id and its board's UUID
     host_name: str
     runs_on_host: Sequence[str] = ()  # whose changes the host's own store lists
+    cards: Sequence[str] = ()  # digests of its network cards' hardware addresses
+    boot: str = ""  # the kernel's id for this boot
+    booted: datetime | None = None  # by the controller's clock
+    seen: datetime | None = None  # for a fetched scan, that is before its run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retired(Event):
+    """A person has taken the host out of the fleet. It is stored with the host's latest run."""
+
+    kind = Kind.RETIRED
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from typing import Any
 from gemma_forge import named_secrets, text
 from gemma_forge.history.reading import StoredRun
 from gemma_forge.history.words import Actor
-from gemma_forge.target.helper.facts import NOT_SHOWN, SECRET_PATH
+from gemma_forge.target.helper import privacy
+from gemma_forge.target.helper.facts import LISTED_FILE, NOT_SHOWN, PRIVATE, SECRET_PATH
 
 _QUOTED = re.compile(rf"(?<={re.escape(text.HOST_OUTPUT)}\n)>.*(?:\n>.*)*")
-_LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(/.*)")  # how `inspect_host` begins a file
 
 
 def without_secrets(said: str) -> str:
@@ -19,8 +19,10 @@ def without_secrets(said: str) -> str:
 
 def _redacted(quoted: re.Match[str]) -> str:
     output = "\n".join(line[2:] for line in quoted[0].split("\n"))
-    if (listed := _LISTED_FILE.match(output)) and SECRET_PATH.search(listed[1]):
-        output = NOT_SHOWN
+    if listed := LISTED_FILE.match(output):
+        is_private = privacy.is_listed_as_private(listed["path"], listed[0])
+        if SECRET_PATH.search(listed["path"]) or (is_private and PRIVATE not in output):
+            output = NOT_SHOWN
     return "\n".join(f"> {line}" for line in text.redact(output).split("\n"))
 
 

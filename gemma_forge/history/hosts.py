@@ -1,30 +1,31 @@
 """Tell which runs were on the same host, whatever name or address it had then."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class RunOnHost:
-    run_id: str
-    target: str
-    host_id: str = ""  # empty if it never reached the host, or is of the first release
-    host_name: str = ""
-    runs_on_host: Sequence[str] = ()
+from gemma_forge.history import machines
+from gemma_forge.history.machines import RunOnHost
 
 
 def host_of_each(runs: Sequence[RunOnHost]) -> dict[str, str]:
-    """For each run, a key that the runs on one host share. `runs` are oldest first."""
-    hosts = {}
+    """Return for each run a key that the runs on one host share. `runs` are oldest first."""
+    by_host_id = defaultdict(list)
+    for run in (run for run in runs if run.host_id):
+        by_host_id[run.host_id].append(run)
+    hosts = {
+        run.run_id: f"{host_id} {number}"
+        for host_id, own in by_host_id.items()
+        for number, machine in enumerate(machines.told_apart(own))
+        for run in machine
+    }
     for place, run in enumerate(runs):
         if run.host_id:
-            hosts[run.run_id] = run.host_id
             continue
         # An address can be given to another machine, so the nearest run in time decides.
         nearest = [*runs[place + 1 :], *reversed(runs[:place])]
         known = (other for other in nearest if other.host_id and other.target == run.target)
         found = next(known, None) or _under_another_name(run, runs)
-        hosts[run.run_id] = found.host_id if found else f"target {run.target}"
+        hosts[run.run_id] = hosts[found.run_id] if found else f"target {run.target}"
     return hosts
 
 

@@ -15,7 +15,7 @@ from gemma_forge.history import codec, events, hosts, liveness, older_runs
 from gemma_forge.history.change import Change
 from gemma_forge.history.database import DamagedRecordError, parse, query, reporting_damage
 from gemma_forge.history.events import Recorded
-from gemma_forge.history.hosts import RunOnHost
+from gemma_forge.history.machines import RunOnHost
 from gemma_forge.history.state import HostState, host_state
 from gemma_forge.history.words import Actor, Ending, Kind, Mode, Status
 
@@ -24,7 +24,7 @@ _OF_RUNS = "run_id IN (SELECT value FROM json_each(?))"
 _EVENTS = (
     "SELECT id, run_id, time, actor, kind, text, "
     f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ? "
-    f"AND kind != '{Kind.STANDING}'"
+    f"AND kind NOT IN ('{Kind.STANDING}', '{Kind.RETIRED}')"
 )
 _NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
 # What a run's events say of its host. Those of the first release have only its name.
@@ -94,7 +94,7 @@ def all_runs(state_dir: Path) -> list[StoredRun]:
         ended = None if is_running else summary  # a resumed run still has that of its last end
         with reporting_damage(state_dir):
             began = datetime.fromisoformat(started)
-            place = RunOnHost(run_id, target, **parse(state_dir, host))
+            place = codec.place_from(run_id, target, {"seen": began} | parse(state_dir, host))
             runs.append(
                 StoredRun(state_dir, run_id, began, Mode(mode), Status(status), place, ended)
             )
@@ -136,18 +136,39 @@ def latest(runs: Sequence[StoredRun]) -> StoredRun:
 
 
 def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
-    host_of, found = hosts.host_of_each([run.place for run in runs]), defaultdict(list)
+    if not runs:
+        return []
+    host_of, found = _host_of_each(runs[0].state_dir, [r.place for r in runs]), defaultdict(list)
     for run in runs:
         found[host_of[run.id]].append(run)
     return list(found.values())
+
+
+def _host_of_each(state_dir: Path, places: Sequence[RunOnHost]) -> dict[str, str]:
+    """Older runs have their boot id only in a large event, so it is read only where it decides."""
+    targets = defaultdict(set)
+    for place in places:
+        targets[place.host_id].add(place.target)
+    lacking = [p.run_id for p in places if p.host_id and not p.boot and len(targets[p.host_id]) > 1]
+    boot = "iif(json_valid(data), json_extract(data, '$.boot'), NULL)"
+    statement = f"SELECT run_id, {boot} FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
+    boots = dict(query(state_dir, statement, json.dumps(lacking), Kind.RULES)) if lacking else {}
+    return hosts.host_of_each(
+        [replace(p, boot=boots[p.run_id]) if boots.get(p.run_id) else p for p in places]
+    )
 
 
 def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
     """All events of the host that this run is on. The run itself need not be in the record."""
     runs = all_runs(state_dir)
     places = {run.id: run.place for run in runs} | {place.run_id: place}
-    host_of = hosts.host_of_each(list(places.values()))
+    host_of = _host_of_each(state_dir, list(places.values()))
     return _events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
+
+
+def state_of_machine(state_dir: Path, target: str, found: events.HostIdentified) -> HostState:
+    """Return what the record knows of a machine, for a command that has begun no run on it."""
+    return host_state(events_of_host(state_dir, codec.place_from("", target, codec.data_of(found))))
 
 
 def state_of_host(run: StoredRun) -> HostState:
@@ -177,6 +198,13 @@ def last_events(state_dir: Path) -> dict[str, int]:
     """By run, the id of its last event. A resumed run may end after one that began later."""
     last = "SELECT coalesce(max(id), 0) FROM events WHERE run_id = runs.id"
     return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
+
+
+def retired_runs(state_dir: Path) -> set[str]:
+    """Return the runs whose host was retired after them, and that were not resumed since."""
+    last = "SELECT kind FROM events WHERE run_id = runs.id ORDER BY id DESC"
+    rows = query(state_dir, f"SELECT id FROM runs WHERE ({last}) = ?", Kind.RETIRED)
+    return {run_id for (run_id,) in rows}
 
 
 def has_kept_scripts(state_dir: Path) -> bool:

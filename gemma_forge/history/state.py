@@ -60,6 +60,8 @@ class HostState:
 
     host_id: str = ""
     host_name: str = ""
+    names: set[str] = field(default_factory=set)  # all that it has had
+    cards: Sequence[str] = ()
     boot: str = ""
     rules: dict[str, RuleState] = field(default_factory=dict)
     known_rules: Sequence[str] = ()  # those that the latest content has facts on
@@ -151,6 +153,8 @@ class HostState:
         match event:
             case events.HostIdentified():
                 self.host_id, self.host_name = event.host_id, event.host_name
+                self.names.add(event.host_name)
+                self.cards = event.cards
             case events.Surveyed():
                 self._survey = event
             case events.SiteRead():

@@ -16,7 +16,7 @@ import structlog
 from gemma_forge.errors import ForgeError
 from gemma_forge.history import codec, database, events, liveness, reading
 from gemma_forge.history.events import Event, Recorded
-from gemma_forge.history.hosts import RunOnHost
+from gemma_forge.history.machines import RunOnHost
 from gemma_forge.history.run import Findings, RunState
 from gemma_forge.history.state import HostState, host_state
 from gemma_forge.history.words import Phase
@@ -29,6 +29,7 @@ _COUNTED = (
     *(events.Scanned, events.Selected, events.Deferred, events.Applied, events.Checked),
     *(events.ChangeKept, events.ChangeReverted, events.WorkStopped),
 )
+ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)"
 
 
 def arf_path(state_dir: Path, run_id: str, *, of_benchmark: bool = False) -> Path:
@@ -37,6 +38,12 @@ def arf_path(state_dir: Path, run_id: str, *, of_benchmark: bool = False) -> Pat
 
 def _spelled(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds")
+
+
+def row_of(run_id: str, time: datetime, event: Event, **more: object) -> tuple[str, ...]:
+    """Return the values for `ADD_EVENT`. `more` is stored with the event's own data."""
+    data = codec.to_json(codec.data_of(event) | more)
+    return run_id, _spelled(time), event.actor, event.kind, event.text, data
 
 
 class Record:
@@ -89,9 +96,20 @@ class Record:
     def identify(self, host: events.HostIdentified) -> None:
         """From now on, the state holds all runs on that host."""
         self.add(host)
-        self._place = RunOnHost(self.run_id, self.run.options.target, **codec.data_of(host))
+        self._place = codec.place_from(self.run_id, self.run.options.target, codec.data_of(host))
         unwritten = (self.run.options, host) if self._is_dry else ()
         self._read_state([Recorded(0, self.run_id, self.run.latest, event) for event in unwritten])
+        if not any(run.first_results for run in self.state.runs.values()):
+            self._warn_of_clone(host)
+
+    def _warn_of_clone(self, host: events.HostIdentified) -> None:
+        others = (run for run in reading.all_runs(self.state_dir) if run.id not in self.state.runs)
+        if same_id := [run.place for run in others if run.place.host_id == host.host_id]:
+            self.warn(
+                f"{host.host_name} has the machine id of {same_id[-1].host_name} "
+                f"({same_id[-1].target}), but is another machine, such as a clone. It gets a "
+                "record of its own."
+            )
 
     def add(self, event: Event) -> None:
         event, findings = replace(event, text=printable(event.text)), None
@@ -167,14 +185,10 @@ class Record:
                 *(change.run_id, change.number, change.state, codec.to_json(change)),
             )
             return
-        data = codec.data_of(event)
+        counts = {}
         if isinstance(event, _COUNTED) and self.run.after:
-            data["findings"] = self.run.after.selected
-        self._write(
-            "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)",
-            *(self.run_id, _spelled(recorded.time), event.actor, event.kind, event.text),
-            codec.to_json(data),
-        )
+            counts["findings"] = self.run.after.selected
+        self._write(ADD_EVENT, *row_of(self.run_id, recorded.time, event, **counts))
         if not (self._is_dry or isinstance(event, events.Standing)):
             self._log.info(event.kind.value, actor=event.actor.value, text=event.text)
 

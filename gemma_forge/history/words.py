@@ -49,6 +49,7 @@ class Kind(StrEnum):
     TIME = "time"
     STOP = "stop"
     STANDING = "standing"
+    RETIRED = "retired"
     # These two are stored as rows of the tables `changes` and `runs`.
     CHANGE = "change"
     END = "end"

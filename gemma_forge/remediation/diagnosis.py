@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from gemma_forge.remediation import private_files
 from gemma_forge.remediation.target import Target
 from gemma_forge.scap.conditions import Subject, Unmet
 from gemma_forge.scap.content import Rule
@@ -68,5 +69,7 @@ def _telling(
     names = [wanted.word for wanted in rule.demand.wanted]
     names += [name for c in own for name in re.findall(r"^\s*\$?(\w[\w.-]+)", c.line)]
     named = re.compile("|".join(rf"(?<![\w.]){re.escape(n)}(?!\w)" for n in names) or "$^", re.I)
+    readable = set(private_files.found(lines, rule.demand))
+    lines = [line for line in lines if line in readable or (line.path, line.number) in places]
     near = [line for line in lines if (line.path, line.number) in places or named.search(line.text)]
     return lines if is_vague and len(lines) <= MOST_LINES else near[:MOST_LINES]

@@ -59,7 +59,8 @@ def add(
     if scan.arf:
         record.keep_arf(scan.arf)
     read, known_files = enforcement.of_passing(results, read), state.files or {}
-    moved = (p for p in {*known_files, *seen.files} if known_files.get(p) != seen.files.get(p))
+    files = drift.without_private_lines(seen.files, facts.values()) if seen.time else seen.files
+    moved = (p for p in {*known_files, *files} if known_files.get(p) != files.get(p))
     scope = record.run.options.scope
     is_narrow = record.run.options.mode.remediates and not scope.is_whole_profile
     said, made = _in_words(results, read, selected if is_narrow else None), seen.time
@@ -72,7 +73,7 @@ def add(
         arf=bool(scan.arf),
         enforcement=read,
         benchmark=whole,
-        files={path: seen.files.get(path) for path in sorted(moved)},
+        files={path: files.get(path) for path in sorted(moved)},
         made=made,
         assumed=tuple(scan.assumed),
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 
 from gemma_forge import lab
 from gemma_forge.history.events import HostIdentified
@@ -55,6 +56,17 @@ async def scanner_for(
     )
 
 
-def identified(identity: Identity, kept: Sequence[Kept]) -> HostIdentified:
-    runs = list(dict.fromkeys(change.label.run_id for change in kept))
-    return HostIdentified(host_id=identity.host_id, host_name=identity.host_name, runs_on_host=runs)
+def identified(
+    identity: Identity, kept: Sequence[Kept], seen: datetime | None = None
+) -> HostIdentified:
+    """Make the event that says which machine a run is on. `seen` is a fetched scan's time."""
+    seen = seen or datetime.now(UTC)
+    return HostIdentified(
+        host_id=identity.host_id,
+        host_name=identity.host_name,
+        runs_on_host=list(dict.fromkeys(change.label.run_id for change in kept)),
+        cards=identity.cards,
+        boot=identity.boot,
+        booted=None if identity.uptime is None else seen - timedelta(seconds=identity.uptime),
+        seen=seen,
+    )

@@ -11,9 +11,7 @@ from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
 from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.history import database, events, reading
-from gemma_forge.history.hosts import RunOnHost
 from gemma_forge.history.run import RunState
-from gemma_forge.history.state import host_state
 from gemma_forge.history.store import Listener, Record
 from gemma_forge.history.words import Actor, Mode, Phase, Status
 from gemma_forge.remediation import notices, transaction
@@ -37,8 +35,7 @@ async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunSt
     if reading.all_runs(state_dir):
         async with connection.open_host(connection.with_target(settings, say)) as host:
             found = connection.identified(await host.identity(), await host.kept())
-        place = RunOnHost("", name, found.host_id, found.host_name, found.runs_on_host)
-        on_host = host_state(reading.events_of_host(state_dir, place)).runs.values()
+        on_host = reading.state_of_machine(state_dir, name, found).runs.values()
         runs = [run for run in on_host if run.options.mode.remediates and not run.was_refused]
     if not runs:
         raise UsageError(

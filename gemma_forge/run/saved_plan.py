@@ -16,7 +16,7 @@ from gemma_forge.remediation.task import ReadyFix, digest_of
 from gemma_forge.scap.results import Result
 from gemma_forge.target.helper.rule_lines import places_of
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no `cards`
 LARGEST = 64 << 20
 _AGAIN = "Nothing was changed. Save a new plan with --dry-run --save-plan, and have it approved."
 
@@ -26,6 +26,7 @@ class SavedPlan(BaseModel, frozen=True):
     made: datetime
     host_id: str
     host_name: str
+    cards: tuple[str, ...] = ()  # they tell the host from its clones
     content_version: str
     identity: str  # of all that the scan was made with, and of the site file
     results: dict[str, Result]
@@ -38,6 +39,7 @@ class SavedPlan(BaseModel, frozen=True):
             made=run.started,
             host_id=state.host_id,
             host_name=text.printable(state.host_name),
+            cards=tuple(state.cards),
             content_version=run.setup.content_version,
             identity=run.setup.identity,
             results=dict(run.first_results),
@@ -64,8 +66,9 @@ class SavedPlan(BaseModel, frozen=True):
 
     @property
     def digest(self) -> str:
-        """The same however the file's lines end."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        """Return the id by which it was approved: the same however the file's lines end."""
+        saved = self.model_dump_json(exclude={"cards"} if self.format == 1 else None)
+        return hashlib.sha256(saved.encode()).hexdigest()[:16]
 
     @property
     def scripts(self) -> dict[str, str]:
@@ -73,7 +76,12 @@ class SavedPlan(BaseModel, frozen=True):
         return {step.rule: digest_of(step.script) for step in self.steps if step.script}
 
     def check_host(self, state: HostState) -> None:
-        if state.host_id != self.host_id:
+        """Refuse another machine. Without cards, only the name tells a host from its clone."""
+        if self.cards and state.cards:
+            is_no_clone = not set(self.cards).isdisjoint(state.cards)
+        else:
+            is_no_clone = self.host_name in map(text.printable, state.names)
+        if state.host_id != self.host_id or not is_no_clone:
             raise UsageError(
                 f"The plan is for {self.host_name}, and {state.host_name} is another machine.",
                 "Check FORGE_TARGET, or save a plan for this host.",
@@ -95,7 +103,11 @@ class SavedPlan(BaseModel, frozen=True):
             for rule_id in sorted({*results, *self.results})
             if results.get(rule_id) != self.results.get(rule_id)
         ]
-        moved += sorted(p for p in {*files, *self.files} if files.get(p) != self.files.get(p))
+        compared = {*files, *self.files}
+        if self.format == 1:  # its digests cover lines of private files that are no longer read
+            partial = {path for path, one in (state.files or {}).items() if one.is_partial}
+            compared -= partial & {*self.files}
+        moved += sorted(p for p in compared if files.get(p) != self.files.get(p))
         if moved:
             raise ForgeError(f"The host has changed since the plan: {text.some(moved, 8)}.", _AGAIN)
         if edited := [rule_id for rule_id in self.scripts if not fixes.get(rule_id)]:

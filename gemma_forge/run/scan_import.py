@@ -10,8 +10,7 @@ from pydantic import AwareDatetime, BaseModel
 from gemma_forge import logs, text
 from gemma_forge.errors import UsageError
 from gemma_forge.history import reading
-from gemma_forge.history.hosts import RunOnHost
-from gemma_forge.history.state import host_state
+from gemma_forge.history.events import HostIdentified
 from gemma_forge.history.store import Listener, Record
 from gemma_forge.history.words import Mode
 from gemma_forge.remediation import role_scan, site_needs
@@ -61,7 +60,7 @@ def import_scan(
     record = Record(state_dir, watch, is_checked=True)
     logs.log_to(state_dir)
     with drift.recorded_scan(record, Mode.IMPORT, text.printable(about.target)) as report:
-        record.identify(connection.identified(about.identity, about.kept))
+        record.identify(_host(about))
         with drift.comparing(record, report):
             found.record(record, _seen(about), about.kept, about.boot)
         site_needs.note_review_evidence(text.each_string(about.reviews, _told), record)
@@ -129,9 +128,13 @@ def _findings(
     return Findings(scan, setup, site, waivers)
 
 
+def _host(about: _About) -> HostIdentified:
+    identity = about.identity.model_copy(update={"boot": about.boot})
+    return connection.identified(identity, about.kept, about.time)
+
+
 def _refuse_older(about: _About, state_dir: Path, path: Path) -> None:
-    place = RunOnHost("", about.target, about.identity.host_id)
-    state = host_state(reading.events_of_host(state_dir, place))
+    state = reading.state_of_machine(state_dir, text.printable(about.target), _host(about))
     worked = (run.latest for run in state.runs.values() if run.changes or run.is_undo)
     known = max([*worked, *([state.last_scan.time] if state.last_scan else [])], default=None)
     if known and about.time <= known:

@@ -1,6 +1,5 @@
 """How each host of the record stands, for `status`."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from gemma_forge.export import assessment
 from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.history import events, reading
 from gemma_forge.history.events import OpenRequirement, Standing
+from gemma_forge.history.fleet import FleetHost
 from gemma_forge.history.reading import StoredRun
 from gemma_forge.history.state import HostState
 from gemma_forge.history.store import Record
@@ -51,31 +51,17 @@ def note(record: Record) -> None:
         record.add(of(record.state))
 
 
-def host_names(hosts: Sequence[Sequence[StoredRun]]) -> list[str]:
-    """From each host's runs. Where two hosts have one name, their targets tell them apart."""
-    places = [next((r for r in runs[::-1] if r.place.host_name), runs[-1]).place for runs in hosts]
-    names = [text.printable(place.host_name or place.target) for place in places]
-    taken = Counter(names)
-    names = [
-        text.printable(f"{name} ({place.target})") if taken[name] > 1 else name
-        for name, place in zip(names, places, strict=True)
-    ]
-    taken = Counter(names)
-    return [
-        f"{name} {place.host_id[:6]}" if taken[name] > 1 else name
-        for name, place in zip(names, places, strict=True)
-    ]
-
-
-def of_each_host(state_dir: Path, given: Sequence[Waiver] | None) -> list[HostRow]:
-    """`given` waivers replace the recorded ones."""
-    hosts = reading.by_host(reading.all_runs(state_dir))
+def of_each_host(
+    state_dir: Path, listed: Sequence[FleetHost], given: Sequence[Waiver] | None
+) -> list[HostRow]:
+    """Make a row for each listed host. `given` waivers replace the recorded ones."""
+    hosts = [host.runs for host in listed]
     order, by_hand = reading.last_events(state_dir), ReviewNotes.read(state_dir).open_by_hand
     reached = [[run for run in runs if run.place.host_name] or runs for runs in hosts]
     latest = [max(runs, key=lambda run: order.get(run.id, 0)) for runs in reached]
     ended = [run.id for run in latest if run.status not in (Status.RUNNING, Status.CRASHED)]
     stored, rows = reading.standings(state_dir, ended), []
-    for runs, last, name in zip(hosts, latest, host_names(hosts), strict=True):
+    for runs, last, host in zip(hosts, latest, listed, strict=True):
         standing = stored.get(last.id) or of(reading.state_after(runs))
         set_open = {
             i: OpenRequirement(severity_of(i) or "", "") for i in by_hand.get(runs[0].id, ())
@@ -84,7 +70,7 @@ def of_each_host(state_dir: Path, given: Sequence[Waiver] | None) -> list[HostRo
         if given is not None:
             standing = replace(standing, waivers=waivers.of_named(given, standing.failing))
         newest = max(runs, key=lambda run: order.get(run.id, 0))
-        rows.append(HostRow(name, last.target, last.id, standing, _trouble(newest)))
+        rows.append(HostRow(host.name, last.target, last.id, standing, _trouble(newest)))
     return rows
 
 

@@ -1,8 +1,12 @@
 """Which machine a host is, as its helper reports."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Identity(BaseModel, frozen=True):
     host_id: str
     host_name: str
+    # A scan that an older role has fetched lacks these.
+    cards: tuple[str, ...] = ()  # digests of the network cards' hardware addresses
+    boot: str = ""
+    uptime: float | None = Field(None, ge=0, lt=1e10)  # seconds

@@ -88,7 +88,7 @@ def _page(rows: list[str], wanted: int) -> str:
         pages[-1].append(row)
         room -= size
     if not pages:
-        return "No line. Comments and files with secrets are not searched."
+        return "No line. Comments, secrets and most lines of private files are not searched."
     if not 0 < wanted <= len(pages):
         raise RefusalError(f"The pages are 1 to {len(pages)}.")
     more = f", of the first {MOST_LINES} lines" * (len(rows) >= MOST_LINES)

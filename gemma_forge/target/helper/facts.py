@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from . import privacy
 from .commands import run
 from .path_names import normalised
 from .store import HOME
@@ -22,6 +23,10 @@ SECRET_PATH = re.compile(
     r"|/(password|token)(\.\w+)?$|[/._-](credentials?|secrets?)(\.\w+)*~?$"
 )
 NOT_SHOWN = "Not shown: this file may hold secrets."
+PRIVATE = "(Not everyone may read this file, so only the lines of your rules are shown.)"
+LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how the answer for a file begins
+# cron logs each job's line, and sudo each command.
+_LOGGED_COMMAND = re.compile(r"(\bCMD(?:END)? |\bCOMMAND=).*")
 
 
 def inspect(what: str, name: str) -> str:
@@ -34,7 +39,8 @@ def inspect(what: str, name: str) -> str:
     if what == "package":
         return _package(name)
     if what == "journal":
-        return _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
+        logged = _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
+        return _LOGGED_COMMAND.sub(r"\1(not shown)", logged)
     properties = "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths"
     shown = _output(
         "systemctl", "show", "-p", f"{properties},ConditionResult,ExecStart", "--", name
@@ -73,6 +79,8 @@ def _file(name: str) -> str:
         data = file.read(_FILE_BYTES)
     if b"\0" in data:
         return f"{listing}(binary)"
+    if privacy.is_private(name):  # the controller knows the rules, and cuts it down
+        listing = f"{listing.rstrip()} {PRIVATE}\n"
     # Prose comments cost tokens; "#Option value" and "#includedir" are worth them.
     lines = data.decode(errors="replace").splitlines()
     return listing + "\n".join(line for line in lines if not re.match(r"\s*(#+(\s|$)|$)", line))

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from . import store
+from . import privacy, relevance, store
 from .demand import Demand, words_in
 from .effective.readings import READERS
 from .facts import SECRET_PATH
@@ -39,7 +39,10 @@ def words_by_place(demands: Iterable[Demand]) -> dict[str, list[str]]:
 
 
 def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
-    """By path, its mode and owner, and those of its lines that hold one of the words."""
+    """Return each file's mode and owner, and those of its lines that hold one of the words.
+
+    Of a private file, only the lines that the words are about.
+    """
     words: dict[str, set[str]] = defaultdict(set)
     for place, own in places.items():
         for path in islice(_paths_from(place), _MOST_FILES):
@@ -49,7 +52,10 @@ def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
         if os.path.basename(path).startswith(store.OWN_UNITS):
             continue  # there only during a run
         with contextlib.suppress(OSError):
-            found[path] = {"access": _access(path), "lines": _lines(path, wanted)}
+            lines = shown = _lines(path, wanted)
+            if lines and privacy.is_private(path):
+                shown = [line for line in lines if relevance.is_about(path, line, wanted)]
+            found[path] = {"access": _access(path), "lines": shown, "is_partial": shown != lines}
     return found
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from . import privacy
 from .facts import SECRET_PATH
 from .path_names import normalised
 
@@ -45,6 +46,7 @@ def _lines_of(path: str, words: str) -> Iterator[dict[str, Any]]:
             data = file.read(LARGEST_FILE)
     if b"\0" in data or b"PRIVATE KEY" in data:
         return
+    about = {"path": path, "is_private": bool(data) and privacy.is_private(path)}
     for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
         if (text := line.strip()) and not text.startswith("#") and words in text.lower():
-            yield {"path": path, "number": number, "text": text[:LONGEST_LINE]}
+            yield {**about, "number": number, "text": text[:LONGEST_LINE]}
