@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from . import files, snapshot, steps, store
+from . import condense, files, snapshot, steps, store
 from .coverage import Cover, Coverage
 from .files import Entry, Tree
+from .journal_file import JournalFile, Line
 from .snapshot import Snapshotter
 from .steps import Author, Step
 from .vault import Vault
 
 ENTRUSTED = "entrusted"  # the note that lists the paths on which services now work for a fix
 _TRIES_TO_COPY = 3
+# How much the store may grow before the journal is condensed: during a fix, and at its end.
+SLACK_BYTES = 4 << 20
+LAST_SLACK_BYTES = 64 << 10
 
 
 class Journal:
@@ -30,7 +33,7 @@ class Journal:
         self.lately_noted: set[str] = set()  # since the latest fix began
         self.others: list[Step] = []  # settings that changed beside a fix, not at its request
         self.before_overwriting: Callable[[str, Entry], object] = lambda *_: None
-        self._path = path
+        self._file = JournalFile(path)
         self._vault = vault
         self._snapshotter = snapshotter
         self._steps: list[Step | None] = []
@@ -38,6 +41,8 @@ class Journal:
         self._latest: dict[str, int] = {}  # the steps that a next one on the same path may extend
         self._settings: Tree | None = None  # while services act for a fix: how we last saw them
         self._author, self._fix = Author.FIX, 0
+        self._fix_began: int | None = None  # while a fix runs: the number of its first step
+        self._condensed_bytes = 0  # what `_used_bytes` was when it last held nothing needless
         self._replay()
 
     def steps(self, since: int = 0) -> list[Step]:
@@ -45,9 +50,11 @@ class Journal:
 
     def begin(self, author: Author) -> int:
         """Returns the number of the next step."""
-        self._author, self._latest = author, {}
+        self._author, self._latest, self._fix_began = author, {}, None
         if author is Author.FIX:
             self._fix, self.lately_noted = self._fix + 1, set()
+            self._vault.count_anew()
+            self._fix_began, self._condensed_bytes = len(self._steps), self._used_bytes
         return len(self._steps)
 
     def end(self) -> None:
@@ -56,6 +63,8 @@ class Journal:
         if self._settings is not None:
             self._compare_settings()
             self._write({"settings": None}, needed=False)
+        self._condense(LAST_SLACK_BYTES)
+        self._fix_began = None
 
     @property
     def fix(self) -> int:
@@ -78,9 +87,10 @@ class Journal:
 
     def open(self, path: str, *, with_content: bool, needed: bool = True) -> None:
         """Raises if a `needed` way back cannot be saved."""
+        self._condense(max(SLACK_BYTES, self._condensed_bytes))
         now = files.describe(path)
         if path in self._open:
-            if not with_content or _holds_content(self._step(self._open[path])):
+            if not with_content or self._step(self._open[path]).holds_content:
                 return
             self.close(path)
         self._notice_service(path)
@@ -108,7 +118,7 @@ class Journal:
         step, after = self._step(number), None
         with contextlib.suppress(OSError):
             after = files.describe(path)
-            if after and after.is_file and _holds_content(step):
+            if after and after.is_file and step.holds_content:
                 after = self._with_content(path, after)
         step = step._replace(after=after, author=author or step.author)
         if after and after.has_other_names and not step.is_in_place and step.before:
@@ -161,7 +171,7 @@ class Journal:
         """From now to the fix's end, a service may write for it, and we cannot see who writes."""
         if self._settings is None:
             tree = self._read_settings()
-            store.flush(os.path.dirname(self._path))
+            store.flush(self._file.folder)
             self._write({"settings": tree}, flush=True)
 
     def _read_settings(self) -> Tree:
@@ -216,6 +226,40 @@ class Journal:
                 return self._vault.save(path, entry, flush=False)
         return entry._replace(content=files.digest(path))
 
+    @property
+    def _used_bytes(self) -> int:
+        return self._file.size + self._vault.new_bytes
+
+    def _condense(self, slack: int) -> None:
+        """Join the running fix's steps, and delete its copies that no step names any more.
+
+        Does nothing until the store has grown by `slack` bytes. A restore is never condensed,
+        because its plan names contents that are in no step yet.
+        """
+        if self._fix_began is None or self._used_bytes - self._condensed_bytes < slack:
+            return
+        first, still_open = self._fix_began, set(self._open.values())
+        own = {n: step for n, step in enumerate(self._steps[first:], first) if step}
+        needed = condense.condensed(own, still_open)
+        fewer = [*self._steps[:first], *map(needed.get, range(first, len(self._steps)))]
+        with contextlib.suppress(OSError):  # the longer journal is as good a way back
+            self._file.replace(self._lines_of(fewer, still_open))
+            self._steps = fewer
+            self._latest = {path: n for path, n in self._latest.items() if fewer[n]}
+            named = steps.contents([*filter(None, fewer), *self.others])
+            named.update(entry.content for entry in (self._settings or {}).values())
+            self._snapshotter.forget(self._vault.remove_new(but=named))
+        self._condensed_bytes = self._used_bytes
+
+    def _lines_of(self, listed: Sequence[Step | None], still_open: set[int]) -> Iterator[Line]:
+        """Yield a whole journal with these steps. The settings, being up to date, come last."""
+        yield {"notes": self.notes}
+        yield from ({"others": step} for step in self.others)
+        for number, step in enumerate(listed):
+            if step:
+                yield {"number": number, "step": step, "open": number in still_open}
+        yield {"settings": self._settings}
+
     def _step(self, number: int) -> Step:
         step = self._steps[number]
         assert step
@@ -226,19 +270,15 @@ class Journal:
         self._write({"number": number, "step": step, "open": False}, needed, flush=flush)
         return number
 
-    def _write(self, line: dict[str, Any], needed: bool = True, *, flush: bool = False) -> None:
+    def _write(self, line: Line, needed: bool = True, *, flush: bool = False) -> None:
         try:
-            with open(self._path, "a") as file:
-                file.write(f"\n{json.dumps(line)}")  # the last line may have been cut short
-                file.flush()
-                if flush:
-                    os.fdatasync(file.fileno())
+            self._file.append(line, flush=flush)
         except OSError:
             if needed:
                 raise
         self._take_in(line)
 
-    def _take_in(self, line: dict[str, Any]) -> None:
+    def _take_in(self, line: Line) -> None:
         self.notes |= line.get("notes", {})
         self._settings = line.get("settings", self._settings)
         if others := line.get("others"):
@@ -260,16 +300,8 @@ class Journal:
 
     def _replay(self) -> None:
         """In another process than the one that wrote it, which may have died in mid-step."""
-        with contextlib.suppress(FileNotFoundError), open(self._path, errors="replace") as file:
-            for text in file:
-                with contextlib.suppress(json.JSONDecodeError):
-                    line = json.loads(text)
-                    for name in ("step", "others"):
-                        if line.get(name):
-                            line[name] = Step.from_json(line[name])
-                    if line.get("settings"):
-                        line["settings"] = files.tree_from(line["settings"])
-                    self._take_in(line)
+        for line in self._file.lines():
+            self._take_in(line)
         self._fix = max((step.fix for step in self._steps if step), default=0)
         for path, number in list(self._open.items()):
             self.close(path, Author.UNSEEN if self._step(number).author is Author.FIX else None)
@@ -288,13 +320,9 @@ def _folder_of(path: str) -> str:
     return files.identity(os.path.dirname(path))
 
 
-def _holds_content(step: Step) -> bool:
-    return not (step.before and step.before.is_file) or bool(step.before.content)
-
-
 def _can_extend(step: Step, now: Entry | None, with_content: bool) -> bool:
     """Unless someone else came in between. It spares the copies of a fix's temporary files."""
-    if (with_content and not _holds_content(step)) or step.folder != _folder_of(step.path):
+    if (with_content and not step.holds_content) or step.folder != _folder_of(step.path):
         return False
     if any(entry and entry.has_other_names for entry in (step.before, step.after, now)):
         return False

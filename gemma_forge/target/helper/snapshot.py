@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from . import files
 from .files import Entry, Tree
@@ -42,6 +42,11 @@ class Snapshotter:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
         self._known: dict[str, tuple[str, Entry]] = {}
+
+    def forget(self, contents: Container[str]) -> None:
+        """Make later snapshots copy the files with these contents again."""
+        known = self._known.items()
+        self._known = {path: seen for path, seen in known if seen[1].content not in contents}
 
     def take(self, found: Iterable[Found], *, needed: bool = True) -> Tree:
         """The copies are not flushed. Unless they are `needed`, those with no room are left out."""

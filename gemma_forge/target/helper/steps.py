@@ -35,6 +35,11 @@ class Step(NamedTuple):
         return cls(path, files.entry_from(before), files.entry_from(after), Author(author), *rest)
 
     @property
+    def holds_content(self) -> bool:
+        """False where a file's content was not saved, as before a mere change of its mode."""
+        return not (self.before and self.before.is_file) or bool(self.before.content)
+
+    @property
     def is_in_place(self) -> bool:
         before, after = self.before, self.after
         return bool(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 import os
 import shutil
+from collections.abc import Container
 from typing import BinaryIO
 
 from . import files, store
@@ -15,6 +17,7 @@ LARGEST_COPY = 2 << 30
 LAST_BYTES = 20 << 20  # of the disk, which no copy may take
 # A copy that only may be of use must leave room for the next checkpoint.
 ROOMY_BYTES = 500 << 20
+_BLOCK_BYTES = 4096  # what the smallest file takes on the disk
 
 
 def has_room(folder: str, size: int, spare: int) -> bool:
@@ -23,7 +26,9 @@ def has_room(folder: str, size: int, spare: int) -> bool:
 
 class Vault:
     def __init__(self, folder: str) -> None:
+        self.new_bytes = 0  # of the contents that have come since `count_anew`
         self._folder = folder
+        self._new: dict[str, int] = {}  # their sizes
 
     def path(self, content: str) -> str:
         return f"{self._folder}/{content}"
@@ -53,6 +58,19 @@ class Vault:
     def text(self, content: str) -> bytes | None:
         return files.text(os.path.realpath(self.path(content)))
 
+    def count_anew(self) -> None:
+        """Put all that the vault holds now out of the reach of `remove_new`."""
+        self._new, self.new_bytes = {}, 0
+
+    def remove_new(self, *, but: Container[str]) -> set[str]:
+        """Delete the contents that have come since `count_anew`, and return their digests."""
+        going = {content for content in self._new if content not in but}
+        for content in going:
+            self.new_bytes -= self._new.pop(content)
+            with contextlib.suppress(OSError):  # the end of the run prunes the vault too
+                os.unlink(self.path(content))
+        return going
+
     def _add(self, source: BinaryIO, *, flush: bool) -> str:
         """Named by what was copied, since the file may have changed after it was first read."""
         incoming = self.path("incoming")
@@ -61,7 +79,12 @@ class Vault:
                 content = files.copy(source, copy)
                 if flush:
                     os.fdatasync(copy.fileno())
+                size = max(copy.tell(), _BLOCK_BYTES)
+            is_new = not self.has(content)
             os.rename(incoming, self.path(content))
+            if is_new:
+                self._new[content] = size
+                self.new_bytes += size
         finally:
             store.remove(incoming)
         return content
