@@ -142,7 +142,7 @@ class Reboot:
             self._left += [n.path for n in await notices.tell(self._host, self._record) if n.left]
 
     async def _search(self, known: Sequence[Suspect], fault: str) -> None:
-        """The host is without the round. It gets back each part that it survives a reboot with."""
+        """Bisect the rolled-back fixes: apply some again, reboot, and keep them if all is well."""
         record = self._record
         rest = [one for one in known if one.fix in self._in_record()]
         record.note(f"The host did not work after the reboot: {fault}. Looking for the cause.")
@@ -179,7 +179,7 @@ class Reboot:
         if again:
             await host.checkpoint()
             for one in again:
-                await host.run_fix(one.fix.script, vendors=True)
+                await host.run_fix(one.fix.script, vendors=one.is_vendors, by_model=one.by_model)
             await host.keep(
                 *(
                     label.model_copy(update={"fixes": tuple(one.fix for one in group)})

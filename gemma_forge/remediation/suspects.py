@@ -17,6 +17,8 @@ class Suspect:
     label: Label  # of its change
     fix: Fix
     run: FixRun | None
+    is_vendors: bool = False  # its source, from the record; an unknown one counts as a model
+    by_model: bool = True
 
     @property
     def touched(self) -> tuple[str, ...]:
@@ -36,10 +38,18 @@ class Suspect:
 
 
 def on_host(kept: Iterable[Kept], changes: Iterable[Change]) -> list[Suspect]:
-    """In the order in which they ran."""
-    runs = {(c.number, rule_id): c.run_for(rule_id) for c in changes for rule_id in c.rule_ids}
-    fixes = ((one.label, fix) for one in kept for fix in one.label.fixes)
-    return [Suspect(label, fix, runs.get((fix.change, fix.rule_ids[0]))) for label, fix in fixes]
+    """List the host's kept fixes in the order in which they ran, with what the record knows."""
+    recorded = {change.number: change for change in changes}
+
+    def suspect(label: Label, fix: Fix) -> Suspect:
+        if not (change := recorded.get(fix.change)):
+            return Suspect(label, fix, None)
+        # Where one script served several rules, the least trusted source counts.
+        is_vendors = all(map(change.is_vendors, fix.rule_ids))
+        by_model = any(map(change.is_models, fix.rule_ids))
+        return Suspect(label, fix, change.run_for(fix.rule_ids[0]), is_vendors, by_model)
+
+    return [suspect(one.label, fix) for one in kept for fix in one.label.fixes]
 
 
 def likeliest(suspects: Sequence[Suspect], units: Sequence[str], journal: str) -> list[Suspect]:

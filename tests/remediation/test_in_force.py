@@ -144,6 +144,29 @@ async def test_only_the_fixes_that_break_the_app_at_the_reboot_are_taken_back(ha
     assert not any(world.worklist[name].is_ready for name in harmful)
 
 
+async def test_the_search_after_a_bad_reboot_replays_each_fix_as_whose_it_is():
+    fixes = {"own": None, "vendors": "pass:vendors", "bad": "pass:bad late"}
+    world = World(fixes, reboot=list(fixes), options={"allow_reboot": True})
+    run_fix, replayed = world.run_fix, set()
+    world.operations.select(Actor.ARCHITECT, ["own"], "")
+    await world.operations.apply_script(Actor.WORKER, Script("pass:own", "", ""))
+    await world.operations.check(Actor.AUDITOR)
+    await world.operations.keep(Actor.AUDITOR, "fine")
+
+    async def noting(script, **terms):
+        if world.boot != "first":
+            replayed.add((script, terms["vendors"], terms.get("by_model", False)))
+        return await run_fix(script, **terms)
+
+    world.run_fix = noting
+    await loop.run_policy(world.operations)
+    assert replayed == {
+        ("pass:own", False, True),
+        ("pass:vendors", True, False),
+        ("pass:bad late", True, False),
+    }
+
+
 async def test_a_host_that_fails_every_reboot_gets_no_fix_blamed():
     world = rebooting(set())
     world.state["ran"].append("late")
