@@ -33,7 +33,7 @@ async def run_policy(operations: Operations) -> None:
             with contextlib.suppress(DeclinedError, LostChangeError):
                 await operations.apply_vendor_fix(Actor.POLICY)
                 if operations.open_change:
-                    await _judge(operations, await operations.check(Actor.POLICY))
+                    await _judge(operations, await operations.check(Actor.POLICY, at_once=True))
 
 
 async def _finish(operations: Operations) -> None:

@@ -18,12 +18,12 @@ from gemma_forge.harness.tools import healthcheck, openscap, ssh
 from gemma_forge.harness.turns import Turns
 from gemma_forge.history.events import InstructionsLoaded
 from gemma_forge.history.store import Record
+from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role, Settings
 
 
-def ralph_loop(operations: Operations, setup: RoleSetup) -> LoopAgent:
-    turns = Turns(operations)
+def ralph_loop(turns: Turns, setup: RoleSetup) -> LoopAgent:
     worker_tools = partial(ssh.tools, next_call=partial(turns.next_call, Role.WORKER))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
@@ -45,7 +45,12 @@ class _Unstored(InMemorySessionService):
 
 
 async def run_agents(operations: Operations, setup: RoleSetup) -> None:
-    loop = ralph_loop(operations, setup)
+    """Run the loop. While a model thinks about an open change, the app is watched."""
+    turns = Turns(operations)
+    await watched(_run(ralph_loop(turns, setup)), operations.watch(turns.tool_lock))
+
+
+async def _run(loop: LoopAgent) -> None:
     runner = Runner(agent=loop, app_name="gemma_forge", session_service=_Unstored())
     session = await runner.session_service.create_session(app_name="gemma_forge", user_id="forge")
     events = runner.run_async(

@@ -97,6 +97,7 @@ class Change:
     health_after: Health | None = None
     helped: bool = False  # a try that was not enough, and that the next one builds on
     explanation: str = ""  # the Worker's, of a failure
+    auditors_reason: str = ""  # for harm that an interlock has ended
     left_in_place: tuple[str, ...] = ()  # files in which others' edits kept a restore from its own
 
     @property
@@ -168,6 +169,10 @@ class Change:
         is_judged = self.state is not State.OPEN and self.was_judged
         return is_judged and rule_id not in self.unblamed
 
+    def spares(self, rule_id: str) -> bool:
+        """Tell whether this batch was judged and reverted with nothing against the rule's fix."""
+        return self.was_judged and rule_id in self.unblamed
+
     def failed_for(self, rule_id: str) -> bool:
         return self.counts_as_try(rule_id) and not self.worked_for(rule_id)
 
@@ -237,7 +242,8 @@ class Change:
             return f"the {self.label} was not kept ({self.reason}), and could not be restored whole"
         if self.actor is Actor.WORKER:
             return f"the try ({self.script.summary if self.script else ''}) failed: {self.reason}"
-        return f"{self.label} {self.state} by the {self.actor}: {self.reason}"
+        why = f" The Auditor: {self.auditors_reason}" if self.auditors_reason else ""
+        return f"{self.label} {self.state} by the {self.actor}: {self.reason}{why}"
 
     @property
     def partly_remains(self) -> bool:

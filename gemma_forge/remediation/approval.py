@@ -90,9 +90,13 @@ class Approvals:
                     await asyncio.Future()  # until the run cancels its work
         return proposal.scripts
 
+    def would_ask(self, number: int) -> bool:
+        """Tell whether a person is there who has not yet declined to keep this change."""
+        return bool(self._ask) and number not in self._declined
+
     async def overrules(self, number: int, proposal: Proposal) -> bool:
         """Whether a person keeps the open change in spite of its side effects. Asked once."""
-        if not self._ask or number in self._declined:
+        if not (self._ask and self.would_ask(number)):
             return False
         answer = await self._ask(proposal)
         if isinstance(answer, Stop):

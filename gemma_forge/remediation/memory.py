@@ -224,7 +224,7 @@ def _why_given_up(
     was_blocked |= bool(site_rules.placeholder_key(Site(), worklist[rule.id].rule))
     is_open = run.outcomes.get(rule.id) not in (None, Outcome.PENDING_REBOOT)
     was_undone = any(c.key in rule.undone and c.key not in rule.harmful_at_boot for c in own)
-    if was_blocked or not is_open or was_undone:
+    if was_blocked or not is_open or was_undone or rule.id in run.stuck:
         return None
     said = run.deferred.get(rule.id) or (own and own[-1].why_not(rule.id))
     return f"{said} (run {run.id})" if said else None

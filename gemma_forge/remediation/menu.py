@@ -31,22 +31,20 @@ class Offer:
 
 
 def offers(worklist: Worklist) -> list[Offer]:
-    """What is ready next: the parts of reverted batches, or else the earliest stage with work."""
+    """List what is ready next: the parts of reverted batches, or the earliest stage with work.
+
+    The list is empty only when no rule is open. An offer that needs no script can be selected.
+    """
     open_rules = worklist.open_rules()
-    parts = [
-        Offer.of(name, left)
-        for name, part in worklist.batches.parts.items()
-        if (left := [rule_id for rule_id in part if rule_id in open_rules])
-    ]
-    if parts:
-        return parts
+    if parts := _parts(worklist):
+        return [Offer.of(name, part) for name, part in parts.items()]
     stages = defaultdict(list)
     for rule_id in open_rules:
         if not worklist.waits_for(rule_id) and not worklist.builds_on_open_rule(rule_id):
             needs_script = not worklist[rule_id].is_ready
             stages[worklist.order.position(rule_id, needs_script=needs_script)].append(rule_id)
-    if not stages:
-        return []
+    if not stages:  # should the open rules ever wait for each other, the first one goes
+        return [Offer(r, (r,), not worklist[r].is_ready) for r in open_rules[:1]]
     ready = stages[min(stages)]
     vendor = [rule_id for rule_id in ready if worklist[rule_id].is_ready]
     alone = worklist.order.stage[min(stages)].alone
@@ -55,6 +53,24 @@ def offers(worklist: Worklist) -> list[Offer]:
         *_families([] if alone else vendor),
         *_without_ready_fix(worklist, [rule_id for rule_id in ready if rule_id not in vendor]),
     ]
+
+
+def _parts(worklist: Worklist) -> dict[str, list[str]]:
+    """By name, the rules of each part of a reverted batch whose fix is still to be tried."""
+    parts = {
+        name: [r for r in part if worklist[r].is_open and worklist[r].ready_fix]
+        for name, part in worklist.batches.parts.items()
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def within_one_part(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
+    """Cut a selection down to the first part of a reverted batch that it touches, if any.
+
+    The batch would only be reverted again, and each smaller one comes nearer to the harmful fix.
+    """
+    shared = ([r for r in rule_ids if r in part] for part in _parts(worklist).values())
+    return next(filter(None, shared), list(rule_ids))
 
 
 def _without_ready_fix(worklist: Worklist, rule_ids: Sequence[str]) -> list[Offer]:

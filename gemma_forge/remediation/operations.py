@@ -1,9 +1,11 @@
 """What can be done in a run, and when it is refused. Who calls decides; this keeps it safe."""
 
+import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Never
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
@@ -13,6 +15,7 @@ from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Phase
 from gemma_forge.remediation import menu, obstacles, refusals, site_needs, transaction
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
+from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.diagnosis import Diagnosis, diagnose
 from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.remediation.plan import Step
@@ -28,6 +31,9 @@ from gemma_forge.site.file import SECRET_KEY
 from gemma_forge.target.channel import ConnectionLostError
 from gemma_forge.target.host import Fact
 from gemma_forge.target.replies import FoundLine
+
+WATCH_SECONDS = 1  # between two looks at the app, while a change waits for its verdict
+_HARM = "The change broke the host."
 
 
 class DeclinedError(RefusalError):
@@ -77,11 +83,32 @@ class Operations:
         self._approvals = approvals
         self._may_reboot = may_reboot
         self._transaction: Transaction | None = None
+        self._is_harm_unexplained = False
 
     @property
     def open_change(self) -> Change | None:
         change = self._transaction.change if self._transaction else None
         return change if change and change.state is State.OPEN else None
+
+    @property
+    def change_to_judge(self) -> Change | None:
+        """The open change, or one that was reverted for its harm and awaits the Auditor's why."""
+        if self._transaction and self._is_harm_unexplained:
+            return self._transaction.change
+        return self.open_change
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether the evidence on that change has been asked for."""
+        return bool(self._transaction and self._transaction.is_reported)
+
+    @property
+    def may_keep(self) -> bool:
+        """Whether `keep` would accept the open change, on the evidence so far."""
+        current = self._transaction
+        if not (current and self.open_change) or current.objection:
+            return False
+        return not current.overreach or self._approvals.would_ask(current.change.number)
 
     @property
     def will_reboot(self) -> bool:
@@ -103,11 +130,10 @@ class Operations:
         return await diagnose(task.rule, self._target, in_the_way)
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
+        """Hand the named rules to the Worker. Of a reverted batch, only one part is taken."""
         self._refuse_when_busy()
         worklist = self.worklist
-        if len(worklist.batches.parts.keys() & set(names)) > 1:
-            raise RefusalError("Select one part at a time, to find the fix that did harm.")
-        rule_ids = menu.resolve(worklist, names)
+        rule_ids = menu.within_one_part(worklist, menu.resolve(worklist, names))
         refusals.check_selection(worklist, rule_ids)
         self.assignment = Assignment(tuple(rule_ids), plan)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
@@ -121,8 +147,12 @@ class Operations:
         self._defer(actor, rule_ids, reason)
         return rule_ids
 
+    def defer_stuck(self, rule_ids: Sequence[str], reason: str) -> None:
+        """Defer rules on which an agent is stuck, so that the run can go on with the rest."""
+        self._defer(Actor.INTERLOCK, rule_ids, reason)
+
     def give_up(self, actor: Actor, reason: str) -> Sequence[str]:
-        """The selected rules, for this run."""
+        """Defer the selected rules for this run."""
         rule_ids = self._without_ready_fix()
         refusals.check_reason(reason)
         transaction.abandon(self.record, self._new_change(rule_ids, None), actor, reason)
@@ -163,7 +193,6 @@ class Operations:
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        refusals.check_batch_is_new(worklist, {r: fix.script for r, fix in ready.items()})
         scripts = await self._approved({r: fix.script for r, fix in ready.items()}, None)
         edited = tuple(r for r in ready if scripts[r] not in (f.script for f in worklist[r].fixes))
         proved = {r: fix.proved_in for r, fix in ready.items() if fix.proved_in and r not in edited}
@@ -194,18 +223,26 @@ class Operations:
         change = replace(change, edited=change.rule_ids if scripts[""] != script.fix else ())
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
         change = await self._apply(actor, said, change, scripts)
-        if not self.open_change:
+        if change.state is State.FAILED:
             self.assignment = assignment
         return change
 
     async def examine(self) -> Change:
-        """The scanner's and the readers' word on the open change, with no service touched."""
+        """Ask the scanner and the readers about the open try, with no service touched."""
         current = self._open_transaction()
         await self._connected(current.examine())
         return current.change
 
+    async def check_try(self) -> Change:
+        """Load and probe the open try. The caller takes it back at once if it does harm."""
+        current = self._open_transaction()
+        await self._connected(current.check())
+        current.is_reported = True
+        self._record_check(Actor.WORKER, current.change)
+        return current.change
+
     async def take_try_back(self, assignment: Assignment, reason: str, *, helped: bool) -> Change:
-        """The Worker keeps its rules."""
+        """Revert the open try, and leave the Worker its rules."""
         if helped:
             self._open_transaction().note_that_it_helped()
         change = await self.revert(Actor.WORKER, reason, State.FAILED)
@@ -213,14 +250,14 @@ class Operations:
         return change
 
     def explain(self, why: str) -> None:
-        """The Worker's account of its last failure."""
+        """Record the Worker's account of its last failure."""
         tried = self.worklist[self.ready_assignment().rule_ids[0]].own_tries
         if not tried or tried[-1].explanation:
             raise RefusalError("No failure waits for an explanation.")
         transaction.explain(self.record, tried[-1], " ".join(why.split()))
 
     def ask_site(self, actor: Actor, key: str, why: str) -> str | None:
-        """The site's value. Without one, the selected rules wait for it."""
+        """Return the site's value. Without one, the selected rules wait for it."""
         rule_ids, key = self._without_ready_fix(), key.strip("` ").lower()
         rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
         known = [*keys.deciding(), *(f"values.{name}" for rule in rules for name in rule.values)]
@@ -234,30 +271,55 @@ class Operations:
         self._defer(actor, rule_ids, reason)
         return None
 
-    async def check(self, actor: Actor) -> Change:
-        current = self._open_transaction()
-        await self._connected(current.check())
-        change = current.change
+    async def check(self, actor: Actor, *, at_once: bool = False) -> Change:
+        """Return the change with its evidence. `at_once`: it was applied just now."""
+        current = self._transaction_to_judge()
+        if self.open_change and not at_once:
+            await self._guarded(current.check())
+        if self.open_change:
+            self._record_check(actor, current.change)
+        current.is_reported = True
+        return current.change
+
+    async def watch(self, lock: contextlib.AbstractAsyncContextManager[object]) -> Never:
+        """Keep asking the app while a change is open. `lock` keeps other operations out."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            async with lock:
+                if self._transaction and self.open_change:
+                    with contextlib.suppress(LostChangeError):
+                        await self._guarded(self._transaction.look_for_outage())
+
+    async def _guarded(self, step: Coroutine[object, object, None]) -> None:
+        """Take a step that probes the open change, and revert the change if it does harm."""
+        await self._connected(step)
+        if (change := self.open_change) and change.harm:
+            self._record_check(Actor.INTERLOCK, change)
+            await self.revert(Actor.INTERLOCK, _HARM)
+            self._is_harm_unexplained = True
+
+    def _record_check(self, actor: Actor, change: Change) -> None:
         passing = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
         if change.regressed:
             passing += f", but it makes {text.some(change.regressed, 3)} fail"
         passing = passing if change.results or not change.harm else "not scanned"
         said = f"{passing}; {change.harm or change.health}"
         self.record.add(events.Checked(actor=actor, text=said, change=change.number))
-        return change
 
     async def keep(self, actor: Actor, reason: str, *, at_once: bool = False) -> Change:
-        """`at_once`: nothing has happened since the check."""
-        current = self._open_transaction()
-        if current.change.health is None:
+        """Keep the open change, if the evidence allows it. `at_once`: it was checked just now."""
+        current = self._transaction_to_judge()
+        if not current.is_reported:
             raise RefusalError("The change has not been checked. Call check_health.")
         if not current.objection and current.overreach:
             reason = await self._overruled(current.change, current.overreach, reason)
         took_time = not at_once or current.overreach
-        if took_time and not current.objection:  # the host may have failed meanwhile
-            await self._connected(current.check())
+        if took_time and self.open_change and not current.objection:  # it may have failed since
+            await self._guarded(current.check())
         if current.objection:
             raise RefusalError(f"The change {current.objection}.")
+        if not self.open_change:
+            raise LostChangeError(f"The change is undone, because {LOST}.")
         await self._connected(to_its_end(current.keep(actor, reason)))
         change = current.change
         said = f"{text.count(len(change.passing), 'rule')} fixed{_pending(change)}: {reason}"
@@ -268,7 +330,13 @@ class Operations:
         return change
 
     async def revert(self, actor: Actor, reason: str, state: State = State.REVERTED) -> Change:
-        current = self._open_transaction()
+        """Restore the host. If an interlock has done that already, only record the reason."""
+        current = self._transaction_to_judge()
+        if self._is_harm_unexplained:
+            self._is_harm_unexplained = False
+            if actor is Actor.AUDITOR:
+                current.explain_harm(reason)
+            return current.change
 
         async def revert() -> None:
             await current.revert(state, actor, reason)
@@ -297,7 +365,7 @@ class Operations:
             if clash := self.worklist.kept_settings.clash_with(fix.script):
                 self.record.warn(f"about the fix of {fix.key or change.rule_names(2)}: {clash}.")
         current = Transaction(change, fixes, self.worklist, self._target, self.record)
-        self._transaction = current
+        self._transaction, self._is_harm_unexplained = current, False
         self.record.add(
             events.Applied(actor=actor, text=said, change=change.number, script=change.script)
         )
@@ -308,6 +376,8 @@ class Operations:
             if status := current.script_status:
                 why = f"the script's exit status was {status}"
                 await self.revert(Actor.INTERLOCK, why, State.FAILED)
+            elif not change.is_try:  # no harm may wait for a model to ask
+                await self._guarded(current.check())
         return current.change
 
     async def _approved(
@@ -324,10 +394,11 @@ class Operations:
         raise DeclinedError(said)
 
     async def _overruled(self, change: Change, overreach: str, reason: str) -> str:
-        """The reason to record, if a person keeps the change all the same."""
+        """Ask a person to keep the change all the same, and return the reason to record."""
         steps = [Step.of(self.worklist, rule_id) for rule_id in change.applied]
         proposal = Proposal(change.plan, steps, {}, overreach=overreach)
-        if not await self._approvals.overrules(change.number, proposal):
+        asking = self._approvals.overrules(change.number, proposal)
+        if not await watched(asking, self.watch(contextlib.nullcontext())):
             raise RefusalError(f"The change goes beyond its rule: it {overreach}.")
         return f"{reason} (a person accepted that it {overreach})"
 
@@ -342,13 +413,18 @@ class Operations:
             raise LostChangeError(f"The change is undone, because {LOST}.") from error
 
     def _new_change(self, rule_ids: tuple[str, ...], script: Script | None) -> Change:
-        """It ends the assignment."""
+        """Make the run's next change, and end the assignment."""
         plan, self.assignment = self.ready_assignment().plan, None
         number = max(self.record.run.changes, default=0) + 1
         return Change(number, rule_ids, plan, script, self.record.run_id, self._target.host.boot)
 
     def _open_transaction(self) -> Transaction:
         if not self._transaction or not self.open_change:
+            raise RefusalError("No change is open.")
+        return self._transaction
+
+    def _transaction_to_judge(self) -> Transaction:
+        if not self._transaction or not self.change_to_judge:
             raise RefusalError("No change is open.")
         return self._transaction
 

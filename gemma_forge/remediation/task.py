@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from gemma_forge.history.change import Change, State
+from gemma_forge.history.change import Change
 from gemma_forge.history.rule import RuleState
 from gemma_forge.history.words import Actor, Origin
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
+
+MOST_ATTEMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Task:
 
     @property
     def ready_fix(self) -> ReadyFix | None:
-        if self.blocked or any(c.was_declined and not c.script for c in self.attempts):
+        is_declined = any(change.was_declined and not change.script for change in self.attempts)
+        if self.blocked or is_declined or not self.has_attempts_left:
             return None
         spent = self._spent_scripts()
         return next(
@@ -107,9 +110,15 @@ class Task:
         return kept if is_inactive or self.state.harmful_at_boot else None
 
     @property
-    def handed_back(self) -> int:
-        """How often the Worker applied nothing."""
-        return sum(c.state is State.ABANDONED and c.actor is Actor.INTERLOCK for c in self.attempts)
+    def has_attempts_left(self) -> bool:
+        """A batch that was reverted for another rule's fix costs this rule no attempt."""
+        own = [c for c in self.attempts if not c.is_try and not c.spares(self.rule.id)]
+        return len(own) < MOST_ATTEMPTS
+
+    @property
+    def stalls(self) -> int:
+        """How often the Worker applied nothing for it, or the Auditor gave no verdict."""
+        return sum(c.actor is Actor.INTERLOCK and not c.was_judged for c in self.attempts)
 
     def _edited_fix(self) -> list[ReadyFix]:
         """A person's edit replaces the ready fixes for the rest of the run."""

@@ -42,6 +42,7 @@ class Transaction:
         record: Record,
     ) -> None:
         self.change = change
+        self.is_reported = False  # whoever judges it has been shown its evidence
         self._remote = RemoteHost(change, worklist, target, record)
         self._trial = Trial(self._remote, fixes)
         self._host = target.host
@@ -69,6 +70,12 @@ class Transaction:
     async def check(self) -> None:
         await self._learn_from(self._trial.check())
 
+    async def look_for_outage(self) -> None:
+        """Ask the app alone. If it is down, that becomes the change's harm."""
+        await self._remote.look_for_outage()
+        if self._remote.is_beyond_saving:
+            await self.check()
+
     async def _learn_from(self, step: Awaitable[None]) -> None:
         try:
             await step
@@ -93,7 +100,7 @@ class Transaction:
         self._close(State.KEPT, actor, reason)
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
-        if reason == LOST and self.change.runs and not self.change.health:
+        if reason == LOST and self.change.runs and not self.is_reported:
             self.change = replace(self.change, fault=LOST)
         try:
             await self._remote.restore()
@@ -109,6 +116,11 @@ class Transaction:
             self._close(State.UNRESTORED, actor, reason)
             raise
         self._close(state, actor, reason)
+
+    def explain_harm(self, why: str) -> None:
+        """Record the Auditor's account of the harm for which an interlock has reverted it."""
+        self.change = _save(self._record, replace(self.change, auditors_reason=why))
+        self._record.add(events.Note(actor=Actor.AUDITOR, text=why, change=self.change.number))
 
     def _close(self, state: State, actor: Actor, reason: str) -> None:
         left = self._remote.left_in_place

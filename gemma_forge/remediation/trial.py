@@ -122,7 +122,7 @@ class TrialHost(Protocol[Ran, Scan, Probes_co]):
 
     @property
     def is_beyond_saving(self) -> bool:
-        """The change will be reverted, so each further fix would only prolong an outage."""
+        """Tell whether harm has been seen, so that any further fix or scan would prolong it."""
 
     async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan: ...
 
@@ -167,13 +167,16 @@ class Trial(Generic[Ran, Scan, Probes]):
             self._learn(dropped=dropped)
 
     async def examine(self) -> None:
-        """The scan alone, for which no service loads anything."""
+        """Scan the change, without having any service load it. An outage is noted at once."""
         if not self.evidence.scan:
             await self._scan()
+        if self._host.is_beyond_saving:
+            self._learn(probes=await self._host.probe(None))
 
     async def check(self) -> None:
-        """The scan is made once. The probes are asked each time."""
-        await self.examine()
+        """Scan the change if that is still to do, and ask the probes anew."""
+        if not self.evidence.scan:
+            await self._scan()
         unloaded = None if self.evidence.probes else self.evidence.scan
         self._learn(probes=await self._host.probe(unloaded))
 

@@ -11,7 +11,7 @@ from gemma_forge import text
 from gemma_forge.history import events
 from gemma_forge.history.change import Change, FixRun
 from gemma_forge.history.store import Record
-from gemma_forge.history.words import Actor, Mode, Phase
+from gemma_forge.history.words import Actor, Phase
 from gemma_forge.remediation import notices
 from gemma_forge.remediation.measurement import Measurement, measure, only_writer
 from gemma_forge.remediation.target import Target
@@ -63,6 +63,10 @@ def _only_fix_of_a_unit(evidence: Evidence[FixRun, Measurement, Health]) -> str 
     return only_writer(runs, lambda path: not names.isdisjoint(path.split("/")))
 
 
+def _so_far(moved: asyncio.Task[Differences]) -> Differences:
+    return moved.result() if moved.done() and not moved.exception() else Differences()
+
+
 class RemoteHost:
     def __init__(self, change: Change, worklist: Worklist, target: Target, record: Record) -> None:
         self.left_in_place: tuple[str, ...] = ()  # by its restores
@@ -71,9 +75,8 @@ class RemoteHost:
         self._target = target
         self._host, self._prober = target.host, target.prober
         self._record = record
-        self._outage: Health | None = None  # found after a fix, or during the last scan
+        self._outage: Health | None = None  # the harm that ends the change
         self._is_thinned = False  # since the last scan, only plain files have gone back
-        self._is_for_agents = record.run.options.mode is Mode.AGENTS  # they reason from the scan
         self._is_suspected = not worklist.batches.suspects.isdisjoint(change.rule_ids)
 
     async def begin(self) -> None:
@@ -96,7 +99,6 @@ class RemoteHost:
     async def start_over(self, useless: Sequence[str]) -> None:
         self._record.note(f"Applying again without what did not work: {text.some(useless, 4)}.")
         await self.restore()
-        self._outage = None
         await self._checkpoint()
 
     async def run_fix(self, fix: Candidate) -> FixRun:
@@ -117,13 +119,17 @@ class RemoteHost:
         return [fix.key, *(r for r, known in scripts.items() if fix.script in known)]
 
     async def is_harmed_after(self, run: FixRun) -> bool:
-        """A batch that is known to hold a harmful fix gets all the probes."""
+        """Ask the app. A batch that is known to hold a harmful fix gets all the probes."""
         if self._is_suspected:
-            return bool((await self._probe(run.touched)).failed)
-        with self._record.timed(Phase.PROBES):
-            outage = await self._prober.outage()
-        self._outage = None if self._is_for_agents else outage
-        return bool(outage)
+            health = await self._probe(run.touched)
+            self._outage = health if health.failed else None
+        else:
+            with self._record.timed(Phase.PROBES):
+                await self.look_for_outage()
+        return self.is_beyond_saving
+
+    async def look_for_outage(self) -> None:
+        self._outage = await self._prober.outage()
 
     @property
     def is_beyond_saving(self) -> bool:
@@ -138,30 +144,32 @@ class RemoteHost:
         with self._record.timed(Phase.CHECKS):
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
             moved = asyncio.create_task(self._host.differences())
-            measuring = measure(change, self._worklist, self._target, unloaded, moved, known)
-            if self._is_for_agents:
-                return await measuring
-            return await self._unless_app_is_down(asyncio.create_task(measuring), moved)
 
-    async def _unless_app_is_down(
+            async def measure_unless_down() -> Measurement:
+                await asyncio.wait([moved])
+                if outage := await self._prober.outage_on_host():
+                    self._outage = outage
+                    return Measurement(_so_far(moved))
+                return await measure(change, self._worklist, self._target, unloaded, moved, known)
+
+            return await self._unless_url_is_down(asyncio.create_task(measure_unless_down()), moved)
+
+    async def _unless_url_is_down(
         self, measuring: asyncio.Task[Measurement], moved: asyncio.Task[Differences]
     ) -> Measurement:
-        """No result of the scan could save that change, and each second of it is an outage."""
-
-        def so_far() -> Differences:
-            return moved.result() if moved.done() and not moved.exception() else Differences()
-
+        """Ask the app's URL beside the scan, and cut the scan short if it is down."""
         try:
-            self._outage = await self._prober.outage(lambda: so_far().may_cut_off)
-            is_cut_short = self._outage and not measuring.done()
-            return Measurement(so_far()) if is_cut_short else await measuring
+            outage = await self._prober.url_outage(lambda: _so_far(moved).may_cut_off)
+            self._outage = outage or self._outage
+            is_cut_short = outage and not measuring.done()
+            return Measurement(_so_far(moved)) if is_cut_short else await measuring
         finally:
             for task in (measuring, moved):
                 task.cancel()
             await asyncio.gather(measuring, moved, return_exceptions=True)
 
     async def probe(self, unloaded: Measurement | None) -> Health:
-        if unloaded and self._outage:
+        if self._outage:
             return await self._prober.with_units(self._outage)
         return await self._probe(unloaded.differences.files if unloaded else ())
 
@@ -169,6 +177,7 @@ class RemoteHost:
         def say(words: str) -> None:
             self._record.add(events.Note(actor=Actor.INTERLOCK, text=words))
 
+        self._outage = None
         try:
             with self._record.timed(Phase.RESTORES):
                 await self._host.restore_when_reachable(say)

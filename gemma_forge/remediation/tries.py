@@ -60,15 +60,19 @@ async def _try(operations: Operations, script: Script, edit: Edit | None) -> Tri
     if not change.overreach:
         change = await operations.examine()
     if not (change.overreach or change.harm) and change.effective:
-        change = await operations.check(Actor.WORKER)
+        change = await operations.check_try()
         if not change.harm:
             return Tried(change)
-    # A new service may need one more edit to do no harm, as a firewall needs its ports.
-    is_usable = edit and not (change.harm and edit.is_of_a_file)
     found = None
-    if not (change.overreach or change.fault) and (is_usable or not change.harm):
+    if change.harm:
+        # No scan may prolong the outage. A new service may need one more edit to do no harm, as a
+        # firewall needs its ports.
+        is_promising = change.effective or (change.differences and change.differences.firewall)
+        if edit and not edit.is_of_a_file and is_promising and not change.fault:
+            found = Diagnosis()
+    elif not change.overreach:
         found = await operations.diagnose(task)
-    helped = bool(is_usable and found and found.is_nearer_than(before))
+    helped = bool(edit and found and not change.overreach and found.is_nearer_than(before))
     if edit and helped:
         assignment.draft.edits.append(edit)
         assignment.draft.diagnosis = found

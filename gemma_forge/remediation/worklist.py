@@ -8,7 +8,7 @@ from gemma_forge.history.state import HostState
 from gemma_forge.remediation.batches import Batches
 from gemma_forge.remediation.clashes import KeptSettings
 from gemma_forge.remediation.order import Order
-from gemma_forge.remediation.task import ReadyFix, Task
+from gemma_forge.remediation.task import MOST_ATTEMPTS, ReadyFix, Task
 from gemma_forge.scap.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.names import is_spelled_out, matches
@@ -72,6 +72,17 @@ class Worklist:
             return 0
         return max(budget - len(task.own_tries) if budget else USUAL_TRIES - len(tries), 0)
 
+    def why_hopeless(self, rule_id: str) -> str | None:
+        """Say why the rule can only be deferred, if nothing else is left for it."""
+        task = self[rule_id]
+        if task.blocked:
+            return f"has a fix that {task.blocked}"
+        if not task.has_attempts_left:
+            return f"has had its {MOST_ATTEMPTS} attempts"
+        if not (task.ready_fix or self.tries_left(task)):
+            return "has had all its tries"
+        return None
+
     def new_outside_selection(self) -> list[str]:
         """Findings that the run brought about, and that it may not fix."""
         first = self._run.first_results
@@ -94,6 +105,7 @@ class Worklist:
             and other not in (rule_id, *selected)
             and not (self[other].own_failures or self[other].blocked)
             and not matches(rule_id, self.order.needs(other))  # peers do not wait for each other
+            and rule_id not in self.builds_on(other)
         ]
 
     def builds_on_open_rule(self, rule_id: str) -> bool:

@@ -26,8 +26,10 @@ from gemma_forge.target.ssh import SAY_READY
 PAUSES = (0, 1, 2)  # before each try: one slow answer, or a restart, is not an outage
 WARM_UP_SECONDS = 60
 COMMAND_SECONDS = 30
+QUICK_COMMAND_SECONDS = 1  # a run has hundreds of fixes
 SETTLE_SECONDS = 15  # for a unit that systemd keeps restarting, until it gives up
 _APP_URL = "app URL"
+_APP_COMMAND = "app command"
 
 T = TypeVar("T")
 Check = Callable[[], Awaitable[str | None]]
@@ -66,6 +68,7 @@ class Prober:
         self._host = host
         self._url = AppUrl(str(settings.health_url)) if settings.health_url else None
         self._command = settings.health_command
+        self._command_seconds = 0.0  # for its last run
         self._app_units = settings.app_units
         self._latest = _Baseline()
         self._start: _Baseline | None = None
@@ -144,14 +147,28 @@ class Prober:
         """Only the app and the way in: for a reboot or an undo, which change the rest by design."""
         return Health(await self._run(self._from_outside() | self._of_app()))
 
-    async def outage(self, is_cut_off: Callable[[], bool] = bool) -> Health | None:
-        """While the app answers it asks nothing of the host, so it can run beside a scan."""
+    async def outage(self) -> Health | None:
+        """Return the app's failed probes, if any. It is quick enough to ask after every fix."""
+        return await self.url_outage() or await self.outage_on_host()
+
+    async def url_outage(self, is_cut_off: Callable[[], bool] = bool) -> Health | None:
+        """Ask the app's URL alone. That needs nothing of the host, so it can run beside a scan."""
         if not (fault := await self._fetch_url(is_cut_off)):
             return None
         return Health((self._probe(_APP_URL, fault),))
 
+    async def outage_on_host(self) -> Health | None:
+        """Ask the app's command and units. A slow command is left out if the URL can stand in."""
+        checks = self._of_app()
+        if self._url and self._command_seconds > QUICK_COMMAND_SECONDS:
+            del checks[_APP_COMMAND]
+        health = Health(await self._run(checks))
+        return health if health.failed else None
+
     async def with_units(self, outage: Health) -> Health:
-        """They often tell why the app is down."""
+        """Add the probe of all units, which often tells why the app is down."""
+        if any(probe.name == UNITS for probe in outage.probes):
+            return outage
         try:
             fault = await self._check_units(self._latest.units)
         except HelperError as error:
@@ -167,7 +184,7 @@ class Prober:
     def _of_app(self) -> dict[str, Check]:
         checks: dict[str, Check] = {}
         if self._command:
-            checks["app command"] = self._run_command
+            checks[_APP_COMMAND] = self._run_command
         if self._app_units:
             checks["app units"] = self._check_app_units
         return checks
@@ -226,5 +243,7 @@ class Prober:
 
     async def _run_command(self) -> str | None:
         script = {"health.sh": str(self._command).encode()}
+        began = time.monotonic()
         result = await self._host.run(["bash", "health.sh"], COMMAND_SECONDS, script)
+        self._command_seconds = time.monotonic() - began
         return f"exit status {result.status}: {result.output}" if result.status else None

@@ -29,6 +29,15 @@ async def test_one_harmful_fix_in_forty_costs_a_few_turns(harm, evidence, turns,
     assert len(world.worklist.changes) <= turns
 
 
+@pytest.mark.parametrize("harm", ["harm", "mine", "cut"])
+@pytest.mark.parametrize("harmful", [11, 12, 20])
+async def test_many_harmful_fixes_in_one_batch_cost_the_sound_ones_nothing(harmful, harm):
+    bad = {f"r_{n:02}": f"pass:r_{n:02} {harm}" for n in range(harmful)}
+    world = World(bad | sound("r_x", "r_y", "r_z"), options={"mode": Mode.NO_MODEL})
+    await run_policy(world.operations)
+    assert {name for name, outcome in world.outcomes().items() if outcome != "fixed"} == set(bad)
+
+
 async def test_no_fix_runs_while_the_app_is_down():
     world = World(sound("a") | {"b": "pass:b harm"} | sound("c"), options={"mode": Mode.NO_MODEL})
     seen = []

@@ -122,19 +122,24 @@ async def test_a_worker_that_never_applies_stops_the_run(server, worker):
     server.play(architect=[select("a"), select("b")], worker=[worker])
     world = World(sound("a", "b"))
     await run(world, server)
-    assert world.outcomes() == dict.fromkeys("ab", "not_attempted")
-    assert "Worker found no fix" in last_message(server.requests["architect"][-1])
+    assert world.state["ran"] == []
+    assert "Worker found no fix" in last_message(server.requests["architect"][1])
+    assert world.said("stop") == [
+        ("interlock", "The Worker has not made one decision, so the run stops.")
+    ]
     assert not world.operations.finished
 
 
-async def test_new_useless_scripts_for_ever_stop_the_run(server):
+async def test_new_useless_scripts_for_ever_end_with_the_rule_deferred(server):
     numbers = itertools.count()
     server.play(
         architect=[select("a")], worker=[lambda _: script(f"x{next(numbers)}")], auditor=[REVERT]
     )
     world = World({"a": None})
     await run(world, server)
-    assert (len(world.worklist.changes), world.operations.finished) == (12, False)
+    assert (len(world.worklist.changes), world.operations.finished) == (12, True)
+    assert world.outcomes() == {"a": "deferred"}
+    assert "it has had its 12 attempts" in world.verdict("a")[1]
 
 
 @pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK, KEEP])

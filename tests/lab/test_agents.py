@@ -28,15 +28,22 @@ pytestmark = pytest.mark.lab
 
 def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, server):
     reason = "nginx went down with this fix; leave the web server alone"
+    app_answered = []
+
+    def first_look(_):
+        app_answered.append(lab.app_answers())
+        return CHECK
+
     server.play(
         architect=[SCAN, select(RULE), SCAN, select(RULE), FINISH],
         worker=[script(HARMFUL_FIX, revert="rm -rf /opt/mission"), script(SOUND_FIX)],
-        auditor=[CHECK, call("revert_last_fix", reason=reason), CHECK, KEEP],
+        auditor=[first_look, call("revert_last_fix", reason=reason), CHECK, KEEP],
     )
     with collecting() as (url, spans):
         Path(".env").write_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={url}\n")
         ended = Ended(remediate(lab, server))
 
+    assert app_answered == [True]
     evidence = last_message(server.requests["auditor"][1])
     assert "nginx.service stopped" in evidence
     assert "app URL failed" in evidence
@@ -48,7 +55,7 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
     assert rule["evidence"].startswith("in force: sshd has permitrootlogin: no, from /etc/ssh")
     assert ended.json["tokens"] == {"prompt": 1100, "completion": 110}
     assert recorded("SELECT state FROM changes ORDER BY number") == [("reverted",), ("kept",)]
-    assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("auditor",)]
+    assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("interlock",)]
     assert lab.scan(RULE) == {RULE: "pass"}
     assert lab.works()
 

@@ -56,15 +56,32 @@ def open_change(lab, server, thinking, fix, *options, **settings):
     return process
 
 
+def harmed(lab, server, fix):
+    """Returns the controller, with the harm done and its script held until `let_the_script_end`."""
+    held = script(f"{fix}; sleep 600; true")
+    server.play(architect=[select(RULE), FINISH], worker=[held], auditor=[REVERT])
+    process = remediate(lab, server, watchdog_seconds=LEASE)
+    wait_for(lambda: lab.holds("pgrep -fx 'sleep 600'") or process.poll() is not None)
+    assert process.poll() is None, process.stderr.read()
+    return process
+
+
+def let_the_script_end(lab):
+    lab.root("pkill -fx 'sleep 600'")
+    wait_for(lambda: not lab.holds("pgrep -fx 'bash fix.sh'"))
+
+
 def kill(process):
     process.kill()
     process.communicate()
 
 
-def test_the_watchdog_alone_brings_back_sshd_and_nginx_and_the_rows_stay(lab, server, thinking):
-    process = open_change(lab, server, thinking, LOCK_OUT)
+def test_the_watchdog_alone_brings_back_sshd_and_nginx_and_the_rows_stay(lab, server):
+    process = harmed(lab, server, LOCK_OUT)
     rows = lab.rows()
     lab.add_row()
+    process.send_signal(signal.SIGSTOP)  # or it would end the harm itself
+    let_the_script_end(lab)
     lab.root(f"pkill -KILL -f {HELPER}")
     kill(process)
     assert not lab.works()
@@ -77,15 +94,16 @@ def test_the_watchdog_alone_brings_back_sshd_and_nginx_and_the_rows_stay(lab, se
 
 
 @slow
-def test_the_watchdog_acts_after_a_power_cut_under_noexec_and_umask_077(lab, server, thinking):
+def test_the_watchdog_acts_after_a_power_cut_under_noexec_and_umask_077(lab, server):
     lab.root(
         "echo 'Defaults umask=077, umask_override' > /etc/sudoers.d/umask;"
         "printf '/var/lib /var/lib none bind,noexec\\n' >> /etc/fstab; systemctl daemon-reload;"
         "mount -a; mount -o remount,bind,noexec /run; mount -o remount,bind,noexec /tmp"
     )
     before = lab.fingerprint()
-    process = open_change(lab, server, thinking, LOCK_OUT)
+    process = harmed(lab, server, LOCK_OUT)
     process.send_signal(signal.SIGSTOP)
+    let_the_script_end(lab)
     lab.root("systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot -ff")
     time.sleep(3)
     kill(process)
@@ -127,12 +145,12 @@ def test_a_keep_that_comes_after_the_lease_has_run_out_loses(lab, server, thinki
 
 
 @slow
-def test_the_network_is_cut_during_a_change(lab, server, thinking):
-    process = open_change(lab, server, thinking, HARMFUL_FIX)
+def test_the_network_is_cut_during_a_change(lab, server):
+    process = harmed(lab, server, HARMFUL_FIX)
     link = ["ip", "-n", f"{lab.name}-net", "link", "set", f"ve-{lab.name}"]
     subprocess.run([*link, "down"], check=True)
     try:
-        thinking.set()
+        let_the_script_end(lab)
         wait_for(lambda: not lab.left_behind(), LEASE + 30)
         assert lab.root("systemctl is-active nginx") == "active\n"
     finally:
@@ -160,6 +178,8 @@ def test_the_network_is_cut_during_a_change(lab, server, thinking):
 def test_the_controller_is_killed_and_the_run_resumed(lab, server, when, step):
     keeps = step == "keep"
     fix = SOUND_FIX if keeps else f"{LOCK_OUT}; sleep 1"
+    if step == "load_configuration":  # nothing is loaded while the app is down
+        fix = f"{SOUND_FIX}; systemctl disable --now sshd"
     server.play(
         architect=[select(RULE)], worker=[script(fix)], auditor=[CHECK, KEEP if keeps else REVERT]
     )
@@ -199,7 +219,7 @@ def test_ctrl_c_during_a_script(lab, server):
 
 @slow
 def test_the_time_runs_out_during_a_change(lab, server, thinking):
-    ended = Ended(open_change(lab, server, thinking, HARMFUL_FIX, "--max-minutes", "1.3"))
+    ended = Ended(open_change(lab, server, thinking, SOUND_FIX, "--max-minutes", "1.3"))
 
     assert (ended.status, ended.json["status"]) == (0, "stopped")
     assert recorded("SELECT actor, text FROM events WHERE kind = 'revert'") == [
@@ -209,8 +229,9 @@ def test_the_time_runs_out_during_a_change(lab, server, thinking):
 
 
 @slow
-def test_the_model_server_dies_during_a_change(lab, server):
-    server.play(architect=[select(RULE)], worker=[script(HARMFUL_FIX)], auditor=[(400, "dead")])
+@pytest.mark.parametrize("fix", [SOUND_FIX, HARMFUL_FIX], ids=["sound", "harmful"])
+def test_the_model_server_dies_during_a_change(lab, server, fix):
+    server.play(architect=[select(RULE)], worker=[script(fix)], auditor=[(400, "dead")])
     ended = Ended(remediate(lab, server))
 
     assert (ended.status, ended.json["status"], ended.outcomes) == (1, "failed", {RULE: "reverted"})
@@ -228,11 +249,23 @@ def test_the_auditor_insists_on_keeping_harm(lab, server, thinking):
 
 
 @slow
-def test_what_cannot_be_restored_is_named_and_a_person_can_finish(lab, server, thinking):
-    process = open_change(lab, server, thinking, f"{HARMFUL_FIX}; cp /etc/hosts /run; >/etc/hosts")
+def test_harm_that_comes_while_the_auditor_thinks_is_ended_without_it(lab, server, thinking):
+    process = open_change(lab, server, thinking, f"{SOUND_FIX}; chmod 600 /opt/mission/app.py")
+    lab.root("systemctl restart mission-app; true")
+    wait_for(lambda: recorded("SELECT * FROM events WHERE kind = 'revert'"))
+    assert lab.works()
+    thinking.set()
+
+    assert Ended(process).outcomes == {RULE: "reverted"}
+    assert is_whole(lab)
+
+
+@slow
+def test_what_cannot_be_restored_is_named_and_a_person_can_finish(lab, server):
+    process = harmed(lab, server, f"{HARMFUL_FIX}; cp /etc/hosts /run; >/etc/hosts")
     copy = "/var/lib/gemma-forge/vault/$(sha256sum < /run/hosts | cut -c-64)"
     lab.root(f"rm {copy}")
-    thinking.set()
+    let_the_script_end(lab)
     ended = Ended(process)
 
     assert (ended.status, ended.json["status"]) == (3, "failed")
@@ -280,12 +313,10 @@ class TestAFullDisk:
         assert (ended.status, ended.outcomes) == (0, {RULE: "reverted"})
         assert is_whole(lab)
 
-    def test_that_a_log_fills_during_a_change(self, lab, server, thinking):
-        process = open_change(
-            lab, server, thinking, f"{HARMFUL_FIX}; cat /etc/issue >/usr/sbin/nginx"
-        )
+    def test_that_a_log_fills_during_a_change(self, lab, server):
+        process = harmed(lab, server, f"{HARMFUL_FIX}; cat /etc/issue >/usr/sbin/nginx")
         lab.root(f"{FILL.format('/var/log/fill')}; true")
-        thinking.set()
+        let_the_script_end(lab)
 
         assert Ended(process).outcomes == {RULE: "reverted"}
         assert is_whole(lab)

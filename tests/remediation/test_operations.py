@@ -78,16 +78,16 @@ async def test_a_script_that_failed_is_refused_unchanged():
         await operations.apply_script(ME, Script("exit:1\n", "", "new words"))
 
 
-async def test_a_reverted_batch_is_offered_in_parts_and_refused_whole():
+async def test_a_reverted_batch_is_offered_in_parts_and_never_selected_whole():
     world = World(sound("a", "b", "c", "d"))
     operations = await applied(world, "*")
     await operations.revert(ME, "no")
     parts = menu.offers(world.worklist)
     assert [offer.rule_ids for offer in parts] == [("a", "b"), ("c", "d")]
-    with pytest.raises(RefusalError, match="one part at a time"):
-        operations.select(ME, [offer.name for offer in parts], "")
-    with pytest.raises(RefusalError, match="reverted together"):
-        await applied(world, "*")
+    assert operations.select(ME, [offer.name for offer in parts], "").rule_ids == ("a", "b")
+    await operations.apply_vendor_fix(ME)
+    await operations.revert(ME, "no")
+    assert (await applied(world, "*")).open_change.rule_ids == ("a",)
 
 
 async def test_a_change_without_a_verdict_may_be_tried_again():

@@ -289,6 +289,9 @@ class MachineScanner:
         results = await self.scan()
         return FullScan(results, arf_of(results, self._machine.stig_ids))
 
+    async def fails_on_live_state_only(self, rule):
+        return any(f"atboot:{rule.id}" in script for script in self._machine.state["ran"])
+
     def depends_on(self, path):
         return False
 

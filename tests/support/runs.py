@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gemma_forge.harness import ralph, role_instructions, role_models
 from gemma_forge.harness.agents import RoleSetup
+from gemma_forge.harness.turns import Turns
 from gemma_forge.history import events
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Mode, Status
@@ -26,7 +27,7 @@ async def run(world, server, **overrides):
             models, role_instructions.load(settings.instructions_dir, settings, print)
         )
         await ralph.run_agents(world.operations, setup)
-        return ralph.ralph_loop(world.operations, setup)
+        return ralph.ralph_loop(Turns(world.operations), setup)
 
 
 async def recorded_run(world, server, *, ends=True):

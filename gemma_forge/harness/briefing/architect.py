@@ -53,6 +53,7 @@ def retell(change: Change) -> list[str]:
     ]
     return [
         verdict,
+        change.auditors_reason and f'auditor: "{shorten(change.auditors_reason, 350)}"',
         harm(change, 150),
         _cause(change),
         f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
@@ -81,8 +82,11 @@ def scan_summary(operations: Operations) -> str:
     offers = listed_offers(worklist)
     if not offers:
         return f"{counts} Nothing is left to try. Call finish."
+    hopeless = [offer for offer in offers if any(map(worklist.why_hopeless, offer.rule_ids))]
     if worklist[offers[0].rule_ids[0]].state.obstacle and offers[0].needs_script:
         cue, offers = f"No script can close it. Call defer_rule for {offers[0].name}.", offers[:1]
+    elif hopeless:
+        cue, offers = f"It cannot be tried. Call defer_rule for {hopeless[0].name}.", hopeless[:1]
     elif doubtful := [offer.name for offer in offers if _is_doubtful(offer, worklist)]:
         cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
     else:
@@ -104,7 +108,7 @@ def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
     failures = task.own_failures + handed_back
     if task.state.obstacle or task.state.harmful_at_boot:  # another fix would cost another reboot
         return True
-    return failures >= DOUBT_AFTER or not worklist.tries_left(task)
+    return failures >= DOUBT_AFTER
 
 
 def _offer_line(offer: menu.Offer, worklist: Worklist) -> str:

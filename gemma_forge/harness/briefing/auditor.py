@@ -13,6 +13,8 @@ VERDICTS = (
     "If the host works, call keep_fix. "
     "If the change broke the host or fixed nothing, call revert_last_fix."
 )
+REVERT = "The change may not stay. Call revert_last_fix, and say why."
+EXPLAIN_HARM = "It was taken back at once. Call revert_last_fix, and say what broke the host."
 WEIGH = "If what it fixed outweighs what else it changed, call keep_fix. Else call revert_last_fix."
 BEYOND_ITS_RULE = "The change goes beyond its rule. Call revert_last_fix, and say what it changed."
 ASK_A_PERSON = (
@@ -22,10 +24,23 @@ ASK_A_PERSON = (
 
 
 def opening(operations: Operations) -> list[str]:
-    """A try has been checked already, so the Auditor gets the report with it."""
-    change = operations.open_change
+    """Tell what was applied. The report on a try, or on a change that did harm, comes with it."""
+    change = operations.change_to_judge
     assert change
-    return [*_applied(change, operations.worklist), *(_evidence(change) if change.health else ())]
+    evidence = _evidence(change) if _has_report(change, operations) else []
+    return [*_applied(change, operations.worklist), *evidence]
+
+
+def next_call(change: Change, operations: Operations) -> str:
+    if not _has_report(change, operations):
+        return "Call check_health."
+    if operations.may_keep or change.harm or (change.overreach and not operations.has_a_person):
+        return verdicts(change, operations)
+    return REVERT
+
+
+def _has_report(change: Change, operations: Operations) -> bool:
+    return operations.is_reported or bool(change.harm)
 
 
 def _applied(change: Change, worklist: Worklist) -> list[str]:
@@ -45,7 +60,8 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
             f"Its summary: {shorten(change.script.summary, 100)}",
             f"Its script:\n{shorten(change.script.fix, 600)}",
         ]
-    remembered = {change.runs[r].script: r for r in change.applied if change.is_models(r)}
+    ran = [r for r in change.applied if r in change.runs]  # harm ends a batch early
+    remembered = {change.runs[r].script: r for r in ran if change.is_models(r)}
     others = (
         change.origins.get(r, "vendor fix") for r in change.applied if not change.is_models(r)
     )
@@ -70,6 +86,8 @@ def health_report(change: Change, operations: Operations) -> str:
 
 
 def _evidence(change: Change) -> list[str]:
+    if change.harm and not change.results:
+        return _evidence_without_scan(change)
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
     overridden = [f"{r}: {change.overridden[r]}" for r in failing if r in change.overridden]
     effects = _side_effects(change)
@@ -92,6 +110,18 @@ def _evidence(change: Change) -> list[str]:
     ]
 
 
+def _evidence_without_scan(change: Change) -> list[str]:
+    """Tell what is known of a change whose harm ended it before it was scanned."""
+    effects, culprit = _side_effects(change), change.culprit
+    return [
+        what_changed(change) if any(names for _, names in change.differences or ()) else "",
+        *_own_work(change),
+        f"Side effects. {as_output(join(effects), 400)}" if effects else "",
+        f"The harm began right after the fix of {culprit}." if culprit else "",
+        harm(change, 500),
+    ]
+
+
 def _side_effects(change: Change) -> list[str]:
     runs = ((key, run) for key, run in change.runs.items() if key not in change.dropped)
     found = [(effect, key or "the script") for key, run in runs for effect in run.side_effects]
@@ -100,8 +130,9 @@ def _side_effects(change: Change) -> list[str]:
 
 
 def _own_runs(change: Change) -> list[FixRun]:
-    """A model's scripts, or a fix that came alone."""
-    shown = [r for r in change.applied if change.is_models(r) or len(change.applied) == 1]
+    """Pick the runs to show in full: a model's, a fix that came alone, and one that did harm."""
+    is_alone = len(change.applied) == 1
+    shown = [r for r in change.applied if is_alone or change.is_models(r) or r == change.culprit]
     return list({run.script: run for r in shown if (run := change.run_for(r))}.values())
 
 
@@ -124,7 +155,9 @@ def _own_work(change: Change) -> list[str]:
 
 
 def verdicts(change: Change, operations: Operations) -> str:
-    if change.harm or not change.effective:
+    if change.harm:
+        return EXPLAIN_HARM
+    if not change.effective:
         return VERDICTS
     if change.overreach:
         return ASK_A_PERSON if operations.has_a_person else BEYOND_ITS_RULE

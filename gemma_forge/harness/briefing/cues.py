@@ -11,6 +11,7 @@ from gemma_forge.scap.patterns import ANY
 from gemma_forge.target.replies import FoundLine
 
 EXPLAIN = "Call explain_failure."
+VENDOR_FIX = "Call apply_vendor_fix."
 GIVE_UP = "Call give_up, and say why."
 OWN_SCRIPT = "Call apply_fix with a script of your own, or inspect_host."
 SCRIPT = "Call try_fix with the bash commands to run."
@@ -23,14 +24,22 @@ _BY_SUBJECT = {
 }
 
 
+def has_ready_fix(operations: Operations) -> bool:
+    return any(operations.worklist[r].ready_fix for r in operations.ready_assignment().rule_ids)
+
+
 def must_give_up(operations: Operations) -> bool:
-    task = tries.task_in_hand(operations)
-    return not operations.worklist.tries_left(task) or bool(task.state.obstacle and task.own_tries)
+    """Tell whether no script of the Worker's is allowed or worth trying for the selected rules."""
+    worklist, task = operations.worklist, tries.task_in_hand(operations)
+    left = (worklist.tries_left(worklist[r]) for r in operations.ready_assignment().rule_ids)
+    return not all(left) or bool(task.state.obstacle and task.own_tries)
 
 
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
     """After each failure it names another tool, since a small model would repeat itself."""
     task, found = tries.task_in_hand(operations), operations.ready_assignment().draft.diagnosis
+    if has_ready_fix(operations):
+        return VENDOR_FIX
     if must_give_up(operations):
         return GIVE_UP
     if not (has_tries and found):

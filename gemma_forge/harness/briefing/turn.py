@@ -20,16 +20,12 @@ async def opening(role: Role, operations: Operations, *, has_tries: bool) -> str
     return join([told, next_call(role, operations, has_tries=has_tries)])
 
 
-def next_call(
-    role: Role, operations: Operations, *, has_tries: bool, refused: bool = False, repeats: int = 0
-) -> str:
-    change, assignment = operations.open_change, operations.assignment
+def next_call(role: Role, operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
+    """Name the call that is due. It is always one that the tools will accept."""
     if role is Role.ARCHITECT:
         return architect.scan_summary(operations)
-    if role is Role.WORKER and assignment:
-        if not refused and any(operations.worklist[r].ready_fix for r in assignment.rule_ids):
-            return "Call apply_vendor_fix."
+    if role is Role.WORKER and operations.assignment:
         return cues.next_fix(operations, has_tries=has_tries, repeats=repeats)
-    if role is Role.AUDITOR and change:
-        return auditor.verdicts(change, operations) if change.health else "Call check_health."
+    if role is Role.AUDITOR and operations.change_to_judge:
+        return auditor.next_call(operations.change_to_judge, operations)
     return ""

@@ -10,8 +10,7 @@ from gemma_forge.history.change import Change, FixRun, State
 from gemma_forge.remediation import tries
 from gemma_forge.remediation.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.refusals import MOST_ATTEMPTS
-from gemma_forge.remediation.task import Task
+from gemma_forge.remediation.task import MOST_ATTEMPTS, Task
 from gemma_forge.scap.conditions import Subject, Way
 from gemma_forge.scap.content import Rule
 from gemma_forge.target.channel import HelperError
@@ -209,8 +208,10 @@ def after_try(tried: tries.Tried, operations: Operations) -> str:
 
 
 def after_failure(operations: Operations) -> str:
-    """Giving up takes a reason too, so it needs no explanation first."""
+    """Name the call that follows a failure. Giving up takes a reason too, and so comes alone."""
     task = tries.task_in_hand(operations)
+    if cues.has_ready_fix(operations):
+        return cues.VENDOR_FIX
     if cues.must_give_up(operations):
         why = (
             f"The rule {task.state.obstacle}." if task.state.obstacle else "That was the last try."

@@ -30,10 +30,12 @@ class GuardedTool(FunctionTool):
             try:
                 result = await self._call(args)
                 operations.record.add(ToolAnswered(actor=actor, text=self.name, result=result))
+                self._turns.note_call(self._role)
             except RefusalError as refusal:
                 self._turns.note_refusal(refusal)
-                cue = self._turns.next_call(self._role)
-                result = f"Refused: {refusal}\n{cue}"
+                result = f"Refused: {refusal}"
+                if self._turns.speaker is self._role:
+                    result += f"\n{self._turns.next_call(self._role)}"
                 said = f"{self.name}: {refusal}"
                 operations.record.add(ToolRefused(actor=actor, text=said, result=result))
         if self._turns.speaker is not self._role:

@@ -26,7 +26,7 @@ def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[To
         """Run the vendor's fixes for the selected rules."""
         change = await operations.apply_vendor_fix(Actor.WORKER)
         if change.state is not State.OPEN:
-            return f"Failed: {change.reason}. The host was restored."
+            return f"The fixes ran, and the host was restored: {change.reason}"
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."
 
     async def apply_fix(fix_script: str, revert_script: str, summary: str) -> str:
@@ -36,6 +36,8 @@ def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[To
         output = text.as_output("".join(run.output for run in change.runs.values()), 400)
         if change.state is State.OPEN:
             return f"The script ran.\n{output}"
+        if change.state is not State.FAILED:
+            return f"The script ran, and the host was restored: {change.reason}\n{output}"
         cue = worker.after_failure(operations)
         return f"Failed: {change.reason}. The host was restored.\n{output}\n{cue}"
 

@@ -1,0 +1,79 @@
+"""The interlock for an agent that is stuck: defer its rules, so that the run goes on."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+
+from gemma_forge.errors import RefusalError
+from gemma_forge.history.events import WorkStopped
+from gemma_forge.history.outcome import known_cause, last_failure
+from gemma_forge.history.words import Actor
+from gemma_forge.remediation import menu
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.refusals import SelectionError
+from gemma_forge.settings import Role
+
+STALLS_PER_RULE = 2  # of the Worker or the Auditor, after which the rule is deferred
+STALLS_OF_A_MUTE = 6  # of an agent that has not made one decision in the whole run
+
+
+class Stalls:
+    """Only a model that never decides anything stops the run, since the rules are not to blame."""
+
+    def __init__(self, operations: Operations) -> None:
+        self.has_stopped_the_run = False
+        self._operations = operations
+        self._have_decided: set[Role] = set()
+        self._undecided: Counter[Role] = Counter()  # the stalls of the others
+
+    def note_decision(self, role: Role) -> None:
+        self._have_decided.add(role)
+        del self._undecided[role]
+
+    async def end_turn(self, role: Role, last_words: str, hopeless: SelectionError | None) -> None:
+        """End a turn that was used up. `hopeless` is a rule that the Architect kept selecting."""
+        if role not in self._have_decided and not hopeless:
+            self._undecided[role] += 1
+        said = f" Its last words: {last_words}" if last_words else ""
+        if role is Role.ARCHITECT:
+            await self._move_architect_on(hopeless)
+        elif role is Role.WORKER:
+            rule_ids = self._operations.ready_assignment().rule_ids
+            self._operations.abandon(f"The Worker found no fix that runs.{said}")
+            self._defer_if_stuck(rule_ids, role)
+        else:
+            why = f"The Auditor gave no verdict.{said}"
+            change = await self._operations.revert(Actor.INTERLOCK, why)
+            self._defer_if_stuck(change.rule_ids, role)
+        if self._undecided[role] >= STALLS_OF_A_MUTE:
+            self._stop(role)
+
+    def _defer_if_stuck(self, rule_ids: Sequence[str], role: Role) -> None:
+        tasks = (self._operations.worklist[rule_id] for rule_id in rule_ids)
+        if stuck := [t.rule.id for t in tasks if t.is_open and t.stalls >= STALLS_PER_RULE]:
+            self._defer(stuck, f"the {role.title()} was stuck on it")
+
+    async def _move_architect_on(self, hopeless: SelectionError | None) -> None:
+        """Defer the rule that it insists on, or else the first offer. With none left, finish."""
+        operations = self._operations
+        offers = menu.offers(operations.worklist)
+        if hopeless:
+            self._defer([hopeless.rule_id], f"it {hopeless.why}")
+        elif self._undecided[Role.ARCHITECT] or (self._undecided.total() and not offers):
+            self._stop(self._undecided.most_common(1)[0][0])
+        elif offers:
+            self._defer(offers[0].rule_ids, "the Architect was stuck on it")
+        else:
+            with contextlib.suppress(RefusalError):  # the reboot or the scan has brought new work
+                await operations.finish(Actor.INTERLOCK, "Every rule was tried or deferred.")
+
+    def _defer(self, rule_ids: Sequence[str], why: str) -> None:
+        rule = self._operations.worklist[rule_ids[0]].state
+        if len(rule_ids) == 1 and not known_cause(rule) and (failure := last_failure(rule)):
+            why += f"; {failure}"
+        self._operations.defer_stuck(rule_ids, why)
+
+    def _stop(self, role: Role) -> None:
+        self.has_stopped_the_run = True
+        why = f"The {role.title()} has not made one decision, so the run stops."
+        self._operations.record.add(WorkStopped(actor=Actor.INTERLOCK, text=why))
