@@ -13,7 +13,14 @@ from gemma_forge.history import events
 from gemma_forge.history.change import Change, Script, State
 from gemma_forge.history.store import Record
 from gemma_forge.history.words import Actor, Phase
-from gemma_forge.remediation import menu, obstacles, refusals, site_needs, transaction
+from gemma_forge.remediation import (
+    menu,
+    obstacles,
+    private_files,
+    refusals,
+    site_needs,
+    transaction,
+)
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
 from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.diagnosis import Diagnosis, diagnose
@@ -29,6 +36,7 @@ from gemma_forge.remediation.worklist import Worklist
 from gemma_forge.site import keys
 from gemma_forge.site.file import SECRET_KEY
 from gemma_forge.target.channel import ConnectionLostError
+from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.host import Fact
 from gemma_forge.target.replies import FoundLine
 
@@ -119,10 +127,16 @@ class Operations:
         return self.record.run.options.approve
 
     async def inspect(self, what: Fact, name: str) -> str:
-        return await self._target.host.inspect(what, name)
+        return private_files.inspected(await self._target.host.inspect(what, name), self._demand)
 
     async def search(self, path: str, words: str) -> list[FoundLine]:
-        return await self._target.host.search(path, words)
+        return private_files.found(await self._target.host.search(path, words), self._demand)
+
+    @property
+    def _demand(self) -> Demand:
+        """Return what the selected rules ask for, which decides what is shown of a private file."""
+        rule_ids = self.assignment.rule_ids if self.assignment else ()
+        return Demand.of_all(self.worklist[rule_id].rule.demand for rule_id in rule_ids)
 
     async def diagnose(self, task: Task) -> Diagnosis:
         runs = (change.run_for(task.rule.id) for change in task.state.tries if not change.script)
