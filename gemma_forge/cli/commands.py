@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from gemma_forge import lab, logs, text
-from gemma_forge.cli import display, plan_view, writing
+from gemma_forge.cli import display, plan_view, undo_view, writing
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
@@ -22,7 +22,7 @@ from gemma_forge.run.options import Options
 from gemma_forge.run.remediate import Run, run_to_resume
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
-from gemma_forge.run.undo import run_undo
+from gemma_forge.run.undo import preview_undo, run_undo
 from gemma_forge.scap import saved_scan
 from gemma_forge.scap.results import Result, counts
 
@@ -105,10 +105,13 @@ def init(output: Path) -> None:
     print(text.printable(f"Wrote {output}. Fill it in, and set FORGE_SITE={output}."))
 
 
-def undo(run_id: str | None, rules: Sequence[str]) -> None:
-    print(
-        text.printable(asyncio.run(run_undo(checked_settings(), run_id, rules, display.Progress())))
-    )
+def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
+    work = preview_undo if is_dry else run_undo
+    result = asyncio.run(work(checked_settings(), run_id, rules, display.Progress()))
+    if isinstance(result, str):
+        print(text.printable(result))
+    else:
+        undo_view.show(result)
 
 
 def doctor(*, with_models: bool) -> bool:

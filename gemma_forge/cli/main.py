@@ -153,11 +153,15 @@ def undo(
             metavar="GLOB", help="Take back only these rules' fixes, of any run. Repeatable."
         ),
     ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Show what would go, and what would stay. Change nothing."),
+    ] = False,
 ) -> None:
-    """Take a run's kept changes back, all of them or none."""
+    """Take a run's kept changes back. A rule that is in conflict stays, and is named."""
     from gemma_forge.cli import commands
 
-    commands.undo(run, rule or ())
+    commands.undo(run, rule or (), is_dry=dry_run)
 
 
 @app.command()

@@ -35,6 +35,7 @@ from gemma_forge.target.replies import (
     SiteFacts,
 )
 from gemma_forge.target.ssh import Account
+from gemma_forge.target.undo_preview import UndoPreview
 
 VENDOR_FIX_SECONDS = 600  # building the AIDE database is the slowest
 SCRIPT_SECONDS = 120
@@ -377,6 +378,11 @@ class Host:
 
     async def forget_notices(self) -> None:
         await self._channel.ask("notices", GRACE_SECONDS, forget=True)
+
+    async def preview_undo(self, shares: Mapping[str, Share]) -> UndoPreview:
+        wanted = {name: asdict(share) for name, share in shares.items()}
+        reply = await self._channel.ask("preview_undo", CHECKPOINT_SECONDS, shares=wanted)
+        return UndoPreview(**reply)
 
     async def take_back(self, shares: Mapping[str, Share]) -> tuple[list[str], list[str]]:
         """Returns the settings with conflicting edits, which stop it, and what stayed different."""

@@ -22,11 +22,12 @@ def test_undo_takes_back_one_rule_of_a_batch_then_the_rest_and_spares_later_edit
     assert lab.scan(*rules) == dict.fromkeys(rules, "pass") | {"sshd_print_last_log": "fail"}
 
     lab.root("cp -p /etc/profile.d/tmout.sh /run; sed -i s/600/900/ /etc/profile.d/tmout.sh")
-    edited = lab.fingerprint()
-    refused = forge("undo")
-    assert refused.status == 1
-    assert "Edited since the run: /etc/profile.d/tmout.sh. Nothing was undone." in refused.stderr
-    assert lab.fingerprint() == edited
+    partly = forge("undo")
+    assert partly.status == 1
+    assert "accounts_tmout: The fix's own lines in /etc/profile.d/tmout.sh have" in partly.stderr
+    left = {line.split("/etc/")[-1].split()[0] for line in lab.fingerprint() ^ lab.pristine}
+    assert left == {"profile.d/tmout.sh"}
+    assert "TMOUT=900" in lab.root("cat /etc/profile.d/tmout.sh")
 
     lab.root("cp -p /run/tmout.sh /etc/profile.d/; echo '# mine' >> /etc/profile.d/tmout.sh")
     assert forge("undo", state_dir="another controller").status == 0

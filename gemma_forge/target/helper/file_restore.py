@@ -7,10 +7,12 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from . import coverage, files, groups
+from .commands import Finished
 from .copies import Copies
 from .coverage import Cover
 from .files import Entry
 from .journal import Journal
+from .managers import Managers
 from .put_back import Writer
 from .reversal import Conflict, Reversal, Trouble
 from .steps import Author, Step
@@ -23,7 +25,7 @@ _UNIT_LINKS = ("/etc/systemd/", "/run/systemd/")  # what `systemctl enable` has 
 
 
 class FileRestore:
-    """`earlier` are the steps of kept changes that go too. An undo `may_be_reverted` in turn."""
+    """`earlier` are the steps of kept changes that go too. Only an undo has `managers`."""
 
     def __init__(
         self,
@@ -31,26 +33,20 @@ class FileRestore:
         vault: Vault,
         copies: Copies,
         earlier: Sequence[Step] = (),
-        *,
-        may_be_reverted: bool = False,
+        managers: Managers | None = None,
     ) -> None:
         self.journal = journal
         self.vault = vault
-        self.may_be_reverted = may_be_reverted
-        self.spared: Collection[str] = ()  # paths that stay as they are
+        self.managers = managers
+        self.may_be_reverted = managers is not None  # an undo runs under a checkpoint of its own
+        self.spared: set[str] = set()  # paths that stay as they are
         self._copies = copies
         self._earlier = earlier
         self._unseen: set[str] = set()
         self._conflicts: dict[str, Conflict] = {}
-        self._by_commands: set[str] = set()
+        self._of_commands: list[Step] = []
+        self._standing: dict[str, list[Step]] = {}  # by path: steps that are not taken back
         journal.before_overwriting = self._keep_copy
-
-    def settings_in_conflict(self) -> list[str]:
-        """Those in which someone has since edited a fix's own lines. Changes nothing."""
-        conflicts = self._plan(self._steps(), ()).conflicts
-        return sorted(
-            p for p, found in conflicts.items() if found.is_certain and coverage.is_system(p)
-        )
 
     @contextlib.contextmanager
     def guarding(self, path: str) -> Iterator[None]:
@@ -65,18 +61,31 @@ class FileRestore:
                 self.journal.begin(Author.RESTORE)
                 self._take_back(steps, ())
 
-    def run_command(self, argv: Sequence[str], seconds: float) -> int:
-        """For the package manager. What it does to files is taken back with the rest.
+    def run_command(self, argv: Sequence[str], seconds: float) -> Finished:
+        """Run a manager such as dnf. What it does to files is taken back with the rest.
 
         Where that conflicts, as in its own lists after a later installation, its version stays.
         """
         first = self.journal.begin(Author.RESTORE)
         tracer = Tracer(self.journal, for_a_fix=False, needs_copies=self.may_be_reverted)
         try:
-            return tracer.run(argv, seconds).status
+            return tracer.run(argv, seconds)
         finally:
             self.journal.end()
-            self._by_commands |= {step.path for step in self.journal.steps(first)}
+            self._of_commands += self.journal.steps(first)
+
+    def let_commands_stand(self) -> None:
+        """Keep what the managers have done so far, for the saved files are of other versions.
+
+        A settings file that a fix removed with its package still comes back as the site had it.
+        """
+        gone = {step.source or step.path for step in self._earlier if step.source or not step.after}
+        for step in self._of_commands:
+            if not step.path.startswith("/etc/"):
+                self.spared.add(step.path)
+            elif step.path not in gone:
+                self._standing.setdefault(step.path, []).append(step)
+        self._of_commands = []
 
     def run(self, hidden: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Returns the paths that it worked on, and those that are still wrong."""
@@ -115,7 +124,12 @@ class FileRestore:
                     self._copies.name(step.path, _UNSEEN, copy, is_left=False)
 
     def _steps(self) -> list[Step]:
-        return [s for s in (*self._earlier, *self.journal.steps()) if s.path not in self.spared]
+        own = (step for step in self.journal.steps() if not self._stands(step))
+        return [step for step in (*self._earlier, *own) if step.path not in self.spared]
+
+    def _stands(self, step: Step) -> bool:
+        is_rebuilt = self.managers is not None and self.managers.is_rebuilt(step.path)
+        return is_rebuilt or step in self._standing.get(step.path, ())
 
     def _take_back(self, steps: Sequence[Step], hidden: Sequence[str]) -> list[str]:
         reversal = self._plan(steps, hidden)
@@ -125,7 +139,7 @@ class FileRestore:
         return reversal.failed + writer.write()
 
     def _plan(self, steps: Sequence[Step], hidden: Sequence[str]) -> Reversal:
-        listed = {path for path in self._by_commands if not coverage.is_system(path)}
+        listed = {step.path for step in self._of_commands if not coverage.is_system(step.path)}
         return groups.plan(steps, lambda some: Reversal(some, self.vault, hidden), listed)
 
     def _needs_copy(self, path: str) -> bool:

@@ -48,19 +48,25 @@ def set_names(listed: list[str]) -> None:
 
 def load(name: str) -> KeptChange:
     """Changes nothing."""
-    return _load(name, None, to_undo=False)
+    return _load(name, None, Vault(store.VAULT), to_undo=False)
 
 
-def load_to_undo(touched: Mapping[str, Collection[str] | None]) -> dict[str, KeptChange]:
-    """Oldest first. By name, the record's files under /etc, which format 1 has use for."""
-    return {name: _load(name, touched[name], to_undo=True) for name in names() if name in touched}
+def load_to_undo(
+    touched: Mapping[str, Collection[str] | None], vault: Vault | None = None
+) -> dict[str, KeptChange]:
+    """Load the named changes, oldest first.
+
+    With each name come the record's files under /etc, which format 1 has use for.
+    """
+    vault = vault or Vault(store.VAULT)
+    return {n: _load(n, touched[n], vault, to_undo=True) for n in names() if n in touched}
 
 
 def is_format_1(name: str) -> bool:
     return bool(store.load(f"{FOLDER}/{name}")["format"] == 1)
 
 
-def _load(name: str, touched: Collection[str] | None, *, to_undo: bool) -> KeptChange:
+def _load(name: str, touched: Collection[str] | None, vault: Vault, *, to_undo: bool) -> KeptChange:
     saved = store.load(f"{FOLDER}/{name}")
     label, delta, rpm = saved["label"], {part: saved[part] for part in _PARTS}, saved.get("rpm")
     if saved["format"] == store.FORMAT:
@@ -68,7 +74,7 @@ def _load(name: str, touched: Collection[str] | None, *, to_undo: bool) -> KeptC
         return KeptChange(
             label, own, delta, rpm and RpmDatabase.from_json(rpm), saved.get("by_fix")
         )
-    old = format1.OldChange(saved, touched, Vault(store.VAULT))
+    old = format1.OldChange(saved, touched, vault)
     own, undecided = old.steps()
     own = list(map(old.sparing_added_lines, own)) if to_undo else own
     database = rpm and RpmDatabase(rpm["packages"], format1.tree_from(rpm["database"]))

@@ -32,6 +32,7 @@ from . import (
     starts,
     state,
     store,
+    undoing,
     watchdog,
 )
 from .boot import guard
@@ -246,6 +247,12 @@ class Requests:
             }
             for name, change in changes.items()
         ]
+
+    def preview_undo(self, shares: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        """Tell what `take_back` would do, and what is in its way. It needs no claim."""
+        if store.manifest():
+            raise OSError("a run has a change open, so what an undo would do is not known yet")
+        return undoing.preview(shares)
 
     def take_back(self, shares: dict[str, dict[str, Any]]) -> dict[str, list[str]]:
         return self._checkpoints.change.take_back(shares)

@@ -9,14 +9,16 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import coverage, firewall, put_back, reloads, state, store
+from . import coverage, firewall, put_back, reloads, rpm_files, state, store
 from .commands import run
 from .file_restore import FileRestore
 from .history import RpmDatabase
+from .package_undo import PackageUndo
 from .runtime import Goal, Runtime
 from .state import Unit
 
 _DNF_SECONDS = 600
+_REBUILD_SECONDS = 600
 _UNIT_SECONDS = 180
 _NEVER_RESTARTED = re.compile(r"dbus|systemd-|.*getty")  # that would take logins with it
 
@@ -44,6 +46,7 @@ class Restore:
         self._goal: Goal | None = None
         self._restored: set[str] = set()
         self._left: list[str] = []
+        self._other_versions: set[str] = set()  # wanted packages, for which another came back
 
     def run(self) -> list[str]:
         """Returns what still differs."""
@@ -73,6 +76,7 @@ class Restore:
             lambda: self._restore_packages(goal),
             self._restore_files,
             lambda: self._restore_rpm_database(goal),
+            self._rebuild,
             lambda: _reload_policies(self._restored),
             lambda: _restore_sysctls(goal.part("sysctls", state.sysctls())),
             lambda: _cancel_shutdown(goal),
@@ -104,35 +108,67 @@ class Restore:
                 state.reload_units()
             _restore_units(goal, self._restored)
 
-    def _restore_packages(self, goal: Goal) -> None:
-        """By name, so that scriptlets run. Exact versions come back with the files."""
-        now = state.packages()
+    def _rebuild(self) -> None:
+        """Have the managers make their files anew, now that the sources are back."""
+        if managers := self._files.managers:
+            self._left += managers.rebuild(lambda a: self._files.run_command(a, _REBUILD_SECONDS))
+
+    def _wanted_packages(self, goal: Goal, now: dict[str, str]) -> dict[str, str]:
         wanted = goal.part("packages", now)
+        return {key: name for key, name in wanted.items() if key not in self._other_versions}
+
+    def _restore_packages(self, goal: Goal) -> None:
+        """Remove and install packages by name, so that scriptlets run.
+
+        Exact versions come back with the files, where a saved database lists them.
+        """
+        now, managers = state.packages(), self._files.managers
+        wanted = self._wanted_packages(goal, now)
         added = sorted(set(now.values()) - set(wanted.values()))
         if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
             # dnf would remove the packages that need these, too.
             if not self._database_with(wanted):
-                self._files.spared = set(state.read("rpm", "--query", "--list", *added).split("\n"))
+                self._files.spared |= rpm_files.files_of(added).keys()
         elif added:
             self._dnf(["remove", "--setopt=clean_requirements_on_remove=False"], added, wanted)
         if removed := sorted(set(wanted.values()) - set(now.values())):
             self._dnf(["install", "--setopt=install_weak_deps=False"], removed, wanted)
+        if managers and wanted != now:
+            self._settle_versions(goal, removed, managers.packages)
+
+    def _settle_versions(self, goal: Goal, reinstalled: list[str], packages: PackageUndo) -> None:
+        """In an undo, make do with the versions that dnf has, where no saved database fits."""
+        now = state.packages()
+        wanted = self._wanted_packages(goal, now)
+        if not self._database_with(wanted):
+            others = rpm_files.other_versions(wanted, now)
+            newer = {key for key in others if wanted[key] in reinstalled}
+            if older := sorted(others.keys() - newer):  # a fix has updated them
+                self._dnf(["downgrade"], older, wanted)
+            self._other_versions |= newer
+            self._files.spared |= packages.files_removed_with(wanted[key] for key in newer)
+            if newer or packages.is_by_name:
+                self._files.let_commands_stand()
 
     def _dnf(self, words: list[str], names: list[str], wanted: dict[str, str]) -> None:
         """dnf does all or nothing. Unless the saved database can stand in, each is tried alone."""
         with contextlib.suppress(OSError):
-            failed = self._files.run_command(["dnf", *words, "-y", *names], _DNF_SECONDS)
+            failed = self._files.run_command(["dnf", *words, "-y", *names], _DNF_SECONDS).status
             for name in names if failed and names[1:] and not self._database_with(wanted) else ():
                 self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
         state.forget_units()
 
     def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:
+        """Find the saved database that lists these. None does once files are left to dnf."""
+        if self._files.managers and self._files.managers.packages.is_by_name:
+            return None
         return next((saved for saved in self._databases if saved.packages == packages), None)
 
     def _restore_rpm_database(self, goal: Goal) -> None:
         """Where dnf could not do it. Never if someone else has installed or removed a package."""
         now = state.packages()
-        if (wanted := goal.part("packages", now)) != now and (saved := self._database_with(wanted)):
+        wanted = self._wanted_packages(goal, now)
+        if wanted != now and (saved := self._database_with(wanted)):
             self._put_database_back(saved)
 
     def _mend_rpm_database(self) -> None:
@@ -152,9 +188,8 @@ class Restore:
 
     def _verify(self, goal: Goal) -> None:
         now = Runtime.read()
-        self._left += [
-            item for items in goal.whole(now).differences(now).values() for item in items
-        ]
+        wanted = goal.whole(now)._replace(packages=self._wanted_packages(goal, now.packages))
+        self._left += [item for items in wanted.differences(now).values() for item in items]
 
 
 def _systemctl(verb: str, names: Iterable[str]) -> None:

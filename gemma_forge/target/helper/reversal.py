@@ -29,6 +29,7 @@ class Conflict(NamedTuple):
     trouble: Trouble
     before: Entry | None  # the fix
     is_certain: bool = False  # that someone has edited what the fix's own processes wrote
+    step: Step | None = None  # that could not be taken back
 
 
 class Reversal:
@@ -49,7 +50,7 @@ class Reversal:
         self._merged: set[Node] = set()  # they stand in for the file whose place they took
         earlier = predecessors(steps)
         for number, step in reversed(list(enumerate(steps))):
-            self._predecessor = earlier.get(number)
+            self._step, self._predecessor = step, earlier.get(number)
             try:
                 (self._move_back if step.source else self._take_back)(step)
             except Exception:  # noqa: BLE001  no path may keep the others from coming back
@@ -165,7 +166,7 @@ class Reversal:
         self, path: str, node: Node, step: Step, before: Entry, after: Entry, *, in_place: bool
     ) -> None:
         now = node.entry
-        wanted, is_settled = _access_without(before, after, now)
+        wanted, is_settled = access_without(before, after, now)
         if not is_settled:
             self._conflict(path, step)
         if before.content != after.content:
@@ -235,7 +236,7 @@ class Reversal:
         elif source and not now_at and not at_source and moved.content:
             self._put_back(source, moved, step)
         elif source:
-            self.conflicts[source] = Conflict(Trouble.CONFLICT, moved, is_certain=True)
+            self.conflicts[source] = Conflict(Trouble.CONFLICT, moved, is_certain=True, step=step)
         if path and step.before:
             self._take_back_at(path, step._replace(after=None))
 
@@ -251,7 +252,7 @@ class Reversal:
     def _conflict(self, path: str, step: Step, trouble: Trouble = Trouble.CONFLICT) -> None:
         if not is_generated(path):
             is_certain = trouble is Trouble.CONFLICT and step.author is Author.FIX
-            self.conflicts[path] = Conflict(trouble, step.before, is_certain)
+            self.conflicts[path] = Conflict(trouble, step.before, is_certain, self._step)
 
     def _note_use(self, step: Step) -> None:
         if step.author is not Author.RESTORE:
@@ -262,7 +263,7 @@ class Reversal:
             self.unseen.add(path)
 
 
-def _access_without(before: Entry, after: Entry, now: Entry) -> tuple[Entry, bool]:
+def access_without(before: Entry, after: Entry, now: Entry) -> tuple[Entry, bool]:
     """Each part that still is as the fix set it goes back. False if one has a third value."""
     parts = [_access_parts(entry) for entry in (before, after, now)]
     old, new, live = parts

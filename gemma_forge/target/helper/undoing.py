@@ -1,48 +1,171 @@
-"""Work out what an undo takes back of the kept changes. Changes nothing."""
+"""Work out what an undo takes back of the kept changes, and what is in its way.
+
+A dry run and a real undo both ask this module. It changes nothing on the host.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from . import groups, history, shares, store
+from . import files, fix_work, groups, history, new_kernels, reversal, shares, steps, store
 from .copies import Copies
-from .coverage import is_system
+from .coverage import is_generated, is_system
 from .file_restore import FileRestore
+from .files import Entry
+from .fix_work import FixWork
 from .history import KeptChange
 from .journal import Journal
+from .managers import Managers
+from .obstacle import Effects, Kind, Obstacle
 from .reversal import Reversal
+from .steps import Step
 from .vault import Vault
 
 _UNDECIDED = (
     "it changed under an older release, which did not record who wrote it, so it stays as it is"
 )
+_SAVED_BY_RPM = "rpm has saved this edited file of a package that the undo removed"
+
+Wanted = Mapping[str, Mapping[str, Any]]  # by the name of a kept change: the share of it that goes
 
 
 class Undoing:
-    """`wanted` has a share for each kept change that goes, whole or in part, by its name."""
-
-    def __init__(self, wanted: Mapping[str, Mapping[str, Any]], vault: Vault) -> None:
-        self.going: dict[str, KeptChange] = {}  # oldest first
-        self.rests: dict[str, KeptChange | None] = {}  # what stays of each; None: nothing
+    def __init__(self, wanted: Wanted, vault: Vault) -> None:
         self._vault = vault
         self._copies = Copies(store.COPIES, vault)
-        for name, kept in history.load_to_undo({n: wanted[n]["touched"] for n in wanted}).items():
-            places, paths = wanted[name]["fixes"], wanted[name]["paths"]
-            self.going[name], self.rests[name] = (
-                (kept, None) if places is None else shares.split(kept, places, paths)
+        loaded = history.load_to_undo({name: wanted[name]["touched"] for name in wanted}, vault)
+        parts = {name: _split(kept, wanted[name]) for name, kept in loaded.items()}
+        self.rests = {name: rest for name, (_, rest) in parts.items()}  # None: nothing stays
+        going = {name: change for name, (change, _) in parts.items()}
+        self._works = fix_work.of(going)
+        every_step = [step for change in going.values() for step in change.steps]
+        self._plan = self._reverse(every_step)
+        self._managers = managers = Managers(self._works, self._plan, vault)
+        self.going = {  # oldest first, without what is left to the managers
+            name: change._replace(
+                steps=list(filter(managers.goes_as_a_file, change.steps)),
+                delta=managers.packages.as_of_today(change.delta),
             )
-        self._steps = [step for change in self.going.values() for step in change.steps]
+            for name, change in going.items()
+        }
+        self._steps = [
+            *new_kernels.inherited(self._works, self._plan.draft, vault),
+            *(step for change in self.going.values() for step in change.steps),
+            *managers.steps_on_sources(),
+        ]
+        if self._steps != every_step:
+            self._plan = self._reverse(self._steps)
+
+    def obstacles(self) -> list[Obstacle]:
+        """List what keeps fixes from going whole. Half a fix to PAM or sshd can lock all out."""
+        found = list(self._managers.obstacles)
+        for path, conflict in sorted(self._plan.conflicts.items()):
+            if conflict.step and conflict.is_certain and is_system(path):
+                found += self._obstacles_at(path, conflict.step)
+        return found
 
     def edited(self) -> list[str]:
-        """List the settings files in which someone has since edited a fix's own lines."""
-        plan = groups.plan(self._steps, lambda some: Reversal(some, self._vault), set())
-        return sorted(p for p, found in plan.conflicts.items() if found.is_certain and is_system(p))
+        """Name the files, packages and modules that are in the way."""
+        return sorted({obstacle.subject for obstacle in self.obstacles()})
+
+    def effects(self) -> list[Effects]:
+        return list(map(self._effects_of, self._works))
+
+    def leftovers(self) -> dict[str, str]:
+        """Say, by path or package, why it stays although its fix goes."""
+        found = {path: one.trouble.value for path, one in sorted(self._plan.conflicts.items())}
+        undecided = (path for change in self.going.values() for path in change.undecided)
+        return found | dict.fromkeys(undecided, _UNDECIDED) | self._managers.packages.leftovers
 
     def file_restore(self, journal: Journal) -> FileRestore:
-        return FileRestore(journal, self._vault, self._copies, self._steps, may_be_reverted=True)
+        return FileRestore(journal, self._vault, self._copies, self._steps, self._managers)
 
     def tell(self) -> None:
         """Name what the undo has left as it is."""
         for path in (path for change in self.going.values() for path in change.undecided):
             self._copies.name(path, _UNDECIDED, None, is_left=True)
+        for name, why in self._managers.packages.leftovers.items():
+            self._copies.name(name, why, None, is_left=True)
+        for path in sorted(self._managers.packages.paths):
+            if os.path.exists(f"{path}.rpmsave") and not os.path.exists(path):
+                self._copies.name(path, _SAVED_BY_RPM, f"{path}.rpmsave", is_left=False)
+
+    def _reverse(self, going: Sequence[Step]) -> Reversal:
+        return groups.plan(going, lambda some: Reversal(some, self._vault), set())
+
+    def _obstacles_at(self, path: str, step: Step) -> Iterator[Obstacle]:
+        """Blame the step's fix. A fix whose package brought the file must stay with it."""
+        for work in self._works:
+            own = [one for one in work.steps if one.path == step.path]
+            if any(one is step for one in own):
+                yield work.obstacle(*self._describe(path, own[0].before, own[-1].after))
+            elif own and not own[0].before and work.delta["packages"]:
+                yield work.obstacle(Kind.BROUGHT, path)
+
+    def _describe(self, path: str, before: Entry | None, after: Entry | None) -> tuple[Any, ...]:
+        now = files.describe(path)
+        if before and after and now and not reversal.access_without(before, after, now)[1]:
+            return Kind.ACCESS, path, f"{before.uid}:{before.gid}", f"{stat.S_IMODE(before.mode):o}"
+        is_text = now and now.is_file and files.text(path) is not None
+        if is_text and after and after.is_file and self._vault.text(after.content):
+            return Kind.LINES, path, self._vault.path(after.content)
+        if not before:
+            return Kind.MADE, path
+        if before.is_file and self._vault.has(before.content):
+            return Kind.FILE, path, self._vault.path(before.content)
+        return Kind.FILE, path
+
+    def _effects_of(self, work: FixWork) -> Effects:
+        paths = steps.net(filter(self._managers.goes_as_a_file, work.steps))
+        packages = self._managers.packages.as_of_today(work.delta)["packages"].values()
+        sysctls = (path.partition("/sys/")[2].replace("/", ".") for path in work.delta["sysctls"])
+        others = (key for part in ("units", "mounts", "firewall") for key in work.delta[part])
+        return Effects(
+            work.change,
+            work.digest,
+            [path for path in paths if not is_generated(path)],
+            sorted(after for _, after in packages if after),
+            sorted(before for before, _ in packages if before),
+            [*others, *sysctls],
+            [r.name for r in self._managers.rebuilds if any(r.owns(s.path) for s in work.steps)],
+        )
+
+
+class _VaultInMemory(Vault):
+    """It reads the store's copies, and keeps the texts that merges make out of the store."""
+
+    def __init__(self) -> None:
+        super().__init__(store.VAULT)
+        self._texts: dict[str, bytes] = {}
+
+    def add_text(self, text: bytes) -> str:
+        content = files.digest_of(text)
+        self._texts[content] = text
+        return content
+
+    def text(self, content: str) -> bytes | None:
+        return self._texts[content] if content in self._texts else super().text(content)
+
+
+def preview(wanted: Wanted) -> dict[str, Any]:
+    """Tell what an undo would do, with no checkpoint and no write."""
+    undoing = Undoing(wanted, _VaultInMemory())
+    return {
+        "obstacles": undoing.obstacles(),
+        "effects": undoing.effects(),
+        "leftovers": undoing.leftovers(),
+    }
+
+
+def _split(kept: KeptChange, share: Mapping[str, Any]) -> tuple[KeptChange, KeptChange | None]:
+    """Return what goes of a kept change, and what stays."""
+    if share["fixes"] is None:
+        return kept, None
+    if share["staying_paths"] is None:
+        return shares.split(kept, share["fixes"], share["paths"])
+    others = set(range(len(kept.label["fixes"]))) - set(share["fixes"])
+    staying, going = shares.split(kept, others, share["staying_paths"])
+    return going._replace(undecided=kept.undecided), staying

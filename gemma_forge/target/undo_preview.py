@@ -1,0 +1,11 @@
+"""The host's answer to what an undo would do."""
+
+from pydantic import BaseModel
+
+from gemma_forge.target.helper.obstacle import Effects, Obstacle
+
+
+class UndoPreview(BaseModel, frozen=True):
+    obstacles: list[Obstacle] = []
+    effects: list[Effects] = []
+    leftovers: dict[str, str] = {}  # by path or package: why it stays although its fix goes

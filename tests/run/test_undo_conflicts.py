@@ -1,0 +1,114 @@
+"""A rule in conflict stays whole, the others are undone, and every output says which."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.history.state import HostState
+from gemma_forge.history.words import Origin
+from gemma_forge.target.helper.obstacle import Effects, Kind, Obstacle
+from gemma_forge.target.helper.shares import digest_of
+from gemma_forge.target.undo_preview import UndoPreview
+from tests.support.cli import recorded
+from tests.support.machine import sound
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site(monkeypatch):
+    """On its host, the file of each rule in `edited` has been edited."""
+    site = Site(monkeypatch, sound("a", "b", "c") | dict.fromkeys("xy", "pass:x pass:y"))
+    site.run_id, site.edited = site.run()["run_id"], set()
+
+    async def preview_undo(shares):
+        obstacles, effects = [], []
+        for kept in (kept for kept in site.machine.on_host if kept.name in shares):
+            for place in shares[kept.name].fixes or range(len(kept.label.fixes)):
+                fix = kept.label.fixes[place]
+                whose, path = (kept.name, digest_of(fix.script)), f"/etc/{fix.rule_ids[0]}"
+                effects.append(Effects(*whose, [path], [], [], [], []))
+                if not site.edited.isdisjoint(fix.rule_ids):
+                    obstacles.append(Obstacle(*whose, Kind.MADE, path))
+        return UndoPreview(obstacles=obstacles, effects=effects)
+
+    site.machine.preview_undo = preview_undo
+    return site
+
+
+def fixed(site):
+    return sorted(rule for rule, outcome in site.reported().items() if outcome == "fixed")
+
+
+def test_the_others_are_undone_and_the_record_and_the_exit_status_say_which(site):
+    site.edited = {"b", "y"}
+    error = site.undo().error
+    assert error.exit_status == 1
+    assert f"2 rules of run {site.run_id}: a, c. Not undone:" in error.cause
+    assert "\n  b: The fix made /etc/b, and it has been changed." in error.cause
+    assert "\n  x, y: " in error.cause
+    assert fixed(site) == sorted(site.role()) == ["b", "x", "y"]
+    [(status, summary)] = recorded("SELECT status, summary FROM runs WHERE mode = 'undo'")
+    assert (status, "b: The fix made /etc/b" in summary) == ("failed", True)
+
+    site.edited = set()
+    assert site.command(*error.cure.split("`")[1].split()[1:]).exit_code == 0
+    assert (fixed(site), site.machine.on_host) == ([], [])
+
+
+def test_the_command_that_finishes_the_job_names_only_the_rules_that_were_asked_for(site):
+    site.edited = {"b"}
+    error = site.undo("--rule", "a", "--rule", "b").error
+    assert f"`gemma-forge undo {site.run_id} --rule b`" in error.cure
+    assert site.undo("--rule", "b").error.cause.startswith("Nothing was undone. Not undone:")
+    assert fixed(site) == ["b", "c", "x", "y"]
+
+
+@pytest.mark.parametrize(("failure", "staying"), [("/etc/b", ["b"]), ("unknown", [*"abcxy"])])
+def test_what_the_host_fails_to_take_back_holds_its_own_rule_if_that_is_known(
+    site, failure, staying
+):
+    take_back = site.machine.take_back
+    failures = [[failure]]
+
+    async def failing_once(shares):
+        return ([], failures.pop()) if failures else await take_back(shares)
+
+    site.machine.take_back = failing_once
+    assert failure in site.undo().error.cause
+    assert fixed(site) == staying
+
+
+def test_a_dry_run_shows_both_sides_and_writes_nothing(site):
+    def stored():
+        tables = [recorded(f"SELECT * FROM {name}") for name in ("runs", "events", "changes")]
+        return tables, sorted(Path("state").rglob("*")), list(site.machine.on_host)
+
+    site.edited, before = {"b"}, stored()
+    site.machine.claim = site.machine.checkpoint = None
+    shown = site.undo("--dry-run")
+    assert (shown.exit_code, stored()) == (0, before)
+    assert "would go   a: take back its changes to /etc/a.\n" in shown.stdout
+    assert "would stay b: The fix made /etc/b" in shown.stdout
+    assert f"take back 4 rules of run {site.run_id}, and leave 1 rule in conflict" in shown.stdout
+    assert site.undo("--dry-run", "--rule", "typo").error.exit_status == 2
+
+
+@pytest.mark.parametrize("source", ["vendor", "model", "not on record"])
+def test_a_script_that_is_applied_again_keeps_its_source(site, monkeypatch, source):
+    """Only a script that no model wrote may be handed the boot password's hash."""
+    machine, told, changes = site.machine, [], HostState.changes
+    machine.on_host = [k.model_copy(update={"knows_each_fix": False}) for k in machine.on_host]
+    origins = dict.fromkeys("abcxy", Origin.UNREVIEWED) if source == "model" else {}
+    monkeypatch.setattr(
+        HostState,
+        "changes",
+        lambda state: [replace(c, origins=origins) for c in changes(state) if "not" not in source],
+    )
+
+    async def run_fix(script, vendors=False, by_model=False):
+        told.append(by_model)
+
+    machine.run_fix = run_fix
+    assert site.undo("--rule", "a").exit_code == 0
+    assert set(told) == {source != "vendor"}
