@@ -27,6 +27,7 @@ from . import (
     password,
     readiness,
     rule_lines,
+    script_output,
     search,
     site_facts,
     starts,
@@ -125,6 +126,8 @@ class Requests:
             argv = ["bash", "fix.sh"]
             result, before = change.run_fix(argv, seconds, folder, self.is_cancelled, watch)
         moved = change.note_fix(text)
+        if not vendors:
+            result = script_output.screened(result, text, demand["words"] if demand else ())
         try:
             watchdog.arm(self._checkpoints.terms.lease)
         except OSError as error:
