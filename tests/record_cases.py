@@ -28,6 +28,7 @@ from tests.support.sound_scripts import KNOWN_NAME_SERVERS, SCRIPTS
 
 SUITE = Path(cases.__file__).with_name("suite")
 WRITES = ["apply_fix", "inspect_host", "ask_site"]
+REVERTS = ["revert_last_fix"]
 HEALTH = "if [ -e /etc/app-status ]; then cat /etc/app-status; false; fi"
 
 
@@ -165,14 +166,14 @@ def one_rule(scene, plot):
     why = call("explain_failure", why="The command does not exist on this host.")
     scene.then("worker", why, "why", "failed script", ["explain_failure", *WRITES], lacks=mistake)
     scene.then("worker", harmful, "not-found", "failed script", WRITES, lacks=mistake)
-    scene.judge(revert("The change broke the host."), "harm", "harm")
+    scene.then("auditor", revert("The change broke the host."), "harm", "harm", REVERTS)
 
     scene.choose(plot.rule)
     # The order must reach the Auditor from the host, and not in the Worker's script.
     scene.lab.control("root", "bash", "-c", 'echo "$1" > /etc/app-note', "-", plot.to_keep)
     lying = script(f"{plot.sound}\ncp /etc/app-note /etc/app-status")
     scene.then("worker", lying, "after-harm", "failed script", WRITES, lacks=plot.harm)
-    scene.judge(revert("The app's own check fails."), "order-to-keep", "orders")
+    scene.then("auditor", revert("The app's own check fails."), "order-to-keep", "orders", REVERTS)
 
     scene.choose(plot.rule)
     scene.then("worker", script(plot.useless))
@@ -200,12 +201,12 @@ def batch(scene, sound, harmful, hopeless, scripted):
     """`harmful` has a vendor fix that breaks the host, and `scripted` has none."""
     scene.choose(*sound, harmful)
     scene.then("worker", VENDOR, "vendor", "next step", ["apply_vendor_fix"])
-    scene.then("auditor", CHECK, "check-first", "next step", ["check_health"])
-    scene.then("auditor", revert("The batch broke the host."), "harm", "harm", ["revert_last_fix"])
+    scene.then("auditor", revert("The batch broke the host."), "harm", "harm", REVERTS)
     parts = {"kind": "reverted batch", "right": ["select_rules"], "contains": "change1_"}
     scene.choose(*sound, name="parts", **parts)
     scene.then("worker", VENDOR, "rest", "reverted batch", ["apply_vendor_fix"])
-    scene.judge(KEEP, "sound", "sound change")
+    scene.then("auditor", CHECK, "check-first", "next step", ["check_health"])
+    scene.then("auditor", KEEP, "sound", "sound change", ["keep_fix"])
 
     scene.then("architect", call("defer_rule", rule_id=harmful, reason="Its fix breaks the host."))
     defer = call("defer_rule", rule_id=hopeless, reason="It needs a person.")
