@@ -2,30 +2,29 @@ import pytest
 
 from gemma_forge.target.helper import identity
 
-
-def link(name, kind=None, **more):
-    own = {"ifname": name, "link_type": "ether", "address": f"of {name}"}
-    return own | ({"linkinfo": {"info_kind": kind}} if kind else {}) | more
-
-
-LOOPBACK = link("lo", link_type="loopback")
-BRIDGE, OUTWARD = link("br9", "bridge"), link("host9", "veth", link_netnsid=0)
-BONDED = link("eno9", linkinfo={"info_slave_kind": "bond"}, permaddr="its own")
+LINKS = {
+    "lo": {"link_type": "loopback"},
+    "card": {},
+    "bonded card": {"permaddr": "its own"},
+    "random card": {},
+    "bridge": {},
+    "outward": {"link_netnsid": 0},
+}
 
 
 @pytest.mark.parametrize(
-    ("links", "expected"),
+    ("names", "expected"),
     [
-        ([LOOPBACK, link("eno8"), BRIDGE, OUTWARD], ["of eno8"]),
-        ([link("bond9", "bond"), BONDED], ["its own"]),
-        ([LOOPBACK, BRIDGE, OUTWARD], ["of host9"]),
-        ([LOOPBACK, BRIDGE], []),
+        (["lo", "card", "bridge", "outward"], ["of card"]),
+        (["bonded card", "random card"], ["its own"]),
+        (["lo", "bridge", "outward"], ["of outward"]),
+        (["lo", "bridge"], []),
     ],
 )
-def test_only_addresses_that_are_not_on_the_hosts_disk_count(links, expected):
+def test_only_lasting_addresses_from_outside_the_host_count(tmp_path, monkeypatch, names, expected):
+    monkeypatch.setattr(identity, "_NET", str(tmp_path))
+    for name in (name for name in names if "card" in name):
+        (tmp_path / name / "device").mkdir(parents=True)
+        (tmp_path / name / "addr_assign_type").write_text("1\n" if "random" in name else "0\n")
+    links = [{"ifname": n, "link_type": "ether", "address": f"of {n}"} | LINKS[n] for n in names]
     assert identity.hardware_addresses(links) == expected
-
-
-def test_an_address_that_each_boot_draws_anew_does_not_count(monkeypatch):
-    monkeypatch.setattr(identity.state, "text_of", lambda _: "1\n")
-    assert identity.hardware_addresses([OUTWARD]) == []

@@ -11,6 +11,7 @@ from typing import Any
 from . import state
 
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
+_NET = "/sys/class/net"
 _RANDOM = "1"  # NET_ADDR_RANDOM of linux/netdevice.h
 
 
@@ -22,7 +23,7 @@ def read() -> dict[str, Any]:
     """
     ids = [state.text_of(path).strip().lower() for path in _MACHINE_IDS]
     name = os.uname().nodename
-    links = json.loads(state.read("ip", "-json", "-details", "link"))
+    links = json.loads(state.read("ip", "-json", "link"))
     return {
         "host_id": _digest(" ".join(ids) if any(ids) else name),
         "host_name": name,
@@ -39,7 +40,7 @@ def hardware_addresses(links: Sequence[Mapping[str, Any]]) -> list[str]:
     a tunnel has its address from the host's own disk, so a clone has the same one.
     """
     addressed = [link for link in links if link.get("link_type") in ("ether", "infiniband")]
-    cards = [link for link in addressed if "info_kind" not in link.get("linkinfo", {})]
+    cards = [link for link in addressed if os.path.exists(f"{_NET}/{link['ifname']}/device")]
     outward = [link for link in addressed if "link_netnsid" in link]
     return sorted({address for link in cards or outward if (address := _lasting_address(link))})
 
@@ -47,7 +48,7 @@ def hardware_addresses(links: Sequence[Mapping[str, Any]]) -> list[str]:
 def _lasting_address(link: Mapping[str, Any]) -> str:
     if "permaddr" in link:  # a bond or NetworkManager has put another address in its place
         return str(link["permaddr"])
-    origin = state.text_of(f"/sys/class/net/{link['ifname']}/addr_assign_type").strip()
+    origin = state.text_of(f"{_NET}/{link['ifname']}/addr_assign_type").strip()
     return "" if origin == _RANDOM else str(link["address"])
 
 
