@@ -11,7 +11,7 @@ from openpyxl.utils import get_column_letter
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export import poam_csv, poam_table, workbook
-from gemma_forge.export.poam import COLUMNS, Poam
+from gemma_forge.export.poam import CHECKS, COLUMNS, Poam
 from gemma_forge.export.poam_table import CURE, NEW_FILE
 from gemma_forge.export.workbook import Tab, Workbook
 from gemma_forge.scap import archives
@@ -67,7 +67,12 @@ def _update(poam: Poam, book: Workbook, tab: Tab, path: Path) -> tuple[bytes, li
             formulas.append(cell)
         else:
             sheet.write(row, column, words)
-    book.extend_lists(tab, sheet, poam_table.heading_row(table) or 0, max(table))
+    if sheet.is_changed:
+        heading = poam_table.heading_row(table) or 0
+        book.extend_lists(tab, sheet, heading, max(table))
+        book.recalculate(tab)
+        # The next update finds the rows by that column, so it must stay readable.
+        sheet.forget_results(kept_column=poam_table.columns_of(table[heading], path)[CHECKS])
     return book.saved(), formulas
 
 

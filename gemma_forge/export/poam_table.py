@@ -43,7 +43,7 @@ def edits(poam: Poam, table: Table, path: Path) -> Iterator[CellEdit]:
     """Yield the cells that change. A new requirement gets a row below the last one in use."""
     if (top := heading_row(table)) is None:
         raise no_poam(path)
-    columns = _columns(table[top], path)
+    columns = columns_of(table[top], path)
     spelled = {name.lower(): name for name in poam.requirements}
     listed = set()
 
@@ -71,7 +71,8 @@ def _column_named(heading: str) -> str | None:
     return _SPELLED.get(" ".join(heading.lower().split()))
 
 
-def _columns(headings: Mapping[int, str], path: Path) -> dict[str, int]:
+def columns_of(headings: Mapping[int, str], path: Path) -> dict[str, int]:
+    """Return the index of each of our columns that the table has."""
     columns: dict[str, int] = {}
     for index, heading in headings.items():
         name = _column_named(heading)

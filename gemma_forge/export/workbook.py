@@ -1,11 +1,13 @@
-"""Edit one sheet of an XLSX workbook, and copy every other part of it byte for byte.
+"""Edit one sheet of an XLSX workbook, and copy what does not depend on it byte for byte.
 
 A workbook is a zip of XML parts. A library that loads and saves one, as openpyxl does, drops what
 it does not know: text boxes, newer drop-downs, controls, threaded comments.
 """
 
+import html
 import io
 import posixpath
+import re
 import sys
 import zipfile
 from dataclasses import dataclass
@@ -23,6 +25,9 @@ LARGEST = 64 << 20  # unpacked
 _HEAD_BYTES = 1 << 20  # of a sheet, which is enough for its first rows
 # The format fixes the order of a workbook's elements. calcPr follows these.
 _BEFORE_CALC = ("sheets", "functionGroups", "externalReferences", "definedNames")
+# Other sheets may be too large for a tree, so their formulas are found in their bytes.
+_FORMULA = re.compile(rb"<f(?: [^<>]*+)?>([^<]*+)</f>")
+_RESULT = re.compile(rb"(</f>|<f [^<>]*/>)\s*+<v>[^<]*+</v>")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Workbook:
         self._zip = archives.open_zip(io.BytesIO(data))
         archives.check_size(sum(m.file_size for m in self._zip.infolist()), LARGEST, path, cure)
         self._edited: dict[str, etree._Element] = {}  # by part
+        self._changed_names: set[str] = set()  # by which a formula can read what was edited
         self._main = self._linked("", "officeDocument")[0]
         self._strings = self._shared_strings()
         self._root = self._edit(self._main)
@@ -91,18 +97,34 @@ class Workbook:
                 self._edited[part] = table
 
     def saved(self) -> bytes:
-        self._ask_to_recalculate()
+        sheets = {tab.part for tab in self.tabs}
         with zipfile.ZipFile(written := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for member in self._zip.infolist():
                 if (root := self._edited.get(member.filename)) is not None:
                     data = etree.tostring(root, encoding="UTF-8", standalone=True)
                 else:
                     data = archives.read_member(self._zip, member)
+                if member.filename in sheets and root is None and self._reads_what_changed(data):
+                    data = _RESULT.sub(rb"\1", data)
                 archive.writestr(member.filename, data)
         return written.getvalue()
 
-    def _ask_to_recalculate(self) -> None:
-        """Have Excel work the owner's formulas out anew, since they may count our cells."""
+    def _reads_what_changed(self, sheet: bytes) -> bool:
+        formulas = html.unescape(b" ".join(_FORMULA.findall(sheet)).decode()).lower()
+        return any(name.lower() in formulas for name in self._changed_names)
+
+    def recalculate(self, tab: Tab) -> None:
+        """Have the formulas that may read this sheet worked out anew when the file is opened.
+
+        Excel needs only a flag. LibreOffice ignores that, so their saved results are removed too.
+        """
+        defined = self._root.iterfind("{*}definedNames/{*}definedName")
+        tables = (self._parse(part, self._budget) for part in self._linked(tab.part, "table"))
+        self._changed_names = {
+            tab.name.replace("'", "''"),
+            *(name.get("name", "") for name in defined),
+            *(table.get("displayName", "") for table in tables),
+        }
         calculation = self._root.find("{*}calcPr")
         if calculation is None:
             calculation = etree.Element(tag_beside(self._root, "calcPr"))

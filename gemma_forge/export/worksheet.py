@@ -149,6 +149,17 @@ class Worksheet:
             used = _Area.of(dimension.get("ref", "A1"))
             dimension.set("ref", str(used._replace(bottom=max(used.bottom, row))))
 
+    @property
+    def is_changed(self) -> bool:
+        return self._last_written >= 0
+
+    def forget_results(self, kept_column: int) -> None:
+        """Remove the saved results of the formulas in all other columns."""
+        for row in self._rows.values():
+            for column, cell in _cells_of(row).items():
+                if column != kept_column and cell.find("{*}f") is not None:
+                    etree.strip_elements(cell, "{*}v")
+
     def extend(self, listing: Element | None, heading: int, last: int) -> bool:
         """Lengthen a filter or a table that reaches from `heading` to `last`. Tell if it grew."""
         if listing is None:

@@ -109,6 +109,8 @@ class _GrowingTree:
 
     def feed(self, piece: bytes) -> None:
         skipped_before = self._skipped
+        if b"<" not in piece:  # it may lie in one huge tag, which is parsed only at its end
+            self._budget.spend(piece.count(b"=") * _ATTRIBUTE_BYTES)
         self._parser.feed(piece)
         self._take_events()
         if self._prolog is not None:

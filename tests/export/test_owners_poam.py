@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -131,6 +132,19 @@ def test_a_formula_and_a_struck_out_remark_in_our_columns_stay(site, book):
     assert sheet["L2"].value[0] == struck
     assert sheet["L2"].value[1].startswith(" It came.\n\n[gemma-forge]")
     assert "K2" in said
+
+
+def test_a_sum_over_our_cells_keeps_no_stale_result_and_another_keeps_its_own(site, book):
+    book.active["W2"] = '=COUNTIF(K:K,"Completed")'
+    book.create_sheet("Sum")["A1"] = "=COUNTIF('POA&M'!K:K,\"Completed\")"
+    book.create_sheet("Budget")["A1"] = "=1-1"
+    book.save("p.xlsx")
+    save({name: re.sub("<v></v>|<v ?/>", "<v>0</v>", xml) for name, xml in parts().items()})
+    export(site)
+    saved = openpyxl.load_workbook("p.xlsx", data_only=True)
+    results = [saved["POA&M"]["W2"].value, saved["Sum"]["A1"].value, saved["Budget"]["A1"].value]
+    assert results == [None, None, 0]
+    assert openpyxl.load_workbook("p.xlsx")["Sum"]["A1"].value == book["Sum"]["A1"].value
 
 
 def test_a_new_row_joins_the_owners_table(site, book):

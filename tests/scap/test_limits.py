@@ -36,6 +36,12 @@ def test_millions_of_empty_elements_are_refused_in_little_memory():
     assert "limit of 256 MB of memory" in ended.stderr
 
 
+def test_one_huge_tag_is_refused_before_it_is_parsed():
+    tag = b"<a " + b" ".join(b'a%x=""' % n for n in range(900_000)) + b"/>"
+    path = packed(b"<r>", b"<a>x</a>y" * 600_000, tag, b"</r>")
+    assert "256 MB of memory" in forge_in_little_memory("scan", "--from", path).stderr
+
+
 def test_an_arf_with_the_details_of_many_files_is_read_in_little_memory():
     details = (b"<oval_results><items>", ITEM * 250_000, b"</items></oval_results>")
     path = packed(b"<arf>", *details, RESULTS, b"</arf>")
