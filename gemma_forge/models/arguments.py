@@ -78,7 +78,7 @@ def _is_in_plain_quotes(value: str) -> bool:
 
 
 def _without_plain_quotes(item: object) -> object:
-    """Only for one name in a list, which leaves nothing to guess."""
+    """Strip the quotes from a plain name in a list, which leaves nothing to guess."""
     name = isinstance(item, str) and re.fullmatch(r"""(["'])([\w.*?-]+)\1""", item)
     return name[2] if name else item
 

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from gemma_forge.models import endpoint
+from gemma_forge.models import endpoint, gemma4
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import ModelServerError, RefusedRequestError
 from gemma_forge.models.server import Kind, Server
@@ -97,7 +97,7 @@ async def _from_token_ids(server: Server, completion: Completion, patient: bool)
 
 
 def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
-    """Join the listed tokens. A list that leaves tokens out, such as the calls', is of no use."""
+    """Join the listed tokens. Return None for a short list that may have left the calls out."""
     logprobs: Any = completion.choices[0].logprobs
     try:
         tokens = [entry["token"] for entry in logprobs["content"]]
@@ -111,7 +111,8 @@ def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
     # llama.cpp lists one token for a character whose bytes took several.
     unlisted = _UNLISTED_TOKENS + len(text.encode()) - len(text)
     written = completion.usage.completion_tokens if completion.usage else 0
-    return RawText(text, is_exact=False) if text and len(tokens) + unlisted >= written else None
+    is_whole = bool(text) and len(tokens) + unlisted >= written
+    return RawText(text, is_exact=False) if is_whole or gemma4.OPEN in text else None
 
 
 def _from_vocabulary(token: str) -> bytes:

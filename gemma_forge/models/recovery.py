@@ -120,7 +120,7 @@ def _in_answer(words: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
 
 
 def _ending(thoughts: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
-    """Only calls at the very end count: the model has gone on thinking about earlier ones."""
+    """Return the calls that end the thoughts. Earlier ones are drafts."""
     for start in re.finditer(
         rf"{re.escape(OPEN)}|^(?=[\[{{`]|<tool_call>)", thoughts, re.MULTILINE
     ):
@@ -144,7 +144,7 @@ def _marked(source: str) -> tuple[list[RawCall], str]:
 
 
 def _unmarked(source: str, tools: Collection[str]) -> list[RawCall]:
-    """Without markers, a call must be the whole text. In a sentence it is a quotation."""
+    """Read a call that has no markers. It must be the whole text, or it is a quotation."""
     source = re.sub(r"(?:<turn\|>|<eos>|<\|tool_response>)+\s*\Z", "", source)
     if gemma4.starts_call(source):
         with contextlib.suppress(ValueError):

@@ -76,7 +76,7 @@ class Server:
         return body
 
     async def count_prompt(self, body: Json) -> int | None:
-        """By the server's own template and tokenizer. None where it has no way to say."""
+        """Count a prompt's tokens with the server's template and tokenizer, if it offers that."""
         keys = ("model", "messages", "tools", "chat_template_kwargs")
         prompt = {key: body[key] for key in keys if key in body}
         if self.kind is Kind.VLLM:
@@ -230,7 +230,7 @@ def _choose(
 
 
 async def discover_or_assume(endpoint: Endpoint, wanted: str, load_seconds: float) -> Server:
-    """For a caller who named the model: a gateway may offer nothing but completions."""
+    """Discover the server, or assume the named model: a gateway may offer only completions."""
     try:
         return await discover(endpoint, wanted or None, load_seconds=load_seconds)
     except (ModelServerError, UsageError):

@@ -124,6 +124,11 @@ async def test_a_token_that_logprobs_spell_wrongly_never_reaches_a_script(server
     assert await run_by(server, lossy, TRUE) == []
 
 
+async def test_a_list_of_tokens_that_falls_short_is_still_judged_if_it_holds_a_call(server):
+    choice = MANGLED["choices"][0] | {"logprobs": {"content": [{"token": STRAY.text}]}}
+    assert await run_by(server, MANGLED | {"choices": [choice]}, STRAY) == []
+
+
 async def test_a_sentence_that_the_grammar_cut_off_after_a_call_does_not_run(server):
     server.pose_as_llama_cpp()
     assert await run_by(server, showing(f"I will not run {TRUE.text}", PARSED), TRUE) == []
