@@ -134,7 +134,7 @@ def _planner(
 
 
 async def _scan_again(host: Host, settings: Settings, record: Record) -> bool:
-    """As the host was last scanned, whatever the settings say now. The undo does not need it."""
+    """Scan with the content of the host's last scan. A failure does not fail the undo."""
     setup = record.run.setup
     if not setup.content:
         return False

@@ -175,6 +175,15 @@ async def test_what_a_person_added_to_an_updated_packages_settings_is_saved_and_
 
 
 @pytest.mark.slow
+async def test_a_package_that_another_fix_of_the_batch_needs_is_named_and_goes_with_that(lab):
+    await keep({"package": INSTALL, "user": "dnf install -y demo-user"})
+    assert "left over  demo: another" in forge("undo", "--dry-run", "--rule", "package").stdout
+    assert "demo: another package or fix needs" in forge("undo", "--rule", "package").stderr
+    lab.root(UPDATE)
+    assert (forge("undo", RUN).status, demo(lab)) == (0, [])
+
+
+@pytest.mark.slow
 async def test_fixes_that_a_manager_fails_to_take_back_hold_no_other_up(lab):
     lab.root(INSTALL)
     await keep({"module": f"{SEMODULE} -i fixed.cil", "gone": "dnf remove -y demo", "plain": PLAIN})

@@ -64,7 +64,7 @@ class Restore:
         return list(dict.fromkeys(self._left))
 
     def run_for_files(self) -> None:
-        """Before a reboot, after which `run` does the rest and verifies it all."""
+        """Restore only the files, before a reboot. After it, `run` does the rest and verifies."""
         with self._going_on():
             self._restore_files()
 
@@ -137,7 +137,7 @@ class Restore:
             self._settle_versions(goal, removed, managers.packages)
 
     def _settle_versions(self, goal: Goal, reinstalled: list[str], packages: PackageUndo) -> None:
-        """In an undo, make do with the versions that dnf has, where no saved database fits."""
+        """Accept the versions that dnf has, where no saved database fits. Only an undo does."""
         now = state.packages()
         wanted = self._wanted_packages(goal, now)
         if not self._database_with(wanted):
@@ -165,7 +165,7 @@ class Restore:
         return next((saved for saved in self._databases if saved.packages == packages), None)
 
     def _restore_rpm_database(self, goal: Goal) -> None:
-        """Where dnf could not do it. Never if someone else has installed or removed a package."""
+        """Put a saved database back where dnf failed, unless someone else has moved a package."""
         now = state.packages()
         wanted = self._wanted_packages(goal, now)
         if wanted != now and (saved := self._database_with(wanted)):
@@ -208,7 +208,7 @@ def _signal_auditd(verb: str) -> None:
 
 
 def _reload_policies(restored_paths: set[str]) -> None:
-    """Before any service is started again, since these may be what denies it."""
+    """Load SELinux's and fapolicyd's restored rules, which may be what denies a service."""
     is_policy = re.compile(r"/etc/selinux/[^/]+/policy/").match
     if any(map(is_policy, restored_paths)) and os.path.exists(state.ENFORCE):
         run(["load_policy"])

@@ -27,6 +27,7 @@ from .vault import Vault
 _UNDECIDED = (
     "it changed under an older release, which did not record who wrote it, so it stays as it is"
 )
+_SHARED = "another package or fix needs this package, so it stays for the last fix of its batch"
 _SAVED_BY_RPM = "rpm has saved this edited file of a package that the undo removed"
 
 Wanted = Mapping[str, Mapping[str, Any]]  # by the name of a kept change: the share of it that goes
@@ -78,7 +79,7 @@ class Undoing:
         """Say, by path or package, why it stays although its fix goes."""
         found = {path: one.trouble.value for path, one in sorted(self._plan.conflicts.items())}
         undecided = (path for change in self.going.values() for path in change.undecided)
-        return found | dict.fromkeys(undecided, _UNDECIDED) | self._managers.packages.leftovers
+        return found | dict.fromkeys(undecided, _UNDECIDED) | self._packages_left()
 
     def file_restore(self, journal: Journal) -> FileRestore:
         return FileRestore(journal, self._vault, self._copies, self._steps, self._managers)
@@ -87,11 +88,21 @@ class Undoing:
         """Name what the undo has left as it is."""
         for path in (path for change in self.going.values() for path in change.undecided):
             self._copies.name(path, _UNDECIDED, None, is_left=True)
-        for name, why in self._managers.packages.leftovers.items():
+        for name, why in self._packages_left().items():
             self._copies.name(name, why, None, is_left=True)
         for path in sorted(self._managers.packages.paths):
             if os.path.exists(f"{path}.rpmsave") and not os.path.exists(path):
                 self._copies.name(path, _SAVED_BY_RPM, f"{path}.rpmsave", is_left=False)
+
+    def _packages_left(self) -> dict[str, str]:
+        """Say, by name, why a package of a going fix stays as it is."""
+        left = dict(self._managers.packages.leftovers)
+        for name, change in self.going.items():
+            staying = rest.delta["packages"] if (rest := self.rests[name]) else {}
+            for notes in (change.by_fix or {}).values():
+                for key in staying.keys() & set(notes["moved"].get("packages", ())):
+                    left[staying[key][0] or staying[key][1]] = _SHARED
+        return left
 
     def _reverse(self, going: Sequence[Step]) -> Reversal:
         return groups.plan(going, lambda some: Reversal(some, self._vault), set())
@@ -135,7 +146,7 @@ class Undoing:
 
 
 class _VaultInMemory(Vault):
-    """It reads the store's copies, and keeps the texts that merges make out of the store."""
+    """A vault that reads the store's copies, and holds new texts in memory."""
 
     def __init__(self) -> None:
         super().__init__(store.VAULT)
