@@ -90,3 +90,11 @@ async def test_exactly_the_sound_fixes_stay_on_the_host(kinds):
     await run_policy(world.operations)
     assert world.operations.finished
     assert sorted(world.state["ran"]) == sorted(f for n, f in fixes.items() if f == f"pass:{n}")
+
+
+async def test_a_rule_that_comes_last_does_not_wait_for_one_that_builds_on_it():
+    last, builder = "sudo_remove_nopasswd", "disa_RHEL-09-000001"
+    stig_ids = {name: ["RHEL-09-000001"] for name in (last, builder)}
+    world = World(sound(last, builder), stig_ids=stig_ids, options={"mode": Mode.NO_MODEL})
+    await run_policy(world.operations)
+    assert world.state["ran"] == [f"pass:{last}", f"pass:{builder}"]
