@@ -84,7 +84,7 @@ def _as_json(row: HostRow) -> dict[str, object]:
 
 
 def _show(rows: Sequence[HostRow]) -> None:
-    """As plain lines, since a table of rich's takes seconds for a thousand rows."""
+    """Print the rows as plain lines, since a table of rich's takes seconds for a thousand rows."""
     console = Console(highlight=False)
     width = max(len("Host"), *(len(row.name) for row in rows))
     with_runs = not sys.stdout.isatty() or console.width >= width + 76

@@ -21,7 +21,7 @@ from gemma_forge.scap.manual import Manual
 from gemma_forge.scap.results import Result, Results, results_in, short_id
 from gemma_forge.scap.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
 from gemma_forge.site.answers import Status
-from gemma_forge.target.helper.addresses import is_loopback
+from gemma_forge.target.identity import names_one_host
 
 SCAN_AGAIN = "Run `gemma-forge drift` on the host, which scans it anew."
 _HOST_NAME = "urn:xccdf:fact:asset:identifier:host_name"
@@ -73,7 +73,7 @@ def _hosts_in(root: etree._Element) -> tuple[str, ...]:
     own = texts("{*}primary_host_name") + texts(f"{{*}}fact[@name='{_HOST_NAME}']")
     targets = texts("{*}TestResult/{*}target")
     resolved = [name for name in targets if not name.startswith("localhost")]
-    addresses = [one for one in texts("{*}TestResult/{*}target-address") if not is_loopback(one)]
+    addresses = [one for one in texts("{*}TestResult/{*}target-address") if names_one_host(one)]
     return tuple(dict.fromkeys([*(own + resolved or targets), *addresses]))
 
 

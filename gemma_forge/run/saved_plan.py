@@ -72,7 +72,7 @@ class SavedPlan(BaseModel, frozen=True):
 
     @property
     def scripts(self) -> dict[str, str]:
-        """By rule, its script's digest."""
+        """Return the digest of each rule's script."""
         return {step.rule: digest_of(step.script) for step in self.steps if step.script}
 
     def check_host(self, state: HostState) -> None:
@@ -90,7 +90,10 @@ class SavedPlan(BaseModel, frozen=True):
     def check(
         self, state: HostState, run: RunState, fixes: Mapping[str, Sequence[ReadyFix]]
     ) -> None:
-        """After the run's first scan. `fixes` are those of today that the plan also has."""
+        """Refuse the plan if the run's first scan shows that anything has changed since.
+
+        `fixes` are those of today that the plan also has.
+        """
         if run.setup.identity != self.identity:
             what = "The content, the tailoring, the benchmark or the site file has changed"
             if run.setup.content_version != self.content_version:

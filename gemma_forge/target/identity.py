@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from gemma_forge.target.helper.addresses import is_loopback
+
 
 class Identity(BaseModel, frozen=True):
     host_id: str
@@ -10,3 +12,8 @@ class Identity(BaseModel, frozen=True):
     cards: tuple[str, ...] = ()  # digests of the network cards' hardware addresses
     boot: str = ""
     uptime: float | None = Field(None, ge=0, lt=1e10)  # seconds
+
+
+def names_one_host(address: str) -> bool:
+    """Tell whether an address can stand for a host. Every host has the loopback addresses."""
+    return not is_loopback(address)
