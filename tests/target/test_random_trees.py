@@ -8,8 +8,12 @@ from tests.support import random_changes
 from tests.support.trees import OpenChange, picture
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_random_tree_comes_back_from_random_changes(seed, tmp_path):
+@pytest.mark.parametrize(
+    ("seed", "is_condensed"), [*((seed, False) for seed in range(6)), (0, True), (1, True)]
+)
+def test_a_random_tree_comes_back_from_random_changes(seed, is_condensed, tmp_path, request):
+    if is_condensed:
+        request.getfixturevalue("always_condensing")
     changed = 0
     for number in range(25):
         root = tmp_path / str(number) / "tree"

@@ -13,7 +13,7 @@ from gemma_forge.target.helper.copies import Copies
 from gemma_forge.target.helper.file_restore import FileRestore
 from gemma_forge.target.helper.steps import Author
 from gemma_forge.target.helper.vault import Vault
-from tests.support import accounts, random_changes
+from tests.support import accounts
 from tests.support.trees import OpenChange, paths, picture, shell
 
 MB = 1 << 20
@@ -23,13 +23,6 @@ MB = 1 << 20
 def change(tmp_path):
     shell("mkdir etc; echo old > etc/shadow-; echo other > etc/other")
     return OpenChange("store", settings=[f"{tmp_path}/etc"])
-
-
-@pytest.fixture
-def always_condensing(monkeypatch):
-    """Before each step, where a real fix would have to write megabytes first."""
-    condense = journal.Journal._condense
-    monkeypatch.setattr(journal.Journal, "_condense", lambda self, _: condense(self, -MB))
 
 
 def set_ages(change, count, way="as_chage_does"):
@@ -53,14 +46,15 @@ def test_a_file_that_is_written_for_each_account_takes_the_room_of_a_few_copies(
     sizes, save = [], Vault.save
 
     def measuring(*arguments, **terms):
-        sizes.append(size_of("store") if len(sizes) % 20 == 0 else 0)
+        sizes.append(size_of("store") if len(sizes) % 5 == 0 else 0)
         return save(*arguments, **terms)
 
     monkeypatch.setattr(Vault, "save", measuring)
-    before = set_ages(change, 300, way)  # 11 MB in all
+    monkeypatch.setattr(journal, "SLACK_BYTES", MB // 4)
+    before = set_ages(change, 100, way)  # its versions add up to 1.2 MB
 
-    assert max(sizes) < 5 * MB
-    assert size_of("store/vault") < 5 * len(accounts.shadow(300))
+    assert max(sizes) < MB // 2
+    assert size_of("store/vault") < 5 * len(accounts.shadow(100))
     assert len([step for step in change.journal.steps() if not step.source]) <= 6
     change.reload()
     assert change.restore() == []
@@ -171,19 +165,3 @@ def test_a_journal_that_cannot_be_written_anew_stays_a_way_back(change, monkeypa
     before = set_ages(change, 50)
     change.reload()
     assert (change.restore(), picture("etc")) == ([], before)
-
-
-@pytest.mark.usefixtures("always_condensing")
-@pytest.mark.parametrize("seed", range(2))
-def test_a_random_tree_comes_back_however_often_the_journal_is_condensed(seed, tmp_path):
-    for number in range(13, 25):
-        root = tmp_path / str(number) / "tree"
-        root.mkdir(parents=True)
-        random_changes.change(root, f"{seed}/{number}", 40)
-        expected = picture(root)
-        change = OpenChange(root.with_name("store"))
-        arguments = (str(root), f"{seed}/{number}/fix", str(5 + 2 * number))
-        assert change.run(sys.executable, "-ISB", random_changes.__file__, *arguments).status == 0
-        if number % 2:
-            change.reload()
-        assert (change.restore(), picture(root), change.notices()) == ([], expected, {}), number

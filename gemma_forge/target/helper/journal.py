@@ -43,6 +43,7 @@ class Journal:
         self._author, self._fix = Author.FIX, 0
         self._fix_began: int | None = None  # while a fix runs: the number of its first step
         self._condensed_bytes = 0  # what `_used_bytes` was when it last held nothing needless
+        self._was_condensed = False  # during the running fix
         self._replay()
 
     def steps(self, since: int = 0) -> list[Step]:
@@ -55,6 +56,7 @@ class Journal:
             self._fix, self.lately_noted = self._fix + 1, set()
             self._vault.count_anew()
             self._fix_began, self._condensed_bytes = len(self._steps), self._used_bytes
+            self._was_condensed = False
         return len(self._steps)
 
     def end(self) -> None:
@@ -63,7 +65,7 @@ class Journal:
         if self._settings is not None:
             self._compare_settings()
             self._write({"settings": None}, needed=False)
-        self._condense(LAST_SLACK_BYTES)
+        self._condense(0 if self._was_condensed else LAST_SLACK_BYTES)
         self._fix_began = None
 
     @property
@@ -72,7 +74,7 @@ class Journal:
         return self._fix
 
     def strike(self, going: Collection[Step], since: int) -> None:
-        """These steps, and the last ones, which took them back. One line holds it all."""
+        """Remove these steps, and those from `since` on, which took them back, in one line."""
         numbered = enumerate(self._steps)
         self._write({"struck": [n for n, step in numbered if n >= since or step in going]})
 
@@ -249,7 +251,7 @@ class Journal:
             named = steps.contents([*filter(None, fewer), *self.others])
             named.update(entry.content for entry in (self._settings or {}).values())
             self._snapshotter.forget(self._vault.remove_new(but=named))
-        self._condensed_bytes = self._used_bytes
+        self._condensed_bytes, self._was_condensed = self._used_bytes, True
 
     def _lines_of(self, listed: Sequence[Step | None], still_open: set[int]) -> Iterator[Line]:
         """Yield a whole journal with these steps. The settings, being up to date, come last."""
@@ -299,7 +301,7 @@ class Journal:
             _follow(self._settings, step, self.coverage)
 
     def _replay(self) -> None:
-        """In another process than the one that wrote it, which may have died in mid-step."""
+        """Read the journal of another process, and close the steps that it has left open."""
         for line in self._file.lines():
             self._take_in(line)
         self._fix = max((step.fix for step in self._steps if step), default=0)
