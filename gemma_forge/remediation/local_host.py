@@ -62,9 +62,8 @@ class Probes(NamedTuple):
 
 
 class LocalHost:
-    is_beyond_saving = False
-
     def __init__(self, helper: Requests, request: Json, step: Json) -> None:
+        self.outage: str | None = None  # how the app has failed since the fixes began
         self._helper = helper
         self._request = request
         self._step = step
@@ -74,7 +73,7 @@ class LocalHost:
         self._outlook: Json = {}
 
     def find_failing(self, passed_over: Collection[str] = ()) -> list[str]:
-        """Those of the step's rules that fail before its fixes."""
+        """Return the step's rules that fail before its fixes."""
         rules = (rule for fix in self._step["fixes"] for rule in fix["rules"])
         results = self._results([rule for rule in rules if rule not in passed_over])
         overridden = self._overridden()
@@ -109,9 +108,19 @@ class LocalHost:
         return Ran(done["status"], overreach, done.get("unloaded", ()))
 
     async def is_harmed_after(self, run: Ran) -> bool:
-        return bool(self.app_fault(PAUSES))
+        return self._has_outage()
+
+    @property
+    def is_beyond_saving(self) -> bool:
+        return self.outage is not None
+
+    def _has_outage(self) -> bool:
+        self.outage = self.outage or self.app_fault(PAUSES)
+        return self.is_beyond_saving
 
     async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan:
+        if self._has_outage():
+            return Scan((), (), (), {}, fault=self.outage)
         changed = self._helper.differences()["files"]
         results = self._results([rule for rule in self._failing if rule not in so_far.dropped])
         overridden = {r: why for r, why in self._overridden().items() if r in results}
@@ -131,6 +140,8 @@ class LocalHost:
         }
 
     async def probe(self, unloaded: Scan | None) -> Probes:
+        if self.outage:
+            return Probes(self.outage)
         if unloaded:
             self._helper.load_configuration(list(unloaded.changed_files))
         for pause in PAUSES:
@@ -150,7 +161,7 @@ class LocalHost:
             raise RolloutError(f"It could not be restored whole. Still different: {left[:20]!a}.")
 
     def app_fault(self, pauses: Sequence[int]) -> str | None:
-        """Without the command's output, which Ansible would log."""
+        """Say how the app fails, if it does, without the output that Ansible would log."""
         script = {"health.sh": base64.b64encode(self._request["health_command"].encode()).decode()}
         for pause in pauses:
             time.sleep(pause)

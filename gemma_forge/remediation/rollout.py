@@ -1,7 +1,8 @@
 """The Ansible role's steps. They run on the host, on Python 3.9, each as a process of its own.
 
 `apply` makes a trial, and leaves its change open under the watchdog. The role then logs in anew and
-fetches the app's URL, and calls `keep` or `restore`.
+fetches the app's URL, and calls `keep` or `restore`. For a reboot, `apply` arms the boot guard,
+and the role calls `booted` as soon as it can log in again.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ from gemma_forge.target.helper.requests import Requests
 
 PLAN_FORMAT = 1
 _APPLIED = f"{FOLDER}/applied.json"  # from `apply` to `keep`
+_AFTER_REBOOT = "The host did not work after the reboot"
 
 
 class Done(NamedTuple):
@@ -92,12 +94,15 @@ class RoleStep:
             if self._request["verb"] == "scan":
                 return Done(role_scan.scan(self._helper, self._request, self._step))
             return self._check()
+        if self._request["verb"] == "booted":
+            return self._booted(claim)
         if self._request["verb"] == "keep":
-            return self._keep()
+            return self._keep(claim)
         # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
         is_recent = claim["watched"] and not claim["unrestored"]
         if self._request["verb"] == "restore" and (is_recent or not claim["change_open"]):
-            return self._restore()
+            is_on_trial = claim["trial_boot"] and claim["change_open"] and not claim["restoring"]
+            return self._fall_back() if is_on_trial else self._restore()
         if claim["change_open"]:
             raise RolloutError(f"A change is open. Run `python3 {store.HELPER} restore` or `keep`.")
         if missing := [path for path in data if not os.path.exists(path)]:
@@ -195,12 +200,44 @@ class RoleStep:
         if not self._request["allow_reboot"]:
             return Done("Some fixes wait for a reboot. See gemma_forge_allow_reboot.")
         self._helper.checkpoint(fresh)
-        return Done("Rebooting under the watchdog.", "reboot")
+        if why := self._helper.guard_boot(int(self._request["boot_seconds"])):
+            return Done(
+                f"Warning: the boot guard cannot be armed: {ascii(why)[1:-1]}. If the host does "
+                "not boot, it needs a person at its console. Rebooting under the watchdog alone.",
+                "reboot",
+            )
+        return Done("Rebooting under the boot guard and the watchdog.", "reboot")
 
-    def _keep(self) -> Done:
-        if store.manifest() != store.OPEN:
+    def _booted(self, claim: Json) -> Done:
+        """Wait for the app after a reboot. Taking the claim has lifted the trial's deadline."""
+        self._require_open_change(claim)
+        if fault := self._host.app_fault(WARM_UP):
+            raise RolloutError(f"{_AFTER_REBOOT}: {fault}.")
+        return Done("The host is back.")
+
+    def _require_open_change(self, claim: Json) -> None:
+        """Raise if the guard or the watchdog has given the verdict already."""
+        if claim["change_open"] and not (claim["restoring"] or claim["unrestored"]):
+            return
+        if self._step["fixes"]:
             raise RolloutError("The lease ran out, and the watchdog has restored the host.")
-        if fault := self._host.app_fault(PAUSES if self._step["fixes"] else WARM_UP):
+        if claim["restoring"]:
+            raise RolloutError(
+                f"{_AFTER_REBOOT}: it could not be reached, and came back on its last good boot "
+                "entry."
+            )
+        raise RolloutError(
+            f"{_AFTER_REBOOT}: it could not be reached until its watchdog had acted."
+        )
+
+    def _fall_back(self) -> Done:
+        """Leave a trial boot, whose kernel may keep what the fixes did. The role then reboots."""
+        self._checkpoints.prepare_fall_back()
+        return Done("It has fallen back to its last good boot entry.", "reboot")
+
+    def _keep(self, claim: Json) -> Done:
+        self._require_open_change(claim)
+        if fault := self._host.app_fault(PAUSES):
             raise RolloutError(f"The app fails: {fault}.")
         fixes = []
         if self._step["fixes"]:
@@ -214,7 +251,7 @@ class RoleStep:
     def _restore(self) -> Done:
         self._host.restore()
         if fault := self._host.app_fault(WARM_UP):
-            raise RolloutError(f"It is as it was, but unwell: {fault}.")
+            raise RolloutError(f"The change was restored, but the app still fails: {fault}.")
         notices = map(copies.sentence, self._helper.notices(forget=True))
         return Done(" ".join(["It is restored.", *notices]))
 

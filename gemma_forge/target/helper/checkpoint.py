@@ -112,6 +112,12 @@ class Checkpoints:
         Its kernel may keep what the fixes did, such as an argument or locked audit rules.
         The checkpoint stays, for `restore` to finish after that boot.
         """
+        self.prepare_fall_back()
+        with renewing(self._claim):
+            run(["systemctl", "reboot", "--no-block"])
+
+    def prepare_fall_back(self) -> None:
+        """Do all of `fall_back` but the reboot. Unless that comes in time, the watchdog reboots."""
         with renewing(self._claim):
             self.denials.lift()
             if manifest := store.manifest():
@@ -119,7 +125,7 @@ class Checkpoints:
                 os.rename(manifest, store.RESTORING)
                 self._undecided = False
                 self._loaded(store.RESTORING).restore_files()
-            guard.reboot_to_good_entry()
+            guard.choose_good_entry()
 
     def close(self) -> None:
         """Undo the change that this process left without a verdict, and leave the host tidy."""

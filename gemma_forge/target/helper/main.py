@@ -62,7 +62,7 @@ def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
         claim.evict()
         time.sleep(0.5)
         mine.take()
-    if guard.is_trial_boot() and store.manifest() == store.OPEN:
+    if guard.is_trial_boot() and store.manifest() in (store.OPEN, store.RESTORING):
         print("Nobody has confirmed the trial boot. Going back to the last good one.", flush=True)
         checkpoints.fall_back()
     elif store.manifest() in (store.OPEN, store.RESTORING):

@@ -138,9 +138,9 @@ def mount_disks() -> None:
                 time.sleep(2)  # udev has yet to find it
 
 
-def reboot_to_good_entry() -> None:
+def choose_good_entry() -> None:
+    """Make the next boot an ordinary one, with the last good kernel and arguments."""
     menu.set_script(menu.script(Entry(*store.load(_SAVED)["good"])))
-    run(["systemctl", "reboot", "--no-block"])
 
 
 def disarm() -> None:

@@ -12,6 +12,8 @@ gemma_forge_app_units: []
 gemma_forge_app_data: []
 # Reboot where the exported run did. A host that comes back unwell loses the changes before it.
 gemma_forge_allow_reboot: false
+# The boot guard's deadline. Raise it for hosts that take longer to offer SSH.
+gemma_forge_boot_seconds: 300
 gemma_forge_watchdog_seconds: 120
 gemma_forge_fix_seconds: 600
 # The datastream on the host. Empty: where the exported run found it.

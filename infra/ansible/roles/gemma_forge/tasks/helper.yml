@@ -8,6 +8,7 @@
       verb: "{{ gemma_forge_verb }}"
       step: "{{ gemma_forge_step }}"
       lease: "{{ gemma_forge_watchdog_seconds }}"
+      boot_seconds: "{{ gemma_forge_boot_seconds | int }}"
       fix_seconds: "{{ gemma_forge_fix_seconds }}"
       content: "{{ gemma_forge_content }}"
       health_command: "{{ gemma_forge_health_command }}"
