@@ -102,8 +102,9 @@ def test_a_reverted_vendor_fix_loses_no_order(lab):
 
 def test_what_may_be_someone_elses_is_named_everywhere_and_a_leftover_is_not_fixed(lab, server):
     own = "/etc/ssh/sshd_config.d/00-root.conf"
+    by_service = "systemd-run --wait sh -c 'echo notice >> /etc/issue'"
     ended = run_with(
-        *(lab, server, f"{SOUND_FIX}; systemctl daemon-reload; {PAUSE}", REVERT),
+        *(lab, server, f"{SOUND_FIX}; {by_service}; {PAUSE}", REVERT),
         during=lambda: lab.root("echo '192.0.2.9 printer' >> /etc/hosts"),
         later=lambda: lab.root(f"sed -i 's/$/ # as agreed/' {own}") or None,
     )
@@ -111,11 +112,13 @@ def test_what_may_be_someone_elses_is_named_everywhere_and_a_leftover_is_not_fix
 
     named = {notice["path"]: notice for notice in ended.json["copies"]}
     assert {path: notice["left"] for path, notice in named.items()} == {
-        "/etc/hosts": False,
+        "/etc/hosts": True,
+        "/etc/issue": False,
         own: True,
     }
-    copy = named["/etc/hosts"]["copy"]
-    assert lab.root(f"grep -l printer /etc/hosts {copy}") == f"{copy}\n"
+    copy = named["/etc/issue"]["copy"]
+    assert lab.root(f"grep -lx notice /etc/issue {copy}") == f"{copy}\n"
+    assert lab.holds("grep printer /etc/hosts")
     assert "denied" in lab.root(f"runuser -u admin -- cat {copy} 2>&1; true")
     with opened("report.html") as page:
         for shown in (ended.stderr, page.inner_text("#copies")):

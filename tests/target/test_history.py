@@ -2,8 +2,8 @@
 
 import pytest
 
-from gemma_forge.target.helper import firewall, history, runtime
-from gemma_forge.target.helper.runtime import Goal, Reach, Runtime
+from gemma_forge.target.helper import attribution, firewall, history, runtime
+from gemma_forge.target.helper.runtime import Goal, Runtime
 from gemma_forge.target.helper.state import Unit
 
 
@@ -17,8 +17,9 @@ def host(packages="", zones=None, units=None, **sysctls):
 
 
 def delta(before, ended, now=None, *, acted=True):
-    now = now or ended
-    return runtime.delta_of_fixes(before, ended, now, Reach(*[acted] * 4))
+    """The fixes have either ordered all that changed until they `ended`, or nothing."""
+    moves, named = ([runtime.between(before, ended)], {"*"}) if acted else ([], set())
+    return attribution.shown(before, ended, now or ended, moves, named)
 
 
 def without(now, *deltas):

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import (
+    after_reboot,
+    attribution,
     confine,
     coverage,
     edits,
@@ -19,6 +22,7 @@ from . import (
     reloads,
     restore,
     runtime,
+    scopes,
     shares,
     snapshot,
     state,
@@ -26,6 +30,7 @@ from . import (
     store,
     strands,
 )
+from .actions import Actions
 from .boot import entries, menu
 from .commands import Finished
 from .copies import Copies
@@ -33,10 +38,11 @@ from .coverage import Coverage
 from .file_restore import FileRestore
 from .files import Entry
 from .history import KeptChange, RpmDatabase
-from .journal import Journal
+from .journal import ENTRUSTED, Journal
+from .ledger import Ledger
 from .loaded_audit import LoadedAudit
 from .restore import Restore
-from .runtime import Delta, Goal, Reach, Runtime
+from .runtime import Delta, Goal, Runtime
 from .side_effects.watch import Watch
 from .snapshot import Snapshotter
 from .steps import Author
@@ -47,6 +53,10 @@ from .vault import Vault
 _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
+_IN_DOUBT = (
+    "it changed while a fix was using a service, but nothing shows that the fix changed it, "
+    "so it stays as it is"
+)
 _AUDIT_LOCKED = (
     "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
 )
@@ -66,12 +76,13 @@ class _Start(NamedTuple):
     runtime: Runtime
     rpm: RpmDatabase
     first_step: int = 0
+    first_entry: int = 0  # of the ledger
 
     @classmethod
-    def read(cls, snapshotter: Snapshotter, first_step: int = 0) -> _Start:
+    def read(cls, snapshotter: Snapshotter, first_step: int = 0, first_entry: int = 0) -> _Start:
         now = Runtime.read()  # first, since rpm writes as it reads
         database = snapshotter.take(snapshot.walk([coverage.rpm_folder()]))
-        return cls(now, RpmDatabase(now.packages, database), first_step)
+        return cls(now, RpmDatabase(now.packages, database), first_step, first_entry)
 
 
 class OpenChange:
@@ -87,6 +98,7 @@ class OpenChange:
             "kept": [name for name in history.names() if name not in reboot_after],
             "reboot_after": reboot_after,
             "boot": state.boot_id(),
+            "began": time.time_ns(),
             "reloaded": state.reload_time(),
             "runtime": start.runtime._asdict(),
             "rpm": start.rpm,
@@ -109,6 +121,7 @@ class OpenChange:
         self.rewritten: dict[str, KeptChange | None] = {}  # by an undo; None: nothing is left
         self._reboot_after = saved["reboot_after"]
         self._boot = saved["boot"]
+        self._began: int | None = saved.get("began")  # None: an older release, with no ledger
         self._reloaded = saved.get("reloaded")
         self._audit = LoadedAudit(*saved.get("audit", ([], {})))
         self._start = _Start(
@@ -118,7 +131,8 @@ class OpenChange:
         self._vault = vault
         self._snapshotter = snapshotter
         self._journal = Journal(store.JOURNAL, vault, snapshotter, self.terms.coverage())
-        self._movers = shares.Movers(self._start.runtime)
+        self._ledger = Ledger(self._journal, self._start.runtime)
+        self._movers = shares.Movers(self._ledger)
         self._mounts: Delta = {"mounts": {}}
         self._plain_fixes: dict[str, int | None] = {}  # by script's digest: the fix's number
         self.tell_of_undo: Callable[[], None] = lambda: None
@@ -138,33 +152,35 @@ class OpenChange:
             if watch:
                 watch.before_asking()
 
-        self._journal.note(ended=None)
+        self._journal.note(**{"ended": None, ENTRUSTED: []})
         first = self._journal.begin(Author.FIX)
+        actions = Actions(self._ledger, self._journal)
         try:
             confined = confine.command(argv)
-            tracer = Tracer(self._journal, before_asking)
+            tracer = Tracer(self._journal, before_asking, actions=actions)
             done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
         finally:
+            actions.finish()
             self._journal.end()
             written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
-            if self._latest_reach().asked_services or any(map(reloads.is_of_units, written)):
+            if self._has_just_asked() or any(map(reloads.is_of_units, written)):
                 state.forget_units()
         return done, steps.net(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
         """Beside its files, what the latest fix has moved, so that it can be undone alone."""
-        reach, moved, is_plain = self._latest_reach(), {}, False
+        moved, is_plain = {}, False
         with contextlib.suppress(OSError):  # the check will say what is broken
-            moved = self._movers.moved(reach)
-            is_plain = self._is_plain(reach, moved)
-        about = {"script": files.digest_of(script), "moved": moved}
+            moved = self._movers.moved()
+            is_plain = self._is_plain(moved)
+        about = {"script": files.digest_of(script), "moved": moved, "asked": self._has_just_asked()}
         self._journal.note_for_keeping(f"{_FIX_NOTE}{self._journal.fix}", about)
         self._plain_fixes[files.digest_of(script)] = self._journal.fix if is_plain else None
         return moved
 
-    def _is_plain(self, reach: Reach, moved: Mapping[str, Sequence[str]]) -> bool:
+    def _is_plain(self, moved: Mapping[str, Sequence[str]]) -> bool:
         """The latest fix has only written files, or has only asked services, and in vain."""
-        if reach.asked_services:
+        if self._has_just_asked():
             written = (step.fix == self._journal.fix for step in self._journal.steps())
             if self._movers.has_moved_a_unit() or any(written):
                 return False
@@ -224,6 +240,7 @@ class OpenChange:
         """What moves after this is someone else's work."""
         if not (ended := self._ended()):
             ended = Runtime.read()
+            self._ledger.settle(ended)
             self._journal.note(
                 ended=ended._asdict(), boot=state.boot_id(), audit=LoadedAudit.read()
             )
@@ -250,22 +267,29 @@ class OpenChange:
         changes, rests = list(undoing.going.values()), undoing.rests
         file_restore = undoing.file_restore(self._journal)
         deltas = [change.delta for change in changes]
-        self._journal.note(ended=None, asked_services=True, wrote_packages=True)
+        self._journal.note(ended=None, asked_services=True)
+        # The package manager runs scripts, so its work is not only what the changes list.
+        scope = dict.fromkeys(("packages", "units", "network"), scopes.ALL)
+        scope = scopes.joined([scope, *map(scopes.of_keys, deltas)])
+        self._ledger.begin(scope)
         try:
             left = self._restore(
                 lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
             ).run()
         finally:
+            self._ledger.end(scope)
             state.forget_units()
         file_restore.stop_copying()
-        self._base = _Start.read(self._snapshotter, self._journal.begin(Author.RESTORE))
         self.end_fixes()
-        self._movers = shares.Movers(self._base.runtime)
+        first_step = self._journal.begin(Author.RESTORE)
+        self._base = _Start.read(self._snapshotter, first_step, len(self._ledger))
+        self._movers = shares.Movers(self._ledger)
         self.rewritten = rests | heirs.rewritten(undoing.going, rests, self._vault)
 
         def tell() -> None:
             file_restore.tell()
             undoing.tell()
+            self._name_in_doubt(_doubts_of(changes), Copies(store.COPIES, self._vault))
 
         self.tell_of_undo = tell
         return {"edited": [], "left": left}
@@ -278,6 +302,8 @@ class OpenChange:
         removed = any(after is None for _, after in delta["packages"].values())
         notes = self._journal.notes.items()
         by_fix = {n.removeprefix(_FIX_NOTE): about for n, about in notes if n.startswith(_FIX_NOTE)}
+        if doubts := self._doubts(self._base, delta):
+            by_fix |= {n: {**fix, "doubts": doubts} for n, fix in by_fix.items() if fix["asked"]}
         whole = {"fixes": [fix for label in labels for fix in label["fixes"]]}
         own = self._journal.steps(self._base.first_step)
         rest = KeptChange(whole, own, delta, self._base.rpm if removed else None, by_fix)
@@ -290,8 +316,13 @@ class OpenChange:
         """Before anything else: under the wrong mount, nothing can be read or written."""
         now, ended = state.mounts(), self._ended()
         before, after = self._start.runtime.mounts, ended.mounts if ended else now
-        points = state.different(before, after) if self._reach().may_have_mounted else ()
-        self._mounts = {"mounts": runtime.pairs(before, after, points)}
+        if self._ledger_is_whole():
+            if not ended:
+                self._ledger.look({"mounts": scopes.ALL})
+            self._mounts = {"mounts": runtime.net("mounts", after, self._ledger.moves())}
+        else:
+            moved = runtime.pairs(before, after, state.different(before, after))
+            self._mounts = self._after_reboot({"mounts": moved})
         restore.restore_mounts(
             runtime.overlaid(now, runtime.rewound("mounts", now, [self._mounts]))
         )
@@ -301,6 +332,8 @@ class OpenChange:
         copies = Copies(store.COPIES, self._vault)
         audit, notes = LoadedAudit.read(), self._journal.notes
         ended = LoadedAudit(*notes["audit"]) if self._ended() and "audit" in notes else audit
+        if self._ledger_is_whole() and not self._ledger.has_ordered_audit:
+            ended = self._audit
         with self._restoring(copies) as whole:
             left = whole.run()
         if self._boot == state.boot_id() and not self._audit.with_others_work(ended, audit).load():
@@ -315,16 +348,20 @@ class OpenChange:
     def _restoring(self, copies: Copies) -> Iterator[Restore]:
         changes = self._round()
         deltas = [change.delta for change in changes]
+        doubts = _doubts_of(changes)
 
         def find_goal() -> Goal:
             now = Runtime.read() if self._ended() else self.end_fixes()
-            return Goal(now, [*deltas, self._delta(self._start, now) | self._mounts])
+            own = self._delta(self._start, now) | self._mounts
+            doubts.extend(self._doubts(self._start, own))
+            return Goal(now, [*deltas, own])
 
         file_restore = self._file_restore(changes, copies)
         try:
             yield self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
         finally:
             file_restore.tell()
+            self._name_in_doubt(doubts, copies)
 
     def flush(self) -> None:
         """So that a power cut after the verdict finds the files as they were judged."""
@@ -352,7 +389,7 @@ class OpenChange:
         ]
 
         def has_systemd_looked() -> bool:
-            was_asked = bool(changes) or self._reach().asked_services
+            was_asked = bool(changes) or self._has_asked() or self._has_rebooted()
             return was_asked or state.reload_time() != self._reloaded
 
         return Restore(find_goal, file_restore, databases, mounted, has_systemd_looked)
@@ -362,12 +399,57 @@ class OpenChange:
         return FileRestore(self._journal, self._vault, copies, earlier)
 
     def _delta(self, start: _Start, now: Runtime) -> Delta:
-        return runtime.delta_of_fixes(start.runtime, self.end_fixes(), now, self._reach())
+        """Return the fixes' share in what has changed since `start`, beside files."""
+        before, ended, since = start.runtime, self.end_fixes(), start.first_entry
+        moves = self._ledger.moves(since)
+        if self._ledger_is_whole():
+            return attribution.shown(before, ended, now, moves, self._ledger.named_units(since))
+        delta = attribution.whole(before, ended, now)
+        if self._began is not None or not self._journal.notes.get("wrote_packages"):
+            delta["packages"] = runtime.net("packages", ended.packages, moves)
+        return self._after_reboot(delta)
 
-    def _latest_reach(self) -> Reach:
-        return Reach._make(name in self._journal.lately_noted for name in Reach._fields)
+    def _ledger_is_whole(self) -> bool:
+        """Tell whether the ledger has seen it all. It has not seen what a boot did."""
+        return self._began is not None and not self._has_rebooted()
 
-    def _reach(self) -> Reach:
-        """A reboot puts the fixes in force, so all that it moved counts as theirs."""
-        seen = Reach._make(bool(self._journal.notes.get(name)) for name in Reach._fields)
-        return seen._replace(asked_services=seen.asked_services or self._boot != state.boot_id())
+    def _after_reboot(self, delta: Delta) -> Delta:
+        if self._began is None:
+            return delta
+        own = {*self._before_the_round(), *steps.net(self._journal.steps())}
+        own |= self._ledger.named_units()
+        return after_reboot.without_others(delta, own, self._began, self._journal.coverage)
+
+    def _doubts(self, start: _Start, delta: Delta) -> list[str]:
+        """Name what stays, although a service may have changed it for a fix."""
+        if not self._has_asked():
+            return []
+        edited = {step.path: step.after for step in self._journal.others}
+        paths = [
+            path
+            for path, before in steps.net(self._journal.others).items()
+            if not coverage.is_generated(path)
+            if not any(entry and entry.is_folder for entry in (before, edited[path]))
+        ]
+        return [*paths, *attribution.unexplained(start.runtime, self.end_fixes(), delta)]
+
+    @staticmethod
+    def _name_in_doubt(doubts: Sequence[str], copies: Copies) -> None:
+        with contextlib.suppress(OSError):  # the host matters more than the notice
+            for name in doubts:
+                copies.name(name, _IN_DOUBT, None, is_left=True)
+
+    def _has_asked(self) -> bool:
+        return bool(self._journal.notes.get("asked_services"))
+
+    def _has_just_asked(self) -> bool:
+        """Tell whether the latest fix has contacted a service."""
+        return "asked_services" in self._journal.lately_noted
+
+    def _has_rebooted(self) -> bool:
+        return bool(self._boot != state.boot_id())
+
+
+def _doubts_of(changes: Sequence[KeptChange]) -> list[str]:
+    fixes = (fix for change in changes for fix in (change.by_fix or {}).values())
+    return [name for fix in fixes for name in fix.get("doubts", ())]

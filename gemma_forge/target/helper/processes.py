@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import glob
 import os
 import stat
@@ -45,6 +46,17 @@ def has_returned(call: Call) -> bool:
     """The thread is gone, or waits in another call. While it runs, nobody can tell."""
     doing = state.text_of(f"/proc/{call.thread}/syscall").split()[:1]
     return doing not in (["running"], [str(call.number)])
+
+
+def has_ended(thread: int) -> bool:
+    status = state.text_of(f"/proc/{thread}/stat").rpartition(") ")[2]
+    return status[:1] in ("", "Z", "X")
+
+
+def memory(call: Call, address: int, size: int) -> bytes:
+    """Read from the memory of a held call's process."""
+    with open(f"/proc/{call.thread}/mem", "rb", buffering=0) as file:
+        return os.pread(file.fileno(), size, ctypes.c_long(address).value)
 
 
 def path_of(descriptor: str) -> str:

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import commands, firewall, state
+from . import commands, firewall, merge, state
 from .state import Unit
 
 # For each part of the state: by key, the value before a change and after it. None: absent.
 Delta = dict[str, dict[str, Sequence[Any]]]
-
-# These go on setting the network up after their start has ended.
-_NETWORK_UNITS = {"firewalld.service", "nftables.service", "NetworkManager.service"}
 
 
 class Runtime(NamedTuple):
@@ -43,6 +40,11 @@ class Runtime(NamedTuple):
         units = {name: Unit(*unit) for name, unit in saved["units"].items()}
         return cls(**saved)._replace(units=units)
 
+    def parts(self) -> dict[str, Mapping[str, Any]]:
+        """Return each part but the units as a mapping."""
+        parts = self._asdict() | {"shutdown": as_part(self.shutdown)}
+        return {part: values for part, values in parts.items() if part != "units"}
+
     def differences(self, now: Runtime) -> dict[str, list[str]]:
         sysctls = state.altered(self.sysctls, now.sysctls)
         shutdown = ["a scheduled shutdown"] if now.shutdown > self.shutdown else []
@@ -51,64 +53,55 @@ class Runtime(NamedTuple):
             "removed": sorted(self.packages[key] for key in self.packages.keys() - now.packages),
             "started": state.started(self.units, state.steady(now.units)) + shutdown,
             "stopped": state.stopped(state.steady(self.units), now.units),
-            "sysctls": [path.partition("/sys/")[2].replace("/", ".") for path in sysctls],
+            "sysctls": list(map(state.sysctl_name, sysctls)),
             "mounts": state.different(self.mounts, now.mounts),
             "firewall": firewall.different(self.firewall, now.firewall),
             "network": state.rerouted(self.network, now.network),
         }
 
 
-class Reach(NamedTuple):
-    """What the fixes' own processes were seen to do, beside writing files."""
-
-    asked_services: bool = False
-    wrote_packages: bool = False
-    wrote_sysctls: bool = False
-    mounted: bool = False
-
-    @property
-    def may_have_mounted(self) -> bool:
-        return self.mounted or self.asked_services
+def as_part(is_shutdown_scheduled: bool) -> dict[str, bool]:
+    return {"scheduled": True} if is_shutdown_scheduled else {}
 
 
-def delta_of_fixes(before: Runtime, ended: Runtime, now: Runtime, reach: Reach) -> Delta:
-    """What moved until the last fix had `ended`, if a fix could have moved it, and its results."""
-    units = _units_of_fixes(before.units, ended.units, now.units, reach.asked_services)
-    late = now if _NETWORK_UNITS & units else ended
-    packages = state.different(before.packages, ended.packages) if reach.wrote_packages else ()
-    may_have_set = reach.wrote_sysctls or reach.asked_services
-    sysctls = state.altered(before.sysctls, late.sysctls) if may_have_set else ()
-    mounts = state.different(before.mounts, ended.mounts) if reach.may_have_mounted else ()
-    tables = firewall.different(before.firewall, late.firewall)
-    return {
-        "packages": pairs(before.packages, ended.packages, packages),
-        "units": pairs(before.units, now.units, units),
-        "sysctls": pairs(before.sysctls, late.sysctls, sysctls),
-        "mounts": pairs(before.mounts, ended.mounts, mounts),
-        "firewall": pairs(before.firewall, late.firewall, tables),
-        "network": pairs(
-            before.network, late.network, state.rerouted(before.network, late.network)
-        ),
-        "shutdown": {"scheduled": [None, True]} if ended.shutdown > before.shutdown else {},
-    }
+def moved_keys(part: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    if part == "firewall":
+        return firewall.different(dict(before), dict(after))
+    if part == "network":
+        return state.rerouted(dict(before), dict(after))
+    if part == "shutdown":
+        return sorted(after.keys() - before.keys())
+    return state.altered(before, after) if part == "sysctls" else state.different(before, after)
 
 
-def _units_of_fixes(
-    before: dict[str, Unit], ended: dict[str, Unit], now: dict[str, Unit], asked_services: bool
-) -> set[str]:
-    # Nobody makes a unit fail on purpose, so a later failure counts too.
-    names = {n for n, unit in now.items() if unit.state == "failed"}
-    names -= {n for n, unit in before.items() if unit.state == "failed"}
-    stopped_since = state.stopped(before, now)
-    names |= {n for n in stopped_since if n in now and now[n].is_starting}
-    names |= {n for n in state.stopped(before, ended) if asked_services or before[n].wanted}
-    if asked_services:
-        started = state.started(before, ended)
-        both = before.keys() & ended.keys()
-        names |= {*started, *(n for n in both if before[n].invocation != ended[n].invocation)}
-        # A service may take its time to obey. Whoever means to be rid of one also disables it.
-        names |= {n for n in stopped_since if n in now and now[n].wanted}
-    return names
+def between(before: Runtime, after: Runtime) -> Delta:
+    """Return all that differs, in each part but the units."""
+    old, new = before.parts(), after.parts()
+    return {p: pairs(old[p], new[p], moved_keys(p, old[p], new[p])) for p in old}
+
+
+def net(part: str, ended: Mapping[str, Any], moves: Sequence[Delta]) -> dict[str, Sequence[Any]]:
+    """Sum up several moves in one part, without what others did between or after them."""
+    without = rewound(part, ended, moves)
+    return pairs(without, ended, (key for key in without if without[key] != ended.get(key)))
+
+
+def moved_units(
+    before: dict[str, Unit], ended: dict[str, Unit], now: dict[str, Unit]
+) -> tuple[set[str], set[str], set[str]]:
+    """Return the units that have failed, started, and stopped or restarted.
+
+    Starts count until the fixes `ended`. A service may take longer to stop or to fail.
+    """
+    failed = {n for n, unit in now.items() if unit.state == "failed"}
+    failed -= {n for n, unit in before.items() if unit.state == "failed"}
+    stopped_since = [n for n in state.stopped(before, now) if n in now]
+    failed |= {n for n in stopped_since if now[n].is_starting}
+    # Whoever means to be rid of a service also disables it.
+    stopped = {*state.stopped(before, ended), *(n for n in stopped_since if now[n].wanted)}
+    anew = {n for n in before.keys() & ended.keys() if before[n].invocation != ended[n].invocation}
+    stopped |= {n for n in anew if before[n].running}
+    return failed, {*state.started(before, ended), *anew} - stopped, stopped
 
 
 def pairs(
@@ -132,8 +125,17 @@ def rewound(part: str, now: Mapping[str, Any], deltas: Sequence[Delta]) -> dict[
                 old, new, live = (set(zones.splitlines()) for zones in (before, after, current))
                 values[key] = "\n".join(sorted(live - (new - old) | (old - new)))
                 values[firewall.FIREWALLD] = firewall.FOREIGN  # it follows from the zones
+            elif part == "firewall" and key != firewall.FIREWALLD and current and after:
+                values[key] = _without_rules(before, after, current)
             # Any other third value was set by someone else, and stays.
     return values
+
+
+def _without_rules(before: str, after: str, current: str) -> str:
+    """Take a change's lines out of a table to which someone has added rules since."""
+    if firewall.FOREIGN in (before, after, current):
+        return current
+    return merge.take_back(before.encode(), after.encode(), current.encode()).text.decode()
 
 
 def overlaid(now: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,7 +146,7 @@ class Goal:
     """The state without some changes. It holds only their keys, so others can go on working."""
 
     def __init__(self, now: Runtime, deltas: Sequence[Delta]) -> None:
-        parts = now._asdict() | {"shutdown": {"scheduled": now.shutdown or None}}
+        parts = now.parts() | {"units": now.units}
         self._values = {part: rewound(part, values, deltas) for part, values in parts.items()}
         # The restore itself may stop a unit that depends on another, and reload the firewall.
         self._running = {name: unit for name, unit in now.units.items() if unit.running}

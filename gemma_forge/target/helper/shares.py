@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from . import files, state
+from . import attribution, files, runtime, state
 from .commands import run
 from .history import KeptChange
-from .runtime import Delta, Reach, Runtime
+from .ledger import Ledger
+from .runtime import Delta
 from .steps import Step
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
@@ -20,14 +21,10 @@ _NEEDED = re.compile(r"^\s*(\S+).* is needed by ", re.MULTILINE)
 class Movers:
     """Tells after each fix which packages, units, kernel settings and mounts it has moved."""
 
-    def __init__(self, start: Runtime) -> None:
-        self._seen: dict[str, Mapping[str, Any]] = {
-            "packages": start.packages,
-            "units": state.invocations(),
-            "sysctls": start.sysctls,
-            "mounts": start.mounts,
-        }
-        self._database: object = None
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._first_entry = len(ledger)
+        self._invocations = state.invocations()
         self._versions: object = None  # of the units, when the latest fix first asked a service
 
     def before_asking(self) -> None:
@@ -35,27 +32,23 @@ class Movers:
             self._versions = self._versions or state.unit_versions()
 
     def has_moved_a_unit(self) -> bool:
-        """By asking. Unlike `moved`, this sees sockets, timers and starts that failed."""
+        """Tell whether any unit changed state since the fix first contacted a service."""
         before, self._versions = self._versions, None
         return before != state.unit_versions()
 
-    def moved(self, reach: Reach) -> dict[str, list[str]]:
-        """Reads only what the fix could have reached, since a batch may have a hundred fixes."""
-        # A mere query opens the database for writing too, so its version decides.
-        database = state.rpm_version() if reach.wrote_packages else None
-        has_new_packages = database not in (None, self._database)
-        readers = {
-            "packages": has_new_packages and state.packages,
-            "units": state.invocations,
-            "sysctls": (reach.wrote_sysctls or reach.asked_services) and state.sysctls,
-            "mounts": reach.may_have_mounted and state.mounts,
-        }
-        now = {part: read() for part, read in readers.items() if read}
-        moved = {part: state.different(self._seen[part], now[part]) for part in now}
-        self._seen |= now
-        if "packages" in now:
-            self._database = database
-        return moved
+    def moved(self) -> dict[str, list[str]]:
+        """List by part what the latest fix has moved."""
+        since, self._first_entry = self._first_entry, len(self._ledger)
+        before, self._invocations = self._invocations, state.invocations()
+        moves = self._ledger.moves(since)
+        moved = {part: _net_keys(part, moves) for part in ("packages", "sysctls", "mounts")}
+        named = {*self._ledger.named_units(since), *moved["mounts"]}
+        return moved | {"units": attribution.units_of_one_fix(before, self._invocations, named)}
+
+
+def _net_keys(part: str, moves: Sequence[Delta]) -> list[str]:
+    ended = {key: pair[1] for move in moves for key, pair in move.get(part, {}).items()}
+    return sorted(runtime.net(part, ended, moves))
 
 
 def split(

@@ -24,6 +24,7 @@ _UNIT_PROPERTIES = (
 )
 _INVOCATIONS = "/run/systemd/units/invocation"
 _UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
+NETWORK_UNITS = ("firewalld.service", "nftables.service", "NetworkManager.service")
 DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
 ENFORCE = "/sys/fs/selinux/enforce"
 # Values that the kernel moves by itself, and switches that only a reboot turns off again.
@@ -240,14 +241,19 @@ def service_processes() -> Iterator[dict[str, str]]:
             yield dict(re.findall(r"^(\w+):\t(.*)$", text_of(f"{folder}/status"), re.MULTILINE))
 
 
-def sysctls() -> dict[str, str]:
-    """By path. SELinux's switch is one more kernel setting."""
-    paths = [f"{folder}/{name}" for folder, _, names in os.walk("/proc/sys") for name in names]
+def sysctls(paths: Sequence[str] | None = None) -> dict[str, str]:
+    """Read these kernel settings, or all, by path. SELinux's switch is one more of them."""
+    if paths is None:
+        paths = [f"{top}/{name}" for top, _, names in os.walk("/proc/sys") for name in names]
     values = {}
     for path in (*filter(_is_a_setting, paths), ENFORCE):
         with contextlib.suppress(OSError), open(path, "rb", 0) as file:  # some can only be written
             values[path] = os.fsdecode(file.read())
     return values
+
+
+def sysctl_name(path: str) -> str:
+    return path.partition("/sys/")[2].replace("/", ".")
 
 
 @functools.lru_cache(maxsize=1 << 15)

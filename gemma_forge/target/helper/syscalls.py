@@ -1,4 +1,4 @@
-"""Which system calls change files, and which file a held call is about."""
+"""Which system calls change the host, and which file a held call is about."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import enum
 import errno
+import fcntl
 import functools
 import os
 import re
@@ -13,6 +14,7 @@ import socket
 import struct
 from typing import NamedTuple
 
+from .processes import memory, path_of
 from .seccomp import Call, Library, Listener, Rule
 
 
@@ -24,6 +26,9 @@ class Act(enum.Enum):
     ACCESS = "sets an owner, a mode or an attribute"
     MOUNT = "changes a mount"
     ASK = "connects to a service, or signals a process"
+    ORDER = "may tell a service or the kernel to change something"
+    LOCK = "locks the RPM database for a transaction"
+    UNLOCK = "ends that transaction"
 
 
 class Intent(NamedTuple):
@@ -32,6 +37,7 @@ class Intent(NamedTuple):
     source: str = ""  # of a rename
     may_create: bool = True
     may_overwrite: bool = True
+    may_read: bool = False
 
 
 # Each call's act and arguments. A file is named by d (the descriptor of a folder or of the file
@@ -58,13 +64,16 @@ _CALLS = {
     "fchmodat": (Act.ACCESS, "dp"),
     "fchownat": (Act.ACCESS, "dp--f"),
     **dict.fromkeys(("mount", "umount2", "move_mount", "mount_setattr", "fspick"), (Act.MOUNT, "")),
-    **dict.fromkeys(("connect", "kill"), (Act.ASK, "")),
+    **dict.fromkeys(("connect", "kill", "pidfd_send_signal"), (Act.ASK, "")),
+    **dict.fromkeys(("sendmsg", "sendto", "sethostname"), (Act.ORDER, "")),
+    "fcntl": (Act.LOCK, ""),
 }
 # Newer ways to do the same, which programs do without: io_uring_setup, fchmodat2, setxattrat,
 # removexattrat and file_setattr. They have these numbers on every processor.
 _MISSING = (425, 452, 463, 466, 469)
 _WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 _CHATTR_REQUESTS = (0x40086602, 0x401C5820)
+_NETWORK_REQUESTS = (0x890B, 0x890C, 0x8914, 0x8916)  # linux/sockios.h: routes, flags, address
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _RENAME_NOREPLACE = -100, 0x100, 1
 PATH_MAX, _MOST_LINKS = 4096, 40
 # Logging and looking up names change no setting.
@@ -84,16 +93,23 @@ class Syscalls:
     def listen(self) -> Listener:
         return Listener(self._library, self._program)
 
+    def name(self, call: Call) -> str:
+        return self._names[call.number]
+
     def intent(self, call: Call) -> Intent | None:
         """None for a call that changes nothing. Raises for one that we could not take back."""
         name = self._names[call.number]
         act, letters = _CALLS[name]
         given = {letter: call.arguments[place] for place, letter in enumerate(letters)}
-        if act in (Act.ASK, Act.MOUNT):
-            return Intent(act) if act is Act.MOUNT or _asks_a_service(name, call) else None
+        if name == "ioctl" and call.arguments[1] & 0xFFFFFFFF in _NETWORK_REQUESTS:
+            return Intent(Act.ORDER)
+        if act is Act.LOCK:
+            return _rpm_lock(call)
+        if not letters:
+            return Intent(act) if act is not Act.ASK or _asks_a_service(name, call) else None
         flags = given.get("f", os.O_CREAT if name == "creat" else 0)
         if name == "openat2":
-            flags = struct.unpack("Q", _memory(call, flags, 8))[0]
+            flags = struct.unpack("Q", memory(call, flags, 8))[0]
             if not any(flags & flag for flag in _WRITE_FLAGS):
                 return None
         follows = "n" not in given and not (name == "fchownat" and flags & _AT_SYMLINK_NOFOLLOW)
@@ -105,7 +121,8 @@ class Syscalls:
             return Intent(act, new, path, may_overwrite=not flags & 1) if new else None
         if path and act is Act.WRITE:
             creates = bool(flags & os.O_CREAT)
-            return Intent(act, path, "", creates, not (creates and flags & os.O_EXCL))
+            may_overwrite = not (creates and flags & os.O_EXCL)
+            return Intent(act, path, "", creates, may_overwrite, bool(flags & os.O_RDWR))
         creates = act is Act.CREATE
         return Intent(act, path, "", creates, not creates) if path else None
 
@@ -119,27 +136,37 @@ def table() -> Syscalls:
 def _rules(name: str, number: int) -> list[Rule]:
     if name in ("open", "openat"):
         return [Rule(number, _CALLS[name][1].index("f"), flag, flag) for flag in _WRITE_FLAGS]
-    if name == "ioctl":
-        return [Rule(number, 1, 0xFFFFFFFF, request) for request in _CHATTR_REQUESTS]
+    requests = {
+        "ioctl": (*_CHATTR_REQUESTS, *_NETWORK_REQUESTS),
+        "fcntl": (fcntl.F_SETLK, fcntl.F_SETLKW),
+    }
+    if name in requests:
+        return [Rule(number, 1, 0xFFFFFFFF, request) for request in requests[name]]
     return [Rule(number)]
 
 
 def _asks_a_service(name: str, call: Call) -> bool:
-    if name == "kill":
+    if name != "connect":
         return bool(ctypes.c_int(call.arguments[1]).value)  # signal 0 only looks
-    address = _memory(call, call.arguments[1], 110)
+    address = memory(call, call.arguments[1], 110)
     is_local = struct.unpack_from("H", address)[0] == socket.AF_UNIX
     return not (is_local and _PASSIVE_SOCKET.match(address[2:].partition(b"\0")[0]))
 
 
-def _memory(call: Call, address: int, size: int) -> bytes:
-    with open(f"/proc/{call.thread}/mem", "rb", buffering=0) as memory:
-        return os.pread(memory.fileno(), size, ctypes.c_long(address).value)
+def _rpm_lock(call: Call) -> Intent | None:
+    """Return the intent of a lock on RPM's lock file. Its path is the descriptor's in /proc."""
+    process, descriptor = f"/proc/{call.thread}", ctypes.c_int(call.arguments[0]).value
+    if not path_of(f"{process}/fd/{descriptor}").endswith("/.rpm.lock"):
+        return None
+    (kind,) = struct.unpack("h", memory(call, call.arguments[2], 2))
+    return Intent(
+        Act.UNLOCK if kind == fcntl.F_UNLCK else Act.LOCK, f"{process}/fdinfo/{descriptor}"
+    )
 
 
 def _path(call: Call, descriptor: int | None, address: int | None, *, follows: bool) -> str | None:
     """In full, with no link in it. None where the call will fail, or is not about a named file."""
-    data = _memory(call, address, PATH_MAX) if address else b""
+    data = memory(call, address, PATH_MAX) if address else b""
     written, process = os.fsdecode(data.partition(b"\0")[0]), f"/proc/{call.thread}"
     number = _AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value
     start = f"{process}/cwd" if number == _AT_FDCWD else f"{process}/fd/{number}"

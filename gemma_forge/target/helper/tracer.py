@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from . import commands, coverage, files, processes, syscalls
+from .actions import Actions
 from .commands import Finished
 from .coverage import Cover
 from .files import Entry
@@ -51,10 +52,12 @@ class Tracer:
         journal: Journal,
         before_asking: Callable[[], object] = bool,
         *,
+        actions: Actions | None = None,
         for_a_fix: bool = True,
         needs_copies: bool = True,
     ) -> None:
         self._before_asking = before_asking
+        self._actions = actions
         self._for_a_fix = for_a_fix
         self._journal = journal
         self._coverage = journal.coverage
@@ -106,6 +109,8 @@ class Tracer:
             looked, rest = time.monotonic(), 0.0
             while not self._ended.is_set():
                 call = listener.receive(rest + (_BUSY_SECONDS if self._touches else _IDLE_SECONDS))
+                if self._actions:
+                    self._actions.follow(call)
                 if call:
                     self._processes.callers.add(call.thread)
                     self._close_finished(call)
@@ -140,7 +145,7 @@ class Tracer:
         covers = (cover, self._coverage.of(intent.source))
         if Cover.OURS in covers or (intent.source and self._coverage.holds_ours(intent.source)):
             raise OSError(errno.EROFS, "this is the way back")
-        self._note_reach(intent, call, covers)
+        self._note_orders(intent, call)
         if not path:
             return None
         if cover in (Cover.NONE, Cover.PACKAGES) and not intent.source:
@@ -162,18 +167,14 @@ class Tracer:
             self._made.discard(path)
         return None
 
-    def _note_reach(self, intent: Intent, call: Call, covers: Sequence[Cover]) -> None:
-        """The names are those of `runtime.Reach`."""
+    def _note_orders(self, intent: Intent, call: Call) -> None:
+        """Prepare for what the call has a service or the kernel do."""
         if intent.act is Act.ASK and self._for_a_fix and not self._processes.is_launcher(call):
             self._journal.note(asked_services=True)
             self._journal.watch_settings()
             self._before_asking()
-        elif intent.act is Act.MOUNT:
-            self._journal.note(mounted=True)
-        elif intent.path.startswith(("/proc/sys/", "/sys/")):
-            self._journal.note(wrote_sysctls=True)
-        elif Cover.PACKAGES in covers and not intent.path.endswith(("-shm", "-wal", ".lock")):
-            self._journal.note(wrote_packages=True)
+        if self._actions:
+            self._actions.before(call, intent)
 
     def _refuse_if_in_use(self, path: str, there: Entry, cover: Cover) -> None:
         """Its writer would go on into a deleted file, and no restore could bring that back."""
