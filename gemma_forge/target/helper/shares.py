@@ -7,15 +7,13 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from . import attribution, files, runtime, state
-from .commands import run
+from . import attribution, files, rpm_files, runtime, state
 from .history import KeptChange
 from .ledger import Ledger
 from .runtime import Delta
 from .steps import Step
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
-_NEEDED = re.compile(r"^\s*(\S+).* is needed by ", re.MULTILINE)
 
 
 class Movers:
@@ -69,7 +67,7 @@ def split(
         keys["firewall"] = set(change.delta["firewall"])
     in_use = _packages_in_use(change.delta, keys["packages"])
     keys["packages"] -= in_use
-    held = set(state.read("rpm", "--query", "--list", *in_use).split("\n")) if in_use else set()
+    held = rpm_files.files_of(in_use)
 
     def goes(step: Step) -> bool:
         is_own = str(step.fix) in own if paths is None else step.path in paths
@@ -103,14 +101,7 @@ def _sets_firewall(fixes: Sequence[Any]) -> bool:
 
 
 def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
-    """Those that one fix has installed, and that other packages have come to need."""
+    """Return the packages that one fix has installed, and that others have come to need."""
     added = {key for key, (before, _) in delta["packages"].items() if key in going and not before}
     left = added & state.packages().keys() if added else set()
-    in_use: set[str] = set()
-    while left and (needed := _NEEDED.findall(run(["rpm", "--erase", "--test", *left]).stderr)):
-        if not (
-            providers := left & set(run(["rpm", "-q", "--whatprovides", *needed]).stdout.split())
-        ):
-            break
-        in_use, left = in_use | providers, left - providers
-    return in_use
+    return set(rpm_files.in_use(left))
