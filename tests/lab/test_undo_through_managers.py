@@ -1,5 +1,7 @@
 """An undo after the host has moved on: with the real rpm, and the real semodule."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from gemma_forge.target.replies import Fix, Label
 from tests.support import releases, small_content
-from tests.support.cli import forge, recorded
+from tests.support.cli import forge, recorded, released_command
 
 pytestmark = pytest.mark.lab
 
@@ -26,7 +28,24 @@ AUDIT = "sed -i 's/audit = off/audit = on/' /etc/demo/settings"
 PLAIN = "echo on > /etc/plain"
 SEMODULE = "cd /opt/managers; semodule -s targeted"
 POLICY = "cat /etc/selinux/targeted/policy/policy.* | sha256sum"
+LABELS = "grep -o '^/[a-z]*' /etc/selinux/targeted/contexts/files/file_contexts.local"
 STORE = "find /var/lib/gemma-forge* -printf '%p %s %T@\\n'"
+KEEP_WITH_A_RELEASE = f"""
+import asyncio, sys
+from gemma_forge.settings import load_settings
+from gemma_forge.target.host import Host
+from gemma_forge.target.replies import Fix, Label
+
+async def keep(script):
+    async with Host(load_settings()) as host:
+        await host.claim(print)
+        await host.checkpoint()
+        assert (await host.run_fix(script, vendors=True)).status == 0
+        fix = Fix(change=1, rule_ids=("rule",), script=script)
+        await host.keep(Label(run_id="{RUN}", boot=host.boot, fixes=[fix]))
+
+asyncio.run(keep(sys.argv[1]))
+"""
 
 
 @pytest.fixture
@@ -81,13 +100,12 @@ async def test_a_later_selinux_module_stays_and_the_fixes_go_through_semodule(la
         {"removal": f"{SEMODULE} -r old"},
     )
     lab.root(f"{SEMODULE} -i later.cil; add-fcontext /later")
-    labels = "grep -o '^/[a-z]*' /etc/selinux/targeted/contexts/files/file_contexts.local"
 
     assert forge("undo", "--rule", "label").status == 0
-    assert lab.root(f"{labels}; {SEMODULE} -l").split() == ["/later", "base", "fixed", "later"]
+    assert lab.root(f"{LABELS}; {SEMODULE} -l").split() == ["/later", "base", "fixed", "later"]
     assert forge("undo", RUN).status == 0
 
-    assert lab.root(f"{labels}; {SEMODULE} -l").split() == ["/later", "base", "later", "old"]
+    assert lab.root(f"{LABELS}; {SEMODULE} -l").split() == ["/later", "base", "later", "old"]
     assert lab.root(f"ls /var/lib/selinux/targeted | grep -v LOCK; {POLICY}") == f"active\n{wanted}"
 
 
@@ -234,6 +252,21 @@ async def test_a_package_whose_scriptlets_bring_its_files_goes_after_an_update_t
     lab.root("dnf remove -y fapolicyd; rmdir /etc/fapolicyd")
     assert lab.fingerprint() == before
     assert lab.holds("dpkg --audit; apt-get check; dnf install -y s-nail; test -x /usr/bin/s-nail")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "store_format"), [("abbff4d", 1), ("291f9d2", 2)])
+def test_what_a_release_kept_goes_through_the_managers_too(lab, release, store_format):
+    released_command(release)
+    fix = f"{INSTALL}; {AUDIT}; {SEMODULE} -i fixed.cil -r old; add-fcontext /fixed"
+    subprocess.run([sys.executable, "-c", KEEP_WITH_A_RELEASE, fix], check=True)
+    assert f'"format": {store_format}' in lab.root("cat /var/lib/gemma-forge/kept.json")
+    lab.root(f"{UPDATE}; {SEMODULE} -i later.cil; add-fcontext /later")
+
+    assert forge("undo").status == 0
+
+    assert demo(lab) == []
+    assert lab.root(f"{LABELS}; {SEMODULE} -l").split() == ["/later", "base", "later", "old"]
 
 
 @pytest.mark.slow

@@ -39,9 +39,10 @@ class Managers:
     def goes_as_a_file(self, step: Step) -> bool:
         return not (self.packages.looks_after(step) or self.is_rebuilt(step.path))
 
-    def steps_on_sources(self) -> list[Step]:
-        """List the edits to a manager's own settings, which must go before it rebuilds."""
-        return [step for policy in self._policies for step in policy.steps]
+    def own_steps(self) -> list[Step]:
+        """List the steps on the managers' own files, to be taken back like a fix's."""
+        settings = [step for policy in self._policies for step in policy.steps]
+        return settings + self.packages.saved_settings
 
     def rebuild(self, run: Run) -> list[str]:
         """Have each manager make its files anew, once. Returns the failures."""

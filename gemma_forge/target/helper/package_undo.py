@@ -17,7 +17,7 @@ from .obstacle import Kind, Obstacle
 from .reversal import Reversal
 from .rpm_files import Shipped
 from .runtime import Delta
-from .steps import Step
+from .steps import Author, Step
 
 # What an installation writes here is the package's, also where a scriptlet wrote it.
 _OF_PACKAGES = re.compile(r"/usr/(?!local/)|/etc/alternatives/")
@@ -30,6 +30,7 @@ class PackageUndo:
         self.obstacles: list[Obstacle] = []
         self.leftovers: dict[str, str] = {}  # by package that stays: why
         self.paths: set[str] = set()  # no fix's step on these is taken back
+        self.saved_settings: list[Step] = []  # as if a fix had made the copies that rpm will save
         self._works = [work for work in works if work.delta["packages"]]
         self._updated: dict[str, str] = {}  # by the key that a fix installed: today's
         self._staying: set[str] = set()  # keys that the undo neither removes nor brings back
@@ -106,10 +107,19 @@ class PackageUndo:
         written = {step.path for work in self._works for step in work.steps}
         changed = (plan.used | plan.conflicts.keys()) & written
         self.paths |= set(filter(_OF_PACKAGES.match, changed))
-        for path, shipped in rpm_files.files_of(new if changed else ()).items():
+        for path, shipped in rpm_files.files_of(new if changed or self._updated else ()).items():
             is_edited_by_hand = shipped.is_config and path in plan.conflicts
             if path in changed and not is_edited_by_hand:
                 self.paths.add(path)
+            elif shipped.is_config and not plan.draft.at(path):
+                self._drop_saved_copy(path)
+
+    def _drop_saved_copy(self, path: str) -> None:
+        """Have the undo delete the `.rpmsave` of a settings file that only fixes have edited."""
+        entry, copy = files.describe(path), f"{path}.rpmsave"
+        if entry and entry.is_file and not files.describe(copy):
+            saved = entry._replace(content=files.digest(path), identity="")
+            self.saved_settings.append(Step(copy, None, saved, Author.FIX))
 
 
 def _net(deltas: Iterable[Delta]) -> tuple[dict[str, str], dict[str, str]]:

@@ -29,7 +29,7 @@ _MANAGED = re.compile(
     rf"{_ROOT}/(?:final/)?([^/]+)|/etc/selinux/([^/]+)/(?:policy/|seusers|\.policy\.sha512"
     r"|contexts/(?:netfilter_contexts|files/file_contexts(?!\.subs)))"
 )
-_MODULE = re.compile(r"modules/(\d+)/([^/]+)/lang_ext")
+_MODULE = re.compile(r"modules/(\d+)/([^/]+)")
 _DISABLED = re.compile(r"modules/disabled/([^/]+)")
 _PACKAGED = "/usr/share/selinux/packages"
 
@@ -39,7 +39,7 @@ class _Module(NamedTuple):
 
     before: str
     after: str
-    language: str  # the digest of the file that names the language of `before`
+    language: str  # of `before`
     work: FixWork
 
 
@@ -87,11 +87,10 @@ class PolicyUndo:
             elif name.endswith(".local") and "/" not in name:
                 self._take_in_settings(work, name, old, new)
         folders = {os.path.dirname(name) for name in before.keys() | after.keys()}
-        for found in filter(None, (_MODULE.fullmatch(f"{f}/lang_ext") for f in sorted(folders))):
-            folder, language = os.path.dirname(found[0]), before.get(found[0])
-            first, last = _source(before, folder), _source(after, folder)
+        for found in filter(None, map(_MODULE.fullmatch, sorted(folders))):
+            first, last = _source(before, found[0]), _source(after, found[0])
             if first != last:
-                module = _Module(first, last, language.content if language else "", work)
+                module = _Module(first, last, "pp" if f"{found[0]}/hll" in before else "cil", work)
                 key = found[1], found[2]
                 self._modules[key] = self._modules.get(key, module)._replace(after=last)
 
@@ -124,9 +123,10 @@ class PolicyUndo:
 
     def _write_source(self, module: _Module, stem: str) -> str:
         """Copy the old module to a file whose name tells semodule its language and compression."""
-        language = os.fsdecode(self._vault.text(module.language) or b"pp").strip()
+        path = f"{stem}.{module.language}"
         with open(self._vault.path(module.before), "rb") as saved:
-            path = f"{stem}.{language}.bz2" if saved.read(3) == b"BZh" else f"{stem}.{language}"
+            if saved.read(3) == b"BZh":
+                path += ".bz2"
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return shutil.copyfile(self._vault.path(module.before), path)
 

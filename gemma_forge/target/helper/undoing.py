@@ -55,7 +55,7 @@ class Undoing:
         self._steps = [
             *new_kernels.inherited(self._works, self._plan.draft, vault),
             *(step for change in self.going.values() for step in change.steps),
-            *managers.steps_on_sources(),
+            *managers.own_steps(),
         ]
         if self._steps != every_step:
             self._plan = self._reverse(self._steps)
