@@ -1,5 +1,7 @@
 """What the Auditor is told: what was applied, and the evidence about it."""
 
+from itertools import groupby
+
 from gemma_forge.harness.briefing.common import harm, join, what_changed
 from gemma_forge.history.change import Change, FixRun
 from gemma_forge.remediation.operations import Operations
@@ -137,13 +139,13 @@ def _own_runs(change: Change) -> list[FixRun]:
 
 
 def _edited_lines(change: Change) -> list[str]:
-    return [
-        line
-        for run in _own_runs(change)
-        for diff in run.diffs or ()
-        if (own := [line for line in diff.lines or () if line[:1] in "+-"])
-        for line in (f"{diff.path}:", *own)
-    ]
+    """List the changed lines by file. Blank lines and repeats, as of withheld ones, go."""
+    lines = []
+    for diff in (diff for run in _own_runs(change) for diff in run.diffs or ()):
+        edited = (line for line in diff.lines or () if line[:1] in "+-" and line[1:].strip())
+        if own := [line for line, _ in groupby(edited)]:
+            lines += [f"{diff.path}:", *own]
+    return lines
 
 
 def _own_work(change: Change) -> list[str]:
