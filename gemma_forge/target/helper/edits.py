@@ -60,7 +60,7 @@ def _withhold_copied_lines(edits: Sequence[dict[str, Any]], changed: Collection[
         own = {line.strip() for line in lines}
         originals = [one for one in beside[os.path.dirname(edit["path"])] if one <= own]
         copied = earlier.union(*originals) - {""}
-        shown = (privacy.WITHHELD if line.strip() in copied else line for line in lines)
+        shown = (privacy.withheld(line) if line.strip() in copied else line for line in lines)
         edit["new"]["text"] = "".join(f"{line}\n" for line in shown)
 
 

@@ -63,6 +63,11 @@ def private_lines(paths: Iterable[str]) -> dict[str, set[str]]:
     return found
 
 
+def withheld(line: str) -> str:
+    """Return the stand-in for a line. A key's armour stays: the controller redacts by it."""
+    return line if re.fullmatch(r"\s*-----[A-Z ]+-----\s*", line) else WITHHELD
+
+
 def lines_in(data: bytes | None) -> set[str]:
     return {line.strip() for line in (data or b"").decode(errors="replace").splitlines()} - {""}
 

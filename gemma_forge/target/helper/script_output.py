@@ -12,6 +12,7 @@ from . import privacy, relevance
 from .commands import Finished
 
 _PATH = re.compile(r"(?<![\w.$)}])/\w[\w./*@+-]*")
+_PASSWORD_FILES = ("/etc/shadow", "/etc/gshadow")
 _MOST_FILES = 2000  # under each path
 _SHORTEST_LINE = 8  # shorter ones, such as `fi`, stand in any output
 
@@ -26,7 +27,7 @@ def screened(result: Finished, script: bytes, words: Collection[str]) -> Finishe
         return result
     named = {path for pattern in set(_PATH.findall(source)) for path in _files(pattern)}
     quoted = {
-        line
+        line: _stand_in(path, line)
         for path, lines in privacy.private_lines(named).items()
         for line in lines
         if len(line) >= _SHORTEST_LINE and line in output and line not in source
@@ -34,8 +35,15 @@ def screened(result: Finished, script: bytes, words: Collection[str]) -> Finishe
     }
     stdout, stderr = result.stdout, result.stderr
     for line in sorted(quoted, key=len, reverse=True):
-        stdout, stderr = (said.replace(line, privacy.WITHHELD) for said in (stdout, stderr))
+        stdout, stderr = (said.replace(line, quoted[line]) for said in (stdout, stderr))
     return result._replace(stdout=stdout, stderr=stderr)
+
+
+def _stand_in(path: str, line: str) -> str:
+    """Return what is printed in a line's place. An account's name is public, so it stays."""
+    if path in _PASSWORD_FILES:
+        return f"{line.partition(':')[0]}:[secret]"
+    return privacy.withheld(line)
 
 
 def _files(pattern: str) -> Iterator[str]:
