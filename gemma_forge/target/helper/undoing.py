@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from . import files, fix_work, groups, history, new_kernels, reversal, shares, steps, store
+from . import files, fix_work, groups, history, new_kernels, reversal, shares, state, steps, store
 from .copies import Copies
 from .coverage import is_generated, is_system
 from .file_restore import FileRestore
@@ -132,7 +132,7 @@ class Undoing:
     def _effects_of(self, work: FixWork) -> Effects:
         paths = steps.net(filter(self._managers.goes_as_a_file, work.steps))
         packages = self._managers.packages.as_of_today(work.delta)["packages"].values()
-        sysctls = (path.partition("/sys/")[2].replace("/", ".") for path in work.delta["sysctls"])
+        sysctls = map(state.sysctl_name, work.delta["sysctls"])
         others = (key for part in ("units", "mounts", "firewall") for key in work.delta[part])
         return Effects(
             work.change,
