@@ -152,7 +152,7 @@ def show_summary(summary: Summary) -> None:
 
 def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
     if notices:
-        console.print("\nFiles that may hold someone else's work", style="bold")
+        console.print("\nWhat may be someone else's work", style="bold")
     for notice in notices[:LISTED_RULES]:
         console.print(Text(f"  {notice.path}"), soft_wrap=True)
         for line in textwrap.wrap(notice.reason, console.width - 4):

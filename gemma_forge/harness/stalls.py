@@ -18,7 +18,7 @@ STALLS_OF_A_MUTE = 6  # of an agent that has not made one decision in the whole 
 
 
 class Stalls:
-    """Only a model that never decides anything stops the run, since the rules are not to blame."""
+    """Ends used-up turns. It stops the run only for an agent that never decides anything."""
 
     def __init__(self, operations: Operations) -> None:
         self.has_stopped_the_run = False
