@@ -62,6 +62,7 @@ class UnparsedReplyError(ModelServerError):
 
 _BY_STATUS = {
     "HTTP 400": RefusedRequestError,
+    "HTTP 403": RefusedRequestError,
     "HTTP 422": RefusedRequestError,
     "HTTP 500": UnparsedReplyError,
 }

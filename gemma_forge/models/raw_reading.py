@@ -1,14 +1,16 @@
 """Read a reply from its raw text, so that only calls that the model wrote are run.
 
 Gemma 4's syntax is read here, strictly. Other models have too many syntaxes for that: the server
-reads their calls, and each must then be found whole in the text.
+reads their calls, and the text after the thoughts must then end with exactly those.
 """
 
 import contextlib
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 from gemma_forge.models import gemma4, recovery
 from gemma_forge.models.arguments import BadCallError, decoded
@@ -16,23 +18,26 @@ from gemma_forge.models.completion import Message
 from gemma_forge.models.gemma4 import CLOSE, OPEN, QUOTE
 from gemma_forge.models.raw_text import RawText
 from gemma_forge.models.recovery import Place, RawCall, Reading
+from gemma_forge.models.wire import Json
 
 _CHANNEL_MARKERS = ("<|channel>", "<channel|>")
 _GEMMA_MARKERS = (OPEN, CLOSE, QUOTE, *_CHANNEL_MARKERS, "<turn|>", "<|tool_response>")
 _MID_SENTENCE = re.compile(rf"(?:[\w,] +|[`\"'(]){re.escape(OPEN)}")
 
+_ARGUMENTS = ("arguments", "parameters")
+_TAG = re.compile(r"<[^<>\n]*>|\[/?[A-Z_]+\]")
+_WORD = re.compile(r"""\w+|[^\w\s"'`=,:;()\[\]{}<>]""")
+
 
 def read(raw: RawText, message: Message, tools: Collection[str]) -> Reading:
-    """`message` is what the server's parser made of the same text."""
+    """Read the reply's calls from its raw text. `message` is what the server made of it."""
     parsed = recovery.read(message, tools)
     thoughts = (message.reasoning or message.reasoning_content or "").strip()
     if gemma4.starts_call(raw.text) or any(marker in raw.text for marker in _GEMMA_MARKERS):
         return _read_gemma(raw, parsed, bool(thoughts), tools)
-    answer = raw.text
-    if thoughts:
-        answer = answer.replace(thoughts, "", 1).rpartition("</think>")[2]
-    if parsed.place is Place.TOOL_CALLS and not all(_is_in(answer, c) for c in parsed.calls):
-        return replace(parsed, calls=[], fault=recovery.UNFINISHED)
+    answer = raw.text.replace(thoughts, "", 1).rpartition("</think>")[2].partition("<think>")[0]
+    if parsed.place is Place.TOOL_CALLS and (fault := _fault_of_calls(answer, parsed.calls)):
+        return replace(parsed, calls=[], fault=fault)
     return replace(parsed, is_verbatim=True)
 
 
@@ -57,17 +62,30 @@ def _read_gemma(
     return reading
 
 
-def _is_in(answer: str, call: RawCall) -> bool:
-    """Tell whether the model wrote this call: as a whole JSON object, or value by value in tags."""
-    arguments = _arguments(call)
-    if call.name not in answer or not isinstance(arguments, dict):
-        return False
-    if any(found == arguments for found in _json_objects(answer)):
-        return True
-    names = [*arguments, "arguments", "parameters"]
-    if any(re.search(rf'"{re.escape(name)}"\s*:', answer) for name in names):
-        return False  # it wrote JSON, and not this
-    return all(_has_value(answer, value) for value in arguments.values())
+def _fault_of_calls(answer: str, calls: Sequence[RawCall]) -> str | None:
+    """Say why these are not the calls with which the answer ends, in JSON or in another syntax."""
+    read = [(call.name, _arguments(call)) for call in calls]
+    if not all(name in answer and isinstance(arguments, dict) for name, arguments in read):
+        return recovery.UNFINISHED
+    objects = list(_json_objects(answer))
+    if all(any(_holds(found, arguments) for found, _ in objects) for _, arguments in read):
+        rest = answer[max((end for _, end in objects), default=len(answer)) :]
+        return recovery.AMONG_WORDS if _words(rest) else None
+    keys = [key for _, arguments in read for key in cast(Json, arguments)]
+    if any(re.search(rf'"{re.escape(key)}"\s*:', answer) for key in (*keys, *_ARGUMENTS)):
+        return recovery.UNFINISHED  # it wrote JSON, and not this
+    if not all(_has_value(answer, arguments) for _, arguments in read):
+        return recovery.UNFINISHED
+    # A parser that cuts a value short, or overlooks "but I will not", leaves words unread.
+    known = _words(f"{json.dumps(read, ensure_ascii=False)} {' '.join(_strings(read))} none")
+    unread = _words(answer[answer.index(calls[0].name) :]) - known
+    return recovery.UNFINISHED if unread else None
+
+
+def _holds(found: Json, arguments: object) -> bool:
+    """Tell whether a JSON object is these arguments, or has them encoded once more."""
+    encoded = (RawCall("", value) for key in _ARGUMENTS if isinstance(value := found.get(key), str))
+    return found == arguments or arguments in map(_arguments, encoded)
 
 
 def _has_value(answer: str, value: object) -> bool:
@@ -78,10 +96,24 @@ def _has_value(answer: str, value: object) -> bool:
     return not isinstance(value, list) or all(_has_value(answer, item) for item in value)
 
 
-def _json_objects(answer: str) -> Iterator[object]:
+def _strings(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [string for item in value for string in _strings(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def _words(text: str) -> Counter[str]:
+    """Count the words and signs that are no part of any syntax for calls."""
+    return Counter(_WORD.findall(_TAG.sub(" ", text).lower()))
+
+
+def _json_objects(answer: str) -> Iterator[tuple[Json, int]]:
+    """Yield each JSON object in the text, with the place where it ends."""
     for brace in re.finditer(r'\{\s*["}]', answer):
         with contextlib.suppress(ValueError, RecursionError):
-            yield gemma4.JSON.raw_decode(answer, brace.start())[0]
+            yield gemma4.JSON.raw_decode(answer, brace.start())
 
 
 def _arguments(call: RawCall) -> object:

@@ -17,7 +17,11 @@ from gemma_forge.models.server import Kind, Server
 from gemma_forge.models.wire import Json
 
 _UNLISTED_TOKENS = 3  # servers leave out those that end the turn; a call has more than this
-_OPTIONAL_FIELDS = ("logprobs", "top_logprobs", "return_token_ids")  # some servers refuse them
+_OPTIONAL_FIELDS = (("return_token_ids",), ("logprobs", "top_logprobs"))  # the rarer one first
+_ABOUT_A_FIELD = re.compile(
+    r"(?i)logprobs|return_token_ids|(unknown|unrecogni[sz]ed|unsupported|extra)\b.*"
+    r"(parameter|argument|field|input)"
+)
 _TIME_LIMIT = "t_max_predict_ms"
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
@@ -62,13 +66,16 @@ async def complete(
 
 
 async def _send(server: Server, body: Json, load_seconds: float, patient: bool) -> Completion:
-    try:
-        return await server.endpoint.complete(body, load_seconds, patient=patient)
-    except RefusedRequestError as error:
-        if server.kind is Kind.VLLM or not any(name in error.cause for name in _OPTIONAL_FIELDS):
-            raise
-    plain = {name: value for name, value in body.items() if name not in _OPTIONAL_FIELDS}
-    return await server.endpoint.complete(plain, load_seconds, patient=patient)
+    """Send the request, and again without the fields for the raw text that the server refuses."""
+    for fields in () if server.can_detokenize else _OPTIONAL_FIELDS:
+        if not body.keys().isdisjoint(fields):
+            try:
+                return await server.endpoint.complete(body, load_seconds, patient=patient)
+            except RefusedRequestError as error:
+                if not _ABOUT_A_FIELD.search(error.cause):
+                    raise
+            body = {name: value for name, value in body.items() if name not in fields}
+    return await server.endpoint.complete(body, load_seconds, patient=patient)
 
 
 def _request_fields(server: Server) -> Json:
@@ -110,8 +117,11 @@ def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
         text = b"".join(map(_from_vocabulary, tokens)).decode(errors="replace")
     # llama.cpp lists one token for a character whose bytes took several.
     unlisted = _UNLISTED_TOKENS + len(text.encode()) - len(text)
-    written = completion.usage.completion_tokens if completion.usage else 0
-    is_whole = bool(text) and len(tokens) + unlisted >= written
+    if completion.usage:
+        is_whole = bool(text) and len(tokens) + unlisted >= completion.usage.completion_tokens
+    else:
+        calls = completion.choices[0].message.tool_calls or ()
+        is_whole = bool(text) and all(call.function.name in text for call in calls)
     return RawText(text, is_exact=False) if is_whole or gemma4.OPEN in text else None
 
 

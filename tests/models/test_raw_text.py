@@ -166,9 +166,39 @@ def lists_only_words(_):
     return PARSED | {"choices": [choice]}
 
 
-@pytest.mark.parametrize("reply", [PARSED, refuses_logprobs, lists_only_words])
-async def test_a_server_that_cannot_show_the_text_still_works(server, reply):
+def refuses_without_a_name(request):
+    return (400, "Unknown parameter in request") if "logprobs" in request else PARSED
+
+
+def forbids_logprobs(request):
+    return (403, "You may not request logprobs") if "logprobs" in request else PARSED
+
+
+def counts_no_tokens(request):
+    return {"choices": lists_only_words(request)["choices"]}
+
+
+@pytest.mark.parametrize("states_its_context", [False, True])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(PARSED, refuses_logprobs, refuses_without_a_name, forbids_logprobs),
+        *(lists_only_words, counts_no_tokens),
+    ],
+)
+async def test_a_server_that_cannot_show_the_text_still_works(server, reply, states_its_context):
+    if states_its_context:
+        server.pose_as_vllm()
     assert await run_by(server, reply, TRUE) == TRUE.calls
+
+
+async def test_a_server_that_refuses_only_token_ids_is_still_judged_by_its_logprobs(server):
+    def reply(request):
+        if "return_token_ids" in request:
+            return 400, "Unrecognized request argument: return_token_ids"
+        return showing(STRAY.text, MANGLED)(request)
+
+    assert await run_by(server, reply, STRAY) == []
 
 
 async def test_probe_says_so_of_such_a_server(server, capsys):
@@ -189,6 +219,15 @@ OTHER_SYNTAXES = {  # what the model wrote, its thoughts as the server has them,
     "JSON that the parser closed": (f"Call: {as_json('a')[:-3]}", None, False),
     "JSON with a stray quote": (f'Call: {as_json("a")[:-2]}$x"/old"}}}}', None, False),
     "a draft": (f"<think>Maybe {as_json('a')} no.</think>I cannot.", "Maybe", False),
+    "a draft that no parser set apart": (f"<think>Maybe {as_json('a')}</think>No.", None, False),
+    "a draft in thoughts that never end": (f"<think>Maybe {as_json('a')}", None, False),
+    "a call that it rejects": (f"<tool_call>{as_json('a')}</tool_call> is unsafe.", None, False),
+    "tags that it rejects": (f"{IN_TAGS.format('a')} is unsafe.", None, False),
+    "a value cut at a stray tag": (IN_TAGS.format("a</parameter>$x/old"), None, False),
+    "Python": ('Now. [try_fix(commands="a")]<|eot|>', None, True),
+    "Python cut at a stray quote": ('[try_fix(commands="a"$x"/old")]', None, False),
+    "JSON with an id": (f'[TOOL_CALLS][{as_json("a")[:-1]}, "id": "x1"}}]</s>', None, True),
+    "JSON twice": (json.dumps({"name": "try_fix", "arguments": '{"commands": "a"}'}), None, True),
 }
 
 
