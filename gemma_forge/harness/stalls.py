@@ -14,7 +14,7 @@ from gemma_forge.remediation.refusals import SelectionError
 from gemma_forge.settings import Role
 
 STALLS_PER_RULE = 2  # of the Worker or the Auditor, after which the rule is deferred
-STALLS_OF_A_MUTE = 6  # of an agent that has not made one decision in the whole run
+MOST_STALLS_WITHOUT_A_DECISION = 6  # of one agent, from the start of the run
 
 
 class Stalls:
@@ -23,8 +23,9 @@ class Stalls:
     def __init__(self, operations: Operations) -> None:
         self.has_stopped_the_run = False
         self._operations = operations
+        self._by_rule: Counter[str] = Counter()
         self._have_decided: set[Role] = set()
-        self._undecided: Counter[Role] = Counter()  # the stalls of the others
+        self._undecided: Counter[Role] = Counter()  # stalls, by agent with no decision yet
 
     def note_decision(self, role: Role) -> None:
         self._have_decided.add(role)
@@ -44,13 +45,15 @@ class Stalls:
         else:
             why = f"The Auditor gave no verdict.{said}"
             change = await self._operations.revert(Actor.INTERLOCK, why)
-            self._defer_if_stuck(change.rule_ids, role)
-        if self._undecided[role] >= STALLS_OF_A_MUTE:
+            if not change.harm:  # which is a verdict in itself
+                self._defer_if_stuck(change.rule_ids, role)
+        if self._undecided[role] >= MOST_STALLS_WITHOUT_A_DECISION:
             self._stop(role)
 
     def _defer_if_stuck(self, rule_ids: Sequence[str], role: Role) -> None:
-        tasks = (self._operations.worklist[rule_id] for rule_id in rule_ids)
-        if stuck := [t.rule.id for t in tasks if t.is_open and t.stalls >= STALLS_PER_RULE]:
+        self._by_rule.update(rule_ids)
+        still_open = (rule_id for rule_id in rule_ids if self._operations.worklist[rule_id].is_open)
+        if stuck := [r for r in still_open if self._by_rule[r] >= STALLS_PER_RULE]:
             self._defer(stuck, f"the {role.title()} was stuck on it")
 
     async def _move_architect_on(self, hopeless: SelectionError | None) -> None:

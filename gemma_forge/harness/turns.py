@@ -31,7 +31,7 @@ class Turn:
     silences: int = 0
     refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
-    hopeless: SelectionError | None = None  # the Architect's last such selection
+    refused_selection: SelectionError | None = None  # the last, of a rule with nothing left to try
 
 
 class Turns:
@@ -68,7 +68,7 @@ class Turns:
             is_repeat = isinstance(refusal, RepeatedScriptError)  # whichever script it is
             self.current.refusals[_REPEAT if is_repeat else str(refusal)] += 1
             if isinstance(refusal, SelectionError):
-                self.current.hopeless = refusal
+                self.current.refused_selection = refusal
 
     def note_call(self, role: Role) -> None:
         """Note an accepted call. One that gets somewhere gives the turn its allowance anew."""
@@ -79,7 +79,7 @@ class Turns:
         if left != self._open_rules or own or self.speaker is not role:
             self._stalls.note_decision(role)
         if left != self._open_rules:
-            self._open_rules, turn.hopeless = left, None
+            self._open_rules, turn.refused_selection = left, None
             turn.calls = turn.silences = 0
             turn.refusals.clear()
         if (tries := sum(change.is_try for change in own)) > turn.tries:
@@ -97,9 +97,9 @@ class Turns:
 
     async def after_speaking(self, turn: Turn) -> None:
         """An agent that only talked keeps its turn, and is asked again when the loop returns."""
-        if self.speaker is not turn.role:
-            self.current = None
-        elif self.is_used_up(turn):
-            self.current = None
-            async with self.tool_lock:
-                await self._stalls.end_turn(turn.role, turn.last_words, turn.hopeless)
+        async with self.tool_lock:  # the watcher may be ending the open change
+            if self.speaker is not turn.role:
+                self.current = None
+            elif self.is_used_up(turn):
+                self.current = None
+                await self._stalls.end_turn(turn.role, turn.last_words, turn.refused_selection)

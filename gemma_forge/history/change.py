@@ -173,6 +173,10 @@ class Change:
         """Tell whether this batch was judged and reverted with nothing against the rule's fix."""
         return self.was_judged and rule_id in self.unblamed
 
+    def was_cut_short_before(self, rule_id: str) -> bool:
+        """Tell whether harm ended the batch before this rule's fix had its turn."""
+        return bool(self.culprit) and not self.run_for(rule_id)
+
     def failed_for(self, rule_id: str) -> bool:
         return self.counts_as_try(rule_id) and not self.worked_for(rule_id)
 
@@ -232,6 +236,8 @@ class Change:
         is_explained = self.state is State.KEPT or rule_id in self.dropped
         if is_explained and (obstacle := self.met_local_setting(rule_id)):
             return f"the {self.label_for(rule_id)} {obstacle}"
+        if self.was_cut_short_before(rule_id):
+            return f"its fix did not run: the batch ended when the fix of {self.culprit} did harm"
         if rule_id in self.dropped:
             return f"the {self.label} did not make it pass, and was taken out again"
         if self.state is State.KEPT:

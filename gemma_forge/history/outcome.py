@@ -86,7 +86,8 @@ def _why_it_is_open(rule: RuleState) -> Verdict:
     if attempts and (failure := last_failure(rule)):
         if rule.has_fix_in(attempts[-1]) or attempts[-1].state is State.UNRESTORED:
             return Verdict(Outcome.DEFERRED, failure)
-        if any(attempt.state is not State.ABANDONED for attempt in attempts):
+        made = (attempt for attempt in attempts if attempt.state is not State.ABANDONED)
+        if not all(attempt.was_cut_short_before(rule.id) for attempt in made):
             return Verdict(Outcome.REVERTED, failure)
         return Verdict(Outcome.NOT_ATTEMPTED, failure)
     if rule.result is not Result.FAIL:

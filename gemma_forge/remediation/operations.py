@@ -20,6 +20,7 @@ from gemma_forge.remediation import (
     refusals,
     site_needs,
     transaction,
+    trial_host,
 )
 from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
 from gemma_forge.remediation.concurrency import watched
@@ -40,7 +41,6 @@ from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.host import Fact
 from gemma_forge.target.replies import FoundLine
 
-WATCH_SECONDS = 1  # between two looks at the app, while a change waits for its verdict
 _HARM = "The change broke the host."
 
 
@@ -107,7 +107,7 @@ class Operations:
 
     @property
     def is_reported(self) -> bool:
-        """Whether the evidence on that change has been asked for."""
+        """Tell whether the evidence on `change_to_judge` has been asked for."""
         return bool(self._transaction and self._transaction.is_reported)
 
     @property
@@ -298,7 +298,7 @@ class Operations:
     async def watch(self, lock: contextlib.AbstractAsyncContextManager[object]) -> Never:
         """Keep asking the app while a change is open. `lock` keeps other operations out."""
         while True:
-            await asyncio.sleep(WATCH_SECONDS)
+            await asyncio.sleep(trial_host.WATCH_SECONDS)
             async with lock:
                 if self._transaction and self.open_change:
                     with contextlib.suppress(LostChangeError):
@@ -309,8 +309,8 @@ class Operations:
         await self._connected(step)
         if (change := self.open_change) and change.harm:
             self._record_check(Actor.INTERLOCK, change)
-            await self.revert(Actor.INTERLOCK, _HARM)
             self._is_harm_unexplained = True
+            await self._revert(Actor.INTERLOCK, _HARM, State.REVERTED)
 
     def _record_check(self, actor: Actor, change: Change) -> None:
         passing = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
@@ -323,7 +323,7 @@ class Operations:
     async def keep(self, actor: Actor, reason: str, *, at_once: bool = False) -> Change:
         """Keep the open change, if the evidence allows it. `at_once`: it was checked just now."""
         current = self._transaction_to_judge()
-        if not current.is_reported:
+        if not (current.is_reported or current.change.harm):
             raise RefusalError("The change has not been checked. Call check_health.")
         if not current.objection and current.overreach:
             reason = await self._overruled(current.change, current.overreach, reason)
@@ -346,11 +346,15 @@ class Operations:
     async def revert(self, actor: Actor, reason: str, state: State = State.REVERTED) -> Change:
         """Restore the host. If an interlock has done that already, only record the reason."""
         current = self._transaction_to_judge()
-        if self._is_harm_unexplained:
-            self._is_harm_unexplained = False
-            if actor is Actor.AUDITOR:
-                current.explain_harm(reason)
-            return current.change
+        self._is_harm_unexplained = False
+        if self.open_change:
+            await self._revert(actor, reason, state)
+        elif actor is Actor.AUDITOR:
+            current.explain_harm(reason)
+        return current.change
+
+    async def _revert(self, actor: Actor, reason: str, state: State) -> None:
+        current = self._open_transaction()
 
         async def revert() -> None:
             await current.revert(state, actor, reason)
@@ -361,7 +365,6 @@ class Operations:
             obstacles.note_needs_of_people(self.worklist, self.record, current.change.rule_ids)
 
         await to_its_end(revert())
-        return current.change
 
     def abandon(self, reason: str) -> None:
         change = self._new_change(self.ready_assignment().rule_ids, None)

@@ -32,7 +32,7 @@ def check_tries_left(worklist: Worklist, rule_id: str) -> None:
 
 def check_all_tried(worklist: Worklist) -> None:
     tasks = (worklist[rule_id] for rule_id in worklist.open_rules())
-    if untried := [task.rule.id for task in tasks if not (task.attempts or task.blocked)]:
+    if untried := [task.rule.id for task in tasks if task.is_untried and not task.blocked]:
         raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
 
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from gemma_forge.history.change import Change
 from gemma_forge.history.rule import RuleState
-from gemma_forge.history.words import Actor, Origin
+from gemma_forge.history.words import Origin
 from gemma_forge.scap.content import Rule
 from gemma_forge.scap.results import Result
 
@@ -116,9 +116,9 @@ class Task:
         return len(own) < MOST_ATTEMPTS
 
     @property
-    def stalls(self) -> int:
-        """How often the Worker applied nothing for it, or the Auditor gave no verdict."""
-        return sum(c.actor is Actor.INTERLOCK and not c.was_judged for c in self.attempts)
+    def is_untried(self) -> bool:
+        """Tell whether it was never selected, or only in batches that ended before its turn."""
+        return all(change.was_cut_short_before(self.rule.id) for change in self.attempts)
 
     def _edited_fix(self) -> list[ReadyFix]:
         """A person's edit replaces the ready fixes for the rest of the run."""

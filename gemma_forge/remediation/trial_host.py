@@ -23,6 +23,7 @@ from gemma_forge.target.helper.faults import NEW_WAY
 from gemma_forge.target.replies import Differences
 
 OUTPUT_TOKENS = 1000
+WATCH_SECONDS = 1  # between two looks at the app, while a change is open
 NO_STATUS = -1  # the fix was started, and its end was not seen
 
 
@@ -157,12 +158,13 @@ class RemoteHost:
     async def _unless_url_is_down(
         self, measuring: asyncio.Task[Measurement], moved: asyncio.Task[Differences]
     ) -> Measurement:
-        """Ask the app's URL beside the scan, and cut the scan short if it is down."""
+        """Keep asking the app's URL beside the scan, and cut the scan short if it is down."""
         try:
-            outage = await self._prober.url_outage(lambda: _so_far(moved).may_cut_off)
-            self._outage = outage or self._outage
-            is_cut_short = outage and not measuring.done()
-            return Measurement(_so_far(moved)) if is_cut_short else await measuring
+            while not (outage := await self._prober.url_outage(lambda: _so_far(moved).may_cut_off)):
+                if (await asyncio.wait([measuring], timeout=WATCH_SECONDS))[0]:
+                    return measuring.result()
+            self._outage = outage
+            return measuring.result() if measuring.done() else Measurement(_so_far(moved))
         finally:
             for task in (measuring, moved):
                 task.cancel()

@@ -6,8 +6,10 @@ import time
 import pytest
 
 from gemma_forge.history.change import State
+from gemma_forge.history.words import Actor
 from gemma_forge.remediation.approval import Yes
 from gemma_forge.target.replies import Completed, Differences
+from tests.support.machine import MachineScanner
 from tests.support.runs import run
 from tests.support.scripted import (
     CHECK,
@@ -51,6 +53,7 @@ async def test_a_batch_ends_at_the_harmful_fix_and_the_architect_hears_the_audit
 
     assert seen == ["restore"]
     evidence = last_message(server.requests["auditor"][0])
+    assert "vendor fixes for 2 rules: a, b." in evidence
     assert "right after the fix of b" in evidence
     assert "> app URL failed (HTTP 502)" in evidence
     assert "fixed nothing" not in evidence
@@ -84,11 +87,12 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     await run(world, server)
     assert seen == ["restore"]
     assert world.worklist.changes[0].culprit == "b"
+    assert "Untried rules remain: c" in world.said("refusal")[0][1]
 
 
 @pytest.fixture
 def quick_watch(monkeypatch):
-    monkeypatch.setattr("gemma_forge.remediation.operations.WATCH_SECONDS", 0.01)
+    monkeypatch.setattr("gemma_forge.remediation.trial_host.WATCH_SECONDS", 0.01)
 
 
 @pytest.mark.usefixtures("quick_watch")
@@ -110,6 +114,32 @@ async def test_harm_that_comes_while_the_auditor_thinks_does_not_wait_for_it(ser
 
 
 @pytest.mark.usefixtures("quick_watch")
+async def test_nor_for_the_end_of_a_scan(monkeypatch):
+    world = World(sound("a"))
+
+    async def long_scan(*_):
+        await asyncio.sleep(0.05)
+        world.state["harmed"] = True
+        await asyncio.sleep(20)
+        pytest.fail("the scan went on")
+
+    monkeypatch.setattr(MachineScanner, "scan", long_scan)
+    world.operations.select(Actor.POLICY, ["a"], "")
+    change = await world.operations.apply_vendor_fix(Actor.POLICY)
+    assert (change.state, change.harm) == (State.REVERTED, "app URL failed (HTTP 502)")
+
+
+async def test_a_fix_whose_turn_never_came_is_not_called_reverted():
+    world = World({"a": "pass:a harm"} | sound("b"))
+    world.operations.select(Actor.POLICY, ["*"], "")
+    await world.operations.apply_vendor_fix(Actor.POLICY)
+    assert world.verdict("b") == (
+        "not_attempted",
+        "its fix did not run: the batch ended when the fix of a did harm",
+    )
+
+
+@pytest.mark.usefixtures("quick_watch")
 async def test_nor_does_it_wait_for_a_person(server):
     async def person(proposal):
         if proposal.overreach:
@@ -122,7 +152,8 @@ async def test_nor_does_it_wait_for_a_person(server):
     world = World({"a": "pass:a costly"}, ask=person, options={"approve": True})
     server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP, WHY])
     await run(world, server)
-    assert [change.state for change in world.worklist.changes] == [State.REVERTED]
+    [change] = world.worklist.changes
+    assert (change.state, change.auditors_reason) == (State.REVERTED, "b closed the app's port")
 
 
 async def test_a_firewall_that_cuts_the_app_off_is_not_scanned_and_can_still_get_its_port(server):

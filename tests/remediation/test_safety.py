@@ -10,8 +10,8 @@ from gemma_forge.harness.loop import run_policy
 from gemma_forge.history.change import Script
 from gemma_forge.history.events import ObstaclesFound
 from gemma_forge.history.words import Actor, Mode
-from gemma_forge.remediation import undo
 from gemma_forge.remediation.reboot import power_command
+from gemma_forge.remediation.undo_plan import Planner
 from gemma_forge.run.options import Options
 from gemma_forge.target import probes
 from gemma_forge.target.health import Health, Probe
@@ -139,14 +139,17 @@ def kept(run_id, rules, **about):
     return Kept(name=f"{run_id}:{rules}", label=label, paths=(), **about)
 
 
-def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
-    plan = undo.plan([kept("1", "ab"), kept("1", "cd"), kept("2", "a")], None, ["A", "d"], [])
+async def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
+    on_host = [kept("1", "ab"), kept("1", "cd"), kept("2", "a")]
+    plan = await Planner(on_host, None, ["A", "d"], []).plan(World(sound("a")))
     assert plan.shares == {"1:cd": Share(fixes=(1,)), "2:a": Share()}
     assert (plan.rules, plan.again) == ({"1": ["d"], "2": ["a"]}, [])
 
 
-def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest_is_applied_again():
-    plan = undo.plan([kept("1", "ab", knows_each_fix=False)], None, ["a"], [])
+async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest_is_applied_again():
+    plan = await Planner([kept("1", "ab", knows_each_fix=False)], None, ["a"], []).plan(
+        World(sound("a"))
+    )
     assert plan.shares == {"1:ab": Share()}
     assert [fix.script for label in plan.again for fix in label.fixes] == ["b"]
 

@@ -46,8 +46,9 @@ def _has_report(change: Change, operations: Operations) -> bool:
 
 
 def _applied(change: Change, worklist: Worklist) -> list[str]:
-    rules = f"{count(len(change.applied), 'rule')}: {some(change.applied, 3)}"
-    shown = (worklist[r].rule for r in change.applied if len(change.applied) <= DETAILED)
+    ran = [r for r in change.applied if not change.was_cut_short_before(r)]
+    rules = f"{count(len(ran), 'rule')}: {some(ran, 3)}"
+    shown = (worklist[r].rule for r in ran if len(ran) <= DETAILED)
     about = [f"Rule {rule.id}: {rule.title}. {shorten(rule.description, 120)}" for rule in shown]
     if change.script and change.script.is_typed:
         titles = (worklist[r].rule.title for r in change.applied[:DETAILED])
@@ -62,7 +63,6 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
             f"Its summary: {shorten(change.script.summary, 100)}",
             f"Its script:\n{shorten(change.script.fix, 600)}",
         ]
-    ran = [r for r in change.applied if r in change.runs]  # harm ends a batch early
     remembered = {change.runs[r].script: r for r in ran if change.is_models(r)}
     others = (
         change.origins.get(r, "vendor fix") for r in change.applied if not change.is_models(r)
