@@ -53,7 +53,7 @@ class FileDiff(BaseModel, frozen=True):
                 difflib.unified_diff(*sides, n=context, lineterm=""), 2, None
             )
             if edit.is_private:
-                diff = _only_changed(diff, *sides)
+                diff = _only_changed(edit.path, diff, *sides)
             lines = [line[:LONGEST_LINE] for line in islice(diff, MOST_LINES)]
             lines += ["@@ the rest is left out @@"] * (next(diff, None) is not None)
         return cls(
@@ -89,18 +89,26 @@ class FileDiff(BaseModel, frozen=True):
         if is_backup or self.new_access is None:
             return None
         old, new = ([x[1:] for x in lines if x.startswith((" ", sign))] for sign in "-+")
-        return tuple(_only_changed(lines, old, new))
+        return tuple(_only_changed(self.path, lines, old, new))
 
 
-def _only_changed(diff: Iterable[str], old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
-    """Drop a diff's context, and withhold the lines that only moved or changed their spacing."""
+def _only_changed(
+    path: str, diff: Iterable[str], old: Sequence[str], new: Sequence[str]
+) -> Iterator[str]:
+    """Drop a diff's context, and withhold the lines that only moved or changed their spacing.
+
+    A job of the site's is withheld even if the fix rewrote it, as `>>` does to a last line that
+    has no newline. Any of its words may be a password.
+    """
     unchanged = {tuple(line.split()) for line in old} & {tuple(line.split()) for line in new}
+    rewrites_a_job = False
     for line in diff:
-        if (
-            line.startswith(("+", "-"))
-            and line[1:].strip()
-            and tuple(line[1:].split()) in unchanged
-        ):
-            yield line[0] + privacy.WITHHELD
-        elif not line.startswith(" "):
-            yield line
+        if not line.startswith(("+", "-")):
+            rewrites_a_job = False
+            if not line.startswith(" "):
+                yield line
+            continue
+        words = tuple(line[1:].split())
+        rewrites_a_job |= bool(line[0] == "-" and words and privacy.JOBS.match(path))
+        is_withheld = words and (rewrites_a_job or words in unchanged)
+        yield line[0] + privacy.WITHHELD if is_withheld else line

@@ -14,6 +14,8 @@ from gemma_forge.remediation import private_files
 from gemma_forge.target.diffs import Edit, FileDiff, Version
 from gemma_forge.target.helper import facts, files, privacy, relevance, rule_lines, search
 from gemma_forge.target.helper.demand import Demand
+from gemma_forge.target.helper.effective.reader import Line
+from gemma_forge.target.helper.side_effects import effect
 from gemma_forge.target.replies import FoundLine, RuleLines
 
 JOB = "0 1 * * * root mysqldump -phunter2 app"
@@ -65,6 +67,16 @@ def test_a_file_that_was_private_before_the_fix_still_counts(conf, closed):
 def diff_of(old, new, *, is_private=True):
     old, new = (words and Version(access=CLOSED, text=words) for words in (old, new))
     return FileDiff.of(Edit(path="/etc/a/b", old=old, new=new, is_private=is_private), str)
+
+
+@pytest.mark.parametrize("ending", ["\n", ""])
+def test_a_job_is_withheld_also_if_the_fix_has_joined_its_own_to_it(ending):
+    own, path = "0 5 * * * root aide --check", "/etc/crontab"
+    old, new = (Version(access=OPEN, text=JOB + ending + more) for more in ("", f"{own}\n"))
+    diff = FileDiff.of(Edit(path=path, old=old, new=new, is_private=True), str)
+    assert "hunter2" not in str(diff.lines)
+    assert (f"+{own}" in diff.lines) == bool(ending)
+    assert effect.quoted(Line(path, 3, JOB)) == f"{path}:3"
 
 
 def test_only_a_public_files_diff_has_context_also_when_it_is_read_again():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..effective.reader import Line
 from ..facts import SECRET_PATH
+from ..privacy import JOBS
 
 _LONGEST_LINE = 160
 
@@ -31,8 +32,9 @@ class Effect(NamedTuple):
 
 
 def is_shown(path: str) -> bool:
-    """Elsewhere lie an app's settings, with secrets in any spelling."""
-    return path.startswith(("/etc/", "/usr/lib/")) and not SECRET_PATH.search(path)
+    """Tell whether a file's lines may be quoted. Jobs and an app's settings may hold any secret."""
+    may_hold_secrets = SECRET_PATH.search(path) or JOBS.match(path)
+    return path.startswith(("/etc/", "/usr/lib/")) and not may_hold_secrets
 
 
 def quoted(line: Line) -> str:
