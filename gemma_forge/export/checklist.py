@@ -1,5 +1,6 @@
 """A checklist in neither format, and how an earlier one is merged into it."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
@@ -11,6 +12,7 @@ from gemma_forge.site.answers import Status
 
 _SCANNED = "Status by the scan: {}."
 _ANSWERED = "Status by the site's answer: {}."
+_RUN = re.compile(r"in gemma-forge run ([\w-]+)\.")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class Review:
 class Checklist:
     asset: dict[str, str] = field(default_factory=dict)  # by CKL's names
     reviews: dict[str, Review] = field(default_factory=dict)  # by STIG ID
+
+    @property
+    def run_ids(self) -> set[str]:
+        """Return the runs whose scans it shows. Every release has named them in the details."""
+        details = (review.details for review in self.reviews.values())
+        return {run_id for said in details for run_id in _RUN.findall(said)}
 
 
 def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Checklist:

@@ -13,6 +13,7 @@ from gemma_forge.export.checklist import Checklist
 from gemma_forge.export.poam import Poam
 from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.export.scanner_files import Arf, MissingFileError, ScannerFiles
+from gemma_forge.history import fleet
 from gemma_forge.history.state import HostState
 from gemma_forge.scap import files
 from gemma_forge.scap.manual import Manual
@@ -130,6 +131,11 @@ def _earlier(request: Request, stig_ids: set[str], *, merges_output: bool) -> Ch
     if is_replaced and path.resolve() != output.resolve():
         raise UsageError(f"{output} exists, and is not the file to merge.", "Name a new --output.")
     earlier = _read_checklist(path)
+    if namesake := _namesake_of(request, earlier):
+        said = f"{path} is the checklist of {namesake}, another machine with this host's name."
+        if is_replaced or not merges_output:
+            raise UsageError(said, "Use this host's own checklist, or name a new file.")
+        request.say(f"Warning: {said}")
     if lost := [
         i for i, review in earlier.reviews.items() if i not in stig_ids and review.holds_work
     ]:
@@ -139,6 +145,15 @@ def _earlier(request: Request, stig_ids: set[str], *, merges_output: bool) -> Ch
         request.say(f"Warning: {said}")
     request.say(f"Merging the reviews in {path}.")
     return earlier
+
+
+def _namesake_of(request: Request, earlier: Checklist) -> str | None:
+    """Name the other host in service, such as a clone, whose checklist has this host's name."""
+    foreign = earlier.run_ids - request.state.runs.keys()
+    if not foreign or earlier.asset.get("HOST_NAME") != request.state.host_name:
+        return None
+    hosts = (host for host in fleet.hosts(request.state_dir) if host.is_current)
+    return next((host.name for host in hosts if any(run.id in foreign for run in host.runs)), None)
 
 
 def _read_checklist(path: Path) -> Checklist:

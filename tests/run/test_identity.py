@@ -86,6 +86,21 @@ def test_a_clone_gets_a_record_of_its_own(site, name, is_older_record):
     assert site.checklist()["a"]["status"] == "open"
 
 
+def test_an_originals_checklist_does_not_become_its_clones(site):
+    site.export("cklb", "a.cklb")
+    originals = Path("a.cklb").read_bytes()
+    site.new("two", cards=("card 2",))
+    site.scan()
+    for form, output, *flags in [("cklb", "a.cklb"), ("package", "p.zip", "--merge", "a.cklb")]:
+        assert "another machine with this host's name" in str(
+            site.export(form, output, *flags).exception
+        )
+    assert (Path("a.cklb").read_bytes(), Path("p.zip").exists()) == (originals, False)
+    assert "Warning: a.cklb is the" in site.export("cklb", "b.cklb", "--merge", "a.cklb").output
+    site.command("retire", site.first_run)
+    assert site.export("cklb", "a.cklb").exit_code == 0
+
+
 def test_a_clone_at_its_originals_address_does_not_take_its_record(site):
     site.new("one", cards=("card 2",))
     site.scan()
