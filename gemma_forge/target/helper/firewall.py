@@ -18,12 +18,16 @@ _LISTS = ("interfaces", "sources", "services", "ports", "protocols", "source-por
 Item = tuple[str, str, str]  # a zone, the name of a firewall-cmd option, and a value
 
 
-def read() -> dict[str, str]:
+def tables() -> dict[str, str]:
     ruleset = run(["nft", "--stateless", "list", "ruleset"]).stdout
-    found = {
+    return {
         table[1]: FOREIGN if _MANAGED.search(table[0]) else table[0]
         for table in re.finditer(r"^table (\S+ \S+) \{.*?^\}$", ruleset, re.MULTILINE | re.DOTALL)
     }
+
+
+def read() -> dict[str, str]:
+    found = tables()
     if FIREWALLD in found:
         # firewalld builds the same rules in another order each time.
         found[FIREWALLD] = "\n".join(sorted(found[FIREWALLD].splitlines()))

@@ -53,6 +53,7 @@ from .vault import Vault
 _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
+_AUDIT_UNITS = ("auditd.service", "audit-rules.service")  # each loads the rules as it starts
 _IN_DOUBT = (
     "it changed while a fix was using a service, but nothing shows that the fix changed it, "
     "so it stays as it is"
@@ -271,11 +272,10 @@ class OpenChange:
         # The package manager runs scripts, so its work is not only what the changes list.
         scope = dict.fromkeys(("packages", "units", "network"), scopes.ALL)
         scope = scopes.joined([scope, *map(scopes.of_keys, deltas)])
+        whole = self._restore(lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas)
         self._ledger.begin(scope)
         try:
-            left = self._restore(
-                lambda: Goal(Runtime.read(), deltas), file_restore, changes, deltas
-            ).run()
+            left = whole.run()
         finally:
             self._ledger.end(scope)
             state.forget_units()
@@ -289,7 +289,8 @@ class OpenChange:
         def tell() -> None:
             file_restore.tell()
             undoing.tell()
-            self._name_in_doubt(_doubts_of(changes), Copies(store.COPIES, self._vault))
+            doubts = [name for name in _doubts_of(changes) if name not in whole.ended_units]
+            self._name_in_doubt(doubts, Copies(store.COPIES, self._vault))
 
         self.tell_of_undo = tell
         return {"edited": [], "left": left}
@@ -324,7 +325,7 @@ class OpenChange:
             moved = runtime.pairs(before, after, state.different(before, after))
             self._mounts = self._after_reboot({"mounts": moved})
         restore.restore_mounts(
-            runtime.overlaid(now, runtime.rewound("mounts", now, [self._mounts]))
+            lambda live: runtime.overlaid(live, runtime.rewound("mounts", live, [self._mounts]))
         )
 
     def restore(self) -> list[str]:
@@ -334,8 +335,11 @@ class OpenChange:
         ended = LoadedAudit(*notes["audit"]) if self._ended() and "audit" in notes else audit
         if self._ledger_is_whole() and not self._ledger.has_ordered_audit:
             ended = self._audit
+        loaded = list(map(state.start_time, _AUDIT_UNITS))
         with self._restoring(copies) as whole:
             left = whole.run()
+        if loaded == list(map(state.start_time, _AUDIT_UNITS)):
+            audit = LoadedAudit.read()  # the restore loaded none, so what has moved is others' work
         if self._boot == state.boot_id() and not self._audit.with_others_work(ended, audit).load():
             copies.name("/etc/audit/audit.rules", _AUDIT_LOCKED, None, is_left=True)
         return left
@@ -357,11 +361,12 @@ class OpenChange:
             return Goal(now, [*deltas, own])
 
         file_restore = self._file_restore(changes, copies)
+        whole = self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
         try:
-            yield self._restore(find_goal, file_restore, changes, [*deltas, self._mounts])
+            yield whole
         finally:
             file_restore.tell()
-            self._name_in_doubt(doubts, copies)
+            self._name_in_doubt([n for n in doubts if n not in whole.ended_units], copies)
 
     def flush(self) -> None:
         """So that a power cut after the verdict finds the files as they were judged."""

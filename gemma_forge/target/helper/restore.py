@@ -9,7 +9,18 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import coverage, firewall, put_back, reloads, rpm_files, state, store
+from . import (
+    coverage,
+    files,
+    firewall_restore,
+    put_back,
+    reloads,
+    rpm_files,
+    scopes,
+    state,
+    store,
+    unit_causes,
+)
 from .commands import run
 from .file_restore import FileRestore
 from .history import RpmDatabase
@@ -21,6 +32,8 @@ _DNF_SECONDS = 600
 _REBUILD_SECONDS = 600
 _UNIT_SECONDS = 180
 _NEVER_RESTARTED = re.compile(r"dbus|systemd-|.*getty")  # that would take logins with it
+
+Mounts = dict[str, list[str]]
 
 
 class Restore:
@@ -45,6 +58,8 @@ class Restore:
         self._has_systemd_looked = has_systemd_looked
         self._goal: Goal | None = None
         self._restored: set[str] = set()
+        self._package_files: set[str] = set()  # of the packages that are to go
+        self.ended_units: set[str] = set()  # they went with their unit files or programs
         self._left: list[str] = []
         self._other_versions: set[str] = set()  # wanted packages, for which another came back
 
@@ -70,19 +85,19 @@ class Restore:
 
     def _stages(self, goal: Goal) -> list[Callable[[], None]]:
         return [
-            lambda: restore_mounts(goal.part("mounts", state.mounts())),
+            lambda: restore_mounts(lambda now: goal.part("mounts", now)),
             lambda: _stop_started(goal),
-            lambda: _drop_new_tables(goal.part("firewall", firewall.read())),  # while nft is there
+            lambda: firewall_restore.drop_new_tables(goal),  # while nft is there
             lambda: self._restore_packages(goal),
             self._restore_files,
             lambda: self._restore_rpm_database(goal),
             self._rebuild,
-            lambda: _reload_policies(self._restored),
-            lambda: _restore_sysctls(goal.part("sysctls", state.sysctls())),
+            lambda: _reload_policies(goal, self._restored),
+            lambda: _restore_sysctls(goal),
             lambda: _cancel_shutdown(goal),
             lambda: self._restore_units(goal),
-            lambda: _restore_network(goal.part("network", state.network())),
-            lambda: _restore_firewall(goal.part("firewall", firewall.read())),
+            lambda: _restore_network(goal),
+            lambda: firewall_restore.restore(goal),
             lambda: self._verify(goal),
         ]
 
@@ -102,11 +117,36 @@ class Restore:
         """When NetworkManager reloads, it replaces a resolv.conf that someone wrote by hand."""
         is_reloaded = any(path.startswith("/etc/NetworkManager/") for path in self._restored)
         with contextlib.ExitStack() as stack:
-            if is_reloaded or goal.concerns("NetworkManager.service"):
+            if is_reloaded or "NetworkManager.service" in goal.keys("units"):
                 stack.enter_context(self._files.guarding("/etc/resolv.conf"))
             if self._has_systemd_looked() or any(map(reloads.is_of_units, self._restored)):
                 state.reload_units()
+            _wake_frozen()
+            self._end_removed_units(goal)
+            _stop_started(goal)
+            self._leave_stopped_by_others(goal, state.units())
             _restore_units(goal, self._restored)
+
+    def _removed(self) -> set[str]:
+        return {path for path in self._restored | self._package_files if not os.path.lexists(path)}
+
+    def _end_removed_units(self, goal: Goal) -> None:
+        """End the units that the fixes brought, whoever or whatever has started them."""
+        names = unit_causes.left_without(self._removed())
+        self.ended_units |= names
+        goal.let_stop(names)
+        _systemctl(goal, "stop", names)
+        _systemctl(goal, "reset-failed", names)
+
+    def _leave_stopped_by_others(self, goal: Goal, now: dict[str, Unit]) -> None:
+        """Leave the units that were told to stop meanwhile, unless one of ours took them along."""
+        if stopped := {n for n in goal.running if n in now and not now[n].running}:
+            ours = goal.keys("units") | goal.keys("mounts") | self.ended_units
+            ours |= goal.running.keys() & set(map(os.path.basename, self._removed()))
+            others = stopped - unit_causes.of_fixes(ours, (), stopped)
+            goal.let_stop(
+                [n for n in others if unit_causes.was_told_to_stop(goal.running[n].invocation)]
+            )
 
     def _rebuild(self) -> None:
         """Have the managers make their files anew, now that the sources are back."""
@@ -125,14 +165,17 @@ class Restore:
         now, managers = state.packages(), self._files.managers
         wanted = self._wanted_packages(goal, now)
         added = sorted(set(now.values()) - set(wanted.values()))
+        self._package_files |= rpm_files.files_of(added).keys()
         if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
             # dnf would remove the packages that need these, too.
             if not self._database_with(wanted):
                 self._files.spared |= rpm_files.files_of(added).keys()
         elif added:
-            self._dnf(["remove", "--setopt=clean_requirements_on_remove=False"], added, wanted)
+            self._dnf(
+                goal, ["remove", "--setopt=clean_requirements_on_remove=False"], added, wanted
+            )
         if removed := sorted(set(wanted.values()) - set(now.values())):
-            self._dnf(["install", "--setopt=install_weak_deps=False"], removed, wanted)
+            self._dnf(goal, ["install", "--setopt=install_weak_deps=False"], removed, wanted)
         if managers and wanted != now:
             self._settle_versions(goal, removed, managers.packages)
 
@@ -144,15 +187,15 @@ class Restore:
             others = rpm_files.other_versions(wanted, now)
             newer = {key for key in others if wanted[key] in reinstalled}
             if older := sorted(others.keys() - newer):  # a fix has updated them
-                self._dnf(["downgrade"], older, wanted)
+                self._dnf(goal, ["downgrade"], older, wanted)
             self._other_versions |= newer
             self._files.spared |= packages.files_removed_with(wanted[key] for key in newer)
             if newer or packages.is_by_name:
                 self._files.let_commands_stand()
 
-    def _dnf(self, words: list[str], names: list[str], wanted: dict[str, str]) -> None:
+    def _dnf(self, goal: Goal, words: list[str], names: list[str], wanted: dict[str, str]) -> None:
         """dnf does all or nothing. Unless the saved database can stand in, each is tried alone."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), firewall_restore.sparing(goal):
             failed = self._files.run_command(["dnf", *words, "-y", *names], _DNF_SECONDS).status
             for name in names if failed and names[1:] and not self._database_with(wanted) else ():
                 self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
@@ -188,13 +231,17 @@ class Restore:
 
     def _verify(self, goal: Goal) -> None:
         now = Runtime.read()
+        self._leave_stopped_by_others(goal, now.units)
         wanted = goal.whole(now)._replace(packages=self._wanted_packages(goal, now.packages))
         self._left += [item for items in wanted.differences(now).values() for item in items]
 
 
-def _systemctl(verb: str, names: Iterable[str]) -> None:
-    if names := list(names):
-        failed = run(["systemctl", verb, "--", *names], _UNIT_SECONDS).status
+def _systemctl(goal: Goal, verb: str, units: Iterable[str]) -> None:
+    """Give the firewall's units a call of their own, so that the rules are read just before it."""
+    every = set(units)
+    for names in filter(None, (every & firewall_restore.UNITS, every - firewall_restore.UNITS)):
+        with firewall_restore.sparing(goal, reloaded=names if verb == "reload" else ()):
+            failed = run(["systemctl", verb, "--", *sorted(names)], _UNIT_SECONDS).status
         if failed and "auditd.service" in names:
             _signal_auditd(verb)
         if verb == "start":  # one that is skipped for a condition keeps its version
@@ -207,18 +254,18 @@ def _signal_auditd(verb: str) -> None:
         run(["auditctl", "--signal", name])
 
 
-def _reload_policies(restored_paths: set[str]) -> None:
+def _reload_policies(goal: Goal, restored_paths: set[str]) -> None:
     """Load SELinux's and fapolicyd's restored rules, which may be what denies a service."""
     is_policy = re.compile(r"/etc/selinux/[^/]+/policy/").match
     if any(map(is_policy, restored_paths)) and os.path.exists(state.ENFORCE):
         run(["load_policy"])
     if any(path.startswith("/etc/fapolicyd/") for path in restored_paths):
-        _systemctl("try-restart", ["fapolicyd.service"] if state.pids_of("fapolicyd") else [])
+        _systemctl(goal, "try-restart", ["fapolicyd.service"] if state.pids_of("fapolicyd") else [])
 
 
 def _stop_started(goal: Goal) -> None:
     now = state.units()
-    _systemctl("stop", state.started(goal.part("units", now), now))
+    _systemctl(goal, "stop", state.started(goal.part("units", now), now))
 
 
 def _cancel_shutdown(goal: Goal) -> None:
@@ -226,16 +273,18 @@ def _cancel_shutdown(goal: Goal) -> None:
         run(["shutdown", "-c"])
 
 
-def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
-    """Start what stopped, and make what kept running read its restored configuration."""
+def _wake_frozen() -> None:
     for process in state.service_processes():
         if process.get("State", "").startswith("T"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(process["Pid"]), signal.SIGCONT)
-    _stop_started(goal)
+
+
+def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
+    """Start what stopped, and make what kept running read its restored configuration."""
     now = state.units()
     before = goal.part("units", now)
-    _systemctl("reset-failed", _failed(now) - _failed(before))
+    _systemctl(goal, "reset-failed", _failed(now) - _failed(before))
     steady = {name: unit for name, unit in now.items() if unit.running and name in before}
     restarted = {
         name
@@ -244,30 +293,42 @@ def _restore_units(goal: Goal, restored_paths: set[str]) -> None:
         if not _NEVER_RESTARTED.match(name)
     }
     # Starting comes first, as it ends an outage, and a reload may hang.
-    _systemctl("start", state.stopped(before, now))
-    _systemctl("try-restart", restarted)
-    _systemctl("reload", set(reloads.of(restored_paths, steady)) - restarted)
+    _systemctl(goal, "start", state.stopped(before, now))
+    _systemctl(goal, "try-restart", restarted)
+    _systemctl(goal, "reload", set(reloads.of(restored_paths, steady)) - restarted)
 
 
 def _failed(units: dict[str, Unit]) -> set[str]:
     return {name for name, unit in units.items() if unit.state == "failed"}
 
 
-def _restore_sysctls(before: dict[str, str]) -> None:
+def _restore_sysctls(goal: Goal) -> None:
+    if not goal.keys("sysctls"):
+        return
+    before = goal.part("sysctls", state.sysctls())
+    scope = scopes.joined(map(scopes.of_sysctl, goal.keys("sysctls")))
+    paths = [path for path in before if scopes.includes(scope, "sysctls", path)]
     # Writing one (all.forwarding) can set others, so those are looked at again.
     for _ in range(2):
-        for path in state.altered(before, state.sysctls()):
+        for path in state.altered(before, state.sysctls(paths)):
             with contextlib.suppress(OSError):
                 Path(path).write_text(before[path], errors="surrogateescape")
 
 
-def restore_mounts(before: dict[str, list[str]]) -> None:
-    for point, stack in sorted(state.mounts().items(), reverse=True):
+def restore_mounts(wanted: Callable[[Mounts], Mounts]) -> None:
+    """Restore the points at which `wanted` differs from the host, and the mounts beneath them."""
+    before = wanted(now := state.mounts())
+    tops = state.different(before, now)
+
+    def own(mounts: Mounts) -> Mounts:
+        return {p: s for p, s in mounts.items() if any(files.is_within(p, top) for top in tops)}
+
+    for point, stack in sorted(now.items(), reverse=True):
         for _ in stack[len(before.get(point, ())) :]:
             run(["umount", "--lazy", point])
-    for point in sorted(before.keys() - state.mounts().keys()):
+    for point in sorted(own(before).keys() - state.mounts().keys()):
         run(["mount", point])
-    for point in state.altered(before, now := state.mounts()):
+    for point in state.altered(own(before), now := state.mounts()):
         options = before[point][-1].split()[1]
         if options.startswith("rw") and now[point][-1].split()[1].startswith("ro"):
             run(["mount", "--options-mode=ignore", "-o", "remount,rw", point])
@@ -276,9 +337,10 @@ def restore_mounts(before: dict[str, list[str]]) -> None:
         run(["mount", "--options-mode=ignore", "-o", f"remount,bind,{cleared},{options}", point])
 
 
-def _restore_network(before: dict[str, str]) -> None:
+def _restore_network(goal: Goal) -> None:
     """NetworkManager knows which addresses belong; one that a cluster moved must not come back."""
-    for name in state.rerouted(before, state.network()):
+    before = goal.part("network", now := state.network())
+    for name in state.rerouted(before, now):
         if name not in before:
             run(["ip", "route", "delete", *name.split()])
             continue
@@ -288,26 +350,3 @@ def _restore_network(before: dict[str, str]) -> None:
             run(["nmcli", "networking", "on"])
             run(["nmcli", "connection", "reload"])
             run(["nmcli", "--wait", "20", "device", "connect", name])
-
-
-def _drop_new_tables(before: dict[str, str]) -> None:
-    for name in set(firewall.different(before, firewall.read())) - {*before, firewall.ZONES}:
-        if name.startswith(f"{firewall.FIREWALLD}_policy"):
-            run(["firewall-cmd", "--panic-off"])
-        run(["nft", "delete", "table", *name.split()])
-
-
-def _restore_firewall(before: dict[str, str]) -> None:
-    _drop_new_tables(before)
-    wrong = set(firewall.different(before, firewall.read())) & before.keys()
-    for name in wrong - {firewall.FIREWALLD, firewall.ZONES}:
-        run(["nft", f"table {name}; delete table {name}; {before[name]}"])
-    if wrong & {firewall.FIREWALLD, firewall.ZONES}:
-        run(["firewall-cmd", "--panic-off"])
-        run(["firewall-cmd", "--reload"])
-        # A reload forgets the rules that were never made permanent.
-        wanted = firewall.items(before[firewall.ZONES])
-        now = firewall.items(firewall.read().get(firewall.ZONES, ""))
-        for verb, items in (("remove", now - wanted), ("add", wanted - now)):
-            for zone, option, value in sorted(items):
-                run(["firewall-cmd", f"--zone={zone}", f"--{verb}-{option}={value}"])

@@ -148,17 +148,31 @@ class Goal:
     def __init__(self, now: Runtime, deltas: Sequence[Delta]) -> None:
         parts = now.parts() | {"units": now.units}
         self._values = {part: rewound(part, values, deltas) for part, values in parts.items()}
-        # The restore itself may stop a unit that depends on another, and reload the firewall.
-        self._running = {name: unit for name, unit in now.units.items() if unit.running}
-        self._values["firewall"] = now.firewall | self._values["firewall"]
+        self._deltas = deltas
+        # The restore itself may stop a unit that depends on another.
+        self.running = {name: unit for name, unit in now.units.items() if unit.running}
+        self._settled_tables: dict[str, str | None] = {}
         self.cancels_shutdown = bool(self._values.pop("shutdown"))
 
-    def concerns(self, unit: str) -> bool:
-        return unit in self._values["units"]
+    def keys(self, part: str) -> set[str]:
+        return set(self._values[part])
+
+    def let_stop(self, units: Iterable[str]) -> None:
+        """Stop expecting these units to run just because they ran when the restore began."""
+        for name in units:
+            self.running.pop(name, None)
+
+    def settle_table(self, name: str, owed: str | None = None) -> None:
+        """Take nothing more out of a firewall table. `owed` is one that could not be put back."""
+        self._settled_tables[name] = owed
 
     def part(self, name: str, now: Mapping[str, Any]) -> dict[str, Any]:
+        if name == "firewall":  # one key holds many rules, and others may add theirs at any time
+            values = rewound(name, now, self._deltas)
+            values |= {table: now.get(table, owed) for table, owed in self._settled_tables.items()}
+            return overlaid(now, values)
         if name == "units":  # but not one whose package the restore has removed
-            enabled = {n: unit for n, unit in self._running.items() if n in now and now[n].wanted}
+            enabled = {n: unit for n, unit in self.running.items() if n in now and now[n].wanted}
             now = {**now, **{n: unit for n, unit in enabled.items() if not now[n].running}}
         return overlaid(now, self._values[name])
 

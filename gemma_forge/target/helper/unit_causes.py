@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Collection, Mapping
 
 from . import state
@@ -42,6 +44,22 @@ def of_fixes(
     pulled = _spread(own, {*started, *targets}, links, *_STARTS)
     causes = own | pulled.intersection(started)
     return moved & (pulled | _spread(causes, {*stopped, *targets}, links, *_STOPS))
+
+
+def left_without(removed: Collection[str]) -> set[str]:
+    """Find the units that have not ended, although their unit file or program was `removed`."""
+    if not removed:
+        return set()
+    unit_files = {os.path.basename(path) for path in removed if "/systemd/system/" in path}
+    names = [name for name, version in state.unit_versions().items() if version[1] != "inactive"]
+    found = set()
+    for unit in state.show("Id,FragmentPath,ExecStart", names) if names else ():
+        is_named = not unit_files.isdisjoint((unit["Id"], re.sub(r"@.*\.", "@.", unit["Id"])))
+        programs = map(os.path.realpath, re.findall(r"\bpath=(/\S+)", unit["ExecStart"]))
+        has_lost_file = is_named and not os.path.exists(unit["FragmentPath"])
+        if has_lost_file or any(program in removed for program in programs):
+            found.add(unit["Id"])
+    return found
 
 
 def was_told_to_stop(invocation: str) -> bool:
