@@ -5,7 +5,6 @@ import pytest
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.lab.test_authorship import keep_and_undo
-from tests.support.cli import forge
 
 pytestmark = pytest.mark.lab
 
@@ -96,9 +95,7 @@ async def test_a_unit_ends_with_the_unit_file_or_program_that_the_fix_brought(la
 
 
 @pytest.mark.slow
-def test_a_service_that_dbus_started_goes_with_its_package(lab):
-    tailoring = lab.tailoring("package_firewalld_installed")
-    ended = forge("remediate", "--no-model", "--json", tailoring=tailoring)
+async def test_a_service_that_came_with_a_package_goes_with_it(lab):
+    await fix_and_go_back(lab, "dnf install -y firewalld", "restore", "systemctl start polkit")
 
-    assert ended.status == 0, ended.stderr
     assert not lab.holds("systemctl is-active polkit")

@@ -27,6 +27,7 @@ from .history import RpmDatabase
 from .package_undo import PackageUndo
 from .runtime import Goal, Runtime
 from .state import Unit
+from .steps import Author
 
 _DNF_SECONDS = 600
 _REBUILD_SECONDS = 600
@@ -58,7 +59,6 @@ class Restore:
         self._has_systemd_looked = has_systemd_looked
         self._goal: Goal | None = None
         self._restored: set[str] = set()
-        self._package_files: set[str] = set()  # of the packages that are to go
         self.ended_units: set[str] = set()  # they went with their unit files or programs
         self._left: list[str] = []
         self._other_versions: set[str] = set()  # wanted packages, for which another came back
@@ -128,7 +128,10 @@ class Restore:
             _restore_units(goal, self._restored)
 
     def _removed(self) -> set[str]:
-        return {path for path in self._restored | self._package_files if not os.path.lexists(path)}
+        """List the paths that the restore, or a command that it ran, has taken away."""
+        own = (step for step in self._files.journal.steps() if step.author is Author.RESTORE)
+        paths = {path for step in own for path in (step.path, step.source) if path}
+        return {path for path in paths if not os.path.lexists(path)}
 
     def _end_removed_units(self, goal: Goal) -> None:
         """End the units that the fixes brought, whoever or whatever has started them."""
@@ -165,7 +168,6 @@ class Restore:
         now, managers = state.packages(), self._files.managers
         wanted = self._wanted_packages(goal, now)
         added = sorted(set(now.values()) - set(wanted.values()))
-        self._package_files |= rpm_files.files_of(added).keys()
         if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
             # dnf would remove the packages that need these, too.
             if not self._database_with(wanted):
