@@ -18,6 +18,7 @@ from gemma_forge.history.events import Event
 from gemma_forge.history.outcome import Outcome
 from gemma_forge.history.run import COPY_DAYS, Findings
 from gemma_forge.history.words import Kind, Status
+from gemma_forge.remediation.notices import by_reason
 from gemma_forge.run.summary import Summary
 from gemma_forge.target.replies import Notice
 
@@ -153,13 +154,15 @@ def show_summary(summary: Summary) -> None:
 def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
     if notices:
         console.print("\nWhat may be someone else's work", style="bold")
-    for notice in notices[:LISTED_RULES]:
-        console.print(Text(f"  {notice.path}"), soft_wrap=True)
-        for line in textwrap.wrap(notice.reason, console.width - 4):
-            console.print(Text(f"    {line}", "dim"))
-        if notice.copy:
-            console.print(Text(f"    copy: {notice.copy}"), soft_wrap=True)
-    if len(notices) > LISTED_RULES:
-        console.print(f"  and {len(notices) - LISTED_RULES} more, in the report and in --json")
+    for reason, group in by_reason(dict.fromkeys(notices)).items():
+        lead = f"For each of these {len(group)}" if group[1:] else "For this one"
+        for line in textwrap.wrap(f"{lead}: {reason}.", console.width - 2):
+            console.print(Text(f"  {line}", "dim"))
+        for notice in group[:LISTED_RULES]:
+            console.print(Text(f"    {notice.path}"), soft_wrap=True)
+            if notice.copy:
+                console.print(Text(f"      copy: {notice.copy}"), soft_wrap=True)
+        if len(group) > LISTED_RULES:
+            console.print(f"    and {len(group) - LISTED_RULES} more, in the report and in --json")
     if any(notice.copy for notice in notices):
         console.print(f"  The copies stay on the host for {COPY_DAYS} days.")

@@ -1,8 +1,10 @@
 """Print what an undo would do."""
 
+from collections.abc import Mapping
+
 from gemma_forge import text
 from gemma_forge.cli.output import row
-from gemma_forge.remediation import undo
+from gemma_forge.remediation import notices, undo
 from gemma_forge.remediation.undo_plan import Plan
 from gemma_forge.target.helper.obstacle import Effects
 
@@ -16,14 +18,20 @@ def show(todo: Plan) -> None:
     for label in todo.again:
         names = text.some([rule_id for fix in label.fixes for rule_id in fix.rule_ids], 12)
         row("run again", f"{names}: their batch can only go whole.", "yellow", _WIDTH)
-    for subject, why in todo.leftovers.items():
-        row("left over", f"{subject}: {why}.", "yellow", _WIDTH)
+    _show_by_reason("left over", todo.leftovers)
+    _show_by_reason("in doubt", todo.in_doubt)
     for held in todo.held:
         row("would stay", f"{held.name}: {held.conflict}", "red", _WIDTH)
     goes = undo.describe(todo) if todo.shares else "nothing"
     stays = text.count(len(todo.held_rule_ids), "rule")
     print(text.printable(f"An undo would take back {goes}, and leave {stays} in conflict."))
     print("This was a dry run: nothing was changed.")
+
+
+def _show_by_reason(label: str, reasons: Mapping[str, str]) -> None:
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name, why in reasons.items() if why == reason]
+        row(label, notices.sentence(reason, names, len(names)), "yellow", _WIDTH)
 
 
 def _summary(effects: Effects) -> str:

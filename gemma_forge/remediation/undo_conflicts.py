@@ -20,7 +20,7 @@ class Conflict:
 def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
     """Word what the host has found. `other_writers` are rules that stay and wrote to that file."""
     cause, cure = _words(obstacle)
-    if other_writers and obstacle.kind is not Kind.BROUGHT:
+    if other_writers and obstacle.kind not in (Kind.BROUGHT, Kind.USED):
         cure += f" If the fix of {text.some(other_writers, 12)} made that change, undo it too."
     return Conflict(cause, cure)
 
@@ -64,6 +64,11 @@ def _words(obstacle: Obstacle) -> tuple[str, str]:
             return (
                 f"The fix's SELinux module {name} has been replaced.",
                 f"If the new one can go too, run `semodule -X {detail[0]} -r {quoted}`.",
+            )
+        case Kind.USED:
+            return (
+                f"The fix installed {name}, which the fix of {text.some(detail, 6)} needs.",
+                "Settle what keeps that fix, and both can go.",
             )
         case Kind.BROUGHT:
             return (

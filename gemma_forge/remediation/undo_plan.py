@@ -13,7 +13,7 @@ from gemma_forge.history.change import Change
 from gemma_forge.remediation import undo_conflicts
 from gemma_forge.remediation.undo_conflicts import Conflict
 from gemma_forge.scap.names import matches
-from gemma_forge.target.helper.obstacle import Effects, Obstacle
+from gemma_forge.target.helper.obstacle import Effects, HeldFix, Obstacle
 from gemma_forge.target.helper.shares import digest_of
 from gemma_forge.target.host import Host
 from gemma_forge.target.replies import Fix, Kept, Label, Share
@@ -52,6 +52,7 @@ class Plan:
     held: Sequence[Held]
     going: Sequence[Going] = ()
     leftovers: Mapping[str, str] = field(default_factory=dict)  # by path or package: why it stays
+    in_doubt: Mapping[str, str] = field(default_factory=dict)  # by name: what becomes of it
 
     @property
     def rule_ids(self) -> list[str]:
@@ -88,12 +89,14 @@ class Planner:
         self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}
 
     async def plan(self, host: Host) -> Plan:
-        """Hold the fixes that are in conflict, and then any that those are in the way of."""
+        """Hold the fixes that are in conflict, and then any that cannot go without them."""
         while (todo := self._draft()).shares:
-            preview = await host.preview_undo(todo.shares)
+            preview = await host.preview_undo(todo.shares, self._held_fixes())
             if not preview.obstacles:
                 going = [self._going_with(effects) for effects in preview.effects]
-                return replace(todo, going=going, leftovers=preview.leftovers)
+                return replace(
+                    todo, going=going, leftovers=preview.leftovers, in_doubt=preview.in_doubt
+                )
             self._hold([self._held_by(obstacle) for obstacle in preview.obstacles])
         return todo
 
@@ -130,6 +133,14 @@ class Planner:
             fix
             for fix in kept.label.fixes
             if any((run, r) in self._named for r in fix.rule_ids) and not self._is_held(run, fix)
+        ]
+
+    def _held_fixes(self) -> list[HeldFix]:
+        return [
+            HeldFix(kept.name, fix.rule_ids[0], fix.script, self._touched(kept.label, [fix]) or ())
+            for kept in self._on_host.values()
+            for fix in kept.label.fixes
+            if self._is_held(kept.label.run_id, fix)
         ]
 
     def _has_held(self, run_id: str) -> bool:

@@ -17,6 +17,7 @@ from gemma_forge.target.diffs import Edit, FileDiff
 from gemma_forge.target.helper.demand import Demand
 from gemma_forge.target.helper.faults import Units
 from gemma_forge.target.helper.in_force import Enforcement, Force, Unloaded
+from gemma_forge.target.helper.obstacle import HeldFix
 from gemma_forge.target.identity import Identity
 from gemma_forge.target.replies import (
     Capacity,
@@ -146,9 +147,14 @@ class Host:
         """A trial may use its deadline twice, before and after the initramfs. Two boots follow."""
         return 4 * self._settings.boot_seconds
 
+    @property
+    def _places(self) -> dict[str, object]:
+        """The settings that decide how much of a fix's work in each place is taken back."""
+        content = [self._settings.content] if self._settings.content else []
+        return {"app_data": self._settings.app_data, "content": content}
+
     async def _ask_for_claim(self) -> ClaimAnswer:
-        terms = {"lease": self._settings.watchdog_seconds, "app_data": self._settings.app_data}
-        terms["content"] = [self._settings.content] if self._settings.content else []
+        terms = {"lease": self._settings.watchdog_seconds, **self._places}
         claim = ClaimAnswer(**await self._channel.ask("claim", BOOT_SECONDS, **terms))
         self.boot, self._outlook = claim.boot, None
         return claim
@@ -379,9 +385,13 @@ class Host:
     async def forget_notices(self) -> None:
         await self._channel.ask("notices", GRACE_SECONDS, forget=True)
 
-    async def preview_undo(self, shares: Mapping[str, Share]) -> UndoPreview:
+    async def preview_undo(
+        self, shares: Mapping[str, Share], held: Sequence[HeldFix]
+    ) -> UndoPreview:
         wanted = {name: asdict(share) for name, share in shares.items()}
-        reply = await self._channel.ask("preview_undo", CHECKPOINT_SECONDS, shares=wanted)
+        reply = await self._channel.ask(
+            "preview_undo", CHECKPOINT_SECONDS, shares=wanted, held=held, **self._places
+        )
         return UndoPreview(**reply)
 
     async def take_back(self, shares: Mapping[str, Share]) -> tuple[list[str], list[str]]:

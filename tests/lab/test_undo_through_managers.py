@@ -1,5 +1,7 @@
 """An undo after the host has moved on: with the real rpm, and the real semodule."""
 
+import asyncio
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +79,15 @@ def demo(lab):
 def undone_rules():
     statement = "SELECT value FROM events, json_each(data, '$.rules') WHERE kind = 'undo'"
     return sorted(rule for (rule,) in recorded(statement))
+
+
+def rows(dry, label):
+    return [line[11:] for line in dry.stdout.splitlines() if line.startswith(label)]
+
+
+def named_by_the_undo():
+    listed = recorded("SELECT json_extract(data, '$.copies') FROM events WHERE kind = 'copy'")
+    return {notice["path"] for (notices,) in listed for notice in json.loads(notices)}
 
 
 async def test_a_package_that_was_updated_since_is_removed_by_name(lab):
@@ -283,3 +294,70 @@ def test_a_conflict_in_a_batch_of_the_first_release_holds_only_those_that_share_
     assert "Applying" not in ended.stderr
     assert lab.root("cat /etc/site/shared.conf") == "first mine\nsecond on\n"
     assert not lab.holds("test -e /etc/site/alone.conf")
+
+
+async def test_a_dry_run_names_what_is_left_over_or_in_doubt_as_the_undo_does(lab):
+    script = """
+        echo fixed | tee /opt/managers/own /var/log/demo.log > /var/tmp/demo
+        systemd-run --wait sh -c 'echo fixed > /etc/demo-by-service'
+        touch /run/demo-paused; until rm /run/demo-go; do sleep 0.1; done
+    """
+    others = """
+        timeout 60 sh -c 'until rm /run/demo-paused; do sleep 0.1; done'
+        echo mine | tee /etc/demo-one > /etc/demo-two; touch /run/demo-go
+    """
+    lab.root("echo old > /var/log/demo.log")
+    await asyncio.gather(
+        keep({"rule": f"rm /var/log/demo.log; {script}"}), asyncio.to_thread(lab.root, others)
+    )
+    lab.root("echo mine | tee /opt/managers/own /var/log/demo.log > /var/tmp/demo")
+
+    dry = forge("undo", "--dry-run")
+    assert forge("undo").status == 0
+    lab.root("rm -f /var/log/demo.log /var/tmp/demo")
+
+    shown = " ".join(rows(dry, ("left over", "in doubt")))
+    paths = {word.rstrip(",.:") for word in shown.split() if word.startswith("/")}
+    assert paths == {"/opt/managers/own", "/etc/demo-by-service", "/etc/demo-one", "/etc/demo-two"}
+    assert paths == named_by_the_undo()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "rpm -q demo",
+        pytest.param(AUDIT.replace("/demo/", "/dem?/"), marks=pytest.mark.slow),
+        pytest.param("cd /etc/dem?; echo on > extra", marks=pytest.mark.slow),
+    ],
+    ids=["names it", "edits its file", "adds to its folder"],
+)
+async def test_a_rule_that_stays_holds_the_fix_whose_package_it_needs(lab, use):
+    job = f"{use}; echo '0 5' > /etc/job\n# s-nail is not needed"
+    await keep({"package": INSTALL, "mail": "dnf install -y s-nail"}, {"job": job, "plain": PLAIN})
+    lab.root("echo '0 6' > /etc/job")
+
+    dry, ended = forge("undo", "--dry-run"), forge("undo")
+
+    _, package = rows(dry, "would stay")
+    assert package.startswith("package: The fix installed demo, which the fix of job needs.")
+    assert package in ended.stderr
+    assert (ended.status, undone_rules(), demo(lab)[0]) == (1, ["mail", "plain"], "demo-1")
+    lab.root("echo '0 5' > /etc/job")
+    assert (forge("undo").status, demo(lab)) == (0, [])
+
+
+@pytest.mark.slow
+def test_aide_stays_for_its_cron_job_and_no_cache_of_the_package_manager_is_named(lab, monkeypatch):
+    others = ["package_postfix_installed", "package_rng-tools_installed"]
+    rules = ["package_aide_installed", "aide_scan_notification", *others]
+    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(*rules))
+    assert forge("remediate", "--no-model", "--json").outcomes == dict.fromkeys(rules, "fixed")
+    assert rows(forge("undo", "--dry-run"), "left over") == []
+    lab.root("sed -i '/aide/ s/^0 5/0 6/' /etc/crontab")
+
+    ended = forge("undo")
+
+    assert "package_aide_installed: The fix installed aide, which the fix of aide_" in ended.stderr
+    assert (undone_rules(), lab.holds("test -x /usr/sbin/aide")) == (others, True)
+    lab.root("sed -i '/aide/ s/^0 6/0 5/' /etc/crontab")
+    assert (forge("undo").status, lab.holds("rpm -q aide")) == (0, False)

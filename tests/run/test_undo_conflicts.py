@@ -21,7 +21,7 @@ def site(monkeypatch):
     site = Site(monkeypatch, sound("a", "b", "c") | dict.fromkeys("xy", "pass:x pass:y"))
     site.run_id, site.edited = site.run()["run_id"], set()
 
-    async def preview_undo(shares):
+    async def preview_undo(shares, held):
         obstacles, effects = [], []
         for kept in (kept for kept in site.machine.on_host if kept.name in shares):
             for place in shares[kept.name].fixes or range(len(kept.label.fixes)):

@@ -163,8 +163,8 @@ class Machine:
     async def kept(self):
         return list(self.on_host)
 
-    async def preview_undo(self, shares):
-        return SimpleNamespace(obstacles=[], effects=[], leftovers={})
+    async def preview_undo(self, shares, held):
+        return SimpleNamespace(obstacles=[], effects=[], leftovers={}, in_doubt={})
 
     async def take_back(self, shares):
         """The rules that the fixes closed fail again, unless a script that stays closes them."""

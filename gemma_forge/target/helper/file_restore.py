@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from . import coverage, files, groups
 from .commands import Finished
 from .copies import Copies
-from .coverage import Cover
+from .coverage import Cover, Coverage
 from .files import Entry
 from .journal import Journal
 from .managers import Managers
@@ -20,7 +20,7 @@ from .tracer import Tracer
 from .vault import Vault
 
 _TRIES_ON_A_BUSY_FILE = 5
-_UNSEEN = "a service or a person may have written it beside the fix, and that is taken back too"
+UNSEEN = "a service or a person may have written it beside the fix, and that is taken back too"
 _UNIT_LINKS = ("/etc/systemd/", "/run/systemd/")  # what `systemctl enable` has systemd write
 
 
@@ -116,12 +116,13 @@ class FileRestore:
 
     def tell(self) -> None:
         with contextlib.suppress(OSError):  # the host matters more than the notice
-            for path, conflict in sorted(self._conflicts.items()):
-                self._tell_of_conflict(path, conflict)
-            for step in self.journal.steps():
-                if self._may_be_others(step.path) and _is_worth_naming(step):
-                    copy = self._copies.latest.get(step.path)
-                    self._copies.name(step.path, _UNSEEN, copy, is_left=False)
+            for path, conflict in conflicts_to_name(self._conflicts, self.journal.coverage).items():
+                before = conflict.before
+                copy = before and self._copies.keep(path, before, suffix=".before-the-fix")
+                self._copies.name(path, conflict.trouble.value, copy, is_left=True)
+            own = (step for step in self.journal.steps() if step.author is Author.RESTORE)
+            for path in unseen_to_name(self._unseen, own):
+                self._copies.name(path, UNSEEN, self._copies.latest.get(path), is_left=False)
 
     def _steps(self) -> list[Step]:
         own = (step for step in self.journal.steps() if not self._stands(step))
@@ -151,19 +152,32 @@ class FileRestore:
     def _keep_copy(self, path: str, entry: Entry) -> None:
         self._copies.keep(path, entry, needed=self._may_be_others(path))
 
-    def _tell_of_conflict(self, path: str, conflict: Conflict) -> None:
-        """Not for a log or a cache file, which are renamed as a matter of course."""
-        before = conflict.before
-        if conflict.trouble is Trouble.IN_USE and os.path.dirname(path) in self._conflicts:
-            return
-        if self.journal.coverage.of(path) is Cover.ALL or (before and before.is_folder):
-            copy = before and self._copies.keep(path, before, suffix=".before-the-fix")
-            self._copies.name(path, conflict.trouble.value, copy, is_left=True)
+
+def conflicts_to_name(conflicts: Mapping[str, Conflict], covered: Coverage) -> dict[str, Conflict]:
+    """Select the conflicts that a person should hear of.
+
+    Logs and cache files change as a matter of course, and a folder in use stands for those in it.
+    """
+    return {
+        path: conflict
+        for path, conflict in sorted(conflicts.items())
+        if not (conflict.trouble is Trouble.IN_USE and os.path.dirname(path) in conflicts)
+        if covered.of(path) is Cover.ALL or (conflict.before and conflict.before.is_folder)
+    }
+
+
+def unseen_to_name(unseen: Collection[str], steps: Iterable[Step]) -> list[str]:
+    """Select the paths of these steps that are taken back, though someone else may have written."""
+    return [
+        step.path
+        for step in steps
+        if step.path in unseen and not coverage.is_generated(step.path) and _is_worth_naming(step)
+    ]
 
 
 def _is_worth_naming(step: Step) -> bool:
     entry = step.before or step.after
-    if step.author is not Author.RESTORE or not entry or entry.is_folder:
+    if not entry or entry.is_folder:
         return False
     return entry.is_file or not step.path.startswith(_UNIT_LINKS)
 

@@ -15,6 +15,16 @@ class Kind(str, enum.Enum):
     NEEDED = "needed"  # a package; the detail is the packages that require it
     MODULE = "module"  # an SELinux module was replaced; the detail is its priority
     BROUGHT = "brought"  # the fix's package brought a file that is in conflict
+    USED = "used"  # a package; the detail is the held rules whose fixes need it
+
+
+class HeldFix(NamedTuple):
+    """A fix that was to go, and stays whole because of a conflict."""
+
+    change: str
+    rule_id: str
+    script: str
+    touched: Sequence[str]  # its files under /etc, as the record lists them
 
 
 class Obstacle(NamedTuple):

@@ -63,6 +63,19 @@ class PackageUndo:
         }
         return delta | {"packages": moved}
 
+    def own_lists(self) -> set[str]:
+        """Predict the package manager's own files, which it will put right as packages go.
+
+        They are what changed under /var with those packages, where the script does not name it.
+        """
+        return {
+            step.path
+            for work in self._works
+            if self.as_of_today(work.delta)["packages"]
+            for step in work.steps
+            if step.path.startswith("/var/") and step.path not in work.script
+        }
+
     def files_removed_with(self, names: Iterable[str]) -> set[str]:
         """List the old programs and data that went when fixes removed these packages."""
         wanted = set(names)
@@ -92,11 +105,10 @@ class PackageUndo:
             self._staying.add(key)
             self.paths |= rpm_files.files_of([now]).keys()
             self.leftovers[name] = f"the package stays, as {', '.join(dependents)} requires it"
-            word = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])")
             self.obstacles += [
                 work.obstacle(Kind.NEEDED, name, *dependents)
                 for work in self._works
-                if key in work.delta["packages"] and word.search(work.script)
+                if key in work.delta["packages"] and is_named(name, work.script)
             ]
 
     def _leave_changed_files(self, new: Mapping[str, str], plan: Reversal) -> None:
@@ -120,6 +132,11 @@ class PackageUndo:
         if entry and entry.is_file and not files.describe(copy):
             saved = entry._replace(content=files.digest(path), identity="")
             self.saved_settings.append(Step(copy, None, saved, Author.FIX))
+
+
+def is_named(name: str, script: str) -> bool:
+    """Tell whether the script has the name as a whole word."""
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", script))
 
 
 def _net(deltas: Iterable[Delta]) -> tuple[dict[str, str], dict[str, str]]:

@@ -42,6 +42,7 @@ from .claim import Claim
 from .demand import Demand, Wanted
 from .effective.readings import Readings
 from .faults import NEXT_RESTART
+from .obstacle import HeldFix
 from .open_change import Terms
 from .side_effects.watch import Watch
 
@@ -251,11 +252,18 @@ class Requests:
             for name, change in changes.items()
         ]
 
-    def preview_undo(self, shares: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def preview_undo(
+        self,
+        shares: dict[str, dict[str, Any]],
+        held: list[list[Any]],
+        app_data: list[str],
+        content: list[str],
+    ) -> dict[str, Any]:
         """Tell what `take_back` would do, and what is in its way. It needs no claim."""
         if store.manifest():
             raise OSError("a run has a change open, so what an undo would do is not known yet")
-        return undoing.preview(shares)
+        covered = Terms(app_data=app_data, content=content).coverage()
+        return undoing.preview(shares, list(map(HeldFix._make, held)), covered)
 
     def take_back(self, shares: dict[str, dict[str, Any]]) -> dict[str, list[str]]:
         return self._checkpoints.change.take_back(shares)

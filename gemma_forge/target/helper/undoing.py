@@ -10,16 +10,29 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from . import files, fix_work, groups, history, new_kernels, reversal, shares, state, steps, store
+from . import (
+    doubts,
+    files,
+    fix_work,
+    groups,
+    history,
+    new_kernels,
+    reversal,
+    shares,
+    state,
+    steps,
+    store,
+)
 from .copies import Copies
-from .coverage import is_generated, is_system
-from .file_restore import FileRestore
+from .coverage import Coverage, is_generated, is_system
+from .file_restore import UNSEEN, FileRestore, conflicts_to_name, unseen_to_name
 from .files import Entry
 from .fix_work import FixWork
 from .history import KeptChange
 from .journal import Journal
 from .managers import Managers
-from .obstacle import Effects, Kind, Obstacle
+from .needs import Needs
+from .obstacle import Effects, HeldFix, Kind, Obstacle
 from .reversal import Reversal
 from .steps import Step
 from .vault import Vault
@@ -60,12 +73,21 @@ class Undoing:
         if self._steps != every_step:
             self._plan = self._reverse(self._steps)
 
-    def obstacles(self) -> list[Obstacle]:
+    def obstacles(self, held: Sequence[HeldFix] = ()) -> list[Obstacle]:
         """List what keeps fixes from going whole. Half a fix to PAM or sshd can lock all out."""
         found = list(self._managers.obstacles)
         for path, conflict in sorted(self._plan.conflicts.items()):
             if conflict.step and conflict.is_certain and is_system(path):
                 found += self._obstacles_at(path, conflict.step)
+        needs = Needs(held)
+        for work in self._works:
+            for used in needs.obstacles(work, self._managers.packages):
+                # What a held fix wrote in the package's files is no second cause.
+                own = [
+                    one for one in found if (one.change, one.script) == (work.change, work.digest)
+                ]
+                found = [one for one in found if one not in own or one.subject not in needs.written]
+                found.append(used)
         return found
 
     def edited(self) -> list[str]:
@@ -75,11 +97,19 @@ class Undoing:
     def effects(self) -> list[Effects]:
         return list(map(self._effects_of, self._works))
 
-    def leftovers(self) -> dict[str, str]:
+    def leftovers(self, covered: Coverage) -> dict[str, str]:
         """Say, by path or package, why it stays although its fix goes."""
-        found = {path: one.trouble.value for path, one in sorted(self._plan.conflicts.items())}
+        conflicts = conflicts_to_name(self._plan.conflicts, covered)
+        lists = self._managers.packages.own_lists()
+        found = {path: one.trouble.value for path, one in conflicts.items() if path not in lists}
         undecided = (path for change in self.going.values() for path in change.undecided)
         return found | dict.fromkeys(undecided, _UNDECIDED) | self._packages_left()
+
+    def in_doubt(self) -> dict[str, str]:
+        """Say, by name, what the undo does with each thing that may be someone else's work."""
+        unseen = unseen_to_name(self._plan.unseen, self._steps)
+        staying = doubts.of(self.going.values())
+        return dict.fromkeys(staying, doubts.REASON) | dict.fromkeys(unseen, UNSEEN)
 
     def file_restore(self, journal: Journal) -> FileRestore:
         return FileRestore(journal, self._vault, self._copies, self._steps, self._managers)
@@ -161,13 +191,14 @@ class _VaultInMemory(Vault):
         return self._texts[content] if content in self._texts else super().text(content)
 
 
-def preview(wanted: Wanted) -> dict[str, Any]:
+def preview(wanted: Wanted, held: Sequence[HeldFix], covered: Coverage) -> dict[str, Any]:
     """Tell what an undo would do, with no checkpoint and no write."""
     undoing = Undoing(wanted, _VaultInMemory())
     return {
-        "obstacles": undoing.obstacles(),
+        "obstacles": undoing.obstacles(held),
         "effects": undoing.effects(),
-        "leftovers": undoing.leftovers(),
+        "leftovers": undoing.leftovers(covered),
+        "in_doubt": undoing.in_doubt(),
     }
 
 
