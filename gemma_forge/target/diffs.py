@@ -69,7 +69,8 @@ class FileDiff(BaseModel, frozen=True):
         if not self.lines:
             return self
         recorded = "\n".join(line[1:] for line in self.lines)
-        bodies, lines = text.redact(recorded).split("\n"), None
+        redacted, lines = text.redact(recorded), None
+        bodies = [line[1:] for line in self.lines] if redacted == recorded else redacted.split("\n")
         if not SECRET_PATH.search(self.path) and len(bodies) == len(self.lines):
             lines = tuple(old[:1] + new for old, new in zip(self.lines, bodies, strict=True))
         if lines and not self.is_screened:
