@@ -11,7 +11,7 @@ from tests.support.machine import sound
 from tests.support.site import Site
 
 NOTICES = [
-    *(Notice(f"/etc/other-{n}", doubts.REASON, None, left=True) for n in range(76)),
+    *(Notice(f"/etc/other-{n}", doubts.IN_DOUBT, None, left=True) for n in range(76)),
     *(Notice(f"/etc/{name}", UNSEEN, f"/copies/{name}", left=False) for name in ("issue", "motd")),
 ]
 
@@ -29,7 +29,7 @@ def test_each_output_gives_a_reason_once_and_one_long_list_hides_no_other(site):
 
     for output in (ended.stderr, ended.stdout, page):
         shown = " ".join(output.split())
-        assert (shown.count(doubts.REASON), shown.count(UNSEEN)) == (1, 1)
+        assert (shown.count(doubts.IN_DOUBT), shown.count(UNSEEN)) == (1, 1)
         assert "For each of these 76:" in shown
         assert "/copies/issue" in shown
         assert "/copies/motd" in shown

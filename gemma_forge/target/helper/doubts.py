@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from .history import KeptChange
 
-REASON = (
+IN_DOUBT = (
     "it changed while a fix was using a service, but nothing shows that the fix changed it, "
     "so it stays as it is"
 )
 
 
-def of(changes: Iterable[KeptChange]) -> list[str]:
+def doubts_of(changes: Iterable[KeptChange]) -> list[str]:
     """List what was in doubt when these changes were kept."""
     fixes = (fix for change in changes for fix in (change.by_fix or {}).values())
     return [name for fix in fixes for name in fix.get("doubts", ())]

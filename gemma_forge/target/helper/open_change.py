@@ -35,6 +35,7 @@ from .boot import entries, menu
 from .commands import Finished
 from .copies import Copies
 from .coverage import Coverage
+from .doubts import IN_DOUBT, doubts_of
 from .file_restore import FileRestore
 from .files import Entry
 from .history import KeptChange, RpmDatabase
@@ -54,10 +55,6 @@ _FIX_NOTE = "fix "
 _TMPFILES = re.compile(r"/etc/tmpfiles\.d/[^/]+\.conf")
 _TMPFILES_SECONDS = 120
 _AUDIT_UNITS = ("auditd.service", "audit-rules.service")  # each loads the rules as it starts
-_IN_DOUBT = (
-    "it changed while a fix was using a service, but nothing shows that the fix changed it, "
-    "so it stays as it is"
-)
 _AUDIT_LOCKED = (
     "the file is as it was, but the kernel keeps the fix's audit settings until the next boot"
 )
@@ -289,7 +286,7 @@ class OpenChange:
         def tell() -> None:
             file_restore.tell()
             undoing.tell()
-            doubts = [name for name in _doubts_of(changes) if name not in whole.ended_units]
+            doubts = [name for name in doubts_of(changes) if name not in whole.ended_units]
             self._name_in_doubt(doubts, Copies(store.COPIES, self._vault))
 
         self.tell_of_undo = tell
@@ -352,7 +349,7 @@ class OpenChange:
     def _restoring(self, copies: Copies) -> Iterator[Restore]:
         changes = self._round()
         deltas = [change.delta for change in changes]
-        doubts = _doubts_of(changes)
+        doubts = doubts_of(changes)
 
         def find_goal() -> Goal:
             now = Runtime.read() if self._ended() else self.end_fixes()
@@ -442,7 +439,7 @@ class OpenChange:
     def _name_in_doubt(doubts: Sequence[str], copies: Copies) -> None:
         with contextlib.suppress(OSError):  # the host matters more than the notice
             for name in doubts:
-                copies.name(name, _IN_DOUBT, None, is_left=True)
+                copies.name(name, IN_DOUBT, None, is_left=True)
 
     def _has_asked(self) -> bool:
         return bool(self._journal.notes.get("asked_services"))
@@ -453,8 +450,3 @@ class OpenChange:
 
     def _has_rebooted(self) -> bool:
         return bool(self._boot != state.boot_id())
-
-
-def _doubts_of(changes: Sequence[KeptChange]) -> list[str]:
-    fixes = (fix for change in changes for fix in (change.by_fix or {}).values())
-    return [name for fix in fixes for name in fix.get("doubts", ())]

@@ -108,8 +108,8 @@ class Undoing:
     def in_doubt(self) -> dict[str, str]:
         """Say, by name, what the undo does with each thing that may be someone else's work."""
         unseen = unseen_to_name(self._plan.unseen, self._steps)
-        staying = doubts.of(self.going.values())
-        return dict.fromkeys(staying, doubts.REASON) | dict.fromkeys(unseen, UNSEEN)
+        staying = doubts.doubts_of(self.going.values())
+        return dict.fromkeys(staying, doubts.IN_DOUBT) | dict.fromkeys(unseen, UNSEEN)
 
     def file_restore(self, journal: Journal) -> FileRestore:
         return FileRestore(journal, self._vault, self._copies, self._steps, self._managers)
