@@ -21,10 +21,11 @@ _REPEAT = "a script that was refused as a repeat"
 
 @dataclass
 class Turn:
-    """It lasts until the agent hands over to the next one, or an interlock ends it."""
+    """One agent's calls, until it hands over to the next agent or an interlock ends them."""
 
     role: Role
     first_change: int
+    open_rules: int  # how many there were when it last got somewhere
     briefing: str = ""
     calls: int = 0
     tries: int = 0
@@ -42,7 +43,6 @@ class Turns:
         self.current: Turn | None = None
         self.misnames_rules = False
         self._stalls = Stalls(operations)
-        self._open_rules = len(operations.worklist.open_rules())
 
     @property
     def speaker(self) -> Role | None:
@@ -55,8 +55,7 @@ class Turns:
     async def begin(self, role: Role) -> None:
         first_change = len(self.operations.worklist.changes)
         told = await opening(role, self.operations, has_tries=self.has_tries)
-        self._open_rules = len(self.operations.worklist.open_rules())
-        self.current = Turn(role, first_change, told)
+        self.current = Turn(role, first_change, len(self.operations.worklist.open_rules()), told)
 
     def next_call(self, role: Role) -> str:
         refusals = self.current.refusals if self.current else Counter()
@@ -76,10 +75,10 @@ class Turns:
             return
         left = len(self.operations.worklist.open_rules())
         own = self.operations.worklist.changes[turn.first_change :]
-        if left != self._open_rules or own or self.speaker is not role:
+        if left != turn.open_rules or own or self.speaker is not role:
             self._stalls.note_decision(role)
-        if left != self._open_rules:
-            self._open_rules, turn.refused_selection = left, None
+        if left != turn.open_rules:
+            turn.open_rules, turn.refused_selection = left, None
             turn.calls = turn.silences = 0
             turn.refusals.clear()
         if (tries := sum(change.is_try for change in own)) > turn.tries:

@@ -74,7 +74,9 @@ def _fault_of_calls(answer: str, calls: Sequence[RawCall]) -> str | None:
     keys = [key for _, arguments in read for key in cast(Json, arguments)]
     if any(re.search(rf'"{re.escape(key)}"\s*:', answer) for key in (*keys, *_ARGUMENTS)):
         return recovery.UNFINISHED  # it wrote JSON, and not this
-    if not all(_has_value(answer, arguments) for _, arguments in read):
+    if not all(
+        _has_string(answer, value) for _, arguments in read for value in _strings(arguments)
+    ):
         return recovery.UNFINISHED
     # A parser that cuts a value short, or overlooks "but I will not", leaves words unread.
     known = _words(f"{json.dumps(read, ensure_ascii=False)} {' '.join(_strings(read))} none")
@@ -88,12 +90,8 @@ def _holds(found: Json, arguments: object) -> bool:
     return found == arguments or arguments in map(_arguments, encoded)
 
 
-def _has_value(answer: str, value: object) -> bool:
-    if isinstance(value, str):
-        return value in answer or json.dumps(value, ensure_ascii=False) in answer
-    if isinstance(value, dict):
-        value = list(value.values())
-    return not isinstance(value, list) or all(_has_value(answer, item) for item in value)
+def _has_string(answer: str, value: str) -> bool:
+    return value in answer or json.dumps(value, ensure_ascii=False) in answer
 
 
 def _strings(value: object) -> list[str]:

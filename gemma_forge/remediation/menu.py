@@ -56,7 +56,7 @@ def offers(worklist: Worklist) -> list[Offer]:
 
 
 def _parts(worklist: Worklist) -> dict[str, list[str]]:
-    """By name, the rules of each part of a reverted batch whose fix is still to be tried."""
+    """Map the name of each part of a reverted batch to its rules that have a fix left to try."""
     parts = {
         name: [r for r in part if worklist[r].is_open and worklist[r].ready_fix]
         for name, part in worklist.batches.parts.items()

@@ -111,7 +111,7 @@ class Task:
 
     @property
     def has_attempts_left(self) -> bool:
-        """A batch that was reverted for another rule's fix costs this rule no attempt."""
+        """Tell whether it may be selected again. A batch reverted for others costs no attempt."""
         own = [c for c in self.attempts if not c.is_try and not c.spares(self.rule.id)]
         return len(own) < MOST_ATTEMPTS
 
