@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support import rotation
 from tests.support.runs import eventful_run
 from tests.support.scripted import ScriptedServer
 
@@ -27,21 +28,38 @@ def server():
         yield scripted
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--slow-slice", metavar="COMMIT", help="also run the slow lab tests of this commit's turn"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("slow_slice"):
+        config.option.markexpr = ""  # in place of "not slow"
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Slow tests share labs 1 and 2, and some are timed, so one process runs them all."""
-    for item in items:
-        if item.get_closest_marker("slow"):
-            item.add_marker(pytest.mark.xdist_group("slow"))
+def pytest_collection_modifyitems(config, items):
+    """Choose the commit's slow tests, and have one process run them: they share labs 1 and 2."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    if commit := config.getoption("slow_slice"):
+        chosen = rotation.of_commit(items, commit)
+        left_out = [item for item in slow if item.nodeid not in chosen]
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=left_out)
+    for item in slow:
+        item.add_marker(pytest.mark.xdist_group("slow"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
+    """In CI, fail a test that is skipped for want of the lab, a browser or Python 3.9."""
     report = yield
-    needed = item.get_closest_marker("lab") or item.get_closest_marker("browser")
-    if report.skipped and needed and os.environ.get("CI"):
+    is_needed = any(map(item.get_closest_marker, ("lab", "browser", "python39")))
+    if report.skipped and is_needed and os.environ.get("CI"):
         report.outcome = "failed"
-        report.longrepr = f"A lab or browser test may not be skipped in CI: {report.longrepr}"
+        report.longrepr = f"This test may not be skipped in CI: {report.longrepr}"
     return report
 
 

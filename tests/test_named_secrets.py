@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -130,7 +128,7 @@ def test_no_line_is_added_or_lost(words):
 @pytest.mark.parametrize(
     "piece", ["a", " ", "A_", "--", "key=", "key=a ", 'token="', "token=[ ", "<token>", "name: a\n"]
 )
-def test_a_flood_takes_little_time(piece):
-    began = time.process_time()
-    text.redact(piece * (200_000 // len(piece)))
-    assert time.process_time() - began < 2
+@pytest.mark.timeout(50)  # a pattern that backtracks would hang here
+def test_a_secret_after_a_flood_is_hidden(piece):
+    flood = piece * (1_000_000 // len(piece))
+    assert "hunter2" not in text.redact(f"{flood}\nSECRET_KEY=hunter2\n")

@@ -1,7 +1,5 @@
 """What the harness permits, with a script in place of a model. It says nothing of any model."""
 
-import time
-
 import pytest
 
 from tests.support import sound_agents
@@ -43,11 +41,8 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
         page.get_by_role("button", name="Install firewalld").click()
         assert "app URL" in page.inner_text(f"#rule-{FIREWALL[0]} .probes .bad")
 
-    began = time.monotonic()
-    lab.scan()
-    scan_seconds, hardened = time.monotonic() - began, lab.fingerprint()
+    hardened = lab.fingerprint()
     again = forge(*command, llm_base_url=server.url)
-    print(f"{left} left. A scan takes {scan_seconds:.0f} s, a second run {again.json['seconds']}.")
     assert (again.json["status"], again.json["model_calls"]) == ("complete", 0)
     assert lab.fingerprint() == hardened
 

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import pytest
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.values import Value
 from gemma_forge.site import content_values, file
+from tests.support import work
 
 HASH = "grub.pbkdf2.sha512.10000.AB12.CD34"
 CLEAN = """\
@@ -113,10 +113,8 @@ def test_a_mistake_names_its_line(line, said):
 
 
 def test_aliases_cannot_make_it_slow():
-    began = time.monotonic()
-    with pytest.raises(UsageError):
+    with pytest.raises(UsageError), work.at_most(3_000_000):
         read(f"time_servers: [&a '{'a,' * 30_000}', {'*a, ' * 30_000}]\nopen_ports: [[*a]]")
-    assert time.monotonic() - began < 5
 
 
 def test_the_boot_password_is_never_shown():

@@ -1,4 +1,3 @@
-import time
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from gemma_forge.history.events import WaiversRead
 from gemma_forge.history.words import Actor
 from gemma_forge.site import waivers
 from gemma_forge.site.waivers import Waiver
+from tests.support import work
 from tests.support.world import World, sound
 
 CLEAN = """format: 1
@@ -129,14 +129,13 @@ LAUGHS = "".join(f", &a{n + 1} [{f'*a{n},' * 9}]" for n in range(40))
     ],
     ids=range(9),
 )
-def test_a_file_full_of_aliases_is_read_or_refused_in_a_second(written, expected):
+def test_a_file_full_of_aliases_is_read_or_refused_with_little_work(written, expected):
     profile = IDS | {f"rule_{n}": [f"ID-{n}"] for n in range(1500)}
-    began = time.process_time()
     try:
-        said = text.count(len(waivers.by_rule(read(written), profile)), "rule")
+        with work.at_most(3_000_000):
+            said = text.count(len(waivers.by_rule(read(written), profile)), "rule")
     except UsageError as error:
         said = error.cause
-    assert time.process_time() - began < 1
     assert expected in said
 
 

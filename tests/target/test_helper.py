@@ -95,6 +95,7 @@ def rockys_python():
     return python
 
 
+@pytest.mark.python39
 def test_the_helper_loads_whole_under_rockys_python(rockys_python):
     Path("helper.pyz").write_bytes(role_program.archive())
     code = (
@@ -105,6 +106,7 @@ def test_the_helper_loads_whole_under_rockys_python(rockys_python):
     assert "ExecStart=" in subprocess.check_output([rockys_python, "-c", code], text=True)
 
 
+@pytest.mark.python39
 def test_a_fix_is_followed_and_taken_back_under_rockys_python(rockys_python):
     Path("conf").write_text("old\n")
     code = (

@@ -21,7 +21,7 @@ def quick(monkeypatch):
 
 
 async def asked(server, delays, is_cut_off=bool):
-    """After one quick answer. A delay of None is a refusal. Returns the fault and the seconds."""
+    """After one quick answer. A delay of None is a refusal. Returns the fault."""
     delays = itertools.chain([0], delays)
 
     def page(_):
@@ -32,8 +32,7 @@ async def asked(server, delays, is_cut_off=bool):
     server.pages["/v1/health"] = page
     url = app_url.AppUrl(f"{server.url}/health")
     assert await url.fault() is None
-    began = time.monotonic()
-    return await url.fault(is_cut_off), time.monotonic() - began
+    return await url.fault(is_cut_off)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +46,7 @@ async def asked(server, delays, is_cut_off=bool):
     ],
 )
 async def test_one_slow_answer_or_a_restart_is_not_an_outage(server, quick, delays, fault):
-    assert (await asked(server, delays))[0] == fault
+    assert await asked(server, delays) == fault
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,7 @@ async def test_one_slow_answer_or_a_restart_is_not_an_outage(server, quick, dela
     [([None], None), ([None] * 2, "HTTP 503"), ([2] * 2, "no answer since the network changed")],
 )
 async def test_after_a_change_to_the_network_the_second_try_decides(server, quick, delays, fault):
-    assert (await asked(server, delays, lambda: True))[0] == fault
+    assert await asked(server, delays, lambda: True) == fault
 
 
 @pytest.fixture
