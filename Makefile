@@ -28,16 +28,16 @@ soak: $(UV) ## Run the other slow lab tests, such as a whole run and its undo
 	$(RUN) pytest -m "slow and lab and not chaos" -v $(ARGS)
 
 bench: $(UV) ## Compare stock remediation, --no-model and the agents on the lab; ARGS="--only stock"
-	$(RUN) python -m tests.bench $(ARGS)
+	$(RUN) python -m benchmarks.compare $(ARGS)
 
 bench-files: $(UV) ## Measure checkpoints, restores and an undo with 12,000 and 120,000 more files
-	$(RUN) python -m tests.bench_files
+	$(RUN) python -m benchmarks.files
 
 bench-fleet: $(UV) ## Measure `status` and its page with 1,000 hosts of simulated history
-	$(RUN) python -m tests.bench_fleet
+	$(RUN) python -m benchmarks.fleet
 
 scale: $(UV) ## Measure briefings, memory and the report on a run with ten times the usual events
-	$(RUN) python -m tests.bench_scale
+	$(RUN) python -m benchmarks.scale
 
 cases: $(UV) ## Record the built-in cases of `eval` anew on the lab, after a change to the briefings
 	$(RUN) python -m tests.record_cases

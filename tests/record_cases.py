@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from gemma_forge.history import reading
+from gemma_forge.record import reading
 from gemma_forge.tuning import cases
 from tests.support.cli import forge
 from tests.support.lab import Lab

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import RefusalError, UsageError
+from gemma_forge.on_host.checkpoint import readiness
+from gemma_forge.on_host.checkpoint.open_change import SessionConfig
 from gemma_forge.remediation.edits import of_text
 from gemma_forge.remediation.edits.edit import as_script
 from gemma_forge.settings import load_settings
-from gemma_forge.target.helper import readiness
-from gemma_forge.target.helper.open_change import Terms
 
 SYSTEM_FOLDERS = ["//etc", "//", "//usr/", "//etc/.", "//srv/../etc", "///etc"]
 
@@ -26,7 +26,7 @@ def test_the_host_takes_no_checkpoint_with_a_system_folder_as_data(path):
     """The Ansible role's `gemma_forge_app_data` reaches the host through no settings."""
     Path("link").symlink_to("/etc")
     with pytest.raises(OSError, match=r"no change could be restored|not a full path"):
-        readiness.check(Terms(app_data=[path.format(here=Path.cwd())]), is_first=False)
+        readiness.check(SessionConfig(app_data=[path.format(here=Path.cwd())]), is_first=False)
 
 
 @pytest.mark.parametrize("path", ["/etc/./passwd", "/./etc/group/.", "/./proc/1/mem"])

@@ -14,11 +14,11 @@ from rich.console import Console
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.cli import plan_view
-from gemma_forge.cli.display import Progress
+from gemma_forge.cli.views import plan_view
+from gemma_forge.cli.views.display import Progress
 from gemma_forge.errors import UsageError
-from gemma_forge.remediation.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
-from gemma_forge.scap.names import matches
+from gemma_forge.remediation.change.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
+from gemma_forge.scap.content.names import matches
 from gemma_forge.settings import ENCODING
 
 SHOWN_LINES = 150  # a batch with more shows its scripts on request

@@ -9,10 +9,11 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from gemma_forge import lab, logs, text
-from gemma_forge.cli import display, plan_view, undo_view, writing
+from gemma_forge.cli import writing
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
+from gemma_forge.cli.views import display, plan_view, undo_view
 from gemma_forge.errors import UsageError
 from gemma_forge.reports import templating
 from gemma_forge.run import init as initializing
@@ -23,8 +24,8 @@ from gemma_forge.run.remediate import Run, run_to_resume
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import preview_undo, run_undo
-from gemma_forge.scap import saved_scan
-from gemma_forge.scap.results import Result, counts
+from gemma_forge.scap.scanning import saved_scan
+from gemma_forge.scap.scanning.results import Result, counts
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 

@@ -11,16 +11,17 @@ from gemma_forge.cli.choices import Export
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say, show_error, warn
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.export import ckl, cklb, evidence, package, poam_file, rollout, verification
+from gemma_forge.export import ckl, cklb, evidence, package, rollout, verification
 from gemma_forge.export.evidence import Request
-from gemma_forge.export.poam import Poam
-from gemma_forge.history import account, fleet, reading
-from gemma_forge.history.reading import StoredRun
-from gemma_forge.remediation import role_program
+from gemma_forge.export.poam import poam_file
+from gemma_forge.export.poam.plan_of_action import Poam
+from gemma_forge.record import account, fleet, reading
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.remote import helper_archive
 from gemma_forge.reports import page
-from gemma_forge.scap import manual
-from gemma_forge.scap.benchmark import Benchmark
-from gemma_forge.scap.names import is_spelled_out
+from gemma_forge.scap.content import manual
+from gemma_forge.scap.content.benchmark import Benchmark
+from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.site import file as site_file
 from gemma_forge.site import own_fixes, waivers
 
@@ -117,7 +118,7 @@ class Exporter:
         if wish.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):
-                number = rollout.write(state, named, role_program.archive(), benchmark, output, say)
+                number = rollout.write(state, named, helper_archive.build(), benchmark, output, say)
             changes = text.count(number, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
         elif wish.form is Export.ARF:

@@ -89,8 +89,8 @@ def remediate(
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
     from gemma_forge.cli import commands
-    from gemma_forge.history.scope import Scope
-    from gemma_forge.history.words import Mode
+    from gemma_forge.record.enums import Mode
+    from gemma_forge.record.scope import Scope
     from gemma_forge.run.options import Options
 
     options = Options(

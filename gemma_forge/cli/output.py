@@ -10,7 +10,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
-from gemma_forge.history.words import Actor, Status
+from gemma_forge.record.enums import Actor, Status
 
 ACTOR_STYLES = {
     Actor.ARCHITECT: "cyan",

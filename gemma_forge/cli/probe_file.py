@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gemma_forge.cli.output import row
-from gemma_forge.models import faults, gguf_header
-from gemma_forge.models.faults import Fault
+from gemma_forge.models.probing import faults, gguf_header
+from gemma_forge.models.probing.faults import Fault
 
 
 def probe_file(path: Path) -> bool:

@@ -7,8 +7,8 @@ from gemma_forge import text
 from gemma_forge.cli.output import row, say, warn
 from gemma_forge.cli.probe_file import show_diagnosis
 from gemma_forge.harness import role_models
-from gemma_forge.models import diagnosis, probe
-from gemma_forge.models.probe import Observations, Try
+from gemma_forge.models.probing import diagnosis, probe
+from gemma_forge.models.probing.probe import Observations, Try
 from gemma_forge.models.server import Server
 from gemma_forge.settings import Role, Settings
 

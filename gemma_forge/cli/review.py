@@ -13,17 +13,18 @@ from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.cli import transcript_view
 from gemma_forge.cli.choices import Form
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say, warn
+from gemma_forge.cli.views import transcript_view
 from gemma_forge.errors import UsageError
-from gemma_forge.history import account, host_output, reading
-from gemma_forge.history.database import FILE_NAME, DamagedRecordError
+from gemma_forge.record import account, reading
+from gemma_forge.record.database import FILE_NAME, DamagedRecordError
+from gemma_forge.record.legacy import host_output
 from gemma_forge.reports import page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
-from gemma_forge.scap import manual
+from gemma_forge.scap.content import manual
 from gemma_forge.site import waivers
 
 _FORM_BY_SUFFIX = {".md": Form.MARKDOWN, ".markdown": Form.MARKDOWN, ".jsonl": Form.JSONL}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gemma_forge.cli.choices import AsJson, Export, Form, RunId
-from gemma_forge.history.words import Actor, Ending
+from gemma_forge.record.enums import Actor, Ending
 
 app = typer.Typer()
 PANEL = "Review"
@@ -125,7 +125,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each host of the record with its open findings, drift, waivers and last scan."""
-    from gemma_forge.cli import status_view
+    from gemma_forge.cli.views import status_view
 
     status_view.status(output, as_json=as_json)
 
@@ -135,7 +135,7 @@ def retire(
     host: Annotated[str, typer.Argument(help="Its name in `status`, its target, or a run on it.")],
 ) -> None:
     """Take a host out of `status` and the fleet's exports. Its record stays."""
-    from gemma_forge.cli import status_view
+    from gemma_forge.cli.views import status_view
 
     status_view.retire(host)
 

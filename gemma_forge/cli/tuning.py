@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from gemma_forge.cli import tuning_view
 from gemma_forge.cli.choices import Split
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say, warn
+from gemma_forge.cli.views import tuning_view
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.role_instructions import DEFAULT
-from gemma_forge.history import reading
+from gemma_forge.record import reading
 from gemma_forge.settings import Role, Settings
 from gemma_forge.tuning import cases, evaluation, optimizer
 from gemma_forge.tuning import replay as replaying

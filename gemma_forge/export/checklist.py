@@ -7,7 +7,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.export.marks import joined, marked, theirs
-from gemma_forge.scap.manual import Manual
+from gemma_forge.scap.content.manual import Manual
 from gemma_forge.site.answers import Status
 
 _SCANNED = "Status by the scan: {}."

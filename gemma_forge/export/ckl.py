@@ -6,7 +6,7 @@ from lxml import etree
 from lxml.builder import E
 
 from gemma_forge.export.checklist import Checklist, Review
-from gemma_forge.scap.manual import Manual, Requirement
+from gemma_forge.scap.content.manual import Manual, Requirement
 from gemma_forge.site.answers import Status
 
 _STATUSES = {

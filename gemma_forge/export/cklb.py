@@ -7,7 +7,7 @@ from typing import Any
 
 from gemma_forge import text
 from gemma_forge.export.checklist import Checklist, Review
-from gemma_forge.scap.manual import Manual, Requirement
+from gemma_forge.scap.content.manual import Manual, Requirement
 from gemma_forge.site.answers import Status
 
 _ASSET = {

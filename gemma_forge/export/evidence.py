@@ -10,13 +10,13 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import assessment, checklist, ckl, cklb, scanner_files
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.export.checklist import Checklist
-from gemma_forge.export.poam import Poam
+from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.export.scanner_files import Arf, MissingFileError, ScannerFiles
-from gemma_forge.history import fleet
-from gemma_forge.history.state import HostState
+from gemma_forge.record import fleet
+from gemma_forge.record.state import HostState
 from gemma_forge.scap import files
-from gemma_forge.scap.manual import Manual
+from gemma_forge.scap.content.manual import Manual
 from gemma_forge.site.answers import Answer, Status
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from gemma_forge import signatures, text
 from gemma_forge.errors import UsageError
-from gemma_forge.export import ckl, cklb, evidence, poam_file
+from gemma_forge.export import ckl, cklb, evidence
 from gemma_forge.export.evidence import Request
-from gemma_forge.export.poam import Poam
+from gemma_forge.export.poam import poam_file
+from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
 from gemma_forge.site.file import SECRET_KEY, Site
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from gemma_forge.errors import UsageError
-from gemma_forge.scap.manual import Manual
+from gemma_forge.scap.content.manual import Manual
 from gemma_forge.site.answers import Answer
 
 FORMAT = 1

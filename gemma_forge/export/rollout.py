@@ -10,14 +10,14 @@ from typing import Any
 from gemma_forge import paths, text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Say
-from gemma_forge.history import drift
-from gemma_forge.history.change import Change
-from gemma_forge.history.run import RunState
-from gemma_forge.history.state import HostState
-from gemma_forge.scap.benchmark import PROFILE, Benchmark, is_disas
-from gemma_forge.scap.results import SSG_PREFIX, Result
+from gemma_forge.record import drift
+from gemma_forge.record.change import Change
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.remote.replies import Fix
+from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, is_disas
+from gemma_forge.scap.scanning.results import SSG_PREFIX, Result
 from gemma_forge.site import keys
-from gemma_forge.target.replies import Fix
 
 PLAN_FORMAT = 1
 PLAYBOOK, SCAN_PLAYBOOK = "rollout.yml", "scan.yml"

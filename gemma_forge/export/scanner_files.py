@@ -12,16 +12,17 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import status_by_scans
-from gemma_forge.history.run import RunState
-from gemma_forge.history.state import HostState
-from gemma_forge.history.store import arf_path
-from gemma_forge.scap import benchmark, files
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.record.store import arf_path
+from gemma_forge.remote.identity import names_one_host
+from gemma_forge.scap import files
 from gemma_forge.scap.archives import Pieces
-from gemma_forge.scap.manual import Manual
-from gemma_forge.scap.results import Result, Results, results_in, short_id
-from gemma_forge.scap.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
+from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.products.rhel9.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
+from gemma_forge.scap.scanning.results import Result, Results, results_in, short_id
 from gemma_forge.site.answers import Status
-from gemma_forge.target.identity import names_one_host
 
 SCAN_AGAIN = "Run `gemma-forge drift` on the host, which scans it anew."
 _HOST_NAME = "urn:xccdf:fact:asset:identifier:host_name"

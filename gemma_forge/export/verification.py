@@ -15,7 +15,7 @@ from gemma_forge.export import ckl, cklb, package, scanner_files
 from gemma_forge.export.package import ABOUT, BENCHMARK_ARF, CKL, CKLB, CONTENT_ARF, SIGNATURE, SUMS
 from gemma_forge.export.scanner_files import Arf
 from gemma_forge.scap import archives, files
-from gemma_forge.scap.stig_ids import numbers_in
+from gemma_forge.scap.products.rhel9.stig_ids import numbers_in
 
 LARGEST = 128 << 20
 MOST_FILES = 100

@@ -20,12 +20,12 @@ from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import tries
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
-from gemma_forge.history.events import ModelAsked, ModelReplied
-from gemma_forge.history.words import Actor, Phase
 from gemma_forge.models import vllm_llm, wire
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
+from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.events import ModelAsked, ModelReplied
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 

@@ -12,9 +12,9 @@ from gemma_forge.errors import UsageError
 from gemma_forge.harness import role_instructions, role_models
 from gemma_forge.harness.role_instructions import DEFAULT, InstructionSet
 from gemma_forge.harness.role_models import RoleModel, Say, Servers
-from gemma_forge.history.events import Instructions
 from gemma_forge.models import wire
 from gemma_forge.models.server import Server
+from gemma_forge.record.events import Instructions
 from gemma_forge.settings import Settings
 
 TEMPLATE_TOKENS = 200  # what a chat template adds once

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.driver import Driven
-from gemma_forge.history.change import Change
-from gemma_forge.history.outcome import known_cause, last_failure
-from gemma_forge.history.words import Actor
-from gemma_forge.remediation import menu
+from gemma_forge.record.change import Change
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.outcome import known_cause, last_failure
 from gemma_forge.remediation.operations import DeclinedError, LostChangeError, Operations
+from gemma_forge.remediation.planning import offers
 
 
 @contextlib.asynccontextmanager
@@ -21,7 +21,7 @@ async def driver(operations: Operations) -> AsyncIterator[Driven]:
 async def run_policy(operations: Operations) -> None:
     worklist = operations.worklist
     while not operations.finished:
-        offer = next(iter(menu.offers(worklist)), None)
+        offer = next(iter(offers.on_offer(worklist)), None)
         if offer is None:
             await _finish(operations)
         elif offer.needs_script:
@@ -41,7 +41,7 @@ async def _finish(operations: Operations) -> None:
     try:
         await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
     except RefusalError:
-        if not menu.offers(operations.worklist):
+        if not offers.on_offer(operations.worklist):
             raise
 
 

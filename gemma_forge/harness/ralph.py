@@ -14,25 +14,25 @@ from gemma_forge.harness import role_models
 from gemma_forge.harness.agents import RoleSetup, agent
 from gemma_forge.harness.context import fitting_instructions, said_by_user
 from gemma_forge.harness.driver import Driven, Driver
-from gemma_forge.harness.tools import healthcheck, openscap, ssh
+from gemma_forge.harness.tools import architect, auditor, worker
 from gemma_forge.harness.turns import Turns
-from gemma_forge.history.events import InstructionsLoaded
-from gemma_forge.history.store import Record
+from gemma_forge.record.events import InstructionsLoaded
+from gemma_forge.record.store import Record
 from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role, Settings
 
 
 def ralph_loop(turns: Turns, setup: RoleSetup) -> LoopAgent:
-    worker_tools = partial(ssh.tools, next_call=partial(turns.next_call, Role.WORKER))
+    worker_tools = partial(worker.tools, next_call=partial(turns.next_call, Role.WORKER))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
         return LoopAgent(
             name="ralph_loop",
             sub_agents=[
-                agent(Role.ARCHITECT, setup, openscap.tools, turns),
+                agent(Role.ARCHITECT, setup, architect.tools, turns),
                 agent(Role.WORKER, setup, worker_tools, turns),
-                agent(Role.AUDITOR, setup, healthcheck.tools, turns),
+                agent(Role.AUDITOR, setup, auditor.tools, turns),
             ],
         )
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.history.events import Instructions
-from gemma_forge.scap.scanner import DEFAULT_PROFILE
+from gemma_forge.record.events import Instructions
+from gemma_forge.scap.scanning.scanner import DEFAULT_PROFILE
 from gemma_forge.settings import ENCODING, Role, Settings
 
 LARGEST_FILE = 64 << 10

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge.errors import UsageError
-from gemma_forge.models import faults, vllm_llm
+from gemma_forge.models import vllm_llm
 from gemma_forge.models.embedded import build
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.endpoint import Endpoint
+from gemma_forge.models.probing import faults
 from gemma_forge.models.server import LOAD_SECONDS, Server, discover
 from gemma_forge.models.vllm_llm import VllmLlm
 from gemma_forge.settings import ModelChoice, Role, Settings

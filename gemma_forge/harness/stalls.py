@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.history.events import WorkStopped
-from gemma_forge.history.outcome import known_cause, last_failure
-from gemma_forge.history.words import Actor
-from gemma_forge.remediation import menu
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.events import WorkStopped
+from gemma_forge.record.outcome import known_cause, last_failure
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.refusals import SelectionError
+from gemma_forge.remediation.planning.offers import on_offer
+from gemma_forge.remediation.planning.refusals import SelectionError
 from gemma_forge.settings import Role
 
 STALLS_PER_RULE = 2  # of the Worker or the Auditor, after which the rule is deferred
@@ -59,7 +59,7 @@ class Stalls:
     async def _move_architect_on(self, hopeless: SelectionError | None) -> None:
         """Defer the rule that it insists on, or else the first offer. With none left, finish."""
         operations = self._operations
-        offers = menu.offers(operations.worklist)
+        offers = on_offer(operations.worklist)
         if hopeless:
             self._defer([hopeless.rule_id], f"it {hopeless.why}")
         elif self._undecided[Role.ARCHITECT] or (self._undecided.total() and not offers):

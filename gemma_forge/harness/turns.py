@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.harness.stalls import Stalls
-from gemma_forge.remediation.menu import NoOpenRuleError
 from gemma_forge.remediation.operations import Operations, RepeatedScriptError
-from gemma_forge.remediation.refusals import SelectionError
+from gemma_forge.remediation.planning.offers import NoOpenRuleError
+from gemma_forge.remediation.planning.refusals import SelectionError
 from gemma_forge.settings import Role
 
 MOST_CALLS = {Role.ARCHITECT: 10, Role.WORKER: 12, Role.AUDITOR: 6}  # without a decision

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Never, TypeVar
 
-from gemma_forge.remediation.uninterrupted import to_its_end
+from gemma_forge.remediation.shielding import shielded
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ async def watched(
     try:
         await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await to_its_end(_stop(watching, working))
+        await shielded(_stop(watching, working))
     return working.result()
 
 

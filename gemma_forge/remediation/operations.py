@@ -8,38 +8,31 @@ from dataclasses import dataclass, field, replace
 from typing import Never
 
 from gemma_forge import text
+from gemma_forge.engine.trial import Candidate
 from gemma_forge.errors import RefusalError
-from gemma_forge.history import events
-from gemma_forge.history.change import Change, Script, State
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Actor, Phase
-from gemma_forge.remediation import (
-    menu,
-    obstacles,
-    private_files,
-    refusals,
-    site_needs,
-    transaction,
-    trial_host,
-)
-from gemma_forge.remediation.approval import Approvals, No, Proposal, objection
+from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.record import events
+from gemma_forge.record.change import Change, Script, State
+from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change import private_files, transaction, trial_host
+from gemma_forge.remediation.change.approval import Approvals, No, Proposal, objection
+from gemma_forge.remediation.change.diagnosis import Diagnosis, diagnose
+from gemma_forge.remediation.change.transaction import LOST, Transaction
 from gemma_forge.remediation.concurrency import watched
-from gemma_forge.remediation.diagnosis import Diagnosis, diagnose
 from gemma_forge.remediation.edits.edit import Edit
-from gemma_forge.remediation.plan import Step
-from gemma_forge.remediation.reboot import Reboot
+from gemma_forge.remediation.planning import obstacles, offers, refusals, site_needs
+from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.reboot.reboot_round import Reboot
+from gemma_forge.remediation.shielding import shielded
 from gemma_forge.remediation.target import Target, full_scan
-from gemma_forge.remediation.task import Task
-from gemma_forge.remediation.transaction import LOST, Transaction
-from gemma_forge.remediation.trial import Candidate
-from gemma_forge.remediation.uninterrupted import to_its_end
-from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.remote.channel import ConnectionLostError
+from gemma_forge.remote.host import Fact
+from gemma_forge.remote.replies import FoundLine
 from gemma_forge.site import keys
 from gemma_forge.site.file import SECRET_KEY
-from gemma_forge.target.channel import ConnectionLostError
-from gemma_forge.target.helper.demand import Demand
-from gemma_forge.target.host import Fact
-from gemma_forge.target.replies import FoundLine
 
 _HARM = "The change broke the host."
 
@@ -133,10 +126,10 @@ class Operations:
         return private_files.found(await self._target.host.search(path, words), self._demand)
 
     @property
-    def _demand(self) -> Demand:
+    def _demand(self) -> RuleSpec:
         """Return what the selected rules ask for, which decides what is shown of a private file."""
         rule_ids = self.assignment.rule_ids if self.assignment else ()
-        return Demand.of_all(self.worklist[rule_id].rule.demand for rule_id in rule_ids)
+        return RuleSpec.of_all(self.worklist[rule_id].rule.demand for rule_id in rule_ids)
 
     async def diagnose(self, task: Task) -> Diagnosis:
         runs = (change.run_for(task.rule.id) for change in task.state.tries if not change.script)
@@ -147,7 +140,7 @@ class Operations:
         """Hand the named rules to the Worker. Of a reverted batch, only one part is taken."""
         self._refuse_when_busy()
         worklist = self.worklist
-        rule_ids = menu.within_one_part(worklist, menu.resolve(worklist, names))
+        rule_ids = offers.within_one_part(worklist, offers.resolve(worklist, names))
         refusals.check_selection(worklist, rule_ids)
         self.assignment = Assignment(tuple(rule_ids), plan)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
@@ -157,7 +150,7 @@ class Operations:
     def defer(self, actor: Actor, name: str, reason: str) -> list[str]:
         self._refuse_when_busy()
         refusals.check_reason(reason)
-        rule_ids = menu.resolve(self.worklist, [name])
+        rule_ids = offers.resolve(self.worklist, [name])
         self._defer(actor, rule_ids, reason)
         return rule_ids
 
@@ -334,7 +327,7 @@ class Operations:
             raise RefusalError(f"The change {current.objection}.")
         if not self.open_change:
             raise LostChangeError(f"The change is undone, because {LOST}.")
-        await self._connected(to_its_end(current.keep(actor, reason)))
+        await self._connected(shielded(current.keep(actor, reason)))
         change = current.change
         said = f"{text.count(len(change.passing), 'rule')} fixed{_pending(change)}: {reason}"
         self.record.add(
@@ -364,7 +357,7 @@ class Operations:
             )
             obstacles.note_needs_of_people(self.worklist, self.record, current.change.rule_ids)
 
-        await to_its_end(revert())
+        await shielded(revert())
 
     def abandon(self, reason: str) -> None:
         change = self._new_change(self.ready_assignment().rule_ids, None)

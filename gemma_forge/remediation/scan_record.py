@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gemma_forge import text
-from gemma_forge.history import drift, enforcement, events
-from gemma_forge.history.events import RuleFacts
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Phase
-from gemma_forge.scap import benchmark
-from gemma_forge.scap.results import Result, Results
-from gemma_forge.scap.scans import FullScan
-from gemma_forge.target.helper.in_force import Enforcement
-from gemma_forge.target.host import Host
-from gemma_forge.target.replies import RuleLines
+from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.record import drift, enforcement, events
+from gemma_forge.record.enums import Phase
+from gemma_forge.record.events import RuleFacts
+from gemma_forge.record.store import Record
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.replies import RuleLines
+from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.scanning.results import Result, Results
+from gemma_forge.scap.scanning.scans import FullScan
 
 
 @dataclass(frozen=True)

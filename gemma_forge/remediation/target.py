@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from gemma_forge import text
-from gemma_forge.history import events
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Phase
+from gemma_forge.record import events
+from gemma_forge.record.enums import Phase
+from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
-from gemma_forge.scap.scanner import Scanner
-from gemma_forge.target.health import Health
-from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Prober
+from gemma_forge.remote.health import Health
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.probes import Prober
+from gemma_forge.scap.scanning.scanner import Scanner
 
 
 @dataclass(frozen=True)

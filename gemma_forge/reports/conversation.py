@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from gemma_forge.history import events, host_output
-from gemma_forge.history.events import Event, Recorded
-from gemma_forge.history.words import Actor, Ending, Kind
-from gemma_forge.scap.names import matches
+from gemma_forge.record import events
+from gemma_forge.record.enums import Actor, Ending, Kind
+from gemma_forge.record.events import Event, Recorded
+from gemma_forge.record.legacy import host_output
+from gemma_forge.scap.content.names import matches
 
 AGENTS = (Actor.ARCHITECT, Actor.WORKER, Actor.AUDITOR)
 _ABOUT_A_CHANGE = (

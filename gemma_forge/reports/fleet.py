@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from gemma_forge.history.events import Standing
+from gemma_forge.record.events import Standing
 from gemma_forge.reports import templating
 from gemma_forge.site.waivers import Waiver
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from gemma_forge.history.run import RunState
+from gemma_forge.record.run import RunState
 
 
 class Overview(BaseModel, frozen=True):

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from gemma_forge.history.change import Change, State
-from gemma_forge.history.reading import StoredRun
-from gemma_forge.history.run import COPY_DAYS, RunState
-from gemma_forge.history.state import HostState
-from gemma_forge.history.words import Phase
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Phase
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.run import COPY_DAYS, RunState
+from gemma_forge.record.state import HostState
 from gemma_forge.reports import condition, plot, rows, templating
 from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
 from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rows import SEVERITIES, Row
-from gemma_forge.scap.manual import Manual
-from gemma_forge.scap.results import Result
+from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.scanning.results import Result
 
 _ALWAYS = ("first", "fixed", "failing", "open", "selected")  # a figure may lead to no row
 

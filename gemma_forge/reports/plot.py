@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
-from gemma_forge.history.run import RunState
+from gemma_forge.record.run import RunState
 from gemma_forge.reports.overview import duration
 
 _FINDING_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500)

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gemma_forge.history.change import Change, FixRun, State
-from gemma_forge.history.outcome import NO_VERDICT, Outcome, Verdict, verdict_on
-from gemma_forge.history.rule import RuleState
-from gemma_forge.history.run import RunState
-from gemma_forge.history.state import HostState
+from gemma_forge.record.change import Change, FixRun, State
+from gemma_forge.record.outcome import NO_VERDICT, Outcome, Verdict, verdict_on
+from gemma_forge.record.rule import RuleState
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.reports import next_step
 from gemma_forge.reports.next_step import NextStep
-from gemma_forge.scap.manual import Manual, Requirement
-from gemma_forge.scap.results import Result
-from gemma_forge.target.diffs import FileDiff
+from gemma_forge.scap.content.manual import Manual, Requirement
+from gemma_forge.scap.scanning.results import Result
 
 SEVERITIES = ("high", "medium", "low", "unknown")
 # Every figure on the page is the number of rows with one of these tags.

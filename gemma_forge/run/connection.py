@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from gemma_forge import lab
-from gemma_forge.history.events import HostIdentified
+from gemma_forge.record.events import HostIdentified
 from gemma_forge.remediation.target import Target
-from gemma_forge.scap.scanner import Scanner
-from gemma_forge.scap.values import Value
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.identity import Identity
+from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.replies import Kept
+from gemma_forge.scap.content.values import Value
+from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.site import content_values
 from gemma_forge.site.file import SECRET_KEY, Site
-from gemma_forge.target.host import Host
-from gemma_forge.target.identity import Identity
-from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import Kept
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:

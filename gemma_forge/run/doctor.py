@@ -12,18 +12,18 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.harness import role_models
 from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
-from gemma_forge.history import database
-from gemma_forge.models import probe
 from gemma_forge.models.embedded import server as embedded
-from gemma_forge.remediation import site_needs
+from gemma_forge.models.probing import probe
+from gemma_forge.record import database
+from gemma_forge.remediation.planning import site_needs
+from gemma_forge.remote.host import BY_HAND, Host
+from gemma_forge.remote.probes import Prober
 from gemma_forge.run import connection, preflight
-from gemma_forge.scap.scanner import scanner_version
-from gemma_forge.scap.tailoring import Tailoring
+from gemma_forge.scap.content.tailoring import Tailoring
+from gemma_forge.scap.scanning.scanner import scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.site import file as site_file
 from gemma_forge.site import waivers
-from gemma_forge.target.host import BY_HAND, Host
-from gemma_forge.target.probes import Prober
 
 HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
 

@@ -8,17 +8,17 @@ from pydantic import BaseModel
 
 from gemma_forge import logs
 from gemma_forge.errors import ForgeError
-from gemma_forge.history import events
-from gemma_forge.history.rule import RuleState
-from gemma_forge.history.store import Listener, Record
-from gemma_forge.history.words import Mode, Status
-from gemma_forge.remediation import transaction
+from gemma_forge.record import events
+from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.rule import RuleState
+from gemma_forge.record.store import Listener, Record
+from gemma_forge.remediation.change import transaction
+from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.run import connection, standing
 from gemma_forge.run.options import Options
 from gemma_forge.run.survey import Survey
-from gemma_forge.scap.results import Result, ScanError
+from gemma_forge.scap.scanning.results import Result, ScanError
 from gemma_forge.settings import Settings
-from gemma_forge.target.diffs import FileDiff
 
 EXIT_STATUS = 4
 _MOST_DIAGNOSED = 20  # each takes a scan of its own

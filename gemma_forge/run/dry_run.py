@@ -2,9 +2,9 @@
 
 import contextlib
 
-from gemma_forge.history.store import Listener, Record
-from gemma_forge.history.words import Status
-from gemma_forge.remediation import plan
+from gemma_forge.record.enums import Status
+from gemma_forge.record.store import Listener, Record
+from gemma_forge.remediation.planning import plan
 from gemma_forge.run import connection
 from gemma_forge.run.options import Options
 from gemma_forge.run.saved_plan import SavedPlan

@@ -6,21 +6,22 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge import text
-from gemma_forge.history import events
-from gemma_forge.history.events import RuleFacts
-from gemma_forge.history.store import Record
-from gemma_forge.remediation import scan_record, site_needs
+from gemma_forge.record import events
+from gemma_forge.record.events import RuleFacts
+from gemma_forge.record.store import Record
+from gemma_forge.remediation import scan_record
+from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
-from gemma_forge.scap import tailoring
-from gemma_forge.scap.benchmark import Benchmark
-from gemma_forge.scap.content import Rule
-from gemma_forge.scap.scans import FirstScan
+from gemma_forge.remote.replies import Kept
+from gemma_forge.scap.content import tailoring
+from gemma_forge.scap.content.benchmark import Benchmark
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.scanning.scans import FirstScan
 from gemma_forge.site import keys as site_keys
 from gemma_forge.site import rules as site_rules
 from gemma_forge.site import waivers
 from gemma_forge.site.file import Site
 from gemma_forge.site.waivers import Waiver
-from gemma_forge.target.replies import Kept
 
 DESCRIPTION_TOKENS = 600
 MOST_FILES = 12

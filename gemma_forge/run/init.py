@@ -8,14 +8,14 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.history.outcome import NO_VERDICT
+from gemma_forge.record.outcome import NO_VERDICT
+from gemma_forge.remote.replies import SiteFacts
 from gemma_forge.run import connection
-from gemma_forge.scap.content import Rule
-from gemma_forge.scap.results import Result, Results
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.scanning.results import Result, Results
 from gemma_forge.settings import Settings
 from gemma_forge.site import keys, rules
 from gemma_forge.site.file import Site
-from gemma_forge.target.replies import SiteFacts
 
 _WIDTH = 98
 _LONGEST_VALUE = 60

@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from gemma_forge.history import drift
-from gemma_forge.history.state import HostState
-from gemma_forge.remediation.order import Order
+from gemma_forge.on_host.inspection.rule_lines import places_of
+from gemma_forge.record import drift
+from gemma_forge.record.state import HostState
+from gemma_forge.remediation.planning.order import Order
 from gemma_forge.remediation.target import Target
 from gemma_forge.run.options import Options
-from gemma_forge.scap.scans import Known
-from gemma_forge.target.helper.rule_lines import places_of
+from gemma_forge.scap.scanning.scans import Known
 
 LONGEST = timedelta(days=7)
 _PROGRAMS = frozenset(("/usr/bin", "/usr/lib"))  # some rules walk these

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from gemma_forge.errors import UsageError
-from gemma_forge.history.events import OptionsGiven
-from gemma_forge.history.scope import Scope
-from gemma_forge.history.words import Mode
+from gemma_forge.record.enums import Mode
+from gemma_forge.record.events import OptionsGiven
+from gemma_forge.record.scope import Scope
 from gemma_forge.run.saved_plan import SavedPlan
 
 

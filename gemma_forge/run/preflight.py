@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.on_host.store.store_dir import HOME as STORE
+from gemma_forge.on_host.tracing.coverage import app_data_fault
+from gemma_forge.remote.app_url import UNKNOWN_CA
+from gemma_forge.remote.health import Health
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.probes import Prober
 from gemma_forge.settings import Settings
-from gemma_forge.target.app_url import UNKNOWN_CA
-from gemma_forge.target.health import Health
-from gemma_forge.target.helper.coverage import app_data_fault
-from gemma_forge.target.helper.store import HOME as STORE
-from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Prober
 
 _FIPS_RULES = ("configure_crypto_policy", "enable_fips_mode", "fips_custom_stig_sub_policy")
 

@@ -10,12 +10,12 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
 from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
-from gemma_forge.history import database, events, reading
-from gemma_forge.history.run import RunState
-from gemma_forge.history.store import Listener, Record
-from gemma_forge.history.words import Actor, Mode, Phase, Status
-from gemma_forge.remediation import notices, transaction
-from gemma_forge.remediation.approval import Approvals, Ask
+from gemma_forge.record import database, events, reading
+from gemma_forge.record.enums import Actor, Mode, Phase, Status
+from gemma_forge.record.run import RunState
+from gemma_forge.record.store import Listener, Record
+from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.remediation.change.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.run import connection, standing, telemetry

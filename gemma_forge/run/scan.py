@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from gemma_forge.history import enforcement
+from gemma_forge.record import enforcement
 from gemma_forge.run import connection
-from gemma_forge.scap import benchmark
-from gemma_forge.scap.saved_scan import SavedScan
+from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.scanning.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 from gemma_forge.site import file as site_file
 from gemma_forge.site import rules as site_rules

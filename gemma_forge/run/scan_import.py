@@ -9,25 +9,28 @@ from pydantic import AwareDatetime, BaseModel
 
 from gemma_forge import logs, text
 from gemma_forge.errors import UsageError
-from gemma_forge.history import reading
-from gemma_forge.history.events import HostIdentified
-from gemma_forge.history.store import Listener, Record
-from gemma_forge.history.words import Mode
-from gemma_forge.remediation import role_scan, site_needs
+from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.on_host.role import role_scan
+from gemma_forge.record import reading
+from gemma_forge.record.enums import Mode
+from gemma_forge.record.events import HostIdentified
+from gemma_forge.record.store import Listener, Record
+from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
+from gemma_forge.remote.identity import Identity
+from gemma_forge.remote.replies import Kept, RuleLines
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
 from gemma_forge.run.first_scan import Findings, Setup
-from gemma_forge.scap import archives, content, files, scans
-from gemma_forge.scap.benchmark import Benchmark, Inspection
-from gemma_forge.scap.checks import Checks
-from gemma_forge.scap.results import read_results, results_in, short_id
-from gemma_forge.scap.scans import FirstScan, FullScan
+from gemma_forge.scap import archives, files
+from gemma_forge.scap.content import rules
+from gemma_forge.scap.content.benchmark import Benchmark, Inspection
+from gemma_forge.scap.content.checks import Checks
+from gemma_forge.scap.scanning import scans
+from gemma_forge.scap.scanning.results import read_results, results_in, short_id
+from gemma_forge.scap.scanning.scans import FirstScan, FullScan
 from gemma_forge.site.file import Site
 from gemma_forge.site.waivers import Waiver
-from gemma_forge.target.helper.in_force import Enforcement
-from gemma_forge.target.identity import Identity
-from gemma_forge.target.replies import Kept, RuleLines
 
 _CURE = "Name the files that the playbook scan.yml has fetched, or run it again."
 
@@ -118,7 +121,7 @@ def _findings(
         inspection = Inspection(benchmark.under_our_ids(found), name, about.skips_platform, disas)
     document = parsed(role_scan.RESULTS)
     scans.refuse_other_platform(results := read_results(document), about.content)
-    written = content.read_fixes(members[role_scan.FIXES].decode(errors="replace"))
+    written = rules.read_fixes(members[role_scan.FIXES].decode(errors="replace"))
     fixes = {short_id(full_id): fix for full_id, fix in written.items()}
     whole = FullScan(results, members[role_scan.ARF], inspection)
     checks = Checks(stream_in(parsed(role_scan.ARF, "Benchmark", "ocil", "reports")))

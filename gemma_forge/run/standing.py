@@ -7,16 +7,16 @@ from pathlib import Path
 from gemma_forge import text
 from gemma_forge.export import assessment
 from gemma_forge.export.review_notes import ReviewNotes
-from gemma_forge.history import events, reading
-from gemma_forge.history.events import OpenRequirement, Standing
-from gemma_forge.history.fleet import FleetHost
-from gemma_forge.history.reading import StoredRun
-from gemma_forge.history.state import HostState
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Status
+from gemma_forge.record import events, reading
+from gemma_forge.record.enums import Status
+from gemma_forge.record.events import OpenRequirement, Standing
+from gemma_forge.record.fleet import FleetHost
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.state import HostState
+from gemma_forge.record.store import Record
 from gemma_forge.reports.fleet import HostRow
-from gemma_forge.scap.results import Result
-from gemma_forge.scap.stig_ids import severity_of
+from gemma_forge.scap.products.rhel9.stig_ids import severity_of
+from gemma_forge.scap.scanning.results import Result
 from gemma_forge.site import waivers
 from gemma_forge.site.waivers import Waiver
 

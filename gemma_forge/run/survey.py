@@ -3,24 +3,26 @@
 from collections.abc import Mapping, Sequence
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.history import reading
-from gemma_forge.history.scope import check_names
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Mode, Phase
-from gemma_forge.remediation import access, memory, obstacles, scan_record, site_needs, transaction
-from gemma_forge.remediation.clashes import KeptSettings
+from gemma_forge.record import reading
+from gemma_forge.record.enums import Mode, Phase
+from gemma_forge.record.scope import check_names
+from gemma_forge.record.store import Record
+from gemma_forge.remediation import scan_record
+from gemma_forge.remediation.change import transaction
+from gemma_forge.remediation.planning import access, memory, obstacles, site_needs
+from gemma_forge.remediation.planning.clashes import KeptSettings
+from gemma_forge.remediation.planning.task import ReadyFix
+from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
-from gemma_forge.remediation.task import ReadyFix
-from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.replies import Kept
 from gemma_forge.run import known_state, preflight
 from gemma_forge.run.first_scan import Findings, Setup
 from gemma_forge.run.options import Options
-from gemma_forge.scap.content import Rule
+from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import file as site_file
 from gemma_forge.site import waivers
-from gemma_forge.target.host import Host
-from gemma_forge.target.replies import Kept
 
 
 class Survey:

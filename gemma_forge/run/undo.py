@@ -7,22 +7,24 @@ from collections.abc import Sequence
 
 from gemma_forge import logs, text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.history import events
-from gemma_forge.history.change import State
-from gemma_forge.history.store import Listener, Record
-from gemma_forge.history.words import Mode, Status
-from gemma_forge.remediation import access, notices, transaction, undo
+from gemma_forge.record import events
+from gemma_forge.record.change import State
+from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.store import Listener, Record
+from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.remediation.planning import access
 from gemma_forge.remediation.target import full_scan, record_probes
-from gemma_forge.remediation.undo_plan import Plan, Planner
+from gemma_forge.remediation.undo import undo_fixes
+from gemma_forge.remediation.undo.undo_plan import Plan, Planner
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.replies import Kept
 from gemma_forge.run import connection, standing
-from gemma_forge.scap.benchmark import Benchmark
-from gemma_forge.scap.inspector import Inspector
-from gemma_forge.scap.results import Result
-from gemma_forge.scap.scanner import Scanner
+from gemma_forge.scap.content.benchmark import Benchmark
+from gemma_forge.scap.scanning.inspector import Inspector
+from gemma_forge.scap.scanning.results import Result
+from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings
-from gemma_forge.target.host import Host
-from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import Kept
 
 
 async def run_undo(
@@ -74,13 +76,15 @@ async def _undo(
     await access.try_password(host, record.warn)
     passed = {r for r, result in record.state.results().items() if result is Result.PASS}
     prober = Prober(host, settings)
-    todo, health = await undo.carry_out(planner, host, prober, record)
+    todo, health = await undo_fixes.carry_out(planner, host, prober, record)
     said = "Nothing was undone."
     if health is not None:
         await record_probes(health, prober, record)
         if await _scan_again(host, settings, record):
             _warn_of_surprises(record, passed, todo.rule_ids)
-        said = f"Took back the fixes for {undo.describe(todo)}: {text.some(todo.rule_ids, 6)}."
+        said = (
+            f"Took back the fixes for {undo_fixes.describe(todo)}: {text.some(todo.rule_ids, 6)}."
+        )
     if todo.held:
         raise _conflicts(todo, said, is_by_rule=bool(rules))
     return said

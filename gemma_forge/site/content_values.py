@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.scap.names import suggestion
-from gemma_forge.scap.values import Value
-from gemma_forge.site import keys, spellings
+from gemma_forge.scap.content.names import suggestion
+from gemma_forge.scap.content.values import Value
+from gemma_forge.site import keys, validators
 from gemma_forge.site.file import Given, Site
 
 # The content's fixes paste a value into shell and sed as it is.
@@ -33,7 +33,7 @@ def chosen(
                 value = f"{known[name].in_profile}|^({listed})$"
             else:
                 value = (
-                    spellings.split_server(words[0])[0] if key == "log_server" else ",".join(words)
+                    validators.split_server(words[0])[0] if key == "log_server" else ",".join(words)
                 )
             if name in found and found[name].value != value:
                 raise UsageError(

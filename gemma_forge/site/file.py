@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from gemma_forge.site import answers, own_fixes, spellings
+from gemma_forge.site import answers, own_fixes, validators
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.own_fixes import OwnFix
 from gemma_forge.site.yaml_nodes import NodeReader
@@ -17,20 +17,20 @@ SECRET_KEY = "boot_password_hash"
 _TEXT_KEY = "certificate_match"  # its value is not split into words
 MOST_ITEMS = 1000
 _SINGLE = {
-    "log_server": spellings.server,
-    "admin_email": spellings.email,
-    SECRET_KEY: spellings.grub_hash,
-    "boot_user": spellings.boot_user,
-    "tmp_size": spellings.size,
-    _TEXT_KEY: spellings.match_rule,
-    "sysadm_group": spellings.account,
+    "log_server": validators.server,
+    "admin_email": validators.email,
+    SECRET_KEY: validators.grub_hash,
+    "boot_user": validators.boot_user,
+    "tmp_size": validators.size,
+    _TEXT_KEY: validators.match_rule,
+    "sysadm_group": validators.account,
 }
 _LISTS = {
-    "time_servers": spellings.host,
-    "name_servers": spellings.address,
-    "allowed_accounts": spellings.account,
-    "open_ports": spellings.port,
-    "trusted_paths": spellings.trusted_path,
+    "time_servers": validators.host,
+    "name_servers": validators.address,
+    "allowed_accounts": validators.account,
+    "open_ports": validators.port,
+    "trusted_paths": validators.trusted_path,
 }
 _KEYS = ("format", *_SINGLE, *_LISTS, "values", "fixes", "answers")
 _NOTHING = ("", "~", "null", "Null", "NULL")
@@ -74,7 +74,7 @@ class Site:
         """With the addresses. A model may use these."""
         facts = self.facts
         return (
-            *(spellings.split_server(server)[0] for server in facts.get("log_server", ())),
+            *(validators.split_server(server)[0] for server in facts.get("log_server", ())),
             *(address.partition("@")[2] for address in facts.get("admin_email", ())),
             *facts.get("time_servers", ()),
             *facts.get("name_servers", ()),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge.errors import UsageError
-from gemma_forge.scap.results import short_id
+from gemma_forge.scap.scanning.results import short_id
 from gemma_forge.settings import ENCODING
 
 LARGEST_FIX = 256 << 10

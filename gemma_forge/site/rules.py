@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemma_forge.scap.benchmark import is_disas, stig_id_of
-from gemma_forge.scap.content import Rule
-from gemma_forge.site import keys, spellings
+from gemma_forge.protocol.rule_spec import ExpectedSetting
+from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.site import keys, validators
 from gemma_forge.site.file import Site
-from gemma_forge.target.helper.demand import Wanted
 
 # Values that stand in for the site's. A public time server that is already in use may be meant.
 _MADE_UP = re.compile(r"(?i)change_?me|\blogcollector\b|\bexample\.(com|org|net)\b|\bmy_?\w+server")
@@ -75,17 +75,21 @@ def with_site(site: Site, rule: Rule) -> Rule:
     return replace(rule, demand=demand, fix_needs_reboot=rule.fix_needs_reboot or needs_reboot)
 
 
-def _wanted(site: Site, rule_id: str) -> Iterator[Wanted]:
-    def required(program: str, name: str) -> Wanted:
-        return Wanted(program, name, "", name, ((("pattern match", ""),),), is_required=True)
+def _wanted(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
+    def required(program: str, name: str) -> ExpectedSetting:
+        return ExpectedSetting(
+            program, name, "", name, ((("pattern match", ""),),), is_required=True
+        )
 
     key = key_of(rule_id)
     given = site.facts.get(key or "", ())
     if key == "log_server":
-        hosts = [spellings.split_server(server)[0] for server in given]
+        hosts = [validators.split_server(server)[0] for server in given]
         yield from (required("rsyslog", f"forwarding to {host}") for host in hosts)
         if _LOG_PLACEHOLDER not in hosts:
-            yield Wanted("rsyslog", f"forwarding to {_LOG_PLACEHOLDER}", None, _LOG_PLACEHOLDER)
+            yield ExpectedSetting(
+                "rsyslog", f"forwarding to {_LOG_PLACEHOLDER}", None, _LOG_PLACEHOLDER
+            )
     elif key == "time_servers":
         yield from (required("chronyd", f"source {server}") for server in given)
     elif key == "name_servers":

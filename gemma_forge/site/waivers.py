@@ -10,8 +10,8 @@ import yaml
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.scap.names import suggestion
-from gemma_forge.scap.results import short_id
+from gemma_forge.scap.content.names import suggestion
+from gemma_forge.scap.scanning.results import short_id
 from gemma_forge.site.yaml_nodes import NodeReader
 
 _FIELDS = ("rule", "reason", "approver", "expires")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from gemma_forge.harness.role_instructions import DEFAULT
 from gemma_forge.harness.role_models import Say
-from gemma_forge.history import host_output
-from gemma_forge.history.events import InstructionsLoaded
-from gemma_forge.history.reading import StoredRun
+from gemma_forge.record.events import InstructionsLoaded
+from gemma_forge.record.legacy import host_output
+from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import Conversation
 from gemma_forge.settings import Role, Settings
 from gemma_forge.tuning import replayer

@@ -3,11 +3,11 @@ import socket
 import pytest
 
 from gemma_forge import lab
-from gemma_forge.cli.display import Progress
+from gemma_forge.cli.views.display import Progress
 from gemma_forge.errors import UsageError
-from gemma_forge.history.events import ChangeKept
-from gemma_forge.history.run import Findings
-from gemma_forge.history.words import Actor
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.events import ChangeKept
+from gemma_forge.record.run import Findings
 from tests.support.cli import forge
 
 

@@ -1,5 +1,5 @@
-from gemma_forge.cli import plan_view
-from gemma_forge.remediation.plan import Risk, Step
+from gemma_forge.cli.views import plan_view
+from gemma_forge.remediation.planning.plan import Risk, Step
 
 
 def step(rule, change, risk=Risk.LOW, needs_reboot=False):

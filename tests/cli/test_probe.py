@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gemma_forge.cli.probe_server import probe_servers
-from gemma_forge.models.probe import SCRIPT, TICKET
+from gemma_forge.models.probing.probe import SCRIPT, TICKET
 from gemma_forge.settings import load_settings
 from tests.support.cli import forge
 from tests.support.scripted import call, completion, last_message, prose

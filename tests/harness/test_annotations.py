@@ -6,10 +6,10 @@ import types
 import pytest
 from google.adk.events import EventActions
 
-from gemma_forge.harness.tools import healthcheck, openscap, ssh, tries
+from gemma_forge.harness.tools import architect, auditor, tries, worker
 from gemma_forge.harness.tools.guard import GuardedTool
 from gemma_forge.harness.turns import Turns
-from gemma_forge.history.words import Actor
+from gemma_forge.record.enums import Actor
 from gemma_forge.settings import Role
 from tests.support.world import World, sound
 
@@ -29,10 +29,10 @@ def load(module, prefix, role, world):
 @pytest.mark.parametrize(
     ("module", "role"),
     [
-        (openscap, Role.ARCHITECT),
-        (ssh, Role.WORKER),
+        (architect, Role.ARCHITECT),
+        (worker, Role.WORKER),
         (tries, Role.WORKER),
-        (healthcheck, Role.AUDITOR),
+        (auditor, Role.AUDITOR),
     ],
 )
 def test_declarations_are_the_same_with_and_without_postponed_annotations(module, role):
@@ -49,6 +49,6 @@ def test_declarations_are_the_same_with_and_without_postponed_annotations(module
 async def test_a_tool_runs_either_way(prefix):
     world = World(sound("a"))
     world.operations.select(Actor.ARCHITECT, ["a"], "")
-    tool = load(ssh, prefix, Role.WORKER, world)["inspect_host"]
+    tool = load(worker, prefix, Role.WORKER, world)["inspect_host"]
     context = types.SimpleNamespace(actions=EventActions())
     assert "> ports" in await tool.run_async(args={"what": "ports"}, tool_context=context)

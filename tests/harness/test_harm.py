@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from gemma_forge.history.change import State
-from gemma_forge.history.words import Actor
-from gemma_forge.remediation.approval import Yes
-from gemma_forge.target.replies import Completed, Differences
+from gemma_forge.record.change import State
+from gemma_forge.record.enums import Actor
+from gemma_forge.remediation.change.approval import Yes
+from gemma_forge.remote.replies import Completed, Differences
 from tests.support.machine import MachineScanner
 from tests.support.runs import run
 from tests.support.scripted import (
@@ -92,7 +92,7 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
 
 @pytest.fixture
 def quick_watch(monkeypatch):
-    monkeypatch.setattr("gemma_forge.remediation.trial_host.WATCH_SECONDS", 0.01)
+    monkeypatch.setattr("gemma_forge.remediation.change.trial_host.WATCH_SECONDS", 0.01)
 
 
 @pytest.mark.usefixtures("quick_watch")

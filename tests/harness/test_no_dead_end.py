@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from gemma_forge.harness.tools import healthcheck, openscap, ssh
+from gemma_forge.harness.tools import architect, auditor, worker
 from gemma_forge.harness.tools.guard import GuardedTool
 from gemma_forge.harness.turns import Turns
-from gemma_forge.history.words import Mode, Status
-from gemma_forge.remediation import menu
+from gemma_forge.record.enums import Mode, Status
+from gemma_forge.remediation.planning import offers
 from gemma_forge.run.options import Options
 from gemma_forge.settings import Role
 from tests.support.runs import recorded_run, run
@@ -67,10 +67,10 @@ class Agents:
     def __init__(self, world, rng):
         self.world, self.rng, self.turns = world, rng, Turns(world.operations)
         self._numbers = itertools.count()
-        worker = partial(ssh.tools, next_call=partial(self.turns.next_call, Role.WORKER))
-        made = {Role.ARCHITECT: openscap.tools, Role.WORKER: worker}
+        workers = partial(worker.tools, next_call=partial(self.turns.next_call, Role.WORKER))
+        made = {Role.ARCHITECT: architect.tools, Role.WORKER: workers}
         self.tools = {
-            role: {f.__name__: f for f in made.get(role, healthcheck.tools)(world.operations)}
+            role: {f.__name__: f for f in made.get(role, auditor.tools)(world.operations)}
             for role in Role
         }
 
@@ -92,7 +92,7 @@ class Agents:
 
     def _any(self, key, tool):
         rng, rules, new = self.rng, list(self.world.fixes), f"new{next(self._numbers)}"
-        offered = [offer.name for offer in menu.offers(self.world.worklist)]
+        offered = [offer.name for offer in offers.on_offer(self.world.worklist)]
         names = [*rules, *offered * 3, "*", "mount_*", "made_up"]
         assignment = self.world.operations.assignment
         own = assignment.rule_ids[0] if assignment else rules[0]

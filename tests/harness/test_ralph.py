@@ -8,7 +8,7 @@ import re
 import pytest
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.history.words import Actor
+from gemma_forge.record.enums import Actor
 from tests.support.runs import run
 from tests.support.scripted import (
     CHECK,

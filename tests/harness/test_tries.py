@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from gemma_forge.history.change import State
+from gemma_forge.record.change import State
 from tests.support.runs import run
 from tests.support.scripted import (
     CHECK,

@@ -5,10 +5,10 @@ import contextlib
 
 import pytest
 
+from gemma_forge.remote.channel import ConnectionLostError, HelperError
+from gemma_forge.remote.replies import ChangeMetadata, Fix, Share
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.target.channel import ConnectionLostError, HelperError
-from gemma_forge.target.replies import Fix, Label, Share
 from tests.support.lab import wait_for
 
 pytestmark = pytest.mark.lab
@@ -71,7 +71,7 @@ async def fix_beside(lab, host, fix, work):
 
 async def keep_and_undo(host, fix):
     fixes = [Fix(change=1, rule_ids=("any",), script=f"set -e\n{fix}")]
-    await host.keep(Label(run_id="run", boot=host.boot, fixes=fixes))
+    await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
     await host.checkpoint()
     await host.take_back({(await host.kept())[0].name: Share()})
     await host.keep()

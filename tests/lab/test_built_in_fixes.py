@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.scap.content import Rule
+from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import keys, rules
 from tests.support.cli import forge, invoke
 

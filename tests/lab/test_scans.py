@@ -2,7 +2,7 @@
 
 import pytest
 
-from gemma_forge.remediation.order import Order
+from gemma_forge.remediation.planning.order import Order
 from gemma_forge.run.connection import open_target
 from gemma_forge.settings import load_settings
 from gemma_forge.site.file import Site

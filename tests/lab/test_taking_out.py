@@ -2,9 +2,9 @@
 
 import pytest
 
+from gemma_forge.remote.replies import ChangeMetadata, Fix, Share
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.target.replies import Fix, Label, Share
 
 pytestmark = pytest.mark.lab
 
@@ -40,7 +40,7 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
         await take_out(host, lambda: lab.root(EDIT))
         assert (await host.differences()).files == ("/etc/first", "/etc/last")
         fixes = [Fix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
-        await host.keep(Label(run_id="run", boot=host.boot, fixes=fixes))
+        await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
         for share, left in ((Share(fixes=(1,)), ["/etc/first"]), (Share(), [])):
             await host.checkpoint()
             assert await host.take_back({(await host.kept())[0].name: share}) == ([], [])

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.remote.replies import ChangeMetadata, Fix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.target.replies import Fix, Label
 from tests.support import releases, small_content
 from tests.support.cli import forge, recorded, released_command
 
@@ -67,7 +67,7 @@ async def keep(*changes):
                 done = await host.run_fix(script, vendors=True)
                 assert done.status == 0, done.output
             fixes = [Fix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
-            await host.keep(Label(run_id=RUN, boot=host.boot, fixes=fixes))
+            await host.keep(ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes))
 
 
 def demo(lab):

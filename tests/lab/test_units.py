@@ -2,9 +2,9 @@
 
 import pytest
 
+from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.target.helper.demand import Demand
 
 pytestmark = pytest.mark.lab
 
@@ -67,7 +67,9 @@ async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):
     async with open_host(load_settings()) as host:
         await host.claim(print)
         await host.checkpoint()
-        done = await host.run_fix("touch /run/done; sleep 1; systemctl stop crond", demand=Demand())
+        done = await host.run_fix(
+            "touch /run/done; sleep 1; systemctl stop crond", demand=RuleSpec()
+        )
         assert not lab.holds("systemctl is-active idle.service")
         stops = [effect.text for effect in done.side_effects if effect.text.startswith("stops")]
         assert stops == ["stops crond.service"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.models import gguf_header
+from gemma_forge.models.probing import gguf_header
 from tests.support.cli import forge
 from tests.support.model_files import GEMMA, header, string
 

@@ -2,10 +2,10 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.history.scope import Scope
-from gemma_forge.remediation import plan
-from gemma_forge.remediation.approval import Edit, No, Yes, objection
-from gemma_forge.scap.content import Rule
+from gemma_forge.record.scope import Scope
+from gemma_forge.remediation.change.approval import Edit, No, Yes, objection
+from gemma_forge.remediation.planning import plan
+from gemma_forge.scap.content.rules import Rule
 from tests.support.runs import run
 from tests.support.scripted import CHECK, FINISH, KEEP, last_message, script, select, whole_text
 from tests.support.world import World, sound

@@ -6,11 +6,11 @@ from gemma_forge.errors import ForgeError, RefusalError
 from gemma_forge.export import assessment
 from gemma_forge.harness import loop
 from gemma_forge.harness.briefing import auditor, turn
-from gemma_forge.history.change import Script
-from gemma_forge.history.words import Actor, Mode
-from gemma_forge.remediation.approval import No, Yes
+from gemma_forge.record.change import Script
+from gemma_forge.record.enums import Actor, Mode
+from gemma_forge.remediation.change.approval import No, Yes
 from gemma_forge.run.options import Options
-from gemma_forge.scap.results import Result
+from gemma_forge.scap.scanning.results import Result
 from gemma_forge.settings import Role
 from tests.support.runs import end
 from tests.support.world import World, sound
@@ -124,7 +124,7 @@ async def test_a_remembered_script_is_named_as_one_and_keeps_a_models_limits():
 
 @pytest.fixture(autouse=True)
 def no_warm_up(monkeypatch):
-    monkeypatch.setattr("gemma_forge.target.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
 
 
 def rebooting(harmful, count=9):

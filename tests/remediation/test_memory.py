@@ -2,9 +2,9 @@ import pytest
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.history.change import FixRun
-from gemma_forge.history.words import Actor
-from gemma_forge.remediation.memory import ProvedScript
+from gemma_forge.record.change import FixRun
+from gemma_forge.record.enums import Actor
+from gemma_forge.remediation.planning.memory import ProvedScript
 from gemma_forge.run.survey import Survey
 from tests.support.world import World, sound
 

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
-from gemma_forge.history.change import Script
-from gemma_forge.history.words import Actor
-from gemma_forge.remediation import menu
+from gemma_forge.record.change import Script
+from gemma_forge.record.enums import Actor
+from gemma_forge.remediation.planning import offers
 from tests.support.world import World, sound
 
 ME = Actor.POLICY
@@ -82,7 +82,7 @@ async def test_a_reverted_batch_is_offered_in_parts_and_never_selected_whole():
     world = World(sound("a", "b", "c", "d"))
     operations = await applied(world, "*")
     await operations.revert(ME, "no")
-    parts = menu.offers(world.worklist)
+    parts = offers.on_offer(world.worklist)
     assert [offer.rule_ids for offer in parts] == [("a", "b"), ("c", "d")]
     assert operations.select(ME, [offer.name for offer in parts], "").rule_ids == ("a", "b")
     await operations.apply_vendor_fix(ME)

@@ -7,15 +7,15 @@ import pytest
 
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.history.change import Script
-from gemma_forge.history.events import ObstaclesFound
-from gemma_forge.history.words import Actor, Mode
-from gemma_forge.remediation.reboot import power_command
-from gemma_forge.remediation.undo_plan import Planner
+from gemma_forge.record.change import Script
+from gemma_forge.record.enums import Actor, Mode
+from gemma_forge.record.events import ObstaclesFound
+from gemma_forge.remediation.reboot.reboot_round import power_command
+from gemma_forge.remediation.undo.undo_plan import Planner
+from gemma_forge.remote import probes
+from gemma_forge.remote.health import Health, Probe
+from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept, Notice, Share
 from gemma_forge.run.options import Options
-from gemma_forge.target import probes
-from gemma_forge.target.health import Health, Probe
-from gemma_forge.target.replies import Fix, Kept, Label, Notice, Share
 from tests.support.world import World, sound
 
 AGENT = Actor.ARCHITECT
@@ -135,7 +135,7 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
 
 def kept(run_id, rules, **about):
     fixes = [Fix(change=1, rule_ids=[rule], script=rule) for rule in rules]
-    label = Label(run_id=run_id, boot="", fixes=fixes)
+    label = ChangeMetadata(run_id=run_id, boot="", fixes=fixes)
     return Kept(name=f"{run_id}:{rules}", label=label, paths=(), **about)
 
 

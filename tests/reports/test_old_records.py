@@ -7,9 +7,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from gemma_forge.history import reading
-from gemma_forge.target.diffs import FileDiff
-from gemma_forge.target.replies import Completed, Differences
+from gemma_forge.record import reading
+from gemma_forge.remote.diffs import FileDiff
+from gemma_forge.remote.replies import Completed, Differences
 from tests.support.cli import invoke, recorded
 from tests.support.runs import recorded_run
 from tests.support.scripted import CHECK, FINISH, VENDOR, call, select

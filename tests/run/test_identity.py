@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.export import package
-from gemma_forge.target.identity import Identity
+from gemma_forge.remote.identity import Identity
 from tests.support.machine import Machine, sound
 from tests.support.site import Site
 from tests.support.stig import small_manual

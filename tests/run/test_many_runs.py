@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.history.state import HostState
-from gemma_forge.remediation.unit_search import UnitSearch
+from gemma_forge.record.state import HostState
+from gemma_forge.remediation.reboot.unit_search import UnitSearch
 from tests.support import sound_agents
 from tests.support.cli import invoke
 from tests.support.machine import FAILED, RUNNING, Machine, sound
@@ -154,7 +154,7 @@ def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
     monkeypatch, server
 ):
     site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
-    monkeypatch.setattr("gemma_forge.target.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     defer = call("defer_rule", rule_id="b", reason="it does harm")
     server.play(
@@ -168,7 +168,7 @@ def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
 
 def test_a_rule_given_up_after_harm_at_the_reboot_costs_the_next_run_no_call(monkeypatch, server):
     site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
-    monkeypatch.setattr("gemma_forge.target.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     sound_agents.play(server, {})
     assert outcomes(site.run("--allow-reboot", agents=True)) == {"a": "fixed", "b": "deferred"}
@@ -341,8 +341,8 @@ def test_only_one_module_decides_an_outcome_or_sets_the_state_of_a_change():
         found = (path for path in package.rglob("*.py") if re.search(pattern, path.read_text()))
         return sorted(str(path.relative_to(package)) for path in found)
 
-    assert modules_with(r"\bVerdict\(Outcome") == ["history/outcome.py"]
+    assert modules_with(r"\bVerdict\(Outcome") == ["record/outcome.py"]
     assert modules_with(r"events\.(ChangeSaved|Undone)\(\w+=") == [
-        "history/reading.py",  # which reads back what the other has saved
-        "remediation/transaction.py",
+        "record/reading.py",  # which reads back what the other has saved
+        "remediation/change/transaction.py",
     ]

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import pytest
 
-from gemma_forge.target.helper import doubts
-from gemma_forge.target.helper.file_restore import UNSEEN
-from gemma_forge.target.replies import Notice
+from gemma_forge.on_host.restore.file_restore import UNSEEN
+from gemma_forge.on_host.undo import doubts
+from gemma_forge.remote.replies import Notice
 from tests.support.machine import sound
 from tests.support.site import Site
 

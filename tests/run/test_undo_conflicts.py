@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.history.state import HostState
-from gemma_forge.history.words import Origin
-from gemma_forge.target.helper.obstacle import Effects, Kind, Obstacle
-from gemma_forge.target.helper.shares import digest_of
-from gemma_forge.target.undo_preview import UndoPreview
+from gemma_forge.on_host.undo.split_change import digest_of
+from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
+from gemma_forge.record.enums import Origin
+from gemma_forge.record.state import HostState
+from gemma_forge.remote.undo_preview import UndoPreview
 from tests.support.cli import recorded
 from tests.support.machine import sound
 from tests.support.site import Site

@@ -1,7 +1,7 @@
 import pytest
 
-from gemma_forge.scap import lanes
-from gemma_forge.scap.results import SSG_PREFIX
+from gemma_forge.scap.scanning import lanes
+from gemma_forge.scap.scanning.results import SSG_PREFIX
 
 WALKS = [f"{SSG_PREFIX}file_permissions_ungroupowned", f"{SSG_PREFIX}no_files_unowned_by_user"]
 SERVICES = [f"{SSG_PREFIX}service_{number}_enabled" for number in range(5)]

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.remediation import role_scan
-from gemma_forge.scap import manual, saved_scan
-from gemma_forge.scap.benchmark import Benchmark
-from gemma_forge.scap.tailoring import Tailoring
+from gemma_forge.on_host.role import role_scan
+from gemma_forge.scap.content import manual
+from gemma_forge.scap.content.benchmark import Benchmark
+from gemma_forge.scap.content.tailoring import Tailoring
+from gemma_forge.scap.scanning import saved_scan
 from tests.support.memory import forge_in_little_memory
 
 RESULTS = (

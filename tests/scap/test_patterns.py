@@ -1,6 +1,6 @@
 import pytest
 
-from gemma_forge.scap.patterns import Pattern
+from gemma_forge.scap.oval.patterns import Pattern
 
 
 @pytest.mark.parametrize(

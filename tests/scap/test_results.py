@@ -1,7 +1,7 @@
 import pytest
 
-from gemma_forge.scap.content import read_fixes
-from gemma_forge.scap.results import Result, ScanError, counts, parse_xml, read_results
+from gemma_forge.scap.content.rules import read_fixes
+from gemma_forge.scap.scanning.results import Result, ScanError, counts, parse_xml, read_results
 
 PREFIX = "xccdf_org.ssgproject.content_rule_"
 

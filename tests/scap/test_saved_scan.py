@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.scap import files, saved_scan
-from gemma_forge.scap.tailoring import Tailoring
+from gemma_forge.scap import files
+from gemma_forge.scap.content.tailoring import Tailoring
+from gemma_forge.scap.scanning import saved_scan
 from tests.support.cli import invoke
 from tests.support.stig import MANUAL, shared
 

@@ -3,8 +3,9 @@ import re
 import pytest
 from lxml import etree
 
-from gemma_forge.scap import applicability, manual
-from gemma_forge.scap.stig_ids import severity_of, stig_ids_of
+from gemma_forge.scap.content import manual
+from gemma_forge.scap.products.rhel9 import applicability
+from gemma_forge.scap.products.rhel9.stig_ids import severity_of, stig_ids_of
 from tests.support.stig import MANUAL, shared
 
 

@@ -6,8 +6,9 @@ import httpx2
 import pytest
 from pydantic import SecretStr
 
-from gemma_forge.models import asking, diagnosis, endpoint, probe
+from gemma_forge.models import asking, endpoint
 from gemma_forge.models.endpoint import Endpoint
+from gemma_forge.models.probing import diagnosis, probe
 from gemma_forge.models.server import discover
 from tests.harness.test_ralph import run
 from tests.servers import real_vllm

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.scap.values import Value
+from gemma_forge.scap.content.values import Value
 from gemma_forge.site import content_values, file
 from tests.support import work
 

@@ -6,8 +6,8 @@ import pytest
 from gemma_forge import text
 from gemma_forge.errors import RefusalError, UsageError
 from gemma_forge.harness.loop import run_policy
-from gemma_forge.history.events import WaiversRead
-from gemma_forge.history.words import Actor
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.events import WaiversRead
 from gemma_forge.site import waivers
 from gemma_forge.site.waivers import Waiver
 from tests.support import work

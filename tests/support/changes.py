@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from gemma_forge.history.store import Record
-from gemma_forge.remediation.reboot import Reboot
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.reboot.reboot_round import Reboot
+from gemma_forge.remote.channel import HelperError
+from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.replies import ChangeMetadata, Fix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.target.channel import HelperError
-from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import Fix, Label
 
 
 async def harm_of(*changes):
@@ -41,7 +41,7 @@ async def reboot_after(fix, listener=lambda *_: None):
         done = await host.run_fix(fix, vendors=True)
         assert done.status == 0, done.output
         fixes = (Fix(change=1, rule_ids=("any",), script=fix),)
-        await host.keep(Label(run_id=record.run_id, boot=host.boot, fixes=fixes))
+        await host.keep(ChangeMetadata(run_id=record.run_id, boot=host.boot, fixes=fixes))
         return await Reboot(host, prober, record).survives((await host.kept())[-1:])
 
 

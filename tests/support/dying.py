@@ -6,7 +6,7 @@ import signal
 import sys
 
 from gemma_forge.cli.main import main
-from gemma_forge.target.channel import Channel
+from gemma_forge.remote.channel import Channel
 
 when, fatal = sys.argv.pop(1), sys.argv.pop(1)
 ask = Channel.ask

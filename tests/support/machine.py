@@ -11,29 +11,29 @@ import copy
 from types import SimpleNamespace
 
 from gemma_forge.errors import HostNeedsPersonError
+from gemma_forge.on_host.inspection.in_force import Enforcement, SettingStatus
+from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remediation.target import Target
-from gemma_forge.scap.conditions import Condition, Subject, Unmet
-from gemma_forge.scap.content import Rule
-from gemma_forge.scap.results import Result
-from gemma_forge.scap.scans import FirstScan, FullScan
-from gemma_forge.settings import load_settings
-from gemma_forge.target.channel import ConnectionLostError
-from gemma_forge.target.diffs import FileDiff
-from gemma_forge.target.helper.demand import Demand
-from gemma_forge.target.helper.in_force import Enforcement, Force
-from gemma_forge.target.identity import Identity
-from gemma_forge.target.probes import Prober
-from gemma_forge.target.replies import (
+from gemma_forge.remote.channel import ConnectionLostError
+from gemma_forge.remote.diffs import FileDiff
+from gemma_forge.remote.identity import Identity
+from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.replies import (
     Completed,
     Differences,
     FoundLine,
+    FutureFaults,
     Kept,
-    Outlook,
     Readiness,
     RuleLines,
     Share,
     SideEffect,
 )
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.oval.conditions import Condition, Subject, Unmet
+from gemma_forge.scap.scanning.results import Result
+from gemma_forge.scap.scanning.scans import FirstScan, FullScan
+from gemma_forge.settings import load_settings
 
 RUNNING = {"running": True, "failed": False, "wanted": True}
 FAILED = {"running": False, "failed": True, "wanted": True}
@@ -91,7 +91,7 @@ class Machine:
                 fix_needs_reboot=name in self.need_reboot,
                 severity="high" if "ssh" in name else "low",
                 stig_ids=tuple(self.stig_ids.get(name, ())),
-                demand=Demand(paths=("/etc/stig",), words=(name,)) if self.files else Demand(),
+                demand=RuleSpec(paths=("/etc/stig",), words=(name,)) if self.files else RuleSpec(),
                 check_digest=self.checks.get(name, "same"),
             )
             for name, fix in self.fixes.items()
@@ -118,7 +118,7 @@ class Machine:
     async def outlook(self):
         faults = {"next restart": [], "next boot": ["fstab"] * self.state["mined"]}
         starts = {"app.service": str(any("dropin" in script for script in self.state["ran"]))}
-        return Outlook(faults=faults, starts=starts)
+        return FutureFaults(faults=faults, starts=starts)
 
     async def checkpoint(self, reboot_after=()):
         assert self.saved is None
@@ -149,8 +149,10 @@ class Machine:
         pass
 
     async def enforcement(self, demands, unloaded):
-        shadowed = Enforcement(Force.OVERRIDDEN, "a line wins, from /etc/site:1")
-        found = dict.fromkeys(self.state["read"], Enforcement(Force.IN_FORCE, "/etc/stig:1 holds"))
+        shadowed = Enforcement(SettingStatus.OVERRIDDEN, "a line wins, from /etc/site:1")
+        found = dict.fromkeys(
+            self.state["read"], Enforcement(SettingStatus.IN_FORCE, "/etc/stig:1 holds")
+        )
         return found | dict.fromkeys(self.state["shadowed"], shadowed)
 
     async def keep(self, *labels):

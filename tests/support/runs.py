@@ -5,9 +5,9 @@ from pathlib import Path
 from gemma_forge.harness import ralph, role_instructions, role_models
 from gemma_forge.harness.agents import RoleSetup
 from gemma_forge.harness.turns import Turns
-from gemma_forge.history import events
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Mode, Status
+from gemma_forge.record import events
+from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.store import Record
 from gemma_forge.run.summary import Summary
 from gemma_forge.settings import load_settings
 from tests.support.scripted import CHECK, FINISH, KEEP, SCAN, VENDOR, call, prose, script, select

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from gemma_forge.cli import commands
 from gemma_forge.cli.main import app
 from gemma_forge.errors import ForgeError
-from gemma_forge.history.store import Record
-from gemma_forge.remediation.approval import No, Yes
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change.approval import No, Yes
 from gemma_forge.run import connection, undo
 from tests.support.cli import invoke
 from tests.support.machine import Machine, MachineProber, MachineScanner

@@ -7,14 +7,15 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from gemma_forge.target.helper import copies, steps
-from gemma_forge.target.helper.coverage import Coverage
-from gemma_forge.target.helper.file_restore import FileRestore
-from gemma_forge.target.helper.journal import Journal
-from gemma_forge.target.helper.snapshot import Snapshotter
-from gemma_forge.target.helper.steps import Author
-from gemma_forge.target.helper.tracer import Tracer
-from gemma_forge.target.helper.vault import Vault
+from gemma_forge.on_host.checkpoint.snapshot import Snapshotter
+from gemma_forge.on_host.restore.file_restore import FileRestore
+from gemma_forge.on_host.store import copies
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.tracing import steps
+from gemma_forge.on_host.tracing.coverage import Coverage
+from gemma_forge.on_host.tracing.journal import Journal
+from gemma_forge.on_host.tracing.steps import Author
+from gemma_forge.on_host.tracing.tracer import Tracer
 
 
 class OpenChange:

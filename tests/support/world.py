@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.history.outcome import verdict_on
-from gemma_forge.history.scope import Scope
-from gemma_forge.history.store import Record
-from gemma_forge.history.words import Mode
-from gemma_forge.remediation.approval import Approvals
+from gemma_forge.record.enums import Mode
+from gemma_forge.record.outcome import verdict_on
+from gemma_forge.record.scope import Scope
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change.approval import Approvals
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.run import connection
 from gemma_forge.run.options import Options

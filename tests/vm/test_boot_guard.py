@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gemma_forge.remediation.reboot import NO_BOOT
+from gemma_forge.remediation.reboot.reboot_round import NO_BOOT
 from tests.support.changes import reboot_after, restored_after
 from tests.support.cli import forge
 from tests.support.lab import wait_for

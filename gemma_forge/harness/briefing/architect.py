@@ -1,12 +1,12 @@
 """What the Architect is told: how the last changes went, and what is ready."""
 
 from gemma_forge.harness.briefing.common import harm, join, why_it_failed
-from gemma_forge.history.change import Change, State
-from gemma_forge.history.outcome import last_failure
-from gemma_forge.remediation import menu
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.outcome import last_failure
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.worklist import Worklist
-from gemma_forge.scap.results import Result
+from gemma_forge.remediation.planning.offers import Offer, on_offer
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.scap.scanning.results import Result
 from gemma_forge.text import as_output, count, shorten, some
 
 RECENT = 2  # changes told in full
@@ -94,13 +94,13 @@ def scan_summary(operations: Operations) -> str:
     return join([f"{counts} Ready next:", *(_offer_line(o, worklist) for o in offers), cue])
 
 
-def listed_offers(worklist: Worklist) -> list[menu.Offer]:
-    offers = menu.offers(worklist)[:OFFERS]
+def listed_offers(worklist: Worklist) -> list[Offer]:
+    offers = on_offer(worklist)[:OFFERS]
     scripts = [offer for offer in offers if offer.needs_script]
     return [offer for offer in offers if offer not in scripts[SCRIPT_OFFERS:]]
 
 
-def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
+def _is_doubtful(offer: Offer, worklist: Worklist) -> bool:
     if not offer.needs_script:
         return False
     task = worklist[offer.rule_ids[0]]
@@ -111,7 +111,7 @@ def _is_doubtful(offer: menu.Offer, worklist: Worklist) -> bool:
     return failures >= DOUBT_AFTER
 
 
-def _offer_line(offer: menu.Offer, worklist: Worklist) -> str:
+def _offer_line(offer: Offer, worklist: Worklist) -> str:
     if not offer.needs_script:
         return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
     task = worklist[offer.rule_ids[0]]

@@ -3,9 +3,9 @@
 from itertools import groupby
 
 from gemma_forge.harness.briefing.common import harm, join, what_changed
-from gemma_forge.history.change import Change, FixRun
+from gemma_forge.record.change import Change, FixRun
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.worklist import Worklist
+from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.text import as_output, count, shorten, some
 
 DETAILED = 2  # rules that are told with their description

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gemma_forge.history.change import Change
+from gemma_forge.record.change import Change
 from gemma_forge.text import as_output, some
 
 

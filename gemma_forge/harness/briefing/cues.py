@@ -2,13 +2,13 @@
 
 import re
 
-from gemma_forge.remediation import tries
-from gemma_forge.remediation.diagnosis import Diagnosis
+from gemma_forge.remediation.change import tries
+from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits.file_kinds import kind_of
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.scap.conditions import Condition, Subject
-from gemma_forge.scap.patterns import ANY
-from gemma_forge.target.replies import FoundLine
+from gemma_forge.remote.replies import FoundLine
+from gemma_forge.scap.oval.conditions import Condition, Subject
+from gemma_forge.scap.oval.patterns import ANY
 
 EXPLAIN = "Call explain_failure."
 VENDOR_FIX = "Call apply_vendor_fix."

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
-from gemma_forge.history.change import Change, FixRun, State
-from gemma_forge.remediation import tries
-from gemma_forge.remediation.diagnosis import Diagnosis
+from gemma_forge.protocol.addresses import address_of, is_loopback
+from gemma_forge.record.change import Change, FixRun, State
+from gemma_forge.remediation.change import tries
+from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.task import MOST_ATTEMPTS, Task
-from gemma_forge.scap.conditions import Subject, Way
-from gemma_forge.scap.content import Rule
-from gemma_forge.target.channel import HelperError
-from gemma_forge.target.helper.addresses import address_of, is_loopback
+from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
+from gemma_forge.remote.channel import HelperError
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.oval.conditions import Subject, Way
 from gemma_forge.text import as_output, count, shorten, some
 
 DETAILED = 2  # rules that the Worker gets in full

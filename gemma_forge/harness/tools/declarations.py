@@ -5,12 +5,12 @@ from typing import cast
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.function_tool import FunctionTool
 
-from gemma_forge.harness.tools import healthcheck, openscap, ssh
+from gemma_forge.harness.tools import architect, auditor, worker
 from gemma_forge.models import wire
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
-_TOOLS = {Role.ARCHITECT: openscap.tools, Role.WORKER: ssh.tools, Role.AUDITOR: healthcheck.tools}
+_TOOLS = {Role.ARCHITECT: architect.tools, Role.WORKER: worker.tools, Role.AUDITOR: auditor.tools}
 
 
 def tools_of(role: Role) -> list[wire.Json]:

@@ -8,8 +8,8 @@ from google.adk.tools.tool_context import ToolContext
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.turns import Turns
-from gemma_forge.history.events import ToolAnswered, ToolCalled, ToolRefused
-from gemma_forge.history.words import Actor
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.events import ToolAnswered, ToolCalled, ToolRefused
 from gemma_forge.settings import Role
 
 ToolFunction = Callable[..., Awaitable[str]]

@@ -3,14 +3,14 @@
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing import worker
 from gemma_forge.harness.tools.guard import ToolFunction
-from gemma_forge.history.change import Script
-from gemma_forge.remediation import tries
+from gemma_forge.on_host.inspection.search import MOST_LINES
+from gemma_forge.record.change import Script
+from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.edits import of_system, of_text
 from gemma_forge.remediation.edits.edit import Edit, full_path
 from gemma_forge.remediation.edits.of_system import PackageState, PortState, UnitState
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.target.channel import HelperError
-from gemma_forge.target.helper.search import MOST_LINES
+from gemma_forge.remote.channel import HelperError
 from gemma_forge.text import as_output, count_tokens, shorten
 
 PAGE_TOKENS = 800

@@ -11,8 +11,8 @@ import httpx2
 
 from gemma_forge import paths, text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.models import gguf_header
 from gemma_forge.models.embedded import hub, smollm3
+from gemma_forge.models.probing import gguf_header
 
 GEMMA_REPOSITORY = "ggml-org/gemma-4-E4B-it-GGUF"
 QUANTS = ("Q4_0", "Q4_K_M", "Q8_0")  # best for a CPU first

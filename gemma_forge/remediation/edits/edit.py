@@ -8,8 +8,8 @@ from importlib import resources
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.history.change import Script
-from gemma_forge.target.helper.path_names import normalised
+from gemma_forge.protocol.path_names import normalised
+from gemma_forge.record.change import Script
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Literal
 
 from gemma_forge.errors import RefusalError
+from gemma_forge.on_host.inspection.facts import PLAIN_NAME
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of
-from gemma_forge.target.helper.facts import PLAIN_NAME
 
 UnitState = Literal["enabled", "disabled", "masked"]
 PackageState = Literal["installed", "removed"]

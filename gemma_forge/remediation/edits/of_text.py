@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
+from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of
 from gemma_forge.remediation.edits.file_kinds import FileKind, kind_of
-from gemma_forge.scap.patterns import ANY
-from gemma_forge.target.helper.facts import SECRET_PATH
+from gemma_forge.scap.oval.patterns import ANY
 
 # A model may name a section for a file that has none.
 _WITHOUT_SECTIONS = r"""[[ ! -s $path ]] || grep -q '^\s*\[' "$path" || section="""

@@ -1,0 +1,1 @@
+"""The measurements of docs/performance.md. Each has a `make` target."""

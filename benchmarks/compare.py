@@ -1,0 +1,180 @@
+"""`make bench`: stock remediation against ours, each judged by a scan of the rebooted lab."""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import agents, overhead
+from benchmarks.benched import costs, remediate
+from gemma_forge.scap import files
+from gemma_forge.scap.content.benchmark import is_disas
+from tests.support.cli import forge as command
+from tests.support.lab import Lab
+from tests.support.vm import VirtualLab
+
+CONTENDERS = ("stock", "no-model", "agents")
+PARTS = ("own-fixes", "lived-in", "narrow", "outage", "agents-outage")  # only when named
+
+
+def stock(lab):
+    claimed = [rule for rule, result in lab.oscap("--remediate").items() if result == "fixed"]
+    print(f"Stock remediation claims {len(claimed)} rules.", file=sys.stderr)
+    return claimed, {}
+
+
+def forge(lab, name, state):
+    flags = ["--allow-reboot", *["--no-model"] * (name == "no-model")]
+    summary = remediate(lab, state, flags, lab.own_settings)
+    claimed = [rule for rule, told in summary["rules"].items() if told["outcome"] == "fixed"]
+    return claimed, {"Status": summary["status"]} | costs(summary, state, len(claimed))
+
+
+def measure(lab, name, state, given):
+    lab.control("reset")
+    began = time.monotonic()
+    claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
+    found = judge(lab, name, state, claimed, round(time.monotonic() - began))
+    return found | (inspect(lab, state / name, given) if given.benchmark else {}) | own
+
+
+def inspect(lab, state, given):
+    """One plain oscap with DISA's file, against the checklist of a run that left a record."""
+    data = next(files.unpacked(given.benchmark, ""))[1]
+    failed = lab.failed_by_benchmark(data)
+    (state.parent / f"{state.name}-benchmark.txt").write_text("\n".join(failed))
+    found = {"Requirements that DISA's benchmark fails": len(failed)}
+    if not (given.stig and state.exists()):
+        return found
+    flags = ("--format", "cklb", "--stig", given.stig, "--output", (output := state / "a.cklb"))
+    assert command("export", *flags, state_dir=state).status == 0
+    listed = json.loads(output.read_text())["stigs"][0]["rules"]
+    not_open = {rule["rule_version"] for rule in listed if rule["status"] != "open"}
+    return found | {"Of those, not Open in our checklist": len(not_open.intersection(failed))}
+
+
+def judge(lab, name, state, claimed, seconds):
+    """Claims about the benchmark's rules are for `inspect`."""
+    try:
+        lab.control("reboot")
+    except subprocess.CalledProcessError:
+        return {"Rules claimed fixed": len(claimed), "Boots": "no", "Wall time, seconds": seconds}
+    failed = lab.root("systemctl --failed --plain --no-legend | cut -d' ' -f1").split()
+    restarts = lab.holds("systemctl restart mission-app")
+    results = lab.scan()
+    (state / f"{name}-scan.json").write_text(json.dumps(results, indent=0))
+    return {
+        "Findings left": list(results.values()).count("fail"),
+        "Rules claimed fixed": len(claimed),
+        "False claims": sum(results[rule] != "pass" for rule in claimed if not is_disas(rule)),
+        "App alive": "yes" if lab.app_answers() else "no",
+        "App starts again": "yes" if restarts else "no",
+        "Failed units": ", ".join(failed) or "none",
+        "Login and sudo alive": "yes" if lab.login_works() else "no",
+        "Wall time, seconds": seconds,
+        "Model calls": 0,
+    }
+
+
+def medians(rounds):
+    """Of the times. Anything else that differs between rounds shows all its values."""
+    found = {label: [one.get(label, "") for one in rounds] for label in rounds[0]}
+    return {
+        label: statistics.median(values)
+        if "econds" in label and "" not in values
+        else " / ".join(dict.fromkeys(map(str, values)))
+        for label, values in found.items()
+    }
+
+
+def in_rounds(given, state, work):
+    """`work` gets a folder, and returns columns. So the contenders take turns."""
+    rounds = []
+    for number in range(given.rounds):
+        (folder := state / str(number + 1)).mkdir(exist_ok=True)
+        rounds.append(work(folder))
+        if rounds[-1] and given.rounds > 1:
+            print(f"Round {number + 1}: {rounds[-1]}", file=sys.stderr)
+    return {name: medians([one[name] for one in rounds]) for name in rounds[0]}
+
+
+def outages(lab, state, given):
+    runs = {"outage": ("no-model", ["--no-model"]), "agents-outage": ("agents", [])}
+    releases = {"": None} | ({f" of {given.release}": given.release} if given.release else {})
+    return {
+        name + whose: overhead.outage(lab, state / f"outage {name}{whose}", flags, release)
+        for part, (name, flags) in runs.items()
+        if part in given.only
+        for whose, release in releases.items()
+    }
+
+
+def table(columns):
+    rows = [["", *columns], ["---"] * (len(columns) + 1)]
+    for label in dict.fromkeys(label for column in columns.values() for label in column):
+        rows.append([label, *(column.get(label, "") for column in columns.values())])
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
+
+
+def arguments():
+    parser = argparse.ArgumentParser("make bench", description=__doc__)
+    parser.add_argument("--only", action="append", choices=CONTENDERS + PARTS, help="repeatable")
+    parser.add_argument(
+        "--vm", action="store_true", help="on the virtual machine, with a site file"
+    )
+    parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
+    parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
+    parser.add_argument("--rounds", type=int, default=1, help="times are their medians")
+    parser.add_argument("--release", metavar="COMMIT", help="to compare the outage with")
+    own = parser.add_argument_group("own-fixes")
+    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--rules", type=int, default=40, help="how many to draw")
+    own.add_argument("--every", type=int, default=1, help="take only every Nth of those drawn")
+    own.add_argument("--tries", type=int, default=8)
+    own.add_argument("--without", choices=("briefing", "edits"), help="to see what that part adds")
+    cases = parser.add_argument_group("lived-in")
+    cases.add_argument("--cases", type=Path, default=agents.OWN_CASES)
+    return parser.parse_args()
+
+
+def main():
+    given = arguments()
+    chosen = given.only or CONTENDERS
+    if os.geteuid():
+        sys.exit("The bench needs root, because it resets the embedded lab.")
+    state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
+    print(f"Records and scans go to {state}.", file=sys.stderr)
+    lab = VirtualLab() if given.vm else Lab(lived_in=False)
+    if given.benchmark:
+        lab.own_settings["FORGE_BENCHMARK"] = str(given.benchmark.resolve())
+    if "own-fixes" in chosen or not given.only:
+        findings = [rule for rule, result in lab.scan().items() if result == "fail"]
+        print(f"The pristine lab has {len(findings)} findings.")
+    names = [name for name in chosen if name in CONTENDERS]
+    if columns := in_rounds(
+        given, state, lambda at: {n: measure(lab, n, at, given) for n in names}
+    ):
+        print(f"\n{table(columns)}\n")
+    for slower, faster in itertools.pairwise(reversed([n for n in CONTENDERS if n in columns])):
+        ratio = columns[slower]["Wall time, seconds"] / columns[faster]["Wall time, seconds"]
+        print(f"{slower} takes {ratio:.2f} times as long as {faster}.")
+    if "narrow" in chosen:
+        print(f"\n{table({'narrow': overhead.narrow(lab, state / 'narrow')})}")
+    if {"outage", "agents-outage"}.intersection(chosen):
+        print(f"\n{table(in_rounds(given, state, lambda at: outages(lab, at, given)))}")
+    if "own-fixes" in chosen:
+        rules = agents.draw(findings, given.seed, given.rules)[:: given.every]
+        found = agents.own_fixes(lab, state / "own", rules, given.tries, given.without)
+        print(f"\n{table({'own-fixes': found})}")
+    if "lived-in" in chosen:
+        print(f"\n{table({'lived-in': agents.lived_in(lab, state, given.cases)})}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,168 @@
+"""What a person sees of a run."""
+
+import contextlib
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli.output import ACTOR_STYLES, hanging
+from gemma_forge.record.enums import Kind, Status
+from gemma_forge.record.events import Event
+from gemma_forge.record.outcome import Outcome
+from gemma_forge.record.run import COPY_DAYS, Findings
+from gemma_forge.remediation.change.notices import by_reason
+from gemma_forge.remote.replies import Notice
+from gemma_forge.run.summary import Summary
+
+VERBS = {
+    Kind.START: ("", ""),
+    Kind.NOTE: ("", ""),
+    Kind.MEMORY: ("", ""),
+    Kind.SCAN: ("scanned", "bold"),
+    Kind.SELECT: ("selects", "bold"),
+    Kind.DEFER: ("defers", "bold yellow"),
+    Kind.APPROVAL: ("", ""),
+    Kind.APPLY: ("applies", "bold"),
+    Kind.CHECK: ("checks", "bold"),
+    Kind.KEEP: ("keeps", "bold green"),
+    Kind.REVERT: ("reverts", "bold red"),
+    Kind.COPY: ("warns", "bold yellow"),
+    Kind.REBOOT: ("reboots", "bold"),
+    Kind.TRACED: ("takes back", "bold red"),
+    Kind.REFUSAL: ("is refused", "yellow"),
+    Kind.STOP: ("ends", "bold"),
+}
+LISTED_RULES = 40
+_GIVEN_UP = (Outcome.DEFERRED, Outcome.WAIVED)
+
+
+def _line(words: str, tokens: int = 200) -> str:
+    return text.shorten(" ".join(text.printable(words).split()), tokens)
+
+
+class Progress:
+    """A line for each decision on standard error, above a live status line."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            self._spinner, console=self._console, transient=True, refresh_per_second=2
+        )
+        self._started = time.monotonic()
+        self._left = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._live.stop()
+        try:
+            yield
+        finally:
+            self._live.start()
+
+    def __call__(self, event: Event, findings: Findings | None) -> None:
+        if findings and findings.selected == findings.on_host:
+            self._left = f"{findings.on_host} left on the host"
+        elif findings:
+            self._left = (
+                f"{findings.selected} left in the selection, {findings.on_host} on the host"
+            )
+        if event.kind is Kind.START:
+            self._live.start()  # not before: set-up prints progress of its own
+        doing = "is thinking" if event.kind is Kind.MODEL_REQUEST else "is working"
+        self._spinner.update(text=Text(f"Findings: {self._left} | {event.actor} {doing}"))
+        if event.kind in VERBS and (event.text or event.kind is not Kind.MEMORY):
+            self._print(event)
+
+    def _print(self, event: Event) -> None:
+        verb, style = VERBS[event.kind]
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        head = Text.assemble(
+            (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
+        )
+        left = f" ({self._left})" if event.kind is Kind.KEEP else ""
+        words = event.text if event.kind is Kind.COPY else _line(event.text)  # no path is cut
+        body = Text.assemble((verb and f"{verb} ", style), words, (left, "green"))
+        hanging(self._console, head, body)
+
+
+def show_summary(summary: Summary) -> None:
+    console = Console()
+    left = {r: s for r, s in summary.rules.items() if s.outcome is not Outcome.FIXED}
+    explained = [
+        (r, s)
+        for r, s in left.items()
+        if s.attempts or s.outcome in _GIVEN_UP or r in summary.not_in_force
+    ]
+    if explained:
+        console.print("\nStill open", style="bold")
+    for rule_id, rule in explained[:LISTED_RULES]:
+        console.print(Text.assemble("  ", _line(rule_id), (f"  {rule.outcome}", "yellow")))
+        for line in textwrap.wrap(_line(rule.reason), console.width - 4):
+            console.print(Text(f"    {line}", "dim"))
+    if len(explained) > LISTED_RULES:
+        console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
+    if summary.unchecked:
+        console.print("\nNot decided by the scanner", style="bold")
+    for why in dict.fromkeys(summary.unchecked.values()):
+        alike = [rule_id for rule_id, said in summary.unchecked.items() if said == why]
+        console.print(*(Text(f"  {_line(r)}") for r in alike[:LISTED_RULES]), sep="\n")
+        console.print(Text(f"    {why}", "dim"))
+    _show_copies(console, summary.copies)
+    if summary.needs_site:
+        console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
+    for key, rule_ids in summary.needs_site.items():
+        hanging(console, Text(f"  {key}  ", "yellow"), Text(text.some(rule_ids, 4), "dim"))
+    outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
+    lines = [
+        f"Findings on the host: {summary.before['fail']} before, {summary.after['fail']} after",
+        f"Rules: {', '.join(f'{n} {name}' for name, n in outcomes.most_common()) or 'none to fix'}",
+    ]
+    if selected := summary.selection:
+        lines.insert(1, f"In the selection: {selected.before} before, {selected.after} after")
+    if summary.not_in_force:
+        more = text.count(len(summary.not_in_force), "rule")
+        lines.insert(1, f"Findings too, since the scanner passes what is not in force: {more}")
+    if summary.units_down:
+        lines.append(f"Units that are down: {text.some(summary.units_down, 8)}")
+    if summary.models:
+        names, tokens = ", ".join(dict.fromkeys(summary.models.values())), summary.tokens
+        lines.append(
+            f"Model: {names}; {summary.model_calls} calls, "
+            f"{tokens.prompt} prompt and {tokens.completion} completion tokens"
+        )
+    if summary.status is Status.STOPPED:
+        lines.append("`gemma-forge remediate --resume` goes on.")
+    title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
+    console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")
+
+
+def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
+    if notices:
+        console.print("\nWhat may be someone else's work", style="bold")
+    for reason, group in by_reason(dict.fromkeys(notices)).items():
+        lead = f"For each of these {len(group)}" if group[1:] else "For this one"
+        for line in textwrap.wrap(f"{lead}: {reason}.", console.width - 2):
+            console.print(Text(f"  {line}", "dim"))
+        for notice in group[:LISTED_RULES]:
+            console.print(Text(f"    {notice.path}"), soft_wrap=True)
+            if notice.copy:
+                console.print(Text(f"      copy: {notice.copy}"), soft_wrap=True)
+        if len(group) > LISTED_RULES:
+            console.print(f"    and {len(group) - LISTED_RULES} more, in the report and in --json")
+    if any(notice.copy for notice in notices):
+        console.print(f"  The copies stay on the host for {COPY_DAYS} days.")

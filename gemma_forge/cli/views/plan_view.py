@@ -1,0 +1,83 @@
+"""What a person sees of a change before it is made."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.console import Console
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli.output import hanging
+from gemma_forge.remediation.planning.plan import Risk, Step
+
+_RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
+
+
+def show(steps: Sequence[Step], on_host: int) -> None:
+    """The overview comes first, because a whole profile's scripts fill 35,000 lines."""
+    console = Console(highlight=False)
+    console.print(_totals(steps, on_host))
+    groups = [list(group) for _, group in groupby(steps, lambda step: step.change)]
+    if groups:
+        console.print()
+    for group in groups:
+        hanging(console, Text(f"{_title(group):<16}", "bold"), _outline(group))
+    for group in groups:
+        console.print(f"\n{_title(group)}: {text.count(len(group), 'rule')}", style="bold")
+        for step in group:
+            show_step(console, step)
+            if step.script:
+                show_script(console, step.script)
+
+
+def _totals(steps: Sequence[Step], on_host: int) -> str:
+    ready = [step for step in steps if step.script]
+    changes = text.count(len({step.change for step in ready}), "change")
+    risky, reboots = sum(s.risk is Risk.HIGH for s in ready), sum(s.needs_reboot for s in ready)
+    findings = f"{text.count(on_host, 'finding')} on the host"
+    findings += f", {len(steps)} in the selection" if len(steps) != on_host else ""
+    lines = [
+        f"Dry run: nothing was changed. {findings}: {len(ready)} with a fix, in {changes}; of "
+        f"those, {risky} of high risk and {reboots} that need a reboot.",
+        "Installing packages can bring more findings, and the agents may choose other batches.",
+    ]
+    if undoing := [step.rule for step in steps if step.undoes]:
+        lines.append(f"These fixes would undo a kept one: {text.some(undoing, 6)}.")
+    return text.printable("\n".join(lines))
+
+
+def _title(group: Sequence[Step]) -> str:
+    return f"Change {group[0].change}" if group[0].change else "No fix is ready"
+
+
+def _outline(group: Sequence[Step]) -> Text:
+    line = _line(text.some([step.rule for step in group], 1))
+    ready = [step for step in group if step.script]
+    if risky := sum(step.risk is Risk.HIGH for step in ready):
+        line.append(
+            f", {risky} of high risk" if ready[1:] else ", high risk", _RISK_STYLES[Risk.HIGH]
+        )
+    if any(step.needs_reboot for step in ready):
+        line.append(", needs a reboot")
+    return line
+
+
+def show_step(console: Console, step: Step) -> None:
+    facts = Text(f"{step.severity} severity, ")
+    facts.append(f"{step.risk} risk", _RISK_STYLES[step.risk])
+    facts.append(", needs a reboot" if step.needs_reboot else ", no reboot")
+    names = Text.assemble((text.printable(step.rule), "bold"), f"  {' '.join(step.stig_ids)}")
+    console.print(Text("  ") + names, soft_wrap=True)
+    risk = f"Risk: {step.risk_reason}." if step.risk is Risk.HIGH else None
+    for line in (step.title, facts, risk, step.note and f"Note: {step.note}"):
+        if line:
+            hanging(console, Text("    "), line if isinstance(line, Text) else _line(line))
+
+
+def show_script(console: Console, script: str) -> None:
+    for line in text.printable(script).strip("\n").split("\n"):
+        console.print(Text.assemble(("    | ", "dim"), line), soft_wrap=True)
+
+
+def _line(words: str) -> Text:
+    return Text(" ".join(text.printable(words).split()))

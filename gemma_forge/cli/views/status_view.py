@@ -1,0 +1,128 @@
+"""`status` and `retire`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.text import Text
+
+from gemma_forge import text
+from gemma_forge.cli import output as printing
+from gemma_forge.cli import writing
+from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.export.assessment import CATEGORIES
+from gemma_forge.record import fleet as recorded_fleet
+from gemma_forge.record.fleet import FleetHost
+from gemma_forge.reports import fleet
+from gemma_forge.reports.fleet import HostRow, SharedFinding
+from gemma_forge.run import standing
+from gemma_forge.site import waivers
+
+SHARED_FINDINGS = 10
+_COLUMNS = "CAT I   II  III  Drift  Expiring  Last scan"
+
+
+def status(output: Path | None, *, as_json: bool) -> None:
+    with printing.failure_as_json(as_json):
+        settings = checked_settings()
+        given = waivers.read(settings.waivers) if settings.waivers else None
+        known = recorded_fleet.hosts(settings.state_dir)
+        current = [host for host in known if host.is_current]
+        rows = fleet.most_pressing_first(standing.of_each_host(settings.state_dir, current, given))
+        if output:
+            writing.refuse_the_record(output, settings.state_dir)
+            writing.replace(output, fleet.page(rows).encode())
+            printing.say(f"Wrote the status of {text.count(len(rows), 'host')} to {output}.")
+    if as_json:
+        shared = [
+            {"stig_id": f.stig_id, "severity": f.severity, "title": f.title, "hosts": len(f.hosts)}
+            for f in fleet.shared_findings(rows)
+        ]
+        told = {"hosts": list(map(_as_json, rows)), "shared_findings": shared}
+        print(json.dumps(told, default=to_jsonable_python))
+    elif not known:
+        printing.say(f"No host is recorded in {settings.state_dir}.")
+    elif rows and not output:
+        _show(rows)
+    if not as_json:
+        _name_the_others([host for host in known if not host.is_current])
+
+
+def retire(name: str) -> None:
+    host = recorded_fleet.retire(checked_settings().state_dir, name)
+    if host.is_retired:
+        printing.say(f"{host.name} is retired already.")
+        return
+    printing.say(
+        f"{host.name} is retired: `status` and the fleet's exports leave it out until it is "
+        f"scanned again. Its record stays, under run {host.runs[-1].id}."
+    )
+
+
+def _name_the_others(others: Sequence[FleetHost]) -> None:
+    """A person knows what they have retired, but not what was taken for replaced."""
+    if replaced := [host.name for host in others if not host.is_retired]:
+        printing.say(f"Left out, since a newer machine has their place: {text.some(replaced, 5)}.")
+    if retired := len(others) - len(replaced):
+        printing.say(f"Left out: {text.count(retired, 'retired host')}.")
+
+
+def _as_json(row: HostRow) -> dict[str, object]:
+    return {
+        "name": row.name,
+        "target": row.target,
+        "run_id": row.run_id,
+        "open": dict(zip(("cat_1", "cat_2", "cat_3"), row.categories, strict=True)),
+        "drifted": row.drifted,
+        "expiring_waivers": row.expiring,
+        "last_scan": row.standing.scanned,
+        "note": row.note or None,
+    }
+
+
+def _show(rows: Sequence[HostRow]) -> None:
+    """Print the rows as plain lines, since a table of rich's takes seconds for a thousand rows."""
+    console = Console(highlight=False)
+    width = max(len("Host"), *(len(row.name) for row in rows))
+    with_runs = not sys.stdout.isatty() or console.width >= width + 76
+    head = f"{'Host':<{width}}  {_COLUMNS}{'   Run' * with_runs}"
+    lines = [Text(head, "bold"), *(_line(row, width, with_runs=with_runs) for row in rows)]
+    console.print(Text("\n").join(lines), soft_wrap=True)
+    if shared := fleet.shared_findings(rows)[:SHARED_FINDINGS]:
+        console.print("\nOpen on most hosts" if rows[1:] else "\nGravest findings", style="bold")
+    for finding in shared:
+        printing.hanging(console, _finding(finding, len(rows)), Text(text.printable(finding.title)))
+
+
+def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
+    scanned = row.standing.scanned
+    first, second, third = row.categories if scanned else "---"
+    line = Text.assemble(
+        f"{row.name:<{width}}  ",
+        (f"{first:>5}", "bold red" if row.categories[0] else ""),
+        f"{second:>5}{third:>5}",
+        (f"{len(row.drifted) or '-':>7}", "bold red" if row.drifted else "dim"),
+        (f"{len(row.expiring) or '-':>10}  ", "yellow" if row.expiring else "dim"),
+        (f"{scanned:%Y-%m-%d}" if scanned else "never     ", "yellow" if row.is_stale else ""),
+        (f"  {row.run_id}" * with_runs, "dim"),
+    )
+    details = [
+        f"Drifted: {text.some(row.drifted, 6)}" if row.drifted else "",
+        *(
+            f"The waiver of {w.name} {'ended' if w.has_expired else 'ends'} on {w.expires}."
+            for w in row.expiring[:3]
+        ),
+        " ".join(row.note.split()),
+    ]
+    for detail in filter(None, details):
+        line.append(f"\n  {text.printable(detail)}", "dim")
+    return line
+
+
+def _finding(finding: SharedFinding, hosts: int) -> Text:
+    number = f"{len(finding.hosts):>{len(str(hosts))}} of {hosts}  " if hosts > 1 else ""
+    category = CATEGORIES.get(finding.severity, "II")
+    return Text(text.printable(f"{number}CAT {category:<3}  {finding.stig_id}  "))

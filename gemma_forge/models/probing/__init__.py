@@ -1,0 +1,1 @@
+"""`probe`: find the layer at fault between a model and our tools. Begin with `probe`."""

@@ -1,0 +1,158 @@
+"""Record which changes of the host's state are the fixes', beside the files that they write.
+
+When a fix gives an order, the state in that order's scope is read. It is read again when the order
+has been carried out. The difference is the fix's, and whatever changes at other times is not.
+The entries are notes in the journal, so the watchdog has them too.
+"""
+
+from __future__ import annotations
+
+import functools
+import glob
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from gemma_forge.on_host.attribution import runtime, scopes
+from gemma_forge.on_host.attribution.runtime import Delta, Runtime
+from gemma_forge.on_host.attribution.scopes import ALL, Scope
+from gemma_forge.on_host.system import files, firewall, state
+from gemma_forge.on_host.tracing.journal import ENTRUSTED, Journal
+
+_ENTRY, _SCOPE, _AUDIT = "ledger ", "scope", "ordered_audit"
+
+
+class Ledger:
+    def __init__(self, journal: Journal, start: Runtime) -> None:
+        self._journal = journal
+        self._seen = {part: dict(values) for part, values in start.parts().items()}
+        self._entries: list[dict[str, Any]] = []
+        # An order that a dead helper left open lasts until `settle`.
+        self._open: list[Scope] = [journal.notes.get(_SCOPE, {})]
+        self._unit_versions: Mapping[str, object] = {}  # while an order may move any unit
+        for name, entry in journal.notes.items():
+            if name.startswith(_ENTRY):
+                self._take_in(entry)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def moves(self, since: int = 0) -> list[Delta]:
+        """List what the fixes changed, oldest first, from the entry of this number on."""
+        return [entry["own"] for entry in self._entries[since:] if "own" in entry]
+
+    def named_units(self, since: int = 0) -> set[str]:
+        """Return the units that the fixes gave orders about. "*" stands for any."""
+        return {name for entry in self._entries[since:] for name in entry.get("units", ())}
+
+    @property
+    def has_ordered_audit(self) -> bool:
+        """Tell whether a fix has done anything that loads audit rules."""
+        return bool(self._journal.notes.get(_AUDIT))
+
+    def name_units(self, names: Collection[str]) -> None:
+        if names:
+            self._add({"units": sorted(names)})
+
+    def begin(self, scope: Scope) -> None:
+        """From now on, count the changes in this scope as the fix's."""
+        self.look(scope)
+        self._open.append(scope)
+        self._note_scope()
+
+    def end(self, scope: Scope) -> None:
+        """Stop counting them. A part that cannot be read now is counted until `settle`."""
+        unread = self.look(scope)
+        self._open.remove(scope)
+        self._open += [unread] if unread else []
+        self._note_scope()
+
+    def look(self, scope: Scope) -> Scope:
+        """Enter what has changed in a scope since the last look. Return what was unreadable."""
+        unread = {}
+        for part, patterns in scope.items():
+            try:
+                self._look_at(part, patterns)
+            except (OSError, ValueError):  # the fix may have broken the program that tells
+                unread[part] = patterns
+        return unread
+
+    def settle(self, ended: Runtime) -> None:
+        """Enter the state after the last fix, and end the orders that are still open."""
+        for part, values in ended.parts().items():
+            self._enter(part, self._seen[part], values)
+        self.name_units(self._scope().get("units", ()))
+        self._open = []
+        self._note_scope()
+
+    def _look_at(self, part: str, patterns: list[str]) -> None:
+        if part == "files":
+            self._journal.compare_settings_in(self._settings_within(patterns))
+        elif part == "units":
+            before, self._unit_versions = self._unit_versions, state.unit_versions()
+            if part in self._scope():
+                self.name_units(state.different(before, self._unit_versions))
+        elif part in self._seen:
+            now = _read(part, patterns)
+            # A kernel setting that comes or goes is no change, so those unread make none.
+            self._enter(part, self._seen[part], now)
+
+    def _enter(self, part: str, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        if moved := runtime.pairs(before, now, runtime.moved_keys(part, before, now)):
+            scope = self._scope()
+            own = {key: pair for key, pair in moved.items() if scopes.includes(scope, part, key)}
+            others = {key: pair for key, pair in moved.items() if key not in own}
+            self._add({"own": {part: own}, "others": {part: others}})
+        self._seen[part].update(now)  # with the keys that have come, as for a new device
+
+    def _add(self, entry: dict[str, Any]) -> None:
+        self._journal.note_for_keeping(f"{_ENTRY}{len(self._entries)}", entry)
+        self._take_in(entry)
+
+    def _take_in(self, entry: dict[str, Any]) -> None:
+        self._entries.append(entry)
+        for whose in ("own", "others"):
+            for part, moved in entry.get(whose, {}).items():
+                after = {key: pair[1] for key, pair in moved.items()}
+                self._seen[part] = runtime.overlaid(self._seen[part], after)
+
+    def _scope(self) -> Scope:
+        return scopes.joined(self._open)
+
+    def _note_scope(self) -> None:
+        """Write the open scopes down. Only files and packages outlast a power cut."""
+        scope, notes = self._scope(), self._journal.notes
+        if scope == notes.get(_SCOPE, {}):
+            return
+        if "audit" in scope:
+            self._journal.note(**{_AUDIT: True})
+        if {"files", "packages"} & {*scope, *notes.get(_SCOPE, ())}:
+            self._journal.note(**{_SCOPE: scope, ENTRUSTED: scope.get("files", [])})
+        else:
+            self._journal.note_for_keeping(_SCOPE, scope)
+
+    def _settings_within(self, paths: Collection[str]) -> set[str]:
+        """Cut paths down to the places where services write settings."""
+        coverage = self._journal.coverage
+        inner = {top for top in coverage.settings if any(files.is_within(top, p) for p in paths)}
+        return inner | set(filter(coverage.is_setting, paths))
+
+
+def _read(part: str, patterns: list[str]) -> Mapping[str, Any]:
+    if part == "packages":
+        return _packages(tuple(state.rpm_version()))
+    if part == "sysctls" and ALL[0] not in patterns:
+        return state.sysctls([path for pattern in patterns for path in glob.glob(pattern)])
+    readers: dict[str, Any] = {
+        "sysctls": state.sysctls,
+        "mounts": state.mounts,
+        "firewall": firewall.read,
+        "network": state.network,
+        "shutdown": lambda: runtime.as_part(state.shutdown_is_scheduled()),
+    }
+    return dict(readers[part]())
+
+
+@functools.lru_cache(maxsize=1)
+def _packages(database_version: object) -> dict[str, str]:
+    """List the packages once for each version of the database, since that takes a while."""
+    return state.packages()

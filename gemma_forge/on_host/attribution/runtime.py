@@ -1,0 +1,182 @@
+"""The host's state beside its files, and a change's share in it. Changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gemma_forge.on_host.restore import merge
+from gemma_forge.on_host.system import commands, firewall, state
+from gemma_forge.on_host.system.state import Unit
+
+# For each part of the state: by key, the value before a change and after it. None: absent.
+Delta = dict[str, dict[str, Sequence[Any]]]
+
+
+class Runtime(NamedTuple):
+    packages: dict[str, str]
+    units: dict[str, Unit]
+    sysctls: dict[str, str]
+    mounts: dict[str, list[str]]
+    firewall: dict[str, str]
+    network: dict[str, str]
+    shutdown: bool
+
+    @classmethod
+    def read(cls) -> Runtime:
+        units = commands.meanwhile(state.units)
+        now = cls(
+            state.packages(),
+            {},
+            state.sysctls(),
+            state.mounts(),
+            firewall.read(),
+            state.network(),
+            state.shutdown_is_scheduled(),
+        )
+        return now._replace(units=units())
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Runtime:
+        units = {name: Unit(*unit) for name, unit in saved["units"].items()}
+        return cls(**saved)._replace(units=units)
+
+    def parts(self) -> dict[str, Mapping[str, Any]]:
+        """Return each part but the units as a mapping."""
+        parts = self._asdict() | {"shutdown": as_part(self.shutdown)}
+        return {part: values for part, values in parts.items() if part != "units"}
+
+    def differences(self, now: Runtime) -> dict[str, list[str]]:
+        sysctls = state.altered(self.sysctls, now.sysctls)
+        shutdown = ["a scheduled shutdown"] if now.shutdown > self.shutdown else []
+        return {
+            "installed": sorted(now.packages[key] for key in now.packages.keys() - self.packages),
+            "removed": sorted(self.packages[key] for key in self.packages.keys() - now.packages),
+            "started": state.started(self.units, state.steady(now.units)) + shutdown,
+            "stopped": state.stopped(state.steady(self.units), now.units),
+            "sysctls": list(map(state.sysctl_name, sysctls)),
+            "mounts": state.different(self.mounts, now.mounts),
+            "firewall": firewall.different(self.firewall, now.firewall),
+            "network": state.rerouted(self.network, now.network),
+        }
+
+
+def as_part(is_shutdown_scheduled: bool) -> dict[str, bool]:
+    return {"scheduled": True} if is_shutdown_scheduled else {}
+
+
+def moved_keys(part: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    if part == "firewall":
+        return firewall.different(dict(before), dict(after))
+    if part == "network":
+        return state.rerouted(dict(before), dict(after))
+    if part == "shutdown":
+        return sorted(after.keys() - before.keys())
+    return state.altered(before, after) if part == "sysctls" else state.different(before, after)
+
+
+def between(before: Runtime, after: Runtime) -> Delta:
+    """Return all that differs, in each part but the units."""
+    old, new = before.parts(), after.parts()
+    return {p: pairs(old[p], new[p], moved_keys(p, old[p], new[p])) for p in old}
+
+
+def net(part: str, ended: Mapping[str, Any], moves: Sequence[Delta]) -> dict[str, Sequence[Any]]:
+    """Sum up several moves in one part, without what others did between or after them."""
+    without = rewound(part, ended, moves)
+    return pairs(without, ended, (key for key in without if without[key] != ended.get(key)))
+
+
+def moved_units(
+    before: dict[str, Unit], ended: dict[str, Unit], now: dict[str, Unit]
+) -> tuple[set[str], set[str], set[str]]:
+    """Return the units that have failed, started, and stopped or restarted.
+
+    Starts count until the fixes `ended`. A service may take longer to stop or to fail.
+    """
+    failed = {n for n, unit in now.items() if unit.state == "failed"}
+    failed -= {n for n, unit in before.items() if unit.state == "failed"}
+    stopped_since = [n for n in state.stopped(before, now) if n in now]
+    failed |= {n for n in stopped_since if now[n].is_starting}
+    # Whoever means to be rid of a service also disables it.
+    stopped = {*state.stopped(before, ended), *(n for n in stopped_since if now[n].wanted)}
+    anew = {n for n in before.keys() & ended.keys() if before[n].invocation != ended[n].invocation}
+    stopped |= {n for n in anew if before[n].running}
+    return failed, {*state.started(before, ended), *anew} - stopped, stopped
+
+
+def pairs(
+    before: Mapping[str, Any], after: Mapping[str, Any], keys: Iterable[str]
+) -> dict[str, Sequence[Any]]:
+    return {key: [before.get(key), after.get(key)] for key in keys}
+
+
+def rewound(part: str, now: Mapping[str, Any], deltas: Sequence[Delta]) -> dict[str, Any]:
+    """The values that these changes set, as they were before them. Oldest change first."""
+    values: dict[str, Any] = {}
+    for delta in reversed(deltas):
+        for key, (before, after) in delta.get(part, {}).items():
+            current = values.get(key, now.get(key))
+            if part == "units":
+                values[key] = before and Unit(*before)
+            # A firewall that the change started goes with whatever was added to it.
+            elif current in (before, after) or (part == "firewall" and before is None):
+                values[key] = before
+            elif key == firewall.ZONES and current and after:
+                old, new, live = (set(zones.splitlines()) for zones in (before, after, current))
+                values[key] = "\n".join(sorted(live - (new - old) | (old - new)))
+                values[firewall.FIREWALLD] = firewall.FOREIGN  # it follows from the zones
+            elif part == "firewall" and key != firewall.FIREWALLD and current and after:
+                values[key] = _without_rules(before, after, current)
+            # Any other third value was set by someone else, and stays.
+    return values
+
+
+def _without_rules(before: str, after: str, current: str) -> str:
+    """Take a change's lines out of a table to which someone has added rules since."""
+    if firewall.FOREIGN in (before, after, current):
+        return current
+    return merge.take_back(before.encode(), after.encode(), current.encode()).text.decode()
+
+
+def overlaid(now: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in {**now, **values}.items() if value is not None}
+
+
+class TargetState:
+    """The state without some changes. It holds only their keys, so others can go on working."""
+
+    def __init__(self, now: Runtime, deltas: Sequence[Delta]) -> None:
+        parts = now.parts() | {"units": now.units}
+        self._values = {part: rewound(part, values, deltas) for part, values in parts.items()}
+        self._deltas = deltas
+        # The restore itself may stop a unit that depends on another.
+        self.running = {name: unit for name, unit in now.units.items() if unit.running}
+        self._settled_tables: dict[str, str | None] = {}
+        self.cancels_shutdown = bool(self._values.pop("shutdown"))
+
+    def keys(self, part: str) -> set[str]:
+        return set(self._values[part])
+
+    def let_stop(self, units: Iterable[str]) -> None:
+        """Stop expecting these units to run just because they ran when the restore began."""
+        for name in units:
+            self.running.pop(name, None)
+
+    def settle_table(self, name: str, owed: str | None = None) -> None:
+        """Take nothing more out of a firewall table. `owed` is one that could not be put back."""
+        self._settled_tables[name] = owed
+
+    def part(self, name: str, now: Mapping[str, Any]) -> dict[str, Any]:
+        if name == "firewall":  # one key holds many rules, and others may add theirs at any time
+            values = rewound(name, now, self._deltas)
+            values |= {table: now.get(table, owed) for table, owed in self._settled_tables.items()}
+            return overlaid(now, values)
+        if name == "units":  # but not one whose package the restore has removed
+            enabled = {n: unit for n, unit in self.running.items() if n in now and now[n].wanted}
+            now = {**now, **{n: unit for n, unit in enabled.items() if not now[n].running}}
+        return overlaid(now, self._values[name])
+
+    def whole(self, now: Runtime) -> Runtime:
+        parts = {name: self.part(name, getattr(now, name)) for name in self._values}
+        return now._replace(**parts, shutdown=now.shutdown and not self.cancels_shutdown)

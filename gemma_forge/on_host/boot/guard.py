@@ -1,0 +1,157 @@
+"""Try the next boot once, and else come back on the kernel and the arguments that run now."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gemma_forge.on_host.boot import entries, menu, units
+from gemma_forge.on_host.boot.entries import BOOT, Entry
+from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system.commands import run
+
+# On the root file system, because the fallback boot mounts the others by what is saved here.
+FOLDER = f"/etc/{store_dir.BOOT_GUARD}"
+_SAVED = f"{FOLDER}/guard.json"
+_PANIC = "/proc/sys/kernel/panic"
+_PANIC_SECONDS = "13"  # no site's own choice, so that it can be told apart afterwards
+_TRIAL_OPTIONS = (
+    units.TRIAL,
+    f"panic={_PANIC_SECONDS}",
+    "rd.shell=0",
+    "rd.emergency=reboot",
+    "systemd.crash_reboot",
+)
+_FALLBACK_OPTIONS = (units.FALLBACK, "enforcing=0", f"systemd.unit={units.RESTORER}")
+
+
+def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
+    """Returns why it cannot be armed, if so. `earlier` has copies of what fixes have changed."""
+    if why := _obstacle():
+        return why
+    try:
+        _install(seconds, earlier)
+    except (OSError, ValueError) as error:
+        disarm()
+        return str(error)
+    return None
+
+
+def _obstacle() -> str | None:
+    if not (path := entries.next_path()):
+        return f"{BOOT} has no entries for GRUB"
+    own_menus = map(state.text_of, glob.glob(f"{BOOT}/efi/EFI/*/grub.cfg"))
+    if os.path.isdir("/sys/firmware/efi") and any("blscfg" in text for text in own_menus):
+        return "the EFI partition has a menu of its own"
+    if "custom.cfg" not in state.text_of(f"{BOOT}/grub2/grub.cfg"):
+        return "grub.cfg does not read custom.cfg"
+    device = run(["findmnt", "--noheadings", "--output", "SOURCE", "--target", path]).stdout.strip()
+    kinds = run(["lsblk", "--noheadings", "--inverse", "--list", "--output", "TYPE", device])
+    if set(kinds.stdout.split()) - {"disk", "part", "mpath"}:
+        return f"GRUB cannot write to {BOOT}, which is not on a plain partition"
+    return None
+
+
+def _in_grub(path: str) -> str:
+    return path[len(BOOT) :] if os.path.ismount(BOOT) else path
+
+
+def _good_file(path: str, earlier: Mapping[str, str]) -> str:
+    """The file as it was before the fixes."""
+    if path in earlier:
+        path = shutil.copyfile(earlier[path], f"{menu.FOLDER}/{os.path.basename(path)}")
+        os.chmod(path, 0o600)
+    elif not os.path.isfile(path):
+        raise OSError(f"{path}, from which the host has booted, is gone")
+    return _in_grub(path)
+
+
+def _install(seconds: int, earlier: Mapping[str, str]) -> None:
+    for folder in (FOLDER, menu.FOLDER):
+        os.makedirs(folder, 0o700, exist_ok=True)
+    release = os.uname().release
+    good = Entry(
+        _good_file(f"{BOOT}/vmlinuz-{release}", earlier),
+        [_good_file(f"{BOOT}/initramfs-{release}.img", earlier)],
+        list(itertools.takewhile(lambda word: word != units.TRIAL, entries.running_options())),
+    )
+    deadline = Path(menu.FOLDER, "deadline.img")
+    deadline.write_bytes(units.initramfs_deadline(seconds))
+    new = entries.read(entries.next_path() or "")
+    trial = Entry(
+        new.kernel, [*new.images, _in_grub(str(deadline))], [*new.options, *_TRIAL_OPTIONS]
+    )
+    saved = {"good": good, "seconds": seconds, "panic": state.text_of(_PANIC), "mounts": _disks()}
+    saved["armed_in"] = state.boot_id()
+    units.install(seconds, shutil.copyfile(store_dir.HELPER, f"{FOLDER}/helper.pyz"))
+    store_dir.save(_SAVED, saved)
+    menu.set_tries(2 if os.path.exists("/.autorelabel") else 1)
+    menu.set_script(menu.script(good._replace(options=[*good.options, *_FALLBACK_OPTIONS]), trial))
+    if entries.script_fault(menu.CUSTOM):
+        raise OSError(f"GRUB cannot parse {menu.CUSTOM}")
+
+
+def _disks() -> list[Sequence[str]]:
+    """The UUID and the place of each local file system, parents first."""
+    columns = ["--noheadings", "--raw", "--output", "UUID,FSROOT,TARGET"]
+    listed = state.read("findmnt", *columns, "--types", ",".join(state.DISKS))
+    rows = map(str.split, listed.splitlines())
+    return [row[::2] for row in sorted(rows, key=lambda row: row[-1]) if row[1:-1] == ["/"]]
+
+
+def is_armed() -> bool:
+    return os.path.isdir(FOLDER)
+
+
+def is_trial_boot() -> bool:
+    """True while the guard can still bring the host back from this boot."""
+    if not (os.path.exists(_SAVED) and units.TRIAL in entries.running_options()):
+        return False
+    return bool(store_dir.load(_SAVED)["armed_in"] != state.boot_id())
+
+
+def seconds() -> int:
+    return int(store_dir.load(_SAVED)["seconds"])
+
+
+def lift_deadline() -> None:
+    """Once somebody can get in, the watchdog takes over."""
+    if is_trial_boot():
+        run(["systemctl", "stop", units.TIMER])
+
+
+def mount_disks() -> None:
+    """In the fallback boot. Not by fstab, which may be what a fix has broken."""
+    saved = store_dir.load(_SAVED)
+    deadline = time.monotonic() + saved["seconds"]
+    run(["mount", "--options-mode=ignore", "-o", "remount,rw", "/"])
+    for uuid, point in saved["mounts"]:
+        while not os.path.ismount(point):
+            if run(["mount", "--source", f"UUID={uuid}", "--target", point, "-o", "rw"]).status:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(2)  # udev has yet to find it
+
+
+def choose_good_entry() -> None:
+    """Make the next boot an ordinary one, with the last good kernel and arguments."""
+    menu.set_script(menu.script(Entry(*store_dir.load(_SAVED)["good"])))
+
+
+def disarm() -> None:
+    """GRUB's entry goes first, since it needs the rest."""
+    if not is_armed():
+        return
+    lift_deadline()
+    if os.path.exists(_SAVED) and state.text_of(_PANIC).strip() == _PANIC_SECONDS:
+        Path(_PANIC).write_text(store_dir.load(_SAVED)["panic"])
+    menu.set_script(None)
+    shutil.rmtree(menu.FOLDER, ignore_errors=True)
+    units.remove()
+    shutil.rmtree(FOLDER)

@@ -1,0 +1,65 @@
+"""The state of a few small trees, such as /etc, with a copy of each file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Container, Iterable, Iterator
+
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.files import Entry, Tree
+
+_IF_STILL_THERE = contextlib.suppress(FileNotFoundError, NotADirectoryError)
+
+Found = tuple[str, os.stat_result]
+
+
+def walk(tops: Iterable[str], is_covered: Callable[[str], bool] = bool) -> Iterator[Found]:
+    pending: list[Found] = []
+    for top in tops:
+        with _IF_STILL_THERE, files.reach(top) as near:
+            pending.append((top, os.lstat(near)))
+    while pending:
+        path, info = pending.pop()
+        if is_covered(path) and not stat.S_ISSOCK(info.st_mode):
+            yield path, info
+            if stat.S_ISDIR(info.st_mode):
+                pending += _inside(path)
+
+
+def _inside(folder: str) -> Iterator[Found]:
+    with _IF_STILL_THERE, files.opened(folder, os.O_DIRECTORY) as descriptor:
+        for name in os.listdir(descriptor):
+            with _IF_STILL_THERE:
+                yield f"{folder}/{name}", os.lstat(name, dir_fd=descriptor)
+
+
+class Snapshotter:
+    """It remembers files, so that later snapshots open only those that changed."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._known: dict[str, tuple[str, Entry]] = {}
+
+    def forget(self, contents: Container[str]) -> None:
+        """Make later snapshots copy the files with these contents again."""
+        known = self._known.items()
+        self._known = {path: seen for path, seen in known if seen[1].content not in contents}
+
+    def take(self, found: Iterable[Found], *, needed: bool = True) -> Tree:
+        """The copies are not flushed. Unless they are `needed`, those with no room are left out."""
+        settled = files.settled_before()
+        tree = {}
+        for path, info in found:
+            signature, known = self._known.get(path, ("", None))
+            if known and signature == files.signature(info):
+                tree[path] = known
+            elif entry := files.describe(path):
+                with contextlib.suppress(FileNotFoundError):
+                    entry = tree[path] = self._vault.save(path, entry, needed=needed, flush=False)
+                    is_saved = not entry.is_file or self._vault.has(entry.content)
+                    if is_saved and info.st_ctime_ns < settled:
+                        self._known[path] = files.signature(info), entry
+        return tree

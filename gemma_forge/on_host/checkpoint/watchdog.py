@@ -1,0 +1,84 @@
+"""The service that settles a change when the controller has gone silent, also after a reboot."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import pkgutil
+import shutil
+import socket
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from gemma_forge.on_host.checkpoint import claim
+from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system.commands import PATH, run
+
+# Not __package__: Python 3.9 leaves that unset for a module from a zip.
+_UNIT = (pkgutil.get_data(__name__, "watchdog.service") or b"").decode()
+_FILE, _LINK = Path(store_dir.WATCHDOG_FILE), Path(store_dir.WATCHDOG_LINK)
+
+
+def arm(lease: float) -> None:
+    """Cheap when it is armed already. Raises unless the watchdog runs, now and at the next boot."""
+    unit = _UNIT.format(python=sys.executable, helper=store_dir.HELPER, lease=lease)
+    if not (_FILE.is_file() and _FILE.read_text() == unit and _LINK.is_symlink() and is_running()):
+        _remove_unit()
+        _LINK.parent.mkdir(parents=True, exist_ok=True)
+        _FILE.write_text(unit)
+        _LINK.symlink_to(_FILE)
+        run(["sync", "--file-system", str(_FILE)], 600)
+        run(["systemctl", "daemon-reload"])
+        if run(["systemctl", "restart", store_dir.WATCHDOG]).status:
+            raise OSError(f"the watchdog does not start; see `journalctl -u {store_dir.WATCHDOG}`")
+
+
+def is_running() -> bool:
+    """systemd is asked again only when the process that it last named is gone, or systemctl is."""
+    is_alive = store_dir.WATCHDOG in state.text_of(f"/proc/{_active_process()}/cgroup")
+    if not (is_alive and shutil.which("systemctl", path=PATH)):
+        _active_process.cache_clear()
+    return bool(_active_process())
+
+
+@functools.lru_cache(maxsize=1)
+def _active_process() -> int:
+    with contextlib.suppress(OSError):
+        [unit] = state.show("ActiveState,MainPID", [store_dir.WATCHDOG])
+        return int(unit["MainPID"]) if unit["ActiveState"] == "active" else 0
+    return 0
+
+
+def disarm() -> None:
+    """Called by the watchdog too, so stopping it comes last."""
+    if os.path.lexists(_FILE):
+        _remove_unit()
+        with contextlib.suppress(OSError):
+            _LINK.parent.rmdir()
+        run(["systemctl", "daemon-reload"])
+        run(["systemctl", "stop", store_dir.WATCHDOG])
+
+
+def _remove_unit() -> None:
+    _LINK.unlink(missing_ok=True)
+    _FILE.unlink(missing_ok=True)
+
+
+def report_ready() -> None:
+    """Until this, `arm` waits: a watchdog that cannot even start must stop the change."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET"))
+
+
+def wait_for_silence(lease: Callable[[], float]) -> None:
+    """By its own clock, which no time server moves. A boot does not count against the lease."""
+    state.wait_for_boot()
+    seen, since = claim.last_renewal(), time.monotonic()
+    while time.monotonic() - since < lease():
+        time.sleep(0.5)
+        if (renewal := claim.last_renewal()) != seen:
+            seen, since = renewal, time.monotonic()

@@ -1,0 +1,200 @@
+"""What every reader is given, and what it returns."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gemma_forge.on_host.system import commands, files, state
+from gemma_forge.protocol.rule_spec import ExpectedSetting
+
+MOST_DEPTH = 16  # of includes, which may lead in a circle
+DROP_IN_ROOTS = ("/etc", "/run", "/usr/local/lib", "/usr/lib")
+
+
+class Line(NamedTuple):
+    path: str = ""
+    number: int = 0
+    text: str = ""
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.number}" if self.number else self.path
+
+
+class Setting(NamedTuple):
+    name: str
+    value: str
+    line: Line = Line()  # none for a default
+    scope: str = ""  # where it holds, if not everywhere: "under Match User git"
+    is_read: bool = True  # False for a line that the program never reads
+    grants: bool = False  # it gives someone access, to the host or to its logs
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name.lower(), self.scope
+
+
+class NoAnswerError(Exception):
+    """The program is not installed, or cannot tell."""
+
+
+class Source:
+    """A reader's way to the host. It notes what was looked at, so that an answer can be reused."""
+
+    def __init__(self, root: str = "") -> None:
+        self.paths: set[str] = set()  # whose lines were asked for
+        self._root = root
+        self._seen: dict[str, object] = {}
+
+    @property
+    def is_current(self) -> bool:
+        return all(self._look(pattern) == seen for pattern, seen in self._seen.items())
+
+    def glob(self, pattern: str) -> list[str]:
+        self._seen[pattern] = found = self._look(pattern)
+        return [path for path, _ in found]
+
+    def exists(self, path: str) -> bool:
+        return bool(self.glob(glob.escape(path)))
+
+    def lacks_folder(self, path: str) -> bool:
+        """One that is there is not noted, as each change to its files would outdate the answer."""
+        return not (os.path.isdir(self._root + path) or self.exists(f"{path}/"))
+
+    def text(self, path: str) -> str:
+        is_file = self.exists(path) and os.path.isfile(self._root + path)
+        return state.text_of(self._root + path) if is_file else ""
+
+    def lines(self, *paths: str, comment: str = "#") -> Iterator[Line]:
+        """Without comments, and with continued lines joined."""
+        for path in paths:
+            self.paths.add(path)
+            first, begun = 0, ""
+            for number, raw in enumerate(self.text(path).split("\n"), 1):
+                first, text = first or number, raw.strip()
+                if text.endswith("\\") and not re.match(comment, text):
+                    begun += f"{text[:-1].rstrip()} "
+                    continue
+                if (text := begun + text) and not re.match(comment, text):
+                    yield Line(path, first, text)
+                first, begun = 0, ""
+
+    def drop_ins(self, folder: str) -> list[str]:
+        """By name. A file hides those of its name under the later roots."""
+        found = [
+            p for root in reversed(DROP_IN_ROOTS) for p in self.glob(f"{root}/{folder}/*.conf")
+        ]
+        return [path for _, path in sorted({os.path.basename(p): p for p in found}.items())]
+
+    def unread(self, *patterns: str) -> list[str]:
+        """The files among these whose lines the reader has not asked for."""
+        read = {os.path.realpath(self._root + path) for path in self.paths}
+        found = (path for pattern in patterns for path in self.glob(pattern))
+        return [path for path in found if os.path.realpath(self._root + path) not in read]
+
+    def ask(self, *argv: str) -> str:
+        done = commands.run(argv, 30)
+        if done.status:
+            raise NoAnswerError
+        return done.stdout
+
+    def options_of(self, unit: str) -> list[str]:
+        """The arguments with which a service will next be started."""
+        properties = "ExecStart,Environment,EnvironmentFiles,FragmentPath"
+        shown = dict.fromkeys(properties.split(","), "")
+        for row in self.ask("systemctl", "show", "-p", properties, unit).splitlines():
+            name, _, value = row.partition("=")
+            shown[name] += f"{value}\n"
+        self.exists(shown["FragmentPath"].strip())
+        self.drop_ins(f"systemd/system/{unit}.d")
+        assignments = words(shown["Environment"])
+        for path in re.findall(r"^/\S+", shown["EnvironmentFiles"], re.MULTILINE):
+            assignments += [" ".join(words(row)) for row in self.text(path).splitlines()]
+        variables = dict(one.partition("=")[::2] for one in assignments)
+        argv = "".join(re.findall(r"argv\[\]=(.*?) ; ignore_errors=", shown["ExecStart"])[-1:])
+        return words(re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], ""), argv))[1:]
+
+    def _look(self, pattern: str) -> list[tuple[str, str]]:
+        found = []
+        full = glob.escape(self._root) + pattern
+        for path in _matches(full) if glob.has_magic(full) else [full]:
+            with contextlib.suppress(OSError, ValueError):  # a path in a setting can be anything
+                found.append((path[len(self._root) :], files.signature(os.stat(path))))
+        return found
+
+
+def _matches(pattern: str) -> list[str]:
+    """Every reader looks before and after each fix, so only a changed folder is listed again."""
+    with contextlib.suppress(OSError, ValueError):
+        if not glob.has_magic(folder := os.path.dirname(pattern)):
+            info = os.stat(folder)
+            if info.st_ctime_ns < files.settled_before():
+                return _matches_at(pattern, files.signature(info))
+    return sorted(glob.glob(pattern))
+
+
+@functools.lru_cache(maxsize=1024)
+def _matches_at(pattern: str, version: str) -> list[str]:
+    return sorted(glob.glob(pattern))
+
+
+class Reader:
+    program: str
+    places: tuple[str, ...]  # a check that reads text under one of these concerns this program
+    unit = ""  # the service that reads the settings only when it starts
+    knows_every_line = True  # so a lost line that changes no setting has cost nothing
+    forbiddable: tuple[str, ...] = ()  # names of settings that a rule may forbid
+
+    def read(self, source: Source) -> Iterable[Setting]:
+        raise NotImplementedError
+
+    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+        """The settings that these lines would make, in a rule about these paths."""
+        return ()
+
+    def running_values(self, names: Iterable[str]) -> dict[str, str]:
+        """Of those settings for which the kernel can say what holds now."""
+        return {}
+
+    def instance(self) -> str:
+        """Changes when the program reads its settings anew. Empty if it does so at each use."""
+        return state.invocations().get(self.unit, "") if self.unit else ""
+
+
+def words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return text.split()
+
+
+def option(argv: Sequence[str], flag: str) -> list[str]:
+    """The values of `-f x` and `-fx`."""
+    after = [value for word, value in zip(argv, argv[1:]) if word == flag]
+    return after + [word[len(flag) :] for word in argv if word.startswith(flag) and word != flag]
+
+
+def last_wins(settings: Iterable[Setting]) -> list[Setting]:
+    return list({setting.key: setting for setting in settings}.values())
+
+
+def never_read(settings: Iterable[Setting]) -> list[Setting]:
+    return [setting._replace(is_read=False) for setting in settings]
+
+
+def assignments(lines: Iterable[Line]) -> Iterator[Setting]:
+    """Lines such as `name = value`."""
+    for line in lines:
+        if found := re.fullmatch(r"([^\s=]+)\s*=\s*(.*)", line.text):
+            yield Setting(found[1], " ".join(found[2].split()), line)
+
+
+def unplaced(texts: Iterable[str]) -> list[Line]:
+    return [Line(text=text) for text in texts if text]

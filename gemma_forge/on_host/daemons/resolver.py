@@ -1,0 +1,16 @@
+"""The resolver's name servers and options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gemma_forge.on_host.daemons.reader import Reader, Setting, Source, last_wins
+
+
+class Resolver(Reader):
+    program = "the resolver"
+    places = ("/etc/resolv.conf",)
+
+    def read(self, source: Source) -> Iterable[Setting]:
+        rows = ((line, line.text.split()) for line in source.lines(*self.places, comment="[#;]"))
+        return last_wins(Setting(f"{row[0]} {w}", "", line) for line, row in rows for w in row[1:])

@@ -1,0 +1,161 @@
+"""rsyslog: global settings, what is logged where, and how each forwarding action is encrypted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from gemma_forge.on_host.daemons.reader import (
+    MOST_DEPTH,
+    Line,
+    Reader,
+    Setting,
+    Source,
+    last_wins,
+    never_read,
+    unplaced,
+)
+from gemma_forge.protocol.rule_spec import ExpectedSetting
+
+_MAIN = "/etc/rsyslog.conf"
+_FACILITIES = "auth authpriv cron daemon kern lpr mail news syslog user uucp".split()
+_FACILITIES += [f"local{number}" for number in range(8)]
+_SELECTOR = re.compile(r"([a-z0-9,*]+\.[!=a-z*][!=a-z0-9*.,;]*)\s+(.+)", re.IGNORECASE)
+_PARAMETER = re.compile(r'([\w.]+)\s*=\s*("(?:\\.|[^"\\])*"|\[[^\]]*\])')
+# A directive holds for the old-style actions after it. A new-style action has only its own options.
+_PER_ACTION = {
+    "actionsendstreamdrivermode": ("streamdrivermode", "0"),
+    "actionsendstreamdriverauthmode": ("streamdriverauthmode", "unset"),
+}
+_LOGGED = "logged"
+
+
+class Rsyslog(Reader):
+    program = "rsyslog"
+    places = ("/etc/rsyslog.",)
+    unit = "rsyslog.service"
+    forbiddable = ("imtcp", "imudp", "imrelp")
+
+    def read(self, source: Source) -> Iterable[Setting]:
+        found = _Configuration(_walk(source, _MAIN, 0)).settings()
+        unread = _statements(source.lines(*source.unread("/etc/rsyslog.d/*")))
+        return [*found, *never_read(_Configuration(unread).settings())]
+
+    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+        for line in unplaced(lines):
+            for setting in _Configuration([line]).settings():
+                if setting.name == "forwarding" and line.text.startswith("*.*"):
+                    yield ExpectedSetting(self.program, setting.name, setting.value, "omfwd")
+                elif setting.value == _LOGGED and "*." not in line.text:
+                    yield ExpectedSetting(
+                        self.program, setting.name, _LOGGED, setting.name.split()[0]
+                    )
+                elif line.text.startswith("$") and setting.value.strip():
+                    yield ExpectedSetting(self.program, setting.name, setting.value, setting.name)
+
+
+def _statements(lines: Iterable[Line]) -> Iterator[Line]:
+    """One that opens a bracket goes on until that is closed."""
+    begun = None
+    for line in lines:
+        begun = begun._replace(text=f"{begun.text} {line.text}") if begun else line
+        bare = re.sub(r'"(?:\\.|[^"\\])*"|\'[^\']*\'|\s#.*', "", begun.text)
+        if bare.count("(") <= bare.count(")"):
+            yield begun
+            begun = None
+        else:
+            begun = begun._replace(text=re.sub(r'\s#[^"]*$', "", begun.text))
+
+
+def _walk(source: Source, path: str, depth: int) -> Iterator[Line]:
+    for line in _statements(source.lines(path)):
+        found = re.match(
+            r'(?i)\$IncludeConfig\s+(\S+)|include\s*\(.*?file\s*=\s*"(.+?)"', line.text
+        )
+        if not found:
+            yield line
+        elif depth < MOST_DEPTH:
+            pattern = found[1] or found[2]
+            for included in source.glob(f"{pattern}*" if pattern[-1] == "/" else pattern):
+                yield from _walk(source, included, depth + 1)
+
+
+def _parameters(text: str) -> dict[str, str]:
+    return {name.lower(): value.strip('"') for name, value in _PARAMETER.findall(text)}
+
+
+def _facilities(selector: str) -> dict[str, str]:
+    """With their priorities."""
+    chosen: dict[str, str] = {}
+    for names, _, priority in (part.rpartition(".") for part in selector.lower().split(";")):
+        for name in _FACILITIES if names == "*" else names.split(","):
+            chosen[name] = priority
+    return {name: priority for name, priority in chosen.items() if priority != "none"}
+
+
+class _Configuration:
+    def __init__(self, statements: Iterable[Line]) -> None:
+        self._directives: dict[str, Setting] = {}
+        self._found: list[Setting] = []
+        self._messages: dict[str, Setting] = {}  # by facility
+        self._stopped: set[str] = set()
+        self._selected: dict[str, str] = {}
+        depth = 0
+        for line in statements:
+            self._take(line, is_conditional=depth > 0)
+            bare = re.sub(r'"(?:\\.|[^"\\])*"|\'[^\']*\'', "", line.text)
+            depth += bare.count("{") - bare.count("}")
+
+    def settings(self) -> list[Setting]:
+        return last_wins([*self._directives.values(), *self._found, *self._messages.values()])
+
+    def _take(self, line: Line, *, is_conditional: bool) -> None:
+        text = line.text
+        if module := re.match(r'(?i)\$ModLoad\s+(\w+)|module\s*\(.*?load\s*=\s*"(.+?)"', text):
+            self._found.append(Setting(module[1] or module[2], "", line))
+        elif directive := re.match(r"\$(\w+)\s*([^#]*)", text):
+            name = directive[1].lower()
+            if name == "resetconfigvariables":
+                self._directives = {
+                    n: s for n, s in self._directives.items() if n not in _PER_ACTION
+                }
+            else:
+                self._directives[name] = Setting(name, directive[2].strip(), line)
+        elif re.match(r"global\s*\(", text):
+            self._directives |= {n: Setting(n, v, line) for n, v in _parameters(text).items()}
+        elif selector := _SELECTOR.fullmatch(text):
+            self._selected = _facilities(selector[1])
+            self._act(selector[2], line, {} if is_conditional else self._selected)
+        elif text.startswith("&"):
+            self._act(text[1:].strip(), line, {} if is_conditional else self._selected)
+        else:
+            is_for_all = re.match(r"action\s*\(|stop$", text) and not is_conditional
+            self._selected = _facilities("*.*") if is_for_all else {}
+            self._act(text, line, self._selected)
+
+    def _act(self, action: str, line: Line, facilities: dict[str, str]) -> None:
+        if action.split()[:1] in (["stop"], ["~"]) and facilities:
+            for name in (name for name, priority in facilities.items() if priority == "*"):
+                self._stopped.add(name)
+                self._messages.setdefault(name, Setting(f"{name} messages", "discarded", line))
+            return
+        for name in facilities.keys() - self._stopped:
+            if facilities[name] == "*":
+                self._messages[name] = Setting(f"{name} messages", _LOGGED, line)
+        own, old = _parameters(action), re.search(r"(?:^|\s)(@@?)(?:\(.*?\))?([^\s;]+)", action)
+        if not (old or own.get("type") == "omfwd"):
+            if len(action) > 1:
+                self._found.append(Setting(" ".join(action.split()), " ".join(facilities), line))
+            return
+        target = old[2] if old else own.get("target", "")
+        scope = f"for the forwarding to {target}"
+        host = re.sub(r"^\[|\].*|^([^:]*):\d+$", r"\1", target).lower()
+        self._found.append(Setting(f"forwarding to {host}", "", line))
+        self._found.append(Setting("forwarding", "on", line, scope, grants=True))
+        is_tcp = old[1] == "@@" if old else own.get("protocol", "").lower() == "tcp"
+        for name, (parameter, default) in _PER_ACTION.items():
+            setting = Setting(name, own.pop(parameter, default), line)
+            setting = self._directives.get(name, setting) if old else setting
+            setting = setting if is_tcp else Setting(name, "unused, over UDP", line)
+            self._found.append(setting._replace(scope=scope))
+        self._found += [Setting(name, value, line, scope) for name, value in own.items()]

@@ -1,0 +1,67 @@
+"""What a shell ends up with. One is started as `nobody`, with a trace that tells which line won."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source
+from gemma_forge.protocol.rule_spec import ExpectedSetting
+
+ERROR = "a message at each login"
+_BASHRC = "/etc/bashrc"
+_END = "--- settings ---"
+# The trace goes to standard output, so that standard error holds what a person would see.
+_START = 'umask "$1"; shift; exec env -i TERM=dumb HOME=/ "$@"'
+_TRACE = ("PS4=+|${BASH_SOURCE}|${LINENO}|", "BASH_XTRACEFD=1")
+_REPORT = f'set +x; echo "\n{_END}"; umask; echo "${{TMOUT:-unset}}"; compgen -e'
+_TRACED = re.compile(r"^\++\|(/[^|]*)\|(\d+)\|(.*)", re.MULTILINE)
+_NO_TERMINAL = re.compile("job control|terminal process group|^(exit|logout)$|ioctl for device")
+
+
+class Shell(Reader):
+    knows_every_line = False
+
+    def __init__(self, *, is_login: bool) -> None:
+        self.program = "a login shell" if is_login else "a new shell"
+        self.places = ("/etc/profile",) if is_login else (_BASHRC,)
+        self._flags = ["--login"] if is_login else ["--rcfile", _BASHRC]
+
+    def read(self, source: Source) -> Iterable[Setting]:
+        for pattern in ("/etc/profile", "/etc/profile.d/*", _BASHRC, "/etc/bash.bashrc"):
+            source.glob(pattern)
+        masks = re.findall(r"^\s*UMASK\s+([0-7]+)", source.text("/etc/login.defs"), re.MULTILINE)
+        nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs")
+        start = ("timeout", "-s", "KILL", "5", *nobody, "sh", "-c", f"exec 2>&1; {_START}", "sh")
+        bash = ("bash", *self._flags, "-ixc", _REPORT)
+        shown = source.ask(*start, [*masks, "022"][0], *_TRACE, *bash)
+        trace, _, report = shown.rpartition(f"\n{_END}\n")
+        if len(told := report.split()) < 2:
+            return
+        lines = [Line(path, int(number), text) for path, number, text in _TRACED.findall(trace)]
+        for path in {line.path for line in lines}:
+            source.exists(path)
+            source.paths.add(path)
+        yield Setting("umask", told[0][-3:], _last(lines, r"umask\s+\S"))
+        yield Setting("TMOUT", told[1], _last(lines, rf"(.*\s)?TMOUT=({told[1]}\b|$)|unset.*TMOUT"))
+        for name in set(told[2:]) - {"TMOUT"}:
+            if (line := _last(lines, rf"(.*\s)?{re.escape(name)}=")).path:
+                yield Setting(name, "exported", line._replace(text=""))  # it may be a secret
+        for error in re.finditer(r"^(?:-?bash|/[^\s:]+): (?:line \d+: )?(.*)", trace, re.MULTILINE):
+            if not _NO_TERMINAL.search(error[1]):
+                earlier = _TRACED.findall(trace, 0, error.start())[-1:]
+                line = next((Line(path, int(number)) for path, number, _ in earlier), Line())
+                yield Setting(ERROR, "", line, f"({error[1]})")
+
+    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+        for line in lines:
+            if found := re.fullmatch(r"umask ([0-7]{3})", line):
+                yield ExpectedSetting(
+                    self.program, "umask", found[1], "umask", ((("masks", found[1]),),)
+                )
+            elif found := re.fullmatch(r"(?:[a-z]+ (?:-\w+ )?)?TMOUT=(\d+)", line):
+                yield ExpectedSetting(self.program, "TMOUT", found[1], "TMOUT")
+
+
+def _last(lines: Sequence[Line], pattern: str) -> Line:
+    return next((line for line in reversed(lines) if re.match(pattern, line.text)), Line())

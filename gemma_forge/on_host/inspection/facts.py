@@ -1,0 +1,86 @@
+"""The fixed menu of read-only facts that the Worker may ask for."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from gemma_forge.on_host.inspection import privacy
+from gemma_forge.on_host.store.store_dir import HOME
+from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.path_names import normalised
+
+_FILE_BYTES = 64 << 10
+PLAIN_NAME = re.compile(r"\w[\w@.:+-]*")
+_COPY = r"([.~_-][^/]*)?$"  # also .env.production, site.key.old and .netrc~
+SECRET_PATH = re.compile(
+    rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
+    r"|/(g?shadow|opasswd)[^/]*$|/ssh_host_[^/]*_key$|/id_[^/]*(?<!\.pub)$|/private/."
+    r"|/\.(gnupg|aws|kube|docker)/|history$|/(\.?env|\.?env\.d|\.?secrets|credstore)/."
+    rf"|(?i:(/|\.)env(rc|vars)?{_COPY}|-env$|/\.flaskenv$)"
+    rf"|/\.(pgpass|netrc|my\.cnf|git-credentials|htpasswd|npmrc|pypirc|s3cfg|vault-token){_COPY}"
+    r"|\.(keys?|keytab|p12|pfx|jks|secrets|tfvars)(~|\.(bak|old|orig|rpmsave))?$"
+    r"|/(password|token)(\.\w+)?$|[/._-](credentials?|secrets?)(\.\w+)*~?$"
+)
+NOT_SHOWN = "Not shown: this file may hold secrets."
+PRIVATE = "(Not everyone may read this file, so only the lines of your rules are shown.)"
+LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how the answer for a file begins
+# cron logs each job's line, and sudo each command.
+_LOGGED_COMMAND = re.compile(r"(\bCMD(?:END)? |\bCOMMAND=).*")
+
+
+def inspect(what: str, name: str) -> str:
+    if what == "file":
+        return _file(name)
+    if what == "ports":
+        return _ports()
+    if not PLAIN_NAME.fullmatch(name):
+        return f"That is not the name of a {'package' if what == 'package' else 'unit'}."
+    if what == "package":
+        return _package(name)
+    if what == "journal":
+        logged = _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
+        return _LOGGED_COMMAND.sub(r"\1(not shown)", logged)
+    properties = "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths"
+    shown = _output(
+        "systemctl", "show", "-p", f"{properties},ConditionResult,ExecStart", "--", name
+    )
+    return re.sub(r"\{ path=.*? argv\[\]=(.*?) ; ignore_errors=.*", r"\1", shown)
+
+
+def _ports() -> str:
+    listed = _output("ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H")
+    found = re.findall(r'(?m)^(\w+) \S+ \d+ \d+ (\S+) \S+ ?(?:users:\(\("([^"]*))?', listed)
+    return "\n".join(sorted({f"{address}/{kind} {who}" for kind, address, who in found})) or listed
+
+
+def _package(name: str) -> str:
+    if not (installed := run(["rpm", "-q", "--", name], 30)).status:
+        return installed.stdout
+    offered = _output("dnf", "--quiet", "list", "--available", name)
+    return f"{installed.stdout}dnf list --available says:\n{offered}"
+
+
+def _output(*argv: str) -> str:
+    result = run(argv, 30)
+    return re.sub(r" {2,}", " ", result.stdout + result.stderr)
+
+
+def _file(name: str) -> str:
+    if not name.startswith("/") or "\0" in name:
+        return "Give the full path of a file or folder."
+    path = os.path.realpath(name)
+    if SECRET_PATH.search(path) or SECRET_PATH.search(normalised(name)):
+        return NOT_SHOWN
+    if not os.path.isfile(path):
+        return _output("ls", "-lA", "--time-style=+", "--", path)
+    listing = _output("ls", "-l", "--time-style=+", "--", path)
+    with open(path, "rb") as file:
+        data = file.read(_FILE_BYTES)
+    if b"\0" in data:
+        return f"{listing}(binary)"
+    if privacy.is_private(name):  # the controller knows the rules, and cuts it down
+        listing = f"{listing.rstrip()} {PRIVATE}\n"
+    # Prose comments cost tokens; "#Option value" and "#includedir" are worth them.
+    lines = data.decode(errors="replace").splitlines()
+    return listing + "\n".join(line for line in lines if not re.match(r"\s*(#+(\s|$)|$)", line))

@@ -1,0 +1,103 @@
+"""Is the setting that a rule wants the one that its program uses?"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gemma_forge.on_host.daemons.reader import Setting
+from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.protocol.rule_spec import ExpectedSetting
+
+PendingReload = tuple[str, str, str]  # a program, a setting's name, and the instance that lacks it
+
+
+class SettingStatus(str, enum.Enum):
+    """Worst first."""
+
+    OVERRIDDEN = "overridden"
+    NEEDS_RESTART = "needs restart"
+    IN_FORCE = "in force"
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    force: SettingStatus
+    reason: str
+
+
+def judge(
+    rules: Mapping[str, Sequence[ExpectedSetting]],
+    readings: Mapping[str, Reading],
+    unloaded: Collection[PendingReload],
+) -> dict[str, Enforcement]:
+    """A rule about which no reader can tell anything is left out."""
+    instances = {program: READERS[program].instance() for program, _, _ in unloaded}
+    waiting = {(program, name) for program, name, one in unloaded if instances[program] == one}
+    asked = [wanted for all_wanted in rules.values() for wanted in all_wanted]
+    running = {
+        program: READERS[program].running_values([w.name for w in asked if w.program == program])
+        for program in {wanted.program for wanted in asked}
+    }
+    found = {}
+    for rule_id, all_wanted in rules.items():
+        each = (
+            _enforcement(w, readings[w.program].settings, running[w.program].get(w.name), waiting)
+            for w in all_wanted
+        )
+        if known := [one for one in each if one]:
+            found[rule_id] = min(known, key=lambda one: list(SettingStatus).index(one.force))
+    return found
+
+
+def _enforcement(
+    wanted: ExpectedSetting,
+    settings: Iterable[Setting] | None,
+    running: str | None,
+    waiting: Collection[tuple[str, str]],
+) -> Enforcement | None:
+    if settings is None:
+        return None
+    program, name = wanted.program, wanted.name.lower()
+    named = [setting for setting in settings if setting.key[0] == name]
+    used = [setting for setting in named if setting.is_read]
+    wrong = [setting for setting in used if not wanted.accepts(setting.value)]
+    right = [setting for setting in named if wanted.accepts(setting.value)]
+    if wrong or (right and not used):
+        return Enforcement(SettingStatus.OVERRIDDEN, _why_not(wanted, wrong, right))
+    if not used and wanted.is_required:
+        return Enforcement(SettingStatus.OVERRIDDEN, f"{program} lacks the site's {wanted.name}")
+    if not used and wanted.value is not None:
+        return None
+    if running is not None and not wanted.accepts(running):
+        return Enforcement(
+            SettingStatus.NEEDS_RESTART, f"the running kernel has {wanted.name}: {running}"
+        )
+    if (program, name) in waiting:
+        reader = READERS[program].unit or program
+        return Enforcement(
+            SettingStatus.NEEDS_RESTART, f"{reader} has not read the new {wanted.name} yet"
+        )
+    return Enforcement(
+        SettingStatus.IN_FORCE, told(program, used[0]) if used else f"{program} has no {name}"
+    )
+
+
+def _why_not(wanted: ExpectedSetting, wrong: Sequence[Setting], right: Sequence[Setting]) -> str:
+    said = [told(wanted.program, setting) for setting in wrong[:1]]
+    if unread := [setting for setting in right if not setting.is_read]:
+        said.append(f"{wanted.program} never reads {unread[0].line.where}")
+    elif wrong and not wrong[0].line.path and (narrow := [s for s in right if s.scope]):
+        said.append(f"{narrow[0].line.where} holds only {narrow[0].scope}")
+    return ", and ".join(said)
+
+
+def described(setting: Setting) -> str:
+    what = f"{setting.name}: {setting.value}" if setting.value else setting.name
+    return f"{what} {setting.scope}".strip()
+
+
+def told(program: str, setting: Setting) -> str:
+    origin = f"from {setting.line.where}" if setting.line.path else "by default"
+    return f"{program} has {described(setting)}, {origin}"

@@ -1,0 +1,57 @@
+"""Take the lines of private files out of what a script printed. Changes nothing."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from gemma_forge.on_host.inspection import privacy, relevance
+from gemma_forge.on_host.system.commands import Finished
+
+_PATH = re.compile(r"(?<![\w.$)}])/\w[\w./*@+-]*")
+_PASSWORD_FILES = ("/etc/shadow", "/etc/gshadow")
+_MOST_FILES = 2000  # under each path
+_SHORTEST_LINE = 8  # shorter ones, such as `fi`, stand in any output
+
+
+def screened(result: Finished, script: bytes, words: Collection[str]) -> Finished:
+    """Withhold what it quotes from the private files that it names, but for its rule's lines.
+
+    A Worker that may not inspect a file will try `cat` next.
+    """
+    output, source = result.stdout + result.stderr, script.decode(errors="replace")
+    if not output:
+        return result
+    named = {path for pattern in set(_PATH.findall(source)) for path in _files(pattern)}
+    quoted = {
+        line: _stand_in(path, line)
+        for path, lines in privacy.private_lines(named).items()
+        for line in lines
+        if len(line) >= _SHORTEST_LINE and line in output and line not in source
+        if not relevance.is_about(path, line, words)
+    }
+    stdout, stderr = result.stdout, result.stderr
+    for line in sorted(quoted, key=len, reverse=True):
+        stdout, stderr = (said.replace(line, quoted[line]) for said in (stdout, stderr))
+    return result._replace(stdout=stdout, stderr=stderr)
+
+
+def _stand_in(path: str, line: str) -> str:
+    """Return what is printed in a line's place. An account's name is public, so it stays."""
+    if path in _PASSWORD_FILES:
+        return f"{line.partition(':')[0]}:[secret]"
+    return privacy.withheld(line)
+
+
+def _files(pattern: str) -> Iterator[str]:
+    def each() -> Iterator[str]:
+        for top in glob.iglob(pattern):
+            yield top
+            for folder, _, names in os.walk(top):
+                yield from (os.path.join(folder, name) for name in names)
+
+    is_kernels = pattern.startswith(("/proc", "/sys", "/dev"))
+    return islice(each(), 0 if is_kernels else _MOST_FILES)

@@ -1,0 +1,78 @@
+"""What the host has now of all that a site file decides. Changes nothing."""
+
+from __future__ import annotations
+
+import re
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+from gemma_forge.on_host.daemons.accounts import local_accounts
+from gemma_forge.on_host.daemons.reader import Source
+from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.probes import next_restart, programs
+from gemma_forge.on_host.system import commands
+from gemma_forge.protocol.addresses import is_loopback
+
+_NTP_QUESTION = b"\x23" + bytes(47)  # version 4, as a client
+_SECONDS = 3
+_LINK_LOCAL = "[fe80:"  # where the DHCPv6 client listens
+
+
+def read(readings: Readings) -> dict[str, Any]:
+    source, found = Source(), readings.of(("the resolver", "chronyd", "rsyslog"))
+
+    def named(program: str, start: str) -> list[str]:
+        settings = (s for s in found[program].settings or () if s.is_read)
+        return [s.name[len(start) :] for s in settings if s.name.startswith(start)]
+
+    packaged = source.lines(*source.glob("/usr/lib/sysusers.d/*.conf"))
+    return {
+        "name_servers": named("the resolver", "nameserver "),
+        "time_servers": named("chronyd", "source "),
+        "log_servers": named("rsyslog", "forwarding to "),
+        "root_mail": re.findall(r"(?im)^root\s*:\s*(\S.*)", source.text("/etc/aliases")),
+        "accounts": [account.name for account in local_accounts(source)],
+        "system_accounts": [
+            line.text.split()[1] for line in packaged if re.match(r"u!?\s", line.text)
+        ],
+        "listeners": _listeners(),
+    }
+
+
+def unpackaged_files(app_units: Sequence[str]) -> list[str]:
+    return programs.unpackaged(next_restart.services(app_units))
+
+
+def _listeners() -> dict[str, str]:
+    """The programs by port, without those that only this host can reach."""
+    listed = commands.run(["ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H"])
+    found = {}
+    for row in (line.split(None, 6) for line in listed.stdout.splitlines()):
+        address, _, port = row[4].rpartition(":")
+        if not (is_loopback(address) or address.startswith(_LINK_LOCAL)):
+            programs = dict.fromkeys(re.findall(r'"([^"]*)"', "".join(row[6:])))
+            found[f"{port}/{row[0]}"] = ", ".join(programs)
+    return found
+
+
+def unreachable(servers: Sequence[tuple[str, int, str]]) -> list[str]:
+    """Each is a host, a port, and `tcp` or `ntp`."""
+    asked = [(one[0], commands.meanwhile(lambda one=one: _fault(*one))) for one in servers]  # type: ignore[misc]
+    return [f"{host} ({fault})" for host, wait in asked if (fault := wait())]
+
+
+def _fault(host: str, port: int, protocol: str) -> str | None:
+    try:
+        if protocol == "tcp":
+            socket.create_connection((host, port), _SECONDS).close()
+            return None
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as line:
+            line.settimeout(_SECONDS)
+            line.connect(address)
+            line.send(_NTP_QUESTION)
+            line.recv(len(_NTP_QUESTION))
+    except OSError as error:
+        return error.strerror or "no answer"
+    return None

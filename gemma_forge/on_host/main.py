@@ -1,0 +1,80 @@
+"""`serve` is for the controller, `step` for Ansible, and `watch` and `fall-back` for systemd.
+
+`restore` and `keep` are for a person.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+
+from gemma_forge.on_host.boot import guard
+from gemma_forge.on_host.checkpoint import claim, watchdog
+from gemma_forge.on_host.checkpoint.claim import Claim
+from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
+from gemma_forge.on_host.handlers import Requests
+from gemma_forge.on_host.server import serve
+from gemma_forge.on_host.store import copies, store_dir
+
+
+def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
+    command = sys.argv[1:]
+    mine = Claim()
+    checkpoints = Checkpoints(mine)
+    try:
+        if command == ["serve"]:
+            serve(Requests(mine, checkpoints), mine)
+        elif command == ["step"] and take_step:
+            take_step(mine, checkpoints)
+        elif command[:1] == ["watch"]:
+            _watch(float(command[1]), mine, checkpoints)
+        elif command == ["fall-back"]:
+            print("The trial boot has failed. Taking the fixes' files back.", flush=True)
+            guard.mount_disks()
+            checkpoints.fall_back()
+        elif command not in (["restore"], ["keep"]):
+            sys.exit(f"usage: python3 {sys.argv[0]} restore|keep")
+        elif mine.take() != "mine":
+            sys.exit("A gemma-forge run or its watchdog is working on this host. Try again later.")
+        elif command == ["keep"]:
+            checkpoints.accept()
+        elif left := _restore(checkpoints):
+            sys.exit("Not restored:\n" + "\n".join(map(ascii, left)))
+    finally:
+        checkpoints.close()
+
+
+def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
+    """The holder is ended before the manifest is looked at, so it has kept or it never will."""
+
+    def patience() -> float:
+        """It must lift a denial before the guard's own reboot needs a program."""
+        with contextlib.suppress(OSError):  # the verdict has just removed the guard
+            if guard.is_trial_boot():
+                return min(lease, guard.seconds() / 2)
+        return lease
+
+    watchdog.report_ready()
+    while not mine.held:
+        watchdog.wait_for_silence(patience)
+        checkpoints.denials.lift()  # or even the claim's file may not open
+        claim.evict()
+        time.sleep(0.5)
+        mine.take()
+    if guard.is_trial_boot() and store_dir.manifest() in (store_dir.OPEN, store_dir.RESTORING):
+        print("Nobody has confirmed the trial boot. Going back to the last good one.", flush=True)
+        checkpoints.fall_back()
+    elif store_dir.manifest() in (store_dir.OPEN, store_dir.RESTORING):
+        print("The lease has run out. Restoring the checkpoint.", flush=True)
+        left = _restore(checkpoints)
+        print(f"Not restored: {left!a}" if left else "Restored and verified.", flush=True)
+
+
+def _restore(checkpoints: Checkpoints) -> list[str]:
+    """The notices stay on the host, so that the next run tells them too."""
+    left = checkpoints.restore()
+    for notice in copies.untold(store_dir.COPIES, forget=False):
+        print(copies.sentence(notice), flush=True)
+    return left

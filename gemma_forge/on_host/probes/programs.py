@@ -1,0 +1,142 @@
+"""The files that the host's services and jobs run or load, and whether fapolicyd lets them."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import itertools
+import json
+import os
+import pkgutil
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from gemma_forge.on_host.store.store_dir import scratch_folder
+from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system.commands import PATH, run
+
+Service = Mapping[str, str]
+
+PROPERTIES = "Id,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory"
+_REHEARSAL = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
+_LOADING_SECONDS = 300
+_AT_ONCE = 1000  # paths on one command line
+MOST_FILES = 5000  # that are looked at under one folder
+_COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
+_CODE = re.compile(r"\.(py|jar|war|class|js|mjs|php|pl|pm|rb|lua|tcl|so(\.[\d.]+)?)$")
+_SYSTEM = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
+# Folders that many programs share, so that a file's neighbours there say nothing.
+_SHARED = re.compile(r"/([^/]*|usr/local/[^/]*|var/[^/]*|home/[^/]*)")
+
+
+def commands_in(value: str) -> list[list[str]]:
+    return [[path, *argv.split()[1:]] for path, argv in _COMMAND.findall(value)]
+
+
+def is_system(path: str) -> bool:
+    return bool(_SYSTEM.match(path))
+
+
+def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
+    """For these services, those that timers start, and cron's jobs."""
+    timers = state.show("Unit", ["*.timer"])
+    timed = sorted({timer["Unit"] for timer in timers} - {""})
+    found: dict[str, set[str]] = {}
+    for service in (*services, *(state.show(PROPERTIES, timed) if timed else ())):
+        found.setdefault(service["User"] or "root", set()).update(_of_service(service))
+    for account, command in _cron_jobs():
+        words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", command)
+        found.setdefault(account, set()).update(_with_neighbours(words))
+    return found
+
+
+def _of_service(service: Service) -> set[str]:
+    folder = service["WorkingDirectory"].lstrip("!-") or "/"
+    commands = (c for key in service if key.startswith("Exec") for c in commands_in(service[key]))
+    words = [
+        os.path.join(folder, word)
+        for program, *arguments in commands
+        for word in (shutil.which(program, path=PATH) or program, *arguments)
+    ]
+    pid = service["MainPID"]
+    loaded = re.findall(r" ..x. [^/\n]+(/\S+)$", state.text_of(f"/proc/{pid}/maps"), re.MULTILINE)
+    held = map(os.path.realpath, glob.glob(f"/proc/{pid}/fd/*"))
+    return {*_with_neighbours(words), *_code_under(folder), *filter(_is_code, (*loaded, *held))}
+
+
+def _cron_jobs() -> Iterator[tuple[str, str]]:
+    when = r"(?m)^\s*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+"
+    for path in ("/etc/crontab", *glob.glob("/etc/cron.d/*")):
+        yield from re.findall(rf"{when}(\S+)[ \t]+(.*)", state.text_of(path))
+    for path in glob.glob("/var/spool/cron/*"):
+        for command in re.findall(rf"{when}(.*)", state.text_of(path)):
+            yield os.path.basename(path), command
+
+
+def _is_code(path: str) -> bool:
+    """A mode alone does not tell, since data is often copied with 777."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path) and os.access(path, os.X_OK) and not _CODE.search(path):
+            with open(path, "rb") as file:
+                return file.read(4).startswith((b"#!", b"\x7fELF"))
+    return os.path.isfile(path) and bool(_CODE.search(path))
+
+
+def _with_neighbours(words: Iterable[str]) -> Iterator[str]:
+    """An interpreter keeps no trace of the modules that it has read beside a script."""
+    for path in filter(_is_code, words):
+        yield path
+        folder = os.path.dirname(path)
+        if os.path.isfile(f"{os.path.dirname(folder)}/pyvenv.cfg"):
+            folder = os.path.dirname(folder)
+        yield from _code_under(folder)
+
+
+def _code_under(folder: str) -> Iterator[str]:
+    if not (is_system(f"{folder}/") or _SHARED.fullmatch(folder)):
+        paths = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
+        yield from (p for p in itertools.islice(paths, MOST_FILES) if _CODE.search(p))
+
+
+def unpackaged(services: Sequence[Service]) -> list[str]:
+    """What `trusted_paths` must hold. A stray file under /usr shows only when it is denied."""
+    needed = {os.path.realpath(path) for paths in by_account(services).values() for path in paths}
+    own = sorted(path for path in needed if not is_system(path))
+    parts = (own[first : first + _AT_ONCE] for first in range(0, len(own), _AT_ONCE))
+    said = "".join(run(["rpm", "--query", "--file", "--", *part]).stdout for part in parts)
+    return re.findall(r"(?m)^file (.*) is not owned by any package$", said)
+
+
+def _wait_until_fapolicyd_decides() -> bool:
+    """Its unit has started long before it has read the trust database and watches the disks."""
+    deadline = time.monotonic() + _LOADING_SECONDS
+    while (pids := state.pids_of("fapolicyd")) and time.monotonic() < deadline:
+        held = (state.text_of(path) for pid in pids for path in glob.glob(f"/proc/{pid}/fdinfo/*"))
+        if any(re.search(r"(?m)^fanotify (mnt_id|sdev)", text) for text in held):
+            return True
+        time.sleep(0.5)
+    return False
+
+
+def denied(services: Sequence[Service]) -> list[str]:
+    """Each file is opened, and each program started, by its own account."""
+    if not state.pids_of("fapolicyd"):
+        return []
+    if not _wait_until_fapolicyd_decides():
+        return ["fapolicyd has not begun to decide, so what it would deny is untested"]
+    needed = {account: sorted(paths) for account, paths in by_account(services).items()}
+    with scratch_folder() as folder:
+        with open(f"{folder}/needed", "w") as file:
+            json.dump(needed, file)
+        done = run([sys.executable, "-I", "-c", _REHEARSAL, "needed"], 600, folder)
+    if done.status:
+        return [
+            f"fapolicyd may deny programs, and that cannot be tried: {done.stderr.strip()[-200:]}"
+        ]
+    return [
+        f"fapolicyd denies {account} {path}; add it to `trusted_paths` in the site file"
+        for account, path in json.loads(done.stdout)
+    ]

@@ -1,0 +1,79 @@
+"""How each service starts. Only a restart proves a new way, and gemma-forge makes none itself."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+
+from gemma_forge.on_host.probes.next_restart import Service
+from gemma_forge.on_host.probes.programs import commands_in, is_system
+from gemma_forge.on_host.system import files, state
+
+
+def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for service in listed:
+        own = _own_scripts(service)
+        if service["Id"] in app_units or service["FragmentPath"].startswith("/etc/"):
+            own += _unit_files(service)
+        contents = [files.digest(os.path.realpath(path)) for path in own if os.path.isfile(path)]
+        facts = repr((_commands(service), service["User"], contents)).encode()
+        found[service["Id"]] = hashlib.sha256(facts).hexdigest()
+    return found
+
+
+class RestartedServices:
+    """The services that a fix has restarted after systemd had read their files."""
+
+    def __init__(self) -> None:
+        self._reloads: dict[tuple[str, str], int] = {}  # by unit and invocation: the one before it
+
+    @contextlib.contextmanager
+    def during_a_fix(self) -> Iterator[None]:
+        """A later reload would hide whether one came before the restart."""
+        before = state.invocations()
+        yield
+        reloaded = state.reload_time()
+        for started in state.invocations().items() - before.items():
+            if reloaded < state.start_time(started[0]):
+                self._reloads[started] = reloaded
+
+    def among(self, listed: Sequence[Service]) -> list[str]:
+        """Those that still run from that restart, and whose files are as systemd read them then."""
+        units = state.units() if self._reloads else {}
+
+        def is_proved(service: Service) -> bool:
+            unit = units.get(service["Id"])
+            if not (unit and unit.running):
+                return False
+            reloaded = self._reloads.get((service["Id"], unit.invocation), 0)
+            return _last_change(service) < reloaded
+
+        return [service["Id"] for service in listed if is_proved(service)]
+
+
+def _last_change(service: Service) -> int:
+    """A drop-in that was removed shows in its folder."""
+    paths = [*_own_scripts(service), *_unit_files(service)]
+    paths += [f"{root}/systemd/system/{service['Id']}.d" for root in ("/etc", "/run", "/usr/lib")]
+    return max((os.stat(path).st_ctime_ns for path in paths if os.path.exists(path)), default=0)
+
+
+def _commands(service: Service) -> list[list[str]]:
+    return [command for key in service if "Exec" in key for command in commands_in(service[key])]
+
+
+def _unit_files(service: Service) -> list[str]:
+    return [service["FragmentPath"], *service["DropInPaths"].split()]
+
+
+def _own_scripts(service: Service) -> list[str]:
+    words = (word for command in _commands(service) for word in command)
+    return [w for w in words if w.startswith("/") and not is_system(w) and _is_script(w)]
+
+
+def _is_script(path: str) -> bool:
+    runnable = os.access(path, os.X_OK) or path.endswith((".py", ".sh", ".jar", ".js", ".rb"))
+    return runnable and os.path.isfile(path)

@@ -1,0 +1,113 @@
+"""Files that only make sense together, and so go back together or not at all."""
+
+from __future__ import annotations
+
+import collections
+import os
+import re
+import stat
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from gemma_forge.on_host.restore.planner import Conflict, Reversal, Trouble
+from gemma_forge.on_host.system import files
+from gemma_forge.on_host.tracing import coverage
+from gemma_forge.on_host.tracing.steps import Author, Step
+
+_SIDE_FILE = re.compile(r"-(wal|shm|journal)$")  # SQLite's
+
+
+class Relocation(NamedTuple):
+    """The fix put a copy, or a link to one, in the place of what it removed or moved away."""
+
+    new: tuple[str, ...]  # the copy, and the path by which it is used
+    old: tuple[str, ...]  # the places to leave as they are, if the old path leads to the copy
+
+
+def plan(
+    steps: Sequence[Step], reverse: Callable[[Sequence[Step]], Reversal], by_packages: set[str]
+) -> Reversal:
+    """A first plan shows where others have been. Some paths are then left out of a second.
+
+    `by_packages` are the package manager's own lists, which it has just put right by itself.
+    """
+    first = reverse(steps)
+    lists = by_packages & first.conflicts.keys()
+    databases = _databases_to_leave(steps, first.conflicts)
+    conflicts = {path: first.conflicts[path] for path in databases & first.conflicts.keys()}
+    trees: set[str] = set()
+    used = {top for path in first.used for top in _with_parents(path)}
+    found = _relocations(steps) if used else ()
+    for new, old in sorted(found, key=lambda one: (not one.old, one.new)):  # the widest first
+        is_new = trees.isdisjoint(_with_parents(new[0])) and not coverage.is_system(new[-1])
+        if is_new and not used.isdisjoint(new):
+            trees |= {*new, *old}
+            conflicts[new[-1]] = Conflict(Trouble.RELOCATED, None)
+    if not (lists or databases or trees):
+        return first
+
+    def goes_back(step: Step) -> bool:
+        is_left = step.path in lists or (step.path in databases and not step.is_access_only)
+        return not is_left and trees.isdisjoint(_with_parents(step.path))
+
+    second = reverse(list(filter(goes_back, steps)))
+    second.conflicts |= conflicts
+    return second
+
+
+def _with_parents(path: str) -> list[str]:
+    return [path, *files.parents(path)]
+
+
+def _databases_to_leave(steps: Sequence[Step], conflicts: Collection[str]) -> set[str]:
+    """An old write-ahead log beside a newer database would roll its rows back."""
+    written = {step.path for step in steps if not step.is_access_only}
+    groups: dict[str, set[str]] = collections.defaultdict(set)
+    for path in filter(_SIDE_FILE.search, written):
+        main = _SIDE_FILE.sub("", path)
+        groups[main] |= {path, main}
+    return {
+        path
+        for main, group in groups.items()
+        if (main not in written and files.identity(main)) or not group.isdisjoint(conflicts)
+        for path in group
+    }
+
+
+def _relocations(steps: Sequence[Step]) -> Iterator[Relocation]:
+    own = [s for s in steps if s.author is not Author.RESTORE and not s.is_in_place]
+    made: set[str] = set()
+    gone: dict[str, tuple[str, ...]] = {}  # with where each was moved to
+    for step in own:
+        if step.source and step.source not in made:
+            gone[step.source] = (step.source, step.path)
+        elif step.before and step.path not in made:
+            gone[step.path] = (step.path,)
+        if not step.after:
+            continue
+        if not step.source:
+            made.add(step.path)
+        new = step.source or step.path
+        if stat.S_ISLNK(step.after.mode):
+            new = os.path.normpath(os.path.join(os.path.dirname(step.path), step.after.content))
+        if step.path in gone and new in made and not step.after.is_file:
+            yield Relocation((new, step.path), gone[step.path])
+    yield from (Relocation((new,), ()) for new in _copies(own, gone.keys() - made, made))
+
+
+def _copies(steps: Sequence[Step], removed: Collection[str], made: Collection[str]) -> set[str]:
+    """What the fix made, and has all the content of a file or a folder that it removed."""
+    held: dict[str, set[tuple[str, str]]] = collections.defaultdict(set)
+    for step in steps:
+        entry, tops = (step.after, made) if step.after else (step.before, removed)
+        if entry and entry.is_file and entry.size:
+            for top in (top for top in _with_parents(step.path) if top in tops):
+                held[top].add((step.path[len(top) :], entry.content))
+    by_one_file = collections.defaultdict(list)
+    for old in (held[top] for top in removed if held[top]):
+        by_one_file[min(old)].append(old)
+    return {
+        new
+        for new in made
+        if any(old <= held[new] for one in held[new] for old in by_one_file[one])
+    }

@@ -1,0 +1,1 @@
+"""The Ansible role's entry points on the host. Begin with `rollout`."""

@@ -1,0 +1,55 @@
+"""The scan playbook's step. It runs on the host, on Python 3.9, and changes nothing there."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+
+from gemma_forge.on_host.handlers import Requests
+from gemma_forge.on_host.role.local_host import FOLDER, Json, RolloutError, oscap
+from gemma_forge.on_host.system import commands, state
+
+FORMAT = 1
+ABOUT, RESULTS, ARF, FIXES = "scan.json", "results.xml", "arf.xml", "fixes.sh"
+BENCHMARK_ARF = "benchmark-arf.xml"
+_EVIDENCE = ["eval", "--results", RESULTS, "--results-arf", ARF, "--thin-results"]
+
+
+def scan(helper: Requests, request: Json, plan: Json) -> str:
+    """Leaves one zip for Ansible to fetch and for `gemma-forge import` to read."""
+    wishes = plan["scan"]
+    setup = {**wishes, "content": request["content"] or wishes["content"]}
+    if not os.path.isfile(setup["content"]):
+        raise RolloutError(
+            f"There is no SCAP content at {setup['content']}. See gemma_forge_content."
+        )
+    files = oscap(helper, setup, _EVIDENCE, [RESULTS, ARF])
+    files |= oscap(
+        helper, setup, ["generate", "fix", "--fix-type", "bash", "--output", FIXES], [FIXES]
+    )
+    if benchmark := plan.get("benchmark"):
+        files[BENCHMARK_ARF] = oscap(helper, benchmark, _EVIDENCE, [ARF])[ARF]
+    outputs = (commands.run(["bash", "-c", one], 20) for one in wishes["reviews"].values())
+    kept = helper.kept()
+    unloaded = [one for k in kept for fix in k["label"]["fixes"] for one in fix.get("unloaded", ())]
+    about = {
+        "format": FORMAT,
+        "target": request["target"],
+        "time": request["time"],
+        "identity": helper.identity(),
+        "boot": state.boot_id(),
+        "kept": [{**one, "paths": []} for one in kept],
+        **{key: setup[key] for key in ("content", "profile", "tailoring", "tailored")},
+        "skips_platform": bool(benchmark and benchmark["skips_platform"]),
+        "enforcement": helper.enforcement(wishes["wanted"], [*unloaded, *wishes["unloaded"]]),
+        "files": helper.rule_lines(wishes["places"]),
+        "reviews": {
+            stig_id: f"{done.stdout.strip()}\n{done.stderr.strip()}".strip()[-16_000:]
+            for stig_id, done in zip(wishes["reviews"], outputs)
+        },
+    }
+    with zipfile.ZipFile(f"{FOLDER}/scan.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=3) as made:
+        for name, data in {ABOUT: json.dumps(about).encode(), **files}.items():
+            made.writestr(name, data)
+    return "It is scanned."

@@ -1,0 +1,195 @@
+"""Modes, owners and files that a fix changed, and that its rule did not ask for."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.inspection.file_versions import LARGEST_FILE
+from gemma_forge.on_host.side_effects import of_lines
+from gemma_forge.on_host.side_effects.effect import Effect, Kind
+from gemma_forge.on_host.side_effects.rule_scope import RuleScope, was_as_packaged
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.tracing import coverage
+
+_FLEETING = re.compile(r"/(tmp|run|dev|var/(tmp|log|cache|spool/postfix|lib/(dnf|rpm|systemd)))/")
+_FOR_OTHERS = stat.S_IRWXG | stat.S_IRWXO | stat.S_ISUID | stat.S_ISGID
+_GRANTING_ATTRIBUTES = (
+    "system.posix_acl_access",
+    "system.posix_acl_default",
+    "security.capability",
+)
+_MOST_ORIGINALS = 500
+
+
+class Edit(NamedTuple):
+    path: str
+    was: Entry | None
+    now: Entry | None
+    old: list[Line]  # empty also where the text is not known
+    new: list[Line]
+
+    @classmethod
+    def of(cls, path: str, was: Entry | None, vault: Vault) -> Edit:
+        now = None
+        with contextlib.suppress(OSError):
+            now = files.describe(path)
+        if was and now and was.same_type(now) and (not was.content or now.is_unwritten_since(was)):
+            return cls(path, was, now, [], [])
+        old = _lines(path, vault.path(was.content)) if was and was.is_file and was.content else []
+        is_known = now and (now.is_file or old)  # a link may stand in for the file that was there
+        return cls(path, was, now, old, _lines(path, path) if is_known else [])
+
+    @property
+    def added(self) -> list[Line]:
+        return of_lines.only_in(self.new, self.old)
+
+
+def _lines(path: str, source: str) -> list[Line]:
+    with contextlib.suppress(OSError):
+        real = os.path.realpath(source)
+        if os.path.isfile(real) and os.path.getsize(real) <= LARGEST_FILE:
+            return of_lines.lines_of(path, (files.text(real) or b"").decode(errors="replace"))
+    return []
+
+
+class FilesJudge:
+    """`known` are the files of which a reader knows every line."""
+
+    def __init__(
+        self, edits: Mapping[str, Edit], bearing: RuleScope, known: Collection[str]
+    ) -> None:
+        self._edits = edits
+        self._bearing = bearing
+        self._known = known
+
+    def is_sites_own(self, path: str) -> bool:
+        edit = self._edits.get(path)
+        return not (edit and was_as_packaged(path, edit.was))
+
+    def effects(self, edit: Edit) -> Iterator[Effect]:
+        path, was, now = edit[:3]
+        if coverage.is_generated(path):
+            return
+        if now and not stat.S_ISLNK(now.mode):
+            yield from self._of_access(path, was if was and was.same_type(now) else None, now)
+        if _FLEETING.match(path) or self._bearing.lays_down(path) or self._is_backup(edit):
+            return
+        if os.path.basename(path).startswith("authorized_keys"):
+            yield from _of_keys(edit)
+        elif was and not now:
+            yield from self._of_deletion(edit)
+        elif now and not now.is_folder and self._is_written(edit):
+            if not self._is_near(edit):
+                verb = "changes" if was else "makes"
+                yield Effect(Kind.STRAY, f"{verb} {path}, on which the rule has no bearing", path)
+            if was:
+                yield from self._of_lines(edit)
+
+    def _is_written(self, edit: Edit) -> bool:
+        was, now = edit.was, edit.now
+        if not (was and now and was.same_type(now)):
+            return True
+        if not now.is_file:
+            return was.content != now.content
+        if not was.content or now.is_unwritten_since(was):
+            return False
+        return was.content != files.digest(edit.path)
+
+    def _is_near(self, edit: Edit) -> bool:
+        """A new unit or script is near if it speaks of what the rule is about."""
+        path, bearing = edit.path, self._bearing
+        if bearing.covers(path) or path in self._known:
+            return True
+        if os.path.islink(path):
+            target = self._edits.get(os.path.realpath(path))
+            is_named = any(
+                bearing.names_unit(os.path.basename(p)) for p in (path, os.readlink(path))
+            )
+            return is_named or bool(target and self._is_near(target))
+        is_database = path.startswith("/etc/") and edit.now and edit.now.size and not edit.new
+        said = " ".join(line.text for line in edit.added)
+        return bool(is_database and not edit.old) or (
+            not edit.was and bearing.is_mentioned_in(said)
+        )
+
+    def _of_lines(self, edit: Edit) -> Iterator[Effect]:
+        if edit.path not in self._known:
+            for effect in of_lines.effects(edit.old, edit.new, self._bearing):
+                is_harmless = effect.kind is Kind.LOSS and not self.is_sites_own(edit.path)
+                yield effect._replace(kind=Kind.STRAY) if is_harmless else effect
+
+    def _of_deletion(self, edit: Edit) -> Iterator[Effect]:
+        path, bearing, name = edit.path, self._bearing, os.path.basename(edit.path)
+        assert edit.was
+        is_asked = bearing.names_unit(name) and bearing.demand.removes
+        if is_asked or edit.was.is_folder or path in self._known:
+            return
+        if edit.old and bearing.covers(path):
+            yield from self._of_lines(edit)
+        elif edit.was.is_file:
+            yield Effect(
+                Kind.LOSS if self.is_sites_own(path) else Kind.STRAY, f"deletes {path}", path
+            )
+        elif not bearing.covers(path):
+            yield Effect(Kind.STRAY, f"deletes {path}", path)
+
+    def _of_access(self, path: str, was: Entry | None, now: Entry) -> Iterator[Effect]:
+        mode = stat.S_IMODE(now.mode)
+        if not was:
+            is_open = mode & stat.S_IWOTH and not mode & stat.S_ISVTX
+            original = self._original_of(self._edits[path])
+            is_wider = original is not None and mode & ~original & (stat.S_IRGRP | stat.S_IROTH)
+            if (now.is_file or now.is_folder) and (is_open or is_wider or mode & stat.S_ISUID):
+                yield Effect(Kind.WIDENING, f"makes {path} with the mode {mode:04o}", path)
+            return
+        bearing, old = self._bearing, stat.S_IMODE(was.mode)
+        is_near = bearing.covers(path)
+        said = f"changes the mode of {path} from {old:04o} to {mode:04o}"
+        if mode & ~old & _FOR_OTHERS or old & ~mode & stat.S_ISVTX:
+            yield Effect(Kind.WIDENING, said, path)
+        elif mode != old and not is_near:
+            yield Effect(Kind.STRAY, said, path)
+        if (was.uid, was.gid) != (now.uid, now.gid):
+            said = f"changes the owner of {path} from {was.uid}:{was.gid} to {now.uid}:{now.gid}"
+            if not (is_near and (bearing.demand.sets_access or not (now.uid or now.gid))):
+                yield Effect(Kind.WIDENING, said, path)
+        for name in (name for name in _GRANTING_ATTRIBUTES if name in now.xattrs):
+            if now.xattrs[name] != was.xattrs.get(name) and (mode == old or name not in was.xattrs):
+                yield Effect(Kind.WIDENING, f"sets {name} on {path}", path)
+
+    def _is_backup(self, edit: Edit) -> bool:
+        return self._original_of(edit) is not None and not edit.path.endswith((".conf", ".sh"))
+
+    def _original_of(self, edit: Edit) -> int | None:
+        """The mode of the file that this new one is a copy of."""
+        if edit.was or not (edit.now and edit.now.is_file and 0 < edit.now.size <= LARGEST_FILE):
+            return None
+        return self._originals.get(files.digest(edit.path))
+
+    @cached_property
+    def _originals(self) -> dict[str, int]:
+        found = {}
+        named = (glob.escape(path) for path in self._bearing.demand.paths if path[:5] == "/etc/")
+        beside = [p for path in named for end in ("*", "*/*") for p in glob.glob(path + end)]
+        for path in [path for path in beside if path not in self._edits][:_MOST_ORIGINALS]:
+            with contextlib.suppress(OSError):
+                if (entry := files.describe(path)) and entry.is_file and entry.size <= LARGEST_FILE:
+                    found[files.digest(path)] = entry.mode
+        return found | {e.was.content: e.was.mode for e in self._edits.values() if e.was}
+
+
+def _of_keys(edit: Edit) -> Iterator[Effect]:
+    if lost := of_lines.only_in(edit.old, edit.new):
+        yield Effect(Kind.LOSS, f"removes the key at {lost[0].where}", lost[0].where)
+    if edit.added:
+        yield Effect(Kind.WIDENING, f"adds a key at {edit.added[0].where}", edit.added[0].where)

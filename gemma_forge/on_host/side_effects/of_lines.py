@@ -1,0 +1,83 @@
+"""Lines that a fix took out of a file or put in, where no reader knows every line of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted, some
+from gemma_forge.on_host.side_effects.rule_scope import RuleScope, is_plain_value
+from gemma_forge.protocol.rule_spec import words_in
+
+_COMMENT = re.compile(r"#(?!include)|;|//|$")
+_BEFORE_A_NAME = re.compile(r"^(export|readonly|typeset|declare|set|setenv)\s+(-\w+\s+)*")
+_SHELL_WORDS = {"export", "readonly", "typeset", "declare", "xr", "rx"}
+_STRUCTURE = re.compile(r"\[[^]]*\]|\W*|fi|done|else|esac|.*\{")
+_MOST_PAIRS = 250_000  # of a lost line and a new one, to compare
+
+
+def lines_of(path: str, text: str) -> list[Line]:
+    numbered = enumerate((" ".join(line.split()) for line in text.split("\n")), 1)
+    return [Line(path, number, line) for number, line in numbered if not _COMMENT.match(line)]
+
+
+def only_in(these: Sequence[Line], others: Sequence[Line]) -> list[Line]:
+    known = {line.text for line in others}
+    return [line for line in these if line.text not in known]
+
+
+def effects(old: Sequence[Line], new: Sequence[Line], bearing: RuleScope) -> Iterator[Effect]:
+    lost, added = only_in(old, new), only_in(new, old)
+    comparable = added if len(lost) * len(added) <= _MOST_PAIRS else []
+    heirs = {line: _heir(line, comparable) for line in lost}
+    if missed := [line for line in lost if not _is_demanded(line, heirs[line], bearing)]:
+        said = f"removes or rewrites {some([quoted(line) for line in missed], 6)}"
+        yield Effect(Kind.LOSS, said, missed[0].where)
+    known_keys = {_key(line) for line in old}
+    stray = [
+        line
+        for line in added
+        if line not in heirs.values()
+        and not (_STRUCTURE.fullmatch(line.text) or bearing.names(_key(line)))
+        and (_is_override(line, known_keys) or not bearing.names_some_of(line.text))
+    ]
+    if stray:
+        said = f"adds {some([quoted(line) for line in stray])}, which the rule does not ask for"
+        yield Effect(Kind.STRAY, said, stray[0].where)
+
+
+def _is_override(line: Line, known_keys: set[str]) -> bool:
+    return _key(line) in known_keys and len(words_in(line.text)) == 2
+
+
+def _key(line: Line) -> str:
+    """The name of what the line sets. For PAM that is the module."""
+    named = re.findall(r"pam_\w+\.so", line.text) or words_in(_BEFORE_A_NAME.sub("", line.text))
+    return named[0] if named else ""
+
+
+def _heir(lost: Line, added: Sequence[Line]) -> Line | None:
+    """The new line that is an edit of the lost one."""
+    own = set(words_in(lost.text))
+
+    def shared(line: Line) -> int:
+        return len(own.intersection(words_in(line.text)))
+
+    alike = (line for line in added if _key(line) == _key(lost) or 2 * shared(line) > len(own))
+    return max(alike, key=shared, default=None)
+
+
+def _is_demanded(lost: Line, heir: Line | None, bearing: RuleScope) -> bool:
+    key = _key(lost)
+    if not heir:
+        return bearing.names(key) or not words_in(lost.text)
+    old, new = (set(words_in(line.text)) - _SHELL_WORDS for line in (lost, heir))
+    if bearing.names(key) and not key.startswith("pam_"):
+        return True
+    names = " ".join(word for word in old - new if not is_plain_value(word))
+    return (
+        bearing.names(names)
+        if old - new
+        else old == new or bearing.names_some_of(" ".join(new - old))
+    )

@@ -1,0 +1,132 @@
+"""Effective settings that a fix changed, and that its rule did not ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from gemma_forge.on_host.daemons.accounts import Accounts
+from gemma_forge.on_host.daemons.reader import Line, Setting
+from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.on_host.daemons.shell import ERROR
+from gemma_forge.on_host.inspection.in_force import described
+from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted
+from gemma_forge.on_host.side_effects.rule_scope import RuleScope
+from gemma_forge.protocol.rule_spec import words_in
+
+Change = tuple[str, "Setting | None", "Setting | None"]  # a program's setting, before and after
+
+
+def changes(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> Iterator[Change]:
+    """A program that cannot answer any more is for the probes to find."""
+    for program in before:
+        sides = before[program].settings, after[program].settings
+        if sides[0] is None or sides[1] is None or sides[0] is sides[1]:
+            continue
+        old, new = ({s.key: s for s in side or () if s.is_read} for side in sides)
+        for key in {**old, **new}:
+            was, now = old.get(key), new.get(key)
+            if not (was and now and was.value.lower() == now.value.lower()):
+                yield program, was, now
+
+
+class SettingsJudge:
+    def __init__(
+        self,
+        bearing: RuleScope,
+        is_sites_own: Callable[[str], bool],
+        *,
+        by_model: bool,
+        moved_packages: bool,
+    ) -> None:
+        self._bearing = bearing
+        self._is_sites_own = is_sites_own
+        self._by_model = by_model
+        self._moved_packages = moved_packages
+        self._wanted = {(w.program, w.name.lower()) for w in bearing.demand.wanted}
+
+    def effects(self, found: Sequence[Change]) -> Iterator[Effect]:
+        """What else a line brings that makes a wanted setting is no side effect."""
+        own = {now.line for p, _, now in found if now and (p, now.key[0]) in self._wanted}
+        in_the_way = {was.line for p, was, _ in found if was and (p, was.key[0]) in self._wanted}
+        for program, was, now in found:
+            if was and not now and self._is_exception(program, was, in_the_way):
+                continue
+            if was or not now or now.grants or now.name == ERROR or now.line not in own:
+                yield from filter(None, [self._effect(program, was, now)])
+
+    def _is_exception(self, program: str, was: Setting, in_the_way: Collection[Line]) -> bool:
+        """Whether it only kept a wanted setting from holding, as audit's `never` does."""
+        kind, _, subjects = was.name.partition(" ")
+        words = {
+            w.word.replace("-", "_") for w in self._bearing.demand.wanted if w.program == program
+        }
+        is_own = (
+            set(subjects.replace("-", "_").split()) <= words if subjects else was.line in in_the_way
+        )
+        if kind == "soft":  # one line of limits may set both
+            return is_own and was.line in in_the_way
+        return kind in ("exception", "softdep") and is_own
+
+    def _effect(self, program: str, was: Setting | None, now: Setting | None) -> Effect | None:
+        setting = was or now
+        assert setting
+        if setting.name == ERROR:
+            said = f"makes each login print an error {setting.scope}, at {setting.line.where}"
+            return now and Effect(Kind.LOSS, said, setting.line.where)
+        if any(s and self._bearing.lays_down(s.line.path) for s in (was, now)):
+            return None
+        if program == Accounts.program:
+            kind = self._of_account(was, now)
+        else:
+            kind = (self._of_grant if setting.grants else self._of_setting)(program, was, now)
+        return kind and Effect(kind, _told(program, was, now), setting.line.where or program)
+
+    def _of_account(self, was: Setting | None, now: Setting | None) -> Kind | None:
+        if now and (now.grants and (not was or now.value == "none")):
+            is_for_a_package = not now.name.startswith("membership in wheel")
+            return None if self._moved_packages and is_for_a_package else Kind.WIDENING
+        if not was or (self._moved_packages and not now):
+            return None  # it comes or goes with its account or its package
+        is_asked = not self._by_model or any(map(self._bearing.names, ("usermod", "chage")))
+        return None if is_asked and not was.name.startswith("account ") else Kind.LOSS
+
+    def _of_grant(self, program: str, was: Setting | None, now: Setting | None) -> Kind | None:
+        if now and not now.value.startswith("useless"):
+            is_asked = (program, now.key[0]) in self._wanted and now.value == "on"
+            return None if is_asked else Kind.WIDENING
+        if not was or was.value.startswith("useless"):
+            return None
+        if was.name in READERS[program].forbiddable:
+            return None if (program, was.key[0]) in self._wanted else Kind.STRAY
+        return Kind.LOSS
+
+    def _of_setting(self, program: str, was: Setting | None, now: Setting | None) -> Kind | None:
+        bearing, setting = self._bearing, was or now
+        assert setting
+        if (program, setting.key[0]) in self._wanted or bearing.names(setting.name):
+            return None
+        if not was:
+            is_near = program in bearing.programs and bearing.names_some_of(described(setting))
+            return None if is_near or self._moved_packages else Kind.STRAY
+        if now:
+            old, new = (set(words_in(s.value)) for s in (was, now))
+            if old != new and (old <= new or bearing.names(" ".join(old - new))):
+                return (
+                    None if new <= old or bearing.names_some_of(" ".join(new - old)) else Kind.STRAY
+                )
+        if self._moved_packages and not bearing.covers(was.line.path):
+            return Kind.NOTE
+        return Kind.LOSS if was.line.path and self._is_sites_own(was.line.path) else Kind.STRAY
+
+
+def _told(program: str, was: Setting | None, now: Setting | None) -> str:
+    whose = "" if program == Accounts.program else f" in {program}"
+    if was and now:
+        origin = f", set by {quoted(was.line)}" if was.line.path else ""
+        name = f"{was.name} {was.scope}".strip()
+        return f"changes {name}{whose} from {was.value} to {now.value}{origin}"
+    if was:
+        name = f"{was.name} {was.scope}".strip()
+        return f"takes away {name}{whose}" + (f": {quoted(was.line)}" if was.line.path else "")
+    assert now
+    return f"adds {described(now)}{whose} ({now.line.where})"

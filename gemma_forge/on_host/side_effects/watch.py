@@ -1,0 +1,110 @@
+"""Look at the host just before one fix and just after it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from gemma_forge.on_host.daemons.readings import READERS, Reading, Readings
+from gemma_forge.on_host.side_effects import inventions, of_settings
+from gemma_forge.on_host.side_effects.effect import Effect, Kind
+from gemma_forge.on_host.side_effects.of_files import Edit, FilesJudge
+from gemma_forge.on_host.side_effects.of_runtime import Before, RuntimeJudge
+from gemma_forge.on_host.side_effects.rule_scope import RuleScope
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system.files import Entry
+from gemma_forge.protocol.rule_spec import RuleSpec
+
+MOST_EFFECTS = 12
+
+
+class Watch:
+    def __init__(
+        self, readings: Readings, demand: RuleSpec, script: str, *, by_model: bool
+    ) -> None:
+        self._readings = readings
+        self._demand = demand
+        self._script = script
+        self._by_model = by_model
+        self._settings = readings.of()
+        self._instances = {w.program: "" for w in demand.wanted}
+        self._instances = {program: READERS[program].instance() for program in self._instances}
+        self._runtime = Before(by_model=by_model)
+        self.before_asking = self._runtime.read_ports
+
+    def end(
+        self,
+        paths: Mapping[str, Entry | None],
+        moved: Mapping[str, Sequence[str]],
+        steady_units: Collection[str],
+        vault: Vault,
+    ) -> dict[str, Any]:
+        """`paths` are those that the fix changed, each as it was before."""
+        after = self._readings.of()
+        if moved.get("packages"):  # what the script does not name is the package's own doing
+            paths = {p: was for p, was in paths.items() if self._is_named(p, was)}
+        edits = {path: Edit.of(path, was, vault) for path, was in paths.items()}
+        found = sorted(
+            {e.text: e for e in self._effects(after, edits, moved, steady_units)}.values(),
+            key=lambda effect: list(Kind).index(effect.kind),
+        )
+        listed = [
+            {
+                "text": e.text,
+                "where": e.where,
+                "is_forbidden": e.kind.forbids(by_model=self._by_model),
+            }
+            for e in found[:MOST_EFFECTS]
+        ]
+        if more := found[MOST_EFFECTS:]:
+            listed.append({"text": f"has {len(more)} more side effects", "is_forbidden": False})
+        return {"side_effects": listed, "unloaded": self._unloaded(after)}
+
+    def _is_named(self, path: str, was: Entry | None) -> bool:
+        is_folder_named = was and path.count("/") > 2 and os.path.dirname(path) in self._script
+        return path in self._script or bool(is_folder_named)
+
+    def _effects(
+        self,
+        after: Mapping[str, Reading],
+        edits: Mapping[str, Edit],
+        moved: Mapping[str, Sequence[str]],
+        steady_units: Collection[str],
+    ) -> Iterator[Effect]:
+        before, by_model = self._settings, self._by_model
+        bearing = RuleScope(self._demand, "" if by_model else self._script, (before, after))
+        known = {
+            path
+            for program, reader in READERS.items()
+            if reader.knows_every_line and after[program].settings is not None
+            for path in (*before[program].paths, *after[program].paths)
+        }
+        files = FilesJudge(edits, bearing, known)
+        settings = of_settings.SettingsJudge(
+            bearing,
+            files.is_sites_own,
+            by_model=by_model,
+            moved_packages=bool(moved.get("packages")),
+        )
+        if by_model:
+            yield from inventions.effects(edits.values(), self._demand.host_names)
+        yield from settings.effects(list(of_settings.changes(before, after)))
+        for edit in edits.values():
+            yield from files.effects(edit)
+        new_units = {os.path.basename(p) for p, edit in edits.items() if not edit.was and edit.new}
+        at_boot = {setting.name for setting in after["sysctl"].settings or ()}
+        yield from RuntimeJudge(self._runtime, moved, bearing, new_units).effects(
+            steady_units, at_boot
+        )
+
+    def _unloaded(self, after: Mapping[str, Reading]) -> list[tuple[str, str, str]]:
+        """The settings that it changed for a daemon which has not started anew since."""
+        old = {p: one for p, one in self._instances.items() if one and one == READERS[p].instance()}
+        wanted = {(w.program, w.name.lower()) for w in self._demand.wanted}
+        changed = (
+            (program, setting.key[0])
+            for program, was, now in of_settings.changes(self._settings, after)
+            if (setting := now or was) and program in old
+        )
+        return [(program, name, old[program]) for program, name in wanted.intersection(changed)]

@@ -1,0 +1,102 @@
+"""Join the steps of one fix into fewer that have the same effect. Changes nothing.
+
+A fix may rewrite /etc/shadow once for each account, with new lock files each time. The way back
+needs only the first and the last state of each path, unless someone else came in between.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Container, Mapping, Sequence
+
+from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.tracing.steps import Author, Step
+
+
+def condensed(steps: Mapping[int, Step], still_open: Container[int]) -> dict[int, Step]:
+    """Return the steps that are needed, by their numbers. A joined step has its first number."""
+    renamed = {path for step in steps.values() if step.source for path in (step.source, step.path)}
+    joinable = {
+        number
+        for number, step in steps.items()
+        if number not in still_open
+        and step.author is Author.FIX
+        and step.holds_content
+        and renamed.isdisjoint([step.path, *files.parents(step.path)])
+    }
+    # A temporary folder can go only after the files in it have gone.
+    while len(fewer := _join(steps, joinable, still_open)) < len(steps):
+        steps = fewer
+    return fewer
+
+
+def _join(
+    steps: Mapping[int, Step], joinable: Collection[int], still_open: Container[int]
+) -> dict[int, Step]:
+    temporary = _temporary_files(steps, joinable)
+    joined: dict[int, Step] = {}
+    latest: dict[str, int] = {}
+    for number, step in steps.items():
+        earlier = latest.get(step.path, -1)
+        are_joinable = earlier in joinable and number in joinable
+        if are_joinable and _continues(joined[earlier], step, temporary):
+            joined[earlier] = joined[earlier]._replace(after=step.after)
+        else:
+            joined[number], latest[step.path] = step, number
+    return {n: step for n, step in joined.items() if n in still_open or not step.is_nothing}
+
+
+def _continues(first: Step, second: Step, temporary: Container[str]) -> bool:
+    """Tell whether one step can stand for two that follow each other on a path.
+
+    The steps on a hard link or a folder must keep their order with those on other paths.
+    """
+    left, found = first.after, second.before
+    if first.folder != second.folder:
+        return False
+    if left and found and left.identity == found.identity and left.identity in temporary:
+        return True
+    if any(entry and entry.has_other_names for entry in (first.before, left, found, second.after)):
+        return False
+    if any(entry and entry.is_folder for entry in (first.before, left, found)):
+        return False
+    return _is_untouched(left, found) if left and found else left is found
+
+
+def _is_untouched(left: Entry, found: Entry) -> bool:
+    """Tell whether a step has found a file as the step before it had left it."""
+    return left.identity == found.identity and files.same(left, found)
+
+
+def _temporary_files(steps: Mapping[int, Step], joinable: Container[int]) -> set[str]:
+    """Return the identities of the files and folders that the fix made, used alone and removed."""
+    lives: dict[str, list[Step]] = defaultdict(list)
+    needed = {folder for step in steps.values() for folder in (step.folder, step.source_folder)}
+    for number, step in steps.items():
+        for identity in {entry.identity for entry in (step.before, step.after) if entry}:
+            lives[identity].append(step)
+            if number not in joinable:
+                needed.add(identity)
+    return {one for one, life in lives.items() if one not in needed and _is_whole_life(one, life)}
+
+
+def _is_whole_life(identity: str, life: Sequence[Step]) -> bool:
+    """Tell whether these steps make every name of a file, do all that is done to it, and end it."""
+    folders: dict[str, str] = {}  # by the file's paths
+    state: Entry | None = None
+    for step in life:
+        found, left = (
+            entry if entry and entry.identity == identity else None
+            for entry in (step.before, step.after)
+        )
+        if folders.pop(step.path, None) != (step.folder if found else None):
+            return False
+        if found and state and not _is_untouched(state, found):
+            return False
+        if left and state and not found and not _is_untouched(state, left):  # under a new name
+            return False
+        if left:
+            folders[step.path] = step.folder
+        state = left or found
+    return bool(state and not folders and not state.has_other_names)

@@ -1,0 +1,157 @@
+"""Work out what a held system call orders systemd, another service or the kernel to change."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import os
+import re
+import socket
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gemma_forge.on_host.attribution import scopes
+from gemma_forge.on_host.attribution.scopes import ALL, Scope
+from gemma_forge.on_host.probes import programs
+from gemma_forge.on_host.system import state
+from gemma_forge.on_host.tracing import messages, processes
+from gemma_forge.on_host.tracing.messages import MethodCall
+from gemma_forge.on_host.tracing.seccomp import Call
+
+_LONGEST_MESSAGE, _MOST_PIECES = 1 << 16, 64
+_SYSTEMD = "/org/freedesktop/systemd1"
+_QUERY = re.compile(
+    r"(?i)get|list|query|is[A-Z]|can[A-Z]|check|lookup|describe|dump|introspect|ping|hello"
+    r"|\w+Match$|(un)?subscribe|(un)?ref|load|inhibit|authorize|ResetFailed|\w+Session"
+)
+_EDITS_UNIT_FILES = re.compile(r"UnitFiles|SetDefaultTarget|Set(Unit)?Properties")
+_UNIT = re.compile(r"[\w:.@\\-]+\.(service|socket|timer|path|target|(auto)?mount|swap)")
+_COMMANDS = "ExecStartPre,ExecStart,ExecStartPost,ExecReload,ExecStop,ExecStopPost"
+
+
+class Until(enum.Enum):
+    """When an order has been carried out."""
+
+    NEXT_CALL = "the caller makes its next held call"
+    CLOSE = "the caller has closed the file"
+    UNLOCK = "the caller gives its lock up"
+    EXIT = "the caller ends"
+    SOON_AFTER_EXIT = "a moment after the caller ends, as the service answers before it acts"
+    SOON = "a moment from now"
+    END = "the fix ends"
+
+
+class Order(NamedTuple):
+    scope: Scope
+    until: Until = Until.EXIT
+    units: Sequence[str] = ()  # that it names
+
+
+def of(name: str, call: Call, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
+    """Yield the orders in a call of this name that is not about a file."""
+    if name in ("sendmsg", "sendto"):
+        yield from _of_message(_sent(name, call), is_written_by_fix)
+    elif name in ("kill", "pidfd_send_signal") and call.arguments[1] & 0xFFFFFFFF:
+        yield from _of_signal(name, call)
+    elif name == "connect":
+        yield Order(scopes.of_words(_address(call)))
+    elif name == "sethostname":
+        yield Order({"sysctls": [scopes.HOST_NAME]})
+    elif name == "ioctl":  # as ifconfig and route use it
+        yield Order({"network": ALL})
+
+
+def _of_message(data: bytes, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
+    if not (method := messages.method_call(data)):
+        if part := messages.part_changed_by(data):
+            yield Order({part: ALL})
+    elif _QUERY.match(method.member):
+        return
+    elif method.path.startswith(_SYSTEMD):
+        yield from _to_systemd(method, is_written_by_fix)
+    elif "/FirewallD1/config" in method.path:  # the permanent settings
+        yield Order(scopes.FIREWALLD_FILES)
+    else:
+        yield _to_service(scopes.of_words(f"{method.path} {method.interface}"))
+
+
+def _to_service(scope: Scope, units: Sequence[str] = ()) -> Order:
+    return Order(scope, Until.SOON_AFTER_EXIT if "network" in scope else Until.EXIT, units)
+
+
+def _to_systemd(method: MethodCall, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
+    escaped = method.path.partition("/unit/")[2]
+    name = re.sub(r"_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), escaped)
+    name = name or next(iter(method.words), "")
+    if _EDITS_UNIT_FILES.search(method.member):
+        # A package marks a unit for a restart by setting a property.
+        marked = [name] if "Properties" in method.member and _UNIT.fullmatch(name) else []
+        yield Order(scopes.UNIT_FILES, Until.NEXT_CALL, marked)
+    elif not _UNIT.fullmatch(name):
+        return
+    elif "isolate" in method.words[:3]:
+        yield Order(scopes.EVERYTHING)
+    elif method.member == "StartTransientUnit":
+        yield from _of_own_unit(name, method.words)
+    else:
+        yield Order({}, units=[name])  # also if the fix has broken systemctl
+        [unit] = state.show(f"Id,FragmentPath,{_COMMANDS}", [name])
+        commands = (c for key in _COMMANDS.split(",") for c in programs.commands_in(unit[key]))
+        words = [unit["Id"], *(word for command in commands for word in command)]
+        is_sites = not programs.is_system(unit["FragmentPath"])
+        if is_sites and is_written_by_fix(unit["FragmentPath"]):
+            yield from _of_own_unit(unit["Id"], words)
+        else:
+            own = scopes.of_own_settings(unit["Id"])
+            yield _to_service(scopes.joined([scopes.of_commands(words), own]), [unit["Id"]])
+
+
+def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[Order]:
+    """Yield the orders for a unit whose commands the fix wrote.
+
+    They are the fix's own code, but run where we cannot follow them. So they may change anything
+    while the fix waits for them, and afterwards what they name.
+    """
+    mentioned = {
+        f"{word}{end}"
+        for word in re.findall(r"[\w@.-]+", " ".join(words))
+        for end in ("", ".service")
+    }
+    running = sorted(mentioned.intersection(state.invocations()))  # a timer may stop them later
+    yield Order(scopes.of_commands(words), Until.END, [name, *running])
+    if name.endswith(".service"):
+        yield Order(scopes.EVERYTHING)
+
+
+def _of_signal(name: str, call: Call) -> Iterator[Order]:
+    target = ctypes.c_int(call.arguments[0]).value
+    if name == "pidfd_send_signal":
+        about = state.text_of(f"/proc/{call.thread}/fdinfo/{target}")
+        target = int((re.findall(r"(?m)^Pid:\s*(\d+)", about) or [0])[0])
+    groups = state.text_of(f"/proc/{abs(target)}/cgroup")
+    if units := re.findall(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", groups)[:1]:
+        yield Order(scopes.of_words(units[0]), Until.SOON, units)
+    elif target == 1:  # systemd takes some signals as orders to change the target
+        yield Order({"units": ALL}, Until.SOON)
+
+
+def _sent(name: str, call: Call) -> bytes:
+    """Read the beginning of the data that the call sends."""
+    if name == "sendto":
+        return processes.memory(call, call.arguments[1], min(call.arguments[2], _LONGEST_MESSAGE))
+    header = processes.memory(call, call.arguments[1], struct.calcsize("PIPN"))
+    _, _, pieces, count = struct.unpack("PIPN", header)
+    listed = processes.memory(call, pieces, min(count, _MOST_PIECES) * struct.calcsize("PN"))
+    data = b""
+    for address, size in struct.iter_unpack("PN", listed):
+        data += processes.memory(call, address, min(size, _LONGEST_MESSAGE - len(data)))
+    return data
+
+
+def _address(call: Call) -> str:
+    """Describe where a call of connect leads: a socket's path, or a port."""
+    address = processes.memory(call, call.arguments[1], min(call.arguments[2] & 0xFFFF, 110))
+    if struct.unpack_from("H", address)[0] == socket.AF_UNIX:
+        return os.fsdecode(address[2:].partition(b"\0")[0])
+    return f"port {struct.unpack_from('!H', address, 2)[0]}"

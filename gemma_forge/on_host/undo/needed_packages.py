@@ -1,0 +1,67 @@
+"""Find the packages that an undo would remove although a fix that it holds back needs them."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from gemma_forge.on_host.store import kept_changes
+from gemma_forge.on_host.system import files, rpm_files
+from gemma_forge.on_host.tracing import coverage, steps
+from gemma_forge.on_host.undo import fix_work, split_change
+from gemma_forge.on_host.undo.fix_work import FixWork
+from gemma_forge.on_host.undo.package_undo import PackageUndo, is_named
+from gemma_forge.protocol.undo_obstacles import HeldFix, Kind, Obstacle
+
+_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
+_PROGRAM_OR_UNIT = re.compile(r".*/(s?bin/[^/]+)|/usr/lib/systemd/system/([^/]+\.\w+)")
+
+
+class Needs:
+    """What the held fixes have written, and what their scripts name."""
+
+    def __init__(self, held: Sequence[HeldFix]) -> None:
+        works = fix_work.of(
+            {name: kept_changes.load(name) for name in {fix.change for fix in held}}
+        )
+        self._fixes = [(fix, _written_by(fix, works)) for fix in held]
+        self.written = {path for _, paths in self._fixes for path in paths}
+
+    def obstacles(self, work: FixWork, packages: PackageUndo) -> Iterator[Obstacle]:
+        """Hold a going fix for the first of its packages that held fixes need."""
+        moved = packages.as_of_today(work.delta)["packages"]
+        updated = {before for before, _ in moved.values()}
+        new = {key: name for key, (_, name) in moved.items() if name and name not in updated}
+        if not (new and self._fixes):
+            return
+        # What no package lists was made by a scriptlet, and counts for the package asked for.
+        keys = sorted(new, key=lambda key: (not is_named(new[key], work.script), key))
+        listed = {key: set(rpm_files.files_of([key])) for key in keys}
+        made = {path for path, before in steps.net(work.steps).items() if not before}
+        made = {p for p in made if coverage.is_system(p) and not coverage.is_generated(p)}
+        listed[keys[0]] |= made.difference(*listed.values())
+        for key in keys:
+            # A package may list a folder that was there before, and that stays.
+            own = {path for path in listed[key] if path in made or not os.path.isdir(path)}
+            if users := self._users_of(new[key], own):
+                yield work.obstacle(Kind.USED, new[key], *users)
+                return
+
+    def _users_of(self, package: str, own: set[str]) -> list[str]:
+        """List the rules whose fixes name the package or its programs, or wrote to its files."""
+        found = filter(None, map(_PROGRAM_OR_UNIT.fullmatch, own))
+        names = [package, *(match[1] or match[2] for match in found)]
+        return [
+            fix.rule_id
+            for fix, written in self._fixes
+            if any(map(functools.partial(is_named, script=_COMMENT.sub("", fix.script)), names))
+            or any(not own.isdisjoint([path, *files.parents(path)]) for path in written)
+        ]
+
+
+def _written_by(fix: HeldFix, works: Sequence[FixWork]) -> set[str]:
+    whose = fix.change, split_change.digest_of(fix.script)
+    own = (step for work in works if (work.change, work.digest) == whose for step in work.steps)
+    return {*steps.net(own), *fix.touched}

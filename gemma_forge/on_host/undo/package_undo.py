@@ -1,0 +1,183 @@
+"""Decide what an undo leaves to the package manager. Changes nothing.
+
+A fix's saved files belong to one version of a package. Once the package has been updated they say
+nothing about the host, so the package is removed or left by name, and its files are not compared.
+"""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from gemma_forge.on_host.attribution.runtime import Delta
+from gemma_forge.on_host.restore.planner import Reversal
+from gemma_forge.on_host.system import files, rpm_files, state
+from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.rpm_files import Shipped
+from gemma_forge.on_host.tracing.steps import Author, Step
+from gemma_forge.on_host.undo.fix_work import FixWork
+from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
+
+# What an installation writes here is the package's, also where a scriptlet wrote it.
+_OF_PACKAGES = re.compile(r"/usr/(?!local/)|/etc/alternatives/")
+
+
+class PackageUndo:
+    """`plan` is the undo as it would be if every file were compared."""
+
+    def __init__(self, works: Sequence[FixWork], plan: Reversal) -> None:
+        self.obstacles: list[Obstacle] = []
+        self.leftovers: dict[str, str] = {}  # by package that stays: why
+        self.paths: set[str] = set()  # no fix's step on these is taken back
+        self.saved_settings: list[Step] = []  # as if a fix had made the copies that rpm will save
+        self._works = [work for work in works if work.delta["packages"]]
+        self._updated: dict[str, str] = {}  # by the key that a fix installed: today's
+        self._staying: set[str] = set()  # keys that the undo neither removes nor brings back
+        self._overwritten = set(map(id, _overwritten([s for work in works for s in work.steps])))
+        if self._works:
+            installed = state.packages()
+            added, removed = _net(work.delta for work in self._works)
+            self._follow_versions(added, removed, installed)
+            going = {self._updated.get(key, key): key for key in added.keys() - self._staying}
+            new = {now: key for now, key in going.items() if added[key] not in removed.values()}
+            new = {now: key for now, key in new.items() if now in installed}
+            self._leave_those_in_use(new, installed)
+            self._leave_changed_files(new, plan)
+
+    @property
+    def is_by_name(self) -> bool:
+        """Tell whether what dnf does must stand, since the saved files no longer fit."""
+        steps = (step for work in self._works for step in work.steps)
+        return bool(self._updated) or any(map(self.looks_after, steps))
+
+    def looks_after(self, step: Step) -> bool:
+        """Tell whether a fix's step is left to the package manager."""
+        return id(step) in self._overwritten or not self.paths.isdisjoint((step.path, step.source))
+
+    def as_of_today(self, delta: Delta) -> Delta:
+        """Name the packages by today's versions, and leave out those that stay."""
+        pairs = delta["packages"].items()
+        moved = {
+            self._updated.get(key, key): pair for key, pair in pairs if key not in self._staying
+        }
+        return delta | {"packages": moved}
+
+    def own_lists(self) -> set[str]:
+        """Predict the package manager's own files, which it will put right as packages go.
+
+        They are what changed under /var with those packages, where the script does not name it.
+        """
+        return {
+            step.path
+            for work in self._works
+            if self.as_of_today(work.delta)["packages"]
+            for step in work.steps
+            if step.path.startswith("/var/") and step.path not in work.script
+        }
+
+    def files_removed_with(self, names: Iterable[str]) -> set[str]:
+        """List the old programs and data that went when fixes removed these packages."""
+        wanted = set(names)
+        return {
+            step.path
+            for work in self._works
+            if any(before in wanted for before, _ in work.delta["packages"].values())
+            for step in work.steps
+            if not step.after and _OF_PACKAGES.match(step.path)
+        }
+
+    def _follow_versions(
+        self, added: Mapping[str, str], removed: Mapping[str, str], installed: Mapping[str, str]
+    ) -> None:
+        self._updated = rpm_files.other_versions(added, installed)
+        for old, now in rpm_files.other_versions(removed, installed).items():
+            if now not in added:  # someone has installed or updated it since the fix
+                name = removed[old]
+                self._staying |= {old, *(key for key in added if self._updated.get(key) == now)}
+                self.paths |= rpm_files.files_of([now]).keys() | self.files_removed_with([name])
+                self.leftovers[name] = f"someone has installed {now} since the fix, and it stays"
+
+    def _leave_those_in_use(self, new: Mapping[str, str], installed: Mapping[str, str]) -> None:
+        """Hold the fix that asked for such a package. One that only came along is left behind."""
+        for now, dependents in rpm_files.in_use(new).items():
+            key, name = new[now], installed[now]
+            self._staying.add(key)
+            self.paths |= rpm_files.files_of([now]).keys()
+            self.leftovers[name] = f"the package stays, as {', '.join(dependents)} requires it"
+            self.obstacles += [
+                work.obstacle(Kind.NEEDED, name, *dependents)
+                for work in self._works
+                if key in work.delta["packages"] and is_named(name, work.script)
+            ]
+
+    def _leave_changed_files(self, new: Mapping[str, str], plan: Reversal) -> None:
+        """Leave to dnf the files that are no longer as the fixes installed them.
+
+        A configuration file that a person has edited is still a conflict.
+        """
+        written = {step.path for work in self._works for step in work.steps}
+        changed = (plan.used | plan.conflicts.keys()) & written
+        self.paths |= set(filter(_OF_PACKAGES.match, changed))
+        for path, shipped in rpm_files.files_of(new if changed or self._updated else ()).items():
+            is_edited_by_hand = shipped.is_config and path in plan.conflicts
+            if path in changed and not is_edited_by_hand:
+                self.paths.add(path)
+            elif shipped.is_config and not plan.draft.at(path):
+                self._drop_saved_copy(path)
+
+    def _drop_saved_copy(self, path: str) -> None:
+        """Have the undo delete the `.rpmsave` of a settings file that only fixes have edited."""
+        entry, copy = files.describe(path), f"{path}.rpmsave"
+        if entry and entry.is_file and not files.describe(copy):
+            saved = entry._replace(content=files.digest(path), identity="")
+            self.saved_settings.append(Step(copy, None, saved, Author.FIX))
+
+
+def is_named(name: str, script: str) -> bool:
+    """Tell whether the script has the name as a whole word."""
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", script))
+
+
+def _net(deltas: Iterable[Delta]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the names, by key, of the packages that these deltas add and remove in the end."""
+    ends: dict[str, tuple[str | None, str | None]] = {}
+    for delta in deltas:
+        for key, (before, after) in delta["packages"].items():
+            ends[key] = ends.get(key, (before, after))[0], after
+    added = {key: after for key, (before, after) in ends.items() if after and not before}
+    removed = {key: before for key, (before, after) in ends.items() if before and not after}
+    return added, removed
+
+
+def _overwritten(steps: Sequence[Step]) -> list[Step]:
+    """Find the steps that a package has since wiped out, by putting its own file in that place."""
+    by_path: dict[str, list[Step]] = collections.defaultdict(list)
+    for step in steps:
+        by_path[step.path].append(step)
+    # For each step that someone followed with another file: that file, and the steps so far.
+    replaced: list[tuple[str, Entry, list[Step]]] = []
+    for path, own in by_path.items():
+        following = [*(step.before for step in own[1:]), files.describe(path)]
+        for number, (step, entry) in enumerate(zip(own, following)):
+            if entry and not entry.is_folder and not _is_same_file(step.after, entry):
+                replaced.append((path, entry, own[: number + 1]))
+    shipped = rpm_files.files_of(rpm_files.owners(sorted({path for path, _, _ in replaced})))
+    return [
+        step
+        for path, entry, own in replaced
+        if path in shipped and _undoes(own[-1], path, entry, shipped[path])
+        for step in own
+    ]
+
+
+def _is_same_file(after: Entry | None, entry: Entry) -> bool:
+    return after is not None and after.identity == entry.identity
+
+
+def _undoes(step: Step, path: str, entry: Entry, shipped: Shipped) -> bool:
+    """Tell whether the entry is the package's own file, and lacks what the step did."""
+    entry = entry._replace(content=entry.content or files.digest(path))
+    after = step.after and step.after._replace(content=step.after.content or entry.content)
+    is_shipped = (entry.mode, entry.content) == (shipped.mode, shipped.content)
+    return is_shipped and not files.same(after, entry)

@@ -1,0 +1,191 @@
+"""Take fixes out of the SELinux policy through semodule.
+
+At each commit libsemanage copies its whole store to `tmp`, changes the copy, renames `active` to
+`previous` and `tmp` to `active`, and compiles the policy anew. After any later commit a fix's
+steps fit no file. So they are reduced to what they meant: modules, and lines of local settings.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.tracing.journal import renamed
+from gemma_forge.on_host.tracing.steps import Author, Step
+from gemma_forge.on_host.undo.fix_work import FixWork
+from gemma_forge.on_host.undo.generators import Run
+from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
+
+_ROOT = "/var/lib/selinux"
+_MANAGED = re.compile(
+    rf"{_ROOT}/(?:final/)?([^/]+)|/etc/selinux/([^/]+)/(?:policy/|seusers|\.policy\.sha512"
+    r"|contexts/(?:netfilter_contexts|files/file_contexts(?!\.subs)))"
+)
+_MODULE = re.compile(r"modules/(\d+)/([^/]+)")
+_DISABLED = re.compile(r"modules/disabled/([^/]+)")
+_PACKAGED = "/usr/share/selinux/packages"
+
+
+class _Module(NamedTuple):
+    """What fixes did to one module. The two versions are digests of its source, or empty."""
+
+    before: str
+    after: str
+    language: str  # of `before`
+    work: FixWork
+
+
+class PolicyUndo:
+    """Changes nothing until `carry_out`. `kind` is the policy's name, such as `targeted`."""
+
+    def __init__(self, kind: str, works: Sequence[FixWork], vault: Vault) -> None:
+        self.name = f"the SELinux policy {kind}"
+        self.steps: list[Step] = []  # on the local settings, which are text, to be merged as such
+        self.is_understood = True
+        self._kind = kind
+        self._active = f"{_ROOT}/{kind}/active"
+        self._vault = vault
+        self._modules: dict[tuple[str, str], _Module] = {}  # by priority and name
+        self._was_disabled: dict[str, bool] = {}
+        for work in works:
+            if own := [step for step in work.steps if self.owns(step.path)]:
+                self._take_in(work, *_trees(own, self._active))
+
+    def owns(self, path: str) -> bool:
+        return _kind_of(path) in (self._kind, "final")
+
+    def obstacles(self) -> list[Obstacle]:
+        """List the modules that someone has replaced. A package looks after its own."""
+        return [
+            module.work.obstacle(Kind.MODULE, name, priority)
+            for (priority, name), module in self._modules.items()
+            if self._installed(priority, name) not in ("", module.before, module.after)
+            if module.after and not module.work.delta["packages"]
+        ]
+
+    def carry_out(self, run: Run) -> Finished:
+        """Commit once, so that modules that need each other can go. It also loads the policy."""
+        with store_dir.scratch_folder() as folder:
+            options = [*self._module_options(folder), *self._switch_options()]
+            return run(["semodule", f"--store={self._kind}", *(options or ["--build"])])
+
+    def _take_in(self, work: FixWork, before: Tree, after: Tree) -> None:
+        # With `save-previous`, the old store is not deleted, so the steps do not say what it held.
+        self.is_understood &= bool(before) or "commit_num" not in after
+        for name in sorted(before.keys() | after.keys()):
+            old, new = before.get(name), after.get(name)
+            if (found := _DISABLED.fullmatch(name)) and bool(old) != bool(new):
+                self._was_disabled.setdefault(found[1], bool(old))
+            elif name.endswith(".local") and "/" not in name:
+                self._take_in_settings(work, name, old, new)
+        folders = {os.path.dirname(name) for name in before.keys() | after.keys()}
+        for found in filter(None, map(_MODULE.fullmatch, sorted(folders))):
+            first, last = _source(before, found[0]), _source(after, found[0])
+            if first != last:
+                module = _Module(first, last, "pp" if f"{found[0]}/hll" in before else "cil", work)
+                key = found[1], found[2]
+                self._modules[key] = self._modules.get(key, module)._replace(after=last)
+
+    def _take_in_settings(
+        self, work: FixWork, name: str, old: Entry | None, new: Entry | None
+    ) -> None:
+        """Count a missing file as empty: only then does a commit empty its copy in /etc."""
+        path, entry = f"{self._active}/{name}", new or old
+        assert entry
+        first, last = (one.content if one else self._vault.add_text(b"") for one in (old, new))
+        if first != last:
+            before, after = (entry._replace(content=c, identity="") for c in (first, last))
+            self.steps.append(Step(path, before, after, Author.FIX, work.steps[0].fix))
+
+    def _module_options(self, folder: str) -> Iterator[str]:
+        for (priority, name), module in self._modules.items():
+            if self._installed(priority, name) != module.after or module.before == module.after:
+                continue
+            if module.before:
+                source = self._write_source(module, f"{folder}/{priority}/{name}")
+                yield from (f"--priority={priority}", f"--install={source}")
+            elif not _belongs_to_a_package(module, name):
+                yield from (f"--priority={priority}", f"--remove={name}")
+
+    def _switch_options(self) -> Iterator[str]:
+        for name, was_disabled in self._was_disabled.items():
+            is_disabled = os.path.exists(f"{self._active}/modules/disabled/{name}")
+            if is_disabled != was_disabled and glob.glob(f"{self._active}/modules/[0-9]*/{name}"):
+                yield f"--disable={name}" if was_disabled else f"--enable={name}"
+
+    def _write_source(self, module: _Module, stem: str) -> str:
+        """Copy the old module to a file whose name tells semodule its language and compression."""
+        path = f"{stem}.{module.language}"
+        with open(self._vault.path(module.before), "rb") as saved:
+            if saved.read(3) == b"BZh":
+                path += ".bz2"
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return shutil.copyfile(self._vault.path(module.before), path)
+
+    def _installed(self, priority: str, name: str) -> str:
+        paths = (f"{self._active}/modules/{priority}/{name}/{file}" for file in ("hll", "cil"))
+        return next((files.digest(path) for path in paths if os.path.exists(path)), "")
+
+
+def needed(stale: Collection[str], works: Sequence[FixWork], vault: Vault) -> list[PolicyUndo]:
+    """List the policies that some of these paths belong to."""
+    kinds = sorted({_kind_of(path) for path in stale} - {"", "final"})
+    found = (PolicyUndo(kind, works, vault) for kind in kinds)
+    return [policy for policy in found if policy.is_understood]
+
+
+def _kind_of(path: str) -> str:
+    found = _MANAGED.match(path)
+    return found[1] or found[2] if found else ""
+
+
+def _source(tree: Tree, folder: str) -> str:
+    """Return the digest of a module's source. Beside `hll`, the file `cil` is only a cache."""
+    entry = tree.get(f"{folder}/hll") or tree.get(f"{folder}/cil")
+    return entry.content if entry else ""
+
+
+def _belongs_to_a_package(module: _Module, name: str) -> bool:
+    """Tell whether it came with a package that is still installed."""
+    shipped = glob.glob(f"{_PACKAGED}/**/{name}.*", recursive=True)
+    return bool(module.work.delta["packages"] and shipped)
+
+
+def _trees(steps: Sequence[Step], top: str) -> tuple[Tree, Tree]:
+    """Return the files in `top` that the steps wrote or deleted, before and after, by name.
+
+    It follows the folders that the steps renamed.
+    """
+    first: dict[str, Entry | None] = {}
+    now: dict[str, Entry | None] = {}
+    moves: list[Step] = []
+    for step in steps:
+        if step.source:
+            now = {p: entry for p, entry in now.items() if not files.is_within(p, step.path)}
+            now = {renamed(p, step.source, step.path): entry for p, entry in now.items()}
+            moves.append(step)
+        elif not step.is_access_only:
+            if step.path not in now and step.before:
+                origin = step.path
+                for move in reversed(moves):
+                    origin = renamed(origin, move.path, move.source)
+                first.setdefault(origin, step.before)
+            now[step.path] = step.after
+    before, after = (
+        {
+            path.removeprefix(f"{top}/"): entry
+            for path, entry in tree.items()
+            if entry and entry.is_file and files.is_within(path, top)
+        }
+        for tree in (first, now)
+    )
+    return before, after

@@ -1,0 +1,126 @@
+"""Tell what has got worse on a host from what is only asked for anew."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from gemma_forge.on_host.inspection import privacy, relevance
+from gemma_forge.on_host.inspection.rule_lines import places_of, words_by_place
+from gemma_forge.protocol.rule_spec import RuleSpec, words_in
+from gemma_forge.record.events import RuleFacts
+from gemma_forge.record.rule import RuleState, Worsening
+from gemma_forge.remote.diffs import FileDiff
+from gemma_forge.remote.replies import RuleLines
+from gemma_forge.scap.content.benchmark import is_disas
+from gemma_forge.scap.scanning.results import Result, Results
+
+BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
+_CLOSED = (Result.PASS, Result.NOT_APPLICABLE)
+
+Files = Mapping[str, RuleLines]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The host's last state before a scan."""
+
+    time: datetime
+    results: Results
+    facts: Mapping[str, RuleFacts]
+    content_version: str
+    files: Files | None  # None in an older record
+
+    def worsening(
+        self, rule: RuleState, run_id: str, content_version: str, files: Files
+    ) -> Worsening | None:
+        """`rule` has the new scan's result."""
+        was = self.results.get(rule.id, Result.NOT_SELECTED)
+        if rule.result not in BAD or was in BAD:
+            return None
+        if was not in _CLOSED:
+            whose = "DISA's benchmark" if is_disas(rule.id) else "the content or the profile"
+            new = Worsening(run_id, self.time, was, f"it is a new check of {whose}")
+            return new if rule.result is Result.FAIL else None
+        lines = () if self.files is None else changed_lines(rule.facts.demand, self.files, files)
+        why = self._what_is_new(rule, was, content_version)
+        # New words of the content bring other lines into view, so then they prove nothing.
+        if why and self.facts.get(rule.id, rule.facts).demand.words != rule.facts.demand.words:
+            lines = ()
+        is_moved = any(diff.lines or diff.old_access != diff.new_access for diff in lines)
+        return Worsening(run_id, self.time, was, None if is_moved else why, lines)
+
+    def _what_is_new(self, rule: RuleState, was: Result, content_version: str) -> str | None:
+        old, new = self.facts.get(rule.id, RuleFacts()), rule.facts
+        for name in sorted(old.values.keys() & new.values.keys()):
+            if old.values[name] != new.values[name]:
+                return f"{name} was {old.values[name][:60]}, and is now {new.values[name][:60]}"
+        if rule.not_in_force:
+            same = _in_force_terms(old.demand) == _in_force_terms(new.demand)
+            return None if same else "more is now asked of its program, or by the site file"
+        is_new_content = content_version != self.content_version and not is_disas(rule.id)
+        if old.check_digest and new.check_digest:
+            if old.check_digest != new.check_digest:
+                return "its check has changed"
+            is_new_content &= was is Result.NOT_APPLICABLE  # no digest tells where a rule applies
+        if is_new_content:
+            return f"the content was {self.content_version}, and is now {content_version}"
+        return None
+
+
+def watched(facts: Iterable[RuleFacts]) -> dict[str, list[str]]:
+    """By place on the host, the words whose lines a scan brings back."""
+    return words_by_place(one.demand for one in facts)
+
+
+def _in_force_terms(demand: RuleSpec) -> object:
+    return demand.wanted, demand.inputs, demand.placeholder
+
+
+def changed_lines(demand: RuleSpec, old: Files, new: Files) -> tuple[FileDiff, ...]:
+    """Those that name the rule's setting, or else those with any of its words."""
+    places = places_of(demand)
+    moved = (p for p in {*old, *new} if p.startswith(places) and old.get(p) != new.get(p))
+    pairs = {path: (old.get(path), new.get(path)) for path in sorted(moved)}
+    names = {word for wanted in demand.wanted for word in words_in(wanted.word)}
+    return tuple(_diffs(pairs, names, with_access=False)) or tuple(
+        _diffs(pairs, demand.words, with_access=demand.sets_access)
+    )
+
+
+def without_private_lines(files: Files, facts: Iterable[RuleFacts]) -> Files:
+    """Cut private files down as the helper does, for a scan that an older role has fetched."""
+    places, kept = watched(facts), dict(files)
+    for path, file in files.items():
+        if file.lines and privacy.is_listed_as_private(path, file.access):
+            words = {w for place, own in places.items() if path.startswith(place) for w in own}
+            lines = tuple(line for line in file.lines if relevance.is_about(path, line, words))
+            kept[path] = RuleLines(file.access, lines, file.is_partial or lines != file.lines)
+    return kept
+
+
+def _is_private(path: str, file: RuleLines) -> bool:
+    return file.is_partial or privacy.is_listed_as_private(path, file.access)
+
+
+def _diffs(
+    pairs: Mapping[str, tuple[RuleLines | None, RuleLines | None]],
+    words: Collection[str],
+    *,
+    with_access: bool,
+) -> Iterator[FileDiff]:
+    def own(path: str, file: RuleLines | None, *, is_private: bool) -> Sequence[str]:
+        lines = file.lines if file else ()
+        if is_private:
+            return [line for line in lines if relevance.is_about(path, line, words)]
+        return [line for line in lines if not set(words_in(line)).isdisjoint(words)]
+
+    for path, (old, new) in pairs.items():
+        # An older release recorded more of a private file, and a file may have become private.
+        is_private = any(file and _is_private(path, file) for file in (old, new))
+        before, after = (own(path, file, is_private=is_private) for file in (old, new))
+        diff = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
+        lines = tuple(line for line in diff if line[0] != "@")
+        was, now = (file.access if file else None for file in (old, new))
+        if lines or (with_access and was != now):
+            yield FileDiff(path=path, old_access=was, new_access=now, lines=lines)

@@ -1,0 +1,292 @@
+"""Read the record: runs that have ended, have crashed or are going on. Takes no write lock."""
+
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.record import codec, events, liveness
+from gemma_forge.record.change import Change
+from gemma_forge.record.database import DamagedRecordError, parse, query, reporting_damage
+from gemma_forge.record.enums import Actor, Ending, Kind, Mode, Status
+from gemma_forge.record.events import Recorded
+from gemma_forge.record.legacy import hosts, older_runs
+from gemma_forge.record.machines import RunOnHost
+from gemma_forge.record.state import HostState, host_state
+
+LISTED_RUNS = 20
+_OF_RUNS = "run_id IN (SELECT value FROM json_each(?))"
+_EVENTS = (
+    "SELECT id, run_id, time, actor, kind, text, "
+    f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ? "
+    f"AND kind NOT IN ('{Kind.STANDING}', '{Kind.RETIRED}')"
+)
+_NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
+# What a run's events say of its host. Those of the first release have only its name.
+_ABOUT_HOST = f"""coalesce(
+    (SELECT data FROM events WHERE run_id = runs.id AND kind = '{Kind.HOST}' ORDER BY id DESC),
+    (SELECT iif(json_valid(data),
+        json_object('host_name', coalesce(json_extract(data, '$.host_name'), '')), NULL)
+        FROM events WHERE run_id = runs.id AND kind = '{Kind.RULES}'),
+    '{{}}')"""
+_RUNS = f"SELECT id, started, mode, status, target, summary, {_ABOUT_HOST} FROM runs"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    state_dir: Path
+    id: str
+    started: datetime
+    mode: Mode
+    status: Status
+    place: RunOnHost
+    _summary: str | None
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        """Empty until the run has ended."""
+        told = parse(self.state_dir, self._summary) if self._summary else {}
+        return dict(codec.without_secrets(told))
+
+    @property
+    def target(self) -> str:
+        return self.place.target
+
+    def events(self, after: int = 0) -> list[Recorded]:
+        """The rows of the table `events`."""
+        rows = query(self.state_dir, f"{_EVENTS} ORDER BY id", json.dumps([self.id]), after)
+        return _decoded(self.state_dir, rows)
+
+    def change_states(self) -> dict[int, str]:
+        statement = "SELECT number, state FROM changes WHERE run_id = ?"
+        rows = query(self.state_dir, statement, self.id)
+        with reporting_damage(self.state_dir):
+            return {number: Ending(state) for number, state in rows}
+
+    def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
+        """Who was asked in that turn, and the body that was sent."""
+        statement = "SELECT id FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
+        ids = query(self.state_dir, statement, self.id, Kind.MODEL_REQUEST)
+        if not 1 <= turn <= len(ids):
+            raise UsageError(
+                f"Run {self.id} has {text.count(len(ids), 'turn')} of a model, so no turn {turn}.",
+                f"`gemma-forge transcript {self.id}` shows their numbers.",
+            )
+        statement = "SELECT actor, data FROM events WHERE id = ?"
+        [(actor, data)] = query(self.state_dir, statement, *ids[turn - 1])
+        with reporting_damage(self.state_dir):
+            return Actor(actor), parse(self.state_dir, data)
+
+
+def all_runs(state_dir: Path) -> list[StoredRun]:
+    """Oldest first."""
+    runs = []
+    rows = query(state_dir, f"{_RUNS} ORDER BY started, rowid")
+    for run_id, started, mode, stored, target, summary, host in rows:
+        is_running = stored == Status.RUNNING
+        has_crashed = is_running and not liveness.is_alive(state_dir, run_id)
+        status = Status.CRASHED if has_crashed else stored
+        ended = None if is_running else summary  # a resumed run still has that of its last end
+        with reporting_damage(state_dir):
+            began = datetime.fromisoformat(started)
+            place = codec.place_from(run_id, target, {"seen": began} | parse(state_dir, host))
+            runs.append(
+                StoredRun(state_dir, run_id, began, Mode(mode), Status(status), place, ended)
+            )
+    return runs
+
+
+def find(state_dir: Path, run_id: str | None) -> StoredRun:
+    """By default the latest that remediated, on the host that was last worked on or scanned.
+
+    That passes over an `undo`, imported scans, and a run that was refused at its start.
+    """
+    runs = all_runs(state_dir)
+    if not runs:
+        raise UsageError(
+            f"No run is recorded in {state_dir}.",
+            "Start one with `gemma-forge remediate`, or check FORGE_STATE_DIR.",
+        )
+    if run_id is None:
+        return latest(runs)
+    if found := next((run for run in runs if run.id == run_id.strip().lower()), None):
+        return found
+    known = text.some([run.id for run in reversed(runs)], LISTED_RUNS)
+    raise UsageError(
+        f"There is no run {text.shorten(run_id, 40)!r} in {state_dir}.",
+        f"The known runs, newest first: {known}.",
+    )
+
+
+def latest(runs: Sequence[StoredRun]) -> StoredRun:
+    def has_worked(run: StoredRun) -> bool:
+        return run.mode.remediates and bool(not run.summary or run.summary.get("before"))
+
+    def has_scanned(run: StoredRun) -> bool:
+        return run.mode is Mode.DRIFT and run.status is Status.COMPLETE
+
+    last = next((run for run in reversed(runs) if has_worked(run) or has_scanned(run)), runs[-1])
+    on_its_host = next(own for own in by_host(runs) if last in own)
+    return next(filter(has_worked, reversed(on_its_host)), last)
+
+
+def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
+    if not runs:
+        return []
+    host_of, found = _host_of_each(runs[0].state_dir, [r.place for r in runs]), defaultdict(list)
+    for run in runs:
+        found[host_of[run.id]].append(run)
+    return list(found.values())
+
+
+def _host_of_each(state_dir: Path, places: Sequence[RunOnHost]) -> dict[str, str]:
+    """Older runs have their boot id only in a large event, so it is read only where it decides."""
+    targets = defaultdict(set)
+    for place in places:
+        targets[place.host_id].add(place.target)
+    lacking = [p.run_id for p in places if p.host_id and not p.boot and len(targets[p.host_id]) > 1]
+    boot = "iif(json_valid(data), json_extract(data, '$.boot'), NULL)"
+    statement = f"SELECT run_id, {boot} FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
+    boots = dict(query(state_dir, statement, json.dumps(lacking), Kind.RULES)) if lacking else {}
+    return hosts.host_of_each(
+        [replace(p, boot=boots[p.run_id]) if boots.get(p.run_id) else p for p in places]
+    )
+
+
+def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
+    """All events of the host that this run is on. The run itself need not be in the record."""
+    runs = all_runs(state_dir)
+    places = {run.id: run.place for run in runs} | {place.run_id: place}
+    host_of = _host_of_each(state_dir, list(places.values()))
+    return _events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
+
+
+def state_of_machine(state_dir: Path, target: str, found: events.HostIdentified) -> HostState:
+    """Return what the record knows of a machine, for a command that has begun no run on it."""
+    return host_state(events_of_host(state_dir, codec.place_from("", target, codec.data_of(found))))
+
+
+def state_of_host(run: StoredRun) -> HostState:
+    return host_state(events_of_host(run.state_dir, run.place))
+
+
+def state_after(runs: Sequence[StoredRun]) -> HostState:
+    """From all runs of one host."""
+    return host_state(_events_of(runs))
+
+
+def all_hosts(state_dir: Path) -> list[HostState]:
+    return [state_after(own) for own in by_host(all_runs(state_dir))]
+
+
+def standings(state_dir: Path, run_ids: Sequence[str]) -> dict[str, events.Standing]:
+    """By run, for those that have left one."""
+    statement = f"SELECT run_id, data FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
+    rows = dict(query(state_dir, statement, json.dumps(run_ids), Kind.STANDING))
+    with reporting_damage(state_dir):
+        return {
+            run_id: codec.standing_from(parse(state_dir, cell)) for run_id, cell in rows.items()
+        }
+
+
+def last_events(state_dir: Path) -> dict[str, int]:
+    """By run, the id of its last event. A resumed run may end after one that began later."""
+    last = "SELECT coalesce(max(id), 0) FROM events WHERE run_id = runs.id"
+    return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
+
+
+def retired_runs(state_dir: Path) -> set[str]:
+    """Return the runs whose host was retired after them, and that were not resumed since."""
+    last = "SELECT kind FROM events WHERE run_id = runs.id ORDER BY id DESC"
+    rows = query(state_dir, f"SELECT id FROM runs WHERE ({last}) = ?", Kind.RETIRED)
+    return {run_id for (run_id,) in rows}
+
+
+def has_kept_scripts(state_dir: Path) -> bool:
+    """Whether any run has kept a script of the Worker's."""
+    is_script = "json_extract(data, '$.script') IS NOT NULL"
+    return bool(query(state_dir, f"SELECT 1 FROM changes WHERE state = 'kept' AND {is_script}"))
+
+
+def _decoded(state_dir: Path, rows: Sequence[Any]) -> list[Recorded]:
+    with reporting_damage(state_dir):
+        return [
+            Recorded(
+                *(number, run_id, datetime.fromisoformat(time)),
+                codec.event_from(actor, kind, said, parse(state_dir, data)),
+            )
+            for number, run_id, time, actor, kind, said, data in rows
+        ]
+
+
+def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
+    if not runs:
+        return []
+    state_dir, ids = runs[0].state_dir, json.dumps([run.id for run in runs])
+    rows, changes = defaultdict(list), defaultdict(list)
+    for one in _decoded(state_dir, query(state_dir, f"{_EVENTS} AND {_NOT_TALK}", ids, 0)):
+        rows[one.run_id].append(one)
+    statement = f"SELECT run_id, data FROM changes WHERE {_OF_RUNS} ORDER BY number"
+    with reporting_damage(state_dir):
+        for run_id, data in query(state_dir, statement, ids):
+            changes[run_id].append(codec.change_from(run_id, parse(state_dir, data)))
+    whole = [
+        one
+        for run in runs
+        for one in _whole_run(run, sorted(rows[run.id], key=lambda one: one.id), changes[run.id])
+    ]
+    return sorted(whole, key=lambda one: one.id)
+
+
+def _whole_run(
+    run: StoredRun, rows: Sequence[Recorded], changes: Sequence[Change]
+) -> Iterator[Recorded]:
+    """Its events, with its changes and its end where they happened."""
+    if not rows:
+        return
+    if not isinstance(rows[0].event, events.OptionsGiven):
+        raise DamagedRecordError(f"run {run.id} has lost its first event", run.state_dir)
+    rows = [replace(rows[0], time=run.started), *rows[1:]]
+    places, older = _places_of(changes, rows), older_runs.OlderRun()
+    is_older = True
+    for row in rows:
+        event = older.completed(row.event)
+        if isinstance(event, events.OptionsGiven):
+            event, is_older = replace(event, target=run.target), True
+        is_older &= not isinstance(event, events.HostIdentified)
+        yield from (replace(row, event=events.ChangeSaved(change=c)) for c in places[row.id])
+        yield replace(row, event=event)
+    if is_older and run.summary.get("rules"):
+        yield replace(rows[-1], event=older_runs.memory_in(run.summary))
+    if run.status is not Status.RUNNING:
+        error, seconds = run.summary.get("error"), run.summary.get("seconds")
+        yield replace(
+            rows[-1], event=events.RunEnded(status=run.status, error=error, seconds=seconds)
+        )
+
+
+def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int, list[Change]]:
+    """By event id: the changes that got their verdict just before that event."""
+    told: dict[int, int] = {}
+    judged: dict[int, int] = {}
+    for row in rows:
+        match row.event:
+            case events.ChangeKept(change=number) | events.ChangeReverted(change=int(number)):
+                judged.setdefault(number, row.id)
+            case (
+                events.Applied(change=int(number))
+                | events.Checked(change=int(number))
+                | events.Note(change=int(number))
+                | events.PersonAnswered(change=int(number))
+            ):
+                told[number] = row.id
+    places = defaultdict(list)
+    for change in changes:
+        places[judged.get(change.number) or told.get(change.number, rows[-1].id)].append(change)
+    return places

@@ -1,0 +1,146 @@
+"""What the events say of one rule on one host. Only `state` changes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.record.change import Change, Key, State
+from gemma_forge.record.enforcement import basis, why_not_in_force
+from gemma_forge.record.events import RuleFacts
+from gemma_forge.remote.diffs import FileDiff
+from gemma_forge.scap.scanning.results import Result
+from gemma_forge.site.waivers import Waiver
+
+
+@dataclass(frozen=True)
+class ClosedBy:
+    """The fix that made a rule pass which had no fix of its own."""
+
+    change: Change
+    rule_ids: Sequence[str]  # of the fix; of several, where it could be any of them
+
+
+@dataclass(frozen=True)
+class EarlierReason:
+    run_id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Worsening:
+    """A scan has found the rule worse than the host's last state had it."""
+
+    run_id: str  # of that scan
+    since: datetime  # the scan before it
+    was: Result
+    new_requirement: str | None  # why the host is not to blame; None means drift
+    lines: Sequence[FileDiff] = ()
+    awaits_a_run: bool = True  # none has selected the rule since
+
+
+@dataclass
+class Selection:
+    """What happened to a rule in the latest run that selected it."""
+
+    run_id: str = ""  # empty if no run has
+    earlier: EarlierReason | None = None  # why the runs before left it open
+    was_finding: bool = False
+    recalled: Sequence[Key] = ()  # failures of earlier runs that still count
+    deferred: str | None = None
+    pending_reboot: bool = False
+    just_undone: str | None = None  # why its fix is gone, until a run takes the rule up again
+    broken_by: list[Change] = field(default_factory=list)  # later changes that undid its fix
+    blocked: str | None = None
+    lacks: str | None = None
+    needs_person: str | None = None
+    wants_key: str | None = None  # of the site file
+
+
+@dataclass
+class RuleState:
+    id: str
+    facts: RuleFacts = field(default_factory=RuleFacts)
+    result: Result = Result.NOT_SELECTED  # FAIL too while its setting is not in force
+    enforcement: Enforcement | None = None  # if the scanner passes it, and a reader can tell
+    failed_at_first: bool = False  # in the host's first scan
+    has_failed: bool = False  # in any scan
+    changes: dict[Key, Change] = field(default_factory=dict)  # of all runs, oldest first
+    undone: dict[Key, str] = field(default_factory=dict)  # kept, and gone since; with the reason
+    undone_by_a_person: set[Key] = field(default_factory=set)  # those that `undo` took back
+    harmful_at_boot: dict[Key, str] = field(default_factory=dict)  # those gone for that; the fault
+    lifted: set[Key] = field(default_factory=set)  # refusals that a person has taken back
+    fixed_by: Change | None = None  # its own kept fix, until the rule fails again
+    closed_by: ClosedBy | None = None
+    remains_of: Change | None = None  # not kept, yet what is left of it may make the rule pass
+    waiver: Waiver | None = None
+    ended_waiver: Waiver | None = None  # expired, or no longer in the file
+    worsened: Worsening | None = None  # until it passes again
+    selection: Selection = field(default_factory=Selection)
+
+    @property
+    def has_drifted(self) -> bool:
+        return bool(self.worsened and not self.worsened.new_requirement)
+
+    @property
+    def not_in_force(self) -> str | None:
+        return why_not_in_force(self.enforcement)
+
+    @property
+    def evidence(self) -> str | None:
+        return basis(self.enforcement) if self.result is Result.PASS else None
+
+    @property
+    def side_effects(self) -> list[str]:
+        """Of its kept fix."""
+        run = (kept := self.kept_by) and kept.run_for(self.id)
+        return [effect.text for effect in run.side_effects] if run else []
+
+    @property
+    def scanner_result(self) -> Result:
+        return Result.PASS if self.enforcement else self.result
+
+    @property
+    def attempts(self) -> list[Change]:
+        """The changes of the latest run that selected it, once they have their verdict."""
+        run_id = self.selection.run_id
+        return [c for c in self.changes.values() if c.run_id == run_id and c.state != State.OPEN]
+
+    @property
+    def tries(self) -> list[Change]:
+        """The recalled failures, and then the attempts."""
+        recalled = [self.changes[key] for key in self.selection.recalled if key in self.changes]
+        return [*recalled, *self.attempts]
+
+    @property
+    def kept_by(self) -> Change | None:
+        """The latest change with a fix for it that the host still has."""
+        return next((c for c in reversed(self.changes.values()) if self.has_fix_in(c)), None)
+
+    def has_fix_in(self, change: Change) -> bool:
+        return change.worked_for(self.id) and change.key not in self.undone
+
+    @property
+    def refusals(self) -> list[Change]:
+        """The fixes that a person has declined."""
+        return [c for c in self.changes.values() if c.was_declined and c.key not in self.lifted]
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no script is likely to help."""
+        selection = self.selection
+        lack = selection.lacks and f"needs {selection.lacks}, which stays open"
+        declined = [c for c in self.refusals if c.run_id == selection.run_id and not c.script]
+        refusal = f"has a fix that is not wanted. {declined[-1].reason}" if declined else None
+        return selection.blocked or lack or refusal or selection.needs_person
+
+    @property
+    def kept_script(self) -> str:
+        run = (kept := self.kept_by) and kept.run_for(self.id)
+        return run.script if run else ""
+
+    @property
+    def touched(self) -> tuple[str, ...]:
+        """The files that its kept fix wrote."""
+        run = (kept := self.kept_by) and kept.run_for(self.id)
+        return run.touched if run else ()

@@ -1,0 +1,104 @@
+"""What the events say of one run. Only `state` changes it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gemma_forge.on_host.store.copies import KEPT_DAYS
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Mode, Phase, Status
+from gemma_forge.record.events import Instructions, OptionsGiven
+from gemma_forge.record.outcome import Outcome
+from gemma_forge.remote.replies import Notice
+from gemma_forge.scap.scanning.results import Result, Results
+
+COPY_DAYS = KEPT_DAYS  # for which the host keeps the copies that a notice names
+
+
+@dataclass(frozen=True)
+class Findings:
+    on_host: int
+    selected: int
+
+
+@dataclass(frozen=True)
+class ScanSetup:
+    """What a run scans with."""
+
+    content: str = ""
+    content_version: str = ""
+    profile: str = ""
+    tailoring: str = ""  # in base64
+    identity: str = ""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A point on the curve of the host's findings."""
+
+    seconds: float
+    findings: int
+    revert: str | None = None  # the event's text, if it is one of these
+    reboot: str | None = None
+
+
+@dataclass
+class RunState:
+    id: str
+    started: datetime
+    options: OptionsGiven
+    latest: datetime  # the time of its last event
+    status: Status = Status.RUNNING
+    error: str | None = None
+    setup: ScanSetup = ScanSetup()
+
+    selected: frozenset[str] = frozenset()
+    first_scan: Results = field(default_factory=dict)  # the scanner's own, in force or not
+    first_results: Results = field(default_factory=dict)
+    last_results: Results = field(default_factory=dict)
+    before: Findings | None = None
+    after: Findings | None = None
+    changes: dict[int, Change] = field(default_factory=dict)
+    deferred: dict[str, str] = field(default_factory=dict)
+    stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
+    outcomes: dict[str, Outcome] = field(default_factory=dict)  # of its findings, at its end
+    has_arf: bool = False
+    warnings: list[str] = field(default_factory=list)
+    copies: list[Notice] = field(default_factory=list)
+
+    models: dict[str, str] = field(default_factory=dict)  # by role
+    instructions: Mapping[str, Instructions] = field(default_factory=dict)
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    clock: float = 0.0  # seconds, without the pauses before it was resumed
+    reported_seconds: float | None = None  # without its set-up, once it has ended
+    phases: Counter[Phase] = field(default_factory=Counter)
+    course: list[Moment] = field(default_factory=list)
+
+    @property
+    def is_undo(self) -> bool:
+        return self.options.mode is Mode.UNDO
+
+    @property
+    def was_refused(self) -> bool:
+        """It failed before its first scan."""
+        return self.status is Status.FAILED and not self.first_results
+
+    @property
+    def seconds(self) -> float:
+        return self.reported_seconds or round(self.clock, 1)
+
+    @property
+    def open_change(self) -> Change | None:
+        last = next(reversed(self.changes.values()), None)
+        return last if last and last.state is State.OPEN else None
+
+    @property
+    def settled_changes(self) -> list[Change]:
+        return [change for change in self.changes.values() if change.state is not State.OPEN]
+
+    @property
+    def last_findings(self) -> set[str]:
+        return {rule_id for rule_id, result in self.last_results.items() if result is Result.FAIL}

@@ -1,0 +1,57 @@
+"""Which rules a run may fix. Its results cover the whole profile whatever this says."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gemma_forge.errors import UsageError
+from gemma_forge.scap.content.names import matches, suggestion
+from gemma_forge.scap.content.rules import Rule
+
+
+@dataclass(frozen=True)
+class Scope:
+    rules: Sequence[str] = ()
+    stig_ids: Sequence[str] = ()
+    severities: Sequence[str] = ()
+    excluded: Sequence[str] = ()  # rule ids or STIG IDs
+    drifted: bool = False  # only those that have got worse on the host
+
+    @property
+    def is_whole_profile(self) -> bool:
+        return not any(vars(self).values())
+
+    def holds(self, rule_id: str, stig_ids: Sequence[str], severity: str) -> bool:
+        named = matches(rule_id, self.rules) or any(matches(i, self.stig_ids) for i in stig_ids)
+        return (
+            (named or not (self.rules or self.stig_ids))
+            and (severity in self.severities or not self.severities)
+            and not any(matches(name, self.excluded) for name in (rule_id, *stig_ids))
+        )
+
+    def resuming(self, earlier: "Scope") -> "Scope":
+        """Flags that are given again replace the earlier ones. Exclusions add up."""
+        named = self if self.rules or self.stig_ids else earlier
+        excluded = tuple(dict.fromkeys((*earlier.excluded, *self.excluded)))
+        severities, drifted = self.severities or earlier.severities, self.drifted or earlier.drifted
+        return Scope(named.rules, named.stig_ids, severities, excluded, drifted)
+
+    def check(self, profile: Collection[Rule]) -> None:
+        stig_ids = [stig_id for rule in profile for stig_id in rule.stig_ids]
+        check_names("--stig-id", self.stig_ids, stig_ids)
+        check_names("--exclude", self.excluded, [*(rule.id for rule in profile), *stig_ids])
+        if not any(self.holds(rule.id, rule.stig_ids, rule.severity) for rule in profile):
+            raise UsageError(f"No rule of the profile is left by {self}.", "Select more.")
+
+    def __str__(self) -> str:
+        flags = ("--rule", "--stig-id", "--severity", "--exclude")
+        given = zip(flags, (self.rules, self.stig_ids, self.severities, self.excluded), strict=True)
+        said = [f"{flag} {value}" for flag, values in given for value in values]
+        return " ".join([*said, *["--drifted"] * self.drifted])
+
+
+def check_names(flag: str, patterns: Sequence[str], known: Collection[str]) -> None:
+    for pattern in patterns:
+        if not any(matches(name, [pattern]) for name in known):
+            raise UsageError(
+                f"{flag} {pattern!r} matches no rule of the profile.", suggestion(pattern, known)
+            )

@@ -1,0 +1,209 @@
+"""Write one run to the record, and keep its host's state up to date."""
+
+import contextlib
+import gzip
+import secrets
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import structlog
+
+from gemma_forge.errors import ForgeError
+from gemma_forge.record import codec, database, events, liveness, reading
+from gemma_forge.record.enums import Phase
+from gemma_forge.record.events import Event, Recorded
+from gemma_forge.record.machines import RunOnHost
+from gemma_forge.record.run import Findings, RunState
+from gemma_forge.record.state import HostState, host_state
+from gemma_forge.text import printable
+
+Listener = Callable[[Event, Findings | None], None]
+
+# Their stored data also has the count of the selection's findings, for those who query the record.
+_COUNTED = (
+    *(events.Scanned, events.Selected, events.Deferred, events.Applied, events.Checked),
+    *(events.ChangeKept, events.ChangeReverted, events.WorkStopped),
+)
+ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)"
+
+
+def arf_path(state_dir: Path, run_id: str, *, of_benchmark: bool = False) -> Path:
+    return state_dir / f"{run_id}{'.benchmark' * of_benchmark}.arf.xml.gz"
+
+
+def _spelled(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds")
+
+
+def row_of(run_id: str, time: datetime, event: Event, **more: object) -> tuple[str, ...]:
+    """Return the values for `ADD_EVENT`. `more` is stored with the event's own data."""
+    data = codec.to_json(codec.data_of(event) | more)
+    return run_id, _spelled(time), event.actor, event.kind, event.text, data
+
+
+class Record:
+    """Every write is committed at once, so a crash loses nothing that had happened.
+
+    Events before `begin` only reach the listener, since a run that is to be resumed may be alive.
+    A dry run has a state like any other, and writes nothing.
+    """
+
+    def __init__(
+        self,
+        state_dir: Path,
+        listener: Listener,
+        run_id: str | None = None,
+        *,
+        dry: bool = False,
+        is_checked: bool = False,
+    ) -> None:
+        self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        self.state_dir = state_dir
+        self.state = HostState()
+        self._place = RunOnHost(self.run_id, "")
+        self._listener = listener
+        self._is_dry = dry
+        self._log = structlog.get_logger(run=self.run_id)
+        if not is_checked:
+            database.check(state_dir)  # a write would spread the damage
+        self._database = database.open_for_writing(state_dir)
+        self._life = contextlib.ExitStack()
+        self._spent: dict[Phase, float] = defaultdict(float)
+
+    @property
+    def has_begun(self) -> bool:
+        return self.run_id in self.state.runs
+
+    @property
+    def run(self) -> RunState:
+        return self.state.runs[self.run_id]
+
+    def begin(self, options: events.OptionsGiven) -> None:
+        if not self._is_dry:
+            self._life.enter_context(liveness.held(self.state_dir, self.run_id))
+        self._write(
+            "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?) "
+            "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",
+            *(self.run_id, _spelled(datetime.now(UTC)), options.mode, options.target),
+        )
+        self.add(options)
+
+    def identify(self, host: events.HostIdentified) -> None:
+        """From now on, the state holds all runs on that host."""
+        self.add(host)
+        self._place = codec.place_from(self.run_id, self.run.options.target, codec.data_of(host))
+        unwritten = (self.run.options, host) if self._is_dry else ()
+        self._read_state([Recorded(0, self.run_id, self.run.latest, event) for event in unwritten])
+        if not any(run.first_results for run in self.state.runs.values()):
+            self._warn_of_clone(host)
+
+    def _warn_of_clone(self, host: events.HostIdentified) -> None:
+        others = (run for run in reading.all_runs(self.state_dir) if run.id not in self.state.runs)
+        if same_id := [run.place for run in others if run.place.host_id == host.host_id]:
+            self.warn(
+                f"{host.host_name} has the machine id of {same_id[-1].host_name} "
+                f"({same_id[-1].target}), but is another machine, such as a clone. It gets a "
+                "record of its own."
+            )
+
+    def add(self, event: Event) -> None:
+        event, findings = replace(event, text=printable(event.text)), None
+        if self.has_begun or isinstance(event, events.OptionsGiven):
+            recorded = Recorded(0, self.run_id, datetime.now(UTC), event)
+            if isinstance(event, events.ChangeSaved) and event.change.run_id != self.run_id:
+                self._store(recorded)
+                self._read_state()  # its verdict belongs where its own run ended
+            else:
+                self.state.apply(recorded)
+                self._store(recorded)
+            findings = self.run.after
+        self._listener(event, findings)
+
+    def note(self, text: str) -> None:
+        self.add(events.Note(text=text))
+
+    def warn(self, text: str) -> None:
+        self.add(events.warning(printable(text)))
+
+    def keep_arf(self, arf: bytes, *, of_benchmark: bool = False) -> None:
+        """Only the latest scan's."""
+        path = arf_path(self.state_dir, self.run_id, of_benchmark=of_benchmark)
+        with self._writing():
+            if not self._is_dry:
+                (draft := path.with_suffix(".new")).touch(0o600)
+                draft.write_bytes(gzip.compress(arf, 3))
+                draft.replace(path)
+
+    def drop_older_arfs(self) -> None:
+        """Of the host's earlier runs that only scanned, since a timer makes one every day."""
+        for run in self.state.runs.values():
+            if run.options.mode.only_scans and run.id != self.run_id:
+                for kind in (False, True):
+                    with self._writing():
+                        arf_path(self.state_dir, run.id, of_benchmark=kind).unlink(missing_ok=True)
+
+    def spend(self, phase: Phase, seconds: float) -> None:
+        self._spent[phase] += seconds
+
+    @contextlib.contextmanager
+    def timed(self, phase: Phase) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spend(phase, time.monotonic() - began)
+
+    def end(self, ended: events.RunEnded, summary: object) -> None:
+        if self.has_begun:
+            if self._spent:
+                self.add(events.TimeSpent(seconds={p: round(s, 1) for p, s in self._spent.items()}))
+            self.state.apply(Recorded(0, self.run_id, now := datetime.now(UTC), ended))
+            self._write(
+                "UPDATE runs SET ended = ?, status = ?, summary = ? WHERE id = ?",
+                *(_spelled(now), ended.status, codec.to_json(summary), self.run_id),
+            )
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+        self._life.close()
+
+    def _read_state(self, unwritten: Sequence[Recorded] = ()) -> None:
+        self.state = host_state([*reading.events_of_host(self.state_dir, self._place), *unwritten])
+
+    def _store(self, recorded: Recorded) -> None:
+        event = recorded.event
+        if isinstance(event, events.ChangeSaved):
+            change = event.change
+            self._write(
+                "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)",
+                *(change.run_id, change.number, change.state, codec.to_json(change)),
+            )
+            return
+        counts = {}
+        if isinstance(event, _COUNTED) and self.run.after:
+            counts["findings"] = self.run.after.selected
+        self._write(ADD_EVENT, *row_of(self.run_id, recorded.time, event, **counts))
+        if not (self._is_dry or isinstance(event, events.Standing)):
+            self._log.info(event.kind.value, actor=event.actor.value, text=event.text)
+
+    def _write(self, statement: str, *values: object) -> None:
+        with self._writing():
+            if not self._is_dry:
+                self._database.execute(statement, values)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise database.DamagedRecordError(error, self.state_dir) from error
+            raise ForgeError(
+                f"The record cannot be written: {error}.", "Free space in FORGE_STATE_DIR."
+            ) from error

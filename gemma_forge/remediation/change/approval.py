@@ -1,0 +1,113 @@
+"""`--approve`: a person has the last word before each change."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from gemma_forge import text
+from gemma_forge.record import events
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.reboot.reboot_round import power_command
+
+
+@dataclass(frozen=True)
+class Proposal:
+    plan: str
+    steps: Sequence[Step]
+    scripts: Mapping[str, str]  # by rule id; a Worker's is under ""
+    summary: str = ""  # the Worker's
+    overreach: str = ""  # of a change that has run; the question is then whether to keep it
+
+
+@dataclass(frozen=True)
+class Yes:
+    pass
+
+
+@dataclass(frozen=True)
+class No:
+    rule_ids: tuple[str, ...]
+    reason: str
+    person: str  # their account's name
+
+    def __str__(self) -> str:
+        why = text.redact(self.reason)
+        return f"The administrator said no: {why} ({self.person}, {date.today()})"
+
+
+@dataclass(frozen=True)
+class Edit:
+    key: str
+    script: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    pass
+
+
+Answer = Yes | No | Edit | Stop
+Ask = Callable[[Proposal], Awaitable[Answer]]
+
+
+def objection(script: str, original: str = "") -> str | None:
+    """Why a script that a model or a person wrote may not run."""
+    if not script.strip():
+        return "The script is empty."
+    if (command := power_command(script)) and not power_command(original):
+        return f"A fix may not stop or reboot the host. Take `{command}` out."
+    now, before = (text.without_credentials(s).count(text.SECRET) for s in (script, original))
+    if now > before:
+        return "A script may not hold a password, a hash or a private key. Set those by hand."
+    return None
+
+
+class Approvals:
+    def __init__(self, ask: Ask | None, record: Record) -> None:
+        self.stopped = asyncio.Event()
+        self._ask = ask
+        self._record = record
+        self._declined: set[int] = set()
+
+    async def decide(self, proposal: Proposal) -> Mapping[str, str] | No:
+        """The scripts to run. No change is open meanwhile, so the answer may take any time."""
+        while self._ask:
+            match await self._ask(proposal):
+                case Yes():
+                    rule_ids = [step.rule for step in proposal.steps]
+                    self._tell(f"Yes to {text.some(rule_ids, 3)}.", approved=rule_ids)
+                    break
+                case No() as refusal:
+                    return refusal
+                case Edit(key, script):
+                    self._tell(f"Edited the script{key and f' of {key}'}.")
+                    proposal = replace(proposal, scripts={**proposal.scripts, key: script})
+                case Stop():
+                    self.stopped.set()
+                    await asyncio.Future()  # until the run cancels its work
+        return proposal.scripts
+
+    def would_ask(self, number: int) -> bool:
+        """Tell whether a person is there who has not yet declined to keep this change."""
+        return bool(self._ask) and number not in self._declined
+
+    async def overrules(self, number: int, proposal: Proposal) -> bool:
+        """Whether a person keeps the open change in spite of its side effects. Asked once."""
+        if not (self._ask and self.would_ask(number)):
+            return False
+        answer = await self._ask(proposal)
+        if isinstance(answer, Stop):
+            self.stopped.set()
+            await asyncio.Future()
+        if isinstance(answer, Yes):
+            self._tell(f"Keep change {number} in spite of its side effects.")
+        else:
+            self._tell(f"Do not keep change {number}.")
+            self._declined.add(number)
+        return isinstance(answer, Yes)
+
+    def _tell(self, said: str, approved: Sequence[str] = ()) -> None:
+        self._record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, approved=approved))

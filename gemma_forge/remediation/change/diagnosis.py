@@ -1,0 +1,75 @@
+"""Why a rule is open on the host as it is now, also in the middle of a try."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from gemma_forge.on_host.inspection.in_force import SettingStatus
+from gemma_forge.remediation.change import private_files
+from gemma_forge.remediation.target import Target
+from gemma_forge.remote.channel import HelperError
+from gemma_forge.remote.replies import FoundLine
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.oval.conditions import Subject, Unmet
+from gemma_forge.scap.oval.patterns import ANY
+from gemma_forge.scap.scanning.results import ScanError
+
+MOST_FILES = 3
+MOST_LINES = 20  # of each file
+_PLACE = re.compile(r"(/[\w./@+-]+):(\d+)")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    unmet: Unmet = field(default_factory=Unmet)
+    override: str = ""  # why the rule's program would not use the setting
+    lines: Sequence[FoundLine] = ()  # those that bear on it, as they are
+    fault: str = ""  # why the host could not tell
+
+    @property
+    def overriding_line(self) -> FoundLine | None:
+        places = places_in(self.override)[:1]
+        return next((line for line in self.lines if (line.path, line.number) in places), None)
+
+    def is_nearer_than(self, earlier: "Diagnosis") -> bool:
+        if self.fault or earlier.fault or self.unmet.size > earlier.unmet.size:
+            return False
+        was, now = (places_in(one.override)[:1] for one in (earlier, self))
+        return self.unmet.size < earlier.unmet.size or bool(was and was != now)
+
+
+def places_in(words: str) -> list[tuple[str, int]]:
+    return [(path, int(number)) for path, number in _PLACE.findall(words)]
+
+
+async def diagnose(rule: Rule, target: Target, also_at: Iterable[str] = ()) -> Diagnosis:
+    """`also_at` names more lines to show, such as those that an earlier fix would have cost."""
+    try:
+        unmet = await target.scanner.unmet(rule)
+        read = (await target.host.enforcement({rule.id: rule.demand}, ())).get(rule.id)
+    except (ScanError, HelperError) as error:
+        return Diagnosis(fault=error.cause)
+    override = read.reason if read and read.force is SettingStatus.OVERRIDDEN else ""
+    places = places_in(" ".join([override, *also_at]))
+    paths = [*(path for path, _ in places), *(c.path for c in unmet.nearest if c.path[:1] == "/")]
+    lines: list[FoundLine] = []
+    for path in list(dict.fromkeys(paths))[:MOST_FILES]:
+        with contextlib.suppress(HelperError):
+            lines += _telling(await target.host.search(path, ""), rule, unmet, places)
+    return Diagnosis(unmet, override, lines)
+
+
+def _telling(
+    lines: Sequence[FoundLine], rule: Rule, unmet: Unmet, places: Sequence[tuple[str, int]]
+) -> Sequence[FoundLine]:
+    """Of one file's lines. Where the check leaves the new line open, any of them may matter."""
+    own = [condition for condition in unmet.nearest if lines and condition.path == lines[0].path]
+    is_vague = any(c.subject is Subject.MISSING_LINE and ANY in (c.line or ANY) for c in own)
+    names = [wanted.word for wanted in rule.demand.wanted]
+    names += [name for c in own for name in re.findall(r"^\s*\$?(\w[\w.-]+)", c.line)]
+    named = re.compile("|".join(rf"(?<![\w.]){re.escape(n)}(?!\w)" for n in names) or "$^", re.I)
+    readable = set(private_files.found(lines, rule.demand))
+    lines = [line for line in lines if line in readable or (line.path, line.number) in places]
+    near = [line for line in lines if (line.path, line.number) in places or named.search(line.text)]
+    return lines if is_vague and len(lines) <= MOST_LINES else near[:MOST_LINES]

@@ -1,0 +1,213 @@
+"""The only code that sets a change's state: at its verdict, a reboot, an undo or a resume."""
+
+from collections.abc import Awaitable, Collection, Iterable, Sequence
+from dataclasses import replace
+
+from gemma_forge import text
+from gemma_forge.engine.trial import Candidate, Trial
+from gemma_forge.errors import HostNeedsPersonError
+from gemma_forge.record import events
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change.trial_host import RemoteHost, with_evidence
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.target import Target
+from gemma_forge.remote.channel import ConnectionLostError
+from gemma_forge.remote.probes import once_warm
+from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept
+
+LOST = "the connection to the host was lost"
+
+
+def kept_numbers(on_host: Iterable[Kept], run_id: str) -> set[int]:
+    """The host, not the record, knows which of a run's changes it still has."""
+    return {fix.change for k in on_host if k.label.run_id == run_id for fix in k.label.fixes}
+
+
+def _save(record: Record, change: Change) -> Change:
+    record.add(events.ChangeSaved(change=change))
+    return change
+
+
+class Transaction:
+    """One change: its trial, and then either keep it, or restore the host and verify that."""
+
+    def __init__(
+        self,
+        change: Change,
+        fixes: Sequence[Candidate],
+        worklist: Worklist,
+        target: Target,
+        record: Record,
+    ) -> None:
+        self.change = change
+        self.is_reported = False  # whoever judges it has been shown its evidence
+        self._remote = RemoteHost(change, worklist, target, record)
+        self._trial = Trial(self._remote, fixes)
+        self._host = target.host
+        self._record = record
+
+    @property
+    def script_status(self) -> int:
+        return self._trial.evidence.script_status
+
+    @property
+    def objection(self) -> str | None:
+        return self._trial.evidence.objection
+
+    @property
+    def overreach(self) -> str | None:
+        return self._trial.evidence.overreach
+
+    async def apply(self) -> None:
+        _save(self._record, self.change)
+        await self._learn_from(self._trial.apply())
+
+    async def examine(self) -> None:
+        await self._learn_from(self._trial.examine())
+
+    async def check(self) -> None:
+        await self._learn_from(self._trial.check())
+
+    async def look_for_outage(self) -> None:
+        """Ask the app alone. If it is down, that becomes the change's harm."""
+        await self._remote.look_for_outage()
+        if self._remote.is_beyond_saving:
+            await self.check()
+
+    async def _learn_from(self, step: Awaitable[None]) -> None:
+        try:
+            await step
+        finally:
+            self.change = with_evidence(self.change, self._trial.evidence)
+        _save(self._record, self.change)
+
+    def note_that_it_helped(self) -> None:
+        self.change = replace(self.change, helped=True)
+
+    async def keep(self, actor: Actor, reason: str) -> None:
+        """The verdict is recorded first, so that a resumed run can tell whose it was."""
+        host, run_id = self._host, self._record.run_id
+        self.change = _save(self._record, replace(self.change, actor=actor, reason=reason))
+        try:
+            with self._record.timed(Phase.CHECKPOINTS):
+                await host.keep(
+                    ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.fixes())
+                )
+        except ConnectionLostError:
+            await self._remote.restore()
+            if self.change.number not in kept_numbers(await host.kept(), run_id):
+                raise
+        self._close(State.KEPT, actor, reason)
+
+    async def revert(self, state: State, actor: Actor, reason: str) -> None:
+        if reason == LOST and self.change.runs and not self.is_reported:
+            self.change = replace(self.change, fault=LOST)
+        try:
+            await self._remote.restore()
+            health = await once_warm(lambda: self._remote.probe(None))
+            self.change = replace(self.change, health_after=health)
+            if health.failed:
+                raise HostNeedsPersonError(
+                    f"Change {self.change.number} is undone, but the host is unwell: {health}.",
+                    "Look at the host now. The run's record has the change's scripts; a model's "
+                    "revert script is there to read, and was not run.",
+                )
+        except HostNeedsPersonError:
+            self._close(State.UNRESTORED, actor, reason)
+            raise
+        self._close(state, actor, reason)
+
+    def explain_harm(self, why: str) -> None:
+        """Record the Auditor's account of the harm for which an interlock has reverted it."""
+        self.change = _save(self._record, replace(self.change, auditors_reason=why))
+        self._record.add(events.Note(actor=Actor.AUDITOR, text=why, change=self.change.number))
+
+    def _close(self, state: State, actor: Actor, reason: str) -> None:
+        left = self._remote.left_in_place
+        self.change = replace(self.change, state=state, actor=actor, reason=reason)
+        self.change = _save(self._record, replace(self.change, left_in_place=left))
+
+
+def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
+    """Nothing of it has run."""
+    _save(record, replace(change, state=State.ABANDONED, actor=actor, reason=reason))
+
+
+def explain(record: Record, change: Change, why: str) -> None:
+    _save(record, replace(change, explanation=why))
+    record.add(events.Note(actor=Actor.WORKER, text=why, change=change.number))
+
+
+def fail_reboot(
+    record: Record, numbers: Collection[int], fault: str, left: Sequence[str], *, restored: bool
+) -> None:
+    state = State.UNDONE if restored else State.UNRESTORED
+    reason = f"the host did not work after the reboot: {fault}"
+    for change in [change for change in record.run.changes.values() if change.number in numbers]:
+        taken_back = replace(change, state=state, actor=Actor.INTERLOCK, reason=reason)
+        _save(record, replace(taken_back, left_in_place=tuple(left)))
+
+
+def blame(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+    """The host is without these fixes, unless it has survived them after all: then no `fault`."""
+    for fix in fixes if fault else ():
+        cause = fault
+        if fix is not fixes[0]:
+            cause += f" (it builds on the fix of {fixes[0].rule_ids[0]}, which is the cause)"
+        _take_back(record, fix, cause, is_cause=True)
+
+
+def lose(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+    """They went with a reboot that failed, and nothing speaks against them."""
+    for fix in fixes:
+        _take_back(record, fix, fault, is_cause=False)
+
+
+def _take_back(record: Record, fix: Fix, fault: str, *, is_cause: bool) -> None:
+    record.add(
+        events.HarmTraced(
+            actor=Actor.INTERLOCK,
+            text=f"the fix of {text.some(fix.rule_ids, 3)}: after the reboot, {fault}",
+            change=fix.change,
+            rules=fix.rule_ids,
+            fault=fault,
+            is_cause=is_cause,
+        )
+    )
+
+
+def mark_undone(record: Record, run_id: str, rule_ids: Sequence[str]) -> None:
+    said = f"{text.count(len(rule_ids), 'rule')} of run {run_id}: {text.some(rule_ids, 6)}"
+    record.add(events.Undone(text=said, run=run_id, rules=rule_ids))
+
+
+def settle_open_changes(record: Record, on_host: Sequence[Kept]) -> None:
+    """Of runs that crashed. The host was claimed since, so it has kept or restored each."""
+    for change in [change for change in record.state.changes() if change.state is State.OPEN]:
+        if change.number in kept_numbers(on_host, change.run_id):
+            _correct(record, replace(change, state=State.KEPT))
+        else:
+            now = replace(change, state=State.REVERTED, actor=Actor.INTERLOCK)
+            _correct(record, replace(now, reason="the run ended while it was open"))
+
+
+def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
+    """For a resumed run, whose host may have been rolled back meanwhile."""
+    numbers = kept_numbers(on_host, record.run_id)
+    for change in list(record.run.changes.values()):
+        if record.state.fixes_in_place(change) and change.number not in numbers:
+            now = replace(change, state=State.UNDONE, actor=Actor.INTERLOCK)
+            _correct(record, replace(now, reason="the host no longer has it"))
+
+
+def _correct(record: Record, change: Change) -> None:
+    _save(record, change)
+    is_own = change.run_id == record.run_id
+    name = f"Change {change.number}" + ("" if is_own else f" of run {change.run_id}")
+    said, own = (
+        f"{name} turns out {change.state}: {change.reason}",
+        change.number if is_own else None,
+    )
+    record.add(events.Note(actor=Actor.INTERLOCK, text=said, change=own))

@@ -1,0 +1,43 @@
+"""A rule that could lock the automation account out is refused until another way in is proved."""
+
+from collections.abc import Callable
+
+from gemma_forge.errors import ForgeError
+from gemma_forge.on_host.probes.next_login import DAYS_AHEAD
+from gemma_forge.record import events
+from gemma_forge.remediation.planning.order import Proof
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remote.host import Host
+from gemma_forge.scap.content.rules import Rule
+
+_MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"
+
+
+async def try_password(host: Host, warn: Callable[[str], None]) -> None:
+    """While NOPASSWD is still there to fall back on."""
+    if host.account.password_has_worked:
+        return
+    try:
+        async with await host.account.log_in() as connection:
+            await host.account.try_password(connection)
+        await host.prove_password()
+    except ForgeError as error:
+        warn(str(error))
+
+
+async def unproved(worklist: Worklist, host: Host) -> events.ObstaclesFound:
+    blocked = {}
+    for entry in worklist.order.access:
+        for task in (task for task in worklist.selected() if entry.names(task.rule.id)):
+            if not await _is_proved(entry.proof, task.rule, host):
+                blocked[task.rule.id] = entry.reason
+    return events.ObstaclesFound(blocked=blocked)
+
+
+async def _is_proved(proof: Proof, rule: Rule, host: Host) -> bool:
+    if proof is Proof.SUDO_PASSWORD:
+        return host.account.is_root or host.account.password_has_worked
+    if proof is Proof.NOT_ROOT:
+        return not host.account.is_root
+    age, limit = await host.password_age(), rule.values.get(_MAXIMUM_AGE, "")
+    return age is None or not limit.isdigit() or age + DAYS_AHEAD < int(limit)

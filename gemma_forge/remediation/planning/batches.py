@@ -1,0 +1,33 @@
+"""Split a reverted batch, until the fix that did the harm is found."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gemma_forge.record.change import Change
+
+
+@dataclass(frozen=True)
+class Batches:
+    parts: Mapping[str, list[str]] = field(default_factory=dict)  # of reverted batches, by name
+    suspects: frozenset[str] = frozenset()  # rules in those parts, one of which did harm
+
+    @classmethod
+    def after(cls, changes: Iterable[Change]) -> "Batches":
+        batches = cls()
+        for change in changes:
+            if change.was_judged and (batches.parts or change.unblamed):
+                batches = batches._split(change)
+        return batches
+
+    def _split(self, change: Change) -> "Batches":
+        """Once the harmful fix is known the others go together; until then, in halves."""
+        left, name = change.unblamed, f"change{change.number}"
+        older = {n: [r for r in part if r not in change.rule_ids] for n, part in self.parts.items()}
+        if change.culprit:
+            parts = {f"{name}_rest": [*left, *(r for part in older.values() for r in part)]}
+            suspects = frozenset[str]()
+        else:
+            middle = len(left) // 2
+            parts = {f"{name}_part_a": left[:middle], f"{name}_part_b": left[middle:], **older}
+            suspects = self.suspects.difference(change.rule_ids).union(left if change.harm else ())
+        return Batches({name: part for name, part in parts.items() if part}, suspects)

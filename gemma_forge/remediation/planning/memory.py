@@ -1,0 +1,230 @@
+"""What earlier runs proved, and what they saw fail. Scripts and observations only, never advice."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gemma_forge import text
+from gemma_forge.record import events
+from gemma_forge.record.change import Change, Key, State
+from gemma_forge.record.enums import Mode, Origin, Status
+from gemma_forge.record.outcome import Outcome
+from gemma_forge.record.rule import RuleState
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.remediation.planning.task import ReadyFix, Task
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remote.replies import Kept
+from gemma_forge.scap.content.names import is_spelled_out
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.site import rules as site_rules
+from gemma_forge.site.file import Site
+
+_MAXPOLL = "var_time_service_set_maxpoll"
+
+
+@dataclass(frozen=True)
+class ProvedScript:
+    run_id: str
+    script: str
+    rule_ids: Sequence[str]  # that it was written for
+    fixed: Sequence[str]  # those that it closed, and that the run's last scan passed
+    vendor_fixes_were_on: bool
+
+
+def proved_scripts(hosts: Iterable[HostState], identity: str) -> list[ProvedScript]:
+    """Newest first. An undo on any host withdraws a script, until the Worker proves it anew."""
+    runs = [(run, host) for host in hosts for run in host.runs.values()]
+    withdrawn, proved = set[str](), []
+    for run, host in sorted(runs, key=lambda pair: pair[0].started, reverse=True):
+        for change in reversed(run.changes.values()):
+            undone = (r for r in change.applied if change.key in host.rules[r].undone_by_a_person)
+            withdrawn |= {ran.script for r in undone if (ran := change.run_for(r))}
+            if change.script and run.setup.identity == identity:
+                script, on = change.script.fix, run.options.vendor_fixes
+                closed = (r for r in change.rule_ids if change.worked_for(r))
+                fixed = [r for r in closed if run.outcomes.get(r) is Outcome.FIXED]
+                if fixed and script not in withdrawn:
+                    proved.append(ProvedScript(run.id, script, change.rule_ids, fixed, on))
+    return proved
+
+
+def ready_fixes(
+    rules: Mapping[str, Rule],
+    proved: Sequence[ProvedScript],
+    state: HostState,
+    run: RunState,
+    site: Site,
+) -> dict[str, list[ReadyFix]]:
+    """The site's own fix, a built-in one, a proved script, and then the vendor's.
+
+    The vendor's goes before a proved script if it never had its chance.
+    """
+    if not run.options.vendor_fixes:
+        return {}
+    fixes = {
+        rule.id: [] if rule.vendor_fix is None else [ReadyFix(rule.vendor_fix)]
+        for rule in rules.values()
+    }
+    offered: set[str] = set()
+    for one in proved:
+        # The script would change all of its rules.
+        its_rules = [state.rules[r] for r in one.rule_ids if r in run.selected]
+        if len(its_rules) == len(one.rule_ids) and not any(
+            r.waiver or r.refusals for r in its_rules
+        ):
+            for rule_id in set(one.fixed) - offered:
+                place = 0 if one.vendor_fixes_were_on else len(fixes[rule_id])
+                fixes[rule_id].insert(place, ReadyFix(one.script, one.run_id))
+            offered |= set(one.fixed)
+    assigned = {name: value for rule in rules.values() for name, value in rule.assigned.items()}
+    for rule in rules.values():
+        if script := site_rules.built_in_fix(site, rule.id, assigned.get(_MAXPOLL)):
+            fixes[rule.id] = [ReadyFix(script, origin=Origin.BUILT_IN)]
+        elif site_rules.placeholder_key(site, rule):
+            fixes[rule.id] = []
+        if script := site_rules.second_fix(rule):
+            fixes[rule.id].append(ReadyFix(script, origin=Origin.BUILT_IN))
+        if own := site.fixes.get(rule.id.lower()):
+            origin = Origin.UNREVIEWED if own.is_models else Origin.SITE
+            fixes[rule.id].insert(0, ReadyFix(own.script, origin=origin))
+    return fixes
+
+
+def put_earlier_fixes_first(
+    fixes: dict[str, list[ReadyFix]], kept: Sequence[Kept], state: HostState
+) -> None:
+    """For a rule that has drifted, the script that closed it here, in any run or rollout."""
+    latest = {r: (k.label.run_id, fix) for k in kept for fix in k.label.fixes for r in fix.rule_ids}
+    for rule_id, (run_id, fix) in latest.items():
+        if rule_id not in fixes or not (rule := state.rules[rule_id]).has_drifted:
+            continue
+        same = [ready for ready in fixes[rule_id] if ready.script == fix.script]
+        others = (state.rules[r] for r in fix.rule_ids if r in state.rules)
+        change = rule.changes.get((run_id, fix.change))
+        # Of the vendor's fix and the site's, today's text is the one to use.
+        is_replaced = change and change.is_vendors(rule_id)
+        if not same and not is_replaced and not any(r.waiver or r.refusals for r in others):
+            same = [ReadyFix(fix.script, run_id)]
+        fixes[rule_id] = [*same, *(ready for ready in fixes[rule_id] if ready not in same)]
+
+
+@dataclass
+class _Lessons:
+    failures: list[Key] = field(default_factory=list)
+    given_up: str | None = None
+
+
+def recall(
+    worklist: Worklist, state: HostState, run: RunState, *, may_reboot: bool
+) -> events.Recalled:
+    options = run.options
+    earlier = [r for r in state.runs.values() if r is not run and r.options.mode.remediates]
+    comparable = {other.id for other in earlier if _is_comparable(other, run, state)}
+    failures, given_up, pending = {}, {}, []
+    for task in worklist.selected():
+        rule_id = task.rule.id
+        is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
+        is_afresh |= not options.vendor_fixes  # a model is being measured
+        # A run that may reboot applies the fix itself, so that a failed boot can take it back.
+        if (kept := _awaits_reboot(task.state, state.boot)) and (
+            kept.run_id == run.id or not (is_afresh or may_reboot)
+        ):
+            pending.append(rule_id)
+        if is_afresh or not task.state.has_failed:
+            continue
+        lessons = _lessons(task, earlier, comparable, state, worklist)
+        if lessons.failures:
+            failures[rule_id] = lessons.failures
+        spent = (task.state.changes[key].run_for(rule_id) for key in lessons.failures)
+        tried = {ran.script for ran in spent if ran}
+        has_new_script = any(fix.proved_in and fix.script not in tried for fix in task.fixes)
+        if lessons.given_up and task.is_open and not has_new_script:
+            given_up[rule_id] = lessons.given_up
+    recalled = [r for r in failures.keys() | given_up.keys() if worklist[r].is_open]
+    rules = text.count(len(recalled), "rule")
+    said = f"What failed or was given up in earlier runs holds for {rules}. --retry starts afresh."
+    return events.Recalled(
+        text=said if recalled else "", failures=failures, given_up=given_up, pending_reboot=pending
+    )
+
+
+def _awaits_reboot(rule: RuleState, boot: str) -> Change | None:
+    kept = rule.kept_by
+    return kept if kept and rule.id in kept.pending_reboot and kept.boot == boot else None
+
+
+def _is_comparable(other: RunState, run: RunState, state: HostState) -> bool:
+    """Whether that run had the same content, and left the host as it still is."""
+    if other.setup.identity != run.setup.identity or not other.outcomes:
+        return False
+    if kept := [change for change in other.changes.values() if change.state is State.KEPT]:
+        return any(map(state.fixes_in_place, kept))
+    return other.last_findings == run.last_findings
+
+
+def _lessons(
+    task: Task,
+    earlier: Sequence[RunState],
+    comparable: set[str],
+    state: HostState,
+    worklist: Worklist,
+) -> _Lessons:
+    """Harm counts for as long as the fix's text is the same. The rest needs a comparable run."""
+    rule, lessons = task.state, _Lessons()
+    for run in earlier:
+        own = [c for c in rule.changes.values() if c.run_id == run.id and c.state != State.OPEN]
+        if run.outcomes.get(rule.id) is Outcome.FIXED:
+            # It has drifted since, and can be fixed again with any fix that did no harm.
+            worked = {_script(c, rule.id) for c in own if c.worked_for(rule.id)}
+            harmful = (rule.changes[key] for key in lessons.failures)
+            still = (c for c in (*harmful, *own) if _script(c, rule.id) not in worked)
+            lessons = _Lessons([c.key for c in still if _did_harm(c, task)])
+            continue
+        for change in own:
+            if _did_harm(change, task) or (run.id in comparable and _failed(change, rule, state)):
+                lessons.failures.append(change.key)
+        # Without a kept change the host is as the user found it, and a new run is a new try.
+        is_final = run.options.mode is Mode.AGENTS and run.status is Status.COMPLETE
+        if is_final and run.id in comparable and any(map(state.fixes_in_place, state.changes())):
+            lessons.given_up = _why_given_up(rule, run, own, worklist) or lessons.given_up
+    return lessons
+
+
+def _script(change: Change, rule_id: str) -> str | None:
+    ran = change.run_for(rule_id)
+    return ran.script if ran else None
+
+
+def _did_harm(change: Change, task: Task) -> bool:
+    rule = task.rule
+    at_once = change.harm and change.observed_failure(rule.id) and rule.id not in change.dropped
+    if not (at_once or change.key in task.state.harmful_at_boot):
+        return False
+    return not change.is_vendors(rule.id) or _script(change, rule.id) in (
+        rule.vendor_fix,
+        *(fix.script for fix in task.fixes),
+    )
+
+
+def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
+    """A kept fix has failed too, if its run ended with the rule open and no reboot is due."""
+    if change.worked_for(rule.id):
+        is_due = rule.id in change.pending_reboot and change.boot == state.boot
+        return rule.has_fix_in(change) and not is_due
+    # The line that was in the way may be gone by now, and only a new try can tell.
+    is_local = change.met_local_setting(rule.id) and not change.script
+    return bool(change.observed_failure(rule.id)) and not is_local
+
+
+def _why_given_up(
+    rule: RuleState, run: RunState, own: Sequence[Change], worklist: Worklist
+) -> str | None:
+    # Whether an access rule is refused depends on this run's settings.
+    was_blocked = not own and any(entry.names(rule.id) for entry in worklist.order.access)
+    was_blocked |= bool(site_rules.placeholder_key(Site(), worklist[rule.id].rule))
+    is_open = run.outcomes.get(rule.id) not in (None, Outcome.PENDING_REBOOT)
+    was_undone = any(c.key in rule.undone and c.key not in rule.harmful_at_boot for c in own)
+    if was_blocked or not is_open or was_undone or rule.id in run.stuck:
+        return None
+    said = run.deferred.get(rule.id) or (own and own[-1].why_not(rule.id))
+    return f"{said} (run {run.id})" if said else None

@@ -1,0 +1,80 @@
+"""Record why no script is likely to close a rule, as soon as that is known."""
+
+import base64
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gemma_forge import text
+from gemma_forge.record import events
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.scap.content import tailoring
+from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
+from gemma_forge.scap.content.names import matches
+from gemma_forge.scap.scanning.results import Result, ScanError
+from gemma_forge.scap.scanning.scanner import Scanner
+
+_MOST_OFFENDERS = 10
+
+
+def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[str]) -> None:
+    """From what is known of these rules, and from what their fixes have printed."""
+    found = {}
+    for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
+        if any(fix.origin for fix in task.fixes):
+            continue  # a person has given what it needs
+        rule_id = task.rule.id
+        runs = (c.run_for(rule_id) for c in task.state.tries if c.counts_as_try(rule_id))
+        printed = "\n".join(run.output for run in runs if run)
+        if why := worklist.order.why_a_person(rule_id, printed):
+            found[rule_id] = why
+    if found:
+        record.add(events.ObstaclesFound(needs_person=found))
+
+
+def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
+    """A rule of DISA's benchmark is no way around what the site has said of the content's rule."""
+    state, blocked = record.state, {}
+    excluded, tailored = record.run.options.excluded, base64.b64decode(record.run.setup.tailoring)
+    by_stig_id = defaultdict(list)
+    for rule in (state.rules[r] for r in state.known_rules if not is_disas(r)):
+        for stig_id in rule.facts.stig_ids:
+            by_stig_id[stig_id].append(rule)
+    for rule_id in (task.rule.id for task in worklist.selected() if is_disas(task.rule.id)):
+        own = by_stig_id[stig_id_of(rule_id)]
+        is_unscanned = all(rule.result is Result.NOT_SELECTED for rule in own)
+        for rule in own:
+            if rule.waiver or rule.refusals or matches(rule.id, excluded):
+                blocked[rule_id] = f"is the requirement of {rule.id}, which is to stay as it is"
+            elif is_unscanned and tailoring.may_leave_out(tailored, rule.id):
+                blocked[rule_id] = (
+                    f"is the requirement of {rule.id}, which the tailoring leaves out"
+                )
+    if blocked:
+        record.add(events.ObstaclesFound(blocked=blocked))
+
+
+async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -> None:
+    """At the end of the work, for the open rules that a person closes from such a list."""
+    for entry in (entry for entry in worklist.order.needs_person if entry.lists_offenders):
+        failing = (task for task in worklist.selected() if task.result is Result.FAIL)
+        for task in (task for task in failing if entry.names(task.rule.id)):
+            with contextlib.suppress(ScanError):
+                unmet = await scanner.unmet(task.rule)
+                if found := [one for condition in unmet.nearest for one in condition.offenders]:
+                    why = f"{entry.reason}: {text.some(found, _MOST_OFFENDERS)}"
+                    record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
+
+
+def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFound:
+    """The open rules that build on one of those that stay open."""
+    needs = {r: worklist.builds_on(r) for r in worklist.open_rules()}
+    return events.ObstaclesFound(
+        lacks={r: lacked for lacked in given_up for r in needs if matches(lacked, needs[r])}
+    )
+
+
+def note_lacks(worklist: Worklist, record: Record, given_up: Iterable[str]) -> None:
+    if (found := lacking(worklist, given_up)).lacks:
+        record.add(found)

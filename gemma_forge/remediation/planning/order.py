@@ -1,0 +1,85 @@
+"""The order of rules and what they wait for, read from `order.toml`."""
+
+import re
+import tomllib
+from enum import StrEnum
+from importlib import resources
+
+from pydantic import BaseModel, Field
+
+from gemma_forge.scap.content.names import matches
+
+
+class Entry(BaseModel, frozen=True, extra="forbid"):
+    reason: str
+    rules: tuple[str, ...] = ()
+    excepted: tuple[str, ...] = Field((), alias="except")
+
+    def names(self, rule_id: str) -> bool:
+        return matches(rule_id, self.rules) and not matches(rule_id, self.excepted)
+
+
+class Stage(Entry, frozen=True):
+    name: str
+    alone: bool = False
+    rest: bool = False
+    scripts: bool = False
+    rewrites: bool = False
+
+
+class Prerequisite(Entry, frozen=True):
+    needs: tuple[str, ...]
+    strict: bool = False
+
+
+class Obstacle(Entry, frozen=True):
+    output: re.Pattern[str] | None = None
+    lists_offenders: bool = False
+
+
+class Proof(StrEnum):
+    SUDO_PASSWORD = "sudo password"
+    NOT_ROOT = "not root"
+    YOUNG_PASSWORD = "young password"
+
+
+class Access(Entry, frozen=True):
+    proof: Proof
+
+
+class Order(BaseModel, frozen=True, extra="forbid"):
+    stage: tuple[Stage, ...]
+    prerequisite: tuple[Prerequisite, ...]
+    access: tuple[Access, ...]
+    needs_person: tuple[Obstacle, ...]
+    slow: tuple[Entry, ...]
+    of_units: tuple[Entry, ...]
+    risk: tuple[Entry, ...]
+
+    @classmethod
+    def load(cls) -> "Order":
+        return cls(**tomllib.loads((resources.files(__package__) / "order.toml").read_text()))
+
+    def position(self, rule_id: str, *, needs_script: bool = False) -> int:
+        """The index of the rule's stage."""
+        named = next((s for s in self.stage if s.names(rule_id)), None)
+        stages = [named or next(stage for stage in self.stage if stage.rest)]
+        stages += [stage for stage in self.stage if stage.scripts and needs_script]
+        return max(map(self.stage.index, stages))
+
+    def needs(self, rule_id: str, *, strict: bool = False) -> list[str]:
+        entries = (entry for entry in self.prerequisite if entry.strict or not strict)
+        return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
+
+    def is_slow_to_check(self, rule_id: str) -> bool:
+        return any(entry.names(rule_id) for entry in self.slow)
+
+    def asks_systemd(self, rule_id: str) -> bool:
+        return any(entry.names(rule_id) for entry in self.of_units)
+
+    def known_risk(self, rule_id: str) -> str | None:
+        return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
+
+    def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
+        named = (entry for entry in self.needs_person if entry.names(rule_id))
+        return next((e.reason for e in named if not e.output or e.output.search(fix_output)), None)

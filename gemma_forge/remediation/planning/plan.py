@@ -1,0 +1,81 @@
+"""What a run would do, if every fix worked."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
+
+from gemma_forge.record import events
+from gemma_forge.record.outcome import known_cause, verdict_on
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning import obstacles, offers
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.scap.scanning.results import Result
+
+
+class Risk(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+
+@dataclass(frozen=True)
+class Step:
+    rule: str
+    title: str
+    severity: str
+    stig_ids: tuple[str, ...]
+    risk: Risk
+    risk_reason: str | None
+    needs_reboot: bool
+    script: str | None
+    note: str | None  # where the script is from if not the vendor, or why there is none
+    change: int | None  # steps with the same number are applied together
+    undoes: str | None = None  # the rule whose kept fix its script would undo
+
+    @classmethod
+    def of(cls, worklist: Worklist, rule_id: str, change: int | None = None) -> "Step":
+        task = worklist[rule_id]
+        rule, fix = task.rule, task.ready_fix if task.is_open else None
+        if fix and task.is_ready:
+            script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
+            note = f"it is the {fix.origin}" if fix.origin else note
+            note = task.state.refusals[-1].reason if task.state.refusals else note
+        elif task.is_open:
+            script, note = (
+                None,
+                known_cause(task.state) or "needs a script, which the Worker writes",
+            )
+        else:
+            script, note = None, verdict_on(task.state).reason
+        clash = worklist.kept_settings.clash_with(script or "")
+        risk, why = Risk.LOW, None
+        if known := [str(found) for found in (clash, worklist.order.known_risk(rule_id)) if found]:
+            risk, why = Risk.HIGH, "; ".join(known)
+        elif rule.disruption in (Risk.MEDIUM, Risk.HIGH):
+            risk, why = Risk(rule.disruption), "the content rates its fix so"
+        about, undoes = (
+            (rule.id, rule.title, rule.severity, rule.stig_ids),
+            clash.rule_id if clash else None,
+        )
+        return cls(*about, risk, why, rule.fix_needs_reboot, script, note, change, undoes)
+
+
+def rehearse(worklist: Worklist, record: Record) -> list[Step]:
+    """Takes each first offer, as `--no-model` does. It needs a dry run's record."""
+    steps, numbers, state, run = [], count(1), record.state, record.run
+
+    def pretend(event: events.Event) -> None:
+        state.apply(events.Recorded(0, run.id, run.latest, event))
+
+    findings = (task for task in worklist.selected() if task.state.selection.was_finding)
+    settled = [task.rule.id for task in findings if not task.is_open]
+    while offer := next(iter(offers.on_offer(worklist)), None):
+        number = None if offer.needs_script else next(numbers)
+        steps += [Step.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
+        if offer.needs_script:
+            pretend(events.Deferred(rules=offer.rule_ids, reason="rehearsed"))
+            pretend(obstacles.lacking(worklist, offer.rule_ids))
+        else:
+            passing = dict.fromkeys(offer.rule_ids, Result.PASS)
+            pretend(events.Scanned(results={**state.results(), **passing}))
+    return [*steps, *(Step.of(worklist, rule_id) for rule_id in (*worklist.open_rules(), *settled))]

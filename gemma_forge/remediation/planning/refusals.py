@@ -1,0 +1,41 @@
+"""The calls that the work so far rules out. Each function raises RefusalError with the reason."""
+
+from collections.abc import Sequence
+
+from gemma_forge import text
+from gemma_forge.errors import RefusalError
+from gemma_forge.remediation.planning import offers
+from gemma_forge.remediation.planning.worklist import Worklist
+
+
+class SelectionError(RefusalError):
+    """A rule cannot be worked on. Asking again would not change that."""
+
+    def __init__(self, rule_id: str, why: str) -> None:
+        super().__init__(f"{rule_id} {why}. Defer it.")
+        self.rule_id, self.why = rule_id, why
+
+
+def check_selection(worklist: Worklist, rule_ids: Sequence[str]) -> None:
+    is_offered = any(set(offer.rule_ids) == set(rule_ids) for offer in offers.on_offer(worklist))
+    for rule_id in rule_ids:
+        if why := worklist.why_hopeless(rule_id):
+            raise SelectionError(rule_id, why)
+        if not is_offered and (waiting := worklist.waits_for(rule_id, rule_ids)):
+            raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
+
+
+def check_tries_left(worklist: Worklist, rule_id: str) -> None:
+    if not worklist.tries_left(worklist[rule_id]):
+        raise RefusalError(f"{rule_id} has had all its tries.")
+
+
+def check_all_tried(worklist: Worklist) -> None:
+    tasks = (worklist[rule_id] for rule_id in worklist.open_rules())
+    if untried := [task.rule.id for task in tasks if task.is_untried and not task.blocked]:
+        raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
+
+
+def check_reason(reason: str) -> None:
+    if not reason.strip():
+        raise RefusalError("Give the reason: the host's owner will read it.")

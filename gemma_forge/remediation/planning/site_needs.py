@@ -1,0 +1,76 @@
+"""Check the site file against the content and the host, and note what waits for it."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.record import events
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change.approval import objection
+from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remote.host import Host
+from gemma_forge.scap.content.names import suggestion
+from gemma_forge.site import keys, rules, validators
+from gemma_forge.site.file import Site
+
+_SYSLOG_PORT, _NTP_PORT = 514, 123
+_EVIDENCE_TOKENS = 500
+_ACCOUNTS = "allowed_accounts"
+
+
+def check_own_fixes(site: Site, rule_ids: Collection[str]) -> None:
+    known = {rule_id.lower() for rule_id in rule_ids}
+    for rule_id, fix in site.fixes.items():
+        if rule_id not in known:
+            raise UsageError(f"{fix.path} is named after no rule.", suggestion(rule_id, rule_ids))
+        if why := objection(fix.script):
+            raise UsageError(f"{fix.path} cannot be used.", why)
+
+
+def obstacles(site: Site, tasks: Iterable[Task]) -> events.ObstaclesFound:
+    wants_key, blocked = {}, {}
+    for rule in (task.rule for task in tasks if task.rule.id.lower() not in site.fixes):
+        if key := rules.missing_key(site, rule):
+            wants_key[rule.id] = key
+        if key and rules.placeholder_key(site, rule):
+            blocked[rule.id] = f"needs `{key}` in the site file, or it would write a placeholder"
+    return events.ObstaclesFound(blocked=blocked, wants_key=wants_key)
+
+
+async def note_unlisted_accounts(tasks: Iterable[Task], host: Host, record: Record) -> None:
+    """After each full scan, since a package may have brought one."""
+    for task in tasks:
+        is_decided = _ACCOUNTS in record.state.site.facts
+        if is_decided and task.is_open and rules.key_of(task.rule.id) == _ACCOUNTS:
+            allowed = re.compile("|".join(["^root$", *task.rule.values.values()]))
+            others = [a for a in (await host.site_facts()).accounts if not allowed.search(a)]
+            lacked = text.some(others, 20)
+            why = f"needs a person: `{_ACCOUNTS}` lacks {lacked}, and no account is ever deleted"
+            record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
+
+
+async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
+    logs = map(validators.split_server, site.facts.get("log_server", ()))
+    asked = {
+        "log_server": [(name, port or _SYSLOG_PORT, "tcp") for name, port in logs],
+        "time_servers": [(name, _NTP_PORT, "ntp") for name in site.facts.get("time_servers", ())],
+    }
+    for key, servers in asked.items():
+        if servers and (faults := await host.unreachable(servers)):
+            record.warn(f"of `{key}`, the host cannot reach {text.some(faults, 4)}.")
+
+
+async def collect_review_evidence(host: Host, record: Record) -> None:
+    commands = {i: one.command for i, one in keys.manual_reviews().items() if one.command}
+    printed = await host.outputs_of(list(commands.values()))
+    note_review_evidence(dict(zip(commands, printed, strict=True)), record)
+
+
+def note_review_evidence(printed: Mapping[str, str], record: Record) -> None:
+    commands = {i: one.command for i, one in keys.manual_reviews().items() if i in printed}
+    shown = {
+        stig_id: f"$ {command}\n{text.shorten(printed[stig_id], _EVIDENCE_TOKENS) or '(no output)'}"
+        for stig_id, command in commands.items()
+    }
+    record.add(events.EvidenceCollected(by_stig_id=shown))

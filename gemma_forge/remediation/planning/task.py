@@ -1,0 +1,137 @@
+"""What this run can still do about one rule."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from gemma_forge.record.change import Change
+from gemma_forge.record.enums import Origin
+from gemma_forge.record.rule import RuleState
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.scanning.results import Result
+
+MOST_ATTEMPTS = 12
+
+
+@dataclass(frozen=True)
+class ReadyFix:
+    """A fix that is applied by reference: the site's, ours, the vendor's or a proved script."""
+
+    script: str
+    proved_in: str | None = None  # that run's id
+    origin: Origin | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.script)
+
+
+def digest_of(script: str) -> str:
+    return hashlib.sha256(script.encode(errors="surrogateescape")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Task:
+    """It stores nothing that changes: each answer comes from the rule's state."""
+
+    rule: Rule
+    state: RuleState
+    is_selected: bool
+    fixes: Sequence[ReadyFix]  # in the order to try them
+    may_ask_again: bool  # a person is there, and wants to be asked about refused fixes
+
+    @property
+    def result(self) -> Result:
+        return self.state.result
+
+    @property
+    def attempts(self) -> list[Change]:
+        return self.state.attempts
+
+    @property
+    def blocked(self) -> str | None:
+        return self.state.selection.blocked
+
+    @property
+    def refusal(self) -> Change | None:
+        """A person's "no" in an earlier run, which holds against every fix for the rule."""
+        earlier = (c for c in self.state.refusals if c.run_id != self.state.selection.run_id)
+        return None if self.may_ask_again else next(earlier, None)
+
+    @property
+    def stays_open(self) -> bool:
+        is_given_up = self.state.selection.deferred is not None or self.state.waiver or self.refusal
+        return self.result is Result.FAIL and bool(is_given_up)
+
+    @property
+    def is_open(self) -> bool:
+        if not (self.is_selected and self.result is Result.FAIL):
+            return False
+        return not (self.stays_open or self.state.selection.pending_reboot)
+
+    @property
+    def ready_fix(self) -> ReadyFix | None:
+        is_declined = any(change.was_declined and not change.script for change in self.attempts)
+        if self.blocked or is_declined or not self.has_attempts_left:
+            return None
+        spent = self._spent_scripts()
+        return next(
+            (fix for fix in self._edited_fix() or self.fixes if fix.script not in spent), None
+        )
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.ready_fix and not self.state.selection.lacks)
+
+    @property
+    def own_failures(self) -> int:
+        """Tries that failed for this rule itself, and not for its batch."""
+        failed = sum(change.failed_for(self.rule.id) for change in self.attempts)
+        failed += sum(change.key in self.state.harmful_at_boot for change in self.attempts)
+        return failed + len(self.state.selection.recalled)
+
+    @property
+    def own_tries(self) -> list[Change]:
+        """The Worker's scripts and edits that ran."""
+        return [change for change in self.attempts if change.script and change.runs]
+
+    @property
+    def failures_in_a_row(self) -> int:
+        """The Worker's own, since its last edit that helped."""
+        return sum(1 for _ in takewhile(lambda c: not c.helped, reversed(self.own_tries)))
+
+    @property
+    def fix_for_a_reboot(self) -> Change | None:
+        """Its kept fix, if only a reboot activates it, or shows that it does no harm as one did."""
+        if not (kept := self.state.kept_by):
+            return None
+        is_inactive = self.rule.fix_needs_reboot or self.rule.id in kept.pending_reboot
+        return kept if is_inactive or self.state.harmful_at_boot else None
+
+    @property
+    def has_attempts_left(self) -> bool:
+        """Tell whether it may be selected again. A batch reverted for others costs no attempt."""
+        own = [c for c in self.attempts if not c.is_try and not c.spares(self.rule.id)]
+        return len(own) < MOST_ATTEMPTS
+
+    @property
+    def is_untried(self) -> bool:
+        """Tell whether it was never selected, or only in batches that ended before its turn."""
+        return all(change.was_cut_short_before(self.rule.id) for change in self.attempts)
+
+    def _edited_fix(self) -> list[ReadyFix]:
+        """A person's edit replaces the ready fixes for the rest of the run."""
+        edited = (c for c in self.attempts if self.rule.id in c.edited and not c.script)
+        return [ReadyFix(run.script) for c in edited if (run := c.run_for(self.rule.id))][-1:]
+
+    def _spent_scripts(self) -> set[str]:
+        """Each gets one try. One that a later fix undid gets a second: their order may matter."""
+        rule_id, breakers = self.rule.id, self.state.selection.broken_by
+        tries = [c for c in self.state.tries if c.counts_as_try(rule_id)]
+        is_first_break = len(breakers) == 1 and tries and tries[-1].number < breakers[0].number
+        if is_first_break and tries[-1] in self.attempts and tries[-1].worked_for(rule_id):
+            tries.pop()
+        gone = self.state.undone.keys() - self.state.harmful_at_boot.keys()
+        runs = (c.run_for(rule_id) for c in tries if c.key not in gone)
+        return {run.script for run in runs if run}

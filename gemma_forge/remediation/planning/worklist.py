@@ -1,0 +1,145 @@
+"""The rules that a run works on, in their order. The host's state says how each stands."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.remediation.planning.batches import Batches
+from gemma_forge.remediation.planning.clashes import KeptSettings
+from gemma_forge.remediation.planning.order import Order
+from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, ReadyFix, Task
+from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
+from gemma_forge.scap.content.names import is_spelled_out, matches
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.scanning.results import Result
+
+USUAL_TRIES = 8
+MOST_HARMFUL_TRIES = 3  # each may have been an outage
+
+
+class Worklist:
+    """`run` has had its first scan. `fixes` are the ready ones for each rule."""
+
+    def __init__(
+        self,
+        rules: Mapping[str, Rule],
+        fixes: Mapping[str, Sequence[ReadyFix]],
+        state: HostState,
+        run: RunState,
+        kept_settings: KeptSettings,
+    ) -> None:
+        self.kept_settings = kept_settings
+        self.order = Order.load()
+        self.uses_vendor_fixes = run.options.vendor_fixes
+        self._run = run
+        options = run.options
+        self.tasks = {
+            rule.id: Task(
+                rule,
+                state.rules[rule.id],
+                is_selected=rule.id in run.selected,
+                fixes=fixes.get(rule.id, ()),
+                may_ask_again=options.approve
+                and (options.retry or is_spelled_out(rule.id, options.rules)),
+            )
+            for rule in sorted(rules.values(), key=lambda rule: self.order.position(rule.id))
+        }
+
+    def __getitem__(self, rule_id: str) -> Task:
+        return self.tasks[rule_id]
+
+    @property
+    def changes(self) -> list[Change]:
+        """This run's, once they have their verdict."""
+        return self._run.settled_changes
+
+    @property
+    def batches(self) -> Batches:
+        return Batches.after(self.changes)
+
+    def selected(self) -> Iterator[Task]:
+        return (task for task in self.tasks.values() if task.is_selected)
+
+    def open_rules(self) -> list[str]:
+        """In the order that their fixes run."""
+        return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
+
+    def tries_left(self, task: Task) -> int:
+        """A budget that the user has set counts the scripts of `apply_fix` too."""
+        budget, tries = self._run.options.tries, [c for c in task.own_tries if c.is_try]
+        if sum(bool(change.harm) for change in tries) >= MOST_HARMFUL_TRIES:
+            return 0
+        return max(budget - len(task.own_tries) if budget else USUAL_TRIES - len(tries), 0)
+
+    def why_hopeless(self, rule_id: str) -> str | None:
+        """Say why the rule can only be deferred, if nothing else is left for it."""
+        task = self[rule_id]
+        if task.blocked:
+            return f"has a fix that {task.blocked}"
+        if not task.has_attempts_left:
+            return f"has had its {MOST_ATTEMPTS} attempts"
+        if not (task.ready_fix or self.tries_left(task)):
+            return "has had all its tries"
+        return None
+
+    def new_outside_selection(self) -> list[str]:
+        """Findings that the run brought about, and that it may not fix."""
+        first = self._run.first_results
+        failing = (r for r, task in self.tasks.items() if task.result is Result.FAIL)
+        return [r for r in failing if not self[r].is_selected and first.get(r) is not Result.FAIL]
+
+    def mended_later(self, change: Change) -> list[str]:
+        """What a change that rewrites whole files has made fail, and this run has a fix for."""
+        if not all(self.order.stage[self.order.position(r)].rewrites for r in change.applied):
+            return []
+        tasks = (self[rule_id] for rule_id in change.regressed)
+        return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.waiver]
+
+    def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
+        needs = self.order.needs(rule_id)
+        return [
+            other
+            for other in (self.open_rules() if needs else ())
+            if matches(other, needs)
+            and other not in (rule_id, *selected)
+            and not (self[other].own_failures or self[other].blocked)
+            and not matches(rule_id, self.order.needs(other))  # peers do not wait for each other
+            and rule_id not in self.builds_on(other)
+        ]
+
+    def builds_on_open_rule(self, rule_id: str) -> bool:
+        needs = self.builds_on(rule_id)
+        return bool(needs) and any(matches(other, needs) for other in self.open_rules())
+
+    def builds_on(self, rule_id: str) -> list[str]:
+        """As globs. A rule of DISA's benchmark builds on the content's for its requirement."""
+        if not is_disas(rule_id):
+            return self.order.needs(rule_id, strict=True)
+        own = (r for r, task in self.tasks.items() if stig_id_of(rule_id) in task.rule.stig_ids)
+        return [other for other in own if other != rule_id]
+
+    def wants_reboot(self, boot: str) -> bool:
+        waiting = (change for task in self.tasks.values() if (change := task.fix_for_a_reboot))
+        return any((change.run_id, change.boot) == (self._run.id, boot) for change in waiting)
+
+    def why_not_again(self, script: str) -> str | None:
+        """For a script of the Worker's that a person has declined, or that has failed."""
+        recalled = (change for task in self.selected() for change in task.state.tries)
+        for change in (*self.changes, *recalled):
+            if not change.script or _commands(change.script.fix) != _commands(script):
+                continue
+            if change.was_declined:
+                return change.reason
+            did_harm = any(change.key in self[r].state.harmful_at_boot for r in self.tasks)
+            is_spent = change.was_judged and not (change.state is State.KEPT or change.helped)
+            if did_harm or is_spent:
+                is_own = change.run_id == self._run.id
+                when = f"change {change.number}" if is_own else f"run {change.run_id}"
+                return f"This script already failed, in {when}. Change it."
+        return None
+
+
+def _commands(script: str) -> list[str]:
+    """Another comment or indent makes no other script."""
+    return [row for line in script.splitlines() if (row := line.strip()) and row[0] != "#"]

@@ -1,0 +1,22 @@
+"""Work that neither Ctrl-C nor the time cap may leave half done."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+async def shielded(work: Coroutine[object, object, T]) -> T:
+    """A cancellation is raised afterwards."""
+    task = asyncio.create_task(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    result = task.result()
+    if cancelled:
+        raise cancelled
+    return result

@@ -1,0 +1,101 @@
+"""Say why a fix cannot be undone, and what a person can do about it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemma_forge import text
+from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
+
+
+@dataclass(frozen=True)
+class Conflict:
+    cause: str
+    cure: str  # its commands are for root on the host
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.cure}"
+
+
+def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
+    """Word what the host has found. `other_writers` are rules that stay and wrote to that file."""
+    cause, cure = _words(obstacle)
+    if other_writers and obstacle.kind not in (Kind.BROUGHT, Kind.USED):
+        cure += f" If the fix of {text.some(other_writers, 12)} made that change, undo it too."
+    return Conflict(cause, cure)
+
+
+def _words(obstacle: Obstacle) -> tuple[str, str]:
+    name, quoted, detail = obstacle.subject, shlex.quote(obstacle.subject), obstacle.detail
+    match obstacle.kind:
+        case Kind.LINES:
+            return (
+                f"The fix's own lines in {name} have been edited.",
+                f"Put them back as the fix left them: `diff {detail[0]} {quoted}` shows the edits.",
+            )
+        case Kind.MADE:
+            return (
+                f"The fix made {name}, and it has been changed.",
+                "Save what you need of it, and delete it.",
+            )
+        case Kind.FILE if detail:
+            return (
+                f"{name} has been changed, and cannot be merged.",
+                "Save what you need of it, and put back the version from before the fix: "
+                f"`cp {detail[0]} {quoted}`.",
+            )
+        case Kind.FILE:
+            return (
+                f"{name} has been replaced.",
+                "Delete it, or make it what it was before the fix.",
+            )
+        case Kind.ACCESS:
+            return (
+                f"The owner, mode, ACL or label that the fix gave {name} has been changed.",
+                f"Set it as it was before the fix: `chown {detail[0]} {quoted}; "
+                f"chmod {detail[1]} {quoted}`.",
+            )
+        case Kind.NEEDED:
+            return (
+                f"The fix installed {name}, which is now required by {text.some(detail, 6)}.",
+                f"If that can go too, run `dnf remove {quoted}`.",
+            )
+        case Kind.MODULE:
+            return (
+                f"The fix's SELinux module {name} has been replaced.",
+                f"If the new one can go too, run `semodule -X {detail[0]} -r {quoted}`.",
+            )
+        case Kind.USED:
+            return (
+                f"The fix installed {name}, which the fix of {text.some(detail, 6)} needs.",
+                "Settle what keeps that fix, and both can go.",
+            )
+        case Kind.BROUGHT:
+            return (
+                f"The fix's package brought {name}, which is in conflict for another fix.",
+                "Settle that conflict.",
+            )
+
+
+def of_failure(failure: str, effects: Effects) -> Conflict | None:
+    """Word something that an undo failed to take back. Returns None if it is not this fix's."""
+    quoted = shlex.quote(failure)
+    if failure in effects.removes and failure in effects.installs:
+        return Conflict(
+            f"dnf could not bring back the earlier version of {failure}.",
+            f"Check that a repository has it: `dnf --showduplicates list {quoted}`.",
+        )
+    if failure in (*effects.installs, *effects.removes):
+        verb = "install" if failure in effects.installs else "remove"
+        return Conflict(f"dnf could not {verb} {failure}.", f"`dnf {verb} {quoted}` shows why.")
+    if failure in (*effects.files, *effects.runtime):
+        return Conflict(
+            f"{failure} could not be put back as it was.",
+            "Look in the host's journal for the cause, and mend it.",
+        )
+    if any(failure.startswith(f"{name}: ") for name in effects.rebuilds):
+        return Conflict(
+            f"Without the fix, the host cannot rebuild {failure.rstrip('.')}.",
+            "Mend or remove what that message names.",
+        )
+    return None

@@ -1,0 +1,105 @@
+"""Take kept fixes back under a checkpoint. Each rule goes whole or stays whole."""
+
+from collections.abc import Sequence
+
+from gemma_forge import text
+from gemma_forge.errors import ForgeError
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.remediation.undo.undo_plan import Plan, Planner
+from gemma_forge.remote.channel import ConnectionLostError
+from gemma_forge.remote.health import Health
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.probes import Prober, once_warm
+from gemma_forge.remote.replies import ChangeMetadata
+
+
+class _LeftError(ForgeError):
+    """The host could not take everything back."""
+
+    def __init__(self, failures: Sequence[str]) -> None:
+        super().__init__(
+            f"This could not be taken back: {text.some(failures, 20)}. Nothing was undone.",
+            "Check that the package repositories answer and that those units can start.",
+        )
+        self.failures = failures
+
+
+async def carry_out(
+    planner: Planner, host: Host, prober: Prober, record: Record
+) -> tuple[Plan, Health | None]:
+    """Undo all that can go. Returns the plan that held, and the health if the host was changed."""
+    while (todo := await planner.plan(host)).shares:
+        record.note(f"Taking back {describe(todo)}.")
+        try:
+            return todo, await _attempt(todo, host, prober, record)
+        except _LeftError as error:
+            if not planner.hold_failures(todo, error.failures):
+                raise
+            record.note("Some fixes could not be taken back. Starting again without them.")
+    return todo, None
+
+
+def describe(todo: Plan) -> str:
+    return f"{text.count(len(todo.rule_ids), 'rule')} of run {' and '.join(todo.rules)}"
+
+
+async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> Health:
+    """Carry out the whole plan, or restore the host and raise."""
+    # A broken app is the usual reason for an undo, so only new failures count.
+    broken = {probe.name for probe in (await prober.check_essentials()).failed}
+    await host.checkpoint()
+    try:
+        await _take_back(todo, host)
+        await _apply_again(todo.again, host, record)
+        check = prober.check_essentials
+        health = await (check() if broken else once_warm(check))
+        if {probe.name for probe in health.failed} - broken:
+            raise ForgeError(
+                f"The undo would break the host: {health}. Nothing was undone.",
+                "Something has come to depend on those fixes. Take back fewer, with --rule.",
+            )
+        await host.keep(*todo.again)
+        for run_id, rule_ids in todo.rules.items():
+            transaction.mark_undone(record, run_id, rule_ids)
+    except ForgeError as error:
+        await host.restore_when_reachable(record.note)
+        if isinstance(error, ConnectionLostError):
+            raise ForgeError(
+                f"{error.cause} The host has settled.", "Run the undo again."
+            ) from error
+        raise
+    finally:
+        await notices.tell(host, record)
+    if health.failed:
+        record.warn(f"as before the undo, {health}.")
+    return health
+
+
+async def _take_back(todo: Plan, host: Host) -> None:
+    edited, left = await host.take_back(todo.shares)
+    if edited:
+        raise ForgeError(
+            f"Edited just now: {text.some(edited, 20)}. Nothing was undone.", "Run the undo again."
+        )
+    if left:
+        raise _LeftError(left)
+
+
+async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Record) -> None:
+    """Replay each script as its source's. One of unknown source gets none of the site's secrets."""
+    if not (fixes := [(label.run_id, fix) for label in labels for fix in label.fixes]):
+        return
+    record.note(
+        "The first release did not store which fix of this batch wrote what. Applying its "
+        f"{text.count(len(fixes), 'other script')} again."
+    )
+    changes = {change.key: change for change in record.state.changes()}
+    for run_id, fix in fixes:
+        change, rule_id = changes.get((run_id, fix.change)), fix.rule_ids[0]
+        await host.run_fix(
+            fix.script,
+            vendors=change.is_vendors(rule_id) if change else True,
+            by_model=change.is_models(rule_id) if change else True,
+        )
+    await host.load_configuration((await host.differences()).files)

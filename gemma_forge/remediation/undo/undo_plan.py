@@ -1,0 +1,230 @@
+"""Decide which fixes an undo takes back, and which stay because they are in conflict.
+
+A dry run shows this plan, and a real undo carries it out.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.on_host.undo.split_change import digest_of
+from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle
+from gemma_forge.record.change import Change
+from gemma_forge.remediation.undo import undo_conflicts
+from gemma_forge.remediation.undo.undo_conflicts import Conflict
+from gemma_forge.remote.host import Host
+from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept, Share
+from gemma_forge.scap.content.names import matches
+
+_BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
+_BEYOND_ETC = re.compile(r"(?<![\w/])/(boot|home|opt|root|srv|usr|var)\b")
+
+
+@dataclass(frozen=True)
+class Held:
+    """Rules whose fixes stay whole. With no rules, it is what a reboot of the run brought about."""
+
+    run_id: str
+    rule_ids: tuple[str, ...]
+    conflict: Conflict
+
+    @property
+    def name(self) -> str:
+        return text.some(self.rule_ids, 12) or "what the run's reboot changed"
+
+
+@dataclass(frozen=True)
+class Going:
+    """What goes with one fix, or with a batch that does not say which of its fixes did it."""
+
+    run_id: str
+    rule_ids: tuple[str, ...]
+    effects: Effects
+
+
+@dataclass(frozen=True)
+class Plan:
+    shares: Mapping[str, Share]  # by the name of a kept change: what goes of it
+    rules: Mapping[str, Sequence[str]]  # that go, by run
+    again: Sequence[ChangeMetadata]  # fixes that must go with their batch, and so are applied again
+    held: Sequence[Held]
+    going: Sequence[Going] = ()
+    leftovers: Mapping[str, str] = field(default_factory=dict)  # by path or package: why it stays
+    in_doubt: Mapping[str, str] = field(default_factory=dict)  # by name: what becomes of it
+
+    @property
+    def rule_ids(self) -> list[str]:
+        return [rule_id for rule_ids in self.rules.values() for rule_id in rule_ids]
+
+    @property
+    def held_rule_ids(self) -> list[str]:
+        return list(dict.fromkeys(rule_id for held in self.held for rule_id in held.rule_ids))
+
+
+class Planner:
+    """With patterns and no run, each rule comes out of the latest run that has a fix for it."""
+
+    def __init__(
+        self,
+        on_host: Sequence[Kept],
+        run_id: str | None,
+        patterns: Sequence[str],
+        recorded: Iterable[Change],
+    ) -> None:
+        self._on_host = {kept.name: kept for kept in on_host}
+        self._whole_run = None if patterns else run_id
+        self._changes = {change.key: change for change in recorded}
+        self._held: list[Held] = []
+        labels = [kept.label for kept in on_host if run_id in (None, kept.label.run_id)]
+        latest = {r: label.run_id for label in labels for fix in label.fixes for r in fix.rule_ids}
+        for pattern in patterns:
+            if not any(matches(rule_id, [pattern]) for rule_id in latest):
+                whose = f"run {run_id}" if run_id else "any run"
+                raise UsageError(
+                    f"--rule {pattern!r} matches no fix that {whose} has on this host.",
+                    f"It has: {text.some(list(latest), 12) or 'none'}.",
+                )
+        self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}
+
+    async def plan(self, host: Host) -> Plan:
+        """Hold the fixes that are in conflict, and then any that cannot go without them."""
+        while (todo := self._draft()).shares:
+            preview = await host.preview_undo(todo.shares, self._held_fixes())
+            if not preview.obstacles:
+                going = [self._going_with(effects) for effects in preview.effects]
+                return replace(
+                    todo, going=going, leftovers=preview.leftovers, in_doubt=preview.in_doubt
+                )
+            self._hold([self._held_by(obstacle) for obstacle in preview.obstacles])
+        return todo
+
+    def hold_failures(self, todo: Plan, failures: Sequence[str]) -> bool:
+        """Hold the fixes of what an undo failed to take back. False if none accounts for any."""
+        found = [
+            Held(going.run_id, going.rule_ids, conflict)
+            for going in todo.going
+            for failure in failures
+            if (conflict := undo_conflicts.of_failure(failure, going.effects))
+        ]
+        self._hold(found)
+        return bool(found)
+
+    def _draft(self) -> Plan:
+        shares, rules, again = {}, dict[str, list[str]](), []
+        for kept in self._on_host.values():
+            label, going = kept.label, self._going_fixes(kept)
+            # What a reboot changed belongs to all of its run's fixes, and goes with the last.
+            is_all_of_run = label.run_id == self._whole_run and not self._has_held(label.run_id)
+            if not (going or is_all_of_run):
+                continue
+            others = [fix for fix in label.fixes if fix not in going]
+            shares[kept.name] = share = self._share(kept, going, others)
+            rules.setdefault(label.run_id, []).extend(_rules_of(going))
+            if others and share.fixes is None:
+                again.append(label.model_copy(update={"fixes": tuple(others)}))
+        by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
+        return Plan(shares, by_run, again, tuple(self._held))
+
+    def _going_fixes(self, kept: Kept) -> list[Fix]:
+        run = kept.label.run_id
+        return [
+            fix
+            for fix in kept.label.fixes
+            if any((run, r) in self._named for r in fix.rule_ids) and not self._is_held(run, fix)
+        ]
+
+    def _held_fixes(self) -> list[HeldFix]:
+        return [
+            HeldFix(kept.name, fix.rule_ids[0], fix.script, self._touched(kept.label, [fix]) or ())
+            for kept in self._on_host.values()
+            for fix in kept.label.fixes
+            if self._is_held(kept.label.run_id, fix)
+        ]
+
+    def _has_held(self, run_id: str) -> bool:
+        return any(held.run_id == run_id for held in self._held)
+
+    def _is_held(self, run_id: str, fix: Fix) -> bool:
+        held = (one.rule_ids for one in self._held if one.run_id == run_id)
+        return any(not set(rule_ids).isdisjoint(fix.rule_ids) for rule_ids in held)
+
+    def _hold(self, found: Sequence[Held]) -> None:
+        """Hold these rules, and those that share a script with one of them."""
+        for held in found:
+            labels = (k.label for k in self._on_host.values() if k.label.run_id == held.run_id)
+            scripts = [fix.rule_ids for label in labels for fix in label.fixes]
+            rule_ids = list(held.rule_ids)
+            for rule_id in rule_ids:  # it grows
+                tied = {other for ids in scripts if rule_id in ids for other in ids}
+                rule_ids += sorted(tied.difference(rule_ids))
+            if (whole := replace(held, rule_ids=tuple(rule_ids))) not in self._held:
+                self._held.append(whole)
+
+    def _fixes_with(self, kept: Kept, digest: str) -> list[Fix]:
+        """Find the going fixes with this script. All of them count if it is not known."""
+        going = self._going_fixes(kept)
+        return [fix for fix in going if digest_of(fix.script) == digest] or going
+
+    def _going_with(self, effects: Effects) -> Going:
+        kept = self._on_host[effects.change]
+        return Going(kept.label.run_id, _rules_of(self._fixes_with(kept, effects.script)), effects)
+
+    def _held_by(self, obstacle: Obstacle) -> Held:
+        kept = self._on_host[obstacle.change]
+        label, fixes = kept.label, self._fixes_with(kept, obstacle.script)
+        if not kept.knows_each_fix:  # then the fixes that share a file can only stay together
+            held = [fix for fix in label.fixes if self._is_held(label.run_id, fix)]
+            paths = {obstacle.subject, *(self._touched(label, held) or ())}
+            fixes = [f for f in fixes if paths & set(self._touched(label, [f]) or ())] or fixes
+        conflict = undo_conflicts.of_obstacle(obstacle, self._later_writers(kept, obstacle.subject))
+        return Held(label.run_id, _rules_of(fixes), conflict)
+
+    def _later_writers(self, since: Kept, path: str) -> list[str]:
+        """List the rules that stay and wrote to the path, in this change or a later one."""
+        changes, writers = list(self._on_host.values()), []
+        for kept in changes[changes.index(since) :]:
+            going = self._going_fixes(kept)
+            for fix in (fix for fix in kept.label.fixes if fix not in going):
+                touched = self._touched(kept.label, [fix])
+                if path in (kept.paths if touched is None else touched):
+                    writers.append(fix.rule_ids[0])
+        return writers
+
+    def _share(self, kept: Kept, going: Sequence[Fix], others: Sequence[Fix]) -> Share:
+        label = kept.label
+        whole = Share(touched=self._touched(label, label.fixes))
+        places = tuple(label.fixes.index(fix) for fix in going)
+        if not others:
+            return whole
+        if kept.knows_each_fix:
+            return Share(fixes=places)
+        # The first release did not store which fix wrote what. Its record lists their files.
+        own, theirs = self._touched(label, going), self._touched(label, others)
+        if own is None or not set(own).isdisjoint(theirs or ()):
+            return whole
+        are_held = all(self._is_held(label.run_id, fix) for fix in others)
+        if theirs and are_held and not _any_script(others, _BEYOND_FILES, _BEYOND_ETC):
+            return replace(whole, fixes=places, staying_paths=theirs)
+        if own and not _any_script(going, _BEYOND_FILES):
+            return replace(whole, fixes=places, paths=own)
+        return whole
+
+    def _touched(self, label: ChangeMetadata, fixes: Sequence[Fix]) -> tuple[str, ...] | None:
+        """List the files under /etc that these fixes wrote, if the record has them."""
+        paths: list[str] = []
+        for fix in fixes:
+            change = self._changes.get((label.run_id, fix.change))
+            if not (run := change and change.run_for(fix.rule_ids[0])):
+                return None
+            paths += run.touched
+        return tuple(paths) if fixes else None
+
+
+def _rules_of(fixes: Iterable[Fix]) -> tuple[str, ...]:
+    return tuple(rule_id for fix in fixes for rule_id in fix.rule_ids)
+
+
+def _any_script(fixes: Sequence[Fix], *patterns: re.Pattern[str]) -> bool:
+    return any(pattern.search(fix.script) for fix in fixes for pattern in patterns)

@@ -1,0 +1,115 @@
+"""Turn a changed file's two versions into a diff without secrets."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from pydantic import BaseModel, Field
+
+from gemma_forge import text
+from gemma_forge.on_host.inspection import privacy
+from gemma_forge.on_host.inspection.facts import SECRET_PATH
+
+MOST_LINES = 200
+LONGEST_LINE = 400
+_CONTEXT_LINES = 2
+_BACKUP = re.compile(r"(~|[._-](bak|backup|old|orig|prev|save|rpmsave)\b[^/]*)$")
+
+
+class Version(BaseModel, frozen=True):
+    access: str  # mode, owner and group
+    text: str | None  # None where it is not shown
+
+
+class Edit(BaseModel, frozen=True):
+    path: str
+    old: Version | None
+    new: Version | None
+    is_private: bool = False  # not everyone may read it, before the fix or after
+
+
+class FileDiff(BaseModel, frozen=True):
+    path: str
+    old_access: str | None  # None: there was no such file
+    new_access: str | None
+    lines: tuple[str, ...] | None  # unified, without the header; None where it is not shown
+    # Older releases did not ask who may read a file. Drift's JSON has diffs too, without this key.
+    is_screened: bool = Field(False, exclude_if=lambda is_screened: not is_screened)
+
+    @classmethod
+    def of(cls, edit: Edit, redact: Callable[[str], str]) -> "FileDiff":
+        """Compare the versions. Of a private file, only the lines that changed are shown.
+
+        Whole files are redacted, since a hunk may begin in the middle of a key.
+        """
+        old, new = (version.text if version else "" for version in (edit.old, edit.new))
+        lines = None
+        is_hidden = SECRET_PATH.search(edit.path) or (edit.is_private and not edit.new)
+        if old is not None and new is not None and not is_hidden:
+            sides = redact(old).splitlines(), redact(new).splitlines()
+            context = 0 if edit.is_private else _CONTEXT_LINES
+            diff: Iterator[str] = islice(
+                difflib.unified_diff(*sides, n=context, lineterm=""), 2, None
+            )
+            if edit.is_private:
+                diff = _only_changed(edit.path, diff, *sides)
+            lines = [line[:LONGEST_LINE] for line in islice(diff, MOST_LINES)]
+            lines += ["@@ the rest is left out @@"] * (next(diff, None) is not None)
+        return cls(
+            path=edit.path,
+            old_access=edit.old.access if edit.old else None,
+            new_access=edit.new.access if edit.new else None,
+            lines=None if lines is None else tuple(lines),
+            is_screened=True,
+        )
+
+    def without_secrets(self) -> "FileDiff":
+        """Screen a recorded diff, since the release that made it may have held back less."""
+        if not self.lines:
+            return self
+        recorded = "\n".join(line[1:] for line in self.lines)
+        redacted, lines = text.redact(recorded), None
+        bodies = [line[1:] for line in self.lines] if redacted == recorded else redacted.split("\n")
+        if not SECRET_PATH.search(self.path) and len(bodies) == len(self.lines):
+            lines = tuple(old[:1] + new for old, new in zip(self.lines, bodies, strict=True))
+        if lines and not self.is_screened:
+            lines = self._as_private(lines)
+        return self if lines == self.lines else self.model_copy(update={"lines": lines})
+
+    def _as_private(self, lines: Sequence[str]) -> tuple[str, ...] | None:
+        """Cut an older release's diff down, unless its file is known to have been public.
+
+        The record has the file's modes but not its folder's, which is known only for /etc itself.
+        """
+        modes = filter(None, (self.old_access, self.new_access))
+        is_private = any(privacy.is_listed_as_private(self.path, mode) for mode in modes)
+        if not is_private and self.path.rpartition("/")[0] == "/etc":
+            return tuple(lines)
+        is_backup = self.old_access is None and _BACKUP.search(self.path)
+        if is_backup or self.new_access is None:
+            return None
+        old, new = ([x[1:] for x in lines if x.startswith((" ", sign))] for sign in "-+")
+        return tuple(_only_changed(self.path, lines, old, new))
+
+
+def _only_changed(
+    path: str, diff: Iterable[str], old: Sequence[str], new: Sequence[str]
+) -> Iterator[str]:
+    """Drop a diff's context, and withhold the lines that only moved or changed their spacing.
+
+    A job of the site's is withheld even if the fix rewrote it, as `>>` does to a last line that
+    has no newline. Any of its words may be a password.
+    """
+    unchanged = {tuple(line.split()) for line in old} & {tuple(line.split()) for line in new}
+    rewrites_a_job = False
+    for line in diff:
+        if not line.startswith(("+", "-")):
+            rewrites_a_job = False
+            if not line.startswith(" "):
+                yield line
+            continue
+        words = tuple(line[1:].split())
+        rewrites_a_job |= bool(line[0] == "-" and words and privacy.JOBS.match(path))
+        is_withheld = words and (rewrites_a_job or words in unchanged)
+        yield line[0] + privacy.WITHHELD if is_withheld else line

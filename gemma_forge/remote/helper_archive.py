@@ -1,0 +1,36 @@
+"""Pack the code that runs on the host into one zip that Python can run."""
+
+import io
+import zipfile
+from importlib import resources
+
+_PACKAGES = ("protocol", "engine", "on_host")
+# The watchdog runs from the same file and should load as little as it can, so the role's code is
+# imported only for a step of the role.
+_MAIN = """\
+from gemma_forge.on_host.main import main
+
+def take_step(*arguments):
+    from gemma_forge.on_host.role import rollout
+
+    rollout.serve(*arguments)
+
+main(take_step)
+"""
+
+
+def build() -> bytes:
+    """Return the helper's program, which a run and the Ansible role both send to the host."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("__main__.py", _MAIN)
+        archive.writestr("gemma_forge/__init__.py", "")
+        folders = {f"gemma_forge/{n}": resources.files("gemma_forge") / n for n in _PACKAGES}
+        while folders:
+            place, folder = folders.popitem()
+            for file in folder.iterdir():
+                if (file / "__init__.py").is_file():
+                    folders[f"{place}/{file.name}"] = file
+                elif file.name.endswith((".py", ".service")):
+                    archive.writestr(f"{place}/{file.name}", file.read_bytes())
+    return buffer.getvalue()

@@ -1,0 +1,148 @@
+"""DISA's SCAP benchmark, which inspectors scan with. Its checks are written apart from SSG's."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lxml import etree
+
+from gemma_forge import text
+from gemma_forge.errors import UsageError
+from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.scap import files
+from gemma_forge.scap.content import rule_specs
+from gemma_forge.scap.content.checks import Checks
+from gemma_forge.scap.content.rules import Rule, read_rules
+from gemma_forge.scap.products.rhel9 import stig_ids
+from gemma_forge.scap.scanning.results import Result, Results, parse_xml, short_id
+
+PREFIX = "disa_"  # before the STIG ID, in a rule's id. DISA's own ids change with each revision.
+PROFILE = "(all)"
+_CURE = "Set FORGE_BENCHMARK to the zip of DISA's RHEL 9 STIG SCAP Benchmark, or the XML in it."
+_DISA = "xccdf_mil.disa.stig_benchmark_"
+_OTHER_FILES = {
+    "Benchmark": "a manual STIG or XCCDF alone, without the checks",
+    "data-stream-collection": "SCAP content that is not DISA's",
+    "asset-report-collection": "a scan's results",
+    "CHECKLIST": "a checklist",
+    "Tailoring": "a tailoring file",
+}
+
+
+def is_disas(rule_id: str) -> bool:
+    return rule_id.startswith(PREFIX)
+
+
+def stig_id_of(rule_id: str) -> str:
+    return rule_id.removeprefix(PREFIX)
+
+
+def disagreements(
+    results: Results,
+    of_content: Results,
+    requirements: Mapping[str, Sequence[str]],
+    followed: Collection[str],
+) -> Results:
+    """The benchmark's results that count as rules of their own.
+
+    Where a rule of the content fails too, that one is the finding. `requirements` has the STIG IDs
+    of the content's rules. `followed` are those that have counted before, and so can become fixed.
+    """
+    failing = (r for r, result in of_content.items() if result is Result.FAIL)
+    known = {stig_id for rule_id in failing for stig_id in requirements.get(rule_id, ())}
+    return {
+        rule_id: result
+        for rule_id, result in results.items()
+        if rule_id in followed or (result is Result.FAIL and stig_id_of(rule_id) not in known)
+    }
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    data: bytes
+    title: str
+    release: str  # such as V2R9
+    rules: Mapping[str, Rule]  # by our ids
+
+    @classmethod
+    def read(cls, path: Path) -> "Benchmark":
+        found, hint = [], "no XML file"
+        for _, root in files.documents(path, _CURE):
+            hint = _OTHER_FILES.get(etree.QName(root).localname, "another kind of XML")
+            if _checklist_in(root) is not None:
+                found.append(cls.of(root))
+        if len(found) != 1:
+            held = f"{len(found)} benchmarks" if found else hint
+            raise UsageError(f"FORGE_BENCHMARK, {path}, holds {held}.", _CURE)
+        names = (stig_id for rule in found[0].rules.values() for stig_id in rule.stig_ids)
+        if not any(name.startswith(f"{stig_ids.STIG}-") for name in names):
+            title = text.shorten(found[0].title, 40)
+            raise UsageError(f"FORGE_BENCHMARK, {path}, is for another system: {title}.", _CURE)
+        return found[0]
+
+    @classmethod
+    def of(cls, collection: etree._Element) -> "Benchmark":
+        checklist = _checklist_in(collection)
+        assert checklist is not None
+        data, version = etree.tostring(collection), checklist.findtext("{*}version", "").strip()
+        numbers = re.fullmatch(r"0*(\d+)\.0*(\d+)(\.\d+)?", version)
+        release = f"V{numbers[1]}R{numbers[2]}" if numbers else version
+        rules = {rule.id: rule for rule in _rules(checklist, Checks(collection))}
+        return cls(data, checklist.findtext("{*}title", "").strip(), release, rules)
+
+    @property
+    def name(self) -> str:
+        return f"{self.title} {self.release}"
+
+    def for_any_platform(self) -> bytes:
+        """Without the one check that the system is RHEL itself. Its rules keep their conditions."""
+        collection = parse_xml(self.data)
+        for platform in collection.findall("{*}component/{*}Benchmark/{*}platform"):
+            platform.getparent().remove(platform)  # type: ignore[union-attr]
+        etree.strip_elements(collection, "{*}Signature")  # which would no longer hold
+        return etree.tostring(collection)
+
+    def under_our_ids(self, results: Results) -> Results:
+        known = ((rule.id, short_id(rule.full_id)) for rule in self.rules.values())
+        return {ours: results[disas] for ours, disas in known if disas in results}
+
+    def rules_beside(self, profile: Mapping[str, Rule]) -> dict[str, Rule]:
+        """Each also has a bearing on what the content's rules of its requirement have one on."""
+        found = {}
+        for rule in self.rules.values():
+            others = [r.demand for r in profile.values() if rule.stig_ids[0] in r.stig_ids]
+            demand = replace(RuleSpec.of_all([rule.demand, *others]), wanted=rule.demand.wanted)
+            found[rule.id] = replace(rule, demand=demand)
+        return found
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A scan with the whole benchmark."""
+
+    results: Results
+    name: str
+    skips_platform: bool  # its check for RHEL itself rejects the host, and was left out
+    arf: bytes | None
+
+
+def _checklist_in(collection: etree._Element) -> etree._Element | None:
+    found = collection.iterfind("{*}component/{*}Benchmark")
+    return next((one for one in found if one.get("id", "").startswith(_DISA)), None)
+
+
+def _rules(checklist: etree._Element, checks: Checks) -> Iterator[Rule]:
+    """DISA's description only says why. Its fix text says what to do, one command or line a row."""
+    how = {rule.get("id"): rule.findtext("{*}fixtext", "") for rule in checklist.iter("{*}Rule")}
+    for disas_id, rule in read_rules(checklist, {}).items():
+        if rule.stig_ids:
+            rows = (row.strip() for row in how[rule.full_id].splitlines())
+            ours = replace(
+                rule,
+                id=PREFIX + rule.stig_ids[0],
+                description=rule.fix_text,
+                examples=tuple(row for row in rows if row and row[-1] not in ".:"),
+                rule_numbers=stig_ids.numbers_in([disas_id]),
+            )
+            yield rule_specs.with_demand(ours, {}, checks)

@@ -1,0 +1,176 @@
+"""What a rule's OVAL check looks at, and which values it accepts. Nothing here gives a result."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from lxml import etree
+
+from gemma_forge.protocol.rule_spec import HOMES, Bounds
+from gemma_forge.scap.scanning.results import parse_content
+
+_PATH = re.compile(
+    r"/(?:etc|usr|var|boot|root|home|opt|run|lib|lib64|s?bin|tmp|dev|srv)\b[\w./+@-]*"
+)
+_MOST_GROUPS = 4
+_OVAL_ID = re.compile(r"oval:[\w.-]+:(?:def|tst|obj|ste|var):\d+")
+_REMARKS = ("comment", "version")
+_COMPARED = ("subexpression", "value")
+
+
+@dataclass(frozen=True)
+class Test:
+    kinds: frozenset[str]  # of its objects, such as textfilecontent54_object
+    paths: tuple[str, ...]  # how they begin
+    text: str  # its patterns and names, without the escapes
+    bounds: Bounds
+    forbids: bool  # it holds if nothing is found
+
+    @property
+    def reads_text(self) -> bool:
+        return any(kind.startswith("textfilecontent") for kind in self.kinds)
+
+    @property
+    def reads_all_of_it(self) -> bool:
+        return self.reads_text and bool(self.bounds) and not re.search(r"\w", self.text)
+
+
+class Checks:
+    def __init__(self, collection: etree._Element) -> None:
+        items = collection.iterfind("{*}component/{*}oval_definitions/*/*[@id]")
+        self._items = {item.get("id", ""): item for item in items}
+        self._plain: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, content: bytes) -> "Checks":
+        """Empty for a benchmark whose checks lie in files beside it."""
+        return cls(parse_content(content))
+
+    def tests_of(self, definition_id: str, exported: Mapping[str, str]) -> list[Test]:
+        """`exported` has the profile's values, by the ids of their variables."""
+        found = dict(self._test_ids(definition_id, set()))
+        known = ((self._items[i], negated) for i, negated in found.items() if i in self._items)
+        return [self._test(test, exported, is_negated=negated) for test, negated in known]
+
+    def digest(self, definition_id: str, exported: Mapping[str, str]) -> str:
+        """The same for as long as the check tests the same, whatever its remarks say."""
+        parts, pending = dict[str, str](), [definition_id]
+        while pending:
+            if (item_id := pending.pop()) in self._items and item_id not in parts:
+                parts[item_id] = self._without_remarks(item_id)
+                pending += _OVAL_ID.findall(parts[item_id])
+        known = repr((sorted(parts.values()), sorted(exported.items())))
+        return hashlib.sha256(known.encode()).hexdigest()[:16] if parts else ""
+
+    def _without_remarks(self, item_id: str) -> str:
+        if item_id not in self._plain:
+            item, words = self._items[item_id], []
+            criteria = item.find("{*}criteria")
+            for part in (item if criteria is None else criteria).iter("{*}*"):
+                stated = (f"{k}={v}" for k, v in sorted(part.items()) if k not in _REMARKS)
+                words += [str(part.tag), *stated, (part.text or "").strip()]
+            self._plain[item_id] = " ".join(words)
+        return self._plain[item_id]
+
+    def _test_ids(self, definition_id: str, seen: set[str]) -> Iterator[tuple[str, bool]]:
+        """Each with whether the check wants it to fail."""
+        if definition_id in self._items and definition_id not in seen:
+            seen.add(definition_id)
+            for part in self._items[definition_id].iterfind("{*}criteria//*"):
+                negations = [one.get("negate") for one in (part, *part.iterancestors())]
+                yield part.get("test_ref", ""), negations.count("true") % 2 == 1
+                yield from self._test_ids(part.get("definition_ref", ""), seen)
+
+    def _test(self, test: etree._Element, exported: Mapping[str, str], *, is_negated: bool) -> Test:
+        named = (self._items.get(e.get("object_ref", "")) for e in test.iterfind("{*}object"))
+        own = [found for found in named if found is not None]
+        objects = [part for found in own for part in objects_behind(found, self._items)]
+        paths = [path for one in objects for path in self._paths(one, exported)]
+        fields = ("{*}pattern", "{*}name", "{*}unit", "{*}mount_point")
+        texts = [v for one in objects for f in one.iter(*fields) for v in self._values(f, exported)]
+        states = (self._items.get(e.get("state_ref", "")) for e in test.iterfind("{*}state"))
+        comparisons = [
+            tuple((field.get("operation", "equals"), v) for v in self._values(field, exported))
+            for state in states
+            if state is not None
+            for field in state.iterfind("*")
+            if etree.QName(field).localname in _COMPARED
+        ]
+        if test.get("state_operator") == "OR":
+            comparisons = [tuple(one for clause in comparisons for one in clause)]
+        return Test(
+            frozenset(etree.QName(one).localname for one in objects),
+            tuple(dict.fromkeys(paths)),
+            _unescaped(" ".join(texts)),
+            tuple(filter(None, comparisons)),
+            forbids=(test.get("check_existence") == "none_exist") != is_negated,
+        )
+
+    def _paths(self, item: etree._Element, exported: Mapping[str, str]) -> Iterator[str]:
+        name = item.find("{*}filename")
+        is_literal = name is not None and name.text and name.get("operation", "equals") == "equals"
+        for field in item.iter("{*}filepath", "{*}path"):
+            if (variable := self._items.get(field.get("var_ref", ""))) is not None:
+                sources = list(objects_behind(variable, self._items))
+                if sources:  # the host decides where it looks
+                    is_about_users = any(
+                        "password" in str(one.tag) or one.findtext("{*}filepath") == "/etc/passwd"
+                        for one in sources
+                    )
+                    yield HOMES if is_about_users else "/"
+            for value in self._values(field, exported):
+                is_pattern = field.get("operation") == "pattern match"
+                for path in _beginnings(value) if is_pattern else [value]:
+                    yield (
+                        f"{path.rstrip('/')}/{name.text}"
+                        if name is not None and is_literal
+                        else path
+                    )
+
+    def _values(self, field: etree._Element, exported: Mapping[str, str]) -> list[str]:
+        if not (name := field.get("var_ref")):
+            return [field.text.strip()] if field.text else []
+        if name in exported or name not in self._items:
+            return [exported.get(name, "")]
+        parts = self._items[name].iter("{*}value", "{*}literal_component", "{*}variable_component")
+        found = [value for part in parts for value in self._values(part, exported)]
+        is_joined = self._items[name].find("{*}concat") is not None
+        return ["".join(found)] if is_joined else found
+
+
+def objects_behind(
+    item: etree._Element, defined: Mapping[str, etree._Element], seen: set[str] | None = None
+) -> Iterator[etree._Element]:
+    """An object, and those that it is a set of or takes its value from."""
+    seen = set() if seen is None else seen
+    if (item_id := item.get("id", "")) in seen:
+        return
+    seen.add(item_id)
+    if etree.QName(item).localname.endswith("_object"):
+        yield item
+    for part in item.iter(
+        "{*}object_reference", "{*}var_ref", "{*}object_component", "{*}variable_component"
+    ):
+        name = part.get("object_ref") or part.get("var_ref") or (part.text or "").strip()
+        if name in defined:
+            yield from objects_behind(defined[name], defined, seen)
+
+
+def _beginnings(pattern: str) -> list[str]:
+    """Of the paths that a pattern matches, with its plain alternatives spelled out."""
+    if pattern.count("(") <= _MOST_GROUPS and (
+        group := re.search(r"\((?:\?:)?([^()]*)\)", pattern)
+    ):
+        head, tail = pattern[: group.start()], pattern[group.end() :]
+        choices = [*group[1].split("|"), *[""] * tail.startswith("?")]
+        return [
+            p for choice in choices for p in _beginnings(head + choice + tail.removeprefix("?"))
+        ]
+    return _PATH.findall(re.sub(r"\.[*+]|\\\w", " ", pattern).replace("\\", ""))
+
+
+def _unescaped(pattern: str) -> str:
+    return re.sub(r"\(\?-?[a-z]+\)|\[:\w+:\]|\\[A-Za-z]|[a-zA-Z0-9]-[zZ9]\b", " ", pattern).replace(
+        "\\", ""
+    )

@@ -1,0 +1,109 @@
+"""Derive what a rule asks for from its description, its vendor fix and its check."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gemma_forge.on_host.daemons.reader import Reader
+from gemma_forge.on_host.daemons.readings import READERS
+from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec, is_within, words_in
+from gemma_forge.scap.content.checks import Checks, Test
+from gemma_forge.scap.content.rules import Rule
+
+_VARIABLE = re.compile(r"""^\s*(\w+)=(?:'([^']*)'|"([^"]*)")\s*$""", re.MULTILINE)
+_WRITTEN = re.compile(r"""^\s*(?:(?:echo|printf)\b.*?\s|line=)"([^"]+)"\s*(?:>>?\s*\S+)?$""", re.M)
+# The content's way to set a key: it strips the key's pattern, and formats it with the value.
+_KEY_AND_VALUE = re.compile(r'<<< "(.+)"\)\s+(?:#.*\s+)*printf -v \w+ "%s(.*)%s" "\$\w+" "(.*)"')
+_PATH = re.compile(r"(?<![\w.])/[\w./*-]+")
+_REMOVES = re.compile(
+    r"""(SYSTEMCTL_EXEC"?|systemctl) (stop|mask|disable)|(dnf|yum) remove|-delete"""
+)
+_TOO_WIDE = {"/etc", "/etc/", "/usr", "/var", "/var/lib", "/home", "/opt", "/root"}
+
+
+def with_demand(rule: Rule, content: Mapping[str, Rule], checks: Checks) -> Rule:
+    """A rule also has a bearing on the names in the rules that it requires."""
+    own = _own(rule, checks)
+    required = (_own(content[r], checks) for r in rule.requires if r in content)
+    demand = replace(own, words=RuleSpec.of_all([own, *required]).words)
+    return replace(rule, demand=demand, check_digest=checks.digest(rule.check_id, rule.exported))
+
+
+def _own(rule: Rule, checks: Checks) -> RuleSpec:
+    tests = checks.tests_of(rule.check_id, rule.exported)
+    checked = [path for test in tests for path in test.paths]
+    paths = [*checked, *(path for path in rule.files if path not in _TOO_WIDE)]
+    said = " ".join([*rule.examples, *(test.text for test in tests)])
+    words = [*rule.id.lower().split("_"), *words_in(_PATH.sub(" ", said))]
+    words += [word for path in _PATH.findall(said) for word in words_in(path.rpartition("/")[2])]
+    read = [path for test in tests if test.reads_text for path in test.paths]
+    readers = [r for r in READERS.values() if any(path.startswith(r.places) for path in read)]
+    is_removal = rule.id.endswith(("_disabled", "_removed")) or _REMOVES.search(
+        rule.vendor_fix or ""
+    )
+    return RuleSpec(
+        tuple(one for reader in readers for one in _wanted(rule, reader, tests, paths)),
+        tuple(dict.fromkeys(paths)),
+        tuple(path for test in tests if test.reads_all_of_it for path in test.paths),
+        tuple(dict.fromkeys(word for word in words if len(word) > 1)),
+        sets_access=any("file_object" in test.kinds for test in tests),
+        removes=bool(is_removal),
+    )
+
+
+def _wanted(
+    rule: Rule, reader: Reader, tests: Sequence[Test], paths: Sequence[str]
+) -> list[ExpectedSetting]:
+    """A setting counts only if the check knows its name too, and accepts its value."""
+    own = [t for t in tests if not t.paths or any(p.startswith(reader.places) for p in t.paths)]
+    required = [test for test in own if not test.forbids]
+    shown = [" ".join(line.split()) for example in rule.examples for line in example.splitlines()]
+    lines = [
+        *_written_by(rule.vendor_fix or ""),
+        *shown,
+        *(t.text for t in required if "pam_" in t.text),
+    ]
+    found: dict[str, ExpectedSetting] = {}
+    for wanted in reader.wanted(lines, paths):
+        if bounded := _with_bounds(wanted, required):
+            found.setdefault(wanted.name.lower(), bounded)
+    # Some descriptions name a setting apart from its value. The check tells which pair is meant.
+    values = [*rule.values.values(), *(word for word in shown if word.isalnum())]
+    pairs = [f"{name}{gap}{v}" for name in shown if name.isalpha() for v in values for gap in " ="]
+    for wanted in () if found else reader.wanted(pairs, paths):
+        if (bounded := _with_bounds(wanted, required)) and bounded.bounds:
+            found.setdefault(wanted.name.lower(), bounded)
+    for name in reader.forbiddable:
+        if any(_mentions(test, name) for test in own if test.forbids):
+            found.setdefault(name.lower(), ExpectedSetting(reader.program, name, None, name))
+    return list(found.values())
+
+
+def _with_bounds(wanted: ExpectedSetting, tests: Sequence[Test]) -> ExpectedSetting | None:
+    if not (knowing := [test for test in tests if _mentions(test, wanted.word)]):
+        return None
+    value, bounded = wanted.value or "", [test.bounds for test in knowing if test.bounds]
+    if wanted.bounds or wanted.word.lower() != wanted.name.lower().split()[-1]:
+        return wanted  # the reader's own kind of value, which the check does not compare
+    fitting = [clause for bounds in bounded if is_within(value, bounds) for clause in bounds]
+    if fitting:
+        return replace(wanted, bounds=tuple(dict.fromkeys(fitting)))
+    if value == "on" and any(re.search(rf"{re.escape(wanted.word)}\W*=", t.text) for t in knowing):
+        return None  # it is no switch, and the description names it without its value
+    is_readers_word = value in ("", "on", "off", "audited", "disabled", "logged")
+    is_in_pattern = any(_mentions(test, value) for test in knowing)
+    return wanted if is_readers_word or is_in_pattern or (value.isdigit() and not bounded) else None
+
+
+def _mentions(test: Test, word: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){re.escape(word)}(?![\w])", test.text, re.IGNORECASE))
+
+
+def _written_by(fix: str) -> Iterator[str]:
+    """The lines that a fix spells out, with its variables filled in."""
+    variables = {name: single or double for name, single, double in _VARIABLE.findall(fix)}
+    keyed = (re.sub(r"[\\^]", "", k) + gap + value for k, gap, value in _KEY_AND_VALUE.findall(fix))
+    for line in (*keyed, *_WRITTEN.findall(fix)):
+        filled = re.sub(r"(?<!\\)\$\{?(\w+)\}?", lambda name: variables.get(name[1], "\0"), line)
+        if "\0" not in filled:
+            yield from (" ".join(one.split()) for one in filled.replace("\\$", "$").split("\\n"))

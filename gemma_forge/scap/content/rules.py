@@ -1,0 +1,130 @@
+"""What the content says about each rule, with the profile's values filled in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lxml import etree
+
+from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.scap.products.rhel9.stig_ids import rule_numbers_of, stig_ids_of
+from gemma_forge.scap.scanning.results import short_id
+
+_BASH = "urn:xccdf:fix:script:sh"
+_OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+_ASSIGNED = re.compile(r"^(\w+)='", re.MULTILINE)
+_PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
+# `oscap xccdf generate fix` frames every rule of the profile like this, fix or no fix.
+_FIX = re.compile(
+    r"^# BEGIN fix \(\d+ / \d+\) for '(?P<id>[^']+)'\n#+\n"
+    r"\(>&2 echo \"Remediating rule [^\n]*?\"\)(?P<subshell>; \()?\n"
+    r"(?P<script>.*?)^(?(subshell)\) )# END fix for '(?P=id)'$",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    full_id: str
+    title: str
+    description: str
+    group: str
+    values: Mapping[str, str]
+    vendor_fix: str | None
+    fix_needs_reboot: bool
+    severity: str = "unknown"
+    stig_ids: tuple[str, ...] = ()
+    rule_numbers: tuple[str, ...] = ()  # DISA's
+    controls: tuple[str, ...] = ()  # of NIST SP 800-53
+    disruption: str = "unknown"  # what the content expects of the vendor fix
+    fix_text: str = ""  # where the content has one beside the description
+    examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
+    check_id: str = ""  # of its OVAL definition
+    exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
+    requires: tuple[str, ...] = ()  # the rules without which it has no effect
+    assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
+    demand: RuleSpec = field(default_factory=RuleSpec)  # known for the rules of the profile
+    check_digest: str = ""  # of its check with the values, also for those
+
+    @property
+    def files(self) -> list[str]:
+        """Those that its description or its vendor fix names."""
+        return paths_in(f"{self.description} {self.vendor_fix}")
+
+
+def paths_in(words: str) -> list[str]:
+    return list(dict.fromkeys(_PATH.findall(words)))
+
+
+def read_fixes(generated: str) -> dict[str, str | None]:
+    """The vendor fix, or None, for every rule of the profile, by its full id."""
+    return {
+        fix["id"]: None
+        if f"FIX FOR THIS RULE '{fix['id']}' IS MISSING" in fix["script"]
+        else fix["script"]
+        for fix in _FIX.finditer(generated)
+    }
+
+
+def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dict[str, Rule]:
+    """From a results file, in the content's order, which is the order its fixes expect."""
+    values = {
+        element.get("idref", ""): element.text or ""
+        for element in document.iterfind("{*}TestResult/{*}set-value")
+    }
+    names = {full_id.split("_value_", 1)[-1]: value for full_id, value in values.items()}
+    rules = {}
+    for element in document.iter("{*}Rule"):
+        full_id = element.get("id", "")
+        group = element.getparent()
+        exports = element.iterfind("{*}check/{*}check-export")
+        exported = {e.get("export-name", ""): e.get("value-id", "") for e in exports}
+        check = element.find(f"{{*}}check[@system='{_OVAL}']/{{*}}check-content-ref")
+        description = element.find("{*}description")
+        controls = (e for e in element.iterfind("{*}reference") if "800-53" in e.get("href", ""))
+        fix = element.find(f"{{*}}fix[@system='{_BASH}']")
+        about_fix = {} if fix is None else dict(fix.attrib)
+        rules[short_id(full_id)] = Rule(
+            id=short_id(full_id),
+            full_id=full_id,
+            title=_prose(element.find("{*}title"), values),
+            description=_prose(description, values),
+            group="" if group is None else group.get("id", ""),
+            values={n.split("_value_", 1)[-1]: values.get(n, "") for n in exported.values()},
+            vendor_fix=fixes.get(short_id(full_id)),
+            fix_needs_reboot=about_fix.get("reboot") == "true",
+            severity=element.get("severity", "unknown"),
+            stig_ids=stig_ids_of(element),
+            rule_numbers=rule_numbers_of(element),
+            controls=tuple((reference.text or "").strip() for reference in controls),
+            disruption=about_fix.get("disruption", "unknown"),
+            assigned={
+                n: names[n]
+                for n in _ASSIGNED.findall(fixes.get(short_id(full_id)) or "")
+                if n in names
+            },
+            fix_text=_prose(element.find("{*}fixtext"), values),
+            examples=_examples(description),
+            check_id="" if check is None else check.get("name", ""),
+            exported={variable: values.get(name, "") for variable, name in exported.items()},
+            requires=tuple(short_id(e.get("idref", "")) for e in element.iterfind("{*}requires")),
+        )
+    return rules
+
+
+def _examples(description: etree._Element | None) -> tuple[str, ...]:
+    """After `_prose` has filled the values in. The line break after a value is only layout."""
+    if description is None:
+        return ()
+    for placeholder in description.iter("{*}sub"):
+        placeholder.tail = re.sub(r"^\n +", " ", placeholder.tail or "")
+    return tuple("".join(e.itertext()) for e in description.iter("{*}pre", "{*}code"))
+
+
+def _prose(element: etree._Element | None, values: Mapping[str, str]) -> str:
+    if element is None:
+        return ""
+    for placeholder in element.iter("{*}sub"):
+        placeholder.text = values.get(placeholder.get("idref", ""), "")
+    return " ".join("".join(element.itertext()).split())

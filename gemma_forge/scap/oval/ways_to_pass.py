@@ -1,0 +1,66 @@
+"""Find the ways to a pass in the scanner's OVAL results."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from lxml import etree
+
+from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.oval.conditions import Condition, Unmet, Way
+from gemma_forge.scap.oval.oval_results import OvalResults
+from gemma_forge.scap.oval.oval_tests import condition_of
+
+MOST_WAYS = 2
+_WAYS_WEIGHED = 6
+_DETOUR = 2  # so much more effort than the nearest way makes another one no real choice
+
+
+def unmet(results: OvalResults, definition_id: str, rule: Rule) -> Unmet:
+    if (outcome := results.outcomes.get(definition_id)) is None:
+        return Unmet()
+    ways = [way for way in _Search(results, rule).ways(outcome, wanted=True) if way]
+    distinct: dict[frozenset[str], Way] = {}
+    for way in (way for way in ways if _effort(way) < _effort(ways[0]) + _DETOUR):
+        distinct.setdefault(frozenset(map(_gist, way)), way)
+    return Unmet(tuple(distinct.values())[:MOST_WAYS])
+
+
+def _gist(condition: Condition) -> str:
+    """The same line in another file is no other way."""
+    return re.sub(r"\W", "", condition.line) or condition.need
+
+
+def _effort(way: Way) -> float:
+    return sum(condition.effort for condition in way)
+
+
+class _Search:
+    def __init__(self, results: OvalResults, rule: Rule) -> None:
+        self._results, self._rule = results, rule
+
+    def ways(self, node: etree._Element, *, wanted: bool) -> list[Way]:
+        if node.get("result") == str(wanted).lower():
+            return [()]
+        wanted ^= node.get("negate") == "true"
+        if test_id := node.get("test_ref"):
+            return [(condition_of(self._results, test_id, self._rule, wanted=wanted),)]
+        if definition_id := node.get("definition_ref"):
+            return self.ways(self._results.outcomes[definition_id], wanted=wanted)
+        branches = [self.ways(branch, wanted=wanted) for branch in node.iterfind("*")]
+        if (node.get("operator", "AND") == "AND") != wanted:
+            # In a tie the last is the requirement. Earlier ones are for hosts that are exempt.
+            return _nearest(way for ways in reversed(branches) for way in ways if way)
+        found: list[Way] = [()]
+        for ways in branches:
+            found = _nearest(_joined(*pair) for pair in itertools.product(found, ways))
+        return found
+
+
+def _joined(first: Way, second: Way) -> Way:
+    known = {condition.need for condition in first}
+    return (*first, *(condition for condition in second if condition.need not in known))
+
+
+def _nearest(ways: Iterable[Way]) -> list[Way]:
+    return sorted(dict.fromkeys(ways), key=_effort)[:_WAYS_WEIGHED] or [()]

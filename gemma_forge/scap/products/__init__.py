@@ -1,0 +1,1 @@
+"""What is true of one operating system alone, in one folder for each."""

@@ -1,0 +1,1 @@
+"""What is true of RHEL 9 and its rebuilds alone."""

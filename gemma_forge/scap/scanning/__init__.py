@@ -1,0 +1,1 @@
+"""Run OpenSCAP on the target and read its results. Begin with `scanner`."""

@@ -1,0 +1,94 @@
+"""What a scan of the whole profile gives, wherever the scanner ran."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from lxml import etree
+
+from gemma_forge.errors import UsageError
+from gemma_forge.scap.content import rule_specs
+from gemma_forge.scap.content.benchmark import Benchmark, Inspection
+from gemma_forge.scap.content.checks import Checks
+from gemma_forge.scap.content.rules import Rule, read_rules
+from gemma_forge.scap.scanning.results import Result, Results, read_results
+
+
+@dataclass(frozen=True)
+class FullScan:
+    results: Results
+    arf: bytes | None = None
+    inspection: Inspection | None = None
+    assumed: Sequence[str] = ()  # rules that were not scanned, and keep their last result
+
+
+@dataclass(frozen=True)
+class Known:
+    """The results of a host's last scan, and the rules among them that need no new one."""
+
+    results: Results
+    assumed: Sequence[str]
+
+    def fits(self, scanned: Results) -> bool:
+        rest = self.results.keys() - self.assumed
+        return all(scanned.get(rule_id) is self.results[rule_id] for rule_id in rest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstScan(FullScan):
+    content: Mapping[str, Rule]  # also the rules outside the profile
+    host_name: str
+    content_version: str
+    stig_release: str = ""  # that the content follows, if it says so
+
+    @property
+    def profile(self) -> dict[str, Rule]:
+        return {rule_id: rule for rule_id, rule in self.content.items() if rule_id in self.results}
+
+    @classmethod
+    def of(
+        cls,
+        document: etree._Element,
+        scan: FullScan,
+        fixes: Mapping[str, str | None],
+        checks: Checks | None,
+        host_name: str,
+    ) -> "FirstScan":
+        """`document` is one of the scanner's results files."""
+        rules = read_rules(document, fixes)
+        if checks:
+            rules |= {r: rule_specs.with_demand(rules[r], rules, checks) for r in scan.results}
+        profiles = document.iterfind("{*}Profile")
+        stig = next((p for p in profiles if p.get("id", "").endswith("_profile_stig")), None)
+        return cls(
+            **vars(scan),
+            content=rules,
+            host_name=host_name,
+            content_version=document.findtext("{*}version", ""),
+            stig_release="" if stig is None else stig.findtext("{*}version", ""),
+        )
+
+
+def identity(
+    datastream: bytes, profile: str, tailoring: bytes | None, benchmark: Benchmark | None
+) -> str:
+    chosen = tailoring or profile.split("_profile_")[-1].encode()
+    return hashlib.sha256(datastream + chosen + (benchmark.data if benchmark else b"")).hexdigest()
+
+
+def merged(documents: Sequence[etree._Element]) -> Results:
+    return {rule: result for part in documents for rule, result in read_results(part).items()}
+
+
+def applies(results: Results) -> bool:
+    checked = {Result.PASS, Result.FAIL, Result.ERROR, Result.UNKNOWN}
+    return not checked.isdisjoint(results.values())
+
+
+def refuse_other_platform(results: Results, datastream: str) -> None:
+    if not applies(results):
+        raise UsageError(
+            f"No rule of {datastream} applies to this host (all are notapplicable), "
+            "so it is content for another platform.",
+            "Set FORGE_CONTENT to this system's datastream: ssg-rl9-ds.xml on Rocky Linux 9.",
+        )
