@@ -15,6 +15,7 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
 from gemma_forge.cli.views import display, plan_view, undo_view
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result
 from gemma_forge.reports import templating
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
@@ -25,7 +26,7 @@ from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import preview_undo, run_undo
 from gemma_forge.scap.scanning import saved_scan
-from gemma_forge.scap.scanning.results import Result, counts
+from gemma_forge.scap.scanning.results import counts
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 

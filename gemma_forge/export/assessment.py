@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
@@ -17,7 +18,6 @@ from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.scap.products.rhel9 import applicability
 from gemma_forge.scap.products.rhel9.stig_ids import severity_of
-from gemma_forge.scap.scanning.results import Result, Results
 from gemma_forge.site.answers import Answer, Status
 
 Say = Callable[[str], None]

@@ -12,6 +12,7 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import status_by_scans
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.record.store import arf_path
@@ -21,7 +22,7 @@ from gemma_forge.scap.archives import Pieces
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.scap.products.rhel9.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
-from gemma_forge.scap.scanning.results import Result, Results, results_in, short_id
+from gemma_forge.scap.scanning.results import results_in, short_id
 from gemma_forge.site.answers import Status
 
 SCAN_AGAIN = "Run `gemma-forge drift` on the host, which scans it anew."

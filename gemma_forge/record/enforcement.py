@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from gemma_forge.on_host.inspection.in_force import Enforcement, SettingStatus
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
-from gemma_forge.scap.scanning.results import Result, Results
 
 SCANNER_ONLY = "scanner only"
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gemma_forge import text
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import State
 from gemma_forge.record.rule import RuleState
-from gemma_forge.scap.scanning.results import Result
 
 
 class Outcome(StrEnum):

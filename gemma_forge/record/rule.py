@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.site.waivers import Waiver
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from gemma_forge import text
 from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift, enforcement, events
 from gemma_forge.record.enums import Phase
 from gemma_forge.record.events import RuleFacts
@@ -13,7 +14,6 @@ from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.replies import RuleLines
 from gemma_forge.scap.content import benchmark
-from gemma_forge.scap.scanning.results import Result, Results
 from gemma_forge.scap.scanning.scans import FullScan
 
 

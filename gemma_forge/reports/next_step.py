@@ -3,10 +3,10 @@
 import shlex
 from dataclasses import dataclass
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.benchmark import is_disas
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.site import keys
 
 _OR_WAIVE = "If the site cannot meet it, waive it."

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Phase
 from gemma_forge.record.reading import StoredRun
@@ -15,7 +16,6 @@ from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
 from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rows import SEVERITIES, Row
 from gemma_forge.scap.content.manual import Manual
-from gemma_forge.scap.scanning.results import Result
 
 _ALWAYS = ("first", "fixed", "failing", "open", "selected")  # a figure may lead to no row
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, Verdict, verdict_on
 from gemma_forge.record.rule import RuleState
@@ -12,7 +13,6 @@ from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.reports import next_step
 from gemma_forge.reports.next_step import NextStep
 from gemma_forge.scap.content.manual import Manual, Requirement
-from gemma_forge.scap.scanning.results import Result
 
 SEVERITIES = ("high", "medium", "low", "unknown")
 # Every figure on the page is the number of rows with one of these tags.

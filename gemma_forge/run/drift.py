@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from gemma_forge import logs
 from gemma_forge.errors import ForgeError
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.rule import RuleState
@@ -17,7 +18,7 @@ from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.run import connection, standing
 from gemma_forge.run.options import Options
 from gemma_forge.run.survey import Survey
-from gemma_forge.scap.scanning.results import Result, ScanError
+from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.settings import Settings
 
 EXIT_STATUS = 4

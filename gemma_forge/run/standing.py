@@ -7,6 +7,7 @@ from pathlib import Path
 from gemma_forge import text
 from gemma_forge.export import assessment
 from gemma_forge.export.review_notes import ReviewNotes
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Status
 from gemma_forge.record.events import OpenRequirement, Standing
@@ -16,7 +17,6 @@ from gemma_forge.record.state import HostState
 from gemma_forge.record.store import Record
 from gemma_forge.reports.fleet import HostRow
 from gemma_forge.scap.products.rhel9.stig_ids import severity_of
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.site import waivers
 from gemma_forge.site.waivers import Waiver
 

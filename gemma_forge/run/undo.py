@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gemma_forge import logs, text
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Mode, Status
@@ -22,7 +23,6 @@ from gemma_forge.remote.replies import Kept
 from gemma_forge.run import connection, standing
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.scanning.inspector import Inspector
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings
 

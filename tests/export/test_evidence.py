@@ -12,8 +12,8 @@ from lxml import etree
 from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb
 from gemma_forge.export.assessment import roll_up
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor
-from gemma_forge.scap.scanning.results import Result
 from tests.support.cli import invoke
 from tests.support.machine import arf_of
 from tests.support.stig import MANUAL, shared, small_manual

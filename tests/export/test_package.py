@@ -11,7 +11,7 @@ import pytest
 from gemma_forge import signatures
 from gemma_forge.errors import ForgeError
 from gemma_forge.export import package, verification
-from gemma_forge.scap.scanning.results import Result
+from gemma_forge.protocol.results import Result
 from tests.support.machine import sound
 from tests.support.site import Site
 from tests.support.stig import small_manual

@@ -3,8 +3,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Mode
-from gemma_forge.scap.scanning.results import Result
 from tests.support.world import World, sound
 
 

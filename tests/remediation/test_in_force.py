@@ -6,11 +6,11 @@ from gemma_forge.errors import ForgeError, RefusalError
 from gemma_forge.export import assessment
 from gemma_forge.harness import loop
 from gemma_forge.harness.briefing import auditor, turn
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.remediation.change.approval import No, Yes
 from gemma_forge.run.options import Options
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.settings import Role
 from tests.support.runs import end
 from tests.support.world import World, sound

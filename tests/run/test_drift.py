@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.scap.scanning.results import Result
+from gemma_forge.protocol.results import Result
 from tests.support.cli import recorded
 from tests.support.machine import Machine, sound
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gemma_forge.scap.scanning.results import Result
+from gemma_forge.protocol.results import Result
 from tests.support.machine import sound
 from tests.support.site import Site, outcomes
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result
 from gemma_forge.scap.content.benchmark import Benchmark, disagreements
-from gemma_forge.scap.scanning.results import Result
 from tests.support.small_benchmark import small_benchmark
 from tests.support.stig import shared, small_manual
 

@@ -1,7 +1,8 @@
 import pytest
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.scap.content.rules import read_fixes
-from gemma_forge.scap.scanning.results import Result, ScanError, counts, parse_xml, read_results
+from gemma_forge.scap.scanning.results import ScanError, counts, parse_xml, read_results
 
 PREFIX = "xccdf_org.ssgproject.content_rule_"
 

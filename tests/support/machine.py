@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.on_host.inspection.in_force import Enforcement, SettingStatus
+from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.channel import ConnectionLostError
@@ -31,7 +32,6 @@ from gemma_forge.remote.replies import (
 )
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Condition, Subject, Unmet
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.scap.scanning.scans import FirstScan, FullScan
 from gemma_forge.settings import load_settings
 

@@ -6,13 +6,13 @@ import random
 import sqlite3
 from datetime import UTC, date, datetime, timedelta
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import codec, database, events
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.events import Recorded, RuleFacts
 from gemma_forge.record.state import HostState
 from gemma_forge.run import standing
 from gemma_forge.scap.products.rhel9.stig_ids import _by_number
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.site.waivers import Waiver
 
 

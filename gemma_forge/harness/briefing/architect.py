@@ -1,12 +1,12 @@
 """What the Architect is told: how the last changes went, and what is ready."""
 
 from gemma_forge.harness.briefing.common import harm, join, why_it_failed
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.outcome import last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.offers import Offer, on_offer
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.scap.scanning.results import Result
 from gemma_forge.text import as_output, count, shorten, some
 
 RECENT = 2  # changes told in full

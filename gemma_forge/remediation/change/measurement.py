@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload, SettingStatus
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.record.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.planning.task import Task
@@ -15,7 +16,7 @@ from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.remote.replies import Differences
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.rules import Rule, paths_in
-from gemma_forge.scap.scanning.results import Result, Results, ScanError
+from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.scap.scanning.scanner import Scanner
 
 

@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gemma_forge import text
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.scap.content import tailoring
 from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import matches
-from gemma_forge.scap.scanning.results import Result, ScanError
+from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.scap.scanning.scanner import Scanner
 
 _MOST_OFFENDERS = 10

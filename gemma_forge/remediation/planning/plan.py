@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.outcome import known_cause, verdict_on
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning import obstacles, offers
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.scap.scanning.results import Result
 
 
 class Risk(StrEnum):

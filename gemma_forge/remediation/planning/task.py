@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Origin
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.scap.scanning.results import Result
 
 MOST_ATTEMPTS = 12
 

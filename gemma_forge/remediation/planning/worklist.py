@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
@@ -12,7 +13,6 @@ from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, ReadyFix, Task
 from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import is_spelled_out, matches
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.scap.scanning.results import Result
 
 USUAL_TRIES = 8
 MOST_HARMFUL_TRIES = 3  # each may have been an outage

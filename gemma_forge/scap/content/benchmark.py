@@ -9,13 +9,14 @@ from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.scap import files
 from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.rules import Rule, read_rules
 from gemma_forge.scap.products.rhel9 import stig_ids
-from gemma_forge.scap.scanning.results import Result, Results, parse_xml, short_id
+from gemma_forge.scap.scanning.results import parse_xml, short_id
 
 PREFIX = "disa_"  # before the STIG ID, in a rule's id. DISA's own ids change with each revision.
 PROFILE = "(all)"

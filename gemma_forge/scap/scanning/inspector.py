@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, Inspection
@@ -12,7 +13,7 @@ from gemma_forge.scap.content.excerpt import Excerpts
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.scanning import oscap, scans
 from gemma_forge.scap.scanning.oscap import Source
-from gemma_forge.scap.scanning.results import Results, parse_xml, read_results
+from gemma_forge.scap.scanning.results import parse_xml, read_results
 
 _NAME = "benchmark.xml"
 

@@ -2,32 +2,13 @@
 
 import bz2
 from collections import Counter
-from collections.abc import Mapping
-from enum import StrEnum
 
 from lxml import etree
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.protocol.results import Result, Results, combined
 
 SSG_PREFIX = "xccdf_org.ssgproject.content_rule_"
-
-
-class Result(StrEnum):
-    PASS = "pass"
-    FAIL = "fail"
-    ERROR = "error"
-    UNKNOWN = "unknown"
-    NOT_APPLICABLE = "notapplicable"
-    NOT_CHECKED = "notchecked"
-    NOT_SELECTED = "notselected"
-    INFORMATIONAL = "informational"
-    FIXED = "fixed"
-
-
-Results = Mapping[str, Result]  # by short rule id
-
-# A rule with several checks has several results. The first of these that it has counts.
-_WORST_FIRST = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
 
 
 class ScanError(ForgeError):
@@ -65,8 +46,7 @@ def results_in(test: etree._Element) -> Results:
     for element in test.iterfind("{*}rule-result"):
         rule_id = short_id(element.get("idref", ""))
         result = Result(element.findtext("{*}result", "").strip().lower())
-        both = (results.get(rule_id), result)
-        results[rule_id] = next((worst for worst in _WORST_FIRST if worst in both), result)
+        results[rule_id] = combined(results.get(rule_id), result)
     return results
 
 

@@ -7,10 +7,11 @@ from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.scap import files
 from gemma_forge.scap.content import tailoring
 from gemma_forge.scap.products.rhel9.stig_ids import stig_ids_of
-from gemma_forge.scap.scanning.results import Result, Results, results_in, short_id
+from gemma_forge.scap.scanning.results import results_in, short_id
 
 _CURE = "Name a scanner's XCCDF or ARF results, such as `oscap xccdf eval --results` writes."
 _OTHER_FILES = {

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.content import rules
@@ -33,7 +34,6 @@ from gemma_forge.scap.scanning.oscap import (
 )
 from gemma_forge.scap.scanning.results import (
     SSG_PREFIX,
-    Results,
     parse_content,
     parse_xml,
     read_results,

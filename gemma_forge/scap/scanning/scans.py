@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from lxml import etree
 
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.results import Result, Results
 from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.benchmark import Benchmark, Inspection
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.rules import Rule, read_rules
-from gemma_forge.scap.scanning.results import Result, Results, read_results
+from gemma_forge.scap.scanning.results import read_results
 
 
 @dataclass(frozen=True)
