@@ -31,7 +31,7 @@ from gemma_forge.on_host.inspection import (
 from gemma_forge.on_host.probes import next_boot, next_login, next_restart, password, service_start
 from gemma_forge.on_host.side_effects.watch import Watch
 from gemma_forge.on_host.store import copies, kept_changes, store_dir
-from gemma_forge.on_host.system import commands, identity, state
+from gemma_forge.on_host.system import commands, current_boot, files, identity, units
 from gemma_forge.on_host.undo import undoing
 from gemma_forge.protocol.faults import NEXT_RESTART
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
@@ -51,17 +51,17 @@ class Requests:
         self.is_cancelled: Callable[[], bool] = bool
 
     def claim(self, lease: float, app_data: list[str], content: list[str]) -> dict[str, Any]:
-        access = "settling" if state.is_shutting_down() else self._claim.take(lease)
+        access = "settling" if current_boot.is_shutting_down() else self._claim.take(lease)
         if access == "mine":
             self._checkpoints.terms = SessionConfig(lease, self._account, app_data, content)
             guard.lift_deadline()
-            state.wait_for_boot()
+            current_boot.wait_for_boot()
         return {
             "access": access,
             "change_open": store_dir.manifest() is not None,
             "unrestored": self.has_unrestored_change(),
             "watched": watchdog.is_running(),
-            "boot": state.boot_id(),
+            "boot": current_boot.boot_id(),
             "restoring": store_dir.manifest() == store_dir.RESTORING,
             "trial_boot": guard.is_trial_boot(),
         }
@@ -86,7 +86,7 @@ class Requests:
         return identity.read()
 
     def capacity(self) -> dict[str, int]:
-        spare = re.findall(r"MemAvailable:\s+(\d+)", state.text_of("/proc/meminfo"))
+        spare = re.findall(r"MemAvailable:\s+(\d+)", files.text_of("/proc/meminfo"))
         return {"cores": len(os.sched_getaffinity(0)), "spare_bytes": int(spare[0]) << 10}
 
     def readiness(self, app_data: list[str]) -> dict[str, Any]:
@@ -175,7 +175,7 @@ class Requests:
                 "restarting": unit.restarting,
                 "wanted": unit.wanted and not unit.skipped,
             }
-            for name, unit in state.units().items()
+            for name, unit in units.read().items()
         }
 
     def outlook(self, app_units: list[str], open_ports: list[str] | None = None) -> dict[str, Any]:
@@ -183,8 +183,8 @@ class Requests:
 
         Only a run that has claimed the host has systemd read changed unit files first.
         """
-        if self._claim.held and state.needs_reload():
-            state.reload_units()
+        if self._claim.held and units.needs_reload():
+            units.reload()
         services = next_restart.services(app_units)
         restart = commands.meanwhile(lambda: next_restart.faults(services, self._libraries))
         boot = next_boot.faults(open_ports)
@@ -199,9 +199,9 @@ class Requests:
     def start_anew(self, unit: str) -> bool:
         """False if the unit is gone, or if no boot would start it any more."""
         commands.run(["systemctl", "reset-failed", "--", unit])
-        if is_wanted := any(name == unit and one.wanted for name, one in state.units().items()):
+        if is_wanted := any(name == unit and one.wanted for name, one in units.read().items()):
             # What it requires may have used up its starts, and would then not fail as at the boot.
-            [links] = state.show("Requires,BindsTo", [unit])
+            [links] = units.show("Requires,BindsTo", [unit])
             if needed := " ".join(links.values()).split():
                 commands.run(["systemctl", "reset-failed", "--", *needed])
             commands.run(["systemctl", "restart", "--", unit])
@@ -274,7 +274,7 @@ class Requests:
         self._checkpoints.fall_back()
 
     def reboot(self) -> None:
-        state.read("systemctl", "reboot", "--no-block")
+        commands.output("systemctl", "reboot", "--no-block")
 
 
 def _reply(result: commands.Finished, files: dict[str, str]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.on_host.attribution import after_reboot, runtime, scopes, unit_causes
-from gemma_forge.on_host.system import state
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system import units
+from gemma_forge.on_host.system.units import Unit
 from gemma_forge.on_host.tracing import messages
 from gemma_forge.on_host.tracing.journal import ENTRUSTED
 from tests.support.trees import OpenChange, shell
@@ -97,7 +97,7 @@ def test_units_follow_the_one_that_the_fix_named_only_the_way_that_systemd_moves
         "front.service": {"BindsTo": "app.service"},
     }
     monkeypatch.setattr(
-        state, "show", lambda _, names: [{"Id": name, **links.get(name, {})} for name in names]
+        units, "show", lambda _, names: [{"Id": name, **links.get(name, {})} for name in names]
     )
     started = ["helper.service", "report.service", "theirs.service"]
     own = unit_causes.of_fixes(["db.service"], started, ["app.service", "front.service", "x.timer"])

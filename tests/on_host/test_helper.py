@@ -10,7 +10,7 @@ import pytest
 import gemma_forge
 from gemma_forge.on_host.attribution.runtime import Runtime
 from gemma_forge.on_host.inspection import facts
-from gemma_forge.on_host.system import commands, state
+from gemma_forge.on_host.system import commands, units
 from gemma_forge.remote import helper_archive
 
 
@@ -78,11 +78,11 @@ def test_the_helper_needs_only_python_39_and_its_library(package):
 
 def test_a_service_that_dbus_starts_and_ends_is_no_difference():
     def host(**states):
-        units = {
-            name: state.Unit(now, "", 1, False, [], name == "enabled", False, True, False)
+        listed = {
+            name: units.Unit(now, "", 1, False, [], name == "enabled", False, True, False)
             for name, now in states.items()
         }
-        return Runtime({}, units, {}, {}, {}, {}, False)
+        return Runtime({}, listed, {}, {}, {}, {}, False)
 
     before = host(dispatcher="inactive", hostnamed="active", enabled="active")
     found = before.differences(host(dispatcher="active", hostnamed="inactive", enabled="inactive"))

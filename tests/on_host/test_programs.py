@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from gemma_forge.on_host.probes import programs
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, units
 
 
 def needed(monkeypatch, command, folder="", cron=""):
     service = dict.fromkeys(programs.PROPERTIES.split(","), "") | {"User": "app", "MainPID": "0"}
     service["ExecStart"] = f"{{ path={command.split()[0]} ; argv[]={command} ; ignore_errors=no }}"
-    monkeypatch.setattr(state, "show", lambda *_: [])
-    monkeypatch.setattr(state, "text_of", lambda path: cron * (path == "/etc/crontab"))
+    monkeypatch.setattr(units, "show", lambda *_: [])
+    monkeypatch.setattr(files, "text_of", lambda path: cron * (path == "/etc/crontab"))
     found = programs.by_account([service | {"WorkingDirectory": folder}])
     own = {who: {p for p in paths if not programs.is_system(p)} for who, paths in found.items()}
     return {

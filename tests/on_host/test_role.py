@@ -17,7 +17,7 @@ from gemma_forge.on_host.handlers import Requests
 from gemma_forge.on_host.role import local_host, rollout
 from gemma_forge.on_host.role.local_host import RolloutError
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import current_boot
 from gemma_forge.protocol.faults import NEXT_RESTART
 
 ROLE = paths.infra("ansible") / "roles/gemma_forge"
@@ -34,7 +34,7 @@ class Host:
         self.asked, self.is_app_up = [], True
         self.helper = mock.create_autospec(Requests, instance=True)
         self.checkpoints = mock.create_autospec(Checkpoints, instance=True)
-        label = {"run_id": "run", "boot": state.boot_id(), "fixes": [{"change": 9}]}
+        label = {"run_id": "run", "boot": current_boot.boot_id(), "fixes": [{"change": 9}]}
         self.helper.configure_mock(
             **{
                 "kept.return_value": [{"name": "fresh", "label": label}],

@@ -6,7 +6,7 @@ from gemma_forge.on_host.attribution import fix_effects, runtime
 from gemma_forge.on_host.attribution.runtime import Runtime, TargetState
 from gemma_forge.on_host.store import kept_changes
 from gemma_forge.on_host.system import firewall
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system.units import Unit
 
 
 def host(packages="", zones=None, units=None, **sysctls):

@@ -13,8 +13,8 @@ import stat
 from collections.abc import Collection, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Delta
-from gemma_forge.on_host.system import files, state
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system import files, sysctls, units
+from gemma_forge.on_host.system.units import Unit
 from gemma_forge.on_host.tracing import journal
 from gemma_forge.on_host.tracing.coverage import Coverage
 
@@ -36,20 +36,20 @@ def without_others(delta: Delta, own: Collection[str], since_ns: int, coverage: 
     ]
     own_names, their_names = (set(map(os.path.basename, paths)) for paths in (own, theirs))
     kept = dict(delta)
-    units = {
+    moved_units = {
         name: pair
         for name, pair in delta.get("units", {}).items()
         if name in own_names or not _is_switched_by_others(*pair, has_new_link=name in their_names)
     }
     if "units" in delta:
-        kept["units"] = units
+        kept["units"] = moved_units
     for part, source in _SOURCES.items():
         if part not in delta or not (edited := list(filter(source.match, theirs))):
             continue
         if part in ("sysctls", "mounts"):
             words = _words_in(edited)
             kept[part] = {k: pair for k, pair in delta[part].items() if _word(part, k) not in words}
-        elif not (any(map(source.match, own)) or own_names.intersection(state.NETWORK_UNITS)):
+        elif not (any(map(source.match, own)) or own_names.intersection(units.NETWORK_UNITS)):
             kept[part] = {}
     return kept
 
@@ -62,7 +62,7 @@ def _is_switched_by_others(before: Unit | None, now: Unit | None, *, has_new_lin
 
 
 def _word(part: str, key: str) -> str:
-    return state.sysctl_name(key) if part == "sysctls" else key
+    return sysctls.name_of(key) if part == "sysctls" else key
 
 
 def _words_in(paths: Sequence[str]) -> set[str]:

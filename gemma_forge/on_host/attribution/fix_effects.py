@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.attribution import runtime, scopes, unit_causes
 from gemma_forge.on_host.attribution.runtime import Delta, Runtime, TargetState
-from gemma_forge.on_host.system import state
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system import compare, units
+from gemma_forge.on_host.system.units import Unit
 
 # These go on setting the host up after their start has ended, and take that down as they stop.
 _LASTING_UNITS = {"firewalld.service", "NetworkManager.service"}
@@ -28,9 +28,9 @@ def shown(
 ) -> Delta:
     """Return what the fixes are shown to have changed: their `moves` and the units they moved."""
     delta = {part: runtime.net(part, values, moves) for part, values in ended.parts().items()}
-    units = _units(before.units, ended.units, now.units, {*named, *delta["mounts"]})
-    delta["units"] = runtime.pairs(before.units, now.units, units)
-    lasting = scopes.of_words(" ".join(units & _LASTING_UNITS))
+    own_units = _units(before.units, ended.units, now.units, {*named, *delta["mounts"]})
+    delta["units"] = runtime.pairs(before.units, now.units, own_units)
+    lasting = scopes.of_words(" ".join(own_units & _LASTING_UNITS))
     for part, moved in runtime.between(before, now).items():
         delta[part] |= {k: pair for k, pair in moved.items() if scopes.includes(lasting, part, k)}
     return delta
@@ -38,11 +38,11 @@ def shown(
 
 def whole(before: Runtime, ended: Runtime, now: Runtime) -> Delta:
     """Return all that has changed, for a time of which the ledger knows nothing."""
-    units = set().union(*runtime.moved_units(before.units, ended.units, now.units))
-    late = now if units.intersection(state.NETWORK_UNITS) else ended
+    moved = set().union(*runtime.moved_units(before.units, ended.units, now.units))
+    late = now if moved.intersection(units.NETWORK_UNITS) else ended
     delta = runtime.between(before, ended)
     delta |= {p: runtime.between(before, late)[p] for p in ("sysctls", "firewall", "network")}
-    return delta | {"units": runtime.pairs(before.units, now.units, units)}
+    return delta | {"units": runtime.pairs(before.units, now.units, moved)}
 
 
 def unexplained(before: Runtime, ended: Runtime, delta: Delta) -> Iterator[str]:
@@ -54,8 +54,8 @@ def unexplained(before: Runtime, ended: Runtime, delta: Delta) -> Iterator[str]:
 def units_of_one_fix(
     before: Mapping[str, str], now: Mapping[str, str], named: Collection[str]
 ) -> list[str]:
-    """List the units that one fix has moved. `before` and `now` are `state.invocations`."""
-    moved = {name for name in state.different(before, now) if not state.is_fleeting(name)}
+    """List the units that one fix has moved. `before` and `now` are `units.invocations`."""
+    moved = {name for name in compare.different(before, now) if not units.is_fleeting(name)}
     stopped = moved & before.keys()
     own = unit_causes.of_fixes(named, moved - stopped, stopped)
     return sorted(own | {n for n in stopped - own if not unit_causes.was_told_to_stop(before[n])})

@@ -15,7 +15,17 @@ from typing import Any
 from gemma_forge.on_host.attribution import runtime, scopes
 from gemma_forge.on_host.attribution.runtime import Delta, Runtime
 from gemma_forge.on_host.attribution.scopes import ALL, Scope
-from gemma_forge.on_host.system import files, firewall, state
+from gemma_forge.on_host.system import (
+    compare,
+    current_boot,
+    files,
+    firewall,
+    mounts,
+    network,
+    packages,
+    sysctls,
+    units,
+)
 from gemma_forge.on_host.tracing.journal import ENTRUSTED, Journal
 
 _ENTRY, _SCOPE, _AUDIT = "ledger ", "scope", "ordered_audit"
@@ -88,9 +98,9 @@ class Ledger:
         if part == "files":
             self._journal.compare_settings_in(self._settings_within(patterns))
         elif part == "units":
-            before, self._unit_versions = self._unit_versions, state.unit_versions()
+            before, self._unit_versions = self._unit_versions, units.versions()
             if part in self._scope():
-                self.name_units(state.different(before, self._unit_versions))
+                self.name_units(compare.different(before, self._unit_versions))
         elif part in self._seen:
             now = _read(part, patterns)
             # A kernel setting that comes or goes is no change, so those unread make none.
@@ -139,15 +149,15 @@ class Ledger:
 
 def _read(part: str, patterns: list[str]) -> Mapping[str, Any]:
     if part == "packages":
-        return _packages(tuple(state.rpm_version()))
+        return _packages(tuple(packages.database_version()))
     if part == "sysctls" and ALL[0] not in patterns:
-        return state.sysctls([path for pattern in patterns for path in glob.glob(pattern)])
+        return sysctls.read([path for pattern in patterns for path in glob.glob(pattern)])
     readers: dict[str, Any] = {
-        "sysctls": state.sysctls,
-        "mounts": state.mounts,
+        "sysctls": sysctls.read,
+        "mounts": mounts.read,
         "firewall": firewall.read,
-        "network": state.network,
-        "shutdown": lambda: runtime.as_part(state.shutdown_is_scheduled()),
+        "network": network.read,
+        "shutdown": lambda: runtime.as_part(current_boot.shutdown_is_scheduled()),
     }
     return dict(readers[part]())
 
@@ -155,4 +165,4 @@ def _read(part: str, patterns: list[str]) -> Mapping[str, Any]:
 @functools.lru_cache(maxsize=1)
 def _packages(database_version: object) -> dict[str, str]:
     """List the packages once for each version of the database, since that takes a while."""
-    return state.packages()
+    return packages.installed()

@@ -6,8 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gemma_forge.on_host.restore import merge
-from gemma_forge.on_host.system import commands, firewall, state
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system import (
+    commands,
+    compare,
+    current_boot,
+    firewall,
+    mounts,
+    network,
+    packages,
+    sysctls,
+    units,
+)
+from gemma_forge.on_host.system.units import Unit
 
 # For each part of the state: by key, the value before a change and after it. None: absent.
 Delta = dict[str, dict[str, Sequence[Any]]]
@@ -24,22 +34,22 @@ class Runtime(NamedTuple):
 
     @classmethod
     def read(cls) -> Runtime:
-        units = commands.meanwhile(state.units)
+        read_units = commands.meanwhile(units.read)
         now = cls(
-            state.packages(),
+            packages.installed(),
             {},
-            state.sysctls(),
-            state.mounts(),
+            sysctls.read(),
+            mounts.read(),
             firewall.read(),
-            state.network(),
-            state.shutdown_is_scheduled(),
+            network.read(),
+            current_boot.shutdown_is_scheduled(),
         )
-        return now._replace(units=units())
+        return now._replace(units=read_units())
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Runtime:
-        units = {name: Unit(*unit) for name, unit in saved["units"].items()}
-        return cls(**saved)._replace(units=units)
+        loaded = {name: Unit(*unit) for name, unit in saved["units"].items()}
+        return cls(**saved)._replace(units=loaded)
 
     def parts(self) -> dict[str, Mapping[str, Any]]:
         """Return each part but the units as a mapping."""
@@ -47,17 +57,17 @@ class Runtime(NamedTuple):
         return {part: values for part, values in parts.items() if part != "units"}
 
     def differences(self, now: Runtime) -> dict[str, list[str]]:
-        sysctls = state.altered(self.sysctls, now.sysctls)
+        altered = compare.altered(self.sysctls, now.sysctls)
         shutdown = ["a scheduled shutdown"] if now.shutdown > self.shutdown else []
         return {
             "installed": sorted(now.packages[key] for key in now.packages.keys() - self.packages),
             "removed": sorted(self.packages[key] for key in self.packages.keys() - now.packages),
-            "started": state.started(self.units, state.steady(now.units)) + shutdown,
-            "stopped": state.stopped(state.steady(self.units), now.units),
-            "sysctls": list(map(state.sysctl_name, sysctls)),
-            "mounts": state.different(self.mounts, now.mounts),
+            "started": units.started(self.units, units.steady(now.units)) + shutdown,
+            "stopped": units.stopped(units.steady(self.units), now.units),
+            "sysctls": list(map(sysctls.name_of, altered)),
+            "mounts": compare.different(self.mounts, now.mounts),
             "firewall": firewall.different(self.firewall, now.firewall),
-            "network": state.rerouted(self.network, now.network),
+            "network": network.rerouted(self.network, now.network),
         }
 
 
@@ -69,10 +79,10 @@ def moved_keys(part: str, before: Mapping[str, Any], after: Mapping[str, Any]) -
     if part == "firewall":
         return firewall.different(dict(before), dict(after))
     if part == "network":
-        return state.rerouted(dict(before), dict(after))
+        return network.rerouted(dict(before), dict(after))
     if part == "shutdown":
         return sorted(after.keys() - before.keys())
-    return state.altered(before, after) if part == "sysctls" else state.different(before, after)
+    return compare.altered(before, after) if part == "sysctls" else compare.different(before, after)
 
 
 def between(before: Runtime, after: Runtime) -> Delta:
@@ -96,13 +106,13 @@ def moved_units(
     """
     failed = {n for n, unit in now.items() if unit.state == "failed"}
     failed -= {n for n, unit in before.items() if unit.state == "failed"}
-    stopped_since = [n for n in state.stopped(before, now) if n in now]
+    stopped_since = [n for n in units.stopped(before, now) if n in now]
     failed |= {n for n in stopped_since if now[n].is_starting}
     # Whoever means to be rid of a service also disables it.
-    stopped = {*state.stopped(before, ended), *(n for n in stopped_since if now[n].wanted)}
+    stopped = {*units.stopped(before, ended), *(n for n in stopped_since if now[n].wanted)}
     anew = {n for n in before.keys() & ended.keys() if before[n].invocation != ended[n].invocation}
     stopped |= {n for n in anew if before[n].running}
-    return failed, {*state.started(before, ended), *anew} - stopped, stopped
+    return failed, {*units.started(before, ended), *anew} - stopped, stopped
 
 
 def pairs(

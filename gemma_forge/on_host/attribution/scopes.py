@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gemma_forge.on_host.probes import programs
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files
 
 # By part of the host's state, shell patterns for its keys. For "files": files and folders.
 Scope = dict[str, list[str]]
@@ -125,5 +125,5 @@ def _own_script(path: str) -> str:
     if programs.is_system(path) or not os.path.isfile(path):
         return ""
     may_run = os.access(path, os.X_OK) or path.endswith((".sh", ".py"))
-    text = state.text_of(path) if may_run and os.path.getsize(path) < _LONGEST_SCRIPT else ""
+    text = files.text_of(path) if may_run and os.path.getsize(path) < _LONGEST_SCRIPT else ""
     return "" if "\0" in text else text

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import units
 from gemma_forge.on_host.system.commands import run
 
 # By what happened to a unit: the properties of a cause that list it, and its own that list one.
@@ -51,9 +51,9 @@ def left_without(removed: Collection[str]) -> set[str]:
     if not removed:
         return set()
     unit_files = {os.path.basename(path) for path in removed if "/systemd/system/" in path}
-    names = [name for name, version in state.unit_versions().items() if version[1] != "inactive"]
+    names = [name for name, version in units.versions().items() if version[1] != "inactive"]
     found = set()
-    for unit in state.show("Id,FragmentPath,ExecStart", names) if names else ():
+    for unit in units.show("Id,FragmentPath,ExecStart", names) if names else ():
         is_named = not unit_files.isdisjoint((unit["Id"], re.sub(r"@.*\.", "@.", unit["Id"])))
         programs = map(os.path.realpath, re.findall(r"\bpath=(/\S+)", unit["ExecStart"]))
         has_lost_file = is_named and not os.path.exists(unit["FragmentPath"])
@@ -72,7 +72,7 @@ def was_told_to_stop(invocation: str) -> bool:
 def _links(names: Collection[str]) -> dict[str, dict[str, str]]:
     # systemctl refuses to show a template.
     names = [name for name in names if "@." not in name]
-    return {unit["Id"]: unit for unit in state.show(_PROPERTIES, names)} if names else {}
+    return {unit["Id"]: unit for unit in units.show(_PROPERTIES, names)} if names else {}
 
 
 def _spread(

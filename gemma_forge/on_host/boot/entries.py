@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gemma_forge.on_host.system import commands, state
+from gemma_forge.on_host.system import commands, files, mounts
 
 BOOT = "/boot"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
@@ -26,15 +26,15 @@ class Entry(NamedTuple):
 
 def paths(boot: str = BOOT) -> list[str]:
     """Newest first, as in the menu."""
-    return sorted(glob.glob(f"{boot}/loader/entries/*.conf"), key=state.as_version, reverse=True)
+    return sorted(glob.glob(f"{boot}/loader/entries/*.conf"), key=files.as_version, reverse=True)
 
 
 def _values(path: str, key: str) -> str:
-    return " ".join(re.findall(rf"(?m)^{key}[ \t]+(.*)", state.text_of(path)))
+    return " ".join(re.findall(rf"(?m)^{key}[ \t]+(.*)", files.text_of(path)))
 
 
 def _variables(boot: str) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+)=(.*)", state.text_of(f"{boot}/grub2/grubenv")))
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", files.text_of(f"{boot}/grub2/grubenv")))
 
 
 def _filled(text: str, variables: Mapping[str, str]) -> str:
@@ -55,7 +55,7 @@ def next_path(boot: str = BOOT) -> str | None:
     """GRUB knows an entry by its file's name, its title or its place, and else takes the first."""
     variables, listed = _variables(boot), paths(boot)
     choices = re.findall(
-        r'(?m)^\s*set default="?([^"\n]*)', state.text_of(f"{boot}/grub2/grub.cfg")
+        r'(?m)^\s*set default="?([^"\n]*)', files.text_of(f"{boot}/grub2/grub.cfg")
     )
     usual = next((one for one in choices if "next_entry" not in one), "")
     chosen = variables.get("next_entry") or _filled(usual, variables)
@@ -66,7 +66,7 @@ def next_path(boot: str = BOOT) -> str | None:
 
 
 def running_options() -> list[str]:
-    words = re.findall(r'(?:[^\s"]|"[^"]*")+', state.text_of("/proc/cmdline"))
+    words = re.findall(r'(?:[^\s"]|"[^"]*")+', files.text_of("/proc/cmdline"))
     return [word.replace('"', "") for word in words if not word.startswith("BOOT_IMAGE=")]
 
 
@@ -77,24 +77,24 @@ def script_fault(path: str) -> bool:
 
 def faults(boot: str, boot_uuid: str) -> Iterator[str]:
     """What would stop GRUB before any kernel runs, where no guard can help."""
-    menu = state.text_of(menu_path := f"{boot}/grub2/grub.cfg")
+    menu = files.text_of(menu_path := f"{boot}/grub2/grub.cfg")
     if paths(boot) and os.path.exists(menu_path):
         if script_fault(menu_path) or not re.search(r"(?m)^\s*(blscfg|menuentry)\b", menu):
             yield "GRUB would find no entry in grub.cfg"
         if re.search(r'(?m)^\s*set timeout="?-1', menu):
             yield "GRUB would wait for a key"
-    has_password = "GRUB2_PASSWORD=" in state.text_of(f"{boot}/grub2/user.cfg") or bool(
+    has_password = "GRUB2_PASSWORD=" in files.text_of(f"{boot}/grub2/user.cfg") or bool(
         re.search(r"(?m)^\s*password(_pbkdf2)?\s+\S+\s+[^\s$]", menu)
     )
     for path in paths(boot):
-        entry, name = state.text_of(path), os.path.basename(path)
+        entry, name = files.text_of(path), os.path.basename(path)
         for image in re.findall(r"^(?:linux|initrd)\s+(?:/boot)?(/\S+)", entry, re.MULTILINE):
             if not os.path.exists(boot + image):
                 yield f"the boot entry {name} needs {image}, which is missing"
         if set(re.findall(r"\sboot=UUID=(\S+)", entry)) - {boot_uuid}:
             yield f"boot= in the entry {name} does not name the file system of /boot"
         for source in re.findall(r"\sroot=(UUID=\S+|/dev/\S+)", entry):
-            if not os.path.exists(state.device(source)):
+            if not os.path.exists(mounts.device(source)):
                 yield f"root= in the entry {name} names no device"
         if re.search(r"(?m)^options.*\s(rd)?init=(?!\S*/systemd\b)", entry):
             yield f"the boot entry {name} would not start systemd"

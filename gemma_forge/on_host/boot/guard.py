@@ -13,7 +13,7 @@ from pathlib import Path
 from gemma_forge.on_host.boot import entries, menu, units
 from gemma_forge.on_host.boot.entries import BOOT, Entry
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import commands, current_boot, files, mounts
 from gemma_forge.on_host.system.commands import run
 
 # On the root file system, because the fallback boot mounts the others by what is saved here.
@@ -46,10 +46,10 @@ def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
 def _obstacle() -> str | None:
     if not (path := entries.next_path()):
         return f"{BOOT} has no entries for GRUB"
-    own_menus = map(state.text_of, glob.glob(f"{BOOT}/efi/EFI/*/grub.cfg"))
+    own_menus = map(files.text_of, glob.glob(f"{BOOT}/efi/EFI/*/grub.cfg"))
     if os.path.isdir("/sys/firmware/efi") and any("blscfg" in text for text in own_menus):
         return "the EFI partition has a menu of its own"
-    if "custom.cfg" not in state.text_of(f"{BOOT}/grub2/grub.cfg"):
+    if "custom.cfg" not in files.text_of(f"{BOOT}/grub2/grub.cfg"):
         return "grub.cfg does not read custom.cfg"
     device = run(["findmnt", "--noheadings", "--output", "SOURCE", "--target", path]).stdout.strip()
     kinds = run(["lsblk", "--noheadings", "--inverse", "--list", "--output", "TYPE", device])
@@ -87,8 +87,8 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     trial = Entry(
         new.kernel, [*new.images, _in_grub(str(deadline))], [*new.options, *_TRIAL_OPTIONS]
     )
-    saved = {"good": good, "seconds": seconds, "panic": state.text_of(_PANIC), "mounts": _disks()}
-    saved["armed_in"] = state.boot_id()
+    saved = {"good": good, "seconds": seconds, "panic": files.text_of(_PANIC), "mounts": _disks()}
+    saved["armed_in"] = current_boot.boot_id()
     units.install(seconds, shutil.copyfile(store_dir.HELPER, f"{FOLDER}/helper.pyz"))
     store_dir.save(_SAVED, saved)
     menu.set_tries(2 if os.path.exists("/.autorelabel") else 1)
@@ -100,7 +100,7 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
 def _disks() -> list[Sequence[str]]:
     """The UUID and the place of each local file system, parents first."""
     columns = ["--noheadings", "--raw", "--output", "UUID,FSROOT,TARGET"]
-    listed = state.read("findmnt", *columns, "--types", ",".join(state.DISKS))
+    listed = commands.output("findmnt", *columns, "--types", ",".join(mounts.DISKS))
     rows = map(str.split, listed.splitlines())
     return [row[::2] for row in sorted(rows, key=lambda row: row[-1]) if row[1:-1] == ["/"]]
 
@@ -113,7 +113,7 @@ def is_trial_boot() -> bool:
     """True while the guard can still bring the host back from this boot."""
     if not (os.path.exists(_SAVED) and units.TRIAL in entries.running_options()):
         return False
-    return bool(store_dir.load(_SAVED)["armed_in"] != state.boot_id())
+    return bool(store_dir.load(_SAVED)["armed_in"] != current_boot.boot_id())
 
 
 def seconds() -> int:
@@ -149,7 +149,7 @@ def disarm() -> None:
     if not is_armed():
         return
     lift_deadline()
-    if os.path.exists(_SAVED) and state.text_of(_PANIC).strip() == _PANIC_SECONDS:
+    if os.path.exists(_SAVED) and files.text_of(_PANIC).strip() == _PANIC_SECONDS:
         Path(_PANIC).write_text(store_dir.load(_SAVED)["panic"])
     menu.set_script(None)
     shutil.rmtree(menu.FOLDER, ignore_errors=True)

@@ -18,7 +18,7 @@ from gemma_forge.on_host.checkpoint.snapshot import Snapshotter
 from gemma_forge.on_host.restore.lift_exec_blocks import Denials
 from gemma_forge.on_host.store import copies, kept_changes, store_dir
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import current_boot
 from gemma_forge.on_host.system.commands import run
 
 
@@ -104,7 +104,7 @@ class Checkpoints:
                 guard.disarm()
                 os.unlink(store_dir.RESTORING)
                 self._forget()
-            elif not state.is_shutting_down():  # else the watchdog goes on after the boot
+            elif not current_boot.is_shutting_down():  # else the watchdog goes on after the boot
                 os.rename(store_dir.RESTORING, store_dir.UNRESTORED)
         return left
 
@@ -131,7 +131,7 @@ class Checkpoints:
 
     def close(self) -> None:
         """Undo the change that this process left without a verdict, and leave the host tidy."""
-        if not self._claim.held or state.is_shutting_down():
+        if not self._claim.held or current_boot.is_shutting_down():
             return
         self._claim.announce(0)
         if self._undecided:

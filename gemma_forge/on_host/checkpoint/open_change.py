@@ -25,7 +25,7 @@ from gemma_forge.on_host.store import kept_changes, store_dir
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.kept_changes import KeptChange, RpmDatabase
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import files, state
+from gemma_forge.on_host.system import compare, current_boot, files, mounts, sysctls, units
 from gemma_forge.on_host.system.commands import Finished
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
@@ -87,9 +87,9 @@ class OpenChange:
             "terms": terms._asdict(),
             "kept": [name for name in kept_changes.names() if name not in reboot_after],
             "reboot_after": reboot_after,
-            "boot": state.boot_id(),
+            "boot": current_boot.boot_id(),
             "began": time.time_ns(),
-            "reloaded": state.reload_time(),
+            "reloaded": units.reload_time(),
             "runtime": start.runtime._asdict(),
             "rpm": start.rpm,
             "audit": LoadedAudit.read(),
@@ -156,7 +156,7 @@ class OpenChange:
             self._journal.end()
             written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
             if self._has_just_asked() or any(map(reloads.is_of_units, written)):
-                state.forget_units()
+                units.forget_units()
         return done, steps.net(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
@@ -197,8 +197,8 @@ class OpenChange:
     def side_effects(
         self, watch: Watch, before: Mapping[str, Entry | None], moved: Mapping[str, Sequence[str]]
     ) -> dict[str, Any]:
-        units = state.steady(self._start.runtime.units)
-        lasting = [name for name, unit in units.items() if unit.running and not unit.is_on_demand]
+        steady = units.steady(self._start.runtime.units)
+        lasting = [name for name, unit in steady.items() if unit.running and not unit.is_on_demand]
         return watch.end(before, moved, lasting, self._vault)
 
     def edits_of_fix(self, before: Mapping[str, Entry | None]) -> list[dict[str, Any]]:
@@ -222,7 +222,7 @@ class OpenChange:
 
     @property
     def was_enforcing(self) -> bool:
-        return self._start.runtime.sysctls.get(state.ENFORCE) == "1"
+        return self._start.runtime.sysctls.get(sysctls.ENFORCE) == "1"
 
     def _round(self) -> list[KeptChange]:
         return list(kept_changes.load_to_undo(dict.fromkeys(self._reboot_after)).values())
@@ -236,13 +236,13 @@ class OpenChange:
             ended = Runtime.read()
             self._ledger.settle(ended)
             self._journal.note(
-                ended=ended._asdict(), boot=state.boot_id(), audit=LoadedAudit.read()
+                ended=ended._asdict(), boot=current_boot.boot_id(), audit=LoadedAudit.read()
             )
         return ended
 
     def _ended(self) -> Runtime | None:
         notes = self._journal.notes
-        is_known = notes.get("ended") and notes["boot"] == state.boot_id()
+        is_known = notes.get("ended") and notes["boot"] == current_boot.boot_id()
         return Runtime.from_json(notes["ended"]) if is_known else None
 
     def differences(self) -> dict[str, list[str]]:
@@ -273,7 +273,7 @@ class OpenChange:
             left = whole.run()
         finally:
             self._ledger.end(scope)
-            state.forget_units()
+            units.forget_units()
         file_restore.stop_copying()
         self.end_fixes()
         first_step = self._journal.begin(Author.RESTORE)
@@ -310,14 +310,14 @@ class OpenChange:
 
     def restore_mounts(self) -> None:
         """Before anything else: under the wrong mount, nothing can be read or written."""
-        now, ended = state.mounts(), self._ended()
+        now, ended = mounts.read(), self._ended()
         before, after = self._start.runtime.mounts, ended.mounts if ended else now
         if self._ledger_is_whole():
             if not ended:
                 self._ledger.look({"mounts": scopes.ALL})
             self._mounts = {"mounts": runtime.net("mounts", after, self._ledger.moves())}
         else:
-            moved = runtime.pairs(before, after, state.different(before, after))
+            moved = runtime.pairs(before, after, compare.different(before, after))
             self._mounts = self._after_reboot({"mounts": moved})
         host_restore.restore_mounts(
             lambda live: runtime.overlaid(live, runtime.rewound("mounts", live, [self._mounts]))
@@ -330,12 +330,15 @@ class OpenChange:
         ended = LoadedAudit(*notes["audit"]) if self._ended() and "audit" in notes else audit
         if self._ledger_is_whole() and not self._ledger.has_ordered_audit:
             ended = self._audit
-        loaded = list(map(state.start_time, _AUDIT_UNITS))
+        loaded = list(map(units.start_time, _AUDIT_UNITS))
         with self._restoring(copies) as whole:
             left = whole.run()
-        if loaded == list(map(state.start_time, _AUDIT_UNITS)):
+        if loaded == list(map(units.start_time, _AUDIT_UNITS)):
             audit = LoadedAudit.read()  # the restore loaded none, so what has moved is others' work
-        if self._boot == state.boot_id() and not self._audit.with_others_work(ended, audit).load():
+        if (
+            self._boot == current_boot.boot_id()
+            and not self._audit.with_others_work(ended, audit).load()
+        ):
             copies.name("/etc/audit/audit.rules", _AUDIT_LOCKED, None, is_left=True)
         return left
 
@@ -367,7 +370,7 @@ class OpenChange:
         """So that a power cut after the verdict finds the files as they were judged."""
         folders = {os.path.dirname(step.path) for step in self._journal.steps()}
         points = [
-            point for point in state.mounts() if any(files.is_within(f, point) for f in folders)
+            point for point in mounts.read() if any(files.is_within(f, point) for f in folders)
         ]
         store_dir.flush(store_dir.HOME, *points)
         if entries.BOOT in points:
@@ -390,7 +393,7 @@ class OpenChange:
 
         def has_systemd_looked() -> bool:
             was_asked = bool(changes) or self._has_asked() or self._has_rebooted()
-            return was_asked or state.reload_time() != self._reloaded
+            return was_asked or units.reload_time() != self._reloaded
 
         return Restore(find_goal, file_restore, databases, mounted, has_systemd_looked)
 
@@ -447,4 +450,4 @@ class OpenChange:
         return "asked_services" in self._journal.lately_noted
 
     def _has_rebooted(self) -> bool:
-        return bool(self._boot != state.boot_id())
+        return bool(self._boot != current_boot.boot_id())

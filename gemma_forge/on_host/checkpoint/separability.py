@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import files, state
+from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -35,7 +35,7 @@ def is_separate(going: Sequence[Step], done: Sequence[Step], delta: Delta, vault
             return False
     if any(files.is_within(path, step.path) for step in later for path in paths):
         return False
-    if any("/systemd/" in path for path in paths) or reloads.of(paths, state.units()):
+    if any("/systemd/" in path for path in paths) or reloads.of(paths, units.read()):
         return False
     lines, built = set(_moved_lines(going, vault)), set(_moved_lines(later, vault))
     values = {path.removeprefix("/proc/sys/").replace("/", ".") for path in delta["sysctls"]}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from gemma_forge.on_host.checkpoint import claim
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import current_boot, files, units
 from gemma_forge.on_host.system.commands import PATH, run
 
 # Not __package__: Python 3.9 leaves that unset for a module from a zip.
@@ -39,7 +39,7 @@ def arm(lease: float) -> None:
 
 def is_running() -> bool:
     """systemd is asked again only when the process that it last named is gone, or systemctl is."""
-    is_alive = store_dir.WATCHDOG in state.text_of(f"/proc/{_active_process()}/cgroup")
+    is_alive = store_dir.WATCHDOG in files.text_of(f"/proc/{_active_process()}/cgroup")
     if not (is_alive and shutil.which("systemctl", path=PATH)):
         _active_process.cache_clear()
     return bool(_active_process())
@@ -48,7 +48,7 @@ def is_running() -> bool:
 @functools.lru_cache(maxsize=1)
 def _active_process() -> int:
     with contextlib.suppress(OSError):
-        [unit] = state.show("ActiveState,MainPID", [store_dir.WATCHDOG])
+        [unit] = units.show("ActiveState,MainPID", [store_dir.WATCHDOG])
         return int(unit["MainPID"]) if unit["ActiveState"] == "active" else 0
     return 0
 
@@ -76,7 +76,7 @@ def report_ready() -> None:
 
 def wait_for_silence(lease: Callable[[], float]) -> None:
     """By its own clock, which no time server moves. A boot does not count against the lease."""
-    state.wait_for_boot()
+    current_boot.wait_for_boot()
     seen, since = claim.last_renewal(), time.monotonic()
     while time.monotonic() - since < lease():
         time.sleep(0.5)

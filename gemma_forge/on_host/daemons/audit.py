@@ -18,7 +18,7 @@ from gemma_forge.on_host.daemons.reader import (
     option,
     unplaced,
 )
-from gemma_forge.on_host.system import files, state
+from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
@@ -77,7 +77,7 @@ class Audit(Reader):
 
     def read(self, source: Source) -> Iterable[Setting]:
         unit = source.text("/usr/lib/systemd/system/auditd.service")
-        paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=state.as_version)
+        paths = sorted(source.glob("/etc/audit/rules.d/*.rules"), key=files.as_version)
         is_merged = not re.search(r"^ExecStartPost=.*auditctl", unit, re.MULTILINE)
         lines = list(source.lines(*(paths if is_merged else self.places[1:])))
         return last_wins(_unless_refused(setting, source) for setting in _settings(lines))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source, never_read, unplaced
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 _DISABLED = "disabled"
@@ -34,7 +34,7 @@ class Modprobe(Reader):
                 )
 
     def running_values(self, names: Iterable[str]) -> dict[str, str]:
-        loaded = re.findall(r"^\S+", state.text_of("/proc/modules"), re.MULTILINE)
+        loaded = re.findall(r"^\S+", files.text_of("/proc/modules"), re.MULTILINE)
         return {name: "loaded" for name in names if name.split()[-1] in loaded}
 
 

@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gemma_forge.on_host.system import commands, files, state
+from gemma_forge.on_host.system import commands, files, units
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 MOST_DEPTH = 16  # of includes, which may lead in a circle
@@ -70,7 +70,7 @@ class Source:
 
     def text(self, path: str) -> str:
         is_file = self.exists(path) and os.path.isfile(self._root + path)
-        return state.text_of(self._root + path) if is_file else ""
+        return files.text_of(self._root + path) if is_file else ""
 
     def lines(self, *paths: str, comment: str = "#") -> Iterator[Line]:
         """Without comments, and with continued lines joined."""
@@ -165,7 +165,7 @@ class Reader:
 
     def instance(self) -> str:
         """Changes when the program reads its settings anew. Empty if it does so at each use."""
-        return state.invocations().get(self.unit, "") if self.unit else ""
+        return units.invocations().get(self.unit, "") if self.unit else ""
 
 
 def words(text: str) -> list[str]:

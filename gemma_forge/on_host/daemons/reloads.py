@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system.units import Unit
 
 # Beyond the rule that /etc/nginx belongs to nginx and /etc/rsyslog.d to rsyslog.
 _ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus", "pgsql": "postgresql"}

@@ -16,7 +16,7 @@ from gemma_forge.on_host.daemons.reader import (
     never_read,
     unplaced,
 )
-from gemma_forge.on_host.system import commands, state
+from gemma_forge.on_host.system import commands, current_boot, files
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 _COMMENT = "[#;]"
@@ -58,7 +58,7 @@ class SystemdConf(Reader):
         if self.program != "systemd":
             return super().instance()
         loaded = commands.run(["systemctl", "show", "-P", "UnitsLoadTimestampMonotonic"])
-        return f"{state.boot_id()} {loaded.stdout.strip()}"
+        return f"{current_boot.boot_id()} {loaded.stdout.strip()}"
 
 
 class Sysctl(Reader):
@@ -76,7 +76,7 @@ class Sysctl(Reader):
         return [ExpectedSetting(self.program, s.name, s.value, s.name) for s in found]
 
     def running_values(self, names: Iterable[str]) -> dict[str, str]:
-        read = {name: state.text_of(f"/proc/sys/{_swapped(name)}").split() for name in names}
+        read = {name: files.text_of(f"/proc/sys/{_swapped(name)}").split() for name in names}
         return {name: " ".join(words) for name, words in read.items() if words}
 
 

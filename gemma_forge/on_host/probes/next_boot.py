@@ -15,7 +15,7 @@ from gemma_forge.on_host.daemons.audit import loading_faults
 from gemma_forge.on_host.daemons.reader import Source
 from gemma_forge.on_host.daemons.systemd import broken_sysctl_files
 from gemma_forge.on_host.probes import selinux
-from gemma_forge.on_host.system import files, firewall, state
+from gemma_forge.on_host.system import current_boot, files, firewall, mounts, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.firewall import Item
 from gemma_forge.protocol.addresses import is_loopback
@@ -38,16 +38,16 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
         found.append(f"the host boots into {target}")
-    if state.shutdown_is_scheduled():
+    if current_boot.shutdown_is_scheduled():
         found.append("a shutdown is scheduled")
     timers = map(os.path.basename, glob.glob("/run/systemd/transient/*.timer"))
-    found += [f"{name} would run a command later" for name in timers if not state.is_fleeting(name)]
+    found += [f"{name} would run a command later" for name in timers if not units.is_fleeting(name)]
     return found
 
 
 def _mount_faults() -> Iterator[str]:
-    live = {row[1]: row for row in map(str.split, state.text_of("/proc/self/mounts").splitlines())}
-    rows = [line.split("#")[0].split() for line in state.text_of("/etc/fstab").splitlines()]
+    live = {row[1]: row for row in map(str.split, files.text_of("/proc/self/mounts").splitlines())}
+    rows = [line.split("#")[0].split() for line in files.text_of("/etc/fstab").splitlines()]
     for row in filter(None, rows):
         if len(row) < 3 or not all(map(str.isdigit, row[4:])):
             yield f"fstab has a malformed line for {row[:2][-1]}"
@@ -62,7 +62,7 @@ def _mount_faults() -> Iterator[str]:
             continue
         if kind not in (now[2], "auto", "none", now[2].rstrip("4")):
             yield f"fstab lists {point} as {kind}, but it is {now[2]}"
-        if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(state.device(source)):
+        if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(mounts.device(source)):
             yield f"fstab mounts {point} from {source}, which does not exist"
         for option in set(options.split(",")) - set(now[3].split(",")):
             if option and not _FSTAB_OPTIONS.fullmatch(option):
@@ -72,8 +72,8 @@ def _mount_faults() -> Iterator[str]:
         if "ro" in options.split(",") and now[3].startswith("rw"):
             yield f"fstab makes {point} read-only"
     listed = {row[1].rstrip("/") for row in rows if len(row) > 1}
-    for point in state.mounts().keys() & live.keys() - listed - {"/"}:
-        if live[point][2] in state.DISKS:
+    for point in mounts.read().keys() & live.keys() - listed - {"/"}:
+        if live[point][2] in mounts.DISKS:
             yield f"{point} is mounted, but not in fstab"
 
 
@@ -125,7 +125,7 @@ def _listening_ports() -> set[int]:
 
 def _rpcbind_is_idle() -> bool:
     """It outlasts nfs-utils, and then directs its clients to no program but itself."""
-    if not state.is_active("rpcbind.service"):
+    if not units.is_active("rpcbind.service"):
         return not run(["systemctl", "is-active", "rpcbind.socket"]).status  # nobody has called
     listed = run(["rpcinfo", "-s"], 10).stdout
     return set(re.findall(r"^\s*(\d+)\s", listed, re.MULTILINE)) == {_RPCBIND_PROGRAM}
@@ -152,7 +152,7 @@ def _is_about(option: str, value: str, port: int) -> bool:
         )
     if option == "service":
         folders = ("/etc/firewalld", "/usr/lib/firewalld")
-        texts = (state.text_of(f"{folder}/services/{value}.xml") for folder in folders)
+        texts = (files.text_of(f"{folder}/services/{value}.xml") for folder in folders)
         tags = re.findall(r'<port [^>]*"tcp"[^>]*>', next(filter(None, texts), ""))
         ports = re.findall(r'port="([\d-]+)"', "".join(tags))
         return any(_is_about("port", f"{numbers}/tcp", port) for numbers in ports)
@@ -165,14 +165,14 @@ def _network_faults() -> Iterator[str]:
     """Read from the files, which NetworkManager has not seen yet."""
     listing = run(["nmcli", "--terse", "--fields", "FILENAME", "connection", "show", "--active"])
     for path in (line for line in listing.stdout.splitlines() if line.startswith("/etc/")):
-        profile = state.text_of(path)
+        profile = files.text_of(path)
         if not profile or re.search(r"^(autoconnect=false|ONBOOT=\"?no)", profile, re.MULTILINE):
             yield f"the network profile {os.path.basename(path)} would not come up"
 
 
 def _space_faults() -> Iterator[str]:
-    for point, stack in state.mounts().items():
-        writable_disk = stack[-1].split()[0] in state.DISKS and " rw" in stack[-1]
+    for point, stack in mounts.read().items():
+        writable_disk = stack[-1].split()[0] in mounts.DISKS and " rw" in stack[-1]
         if (
             writable_disk
             and os.path.isdir(point)
@@ -182,7 +182,7 @@ def _space_faults() -> Iterator[str]:
 
 
 def _auditd_faults() -> Iterator[str]:
-    lines = re.findall(r"^(\w+)\s*=\s*(\S+)", state.text_of("/etc/audit/auditd.conf"), re.M)
+    lines = re.findall(r"^(\w+)\s*=\s*(\S+)", files.text_of("/etc/audit/auditd.conf"), re.M)
     settings = {name: value.lower() for name, value in lines}
     folder = os.path.dirname(dict(lines).get("log_file", "/var/log/audit/audit.log"))
     if not os.path.isdir(folder):
@@ -202,7 +202,7 @@ def _fapolicyd_faults() -> Iterator[str]:
     """Only the rules that it has loaded can be tried."""
     if not glob.glob("/etc/systemd/system/*.wants/fapolicyd.service"):
         return
-    if not state.pids_of("fapolicyd"):
+    if not processes.pids_of("fapolicyd"):
         yield "fapolicyd would start and does not run now, so what it would deny is untested"
     elif "Rules have changed" in run(["fagenrules", "--check"]).stdout:
         yield "fapolicyd has not loaded its new rules, so what they would deny is untested"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.probes import selinux
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import run
 
 DAYS_AHEAD = 7
@@ -48,12 +48,12 @@ def _today() -> int:
 
 
 def _shadow() -> dict[str, list[str]]:
-    rows = (line.split(":") for line in state.text_of("/etc/shadow").splitlines())
+    rows = (line.split(":") for line in files.text_of("/etc/shadow").splitlines())
     return {row[0]: row for row in rows if len(row) > 7}
 
 
 def _with_keys_or_jobs() -> Iterator[str]:
-    for row in (line.split(":") for line in state.text_of("/etc/passwd").splitlines()):
+    for row in (line.split(":") for line in files.text_of("/etc/passwd").splitlines()):
         if len(row) > 5 and os.path.exists(f"{row[5]}/.ssh/authorized_keys"):
             yield row[0]
     yield from map(os.path.basename, glob.glob("/var/spool/cron/*"))
@@ -71,7 +71,7 @@ def _ageing(row: list[str]) -> Iterator[str]:
 
 
 def _locked_out() -> Iterator[str]:
-    limit = re.search(r"^deny\s*=\s*(\d+)", state.text_of("/etc/security/faillock.conf"), re.M)
+    limit = re.search(r"^deny\s*=\s*(\d+)", files.text_of("/etc/security/faillock.conf"), re.M)
     for name, tally in re.findall(r"^(\S+):\n((?:.+[^:]\n)*)", run(["faillock"]).stdout, re.M):
         if len(re.findall(r" V$", tally, re.M)) >= (int(limit[1]) if limit else 3) > 0:
             yield name
@@ -79,7 +79,7 @@ def _locked_out() -> Iterator[str]:
 
 def pam_faults(folder: str, service: str) -> Iterator[str]:
     """A login by key skips the `auth` lines, and no probe changes a password."""
-    lines = state.text_of(f"{folder}/{service}").replace("\\\n", " ").splitlines()
+    lines = files.text_of(f"{folder}/{service}").replace("\\\n", " ").splitlines()
     refused = False
     for line in filter(None, (line.split("#")[0].strip() for line in lines)):
         if line.startswith("@include"):

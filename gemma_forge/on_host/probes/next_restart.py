@@ -14,7 +14,7 @@ from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.daemons.reader import Source
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.probes.programs import commands_in
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.system.commands import PATH, run
 
 Service = dict[str, str]
@@ -38,9 +38,9 @@ _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 def services(app_units: Sequence[str]) -> list[Service]:
     """List the running services and the app's, as systemd has loaded them."""
-    units = state.steady(state.units())
-    running = [name for name, unit in units.items() if unit.pid and not unit.transient]
-    return state.show(_PROPERTIES, sorted({*running, *app_units}))
+    steady = units.steady(units.read())
+    running = [name for name, unit in steady.items() if unit.pid and not unit.transient]
+    return units.show(_PROPERTIES, sorted({*running, *app_units}))
 
 
 class _Account(NamedTuple):
@@ -90,7 +90,7 @@ def faults(listed: Sequence[Service], libraries: Libraries) -> list[str]:
 
 
 def load_configuration(changed_paths: list[str]) -> None:
-    names = [n for n in reloads.of(changed_paths, state.units()) if n.startswith(_LOADED)]
+    names = [n for n in reloads.of(changed_paths, units.read()) if n.startswith(_LOADED)]
     if sound := [name for name in names if not _config_fault(name.partition(".")[0])]:
         run(["systemctl", "reload", "--", *sound])
         time.sleep(0.5)  # a reload is only a signal
@@ -120,7 +120,7 @@ def _service_faults(service: Service) -> Iterator[str]:
         for path in (word for word in arguments if word.endswith((".py", ".sh", ".jar", ".js"))):
             if path.startswith("/") and not user.may("-r", path):
                 yield f"{user.name} cannot read {path}"
-    limit = state.text_of("/proc/sys/user/max_user_namespaces").strip()
+    limit = files.text_of("/proc/sys/user/max_user_namespaces").strip()
     if service["PrivateUsers"] not in ("no", "") and limit == "0":
         yield "it needs a user namespace, and user.max_user_namespaces is 0"
     yield from _loaded_code_faults(service["MainPID"])
@@ -143,7 +143,7 @@ def _program_faults(program: str, user: _Account) -> Iterator[str]:
 
 def _loaded_code_faults(pid: str) -> Iterator[str]:
     """The code that the process has loaded is what its next start will need."""
-    maps = state.text_of(f"/proc/{pid}/maps")
+    maps = files.text_of(f"/proc/{pid}/maps")
     if not maps or os.stat(f"/proc/{pid}/root")[1:3] != os.stat("/")[1:3]:
         return  # it has a root folder of its own
     for path in sorted(set(re.findall(r" ..x. [^/\n]+(/(?!memfd:|dev/)\S+)", maps))):
@@ -158,7 +158,7 @@ def _loaded_code_faults(pid: str) -> Iterator[str]:
 
 
 def _postgres_faults(pid: str) -> Iterator[str]:
-    argv = state.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
+    argv = files.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
     if argv and argv[0].endswith(("/postgres", "/postmaster")):
         owner = _Account.named(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
         if not (owner and owner.succeeds(argv[0], "-C", "port", *argv[1:])):

@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.store.store_dir import scratch_folder
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
 
 Service = Mapping[str, str]
@@ -42,10 +42,10 @@ def is_system(path: str) -> bool:
 
 def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
     """For these services, those that timers start, and cron's jobs."""
-    timers = state.show("Unit", ["*.timer"])
+    timers = units.show("Unit", ["*.timer"])
     timed = sorted({timer["Unit"] for timer in timers} - {""})
     found: dict[str, set[str]] = {}
-    for service in (*services, *(state.show(PROPERTIES, timed) if timed else ())):
+    for service in (*services, *(units.show(PROPERTIES, timed) if timed else ())):
         found.setdefault(service["User"] or "root", set()).update(_of_service(service))
     for account, command in _cron_jobs():
         words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", command)
@@ -62,7 +62,7 @@ def _of_service(service: Service) -> set[str]:
         for word in (shutil.which(program, path=PATH) or program, *arguments)
     ]
     pid = service["MainPID"]
-    loaded = re.findall(r" ..x. [^/\n]+(/\S+)$", state.text_of(f"/proc/{pid}/maps"), re.MULTILINE)
+    loaded = re.findall(r" ..x. [^/\n]+(/\S+)$", files.text_of(f"/proc/{pid}/maps"), re.MULTILINE)
     held = map(os.path.realpath, glob.glob(f"/proc/{pid}/fd/*"))
     return {*_with_neighbours(words), *_code_under(folder), *filter(_is_code, (*loaded, *held))}
 
@@ -70,9 +70,9 @@ def _of_service(service: Service) -> set[str]:
 def _cron_jobs() -> Iterator[tuple[str, str]]:
     when = r"(?m)^\s*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+"
     for path in ("/etc/crontab", *glob.glob("/etc/cron.d/*")):
-        yield from re.findall(rf"{when}(\S+)[ \t]+(.*)", state.text_of(path))
+        yield from re.findall(rf"{when}(\S+)[ \t]+(.*)", files.text_of(path))
     for path in glob.glob("/var/spool/cron/*"):
-        for command in re.findall(rf"{when}(.*)", state.text_of(path)):
+        for command in re.findall(rf"{when}(.*)", files.text_of(path)):
             yield os.path.basename(path), command
 
 
@@ -113,8 +113,8 @@ def unpackaged(services: Sequence[Service]) -> list[str]:
 def _wait_until_fapolicyd_decides() -> bool:
     """Its unit has started long before it has read the trust database and watches the disks."""
     deadline = time.monotonic() + _LOADING_SECONDS
-    while (pids := state.pids_of("fapolicyd")) and time.monotonic() < deadline:
-        held = (state.text_of(path) for pid in pids for path in glob.glob(f"/proc/{pid}/fdinfo/*"))
+    while (pids := processes.pids_of("fapolicyd")) and time.monotonic() < deadline:
+        held = (files.text_of(path) for pid in pids for path in glob.glob(f"/proc/{pid}/fdinfo/*"))
         if any(re.search(r"(?m)^fanotify (mnt_id|sdev)", text) for text in held):
             return True
         time.sleep(0.5)
@@ -123,7 +123,7 @@ def _wait_until_fapolicyd_decides() -> bool:
 
 def denied(services: Sequence[Service]) -> list[str]:
     """Each file is opened, and each program started, by its own account."""
-    if not state.pids_of("fapolicyd"):
+    if not processes.pids_of("fapolicyd"):
         return []
     if not _wait_until_fapolicyd_decides():
         return ["fapolicyd has not begun to decide, so what it would deny is untested"]

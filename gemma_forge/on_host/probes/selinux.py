@@ -11,14 +11,14 @@ from typing import Any
 
 from gemma_forge.on_host.daemons.accounts import Account, local_accounts
 from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import run
 
 _CONTEXT = "/sys/fs/selinux/context"
 
 
 def _config() -> dict[str, str]:
-    return dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\w+)", state.text_of("/etc/selinux/config")))
+    return dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\w+)", files.text_of("/etc/selinux/config")))
 
 
 def boot_faults() -> Iterator[str]:
@@ -35,7 +35,7 @@ def sudo_faults() -> Iterator[str]:
     if not os.path.exists(_CONTEXT):
         return
     policy = json.loads(run(["cvtsudoers", "-f", "json", "-e", "/etc/sudoers"]).stdout or "{}")
-    mapping = state.text_of(f"/etc/selinux/{_config().get('SELINUXTYPE')}/seusers")
+    mapping = files.text_of(f"/etc/selinux/{_config().get('SELINUXTYPE')}/seusers")
     users = dict(re.findall(r"(?m)^([^#:\s]+):(\w+)", mapping))
     for account in local_accounts(Source()):
         wanted = _options_for_everything(account, policy)

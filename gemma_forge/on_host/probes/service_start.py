@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.probes.next_restart import Service
 from gemma_forge.on_host.probes.programs import commands_in, is_system
-from gemma_forge.on_host.system import files, state
+from gemma_forge.on_host.system import files, units
 
 
 def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:
@@ -33,19 +33,19 @@ class RestartedServices:
     @contextlib.contextmanager
     def during_a_fix(self) -> Iterator[None]:
         """A later reload would hide whether one came before the restart."""
-        before = state.invocations()
+        before = units.invocations()
         yield
-        reloaded = state.reload_time()
-        for started in state.invocations().items() - before.items():
-            if reloaded < state.start_time(started[0]):
+        reloaded = units.reload_time()
+        for started in units.invocations().items() - before.items():
+            if reloaded < units.start_time(started[0]):
                 self._reloads[started] = reloaded
 
     def among(self, listed: Sequence[Service]) -> list[str]:
         """Those that still run from that restart, and whose files are as systemd read them then."""
-        units = state.units() if self._reloads else {}
+        current = units.read() if self._reloads else {}
 
         def is_proved(service: Service) -> bool:
-            unit = units.get(service["Id"])
+            unit = current.get(service["Id"])
             if not (unit and unit.running):
                 return False
             reloaded = self._reloads.get((service["Id"], unit.invocation), 0)

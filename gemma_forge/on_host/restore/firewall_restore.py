@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from gemma_forge.on_host.attribution.runtime import TargetState
-from gemma_forge.on_host.system import firewall, state
+from gemma_forge.on_host.system import firewall, units
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.on_host.system.firewall import FIREWALLD, ZONES, Item
 
@@ -53,18 +53,18 @@ def sparing(goal: TargetState, reloaded: Collection[str] = ()) -> Iterator[None]
 
     nftables.service flushes every table, and firewalld forgets what was never made permanent.
     """
-    starts = {unit: state.start_time(unit) for unit in UNITS}
+    starts = {unit: units.start_time(unit) for unit in UNITS}
     firewall.read()  # asking firewalld is slow; the next reading has its answer at hand
     wanted = goal.part("firewall", firewall.read())
     try:
         yield
     finally:
         moved = {
-            unit for unit in UNITS if unit in reloaded or starts[unit] != state.start_time(unit)
+            unit for unit in UNITS if unit in reloaded or starts[unit] != units.start_time(unit)
         }
         if moved & _FLUSHING_UNITS:
             _put_tables_back(goal, wanted)
-        if moved and ZONES in wanted and state.is_active(_FIREWALLD_UNIT):
+        if moved and ZONES in wanted and units.is_active(_FIREWALLD_UNIT):
             _put_zones_back(_zones(wanted))
 
 

@@ -16,9 +16,20 @@ from gemma_forge.on_host.restore import firewall_restore, writer
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.kept_changes import RpmDatabase
-from gemma_forge.on_host.system import files, rpm_files, state
+from gemma_forge.on_host.system import (
+    compare,
+    current_boot,
+    files,
+    mounts,
+    network,
+    packages,
+    processes,
+    rpm_files,
+    sysctls,
+    units,
+)
 from gemma_forge.on_host.system.commands import run
-from gemma_forge.on_host.system.state import Unit
+from gemma_forge.on_host.system.units import Unit
 from gemma_forge.on_host.tracing import coverage
 from gemma_forge.on_host.tracing.steps import Author
 from gemma_forge.on_host.undo.package_undo import PackageUndo
@@ -114,11 +125,11 @@ class Restore:
             if is_reloaded or "NetworkManager.service" in goal.keys("units"):
                 stack.enter_context(self._files.guarding("/etc/resolv.conf"))
             if self._has_systemd_looked() or any(map(reloads.is_of_units, self._restored)):
-                state.reload_units()
+                units.reload()
             _wake_frozen()
             self._end_removed_units(goal)
             _stop_started(goal)
-            self._leave_stopped_by_others(goal, state.units())
+            self._leave_stopped_by_others(goal, units.read())
             _restore_units(goal, self._restored)
 
     def _removed(self) -> set[str]:
@@ -159,7 +170,7 @@ class Restore:
 
         Exact versions come back with the files, where a saved database lists them.
         """
-        now, managers = state.packages(), self._files.managers
+        now, managers = packages.installed(), self._files.managers
         wanted = self._wanted_packages(goal, now)
         added = sorted(set(now.values()) - set(wanted.values()))
         if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
@@ -176,10 +187,10 @@ class Restore:
             self._settle_versions(goal, removed, managers.packages)
 
     def _settle_versions(
-        self, goal: TargetState, reinstalled: list[str], packages: PackageUndo
+        self, goal: TargetState, reinstalled: list[str], package_undo: PackageUndo
     ) -> None:
         """Accept the versions that dnf has, where no saved database fits. Only an undo does."""
-        now = state.packages()
+        now = packages.installed()
         wanted = self._wanted_packages(goal, now)
         if not self._database_with(wanted):
             others = rpm_files.other_versions(wanted, now)
@@ -187,8 +198,8 @@ class Restore:
             if older := sorted(others.keys() - newer):  # a fix has updated them
                 self._dnf(goal, ["downgrade"], older, wanted)
             self._other_versions |= newer
-            self._files.spared |= packages.files_removed_with(wanted[key] for key in newer)
-            if newer or packages.is_by_name:
+            self._files.spared |= package_undo.files_removed_with(wanted[key] for key in newer)
+            if newer or package_undo.is_by_name:
                 self._files.let_commands_stand()
 
     def _dnf(
@@ -199,7 +210,7 @@ class Restore:
             failed = self._files.run_command(["dnf", *words, "-y", *names], _DNF_SECONDS).status
             for name in names if failed and names[1:] and not self._database_with(wanted) else ():
                 self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
-        state.forget_units()
+        units.forget_units()
 
     def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:
         """Find the saved database that lists these. None does once files are left to dnf."""
@@ -209,7 +220,7 @@ class Restore:
 
     def _restore_rpm_database(self, goal: TargetState) -> None:
         """Put a saved database back where dnf failed, unless someone else has moved a package."""
-        now = state.packages()
+        now = packages.installed()
         wanted = self._wanted_packages(goal, now)
         if wanted != now and (saved := self._database_with(wanted)):
             self._put_database_back(saved)
@@ -226,7 +237,7 @@ class Restore:
         for path, entry in saved.files.items():
             if entry.is_file:
                 writer.replace(path, entry, self._files.vault)
-        if state.is_active("fapolicyd.service"):
+        if units.is_active("fapolicyd.service"):
             run(["fapolicyd-cli", "--update"])  # it hears only of what dnf does
 
     def _verify(self, goal: TargetState) -> None:
@@ -236,16 +247,16 @@ class Restore:
         self._left += [item for items in wanted.differences(now).values() for item in items]
 
 
-def _systemctl(goal: TargetState, verb: str, units: Iterable[str]) -> None:
+def _systemctl(goal: TargetState, verb: str, names: Iterable[str]) -> None:
     """Give the firewall's units a call of their own, so that the rules are read just before it."""
-    every = set(units)
+    every = set(names)
     for names in filter(None, (every & firewall_restore.UNITS, every - firewall_restore.UNITS)):
         with firewall_restore.sparing(goal, reloaded=names if verb == "reload" else ()):
             failed = run(["systemctl", verb, "--", *sorted(names)], _UNIT_SECONDS).status
         if failed and "auditd.service" in names:
             _signal_auditd(verb)
         if verb == "start":  # one that is skipped for a condition keeps its version
-            state.forget_units()
+            units.forget_units()
 
 
 def _signal_auditd(verb: str) -> None:
@@ -257,24 +268,26 @@ def _signal_auditd(verb: str) -> None:
 def _reload_policies(goal: TargetState, restored_paths: set[str]) -> None:
     """Load SELinux's and fapolicyd's restored rules, which may be what denies a service."""
     is_policy = re.compile(r"/etc/selinux/[^/]+/policy/").match
-    if any(map(is_policy, restored_paths)) and os.path.exists(state.ENFORCE):
+    if any(map(is_policy, restored_paths)) and os.path.exists(sysctls.ENFORCE):
         run(["load_policy"])
     if any(path.startswith("/etc/fapolicyd/") for path in restored_paths):
-        _systemctl(goal, "try-restart", ["fapolicyd.service"] if state.pids_of("fapolicyd") else [])
+        _systemctl(
+            goal, "try-restart", ["fapolicyd.service"] if processes.pids_of("fapolicyd") else []
+        )
 
 
 def _stop_started(goal: TargetState) -> None:
-    now = state.units()
-    _systemctl(goal, "stop", state.started(goal.part("units", now), now))
+    now = units.read()
+    _systemctl(goal, "stop", units.started(goal.part("units", now), now))
 
 
 def _cancel_shutdown(goal: TargetState) -> None:
-    if goal.cancels_shutdown and state.shutdown_is_scheduled():
+    if goal.cancels_shutdown and current_boot.shutdown_is_scheduled():
         run(["shutdown", "-c"])
 
 
 def _wake_frozen() -> None:
-    for process in state.service_processes():
+    for process in processes.service_processes():
         if process.get("State", "").startswith("T"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(process["Pid"]), signal.SIGCONT)
@@ -282,7 +295,7 @@ def _wake_frozen() -> None:
 
 def _restore_units(goal: TargetState, restored_paths: set[str]) -> None:
     """Start what stopped, and make what kept running read its restored configuration."""
-    now = state.units()
+    now = units.read()
     before = goal.part("units", now)
     _systemctl(goal, "reset-failed", _failed(now) - _failed(before))
     steady = {name: unit for name, unit in now.items() if unit.running and name in before}
@@ -293,7 +306,7 @@ def _restore_units(goal: TargetState, restored_paths: set[str]) -> None:
         if not _NEVER_RESTARTED.match(name)
     }
     # Starting comes first, as it ends an outage, and a reload may hang.
-    _systemctl(goal, "start", state.stopped(before, now))
+    _systemctl(goal, "start", units.stopped(before, now))
     _systemctl(goal, "try-restart", restarted)
     _systemctl(goal, "reload", set(reloads.of(restored_paths, steady)) - restarted)
 
@@ -305,20 +318,20 @@ def _failed(units: dict[str, Unit]) -> set[str]:
 def _restore_sysctls(goal: TargetState) -> None:
     if not goal.keys("sysctls"):
         return
-    before = goal.part("sysctls", state.sysctls())
+    before = goal.part("sysctls", sysctls.read())
     scope = scopes.joined(map(scopes.of_sysctl, goal.keys("sysctls")))
     paths = [path for path in before if scopes.includes(scope, "sysctls", path)]
     # Writing one (all.forwarding) can set others, so those are looked at again.
     for _ in range(2):
-        for path in state.altered(before, state.sysctls(paths)):
+        for path in compare.altered(before, sysctls.read(paths)):
             with contextlib.suppress(OSError):
                 Path(path).write_text(before[path], errors="surrogateescape")
 
 
 def restore_mounts(wanted: Callable[[Mounts], Mounts]) -> None:
     """Restore the points at which `wanted` differs from the host, and the mounts beneath them."""
-    before = wanted(now := state.mounts())
-    tops = state.different(before, now)
+    before = wanted(now := mounts.read())
+    tops = compare.different(before, now)
 
     def own(mounts: Mounts) -> Mounts:
         return {p: s for p, s in mounts.items() if any(files.is_within(p, top) for top in tops)}
@@ -326,9 +339,9 @@ def restore_mounts(wanted: Callable[[Mounts], Mounts]) -> None:
     for point, stack in sorted(now.items(), reverse=True):
         for _ in stack[len(before.get(point, ())) :]:
             run(["umount", "--lazy", point])
-    for point in sorted(own(before).keys() - state.mounts().keys()):
+    for point in sorted(own(before).keys() - mounts.read().keys()):
         run(["mount", point])
-    for point in state.altered(own(before), now := state.mounts()):
+    for point in compare.altered(own(before), now := mounts.read()):
         options = before[point][-1].split()[1]
         if options.startswith("rw") and now[point][-1].split()[1].startswith("ro"):
             run(["mount", "--options-mode=ignore", "-o", "remount,rw", point])
@@ -339,14 +352,14 @@ def restore_mounts(wanted: Callable[[Mounts], Mounts]) -> None:
 
 def _restore_network(goal: TargetState) -> None:
     """NetworkManager knows which addresses belong; one that a cluster moved must not come back."""
-    before = goal.part("network", now := state.network())
-    for name in state.rerouted(before, now):
+    before = goal.part("network", now := network.read())
+    for name in network.rerouted(before, now):
         if name not in before:
             run(["ip", "route", "delete", *name.split()])
             continue
         link, *addressed = before[name].split()
         run(["ip", "link", "set", "dev", name, link])
-        if addressed and state.network().get(name) != before[name]:
+        if addressed and network.read().get(name) != before[name]:
             run(["nmcli", "networking", "on"])
             run(["nmcli", "connection", "reload"])
             run(["nmcli", "--wait", "20", "device", "connect", name])

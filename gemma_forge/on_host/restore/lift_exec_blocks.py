@@ -11,10 +11,10 @@ import signal
 import time
 from pathlib import Path
 
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, mounts, processes
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.on_host.system.files import LIBC, is_within
-from gemma_forge.on_host.system.state import ENFORCE
+from gemma_forge.on_host.system.sysctls import ENFORCE
 
 _END_SECONDS = 30
 _DENIED = re.compile(r"not permitted|denied|failed to map segment", re.IGNORECASE)
@@ -32,11 +32,11 @@ class Denials:
     def lift(self) -> None:
         for folder in _PROGRAM_FOLDERS:
             _allow_programs(folder)
-        if _is_denied() and (pids := state.pids_of("fapolicyd")):
+        if _is_denied() and (pids := processes.pids_of("fapolicyd")):
             self._ended_fapolicyd = True
             _end(pids)
             run(["systemctl", "stop", "fapolicyd"])  # or systemd may start it again
-        if state.text_of(ENFORCE) == "1" and _is_denied():
+        if files.text_of(ENFORCE) == "1" and _is_denied():
             self._made_permissive = True
             with contextlib.suppress(OSError):
                 Path(ENFORCE).write_text("0")
@@ -62,7 +62,7 @@ def _is_denied() -> bool:
 def _allow_programs(folder: str) -> None:
     with contextlib.suppress(OSError):
         if (flags := os.statvfs(folder).f_flag) & os.ST_NOEXEC:
-            point = max((p for p in state.mounts() if is_within(folder, p)), key=len)
+            point = max((p for p in mounts.read() if is_within(folder, p)), key=len)
             kept = flags & (os.ST_RDONLY | os.ST_NOSUID | os.ST_NODEV)  # the same bits in mount(2)
             LIBC.mount(None, os.fsencode(point), None, ctypes.c_ulong(_REMOUNT_BIND | kept), None)
 

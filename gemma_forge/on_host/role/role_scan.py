@@ -8,7 +8,7 @@ import zipfile
 
 from gemma_forge.on_host.handlers import Requests
 from gemma_forge.on_host.role.local_host import FOLDER, Json, RolloutError, oscap
-from gemma_forge.on_host.system import commands, state
+from gemma_forge.on_host.system import commands, current_boot
 
 FORMAT = 1
 ABOUT, RESULTS, ARF, FIXES = "scan.json", "results.xml", "arf.xml", "fixes.sh"
@@ -38,7 +38,7 @@ def scan(helper: Requests, request: Json, plan: Json) -> str:
         "target": request["target"],
         "time": request["time"],
         "identity": helper.identity(),
-        "boot": state.boot_id(),
+        "boot": current_boot.boot_id(),
         "kept": [{**one, "paths": []} for one in kept],
         **{key: setup[key] for key in ("content", "profile", "tailoring", "tailored")},
         "skips_platform": bool(benchmark and benchmark["skips_platform"]),

@@ -34,7 +34,7 @@ from gemma_forge.on_host.role.local_host import (
     Scan,
 )
 from gemma_forge.on_host.store import copies, store_dir
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import current_boot
 
 PLAN_FORMAT = 1
 _APPLIED = f"{FOLDER}/applied.json"  # from `apply` to `keep`
@@ -129,7 +129,7 @@ class RoleStep:
         if not labels:
             return self._host.find_failing(), Done(f"{self._title} is not needed.")
         # These fail although their fix is in place, so they have not drifted.
-        waiting = step["pending_reboot"] if labels[-1]["boot"] == state.boot_id() else []
+        waiting = step["pending_reboot"] if labels[-1]["boot"] == current_boot.boot_id() else []
         failing = self._host.find_failing([*waiting, *step.get("stay_open", ())])
         return failing, Done(f"{self._title} is in place.")
 
@@ -194,7 +194,7 @@ class RoleStep:
         )
 
     def _before_reboot(self) -> Done:
-        boot = state.boot_id()
+        boot = current_boot.boot_id()
         fresh = [
             k["name"] for k in self._kept() if k["label"]["boot"] == boot and k["label"]["fixes"]
         ]
@@ -247,7 +247,7 @@ class RoleStep:
             with open(_APPLIED) as file:
                 fixes = [{"change": self._step["change"], **fix} for fix in json.load(file)]
         self._helper.keep(
-            [{"run_id": self._step["run_id"], "boot": state.boot_id(), "fixes": fixes}]
+            [{"run_id": self._step["run_id"], "boot": current_boot.boot_id(), "fixes": fixes}]
         )
         return Done("It is kept.")
 

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
-from gemma_forge.on_host.system import commands, firewall, state
+from gemma_forge.on_host.system import commands, files, firewall, packages, units
 from gemma_forge.protocol.addresses import address_of, is_loopback
 
 
 class Before:
     def __init__(self, *, by_model: bool) -> None:
         """Reading the firewall and the ports is too slow for a hundred vendor fixes."""
-        self.running = state.invocations()
+        self.running = units.invocations()
         self.firewall = firewall.read() if by_model else None
         self.ports = _ports() if by_model else None
 
@@ -26,7 +26,7 @@ class Before:
 
 def _ports() -> frozenset[str]:
     """A UDP port in the range that the kernel hands out is a client's."""
-    lowest = int((state.text_of("/proc/sys/net/ipv4/ip_local_port_range").split() or ["32768"])[0])
+    lowest = int((files.text_of("/proc/sys/net/ipv4/ip_local_port_range").split() or ["32768"])[0])
     listed = commands.run(["ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header"])
     rows = (row.split() for row in listed.stdout.splitlines())
     return frozenset(
@@ -55,8 +55,10 @@ class RuntimeJudge:
     def effects(self, steady_units: Collection[str], at_boot: Collection[str]) -> Iterator[Effect]:
         """`at_boot` are the kernel values that files set, which `sysctl --system` loads anew."""
         yield from self._of_packages()
-        if units := [name for name in self._moved.get("units", ()) if not state.is_fleeting(name)]:
-            yield from self._of_units(units, steady_units)
+        if lasting := [
+            name for name in self._moved.get("units", ()) if not units.is_fleeting(name)
+        ]:
+            yield from self._of_units(lasting, steady_units)
             yield from self._of_ports()
         yield from self._of_sysctls(at_boot)
         bearing = self._bearing
@@ -71,7 +73,7 @@ class RuntimeJudge:
     def _of_packages(self) -> Iterator[Effect]:
         if not (moved := self._moved.get("packages")):
             return
-        installed, names = state.packages(), {key: key.rsplit("-", 2)[0] for key in moved}
+        installed, names = packages.installed(), {key: key.rsplit("-", 2)[0] for key in moved}
         is_asked = any(map(self._bearing.names, names.values()))
         kept = set(installed.values())
         others = [name for name in names.values() if not self._bearing.names(name)]
@@ -82,7 +84,7 @@ class RuntimeJudge:
             yield Effect(Kind.STRAY, f"installs the package {some(added)}", added[0])
 
     def _of_units(self, names: Sequence[str], steady: Collection[str]) -> Iterator[Effect]:
-        bearing, before, now = self._bearing, self._before.running, state.invocations()
+        bearing, before, now = self._bearing, self._before.running, units.invocations()
         by_package = bool(self._moved.get("packages"))
         own = [n for n in names if by_package or bearing.names_unit(n) or n in self._new_units]
         self._started_its_own |= any(name in now for name in own)
@@ -94,7 +96,7 @@ class RuntimeJudge:
                 continue
             elif name in before:
                 yield from [Effect(Kind.NOTE, f"restarts {name}", name)] * (name in steady)
-            elif (unit := state.steady(state.units()).get(name)) and unit.pid:
+            elif (unit := units.steady(units.read()).get(name)) and unit.pid:
                 yield Effect(
                     Kind.NOTE if self._started_its_own else Kind.STRAY, f"starts {name}", name
                 )

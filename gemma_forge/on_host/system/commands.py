@@ -117,3 +117,10 @@ def _collect(
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
     return False
+
+
+def output(*argv: str) -> str:
+    result = run(argv)
+    if result.status:
+        raise OSError(f"{argv[0]} failed: {result.stderr.strip()[-300:]}")
+    return result.stdout

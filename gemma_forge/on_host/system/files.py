@@ -9,6 +9,7 @@ import fcntl
 import glob
 import hashlib
 import os
+import re
 import stat
 import struct
 import time
@@ -258,3 +259,15 @@ def open_for_writing(pid: int | None = None) -> dict[str, set[int]]:
             if os.lstat(link).st_mode & stat.S_IWUSR:
                 found.setdefault(os.readlink(link), set()).add(int(link.split("/")[2]))
     return found
+
+
+def text_of(path: str) -> str:
+    """Empty where there is no such file."""
+    with contextlib.suppress(OSError), open(path, errors="surrogateescape") as file:
+        return file.read()
+    return ""
+
+
+def as_version(name: str) -> list[object]:
+    """To sort as `ls -v` does."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

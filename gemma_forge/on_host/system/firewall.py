@@ -6,7 +6,7 @@ import functools
 import re
 import time
 
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import compare, units
 from gemma_forge.on_host.system.commands import run
 
 FIREWALLD = "inet firewalld"  # its table
@@ -32,7 +32,7 @@ def read() -> dict[str, str]:
         # firewalld builds the same rules in another order each time.
         found[FIREWALLD] = "\n".join(sorted(found[FIREWALLD].splitlines()))
         found[ZONES] = listing("firewall-cmd", found[FIREWALLD])
-    elif state.is_active("firewalld.service"):
+    elif units.is_active("firewalld.service"):
         # Without nft, or on its iptables back end, nothing tells when to ask it again.
         panic = run(["firewall-cmd", "--query-panic"]).stdout.strip()
         found[ZONES] = f"{listing('firewall-cmd', time.monotonic())}\n\tpanic\t{panic}".strip("\n")
@@ -40,7 +40,7 @@ def read() -> dict[str, str]:
 
 
 def different(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    names = state.different(before, after)
+    names = compare.different(before, after)
     return [name for name in names if FOREIGN not in (before.get(name), after.get(name))]
 
 

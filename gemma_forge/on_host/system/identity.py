@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import commands, current_boot, files
 
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
 _NET = "/sys/class/net"
@@ -21,14 +21,14 @@ def read() -> dict[str, Any]:
     A clone may keep the machine id and even the board's UUID, but it needs a hardware address of
     its own. systemd wants the machine id kept secret, so only a keyed digest of it leaves the host.
     """
-    ids = [state.text_of(path).strip().lower() for path in _MACHINE_IDS]
+    ids = [files.text_of(path).strip().lower() for path in _MACHINE_IDS]
     name = os.uname().nodename
-    links = json.loads(state.read("ip", "-json", "link"))
+    links = json.loads(commands.output("ip", "-json", "link"))
     return {
         "host_id": _digest(" ".join(ids) if any(ids) else name),
         "host_name": name,
         "cards": [_digest(address) for address in hardware_addresses(links)],
-        "boot": state.boot_id(),
+        "boot": current_boot.boot_id(),
         "uptime": _uptime(),
     }
 
@@ -48,14 +48,14 @@ def hardware_addresses(links: Sequence[Mapping[str, Any]]) -> list[str]:
 def _lasting_address(link: Mapping[str, Any]) -> str:
     if "permaddr" in link:  # a bond or NetworkManager has put another address in its place
         return str(link["permaddr"])
-    origin = state.text_of(f"{_NET}/{link['ifname']}/addr_assign_type").strip()
+    origin = files.text_of(f"{_NET}/{link['ifname']}/addr_assign_type").strip()
     return "" if origin == _RANDOM else str(link["address"])
 
 
 def _uptime() -> float:
     """Return the seconds since systemd started. A container's /proc/uptime is its host's."""
-    began = int(state.text_of("/proc/1/stat").split()[21]) / os.sysconf("SC_CLK_TCK")
-    return float(state.text_of("/proc/uptime").split()[0]) - began
+    began = int(files.text_of("/proc/1/stat").split()[21]) / os.sysconf("SC_CLK_TCK")
+    return float(files.text_of("/proc/uptime").split()[0]) - began
 
 
 def _digest(known: str) -> str:

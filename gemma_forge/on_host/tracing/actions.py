@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from gemma_forge.on_host.attribution import scopes
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.scopes import ALL
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, sysctls
 from gemma_forge.on_host.tracing import orders, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import Cover
 from gemma_forge.on_host.tracing.journal import Journal
@@ -91,7 +91,7 @@ class Actions:
             return [Order({"mounts": ALL})]
         if intent.act in (Act.ASK, Act.ORDER):
             return orders.of(syscalls.table().name(call), call, self._is_written_by_fix)
-        if intent.act is Act.WRITE and (path.startswith("/proc/sys/") or path == state.ENFORCE):
+        if intent.act is Act.WRITE and (path.startswith("/proc/sys/") or path == sysctls.ENFORCE):
             return [Order(scopes.of_sysctl(path), Until.CLOSE)]
         return [Order(_PACKAGES)] if self._damages_rpm_database(intent) else []
 
@@ -123,4 +123,4 @@ class Actions:
 
 
 def _holds_lock(descriptor_info: str) -> bool:
-    return bool(descriptor_info) and " WRITE " in state.text_of(descriptor_info)
+    return bool(descriptor_info) and " WRITE " in files.text_of(descriptor_info)

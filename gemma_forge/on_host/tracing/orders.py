@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gemma_forge.on_host.attribution import scopes
 from gemma_forge.on_host.attribution.scopes import ALL, Scope
 from gemma_forge.on_host.probes import programs
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.tracing import messages, processes
 from gemma_forge.on_host.tracing.messages import MethodCall
 from gemma_forge.on_host.tracing.seccomp import Call
@@ -96,7 +96,7 @@ def _to_systemd(method: MethodCall, is_written_by_fix: Callable[[str], bool]) ->
         yield from _of_own_unit(name, method.words)
     else:
         yield Order({}, units=[name])  # also if the fix has broken systemctl
-        [unit] = state.show(f"Id,FragmentPath,{_COMMANDS}", [name])
+        [unit] = units.show(f"Id,FragmentPath,{_COMMANDS}", [name])
         commands = (c for key in _COMMANDS.split(",") for c in programs.commands_in(unit[key]))
         words = [unit["Id"], *(word for command in commands for word in command)]
         is_sites = not programs.is_system(unit["FragmentPath"])
@@ -118,7 +118,7 @@ def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[Order]:
         for word in re.findall(r"[\w@.-]+", " ".join(words))
         for end in ("", ".service")
     }
-    running = sorted(mentioned.intersection(state.invocations()))  # a timer may stop them later
+    running = sorted(mentioned.intersection(units.invocations()))  # a timer may stop them later
     yield Order(scopes.of_commands(words), Until.END, [name, *running])
     if name.endswith(".service"):
         yield Order(scopes.EVERYTHING)
@@ -127,11 +127,11 @@ def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[Order]:
 def _of_signal(name: str, call: Call) -> Iterator[Order]:
     target = ctypes.c_int(call.arguments[0]).value
     if name == "pidfd_send_signal":
-        about = state.text_of(f"/proc/{call.thread}/fdinfo/{target}")
+        about = files.text_of(f"/proc/{call.thread}/fdinfo/{target}")
         target = int((re.findall(r"(?m)^Pid:\s*(\d+)", about) or [0])[0])
-    groups = state.text_of(f"/proc/{abs(target)}/cgroup")
-    if units := re.findall(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", groups)[:1]:
-        yield Order(scopes.of_words(units[0]), Until.SOON, units)
+    groups = files.text_of(f"/proc/{abs(target)}/cgroup")
+    if services := re.findall(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", groups)[:1]:
+        yield Order(scopes.of_words(services[0]), Until.SOON, services)
     elif target == 1:  # systemd takes some signals as orders to change the target
         yield Order({"units": ALL}, Until.SOON)
 

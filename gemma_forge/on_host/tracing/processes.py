@@ -8,7 +8,7 @@ import glob
 import os
 import stat
 
-from gemma_forge.on_host.system import state
+from gemma_forge.on_host.system import files
 from gemma_forge.on_host.tracing.seccomp import Call
 
 UNSPELLED = ""  # the path of an open file, if it is past PATH_MAX
@@ -39,17 +39,17 @@ class Processes:
     def is_launcher(self, call: Call) -> bool:
         """systemd-run asks for the fix's scope, and then becomes the fix."""
         is_first = self.first in (call.thread, 0)
-        return is_first and state.text_of(f"/proc/{call.thread}/comm") == "systemd-run\n"
+        return is_first and files.text_of(f"/proc/{call.thread}/comm") == "systemd-run\n"
 
 
 def has_returned(call: Call) -> bool:
     """The thread is gone, or waits in another call. While it runs, nobody can tell."""
-    doing = state.text_of(f"/proc/{call.thread}/syscall").split()[:1]
+    doing = files.text_of(f"/proc/{call.thread}/syscall").split()[:1]
     return doing not in (["running"], [str(call.number)])
 
 
 def has_ended(thread: int) -> bool:
-    status = state.text_of(f"/proc/{thread}/stat").rpartition(") ")[2]
+    status = files.text_of(f"/proc/{thread}/stat").rpartition(") ")[2]
     return status[:1] in ("", "Z", "X")
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.restore.planner import Reversal
-from gemma_forge.on_host.system import files, rpm_files, state
+from gemma_forge.on_host.system import files, packages, rpm_files
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.system.rpm_files import Shipped
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -36,7 +36,7 @@ class PackageUndo:
         self._staying: set[str] = set()  # keys that the undo neither removes nor brings back
         self._overwritten = set(map(id, _overwritten([s for work in works for s in work.steps])))
         if self._works:
-            installed = state.packages()
+            installed = packages.installed()
             added, removed = _net(work.delta for work in self._works)
             self._follow_versions(added, removed, installed)
             going = {self._updated.get(key, key): key for key in added.keys() - self._staying}

@@ -11,7 +11,7 @@ from gemma_forge.on_host.attribution import fix_effects, runtime
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.store.kept_changes import KeptChange
-from gemma_forge.on_host.system import files, rpm_files, state
+from gemma_forge.on_host.system import files, packages, rpm_files, units
 from gemma_forge.on_host.tracing.steps import Step
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
@@ -23,22 +23,22 @@ class RuntimeAttribution:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._first_entry = len(ledger)
-        self._invocations = state.invocations()
+        self._invocations = units.invocations()
         self._versions: object = None  # of the units, when the latest fix first asked a service
 
     def before_asking(self) -> None:
         with contextlib.suppress(OSError):  # the fix may have broken systemctl
-            self._versions = self._versions or state.unit_versions()
+            self._versions = self._versions or units.versions()
 
     def has_moved_a_unit(self) -> bool:
         """Tell whether any unit changed state since the fix first contacted a service."""
         before, self._versions = self._versions, None
-        return before != state.unit_versions()
+        return before != units.versions()
 
     def moved(self) -> dict[str, list[str]]:
         """List by part what the latest fix has moved."""
         since, self._first_entry = self._first_entry, len(self._ledger)
-        before, self._invocations = self._invocations, state.invocations()
+        before, self._invocations = self._invocations, units.invocations()
         moves = self._ledger.moves(since)
         moved = {part: _net_keys(part, moves) for part in ("packages", "sysctls", "mounts")}
         named = {*self._ledger.named_units(since), *moved["mounts"]}
@@ -104,5 +104,5 @@ def _sets_firewall(fixes: Sequence[Any]) -> bool:
 def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
     """Return the packages that one fix has installed, and that others have come to need."""
     added = {key for key, (before, _) in delta["packages"].items() if key in going and not before}
-    left = added & state.packages().keys() if added else set()
+    left = added & packages.installed().keys() if added else set()
     return set(rpm_files.in_use(left))

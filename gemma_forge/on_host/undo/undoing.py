@@ -22,7 +22,7 @@ from gemma_forge.on_host.store import kept_changes, store_dir
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.kept_changes import KeptChange
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import files, state
+from gemma_forge.on_host.system import files, sysctls
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.coverage import Coverage, is_generated, is_system
@@ -163,7 +163,7 @@ class Undoing:
     def _effects_of(self, work: FixWork) -> Effects:
         paths = steps.net(filter(self._managers.goes_as_a_file, work.steps))
         packages = self._managers.packages.as_of_today(work.delta)["packages"].values()
-        sysctls = map(state.sysctl_name, work.delta["sysctls"])
+        sysctl_names = map(sysctls.name_of, work.delta["sysctls"])
         others = (key for part in ("units", "mounts", "firewall") for key in work.delta[part])
         return Effects(
             work.change,
@@ -171,7 +171,7 @@ class Undoing:
             [path for path in paths if not is_generated(path)],
             sorted(after for _, after in packages if after),
             sorted(before for before, _ in packages if before),
-            [*others, *sysctls],
+            [*others, *sysctl_names],
             [r.name for r in self._managers.rebuilds if any(r.owns(s.path) for s in work.steps)],
         )
 
