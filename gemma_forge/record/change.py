@@ -7,10 +7,10 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload
+from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor, Origin
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.health import Health
 from gemma_forge.remote.replies import Differences, Fix, SideEffect
 
 Key = tuple[str, int]  # a change's run and its number there

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload
+from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import drift, enforcement, events, fix_attribution
@@ -14,7 +15,6 @@ from gemma_forge.record.events import Recorded
 from gemma_forge.record.outcome import verdict_on
 from gemma_forge.record.rule import EarlierReason, RuleState, Selection
 from gemma_forge.record.run import Findings, Moment, RunState, ScanSetup
-from gemma_forge.remote.health import Health
 from gemma_forge.remote.replies import Fix, RuleLines
 
 _GONE = "the host no longer has its fix"

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -10,14 +10,16 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.faults import (
     NEXT_RESTART,
+    Fault,
+    FaultKind,
     Units,
     app_fault,
     new_boot_faults,
     new_unit_faults,
 )
+from gemma_forge.protocol.health import UNITS, Health, Probe
 from gemma_forge.remote.app_url import AppUrl
 from gemma_forge.remote.channel import HelperError
-from gemma_forge.remote.health import UNITS, Health, Probe
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.replies import FutureFaults
 from gemma_forge.remote.ssh import SAY_READY
@@ -32,11 +34,7 @@ _APP_URL = "app URL"
 _APP_COMMAND = "app command"
 
 T = TypeVar("T")
-Check = Callable[[], Awaitable[str | None]]
-
-
-class _Lasting(str):
-    """A fault that waiting does not cure."""
+Check = Callable[[], Awaitable[Sequence[Fault]]]
 
 
 async def once_warm(check: Callable[[], Awaitable[Health]]) -> Health:
@@ -107,7 +105,7 @@ class Prober:
             if time.monotonic() > deadline or not any(u.get("starting") for u in now.values()):
                 break
             await asyncio.sleep(1)
-        names = (fault.split()[0] for fault in new_unit_faults(before, now))
+        names = (fault.unit for fault in new_unit_faults(before, now))
         return [n for n in names if self._is_broken(n, now[n])]
 
     def _is_broken(self, name: str, unit: Mapping[str, bool]) -> bool:
@@ -153,9 +151,9 @@ class Prober:
 
     async def url_outage(self, is_cut_off: Callable[[], bool] = bool) -> Health | None:
         """Ask the app's URL alone. That needs nothing of the host, so it can run beside a scan."""
-        if not (fault := await self._fetch_url(is_cut_off)):
+        if not (faults := await self._fetch_url(is_cut_off)):
             return None
-        return Health((self._probe(_APP_URL, fault),))
+        return Health((self._probe(_APP_URL, faults),))
 
     async def outage_on_host(self) -> Health | None:
         """Ask the app's command and units. A slow command is left out if the URL can stand in."""
@@ -170,10 +168,10 @@ class Prober:
         if any(probe.name == UNITS for probe in outage.probes):
             return outage
         try:
-            fault = await self._check_units(self._latest.units)
+            faults = await self._check_units(self._latest.units)
         except HelperError as error:
-            fault = error.cause
-        return Health((*outage.probes, self._probe(UNITS, fault)))
+            faults = [Fault(error.cause)]
+        return Health((*outage.probes, self._probe(UNITS, faults)))
 
     def _from_outside(self) -> dict[str, Check]:
         checks: dict[str, Check] = {"ssh login and sudo": self._log_in}
@@ -190,25 +188,28 @@ class Prober:
         return checks
 
     async def _run(self, checks: dict[str, Check]) -> tuple[Probe, ...]:
-        faults = await _all_of(*map(self._patiently, checks.values()))
+        faults = await _all_of(*map(self._patiently, checks, checks.values()))
         return tuple(map(self._probe, checks, faults))
 
-    def _probe(self, name: str, fault: str | None) -> Probe:
-        said = " ".join(self._host.account.redact(fault or "").split())
-        return Probe(name, text.shorten(said, 100) or None)
+    def _probe(self, name: str, faults: Sequence[Fault]) -> Probe:
+        joined = (", " if name == UNITS else "; ").join(map(str, faults))
+        said = " ".join(self._host.account.redact(joined).split())
+        causes = tuple(fault for fault in faults if fault.kind is not FaultKind.OTHER)
+        return Probe(name, text.shorten(said, 100) or None, causes)
 
-    async def _patiently(self, check: Check) -> str | None:
+    async def _patiently(self, name: str, check: Check) -> Sequence[Fault]:
         for pause in PAUSES:
             await asyncio.sleep(pause)
             try:
-                fault = await check()
+                faults = await check()
             except HelperError as error:
-                fault = error.cause
-            if not fault or isinstance(fault, _Lasting):
+                faults = [Fault(error.cause)]
+            has_given_up = any(fault.kind is FaultKind.UNIT_FAILED for fault in faults)
+            if not faults or has_given_up or name == _APP_URL:
                 break
-        return fault
+        return faults
 
-    async def _log_in(self) -> str | None:
+    async def _log_in(self) -> list[Fault]:
         """On a new connection: the open one survives nearly every way of breaking logins."""
         account = self._host.account
         try:
@@ -217,33 +218,31 @@ class Prober:
                 if account.password_has_worked:
                     await account.try_password(connection)
         except ForgeError as error:
-            return error.cause
-        return None
+            return [Fault(error.cause)]
+        return []
 
-    async def _check_units(self, before: Units) -> str | None:
-        faults = new_unit_faults(before, await self._host.units())
-        # A unit that systemd will restart is not failed, but activating.
-        given_up = any(fault.endswith(" failed") for fault in faults)
-        return (_Lasting if given_up else str)(", ".join(faults)) or None
+    async def _check_units(self, before: Units) -> list[Fault]:
+        return new_unit_faults(before, await self._host.units())
 
-    async def _check_app_units(self) -> str | None:
-        return app_fault(self._app_units, await self._host.units())
+    async def _check_app_units(self) -> list[Fault]:
+        fault = app_fault(self._app_units, await self._host.units())
+        return [Fault(fault)] if fault else []
 
     async def _check_outlook(self, before: FutureFaults) -> list[Probe]:
         try:
             now = await self._host.outlook()
         except HelperError as error:
-            return [self._probe(NEXT_RESTART, error.cause)]
+            return [self._probe(NEXT_RESTART, [Fault(error.cause)])]
         new = new_boot_faults(before.model_dump(), now.model_dump())
-        return [self._probe(name, "; ".join(faults)) for name, faults in new.items()]
+        return [self._probe(name, faults) for name, faults in new.items()]
 
-    async def _fetch_url(self, is_cut_off: Callable[[], bool] = bool) -> str | None:
+    async def _fetch_url(self, is_cut_off: Callable[[], bool] | None = None) -> list[Fault]:
         fault = await self._url.fault(is_cut_off) if self._url else None
-        return fault and _Lasting(fault)
+        return [fault] if fault else []
 
-    async def _run_command(self) -> str | None:
+    async def _run_command(self) -> list[Fault]:
         script = {"health.sh": str(self._command).encode()}
         began = time.monotonic()
         result = await self._host.run(["bash", "health.sh"], COMMAND_SECONDS, script)
         self._command_seconds = time.monotonic() - began
-        return f"exit status {result.status}: {result.output}" if result.status else None
+        return [Fault(f"exit status {result.status}", result.output)] if result.status else []

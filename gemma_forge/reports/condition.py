@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gemma_forge import text
+from gemma_forge.protocol.health import UNITS, Probe
 from gemma_forge.record.enums import Status
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remote.health import UNITS, Probe
 
 RESUME = "gemma-forge remediate --resume"
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.on_host.store.store_dir import HOME as STORE
 from gemma_forge.on_host.tracing.coverage import app_data_fault
-from gemma_forge.remote.app_url import UNKNOWN_CA
-from gemma_forge.remote.health import Health
+from gemma_forge.protocol.faults import FaultKind
+from gemma_forge.protocol.health import Health
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober
 from gemma_forge.settings import Settings
@@ -60,7 +60,7 @@ async def first_probes(prober: Prober) -> Health:
 
 
 def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]) -> None:
-    if any(probe.fault == UNKNOWN_CA for probe in health.probes):
+    if health.has(FaultKind.UNKNOWN_CA):
         raise ForgeError(
             f"FORGE_HEALTH_URL cannot be checked: {health}.",
             "Add the CA's certificate to this machine's trust store, or run "

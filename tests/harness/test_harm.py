@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.change.approval import Yes
@@ -168,7 +169,7 @@ async def test_a_firewall_that_cuts_the_app_off_is_not_scanned_and_can_still_get
 
     async def down_a_little_later(is_cut_off=None):
         await asyncio.sleep(0)
-        return "no answer" if world.state["harmed"] else None
+        return [Fault("no answer")] if world.state["harmed"] else []
 
     world.run_fix, world.differences = firewall, differences
     world.prober._fetch_url = down_a_little_later

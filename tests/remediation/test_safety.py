@@ -7,13 +7,13 @@ import pytest
 
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.protocol.health import Health, Probe
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.events import ObstaclesFound
 from gemma_forge.remediation.reboot.reboot_round import power_command
 from gemma_forge.remediation.undo.undo_plan import Planner
 from gemma_forge.remote import probes
-from gemma_forge.remote.health import Health, Probe
 from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept, Notice, Share
 from gemma_forge.run.options import Options
 from tests.support.world import World, sound

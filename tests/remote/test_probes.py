@@ -20,7 +20,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(app_url, "STEP_SECONDS", 0.2)
 
 
-async def asked(server, delays, is_cut_off=bool):
+async def asked(server, delays, is_cut_off=None):
     """After one quick answer. A delay of None is a refusal. Returns the fault."""
     delays = itertools.chain([0], delays)
 
@@ -32,7 +32,8 @@ async def asked(server, delays, is_cut_off=bool):
     server.pages["/v1/health"] = page
     url = app_url.AppUrl(f"{server.url}/health")
     assert await url.fault() is None
-    return await url.fault(is_cut_off)
+    fault = await url.fault(is_cut_off)
+    return fault and str(fault)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ async def behind_a_private_ca():
 
 async def test_a_private_ca_gets_a_cure_that_works(behind_a_private_ca, monkeypatch):
     async def nothing(_):
-        return None
+        return []
 
     monkeypatch.setattr(probes.Prober, "_log_in", nothing)
     monkeypatch.setattr(probes.Prober, "remember", nothing)

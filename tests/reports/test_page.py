@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from gemma_forge.protocol.health import Probe
 from gemma_forge.record import events
 from gemma_forge.record.change import Change
-from gemma_forge.remote.health import Probe
 from tests.support.browser import opened, shown
 from tests.support.cli import invoke
 from tests.support.runs import eventful_run

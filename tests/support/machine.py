@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.on_host.inspection.in_force import Enforcement, SettingStatus
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remediation.target import Target
@@ -49,10 +50,10 @@ class MachineProber(Prober):
         return tuple([self._probe(name, await check()) for name, check in checks.items()])
 
     async def _log_in(self):
-        return None
+        return []
 
     async def _fetch_url(self, is_cut_off=None):
-        return "HTTP 502" if self._host.state["harmed"] else None
+        return [Fault("HTTP 502")] if self._host.state["harmed"] else []
 
 
 class Machine:

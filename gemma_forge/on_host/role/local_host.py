@@ -148,7 +148,8 @@ class LocalHost:
             self._helper.load_configuration(list(unloaded.changed_files))
         for pause in PAUSES:
             time.sleep(pause)
-            if not (found := faults.new_unit_faults(self._units, self._helper.units())):
+            found = list(map(str, faults.new_unit_faults(self._units, self._helper.units())))
+            if not found:
                 break
         later = faults.new_boot_faults(self._outlook, self._look_ahead())
         found += [f"{probe}: {fault}" for probe, listed in later.items() for fault in listed]

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from gemma_forge import text
 from gemma_forge.engine.trial import Candidate, Evidence
-from gemma_forge.protocol.faults import NEW_WAY
+from gemma_forge.protocol.faults import FaultKind
+from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.record.enums import Actor, Phase
@@ -19,7 +19,6 @@ from gemma_forge.remediation.change.measurement import Measurement, measure, onl
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.channel import ConnectionLostError, HelperError
-from gemma_forge.remote.health import Health
 from gemma_forge.remote.replies import Differences
 
 OUTPUT_TOKENS = 1000
@@ -59,7 +58,7 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
 def _only_fix_of_a_unit(evidence: Evidence[FixRun, Measurement, Health]) -> str | None:
     """For a service that would start in a new way."""
     runs = {key: run for key, run in evidence.runs.items() if key not in evidence.dropped}
-    units = re.findall(rf"([^\s(]+) {NEW_WAY}", evidence.harm or "")
+    units = evidence.probes.units_with(FaultKind.NEW_START) if evidence.probes else []
     names = {name for unit in units for name in (unit, f"{unit}.d")}
     return only_writer(runs, lambda path: not names.isdisjoint(path.split("/")))
 
