@@ -7,8 +7,7 @@ import sqlite3
 import subprocess
 import sys
 
-from dotenv import dotenv_values
-
+from gemma_forge import env_file
 from tests.support.cli import COMMAND
 
 L4_WRITING, L4_READING = 15, 1000  # tokens a second; docs/performance.md has the sources
@@ -42,8 +41,7 @@ def run(lab, state, arguments, own=None, program=None):
 
 
 def model_settings():
-    found = dotenv_values(".env", encoding="utf-8-sig")
-    return {name.upper(): value for name, value in found.items() if value}
+    return {name: value for name, value in env_file.read().items() if value}
 
 
 def costs(summary, state, fixed):

@@ -26,6 +26,27 @@ app.add_typer(review_flags.app)
 app.add_typer(tuning_flags.app)
 
 
+def _print_version(is_asked_for: bool) -> None:
+    if is_asked_for:
+        from importlib import metadata
+
+        print(f"gemma-forge {metadata.version('gemma-forge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def global_flags(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version and exit."
+        ),
+    ] = False,
+) -> None:
+    # Typer takes the flags that stand before any command from this signature.
+    pass
+
+
 @app.command()
 def remediate(
     rule: Annotated[

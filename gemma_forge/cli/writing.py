@@ -1,10 +1,10 @@
 """Write the files that commands make."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import UsageError
 
 
@@ -25,13 +25,9 @@ def reporting_faults(path: Path) -> Iterator[None]:
 
 
 def replace(path: Path, data: bytes) -> None:
-    """Whole or not at all. Only its owner can read a new file: it lists the host's weak points."""
+    """Write a command's output file atomically. A device or a pipe is written to directly."""
     with reporting_faults(path):
         if path.exists() and not path.is_file():
             path.write_bytes(data)
-            return
-        real = path.resolve()
-        with tempfile.TemporaryDirectory(dir=real.parent) as aside:
-            (draft := Path(aside, "draft")).write_bytes(data)
-            draft.chmod(real.stat().st_mode if real.exists() else 0o600)
-            draft.replace(real)
+        else:
+            replace_file(path, data)

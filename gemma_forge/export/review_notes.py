@@ -1,12 +1,12 @@
 """What exports remember between them, in `reviews.json` beside the record."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.site.answers import Answer
@@ -36,9 +36,7 @@ class ReviewNotes(BaseModel):
         if self == self.read(state_dir):
             return
         try:
-            with tempfile.NamedTemporaryFile("w", dir=state_dir, delete=False) as draft:
-                draft.write(self.model_dump_json())
-            Path(draft.name).replace(state_dir / "reviews.json")
+            replace_file(state_dir / "reviews.json", self.model_dump_json().encode())
         except OSError as error:
             say(f"Warning: later exports will not know of these reviews: {error.strerror}.")
 

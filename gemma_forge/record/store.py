@@ -13,6 +13,7 @@ from pathlib import Path
 
 import structlog
 
+from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import ForgeError
 from gemma_forge.record import codec, database, events, liveness, reading
 from gemma_forge.record.enums import Phase
@@ -135,9 +136,7 @@ class Record:
         path = arf_path(self.state_dir, self.run_id, of_benchmark=of_benchmark)
         with self._writing():
             if not self._is_dry:
-                (draft := path.with_suffix(".new")).touch(0o600)
-                draft.write_bytes(gzip.compress(arf, 3))
-                draft.replace(path)
+                replace_file(path, gzip.compress(arf, 3))
 
     def drop_older_arfs(self) -> None:
         """Of the host's earlier runs that only scanned, since a timer makes one every day."""

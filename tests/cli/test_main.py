@@ -1,4 +1,6 @@
 import socket
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +39,12 @@ def test_a_model_server_that_is_down_is_found_before_the_host_is_touched(closed_
 def test_a_senseless_time_cap_is_bad_usage(minutes):
     ended = forge("remediate", "--json", "--max-minutes", minutes)
     assert (ended.status, ended.json["status"]) == (2, "failed")
+
+
+def test_the_version_is_the_packages_and_needs_no_valid_settings():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    ended = forge("--version", target="not a host")
+    assert (ended.status, ended.stdout) == (0, f"gemma-forge {project['version']}\n")
 
 
 def test_a_bad_setting_is_bad_usage():
