@@ -17,6 +17,7 @@ from gemma_forge import text
 from gemma_forge.cli.views import plan_view
 from gemma_forge.cli.views.display import Progress
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.remediation.change.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
 from gemma_forge.scap.content.names import matches
 from gemma_forge.settings import ENCODING
@@ -54,7 +55,8 @@ class Approver:
         return answer
 
     def _show(self, proposal: Proposal) -> None:
-        console, scripts = self._console, proposal.scripts
+        console = self._console
+        scripts = {fix.rule_ids[0]: fix.script for fix in proposal.fixes if fix.is_ready}
         lines = sum(script.count("\n") + 1 for script in scripts.values())
         console.rule(f"A change for {text.count(len(proposal.steps), 'rule')}", align="left")
         self._say(f"Plan: {proposal.plan}")
@@ -62,9 +64,9 @@ class Approver:
             plan_view.show_step(console, step if step.rule in scripts else replace(step, note=None))
             if step.rule in scripts and (len(scripts) == 1 or lines <= SHOWN_LINES):
                 plan_view.show_script(console, scripts[step.rule])
-        if "" in scripts:
+        if not scripts:
             self._say(f"The Worker's script, to run as root: {proposal.summary}")
-            plan_view.show_script(console, scripts[""])
+            plan_view.show_script(console, proposal.fixes[0].script)
         elif len(scripts) > 1 and lines > SHOWN_LINES:
             self._say(f"Their scripts have {lines} lines. View shows them.")
 
@@ -93,26 +95,26 @@ class Approver:
             case "s" | "stop":
                 return Stop()
             case "n" | "no":
-                keys = await self._choose(proposal, "Which rules? (ids or globs; Enter for all) ")
-                reason = keys and await self._input("Why not? The agents will hear this: ")
-                rule_ids = [step.rule for step in proposal.steps] if keys == [""] else keys
+                fixes = await self._choose(proposal, "Which rules? (ids or globs; Enter for all) ")
+                reason = fixes and await self._input("Why not? The agents will hear this: ")
+                rule_ids = [rule_id for fix in fixes for rule_id in fix.rule_ids]
                 why = str(reason or "no reason was given")
-                return No(tuple(rule_ids), why, _person()) if keys else None
+                return No(tuple(rule_ids), why, _person()) if fixes else None
             case "e" | "edit":
-                keys = await self._choose(proposal, "Which rule's script? ")
-                if len(keys) == 1:
-                    return await self._edit(keys[0], proposal.scripts[keys[0]])
+                fixes = await self._choose(proposal, "Which rule's script? ")
+                if len(fixes) == 1:
+                    return await self._edit(fixes[0].rule_ids[0], fixes[0].script)
                 self._say("Name one rule.")
             case "v" | "view":
-                for key in await self._choose(proposal, "Which rules? (Enter for all) "):
-                    self._say(f"  {key}")
-                    plan_view.show_script(self._console, proposal.scripts[key])
+                for fix in await self._choose(proposal, "Which rules? (Enter for all) "):
+                    self._say(f"  {text.some(fix.rule_ids, 4)}")
+                    plan_view.show_script(self._console, fix.script)
         return None
 
-    async def _choose(self, proposal: Proposal, question: str) -> list[str]:
-        """Keys of its scripts. None if a name is wrong."""
-        if len(proposal.scripts) == 1:
-            return [*proposal.scripts]
+    async def _choose(self, proposal: Proposal, question: str) -> list[Fix]:
+        """Ask which of its fixes are meant. Returns none if a name is wrong."""
+        if len(proposal.fixes) == 1:
+            return [*proposal.fixes]
         chosen = set()
         for pattern in (await self._input(question)).replace(",", " ").split() or ["*"]:
             named = {
@@ -124,9 +126,9 @@ class Approver:
                 self._say(f"No rule of this change matches {pattern}.")
                 return []
             chosen |= named
-        return [key for key in proposal.scripts if key in chosen]
+        return [fix for fix in proposal.fixes if not chosen.isdisjoint(fix.rule_ids)]
 
-    async def _edit(self, key: str, script: str) -> Edit | None:
+    async def _edit(self, rule_id: str, script: str) -> Edit | None:
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "fix.sh")).write_text(script, "utf-8")
@@ -140,7 +142,7 @@ class Approver:
         if why := why or objection(edited, script):
             self._say(f"{why} The script is as it was.")
             return None
-        return Edit(key, edited)
+        return Edit(rule_id, edited)
 
     async def _input(self, question: str) -> str:
         """Without blocking, since the lease on the host is renewed meanwhile."""

@@ -15,6 +15,7 @@ from gemma_forge.export import ckl, cklb, evidence, package, rollout, verificati
 from gemma_forge.export.evidence import Request
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.record import account, fleet, reading
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.remote import helper_archive
@@ -172,11 +173,13 @@ def save_fix(rule: str, run_id: str | None) -> None:
     run = reading.find(settings.state_dir, run_id)
     state = reading.state_of_host(run)
     kept = {
-        rule_id: (change.proved.get(rule_id, change.run_id), fix.script)
+        rule_id: (fix.proved_in or change.run_id, fix.script)
         for change in state.changes()
-        for fix in state.fixes_in_place(change)
-        for rule_id in fix.rule_ids
-        if (change.script or rule_id in change.proved) and change.worked_for(rule_id)
+        for in_place in state.fixes_in_place(change)
+        for rule_id in in_place.rule_ids
+        if (fix := change.fix_for(rule_id))
+        and fix.source in (FixSource.MODEL, FixSource.PROVED)
+        and change.worked_for(rule_id)
     }
     if not (named := [rule_id for rule_id in kept if is_spelled_out(rule_id, [rule])]):
         raise UsageError(

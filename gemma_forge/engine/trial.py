@@ -10,17 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
+from gemma_forge.protocol.fix import Fix
+
 _MOST_TOLD = 3
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A fix to try."""
-
-    key: str  # its rule's id, or "" for one script of the Worker's for all the rules
-    script: str
-    is_vendors: bool
-    by_model: bool  # also a script that an earlier run has proved
 
 
 class RanScript(Protocol):
@@ -62,9 +54,9 @@ Probes_co = TypeVar("Probes_co", bound=ProbeResult, covariant=True)
 
 @dataclass(frozen=True)
 class Evidence(Generic[Ran, Scan, Probes]):
-    runs: Mapping[str, Ran] = field(default_factory=dict)  # by the candidates' keys
-    unfinished: Candidate | None = None  # it was started, and its end was not seen
-    by_model: bool = False
+    fixes: tuple[Fix, ...] = ()
+    runs: Mapping[str, Ran] = field(default_factory=dict)  # by rule
+    unfinished: Fix | None = None  # it was started, and its end was not seen
     dropped: tuple[str, ...] = ()  # ready fixes that were taken out again, as useless or too costly
     overridden: Mapping[str, str] = field(default_factory=dict)  # also of dropped fixes
     first_harm: str | None = None  # in a batch, the fix after which a probe first failed
@@ -74,7 +66,8 @@ class Evidence(Generic[Ran, Scan, Probes]):
     @property
     def script_status(self) -> int:
         """Of the Worker's script. A vendor fix's exit status says little, so it decides nothing."""
-        return self.runs[""].status if "" in self.runs else 0
+        own = (fix.rule_ids[0] for fix in self.fixes if not fix.is_ready)
+        return next((self.runs[rule_id].status for rule_id in own if rule_id in self.runs), 0)
 
     @property
     def harm(self) -> str | None:
@@ -100,7 +93,8 @@ class Evidence(Generic[Ran, Scan, Probes]):
         """Why only a person may keep the change."""
         runs = (run for key, run in self.runs.items() if key not in self.dropped)
         found = [effect for run in runs for effect in run.overreach]
-        if self.by_model and self.scan and len(self.scan.regressed) > len(self.scan.effective):
+        by_model = any(fix.source.is_by_model for fix in self.fixes)
+        if by_model and self.scan and len(self.scan.regressed) > len(self.scan.effective):
             found.append(f"makes more rules fail than pass ({', '.join(self.scan.regressed[:4])})")
         return "; and it ".join(list(dict.fromkeys(found))[:_MOST_TOLD]) or None
 
@@ -115,7 +109,7 @@ class TrialHost(Protocol[Ran, Scan, Probes_co]):
     async def start_over(self, useless: Sequence[str]) -> None:
         """Restore the checkpoint, and take a new one."""
 
-    async def run_fix(self, fix: Candidate) -> Ran: ...
+    async def run_fix(self, fix: Fix) -> Ran: ...
 
     async def is_harmed_after(self, run: Ran) -> bool:
         """Quick enough to ask between the fixes of a batch."""
@@ -133,10 +127,8 @@ class TrialHost(Protocol[Ran, Scan, Probes_co]):
 class Trial(Generic[Ran, Scan, Probes]):
     """`evidence` holds what is known so far, also when a step has raised."""
 
-    def __init__(self, host: TrialHost[Ran, Scan, Probes], fixes: Sequence[Candidate]) -> None:
-        self.evidence: Evidence[Ran, Scan, Probes] = Evidence(
-            by_model=any(f.by_model for f in fixes)
-        )
+    def __init__(self, host: TrialHost[Ran, Scan, Probes], fixes: Sequence[Fix]) -> None:
+        self.evidence: Evidence[Ran, Scan, Probes] = Evidence(tuple(fixes))
         self._host = host
         self._fixes = fixes
 
@@ -144,24 +136,28 @@ class Trial(Generic[Ran, Scan, Probes]):
         """Where only some fixes work, the rest go, and leave no trace."""
         await self._host.begin()
         while True:
-            fixes = [fix for fix in self._fixes if fix.key not in self.evidence.dropped]
+            fixes = [fix for fix in self._fixes if fix.rule_ids[0] not in self.evidence.dropped]
             await self._run_in_turn(fixes)
             if self._host.is_beyond_saving:
                 return
-            if "" in self.evidence.runs:
+            if not all(fix.is_ready for fix in fixes):
                 return  # its check may never come, if the script has failed
-            useless = [fix.key for fix in fixes if self.evidence.runs[fix.key].overreach]
+            useless = [
+                fix.rule_ids[0] for fix in fixes if self.evidence.runs[fix.rule_ids[0]].overreach
+            ]
             if len(useless) in (0, len(fixes)) or self.evidence.first_harm:
                 scan = await self._scan()
-                useless = [fix.key for fix in fixes if fix.key not in scan.effective]
+                useless = [
+                    fix.rule_ids[0] for fix in fixes if fix.rule_ids[0] not in scan.effective
+                ]
                 if not useless or not scan.effective or scan.fault or self.evidence.first_harm:
                     return
             dropped = (*self.evidence.dropped, *useless)
-            staying = [fix for fix in fixes if fix.key not in useless]
+            staying = [fix for fix in fixes if fix.rule_ids[0] not in useless]
             scripts = {fix.script for fix in fixes} - {fix.script for fix in staying}
             if scripts and await self._host.take_out(useless, sorted(scripts)):
                 self._learn(dropped=dropped)
-                if {fix.key for fix in staying} <= set((await self._scan()).effective):
+                if {fix.rule_ids[0] for fix in staying} <= set((await self._scan()).effective):
                     return
             await self._host.start_over(useless)
             self._learn(dropped=dropped)
@@ -185,18 +181,21 @@ class Trial(Generic[Ran, Scan, Probes]):
         self._learn(scan=scan, overridden={**self.evidence.overridden, **scan.overridden})
         return scan
 
-    async def _run_in_turn(self, fixes: Sequence[Candidate]) -> None:
+    async def _run_in_turn(self, fixes: Sequence[Fix]) -> None:
         """A probe between the fixes tells which one did the harm, should there be any."""
         done: dict[str, Ran] = {}
         for fix in fixes:
             is_new = fix.script not in done  # one script may have been proved for several rules
             is_watched = is_new and len(fixes) > 1 and not self.evidence.first_harm
             if is_watched:
-                self._learn(first_harm=fix.key)  # in advance, in case it cuts the connection
+                self._learn(
+                    first_harm=fix.rule_ids[0]
+                )  # in advance, in case it cuts the connection
             if is_new:
                 self._learn(unfinished=fix)
                 done[fix.script] = await self._host.run_fix(fix)
-            self._learn(unfinished=None, runs={**self.evidence.runs, fix.key: done[fix.script]})
+            ran = dict.fromkeys(fix.rule_ids, done[fix.script])
+            self._learn(unfinished=None, runs={**self.evidence.runs, **ran})
             if is_watched and not await self._host.is_harmed_after(done[fix.script]):
                 self._learn(first_harm=None)
             if self._host.is_beyond_saving:

@@ -15,7 +15,7 @@ from gemma_forge.record import drift
 from gemma_forge.record.change import Change
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remote.replies import Fix
+from gemma_forge.remote.replies import KeptFix
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, is_disas
 from gemma_forge.scap.scanning.results import SSG_PREFIX
 from gemma_forge.site import keys
@@ -159,17 +159,17 @@ def _change_step(state: HostState, change: Change) -> Json:
     return about | {"pending_reboot": change.pending_reboot, "fixes": fixes}
 
 
-def _fix(state: HostState, change: Change, fix: Fix) -> Json:
+def _fix(state: HostState, change: Change, fix: KeptFix) -> Json:
     """A record of the first release has no demands, so its fixes are not judged by side effects."""
-    first, run = fix.rule_ids[0], change.run_for(fix.rule_ids[0])
+    run = change.run_for(fix.rule_ids[0])
     demand = state.demand_of(change, fix.rule_ids)
     script = fix.script.split("\n")
-    told = {"rules": fix.rule_ids, "vendors": change.is_vendors(first), "script": script}
+    told = {"rules": fix.rule_ids, "vendors": fix.source.is_packaged, "script": script}
     if not demand.words:
         return told
     accepted = [effect.where for effect in run.side_effects if effect.is_forbidden] if run else []
     return told | {
-        "by_model": change.is_models(first),
+        "by_model": fix.source.is_by_model,
         "demand": asdict(demand),
         "accepted": accepted,
     }

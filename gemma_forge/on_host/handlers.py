@@ -34,6 +34,7 @@ from gemma_forge.on_host.store import copies, kept_changes, store_dir
 from gemma_forge.on_host.system import commands, current_boot, files, identity, units
 from gemma_forge.on_host.undo import undoing
 from gemma_forge.protocol.faults import NEXT_RESTART
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
 from gemma_forge.protocol.undo_obstacles import HeldFix
 
@@ -101,13 +102,13 @@ class Requests:
         self,
         script: str,
         seconds: float,
-        vendors: bool,
+        source: str,
         demand: dict[str, Any] | None = None,
-        by_model: bool = False,
         beside: dict[str, str] | None = None,
     ) -> dict[str, Any]:
         """With its rule's demand, the reply lists the fix's side effects."""
         change, text, watch = self._checkpoints.change, base64.b64decode(script), None
+        is_packaged, by_model = FixSource(source).is_packaged, FixSource(source).is_by_model
         if demand:
             words = text.decode(errors="replace")
             watch = Watch(self._readings, RuleSpec.from_json(demand), words, by_model=by_model)
@@ -118,13 +119,13 @@ class Requests:
             argv = ["bash", "fix.sh"]
             result, before = change.run_fix(argv, seconds, folder, self.is_cancelled, watch)
         moved = change.note_fix(text)
-        if not vendors:
+        if not is_packaged:
             result = script_output.screened(result, text, demand["words"] if demand else ())
         try:
             watchdog.arm(self._checkpoints.terms.lease)
         except OSError as error:
             result = result._replace(status=result.status or 1, stderr=f"{result.stderr}\n{error}")
-        if not vendors:  # those come in batches, and `differences` follows the last one
+        if not is_packaged:  # those come in batches, and `differences` follows the last one
             with contextlib.suppress(OSError):  # the check will say what is broken
                 change.end_fixes()
         touched = [path for path in before if path.startswith("/etc/") and not os.path.isdir(path)]

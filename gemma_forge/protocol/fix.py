@@ -44,6 +44,10 @@ class FixSource(str, Enum):
         """Return what a fix from this source is called in a sentence."""
         return _LABELS[self]
 
+    @property
+    def plural(self) -> str:
+        return self.label + ("es" if self.label.endswith("x") else "s")
+
 
 _LABELS = {
     FixSource.VENDOR: "vendor fix",

@@ -7,11 +7,12 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload
+from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.results import Result
-from gemma_forge.record.enums import Actor, Origin
+from gemma_forge.record.enums import Actor
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.replies import Differences, Fix, SideEffect
+from gemma_forge.remote.replies import Differences, KeptFix, SideEffect
 
 Key = tuple[str, int]  # a change's run and its number there
 
@@ -37,6 +38,7 @@ class Script:
     summary: str
     is_try: bool = False  # taken back with no verdict if it fails
     is_typed: bool = False  # made of typed edits, which the summary lists
+    is_edited: bool = False  # a person edited it when asked to approve it
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,9 @@ class Change:
     script: Script | None = None  # None: ready fixes
     run_id: str = ""
     boot: str = ""  # the host's boot id when it was made
-    runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule id; a script's is under ""
+    fixes: tuple[Fix, ...] = ()  # empty if the change ended before anything was to run
+    runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule
     dropped: tuple[str, ...] = ()  # ready fixes taken out again, as useless or too costly
-    proved: Mapping[str, str] = field(default_factory=dict)  # by rule: the run that proved it
-    origins: Mapping[str, Origin] = field(default_factory=dict)  # by rule
-    edited: tuple[str, ...] = ()  # rules whose script a person edited
     first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
 
     # What the scanner and the probes said.
@@ -185,40 +185,51 @@ class Change:
         return self.label_for(*self.rule_ids)
 
     def label_for(self, *rule_ids: str) -> str:
-        edited = "edited " if set(self.edited) >= set(rule_ids) else ""
         if self.script:
+            edited = "edited " if self.script.is_edited else ""
             return f"{edited}script ({self.script.summary})"
-        if len(origins := {self.origins.get(r) for r in rule_ids}) == 1 and (own := origins.pop()):
-            return own
-        return "proved script" if self.proved.keys() >= set(rule_ids) else f"{edited}vendor fix"
+        sources = {self.source_of(rule_id) for rule_id in rule_ids}
+        return (sources.pop() if len(sources) == 1 else FixSource.VENDOR).label
 
-    def is_vendors(self, rule_id: str) -> bool:
-        return not (self.script or rule_id in self.proved or rule_id in self.edited)
+    def fix_for(self, rule_id: str) -> Fix | None:
+        return next((fix for fix in self.fixes if rule_id in fix.rule_ids), None)
 
-    def is_models(self, rule_id: str) -> bool:
-        is_unreviewed = self.origins.get(rule_id) is Origin.UNREVIEWED
-        return bool(self.script) or rule_id in self.proved or is_unreviewed
+    def source_of(self, rule_id: str) -> FixSource:
+        if fix := self.fix_for(rule_id):
+            return fix.source
+        return FixSource.MODEL if self.script else FixSource.VENDOR
 
     def run_for(self, rule_id: str) -> FixRun | None:
-        return self.runs.get("" if self.script else rule_id)
+        return self.runs.get(rule_id)
 
-    def fixes(self) -> tuple[Fix, ...]:
+    @property
+    def distinct_runs(self) -> list[FixRun]:
+        """List each run once, although one script may have run for several rules."""
+        return list({run.script: run for run in self.runs.values()}.values())
+
+    def kept_fixes(self) -> tuple[KeptFix, ...]:
+        """Return what the host stores if the change is kept: each script once, with its rules."""
         rules: dict[str, list[str]] = {}
         for rule_id in self.applied:
             if run := self.run_for(rule_id):
                 rules.setdefault(run.script, []).append(rule_id)
-        return tuple(
-            Fix(change=self.number, rule_ids=ids, script=script, unloaded=self.unloaded(ids[:1]))
-            for script, ids in rules.items()
-        )
+        return tuple(self._kept_fix(script, ids) for script, ids in rules.items())
+
+    def _kept_fix(self, script: str, rule_ids: list[str]) -> KeptFix:
+        """Describe one script for the host's store. Of several sources the least trusted counts."""
+        sources = map(self.source_of, rule_ids)
+        source = max(sources, key=lambda one: (one.is_by_model, not one.is_packaged))
+        unloaded = tuple(self.unloaded(rule_ids[:1]))
+        return KeptFix(self.number, tuple(rule_ids), script, unloaded, source)
 
     def observed_failure(self, rule_id: str) -> str | None:
         """What the probes and the scanner held against this rule's fix, whatever a model said."""
         run = self.run_for(rule_id)
         if not run or not self.was_judged or rule_id in self.unblamed:
             return None
-        fix = "the script" if self.is_models(rule_id) else "the vendor fix"
-        fix = f"the {self.origins[rule_id]}" if rule_id in self.origins else fix
+        source = self.source_of(rule_id)
+        plain = {FixSource.PROVED: FixSource.MODEL, FixSource.EDITED: FixSource.VENDOR}
+        fix = f"the {plain.get(source, source).label}"
         if self.harm and rule_id not in self.dropped:
             return f"{fix} breaks the host: {self.harm}"
         if obstacle := self.met_local_setting(rule_id):

@@ -13,6 +13,7 @@ from gemma_forge.record import events
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.record.enums import Kind
 from gemma_forge.record.events import Event
+from gemma_forge.record.legacy import changes
 from gemma_forge.record.machines import RunOnHost
 
 _TYPES: dict[Kind, type] = {kind.kind: kind for kind in Event.__subclasses__()}
@@ -54,6 +55,10 @@ def standing_from(data: dict[str, Any]) -> events.Standing:
 
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
     """Raises ValueError for a row that is no change."""
+    try:
+        data = changes.upgraded(data)
+    except (KeyError, AttributeError) as error:
+        raise ValueError(f"a change is malformed ({error})") from error
     change: Change = _adapter(Change).validate_python(without_secrets(data) | {"run_id": run_id})
     runs = {r: _screened(run) for r, run in change.runs.items()}
     return replace(change, runs=runs, diffs=tuple(d.without_secrets() for d in change.diffs))

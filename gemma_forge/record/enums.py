@@ -71,14 +71,6 @@ class Mode(StrEnum):
         return self in (Mode.AGENTS, Mode.NO_MODEL)
 
 
-class Origin(StrEnum):
-    """Of a ready fix that is neither the vendor's nor a proved script."""
-
-    SITE = "site's fix"
-    UNREVIEWED = "site's unreviewed fix"  # a model wrote it
-    BUILT_IN = "built-in fix"
-
-
 class Status(StrEnum):
     RUNNING = "running"
     CRASHED = "crashed"  # never stored: the run's process is gone, and it has no end

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from gemma_forge.record.change import Change
 from gemma_forge.record.rule import ClosedBy, RuleState
-from gemma_forge.remote.replies import Fix
+from gemma_forge.remote.replies import KeptFix
 
 _SHORTEST_WORD = 3
 _LEAST_LIKENESS = (False, 2)  # where the fixes are of several changes
 
 
-def find(rule: RuleState, fixes: Sequence[tuple[Change, Fix]]) -> ClosedBy | None:
+def find(rule: RuleState, fixes: Sequence[tuple[Change, KeptFix]]) -> ClosedBy | None:
     """The rule failed before these fixes, and passes after them.
 
     The likeliest fix wrote a file that the rule names, and has most words of the rule's id in its

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import drift, enforcement, events, fix_attribution
 from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Actor, Origin, Status
+from gemma_forge.record.enums import Actor, Status
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.outcome import verdict_on
 from gemma_forge.record.rule import EarlierReason, RuleState, Selection
 from gemma_forge.record.run import Findings, Moment, RunState, ScanSetup
-from gemma_forge.remote.replies import Fix, RuleLines
+from gemma_forge.remote.replies import KeptFix, RuleLines
 
 _GONE = "the host no longer has its fix"
 
@@ -97,7 +98,7 @@ class HostState:
     def demand_of(self, change: Change, rule_ids: Sequence[str]) -> RuleSpec:
         """For the change's fix of these rules."""
         demand = RuleSpec.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
-        if change.origins.get(rule_ids[0]) is Origin.BUILT_IN:
+        if change.source_of(rule_ids[0]) is FixSource.BUILT_IN:
             return replace(demand, whole_files=demand.whole_files + demand.decided)
         return demand
 
@@ -118,9 +119,9 @@ class HostState:
         failing = [rule.id for rule in self.rules.values() if rule.result is Result.FAIL]
         return Findings(len(failing), len(run.selected.intersection(failing)))
 
-    def fixes_in_place(self, change: Change) -> list[Fix]:
+    def fixes_in_place(self, change: Change) -> list[KeptFix]:
         """The fixes of a change that the host still has."""
-        fixes = change.fixes() if change.state is State.KEPT else ()
+        fixes = change.kept_fixes() if change.state is State.KEPT else ()
         return [f for f in fixes if all(change.key not in self.rules[r].undone for r in f.rule_ids)]
 
     def changes(self) -> Iterator[Change]:

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Never
 
 from gemma_forge import text
-from gemma_forge.engine.trial import Candidate
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
@@ -200,19 +200,9 @@ class Operations:
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        scripts = await self._approved({r: fix.script for r, fix in ready.items()}, None)
-        edited = tuple(r for r in ready if scripts[r] not in (f.script for f in worklist[r].fixes))
-        proved = {r: fix.proved_in for r, fix in ready.items() if fix.proved_in and r not in edited}
-        origins = {r: fix.origin for r, fix in ready.items() if fix.origin and r not in edited}
-        change = self._new_change(tuple(ready), None)
-        change = replace(change, edited=edited, proved=proved, origins=origins)
-        counts = {
-            "vendor fixes": len(ready) - len(proved) - len(origins),
-            "proved scripts": len(proved),
-        }
-        counts |= Counter(f"{origin}es" for origin in origins.values())
-        said = (f"{kind} for {text.count(n, 'rule')}" for kind, n in counts.items() if n)
-        return await self._apply(actor, " and ".join(said), change, scripts)
+        fixes = await self._approved(tuple(ready.values()), None)
+        change = replace(self._new_change(tuple(ready), None), fixes=fixes)
+        return await self._apply(actor, _by_source(fixes), change)
 
     async def apply_script(self, actor: Actor, script: Script) -> Change:
         assignment = self.ready_assignment()
@@ -222,14 +212,13 @@ class Operations:
             raise RefusalError(why)
         if why := self.worklist.why_not_again(script.fix):
             raise RepeatedScriptError(why)
-        scripts = await self._approved({"": script.fix}, script)
-        ran = replace(
-            script, fix=scripts[""], is_typed=script.is_typed and scripts[""] == script.fix
-        )
-        change = self._new_change(assignment.rule_ids, ran)
-        change = replace(change, edited=change.rule_ids if scripts[""] != script.fix else ())
+        proposed = Fix(assignment.rule_ids, script.fix, FixSource.MODEL)
+        [fix] = await self._approved((proposed,), script)
+        if fix != proposed:
+            script = replace(script, fix=fix.script, is_typed=False, is_edited=True)
+        change = replace(self._new_change(assignment.rule_ids, script), fixes=(fix,))
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
-        change = await self._apply(actor, said, change, scripts)
+        change = await self._apply(actor, said, change)
         if change.state is State.FAILED:
             self.assignment = assignment
         return change
@@ -364,17 +353,11 @@ class Operations:
         transaction.abandon(self.record, change, Actor.INTERLOCK, reason)
         self.record.add(events.Note(actor=Actor.INTERLOCK, text=reason, change=change.number))
 
-    async def _apply(
-        self, actor: Actor, said: str, change: Change, scripts: Mapping[str, str]
-    ) -> Change:
-        fixes = [
-            Candidate(key, script, change.is_vendors(key), change.is_models(key))
-            for key, script in scripts.items()
-        ]
-        for fix in fixes:
+    async def _apply(self, actor: Actor, said: str, change: Change) -> Change:
+        for fix in change.fixes:
             if clash := self.worklist.kept_settings.clash_with(fix.script):
-                self.record.warn(f"about the fix of {fix.key or change.rule_names(2)}: {clash}.")
-        current = Transaction(change, fixes, self.worklist, self._target, self.record)
+                self.record.warn(f"about the fix of {text.some(fix.rule_ids, 2)}: {clash}.")
+        current = Transaction(change, self.worklist, self._target, self.record)
         self._transaction, self._is_harm_unexplained = current, False
         self.record.add(
             events.Applied(actor=actor, text=said, change=change.number, script=change.script)
@@ -390,12 +373,10 @@ class Operations:
                 await self._guarded(current.check())
         return current.change
 
-    async def _approved(
-        self, scripts: Mapping[str, str], script: Script | None
-    ) -> Mapping[str, str]:
+    async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         assignment = self.ready_assignment()
-        steps = [Step.of(self.worklist, r) for r in (assignment.rule_ids if script else scripts)]
-        proposal = Proposal(assignment.plan, steps, scripts, script.summary if script else "")
+        steps = [Step.of(self.worklist, r) for fix in fixes for r in fix.rule_ids]
+        proposal = Proposal(assignment.plan, steps, fixes, script.summary if script else "")
         if not isinstance(answer := await self._approvals.decide(proposal), No):
             return answer
         change, said = self._new_change(answer.rule_ids, script), str(answer)
@@ -406,7 +387,7 @@ class Operations:
     async def _overruled(self, change: Change, overreach: str, reason: str) -> str:
         """Ask a person to keep the change all the same, and return the reason to record."""
         steps = [Step.of(self.worklist, rule_id) for rule_id in change.applied]
-        proposal = Proposal(change.plan, steps, {}, overreach=overreach)
+        proposal = Proposal(change.plan, steps, (), overreach=overreach)
         asking = self._approvals.overrules(change.number, proposal)
         if not await watched(asking, self.watch(contextlib.nullcontext())):
             raise RefusalError(f"The change goes beyond its rule: it {overreach}.")
@@ -452,6 +433,15 @@ class Operations:
     def _refuse_when_busy(self) -> None:
         if self.assignment or self.open_change or self.finished:
             raise RefusalError("Your turn is over.")
+
+
+def _by_source(fixes: Sequence[Fix]) -> str:
+    """Count ready fixes by source, as in "vendor fixes for 3 rules and site's fixes for 1 rule"."""
+    counts = Counter({FixSource.VENDOR: 0, FixSource.PROVED: 0})  # these are named first
+    counts.update(FixSource.VENDOR if f.source is FixSource.EDITED else f.source for f in fixes)
+    return " and ".join(
+        f"{source.plural} for {text.count(n, 'rule')}" for source, n in counts.items() if n
+    )
 
 
 def _pending(change: Change) -> str:

@@ -13,6 +13,7 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.faults import Units
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.undo_obstacles import HeldFix
 from gemma_forge.remote.channel import Channel, ConnectionLostError, HelperError
@@ -199,20 +200,20 @@ class Host:
     async def run_fix(
         self,
         script: str,
-        *,
-        vendors: bool = False,
+        source: FixSource,
         demand: RuleSpec | None = None,
-        by_model: bool = False,
     ) -> Completed:
         encoded = base64.b64encode(script.encode()).decode()
-        seconds = self._settings.fix_seconds or (VENDOR_FIX_SECONDS if vendors else SCRIPT_SECONDS)
+        seconds = self._settings.fix_seconds or (
+            VENDOR_FIX_SECONDS if source.is_packaged else SCRIPT_SECONDS
+        )
         limit = seconds + 3 * GRACE_SECONDS
-        terms = {"vendors": vendors, "demand": demand and asdict(demand), "by_model": by_model}
+        terms = {"source": source.value, "demand": demand and asdict(demand)}
         beside = {n: secret for n, secret in self._secrets.items() if script.startswith(f"{n}=")}
         reply = await self._alter(
             "run_fix",
             limit,
-            beside=None if by_model else beside,
+            beside=None if source.is_by_model else beside,
             script=encoded,
             seconds=seconds,
             **terms,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from gemma_forge.on_host.inspection.in_force import PendingReload
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.remote.diffs import FileDiff
 
 
@@ -105,11 +106,16 @@ class FutureFaults(BaseModel, frozen=True):
     proved: list[str] = []  # services that a fix has started in that way
 
 
-class Fix(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class KeptFix:
+    """A fix of a kept change, as the host's store has it."""
+
     change: int
     rule_ids: tuple[str, ...]
     script: str
     unloaded: tuple[PendingReload, ...] = ()  # its settings that a daemon had yet to read
+    # It is the same fix whether or not its source was stored with it.
+    source: FixSource = field(default=FixSource.UNKNOWN, compare=False)
 
 
 class ChangeMetadata(BaseModel, frozen=True):
@@ -117,7 +123,7 @@ class ChangeMetadata(BaseModel, frozen=True):
 
     run_id: str
     boot: str
-    fixes: tuple[Fix, ...] = ()  # none for a reboot
+    fixes: tuple[KeptFix, ...] = ()  # none for a reboot
 
 
 class Kept(BaseModel, frozen=True):

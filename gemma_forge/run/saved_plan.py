@@ -10,11 +10,11 @@ from pydantic import BaseModel, ValidationError
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.on_host.inspection.rule_lines import places_of
+from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import Step
-from gemma_forge.remediation.planning.task import ReadyFix, digest_of
 
 FORMAT = 2  # format 1 has no `cards`
 LARGEST = 64 << 20
@@ -87,9 +87,7 @@ class SavedPlan(BaseModel, frozen=True):
                 "Check FORGE_TARGET, or save a plan for this host.",
             )
 
-    def check(
-        self, state: HostState, run: RunState, fixes: Mapping[str, Sequence[ReadyFix]]
-    ) -> None:
+    def check(self, state: HostState, run: RunState, fixes: Mapping[str, Sequence[Fix]]) -> None:
         """Refuse the plan if the run's first scan shows that anything has changed since.
 
         `fixes` are those of today that the plan also has.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode, Phase
 from gemma_forge.record.scope import check_names
@@ -11,7 +12,6 @@ from gemma_forge.remediation import scan_record
 from gemma_forge.remediation.change import transaction
 from gemma_forge.remediation.planning import access, memory, obstacles, site_needs
 from gemma_forge.remediation.planning.clashes import KeptSettings
-from gemma_forge.remediation.planning.task import ReadyFix
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remote.host import Host
@@ -95,7 +95,7 @@ class Survey:
 
     def _ready_fixes(
         self, profile: Mapping[str, Rule], kept: Sequence[Kept]
-    ) -> dict[str, list[ReadyFix]]:
+    ) -> dict[str, list[Fix]]:
         state, run = self._record.state, self._record.run
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)

@@ -5,8 +5,9 @@ import contextlib
 
 import pytest
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.remote.channel import ConnectionLostError, HelperError
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Share
+from gemma_forge.remote.replies import ChangeMetadata, KeptFix, Share
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.lab import wait_for
@@ -63,14 +64,14 @@ async def fix_beside(lab, host, fix, work):
     """Run a fix under a checkpoint, and someone else's `work` while it pauses."""
     await host.claim(print)
     await host.checkpoint()
-    running = asyncio.create_task(host.run_fix(f"set -e\n{fix}", vendors=True))
+    running = asyncio.create_task(host.run_fix(f"set -e\n{fix}", FixSource.VENDOR))
     await asyncio.to_thread(wait_for, lambda: lab.holds("test -e /run/began") or running.done())
     await asyncio.to_thread(lab.root, f"set -e\n{work}")
     return running
 
 
 async def keep_and_undo(host, fix):
-    fixes = [Fix(change=1, rule_ids=("any",), script=f"set -e\n{fix}")]
+    fixes = [KeptFix(change=1, rule_ids=("any",), script=f"set -e\n{fix}")]
     await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
     await host.checkpoint()
     await host.take_back({(await host.kept())[0].name: Share()})
@@ -160,7 +161,7 @@ async def test_what_a_fix_has_services_do_comes_back(lab):
         await host.claim(print)
         for fix in fixes:
             await host.checkpoint()
-            done = await host.run_fix(f"set -e; {fix}", vendors=True)
+            done = await host.run_fix(f"set -e; {fix}", FixSource.VENDOR)
             assert done.status == 0, done.output
             await host.restore()
             assert (sorted(lab.fingerprint() ^ before), lab.root(f"sysctl {FIN}")) == ([], fin), fix
@@ -172,7 +173,7 @@ async def test_a_service_comes_back_that_the_fixs_timer_stops_after_the_fix(lab)
     async with open_host(load_settings()) as host:
         await host.claim(print)
         await host.checkpoint()
-        await host.run_fix(timer)
+        await host.run_fix(timer, FixSource.MODEL)
         await asyncio.to_thread(wait_for, lambda: not lab.holds("systemctl is-active nginx"))
         await host.restore()
     assert lab.works()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.lab.test_authorship import keep_and_undo
@@ -25,7 +26,7 @@ async def fix_and_go_back(lab, fix, way_back, then="true"):
     async with open_host(load_settings()) as host:
         await host.claim(print)
         await host.checkpoint()
-        done = await host.run_fix(f"set -e\n{fix}", vendors=True)
+        done = await host.run_fix(f"set -e\n{fix}", FixSource.VENDOR)
         assert done.status == 0, done.output
         lab.root(f"set -e\n{then}")
         await (host.restore() if way_back == "restore" else keep_and_undo(host, fix))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.browser import opened
@@ -44,7 +45,7 @@ async def test_a_fix_replaces_a_whole_line_that_has_a_latin_1_comment(lab):
     async with open_host(load_settings()) as host:
         await host.claim(print)
         await host.checkpoint()
-        await host.run_fix("sed -i 's/^delay.*/delay 4/' /etc/site.conf", vendors=True)
+        await host.run_fix("sed -i 's/^delay.*/delay 4/' /etc/site.conf", FixSource.VENDOR)
         assert lab.root("cat -v /etc/site.conf").strip() == "delay 4"
 
 

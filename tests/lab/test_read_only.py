@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
@@ -65,7 +66,7 @@ async def test_a_dual_stack_socket_on_loopback_opens_the_host_to_nobody(lab):
     async with open_host(load_settings()) as host:
         await host.claim(print)
         await host.checkpoint()
-        done = await host.run_fix(script, demand=RuleSpec(), by_model=True)
+        done = await host.run_fix(script, FixSource.MODEL, RuleSpec())
         assert "8005/tcp" not in (await host.site_facts()).listeners
         lab.root("systemctl stop dual")
         await host.restore()

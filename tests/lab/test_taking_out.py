@@ -2,7 +2,8 @@
 
 import pytest
 
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Share
+from gemma_forge.protocol.fix import FixSource
+from gemma_forge.remote.replies import ChangeMetadata, KeptFix, Share
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -16,7 +17,7 @@ FIRST, LAST = "echo a > /etc/first", "echo b > /etc/last"
 async def run(host, *scripts):
     await host.checkpoint()
     for script in scripts:
-        assert (await host.run_fix(script, vendors=True)).status == 0
+        assert (await host.run_fix(script, FixSource.VENDOR)).status == 0
 
 
 async def take_out(host, meanwhile=lambda: None, useless=USELESS, first=FIRST):
@@ -39,7 +40,7 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
 
         await take_out(host, lambda: lab.root(EDIT))
         assert (await host.differences()).files == ("/etc/first", "/etc/last")
-        fixes = [Fix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
+        fixes = [KeptFix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
         await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
         for share, left in ((Share(fixes=(1,)), ["/etc/first"]), (Share(), [])):
             await host.checkpoint()

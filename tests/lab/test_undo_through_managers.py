@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.remote.replies import ChangeMetadata, Fix
+from gemma_forge.protocol.fix import FixSource
+from gemma_forge.remote.replies import ChangeMetadata, KeptFix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support import releases, small_content
@@ -64,9 +65,9 @@ async def keep(*changes):
         for number, scripts in enumerate(changes, 1):
             await host.checkpoint()
             for script in scripts.values():
-                done = await host.run_fix(script, vendors=True)
+                done = await host.run_fix(script, FixSource.VENDOR)
                 assert done.status == 0, done.output
-            fixes = [Fix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
+            fixes = [KeptFix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
             await host.keep(ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes))
 
 

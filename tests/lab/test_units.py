@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
@@ -19,12 +20,12 @@ async def test_a_restore_reloads_systemd_only_if_that_may_have_read_the_fix(lab)
         await host.claim(print)
         await host.checkpoint()
         before = lab.root(RELOADED)
-        await host.run_fix(MOUNT)
+        await host.run_fix(MOUNT, FixSource.MODEL)
         await host.restore()
         assert lab.root(RELOADED) == before
 
         await host.checkpoint()
-        await host.run_fix(MOUNT)
+        await host.run_fix(MOUNT, FixSource.MODEL)
         lab.root("systemctl daemon-reload")  # by a person
         assert lab.holds(HAS_MOUNT)
         await host.restore()
@@ -68,7 +69,7 @@ async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):
         await host.claim(print)
         await host.checkpoint()
         done = await host.run_fix(
-            "touch /run/done; sleep 1; systemctl stop crond", demand=RuleSpec()
+            "touch /run/done; sleep 1; systemctl stop crond", FixSource.MODEL, RuleSpec()
         )
         assert not lab.holds("systemctl is-active idle.service")
         stops = [effect.text for effect in done.side_effects if effect.text.startswith("stops")]

@@ -1,7 +1,7 @@
 import pytest
 
 from gemma_forge.remediation.planning.clashes import KeptSettings
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 KEPT = """
 var_system_crypto_policy='FIPS:STIG'
@@ -29,6 +29,8 @@ found='true'
     ],
 )
 def test_a_script_clashes_where_it_sets_the_same_thing_otherwise(script, clash):
-    label = ChangeMetadata(run_id="1", boot="", fixes=[Fix(change=1, rule_ids=["a"], script=KEPT)])
+    label = ChangeMetadata(
+        run_id="1", boot="", fixes=[KeptFix(change=1, rule_ids=("a",), script=KEPT)]
+    )
     found = KeptSettings([Kept(name="", label=label, paths=())]).clash_with(script)
     assert str(found).endswith(clash) if clash else found is None

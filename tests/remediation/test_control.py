@@ -70,7 +70,7 @@ def answering(*answers):
     asked, left = [], iter(answers)
 
     async def ask(proposal):
-        asked.append(dict(proposal.scripts))
+        asked.append({fix.rule_ids[0]: fix.script for fix in proposal.fixes})
         return next(left)
 
     return ask, asked

@@ -6,6 +6,7 @@ from gemma_forge.errors import ForgeError, RefusalError
 from gemma_forge.export import assessment
 from gemma_forge.harness import loop
 from gemma_forge.harness.briefing import auditor, turn
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
@@ -155,15 +156,15 @@ async def test_the_search_after_a_bad_reboot_replays_each_fix_as_whose_it_is():
 
     async def noting(script, **terms):
         if world.boot != "first":
-            replayed.add((script, terms["vendors"], terms.get("by_model", False)))
+            replayed.add((script, terms["source"]))
         return await run_fix(script, **terms)
 
     world.run_fix = noting
     await loop.run_policy(world.operations)
     assert replayed == {
-        ("pass:own", False, True),
-        ("pass:vendors", True, False),
-        ("pass:bad late", True, False),
+        ("pass:own", FixSource.MODEL),
+        ("pass:vendors", FixSource.VENDOR),
+        ("pass:bad late", FixSource.VENDOR),
     }
 
 

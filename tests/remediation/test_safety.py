@@ -14,7 +14,7 @@ from gemma_forge.record.events import ObstaclesFound
 from gemma_forge.remediation.reboot.reboot_round import power_command
 from gemma_forge.remediation.undo.undo_plan import Planner
 from gemma_forge.remote import probes
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept, Notice, Share
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix, Notice, Share
 from gemma_forge.run.options import Options
 from tests.support.world import World, sound
 
@@ -134,7 +134,7 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
 
 
 def kept(run_id, rules, **about):
-    fixes = [Fix(change=1, rule_ids=[rule], script=rule) for rule in rules]
+    fixes = [KeptFix(change=1, rule_ids=(rule,), script=rule) for rule in rules]
     label = ChangeMetadata(run_id=run_id, boot="", fixes=fixes)
     return Kept(name=f"{run_id}:{rules}", label=label, paths=(), **about)
 

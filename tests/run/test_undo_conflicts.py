@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.on_host.undo.split_change import digest_of
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
-from gemma_forge.record.enums import Origin
 from gemma_forge.record.state import HostState
 from gemma_forge.remote.undo_preview import UndoPreview
 from tests.support.cli import recorded
@@ -98,16 +98,25 @@ def test_a_dry_run_shows_both_sides_and_writes_nothing(site):
 def test_a_script_that_is_applied_again_keeps_its_source(site, monkeypatch, source):
     """Only a script that no model wrote may be handed the boot password's hash."""
     machine, told, changes = site.machine, [], HostState.changes
-    machine.on_host = [k.model_copy(update={"knows_each_fix": False}) for k in machine.on_host]
-    origins = dict.fromkeys("abcxy", Origin.UNREVIEWED) if source == "model" else {}
+
+    def as_first_stored(kept):
+        fixes = tuple(replace(fix, source=FixSource.UNKNOWN) for fix in kept.label.fixes)
+        label = kept.label.model_copy(update={"fixes": fixes})
+        return kept.model_copy(update={"label": label, "knows_each_fix": False})
+
+    def as_recorded(change):
+        written_by = FixSource.UNREVIEWED if source == "model" else FixSource.VENDOR
+        return replace(change, fixes=tuple(replace(f, source=written_by) for f in change.fixes))
+
+    machine.on_host = list(map(as_first_stored, machine.on_host))
     monkeypatch.setattr(
         HostState,
         "changes",
-        lambda state: [replace(c, origins=origins) for c in changes(state) if "not" not in source],
+        lambda state: [as_recorded(c) for c in changes(state) if source != "not on record"],
     )
 
-    async def run_fix(script, vendors=False, by_model=False):
-        told.append(by_model)
+    async def run_fix(script, source):
+        told.append(source.is_by_model)
 
     machine.run_fix = run_fix
     assert site.undo("--rule", "a").exit_code == 0

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 from pathlib import Path
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.reboot.reboot_round import Reboot
 from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.probes import Prober
-from gemma_forge.remote.replies import ChangeMetadata, Fix
+from gemma_forge.remote.replies import ChangeMetadata, KeptFix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -23,7 +24,7 @@ async def harm_of(*changes):
             await prober.remember()
             await host.checkpoint()
             for fix in fixes:
-                await host.run_fix(fix, vendors=True)
+                await host.run_fix(fix, FixSource.VENDOR)
             await host.differences()
             found.append((await prober.check()).harm or "")
             await host.restore()
@@ -38,9 +39,9 @@ async def reboot_after(fix, listener=lambda *_: None):
         await host.claim(print)
         await prober.remember()
         await host.checkpoint()
-        done = await host.run_fix(fix, vendors=True)
+        done = await host.run_fix(fix, FixSource.VENDOR)
         assert done.status == 0, done.output
-        fixes = (Fix(change=1, rule_ids=("any",), script=fix),)
+        fixes = (KeptFix(change=1, rule_ids=("any",), script=fix),)
         await host.keep(ChangeMetadata(run_id=record.run_id, boot=host.boot, fixes=fixes))
         return await Reboot(host, prober, record).survives((await host.kept())[-1:])
 
@@ -51,6 +52,6 @@ async def restored_after(fix, is_denied=None):
         await host.claim(print)
         await host.checkpoint()
         with contextlib.suppress(HelperError):
-            await host.run_fix(fix, vendors=True)
+            await host.run_fix(fix, FixSource.VENDOR)
         assert not is_denied or await asyncio.to_thread(is_denied)
         await host.restore_when_reachable(print)

@@ -216,7 +216,7 @@ class Machine:
     async def load_configuration(self, paths):
         pass
 
-    async def run_fix(self, script, vendors=False, demand=None, by_model=False):
+    async def run_fix(self, script, source, demand=None):
         assert self.saved is not None
         self.before_request("run_fix")
         self.state["ran"].append(script)
@@ -226,7 +226,7 @@ class Machine:
                 self.state["results"][argument] = Result(verb)
             if verb in ("costly", "stray"):
                 effects.append(
-                    SideEffect(f"is {verb} at /etc/site:2", by_model or verb == "costly")
+                    SideEffect(f"is {verb} at /etc/site:2", source.is_by_model or verb == "costly")
                 )
             if verb.endswith("shadow"):
                 self.state["read"].add(argument)

@@ -47,7 +47,7 @@ def retell(change: Change) -> list[str]:
     if change.state is State.KEPT:
         return [f"{title} was kept.", _cause(change)]
     touched = [
-        f"{r or 'script'}: {some(run.touched, 2)}"
+        f"{'script' if change.script else r}: {some(run.touched, 2)}"
         for r, run in change.runs.items()
         if run.touched and change.culprit in (None, r)
     ]
@@ -57,7 +57,9 @@ def retell(change: Change) -> list[str]:
         harm(change, 150),
         _cause(change),
         f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
-        f"Files touched. {as_output(join(touched), 400)}" if touched and change.harm else "",
+        f"Files touched. {as_output(join(dict.fromkeys(touched)), 400)}"
+        if touched and change.harm
+        else "",
     ]
 
 

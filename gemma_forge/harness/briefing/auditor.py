@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from gemma_forge.harness.briefing.common import harm, join, what_changed
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -63,11 +64,10 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
             f"Its summary: {shorten(change.script.summary, 100)}",
             f"Its script:\n{shorten(change.script.fix, 600)}",
         ]
-    remembered = {change.runs[r].script: r for r in ran if change.is_models(r)}
-    others = (
-        change.origins.get(r, "vendor fix") for r in change.applied if not change.is_models(r)
-    )
-    kinds = [f"{name}es" for name in dict.fromkeys(others)]
+    remembered = {change.runs[r].script: r for r in ran if change.source_of(r).is_by_model}
+    others = (s for s in map(change.source_of, change.applied) if not s.is_by_model)
+    named = (FixSource.VENDOR if source is FixSource.EDITED else source for source in others)
+    kinds = [source.plural for source in dict.fromkeys(named)]
     kinds += ["a model's scripts from an earlier run"] * bool(remembered)
     return [
         f"The Worker applied {' and '.join(kinds)} for {rules}.",
@@ -80,7 +80,8 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
 
 
 def _earlier_run(change: Change, rule_id: str) -> str:
-    return f"run {change.proved[rule_id]}" if rule_id in change.proved else "an earlier run"
+    fix = change.fix_for(rule_id)
+    return f"run {fix.proved_in}" if fix and fix.proved_in else "an earlier run"
 
 
 def health_report(change: Change, operations: Operations) -> str:
@@ -125,8 +126,12 @@ def _evidence_without_scan(change: Change) -> list[str]:
 
 
 def _side_effects(change: Change) -> list[str]:
-    runs = ((key, run) for key, run in change.runs.items() if key not in change.dropped)
-    found = [(effect, key or "the script") for key, run in runs for effect in run.side_effects]
+    runs = ((r, run) for r, run in change.runs.items() if r not in change.dropped)
+    found = [
+        (effect, "the script" if change.script else r)
+        for r, run in runs
+        for effect in run.side_effects
+    ]
     found.sort(key=lambda pair: not pair[0].is_forbidden)
     return list(dict.fromkeys(f"{whose} {effect.text}" for effect, whose in found))
 
@@ -134,7 +139,11 @@ def _side_effects(change: Change) -> list[str]:
 def _own_runs(change: Change) -> list[FixRun]:
     """Pick the runs to show in full: a model's, a fix that came alone, and one that did harm."""
     is_alone = len(change.applied) == 1
-    shown = [r for r in change.applied if is_alone or change.is_models(r) or r == change.culprit]
+    shown = [
+        r
+        for r in change.applied
+        if is_alone or change.source_of(r).is_by_model or r == change.culprit
+    ]
     return list({run.script: run for r in shown if (run := change.run_for(r))}.values())
 
 

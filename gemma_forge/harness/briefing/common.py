@@ -24,5 +24,5 @@ def what_changed(change: Change) -> str:
 
 def why_it_failed(change: Change, tokens: int) -> str:
     """For a try or a script that was taken back with no verdict. The reason may quote the host."""
-    complaints = [run.complaint for run in change.runs.values() if run.status and run.output]
+    complaints = [run.complaint for run in change.distinct_runs if run.status and run.output]
     return as_output(join([change.reason, *complaints]), tokens)

@@ -124,7 +124,7 @@ def _explanation(change: Change, task: Task) -> str:
 
 
 def _script(change: Change, rule_id: str, run: FixRun) -> str:
-    if change.is_models(rule_id):
+    if change.source_of(rule_id).is_by_model:
         return f"Its script:\n{shorten(run.script, 300)}"
     rows = list(enumerate(run.script.splitlines(), 1))
     rows = [(n, row.strip()) for n, row in rows if not re.match(r"\s*(#|$)", row)]

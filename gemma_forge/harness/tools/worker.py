@@ -33,7 +33,7 @@ def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[To
         """Run your own bash script as root. revert_script would undo it."""
         script = Script(fix_script, revert_script, summary)
         change = await operations.apply_script(Actor.WORKER, script)
-        output = text.as_output("".join(run.output for run in change.runs.values()), 400)
+        output = text.as_output("".join(run.output for run in change.distinct_runs), 400)
         if change.state is State.OPEN:
             return f"The script ran.\n{output}"
         if change.state is not State.FAILED:

@@ -10,10 +10,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from gemma_forge.engine.trial import Candidate, Evidence
+from gemma_forge.engine.trial import Evidence
 from gemma_forge.on_host.handlers import Requests
 from gemma_forge.on_host.inspection.in_force import PendingReload, SettingStatus
 from gemma_forge.protocol import faults
+from gemma_forge.protocol.fix import Fix
 
 FOLDER = "/var/lib/gemma-forge-rollout"
 PAUSES = (0, 1, 2)
@@ -95,10 +96,10 @@ class LocalHost:
         self.restore()
         self._helper.checkpoint([])
 
-    async def run_fix(self, fix: Candidate) -> Ran:
+    async def run_fix(self, fix: Fix) -> Ran:
         script, seconds = base64.b64encode(fix.script.encode()), self._request["fix_seconds"]
-        entry = next(f for f in self._step["fixes"] if fix.key in ("", *f["rules"]))
-        terms = (fix.is_vendors, entry.get("demand"), fix.by_model)
+        entry = next(f for f in self._step["fixes"] if fix.rule_ids[0] in f["rules"])
+        terms = (fix.source, entry.get("demand"))
         done = self._helper.run_fix(script.decode(), float(seconds), *terms)
         # Only the places: a line of a file may hold a secret, and Ansible would log it.
         places = (e.get("where", "?") for e in done.get("side_effects", ()) if e["is_forbidden"])

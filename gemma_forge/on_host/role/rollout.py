@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gemma_forge.engine.trial import Candidate, Evidence, Trial
+from gemma_forge.engine.trial import Evidence, Trial
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints, renewing
 from gemma_forge.on_host.handlers import Requests
@@ -35,6 +35,7 @@ from gemma_forge.on_host.role.local_host import (
 )
 from gemma_forge.on_host.store import copies, store_dir
 from gemma_forge.on_host.system import current_boot
+from gemma_forge.protocol.fix import Fix, FixSource
 
 PLAN_FORMAT = 1
 _APPLIED = f"{FOLDER}/applied.json"  # from `apply` to `keep`
@@ -61,8 +62,19 @@ def serve(claim: Claim, checkpoints: Checkpoints) -> None:
 
 def _obstacles(evidence: Evidence[Ran, Scan, Probes]) -> Iterator[tuple[str, str]]:
     for key, run in evidence.runs.items():
-        yield from ((key or "its rules", why) for why in run.overreach[:1])
+        yield from ((key, why) for why in run.overreach[:1])
     yield from ((rule, f"is not in force ({why})") for rule, why in evidence.overridden.items())
+
+
+def _fix(entry: Json, rule_ids: list[str], by_worker: bool) -> Fix:
+    """Read a fix of plan.json, whose flags say only how far its source is trusted."""
+    if by_worker:
+        source = FixSource.MODEL
+    elif entry["vendors"]:
+        source = FixSource.UNREVIEWED if entry.get("by_model") else FixSource.VENDOR
+    else:
+        source = FixSource.PROVED if entry.get("by_model") else FixSource.EDITED
+    return Fix(tuple(rule_ids), "\n".join(entry["script"]), source)
 
 
 class RoleStep:
@@ -152,16 +164,9 @@ class RoleStep:
             return otherwise
         if fault := self._host.app_fault(PAUSES):
             raise RolloutError(f"The host is unhealthy before any change: {fault}.")
-        fixes = {
-            "" if step["by_worker"] else rule: fix
-            for fix in step["fixes"]
-            for rule in fix["rules"]
-            if rule in failing
-        }
-        candidates = [
-            Candidate(key, "\n".join(f["script"]), f["vendors"], f.get("by_model", False))
-            for key, f in fixes.items()
-        ]
+        entries = {rule: fix for fix in step["fixes"] for rule in fix["rules"] if rule in failing}
+        groups = [list(entries)] if step["by_worker"] else [[rule] for rule in entries]
+        candidates = [_fix(entries[rules[0]], rules, step["by_worker"]) for rules in groups]
         trial = Trial(self._host, candidates)
         await trial.apply()
         if status := trial.evidence.script_status:
@@ -178,12 +183,13 @@ class RoleStep:
             return Done(f"{title} fixed nothing on this host.{left_out} {self._restore().message}")
         applied = {
             fix.script: {
-                "rule_ids": fixes[fix.key]["rules"],
+                "rule_ids": entries[fix.rule_ids[0]]["rules"],
                 "script": fix.script,
-                "unloaded": evidence.runs[fix.key].unloaded,
+                "source": fix.source.value,
+                "unloaded": evidence.runs[fix.rule_ids[0]].unloaded,
             }
             for fix in candidates
-            if fix.key not in evidence.dropped
+            if fix.rule_ids[0] not in evidence.dropped
         }
         with open(_APPLIED, "w") as file:
             json.dump(list(applied.values()), file)

@@ -1,11 +1,12 @@
 """`--approve`: a person has the last word before each change."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 from gemma_forge import text
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.record import events
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
@@ -17,7 +18,7 @@ from gemma_forge.remediation.reboot.reboot_round import power_command
 class Proposal:
     plan: str
     steps: Sequence[Step]
-    scripts: Mapping[str, str]  # by rule id; a Worker's is under ""
+    fixes: tuple[Fix, ...]
     summary: str = ""  # the Worker's
     overreach: str = ""  # of a change that has run; the question is then whether to keep it
 
@@ -40,7 +41,7 @@ class No:
 
 @dataclass(frozen=True)
 class Edit:
-    key: str
+    rule_id: str  # one of those that the edited fix is for
     script: str
 
 
@@ -72,8 +73,8 @@ class Approvals:
         self._record = record
         self._declined: set[int] = set()
 
-    async def decide(self, proposal: Proposal) -> Mapping[str, str] | No:
-        """The scripts to run. No change is open meanwhile, so the answer may take any time."""
+    async def decide(self, proposal: Proposal) -> tuple[Fix, ...] | No:
+        """Return the fixes to run. No change is open meanwhile, so the answer may take any time."""
         while self._ask:
             match await self._ask(proposal):
                 case Yes():
@@ -82,13 +83,19 @@ class Approvals:
                     break
                 case No() as refusal:
                     return refusal
-                case Edit(key, script):
-                    self._tell(f"Edited the script{key and f' of {key}'}.")
-                    proposal = replace(proposal, scripts={**proposal.scripts, key: script})
+                case Edit(rule_id, script):
+                    is_ready = all(fix.is_ready for fix in proposal.fixes)
+                    self._tell(
+                        f"Edited the script of {rule_id}." if is_ready else "Edited the script."
+                    )
+                    fixes = (
+                        f.edited(script) if rule_id in f.rule_ids else f for f in proposal.fixes
+                    )
+                    proposal = replace(proposal, fixes=tuple(fixes))
                 case Stop():
                     self.stopped.set()
                     await asyncio.Future()  # until the run cancels its work
-        return proposal.scripts
+        return proposal.fixes
 
     def would_ask(self, number: int) -> bool:
         """Tell whether a person is there who has not yet declined to keep this change."""

@@ -139,7 +139,7 @@ async def _waits_for_reboot(change: Change, rule: Rule, scanner: Scanner) -> boo
     if not (rule.fix_needs_reboot and run and run.status == 0 and run.touched):
         return False
     # Nobody has tested a model's script, so the scanner must at least accept the files it wrote.
-    if change.is_models(rule.id):
+    if change.source_of(rule.id).is_by_model:
         return await scanner.fails_on_live_state_only(rule)
     return not run.complained
 

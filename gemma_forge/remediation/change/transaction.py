@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
-from gemma_forge.engine.trial import Candidate, Trial
+from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
@@ -15,7 +15,7 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.probes import once_warm
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 LOST = "the connection to the host was lost"
 
@@ -36,7 +36,6 @@ class Transaction:
     def __init__(
         self,
         change: Change,
-        fixes: Sequence[Candidate],
         worklist: Worklist,
         target: Target,
         record: Record,
@@ -44,7 +43,7 @@ class Transaction:
         self.change = change
         self.is_reported = False  # whoever judges it has been shown its evidence
         self._remote = RemoteHost(change, worklist, target, record)
-        self._trial = Trial(self._remote, fixes)
+        self._trial = Trial(self._remote, change.fixes)
         self._host = target.host
         self._record = record
 
@@ -93,7 +92,7 @@ class Transaction:
         try:
             with self._record.timed(Phase.CHECKPOINTS):
                 await host.keep(
-                    ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.fixes())
+                    ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.kept_fixes())
                 )
         except ConnectionLostError:
             await self._remote.restore()
@@ -150,7 +149,7 @@ def fail_reboot(
         _save(record, replace(taken_back, left_in_place=tuple(left)))
 
 
-def blame(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+def blame(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
     """The host is without these fixes, unless it has survived them after all: then no `fault`."""
     for fix in fixes if fault else ():
         cause = fault
@@ -159,13 +158,13 @@ def blame(record: Record, fixes: Sequence[Fix], fault: str) -> None:
         _take_back(record, fix, cause, is_cause=True)
 
 
-def lose(record: Record, fixes: Sequence[Fix], fault: str) -> None:
+def lose(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
     """They went with a reboot that failed, and nothing speaks against them."""
     for fix in fixes:
         _take_back(record, fix, fault, is_cause=False)
 
 
-def _take_back(record: Record, fix: Fix, fault: str, *, is_cause: bool) -> None:
+def _take_back(record: Record, fix: KeptFix, fault: str, *, is_cause: bool) -> None:
     record.add(
         events.HarmTraced(
             actor=Actor.INTERLOCK,

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from gemma_forge import text
-from gemma_forge.engine.trial import Candidate, Evidence
+from gemma_forge.engine.trial import Evidence
 from gemma_forge.protocol.faults import FaultKind
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, FixRun
@@ -29,7 +30,7 @@ NO_STATUS = -1  # the fix was started, and its end was not seen
 def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health]) -> Change:
     runs, scan = dict(evidence.runs), evidence.scan
     if fix := evidence.unfinished:
-        runs[fix.key] = FixRun(fix.script, NO_STATUS, "", False, ())
+        runs |= dict.fromkeys(fix.rule_ids, FixRun(fix.script, NO_STATUS, "", False, ()))
     first_harm = evidence.first_harm or (scan and scan.blamed) or _only_fix_of_a_unit(evidence)
     change = replace(
         change,
@@ -101,22 +102,20 @@ class RemoteHost:
         await self.restore()
         await self._checkpoint()
 
-    async def run_fix(self, fix: Candidate) -> FixRun:
+    async def run_fix(self, fix: Fix) -> FixRun:
         demand = self._record.state.demand_of(self._change, self._rules_of(fix))
         with self._record.timed(Phase.FIXES):
-            done = await self._host.run_fix(
-                fix.script, vendors=fix.is_vendors, demand=demand, by_model=fix.by_model
-            )
+            done = await self._host.run_fix(fix.script, source=fix.source, demand=demand)
         output, complained = text.shorten(done.output, OUTPUT_TOKENS), bool(done.stderr.strip())
         found = (done.touched, done.diffs, done.side_effects, done.unloaded)
         return FixRun(fix.script, done.status, output, complained, *found)
 
-    def _rules_of(self, fix: Candidate) -> Sequence[str]:
+    def _rules_of(self, fix: Fix) -> Sequence[str]:
         """One script may serve several rules."""
-        if not fix.key:
-            return self._change.rule_ids
+        if not fix.is_ready:
+            return fix.rule_ids
         scripts = {r: [f.script for f in self._worklist[r].fixes] for r in self._change.applied}
-        return [fix.key, *(r for r, known in scripts.items() if fix.script in known)]
+        return [*fix.rule_ids, *(r for r, known in scripts.items() if fix.script in known)]
 
     async def is_harmed_after(self, run: FixRun) -> bool:
         """Ask the app. A batch that is known to hold a harmful fix gets all the probes."""

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge import text
+from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Key, State
-from gemma_forge.record.enums import Mode, Origin, Status
+from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remediation.planning.task import ReadyFix, Task
+from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remote.replies import Kept
 from gemma_forge.scap.content.names import is_spelled_out
@@ -54,17 +55,17 @@ def ready_fixes(
     state: HostState,
     run: RunState,
     site: Site,
-) -> dict[str, list[ReadyFix]]:
+) -> dict[str, list[Fix]]:
     """The site's own fix, a built-in one, a proved script, and then the vendor's.
 
     The vendor's goes before a proved script if it never had its chance.
     """
     if not run.options.vendor_fixes:
         return {}
-    fixes = {
-        rule.id: [] if rule.vendor_fix is None else [ReadyFix(rule.vendor_fix)]
-        for rule in rules.values()
-    }
+    fixes: dict[str, list[Fix]] = {rule_id: [] for rule_id in rules}
+    for rule in rules.values():
+        if rule.vendor_fix is not None:
+            fixes[rule.id].append(Fix((rule.id,), rule.vendor_fix, FixSource.VENDOR))
     offered: set[str] = set()
     for one in proved:
         # The script would change all of its rules.
@@ -74,24 +75,26 @@ def ready_fixes(
         ):
             for rule_id in set(one.fixed) - offered:
                 place = 0 if one.vendor_fixes_were_on else len(fixes[rule_id])
-                fixes[rule_id].insert(place, ReadyFix(one.script, one.run_id))
+                fixes[rule_id].insert(
+                    place, Fix((rule_id,), one.script, FixSource.PROVED, one.run_id)
+                )
             offered |= set(one.fixed)
     assigned = {name: value for rule in rules.values() for name, value in rule.assigned.items()}
     for rule in rules.values():
         if script := site_rules.built_in_fix(site, rule.id, assigned.get(_MAXPOLL)):
-            fixes[rule.id] = [ReadyFix(script, origin=Origin.BUILT_IN)]
+            fixes[rule.id] = [Fix((rule.id,), script, FixSource.BUILT_IN)]
         elif site_rules.placeholder_key(site, rule):
             fixes[rule.id] = []
         if script := site_rules.second_fix(rule):
-            fixes[rule.id].append(ReadyFix(script, origin=Origin.BUILT_IN))
+            fixes[rule.id].append(Fix((rule.id,), script, FixSource.BUILT_IN))
         if own := site.fixes.get(rule.id.lower()):
-            origin = Origin.UNREVIEWED if own.is_models else Origin.SITE
-            fixes[rule.id].insert(0, ReadyFix(own.script, origin=origin))
+            source = FixSource.UNREVIEWED if own.is_models else FixSource.SITE
+            fixes[rule.id].insert(0, Fix((rule.id,), own.script, source))
     return fixes
 
 
 def put_earlier_fixes_first(
-    fixes: dict[str, list[ReadyFix]], kept: Sequence[Kept], state: HostState
+    fixes: dict[str, list[Fix]], kept: Sequence[Kept], state: HostState
 ) -> None:
     """For a rule that has drifted, the script that closed it here, in any run or rollout."""
     latest = {r: (k.label.run_id, fix) for k in kept for fix in k.label.fixes for r in fix.rule_ids}
@@ -102,9 +105,9 @@ def put_earlier_fixes_first(
         others = (state.rules[r] for r in fix.rule_ids if r in state.rules)
         change = rule.changes.get((run_id, fix.change))
         # Of the vendor's fix and the site's, today's text is the one to use.
-        is_replaced = change and change.is_vendors(rule_id)
+        is_replaced = change and change.source_of(rule_id).is_packaged
         if not same and not is_replaced and not any(r.waiver or r.refusals for r in others):
-            same = [ReadyFix(fix.script, run_id)]
+            same = [Fix((rule_id,), fix.script, FixSource.PROVED, run_id)]
         fixes[rule_id] = [*same, *(ready for ready in fixes[rule_id] if ready not in same)]
 
 
@@ -200,7 +203,7 @@ def _did_harm(change: Change, task: Task) -> bool:
     at_once = change.harm and change.observed_failure(rule.id) and rule.id not in change.dropped
     if not (at_once or change.key in task.state.harmful_at_boot):
         return False
-    return not change.is_vendors(rule.id) or _script(change, rule.id) in (
+    return not change.source_of(rule.id).is_packaged or _script(change, rule.id) in (
         rule.vendor_fix,
         *(fix.script for fix in task.fixes),
     )

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gemma_forge import text
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
@@ -23,7 +24,7 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
     """From what is known of these rules, and from what their fixes have printed."""
     found = {}
     for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
-        if any(fix.origin for fix in task.fixes):
+        if any(fix.source not in (FixSource.VENDOR, FixSource.PROVED) for fix in task.fixes):
             continue  # a person has given what it needs
         rule_id = task.rule.id
         runs = (c.run_for(rule_id) for c in task.state.tries if c.counts_as_try(rule_id))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.outcome import known_cause, verdict_on
@@ -38,7 +39,8 @@ class Step:
         rule, fix = task.rule, task.ready_fix if task.is_open else None
         if fix and task.is_ready:
             script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
-            note = f"it is the {fix.origin}" if fix.origin else note
+            if fix.source in (FixSource.SITE, FixSource.UNREVIEWED, FixSource.BUILT_IN):
+                note = f"it is the {fix.source.label}"
             note = task.state.refusals[-1].reason if task.state.refusals else note
         elif task.is_open:
             script, note = (

@@ -1,34 +1,16 @@
 """What this run can still do about one rule."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change
-from gemma_forge.record.enums import Origin
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.rules import Rule
 
 MOST_ATTEMPTS = 12
-
-
-@dataclass(frozen=True)
-class ReadyFix:
-    """A fix that is applied by reference: the site's, ours, the vendor's or a proved script."""
-
-    script: str
-    proved_in: str | None = None  # that run's id
-    origin: Origin | None = None
-
-    @property
-    def digest(self) -> str:
-        return digest_of(self.script)
-
-
-def digest_of(script: str) -> str:
-    return hashlib.sha256(script.encode(errors="surrogateescape")).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -38,7 +20,7 @@ class Task:
     rule: Rule
     state: RuleState
     is_selected: bool
-    fixes: Sequence[ReadyFix]  # in the order to try them
+    fixes: Sequence[Fix]  # in the order to try them
     may_ask_again: bool  # a person is there, and wants to be asked about refused fixes
 
     @property
@@ -71,7 +53,7 @@ class Task:
         return not (self.stays_open or self.state.selection.pending_reboot)
 
     @property
-    def ready_fix(self) -> ReadyFix | None:
+    def ready_fix(self) -> Fix | None:
         is_declined = any(change.was_declined and not change.script for change in self.attempts)
         if self.blocked or is_declined or not self.has_attempts_left:
             return None
@@ -120,10 +102,10 @@ class Task:
         """Tell whether it was never selected, or only in batches that ended before its turn."""
         return all(change.was_cut_short_before(self.rule.id) for change in self.attempts)
 
-    def _edited_fix(self) -> list[ReadyFix]:
+    def _edited_fix(self) -> list[Fix]:
         """A person's edit replaces the ready fixes for the rest of the run."""
-        edited = (c for c in self.attempts if self.rule.id in c.edited and not c.script)
-        return [ReadyFix(run.script) for c in edited if (run := c.run_for(self.rule.id))][-1:]
+        fixes = (c.fix_for(self.rule.id) for c in self.attempts if c.run_for(self.rule.id))
+        return [fix for fix in fixes if fix and fix.source is FixSource.EDITED][-1:]
 
     def _spent_scripts(self) -> set[str]:
         """Each gets one try. One that a later fix undid gets a second: their order may matter."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.run import RunState
@@ -9,7 +10,7 @@ from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.batches import Batches
 from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.order import Order
-from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, ReadyFix, Task
+from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
 from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import is_spelled_out, matches
 from gemma_forge.scap.content.rules import Rule
@@ -24,7 +25,7 @@ class Worklist:
     def __init__(
         self,
         rules: Mapping[str, Rule],
-        fixes: Mapping[str, Sequence[ReadyFix]],
+        fixes: Mapping[str, Sequence[Fix]],
         state: HostState,
         run: RunState,
         kept_settings: KeptSettings,

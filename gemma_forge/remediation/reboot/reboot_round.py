@@ -19,7 +19,7 @@ from gemma_forge.remediation.target import record_probes
 from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober, once_warm
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 MOST_CULPRITS = 3  # each may cost a reboot for every halving of the fixes
 NO_BOOT = "it could not be reached, and came back on its last good boot entry"
@@ -180,7 +180,7 @@ class Reboot:
         if again:
             await host.checkpoint()
             for one in again:
-                await host.run_fix(one.fix.script, vendors=one.is_vendors, by_model=one.by_model)
+                await host.run_fix(one.fix.script, source=one.fix.source)
             await host.keep(
                 *(
                     label.model_copy(update={"fixes": tuple(one.fix for one in group)})
@@ -189,7 +189,7 @@ class Reboot:
             )
         return await self.survives([k for k in await self._kept() if k.name not in earlier])
 
-    def _in_record(self) -> list[Fix]:
+    def _in_record(self) -> list[KeptFix]:
         changes = self._record.run.changes.values()
         return [fix for change in changes for fix in self._record.state.fixes_in_place(change)]
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.record.change import Change, FixRun
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept
+from gemma_forge.record.legacy.kept_fixes import with_source
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 # In place of a journal, which a boot that fails does not leave.
 BOOT_PATHS = "/etc/fstab /etc/crypttab /etc/default/grub /etc/selinux/config /boot/initramfs"
@@ -15,10 +16,8 @@ _PATH = re.compile(r"/[\w.-]+(?:/[\w.-]+)+")
 @dataclass(frozen=True)
 class Suspect:
     label: ChangeMetadata  # of its change
-    fix: Fix
+    fix: KeptFix
     run: FixRun | None
-    is_vendors: bool = False  # its source, from the record; an unknown one counts as a model
-    by_model: bool = True
 
     @property
     def touched(self) -> tuple[str, ...]:
@@ -41,13 +40,11 @@ def on_host(kept: Iterable[Kept], changes: Iterable[Change]) -> list[Suspect]:
     """List the host's kept fixes in the order in which they ran, with what the record knows."""
     recorded = {change.number: change for change in changes}
 
-    def suspect(label: ChangeMetadata, fix: Fix) -> Suspect:
+    def suspect(label: ChangeMetadata, fix: KeptFix) -> Suspect:
         if not (change := recorded.get(fix.change)):
             return Suspect(label, fix, None)
-        # Where one script served several rules, the least trusted source counts.
-        is_vendors = all(map(change.is_vendors, fix.rule_ids))
-        by_model = any(map(change.is_models, fix.rule_ids))
-        return Suspect(label, fix, change.run_for(fix.rule_ids[0]), is_vendors, by_model)
+        run = change.run_for(fix.rule_ids[0])
+        return Suspect(label, with_source(fix, change), run)
 
     return [suspect(one.label, fix) for one in kept for fix in one.label.fixes]
 

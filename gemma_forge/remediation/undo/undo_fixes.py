@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
+from gemma_forge.record.legacy.kept_fixes import with_source
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
@@ -96,10 +97,6 @@ async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Rec
     )
     changes = {change.key: change for change in record.state.changes()}
     for run_id, fix in fixes:
-        change, rule_id = changes.get((run_id, fix.change)), fix.rule_ids[0]
-        await host.run_fix(
-            fix.script,
-            vendors=change.is_vendors(rule_id) if change else True,
-            by_model=change.is_models(rule_id) if change else True,
-        )
+        source = with_source(fix, changes.get((run_id, fix.change))).source
+        await host.run_fix(fix.script, source=source)
     await host.load_configuration((await host.differences()).files)

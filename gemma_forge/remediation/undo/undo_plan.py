@@ -15,7 +15,7 @@ from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
 from gemma_forge.remediation.undo.undo_conflicts import Conflict
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import ChangeMetadata, Fix, Kept, Share
+from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix, Share
 from gemma_forge.scap.content.names import matches
 
 _BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
@@ -127,7 +127,7 @@ class Planner:
         by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
         return Plan(shares, by_run, again, tuple(self._held))
 
-    def _going_fixes(self, kept: Kept) -> list[Fix]:
+    def _going_fixes(self, kept: Kept) -> list[KeptFix]:
         run = kept.label.run_id
         return [
             fix
@@ -146,7 +146,7 @@ class Planner:
     def _has_held(self, run_id: str) -> bool:
         return any(held.run_id == run_id for held in self._held)
 
-    def _is_held(self, run_id: str, fix: Fix) -> bool:
+    def _is_held(self, run_id: str, fix: KeptFix) -> bool:
         held = (one.rule_ids for one in self._held if one.run_id == run_id)
         return any(not set(rule_ids).isdisjoint(fix.rule_ids) for rule_ids in held)
 
@@ -162,7 +162,7 @@ class Planner:
             if (whole := replace(held, rule_ids=tuple(rule_ids))) not in self._held:
                 self._held.append(whole)
 
-    def _fixes_with(self, kept: Kept, digest: str) -> list[Fix]:
+    def _fixes_with(self, kept: Kept, digest: str) -> list[KeptFix]:
         """Find the going fixes with this script. All of them count if it is not known."""
         going = self._going_fixes(kept)
         return [fix for fix in going if digest_of(fix.script) == digest] or going
@@ -192,7 +192,7 @@ class Planner:
                     writers.append(fix.rule_ids[0])
         return writers
 
-    def _share(self, kept: Kept, going: Sequence[Fix], others: Sequence[Fix]) -> Share:
+    def _share(self, kept: Kept, going: Sequence[KeptFix], others: Sequence[KeptFix]) -> Share:
         label = kept.label
         whole = Share(touched=self._touched(label, label.fixes))
         places = tuple(label.fixes.index(fix) for fix in going)
@@ -211,7 +211,7 @@ class Planner:
             return replace(whole, fixes=places, paths=own)
         return whole
 
-    def _touched(self, label: ChangeMetadata, fixes: Sequence[Fix]) -> tuple[str, ...] | None:
+    def _touched(self, label: ChangeMetadata, fixes: Sequence[KeptFix]) -> tuple[str, ...] | None:
         """List the files under /etc that these fixes wrote, if the record has them."""
         paths: list[str] = []
         for fix in fixes:
@@ -222,9 +222,9 @@ class Planner:
         return tuple(paths) if fixes else None
 
 
-def _rules_of(fixes: Iterable[Fix]) -> tuple[str, ...]:
+def _rules_of(fixes: Iterable[KeptFix]) -> tuple[str, ...]:
     return tuple(rule_id for fix in fixes for rule_id in fix.rule_ids)
 
 
-def _any_script(fixes: Sequence[Fix], *patterns: re.Pattern[str]) -> bool:
+def _any_script(fixes: Sequence[KeptFix], *patterns: re.Pattern[str]) -> bool:
     return any(pattern.search(fix.script) for fix in fixes for pattern in patterns)

@@ -1,0 +1,42 @@
+"""Convert a change of record format 1 to today's shape."""
+
+from typing import Any
+
+from gemma_forge.protocol.fix import FixSource
+
+_ORIGINS = {
+    "site's fix": FixSource.SITE,
+    "site's unreviewed fix": FixSource.UNREVIEWED,
+    "built-in fix": FixSource.BUILT_IN,
+}
+_WORKERS_SCRIPT = ""  # its key in `runs`
+
+
+def upgraded(row: dict[str, Any]) -> dict[str, Any]:
+    """Return the stored change as today's release would have written it."""
+    if "fixes" in row:
+        return row
+    rule_ids, runs = row["rule_ids"], row.get("runs", {})
+    if not (script := row.get("script")):
+        return row | {"fixes": [_ready_fix(row, rule_id) for rule_id in rule_ids]}
+    ran = runs.get(_WORKERS_SCRIPT)
+    return row | {
+        "script": script | {"is_edited": bool(row.get("edited"))},
+        "fixes": [{"rule_ids": rule_ids, "script": script["fix"], "source": FixSource.MODEL}],
+        "runs": dict.fromkeys(rule_ids, ran) if ran else {},
+    }
+
+
+def _ready_fix(row: dict[str, Any], rule_id: str) -> dict[str, Any]:
+    """Gather the rule's fix from four fields. Format 1 has a script only if it was started."""
+    proved_in = row.get("proved", {}).get(rule_id)
+    if rule_id in row.get("edited", ()):
+        source = FixSource.EDITED
+    elif proved_in:
+        source = FixSource.PROVED
+    elif origin := row.get("origins", {}).get(rule_id):
+        source = _ORIGINS[origin]
+    else:
+        source = FixSource.VENDOR
+    script = row.get("runs", {}).get(rule_id, {}).get("script", "")
+    return {"rule_ids": [rule_id], "script": script, "source": source, "proved_in": proved_in}
