@@ -24,7 +24,7 @@ from gemma_forge.models import vllm_llm, wire
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
-from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.events import ModelAsked, ModelReplied
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
@@ -113,7 +113,7 @@ class RoleCallbacks:
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        self._operations.record.spend(Phase.MODEL, time.monotonic() - self._asked)
+        self._operations.record.spend(Activity.MODEL, time.monotonic() - self._asked)
         _remove_credentials(llm_response)
         replies = (llm_response.custom_metadata or {}).get(REPLIES, ())
         for reply in map(Reply.model_validate, replies):

@@ -92,7 +92,7 @@ class Ending(StrEnum):
     OPEN = "open"
 
 
-class Phase(StrEnum):
+class Activity(StrEnum):
     """What a run spends its time on."""
 
     MODEL = "model"

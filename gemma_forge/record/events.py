@@ -14,7 +14,7 @@ from gemma_forge.protocol.health import Probe
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
-from gemma_forge.record.enums import Actor, Kind, Mode, Phase, Status
+from gemma_forge.record.enums import Activity, Actor, Kind, Mode, Status
 from gemma_forge.record.scope import Scope
 from gemma_forge.remote.replies import Notice, RuleLines
 from gemma_forge.site.answers import Answer
@@ -103,7 +103,7 @@ class WorkStopped(Event):
 @dataclass(frozen=True, kw_only=True)
 class TimeSpent(Event):
     kind = Kind.TIME
-    seconds: Mapping[Phase, float]
+    seconds: Mapping[Activity, float]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from datetime import datetime
 from gemma_forge.on_host.store.copies import KEPT_DAYS
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Mode, Phase, Status
+from gemma_forge.record.enums import Activity, Mode, Status
 from gemma_forge.record.events import Instructions, OptionsGiven
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.remote.replies import Notice
@@ -74,7 +74,7 @@ class RunState:
     completion_tokens: int = 0
     clock: float = 0.0  # seconds, without the pauses before it was resumed
     reported_seconds: float | None = None  # without its set-up, once it has ended
-    phases: Counter[Phase] = field(default_factory=Counter)
+    phases: Counter[Activity] = field(default_factory=Counter)
     course: list[Moment] = field(default_factory=list)
 
     @property

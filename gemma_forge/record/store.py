@@ -16,7 +16,7 @@ import structlog
 from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import ForgeError
 from gemma_forge.record import codec, database, events, liveness, reading
-from gemma_forge.record.enums import Phase
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import Event, Recorded
 from gemma_forge.record.machines import RunOnHost
 from gemma_forge.record.run import Findings, RunState
@@ -74,7 +74,7 @@ class Record:
             database.check(state_dir)  # a write would spread the damage
         self._database = database.open_for_writing(state_dir)
         self._life = contextlib.ExitStack()
-        self._spent: dict[Phase, float] = defaultdict(float)
+        self._spent: dict[Activity, float] = defaultdict(float)
 
     @property
     def has_begun(self) -> bool:
@@ -146,16 +146,16 @@ class Record:
                     with self._writing():
                         arf_path(self.state_dir, run.id, of_benchmark=kind).unlink(missing_ok=True)
 
-    def spend(self, phase: Phase, seconds: float) -> None:
-        self._spent[phase] += seconds
+    def spend(self, activity: Activity, seconds: float) -> None:
+        self._spent[activity] += seconds
 
     @contextlib.contextmanager
-    def timed(self, phase: Phase) -> Iterator[None]:
+    def timed(self, activity: Activity) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
         finally:
-            self.spend(phase, time.monotonic() - began)
+            self.spend(activity, time.monotonic() - began)
 
     def end(self, ended: events.RunEnded, summary: object) -> None:
         if self.has_begun:

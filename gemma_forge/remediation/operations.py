@@ -13,7 +13,7 @@ from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
-from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import private_files, transaction, trial_host
 from gemma_forge.remediation.change.approval import Approvals, No, Proposal, objection
@@ -177,7 +177,7 @@ class Operations:
         was_open, event = self.worklist.open_rules(), "The whole profile was scanned"
         if self.will_reboot:
             event = "The host was rebooted"
-            with self.record.timed(Phase.REBOOTS):
+            with self.record.timed(Activity.REBOOTS):
                 await Reboot(self._target.host, self._target.prober, self.record).carry_out()
         await self.full_scan()
         await obstacles.note_offenders(self.worklist, self._target.scanner, self.record)

@@ -8,7 +8,7 @@ from gemma_forge import text
 from gemma_forge.on_host.inspection.in_force import Enforcement
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift, enforcement, events
-from gemma_forge.record.enums import Phase
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
@@ -28,7 +28,7 @@ class Seen:
 
 async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
     demands = {rule_id: known.demand for rule_id, known in facts.items()}
-    with record.timed(Phase.FULL_SCANS):
+    with record.timed(Activity.FULL_SCANS):
         # The host also knows of a rollout's fixes.
         fixes = (fix for kept in await host.kept() for fix in kept.label.fixes)
         unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gemma_forge import text
 from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
-from gemma_forge.record.enums import Phase
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remote.host import Host
@@ -22,7 +22,7 @@ class Target:
 
 async def full_scan(host: Host, scanner: Scanner, record: Record) -> None:
     record.note("Scanning the whole profile.")
-    with record.timed(Phase.FULL_SCANS):
+    with record.timed(Activity.FULL_SCANS):
         scan = await scanner.scan_as_evidence()
     facts = {rule.id: rule.facts for rule in record.state.rules.values()}
     seen = await scan_record.observe(host, facts, record)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Phase
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.run import COPY_DAYS, RunState
 from gemma_forge.record.state import HostState
@@ -101,7 +101,7 @@ def _by_severity(table: Sequence[Row]) -> dict[str, tuple[int, int]]:
 def _phases(run: RunState, entries: Iterable[Entry]) -> list[tuple[str, float]]:
     """Largest first. A run that crashed has only the model's time."""
     phases: dict[str, float] = {phase.value: spent for phase, spent in run.phases.items()}
-    phases[Phase.MODEL.value] = sum(entry.seconds or 0 for entry in entries if entry.is_reply)
+    phases[Activity.MODEL.value] = sum(entry.seconds or 0 for entry in entries if entry.is_reply)
     rest = ("everything else", run.seconds - sum(phases.values()))
     listed = [*sorted(phases.items(), key=lambda phase: -phase[1]), rest]
     return [(name, taken) for name, taken in listed if taken >= 0.5]

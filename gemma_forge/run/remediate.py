@@ -11,7 +11,7 @@ from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
 from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.record import database, events, reading
-from gemma_forge.record.enums import Actor, Mode, Phase, Status
+from gemma_forge.record.enums import Activity, Actor, Mode, Status
 from gemma_forge.record.run import RunState
 from gemma_forge.record.store import Listener, Record
 from gemma_forge.remediation.change import notices, transaction
@@ -205,7 +205,7 @@ class Run:
             )
 
     async def _compare_with_start(self, target: Target) -> None:
-        with self._record.timed(Phase.PROBES):
+        with self._record.timed(Activity.PROBES):
             health = await target.prober.check_against_start()
         await record_probes(health, target.prober, self._record)
         if health.failed:

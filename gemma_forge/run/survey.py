@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.record import reading
-from gemma_forge.record.enums import Mode, Phase
+from gemma_forge.record.enums import Activity, Mode
 from gemma_forge.record.scope import check_names
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
@@ -78,7 +78,7 @@ class Survey:
         beside = f", and with the {scanner.benchmark.name}" if scanner.benchmark else ""
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}{beside}.")
         await scanner.fetch_content()
-        with record.timed(Phase.FULL_SCANS):
+        with record.timed(Activity.FULL_SCANS):
             identity = scanner.identity + self.site.digest
             known = await known_state.of(record.state, self._options, target, identity)
             scan = await scanner.first_scan(as_evidence=as_evidence, known=known)

@@ -8,7 +8,7 @@ from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.trial_host import RemoteHost, with_evidence
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -90,7 +90,7 @@ class Transaction:
         host, run_id = self._host, self._record.run_id
         self.change = _save(self._record, replace(self.change, actor=actor, reason=reason))
         try:
-            with self._record.timed(Phase.CHECKPOINTS):
+            with self._record.timed(Activity.CHECKPOINTS):
                 await host.keep(
                     ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.kept_fixes())
                 )

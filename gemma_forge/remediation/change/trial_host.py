@@ -13,7 +13,7 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, FixRun
-from gemma_forge.record.enums import Actor, Phase
+from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices
 from gemma_forge.remediation.change.measurement import Measurement, measure, only_writer
@@ -82,7 +82,7 @@ class RemoteHost:
 
     async def begin(self) -> None:
         try:
-            with self._record.timed(Phase.PROBES):
+            with self._record.timed(Activity.PROBES):
                 await self._prober.remember()
         except ConnectionLostError:
             await self.restore()
@@ -90,7 +90,7 @@ class RemoteHost:
         await self._checkpoint()
 
     async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
-        with self._record.timed(Phase.RESTORES):
+        with self._record.timed(Activity.RESTORES):
             self._is_thinned = await self._host.take_out(scripts)
             if self._is_thinned:
                 self._outage = None
@@ -104,7 +104,7 @@ class RemoteHost:
 
     async def run_fix(self, fix: Fix) -> FixRun:
         demand = self._record.state.demand_of(self._change, self._rules_of(fix))
-        with self._record.timed(Phase.FIXES):
+        with self._record.timed(Activity.FIXES):
             done = await self._host.run_fix(fix.script, source=fix.source, demand=demand)
         output, complained = text.shorten(done.output, OUTPUT_TOKENS), bool(done.stderr.strip())
         found = (done.touched, done.diffs, done.side_effects, done.unloaded)
@@ -123,7 +123,7 @@ class RemoteHost:
             health = await self._probe(run.touched)
             self._outage = health if health.failed else None
         else:
-            with self._record.timed(Phase.PROBES):
+            with self._record.timed(Activity.PROBES):
                 await self.look_for_outage()
         return self.is_beyond_saving
 
@@ -140,7 +140,7 @@ class RemoteHost:
         earlier = so_far.scan.results if so_far.scan and self._is_thinned else {}
         known = {r: one for r, one in earlier.items() if self._worklist.order.asks_systemd(r)}
         self._is_thinned = False
-        with self._record.timed(Phase.CHECKS):
+        with self._record.timed(Activity.CHECKS):
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()
             moved = asyncio.create_task(self._host.differences())
 
@@ -179,7 +179,7 @@ class RemoteHost:
 
         self._outage = None
         try:
-            with self._record.timed(Phase.RESTORES):
+            with self._record.timed(Activity.RESTORES):
                 await self._host.restore_when_reachable(say)
         finally:
             told = await notices.tell(self._host, self._record)
@@ -188,11 +188,11 @@ class RemoteHost:
             self._record.add(events.Booted(boot=self._host.boot))
 
     async def _checkpoint(self) -> None:
-        with self._record.timed(Phase.CHECKPOINTS):
+        with self._record.timed(Activity.CHECKPOINTS):
             await self._host.checkpoint()
 
     async def _probe(self, changed_paths: Sequence[str]) -> Health:
-        with self._record.timed(Phase.PROBES):
+        with self._record.timed(Activity.PROBES):
             if changed_paths:
                 with contextlib.suppress(HelperError):  # the probes will say what is wrong
                     await self._host.load_configuration(changed_paths)
