@@ -6,6 +6,8 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gemma_forge.protocol.screening import Verbatim
+
 
 class Kind(str, enum.Enum):
     LINES = "lines"  # the fix's own lines were edited; the detail is a copy as the fix left it
@@ -21,29 +23,29 @@ class Kind(str, enum.Enum):
 class HeldFix(NamedTuple):
     """A fix that was to go, and stays whole because of a conflict."""
 
-    change: str
-    rule_id: str
-    script: str
-    touched: Sequence[str]  # its files under /etc, as the record lists them
+    change: Verbatim
+    rule_id: Verbatim
+    script: Verbatim
+    touched: Sequence[Verbatim]  # its files under /etc, as the record lists them
 
 
 class Obstacle(NamedTuple):
     """Something that keeps one fix from being taken back whole."""
 
-    change: str
-    script: str  # its digest; empty where the change does not say which fix it was
+    change: Verbatim
+    script: Verbatim  # its digest; empty where the change does not say which fix it was
     kind: Kind
-    subject: str  # a path, or the name of a package or module
-    detail: Sequence[str] = ()
+    subject: Verbatim  # a path, or the name of a package or module
+    detail: Sequence[Verbatim] = ()
 
 
 class Effects(NamedTuple):
     """What taking one fix back would change."""
 
-    change: str
-    script: str
-    files: Sequence[str]
-    removes: Sequence[str]  # packages
-    installs: Sequence[str]
-    runtime: Sequence[str]  # units, sysctls, mounts and the firewall
-    rebuilds: Sequence[str]  # what a manager makes anew, such as the SELinux policy
+    change: Verbatim
+    script: Verbatim
+    files: Sequence[Verbatim]
+    removes: Sequence[Verbatim]  # packages
+    installs: Sequence[Verbatim]
+    runtime: Sequence[Verbatim]  # units, sysctls, mounts and the firewall
+    rebuilds: Sequence[Verbatim]  # what a manager makes anew, such as the SELinux policy

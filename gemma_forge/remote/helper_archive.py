@@ -25,6 +25,8 @@ def build() -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("__main__.py", _MAIN)
         archive.writestr("gemma_forge/__init__.py", "")
+        errors = resources.files("gemma_forge") / "errors.py"
+        archive.writestr("gemma_forge/errors.py", errors.read_bytes())
         folders = {f"gemma_forge/{n}": resources.files("gemma_forge") / n for n in _PACKAGES}
         while folders:
             place, folder = folders.popitem()

@@ -1,0 +1,62 @@
+"""Requests that the probes make: how the units are now, and what would fail later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Optional
+
+from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
+from gemma_forge.protocol.screening import Verbatim
+
+
+@dataclass(frozen=True)
+class ReadUnits(Request[Mapping[Verbatim, Mapping[Verbatim, bool]]]):
+    """Return the state of each systemd unit, by its name."""
+
+    answer_seconds = 3 * QUICK_SECONDS
+
+
+@dataclass(frozen=True)
+class FutureFaults:
+    """What would go wrong at the next restart, boot or login."""
+
+    faults: Mapping[Verbatim, Sequence[str]] = field(default_factory=dict)  # by probe
+    # By service: a digest of how it starts.
+    starts: Mapping[Verbatim, Verbatim] = field(default_factory=dict)
+    proved: Sequence[Verbatim] = ()  # services that a fix has started in that way
+
+
+@dataclass(frozen=True)
+class PredictFaults(Request[FutureFaults]):
+    """Predict what would fail at the next restart, boot or login."""
+
+    answer_seconds = SLOW_SECONDS
+
+    app_units: Sequence[str] = ()
+    open_ports: Sequence[str] | None = None  # from the site file, if it lists them
+
+
+@dataclass(frozen=True)
+class LoadConfiguration(Request[None]):
+    """Reload the services that the probes go through, if they read one of these files."""
+
+    answer_seconds = SLOW_SECONDS
+    changes_host = True
+
+    paths: Sequence[str]
+
+
+@dataclass(frozen=True)
+class RestartUnit(Request[bool]):
+    """Restart a unit as a boot would start it. The reply is False if no boot would start it."""
+
+    answer_seconds = SLOW_SECONDS
+    changes_host = True
+
+    unit: str
+
+
+@dataclass(frozen=True)
+class ReadPasswordAge(Request[Optional[int]]):
+    """Return the age in days of the automation account's password, if it has one."""
