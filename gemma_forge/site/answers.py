@@ -1,20 +1,23 @@
-"""A reviewer's answer to a requirement that no scanner decides."""
+"""Read the site file's `answers`: a reviewer's decisions on requirements that no scanner checks."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
+from typing import Annotated, ClassVar
 
 import yaml
+from pydantic import AfterValidator, BeforeValidator
 
-from gemma_forge.site.yaml_nodes import NodeReader
+from gemma_forge.site.schema import Day, Entries, Prose, SchemaError, Section, Text, display_text
 
-SHAPE = "Give each answer `stig_id`, `status`, `comment`, `reviewer` and `expires`."
-_FIELDS = ("stig_id", "status", "comment", "reviewer", "expires")
-_OTHER_NAMES = {"comments": "comment", "expiry": "expires"}
+ADVICE = "Give each answer `stig_id`, `status`, `comment`, `reviewer` and `expires`."
 
 
 class Status(StrEnum):
+    """The status of a requirement in a checklist."""
+
     OPEN = "open"
     NOT_A_FINDING = "not_a_finding"
     NOT_APPLICABLE = "not_applicable"
@@ -30,6 +33,8 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class Answer:
+    """A reviewer's decision on one requirement."""
+
     stig_id: str
     status: Status
     comment: str
@@ -44,24 +49,47 @@ class Answer:
         return f"Reviewed by {self.reviewer}, valid until {self.expires}: {self.comment}"
 
 
-def read(reader: NodeReader, listed: yaml.Node) -> tuple[Answer, ...]:
-    found: dict[str, Answer] = {}
-    for node in listed.value if isinstance(listed, yaml.SequenceNode) else [listed]:
-        answer = _answer(reader, node)
-        if found.setdefault(answer.stig_id, answer) != answer:
-            raise reader.fault(node, f"{answer.stig_id} has two answers", "Keep one of them.")
-    return tuple(found.values())
-
-
-def _answer(reader: NodeReader, node: yaml.Node) -> Answer:
-    fields = reader.entry(node, "answer", _FIELDS, _OTHER_NAMES)
-    stig_id = reader.text(fields["stig_id"]).upper()
+def _stig_id(written: str) -> str:
+    stig_id = written.upper()
     if not re.fullmatch(r"[A-Z0-9]{4}-\d\d-\d{6}", stig_id, re.ASCII):
-        cure = "Write it like RHEL-09-231190."
-        raise reader.fault(fields["stig_id"], f"{stig_id[:40]!r} is not a STIG ID", cure)
-    written = reader.text(fields["status"])
-    if not (status := _SPELLINGS.get(re.sub(r"[ _/-]", "", written.lower()))):
+        raise SchemaError(f"{stig_id[:40]!r} is not a STIG ID", "Write it like RHEL-09-231190.")
+    return stig_id
+
+
+def _status(node: yaml.Node) -> Status:
+    written = display_text(node)
+    status = _SPELLINGS.get(re.sub(r"[ _/-]", "", written.lower()))
+    if status is None:
         cure = "Write not_a_finding, not_applicable or open."
-        raise reader.fault(fields["status"], f"{written[:40]!r} is not a status", cure)
-    comment, reviewer = reader.prose(fields["comment"]), reader.prose(fields["reviewer"])
-    return Answer(stig_id, status, comment, reviewer, reader.day(fields["expires"]))
+        raise SchemaError(f"{written[:40]!r} is not a status", cure)
+    return status
+
+
+class AnswerEntry(Section, frozen=True):
+    """The schema of one answer in the site file."""
+
+    noun: ClassVar[str] = "answer"
+    synonyms: ClassVar[Mapping[str, str]] = {"comments": "comment", "expiry": "expires"}
+
+    stig_id: Annotated[Text, AfterValidator(_stig_id)]
+    status: Annotated[Status, BeforeValidator(_status)]
+    comment: Prose
+    reviewer: Prose
+    expires: Day
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.stig_id, self.status, self.comment, self.reviewer, self.expires)
+
+
+def _one_for_each_requirement(entries: tuple[AnswerEntry, ...]) -> tuple[AnswerEntry, ...]:
+    """Drop an answer that is repeated word for word, and refuse two that differ."""
+    by_stig_id: dict[str, AnswerEntry] = {}
+    for entry in entries:
+        if by_stig_id.setdefault(entry.stig_id, entry).answer != entry.answer:
+            cause = f"{entry.stig_id} has two answers"
+            raise SchemaError(cause, "Keep one of them.", entry.node_of("stig_id"))
+    return tuple(by_stig_id.values())
+
+
+AnswerEntries = Annotated[Entries[AnswerEntry], AfterValidator(_one_for_each_requirement)]

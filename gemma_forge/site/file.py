@@ -1,53 +1,37 @@
-"""The site file: the facts that only the site has."""
+"""Read the site file, which holds the facts that only the site has, into a `Site`."""
 
 import hashlib
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
-from gemma_forge.site import answers, own_fixes, validators
+from gemma_forge.site import answers, keys, own_fixes, schema, validators
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.own_fixes import OwnFix
-from gemma_forge.site.yaml_nodes import NodeReader
+from gemma_forge.site.site_schema import SiteSchema
+from gemma_forge.site.yaml_file import YamlFile
 
 SECRET_KEY = "boot_password_hash"
-_TEXT_KEY = "certificate_match"  # its value is not split into words
-MOST_ITEMS = 1000
-_SINGLE = {
-    "log_server": validators.server,
-    "admin_email": validators.email,
-    SECRET_KEY: validators.grub_hash,
-    "boot_user": validators.boot_user,
-    "tmp_size": validators.size,
-    _TEXT_KEY: validators.match_rule,
-    "sysadm_group": validators.account,
-}
-_LISTS = {
-    "time_servers": validators.host,
-    "name_servers": validators.address,
-    "allowed_accounts": validators.account,
-    "open_ports": validators.port,
-    "trusted_paths": validators.trusted_path,
-}
-_KEYS = ("format", *_SINGLE, *_LISTS, "values", "fixes", "answers")
-_NOTHING = ("", "~", "null", "Null", "NULL")
-_SHAPE = f"Write `key: value` lines, as `gemma-forge init` does. {answers.SHAPE}"
+# An empty list of ports or accounts is a decision. An empty list of servers decides nothing.
+_MAY_BE_EMPTY = ("open_ports", "allowed_accounts")
+_ADVICE = f"Write `key: value` lines, as `gemma-forge init` does. {answers.ADVICE}"
 
 
 @dataclass(frozen=True)
 class Given:
+    """A value of the SCAP content that the site file sets."""
+
     value: str
     place: str  # the file and the line
 
 
 @dataclass(frozen=True)
 class Site:
+    """What the site file says. The default is that of a site without a file."""
+
     path: Path | None = None
-    facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # by key
-    places: Mapping[str, str] = field(default_factory=dict)  # of those keys
+    facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # by their keys
+    places: Mapping[str, str] = field(default_factory=dict)  # the file and line of each fact
     values: Mapping[str, Given] = field(default_factory=dict)  # of the content, by name
     fixes_folder: Path | None = None
     fixes: Mapping[str, OwnFix] = field(default_factory=dict)  # by rule id, in lower case
@@ -55,7 +39,10 @@ class Site:
 
     @property
     def shown_facts(self) -> dict[str, str]:
-        """In place of the hash stands a mark that changes with it."""
+        """Return the facts as texts that may be shown and recorded.
+
+        The boot password's hash is replaced by a short digest, so that a change of it still shows.
+        """
         shown = {key: " ".join(words) for key, words in self.facts.items()}
         if SECRET_KEY in shown:
             shown[SECRET_KEY] = f"set-{_digest(shown[SECRET_KEY])[:8]}"
@@ -63,7 +50,7 @@ class Site:
 
     @property
     def digest(self) -> str:
-        """Of all that bears on a fix."""
+        """Return a digest of all that affects a fix: the facts, the values and the own fixes."""
         values = sorted((name, given.value) for name, given in self.values.items())
         scripts = sorted((rule_id, fix.script) for rule_id, fix in self.fixes.items())
         known = (sorted(self.facts.items()), values, scripts)
@@ -71,7 +58,7 @@ class Site:
 
     @property
     def host_names(self) -> tuple[str, ...]:
-        """With the addresses. A model may use these."""
+        """Return the host names and addresses in the file, which a model's script may use."""
         facts = self.facts
         return (
             *(validators.split_server(server)[0] for server in facts.get("log_server", ())),
@@ -87,71 +74,30 @@ def _digest(words: str) -> str:
 
 
 def read(path: Path | None) -> Site:
-    reader = NodeReader(path, "FORGE_SITE", _SHAPE) if path else None
-    if not (path and reader) or (node := reader.top()) is None:
+    """Read and check the site file and its folder of fixes. Without a file, nothing is given."""
+    if path is None:
+        return Site()
+    file = YamlFile(path, "FORGE_SITE", _ADVICE)
+    if file.root is None:
         return Site(path)
-    written = reader.fields(node, "a site file", _KEYS, {})
-    top = {key: value for key, value in written.items() if value.value not in _NOTHING}
-    reader.check_format(top)
+    written = schema.validate(file, SiteSchema, file.root)
+    given = {key: value for key, value in written if key in written.model_fields_set}
     facts = {
-        key: _words(reader, top[key], key, spelling)
-        for key, spelling in (_SINGLE | _LISTS).items()
-        if key in top
+        key: words
+        for key, words in given.items()
+        if key in keys.deciding() and (words or key in _MAY_BE_EMPTY)
     }
-    # An empty list of ports or accounts is a decision. One of servers is none.
-    facts = {k: v for k, v in facts.items() if v or k in ("open_ports", "allowed_accounts")}
-    folder = path.parent / Path(reader.raw(top["fixes"])).expanduser() if "fixes" in top else None
+    places = {key: file.place(written.node_of(key)) for key in given}
+    folder = path.parent / Path(written.fixes).expanduser() if written.fixes else None
     return Site(
-        path,
-        facts,
-        {key: reader.place(top[key]) for key in facts},
-        _values(reader, top["values"]) if "values" in top else {},
-        folder,
-        own_fixes.read(folder, reader.place(top["fixes"])) if folder else {},
-        answers.read(reader, top["answers"]) if "answers" in top else (),
+        path=path,
+        facts=facts,
+        places={key: places[key] for key in facts},
+        values={
+            name: Given(schema.exact_text(node), file.place(node))
+            for name, node in written.values.items()
+        },
+        fixes_folder=folder,
+        fixes=own_fixes.read(folder, places["fixes"]) if folder else {},
+        answers=tuple(entry.answer for entry in written.answers),
     )
-
-
-def _words(
-    reader: NodeReader, node: yaml.Node, key: str, spelling: Callable[[str], str]
-) -> tuple[str, ...]:
-    """A list may also be one value, or several on one line."""
-    found: dict[str, None] = {}
-    for item in dict.fromkeys(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
-        for word in _split(reader.raw(item), key):
-            try:
-                found[spelling(word)] = None
-            except ValueError as error:
-                shown = "the value" if key == SECRET_KEY else repr(reader.text(item)[:80])
-                raise reader.fault(
-                    item, f"{shown} is wrong for `{key}`", f"Give {error}."
-                ) from None
-    if len(found) > (1 if key in _SINGLE else MOST_ITEMS):
-        most = "one value" if key in _SINGLE else f"at most {MOST_ITEMS} values"
-        raise reader.fault(node, f"`{key}` has {len(found)} values", f"Give {most}.")
-    return tuple(found)
-
-
-def _split(value: str, key: str) -> list[str]:
-    if key == _TEXT_KEY:
-        return [value]
-    if key == "tmp_size":
-        return [value.replace(" ", "")]
-    if key == "open_ports":
-        value = re.sub(r"(?<=\d) */ *(?=\w)", "/", value)
-    return re.findall(r"[^\s,]+", value)
-
-
-def _values(reader: NodeReader, node: yaml.Node) -> dict[str, Given]:
-    if not isinstance(node, yaml.MappingNode):
-        raise reader.fault(
-            node, "`values` is not a mapping", "Indent `name: value` lines under it."
-        )
-    found = {}
-    for key, value in node.value:
-        name = re.sub(r"^xccdf_.*?_value_", "", reader.text(key)).lower()
-        if name in found:
-            raise reader.fault(key, f"`{name[:80]}` comes twice", "Give it once.")
-        if reader.raw(value) not in _NOTHING:
-            found[name] = Given(reader.raw(value), reader.place(value))
-    return found

@@ -1,26 +1,33 @@
-"""Exceptions on record: rules that are scanned, never changed, and stay open."""
+"""Read the waiver file, and match its waivers to rules.
+
+A waived rule is still scanned, but no run changes it, and it stays Open in the checklist.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Annotated, ClassVar
 
 import yaml
+from pydantic import BeforeValidator
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.names import suggestion
 from gemma_forge.scap.scanning.results import short_id
-from gemma_forge.site.yaml_nodes import NodeReader
+from gemma_forge.site import schema
+from gemma_forge.site.schema import Day, Entries, Format, Prose, SchemaError, Section, Text
+from gemma_forge.site.yaml_file import YamlFile
 
-_FIELDS = ("rule", "reason", "approver", "expires")
-_OTHER_NAMES = {"stig_id": "rule", "expiry": "expires"}
-_SHAPE = "Give each waiver `rule`, `reason`, `approver` and `expires`, as docs/control.md shows."
+_ADVICE = "Give each waiver `rule`, `reason`, `approver` and `expires`, as docs/control.md shows."
 
 
 @dataclass(frozen=True)
 class Waiver:
+    """An approved exception: the rule may go on failing until the waiver expires."""
+
     name: str  # of a rule, or a STIG ID
     reason: str
     approver: str
@@ -38,28 +45,51 @@ class Waiver:
         return f"waived until {self.expires} by {self.approver}: {self.reason}"
 
 
+class WaiverEntry(Section, frozen=True):
+    """The schema of one waiver in the file."""
+
+    noun: ClassVar[str] = "waiver"
+    synonyms: ClassVar[Mapping[str, str]] = {"stig_id": "rule", "expiry": "expires"}
+
+    rule: Text
+    reason: Prose
+    approver: Prose
+    expires: Day
+
+
+def _must_be_a_list(node: yaml.Node) -> yaml.Node:
+    if isinstance(node, yaml.SequenceNode):
+        return node
+    if not node.value:  # `{}`
+        return yaml.SequenceNode(node.tag, [])
+    raise SchemaError("the waivers are not a list", "Begin each with `- rule:`.")
+
+
+class WaiverFile(Section, frozen=True):
+    """The schema of the whole file."""
+
+    noun: ClassVar[str] = "waiver"
+
+    format: Format = schema.FORMAT
+    waivers: Annotated[Entries[WaiverEntry], BeforeValidator(_must_be_a_list)] = ()
+
+
 def read(path: Path | None) -> list[Waiver]:
-    reader = NodeReader(path, "FORGE_WAIVERS", _SHAPE) if path else None
-    if not reader or (listed := reader.top()) is None:
+    """Return the file's waivers, expired ones included. Without a file there are none."""
+    if path is None:
         return []
-    if not isinstance(listed, yaml.SequenceNode):
-        top = reader.fields(listed, "a waiver", ("format", "waivers"), {})
-        reader.check_format(top)
-        if "waivers" not in top or not top["waivers"].value:
-            return []
-        listed = top["waivers"]
-    if not isinstance(listed, yaml.SequenceNode):
-        raise reader.fault(listed, "the waivers are not a list", "Begin each with `- rule:`.")
-    return [_waiver(reader, node) for node in dict.fromkeys(listed.value)]
-
-
-def _waiver(reader: NodeReader, node: yaml.Node) -> Waiver:
-    found = reader.entry(node, "waiver", _FIELDS, _OTHER_NAMES)
-    reason, approver = reader.prose(found["reason"]), reader.prose(found["approver"])
-    return Waiver(reader.text(found["rule"]), reason, approver, reader.day(found["expires"]))
+    file = YamlFile(path, "FORGE_WAIVERS", _ADVICE)
+    root = file.root
+    if root is None:
+        return []
+    if isinstance(root, yaml.SequenceNode):  # the list alone stands for `waivers:` with that list
+        root = yaml.MappingNode("", [(yaml.ScalarNode("", "waivers"), root)], root.start_mark)
+    entries = schema.validate(file, WaiverFile, root).waivers
+    return [Waiver(entry.rule, entry.reason, entry.approver, entry.expires) for entry in entries]
 
 
 def unexpired(waivers: Sequence[Waiver], warn: Callable[[str], None]) -> list[Waiver]:
+    """Return the waivers that still hold. Warn of each expired one that was not renewed."""
     holding = [waiver for waiver in waivers if not waiver.has_expired]
     renewed = {waiver.name.lower() for waiver in holding}
     for waiver in (waiver for waiver in waivers if waiver.name.lower() not in renewed):
@@ -68,7 +98,11 @@ def unexpired(waivers: Sequence[Waiver], warn: Callable[[str], None]) -> list[Wa
 
 
 def by_rule(waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]) -> dict[str, Waiver]:
-    """Given each rule's STIG IDs. Of several waivers for one rule, the longest counts."""
+    """Return the waiver of each waived rule. `stig_ids` has every known rule, with its STIG IDs.
+
+    Of several waivers for one rule, the one that expires last counts. A waiver that names no known
+    rule raises UsageError.
+    """
     covered: dict[str, list[str]] = defaultdict(list)
     for rule_id, ids in stig_ids.items():
         for name in (rule_id, *ids):
@@ -89,11 +123,11 @@ def by_rule(waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]) ->
 def expired_by_rule(
     waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]
 ) -> dict[str, Waiver]:
-    """An expired waiver may name a rule that the content no longer has."""
+    """Return each rule's expired waiver. One for a rule that the content has dropped is ignored."""
     return of_named([waiver for waiver in waivers if waiver.has_expired], stig_ids)
 
 
 def of_named(waivers: Sequence[Waiver], stig_ids: Mapping[str, Sequence[str]]) -> dict[str, Waiver]:
-    """As `by_rule`, but it passes over the waivers that name none of these rules."""
+    """Return the same as `by_rule`, but ignore the waivers that name none of these rules."""
     known = {name.lower() for rule_id, ids in stig_ids.items() for name in (rule_id, *ids)}
     return by_rule([w for w in waivers if short_id(w.name.lower()) in known], stig_ids)

@@ -1,3 +1,4 @@
+import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,7 +6,8 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.values import Value
-from gemma_forge.site import content_values, file
+from gemma_forge.site import content_values, file, keys
+from gemma_forge.site.site_schema import SiteSchema
 from tests.support import work
 
 HASH = "grub.pbkdf2.sha512.10000.AB12.CD34"
@@ -112,9 +114,44 @@ def test_a_mistake_names_its_line(line, said):
     assert "hunter2" not in str(refusal.value)
 
 
+def test_a_mistake_below_its_key_names_its_own_line():
+    for written, said in [
+        ("open_ports:\n  - 80\n  - http\n", "line 3: 'http' is wrong"),
+        ("format: 1\nopen_prots:\n  - 80\n", "line 2: `open_prots` is unknown"),
+        ("format: 1\nlog_sever:\n", "line 2: `log_sever` is unknown"),
+        (CLEAN.replace("not_a_finding", "fine"), "line 10: 'fine' is not a status"),
+        (CLEAN + CLEAN.partition("answers:\n")[2].replace("ISSO", "ISSM"), "line 14: RHEL-09"),
+    ]:
+        with pytest.raises(UsageError, match=said):
+            read(written)
+
+
+@pytest.mark.parametrize(
+    "line", ["boot_password_hash: hunter2", f"admin_email: {HASH}", HASH + ":"]
+)
+def test_not_even_a_traceback_quotes_a_secret(line):
+    Path("site.yaml").write_text(line)
+    with pytest.raises(UsageError) as refusal:
+        file.read(Path("site.yaml"))
+    printed = "".join(traceback.format_exception(refusal.value))
+    assert "hunter2" not in printed
+    assert "AB12" not in printed.upper()
+
+
+def test_every_fact_of_the_schema_is_described_in_keys_toml():
+    facts = SiteSchema.model_fields.keys() - {"format", "values", "fixes", "answers"}
+    assert facts == keys.deciding().keys()
+
+
 def test_aliases_cannot_make_it_slow():
     with pytest.raises(UsageError), work.at_most(3_000_000):
         read(f"time_servers: [&a '{'a,' * 30_000}', {'*a, ' * 30_000}]\nopen_ports: [[*a]]")
+
+
+def test_aliases_cannot_fill_the_memory_with_values():
+    aliases = "".join(f"  var_{number}: *a\n" for number in range(5000))
+    with pytest.raises(UsageError, match="line 2: aliases repeat more than 2 MB"):
+        read(f"values:\n  var: &a '{'x' * 100_000} '\n{aliases}")
 
 
 def test_the_boot_password_is_never_shown():

@@ -1,0 +1,116 @@
+"""The schema of the site file: its keys, and how each one's value is checked."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, ClassVar
+
+import yaml
+from pydantic import BeforeValidator, PlainValidator, ValidationInfo
+
+from gemma_forge.site import validators
+from gemma_forge.site.answers import AnswerEntries
+from gemma_forge.site.schema import (
+    FORMAT,
+    Format,
+    SchemaError,
+    Section,
+    count_texts,
+    display_text,
+    exact_text,
+    items_of,
+)
+
+MOST_ITEMS = 1000
+_BLANKS = ("", "~", "null", "Null", "NULL")
+
+Words = tuple[str, ...]
+
+
+def _at_commas_and_spaces(value: str) -> list[str]:
+    return re.findall(r"[^\s,]+", value)
+
+
+def _not_split(value: str) -> list[str]:
+    return [value]
+
+
+def _without_spaces(value: str) -> list[str]:
+    return [value.replace(" ", "")]
+
+
+def _into_ports(value: str) -> list[str]:
+    """Split a list of ports, in which `22 / tcp` is one port."""
+    return _at_commas_and_spaces(re.sub(r"(?<=\d) */ *(?=\w)", "/", value))
+
+
+def _words(
+    check: Callable[[str], str],
+    *,
+    most: int = 1,
+    split: Callable[[str], list[str]] = _at_commas_and_spaces,
+    is_secret: bool = False,
+) -> BeforeValidator:
+    """Make the validator of a key that takes up to `most` words, as a YAML list or on one line.
+
+    `check` is a function of `validators.py`. A word that is repeated counts once. A wrong value is
+    quoted in the message, unless `is_secret`.
+    """
+
+    def validate(node: yaml.Node, info: ValidationInfo) -> Words:
+        found = []
+        for item in items_of(node):
+            words = split(exact_text(item))
+            try:
+                found += [check(word) for word in words]
+            except ValueError as error:
+                shown = "the value" if is_secret else repr(display_text(item)[:80])
+                cause = f"{shown} is wrong for `{info.field_name}`"
+                raise SchemaError(cause, f"Give {error}.", item) from None
+        unique = tuple(dict.fromkeys(found))
+        if len(unique) > most:
+            cure = "Give one value." if most == 1 else f"Give at most {most} values."
+            raise SchemaError(f"`{info.field_name}` has {len(unique)} values", cure)
+        return unique
+
+    return BeforeValidator(validate)
+
+
+def _content_values(node: yaml.Node, info: ValidationInfo) -> Mapping[str, yaml.Node]:
+    """Return the nodes under `values`, by short name. Only the content can say what they may be."""
+    if not isinstance(node, yaml.MappingNode):
+        raise SchemaError("`values` is not a mapping", "Indent `name: value` lines under it.")
+    count_texts(node, info)
+    found = {}
+    for key, value in node.value:
+        name = re.sub(r"^xccdf_.*?_value_", "", display_text(key)).lower()
+        if name in found:
+            raise SchemaError(f"`{name[:80]}` comes twice", "Give it once.", key)
+        if exact_text(value) not in _BLANKS:
+            found[name] = value
+    return found
+
+
+class SiteSchema(Section, frozen=True, arbitrary_types_allowed=True):
+    """The keys of the site file. `keys.toml` says which rules each of the facts decides."""
+
+    noun: ClassVar[str] = "site file"
+    blanks: ClassVar[tuple[str, ...]] = _BLANKS
+
+    format: Format = FORMAT
+
+    log_server: Annotated[Words, _words(validators.server)] = ()
+    admin_email: Annotated[Words, _words(validators.email)] = ()
+    boot_password_hash: Annotated[Words, _words(validators.grub_hash, is_secret=True)] = ()
+    boot_user: Annotated[Words, _words(validators.boot_user)] = ()
+    tmp_size: Annotated[Words, _words(validators.size, split=_without_spaces)] = ()
+    certificate_match: Annotated[Words, _words(validators.match_rule, split=_not_split)] = ()
+    sysadm_group: Annotated[Words, _words(validators.account)] = ()
+    time_servers: Annotated[Words, _words(validators.host, most=MOST_ITEMS)] = ()
+    name_servers: Annotated[Words, _words(validators.address, most=MOST_ITEMS)] = ()
+    allowed_accounts: Annotated[Words, _words(validators.account, most=MOST_ITEMS)] = ()
+    open_ports: Annotated[Words, _words(validators.port, most=MOST_ITEMS, split=_into_ports)] = ()
+    trusted_paths: Annotated[Words, _words(validators.trusted_path, most=MOST_ITEMS)] = ()
+
+    values: Annotated[Mapping[str, yaml.Node], PlainValidator(_content_values)] = {}
+    fixes: Annotated[str, BeforeValidator(exact_text)] = ""  # a folder, relative to the site file
+    answers: AnswerEntries = ()
