@@ -10,11 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.benched import costs, remediate
+from gemma_forge.harness.tools.worker import names_of_tries
 
 CLOSED = ("fixed", "pending_reboot")
 TRIES = (1, 2, 4, 8)
-FIXING = {"set_option", "add_line", "replace_line", "remove_line", "set_mode", "set_unit"}
-FIXING |= {"set_owner", "set_package", "set_port", "try_fix", "apply_fix"}
+FIXING = {"apply_fix", *names_of_tries()}
 OWN_CASES = Path(__file__).parents[1] / "tests" / "lab" / "local_settings.toml"
 
 

@@ -32,19 +32,19 @@ def test_the_host_takes_no_checkpoint_with_a_system_folder_as_data(path):
 @pytest.mark.parametrize("path", ["/etc/./passwd", "/./etc/group/.", "/./proc/1/mem"])
 def test_the_worker_cannot_edit_a_guarded_file_under_another_spelling(path):
     with pytest.raises(RefusalError, match="not edited by hand"):
-        of_text.add_lines(path, ["x"])
+        of_text.add_line(path, ["x"])
 
 
 def test_an_edit_gets_its_files_syntax_check_in_any_spelling():
-    plain = of_text.add_lines("/etc/sudoers", ["Defaults x"])
-    assert of_text.add_lines("/etc/./sudoers", ["Defaults x"]) == plain
+    plain = of_text.add_line("/etc/sudoers", ["Defaults x"])
+    assert of_text.add_line("/etc/./sudoers", ["Defaults x"]) == plain
 
 
 def test_an_edit_follows_a_link_but_not_to_a_guarded_file():
     def status_through_a_link_to(name):
         Path(name).write_text("a\n")
         (link := Path(f"{len(name)}.conf").absolute()).symlink_to(name)
-        script = as_script([of_text.add_lines(str(link), ["b"])]).fix
+        script = as_script([of_text.add_line(str(link), ["b"])]).fix
         return subprocess.run(["bash", "-c", script], check=False).returncode
 
     assert (status_through_a_link_to("plain"), Path("plain").read_text()) == (0, "a\nb\n")

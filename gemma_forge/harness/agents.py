@@ -1,9 +1,8 @@
-"""One role as an ADK `LlmAgent`: its instructions, its tools, and what it is shown."""
+"""Build each role as an ADK `LlmAgent`, and control what it is shown in each request."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -17,7 +16,7 @@ from gemma_forge.harness.briefing import architect
 from gemma_forge.harness.briefing.turn import opening
 from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel
-from gemma_forge.harness.tools import tries
+from gemma_forge.harness.tools import worker
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
 from gemma_forge.models import vllm_llm, wire
@@ -26,7 +25,6 @@ from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.models.server import Kind as ServerKind
 from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.events import ModelAsked, ModelReplied
-from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
 _PASS = types.Content(role="model", parts=[types.Part(text="(passes)")])
@@ -34,20 +32,20 @@ _PASS = types.Content(role="model", parts=[types.Part(text="(passes)")])
 
 @dataclass(frozen=True)
 class RoleSetup:
+    """The model and the instructions of each role."""
+
     models: Mapping[Role, RoleModel]
     instructions: InstructionSet
 
 
-def agent(
-    role: Role, setup: RoleSetup, tools: Callable[[Operations], list[ToolFunction]], turns: Turns
-) -> LlmAgent:
+def agent(role: Role, tools: Sequence[ToolFunction], setup: RoleSetup, turns: Turns) -> LlmAgent:
     callbacks = RoleCallbacks(role, setup, turns)
     return LlmAgent(
         name=role.value,
         model=setup.models[role].llm,
-        # ADK would take braces in a string for variables.
+        # A function, because ADK would treat braces in a string as variables.
         instruction=lambda _: setup.instructions[role].text,
-        tools=[GuardedTool(function, role, turns) for function in tools(turns.operations)],
+        tools=[GuardedTool(function, role, turns) for function in tools],
         generate_content_config=types.GenerateContentConfig(temperature=0),
         include_contents="none",
         disallow_transfer_to_parent=True,
@@ -61,7 +59,7 @@ def agent(
 
 
 class RoleCallbacks:
-    """ADK's callbacks for one role."""
+    """The functions that ADK calls before and after a role's turn and each of its requests."""
 
     def __init__(self, role: Role, setup: RoleSetup, turns: Turns) -> None:
         model = setup.models[role]
@@ -80,19 +78,20 @@ class RoleCallbacks:
         return self._turns.current
 
     async def before_agent(self, callback_context: CallbackContext) -> types.Content | None:
-        """An agent with nothing to decide is skipped, which costs no tokens."""
+        """Begin the role's turn, or skip the role if it is not its turn, which costs no tokens."""
         if self._turns.speaker is None:
             callback_context.actions.escalate = True
         if self._turns.speaker is not self._role:
             return _PASS
         if not self._turns.current:
-            callback_context.session.events.clear()  # the briefing retells what matters of them
+            callback_context.session.events.clear()  # the briefing sums up the earlier turns
             await self._turns.begin(self._role)
         return None
 
     async def before_model(
         self, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
+        """Fill and record the request. If the turn is used up, pass without asking the model."""
         if self._turns.is_used_up(self._turn):
             return LlmResponse(content=_PASS)
         self._turn.calls += 1
@@ -101,11 +100,8 @@ class RoleCallbacks:
             _withhold_tries(llm_request)
         if self._turns.misnames_rules and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
-        if self._role is Role.WORKER and (
-            failed := self._failed_scripts() + self._turn.refusals.total()
-        ):
-            varied = {"temperature": None, **self._server.varied_sampling, "seed": failed}
-            llm_request.config = llm_request.config.model_copy(update=varied)
+        if self._role is Role.WORKER:
+            self._sample_after_failure(llm_request)
         await self._window.fill(llm_request, self._turn.briefing, self._exchanges(callback_context))
         body = vllm_llm.question(self._llm, llm_request).body(self._server)
         self._operations.record.add(ModelAsked(actor=Actor(self._role), body=body))
@@ -113,6 +109,7 @@ class RoleCallbacks:
         return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
+        """Record the model's replies, and count those that hold no call."""
         self._operations.record.spend(Activity.MODEL, time.monotonic() - self._asked)
         _remove_credentials(llm_response)
         replies = (llm_response.custom_metadata or {}).get(REPLIES, ())
@@ -123,13 +120,17 @@ class RoleCallbacks:
             )
             self._turn.last_words = llm_response.error_message or text.shorten(reply.words, 150)
         if replies and not llm_response.get_function_calls():
-            # The adapter has asked more than once before it gives an error.
+            # An error counts twice, because the adapter has already asked more than once.
             self._turn.silences += 2 if llm_response.error_message else 1
 
     async def on_model_error(
         self, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
     ) -> LlmResponse | None:
-        """The agent passes, and is asked again with less when the loop comes round."""
+        """Recover from a request that was too long for the server.
+
+        The agent passes, and is asked again with a shorter request when the loop comes round. Any
+        other error ends the run.
+        """
         if not isinstance(error, ContextOverflowError):
             return None
         had_tries, can_shrink = self._turns.has_tries, self._window.shrink()
@@ -146,17 +147,23 @@ class RoleCallbacks:
         await self._turns.after_speaking(self._turn)
 
     def _check_room_for_tries(self) -> None:
-        if self._role is Role.WORKER:
-            self._turns.has_tries = self._window.has_room_for_tries(self._instructions)
+        if self._role is Role.WORKER and not self._window.has_room_for_tries(self._instructions):
+            self._turns.withhold_tries()
 
-    def _failed_scripts(self) -> int:
-        """For the selected rules. At temperature 0 the next one would be nearly the same."""
+    def _sample_after_failure(self, request: LlmRequest) -> None:
+        """Turn sampling on once a script for the selected rules has failed or was refused.
+
+        At temperature 0 the next script would be nearly the same.
+        """
         assignment, worklist = self._operations.assignment, self._operations.worklist
         tasks = [worklist[rule_id] for rule_id in assignment.rule_ids] if assignment else []
-        return max((task.failures_in_a_row for task in tasks), default=0)
+        failed_scripts = max((task.failures_in_a_row for task in tasks), default=0)
+        if failures := failed_scripts + self._turn.refusals.total():
+            varied = {"temperature": None, **self._server.varied_sampling, "seed": failures}
+            request.config = request.config.model_copy(update=varied)
 
     def _exchanges(self, callback_context: CallbackContext) -> list[types.Content]:
-        """This turn's replies and results. A reply without a call is answered with a reminder."""
+        """Return this turn's replies and results. A reply without a call gets a reminder."""
         contents = []
         for event in callback_context.session.events:
             if event.author != self._role or not event.content or event.content == _PASS:
@@ -169,9 +176,10 @@ class RoleCallbacks:
         return contents
 
     def _spell_out_offers(self, request: LlmRequest) -> None:
-        """For a model that misnames rules. llama.cpp's grammar holds it to an enum.
+        """Limit the rule names in the Architect's tools to those on offer, with an enum.
 
-        Its grammar for Gemma 4 does not, and there the adapter asks again.
+        This helps a model that misnames rules, since llama.cpp's grammar enforces the enum. Its
+        grammar for Gemma 4 does not, and there the adapter asks again.
         """
         names = [offer.name for offer in architect.listed_offers(self._operations.worklist)]
         choice = {"type": "string", "enum": names}
@@ -185,7 +193,7 @@ class RoleCallbacks:
 
 
 def _withhold_tries(request: LlmRequest) -> None:
-    names = {function.__name__ for function in tries.tools(cast(Operations, None))}
+    names = worker.names_of_optional_tools()
     for tool in (one for one in request.config.tools or () if isinstance(one, types.Tool)):
         tool.function_declarations = [
             one for one in tool.function_declarations or () if one.name not in names
@@ -193,7 +201,10 @@ def _withhold_tries(request: LlmRequest) -> None:
 
 
 def _remove_credentials(response: LlmResponse) -> None:
-    """A password or a key that a model made up reaches no host, no record and no later prompt."""
+    """Remove any password or key that the model made up.
+
+    It then reaches no host, no record and no later prompt.
+    """
     for part in (response.content and response.content.parts) or ():
         part.text = part.text and text.without_credentials(part.text)
         if call := part.function_call:

@@ -57,6 +57,10 @@ class Turns:
         told = await opening(role, self.operations, has_tries=self.has_tries)
         self.current = Turn(role, first_change, len(self.operations.worklist.open_rules()), told)
 
+    def withhold_tries(self) -> None:
+        """Stop offering the Worker its optional tools, because its context has no room for them."""
+        self.has_tries = False
+
     def next_call(self, role: Role) -> str:
         refusals = self.current.refusals if self.current else Counter()
         return next_call(role, self.operations, has_tries=self.has_tries, repeats=refusals[_REPEAT])

@@ -104,9 +104,9 @@ class Run:
             self._begin()
         driver: Driver = loop.driver
         if self._options.mode is Mode.AGENTS:
-            from gemma_forge.harness import ralph  # ADK takes seconds to import
+            from gemma_forge.harness import agent_driver  # ADK takes seconds to import
 
-            driver = await ralph.driver(self._settings, record)
+            driver = await agent_driver.driver(self._settings, record)
         settings = connection.with_target(self._settings, record.note)
         self._started = time.monotonic()
         async with connection.open_target(settings, record.warn, self._survey.site) as target:

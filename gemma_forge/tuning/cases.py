@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from gemma_forge.errors import UsageError
+from gemma_forge.harness.tools import worker
 from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models.wire import Json
 from gemma_forge.record.legacy import host_output
@@ -20,12 +21,6 @@ from gemma_forge.settings import ENCODING, Role
 LARGEST_FILE = 1 << 20
 OWN_FOLDER = "cases"  # in the state folder
 _SUBJECTS = ("fix_script", "rule_ids", "rule_id")  # the argument that holds a call's decision
-# A case that wants a fix or a look is content with any tool for that.
-_STANDS_FOR = {"search_host": "inspect_host"} | dict.fromkeys(
-    "try_fix set_option add_line replace_line remove_line set_mode set_unit set_package "
-    "set_port set_owner".split(),
-    "apply_fix",
-)
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
@@ -56,13 +51,20 @@ class Case(BaseModel, frozen=True, extra="forbid"):
 
     def _accepts(self, call: Call) -> bool:
         subjects = [str(call.arguments[key]).lower() for key in _SUBJECTS if key in call.arguments]
-        stands_for = _STANDS_FOR.get(call.name)
+        stands_for = _basic_tool_for(call.name)
         if stands_for == "apply_fix":
             subjects = [" ".join(map(str, call.arguments.values())).lower()]
         return bool({call.name, stands_for} & set(self.right)) and all(
             self.contains.lower() in subject and not (self.lacks and self.lacks.lower() in subject)
             for subject in subjects
         )
+
+
+def _basic_tool_for(name: str) -> str | None:
+    """Name the tool that this one stands for: a case that wants a fix or a look accepts either."""
+    if name in worker.names_of_tries():
+        return "apply_fix"
+    return "inspect_host" if name == "search_host" else None
 
 
 def built_in() -> dict[str, Case]:

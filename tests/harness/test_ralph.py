@@ -6,6 +6,8 @@ import random
 import re
 
 import pytest
+from google.adk.agents import LlmAgent, LoopAgent
+from google.adk.runners import Runner
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.record.enums import Actor
@@ -35,11 +37,24 @@ TRIES = set("set_option add_line replace_line remove_line set_mode set_unit set_
 TRIES |= {"set_owner", "set_port", "search_host", "try_fix"}
 
 
-async def test_three_agents_each_with_their_own_tools_and_model(server):
+async def test_three_agents_each_with_their_own_tools_and_model(server, monkeypatch):
+    started, run_async = [], Runner.run_async
+
+    def note_what_runs(runner, **arguments):
+        started.append(runner.agent)
+        return run_async(runner, **arguments)
+
+    monkeypatch.setattr(Runner, "run_async", note_what_runs)
     server.play(architect=[SCAN, select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
     world = World(sound("a"))
-    loop = await run(world, server, auditor_model="small")
-    assert (type(loop).__name__, loop.name) == ("LoopAgent", "ralph_loop")
+    await run(world, server, auditor_model="small")
+    [loop] = started
+    assert (type(loop), loop.name) == (LoopAgent, "ralph_loop")
+    assert [(type(agent), agent.name) for agent in loop.sub_agents] == [
+        (LlmAgent, "architect"),
+        (LlmAgent, "worker"),
+        (LlmAgent, "auditor"),
+    ]
     assert {
         role: (len(seen), seen[0]["model"], {t["function"]["name"] for t in seen[0]["tools"]})
         for role, seen in server.requests.items()

@@ -8,7 +8,7 @@ import pytest
 from gemma_forge.errors import RefusalError
 from gemma_forge.remediation.edits import file_kinds, of_system, of_text
 from gemma_forge.remediation.edits.edit import as_script
-from gemma_forge.remediation.edits.of_text import add_lines, remove_lines, replace_text, set_option
+from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
 
 SSHD = "/etc/ssh/sshd_config"
 RULE = "-a always,exit -F arch=b64 -S chmod -k x"
@@ -23,27 +23,27 @@ EDITS = [
     ("/etc/systemd/logind.conf", "", set_option, ("K", "1"), "[Login]\nK=1\n"),
     ("/etc/a.conf", "k=1\n", set_option, ("k", "3", "made up"), "k=3\n"),
     ("/etc/security/x.conf", "", set_option, ("k", "3", "made up"), "k = 3\n"),
-    ("/etc/a.conf", "[a]\n[b]\n", add_lines, (["[a]", "k=1"],), "[a]\nk=1\n[b]\n"),
-    ("/etc/a.conf", "k=1\n", add_lines, (["[a]", "m=1"],), "k=1\n[a]\nm=1\n"),
+    ("/etc/a.conf", "[a]\n[b]\n", add_line, (["[a]", "k=1"],), "[a]\nk=1\n[b]\n"),
+    ("/etc/a.conf", "k=1\n", add_line, (["[a]", "m=1"],), "k=1\n[a]\nm=1\n"),
     ("/etc/login.defs", "A\t1\n", set_option, ("B", "2"), "A\t1\nB 2\n"),
     ("/etc/x.sh", "export A=1 T=2 B=3\n", set_option, ("T", "6"), "export A=1 T=6 B=3\n"),
     ("/etc/x.sh", "true && umask 002\n", set_option, ("umask", "077"), "true && umask 077\n"),
     ("/etc/sudoers", "Defaults a=/x, t=30\n", set_option, ("t", "0"), "Defaults a=/x, t=0\n"),
     ("/etc/sudoers", "Defaults a\n", set_option, ("Defaults", "b"), "Defaults a\nDefaults b\n"),
     ("/etc/rsyslog.conf", 'action(M="a" b="c")\n', set_option, ("m", "z"), 'action(M="z" b="c")\n'),
-    ("/etc/rsyslog.conf", "*.* @@h\n", add_lines, (["$Mode 1"],), "$Mode 1\n*.* @@h\n"),
-    ("/etc/audit/audit.rules", "-D\n-e 2\n", add_lines, ([RULE],), f"-D\n{RULE}\n-e 2\n"),
-    ("/etc/a.conf", "a  b\nz\n", add_lines, (["a b", "c\nd"], "z"), "a  b\nc\nd\nz\n"),
+    ("/etc/rsyslog.conf", "*.* @@h\n", add_line, (["$Mode 1"],), "$Mode 1\n*.* @@h\n"),
+    ("/etc/audit/audit.rules", "-D\n-e 2\n", add_line, ([RULE],), f"-D\n{RULE}\n-e 2\n"),
+    ("/etc/a.conf", "a  b\nz\n", add_line, (["a b", "c\nd"], "z"), "a  b\nc\nd\nz\n"),
     (
         "/etc/a.conf",
         "pool  a\nspool b\n#pool",
-        replace_text,
+        replace_line,
         ("pool", "s"),
         "s  a\nspool b\n#pool\n",
     ),
-    ("/etc/a.conf", "s\ta\n", replace_text, ("s a", "s a m 1"), "s a m 1\n"),
-    ("/etc/a.conf", "u (ALL) NP: x\nNP:\n", replace_text, ("NP:", ""), "u (ALL)  x\n"),
-    ("/etc/a.conf", "a.b 1\naxb 2\n# a.b\n", remove_lines, ("a.b",), "axb 2\n# a.b\n"),
+    ("/etc/a.conf", "s\ta\n", replace_line, ("s a", "s a m 1"), "s a m 1\n"),
+    ("/etc/a.conf", "u (ALL) NP: x\nNP:\n", replace_line, ("NP:", ""), "u (ALL)  x\n"),
+    ("/etc/a.conf", "a.b 1\naxb 2\n# a.b\n", remove_line, ("a.b",), "axb 2\n# a.b\n"),
 ]
 
 
@@ -78,14 +78,14 @@ def test_the_file_keeps_its_mode_its_links_and_its_odd_bytes(pose_as):
     file = pose_as("/etc/a.conf", "# caf\xe9\nA 1\n")
     file.chmod(0o640)
     (link := file.with_name("link")).symlink_to(file)
-    run(set_option(str(link), "A", "2"), add_lines(str(link), ["B 3"]))
+    run(set_option(str(link), "A", "2"), add_line(str(link), ["B 3"]))
     assert (link.is_symlink(), file.stat().st_mode & 0o777) == (True, 0o640)
     assert file.read_bytes() == b"# caf\xe9\nA 2\nB 3\n"
 
 
 def test_text_that_fails_its_check_is_never_written_unless_the_file_failed_before(pose_as):
     file = pose_as("/etc/x.sh", "A=1\n", check="bash -n")
-    done = run(add_lines(str(file), ["if ("]))
+    done = run(add_line(str(file), ["if ("]))
     assert (done.returncode, file.read_text()) == (1, "A=1\n")
     assert f"Invalid syntax: {file}" in done.stderr.decode()
     file.write_text("fi\n")
@@ -94,7 +94,7 @@ def test_text_that_fails_its_check_is_never_written_unless_the_file_failed_befor
 
 def test_replacing_what_is_not_there_fails_and_stops_the_script(pose_as):
     file = pose_as("/etc/a.conf", "a\n")
-    done = run(replace_text(str(file), "b", "c"), add_lines(str(file), ["d"]))
+    done = run(replace_line(str(file), "b", "c"), add_line(str(file), ["d"]))
     assert (done.returncode, done.stderr, file.read_text()) == (
         1,
         b"No line holds that text.\n",
@@ -118,11 +118,11 @@ def test_a_mode_is_a_limit(was, limit, now):
         (set_option, ("/etc/ssh/../shadow", "a", "b"), "full path"),
         (set_option, ("/etc/x", "a=b", "c"), "name alone"),
         (set_option, ("/etc/x", "a", "b\nc"), "one line"),
-        (replace_text, ("/etc/shadow", "a", "b"), "not edited by hand"),
-        (add_lines, ("/etc/resolv.conf", ["nameserver <any>"]), "real value"),
-        (add_lines, ("/etc/sysctl.d/a.conf", ["sysctl -w a=1"]), "valid line"),
-        (add_lines, ("/etc/audit/rules.d/a.rules", [RULE.replace("b64", "ARCH")]), "valid line"),
-        (remove_lines, ("/etc/x", " "), "a word"),
+        (replace_line, ("/etc/shadow", "a", "b"), "not edited by hand"),
+        (add_line, ("/etc/resolv.conf", ["nameserver <any>"]), "real value"),
+        (add_line, ("/etc/sysctl.d/a.conf", ["sysctl -w a=1"]), "valid line"),
+        (add_line, ("/etc/audit/rules.d/a.rules", [RULE.replace("b64", "ARCH")]), "valid line"),
+        (remove_line, ("/etc/x", " "), "a word"),
         (of_system.set_mode, (["/etc/x"], "u+s"), "octal"),
         (of_system.set_unit, ("a; id", "enabled"), "plain name"),
         (of_system.set_package, ("--all", "removed"), "plain name"),

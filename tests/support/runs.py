@@ -4,7 +4,6 @@ from pathlib import Path
 
 from gemma_forge.harness import ralph, role_instructions, role_models
 from gemma_forge.harness.agents import RoleSetup
-from gemma_forge.harness.turns import Turns
 from gemma_forge.record import events
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.store import Record
@@ -27,7 +26,6 @@ async def run(world, server, **overrides):
             models, role_instructions.load(settings.instructions_dir, settings, print)
         )
         await ralph.run_agents(world.operations, setup)
-        return ralph.ralph_loop(Turns(world.operations), setup)
 
 
 async def recorded_run(world, server, *, ends=True):

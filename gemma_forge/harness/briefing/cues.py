@@ -4,7 +4,11 @@ import re
 
 from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.change.diagnosis import Diagnosis
+from gemma_forge.remediation.edits import registry
+from gemma_forge.remediation.edits.edit import TypedEdit
 from gemma_forge.remediation.edits.file_kinds import kind_of
+from gemma_forge.remediation.edits.of_system import set_port
+from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remote.replies import FoundLine
 from gemma_forge.scap.oval.conditions import Condition, Subject
@@ -15,13 +19,6 @@ VENDOR_FIX = "Call apply_vendor_fix."
 GIVE_UP = "Call give_up, and say why."
 OWN_SCRIPT = "Call apply_fix with a script of your own, or inspect_host."
 SCRIPT = "Call try_fix with the bash commands to run."
-_BY_SUBJECT = {
-    Subject.MODE: "Call set_mode.",
-    Subject.OWNER: "Call set_owner.",
-    Subject.PACKAGE: "Call set_package.",
-    Subject.UNIT: "Call set_unit.",
-    Subject.KERNEL: "Call set_option on a file in /etc/sysctl.d.",
-}
 
 
 def has_ready_fix(operations: Operations) -> bool:
@@ -61,16 +58,21 @@ def cures(found: Diagnosis) -> list[str]:
         return [*_of_override(line), SCRIPT]
     if not first:
         is_harmful = not (found.fault or found.override)  # it passes, and yet was not kept
-        return ["Call set_port for a port that the app needs."] * is_harmful + [SCRIPT]
-    if first.subject in _BY_SUBJECT:
-        return [_BY_SUBJECT[first.subject], SCRIPT]
+        if is_harmful:
+            return [f"Call {set_port.name} for a port that the app needs.", SCRIPT]
+        return [SCRIPT]
+    if edit := registry.edit_that_cures(first.subject):
+        return [f"Call {edit.name}.", SCRIPT]
+    if first.subject is Subject.KERNEL:
+        return [f"Call {set_option.name} on a file in /etc/sysctl.d.", SCRIPT]
     return [*_of_lines(first, found), SCRIPT]
 
 
 def _of_override(line: FoundLine) -> list[str]:
     kind = kind_of(line.path)
     is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
-    tools = ["set_option"] * is_option + ["replace_line", "remove_line"]
+    tools: list[TypedEdit[...]]
+    tools = [set_option, replace_line, remove_line] if is_option else [replace_line, remove_line]
     return [_on(tool, line.path) for tool in tools]
 
 
@@ -78,23 +80,24 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
     path, line, kind = condition.path, condition.line, kind_of(condition.path)
     own = [one.text for one in found.lines if one.path == path]
     if condition.subject is Subject.FORBIDDEN_LINE:
-        removal, how = _on("remove_line", path), ", with exactly that text as old and an empty new"
+        removal, how = _on(remove_line, path), ", with exactly that text as old and an empty new"
         is_part = line and not any(f"{path}: {line}" in one for one in condition.offenders)
-        return [_on("replace_line", path, how), removal] if is_part else [removal]
+        return [_on(replace_line, path, how), removal] if is_part else [removal]
     if not line or ANY in line:
         how = ", and change a line that is there"
-        return [_on("replace_line", path, how)] if own or condition.offenders else []
+        return [_on(replace_line, path, how)] if own or condition.offenders else []
     name = re.split(r"[\s=]", line.strip())[0]
     is_set = condition.subject is Subject.WRONG_LINE or any(one.startswith(name) for one in own)
+    tools: list[TypedEdit[...]]
     if kind.is_a_list(name):
         is_wrong = condition.subject is Subject.WRONG_LINE
-        tools = ["replace_line", "add_line"] if is_wrong else ["add_line", "replace_line"]
+        tools = [replace_line, add_line] if is_wrong else [add_line, replace_line]
     else:
-        tools = ["set_option", "replace_line"] if is_set else ["add_line", "set_option"]
+        tools = [set_option, replace_line] if is_set else [add_line, set_option]
     return [_on(tool, path) for tool in tools]
 
 
-def _on(tool: str, path: str, more: str = "") -> str:
+def _on(edit: TypedEdit[...], path: str, more: str = "") -> str:
     """The path is the host's, and here it stands outside the marked lines."""
     where = f" on {path}" if re.fullmatch(r"/[\w./@+-]{1,100}", path) else ""
-    return f"Call {tool}{where}{more}."
+    return f"Call {edit.name}{where}{more}."

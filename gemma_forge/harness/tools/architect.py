@@ -27,5 +27,6 @@ def tools(operations: Operations) -> list[ToolFunction]:
         assignment = operations.select(Actor.ARCHITECT, rule_ids, plan)
         return f"Selected {text.count(len(assignment.rule_ids), 'rule')}."
 
-    # The schemas of the last two can change, and the server's prefix cache ends there.
+    # The last two come last because their schemas can change during a run, and a server can
+    # reuse its cache of the prompt only up to the first difference.
     return [run_stig_scan, finish, defer_rule, select_rules]

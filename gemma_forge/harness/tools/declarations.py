@@ -1,4 +1,4 @@
-"""A role's tools as a model is told of them."""
+"""Declare a role's tools without a run, for `eval`."""
 
 from typing import cast
 
@@ -10,11 +10,15 @@ from gemma_forge.models import wire
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
-_TOOLS = {Role.ARCHITECT: architect.tools, Role.WORKER: worker.tools, Role.AUDITOR: auditor.tools}
-
 
 def tools_of(role: Role) -> list[wire.Json]:
-    """Only declared, so they need nothing to operate on."""
+    """Return the declarations of a role's tools, as a run sends them to the model."""
+    operations = cast(Operations, None)  # the tools are never called, so they need no run
+    functions = {
+        Role.ARCHITECT: architect.tools(operations),
+        Role.WORKER: worker.tools(operations, next_call=lambda: ""),
+        Role.AUDITOR: auditor.tools(operations),
+    }
     request = LlmRequest()
-    request.append_tools(list(map(FunctionTool, _TOOLS[role](cast(Operations, None)))))
+    request.append_tools([FunctionTool(function) for function in functions[role]])
     return wire.tools(request)

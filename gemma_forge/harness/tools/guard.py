@@ -1,4 +1,4 @@
-"""What every tool call goes through: one at a time, and recorded."""
+"""Wrap every tool call, so that calls run one at a time, in their turn, and are recorded."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -16,6 +16,8 @@ ToolFunction = Callable[..., Awaitable[str]]
 
 
 class GuardedTool(FunctionTool):
+    """A tool whose refusal becomes its result, and which ends the agent's turn when that is due."""
+
     def __init__(self, function: ToolFunction, role: Role, turns: Turns) -> None:
         super().__init__(function)
         self._function = function

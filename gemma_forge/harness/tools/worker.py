@@ -1,20 +1,25 @@
 """The Worker's tools."""
 
+import functools
 from collections.abc import Callable
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.harness.briefing import worker
-from gemma_forge.harness.tools import tries
+from gemma_forge.harness.briefing import search_pages, worker
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.record.change import Script, State
 from gemma_forge.record.enums import Actor
+from gemma_forge.remediation.change import tries
+from gemma_forge.remediation.edits.edit import TypedEdit, full_path
+from gemma_forge.remediation.edits.registry import typed_edits
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.host import Fact
 
 
-def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[ToolFunction]:
+def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunction]:
+    """Return the Worker's tools. `next_call` says which call is due, to end a result with."""
+
     async def inspect_host(what: Fact, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
         try:
@@ -47,6 +52,20 @@ def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[To
             return "The site has not set it. The rules now wait for it."
         return f"The site's {key}: {value}\n{next_call()}"
 
+    async def search_host(path: str, text: str = "", page: int = 1) -> str:
+        """List the lines of a file or folder that hold the text."""
+        path = full_path(path)
+        try:
+            found = await operations.search(path, text.strip())
+        except HelperError as error:
+            raise RefusalError(error.cause) from error
+        return search_pages.page_of(found, path, page)
+
+    async def try_fix(commands: str) -> str:
+        """Try bash commands as root, where no edit will do."""
+        own = Script(commands, "", text.shorten(" ".join(commands.split()), 60), is_try=True)
+        return worker.after_try(await tries.try_script(operations, own), operations)
+
     async def explain_failure(why: str) -> str:
         """Say in one short sentence why your last try failed."""
         operations.explain(why)
@@ -56,5 +75,35 @@ def tools(operations: Operations, next_call: Callable[[], str] = str) -> list[To
         """Leave the rule open, because no fix can work on this host."""
         return f"Deferred {text.some(operations.give_up(Actor.WORKER, reason), 3)}."
 
-    basic: list[ToolFunction] = [inspect_host, apply_vendor_fix, apply_fix, ask_site]
-    return [*basic, *tries.tools(operations), explain_failure, give_up]
+    edits = [_as_tool(edit, operations) for edit in typed_edits()]
+    return [
+        inspect_host,
+        apply_vendor_fix,
+        apply_fix,
+        ask_site,
+        search_host,
+        *edits,
+        try_fix,
+        explain_failure,
+        give_up,
+    ]
+
+
+def names_of_tries() -> set[str]:
+    """Name the tools that run a try: the typed edits and `try_fix`."""
+    return {"try_fix", *(edit.name for edit in typed_edits())}
+
+
+def names_of_optional_tools() -> set[str]:
+    """Name the tools that are left out when the model's context is too small for all."""
+    return {"search_host", *names_of_tries()}
+
+
+def _as_tool(edit: TypedEdit[...], operations: Operations) -> ToolFunction:
+    """Make a tool that tries the edit. It has the edit's name, parameters and docstring."""
+
+    @functools.wraps(edit.make)
+    async def tool(**arguments: object) -> str:
+        return worker.after_try(await tries.try_edit(operations, edit(**arguments)), operations)
+
+    return tool

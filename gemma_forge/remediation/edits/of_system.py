@@ -1,4 +1,7 @@
-"""Edits of modes, owners, units, packages and the firewall."""
+"""The typed edits of modes, owners, units, packages and the firewall.
+
+Their docstrings are sent to the model.
+"""
 
 import re
 import shlex
@@ -8,7 +11,8 @@ from typing import Literal
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.on_host.inspection.facts import PLAIN_NAME
-from gemma_forge.remediation.edits.edit import Edit, full_path, source_of
+from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
+from gemma_forge.scap.oval.conditions import Subject
 
 UnitState = Literal["enabled", "disabled", "masked"]
 PackageState = Literal["installed", "removed"]
@@ -21,17 +25,23 @@ _UNIT_COMMANDS = {
 }
 
 
-def set_mode(paths: Sequence[str], mode: str) -> Edit:
-    """The mode is an upper limit, so that no file gains a permission."""
+@typed_edit(cures=Subject.MODE)
+def set_mode(paths: list[str], mode: str) -> Edit:
+    """Limit files to an octal mode, such as 0640."""
+    # The mode is an upper limit, so that no file gains a permission.
     if not re.fullmatch(r"[0-7]{3,4}", mode) or not (taken := _beyond(int(mode, 8))):
         raise RefusalError("Give the mode in octal, such as 0640.")
     return _on_files(paths, f"chmod {taken}", f"the mode {mode} or less")
 
 
-def set_owner(paths: Sequence[str], owner: str = "", group: str = "") -> Edit:
+@typed_edit(cures=Subject.OWNER)
+def set_owner(paths: list[str], owner: str = "", group: str = "") -> Edit:
+    """Set the owner or the group of files."""
     if not (owner or group):
         raise RefusalError("Give an owner or a group.")
-    both = f"{owner and _name(owner)}{group and f':{_name(group)}'}"
+    both = _name(owner) if owner else ""
+    if group:
+        both += f":{_name(group)}"
     return _on_files(paths, f"chown {both}", f"the owner {both}" if owner else f"the group {group}")
 
 
@@ -41,18 +51,24 @@ def _on_files(paths: Sequence[str], command: str, what: str) -> Edit:
     return Edit.of(f"give {', '.join(files)} {what}", f"{command} -- {shlex.join(files)}")
 
 
+@typed_edit(cures=Subject.UNIT)
 def set_unit(name: str, state: UnitState) -> Edit:
+    """Enable, disable or mask a systemd unit."""
     commands = _UNIT_COMMANDS[state].format(unit=_name(name))
     return Edit(f"make the unit {name} {state}", commands, is_of_a_file=False)
 
 
+@typed_edit(cures=Subject.PACKAGE)
 def set_package(name: str, state: PackageState) -> Edit:
+    """Install or remove a package."""
     test, verb = ("", "install") if state == "installed" else ("! ", "remove")
     command = f"{test}rpm -q --quiet {_name(name)} || dnf {verb} -y {name}"
     return Edit(f"{verb} the package {name}", command, is_of_a_file=False)
 
 
+@typed_edit()
 def set_port(port: str, state: PortState) -> Edit:
+    """Open or close a firewall port, such as 443/tcp."""
     found = re.fullmatch(r"(\d{1,5})(?:-\d{1,5})?/(tcp|udp)", port)
     if not found or not 0 < int(found[1]) < 65536:
         raise RefusalError("Give the port with its protocol, such as 443/tcp.")
@@ -68,7 +84,7 @@ def _name(name: str) -> str:
 
 
 def _beyond(mode: int) -> str:
-    """For chmod: takes away every permission that the mode lacks."""
+    """Return the argument for chmod that removes every permission that the mode lacks."""
     clauses = []
     for who, shift, special in (("u", 6, "s"), ("g", 3, "s"), ("o", 0, "t")):
         bits = {"r": 4 << shift, "w": 2 << shift, "x": 1 << shift, special: 0o1000 << shift // 3}

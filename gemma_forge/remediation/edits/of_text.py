@@ -1,39 +1,43 @@
-"""Edits of a file's lines."""
+"""The typed edits that change a file's lines. Their docstrings are sent to the model."""
 
 import re
 from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
-from gemma_forge.remediation.edits.edit import Edit, full_path, source_of
+from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
 from gemma_forge.remediation.edits.file_kinds import FileKind, kind_of
 from gemma_forge.scap.oval.patterns import ANY
 
-# A model may name a section for a file that has none.
+# This shell line drops the section if the file has none, since a model may make one up.
 _WITHOUT_SECTIONS = r"""[[ ! -s $path ]] || grep -q '^\s*\[' "$path" || section="""
-_TOOLS_OWN = ("/etc/passwd", "/etc/group")
+_ACCOUNT_FILES = ("/etc/passwd", "/etc/group")  # only their own commands may edit these
 
 
+@typed_edit()
 def set_option(path: str, name: str, value: str, section: str = "") -> Edit:
+    """Set one option in a file, in place of its old value."""
     path, name, value = _text_file(path), _one_line(name).rstrip("= "), _one_line(value)
     kind = kind_of(path)
     if not name or "=" in name:
         raise RefusalError("Give the option's name alone, and its value as the value.")
     if kind.is_a_list(name) or not value:
-        return add_lines(path, [f"{name} {value}"])
+        return add_line(path, [f"{name} {value}"])
     if kind.inline:
         name = re.sub(r"^(Defaults|export|readonly|(typeset|declare)( -\w+)*) ", "", name)
     line = kind.option.format(name=name, value=value)
-    if name == "umask":  # the shell's is a command
+    if name == "umask":  # in a shell, umask is a command and not a variable
         line = f"umask {value}"
     key = _matching(name.lower())
     key = re.sub(r"\\\.|/", "[./]", key) if kind.is_sysctl else key
-    terms = {"key": key, "name": name, "value": value, "inline": "1" * kind.inline}
+    terms = {"key": key, "name": name, "value": value, "inline": _flag(kind.inline)}
     checked = _checked([line], kind) if line else ""
     return _placing(f"set {name} to {value} in {path}", path, checked, section, **terms)
 
 
-def add_lines(path: str, lines: Sequence[str], before: str = "") -> Edit:
+@typed_edit()
+def add_line(path: str, lines: list[str], before: str = "") -> Edit:
+    """Add whole lines to a file."""
     path, given = _text_file(path), [row for line in lines for row in line.splitlines()]
     if not (rows := [_one_line(row, keep_indent=True) for row in given if row.strip()]):
         raise RefusalError("Give at least one line.")
@@ -43,16 +47,21 @@ def add_lines(path: str, lines: Sequence[str], before: str = "") -> Edit:
     return _placing(summary, path, _checked(rows, kind_of(path)), section, **above)
 
 
-def replace_text(path: str, old: str, new: str) -> Edit:
+@typed_edit()
+def replace_line(path: str, old: str, new: str) -> Edit:
+    """Replace a line of a file, or some words in it."""
     path, old, new = _text_file(path), _one_line(old), _one_line(new)
     if not old or old == new:
         raise RefusalError("Give text that is in the file as old, and other text as new.")
-    terms = {"old": _matching(old), "new": new, "done": _matching(new), "grows": "1" * (old in new)}
+    grows = _flag(old in new)
+    terms = {"old": _matching(old), "new": new, "done": _matching(new), "grows": grows}
     return _rewriting(f"in {path}, replace `{old}` by `{new}`", path, "replace_text.awk", **terms)
 
 
-def remove_lines(path: str, holding: str) -> Edit:
-    path, holding = _text_file(path), _one_line(holding)
+@typed_edit()
+def remove_line(path: str, text: str) -> Edit:
+    """Remove the lines that hold the text."""
+    path, holding = _text_file(path), _one_line(text)
     if not re.search(r"\w", holding):
         raise RefusalError("Give the line to remove, or a word of it.")
     summary = f"remove from {path} the lines with `{holding}`"
@@ -60,14 +69,20 @@ def remove_lines(path: str, holding: str) -> Edit:
 
 
 def _placing(summary: str, path: str, lines: str, section: str, **terms: str) -> Edit:
+    """Make an edit that puts lines into a file, in the right section and position."""
     kind = kind_of(path)
-    section = kind.section or section.strip("[] ") * kind.may_have_sections
+    named = section.strip("[] ") if kind.may_have_sections else ""
+    section = kind.section or named
     own = {"before": kind.before, "section": _one_line(section), "lines": lines}
     first = _WITHOUT_SECTIONS if section and "key" in terms and not kind.section else ""
     return _rewriting(summary, path, "set_lines.awk", first, **own | terms)
 
 
 def _rewriting(summary: str, path: str, program: str, first: str = "", **terms: str) -> Edit:
+    """Make an edit that filters a file through an awk program, which gets `terms` as variables.
+
+    The shell line `first` runs before that. A new sysctl is also loaded into the running kernel.
+    """
     kind, given = kind_of(path), {name: value for name, value in terms.items() if value}
     about = {"check": kind.check, "mode": kind.mode, "program": source_of(program)}
     loaded = "lines" if "lines" in given else "new"
@@ -79,7 +94,8 @@ def _rewriting(summary: str, path: str, program: str, first: str = "", **terms: 
 
 
 def _text_file(path: str) -> str:
-    if SECRET_PATH.search(path := full_path(path)) or path in _TOOLS_OWN:
+    """Return the normalised path, and refuse account files and files with secrets."""
+    if SECRET_PATH.search(path := full_path(path)) or path in _ACCOUNT_FILES:
         raise RefusalError(f"{path} is not edited by hand. Use its own command in try_fix.")
     return path
 
@@ -93,6 +109,7 @@ def _one_line(words: str, *, keep_indent: bool = False) -> str:
 
 
 def _checked(lines: Sequence[str], kind: FileKind) -> str:
+    """Join the lines, and refuse any that lacks the form of this kind of file."""
     for line in lines:
         if not (line.startswith("#") or re.fullmatch(kind.line, line.strip())):
             raise RefusalError(f"`{line}` is not a whole, valid line for this file.")
@@ -100,5 +117,10 @@ def _checked(lines: Sequence[str], kind: FileKind) -> str:
 
 
 def _matching(words: str) -> str:
-    """For awk: these words, with any space between them."""
+    """Return an awk pattern that matches these words with any space between them."""
     return "[ \t]+".join(re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", word) for word in words.split())
+
+
+def _flag(is_set: bool) -> str:
+    """Spell a boolean for the awk programs, which take any text but the empty one as true."""
+    return "1" if is_set else ""
