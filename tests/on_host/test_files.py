@@ -16,7 +16,7 @@ import pytest
 
 from gemma_forge.on_host.store import copies, vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.tracing.coverage import Cover
+from gemma_forge.on_host.tracing.coverage import CoverageLevel
 from tests.support.lab import wait_for
 from tests.support.trees import OpenChange, picture, shell
 
@@ -28,7 +28,11 @@ LONG = "d" * 250
 def change(tmp_path):
     for folder in ("etc/sub", "opt/app", "opt/named", "log", "ours"):
         Path(folder).mkdir(parents=True)
-    covers = {"opt/named": Cover.ACCESS, "log": Cover.DELETIONS, "ours": Cover.OURS}
+    covers = {
+        "opt/named": CoverageLevel.ACCESS,
+        "log": CoverageLevel.DELETIONS,
+        "ours": CoverageLevel.STORE,
+    }
     areas = {f"{tmp_path}/{name}": cover for name, cover in covers.items()}
     return OpenChange("store", areas, [f"{tmp_path}/etc"])
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemma_forge.on_host.restore.merge import take_back
+from gemma_forge.on_host.restore.merge import without_edit
 
 TEXTS = st.text("ab:\r\n", max_size=20).map(str.encode)
 
@@ -41,7 +41,7 @@ TEXTS = st.text("ab:\r\n", max_size=20).map(str.encode)
 )
 def test_the_fixs_lines_go_and_theirs_stay(before, after, now, merged):
     texts = (text.encode("latin-1") for text in (before, after, now))
-    assert take_back(*texts) == (merged.encode("latin-1"), False)
+    assert without_edit(*texts) == (merged.encode("latin-1"), False)
 
 
 @pytest.mark.parametrize(
@@ -56,19 +56,22 @@ def test_the_fixs_lines_go_and_theirs_stay(before, after, now, merged):
     ],
 )
 def test_in_a_conflict_theirs_stays(before, after, now, merged):
-    assert take_back(*(text.encode() for text in (before, after, now))) == (merged.encode(), True)
+    assert without_edit(*(text.encode() for text in (before, after, now))) == (
+        merged.encode(),
+        True,
+    )
 
 
 @given(TEXTS, TEXTS.filter(bool))
 def test_with_no_other_edit_the_text_is_as_before(before, after):
-    assert take_back(before, after, after) == (before, False)
+    assert without_edit(before, after, after) == (before, False)
 
 
 @given(TEXTS, TEXTS)
 def test_where_the_fix_changed_nothing_the_text_is_theirs(same, now):
-    assert take_back(same, same, now) == (now, False)
+    assert without_edit(same, same, now) == (now, False)
 
 
 def test_a_long_log_is_merged():
     log = b"".join(b"line %d\n" % (number % 7) for number in range(200_000))
-    assert take_back(log, log + b"fix\n", log + b"fix\n" + log).text == log + log
+    assert without_edit(log, log + b"fix\n", log + b"fix\n" + log).text == log + log

@@ -115,8 +115,7 @@ def test_one_fix_is_taken_out_and_the_copies_of_the_others_stay(change):
     change.fix("echo third >> etc/other")
 
     restore = FileRestore(change.journal, change.vault, Copies("copies", change.vault))
-    assert restore.take_out(ages)
-    restore.stop_copying()
+    assert restore.restore_only(ages)
 
     assert change.changed() == ["etc/early", "etc/other"]
     assert picture("etc")[0]["shadow"] == before[0]["shadow"]

@@ -7,9 +7,9 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from gemma_forge.on_host.checkpoint.snapshot import Snapshotter
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import copies
+from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.coverage import Coverage
@@ -50,15 +50,14 @@ class OpenChange:
         assert done.status == 0, done.stderr
 
     def changed(self):
-        return [os.path.relpath(path) for path in steps.net(self.journal.steps())]
+        return [os.path.relpath(path) for path in steps.net_changes(self.journal.steps())]
 
     def restore(self):
         """Returns the paths that could not be restored."""
         kept = copies.Copies(f"{self.store}/copies", self.vault)
         restore = FileRestore(self.journal, self.vault, kept)
         _, left = restore.run()
-        restore.stop_copying()
-        restore.tell()
+        restore.write_notices()
         return [os.path.relpath(path) for path in left]
 
     def notices(self):

@@ -146,7 +146,7 @@ def _without_rules(before: str, after: str, current: str) -> str:
     """Take a change's lines out of a table to which someone has added rules since."""
     if firewall.FOREIGN in (before, after, current):
         return current
-    return merge.take_back(before.encode(), after.encode(), current.encode()).text.decode()
+    return merge.without_edit(before.encode(), after.encode(), current.encode()).text.decode()
 
 
 def overlaid(now: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,15 +8,16 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from gemma_forge.on_host.boot import guard
 from gemma_forge.on_host.checkpoint import confine, readiness, watchdog
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.open_change import OpenChange, SessionConfig
-from gemma_forge.on_host.checkpoint.snapshot import Snapshotter
-from gemma_forge.on_host.restore.lift_exec_blocks import Denials
+from gemma_forge.on_host.restore.lift_exec_blocks import ExecBlocks
 from gemma_forge.on_host.store import copies, kept_changes, store_dir
+from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import current_boot
 from gemma_forge.on_host.system.commands import run
@@ -25,7 +26,7 @@ from gemma_forge.on_host.system.commands import run
 class Checkpoints:
     def __init__(self, claim: Claim) -> None:
         self.terms = SessionConfig()
-        self.denials = Denials()
+        self.denials = ExecBlocks()
         self._claim = claim
         self._vault = Vault(store_dir.VAULT)
         self._snapshotter = Snapshotter(self._vault)
@@ -40,8 +41,7 @@ class Checkpoints:
         os.makedirs(store_dir.HOME, 0o700, exist_ok=True)
         readiness.check(self.terms, is_first=self._is_first)
         self._is_first = False
-        shutil.copyfile(sys.argv[0], f"{store_dir.HELPER}.new")
-        os.rename(f"{store_dir.HELPER}.new", store_dir.HELPER)
+        store_dir.write_atomically(store_dir.HELPER, Path(sys.argv[0]).read_bytes())
         watchdog.arm(self.terms.lease)
         store_dir.hold_reserve()
         self._change = OpenChange.begin(self.terms, reboot_after, self._vault, self._snapshotter)
@@ -84,7 +84,7 @@ class Checkpoints:
             return []
         with renewing(self._claim):
             self.denials.lift()
-            if self.denials.were_found:  # the journal may have been denied its last steps
+            if self.denials.has_lifted_any:  # the journal may have been denied its last steps
                 self._change = None
             confine.end_survivors()
             store_dir.spend_reserve()
@@ -95,7 +95,7 @@ class Checkpoints:
             self._undecided = False
             guard.lift_deadline()
             left = change.restore()
-            self.denials.put_back(was_enforcing=change.was_enforcing)
+            self.denials.reenable(was_enforcing=change.was_enforcing)
             # Probes of a broken PAM stack count as wrong passwords.
             run(["faillock", "--user", change.terms.account, "--reset"])
             kept_changes.set_names(change.kept)

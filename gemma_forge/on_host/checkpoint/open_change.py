@@ -13,26 +13,26 @@ from gemma_forge.on_host.attribution import after_reboot, fix_effects, runtime, 
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta, Runtime, TargetState
 from gemma_forge.on_host.boot import entries, menu
-from gemma_forge.on_host.checkpoint import confine, separability, snapshot
-from gemma_forge.on_host.checkpoint.snapshot import Snapshotter
+from gemma_forge.on_host.checkpoint import confine, separability
 from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.inspection import file_versions
-from gemma_forge.on_host.restore import host_restore
+from gemma_forge.on_host.restore import kernel_restore
 from gemma_forge.on_host.restore.file_restore import FileRestore
-from gemma_forge.on_host.restore.host_restore import Restore
+from gemma_forge.on_host.restore.host_restore import HostRestore
 from gemma_forge.on_host.side_effects.watch import Watch
-from gemma_forge.on_host.store import kept_changes, store_dir
+from gemma_forge.on_host.store import kept_changes, snapshot, store_dir
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.kept_changes import KeptChange, RpmDatabase
+from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import compare, current_boot, files, mounts, sysctls, units
 from gemma_forge.on_host.system.commands import Finished
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.on_host.tracing import coverage, journal, steps
-from gemma_forge.on_host.tracing.actions import Actions
 from gemma_forge.on_host.tracing.coverage import Coverage
 from gemma_forge.on_host.tracing.journal import ENTRUSTED, Journal
+from gemma_forge.on_host.tracing.order_tracker import OrderTracker
 from gemma_forge.on_host.tracing.steps import Author
 from gemma_forge.on_host.tracing.tracer import Tracer
 from gemma_forge.on_host.undo import rebase_later_changes, split_change
@@ -146,10 +146,10 @@ class OpenChange:
 
         self._journal.note(**{"ended": None, ENTRUSTED: []})
         first = self._journal.begin(Author.FIX)
-        actions = Actions(self._ledger, self._journal)
+        actions = OrderTracker(self._ledger, self._journal)
         try:
             confined = confine.command(argv)
-            tracer = Tracer(self._journal, before_asking, actions=actions)
+            tracer = Tracer(self._journal, before_asking, order_tracker=actions)
             done = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
         finally:
             actions.finish()
@@ -157,7 +157,7 @@ class OpenChange:
             written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
             if self._has_just_asked() or any(map(reloads.is_of_units, written)):
                 units.forget_units()
-        return done, steps.net(self._journal.steps(first))
+        return done, steps.net_changes(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
         """Beside its files, what the latest fix has moved, so that it can be undone alone."""
@@ -189,10 +189,7 @@ class OpenChange:
         if not separability.is_separate(going, self._journal.steps(), delta, self._vault):
             return False
         file_restore = self._file_restore([], Copies(store_dir.COPIES, self._vault))
-        try:
-            return file_restore.take_out(going)
-        finally:
-            file_restore.stop_copying()
+        return file_restore.restore_only(going)
 
     def side_effects(
         self, watch: Watch, before: Mapping[str, Entry | None], moved: Mapping[str, Sequence[str]]
@@ -228,7 +225,7 @@ class OpenChange:
         return list(kept_changes.load_to_undo(dict.fromkeys(self._reboot_after)).values())
 
     def _before_the_round(self) -> dict[str, Entry | None]:
-        return steps.net(step for change in self._round() for step in change.steps)
+        return steps.net_changes(step for change in self._round() for step in change.steps)
 
     def end_fixes(self) -> Runtime:
         """What moves after this is someone else's work."""
@@ -248,10 +245,13 @@ class OpenChange:
     def differences(self) -> dict[str, list[str]]:
         ended = self.end_fixes()
         without = TargetState(ended, [self._delta(self._start, ended)]).whole(ended)
-        return {"files": list(steps.net(self._journal.steps())), **without.differences(ended)}
+        return {
+            "files": list(steps.net_changes(self._journal.steps())),
+            **without.differences(ended),
+        }
 
     def edits(self, paths: Sequence[str]) -> list[dict[str, Any]]:
-        return file_versions.of(paths, steps.net(self._journal.steps()), self._vault)
+        return file_versions.of(paths, steps.net_changes(self._journal.steps()), self._vault)
 
     def take_back(self, wanted: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
         """Undo kept changes, as the first step of this one. A conflict in a setting stops it."""
@@ -274,7 +274,6 @@ class OpenChange:
         finally:
             self._ledger.end(scope)
             units.forget_units()
-        file_restore.stop_copying()
         self.end_fixes()
         first_step = self._journal.begin(Author.RESTORE)
         self._base = _Start.read(self._snapshotter, first_step, len(self._ledger))
@@ -282,7 +281,7 @@ class OpenChange:
         self.rewritten = rests | rebase_later_changes.rewritten(undoing.going, rests, self._vault)
 
         def tell() -> None:
-            file_restore.tell()
+            file_restore.write_notices()
             undoing.tell()
             doubts = [name for name in doubts_of(changes) if name not in whole.ended_units]
             self._name_in_doubt(doubts, Copies(store_dir.COPIES, self._vault))
@@ -319,7 +318,7 @@ class OpenChange:
         else:
             moved = runtime.pairs(before, after, compare.different(before, after))
             self._mounts = self._after_reboot({"mounts": moved})
-        host_restore.restore_mounts(
+        kernel_restore.restore_mounts(
             lambda live: runtime.overlaid(live, runtime.rewound("mounts", live, [self._mounts]))
         )
 
@@ -347,7 +346,7 @@ class OpenChange:
             whole.run_for_files()
 
     @contextlib.contextmanager
-    def _restoring(self, copies: Copies) -> Iterator[Restore]:
+    def _restoring(self, copies: Copies) -> Iterator[HostRestore]:
         changes = self._round()
         deltas = [change.delta for change in changes]
         doubts = doubts_of(changes)
@@ -363,7 +362,7 @@ class OpenChange:
         try:
             yield whole
         finally:
-            file_restore.tell()
+            file_restore.write_notices()
             self._name_in_doubt([n for n in doubts if n not in whole.ended_units], copies)
 
     def flush(self) -> None:
@@ -382,7 +381,7 @@ class OpenChange:
         file_restore: FileRestore,
         changes: Sequence[KeptChange],
         deltas: Sequence[Delta],
-    ) -> Restore:
+    ) -> HostRestore:
         databases = [self._start.rpm, *(change.rpm for change in changes if change.rpm)]
         mounted = [
             point
@@ -395,7 +394,7 @@ class OpenChange:
             was_asked = bool(changes) or self._has_asked() or self._has_rebooted()
             return was_asked or units.reload_time() != self._reloaded
 
-        return Restore(find_goal, file_restore, databases, mounted, has_systemd_looked)
+        return HostRestore(find_goal, file_restore, databases, mounted, has_systemd_looked)
 
     def _file_restore(self, changes: Sequence[KeptChange], copies: Copies) -> FileRestore:
         earlier = [step for change in changes for step in change.steps]
@@ -419,7 +418,7 @@ class OpenChange:
     def _after_reboot(self, delta: Delta) -> Delta:
         if self._began is None:
             return delta
-        own = {*self._before_the_round(), *steps.net(self._journal.steps())}
+        own = {*self._before_the_round(), *steps.net_changes(self._journal.steps())}
         own |= self._ledger.named_units()
         return after_reboot.without_others(delta, own, self._began, self._journal.coverage)
 
@@ -430,7 +429,7 @@ class OpenChange:
         edited = {step.path: step.after for step in self._journal.others}
         paths = [
             path
-            for path, before in steps.net(self._journal.others).items()
+            for path, before in steps.net_changes(self._journal.others).items()
             if not coverage.is_generated(path)
             if not any(entry and entry.is_folder for entry in (before, edited[path]))
         ]

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from gemma_forge.on_host.checkpoint import snapshot
 from gemma_forge.on_host.checkpoint.open_change import SessionConfig
-from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.store import snapshot, store_dir
 from gemma_forge.on_host.system import commands
 from gemma_forge.on_host.tracing import coverage, journal, syscalls
 

@@ -18,7 +18,7 @@ from gemma_forge.on_host.tracing.steps import Author, Step
 
 def steps_of(fixes: Collection[int], done: Sequence[Step]) -> list[Step]:
     """Without a file that a fix replaced by its equal, as `sed -i` does. Others may share it."""
-    changed = {fix: steps.net(step for step in done if step.fix == fix) for fix in fixes}
+    changed = {fix: steps.net_changes(step for step in done if step.fix == fix) for fix in fixes}
     own = (step for step in done if step.fix in fixes)
     return [step for step in own if step.source or step.path in changed[step.fix]]
 
@@ -51,7 +51,7 @@ def _is_plain(step: Step) -> bool:
 def _moved_lines(done: Sequence[Step], vault: Vault) -> Iterator[str | None]:
     """Those that came or went. None for a file that is not text, and may be made from others."""
     ends = {step.path: step.after for step in done}
-    for path, before in steps.net(done).items():
+    for path, before in steps.net_changes(done).items():
         old, new = _lines(before, vault), _lines(ends.get(path), vault)
         yield from [None] if old is None or new is None else old ^ new
 

@@ -1,4 +1,11 @@
-"""Carry out a revert: take a change's work back, and leave what others have done since.
+"""Carry out a revert: reverse what a change did to the host, and leave what others have done since.
 
-Begin with `host_restore`. For files, `planner` works out the result and `writer` writes it.
+`host_restore` runs the stages in order, and verifies the result. Files are the hard part, and
+`file_restore` does them in two moves. First `planner` goes through the journal's steps from the
+newest to the oldest, and works out on a `planned_tree` in memory what each path should hold. Where
+someone else has edited a file, `merge` removes only the fix's lines. Then `writer` makes the disk
+match that tree. Packages, units, the kernel's settings and the firewall each have a module, which
+brings them to the state that `attribution.runtime.TargetState` names. An undo uses all of this too.
+
+Begin with `host_restore`. docs/tracing.md follows one fix through a restore.
 """

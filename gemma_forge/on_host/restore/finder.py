@@ -1,4 +1,7 @@
-"""Find a file or a folder that someone has renamed."""
+"""Find a file or a folder that someone has renamed, by its identity.
+
+The planner uses this to follow a fix's file to where it is now.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +12,17 @@ from collections.abc import Iterator
 
 from gemma_forge.on_host.system import files
 
-MOST_ENTRIES = 5000  # that are looked at under each folder above the old path, nearest first
+MOST_ENTRIES = 5000  # how many entries are searched under each folder above the old path
 
 
-class Finder:
+class RenameFinder:
+    """Searches near a file's old path. It remembers the folders that it has listed."""
+
     def __init__(self) -> None:
         self._indexes: dict[str, dict[int, list[str]]] = {}
 
     def find(self, identity: str, old_path: str) -> Iterator[str]:
+        """Yield the paths that have this identity now, those nearest to `old_path` first."""
         for top in (*files.parents(old_path), ""):
             if top not in self._indexes:
                 self._indexes[top] = _index(top)
@@ -26,7 +32,10 @@ class Finder:
 
 
 def _index(top: str) -> dict[int, list[str]]:
-    """Paths by inode number. It stays out of other mounts, which a rename cannot reach."""
+    """List the paths under a folder by inode number, breadth first, up to `MOST_ENTRIES`.
+
+    Other mounts are skipped, because a rename cannot move a file into them.
+    """
     found = collections.defaultdict(list)
     with open("/proc/self/mounts", errors="surrogateescape") as table:
         mounts = {row.split()[1].replace("\\040", " ") for row in table}

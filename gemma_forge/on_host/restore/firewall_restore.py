@@ -1,7 +1,7 @@
-"""Take some changes out of the firewall, while others go on adding rules to it.
+"""Remove a change's work from the firewall, while others may go on adding rules to it.
 
-What is wanted is worked out anew from each reading. An earlier reading is put back only after a
-step of the restore that empties the firewall.
+The wanted rules are worked out again from each fresh reading, so that the others' rules stay. An
+earlier reading is written back only after a step of the restore has emptied the firewall.
 """
 
 from __future__ import annotations
@@ -23,39 +23,45 @@ _NEED_A_RELOAD = ("default", "target", "panic")
 _HANDLE = re.compile(r" # handle (\d+)$", re.MULTILINE)
 
 
-def drop_new_tables(goal: TargetState) -> None:
+def drop_new_tables(target: TargetState) -> None:
+    """Delete the nftables tables that the fixes made."""
     now = firewall.read()
-    wanted = goal.part("firewall", now)
+    wanted = target.part("firewall", now)
     for name in set(firewall.different(wanted, now)) - {*wanted, ZONES}:
         if name.startswith(f"{FIREWALLD}_policy"):
             run(["firewall-cmd", "--panic-off"])
         run(["nft", "delete", "table", *name.split()])
 
 
-def restore(goal: TargetState) -> None:
-    drop_new_tables(goal)
+def restore(target: TargetState) -> None:
+    """Bring the tables and firewalld's running zones to the target's state."""
+    drop_new_tables(target)
     now = firewall.read()
-    wanted = goal.part("firewall", now)
+    wanted = target.part("firewall", now)
     wrong = set(firewall.different(wanted, now)) & wanted.keys()
     for name in wrong - {FIREWALLD, ZONES}:
-        _restore_table(goal, name)
+        _restore_table(target, name)
     if wrong & {FIREWALLD, ZONES}:
         _edit_zones(_zones(now) - _zones(wanted), _zones(wanted) - _zones(now))
         if {FIREWALLD, ZONES}.intersection(firewall.different(wanted, firewall.read())):
             run(["firewall-cmd", "--panic-off"])
-            with sparing(goal, reloaded=[_FIREWALLD_UNIT]):
+            with sparing(target, reloaded=[_FIREWALLD_UNIT]):
                 run(["firewall-cmd", "--reload"])
 
 
 @contextlib.contextmanager
-def sparing(goal: TargetState, reloaded: Collection[str] = ()) -> Iterator[None]:
-    """Put back what a step wipes out, if it starts, stops or reloads one of the firewall's units.
+def sparing(target: TargetState, reloaded: Collection[str] = ()) -> Iterator[None]:
+    """Keep the firewall's rules across a block that may start, stop or reload one of its units.
 
-    nftables.service flushes every table, and firewalld forgets what was never made permanent.
+    nftables.service flushes every table, and firewalld forgets what was never made permanent. So
+    the rules are read before the block, and written again after it if one of those units has moved.
+    `reloaded` names the units that the block reloads, because a reload leaves no sign.
     """
     starts = {unit: units.start_time(unit) for unit in UNITS}
-    firewall.read()  # asking firewalld is slow; the next reading has its answer at hand
-    wanted = goal.part("firewall", firewall.read())
+    # Asking firewalld is slow. This first reading caches its answer, so that the second is quick
+    # and as late as possible.
+    firewall.read()
+    wanted = target.part("firewall", firewall.read())
     try:
         yield
     finally:
@@ -63,25 +69,27 @@ def sparing(goal: TargetState, reloaded: Collection[str] = ()) -> Iterator[None]
             unit for unit in UNITS if unit in reloaded or starts[unit] != units.start_time(unit)
         }
         if moved & _FLUSHING_UNITS:
-            _put_tables_back(goal, wanted)
+            _restore_flushed_tables(target, wanted)
         if moved and ZONES in wanted and units.is_active(_FIREWALLD_UNIT):
-            _put_zones_back(_zones(wanted))
+            _restore_reloaded_zones(_zones(wanted))
 
 
-def _put_tables_back(goal: TargetState, wanted: dict[str, str]) -> None:
+def _restore_flushed_tables(target: TargetState, wanted: dict[str, str]) -> None:
     for name in set(firewall.different(wanted, firewall.tables())) & wanted.keys():
         if name not in (FIREWALLD, ZONES):
             is_back = _nft(_rewriting(name, wanted[name]))
-            goal.settle_table(name, owed=None if is_back else wanted[name])
+            target.settle_table(name, owed=None if is_back else wanted[name])
 
 
-def _put_zones_back(wanted: set[Item]) -> None:
+def _restore_reloaded_zones(wanted: set[Item]) -> None:
     run(["firewall-cmd", "--state"])  # it answers once a reload has ended
     if FIREWALLD not in firewall.tables():
         run(["firewall-cmd", "--reload"])
     firewall.listing.cache_clear()
     now = _zones(firewall.read())
-    if extra := now - wanted:  # the step loaded only permanent ones; the others are new
+    # Only permanent entries can have come from the reload. Any other is someone's new one, and
+    # stays.
+    if extra := now - wanted:
         saved = run(["firewall-cmd", "--permanent", "--list-all-zones"]).stdout
         extra &= set(firewall.parse_zones(saved))
     _edit_zones(extra, wanted - now)
@@ -98,14 +106,18 @@ def _edit_zones(remove: set[Item], add: set[Item]) -> None:
                 run(["firewall-cmd", f"--zone={zone}", f"--{verb}-{option}={value}"])
 
 
-def _restore_table(goal: TargetState, name: str) -> None:
-    """Edit single rules where that is enough, since rewriting loses what arrives meanwhile."""
+def _restore_table(target: TargetState, name: str) -> None:
+    """Bring one table to the target's state.
+
+    Single rules are edited where that is enough, because rewriting the table loses any rule that
+    arrives meanwhile.
+    """
     listed = run(["nft", "--stateless", "--handle", "list", "table", *name.split()]).stdout.strip()
     now = {name: _HANDLE.sub("", listed)} if listed else {}
-    if wanted := goal.part("firewall", now).get(name):
+    if wanted := target.part("firewall", now).get(name):
         edits = rule_edits(name, listed, wanted)
         if (edits and _nft(edits)) or _nft(_rewriting(name, wanted)):
-            goal.settle_table(name)
+            target.settle_table(name)
 
 
 def rule_edits(table: str, listed: str, wanted: str) -> list[str]:
@@ -147,6 +159,7 @@ def _parse(table: str) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def _rewriting(name: str, table: str) -> list[str]:
+    """Return the commands that replace a table, whether or not it exists."""
     return [f"table {name}", f"delete table {name}", table]
 
 

@@ -1,4 +1,8 @@
-"""Files that only make sense together, and so go back together or not at all."""
+"""Find files that only make sense together, so that they are restored together or not at all.
+
+The planner looks at one path at a time. That would harm a SQLite database with its side files, and
+data that a fix moved by copying and that others have used since.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from gemma_forge.on_host.restore.planner import Conflict, Reversal, Trouble
+from gemma_forge.on_host.restore.planner import ConflictReason, FileConflict, RestorePlan
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.tracing import coverage
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -18,20 +22,22 @@ _SIDE_FILE = re.compile(r"-(wal|shm|journal)$")  # SQLite's
 
 
 class Relocation(NamedTuple):
-    """The fix put a copy, or a link to one, in the place of what it removed or moved away."""
+    """Data that a fix moved by copying: a copy, or a link to one, stands for what it removed."""
 
     new: tuple[str, ...]  # the copy, and the path by which it is used
-    old: tuple[str, ...]  # the places to leave as they are, if the old path leads to the copy
+    old: tuple[str, ...]  # where the data was, if that path now leads to the copy
 
 
 def plan(
-    steps: Sequence[Step], reverse: Callable[[Sequence[Step]], Reversal], by_packages: set[str]
-) -> Reversal:
-    """A first plan shows where others have been. Some paths are then left out of a second.
+    steps: Sequence[Step], make_plan: Callable[[Sequence[Step]], RestorePlan], by_packages: set[str]
+) -> RestorePlan:
+    """Plan a restore of these steps, without the groups of files that must stay as they are.
 
-    `by_packages` are the package manager's own lists, which it has just put right by itself.
+    A first plan shows where others have been at work. If a group is affected, a second plan leaves
+    it out. `by_packages` are the package manager's own lists, which it has just put right by
+    itself.
     """
-    first = reverse(steps)
+    first = make_plan(steps)
     lists = by_packages & first.conflicts.keys()
     databases = _databases_to_leave(steps, first.conflicts)
     conflicts = {path: first.conflicts[path] for path in databases & first.conflicts.keys()}
@@ -42,15 +48,15 @@ def plan(
         is_new = trees.isdisjoint(_with_parents(new[0])) and not coverage.is_system(new[-1])
         if is_new and not used.isdisjoint(new):
             trees |= {*new, *old}
-            conflicts[new[-1]] = Conflict(Trouble.RELOCATED, None)
+            conflicts[new[-1]] = FileConflict(ConflictReason.RELOCATED, None)
     if not (lists or databases or trees):
         return first
 
-    def goes_back(step: Step) -> bool:
+    def is_reversed(step: Step) -> bool:
         is_left = step.path in lists or (step.path in databases and not step.is_access_only)
         return not is_left and trees.isdisjoint(_with_parents(step.path))
 
-    second = reverse(list(filter(goes_back, steps)))
+    second = make_plan(list(filter(is_reversed, steps)))
     second.conflicts |= conflicts
     return second
 
@@ -60,7 +66,10 @@ def _with_parents(path: str) -> list[str]:
 
 
 def _databases_to_leave(steps: Sequence[Step], conflicts: Collection[str]) -> set[str]:
-    """An old write-ahead log beside a newer database would roll its rows back."""
+    """Return the files of each SQLite database that cannot be restored as a whole.
+
+    An old write-ahead log beside a newer database would roll its rows back.
+    """
     written = {step.path for step in steps if not step.is_access_only}
     groups: dict[str, set[str]] = collections.defaultdict(set)
     for path in filter(_SIDE_FILE.search, written):
@@ -75,9 +84,10 @@ def _databases_to_leave(steps: Sequence[Step], conflicts: Collection[str]) -> se
 
 
 def _relocations(steps: Sequence[Step]) -> Iterator[Relocation]:
+    """Yield the data that these steps moved by copying."""
     own = [s for s in steps if s.author is not Author.RESTORE and not s.is_in_place]
     made: set[str] = set()
-    gone: dict[str, tuple[str, ...]] = {}  # with where each was moved to
+    gone: dict[str, tuple[str, ...]] = {}  # by removed path: that path, and where it was moved to
     for step in own:
         if step.source and step.source not in made:
             gone[step.source] = (step.source, step.path)
@@ -96,7 +106,7 @@ def _relocations(steps: Sequence[Step]) -> Iterator[Relocation]:
 
 
 def _copies(steps: Sequence[Step], removed: Collection[str], made: Collection[str]) -> set[str]:
-    """What the fix made, and has all the content of a file or a folder that it removed."""
+    """Select the paths in `made` that hold all the content of a file or folder in `removed`."""
     held: dict[str, set[tuple[str, str]]] = collections.defaultdict(set)
     for step in steps:
         entry, tops = (step.after, made) if step.after else (step.before, removed)

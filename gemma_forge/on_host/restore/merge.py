@@ -1,4 +1,9 @@
-"""Take a fix's lines out of a text that someone else has edited since."""
+"""Remove a fix's edit from a text that someone else has edited since.
+
+This is a three-way merge by lines. Its base is the text as the fix left it. One side, "ours", is
+the edit that leads back to the text before the fix. The other side, "theirs", is the edit that
+leads to the text as it is now. Where both change the same line, theirs wins.
+"""
 
 from __future__ import annotations
 
@@ -11,18 +16,27 @@ _LEAST_FIELDS = 4  # as in /etc/group
 
 
 class Merged(NamedTuple):
+    """The result of a merge."""
+
     text: bytes
-    has_conflict: bool  # in those lines, the other's version stays
+    has_conflict: bool  # both sides changed some lines, and there theirs were kept
 
 
 class _Edits(NamedTuple):
+    """How one side differs from the base, by the base's line numbers."""
+
     replaced: dict[int, bytes | None]  # by line; None: deleted
     inserted: dict[int, list[bytes]]  # by the line that they precede
 
 
-def take_back(before: bytes, after: bytes, now: bytes) -> Merged:
-    """The fix made `after` of `before`. Edits to neighbouring lines do not conflict."""
-    if not after and before:  # nothing tells whether they added to the file, or wrote it anew
+def without_edit(before: bytes, after: bytes, now: bytes) -> Merged:
+    """Return the text `now` without the edit that turned `before` into `after`.
+
+    Unlike in git, edits to neighbouring lines do not conflict.
+    """
+    # The fix emptied the file. Nothing tells whether the others then added to it or wrote it anew,
+    # so it stays.
+    if not after and before:
         return Merged(now, not now.startswith(before))
     base = _lines(after)
     ours, theirs = _edits(base, _lines(before)), _edits(base, _lines(now))
@@ -45,7 +59,8 @@ def take_back(before: bytes, after: bytes, now: bytes) -> Merged:
             chosen, is_settled = _choose(line, mine, other)
             has_conflict |= not is_settled
             result += [chosen] if chosen is not None else []
-    # Both may have put the file's end right; else it ends as the one who changed that left it.
+    # Whether the text ends in a newline follows `now` if they changed that or added lines at the
+    # end, or if the fix made the file. Otherwise it follows `before`.
     ending = now if now.endswith(b"\n") != after.endswith(b"\n") or added or not before else before
     text = b"".join(result)
     return Merged(text if ending.endswith(b"\n") else text.removesuffix(b"\n"), has_conflict)
@@ -57,7 +72,7 @@ def _lines(text: bytes) -> list[bytes]:
 
 def _edits(base: Sequence[bytes], edited: Sequence[bytes]) -> _Edits:
     edits = _Edits({}, defaultdict(list))
-    # A log only grows, and is too long for difflib.
+    # Cut off the common start and end first. A log only grows, and is too long for difflib.
     shortest = min(len(base), len(edited))
     start = next((n for n in range(shortest) if base[n] != edited[n]), shortest)
     tail = next((n for n in range(shortest - start) if base[~n] != edited[~n]), shortest - start)
@@ -74,7 +89,11 @@ def _edits(base: Sequence[bytes], edited: Sequence[bytes]) -> _Edits:
 
 
 def _slide_out(theirs: _Edits, base: Sequence[bytes], ours: _Edits) -> None:
-    """A block that begins or ends as the fix's does may only seem to lie inside it."""
+    """Move their inserted blocks out of the fix's blocks, where the resulting text is the same.
+
+    If their block begins or ends with the same lines as the fix's, a diff may place it inside the
+    fix's block although it was added beside it.
+    """
 
     def is_inside(gap: int) -> bool:
         return gap - 1 in ours.replaced and gap in ours.replaced
@@ -92,11 +111,13 @@ def _slide_out(theirs: _Edits, base: Sequence[bytes], ours: _Edits) -> None:
 
 
 def _choose(base: bytes, mine: bytes | None, theirs: bytes | None) -> tuple[bytes | None, bool]:
+    """Merge one line, where None is a deleted line. Return it, and False if it is a conflict."""
     if theirs in (base, mine):
         return mine, True
     if mine == base or all(line and line.startswith(b"#") for line in (base, mine, theirs)):
         return theirs, True
-    # A user's new password stands in the same line of /etc/shadow as the age that a fix set.
+    # Merge lines of colon-separated fields field by field. A user's new password stands in the same
+    # line of /etc/shadow as the age that a fix set.
     rows = [line.split(b":") for line in (base, mine, theirs) if line]
     if len(rows) == 3 and len({(len(row), row[0]) for row in rows}) == 1:
         fields = list(zip(*rows))

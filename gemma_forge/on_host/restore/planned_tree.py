@@ -1,57 +1,73 @@
-"""The host's files as a restore means to leave them. They are read from the disk when needed."""
+"""A model in memory of the host's files, as a restore means to leave them.
+
+The planner edits this tree in place of the disk, so it can reverse a long list of steps and change
+nothing. A path is read from the disk when it is first asked for. The tree also lists what must be
+done to the disk to match it, and `writer` does that.
+"""
 
 from __future__ import annotations
 
 import os
 from typing import NamedTuple
 
-from gemma_forge.on_host.restore.finder import Finder
+from gemma_forge.on_host.restore.finder import RenameFinder
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
 
 
-class Node:
-    """A file or a folder. The names of a hard link share one."""
+class PlannedFile:
+    """A file, a folder or a link in the tree. All the names of a hard link share one."""
 
     def __init__(self, entry: Entry, disk_path: str = "") -> None:
-        self.entry = entry  # as it shall be
-        self.found = entry  # as the disk has it
-        self.disk_path = disk_path  # empty for what has to be made
-        self.names = entry.links if disk_path else 0
-        self.children: dict[str, Node | None] = {}
-        self.places: list[tuple[Node, str]] = []  # each folder and name that it has or had
+        self.entry = entry  # the state that it is to have
+        self.found = entry  # the state that it has on the disk
+        self.disk_path = disk_path  # where it is on the disk; empty if it has to be made
+        self.names = entry.links if disk_path else 0  # how many names it is to have
+        self.children: dict[str, PlannedFile | None] = {}  # by name; None: known to be absent
+        self.places: list[tuple[PlannedFile, str]] = []  # each folder and name that it has or had
 
 
-class Move(NamedTuple):
+class PlannedRename(NamedTuple):
+    """A rename that the writer is to carry out."""
+
     old: str
     new: str
 
 
-Names = dict[str, "Node | None"]  # what each path shall hold
+PlannedNames = dict[str, "PlannedFile | None"]  # by path: what it is to hold, or None to remove it
 
 
-class Draft:
+class PlannedTree:
+    """The tree, and the work that makes the disk match it: first `edited`, then `stages`.
+
+    The paths in a stage hold only after the renames of the stages before it.
+    """
+
     def __init__(self, vault: Vault) -> None:
-        self.edited: dict[Node, None] = {}  # on the disk, to be changed where they are
-        self.stages: list[Names | Move] = []
-        self.on_disk: dict[str, Node] = {}  # by identity: all that was looked at
+        self.edited: dict[PlannedFile, None] = {}  # files on the disk that are changed in place
+        self.stages: list[PlannedNames | PlannedRename] = []
+        self.on_disk: dict[str, PlannedFile] = {}  # by identity: every file read from the disk
         self._vault = vault
-        self._made: dict[str, Node] = {}
-        self._finder = Finder()
+        self._made: dict[str, PlannedFile] = {}
+        self._finder = RenameFinder()
         root = files.describe("/")
         assert root
-        self._root = Node(root, "/")
-        self.loaded = {"/": self._root}  # by their paths on the disk
+        self._root = PlannedFile(root, "/")
+        self.loaded = {"/": self._root}  # the files read from the disk, by their paths there
 
-    def at(self, path: str) -> Node | None:
-        node: Node | None = self._root
+    def at(self, path: str) -> PlannedFile | None:
+        """Return what the tree has at this path."""
+        file: PlannedFile | None = self._root
         for name in filter(None, path.split("/")):
-            node = node and self._child(node, name)
-        return node
+            file = file and self._child(file, name)
+        return file
 
     def find(self, identity: str, last_seen: str) -> str | None:
-        """The path that this file has in the draft."""
+        """Return the path that the file with this identity has in the tree, if it has one.
+
+        If the tree does not know the file yet, the disk is searched near the path `last_seen`.
+        """
         if not identity:
             return None
         known = (self._made.get(identity), self.on_disk.get(identity))
@@ -60,101 +76,111 @@ class Draft:
         paths = (self._path_of(self._load(path)) for path in self._finder.find(identity, last_seen))
         return next(filter(None, paths), None)
 
-    def names_in(self, folder: Node) -> list[str]:
+    def names_in(self, folder: PlannedFile) -> list[str]:
         on_disk = files.names_in(folder.disk_path) if folder.disk_path else []
         return [n for n in {*on_disk, *folder.children} if folder.children.get(n, True)]
 
-    def content(self, node: Node) -> str:
-        if node.entry.is_file and not node.entry.content:
-            node.found = node.found._replace(content=files.digest(node.disk_path))
-            node.entry = node.entry._replace(content=node.found.content)
-        return node.entry.content
+    def content(self, file: PlannedFile) -> str:
+        """Return the file's digest, and read the file from the disk if that is not known yet."""
+        if file.entry.is_file and not file.entry.content:
+            file.found = file.found._replace(content=files.digest(file.disk_path))
+            file.entry = file.entry._replace(content=file.found.content)
+        return file.entry.content
 
-    def text(self, node: Node) -> bytes | None:
-        if not node.entry.is_file:
+    def text(self, file: PlannedFile) -> bytes | None:
+        """Return the text that the file is to have, or None if it is not a text file."""
+        if not file.entry.is_file:
             return None
-        if node.disk_path and node.entry.content == node.found.content:
-            return files.text(node.disk_path)
-        return self._vault.text(node.entry.content)
+        if file.disk_path and file.entry.content == file.found.content:
+            return files.text(file.disk_path)
+        return self._vault.text(file.entry.content)
 
-    def edit(self, node: Node, entry: Entry) -> None:
-        node.entry = entry
-        if node.disk_path:
-            self.edited[node] = None
+    def edit(self, file: PlannedFile, entry: Entry) -> None:
+        """Plan to give a file this state, in place."""
+        file.entry = entry
+        if file.disk_path:
+            self.edited[file] = None
 
-    def make(self, entry: Entry) -> Node:
-        node = self._made[entry.identity] = Node(entry)
-        return node
+    def make(self, entry: Entry) -> PlannedFile:
+        """Plan a new file with this state. It has no path until it is given to `put`."""
+        file = self._made[entry.identity] = PlannedFile(entry)
+        return file
 
-    def put(self, path: str, node: Node | None) -> None:
-        if not self.stages or isinstance(self.stages[-1], Move):
+    def put(self, path: str, file: PlannedFile | None) -> None:
+        """Plan to have this file at the path, or with None to remove the path."""
+        if not self.stages or isinstance(self.stages[-1], PlannedRename):
             self.stages.append({})
         names = self.stages[-1]
         assert isinstance(names, dict)
-        names[path] = node
-        self._attach(path, node)
+        names[path] = file
+        self._attach(path, file)
 
     def move(self, old: str, new: str) -> None:
-        node = self.at(old)
-        self.stages.append(Move(old, new))
+        """Plan a rename."""
+        file = self.at(old)
+        self.stages.append(PlannedRename(old, new))
         self._attach(old, None)
-        self._attach(new, node)
+        self._attach(new, file)
 
-    def needed_stages(self) -> list[Names | Move]:
-        """Without the files that would be made only for a later stage to remove them."""
-        moved = {path for stage in self.stages if isinstance(stage, Move) for path in stage}
-        needed: list[Names | Move] = []
+    def needed_stages(self) -> list[PlannedNames | PlannedRename]:
+        """List the stages, without files that one would make only for a later one to remove."""
+        moved = {
+            path for stage in self.stages if isinstance(stage, PlannedRename) for path in stage
+        }
+        needed: list[PlannedNames | PlannedRename] = []
         later: set[str] = set()
 
-        def is_needed(path: str, node: Node | None) -> bool:
-            is_plain = node and node.entry.is_file and not node.disk_path and len(node.places) == 1
+        def is_needed(path: str, file: PlannedFile | None) -> bool:
+            is_plain = file and file.entry.is_file and not file.disk_path and len(file.places) == 1
             return not (
                 is_plain and path in later and moved.isdisjoint([path, *files.parents(path)])
             )
 
         for stage in reversed(self.stages):
-            if isinstance(stage, Move):
+            if isinstance(stage, PlannedRename):
                 needed.append(stage)
             else:
-                needed.append({path: node for path, node in stage.items() if is_needed(path, node)})
+                needed.append({path: file for path, file in stage.items() if is_needed(path, file)})
                 later.update(stage)
         return needed[::-1]
 
-    def _attach(self, path: str, node: Node | None) -> None:
+    def _attach(self, path: str, file: PlannedFile | None) -> None:
         folder, name = os.path.split(path)
         parent = self.at(folder)
         assert parent
         if replaced := self._child(parent, name):
             replaced.names -= 1
-        parent.children[name] = node
-        if node:
-            node.names += 1
-            node.places.append((parent, name))
+        parent.children[name] = file
+        if file:
+            file.names += 1
+            file.places.append((parent, name))
 
-    def _child(self, parent: Node, name: str) -> Node | None:
+    def _child(self, parent: PlannedFile, name: str) -> PlannedFile | None:
+        """Return what a folder has under this name, reading it from the disk the first time."""
         if name not in parent.children:
             path = os.path.join(parent.disk_path, name)
             entry = files.describe(path) if parent.disk_path and parent.found.is_folder else None
-            node = None
+            file = None
             if entry:
-                node = self.on_disk.get(entry.identity) if entry.has_other_names else None
-                node = self.on_disk[entry.identity] = node or Node(entry, path)
-                node.places.append((parent, name))
-                self.loaded[path] = node
-            parent.children[name] = node
+                file = self.on_disk.get(entry.identity) if entry.has_other_names else None
+                file = self.on_disk[entry.identity] = file or PlannedFile(entry, path)
+                file.places.append((parent, name))
+                self.loaded[path] = file
+            parent.children[name] = file
         return parent.children[name]
 
-    def _load(self, disk_path: str) -> Node | None:
+    def _load(self, disk_path: str) -> PlannedFile | None:
+        """Return the file that the disk has at this path, wherever the tree has moved it."""
         for path in (*reversed(list(files.parents(disk_path))), disk_path):
             folder, name = os.path.split(path)
             if parent := self.loaded.get(folder):
                 self._child(parent, name)
         return self.loaded.get(disk_path)
 
-    def _path_of(self, node: Node | None) -> str | None:
+    def _path_of(self, file: PlannedFile | None) -> str | None:
         names = []
-        while node and node is not self._root:
-            places = ((p, name) for p, name in node.places if p.children[name] is node)
-            node, name = next(places, (None, ""))
+        while file and file is not self._root:
+            places = ((p, name) for p, name in file.places if p.children[name] is file)
+            file, name = next(places, (None, ""))
             names.append(name)
-        return "/" + "/".join(reversed(names)) if node else None
+        return "/" + "/".join(reversed(names)) if file else None

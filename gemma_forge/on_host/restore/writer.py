@@ -1,4 +1,9 @@
-"""Make the files what a draft says. A path that fails does not hold up the others."""
+"""Make the files on the disk match a planned tree.
+
+This is the only part of a restore that writes the host's files itself. Each write is recorded in
+the journal first, checked against what the planner saw, and verified afterwards. A path that fails
+does not hold up the others.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,12 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 
-from gemma_forge.on_host.restore.planned_tree import Draft, Move, Names, Node
+from gemma_forge.on_host.restore.planned_tree import (
+    PlannedFile,
+    PlannedNames,
+    PlannedRename,
+    PlannedTree,
+)
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
@@ -23,93 +33,108 @@ from gemma_forge.on_host.tracing.journal import Journal, renamed
 _SET_FLAGS = 0x40086602  # linux/fs.h
 
 
-class Writer:
-    """Its own steps go into the journal too, so that it can be repeated, or taken back in turn."""
+class TreeWriter:
+    """Writes one planned tree.
+
+    Its writes are steps in the journal, so a restore that was cut short can be repeated, and an
+    undo can itself be reverted. `needs_copy` tells whether a path may be overwritten only if a copy
+    can be saved.
+    """
 
     def __init__(
-        self, draft: Draft, journal: Journal, vault: Vault, needs_copy: Callable[[str], bool]
+        self, tree: PlannedTree, journal: Journal, vault: Vault, needs_copy: Callable[[str], bool]
     ) -> None:
-        self._draft = draft
+        self._tree = tree
         self._journal = journal
         self._vault = vault
         self._needs_copy = needs_copy
-        self._last_seen = {identity: node.found for identity, node in draft.on_disk.items()}
-        self._holds = dict(draft.loaded)  # the disk, as we go
-        self._had: dict[Node, list[str]] = collections.defaultdict(list)
+        self._last_seen = {identity: file.found for identity, file in tree.on_disk.items()}
+        # By path: the file that the disk holds, updated as we write.
+        self._on_disk = dict(tree.loaded)
+        self._paths_of: dict[PlannedFile, list[str]] = collections.defaultdict(list)
         self._index()
         self._failed: list[str] = []
 
     def write(self) -> list[str]:
-        """Returns the paths that are not as they should be."""
-        for node in self._draft.edited:
-            if node.names > 0 and not files.same(node.entry, node.found):
-                with self._trying(node.disk_path):
-                    self._edit(node)
-        for stage in self._draft.needed_stages():
-            if isinstance(stage, Move):
-                with self._trying(stage.new):
+        """Edit files in place, then carry out the stages in order. Return the paths that failed."""
+        for file in self._tree.edited:
+            if file.names > 0 and not files.same(file.entry, file.found):
+                with self._noting_failure(file.disk_path):
+                    self._edit(file)
+        for stage in self._tree.needed_stages():
+            if isinstance(stage, PlannedRename):
+                with self._noting_failure(stage.new):
                     self._move(stage)
             else:
                 self._set_names(stage)
         return self._failed
 
-    def _set_names(self, names: Names) -> None:
-        """First hard links, while their other names exist. Then removals, which free the disk."""
-        wanted = [(path, node) for path in sorted(names) if (node := names[path])]
-        for path, node in wanted:
-            if (twin := self._name_of(node)) and twin != path:
+    def _set_names(self, names: PlannedNames) -> None:
+        """Make each path hold what is planned for it.
+
+        Hard links come first, while their other names still exist. Removals come next, because they
+        free disk space. All other files come last.
+        """
+        wanted = [(path, file) for path in sorted(names) if (file := names[path])]
+        for path, file in wanted:
+            if (other_path := self._name_of(file)) and other_path != path:
                 with contextlib.suppress(OSError):  # it is tried again below
-                    node.entry = self._vault.save(twin, node.entry, needed=False)
-                    self._put(path, node)
+                    file.entry = self._vault.save(other_path, file.entry, needed=False)
+                    self._put(path, file)
         for path in sorted(names, reverse=True):
-            with self._trying(path):
+            with self._noting_failure(path):
                 self._make_way(path, names[path])
-        for path, node in wanted:
-            with self._trying(path):
-                self._put(path, node)
+        for path, file in wanted:
+            with self._noting_failure(path):
+                self._put(path, file)
 
-    def _make_way(self, path: str, node: Node | None) -> None:
+    def _make_way(self, path: str, file: PlannedFile | None) -> None:
+        """Remove what is at the path, unless the planned file can simply replace it."""
         now = files.describe(path)
-        if now and not (node and node.entry.is_folder == now.is_folder):
-            with self._step(path), files.reach(path) as near:
+        if now and not (file and file.entry.is_folder == now.is_folder):
+            with self._journalled(path), files.reach(path) as near:
                 (os.rmdir if now.is_folder else os.unlink)(near)
-            self._holds.pop(path, None)
+            self._on_disk.pop(path, None)
 
-    def _name_of(self, node: Node) -> str | None:
-        return next((path for path in self._had[node] if self._holds.get(path) is node), None)
+    def _name_of(self, file: PlannedFile) -> str | None:
+        """Return a path at which the disk holds this file now, if there is one."""
+        return next(
+            (path for path in self._paths_of[file] if self._on_disk.get(path) is file), None
+        )
 
-    def _edit(self, node: Node) -> None:
-        path, entry = node.disk_path, node.entry
-        if entry.content == node.found.content:
-            with self._step(path, with_content=False):
+    def _edit(self, file: PlannedFile) -> None:
+        path, entry = file.disk_path, file.entry
+        if entry.content == file.found.content:
+            with self._journalled(path, with_content=False):
                 _set_access(path, entry)
-        # In place, unless a running program may have it mapped.
+        # Overwrite text and hard links in place. Replace other files, because a running program may
+        # have them mapped.
         elif entry.is_file and (
             entry.has_other_names or self._vault.text(entry.content) is not None
         ):
-            with self._step(path):
+            with self._journalled(path):
                 _overwrite(path, entry, self._vault)
         else:
-            with self._step(path):
+            with self._journalled(path):
                 replace(path, entry, self._vault)
         _verify(path, entry)
 
-    def _put(self, path: str, node: Node) -> None:
-        if self._holds.get(path) is node:
+    def _put(self, path: str, file: PlannedFile) -> None:
+        if self._on_disk.get(path) is file:
             return
-        entry, now, twin = node.entry, files.describe(path), self._name_of(node)
-        if now and not (twin or now.has_other_names) and _has_body(path, now, entry):
+        entry, now, other_path = file.entry, files.describe(path), self._name_of(file)
+        if now and not (other_path or now.has_other_names) and _has_body(path, now, entry):
             if not now.same_access(entry):
-                with self._step(path, with_content=False):
+                with self._journalled(path, with_content=False):
                     _set_access(path, entry)
         else:
-            with self._step(path):
-                replace(path, entry, self._vault, twin)
-        self._holds[path] = node
-        self._had[node].append(path)
+            with self._journalled(path):
+                replace(path, entry, self._vault, other_path)
+        self._on_disk[path] = file
+        self._paths_of[file].append(path)
         _verify(path, entry)
 
-    def _move(self, move: Move) -> None:
+    def _move(self, move: PlannedRename) -> None:
         if files.describe(move.new):
             raise FileExistsError(move.new)
         step = self._journal.open_rename(move.old, move.new)
@@ -118,16 +143,20 @@ class Writer:
             for path in move:
                 stack.enter_context(_unlocked(os.path.dirname(path)))
             os.rename(*(stack.enter_context(files.reach(path)) for path in move))
-        self._holds = {renamed(path, *move): node for path, node in self._holds.items()}
+        self._on_disk = {renamed(path, *move): file for path, file in self._on_disk.items()}
         self._index()
 
     def _index(self) -> None:
-        self._had.clear()
-        for path, node in self._holds.items():
-            self._had[node].append(path)
+        self._paths_of.clear()
+        for path, file in self._on_disk.items():
+            self._paths_of[file].append(path)
 
     @contextlib.contextmanager
-    def _step(self, path: str, *, with_content: bool = True) -> Iterator[None]:
+    def _journalled(self, path: str, *, with_content: bool = True) -> Iterator[None]:
+        """Record a write in the journal, with the `chattr` locks of the path and its folder lifted.
+
+        Raises OSError if someone has written to the file since the planner read it.
+        """
         self._journal.open(path, with_content=with_content, needed=self._needs_copy(path))
         try:
             now = files.describe(path)
@@ -143,15 +172,19 @@ class Writer:
             self._journal.close(path)
 
     @contextlib.contextmanager
-    def _trying(self, path: str) -> Iterator[None]:
+    def _noting_failure(self, path: str) -> Iterator[None]:
         try:
             yield
         except Exception:  # noqa: BLE001  no path may keep the others from coming back
             self._failed.append(path)
 
 
-def replace(path: str, entry: Entry, vault: Vault, twin: str | None = None) -> None:
-    """Built aside and renamed, so that nobody reads half a file or the wrong mode."""
+def replace(path: str, entry: Entry, vault: Vault, other_path: str | None = None) -> None:
+    """Put a file with this state at the path, or a hard link to `other_path` if that is given.
+
+    The file is built beside its path and then renamed, so that nobody sees half of it or a wrong
+    mode.
+    """
     aside = os.path.join(os.path.dirname(path), f".forge{secrets.token_hex(4)}")
     with files.reach(aside) as draft, files.reach(path) as near:
         if entry.is_folder:
@@ -159,8 +192,8 @@ def replace(path: str, entry: Entry, vault: Vault, twin: str | None = None) -> N
             _set_access(path, entry)
             return
         try:
-            if twin:
-                with _unlocked(twin), files.reach(twin) as existing:
+            if other_path:
+                with _unlocked(other_path), files.reach(other_path) as existing:
                     os.link(existing, draft, follow_symlinks=False)
                     os.rename(draft, near)
                 return
@@ -193,15 +226,19 @@ def _copy(vault: Vault, entry: Entry, path: str, how: int) -> None:
     with (
         open(vault.path(entry.content), "rb") as source,
         files.opened(path, os.O_WRONLY | how) as descriptor,
-        open(descriptor, "wb", closefd=False) as file,
+        open(descriptor, "wb", closefd=False) as target,
     ):
         # XFS may leave old data under a hole, and GRUB then reads that in place of the zeros.
         may_have_holes = how & os.O_EXCL and not files.is_within(path, "/boot")
-        (files.copy if may_have_holes else shutil.copyfileobj)(source, file)
-        file.truncate()
+        if may_have_holes:
+            files.copy(source, target)
+        else:
+            shutil.copyfileobj(source, target)
+        target.truncate()
 
 
 def _has_body(path: str, now: Entry, entry: Entry) -> bool:
+    """Tell whether the path, in the state `now`, has the type and content of `entry`."""
     return entry.same_body(now._replace(content=files.digest(path)) if now.is_file else now)
 
 
@@ -214,6 +251,7 @@ def _verify(path: str, entry: Entry) -> None:
 
 @contextlib.contextmanager
 def _unlocked(path: str) -> Iterator[None]:
+    """Lift the path's `chattr` locks while the block runs."""
     if locks := files.flags(path) & files.LOCKS:
         _lock(path, 0)
     try:
@@ -224,6 +262,7 @@ def _unlocked(path: str) -> Iterator[None]:
 
 
 def _lock(path: str, locks: int) -> None:
+    """Set the path's immutable and append-only flags to `locks`."""
     entry = files.describe(path)
     if entry and entry.locks != locks:
         value = array.array("i", [files.flags(path) & ~files.LOCKS | locks])
@@ -232,7 +271,11 @@ def _lock(path: str, locks: int) -> None:
 
 
 def _set_access(path: str, entry: Entry) -> None:
-    """Through a descriptor, so that a link which is put in the file's place leads nowhere."""
+    """Give a file the owner, attributes, mode and locks of `entry`.
+
+    This works through a descriptor, so that nobody can redirect it by putting a link in the file's
+    place.
+    """
     with files.opened(path, os.O_PATH) as descriptor:
         info, near = os.fstat(descriptor), f"/proc/self/fd/{descriptor}"
         if stat.S_IFMT(info.st_mode) != stat.S_IFMT(entry.mode):

@@ -95,7 +95,7 @@ def add(change: KeptChange) -> str:
 
 def edited_paths(change: KeptChange) -> list[str]:
     """Without /var, where every installation writes to the same lists."""
-    paths = steps.net(change.steps)
+    paths = steps.net_changes(change.steps)
     return [p for p in paths if not (coverage.is_generated(p) or p.startswith("/var/"))]
 
 

@@ -79,7 +79,7 @@ class OldChange:
                 own += [access_only] if _SETS_ACCESS.search(self._scripts) else []
             if not (entry.is_folder or coverage.is_generated(step.path)):
                 undecided.append(step.path)
-        return [step for step in own if not step.is_nothing], undecided
+        return [step for step in own if not step.changes_nothing], undecided
 
     def sparing_added_lines(self, step: Step) -> Step:
         """In a user's or an app's file, lines that begin with a word of no script stay."""

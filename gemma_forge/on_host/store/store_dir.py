@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from typing import Any
 
 from gemma_forge.on_host.system.commands import run
@@ -37,14 +38,30 @@ def manifest() -> str | None:
     return next(filter(os.path.exists, (OPEN, RESTORING, UNRESTORED)), None)
 
 
-def save(path: str, document: dict[str, Any]) -> None:
-    """Whole or not at all, also across a power cut."""
-    os.makedirs(folder := os.path.dirname(path), 0o700, exist_ok=True)
-    with open(f"{path}.new", "w") as file:
-        file.write(json.dumps({"format": FORMAT, **document}))
-    flush(folder)  # with the contents that it names
-    os.rename(f"{path}.new", path)
-    flush(folder)
+def write_atomically(path: str, data: bytes) -> None:
+    """Replace a file's content. Even a power cut leaves the old content or the new one, whole."""
+    draft = f"{path}.new"
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fdatasync(file.fileno())
+        os.rename(draft, path)
+    finally:
+        remove(draft)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def save(path: str, document: Mapping[str, object]) -> None:
+    """Write a JSON document atomically, marked with today's format."""
+    folder = os.path.dirname(path)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    flush(folder)  # the contents that the document names must reach the disk before it does
+    write_atomically(path, json.dumps({"format": FORMAT, **document}).encode())
 
 
 def load(path: str) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Join the steps of one fix into fewer that have the same effect. Changes nothing.
+"""Join the steps of one fix into fewer steps that have the same effect. Changes nothing.
 
-A fix may rewrite /etc/shadow once for each account, with new lock files each time. The way back
-needs only the first and the last state of each path, unless someone else came in between.
+A fix may rewrite /etc/shadow once for each account, with new lock files each time. A restore needs
+only the first and the last state of each path, unless someone else wrote in between. The journal
+calls this module when the store has grown, and then deletes the copies that no step names any more.
 """
 
 from __future__ import annotations
@@ -15,7 +16,10 @@ from gemma_forge.on_host.tracing.steps import Author, Step
 
 
 def condensed(steps: Mapping[int, Step], still_open: Container[int]) -> dict[int, Step]:
-    """Return the steps that are needed, by their numbers. A joined step has its first number."""
+    """Return the steps that a restore still needs, by their numbers in the journal.
+
+    A joined step takes the number of its first part. Steps that are `still_open` are never joined.
+    """
     renamed = {path for step in steps.values() if step.source for path in (step.source, step.path)}
     joinable = {
         number
@@ -25,7 +29,7 @@ def condensed(steps: Mapping[int, Step], still_open: Container[int]) -> dict[int
         and step.holds_content
         and renamed.isdisjoint([step.path, *files.parents(step.path)])
     }
-    # A temporary folder can go only after the files in it have gone.
+    # Join repeatedly, because a temporary folder can go only after the files in it have gone.
     while len(fewer := _join(steps, joinable, still_open)) < len(steps):
         steps = fewer
     return fewer
@@ -34,6 +38,7 @@ def condensed(steps: Mapping[int, Step], still_open: Container[int]) -> dict[int
 def _join(
     steps: Mapping[int, Step], joinable: Collection[int], still_open: Container[int]
 ) -> dict[int, Step]:
+    """Make one pass: join consecutive steps on each path, and drop those that cancel out."""
     temporary = _temporary_files(steps, joinable)
     joined: dict[int, Step] = {}
     latest: dict[str, int] = {}
@@ -44,7 +49,7 @@ def _join(
             joined[earlier] = joined[earlier]._replace(after=step.after)
         else:
             joined[number], latest[step.path] = step, number
-    return {n: step for n, step in joined.items() if n in still_open or not step.is_nothing}
+    return {n: step for n, step in joined.items() if n in still_open or not step.changes_nothing}
 
 
 def _continues(first: Step, second: Step, temporary: Container[str]) -> bool:
@@ -71,21 +76,25 @@ def _is_untouched(left: Entry, found: Entry) -> bool:
 
 def _temporary_files(steps: Mapping[int, Step], joinable: Container[int]) -> set[str]:
     """Return the identities of the files and folders that the fix made, used alone and removed."""
-    lives: dict[str, list[Step]] = defaultdict(list)
+    steps_by_file: dict[str, list[Step]] = defaultdict(list)
     needed = {folder for step in steps.values() for folder in (step.folder, step.source_folder)}
     for number, step in steps.items():
         for identity in {entry.identity for entry in (step.before, step.after) if entry}:
-            lives[identity].append(step)
+            steps_by_file[identity].append(step)
             if number not in joinable:
                 needed.add(identity)
-    return {one for one, life in lives.items() if one not in needed and _is_whole_life(one, life)}
+    return {
+        one
+        for one, own_steps in steps_by_file.items()
+        if one not in needed and _cover_whole_lifetime(one, own_steps)
+    }
 
 
-def _is_whole_life(identity: str, life: Sequence[Step]) -> bool:
-    """Tell whether these steps make every name of a file, do all that is done to it, and end it."""
-    folders: dict[str, str] = {}  # by the file's paths
+def _cover_whole_lifetime(identity: str, own_steps: Sequence[Step]) -> bool:
+    """Tell whether these steps make a file, do all that is done to it, and remove all its names."""
+    folders: dict[str, str] = {}  # by each path that the file has now: its folder's identity
     state: Entry | None = None
-    for step in life:
+    for step in own_steps:
         found, left = (
             entry if entry and entry.identity == identity else None
             for entry in (step.before, step.after)
@@ -94,7 +103,7 @@ def _is_whole_life(identity: str, life: Sequence[Step]) -> bool:
             return False
         if found and state and not _is_untouched(state, found):
             return False
-        if left and state and not found and not _is_untouched(state, left):  # under a new name
+        if left and state and not found and not _is_untouched(state, left):  # a new hard link
             return False
         if left:
             folders[step.path] = step.folder

@@ -1,4 +1,9 @@
-"""How much of a fix's work in each place is taken back. See docs/safety.md."""
+"""Say, for each place on the host, how much of a fix's work there can be restored.
+
+By default everything can. The exceptions are places whose content belongs to running programs, such
+as logs, caches and the app's data. The tracer asks before it records a step. docs/safety.md has the
+same table for users.
+"""
 
 from __future__ import annotations
 
@@ -12,31 +17,33 @@ from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import files
 
 
-class Cover(enum.Enum):
+class CoverageLevel(enum.Enum):
+    """What a restore brings back in one place."""
+
     ALL = "everything"
     DELETIONS = "owners, modes, renames and deletions; what the fix wrote stays"
     ACCESS = "owners, modes and renames"
     NONE = "nothing"
     PACKAGES = "nothing by file: the package manager is asked"
-    OURS = "a fix may not write here"
+    STORE = "a fix may not write here"
 
 
-def _under(folder: str, names: str, cover: Cover) -> dict[str, Cover]:
-    return {f"{folder}/{name}": cover for name in names.split()}
+def _under(folder: str, names: str, level: CoverageLevel) -> dict[str, CoverageLevel]:
+    return {f"{folder}/{name}": level for name in names.split()}
 
 
-# The deepest entry above a path decides.
+# The entry for the nearest folder above a path decides. Without one, the level is ALL.
 _AREAS = {
-    **_under("", "proc sys", Cover.NONE),
-    **_under("", "dev run", Cover.ACCESS),
-    **_under("/dev", "null zero random urandom", Cover.ALL),
-    **_under("/run", "nologin systemd/system", Cover.ALL),
-    "/tmp": Cover.DELETIONS,
-    **_under("/var", "log tmp spool", Cover.DELETIONS),
-    **_under("/var/spool", "cron at", Cover.ALL),
-    **_under("/var", "cache lib/dnf lib/sss lib/fapolicyd", Cover.ACCESS),
-    **_under("/var/lib", "containerd containers docker kubelet rancher", Cover.NONE),
-    **dict.fromkeys((store_dir.WATCHDOG_FILE, store_dir.WATCHDOG_LINK), Cover.NONE),
+    **_under("", "proc sys", CoverageLevel.NONE),
+    **_under("", "dev run", CoverageLevel.ACCESS),
+    **_under("/dev", "null zero random urandom", CoverageLevel.ALL),
+    **_under("/run", "nologin systemd/system", CoverageLevel.ALL),
+    "/tmp": CoverageLevel.DELETIONS,
+    **_under("/var", "log tmp spool", CoverageLevel.DELETIONS),
+    **_under("/var/spool", "cron at", CoverageLevel.ALL),
+    **_under("/var", "cache lib/dnf lib/sss lib/fapolicyd", CoverageLevel.ACCESS),
+    **_under("/var/lib", "containerd containers docker kubelet rancher", CoverageLevel.NONE),
+    **dict.fromkeys((store_dir.WATCHDOG_FILE, store_dir.WATCHDOG_LINK), CoverageLevel.NONE),
 }
 # Where systemd, firewalld, NetworkManager and PostgreSQL write settings when a fix asks them to.
 _SERVICE_SETTINGS = (
@@ -47,7 +54,7 @@ _SERVICE_SETTINGS = (
     "/var/lib/pgsql/*/data/*.conf",
 )
 _SYSTEM = re.compile(r"/(etc|boot|usr(?!/local/))/")
-# Programs rewrite these by themselves, so a new version is nobody's edit.
+# Programs rewrite these files by themselves, so a new version is nobody's edit.
 _GENERATED = re.compile(
     r"(\.pyc|/__pycache__|\.cache|/\.updated|/(passwd|g?shadow|group|sub[ug]id)-"
     r"|/(audit/audit|fapolicyd/compiled)\.rules(\.prev)?|/aliases\.db)$"
@@ -55,9 +62,10 @@ _GENERATED = re.compile(
 
 
 def app_data_fault(path: str, real_path: str) -> str | None:
-    """Say why the path cannot be the app's data, whose content is never restored.
+    """Say why a path cannot be declared as the app's data, or return None if it can.
 
-    `real_path` is where the host's symbolic links lead.
+    The content of the app's data is never restored. `real_path` is the path with the host's
+    symbolic links resolved.
     """
     if not path.startswith("/"):
         return f"{path!r} is not a full path on the target"
@@ -68,10 +76,12 @@ def app_data_fault(path: str, real_path: str) -> str | None:
 
 
 def is_system(path: str) -> bool:
+    """Tell whether the path is under /etc, /boot or /usr, but not under /usr/local."""
     return bool(_SYSTEM.match(path))
 
 
 def is_generated(path: str) -> bool:
+    """Tell whether the path is a cache or a backup that a program rewrites by itself."""
     return bool(_GENERATED.search(path)) and not path.startswith(("/home/", "/root/"))
 
 
@@ -80,37 +90,45 @@ def rpm_folder() -> str:
 
 
 class Coverage:
-    def __init__(self, areas: dict[str, Cover], settings: Sequence[str] = ()) -> None:
-        self._areas = {os.path.realpath(path): cover for path, cover in areas.items()}
-        self.settings = settings  # files and folders that services write to for a fix
+    """The coverage level of every path, and the places where services write settings."""
+
+    def __init__(self, areas: dict[str, CoverageLevel], settings: Sequence[str] = ()) -> None:
+        self._areas = {os.path.realpath(path): level for path, level in areas.items()}
+        self.settings = settings  # the files and folders that services write to for a fix
 
     @classmethod
     def of_host(cls, app_data: Sequence[str], content: Sequence[str]) -> Coverage:
-        """The scanner's `content` is covered wherever it lies."""
+        """Return the coverage of a real host.
+
+        `content` are the scanner's own files. They are fully covered wherever they lie.
+        """
         coverage = cls(
             {
-                rpm_folder(): Cover.PACKAGES,
-                **dict.fromkeys(app_data, Cover.ACCESS),
-                **dict.fromkeys(content, Cover.ALL),
-                **dict.fromkeys((store_dir.HOME, store_dir.COPIES), Cover.OURS),
+                rpm_folder(): CoverageLevel.PACKAGES,
+                **dict.fromkeys(app_data, CoverageLevel.ACCESS),
+                **dict.fromkeys(content, CoverageLevel.ALL),
+                **dict.fromkeys((store_dir.HOME, store_dir.COPIES), CoverageLevel.STORE),
             },
             [path for name in _SERVICE_SETTINGS for path in glob.glob(name) or [name]],
         )
         coverage._areas = _AREAS | coverage._areas
         return coverage
 
-    def of(self, path: str) -> Cover:
+    def of(self, path: str) -> CoverageLevel:
+        """Return the level of this path."""
         while path and path not in self._areas:
             path = path.rpartition("/")[0]
-        return self._areas.get(path, Cover.ALL)
+        return self._areas.get(path, CoverageLevel.ALL)
 
-    def holds_ours(self, folder: str) -> bool:
-        ours = (path for path, cover in self._areas.items() if cover is Cover.OURS)
-        return any(files.is_within(path, folder) for path in ours)
+    def holds_store(self, folder: str) -> bool:
+        """Tell whether our store or our copies lie in this folder."""
+        own_folders = (path for path, level in self._areas.items() if level is CoverageLevel.STORE)
+        return any(files.is_within(path, folder) for path in own_folders)
 
     def is_setting(self, path: str) -> bool:
+        """Tell whether the path lies where services write settings."""
         return any(files.is_within(path, top) for top in self.settings)
 
     def meets_settings(self, path: str) -> bool:
-        """Also a folder above some."""
+        """Tell whether the path lies where services write settings, or is a folder above that."""
         return self.is_setting(path) or any(files.is_within(top, path) for top in self.settings)

@@ -1,4 +1,8 @@
-"""The journal as it lies on the disk: one JSON object a line."""
+"""Read and write the journal's file, which holds one JSON object a line.
+
+Lines are appended, and a later line overrides what an earlier one said. So another process, such as
+the watchdog, can rebuild the journal by reading them in order.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,24 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TypedDict
 
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.files import Tree
 from gemma_forge.on_host.tracing.steps import Step
 
-Line = dict[str, Any]
+
+class JournalLine(TypedDict, total=False):
+    """One line of the file. It has the first three keys together, or one of the others."""
+
+    number: int  # of the step that this line adds or updates
+    step: Step | None  # None: the step is dropped, as for a rename that failed
+    open: bool  # whether the step still lacks the state after it
+    struck: list[int]  # the numbers of steps that are dropped, together with their restore
+    notes: dict[str, object]  # facts about the change other than its files
+    settings: Tree | None  # the places where services write, as last seen. None: not watched.
+    others: Step  # a change in those places that no order of the fix accounts for
 
 
 class JournalFile:
@@ -21,7 +36,8 @@ class JournalFile:
         self.size = 0  # in bytes
         self._path = path
 
-    def append(self, line: Line, *, flush: bool) -> None:
+    def append(self, line: JournalLine, *, flush: bool) -> None:
+        """Add a line. With `flush`, it is on the disk when this returns."""
         with open(self._path, "a") as file:
             file.write(_text_of(line))
             file.flush()
@@ -29,24 +45,14 @@ class JournalFile:
             if flush:
                 os.fdatasync(file.fileno())
 
-    def replace(self, lines: Iterable[Line]) -> None:
+    def replace(self, lines: Iterable[JournalLine]) -> None:
         """Write the journal anew. A power cut leaves either the old one or the new one, whole."""
-        draft = f"{self._path}.new"
-        try:
-            with open(draft, "w") as file:
-                file.writelines(map(_text_of, lines))
-                file.flush()
-                size = file.tell()
-                os.fdatasync(file.fileno())
-            os.rename(draft, self._path)
-        finally:
-            store_dir.remove(draft)
-        self.size = size
-        with files.opened(os.path.realpath(self.folder), os.O_DIRECTORY) as folder:
-            os.fsync(folder)
+        data = "".join(map(_text_of, lines)).encode()
+        store_dir.write_atomically(self._path, data)
+        self.size = len(data)
 
-    def lines(self) -> Iterator[Line]:
-        """Read every line that is whole."""
+    def lines(self) -> Iterator[JournalLine]:
+        """Read the lines in order, and skip any that a power cut or a full disk has cut short."""
         with contextlib.suppress(FileNotFoundError), open(self._path, errors="replace") as file:
             for text in file:
                 with contextlib.suppress(json.JSONDecodeError):
@@ -59,5 +65,6 @@ class JournalFile:
                     yield line
 
 
-def _text_of(line: Line) -> str:
-    return f"\n{json.dumps(line)}"  # the line before may have been cut short
+def _text_of(line: JournalLine) -> str:
+    # The newline comes first, because the line before may have been cut short.
+    return f"\n{json.dumps(line)}"

@@ -1,4 +1,7 @@
-"""Parse what a process sends to a service or to the kernel: D-Bus and netlink messages."""
+"""Parse what a process sends to a service or to the kernel: D-Bus and netlink messages.
+
+`orders` uses the result to work out what a fix is asking for.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,8 @@ _AUDIT_CHANGES = {1001, 1011, 1012, 1018}  # set the status, add or delete a rul
 
 
 class MethodCall(NamedTuple):
+    """The parts of a D-Bus method call that say what it is about."""
+
     path: str  # of the object
     interface: str
     member: str

@@ -1,4 +1,9 @@
-"""Work out what a held system call orders systemd, another service or the kernel to change."""
+"""Work out what a held system call orders systemd, another service or the kernel to change.
+
+A service does not inherit the fix's filter, so we cannot follow its work. But we see the message,
+signal or connection by which the fix asks for it. From that this module derives an order: which
+state may change, and for how long. `order_tracker` follows each order to its end.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,7 @@ from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.tracing import messages, processes
 from gemma_forge.on_host.tracing.messages import MethodCall
-from gemma_forge.on_host.tracing.seccomp import Call
+from gemma_forge.on_host.tracing.seccomp import HeldCall
 
 _LONGEST_MESSAGE, _MOST_PIECES = 1 << 16, 64
 _SYSTEMD = "/org/freedesktop/systemd1"
@@ -30,8 +35,8 @@ _UNIT = re.compile(r"[\w:.@\\-]+\.(service|socket|timer|path|target|(auto)?mount
 _COMMANDS = "ExecStartPre,ExecStart,ExecStartPost,ExecReload,ExecStop,ExecStopPost"
 
 
-class Until(enum.Enum):
-    """When an order has been carried out."""
+class OrderEnd(enum.Enum):
+    """The moment at which an order counts as carried out."""
 
     NEXT_CALL = "the caller makes its next held call"
     CLOSE = "the caller has closed the file"
@@ -42,76 +47,88 @@ class Until(enum.Enum):
     END = "the fix ends"
 
 
-class Order(NamedTuple):
+class ServiceOrder(NamedTuple):
+    """Something that a fix has asked a service or the kernel to do."""
+
     scope: Scope
-    until: Until = Until.EXIT
-    units: Sequence[str] = ()  # that it names
+    until: OrderEnd = OrderEnd.EXIT
+    units: Sequence[str] = ()  # the systemd units that the order names
 
 
-def of(name: str, call: Call, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
-    """Yield the orders in a call of this name that is not about a file."""
+def in_call(
+    name: str, call: HeldCall, is_written_by_fix: Callable[[str], bool]
+) -> Iterator[ServiceOrder]:
+    """Yield the orders in a held call that is not about a file. `name` is the system call's."""
     if name in ("sendmsg", "sendto"):
         yield from _of_message(_sent(name, call), is_written_by_fix)
     elif name in ("kill", "pidfd_send_signal") and call.arguments[1] & 0xFFFFFFFF:
         yield from _of_signal(name, call)
     elif name == "connect":
-        yield Order(scopes.of_words(_address(call)))
+        yield ServiceOrder(scopes.of_words(_address(call)))
     elif name == "sethostname":
-        yield Order({"sysctls": [scopes.HOST_NAME]})
+        yield ServiceOrder({"sysctls": [scopes.HOST_NAME]})
     elif name == "ioctl":  # as ifconfig and route use it
-        yield Order({"network": ALL})
+        yield ServiceOrder({"network": ALL})
 
 
-def _of_message(data: bytes, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
+def _of_message(data: bytes, is_written_by_fix: Callable[[str], bool]) -> Iterator[ServiceOrder]:
+    """Yield the orders in a D-Bus or netlink message. A mere query holds none."""
     if not (method := messages.method_call(data)):
         if part := messages.part_changed_by(data):
-            yield Order({part: ALL})
+            yield ServiceOrder({part: ALL})
     elif _QUERY.match(method.member):
         return
     elif method.path.startswith(_SYSTEMD):
         yield from _to_systemd(method, is_written_by_fix)
-    elif "/FirewallD1/config" in method.path:  # the permanent settings
-        yield Order(scopes.FIREWALLD_FILES)
+    elif "/FirewallD1/config" in method.path:  # firewalld's permanent settings
+        yield ServiceOrder(scopes.FIREWALLD_FILES)
     else:
         yield _to_service(scopes.of_words(f"{method.path} {method.interface}"))
 
 
-def _to_service(scope: Scope, units: Sequence[str] = ()) -> Order:
-    return Order(scope, Until.SOON_AFTER_EXIT if "network" in scope else Until.EXIT, units)
+def _to_service(scope: Scope, units: Sequence[str] = ()) -> ServiceOrder:
+    """Make the order for a service. NetworkManager answers before it acts, so it gets longer."""
+    return ServiceOrder(
+        scope, OrderEnd.SOON_AFTER_EXIT if "network" in scope else OrderEnd.EXIT, units
+    )
 
 
-def _to_systemd(method: MethodCall, is_written_by_fix: Callable[[str], bool]) -> Iterator[Order]:
+def _to_systemd(
+    method: MethodCall, is_written_by_fix: Callable[[str], bool]
+) -> Iterator[ServiceOrder]:
+    """Yield the orders in a D-Bus call to systemd."""
     escaped = method.path.partition("/unit/")[2]
     name = re.sub(r"_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), escaped)
     name = name or next(iter(method.words), "")
     if _EDITS_UNIT_FILES.search(method.member):
         # A package marks a unit for a restart by setting a property.
         marked = [name] if "Properties" in method.member and _UNIT.fullmatch(name) else []
-        yield Order(scopes.UNIT_FILES, Until.NEXT_CALL, marked)
+        yield ServiceOrder(scopes.UNIT_FILES, OrderEnd.NEXT_CALL, marked)
     elif not _UNIT.fullmatch(name):
         return
     elif "isolate" in method.words[:3]:
-        yield Order(scopes.EVERYTHING)
+        yield ServiceOrder(scopes.EVERYTHING)
     elif method.member == "StartTransientUnit":
         yield from _of_own_unit(name, method.words)
     else:
-        yield Order({}, units=[name])  # also if the fix has broken systemctl
+        # Name the unit first, because the query below fails if the fix has broken systemctl.
+        yield ServiceOrder({}, units=[name])
         [unit] = units.show(f"Id,FragmentPath,{_COMMANDS}", [name])
         commands = (c for key in _COMMANDS.split(",") for c in programs.commands_in(unit[key]))
         words = [unit["Id"], *(word for command in commands for word in command)]
-        is_sites = not programs.is_system(unit["FragmentPath"])
-        if is_sites and is_written_by_fix(unit["FragmentPath"]):
+        is_site_unit = not programs.is_system(unit["FragmentPath"])
+        if is_site_unit and is_written_by_fix(unit["FragmentPath"]):
             yield from _of_own_unit(unit["Id"], words)
         else:
             own = scopes.of_own_settings(unit["Id"])
             yield _to_service(scopes.joined([scopes.of_commands(words), own]), [unit["Id"]])
 
 
-def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[Order]:
+def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[ServiceOrder]:
     """Yield the orders for a unit whose commands the fix wrote.
 
-    They are the fix's own code, but run where we cannot follow them. So they may change anything
-    while the fix waits for them, and afterwards what they name.
+    Those commands are the fix's own code, but run where we cannot follow them. So they may change
+    anything while the fix waits for them, and after that whatever they name.
     """
     mentioned = {
         f"{word}{end}"
@@ -119,24 +136,25 @@ def _of_own_unit(name: str, words: Sequence[str]) -> Iterator[Order]:
         for end in ("", ".service")
     }
     running = sorted(mentioned.intersection(units.invocations()))  # a timer may stop them later
-    yield Order(scopes.of_commands(words), Until.END, [name, *running])
+    yield ServiceOrder(scopes.of_commands(words), OrderEnd.END, [name, *running])
     if name.endswith(".service"):
-        yield Order(scopes.EVERYTHING)
+        yield ServiceOrder(scopes.EVERYTHING)
 
 
-def _of_signal(name: str, call: Call) -> Iterator[Order]:
+def _of_signal(name: str, call: HeldCall) -> Iterator[ServiceOrder]:
+    """Yield the order that a signal to a service's process, or to systemd, amounts to."""
     target = ctypes.c_int(call.arguments[0]).value
     if name == "pidfd_send_signal":
         about = files.text_of(f"/proc/{call.thread}/fdinfo/{target}")
         target = int((re.findall(r"(?m)^Pid:\s*(\d+)", about) or [0])[0])
     groups = files.text_of(f"/proc/{abs(target)}/cgroup")
     if services := re.findall(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", groups)[:1]:
-        yield Order(scopes.of_words(services[0]), Until.SOON, services)
+        yield ServiceOrder(scopes.of_words(services[0]), OrderEnd.SOON, services)
     elif target == 1:  # systemd takes some signals as orders to change the target
-        yield Order({"units": ALL}, Until.SOON)
+        yield ServiceOrder({"units": ALL}, OrderEnd.SOON)
 
 
-def _sent(name: str, call: Call) -> bytes:
+def _sent(name: str, call: HeldCall) -> bytes:
     """Read the beginning of the data that the call sends."""
     if name == "sendto":
         return processes.memory(call, call.arguments[1], min(call.arguments[2], _LONGEST_MESSAGE))
@@ -149,7 +167,7 @@ def _sent(name: str, call: Call) -> bytes:
     return data
 
 
-def _address(call: Call) -> str:
+def _address(call: HeldCall) -> str:
     """Describe where a call of connect leads: a socket's path, or a port."""
     address = processes.memory(call, call.arguments[1], min(call.arguments[2] & 0xFFFF, 110))
     if struct.unpack_from("H", address)[0] == socket.AF_UNIX:

@@ -1,4 +1,8 @@
-"""Have the kernel hold a process's system calls until we answer (seccomp_unotify(2))."""
+"""Have the kernel hold a process's system calls until we answer (seccomp_unotify(2)).
+
+This module knows the kernel's interface, and nothing of files or fixes. `syscalls` chooses the
+calls to hold, and `tracer` answers them.
+"""
 
 from __future__ import annotations
 
@@ -24,8 +28,12 @@ _CONTINUE = 1
 _NO_NEW_PRIVILEGES = 38  # linux/prctl.h
 
 
-class Rule(NamedTuple):
-    """Matches a call whose `argument`, cut to `mask`, has `value`."""
+class FilterRule(NamedTuple):
+    """A rule of the filter. It matches the system call with this `number`.
+
+    If there is a `mask`, the argument at the index `argument`, cut to that mask, must also equal
+    `value`.
+    """
 
     number: int
     argument: int = 0
@@ -33,26 +41,35 @@ class Rule(NamedTuple):
     value: int = 0
 
 
-class Call(NamedTuple):
+class HeldCall(NamedTuple):
+    """A system call that the kernel holds until we answer. `number` says which call it is."""
+
     id: int
     thread: int
     number: int
     arguments: tuple[int, ...]
 
 
-class Library:
-    """libseccomp, which systemd depends on. It knows each processor's numbers for the calls."""
+class Libseccomp:
+    """A wrapper of libseccomp, which knows each processor's numbers for the system calls.
+
+    Every host has the library, because systemd depends on it.
+    """
 
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libseccomp.so.2")
         self._library.seccomp_init.restype = ctypes.c_void_p
 
     def number(self, name: str) -> int:
-        """Negative where this processor has no such call."""
+        """Return a system call's number, which is negative if this processor lacks the call."""
         return int(self._library.seccomp_syscall_resolve_name(name.encode()))
 
-    def compile(self, held: Iterable[Rule], missing: Iterable[int]) -> bytes:
-        """To the process, the `missing` calls do not exist, nor do those of 32-bit programs."""
+    def compile(self, held: Iterable[FilterRule], missing: Iterable[int]) -> bytes:
+        """Build the BPF program of a filter that holds the calls in `held`.
+
+        The `missing` calls, and all calls of 32-bit programs, fail with ENOSYS as if the kernel
+        lacked them.
+        """
         library, no_such_call = self._library, _ERRNO | errno.ENOSYS
         context = ctypes.c_void_p(library.seccomp_init(_ALLOW))
         failed = library.seccomp_attr_set(context, _ACTION_FOR_OTHER_ARCHITECTURES, no_such_call)
@@ -73,13 +90,17 @@ class Library:
 
 
 class Listener:
-    """Making one filters the calling thread, and every process that the thread then starts.
+    """Our end of a filter: it receives the held calls, and answers them.
 
-    Once it is closed, or this process has died, the held calls fail. So nothing goes unseen.
+    Making a listener installs the filter on the calling thread, and so on every process that the
+    thread then starts. Once the listener is closed, or this process has died, all held calls fail.
+    So no write can go unrecorded.
     """
 
-    def __init__(self, library: Library, program: bytes) -> None:
-        if os.geteuid():  # the kernel's condition; for root it would break su and sudo in a fix
+    def __init__(self, library: Libseccomp, program: bytes) -> None:
+        # The kernel requires this flag of any user but root. We do not set it for root, because it
+        # would break su and sudo in a fix.
+        if os.geteuid():
             LIBC.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         code = ctypes.create_string_buffer(program)
         header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
@@ -95,7 +116,8 @@ class Listener:
         self._poll.register(self._descriptor, select.POLLIN)
         self.has_callers = True
 
-    def receive(self, seconds: float) -> Call | None:
+    def receive(self, seconds: float) -> HeldCall | None:
+        """Wait for the next held call. Return None if none comes in time."""
         events = dict(self._poll.poll(seconds * 1000)).get(self._descriptor, 0)
         self.has_callers = not events & select.POLLHUP
         if not events & select.POLLIN:
@@ -106,16 +128,16 @@ class Listener:
         except (FileNotFoundError, InterruptedError):  # the caller got a signal meanwhile
             return None
         call_id, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)
-        return Call(call_id, thread, number, tuple(arguments))
+        return HeldCall(call_id, thread, number, tuple(arguments))
 
     def is_deserted(self) -> bool:
-        """Every process under the filter has ended. None can shed it."""
+        """Tell whether every process under the filter has ended. None can leave it alive."""
         poll = select.poll()
         poll.register(self._descriptor, select.POLLIN)
         return any(events & select.POLLHUP for _, events in poll.poll(0))
 
-    def answer(self, call: Call, error: int = 0) -> bool:
-        """Lets the call go on, or fails it. False if the caller no longer waits."""
+    def answer(self, call: HeldCall, error: int = 0) -> bool:
+        """Let the call go on, or fail it with `error`. Return False if the caller has gone."""
         reply = struct.pack("QqiI", call.id, 0, -error, 0 if error else _CONTINUE)
         try:
             fcntl.ioctl(self._descriptor, _SEND, reply)

@@ -1,4 +1,8 @@
-"""One thing that a change did to one path."""
+"""The step: one thing that a change did to one path, with the states before and after it.
+
+The journal records steps, a kept change stores them, and a restore or an undo reverses them. The
+functions here answer questions about a list of steps, and change nothing.
+"""
 
 from __future__ import annotations
 
@@ -11,23 +15,30 @@ from gemma_forge.on_host.system.files import Entry, Tree
 
 
 class Author(str, enum.Enum):
+    """Who made a step. It decides how far a restore may trust the step."""
+
     FIX = "fix"  # the fix's own processes
     UNSEEN = "unseen"  # a service that acted for the fix, or someone else at the same time
     BOTH = "both"  # the fix and someone else had the file open for writing at once
-    RESTORE = "restore"
+    RESTORE = "restore"  # a restore or an undo, or a command that one of them ran
 
 
 class Step(NamedTuple):
-    """The two entries have no content where only the owner or the mode changed."""
+    """One write to one path. `before` or `after` is None where the path did not exist.
+
+    If only the owner, the mode or an attribute changed, the two states hold no content. A step is
+    stored as a JSON list, so the order of the fields must stay.
+    """
 
     path: str
     before: Entry | None
     after: Entry | None
     author: Author
-    fix: int = 0  # which of the change's scripts was running, from 1
-    folder: str = ""  # the identity of the path's folder, which someone may rename
-    source: str = ""  # for a rename: the old path. `before` is what the rename replaced.
-    source_folder: str = ""
+    fix: int = 0  # which of the change's fixes was running, counted from 1
+    folder: str = ""  # the identity of the path's folder, by which we find it after a rename
+    # For a rename: the old path. `after` is then the moved file, and `before` what it replaced.
+    source: str = ""
+    source_folder: str = ""  # the identity of the old path's folder
 
     @classmethod
     def from_json(cls, saved: list[Any]) -> Step:
@@ -36,11 +47,12 @@ class Step(NamedTuple):
 
     @property
     def holds_content(self) -> bool:
-        """False where a file's content was not saved, as before a mere change of its mode."""
+        """Tell whether the earlier content is saved. It is not before a mere change of access."""
         return not (self.before and self.before.is_file) or bool(self.before.content)
 
     @property
     def is_in_place(self) -> bool:
+        """Tell whether the file was changed where it is, and not replaced by another."""
         before, after = self.before, self.after
         return bool(
             before and after and before.identity == after.identity and before.same_type(after)
@@ -48,18 +60,26 @@ class Step(NamedTuple):
 
     @property
     def is_access_only(self) -> bool:
+        """Tell whether the step changed only the owner, the mode or attributes."""
         return bool(
             self.is_in_place and self.before and self.after and self.before.same_body(self.after)
         )
 
     @property
-    def is_nothing(self) -> bool:
-        """A file that was replaced by its equal counts, as other steps know it by its identity."""
+    def changes_nothing(self) -> bool:
+        """Tell whether the step left the path exactly as it was.
+
+        Replacing a file by an equal one is a change, because other steps know the file by its
+        identity.
+        """
         return files.same(self.before, self.after) and (self.is_in_place or not self.before)
 
 
 def between(before: Tree, after: Tree, author: Author) -> Iterator[Step]:
-    """In an order in which they could have happened."""
+    """Yield the steps that turn one snapshot into another, in an order that is possible.
+
+    Removals come first, from the deepest path up. The other paths follow from the top down.
+    """
     for path in sorted(before.keys() - after.keys(), reverse=True) + sorted(after):
         if not files.same(before.get(path), after.get(path)):
             folder = after.get(parent := path.rpartition("/")[0]) or before.get(parent)
@@ -67,8 +87,8 @@ def between(before: Tree, after: Tree, author: Author) -> Iterator[Step]:
             yield Step(path, before.get(path), after.get(path), author, folder=identity)
 
 
-def net(steps: Iterable[Step]) -> dict[str, Entry | None]:
-    """The paths that end up changed, in order, each as it was at first."""
+def net_changes(steps: Iterable[Step]) -> dict[str, Entry | None]:
+    """Return the paths that differ after all these steps, sorted, each with its first state."""
     ends: dict[str, tuple[Entry | None, Entry | None]] = {}
     for step in steps:
         moved = [(step.source, step.after, None)] if step.source else []
@@ -81,12 +101,17 @@ def net(steps: Iterable[Step]) -> dict[str, Entry | None]:
 
 
 def _with_content_of(other: Entry | None, entry: Entry | None) -> Entry | None:
+    """Return `entry`, with the content of `other` if its own was not read."""
     is_unread = entry and entry.is_file and not entry.content
     return entry._replace(content=other.content) if entry and other and is_unread else entry
 
 
 def predecessors(steps: Sequence[Step]) -> dict[int, Entry]:
-    """By the step that makes a file: the file that an earlier one took away from that path."""
+    """Find the steps that make a file where an earlier step removed one or moved it away.
+
+    Return, by the index of each such step, the earlier file. `sed -i.bak` and editors work this
+    way.
+    """
     taken: dict[str, Entry | None] = {}
     found = {}
     for number, step in enumerate(steps):
@@ -101,4 +126,5 @@ def predecessors(steps: Sequence[Step]) -> dict[int, Entry]:
 
 
 def contents(steps: Iterable[Step]) -> set[str]:
+    """Return the digests of all the contents that these steps name."""
     return {entry.content for step in steps for entry in (step.before, step.after) if entry}

@@ -1,4 +1,8 @@
-"""Which system calls change the host, and which file a held call is about."""
+"""List the system calls that can change the host, and decode one that is held.
+
+To decode a call is to read its arguments from the caller's memory, and to resolve its path as the
+kernel will. The tracer works with the `DecodedCall`, and need not know `openat2` from `creat`.
+"""
 
 from __future__ import annotations
 
@@ -15,98 +19,117 @@ import struct
 from typing import NamedTuple
 
 from gemma_forge.on_host.tracing.processes import memory, path_of
-from gemma_forge.on_host.tracing.seccomp import Call, Library, Listener, Rule
+from gemma_forge.on_host.tracing.seccomp import FilterRule, HeldCall, Libseccomp, Listener
 
 
-class Act(enum.Enum):
+class CallType(enum.Enum):
+    """What a system call does, as far as it matters to us."""
+
     WRITE = "opens a file for writing"
     CREATE = "makes a folder, a link or a device"
     REMOVE = "removes a name"
     RENAME = "renames"
     ACCESS = "sets an owner, a mode or an attribute"
     MOUNT = "changes a mount"
-    ASK = "connects to a service, or signals a process"
-    ORDER = "may tell a service or the kernel to change something"
+    CONTACT = "connects to a service, or signals a process"
+    MAY_ORDER = "may tell a service or the kernel to change something"
     LOCK = "locks the RPM database for a transaction"
     UNLOCK = "ends that transaction"
 
 
-class Intent(NamedTuple):
-    act: Act
-    path: str = ""
-    source: str = ""  # of a rename
-    may_create: bool = True
-    may_overwrite: bool = True
-    may_read: bool = False
+class DecodedCall(NamedTuple):
+    """What a held call is about to do. Its paths are absolute, and lead through no link."""
+
+    type: CallType
+    path: str = ""  # empty for a call that is not about a file
+    source: str = ""  # for a rename: the old path
+    may_create: bool = True  # whether the call can succeed if the path does not exist
+    may_overwrite: bool = True  # whether it can succeed if the path exists
+    may_read: bool = False  # whether it opens the file for reading too
 
 
-# Each call's act and arguments. A file is named by d (the descriptor of a folder or of the file
-# itself) and p (a path) or n (a path whose last link is not followed). f is the call's flags,
-# and - is of no interest. The new name in a rename is in capitals.
+# Each call's type, and one letter for each of its arguments. d is the descriptor of a folder or of
+# the file itself, p is a path, and n is a path whose last link is not followed. f is the call's
+# flags, and - is of no interest. Capitals are the new name in a rename.
 _CALLS = {
-    "open": (Act.WRITE, "pf"),
-    "openat": (Act.WRITE, "dpf"),
-    "openat2": (Act.WRITE, "dpf"),
-    **dict.fromkeys(("creat", "truncate"), (Act.WRITE, "p")),
-    **dict.fromkeys(("mkdir", "mknod"), (Act.CREATE, "n")),
-    **dict.fromkeys(("mkdirat", "mknodat"), (Act.CREATE, "dn")),
-    **dict.fromkeys(("link", "symlink"), (Act.CREATE, "-n")),
-    "symlinkat": (Act.CREATE, "-dn"),
-    "linkat": (Act.CREATE, "--dn"),
-    **dict.fromkeys(("unlink", "rmdir"), (Act.REMOVE, "n")),
-    "unlinkat": (Act.REMOVE, "dn"),
-    "rename": (Act.RENAME, "nN"),
-    "renameat": (Act.RENAME, "dnDN"),
-    "renameat2": (Act.RENAME, "dnDNf"),
-    **dict.fromkeys(("chmod", "chown", "setxattr", "removexattr"), (Act.ACCESS, "p")),
-    **dict.fromkeys(("lchown", "lsetxattr", "lremovexattr"), (Act.ACCESS, "n")),
-    **dict.fromkeys(("fchmod", "fchown", "fsetxattr", "fremovexattr", "ioctl"), (Act.ACCESS, "d")),
-    "fchmodat": (Act.ACCESS, "dp"),
-    "fchownat": (Act.ACCESS, "dp--f"),
-    **dict.fromkeys(("mount", "umount2", "move_mount", "mount_setattr", "fspick"), (Act.MOUNT, "")),
-    **dict.fromkeys(("connect", "kill", "pidfd_send_signal"), (Act.ASK, "")),
-    **dict.fromkeys(("sendmsg", "sendto", "sethostname"), (Act.ORDER, "")),
-    "fcntl": (Act.LOCK, ""),
+    "open": (CallType.WRITE, "pf"),
+    "openat": (CallType.WRITE, "dpf"),
+    "openat2": (CallType.WRITE, "dpf"),
+    **dict.fromkeys(("creat", "truncate"), (CallType.WRITE, "p")),
+    **dict.fromkeys(("mkdir", "mknod"), (CallType.CREATE, "n")),
+    **dict.fromkeys(("mkdirat", "mknodat"), (CallType.CREATE, "dn")),
+    **dict.fromkeys(("link", "symlink"), (CallType.CREATE, "-n")),
+    "symlinkat": (CallType.CREATE, "-dn"),
+    "linkat": (CallType.CREATE, "--dn"),
+    **dict.fromkeys(("unlink", "rmdir"), (CallType.REMOVE, "n")),
+    "unlinkat": (CallType.REMOVE, "dn"),
+    "rename": (CallType.RENAME, "nN"),
+    "renameat": (CallType.RENAME, "dnDN"),
+    "renameat2": (CallType.RENAME, "dnDNf"),
+    **dict.fromkeys(("chmod", "chown", "setxattr", "removexattr"), (CallType.ACCESS, "p")),
+    **dict.fromkeys(("lchown", "lsetxattr", "lremovexattr"), (CallType.ACCESS, "n")),
+    **dict.fromkeys(
+        ("fchmod", "fchown", "fsetxattr", "fremovexattr", "ioctl"), (CallType.ACCESS, "d")
+    ),
+    "fchmodat": (CallType.ACCESS, "dp"),
+    "fchownat": (CallType.ACCESS, "dp--f"),
+    **dict.fromkeys(
+        ("mount", "umount2", "move_mount", "mount_setattr", "fspick"), (CallType.MOUNT, "")
+    ),
+    **dict.fromkeys(("connect", "kill", "pidfd_send_signal"), (CallType.CONTACT, "")),
+    **dict.fromkeys(("sendmsg", "sendto", "sethostname"), (CallType.MAY_ORDER, "")),
+    "fcntl": (CallType.LOCK, ""),
 }
-# Newer ways to do the same, which programs do without: io_uring_setup, fchmodat2, setxattrat,
-# removexattrat and file_setattr. They have these numbers on every processor.
+# Newer calls that we cannot follow, and that programs can do without: io_uring_setup, fchmodat2,
+# setxattrat, removexattrat and file_setattr. The filter makes them seem missing. They have these
+# numbers on every processor.
 _MISSING = (425, 452, 463, 466, 469)
 _WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 _CHATTR_REQUESTS = (0x40086602, 0x401C5820)
 _NETWORK_REQUESTS = (0x890B, 0x890C, 0x8914, 0x8916)  # linux/sockios.h: routes, flags, address
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _RENAME_NOREPLACE = -100, 0x100, 1
 PATH_MAX, _MOST_LINKS = 4096, 40
-# Logging and looking up names change no setting.
+# Connecting to these sockets, to log or to look up a name, changes no setting.
 _PASSIVE_SOCKET = re.compile(rb"/dev/log|.*/(systemd/(journal|userdb)|nscd)/|.*/sss/pipes/nss")
 _OWN_DESCRIPTOR = re.compile(r"^/(?:proc/(?:thread-)?self|dev(?=/fd/))/")
 _FOLDER = os.O_PATH | os.O_DIRECTORY
 
 
-class Syscalls:
+class SyscallTable:
+    """This processor's numbers for the calls that we hold, and the filter that holds them."""
+
     def __init__(self) -> None:
-        self._library = Library()
+        self._library = Libseccomp()
         numbers = {name: self._library.number(name) for name in _CALLS}
         self._names = {number: name for name, number in numbers.items() if number >= 0}
         rules = [rule for number, name in self._names.items() for rule in _rules(name, number)]
         self._program = self._library.compile(rules, _MISSING)
 
     def listen(self) -> Listener:
+        """Install the filter on the calling thread, and return its listener."""
         return Listener(self._library, self._program)
 
-    def name(self, call: Call) -> str:
+    def name(self, call: HeldCall) -> str:
         return self._names[call.number]
 
-    def intent(self, call: Call) -> Intent | None:
-        """None for a call that changes nothing. Raises for one that we could not take back."""
+    def decode(self, call: HeldCall) -> DecodedCall | None:
+        """Work out what a held call will do. Return None if it changes nothing.
+
+        Raises OSError for a call that no restore could reverse. The tracer then fails that call.
+        """
         name = self._names[call.number]
-        act, letters = _CALLS[name]
+        call_type, letters = _CALLS[name]
         given = {letter: call.arguments[place] for place, letter in enumerate(letters)}
         if name == "ioctl" and call.arguments[1] & 0xFFFFFFFF in _NETWORK_REQUESTS:
-            return Intent(Act.ORDER)
-        if act is Act.LOCK:
+            return DecodedCall(CallType.MAY_ORDER)
+        if call_type is CallType.LOCK:
             return _rpm_lock(call)
         if not letters:
-            return Intent(act) if act is not Act.ASK or _asks_a_service(name, call) else None
+            return (
+                DecodedCall(call_type)
+                if call_type is not CallType.CONTACT or _contacts_a_service(name, call)
+                else None
+            )
         flags = given.get("f", os.O_CREAT if name == "creat" else 0)
         if name == "openat2":
             flags = struct.unpack("Q", memory(call, flags, 8))[0]
@@ -114,58 +137,72 @@ class Syscalls:
                 return None
         follows = "n" not in given and not (name == "fchownat" and flags & _AT_SYMLINK_NOFOLLOW)
         path = _path(call, given.get("d"), given.get("p", given.get("n")), follows=follows)
-        if path and act is Act.RENAME:
-            if flags & 0xFFFFFFFF & ~_RENAME_NOREPLACE:  # as on a file system that cannot exchange
+        if path and call_type is CallType.RENAME:
+            # Refuse as a file system without such flags would.
+            if flags & 0xFFFFFFFF & ~_RENAME_NOREPLACE:
                 raise OSError(errno.EINVAL, "two names cannot be exchanged")
             new = _path(call, given.get("D"), given["N"], follows=False)
-            return Intent(act, new, path, may_overwrite=not flags & 1) if new else None
-        if path and act is Act.WRITE:
+            return DecodedCall(call_type, new, path, may_overwrite=not flags & 1) if new else None
+        if path and call_type is CallType.WRITE:
             creates = bool(flags & os.O_CREAT)
             may_overwrite = not (creates and flags & os.O_EXCL)
-            return Intent(act, path, "", creates, may_overwrite, bool(flags & os.O_RDWR))
-        creates = act is Act.CREATE
-        return Intent(act, path, "", creates, not creates) if path else None
+            return DecodedCall(call_type, path, "", creates, may_overwrite, bool(flags & os.O_RDWR))
+        creates = call_type is CallType.CREATE
+        return DecodedCall(call_type, path, "", creates, not creates) if path else None
 
 
 @functools.lru_cache(maxsize=1)
-def table() -> Syscalls:
-    """Made at the first checkpoint, before a fix can damage libseccomp."""
-    return Syscalls()
+def table() -> SyscallTable:
+    """Return the one table, made at the first checkpoint before a fix can damage libseccomp."""
+    return SyscallTable()
 
 
-def _rules(name: str, number: int) -> list[Rule]:
+def _rules(name: str, number: int) -> list[FilterRule]:
+    """Return the rules that hold a call. Of open, ioctl and fcntl, only some uses are held."""
     if name in ("open", "openat"):
-        return [Rule(number, _CALLS[name][1].index("f"), flag, flag) for flag in _WRITE_FLAGS]
+        return [FilterRule(number, _CALLS[name][1].index("f"), flag, flag) for flag in _WRITE_FLAGS]
     requests = {
         "ioctl": (*_CHATTR_REQUESTS, *_NETWORK_REQUESTS),
         "fcntl": (fcntl.F_SETLK, fcntl.F_SETLKW),
     }
     if name in requests:
-        return [Rule(number, 1, 0xFFFFFFFF, request) for request in requests[name]]
-    return [Rule(number)]
+        return [FilterRule(number, 1, 0xFFFFFFFF, request) for request in requests[name]]
+    return [FilterRule(number)]
 
 
-def _asks_a_service(name: str, call: Call) -> bool:
+def _contacts_a_service(name: str, call: HeldCall) -> bool:
     if name != "connect":
-        return bool(ctypes.c_int(call.arguments[1]).value)  # signal 0 only looks
+        return bool(ctypes.c_int(call.arguments[1]).value)  # signal 0 only tests for the process
     address = memory(call, call.arguments[1], 110)
     is_local = struct.unpack_from("H", address)[0] == socket.AF_UNIX
     return not (is_local and _PASSIVE_SOCKET.match(address[2:].partition(b"\0")[0]))
 
 
-def _rpm_lock(call: Call) -> Intent | None:
-    """Return the intent of a lock on RPM's lock file. Its path is the descriptor's in /proc."""
+def _rpm_lock(call: HeldCall) -> DecodedCall | None:
+    """Decode a call that takes or gives up RPM's lock. Return None for any other lock.
+
+    The path of the result is the descriptor's file in /proc/PID/fdinfo, which shows whether it has
+    the lock.
+    """
     process, descriptor = f"/proc/{call.thread}", ctypes.c_int(call.arguments[0]).value
     if not path_of(f"{process}/fd/{descriptor}").endswith("/.rpm.lock"):
         return None
     (kind,) = struct.unpack("h", memory(call, call.arguments[2], 2))
-    return Intent(
-        Act.UNLOCK if kind == fcntl.F_UNLCK else Act.LOCK, f"{process}/fdinfo/{descriptor}"
+    return DecodedCall(
+        CallType.UNLOCK if kind == fcntl.F_UNLCK else CallType.LOCK,
+        f"{process}/fdinfo/{descriptor}",
     )
 
 
-def _path(call: Call, descriptor: int | None, address: int | None, *, follows: bool) -> str | None:
-    """In full, with no link in it. None where the call will fail, or is not about a named file."""
+def _path(
+    call: HeldCall, descriptor: int | None, address: int | None, *, follows: bool
+) -> str | None:
+    """Resolve a call's path argument to an absolute path that leads through no link.
+
+    `address` is where the path lies in the caller's memory, and a relative path starts at
+    `descriptor`. `follows` says whether a link at the end is followed. Return None if the call will
+    fail, or is not about a file with a name.
+    """
     data = memory(call, address, PATH_MAX) if address else b""
     written, process = os.fsdecode(data.partition(b"\0")[0]), f"/proc/{call.thread}"
     number = _AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value
@@ -205,7 +242,11 @@ def _open(stack: contextlib.ExitStack, folder: str, within: int | None = None) -
 
 
 def _name_of(link: str) -> str | None:
-    """Of a descriptor in /proc. The kernel spells out only short paths, so we climb from others."""
+    """Return the path behind a link in /proc, or None if its file has no name.
+
+    The kernel cannot give a path that is longer than PATH_MAX. For such a folder we climb to its
+    parents until the path is short enough, and collect the names on the way.
+    """
     names: list[str] = []
     with contextlib.ExitStack() as stack:
         while True:

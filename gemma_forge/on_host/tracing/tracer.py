@@ -1,4 +1,10 @@
-"""Run a command, and write each thing that its processes do to a file into the journal."""
+"""Run a command, and record in the journal each thing that its processes do to a file.
+
+`Tracer.run` starts the command under the seccomp filter, and serves its held calls in a second
+thread. For each call, `_prepare` opens a step in the journal, which saves the file's present state.
+Only then may the call go on. The kernel does not tell us when the command has finished with a file,
+so `_close_finished` looks for that in /proc, and closes the step.
+"""
 
 from __future__ import annotations
 
@@ -17,57 +23,65 @@ from gemma_forge.on_host.system import commands, files
 from gemma_forge.on_host.system.commands import Finished
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.tracing import coverage, processes, syscalls
-from gemma_forge.on_host.tracing.actions import Actions
-from gemma_forge.on_host.tracing.coverage import Cover
+from gemma_forge.on_host.tracing.coverage import CoverageLevel
 from gemma_forge.on_host.tracing.journal import Journal, renamed
+from gemma_forge.on_host.tracing.order_tracker import OrderTracker
 from gemma_forge.on_host.tracing.other_writers import OtherWriters
-from gemma_forge.on_host.tracing.processes import UNSPELLED, Processes
-from gemma_forge.on_host.tracing.seccomp import Call, Listener
+from gemma_forge.on_host.tracing.processes import UNKNOWN_PATH, TracedProcesses
+from gemma_forge.on_host.tracing.seccomp import HeldCall, Listener
 from gemma_forge.on_host.tracing.steps import Author
-from gemma_forge.on_host.tracing.syscalls import Act, Intent
+from gemma_forge.on_host.tracing.syscalls import CallType, DecodedCall
 
-_BUSY_SECONDS = 0.003  # how soon a step is closed after the fix has finished with its file
-_IDLE_SECONDS = 0.02
-_REST = 5  # times as long as a look took, so that looking never starves a slow host
+_BUSY_SECONDS = 0.003  # the pause between looks at /proc while steps are open
+_IDLE_SECONDS = 0.02  # the same while none is
+# After a look at /proc we rest this many times as long as it took, so that looking never starves a
+# slow host.
+_REST_FACTOR = 5
 _LONGEST_REST = 0.5
 _RENAME_SECONDS = 5
 _STUCK_SECONDS = 30  # a network share may hang under us
 _MOST_REFUSALS = 5
 
 
-class _Touch:
-    """A file that the command may still be changing."""
+class _OpenFile:
+    """A file that the command may still be changing. It has an open step in the journal."""
 
     def __init__(self) -> None:
-        self.call: Call | None = None  # until we know that the kernel has carried it out
-        self.is_new = False
-        self.is_written = False
+        self.call: HeldCall | None = None  # the latest call on it, until we know that it is over
+        self.is_new = False  # the command made it
+        self.is_written = False  # it was opened for writing, and may still be open
         self.holder = ""  # a descriptor in /proc by which it was last seen open
 
 
 class Tracer:
-    """For one command. A write whose way back cannot be saved fails, and does not happen."""
+    """Runs and traces one command.
+
+    If the state before a write cannot be saved, the write fails and does not happen. With
+    `needs_copies` false it goes on, which is for a restore on a full disk. `before_contact` is
+    called each time a fix is about to contact a service. `for_a_fix` is false for a command that a
+    restore runs, such as dnf.
+    """
 
     def __init__(
         self,
         journal: Journal,
-        before_asking: Callable[[], object] = bool,
+        before_contact: Callable[[], object] | None = None,
         *,
-        actions: Actions | None = None,
+        order_tracker: OrderTracker | None = None,
         for_a_fix: bool = True,
         needs_copies: bool = True,
     ) -> None:
-        self._before_asking = before_asking
-        self._actions = actions
+        self._before_contact = before_contact
+        self._order_tracker = order_tracker
         self._for_a_fix = for_a_fix
         self._journal = journal
         self._coverage = journal.coverage
         self._needs_copies = needs_copies
-        self._touches: dict[str, _Touch] = {}
-        self._made: set[str] = set()
-        self._processes = Processes()
-        self._refusals: dict[str, None] = {}
-        self._others = OtherWriters()
+        self._open_files: dict[str, _OpenFile] = {}
+        self._made: set[str] = set()  # the paths that the command has created
+        self._processes = TracedProcesses()
+        self._refusals: dict[str, None] = {}  # why writes were refused, in order
+        self._other_writers = OtherWriters()
         self._ended = threading.Event()
 
     def run(
@@ -75,9 +89,13 @@ class Tracer:
         argv: Sequence[str],
         seconds: float,
         cwd: str = "/",
-        is_cancelled: Callable[[], bool] = bool,
-        end_survivors: Callable[[], object] = bool,
+        is_cancelled: Callable[[], bool] = lambda: False,
+        end_survivors: Callable[[], object] = lambda: None,
     ) -> Finished:
+        """Run the command to its end. Its stderr gets a line for each write that was refused.
+
+        `end_survivors` is called if any of its processes outlive it.
+        """
         listener: Future[Listener] = Future()
         started = commands.in_thread(functools.partial(self._start, argv, cwd, listener))
         served = commands.in_thread(lambda: self._serve(listener.result()))
@@ -85,7 +103,7 @@ class Tracer:
             done = commands.finish(started.result(), seconds, is_cancelled)
         finally:
             if listener.exception() or not listener.result().is_deserted():
-                end_survivors()  # first, as they may have files open
+                end_survivors()  # before the last steps are closed, as they may have files open
             self._ended.set()
         if error := served.exception(_STUCK_SECONDS):
             raise OSError(f"what the fix wrote could not be followed: {error!r}")
@@ -95,23 +113,29 @@ class Tracer:
     def _start(
         self, argv: Sequence[str], cwd: str, listener: Future[Listener]
     ) -> subprocess.Popen[bytes]:
-        """In a thread of its own, because a filter stays with its thread for good."""
+        """Install the filter, and start the command under it.
+
+        This runs in a thread of its own, because a thread can never remove its filter.
+        """
         try:
             listener.set_result(syscalls.table().listen())
         except OSError as error:
             listener.set_exception(error)
             raise
         process = commands.start(argv, cwd)
-        self._processes.first = process.pid
+        self._processes.first_pid = process.pid
         return process
 
     def _serve(self, listener: Listener) -> None:
-        with contextlib.closing(listener), contextlib.closing(self._others):
+        """Answer held calls until the command has ended, and close steps in between."""
+        with contextlib.closing(listener), contextlib.closing(self._other_writers):
             looked, rest = time.monotonic(), 0.0
             while not self._ended.is_set():
-                call = listener.receive(rest + (_BUSY_SECONDS if self._touches else _IDLE_SECONDS))
-                if self._actions:
-                    self._actions.follow(call)
+                call = listener.receive(
+                    rest + (_BUSY_SECONDS if self._open_files else _IDLE_SECONDS)
+                )
+                if self._order_tracker:
+                    self._order_tracker.update(call)
                 if call:
                     self._processes.callers.add(call.thread)
                     self._close_finished(call)
@@ -121,155 +145,205 @@ class Tracer:
                 if not call or time.monotonic() - looked > rest + _IDLE_SECONDS:
                     spent = time.thread_time()
                     self._close_finished(None)
-                    self._others.count_closes()
-                    rest = min(_REST * (time.thread_time() - spent), _LONGEST_REST)
+                    self._other_writers.count_closes()
+                    rest = min(_REST_FACTOR * (time.thread_time() - spent), _LONGEST_REST)
                     looked = time.monotonic()
-            for path in list(self._touches):
-                self._close(path)
+            for path in list(self._open_files):
+                self._close_step(path)
 
-    def _answer(self, listener: Listener, call: Call) -> None:
-        intent = None
+    def _answer(self, listener: Listener, call: HeldCall) -> None:
+        """Record a held call and let it go on, or fail it if it cannot be recorded."""
+        decoded = None
         try:
-            intent = syscalls.table().intent(call)
-            rename = self._prepare(intent, call) if intent else None
+            decoded = syscalls.table().decode(call)
+            rename = self._prepare(decoded, call) if decoded else None
         except OSError as error:
-            if listener.answer(call, error.errno or errno.EIO) and intent:
-                self._refusals[f"{intent.path}: {error.strerror}"] = None
+            if listener.answer(call, error.errno or errno.EIO) and decoded:
+                self._refusals[f"{decoded.path}: {error.strerror}"] = None
             return
         listener.answer(call)
-        if intent and rename is not None:
-            self._follow_rename(rename, intent, call)
+        if decoded and rename is not None:
+            self._follow_rename(rename, decoded, call)
 
-    def _prepare(self, intent: Intent, call: Call) -> int | None:
-        """Returns the number of the step, if it is the rename of something that was there."""
-        path, cover = intent.path, self._coverage.of(intent.path)
-        covers = (cover, self._coverage.of(intent.source))
-        if Cover.OURS in covers or (intent.source and self._coverage.holds_ours(intent.source)):
-            raise OSError(errno.EROFS, "this is the way back")
-        self._note_orders(intent, call)
+    def _prepare(self, decoded: DecodedCall, call: HeldCall) -> int | None:
+        """Open the step that a call needs, or raise OSError to have the call refused.
+
+        Return the step's number if it is a rename that `_follow_rename` must finish, and else None.
+        """
+        path, level = decoded.path, self._coverage.of(decoded.path)
+        levels = (level, self._coverage.of(decoded.source))
+        if CoverageLevel.STORE in levels or (
+            decoded.source and self._coverage.holds_store(decoded.source)
+        ):
+            raise OSError(errno.EROFS, "it would change gemma-forge's own store or copies")
+        self._note_orders(decoded, call)
         if not path:
             return None
-        if cover in (Cover.NONE, Cover.PACKAGES) and not intent.source:
+        if level in (CoverageLevel.NONE, CoverageLevel.PACKAGES) and not decoded.source:
             return None
         there = files.describe(path)
-        if not (intent.may_overwrite if there else intent.may_create or intent.source):
+        if not (decoded.may_overwrite if there else decoded.may_create or decoded.source):
             return None  # the call will fail
-        if there and intent.act in (Act.REMOVE, Act.RENAME):
-            self._refuse_if_in_use(path, there, cover)
-        if intent.act is Act.RENAME:
-            return self._prepare_rename(intent, call)
-        if there and (stat.S_ISSOCK(there.mode) or (intent.act is Act.WRITE and not there.is_file)):
+        if there and decoded.type in (CallType.REMOVE, CallType.RENAME):
+            self._refuse_if_in_use(path, there, level)
+        if decoded.type is CallType.RENAME:
+            return self._prepare_rename(decoded, call)
+        if there and (
+            stat.S_ISSOCK(there.mode) or (decoded.type is CallType.WRITE and not there.is_file)
+        ):
             return None
         if not there:
             self._made.add(path)
-        if cover is Cover.ALL or (path not in self._made and _is_covered(intent.act, cover)):
-            self._touch(path, call, intent.act, there)
-        if intent.act is Act.REMOVE and not (there and there.is_folder):
+        if level is CoverageLevel.ALL or (
+            path not in self._made and _is_covered(decoded.type, level)
+        ):
+            self._open_step(path, call, decoded.type, there)
+        if decoded.type is CallType.REMOVE and not (there and there.is_folder):
             self._made.discard(path)
         return None
 
-    def _note_orders(self, intent: Intent, call: Call) -> None:
+    def _note_orders(self, decoded: DecodedCall, call: HeldCall) -> None:
         """Prepare for what the call has a service or the kernel do."""
-        if intent.act is Act.ASK and self._for_a_fix and not self._processes.is_launcher(call):
+        if (
+            decoded.type is CallType.CONTACT
+            and self._for_a_fix
+            and not self._processes.is_launcher(call)
+        ):
             self._journal.note(asked_services=True)
             self._journal.watch_settings()
-            self._before_asking()
-        if self._actions:
-            self._actions.before(call, intent)
+            if self._before_contact:
+                self._before_contact()
+        if self._order_tracker:
+            self._order_tracker.before_call(call, decoded)
 
-    def _refuse_if_in_use(self, path: str, there: Entry, cover: Cover) -> None:
-        """Its writer would go on into a deleted file, and no restore could bring that back."""
-        is_data = cover in (Cover.ALL, Cover.DELETIONS) and not coverage.is_system(path)
+    def _refuse_if_in_use(self, path: str, there: Entry, level: CoverageLevel) -> None:
+        """Refuse to remove or replace a data file that another program is writing.
+
+        That program would go on writing into a deleted file, and no restore could bring that back.
+        """
+        is_data = level in (CoverageLevel.ALL, CoverageLevel.DELETIONS) and not coverage.is_system(
+            path
+        )
         is_theirs = there.is_file and path not in self._made and not there.has_other_names
         if self._for_a_fix and is_data and is_theirs and self._is_held_by_others(path):
             raise OSError(errno.EBUSY, "another program has it open for writing")
 
-    def _prepare_rename(self, intent: Intent, call: Call) -> int | None:
-        source, path = intent.source, intent.path
-        moved, cover = files.describe(source), self._coverage.of(source)
+    def _prepare_rename(self, decoded: DecodedCall, call: HeldCall) -> int | None:
+        """Open the steps for a rename. Return the step's number if it is recorded as a rename."""
+        source, path = decoded.source, decoded.path
+        moved, level = files.describe(source), self._coverage.of(source)
         if not moved or moved.identity == files.identity(path) or not _same_disk(source, path):
             return None
-        is_own = source in self._made and not (moved.is_folder and cover is Cover.ALL)
-        if not (is_own or cover in (Cover.NONE, Cover.PACKAGES)):
+        is_own = source in self._made and not (moved.is_folder and level is CoverageLevel.ALL)
+        if not (is_own or level in (CoverageLevel.NONE, CoverageLevel.PACKAGES)):
             self._close_finished(None)
             return self._journal.open_rename(source, path)
-        # A new version that was written aside.
+        # The command wrote a new version aside, and now puts it in place. That is recorded as a
+        # write to the new path and a removal of the old one.
         if not files.identity(path):
             self._made.add(path)
-        is_written = source in self._touches and self._touches[source].is_written
-        for name in (name for name in (path, source) if self._coverage.of(name) is Cover.ALL):
-            self._touch(name, call, Act.RENAME, files.describe(name))
-            self._touches[name].is_written = is_written and name == path
+        is_written = source in self._open_files and self._open_files[source].is_written
+        for name in (
+            name for name in (path, source) if self._coverage.of(name) is CoverageLevel.ALL
+        ):
+            self._open_step(name, call, CallType.RENAME, files.describe(name))
+            self._open_files[name].is_written = is_written and name == path
         self._made.discard(source)
         return None
 
-    def _follow_rename(self, step: int, intent: Intent, call: Call) -> None:
-        """Later calls name files by their new paths, so they wait until this one is over."""
+    def _follow_rename(self, step: int, decoded: DecodedCall, call: HeldCall) -> None:
+        """Wait until a rename is over, and then close its step.
+
+        No other call is answered meanwhile, because later calls name the files by their new paths.
+        """
         deadline = time.monotonic() + _RENAME_SECONDS
         while not (self._journal.has_happened(step) or processes.has_returned(call)):
             if time.monotonic() > deadline:
                 break
             time.sleep(0.0002)
-        self._touches.pop(intent.path, None)  # the journal has closed it
+        self._open_files.pop(decoded.path, None)  # the journal has closed it
         if self._journal.close_rename(step):
-            self._made.discard(intent.path)
-            old, new = intent.source, intent.path
-            self._touches = {renamed(p, old, new): touch for p, touch in self._touches.items()}
-            self._others.rename(old, new)
+            self._made.discard(decoded.path)
+            old, new = decoded.source, decoded.path
+            self._open_files = {
+                renamed(p, old, new): open_file for p, open_file in self._open_files.items()
+            }
+            self._other_writers.rename(old, new)
             if os.path.isdir(new):
                 self._made = {renamed(p, old, new) for p in self._made}
 
-    def _touch(self, path: str, call: Call, act: Act, there: Entry | None) -> None:
-        # The steps on its other names, or on a folder that goes, must end before this one begins.
-        if there and (there.has_other_names or (there.is_folder and act is not Act.ACCESS)):
+    def _open_step(
+        self, path: str, call: HeldCall, call_type: CallType, there: Entry | None
+    ) -> None:
+        """Open or continue the step on a path. `there` is what the path holds now."""
+        # The steps on a file's other names, or on the files of a folder that is being removed, must
+        # end before this one begins.
+        if there and (
+            there.has_other_names or (there.is_folder and call_type is not CallType.ACCESS)
+        ):
             self._close_finished(None)
-        self._journal.open(path, with_content=act is not Act.ACCESS, needed=self._needs_copies)
-        touch = self._touches.setdefault(path, _Touch())
-        touch.call = call
-        touch.is_new = path in self._made and not (there and there.has_other_names)
-        touch.is_written = act is Act.WRITE or (act is Act.ACCESS and touch.is_written)
-        touch.holder = ""
-        if act is Act.WRITE and there and not touch.is_new:
+        self._journal.open(
+            path, with_content=call_type is not CallType.ACCESS, needed=self._needs_copies
+        )
+        open_file = self._open_files.setdefault(path, _OpenFile())
+        open_file.call = call
+        open_file.is_new = path in self._made and not (there and there.has_other_names)
+        open_file.is_written = call_type is CallType.WRITE or (
+            call_type is CallType.ACCESS and open_file.is_written
+        )
+        open_file.holder = ""
+        if call_type is CallType.WRITE and there and not open_file.is_new:
             is_held = not self._coverage.is_setting(path) and self._is_held_by_others(path)
-            self._others.expect_one_more(path, is_held=is_held)
+            self._other_writers.expect_close(path, is_held=is_held)
 
     def _is_held_by_others(self, path: str) -> bool:
-        return any(not self._processes.includes(pid) for pid in self._others.holders(path))
+        return any(
+            not self._processes.includes(pid) for pid in self._other_writers.pids_writing(path)
+        )
 
-    def _close_finished(self, newer: Call | None) -> None:
-        """The sooner, the less of what others write next is taken for the command's.
+    def _close_finished(self, newer: HeldCall | None) -> None:
+        """Close the steps on the files that the command has finished with.
 
-        Between two calls, new files wait: finding who has a file open takes long.
+        The sooner a step is closed, the less of what others write next is taken for the command's.
+        `newer` is the call that is held now, if any. While one is held, new files that are being
+        written are skipped, because it takes long to find out who has a file open.
         """
         descriptors = functools.lru_cache(maxsize=1)(self._descriptors)
-        for path, touch in list(self._touches.items()):
-            if touch.call and _is_over(touch.call, newer):
-                touch.call = None
-            if touch.call or (newer and touch.is_new and touch.is_written):
+        for path, open_file in list(self._open_files.items()):
+            if open_file.call and _is_over(open_file.call, newer):
+                open_file.call = None
+            if open_file.call or (newer and open_file.is_new and open_file.is_written):
                 continue
-            if touch.is_written and processes.path_of(touch.holder) != path:
-                touch.holder = descriptors().get(path, "")
-            if not touch.holder:
-                self._close(path)
+            if open_file.is_written and processes.path_of(open_file.holder) != path:
+                open_file.holder = descriptors().get(path, "")
+            if not open_file.holder:
+                self._close_step(path)
 
-    def _close(self, path: str) -> None:
-        self._journal.close(path, Author.BOTH if self._others.wrote_too(path) else None)
-        del self._touches[path]
+    def _close_step(self, path: str) -> None:
+        self._journal.close(path, Author.BOTH if self._other_writers.stop_watching(path) else None)
+        del self._open_files[path]
 
     def _descriptors(self) -> dict[str, str]:
+        """Return, by path, a descriptor in /proc through which the command is writing that file."""
         found = self._processes.open_for_writing()
-        if UNSPELLED in found:  # it may be any of the long paths
-            long = (path for path in self._touches if len(os.fsencode(path)) >= syscalls.PATH_MAX)
-            found |= dict.fromkeys(long, found[UNSPELLED])
+        if UNKNOWN_PATH in found:  # it may be any of the long paths
+            long = (
+                path for path in self._open_files if len(os.fsencode(path)) >= syscalls.PATH_MAX
+            )
+            found |= dict.fromkeys(long, found[UNKNOWN_PATH])
         return found
 
 
-def _is_over(call: Call, newer: Call | None) -> bool:
+def _is_over(call: HeldCall, newer: HeldCall | None) -> bool:
+    """Tell whether a call has been carried out. A newer call of the same thread proves it."""
     return call.thread == newer.thread if newer else processes.has_returned(call)
 
 
-def _is_covered(act: Act, cover: Cover) -> bool:
-    return act is Act.ACCESS or (act is Act.REMOVE and cover is Cover.DELETIONS)
+def _is_covered(call_type: CallType, level: CoverageLevel) -> bool:
+    """Tell whether a call is recorded in a place that is only partly covered."""
+    return call_type is CallType.ACCESS or (
+        call_type is CallType.REMOVE and level is CoverageLevel.DELETIONS
+    )
 
 
 def _same_disk(one: str, other: str) -> bool:

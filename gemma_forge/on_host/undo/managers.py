@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gemma_forge.on_host.restore.planner import Reversal
+from gemma_forge.on_host.restore.planner import RestorePlan
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.tracing.steps import Step
 from gemma_forge.on_host.undo import generators, policy_store
@@ -21,7 +21,7 @@ class Managers:
     and need neither a repository nor a working program.
     """
 
-    def __init__(self, works: Sequence[FixWork], plan: Reversal, vault: Vault) -> None:
+    def __init__(self, works: Sequence[FixWork], plan: RestorePlan, vault: Vault) -> None:
         self.packages = PackageUndo(works, plan)
         stale = {*plan.conflicts, *plan.used, *plan.failed}
         if self.packages.is_by_name:  # the scriptlets that dnf runs will write there again

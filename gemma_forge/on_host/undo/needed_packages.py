@@ -39,7 +39,7 @@ class Needs:
         # What no package lists was made by a scriptlet, and counts for the package asked for.
         keys = sorted(new, key=lambda key: (not is_named(new[key], work.script), key))
         listed = {key: set(rpm_files.files_of([key])) for key in keys}
-        made = {path for path, before in steps.net(work.steps).items() if not before}
+        made = {path for path, before in steps.net_changes(work.steps).items() if not before}
         made = {p for p in made if coverage.is_system(p) and not coverage.is_generated(p)}
         listed[keys[0]] |= made.difference(*listed.values())
         for key in keys:
@@ -64,4 +64,4 @@ class Needs:
 def _written_by(fix: HeldFix, works: Sequence[FixWork]) -> set[str]:
     whose = fix.change, split_change.digest_of(fix.script)
     own = (step for work in works if (work.change, work.digest) == whose for step in work.steps)
-    return {*steps.net(own), *fix.touched}
+    return {*steps.net_changes(own), *fix.touched}

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.boot import entries
-from gemma_forge.on_host.restore.planned_tree import Draft
+from gemma_forge.on_host.restore.planned_tree import PlannedTree
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
@@ -20,7 +20,7 @@ from gemma_forge.on_host.undo.fix_work import FixWork
 _OPTIONS = re.compile(rb"^(options[ \t]+)(.*)$", re.MULTILINE)
 
 
-def inherited(works: Sequence[FixWork], draft: Draft, vault: Vault) -> Iterator[Step]:
+def inherited(works: Sequence[FixWork], draft: PlannedTree, vault: Vault) -> Iterator[Step]:
     """Yield a step for each such entry, as if the fixes had edited it before all their other work.
 
     `draft` has the entries as they are once that other work is taken back.

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Delta
-from gemma_forge.on_host.restore.planner import Reversal
+from gemma_forge.on_host.restore.planner import RestorePlan
 from gemma_forge.on_host.system import files, packages, rpm_files
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.system.rpm_files import Shipped
@@ -26,7 +26,7 @@ _OF_PACKAGES = re.compile(r"/usr/(?!local/)|/etc/alternatives/")
 class PackageUndo:
     """`plan` is the undo as it would be if every file were compared."""
 
-    def __init__(self, works: Sequence[FixWork], plan: Reversal) -> None:
+    def __init__(self, works: Sequence[FixWork], plan: RestorePlan) -> None:
         self.obstacles: list[Obstacle] = []
         self.leftovers: dict[str, str] = {}  # by package that stays: why
         self.paths: set[str] = set()  # no fix's step on these is taken back
@@ -111,7 +111,7 @@ class PackageUndo:
                 if key in work.delta["packages"] and is_named(name, work.script)
             ]
 
-    def _leave_changed_files(self, new: Mapping[str, str], plan: Reversal) -> None:
+    def _leave_changed_files(self, new: Mapping[str, str], plan: RestorePlan) -> None:
         """Leave to dnf the files that are no longer as the fixes installed them.
 
         A configuration file that a person has edited is still a conflict.
@@ -123,7 +123,7 @@ class PackageUndo:
             is_edited_by_hand = shipped.is_config and path in plan.conflicts
             if path in changed and not is_edited_by_hand:
                 self.paths.add(path)
-            elif shipped.is_config and not plan.draft.at(path):
+            elif shipped.is_config and not plan.tree.at(path):
                 self._drop_saved_copy(path)
 
     def _drop_saved_copy(self, path: str) -> None:

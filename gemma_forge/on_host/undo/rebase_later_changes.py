@@ -48,7 +48,7 @@ def _without_lines_of(
             continue
         names = {gone.path, *(step.source for step in result if step.path == gone.path)}
         # Each step ends with the text that the next begins with.
-        merged = functools.lru_cache(maxsize=1)(functools.partial(merge.take_back, old, new))
+        merged = functools.lru_cache(maxsize=1)(functools.partial(merge.without_edit, old, new))
         for number, step in enumerate(result):
             if step.path in names and (not is_same_change or step.fix > gone.fix):
                 before, after = (_without(merged, e, vault) for e in (step.before, step.after))
@@ -92,5 +92,5 @@ def _with_leftovers(heir: Sequence[Step], made: set[str], vault: Vault) -> list[
 
 def _still_there(changes: Sequence[KeptChange]) -> set[str]:
     """The paths that these changes made, and that their undo has left."""
-    made = steps.net(step for change in changes for step in change.steps)
+    made = steps.net_changes(step for change in changes for step in change.steps)
     return {path for path, before in made.items() if before is None and os.path.lexists(path)}

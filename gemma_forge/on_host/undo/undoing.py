@@ -17,7 +17,7 @@ from gemma_forge.on_host.restore.file_restore import (
     conflicts_to_name,
     unseen_to_name,
 )
-from gemma_forge.on_host.restore.planner import Reversal
+from gemma_forge.on_host.restore.planner import RestorePlan
 from gemma_forge.on_host.store import kept_changes, store_dir
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.kept_changes import KeptChange
@@ -67,7 +67,7 @@ class Undoing:
             for name, change in going.items()
         }
         self._steps = [
-            *new_kernels.inherited(self._works, self._plan.draft, vault),
+            *new_kernels.inherited(self._works, self._plan.tree, vault),
             *(step for change in self.going.values() for step in change.steps),
             *managers.own_steps(),
         ]
@@ -102,7 +102,7 @@ class Undoing:
         """Say, by path or package, why it stays although its fix goes."""
         conflicts = conflicts_to_name(self._plan.conflicts, covered)
         lists = self._managers.packages.own_lists()
-        found = {path: one.trouble.value for path, one in conflicts.items() if path not in lists}
+        found = {path: one.reason.value for path, one in conflicts.items() if path not in lists}
         undecided = (path for change in self.going.values() for path in change.undecided)
         return found | dict.fromkeys(undecided, _UNDECIDED) | self._packages_left()
 
@@ -135,8 +135,8 @@ class Undoing:
                     left[staying[key][0] or staying[key][1]] = _SHARED
         return left
 
-    def _reverse(self, going: Sequence[Step]) -> Reversal:
-        return linked_files.plan(going, lambda some: Reversal(some, self._vault), set())
+    def _reverse(self, going: Sequence[Step]) -> RestorePlan:
+        return linked_files.plan(going, lambda some: RestorePlan(some, self._vault), set())
 
     def _obstacles_at(self, path: str, step: Step) -> Iterator[Obstacle]:
         """Blame the step's fix. A fix whose package brought the file must stay with it."""
@@ -161,7 +161,7 @@ class Undoing:
         return Kind.FILE, path
 
     def _effects_of(self, work: FixWork) -> Effects:
-        paths = steps.net(filter(self._managers.goes_as_a_file, work.steps))
+        paths = steps.net_changes(filter(self._managers.goes_as_a_file, work.steps))
         packages = self._managers.packages.as_of_today(work.delta)["packages"].values()
         sysctl_names = map(sysctls.name_of, work.delta["sysctls"])
         others = (key for part in ("units", "mounts", "firewall") for key in work.delta[part])

@@ -1,4 +1,7 @@
-"""The state of a few small trees, such as /etc, with a copy of each file."""
+"""Take snapshots of small trees, such as /etc, with a copy of each file in the vault.
+
+Snapshots are for the writes that we cannot trace: those of services, and those to the RPM database.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,10 @@ _IF_STILL_THERE = contextlib.suppress(FileNotFoundError, NotADirectoryError)
 Found = tuple[str, os.stat_result]
 
 
-def walk(tops: Iterable[str], is_covered: Callable[[str], bool] = bool) -> Iterator[Found]:
+def walk(
+    tops: Iterable[str], is_covered: Callable[[str], bool] = lambda _: True
+) -> Iterator[Found]:
+    """Yield these paths and all beneath them, without sockets and what `is_covered` rejects."""
     pending: list[Found] = []
     for top in tops:
         with _IF_STILL_THERE, files.reach(top) as near:
@@ -37,7 +43,7 @@ def _inside(folder: str) -> Iterator[Found]:
 
 
 class Snapshotter:
-    """It remembers files, so that later snapshots open only those that changed."""
+    """Takes snapshots. It remembers files, so that later snapshots open only those that changed."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
@@ -49,7 +55,11 @@ class Snapshotter:
         self._known = {path: seen for path, seen in known if seen[1].content not in contents}
 
     def take(self, found: Iterable[Found], *, needed: bool = True) -> Tree:
-        """The copies are not flushed. Unless they are `needed`, those with no room are left out."""
+        """Return the state of each path, and copy each file into the vault, without flushing.
+
+        If a copy has no room, this raises OSError when it is `needed`, and else leaves the copy
+        out.
+        """
         settled = files.settled_before()
         tree = {}
         for path, info in found:

@@ -1,0 +1,157 @@
+"""Restore which systemd units run, and have services read their restored configuration."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Callable, Iterable
+
+from gemma_forge.on_host.attribution import unit_causes
+from gemma_forge.on_host.attribution.runtime import TargetState
+from gemma_forge.on_host.daemons import reloads
+from gemma_forge.on_host.restore import firewall_restore
+from gemma_forge.on_host.restore.file_restore import FileRestore
+from gemma_forge.on_host.system import (
+    current_boot,
+    processes,
+    sysctls,
+    units,
+)
+from gemma_forge.on_host.system.commands import run
+from gemma_forge.on_host.system.units import Unit
+from gemma_forge.on_host.tracing.steps import Author
+
+_UNIT_SECONDS = 180
+_NEVER_RESTARTED = re.compile(r"dbus|systemd-|.*getty")  # a restart of these would end logins
+
+
+class UnitRestore:
+    """Restores the units, once the files are restored.
+
+    `has_systemd_looked` tells whether systemd may have read its unit files since the changes began.
+    """
+
+    def __init__(self, file_restore: FileRestore, has_systemd_looked: Callable[[], bool]) -> None:
+        self.ended_units: set[str] = set()  # stopped, because their unit files or programs went
+        self._files = file_restore
+        self._has_systemd_looked = has_systemd_looked
+
+    def run(self, target: TargetState, restored_paths: set[str]) -> None:
+        """Stop, start and reload units until they are as the target has them."""
+        is_reloaded = any(path.startswith("/etc/NetworkManager/") for path in restored_paths)
+        with contextlib.ExitStack() as stack:
+            # When NetworkManager reloads, it replaces a resolv.conf that someone wrote by hand.
+            if is_reloaded or "NetworkManager.service" in target.keys("units"):
+                stack.enter_context(self._files.guarding("/etc/resolv.conf"))
+            if self._has_systemd_looked() or any(map(reloads.is_of_units, restored_paths)):
+                units.reload()
+            _wake_frozen()
+            self._end_removed_units(target)
+            stop_started(target)
+            self.leave_stopped_by_others(target, units.read())
+            _start_and_reload(target, restored_paths)
+
+    def leave_stopped_by_others(self, target: TargetState, now: dict[str, Unit]) -> None:
+        """Stop expecting a unit to run if someone else has told it to stop meanwhile.
+
+        That does not hold for a unit that stopped because one of the fixes' units did.
+        """
+        if stopped := {n for n in target.running if n in now and not now[n].running}:
+            ours = target.keys("units") | target.keys("mounts") | self.ended_units
+            ours |= target.running.keys() & set(map(os.path.basename, self._removed_paths()))
+            others = stopped - unit_causes.of_fixes(ours, (), stopped)
+            target.let_stop(
+                [n for n in others if unit_causes.was_told_to_stop(target.running[n].invocation)]
+            )
+
+    def _end_removed_units(self, target: TargetState) -> None:
+        """Stop the units whose unit files or programs the restore removed, whoever started them."""
+        names = unit_causes.left_without(self._removed_paths())
+        self.ended_units |= names
+        target.let_stop(names)
+        _systemctl(target, "stop", names)
+        _systemctl(target, "reset-failed", names)
+
+    def _removed_paths(self) -> set[str]:
+        """List the paths that the restore, or a command that it ran, has taken away."""
+        own = (step for step in self._files.journal.steps() if step.author is Author.RESTORE)
+        paths = {path for step in own for path in (step.path, step.source) if path}
+        return {path for path in paths if not os.path.lexists(path)}
+
+
+def reload_policies(target: TargetState, restored_paths: set[str]) -> None:
+    """Load SELinux's and fapolicyd's restored rules, which may be what denies a service."""
+    is_policy = re.compile(r"/etc/selinux/[^/]+/policy/").match
+    if any(map(is_policy, restored_paths)) and os.path.exists(sysctls.ENFORCE):
+        run(["load_policy"])
+    if any(path.startswith("/etc/fapolicyd/") for path in restored_paths):
+        _systemctl(
+            target, "try-restart", ["fapolicyd.service"] if processes.pids_of("fapolicyd") else []
+        )
+
+
+def stop_started(target: TargetState) -> None:
+    """Stop the units that the fixes started."""
+    now = units.read()
+    _systemctl(target, "stop", units.started(target.part("units", now), now))
+
+
+def cancel_shutdown(target: TargetState) -> None:
+    """Cancel a shutdown that a fix has scheduled."""
+    if target.cancels_shutdown and current_boot.shutdown_is_scheduled():
+        run(["shutdown", "-c"])
+
+
+def _start_and_reload(target: TargetState, restored_paths: set[str]) -> None:
+    """Start what stopped, and make what kept running read its restored configuration."""
+    now = units.read()
+    before = target.part("units", now)
+    _systemctl(target, "reset-failed", _failed(now) - _failed(before))
+    steady = {name: unit for name, unit in now.items() if unit.running and name in before}
+    restarted = {
+        name
+        for name, unit in steady.items()
+        if restored_paths and unit.pid and unit.invocation != before[name].invocation
+        if not _NEVER_RESTARTED.match(name)
+    }
+    # Starting comes first, as it ends an outage, and a reload may hang.
+    _systemctl(target, "start", units.stopped(before, now))
+    _systemctl(target, "try-restart", restarted)
+    _systemctl(target, "reload", set(reloads.of(restored_paths, steady)) - restarted)
+
+
+def _systemctl(target: TargetState, verb: str, names: Iterable[str]) -> None:
+    """Run a verb of systemctl on these units.
+
+    The firewall's units get a call of their own, so that its rules are read just before that call.
+    """
+    every = set(names)
+    for names in filter(None, (every & firewall_restore.UNITS, every - firewall_restore.UNITS)):
+        with firewall_restore.sparing(target, reloaded=names if verb == "reload" else ()):
+            failed = run(["systemctl", verb, "--", *sorted(names)], _UNIT_SECONDS).status
+        if failed and "auditd.service" in names:
+            _signal_auditd(verb)
+        # A unit that systemd skips for a condition shows no change, so the cached units must be
+        # read again.
+        if verb == "start":
+            units.forget_units()
+
+
+def _signal_auditd(verb: str) -> None:
+    """Stop or reload auditd by a signal. On RHEL its unit refuses such calls of systemctl."""
+    if name := {"stop": "stop", "try-restart": "reload"}.get(verb):
+        run(["auditctl", "--signal", name])
+
+
+def _wake_frozen() -> None:
+    """Continue the services' processes that were stopped by a signal such as SIGSTOP."""
+    for process in processes.service_processes():
+        if process.get("State", "").startswith("T"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(process["Pid"]), signal.SIGCONT)
+
+
+def _failed(units: dict[str, Unit]) -> set[str]:
+    return {name for name, unit in units.items() if unit.state == "failed"}
