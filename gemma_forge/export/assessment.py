@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.export import marks
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change
 from gemma_forge.record.events import RuleFacts
@@ -165,7 +166,7 @@ def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None)
             by_stig_id[name].append(judged)
     source = (
         f"OpenSCAP with content {run.setup.content_version or 'of unknown version'}, "
-        f"on {scan.time:%Y-%m-%d at %H:%M} UTC, in gemma-forge run {run.id}."
+        f"on {scan.time:%Y-%m-%d at %H:%M} UTC, {marks.run_phrase(run.id)}"
     )
     if state.last_inspection and state.benchmark_results():
         inspection = state.last_inspection.scan

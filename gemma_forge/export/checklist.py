@@ -1,18 +1,13 @@
 """A checklist in neither format, and how an earlier one is merged into it."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.export import marks
 from gemma_forge.export.assessment import Assessment, Say
-from gemma_forge.export.marks import joined, marked, theirs
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.site.answers import Status
-
-_SCANNED = "Status by the scan: {}."
-_ANSWERED = "Status by the site's answer: {}."
-_RUN = re.compile(r"in gemma-forge run ([\w-]+)\.")
 
 
 @dataclass(frozen=True)
@@ -25,16 +20,16 @@ class Review:
 
     @property
     def is_set_by_hand(self) -> bool:
-        ours = any(said.format(self.status) in self.details for said in (_SCANNED, _ANSWERED))
+        ours = marks.has_status_line(self.details, self.status)
         return not ours and self.status is not Status.NOT_REVIEWED
 
     @property
     def own_comments(self) -> str:
-        return theirs(self.comments)
+        return marks.theirs(self.comments)
 
     @property
     def holds_work(self) -> bool:
-        written = theirs(self.details) or theirs(self.comments)
+        written = marks.theirs(self.details) or marks.theirs(self.comments)
         return bool(written or self.severity or self.severity_reason or self.is_set_by_hand)
 
 
@@ -47,7 +42,7 @@ class Checklist:
     def run_ids(self) -> set[str]:
         """Return the runs whose scans it shows. Every release has named them in the details."""
         details = (review.details for review in self.reviews.values())
-        return {run_id for said in details for run_id in _RUN.findall(said)}
+        return {run_id for said in details for run_id in marks.run_ids_in(said)}
 
 
 def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Checklist:
@@ -82,22 +77,23 @@ def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
 
 def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
     scanned, answered = found.scanned(stig_id), found.answered(stig_id)
-    status, lines = answered or scanned, [_SCANNED.format(scanned)]
-    lines += [_ANSWERED.format(answered)] if answered else []
-    details = marked("\n".join([*lines, found.details(stig_id)]))
-    their_details = theirs(old.details)
+    status, lines = answered or scanned, marks.status_lines(scanned, answered)
+    details = marks.marked("\n".join([*lines, found.details(stig_id)]))
+    their_details = marks.theirs(old.details)
     if old.is_set_by_hand and (status is Status.NOT_REVIEWED or old.status is Status.OPEN):
         status = old.status
     elif old.is_set_by_hand and status is not old.status:
-        their_details = joined(their_details, f"Before this scan, the status was {old.status}.")
+        their_details = marks.joined(
+            their_details, f"Before this scan, the status was {old.status}."
+        )
     if stig_id in found.open_by_hand and status is not Status.OPEN:  # in another checklist
         status, old = (
             Status.OPEN,
             replace(old, comments=old.comments or found.open_by_hand[stig_id]),
         )
-    comments = old.comments if status is old.status else theirs(old.comments)
+    comments = old.comments if status is old.status else marks.theirs(old.comments)
     if ours := found.comments(stig_id):  # else an earlier run's account of its change still holds
-        comments = joined(theirs(old.comments), marked(ours))
+        comments = marks.joined(marks.theirs(old.comments), marks.marked(ours))
     return Review(
-        status, joined(their_details, details), comments, old.severity, old.severity_reason
+        status, marks.joined(their_details, details), comments, old.severity, old.severity_reason
     )

@@ -1,9 +1,45 @@
-"""Our part of a field that people write in too. Its digest tells whether someone has edited it."""
+"""The stored format of what gemma-forge writes into a checklist's or a POA&M's free text.
+
+These files have no field for a tool's own data, and people write in the same cells. So our part
+stands between two marks, with a digest that tells whether someone has edited it, and it holds a
+few fixed phrases. A later export reads both back from files that any release wrote. This module
+alone writes and reads them, and their wording must not change.
+"""
 
 import hashlib
 import re
 
+from gemma_forge.site.answers import Status
+
 _OURS = re.compile(r"\[gemma-forge\]\s(?P<words>.*?)\s\[/gemma-forge (?P<digest>\w{6})\]", re.S)
+_BY_SCAN = "Status by the scan"
+_BY_EARLIER_SCAN = "Status by an earlier scan"
+_BY_ANSWER = "Status by the site's answer"
+_IN_RUN = "in gemma-forge run"
+_RUN_ID = re.compile(rf"{_IN_RUN} ([\w-]+)\.")
+
+
+def status_lines(scanned: Status, answered: Status | None) -> list[str]:
+    """Write the lines that say where a requirement's status comes from."""
+    lines = [f"{_BY_SCAN}: {scanned}."]
+    if answered:
+        lines.append(f"{_BY_ANSWER}: {answered}.")
+    return lines
+
+
+def has_status_line(details: str, status: Status) -> bool:
+    """Tell whether `status_lines` wrote this status into the details."""
+    return any(f"{source}: {status}." in details for source in (_BY_SCAN, _BY_ANSWER))
+
+
+def run_phrase(run_id: str) -> str:
+    """Write the end of the sentence that names the run of a scan."""
+    return f"{_IN_RUN} {run_id}."
+
+
+def run_ids_in(details: str) -> list[str]:
+    """Read the ids that `run_phrase` wrote into the details."""
+    return _RUN_ID.findall(details)
 
 
 def marked(words: str) -> str:
@@ -13,8 +49,9 @@ def marked(words: str) -> str:
 
 def theirs(written: str) -> str:
     def if_edited(block: re.Match[str]) -> str:
-        edited = _digest(block["words"]) != block["digest"]
-        return block["words"].replace("Status by the scan", "Status by an earlier scan") * edited
+        if _digest(block["words"]) == block["digest"]:
+            return ""
+        return block["words"].replace(_BY_SCAN, _BY_EARLIER_SCAN)
 
     return _OURS.sub(if_edited, written).strip()
 

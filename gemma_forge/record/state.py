@@ -442,12 +442,11 @@ class HostState:
         why = f"its fix did harm at the reboot, and was taken back: {traced.fault}"
         if not traced.is_cause:
             why = f"its fix was taken back, since a reboot failed: {traced.fault}"
-        self._undo(change, traced.rules, why)
+        lost = self._undo(change, traced.rules, why)
         for rule in map(self._rule, traced.rules if traced.is_cause else ()):
             rule.harmful_at_boot[change.key] = traced.fault
-        for rule in self.rules.values():
-            if why in (rule.selection.just_undone or ""):
-                rule.selection.just_undone = None
+        for rule in lost:
+            rule.selection.just_undone = None  # the run goes on, and may try the rule again
 
     def _take_undo(self, run: RunState, undone: events.Undone) -> None:
         why = f"its fix was taken back by the undo {run.id}"
@@ -464,15 +463,20 @@ class HostState:
                     self.rules[rule_id].undone_by_a_person.add(change.key)
                     self.rules[rule_id].worsened = None
 
-    def _undo(self, change: Change, rule_ids: Sequence[str], why: str) -> None:
+    def _undo(self, change: Change, rule_ids: Sequence[str], why: str) -> list[RuleState]:
+        """Note that these rules' fixes are gone, and return all the rules that fail for it."""
+        lost = []
         for rule in map(self._rule, rule_ids):
             rule.undone[change.key] = why
             if not rule.kept_by or rule.fixed_by is change:
                 self._lose_fix(rule, why)
+                lost.append(rule)
         for rule in self.rules.values():
             closer = rule.closed_by
             if closer and closer.change is change and set(closer.rule_ids) <= set(rule_ids):
                 self._lose_fix(rule, f"the fix that closed it is gone: {why}")
+                lost.append(rule)
+        return lost
 
     def _lose_fix(self, rule: RuleState, why: str | None) -> None:
         """Until the next scan, the rule counts as failing again."""

@@ -400,6 +400,8 @@ class Operations:
         try:
             await step
         except ConnectionLostError as error:
+            if self.open_change:
+                self._open_transaction().note_lost_connection()
             await self.revert(Actor.INTERLOCK, LOST, state)
             raise LostChangeError(f"The change is undone, because {LOST}.") from error
 

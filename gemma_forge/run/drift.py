@@ -117,6 +117,6 @@ async def drift(settings: Settings, watch: Listener) -> DriftReport:
             for rule_id in silent[:_MOST_DIAGNOSED]:
                 with contextlib.suppress(ScanError):
                     unmet = (await target.scanner.unmet(rules[rule_id])).nearest
-                    said = (" ".join([one.need, *one.offenders[:3]]) for one in unmet[:3])
+                    said = (" ".join([one.need, *map(str, one.offenders[:3])]) for one in unmet[:3])
                     report.worse[rule_id].reason = "; ".join(said) or None
     return report

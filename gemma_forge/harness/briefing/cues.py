@@ -81,7 +81,8 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
     own = [one.text for one in found.lines if one.path == path]
     if condition.subject is Subject.FORBIDDEN_LINE:
         removal, how = _on(remove_line, path), ", with exactly that text as old and an empty new"
-        is_part = line and not any(f"{path}: {line}" in one for one in condition.offenders)
+        offending = (one.text for one in condition.offenders if one.path == path)
+        is_part = line and not any(one.startswith(line) for one in offending)
         return [_on(replace_line, path, how), removal] if is_part else [removal]
     if not line or ANY in line:
         how = ", and change a line that is there"

@@ -14,7 +14,7 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
 from gemma_forge.remote.channel import HelperError
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.scap.oval.conditions import Subject, Way
+from gemma_forge.scap.oval.conditions import Offender, Subject, Way
 from gemma_forge.text import as_output, count, shorten, some
 
 DETAILED = 2  # rules that the Worker gets in full
@@ -152,7 +152,7 @@ def _in_the_way(change: Change, rule_id: str) -> str:
 def findings(found: Diagnosis) -> str:
     """The files as they are, and then what is wrong with them."""
     offenders = {o for way in found.unmet.ways for condition in way for o in condition.offenders}
-    shown = (f"{line.path}: {' '.join(line.text.split())}" for line in found.lines)
+    shown = (Offender(" ".join(line.text.split()), line.path) for line in found.lines)
     lines = [line for line in shown if line not in offenders]
     rows = [found.fault, *_by_file(lines, "has")]
     ways = found.unmet.ways
@@ -163,14 +163,14 @@ def findings(found: Diagnosis) -> str:
     return f"Why the rule is open. {as_output(join(rows), 1500)}" if any(rows) else ""
 
 
-def _by_file(rows: Sequence[str], verb: str) -> Iterator[str]:
-    """A file's lines stand bare under its name, since a small model copies whole rows."""
-    last = ""
-    for row in rows:
-        if found := re.fullmatch(r"(/\S+): (.*)", row):
-            yield from [f"{found[1]} {verb}:"] * (found[1] != last)
-        last = found[1] if found else ""
-        yield found[2] if found else f"Wrong: {row}"
+def _by_file(offenders: Sequence[Offender], verb: str) -> Iterator[str]:
+    """List lines under their file's name, with no prefix, since a small model copies whole rows."""
+    last_path = ""
+    for one in offenders:
+        if one.path and one.path != last_path:
+            yield f"{one.path} {verb}:"
+        last_path = one.path
+        yield one.text if one.path else f"Wrong: {one.text}"
 
 
 def _needs(way: Way) -> Iterator[str]:

@@ -100,9 +100,12 @@ class Transaction:
                 raise
         self._close(State.KEPT, actor, reason)
 
-    async def revert(self, state: State, actor: Actor, reason: str) -> None:
-        if reason == LOST and self.change.runs and not self.is_reported:
+    def note_lost_connection(self) -> None:
+        """Count a lost connection as the change's harm, unless its report had been shown before."""
+        if self.change.runs and not self.is_reported:
             self.change = replace(self.change, fault=LOST)
+
+    async def revert(self, state: State, actor: Actor, reason: str) -> None:
         try:
             await self._remote.restore()
             health = await once_warm(lambda: self._remote.probe(None))

@@ -64,7 +64,9 @@ async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -
         for task in (task for task in failing if entry.names(task.rule.id)):
             with contextlib.suppress(ScanError):
                 unmet = await scanner.unmet(task.rule)
-                if found := [one for condition in unmet.nearest for one in condition.offenders]:
+                if found := [
+                    str(one) for condition in unmet.nearest for one in condition.offenders
+                ]:
                     why = f"{entry.reason}: {text.some(found, _MOST_OFFENDERS)}"
                     record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
 

@@ -18,12 +18,23 @@ class Subject(Enum):
 
 
 @dataclass(frozen=True)
+class Offender:
+    """Something on the host that makes a check fail."""
+
+    text: str  # a file's line, or else a description of the package, unit, mount or file
+    path: str = ""  # the file, if `text` is one of its lines
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.text}" if self.path else self.text
+
+
+@dataclass(frozen=True)
 class Condition:
     subject: Subject
     need: str
     path: str = ""  # the file to edit, where one is known
     line: str = ""  # one that the check would accept there, or else the words that it forbids
-    offenders: tuple[str, ...] = ()  # what the host has instead
+    offenders: tuple[Offender, ...] = ()  # what the host has instead
     effort: float = 1  # how far-fetched it is as a fix
     is_live: bool = False  # it is read from the running kernel, and from no file on disk
 

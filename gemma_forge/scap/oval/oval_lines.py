@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.protocol.rule_spec import is_within
 from gemma_forge.scap.content.rules import Rule, paths_in
-from gemma_forge.scap.oval.conditions import Condition, Subject
+from gemma_forge.scap.oval.conditions import Condition, Offender, Subject
 from gemma_forge.scap.oval.oval_results import Element, Field, OvalResults, kind_of, text_of
 from gemma_forge.scap.oval.patterns import ANY, Pattern
 
@@ -65,13 +65,13 @@ class TextTest:
         effort += (not line or ANY in line) * 0.5
         return Condition(Subject.MISSING_LINE, need, path, line, (), effort, is_live)
 
-    def _forbidden_words(self, offenders: Sequence[str]) -> str:
+    def _forbidden_words(self, offenders: Sequence[Offender]) -> str:
         samples = (
             p.sample().removesuffix(ANY).strip()
             for source in self._sources()
             if (p := Pattern.of(source))
         )
-        return next((one for one in samples if all(one in line for line in offenders)), "")
+        return next((one for one in samples if all(one in line.text for line in offenders)), "")
 
     def _effort(self, path: str) -> float:
         """A file that the rule's text names is the place for its fix, and a package's is not."""
@@ -82,17 +82,18 @@ class TextTest:
             return 1 if path in named and path.count("/") > 2 else 1.1
         return 1.5 if path.startswith(("/etc/", "/boot/", "/proc/", "/sys/")) else 5
 
-    def _lines_of(self, item: Element) -> Iterator[str]:
+    def _lines_of(self, item: Element) -> Iterator[Offender]:
         """A pattern may take in the lines around the one that offends."""
         path, lines = text_of(item, "filepath"), text_of(item, "text").splitlines()
         if SECRET_PATH.search(path):
             shown = [line.partition(":")[0] for line in lines] if path == "/etc/shadow" else []
-            yield from (f"{path}: the account {name}" for name in shown)
-            yield from [f"{path}: (not shown)"] * (not shown)
+            yield from (Offender(f"the account {name}", path) for name in shown)
+            if not shown:
+                yield Offender("(not shown)", path)
             return
         pattern = Pattern.of(text_of(item, "pattern"))
         own = [line for line in lines if pattern and pattern.captured(line) is not None]
-        yield from (f"{path}: {' '.join(line.split())}" for line in own or lines if line.strip())
+        yield from (Offender(" ".join(line.split()), path) for line in own or lines if line.strip())
 
     def _sources(self) -> list[str]:
         fields = (self.results.field(target, "pattern") for target in self.targets)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.scap.oval.conditions import Condition, Subject
+from gemma_forge.scap.oval.conditions import Condition, Offender, Subject
 from gemma_forge.scap.oval.oval_lines import TextTest, in_words
 from gemma_forge.scap.oval.oval_results import Element, Field, OvalResults, kind_of, text_of
 from gemma_forge.scap.oval.patterns import ANY, Pattern
@@ -75,7 +75,9 @@ def _package(failure: _Failure) -> Condition:
 def _unit_property(failure: _Failure) -> Condition:
     if not (state := failure.compared("value")):
         return _other(failure)
-    has = tuple(f"{text_of(item, 'unit')} is {text_of(item, 'value')}" for item in failure.items)
+    has = tuple(
+        Offender(f"{text_of(item, 'unit')} is {text_of(item, 'value')}") for item in failure.items
+    )
     unit = failure.named("unit").replace(".socket", ".service")  # the check takes either
     need = f"the unit {unit} must {'' if failure.must_exist else 'not '}be {state}"
     return Condition(Subject.UNIT, need, offenders=has, effort=_EXEMPTION if "not-" in state else 1)
@@ -102,8 +104,10 @@ def _mount(failure: _Failure) -> Condition:
     if not failure.must_exist:
         return Condition(Subject.MOUNT, f"{point} must be no mount of its own", effort=_EXEMPTION)
     has = tuple(
-        f"{text_of(item, 'mount_point')} is mounted with "
-        + ",".join(one.text or "" for one in item.iterfind("{*}mount_options"))
+        Offender(
+            f"{text_of(item, 'mount_point')} is mounted with "
+            + ",".join(one.text or "" for one in item.iterfind("{*}mount_options"))
+        )
         for item in failure.items
     )
     need = f"be mounted with {option}" if option else "be a file system of its own"
@@ -129,10 +133,12 @@ def _owner(field: Field) -> str:
     return "root" if field.values == ["0"] else f"whose id {in_words(field)}"
 
 
-def _access(item: Element) -> str:
+def _access(item: Element) -> Offender:
     mode = sum(bit for name, bit in _MODE_BITS.items() if text_of(item, name) == "true")
     path = text_of(item, "filepath") or text_of(item, "path")
-    return f"{path} has {mode:04o}, {text_of(item, 'user_id')}:{text_of(item, 'group_id')}"
+    return Offender(
+        f"{path} has {mode:04o}, {text_of(item, 'user_id')}:{text_of(item, 'group_id')}"
+    )
 
 
 def _other(failure: _Failure) -> Condition:
@@ -146,7 +152,7 @@ def _other(failure: _Failure) -> Condition:
     return Condition(
         Subject.OTHER,
         f"{need} ({', '.join(terms)})" if terms else need,
-        offenders=tuple(filter(None, found)),
+        offenders=tuple(Offender(one) for one in found if one),
         effort=2 if is_as_written and kind_of(test) != "variable" else _EXEMPTION,
     )
 
