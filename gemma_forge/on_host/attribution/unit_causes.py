@@ -51,11 +51,13 @@ def left_without(removed: Collection[str]) -> set[str]:
     if not removed:
         return set()
     unit_files = {os.path.basename(path) for path in removed if "/systemd/system/" in path}
-    names = [name for name, version in units.versions().items() if version[1] != "inactive"]
+    names = [name for name, version in units.versions().items() if version.state != "inactive"]
     found = set()
-    for unit in units.show("Id,FragmentPath,ExecStart", names) if names else ():
+    for unit in units.show("Id,FragmentPath,ExecStart", names):
         is_named = not unit_files.isdisjoint((unit["Id"], re.sub(r"@.*\.", "@.", unit["Id"])))
-        programs = map(os.path.realpath, re.findall(r"\bpath=(/\S+)", unit["ExecStart"]))
+        programs = [
+            os.path.realpath(one.program) for one in units.parse_commands(unit["ExecStart"])
+        ]
         has_lost_file = is_named and not os.path.exists(unit["FragmentPath"])
         if has_lost_file or any(program in removed for program in programs):
             found.add(unit["Id"])
@@ -72,7 +74,7 @@ def was_told_to_stop(invocation: str) -> bool:
 def _links(names: Collection[str]) -> dict[str, dict[str, str]]:
     # systemctl refuses to show a template.
     names = [name for name in names if "@." not in name]
-    return {unit["Id"]: unit for unit in units.show(_PROPERTIES, names)} if names else {}
+    return {unit["Id"]: unit for unit in units.show(_PROPERTIES, names)}
 
 
 def _spread(

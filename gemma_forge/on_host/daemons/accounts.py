@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source
+from gemma_forge.on_host.system import accounts
 
 NO_LOGIN = ("/nologin", "/false")
 
@@ -26,19 +27,22 @@ class Account(NamedTuple):
 
 
 def local_accounts(source: Source) -> list[Account]:
-    shadow = {row[0]: row for row in _rows(source, "/etc/shadow", 9)}
-    groups = _rows(source, "/etc/group", 4)
+    shadow = accounts.parse_shadow(source.text(accounts.SHADOW))
+    groups = accounts.parse_group(source.text(accounts.GROUP))
     found = []
-    for name, word, uid, gid, _, home, shell in _rows(source, "/etc/passwd", 7):
-        secret = shadow.get(name, [name, word])
-        own = [g[0] for g in groups if g[2] == gid or name in g[3].split(",")]
-        ageing = ":".join(secret[3:8])
-        found.append(Account(name, uid, home, shell, _password(secret[1]), ageing, own))
+    for name, user in accounts.parse_passwd(source.text(accounts.PASSWD)).items():
+        entry = shadow.get(name)
+        password = _password(entry.password if entry else user.password)
+        own = [group.name for group in groups if group.gid == user.gid or name in group.members]
+        ageing = _ageing(entry) if entry else ""
+        found.append(Account(name, str(user.uid), user.home, user.shell, password, ageing, own))
     return found
 
 
-def _rows(source: Source, path: str, width: int) -> list[list[str]]:
-    return [row for line in source.text(path).splitlines() if len(row := line.split(":")) == width]
+def _ageing(entry: accounts.ShadowEntry) -> str:
+    """Return the limits on the age of the password and the account, as /etc/shadow writes them."""
+    days = (entry.min_days, entry.max_days, entry.warn_days, entry.inactive_days, entry.expires)
+    return ":".join("" if number is None else str(number) for number in days)
 
 
 def _password(hashed: str) -> str:
@@ -61,8 +65,8 @@ class Accounts(Reader):
     def read(self, source: Source) -> Iterable[Setting]:
         source.paths.update(self.places)
         passwd, shadow, group = map(Line, self.places[:3])
-        for row in _rows(source, group.path, 4):
-            yield Setting(f"group {row[0]}", f"gid {row[2]}", group)
+        for row in accounts.parse_group(source.text(group.path)):
+            yield Setting(f"group {row.name}", f"gid {row.gid}", group)
         for account in local_accounts(source):
             scope = f"of {account.name}"
             yield Setting(f"account {account.name}", f"uid {account.uid}", passwd, grants=True)

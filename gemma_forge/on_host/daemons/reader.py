@@ -108,17 +108,16 @@ class Source:
     def options_of(self, unit: str) -> list[str]:
         """The arguments with which a service will next be started."""
         properties = "ExecStart,Environment,EnvironmentFiles,FragmentPath"
-        shown = dict.fromkeys(properties.split(","), "")
-        for row in self.ask("systemctl", "show", "-p", properties, unit).splitlines():
-            name, _, value = row.partition("=")
-            shown[name] += f"{value}\n"
-        self.exists(shown["FragmentPath"].strip())
+        [shown] = units.parse_show(
+            self.ask("systemctl", "show", "-p", properties, unit), properties
+        )
+        self.exists(shown["FragmentPath"])
         self.drop_ins(f"systemd/system/{unit}.d")
         assignments = words(shown["Environment"])
-        for path in re.findall(r"^/\S+", shown["EnvironmentFiles"], re.MULTILINE):
-            assignments += [" ".join(words(row)) for row in self.text(path).splitlines()]
+        for file in units.parse_environment_files(shown["EnvironmentFiles"]):
+            assignments += [" ".join(words(row)) for row in self.text(file.path).splitlines()]
         variables = dict(one.partition("=")[::2] for one in assignments)
-        argv = "".join(re.findall(r"argv\[\]=(.*?) ; ignore_errors=", shown["ExecStart"])[-1:])
+        argv = "".join(last.line for last in units.parse_commands(shown["ExecStart"])[-1:])
         return words(re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], ""), argv))[1:]
 
     def _look(self, pattern: str) -> list[tuple[str, str]]:

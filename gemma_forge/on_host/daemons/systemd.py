@@ -16,7 +16,7 @@ from gemma_forge.on_host.daemons.reader import (
     never_read,
     unplaced,
 )
-from gemma_forge.on_host.system import commands, current_boot, files
+from gemma_forge.on_host.system import commands, current_boot, sysctls
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 _COMMENT = "[#;]"
@@ -76,8 +76,8 @@ class Sysctl(Reader):
         return [ExpectedSetting(self.program, s.name, s.value, s.name) for s in found]
 
     def running_values(self, names: Iterable[str]) -> dict[str, str]:
-        read = {name: files.text_of(f"/proc/sys/{_swapped(name)}").split() for name in names}
-        return {name: " ".join(words) for name, words in read.items() if words}
+        read = {name: sysctls.value(name) for name in names}
+        return {name: value for name, value in read.items() if value}
 
 
 def broken_sysctl_files() -> list[str]:
@@ -90,8 +90,5 @@ def broken_sysctl_files() -> list[str]:
 def _sysctls(lines: Iterable[Line]) -> Iterator[Setting]:
     for setting in assignments(lines):
         name = setting.name.removeprefix("-")
-        yield setting._replace(name=_swapped(name) if re.match(r"[^.]*/", name) else name)
-
-
-def _swapped(name: str) -> str:
-    return name.translate(str.maketrans("./", "/."))
+        is_path = re.match(r"[^.]*/", name)
+        yield setting._replace(name=sysctls.swap_separators(name) if is_path else name)

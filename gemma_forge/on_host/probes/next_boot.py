@@ -15,10 +15,17 @@ from gemma_forge.on_host.daemons.audit import loading_faults
 from gemma_forge.on_host.daemons.reader import Source
 from gemma_forge.on_host.daemons.systemd import broken_sysctl_files
 from gemma_forge.on_host.probes import selinux
-from gemma_forge.on_host.system import current_boot, files, firewall, mounts, processes, units
+from gemma_forge.on_host.system import (
+    current_boot,
+    files,
+    firewall,
+    mounts,
+    ports,
+    processes,
+    units,
+)
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.firewall import Item
-from gemma_forge.protocol.addresses import is_loopback
 
 LEAST_FREE_BYTES = 50 << 20
 _RPCBIND_PORT, _RPCBIND_PROGRAM = 111, "100000"
@@ -46,39 +53,38 @@ def faults(open_ports: Sequence[str] | None = None) -> list[str]:
 
 
 def _mount_faults() -> Iterator[str]:
-    live = {row[1]: row for row in map(str.split, files.text_of("/proc/self/mounts").splitlines())}
-    rows = [line.split("#")[0].split() for line in files.text_of("/etc/fstab").splitlines()]
-    for row in filter(None, rows):
-        if len(row) < 3 or not all(map(str.isdigit, row[4:])):
-            yield f"fstab has a malformed line for {row[:2][-1]}"
+    table, lines = mounts.table(), mounts.fstab()
+    live = {mount.point: mount for mount in table}
+    for line in lines:
+        source, point, kind, options = line.source, line.point, line.fs_type, line.options
+        if line.is_malformed:
+            yield f"fstab has a malformed line for {point or source}"
             continue
-        source, point, kind, options = (*row, "defaults")[:4]
-        now = live.get(point.rstrip("/") or "/")
-        if {"noauto", "nofail"} & set(options.split(",")) or kind == "swap":
+        if {"noauto", "nofail"} & set(options) or kind == "swap":
             continue
-        if not now:
+        if not (now := live.get(point)):
             if kind != "tmpfs" or not os.path.isdir(point) or _tmpfs_rejects(options, point):
                 yield f"fstab requires {point}, which is not mounted now"
             continue
-        if kind not in (now[2], "auto", "none", now[2].rstrip("4")):
-            yield f"fstab lists {point} as {kind}, but it is {now[2]}"
+        if kind not in (now.fs_type, "auto", "none", now.fs_type.rstrip("4")):
+            yield f"fstab lists {point} as {kind}, but it is {now.fs_type}"
         if re.match(r"/dev/|[A-Z]+=", source) and not os.path.exists(mounts.device(source)):
             yield f"fstab mounts {point} from {source}, which does not exist"
-        for option in set(options.split(",")) - set(now[3].split(",")):
-            if option and not _FSTAB_OPTIONS.fullmatch(option):
+        for option in set(options) - set(now.all_options):
+            if not _FSTAB_OPTIONS.fullmatch(option):
                 yield f"fstab gives {point} the unknown option {option}"
         if kind == "tmpfs" and _tmpfs_rejects(options, point):
             yield f"mount rejects the options that fstab gives {point}"
-        if "ro" in options.split(",") and now[3].startswith("rw"):
+        if "ro" in options and not now.is_read_only:
             yield f"fstab makes {point} read-only"
-    listed = {row[1].rstrip("/") for row in rows if len(row) > 1}
-    for point in mounts.read().keys() & live.keys() - listed - {"/"}:
-        if live[point][2] in mounts.DISKS:
+    listed = {"/", *(line.point for line in lines)}
+    for point in {mount.point for mount in mounts.lasting(table)} - listed:
+        if live[point].fs_type in mounts.DISKS:
             yield f"{point} is mounted, but not in fstab"
 
 
 @functools.cache
-def _tmpfs_rejects(options: str, point: str) -> bool:
+def _tmpfs_rejects(options: tuple[str, ...], point: str) -> bool:
     """A new one is mounted where nobody sees it. A disk has no such harmless trial."""
 
     def fails(*more: str) -> bool:
@@ -86,7 +92,7 @@ def _tmpfs_rejects(options: str, point: str) -> bool:
             run(["unshare", "--mount", "mount", "-t", "tmpfs", *more, "tmpfs", point]).status
         )
 
-    return fails("-o", options) and not fails()
+    return fails("-o", ",".join(options)) and not fails()
 
 
 def _uuid_of(folder: str) -> str:
@@ -117,10 +123,8 @@ def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
 
 
 def _listening_ports() -> set[int]:
-    rows = run(["ss", "--listening", "--tcp", "--numeric", "--no-header"]).stdout.splitlines()
-    addresses = (row.split()[3].rpartition(":") for row in rows)
-    ports = {int(port) for host, _, port in addresses if not is_loopback(host)}
-    return ports - {_RPCBIND_PORT} if _RPCBIND_PORT in ports and _rpcbind_is_idle() else ports
+    found = {one.port for one in ports.listening() if one.protocol == "tcp" and not one.is_loopback}
+    return found - {_RPCBIND_PORT} if _RPCBIND_PORT in found and _rpcbind_is_idle() else found
 
 
 def _rpcbind_is_idle() -> bool:
@@ -154,8 +158,8 @@ def _is_about(option: str, value: str, port: int) -> bool:
         folders = ("/etc/firewalld", "/usr/lib/firewalld")
         texts = (files.text_of(f"{folder}/services/{value}.xml") for folder in folders)
         tags = re.findall(r'<port [^>]*"tcp"[^>]*>', next(filter(None, texts), ""))
-        ports = re.findall(r'port="([\d-]+)"', "".join(tags))
-        return any(_is_about("port", f"{numbers}/tcp", port) for numbers in ports)
+        spans = re.findall(r'port="([\d-]+)"', "".join(tags))
+        return any(_is_about("port", f"{numbers}/tcp", port) for numbers in spans)
     if option == "port" and (span := re.fullmatch(r"(\d+)(?:-(\d+))?/tcp", value)):
         return int(span[1]) <= port <= int(span[2] or span[1])
     return (option, value) in (("target", "ACCEPT"), ("protocol", "tcp"))
@@ -171,8 +175,8 @@ def _network_faults() -> Iterator[str]:
 
 
 def _space_faults() -> Iterator[str]:
-    for point, stack in mounts.read().items():
-        writable_disk = stack[-1].split()[0] in mounts.DISKS and " rw" in stack[-1]
+    for point, top in {mount.point: mount for mount in mounts.lasting(mounts.table())}.items():
+        writable_disk = top.fs_type in mounts.DISKS and not top.is_read_only
         if (
             writable_disk
             and os.path.isdir(point)

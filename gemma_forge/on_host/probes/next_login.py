@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.probes import selinux
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import accounts, files
 from gemma_forge.on_host.system.commands import run
 
 DAYS_AHEAD = 7
@@ -23,7 +23,7 @@ _PAM_LINE = re.compile(
 
 
 def faults(account: str, service_users: Sequence[str]) -> list[str]:
-    shadow = _shadow()
+    shadow = accounts.shadow()
     unattended = {account, "root", *service_users, *_with_keys_or_jobs()}
     found = [f for name in sorted(unattended & shadow.keys()) for f in _ageing(shadow[name])]
     found += [f"faillock has locked {name} out" for name in _locked_out() if name in unattended]
@@ -34,39 +34,35 @@ def faults(account: str, service_users: Sequence[str]) -> list[str]:
 
 def password_age(account: str) -> int | None:
     """In days. None for an account without a password, which cannot expire."""
-    row = _shadow().get(account)
-    return _age(row[2]) if row and row[1].startswith("$") else None
+    entry = accounts.shadow().get(account)
+    return _age(entry.last_change) if entry and entry.password.startswith("$") else None
 
 
-def _age(changed: str) -> int:
+def _age(changed: int | None) -> int:
     """The installer records no date. PAM before 1.6, as on Rocky 9, then counts from 1970."""
-    return _today() - (int(changed) if changed.isdigit() else 0)
+    return _today() - (changed or 0)
 
 
 def _today() -> int:
     return int(time.time() // 86400)
 
 
-def _shadow() -> dict[str, list[str]]:
-    rows = (line.split(":") for line in files.text_of("/etc/shadow").splitlines())
-    return {row[0]: row for row in rows if len(row) > 7}
-
-
 def _with_keys_or_jobs() -> Iterator[str]:
-    for row in (line.split(":") for line in files.text_of("/etc/passwd").splitlines()):
-        if len(row) > 5 and os.path.exists(f"{row[5]}/.ssh/authorized_keys"):
-            yield row[0]
+    for user in accounts.users().values():
+        if os.path.exists(f"{user.home}/.ssh/authorized_keys"):
+            yield user.name
     yield from map(os.path.basename, glob.glob("/var/spool/cron/*"))
 
 
-def _ageing(row: list[str]) -> Iterator[str]:
-    name, password, changed, _, longest, _, _, expires = row[:8]
-    if expires.isdigit() and int(expires) <= _today() + DAYS_AHEAD:
+def _ageing(entry: accounts.ShadowEntry) -> Iterator[str]:
+    name, changed, longest = entry.name, entry.last_change, entry.max_days
+    if entry.expires is not None and entry.expires <= _today() + DAYS_AHEAD:
         yield f"the account {name} expires within a week"
-    if changed == "0" or (longest.isdigit() and _age(changed) + DAYS_AHEAD >= int(longest)):
-        when = "expires within a week" if changed else "has no date, and so counts as expired"
+    if changed == 0 or (longest is not None and _age(changed) + DAYS_AHEAD >= longest):
+        is_dated = changed is not None
+        when = "expires within a week" if is_dated else "has no date, and so counts as expired"
         yield f"the password of {name} {when}, which stops its logins and jobs"
-    if password.startswith("!$"):
+    if entry.password.startswith("!$"):
         yield f"the password of {name} is locked"
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.daemons.reader import Source
 from gemma_forge.on_host.probes import programs
-from gemma_forge.on_host.probes.programs import commands_in
-from gemma_forge.on_host.system import files, units
+from gemma_forge.on_host.system import processes, sysctls, units
 from gemma_forge.on_host.system.commands import PATH, run
+from gemma_forge.on_host.system.units import commands_in
 
 Service = dict[str, str]
 
@@ -112,7 +112,8 @@ def _service_faults(service: Service) -> Iterator[str]:
     if not (user := _Account.named(service["User"] or "root")):
         yield f"the account {service['User']} is gone"
         return
-    needed = re.findall(r"^(/.*) \(ignore_errors=no", service["EnvironmentFiles"], re.MULTILINE)
+    environment = units.parse_environment_files(service["EnvironmentFiles"])
+    needed = [file.path for file in environment if file.is_required]
     needed += re.findall(r"^/.*", service["WorkingDirectory"])
     yield from (f"{path} is missing" for path in needed if not os.path.exists(path))
     for program, *arguments in commands_in(service["ExecStart"]):
@@ -120,11 +121,11 @@ def _service_faults(service: Service) -> Iterator[str]:
         for path in (word for word in arguments if word.endswith((".py", ".sh", ".jar", ".js"))):
             if path.startswith("/") and not user.may("-r", path):
                 yield f"{user.name} cannot read {path}"
-    limit = files.text_of("/proc/sys/user/max_user_namespaces").strip()
+    limit = sysctls.value("user.max_user_namespaces")
     if service["PrivateUsers"] not in ("no", "") and limit == "0":
         yield "it needs a user namespace, and user.max_user_namespaces is 0"
-    yield from _loaded_code_faults(service["MainPID"])
-    yield from _postgres_faults(service["MainPID"])
+    yield from _loaded_code_faults(int(service["MainPID"] or 0))
+    yield from _postgres_faults(int(service["MainPID"] or 0))
 
 
 def _program_faults(program: str, user: _Account) -> Iterator[str]:
@@ -141,12 +142,12 @@ def _program_faults(program: str, user: _Account) -> Iterator[str]:
         yield f"{program} is not a program"
 
 
-def _loaded_code_faults(pid: str) -> Iterator[str]:
+def _loaded_code_faults(pid: int) -> Iterator[str]:
     """The code that the process has loaded is what its next start will need."""
-    maps = files.text_of(f"/proc/{pid}/maps")
-    if not maps or os.stat(f"/proc/{pid}/root")[1:3] != os.stat("/")[1:3]:
+    loaded = processes.loaded_code(pid)
+    if not loaded or os.stat(f"/proc/{pid}/root")[1:3] != os.stat("/")[1:3]:
         return  # it has a root folder of its own
-    for path in sorted(set(re.findall(r" ..x. [^/\n]+(/(?!memfd:|dev/)\S+)", maps))):
+    for path in sorted({file.path for file in loaded}):
         folder, name = os.path.split(path)
         while not os.path.isdir(folder):
             folder = os.path.dirname(folder)
@@ -157,8 +158,8 @@ def _loaded_code_faults(pid: str) -> Iterator[str]:
             yield f"{path} is missing"
 
 
-def _postgres_faults(pid: str) -> Iterator[str]:
-    argv = files.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
+def _postgres_faults(pid: int) -> Iterator[str]:
+    argv = processes.command_line(pid)
     if argv and argv[0].endswith(("/postgres", "/postmaster")):
         owner = _Account.named(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
         if not (owner and owner.succeeds(argv[0], "-C", "port", *argv[1:])):

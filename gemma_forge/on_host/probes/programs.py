@@ -15,25 +15,21 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.store.store_dir import scratch_folder
-from gemma_forge.on_host.system import files, processes, units
+from gemma_forge.on_host.system import files, packages, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
+from gemma_forge.on_host.system.units import commands_in
 
 Service = Mapping[str, str]
 
+__all__ = ["commands_in"]
 PROPERTIES = "Id,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory"
 _REHEARSAL = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
 _LOADING_SECONDS = 300
-_AT_ONCE = 1000  # paths on one command line
 MOST_FILES = 5000  # that are looked at under one folder
-_COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
 _CODE = re.compile(r"\.(py|jar|war|class|js|mjs|php|pl|pm|rb|lua|tcl|so(\.[\d.]+)?)$")
 _SYSTEM = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
 # Folders that many programs share, so that a file's neighbours there say nothing.
 _SHARED = re.compile(r"/([^/]*|usr/local/[^/]*|var/[^/]*|home/[^/]*)")
-
-
-def commands_in(value: str) -> list[list[str]]:
-    return [[path, *argv.split()[1:]] for path, argv in _COMMAND.findall(value)]
 
 
 def is_system(path: str) -> bool:
@@ -45,7 +41,7 @@ def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
     timers = units.show("Unit", ["*.timer"])
     timed = sorted({timer["Unit"] for timer in timers} - {""})
     found: dict[str, set[str]] = {}
-    for service in (*services, *(units.show(PROPERTIES, timed) if timed else ())):
+    for service in (*services, *units.show(PROPERTIES, timed)):
         found.setdefault(service["User"] or "root", set()).update(_of_service(service))
     for account, command in _cron_jobs():
         words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", command)
@@ -61,8 +57,8 @@ def _of_service(service: Service) -> set[str]:
         for program, *arguments in commands
         for word in (shutil.which(program, path=PATH) or program, *arguments)
     ]
-    pid = service["MainPID"]
-    loaded = re.findall(r" ..x. [^/\n]+(/\S+)$", files.text_of(f"/proc/{pid}/maps"), re.MULTILINE)
+    pid = int(service["MainPID"] or 0)
+    loaded = [file.path for file in processes.loaded_code(pid) if not file.is_deleted]
     held = map(os.path.realpath, glob.glob(f"/proc/{pid}/fd/*"))
     return {*_with_neighbours(words), *_code_under(folder), *filter(_is_code, (*loaded, *held))}
 
@@ -105,9 +101,7 @@ def unpackaged(services: Sequence[Service]) -> list[str]:
     """What `trusted_paths` must hold. A stray file under /usr shows only when it is denied."""
     needed = {os.path.realpath(path) for paths in by_account(services).values() for path in paths}
     own = sorted(path for path in needed if not is_system(path))
-    parts = (own[first : first + _AT_ONCE] for first in range(0, len(own), _AT_ONCE))
-    said = "".join(run(["rpm", "--query", "--file", "--", *part]).stdout for part in parts)
-    return re.findall(r"(?m)^file (.*) is not owned by any package$", said)
+    return packages.unowned(own)
 
 
 def _wait_until_fapolicyd_decides() -> bool:

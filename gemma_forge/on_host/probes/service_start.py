@@ -8,8 +8,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.probes.next_restart import Service
-from gemma_forge.on_host.probes.programs import commands_in, is_system
+from gemma_forge.on_host.probes.programs import is_system
 from gemma_forge.on_host.system import files, units
+from gemma_forge.on_host.system.units import commands_in
 
 
 def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:

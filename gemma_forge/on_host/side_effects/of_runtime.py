@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
-from gemma_forge.on_host.system import commands, files, firewall, packages, units
+from gemma_forge.on_host.system import firewall, packages, ports, sysctls, units
 from gemma_forge.protocol.addresses import address_of, is_loopback
 
 
@@ -26,13 +26,9 @@ class Before:
 
 def _ports() -> frozenset[str]:
     """A UDP port in the range that the kernel hands out is a client's."""
-    lowest = int((files.text_of("/proc/sys/net/ipv4/ip_local_port_range").split() or ["32768"])[0])
-    listed = commands.run(["ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header"])
-    rows = (row.split() for row in listed.stdout.splitlines())
+    lowest = int((sysctls.value("net.ipv4.ip_local_port_range") or "32768").split()[0])
     return frozenset(
-        f"{row[4]}/{row[0]}"
-        for row in rows
-        if row[0] == "tcp" or int(row[4].rpartition(":")[2]) < lowest
+        one.endpoint for one in ports.listening() if one.protocol == "tcp" or one.port < lowest
     )
 
 
@@ -73,7 +69,7 @@ class RuntimeJudge:
     def _of_packages(self) -> Iterator[Effect]:
         if not (moved := self._moved.get("packages")):
             return
-        installed, names = packages.installed(), {key: key.rsplit("-", 2)[0] for key in moved}
+        installed, names = packages.installed(), {key: packages.name_of(key) for key in moved}
         is_asked = any(map(self._bearing.names, names.values()))
         kept = set(installed.values())
         others = [name for name in names.values() if not self._bearing.names(name)]
@@ -115,7 +111,7 @@ class RuntimeJudge:
 
     def _of_sysctls(self, at_boot: Collection[str]) -> Iterator[Effect]:
         """The kernel passes a value for all devices on to each, and forwarding moves others."""
-        names = [p.partition("/sys/")[2].replace("/", ".") for p in self._moved.get("sysctls", ())]
+        names = [sysctls.name_of(p) for p in self._moved.get("sysctls", ())]
         own = [name for name in names if self._bearing.names(name) or name in at_boot]
         ends = tuple(f".{name.rpartition('.')[2]}" for name in own)
         families = tuple(name[:9] for name in own if "forward" in name)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from gemma_forge.on_host.daemons.accounts import local_accounts
 from gemma_forge.on_host.daemons.reader import Source
 from gemma_forge.on_host.daemons.readings import READERS, Reading
-from gemma_forge.on_host.system import commands, files
+from gemma_forge.on_host.system import files, packages
 from gemma_forge.protocol.rule_spec import HOMES, RuleSpec, words_in
 
 # A tool writes the second for a rule about the first, so no line there is the site's own.
@@ -85,5 +85,4 @@ def was_as_packaged(path: str, was: files.Entry | None) -> bool:
     """Then nothing in it was the site's own."""
     if not (was and was.is_file and was.content and os.path.isabs(path)):
         return False
-    listed = commands.run(["rpm", "--query", "--dump", "--file", "--", path]).stdout
-    return bool(re.search(rf"^{re.escape(path)} \d+ \d+ {was.content} ", listed, re.MULTILINE))
+    return any(shipped.content == was.content for shipped in packages.as_shipped(path))

@@ -1,4 +1,4 @@
-"""Run a command with a time limit, bounded output and no survivors."""
+"""Run a command with a time limit and bounded output, and kill whatever it leaves running."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
-KEPT_BYTES = 1 << 20
+KEPT_BYTES = 1 << 20  # of each output stream, counted from its end
 TIMED_OUT = 124  # as timeout(1) and the shell report them
 NOT_FOUND = 127
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -23,18 +23,24 @@ T = TypeVar("T")
 
 
 class Finished(NamedTuple):
+    """The exit status and the output of a command."""
+
     status: int
     stdout: str
     stderr: str
+
+
+def _never() -> bool:
+    return False
 
 
 def run(
     argv: Sequence[str],
     seconds: float = 120,
     cwd: str = "/",
-    is_cancelled: Callable[[], bool] = bool,
+    is_cancelled: Callable[[], bool] = _never,
 ) -> Finished:
-    """The command is killed when its time is up, or when it is cancelled."""
+    """Run a command to its end. Kill it when its time is up, or when it is cancelled."""
     try:
         process = start(argv, cwd)
     except OSError as error:
@@ -43,6 +49,7 @@ def run(
 
 
 def start(argv: Sequence[str], cwd: str) -> subprocess.Popen[bytes]:
+    """Start a command in a session of its own, with a fixed PATH, locale and umask."""
     return subprocess.Popen(
         argv,
         stdin=subprocess.DEVNULL,
@@ -58,6 +65,7 @@ def start(argv: Sequence[str], cwd: str) -> subprocess.Popen[bytes]:
 def finish(
     process: subprocess.Popen[bytes], seconds: float, is_cancelled: Callable[[], bool]
 ) -> Finished:
+    """Wait for a command that `start` began, collect its output, and kill its children."""
     with process:
         assert process.stdout
         assert process.stderr
@@ -73,15 +81,15 @@ def finish(
 
 
 def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
-    """Starts work that mostly waits for commands. Call what it returns for the result."""
+    """Start work in a thread, and return a function that waits for its result."""
     try:
         return in_thread(work).result
-    except RuntimeError:  # a fix has left no room for a thread
+    except RuntimeError:  # a fix has lowered the limit on threads, so the work is done later
         return work
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's, this thread is used once, and does not keep the helper alive if it hangs."""
+    """Start work in a new thread. Unlike a pool's, it cannot keep the helper alive if it hangs."""
     future: Future[T] = Future()
 
     def carry_out() -> None:
@@ -120,6 +128,7 @@ def _collect(
 
 
 def output(*argv: str) -> str:
+    """Run a command and return its standard output. Raise OSError if it fails."""
     result = run(argv)
     if result.status:
         raise OSError(f"{argv[0]} failed: {result.stderr.strip()[-300:]}")

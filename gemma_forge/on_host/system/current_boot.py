@@ -1,24 +1,33 @@
-"""Tell which boot this is, and whether the host is starting or stopping."""
+"""Tell which boot this is, and whether the host is starting or stopping. Changes nothing."""
 
 from __future__ import annotations
 
 import os
 
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import files, processes
 from gemma_forge.on_host.system.commands import run
 
 BOOT_SECONDS = 300
 
 
 def boot_id() -> str:
+    """Return the random id that the kernel makes anew at each boot."""
     return files.text_of("/proc/sys/kernel/random/boot_id").strip()
 
 
+def uptime() -> float:
+    """Return the seconds since systemd started. A container's /proc/uptime is that of its host."""
+    systemd = processes.status(1)
+    began = systemd.start_ticks / os.sysconf("SC_CLK_TCK") if systemd else 0
+    return float(files.text_of("/proc/uptime").split()[0]) - began
+
+
 def wait_for_boot() -> None:
-    """Some hosts never finish starting, so only the first minutes count as the boot."""
-    began = int(files.text_of("/proc/1/stat").split()[21]) / os.sysconf("SC_CLK_TCK")
-    uptime = float(files.text_of("/proc/uptime").split()[0]) - began
-    run(["systemctl", "is-system-running", "--wait"], BOOT_SECONDS - uptime)
+    """Wait until systemd has started everything, but only during the first minutes of a boot.
+
+    The limit is there because some hosts never finish starting.
+    """
+    run(["systemctl", "is-system-running", "--wait"], BOOT_SECONDS - uptime())
 
 
 def is_shutting_down() -> bool:

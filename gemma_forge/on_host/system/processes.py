@@ -1,30 +1,122 @@
-"""Read the running processes from /proc. Changes nothing."""
+"""Read the running processes, and the memory that is left for more, from /proc. Changes nothing.
+
+A process may end at any moment. Each function then answers as it does for a process id that is
+not in use.
+"""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from gemma_forge.on_host.system import files
 
+_DELETED = " (deleted)"
+# A line of `maps` has the addresses, the permissions, three numbers and the path.
+_EXECUTABLE_MAPPING = re.compile(r"^\S+ ..x. \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
+_SERVICE = re.compile(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)")
+
+
+@dataclass(frozen=True)
+class Status:
+    """What /proc/PID/stat says of a process."""
+
+    state: str  # one letter, as `ps` shows it
+    start_ticks: int  # clock ticks between the kernel's boot and the start of the process
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    """A program or a library that a process has mapped for execution."""
+
+    path: str
+    is_deleted: bool  # it was removed or replaced since, as by an update
+
 
 def pids_of(program: str) -> list[int]:
-    """On the host itself, not in its containers."""
-    named = (
-        p[: -len("/comm")]
-        for p in glob.glob("/proc/[0-9]*/comm")
-        if files.text_of(p) == f"{program}\n"
-    )
-    own = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
-    return [int(p[len("/proc/") :]) for p in named if os.path.realpath(f"{p}/ns/pid").endswith(own)]
+    """List the processes of this name on the host itself, without those in its containers."""
+    own = _pid_namespace("self")
+    named = [pid for pid in _all_pids() if name_of(pid) == program]
+    return [pid for pid in named if _pid_namespace(str(pid)) == own]
 
 
-def service_processes() -> Iterator[dict[str, str]]:
-    """The kernel's status of each process that belongs to a system service."""
-    for folder in glob.glob("/proc/[0-9]*"):
-        if "/system.slice/" in files.text_of(f"{folder}/cgroup"):
-            yield dict(
-                re.findall(r"^(\w+):\t(.*)$", files.text_of(f"{folder}/status"), re.MULTILINE)
-            )
+def name_of(pid: int) -> str:
+    """Return the name of the process's program, which the kernel cuts to 15 characters."""
+    return files.text_of(f"/proc/{pid}/comm").removesuffix("\n")
+
+
+def command_line(pid: int) -> list[str]:
+    return files.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
+
+
+def status(pid: int) -> Status | None:
+    return parse_stat(files.text_of(f"/proc/{pid}/stat"))
+
+
+def has_ended(pid: int) -> bool:
+    """Tell whether the process is gone, or only waits for its parent to collect it."""
+    found = status(pid)
+    return found is None or found.state in ("Z", "X")
+
+
+def service_of(pid: int) -> str | None:
+    """Name the system service to which the process belongs, if there is one."""
+    return parse_service(files.text_of(f"/proc/{pid}/cgroup"))
+
+
+def loaded_code(pid: int) -> list[LoadedFile]:
+    return parse_maps(files.text_of(f"/proc/{pid}/maps"))
+
+
+def frozen_in_services() -> list[int]:
+    """List the processes under systemd's system.slice that a signal such as SIGSTOP has stopped."""
+    frozen = [pid for pid in _all_pids() if (found := status(pid)) and found.state == "T"]
+    return [pid for pid in frozen if "/system.slice/" in files.text_of(f"/proc/{pid}/cgroup")]
+
+
+def available_memory() -> int:
+    """Return how many bytes new programs can use before the host must swap."""
+    return parse_available_memory(files.text_of("/proc/meminfo"))
+
+
+def parse_stat(text: str) -> Status | None:
+    """Parse /proc/PID/stat. The name in its second field may hold spaces and parentheses."""
+    fields = text.rpartition(") ")[2].split()
+    return Status(fields[0], int(fields[19])) if fields else None
+
+
+def parse_service(cgroups: str) -> str | None:
+    """Find the system service in the text of /proc/PID/cgroup."""
+    found = _SERVICE.search(cgroups)
+    return found[1] if found else None
+
+
+def parse_maps(text: str) -> list[LoadedFile]:
+    """List the files with code in /proc/PID/maps, each once. Code made in memory has no file."""
+    paths = sorted(set(_EXECUTABLE_MAPPING.findall(text)))
+    return [
+        LoadedFile(path.removesuffix(_DELETED), path.endswith(_DELETED))
+        for path in paths
+        if not path.startswith(("/memfd:", "/dev/"))
+    ]
+
+
+def parse_available_memory(meminfo: str) -> int:
+    """Return `MemAvailable` of /proc/meminfo in bytes, or 0 if it is not there."""
+    found = re.search(r"^MemAvailable:\s+(\d+) kB", meminfo, re.MULTILINE)
+    return int(found[1]) << 10 if found else 0
+
+
+def _all_pids() -> list[int]:
+    return [int(os.path.basename(folder)) for folder in glob.glob("/proc/[0-9]*")]
+
+
+def _pid_namespace(process: str) -> str:
+    return os.path.basename(os.path.realpath(f"/proc/{process}/ns/pid"))
+
+
+def service_processes() -> list[dict[str, str]]:
+    """List the state and the id of each frozen process of a system service."""
+    return [{"State": "T", "Pid": str(pid)} for pid in frozen_in_services()]

@@ -1,42 +1,57 @@
-"""Read systemd's units, and compare two readings. Only `reload` changes the host."""
+"""Read systemd's units, compare two readings, and give systemd orders.
+
+Only `control` and `reload` change the host. They are here because `UnitCache`, which makes `read`
+quick, must know of them.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import commands
+from gemma_forge.on_host.system import commands, files, packages
 from gemma_forge.on_host.system.commands import run
 
-# Logins, crash reports, D-Bus's own helpers and Podman's health checks come and go.
-_FLEETING_UNITS = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
-_UNIT_PROPERTIES = (
+NETWORK_UNITS = ("firewalld.service", "nftables.service", "NetworkManager.service")
+# The units of logins, crash reports, D-Bus's own helpers and Podman's health checks come and go.
+_FLEETING = re.compile(r"user@|user-runtime-dir@|systemd-coredump@|dbus-:|[0-9a-f]{64}")
+UNIT_PROPERTIES = (
     "Id,LoadState,ActiveState,InvocationID,MainPID,CanReload,TriggeredBy,WantedBy,RequiredBy,"
     "Transient,BusName,ConditionResult,ConditionTimestamp,NeedDaemonReload,NRestarts"
 )
 _INVOCATIONS = "/run/systemd/units/invocation"
-_UNIT_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
-NETWORK_UNITS = ("firewalld.service", "nftables.service", "NetworkManager.service")
+_KINDS = ("*.service", "*.socket", "*.timer", "*.path")
+_UNIT_FOLDERS = (
+    *(f"{root}/systemd/system" for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib")),
+    *(f"{root}/systemd/system.control" for root in ("/etc", "/run")),
+)
+_COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
+_ENVIRONMENT_FILE = re.compile(r"^(/.*) \(ignore_errors=(yes|no)\)$", re.MULTILINE)
+
+# What `systemctl show` says of one unit, by property. A repeated one has a line for each value.
+Properties = dict[str, str]
 
 
 class Unit(NamedTuple):
-    state: str
-    invocation: str
+    """The state of one unit. The store on the host holds these fields in this order."""
+
+    state: str  # systemd's ActiveState
+    invocation: str  # an id that changes at each start
     pid: int
     can_reload: bool
-    triggers: list[str]
+    triggers: list[str]  # the sockets that start it
     wanted: bool  # the next boot would start it
     transient: bool
-    on_bus: bool
-    skipped: bool  # systemd found no reason to start it, as for jobs of the first boot
+    on_bus: bool  # it has a name on D-Bus, so a call may start it
+    skipped: bool  # a condition kept systemd from starting it, as with jobs for the first boot
     has_file: bool = True
-    restarting: bool = False  # a service that fails slowly does so for ever, and is never `failed`
+    restarting: bool = False  # a service that fails slowly restarts for ever, and is never `failed`
 
     @property
     def running(self) -> bool:
@@ -44,7 +59,7 @@ class Unit(NamedTuple):
 
     @property
     def is_on_demand(self) -> bool:
-        """A socket wakes it when it is needed, and it may end when it is idle."""
+        """Tell whether a socket starts the unit when it is needed. It may then end when idle."""
         return bool(self.triggers) and not self.wanted
 
     @property
@@ -52,52 +67,127 @@ class Unit(NamedTuple):
         return self.state == "activating"
 
 
-def show(properties: str, names: Sequence[str]) -> list[dict[str, str]]:
-    """A property that systemd repeats has one line for each value."""
+class Version(NamedTuple):
+    """The little that is quick to learn of a unit. It changes at a start, a stop or a failure."""
+
+    load_state: str
+    state: str
+    sub_state: str
+    invocation: str  # of a running service; else empty
+
+
+@dataclass(frozen=True)
+class Command:
+    """One command of a property such as ExecStart."""
+
+    program: str
+    line: str  # the whole command line. systemd shows it without its quotes.
+
+    @property
+    def arguments(self) -> list[str]:
+        """The words after the first, which is the program or a name that it is to go by."""
+        if f"{self.line} ".startswith(f"{self.program} "):  # its path may hold spaces
+            return self.line[len(self.program) :].split()
+        return self.line.split()[1:]
+
+
+@dataclass(frozen=True)
+class EnvironmentFile:
+    path: str
+    is_required: bool  # the service does not start without it
+
+
+def parse_show(shown: str, properties: str = "") -> list[Properties]:
+    """Parse the output of `systemctl show`, which has a paragraph for each unit.
+
+    Each of the comma-separated `properties` is in the result, empty if systemd left it out.
+    """
     found = []
-    for block in commands.output(
-        "systemctl", "show", "--all", "-p", properties, "--", *names
-    ).split("\n\n"):
-        unit = dict.fromkeys(properties.split(","), "")
-        for name, _, value in (line.partition("=") for line in block.splitlines()):
+    for paragraph in filter(str.strip, shown.split("\n\n")):
+        unit = {name: "" for name in properties.split(",") if name}
+        for line in filter(None, paragraph.split("\n")):
+            name, _, value = line.partition("=")
             unit[name] = f"{unit.get(name, '')}\n{value}".strip()
         found.append(unit)
     return found
 
 
+def parse_commands(value: str) -> list[Command]:
+    """Parse the value of a property such as ExecStart."""
+    return [Command(program, line) for program, line in _COMMAND.findall(value)]
+
+
+def commands_in(value: str) -> list[list[str]]:
+    """Return each command of a property such as ExecStart as its program and its arguments."""
+    return [[command.program, *command.arguments] for command in parse_commands(value)]
+
+
+def parse_environment_files(value: str) -> list[EnvironmentFile]:
+    """Parse the value of the property EnvironmentFiles."""
+    found = _ENVIRONMENT_FILE.findall(value)
+    return [EnvironmentFile(path, is_required=ignored == "no") for path, ignored in found]
+
+
+def parse_list(listed: str, running: Mapping[str, str]) -> dict[str, Version]:
+    """Parse the output of `systemctl list-units --plain`. `running` is what `invocations` gives."""
+    found = {}
+    for line in filter(str.strip, listed.split("\n")):
+        name, load_state, state, sub_state = line.split()[:4]
+        if not is_fleeting(name):
+            invocation = running.get(name, "") if name.endswith(".service") else ""
+            found[name] = Version(load_state, state, sub_state, invocation)
+    return found
+
+
+def units_from(shown: Iterable[Properties]) -> dict[str, Unit]:
+    """Make a `Unit` of each set of `UNIT_PROPERTIES`.
+
+    The jobs that a timer or a path starts are left out, because they come and go.
+    """
+    found = {}
+    for unit in shown:
+        triggers = unit["TriggeredBy"].split()
+        is_scheduled = any(trigger.endswith((".timer", ".path")) for trigger in triggers)
+        if is_scheduled or is_fleeting(unit["Id"]):
+            continue
+        was_tried = unit["ConditionTimestamp"] not in ("", "n/a")
+        found[unit["Id"]] = Unit(
+            state=unit["ActiveState"],
+            invocation=unit["InvocationID"],
+            pid=int(unit["MainPID"] or 0),
+            can_reload=unit["CanReload"] == "yes",
+            triggers=triggers,
+            wanted=unit["LoadState"] == "loaded" and bool(unit["WantedBy"] or unit["RequiredBy"]),
+            transient=unit["Transient"] == "yes",
+            on_bus=bool(unit["BusName"]),
+            skipped=was_tried and unit["ConditionResult"] == "no",
+            has_file=unit["LoadState"] != "not-found",
+            restarting=unit["ActiveState"] == "activating" and int(unit["NRestarts"] or 0) > 0,
+        )
+    return found
+
+
 def is_fleeting(unit: str) -> bool:
-    return bool(_FLEETING_UNITS.match(unit)) or unit.startswith(store_dir.OWN_UNITS)
+    """Tell whether the unit comes and goes by itself, or is one of gemma-forge's own."""
+    return bool(_FLEETING.match(unit)) or unit.startswith(store_dir.OWN_UNITS)
 
 
-def versions() -> dict[str, tuple[str, ...]]:
-    """By unit, words that change when it starts, stops or fails. Much quicker than `read`."""
-    listed = commands.output(
-        "systemctl", "list-units", "--all", "--plain", "--no-legend", *_UNIT_KINDS
-    )
-    started = {name: one for name, one in invocations().items() if name.endswith(".service")}
-    rows = (row.split() for row in listed.splitlines() if row and not is_fleeting(row))
-    return {row[0]: (*row[1:4], started.get(row[0], "")) for row in rows}
+def show(properties: str, names: Sequence[str]) -> list[Properties]:
+    """Ask systemd for these comma-separated properties of the units that `names` match."""
+    if not names:  # systemctl would show its own properties
+        return []
+    shown = commands.output("systemctl", "show", "--all", "-p", properties, "--", *names)
+    return parse_show(shown, properties)
 
 
-def _all_units() -> list[dict[str, str]]:
-    """Showing a unit is slow, so it is done again only for those whose version has changed."""
-    current, shown = versions(), _shown_since(reload_time())
-    names: Sequence[str] = _UNIT_KINDS  # a new unit may want any of the others
-    if current.keys() <= shown.keys():
-        names = [n for n, now in current.items() if now != shown[n][0] or "activating" in now]
-    for unit in show(_UNIT_PROPERTIES, names) if names else ():
-        shown[unit["Id"]] = current.get(unit["Id"], ()), unit
-    return [shown[name][1] for name in current if name in shown]
-
-
-@functools.lru_cache(maxsize=1)
-def _shown_since(reload: int) -> dict[str, tuple[tuple[str, ...], dict[str, str]]]:
-    """`_all_units` fills it: by unit, a version and the properties at that version."""
-    return {}
+def versions() -> dict[str, Version]:
+    """Return the version of each service, socket, timer and path. This is quicker than `read`."""
+    listed = commands.output("systemctl", "list-units", "--all", "--plain", "--no-legend", *_KINDS)
+    return parse_list(listed, invocations())
 
 
 def invocations() -> dict[str, str]:
-    """By running unit, an id that changes at each start. It asks nobody."""
+    """Map each running unit to an id that changes at each start. This runs no command."""
     found = {}
     for link in glob.glob(f"{_INVOCATIONS}:*"):
         with contextlib.suppress(OSError):
@@ -110,56 +200,121 @@ def is_active(unit: str) -> bool:
 
 
 def start_time(unit: str) -> int:
-    """In nanoseconds. 0 for a unit that does not run."""
+    """Return when the unit started, in nanoseconds since 1970, or 0 if it does not run."""
     with contextlib.suppress(OSError):
         return os.lstat(f"{_INVOCATIONS}:{unit}").st_mtime_ns
     return 0
 
 
 def reload_time() -> int:
-    """Not before systemd's last reload, since each makes the generators' folders anew."""
+    """Return a time, in nanoseconds since 1970, that is not before systemd's last reload.
+
+    Each reload makes the generators' folders under /run/systemd anew.
+    """
     return os.stat("/run/systemd").st_ctime_ns
 
 
-def forget_units() -> None:
-    """After anything of ours that could edit a unit's file or try to start it."""
-    _shown_since.cache_clear()
+class UnitCache:
+    """Remembers what systemd has shown of each unit, and decides when to ask again.
+
+    A run reads the units hundreds of times, and showing them all is slow. So a unit is shown again
+    only when its `Version` has changed. All are shown again when systemd has reloaded, when rpm has
+    run, or when a new unit appears, which may want any of the others. `needs_reload` also looks at
+    the unit files.
+
+    One event leaves no trace that is quick to read: a start that ends where it began, because a
+    condition skips it or the unit fails again. `note_possible_start` is for that.
+    """
+
+    def __init__(self, unit_folders: Sequence[str] = _UNIT_FOLDERS) -> None:
+        self._unit_folders = unit_folders
+        self._shown: dict[str, tuple[Version | None, Properties]] = {}
+        self._valid_for: object = None  # the reload and the package database that were current
+        self._unit_files: dict[str, str] | None = None  # as they were before all were last shown
+
+    def read(self) -> list[Properties]:
+        """Return the `UNIT_PROPERTIES` of each unit that `versions` lists."""
+        current, now = versions(), (reload_time(), packages.database_version())
+        shown = self._shown
+        if now == self._valid_for and current.keys() <= shown.keys():
+            # A unit that restarts again and again keeps its version.
+            stale = [n for n, v in current.items() if v != shown[n][0] or v.state == "activating"]
+            shown.update(self._show(stale, current))
+        else:
+            unit_files = self._signatures()
+            shown = self._show(_KINDS, current)
+            self._shown, self._valid_for, self._unit_files = shown, now, unit_files
+        return [shown[name][1] for name in current if name in shown]
+
+    def needs_reload(self) -> bool:
+        """Tell whether a unit's files have changed since systemd read them."""
+        is_current = self._unit_files is not None and self._unit_files == self._signatures()
+        shown = self.read() if is_current else self._read_anew()
+        return any(unit["NeedDaemonReload"] == "yes" for unit in shown)
+
+    def note_possible_start(self) -> None:
+        """Have the next `read` show all units, since systemd may have been asked to start some."""
+        self._valid_for = None
+
+    def _read_anew(self) -> list[Properties]:
+        self._valid_for = None
+        return self.read()
+
+    @staticmethod
+    def _show(
+        names: Sequence[str], current: Mapping[str, Version]
+    ) -> dict[str, tuple[Version | None, Properties]]:
+        return {u["Id"]: (current.get(u["Id"]), u) for u in show(UNIT_PROPERTIES, names)}
+
+    def _signatures(self) -> dict[str, str] | None:
+        """Return a signature of each unit file. None if one is too new for its time to tell."""
+        found, settled = {}, files.settled_before()
+        for folder in self._unit_folders:
+            for top, _, names in os.walk(folder):
+                for path in (top, *(f"{top}/{name}" for name in names)):
+                    with contextlib.suppress(OSError):  # a link may lead nowhere
+                        info = os.stat(path)
+                        if info.st_ctime_ns >= settled:
+                            return None
+                        found[path] = files.signature(info)
+        return found
 
 
-def reload() -> None:
-    run(["systemctl", "daemon-reload"])
-    forget_units()
-
-
-def needs_reload() -> bool:
-    return any(unit["NeedDaemonReload"] == "yes" for unit in _all_units())
+# The process has one, as the host has one systemd. Only the five functions below use it.
+_CACHE = UnitCache()
 
 
 def read() -> dict[str, Unit]:
-    """Jobs that a timer or a path starts come and go: they are left out."""
-    found = {}
-    for unit in _all_units():
-        triggers = unit["TriggeredBy"].split()
-        scheduled = any(trigger.endswith((".timer", ".path")) for trigger in triggers)
-        if not (scheduled or is_fleeting(unit["Id"])):
-            found[unit["Id"]] = Unit(
-                unit["ActiveState"],
-                unit["InvocationID"],
-                int(unit["MainPID"] or 0),
-                unit["CanReload"] == "yes",
-                triggers,
-                unit["LoadState"] == "loaded" and bool(unit["WantedBy"] or unit["RequiredBy"]),
-                unit["Transient"] == "yes",
-                bool(unit["BusName"]),
-                unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a"),
-                unit["LoadState"] != "not-found",
-                unit["ActiveState"] == "activating" and int(unit["NRestarts"] or 0) > 0,
-            )
-    return found
+    """Return the state of the host's services, sockets, timers and paths, by name."""
+    return units_from(_CACHE.read())
+
+
+def needs_reload() -> bool:
+    """Tell whether a unit's files have changed since systemd read them."""
+    return _CACHE.needs_reload()
+
+
+def reload() -> None:
+    """Have systemd read the unit files again."""
+    run(["systemctl", "daemon-reload"])
+    _CACHE.note_possible_start()
+
+
+def control(verb: str, names: Iterable[str], seconds: float = 120) -> bool:
+    """Run `systemctl VERB` on these units, and tell whether it succeeded."""
+    status = run(["systemctl", verb, "--", *sorted(names)], seconds).status
+    if verb in ("start", "restart"):
+        _CACHE.note_possible_start()
+    return status == 0
+
+
+def forget_units() -> None:
+    """Note that a fix has contacted a service, and so may have had systemd start a unit."""
+    _CACHE.note_possible_start()
 
 
 def started(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
-    """Units that run now and did not before, unless an old socket woke them."""
+    """List the units that run now and did not before, unless a socket that ran before woke them."""
     was_running = {name for name, unit in before.items() if unit.running}
     return sorted(
         name
@@ -170,13 +325,8 @@ def started(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
     )
 
 
-def steady(units: dict[str, Unit]) -> dict[str, Unit]:
-    """Without the services that any D-Bus call starts, and that end when they are idle."""
-    return {name: unit for name, unit in units.items() if unit.wanted or not unit.on_bus}
-
-
 def stopped(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
-    """Units that ran before and do not now, unless a socket wakes them only when needed."""
+    """List the units that ran before and do not now, unless they run only on demand."""
     return sorted(
         name
         for name, unit in before.items()
@@ -187,7 +337,12 @@ def stopped(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:
     )
 
 
+def steady(units: dict[str, Unit]) -> dict[str, Unit]:
+    """Leave out the services that any D-Bus call starts, and that end when they are idle."""
+    return {name: unit for name, unit in units.items() if unit.wanted or not unit.on_bus}
+
+
 def _is_finished_job(name: str, before: Unit, now: Unit | None) -> bool:
-    """It counted as active because it had once run. It is not run again unless a boot would."""
+    """Tell whether the unit was active only because it had once run, and no boot would run it."""
     had_no_process = name.endswith(".service") and not before.pid
     return had_no_process and (not before.wanted or bool(now and now.skipped))

@@ -1,0 +1,57 @@
+"""Read the TCP and UDP ports on which programs listen. Changes nothing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from gemma_forge.on_host.system import commands
+from gemma_forge.protocol import addresses
+
+_PROGRAM = re.compile(r'\("(.*?)",pid=\d+,')
+
+
+@dataclass(frozen=True)
+class Listener:
+    """One socket that waits for clients."""
+
+    protocol: str  # "tcp" or "udp"
+    address: str  # as `ss` writes it: `0.0.0.0`, `*`, `[::1]` or `[fe80::1]%eth0`
+    port: int
+    programs: tuple[str, ...]  # the names of those that hold the socket, if they were asked for
+
+    @property
+    def endpoint(self) -> str:
+        """The address, the port and the protocol in one word, such as `[::1]:25/tcp`."""
+        return f"{self.address}:{self.port}/{self.protocol}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return addresses.is_loopback(self.address)
+
+    @property
+    def is_link_local(self) -> bool:
+        """Tell whether the address is an IPv6 one that is valid on one network link only."""
+        return self.address.startswith("[fe80:")
+
+
+def listening(*, with_programs: bool = False) -> list[Listener]:
+    """List the listening sockets. Naming their programs is slow: `ss` must read every process."""
+    argv = ["ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header"]
+    if with_programs:
+        argv.append("--processes")
+    return parse(commands.run(argv).stdout)
+
+
+def parse(listed: str) -> list[Listener]:
+    """Parse the output of `ss`. Its columns are protocol, state, two queues, local and peer."""
+    found = []
+    for line in listed.split("\n"):
+        columns = line.split(None, 5)
+        if len(columns) < 6:
+            continue
+        address, _, port = columns[4].rpartition(":")
+        if port.isdecimal():
+            programs = tuple(dict.fromkeys(_PROGRAM.findall(columns[5])))
+            found.append(Listener(columns[0], address, int(port), programs))
+    return found
