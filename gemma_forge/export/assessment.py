@@ -11,6 +11,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import marks
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change
+from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
@@ -251,7 +252,7 @@ def _comment(rule: RuleState, state: HostState) -> str:
 
 
 def _what_changed(rule_id: str, change: Change) -> str:
-    run, label = change.run_for(rule_id), change.label_for(rule_id)
+    run, label = change.run_for(rule_id), fix_label(change, rule_id)
     files = text.some(run.touched if run else (), 12)
     lines = [
         f"Changed by the {label}, in change {change.number} of run {change.run_id}.",
@@ -259,6 +260,6 @@ def _what_changed(rule_id: str, change: Change) -> str:
         f"Files: {files}" if files else "",
         *(f"Side effect: it {effect.text}." for effect in (run.side_effects if run else ())),
         f"Script:\n{text.shorten(change.script.fix, 1000)}" if change.script else "",
-        f"Kept by the {change.actor}: {change.reason}",
+        f"Kept by the {change.verdict.actor}: {change.verdict.reason}",
     ]
     return "\n".join(filter(None, lines))

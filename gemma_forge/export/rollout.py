@@ -13,6 +13,7 @@ from gemma_forge.export.assessment import Say
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import drift
 from gemma_forge.record.change import Change
+from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remote.replies import KeptFix
@@ -153,10 +154,10 @@ def _change_step(state: HostState, change: Change) -> Json:
     wanted, own = _wanted(state, rule_ids), (state.rules[rule_id] for rule_id in rule_ids)
     failing = (rule for rule in own if rule.result is Result.FAIL and not rule.worsened)
     stay_open = [rule.id for rule in failing if not rule.selection.pending_reboot]
-    about = {"change": change.number, "what": change.label, "by_worker": bool(change.script)}
+    about = {"change": change.number, "what": fix_label(change), "by_worker": bool(change.script)}
     about |= {"wanted": wanted} if wanted else {}
     about |= {"stay_open": stay_open} if stay_open else {}
-    return about | {"pending_reboot": change.pending_reboot, "fixes": fixes}
+    return about | {"pending_reboot": change.evidence.pending_reboot, "fixes": fixes}
 
 
 def _fix(state: HostState, change: Change, fix: KeptFix) -> Json:

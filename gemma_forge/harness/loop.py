@@ -46,9 +46,11 @@ async def _finish(operations: Operations) -> None:
 
 
 async def _judge(operations: Operations, change: Change) -> None:
-    lost = len(change.regressed) - len(operations.worklist.mended_later(change))
-    if change.conflicts or lost >= max(len(change.effective), 1):
-        await operations.revert(Actor.POLICY, f"It made {text.some(change.regressed, 4)} fail.")
+    lost = len(change.evidence.regressed) - len(operations.worklist.mended_later(change))
+    if change.evidence.conflicts or lost >= max(len(change.effective), 1):
+        await operations.revert(
+            Actor.POLICY, f"It made {text.some(change.evidence.regressed, 4)} fail."
+        )
         return
     try:
         reason = "the scanner accepts the fix and the host works"

@@ -1,8 +1,13 @@
-"""A change: fixes that are applied together, and kept or reverted together."""
+"""A change: fixes that are applied together, and kept or reverted together.
+
+A `Change` says what was tried, and holds the `ChangeEvidence` that its trial gathered and the
+`Verdict` that followed. `blame` works out what a change shows about each of its fixes, and
+`change_text` puts that into sentences.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gemma_forge import text
@@ -14,21 +19,21 @@ from gemma_forge.record.enums import Actor
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.remote.replies import Differences, KeptFix, SideEffect
 
-Key = tuple[str, int]  # a change's run and its number there
+Key = tuple[str, int]  # the id of a change's run, and the change's number in that run
 
 _TROUBLE = re.compile(r"(?i)(?<!\S)(failed|error|denied|cannot|invalid|not found|no such)\b")
 
 
 class State(StrEnum):
-    OPEN = "open"
+    """Where a change stands."""
+
+    OPEN = "open"  # applied, and waiting for its verdict
     KEPT = "kept"
     REVERTED = "reverted"
-    FAILED = (
-        "failed"  # the script did not exit with 0, or a try did not work; the host was restored
-    )
+    FAILED = "failed"  # the script or the try did not work, and the host was restored
     ABANDONED = "abandoned"  # the selection was handed back with nothing applied
-    UNRESTORED = "unrestored"
-    UNDONE = "undone"  # kept, and later taken back
+    UNRESTORED = "unrestored"  # not kept, but the host could not be restored whole
+    UNDONE = "undone"  # kept, and then removed after a failed reboot or found missing
 
 
 @dataclass(frozen=True)
@@ -65,19 +70,12 @@ class FixRun:
 
 
 @dataclass(frozen=True)
-class Change:
-    number: int
-    rule_ids: tuple[str, ...]
-    plan: str
-    script: Script | None = None  # None: ready fixes
-    run_id: str = ""
-    boot: str = ""  # the host's boot id when it was made
-    fixes: tuple[Fix, ...] = ()  # empty if the change ended before anything was to run
-    runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule
-    dropped: tuple[str, ...] = ()  # ready fixes taken out again, as useless or too costly
-    first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
+class ChangeEvidence:
+    """What the fixes did, and what the scanner and the probes said afterwards."""
 
-    # What the scanner and the probes said.
+    runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule
+    dropped: tuple[str, ...] = ()  # rules whose fixes were removed again, as useless or too costly
+    first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
     results: Mapping[str, Result] = field(default_factory=dict)  # FAIL too where not in force
     enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # where the scanner passes
     overridden: Mapping[str, str] = field(default_factory=dict)  # why a rule's fix is not in force
@@ -90,15 +88,45 @@ class Change:
     diffs: tuple[FileDiff, ...] = ()
     health: Health | None = None
 
-    # The verdict.
-    state: State = State.OPEN
+    @property
+    def distinct_runs(self) -> list[FixRun]:
+        """List each run once, although one script may have run for several rules."""
+        return list({run.script: run for run in self.runs.values()}.values())
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Who decided a change's state and why, and how the host was left."""
+
     actor: Actor | None = None
     reason: str = ""
-    health_after: Health | None = None
-    helped: bool = False  # a try that was not enough, and that the next one builds on
-    explanation: str = ""  # the Worker's, of a failure
-    auditors_reason: str = ""  # for harm that an interlock has ended
-    left_in_place: tuple[str, ...] = ()  # files in which others' edits kept a restore from its own
+    helped: bool = False  # a try that was not enough, and that the next try builds on
+    explanation: str = ""  # the Worker's account of a failure
+    auditors_reason: str = ""  # the Auditor's account of harm for which an interlock reverted it
+    health_after: Health | None = None  # what the probes said after the restore
+    left_in_place: tuple[str, ...] = ()  # files that the restore left, since others edited them
+
+
+@dataclass(frozen=True)
+class Change:
+    """One attempt to close some rules: either the Worker's script, or a batch of ready fixes."""
+
+    number: int
+    rule_ids: tuple[str, ...]
+    plan: str
+    script: Script | None = None  # None for ready fixes
+    run_id: str = ""
+    boot: str = ""  # the host's boot id when the change was made
+    fixes: tuple[Fix, ...] = ()  # empty if the change ended before anything was to run
+    evidence: ChangeEvidence = field(default_factory=ChangeEvidence)
+    state: State = State.OPEN
+    verdict: Verdict = field(default_factory=Verdict)
+
+    def judged(self, state: State, actor: Actor, reason: str) -> "Change":
+        """Return the change in a new state, with who decided that and why."""
+        return replace(self, state=state, verdict=replace(self.verdict, actor=actor, reason=reason))
+
+    # What was tried
 
     @property
     def key(self) -> Key:
@@ -108,89 +136,6 @@ class Change:
     def is_try(self) -> bool:
         return bool(self.script and self.script.is_try)
 
-    @property
-    def applied(self) -> list[str]:
-        return [rule_id for rule_id in self.rule_ids if rule_id not in self.dropped]
-
-    @property
-    def passing(self) -> list[str]:
-        return [rule_id for rule_id in self.applied if self.results.get(rule_id) is Result.PASS]
-
-    @property
-    def effective(self) -> list[str]:
-        return [*self.passing, *self.pending_reboot]
-
-    @property
-    def harm(self) -> str | None:
-        return (self.health and self.health.harm) or self.fault
-
-    @property
-    def culprit(self) -> str | None:
-        return self.first_harm if self.harm else None
-
-    @property
-    def unblamed(self) -> list[str]:
-        """The fixes of a reverted batch that may each be sound on their own."""
-        if self.state is State.KEPT or self.script:
-            return []
-        if self.culprit:
-            return [rule_id for rule_id in self.applied if rule_id != self.culprit]
-        suspects = self.applied if self.harm else self.effective
-        suspects = [r for r in suspects if self.harm or not self.met_local_setting(r)]
-        return suspects if len(suspects) > 1 else []
-
-    @property
-    def was_judged(self) -> bool:
-        """False where the time or the verdicts ran out, which says nothing against the fixes."""
-        if self.state is State.REVERTED and self.actor is Actor.INTERLOCK:
-            return self.harm is not None
-        return self.state not in (State.ABANDONED, State.UNDONE)
-
-    @property
-    def was_declined(self) -> bool:
-        return self.state is State.ABANDONED and self.actor is Actor.PERSON
-
-    def met_local_setting(self, rule_id: str) -> str | None:
-        """What on this host stands in the way of the rule's fix, if that is why it was not kept."""
-        if self.worked_for(rule_id) or not (run := self.run_for(rule_id)):
-            return None
-        if run.overreach:
-            return f"goes beyond its rule: it {'; and it '.join(run.overreach[:2])}"
-        return f"is not in force: {why}" if (why := self.overridden.get(rule_id)) else None
-
-    def unloaded(self, rule_ids: Iterable[str]) -> list[PendingReload]:
-        return [one for r in rule_ids if (run := self.run_for(r)) for one in run.unloaded]
-
-    def worked_for(self, rule_id: str) -> bool:
-        return self.state is State.KEPT and rule_id in self.effective
-
-    def counts_as_try(self, rule_id: str) -> bool:
-        """Whether the rule's own fix was judged, and not only the batch that it was in."""
-        is_judged = self.state is not State.OPEN and self.was_judged
-        return is_judged and rule_id not in self.unblamed
-
-    def spares(self, rule_id: str) -> bool:
-        """Tell whether this batch was judged and reverted with nothing against the rule's fix."""
-        return self.was_judged and rule_id in self.unblamed
-
-    def was_cut_short_before(self, rule_id: str) -> bool:
-        """Tell whether harm ended the batch before this rule's fix had its turn."""
-        return bool(self.culprit) and not self.run_for(rule_id)
-
-    def failed_for(self, rule_id: str) -> bool:
-        return self.counts_as_try(rule_id) and not self.worked_for(rule_id)
-
-    @property
-    def label(self) -> str:
-        return self.label_for(*self.rule_ids)
-
-    def label_for(self, *rule_ids: str) -> str:
-        if self.script:
-            edited = "edited " if self.script.is_edited else ""
-            return f"{edited}script ({self.script.summary})"
-        sources = {self.source_of(rule_id) for rule_id in rule_ids}
-        return (sources.pop() if len(sources) == 1 else FixSource.VENDOR).label
-
     def fix_for(self, rule_id: str) -> Fix | None:
         return next((fix for fix in self.fixes if rule_id in fix.rule_ids), None)
 
@@ -199,13 +144,50 @@ class Change:
             return fix.source
         return FixSource.MODEL if self.script else FixSource.VENDOR
 
+    # What came of it
+
     def run_for(self, rule_id: str) -> FixRun | None:
-        return self.runs.get(rule_id)
+        return self.evidence.runs.get(rule_id)
 
     @property
-    def distinct_runs(self) -> list[FixRun]:
-        """List each run once, although one script may have run for several rules."""
-        return list({run.script: run for run in self.runs.values()}.values())
+    def applied(self) -> list[str]:
+        """List the rules whose fixes were not dropped from the batch."""
+        return [rule_id for rule_id in self.rule_ids if rule_id not in self.evidence.dropped]
+
+    @property
+    def passing(self) -> list[str]:
+        return [r for r in self.applied if self.evidence.results.get(r) is Result.PASS]
+
+    @property
+    def effective(self) -> list[str]:
+        """List the rules that pass now, or will after a reboot."""
+        return [*self.passing, *self.evidence.pending_reboot]
+
+    @property
+    def harm(self) -> str | None:
+        """Say how the change broke the host, if it did."""
+        health = self.evidence.health
+        return (health and health.harm) or self.evidence.fault
+
+    def unloaded(self, rule_ids: Iterable[str]) -> list[PendingReload]:
+        """List the settings that these rules' fixes wrote and that a daemon had yet to read."""
+        return [one for r in rule_ids if (run := self.run_for(r)) for one in run.unloaded]
+
+    # How it ended
+
+    def worked_for(self, rule_id: str) -> bool:
+        return self.state is State.KEPT and rule_id in self.effective
+
+    @property
+    def was_declined(self) -> bool:
+        """Tell whether a person said no to it before it ran."""
+        return self.state is State.ABANDONED and self.verdict.actor is Actor.PERSON
+
+    @property
+    def partly_remains(self) -> bool:
+        """Tell whether it was not kept, but some of it is still on the host."""
+        is_reverted = self.state in (State.REVERTED, State.FAILED, State.UNDONE)
+        return self.state is State.UNRESTORED or (is_reverted and bool(self.verdict.left_in_place))
 
     def kept_fixes(self) -> tuple[KeptFix, ...]:
         """Return what the host stores if the change is kept: each script once, with its rules."""
@@ -221,60 +203,3 @@ class Change:
         source = max(sources, key=lambda one: (one.is_by_model, not one.is_packaged))
         unloaded = tuple(self.unloaded(rule_ids[:1]))
         return KeptFix(self.number, tuple(rule_ids), script, unloaded, source)
-
-    def observed_failure(self, rule_id: str) -> str | None:
-        """What the probes and the scanner held against this rule's fix, whatever a model said."""
-        run = self.run_for(rule_id)
-        if not run or not self.was_judged or rule_id in self.unblamed:
-            return None
-        source = self.source_of(rule_id)
-        plain = {FixSource.PROVED: FixSource.MODEL, FixSource.EDITED: FixSource.VENDOR}
-        fix = f"the {plain.get(source, source).label}"
-        if self.harm and rule_id not in self.dropped:
-            return f"{fix} breaks the host: {self.harm}"
-        if obstacle := self.met_local_setting(rule_id):
-            return f"{fix} {obstacle}"
-        if rule_id not in self.effective and (self.differences or run.status):
-            said = f" (it said: {run.complaint})" if run.complained else ""
-            return f"{fix} does not make it pass{said}"
-        if self.regressed and self.state is not State.KEPT:
-            undo = "undo each other" if self.conflicts else "cannot both hold"
-            return f"its fix and {text.some(self.conflicts or self.regressed, 3)} {undo}"
-        return None
-
-    def why_not(self, rule_id: str) -> str:
-        """Why this change did not close the rule."""
-        is_explained = self.state is State.KEPT or rule_id in self.dropped
-        if is_explained and (obstacle := self.met_local_setting(rule_id)):
-            return f"the {self.label_for(rule_id)} {obstacle}"
-        if self.was_cut_short_before(rule_id):
-            return f"its fix did not run: the batch ended when the fix of {self.culprit} did harm"
-        if rule_id in self.dropped:
-            return f"the {self.label} did not make it pass, and was taken out again"
-        if self.state is State.KEPT:
-            return f"the {self.label} was kept for other rules, and did not make this one pass"
-        if self.state is State.ABANDONED:
-            return self.reason
-        if self.state is State.UNRESTORED:
-            return f"the {self.label} was not kept ({self.reason}), and could not be restored whole"
-        if self.actor is Actor.WORKER:
-            return f"the try ({self.script.summary if self.script else ''}) failed: {self.reason}"
-        why = f" The Auditor: {self.auditors_reason}" if self.auditors_reason else ""
-        return f"{self.label} {self.state} by the {self.actor}: {self.reason}{why}"
-
-    @property
-    def partly_remains(self) -> bool:
-        """It was not kept, and the restore could not take all of it back."""
-        is_reverted = self.state in (State.REVERTED, State.FAILED, State.UNDONE)
-        return self.state is State.UNRESTORED or (is_reverted and bool(self.left_in_place))
-
-    def may_have_closed(self, rule_id: str) -> bool:
-        is_unchecked = self.partly_remains and not self.results
-        return is_unchecked or rule_id in self.rule_ids or self.results.get(rule_id) is Result.PASS
-
-    def why_it_remains(self) -> str:
-        where = f" in {text.some(self.left_in_place, 3)}" if self.left_in_place else ""
-        return f"change {self.number} was not kept, so it may pass only by what is left{where}"
-
-    def rule_names(self, limit: int = 4) -> str:
-        return text.some(self.rule_ids, limit)

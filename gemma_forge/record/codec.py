@@ -60,8 +60,9 @@ def change_from(run_id: str, data: dict[str, Any]) -> Change:
     except (KeyError, AttributeError) as error:
         raise ValueError(f"a change is malformed ({error})") from error
     change: Change = _adapter(Change).validate_python(without_secrets(data) | {"run_id": run_id})
-    runs = {r: _screened(run) for r, run in change.runs.items()}
-    return replace(change, runs=runs, diffs=tuple(d.without_secrets() for d in change.diffs))
+    runs = {r: _screened(run) for r, run in change.evidence.runs.items()}
+    diffs = tuple(diff.without_secrets() for diff in change.evidence.diffs)
+    return replace(change, evidence=replace(change.evidence, runs=runs, diffs=diffs))
 
 
 def _screened(run: FixRun) -> FixRun:

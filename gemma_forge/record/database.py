@@ -14,7 +14,7 @@ from typing import Any
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "runs.sqlite"
 BUSY_SECONDS = 30
 # These speak of the file's surroundings. Every other error of SQLite's speaks of its content.
@@ -147,7 +147,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
         path.touch(0o600)
         database = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
         database.execute("PRAGMA journal_mode = WAL")
-        if database.execute("PRAGMA user_version").fetchone()[0] < FORMAT:  # it takes the lock
+        if not database.execute("PRAGMA user_version").fetchone()[0]:  # it takes the lock
             database.executescript((resources.files(__package__) / "schema.sql").read_text())
     except (OSError, sqlite3.Error) as error:
         raise UsageError(

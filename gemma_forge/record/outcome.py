@@ -5,7 +5,9 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import was_cut_short_before
 from gemma_forge.record.change import State
+from gemma_forge.record.change_text import observed_failure, passes_by_remains, why_not_closed
 from gemma_forge.record.rule import RuleState
 
 
@@ -21,7 +23,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RuleVerdict:
     outcome: Outcome
     reason: str
     is_informed: bool = True  # False where the reason only says that nothing was tried
@@ -35,68 +37,70 @@ NO_VERDICT = {
 _LEFT_OUT = "the profile or the tailoring of the last scan leaves it out"
 
 
-def verdict_on(rule: RuleState) -> Verdict:
+def verdict_on(rule: RuleState) -> RuleVerdict:
     """The latest scan overrules every earlier claim."""
     selection = rule.selection
     if rule.result is Result.PASS and rule.remains_of:
-        return Verdict(Outcome.REVERTED, rule.remains_of.why_it_remains())
+        return RuleVerdict(Outcome.REVERTED, passes_by_remains(rule.remains_of))
     if rule.result is Result.PASS:
-        return Verdict(Outcome.FIXED, _why_it_passes(rule))
+        return RuleVerdict(Outcome.FIXED, _why_it_passes(rule))
     if rule.result is Result.NOT_SELECTED:
-        return Verdict(Outcome.UNCHECKED, _LEFT_OUT, is_informed=False)
+        return RuleVerdict(Outcome.UNCHECKED, _LEFT_OUT, is_informed=False)
     if rule.waiver:
-        return Verdict(Outcome.WAIVED, str(rule.waiver), is_informed=False)
+        return RuleVerdict(Outcome.WAIVED, str(rule.waiver), is_informed=False)
     if rule.result in NO_VERDICT and not selection.was_finding:
-        return Verdict(Outcome.UNCHECKED, NO_VERDICT[rule.result], is_informed=False)
+        return RuleVerdict(Outcome.UNCHECKED, NO_VERDICT[rule.result], is_informed=False)
     if selection.just_undone:
-        return Verdict(Outcome.UNDONE, selection.just_undone)
+        return RuleVerdict(Outcome.UNDONE, selection.just_undone)
     if (worse := rule.worsened) and rule.has_drifted and worse.awaits_a_run:
         since = f"{worse.since:%Y-%m-%d %H:%M} UTC"
-        return Verdict(Outcome.NOT_ATTEMPTED, f"it has drifted since the scan of {since}", False)
+        return RuleVerdict(
+            Outcome.NOT_ATTEMPTED, f"it has drifted since the scan of {since}", False
+        )
     if selection.pending_reboot:
         why = f": {rule.enforcement.reason}" if rule.enforcement else ""
-        return Verdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")
+        return RuleVerdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")
     found, cause = _why_it_is_open(rule), known_cause(rule)
     if selection.blocked:
-        found = Verdict(Outcome.DEFERRED, selection.blocked)
+        found = RuleVerdict(Outcome.DEFERRED, selection.blocked)
     if cause and cause not in found.reason:
-        found = Verdict(found.outcome, f"{cause}; {found.reason}")
+        found = RuleVerdict(found.outcome, f"{cause}; {found.reason}")
     if selection.wants_key and f"`{selection.wants_key}`" not in found.reason:
         found = replace(
             found, reason=f"{found.reason}; set `{selection.wants_key}` in the site file"
         )
     if rule.enforcement and rule.enforcement.reason not in found.reason:
-        return Verdict(found.outcome, f"{rule.not_in_force}; {found.reason}")
+        return RuleVerdict(found.outcome, f"{rule.not_in_force}; {found.reason}")
     return found
 
 
 def _why_it_passes(rule: RuleState) -> str:
     if rule.fixed_by:
-        return rule.fixed_by.reason
+        return rule.fixed_by.verdict.reason
     if closer := rule.closed_by:
         whose = "one of the fixes" if closer.rule_ids[1:] else "the fix"
         return f"passes since another rule's fix: {whose} of {text.some(closer.rule_ids, 3)}"
     return "passes now, and no recorded fix accounts for that"
 
 
-def _why_it_is_open(rule: RuleState) -> Verdict:
+def _why_it_is_open(rule: RuleState) -> RuleVerdict:
     selection, attempts = rule.selection, rule.attempts
     if selection.deferred is not None:
-        return Verdict(Outcome.DEFERRED, selection.deferred)
+        return RuleVerdict(Outcome.DEFERRED, selection.deferred)
     if attempts and (failure := last_failure(rule)):
         if rule.has_fix_in(attempts[-1]) or attempts[-1].state is State.UNRESTORED:
-            return Verdict(Outcome.DEFERRED, failure)
+            return RuleVerdict(Outcome.DEFERRED, failure)
         made = (attempt for attempt in attempts if attempt.state is not State.ABANDONED)
-        if not all(attempt.was_cut_short_before(rule.id) for attempt in made):
-            return Verdict(Outcome.REVERTED, failure)
-        return Verdict(Outcome.NOT_ATTEMPTED, failure)
+        if not all(was_cut_short_before(attempt, rule.id) for attempt in made):
+            return RuleVerdict(Outcome.REVERTED, failure)
+        return RuleVerdict(Outcome.NOT_ATTEMPTED, failure)
     if rule.result is not Result.FAIL:
-        return Verdict(Outcome.NOT_ATTEMPTED, f"the scanner now says {rule.result}", False)
+        return RuleVerdict(Outcome.NOT_ATTEMPTED, f"the scanner now says {rule.result}", False)
     if rule.refusals:
-        return Verdict(Outcome.DEFERRED, rule.refusals[-1].reason)
+        return RuleVerdict(Outcome.DEFERRED, rule.refusals[-1].verdict.reason)
     if earlier := selection.earlier:
-        return Verdict(Outcome.NOT_ATTEMPTED, f"{earlier.reason} (run {earlier.run_id})", False)
-    return Verdict(Outcome.NOT_ATTEMPTED, _why_it_was_not_tried(rule), is_informed=False)
+        return RuleVerdict(Outcome.NOT_ATTEMPTED, f"{earlier.reason} (run {earlier.run_id})", False)
+    return RuleVerdict(Outcome.NOT_ATTEMPTED, _why_it_was_not_tried(rule), is_informed=False)
 
 
 def _why_it_was_not_tried(rule: RuleState) -> str:
@@ -117,15 +121,17 @@ def last_failure(rule: RuleState) -> str | None:
         return None
     last = tries[-1]
     if not last.worked_for(rule.id):
-        return last.why_not(rule.id)
+        return why_not_closed(last, rule.id)
     if gone := rule.undone.get(last.key):
         return gone
-    if rule.id in last.pending_reboot:
+    if rule.id in last.evidence.pending_reboot:
         return f"the fix of change {last.number} is in place; a reboot did not help"
     breakers = rule.selection.broken_by
     if breakers and (last.run_id != breakers[-1].run_id or last.number < breakers[-1].number):
         breaker = breakers[-1]
-        return f"passed until change {breaker.number} ({breaker.rule_names(2)}) undid its fix"
+        return (
+            f"passed until change {breaker.number} ({text.some(breaker.rule_ids, 2)}) undid its fix"
+        )
     return f"passed after change {last.number}, but the scanner now says {rule.result}"
 
 
@@ -133,6 +139,6 @@ def known_cause(rule: RuleState) -> str | None:
     """Why it is open, from knowledge and evidence alone. Harm counts for most."""
     if harmful := [c for c in rule.tries if c.key in rule.harmful_at_boot]:
         return rule.obstacle or rule.undone[harmful[-1].key]
-    failed = [change for change in reversed(rule.tries) if change.observed_failure(rule.id)]
+    failed = [change for change in reversed(rule.tries) if observed_failure(change, rule.id)]
     telling = min(failed, key=lambda change: (not change.harm, bool(change.script)), default=None)
-    return rule.obstacle or (telling.observed_failure(rule.id) if telling else None)
+    return rule.obstacle or (observed_failure(telling, rule.id) if telling else None)

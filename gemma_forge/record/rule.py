@@ -131,7 +131,9 @@ class RuleState:
         selection = self.selection
         lack = selection.lacks and f"needs {selection.lacks}, which stays open"
         declined = [c for c in self.refusals if c.run_id == selection.run_id and not c.script]
-        refusal = f"has a fix that is not wanted. {declined[-1].reason}" if declined else None
+        refusal = (
+            f"has a fix that is not wanted. {declined[-1].verdict.reason}" if declined else None
+        )
         return selection.blocked or lack or refusal or selection.needs_person
 
     @property

@@ -1,4 +1,4 @@
--- Format 1. docs/record.md describes it; a new format needs a tested migration from this one.
+-- Format 2. docs/record.md describes it. Format 1 has the same tables; record/legacy reads its rows.
 BEGIN IMMEDIATE;
 
 CREATE TABLE IF NOT EXISTS runs (
@@ -30,5 +30,5 @@ CREATE TABLE IF NOT EXISTS changes (
     PRIMARY KEY (run_id, number)
 );
 
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 COMMIT;

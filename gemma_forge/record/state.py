@@ -368,8 +368,8 @@ class HostState:
             return
         later = kept[kept.index(own) + 1 :] if own in kept else kept
         for change in reversed(later):
-            files = change.differences.files if change.differences else ()
-            if rule.id in change.regressed or not touched.isdisjoint(files):
+            files = change.evidence.differences.files if change.evidence.differences else ()
+            if rule.id in change.evidence.regressed or not touched.isdisjoint(files):
                 rule.selection.broken_by.append(change)
                 return
 
@@ -402,7 +402,11 @@ class HostState:
         if earlier and earlier.state is State.KEPT:
             self._take_back(earlier, change)
             return
-        if health := change.health if change.state is State.KEPT else change.health_after:
+        if (
+            health := change.evidence.health
+            if change.state is State.KEPT
+            else change.verdict.health_after
+        ):
             self.last_probes = LastProbes(health, run.latest)
         self._note_remains(change)
         if change.state is State.KEPT:
@@ -414,8 +418,10 @@ class HostState:
         for rule in map(self._rule, change.effective):
             rule.fixed_by = change
             is_same_boot = change.boot == self.boot or not (change.boot and self.boot)
-            rule.selection.pending_reboot = rule.id in change.pending_reboot and is_same_boot
-        self._observe(run, change.results, change.enforcement, [change])
+            rule.selection.pending_reboot = (
+                rule.id in change.evidence.pending_reboot and is_same_boot
+            )
+        self._observe(run, change.evidence.results, change.evidence.enforcement, [change])
 
     def _note_remains(self, change: Change) -> None:
         """A rule that passes only by a change that was not kept is not fixed."""
@@ -426,8 +432,8 @@ class HostState:
                 # Unless a leftover is known, any kept change may be what makes it pass.
                 if rule.id in effective or not is_known:
                     rule.remains_of = None
-            elif rule.result is Result.FAIL and change.runs and not is_known:
-                rule.remains_of = change if change.may_have_closed(rule.id) else rule.remains_of
+            elif rule.result is Result.FAIL and change.evidence.runs and not is_known:
+                rule.remains_of = change if _may_have_closed(change, rule.id) else rule.remains_of
 
     def _take_back(self, kept: Change, now: Change) -> None:
         """Within its own run: a reboot has failed, or a resumed run found it gone."""
@@ -491,6 +497,12 @@ class HostState:
         revert = said if isinstance(event, events.ChangeReverted | events.HarmTraced) else None
         reboot = said if isinstance(event, events.Rebooting) else None
         run.course.append(Moment(run.clock, run.after.on_host, revert, reboot))
+
+
+def _may_have_closed(change: Change, rule_id: str) -> bool:
+    results = change.evidence.results
+    is_unchecked = change.partly_remains and not results
+    return is_unchecked or rule_id in change.rule_ids or results.get(rule_id) is Result.PASS
 
 
 _ON_THE_CURVE = (

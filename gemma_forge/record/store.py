@@ -87,6 +87,8 @@ class Record:
     def begin(self, options: events.OptionsGiven) -> None:
         if not self._is_dry:
             self._life.enter_context(liveness.held(self.state_dir, self.run_id))
+        # An older release would misread this run's rows, so it must now refuse the file.
+        self._write(f"PRAGMA user_version = {database.FORMAT}")
         self._write(
             "INSERT INTO runs (id, started, mode, status, target) VALUES (?, ?, ?, 'running', ?) "
             "ON CONFLICT (id) DO UPDATE SET mode = excluded.mode, status = 'running', ended = NULL",

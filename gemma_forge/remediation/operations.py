@@ -248,7 +248,7 @@ class Operations:
     def explain(self, why: str) -> None:
         """Record the Worker's account of its last failure."""
         tried = self.worklist[self.ready_assignment().rule_ids[0]].own_tries
-        if not tried or tried[-1].explanation:
+        if not tried or tried[-1].verdict.explanation:
             raise RefusalError("No failure waits for an explanation.")
         transaction.explain(self.record, tried[-1], " ".join(why.split()))
 
@@ -296,10 +296,10 @@ class Operations:
 
     def _record_check(self, actor: Actor, change: Change) -> None:
         passing = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
-        if change.regressed:
-            passing += f", but it makes {text.some(change.regressed, 3)} fail"
-        passing = passing if change.results or not change.harm else "not scanned"
-        said = f"{passing}; {change.harm or change.health}"
+        if change.evidence.regressed:
+            passing += f", but it makes {text.some(change.evidence.regressed, 3)} fail"
+        passing = passing if change.evidence.results or not change.harm else "not scanned"
+        said = f"{passing}; {change.harm or change.evidence.health}"
         self.record.add(events.Checked(actor=actor, text=said, change=change.number))
 
     async def keep(self, actor: Actor, reason: str, *, at_once: bool = False) -> Change:
@@ -322,7 +322,7 @@ class Operations:
         self.record.add(
             events.ChangeKept(actor=actor, text=said, change=change.number, reason=reason)
         )
-        obstacles.note_needs_of_people(self.worklist, self.record, change.dropped)
+        obstacles.note_needs_of_people(self.worklist, self.record, change.evidence.dropped)
         return change
 
     async def revert(self, actor: Actor, reason: str, state: State = State.REVERTED) -> Change:
@@ -447,4 +447,8 @@ def _by_source(fixes: Sequence[Fix]) -> str:
 
 
 def _pending(change: Change) -> str:
-    return f", {len(change.pending_reboot)} more after a reboot" if change.pending_reboot else ""
+    return (
+        f", {len(change.evidence.pending_reboot)} more after a reboot"
+        if change.evidence.pending_reboot
+        else ""
+    )

@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass
 
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import local_obstacle
+from gemma_forge.record.change_text import observed_failure
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.benchmark import is_disas
@@ -53,11 +55,11 @@ def for_rule(rule: RuleState) -> NextStep | None:
         return NextStep(
             f"No script can close it here. {_OR_WAIVE} Else meet it by hand, and run:", again
         )
-    if rule.not_in_force or any(change.met_local_setting(rule.id) for change in rule.tries[-1:]):
+    if rule.not_in_force or any(local_obstacle(change, rule.id) for change in rule.tries[-1:]):
         words = "Edit the line that the reason names by hand, or have the agents try:"
         return NextStep(f"{_OR_WAIVE} {words}", again)
     harmful = (
-        c.key in rule.harmful_at_boot or (c.harm and c.observed_failure(rule.id))
+        c.key in rule.harmful_at_boot or (c.harm and observed_failure(c, rule.id))
         for c in rule.tries
     )
     if any(harmful):

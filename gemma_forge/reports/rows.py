@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import culprit_of, failed_for, unblamed_rules
 from gemma_forge.record.change import Change, FixRun, State
-from gemma_forge.record.outcome import NO_VERDICT, Outcome, Verdict, verdict_on
+from gemma_forge.record.change_text import observed_failure, why_not_closed
+from gemma_forge.record.outcome import NO_VERDICT, Outcome, RuleVerdict, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
@@ -43,7 +45,7 @@ class Attempt:
 
     @property
     def failed(self) -> bool:
-        return self.change.failed_for(self.rule.id)
+        return failed_for(self.change, self.rule.id)
 
     @property
     def is_in_batch(self) -> bool:
@@ -52,11 +54,13 @@ class Attempt:
     @property
     def had_no_effect(self) -> bool:
         change = self.change
-        return self.rule.id in change.dropped or (self.failed and change.state is State.KEPT)
+        return self.rule.id in change.evidence.dropped or (
+            self.failed and change.state is State.KEPT
+        )
 
     @property
     def fell_with_batch(self) -> bool:
-        is_unblamed = self.rule.id in self.change.unblamed and not self.had_no_effect
+        is_unblamed = self.rule.id in unblamed_rules(self.change) and not self.had_no_effect
         return is_unblamed and self.change.state is State.REVERTED
 
     @property
@@ -75,10 +79,12 @@ class Attempt:
         """Where the reason that was given for the whole change does not speak of this fix."""
         change, rule_id = self.change, self.rule.id
         if self.had_no_effect:
-            return change.observed_failure(rule_id) or change.why_not(rule_id)
+            return observed_failure(change, rule_id) or why_not_closed(change, rule_id)
         if self.fell_with_batch:
-            culprit = change.culprit
-            blame = f"the harm began after the fix of {culprit}" if culprit else change.reason
+            culprit = culprit_of(change)
+            blame = (
+                f"the harm began after the fix of {culprit}" if culprit else change.verdict.reason
+            )
             return f"nothing is known against this fix itself: {blame}"
         return None
 
@@ -90,19 +96,19 @@ class Attempt:
     def own_diffs(self) -> Sequence[FileDiff] | None:
         """None where only the batch's are known."""
         if not self.is_in_batch:
-            return self.change.diffs or (self.run and self.run.diffs) or ()
+            return self.change.evidence.diffs or (self.run and self.run.diffs) or ()
         return self.run.diffs if self.run else ()
 
     @property
     def batch_diffs(self) -> list[FileDiff]:
         own = self.run.touched if self.run and not self.had_no_effect else ()
-        return [diff for diff in self.change.diffs if diff.path in own]
+        return [diff for diff in self.change.evidence.diffs if diff.path in own]
 
 
 @dataclass(frozen=True)
 class Row:
     rule: RuleState
-    verdict: Verdict
+    verdict: RuleVerdict
     attempts: Sequence[Attempt]
     tags: Sequence[str]
     next_step: NextStep | None

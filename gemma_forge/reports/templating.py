@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from gemma_forge import text
+from gemma_forge.record.change_text import fix_label, observed_failure
 from gemma_forge.reports import transcript
 from gemma_forge.reports.overview import duration
 
@@ -51,6 +52,7 @@ def _environment() -> jinja2.Environment:
         "sentence": lambda words: words[:1].upper() + words[1:],
         "plain": lambda name: str(name).replace("_", " "),
     }
+    environment.globals |= {"fix_label": fix_label, "observed_failure": observed_failure}
     return environment
 
 

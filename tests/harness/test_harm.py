@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gemma_forge.protocol.faults import Fault
+from gemma_forge.record.blame import culprit_of
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.change.approval import Yes
@@ -87,7 +88,7 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     seen = requests_while_harmed(world, server)
     await run(world, server)
     assert seen == ["restore"]
-    assert world.worklist.changes[0].culprit == "b"
+    assert culprit_of(world.worklist.changes[0]) == "b"
     assert "Untried rules remain: c" in world.said("refusal")[0][1]
 
 
@@ -154,7 +155,10 @@ async def test_nor_does_it_wait_for_a_person(server):
     server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP, WHY])
     await run(world, server)
     [change] = world.worklist.changes
-    assert (change.state, change.auditors_reason) == (State.REVERTED, "b closed the app's port")
+    assert (change.state, change.verdict.auditors_reason) == (
+        State.REVERTED,
+        "b closed the app's port",
+    )
 
 
 async def test_a_firewall_that_cuts_the_app_off_is_not_scanned_and_can_still_get_its_port(server):

@@ -82,7 +82,7 @@ async def test_the_workers_sentence_reaches_its_next_try_the_architect_and_the_r
     assert told(server, "worker")[1].endswith("Call explain_failure.")
     assert 'worker: "the file is another"' in told(server, "architect")[1]
     assert "You said: the file is another" in told(server, "worker")[-1]
-    assert world.record.run.changes[1].explanation == "the file is another"
+    assert world.record.run.changes[1].verdict.explanation == "the file is another"
 
 
 async def test_edits_that_help_add_up_and_others_are_dropped(server):
@@ -90,7 +90,7 @@ async def test_edits_that_help_add_up_and_others_are_dropped(server):
     server.play(architect=[select("a"), FINISH], worker=edits, auditor=[KEEP])
     world = World({"a": None})
     await run(world, server)
-    assert [change.helped for change in world.worklist.changes] == [False, True, False]
+    assert [change.verdict.helped for change in world.worklist.changes] == [False, True, False]
     assert "made this edit already" in told(server, "worker")[3]
     [kept] = world.state["ran"]
     assert ["useless" in kept, "step" in kept, "pass:a" in kept] == [False, True, True]

@@ -110,7 +110,7 @@ def test_an_older_releases_diffs_lose_their_context_when_they_are_read(path, old
     run = {"script": "", "status": 0, "output": "", "complained": False, "touched": []}
     stored = {"number": 1, "rule_ids": [], "plan": "", "diffs": diffs}
     change = codec.change_from("run", stored | {"runs": {"a": run | {"diffs": diffs}}})
-    for read in (change.diffs, change.runs["a"].diffs):
+    for read in (change.evidence.diffs, change.evidence.runs["a"].diffs):
         assert [diff.lines for diff in read] == [("@@ -1 +1,2 @@", "+aide"), None]
 
 

@@ -23,12 +23,12 @@ def test_an_event_can_be_read_before_the_run_ends(tmp_path):
         ("worker", "'; DROP TABLE runs; \\ud800", '{"result": "x"}')
     ]
     assert query(folder, "SELECT status FROM runs") == [("running",)]
-    assert query(folder, "PRAGMA user_version") == [(1,)]
+    assert query(folder, "PRAGMA user_version") == [(2,)]
     assert (folder / FILE_NAME).stat().st_mode & 0o777 == 0o600
 
 
 def test_a_newer_format_is_left_alone(tmp_path):
-    query(tmp_path, "PRAGMA user_version = 2")
+    query(tmp_path, "PRAGMA user_version = 3")
     with pytest.raises(UsageError, match="newer release"):
         Record(tmp_path, print)
     assert query(tmp_path, "SELECT name FROM sqlite_master") == []

@@ -72,4 +72,4 @@ def test_the_json_keeps_its_keys_and_a_new_run_leaves_the_old_rows_as_they_are(m
     assert keys_of(PRINTED["dry run"]) <= keys_of(site.run("--dry-run"))
     assert keys_of(PRINTED["remediate"]) <= keys_of(site.run())
     assert all(rows < set(recorded(table)) for rows, table in zip(before, tables, strict=True))
-    assert recorded("PRAGMA user_version") == [(1,)]
+    assert recorded("PRAGMA user_version") == [(2,)]

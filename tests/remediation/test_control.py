@@ -2,6 +2,7 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.loop import run_policy
+from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.scope import Scope
 from gemma_forge.remediation.change.approval import Edit, No, Yes, objection
 from gemma_forge.remediation.planning import plan
@@ -84,7 +85,7 @@ async def test_only_what_was_shown_and_approved_runs():
     assert world.state["ran"] == list(asked[-1].values())
     assert world.outcomes() == {"a": "fixed", "b": "deferred", "c": "fixed"}
     assert "not on Fridays" in world.verdict("b")[1]
-    assert world.worklist.changes[-1].label_for("c") == "edited vendor fix"
+    assert fix_label(world.worklist.changes[-1], "c") == "edited vendor fix"
 
 
 async def test_the_agents_hear_a_no_and_cannot_ask_the_same_again(server):

@@ -95,7 +95,7 @@ async def test_a_person_may_overrule_and_is_asked_once(answer):
     assert (await checked(world, "a", "pass:a stray")).endswith(auditor.ASK_A_PERSON)
     if answer == Yes():
         kept = await world.operations.keep(Actor.AUDITOR, "it works")
-        assert kept.reason == "it works (a person accepted that it is stray at /etc/site:2)"
+        assert kept.verdict.reason == "it works (a person accepted that it is stray at /etc/site:2)"
     for _ in range(2 * (answer != Yes())):
         with pytest.raises(RefusalError):
             await world.operations.keep(Actor.AUDITOR, "it works")

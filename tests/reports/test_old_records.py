@@ -57,9 +57,9 @@ def old_record(server):
 
 def test_a_change_is_read_with_the_name_that_the_host_knows():
     [change] = reading.state_of_host(reading.find(Path("state"), None)).changes()
-    assert change.differences.files[0] == change.diffs[0].path == LATIN_1
-    assert change.runs["motd"].touched == (LATIN_1,)
-    assert [diff.lines for diff in change.diffs] == [
+    assert change.evidence.differences.files[0] == change.evidence.diffs[0].path == LATIN_1
+    assert change.evidence.runs["motd"].touched == (LATIN_1,)
+    assert [diff.lines for diff in change.evidence.diffs] == [
         ("@@ -1 +1,2 @@", " AWS_SECRET_ACCESS_KEY=[secret]", "+PASS_MAX_DAYS 60"),
         None,
     ]

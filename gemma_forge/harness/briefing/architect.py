@@ -2,7 +2,9 @@
 
 from gemma_forge.harness.briefing.common import harm, join, why_it_failed
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import culprit_of, local_obstacle
 from gemma_forge.record.change import Change, State
+from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.outcome import last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.offers import Offer, on_offer
@@ -36,27 +38,37 @@ def history(worklist: Worklist) -> list[str]:
 
 
 def retell(change: Change) -> list[str]:
-    title = f"Change {change.number} ({change.rule_names(2)})"
-    words = shorten(change.reason, 350)
+    title = f"Change {change.number} ({some(change.rule_ids, 2)})"
+    words = shorten(change.verdict.reason, 350)
     if change.state is State.ABANDONED:
         return [f"{title} was not made. {words}"]
     if change.state is State.FAILED:
-        said = change.explanation and f'worker: "{shorten(change.explanation, 100)}"'
-        return [f"{title}, {shorten(change.label, 60)}: failed.", why_it_failed(change, 200), said]
-    verdict = f'{title}, {shorten(change.label, 60)}: {change.state}. {change.actor}: "{words}"'
+        said = (
+            change.verdict.explanation and f'worker: "{shorten(change.verdict.explanation, 100)}"'
+        )
+        return [
+            f"{title}, {shorten(fix_label(change), 60)}: failed.",
+            why_it_failed(change, 200),
+            said,
+        ]
+    label, actor = shorten(fix_label(change), 60), change.verdict.actor
+    verdict = f'{title}, {label}: {change.state}. {actor}: "{words}"'
     if change.state is State.KEPT:
         return [f"{title} was kept.", _cause(change)]
     touched = [
         f"{'script' if change.script else r}: {some(run.touched, 2)}"
-        for r, run in change.runs.items()
-        if run.touched and change.culprit in (None, r)
+        for r, run in change.evidence.runs.items()
+        if run.touched and culprit_of(change) in (None, r)
     ]
     return [
         verdict,
-        change.auditors_reason and f'auditor: "{shorten(change.auditors_reason, 350)}"',
+        change.verdict.auditors_reason
+        and f'auditor: "{shorten(change.verdict.auditors_reason, 350)}"',
         harm(change, 150),
         _cause(change),
-        f"The harm began right after the fix of {change.culprit}." if change.culprit else "",
+        f"The harm began right after the fix of {culprit_of(change)}."
+        if culprit_of(change)
+        else "",
         f"Files touched. {as_output(join(dict.fromkeys(touched)), 400)}"
         if touched and change.harm
         else "",
@@ -70,7 +82,7 @@ def _cause(change: Change) -> str:
         f"{r}: {cause}"
         for r in failed[:SCRIPT_OFFERS]
         if (run := change.run_for(r))
-        and (cause := change.met_local_setting(r) or (run.complained and run.complaint))
+        and (cause := local_obstacle(change, r) or (run.complained and run.complaint))
     )
     return f"Cause. {as_output(told, 200)}" if (told := join(causes)) else ""
 
@@ -120,6 +132,10 @@ def _offer_line(offer: Offer, worklist: Worklist) -> str:
     note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
     if failure := last_failure(task.state):
         last = task.state.tries[-1]
-        failure = last.explanation if last in task.attempts and last.explanation else failure
+        failure = (
+            last.verdict.explanation
+            if last in task.attempts and last.verdict.explanation
+            else failure
+        )
         note = f"{count(len(task.state.tries), 'attempt')}, last: {shorten(failure, 45)}"
     return f"- {offer.name} ({task.state.obstacle or note})"

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from gemma_forge.harness.briefing.common import harm, join, what_changed
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.record.blame import culprit_of, was_cut_short_before
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -37,7 +38,11 @@ def opening(operations: Operations) -> list[str]:
 def next_call(change: Change, operations: Operations) -> str:
     if not _has_report(change, operations):
         return "Call check_health."
-    if operations.may_keep or change.harm or (change.overreach and not operations.has_a_person):
+    if (
+        operations.may_keep
+        or change.harm
+        or (change.evidence.overreach and not operations.has_a_person)
+    ):
         return verdicts(change, operations)
     return REVERT
 
@@ -47,7 +52,7 @@ def _has_report(change: Change, operations: Operations) -> bool:
 
 
 def _applied(change: Change, worklist: Worklist) -> list[str]:
-    ran = [r for r in change.applied if not change.was_cut_short_before(r)]
+    ran = [r for r in change.applied if not was_cut_short_before(change, r)]
     rules = f"{count(len(ran), 'rule')}: {some(ran, 3)}"
     shown = (worklist[r].rule for r in ran if len(ran) <= DETAILED)
     about = [f"Rule {rule.id}: {rule.title}. {shorten(rule.description, 120)}" for rule in shown]
@@ -64,7 +69,7 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
             f"Its summary: {shorten(change.script.summary, 100)}",
             f"Its script:\n{shorten(change.script.fix, 600)}",
         ]
-    remembered = {change.runs[r].script: r for r in ran if change.source_of(r).is_by_model}
+    remembered = {change.evidence.runs[r].script: r for r in ran if change.source_of(r).is_by_model}
     others = (s for s in map(change.source_of, change.applied) if not s.is_by_model)
     named = (FixSource.VENDOR if source is FixSource.EDITED else source for source in others)
     kinds = [source.plural for source in dict.fromkeys(named)]
@@ -89,24 +94,30 @@ def health_report(change: Change, operations: Operations) -> str:
 
 
 def _evidence(change: Change) -> list[str]:
-    if change.harm and not change.results:
+    if change.harm and not change.evidence.results:
         return _evidence_without_scan(change)
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
-    overridden = [f"{r}: {change.overridden[r]}" for r in failing if r in change.overridden]
+    overridden = [
+        f"{r}: {change.evidence.overridden[r]}" for r in failing if r in change.evidence.overridden
+    ]
     effects = _side_effects(change)
-    moved = [name for _, names in change.differences or () for name in names]
+    moved = [name for _, names in change.evidence.differences or () for name in names]
     is_told_by_lines = moved and {f"{name}:" for name in moved} <= set(_edited_lines(change))
     return [
         "" if is_told_by_lines else what_changed(change),
         *_own_work(change),
         f"Scanner: {len(change.passing)} of {len(change.applied)} selected rules now pass.",
-        f"Waiting for a reboot: {some(change.pending_reboot, 4)}." if change.pending_reboot else "",
+        f"Waiting for a reboot: {some(change.evidence.pending_reboot, 4)}."
+        if change.evidence.pending_reboot
+        else "",
         f"Not passing: {some(failing, 4)}." if failing else "",
         f"Not in force. {as_output(join(overridden), 200)}" if overridden else "",
         f"Side effects. {as_output(join(effects), 400)}" if effects else "",
-        f"Passed before and fail now: {some(change.regressed, 6)}." if change.regressed else "",
-        f"This fix and that of {some(change.conflicts, 3)} undo each other."
-        if change.conflicts
+        f"Passed before and fail now: {some(change.evidence.regressed, 6)}."
+        if change.evidence.regressed
+        else "",
+        f"This fix and that of {some(change.evidence.conflicts, 3)} undo each other."
+        if change.evidence.conflicts
         else "",
         harm(change, 500) or "The host works: every probe passed.",
         "" if change.effective else "The change fixed nothing.",
@@ -115,9 +126,11 @@ def _evidence(change: Change) -> list[str]:
 
 def _evidence_without_scan(change: Change) -> list[str]:
     """Tell what is known of a change whose harm ended it before it was scanned."""
-    effects, culprit = _side_effects(change), change.culprit
+    effects, culprit = _side_effects(change), culprit_of(change)
     return [
-        what_changed(change) if any(names for _, names in change.differences or ()) else "",
+        what_changed(change)
+        if any(names for _, names in change.evidence.differences or ())
+        else "",
         *_own_work(change),
         f"Side effects. {as_output(join(effects), 400)}" if effects else "",
         f"The harm began right after the fix of {culprit}." if culprit else "",
@@ -126,7 +139,7 @@ def _evidence_without_scan(change: Change) -> list[str]:
 
 
 def _side_effects(change: Change) -> list[str]:
-    runs = ((r, run) for r, run in change.runs.items() if r not in change.dropped)
+    runs = ((r, run) for r, run in change.evidence.runs.items() if r not in change.evidence.dropped)
     found = [
         (effect, "the script" if change.script else r)
         for r, run in runs
@@ -142,7 +155,7 @@ def _own_runs(change: Change) -> list[FixRun]:
     shown = [
         r
         for r in change.applied
-        if is_alone or change.source_of(r).is_by_model or r == change.culprit
+        if is_alone or change.source_of(r).is_by_model or r == culprit_of(change)
     ]
     return list({run.script: run for r in shown if (run := change.run_for(r))}.values())
 
@@ -170,8 +183,8 @@ def verdicts(change: Change, operations: Operations) -> str:
         return EXPLAIN_HARM
     if not change.effective:
         return VERDICTS
-    if change.overreach:
+    if change.evidence.overreach:
         return ASK_A_PERSON if operations.has_a_person else BEYOND_ITS_RULE
     if operations.worklist.mended_later(change):
         return f"Later fixes need this one, and the run has fixes for what it undid. {WEIGH}"
-    return WEIGH if change.regressed or _side_effects(change) else VERDICTS
+    return WEIGH if change.evidence.regressed or _side_effects(change) else VERDICTS

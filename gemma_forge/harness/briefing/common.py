@@ -18,11 +18,15 @@ def harm(change: Change, tokens: int) -> str:
 
 
 def what_changed(change: Change) -> str:
-    changed = [f"{kind}: {some(names, 4)}" for kind, names in change.differences or () if names]
+    changed = [
+        f"{kind}: {some(names, 4)}" for kind, names in change.evidence.differences or () if names
+    ]
     return f"What changed. {as_output(join(changed), 250)}"
 
 
 def why_it_failed(change: Change, tokens: int) -> str:
     """For a try or a script that was taken back with no verdict. The reason may quote the host."""
-    complaints = [run.complaint for run in change.distinct_runs if run.status and run.output]
-    return as_output(join([change.reason, *complaints]), tokens)
+    complaints = [
+        run.complaint for run in change.evidence.distinct_runs if run.status and run.output
+    ]
+    return as_output(join([change.verdict.reason, *complaints]), tokens)

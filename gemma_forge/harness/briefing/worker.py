@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
 from gemma_forge.protocol.addresses import address_of, is_loopback
+from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, FixRun, State
+from gemma_forge.record.change_text import fix_label, why_not_closed
 from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
@@ -57,7 +59,9 @@ async def assignment(operations: Operations) -> list[str]:
 
 
 def _concerns_the_network(task: Task) -> bool:
-    seen = [change.differences for change in task.state.tries if change.differences]
+    seen = [
+        change.evidence.differences for change in task.state.tries if change.evidence.differences
+    ]
     return "firewall" in task.rule.id or any(d.firewall or d.network for d in seen)
 
 
@@ -76,7 +80,7 @@ def _rule(task: Task) -> list[str]:
         f"Values required: {shorten(values, 200)}" if values else "",
         f"The site has not set {key}." if key else "",
         *(
-            join([f"Attempt: {shorten(c.why_not(rule.id), 60)}", _explanation(c, task)])
+            join([f"Attempt: {shorten(why_not_closed(c, rule.id), 60)}", _explanation(c, task)])
             for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
         ),
         *(line for change in task.state.tries[-RECENT:] for line in _attempt(change, task)),
@@ -105,9 +109,9 @@ def _attempt(change: Change, task: Task) -> list[str]:
         return [said, _explanation(change, task)]
     in_the_way = _in_the_way(change, rule_id)
     return [
-        f"Attempt: the {change.label_for(rule_id)} was not kept."
+        f"Attempt: the {fix_label(change, rule_id)} was not kept."
         if in_the_way and not change.script
-        else f"Attempt: {shorten(change.why_not(rule_id), 250)}",
+        else f"Attempt: {shorten(why_not_closed(change, rule_id), 250)}",
         harm(change, 120),
         what_changed(change) if change.harm else "",
         _script(change, rule_id, run) if run else "",
@@ -119,8 +123,8 @@ def _attempt(change: Change, task: Task) -> list[str]:
 
 def _explanation(change: Change, task: Task) -> str:
     """A model's words hold only in the run in which it said them."""
-    is_own = change.explanation and change in task.attempts
-    return f"You said: {shorten(change.explanation, 100)}" if is_own else ""
+    is_own = change.verdict.explanation and change in task.attempts
+    return f"You said: {shorten(change.verdict.explanation, 100)}" if is_own else ""
 
 
 def _script(change: Change, rule_id: str, run: FixRun) -> str:
@@ -143,9 +147,9 @@ def _is_frame(row: str) -> bool:
 
 def _in_the_way(change: Change, rule_id: str) -> str:
     """With the lines that the fix lost, so that the Worker can make the exact edit."""
-    if not (change.met_local_setting(rule_id) and (run := change.run_for(rule_id))):
+    if not (local_obstacle(change, rule_id) and (run := change.run_for(rule_id))):
         return ""
-    said = [f"it {effect}" for effect in run.overreach] or [change.overridden[rule_id]]
+    said = [f"it {effect}" for effect in run.overreach] or [change.evidence.overridden[rule_id]]
     return f"What stood in its way. {as_output(join(said), 400)}"
 
 
@@ -193,7 +197,7 @@ def after_try(tried: tries.Tried, operations: Operations) -> str:
     change = tried.change
     if change.state is State.OPEN:
         return "The rule passes. The Auditor decides."
-    if change.helped and tried.found:
+    if change.verdict.helped and tried.found:
         said = ["That helped, and your next edit adds to it.", harm(change, 200)]
         return join([*said, findings(tried.found), cues.next_fix(operations, has_tries=True)])
     draft = operations.ready_assignment().draft.diagnosis

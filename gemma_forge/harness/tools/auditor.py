@@ -19,6 +19,6 @@ def tools(operations: Operations) -> list[ToolFunction]:
     async def revert_last_fix(reason: str) -> str:
         """Undo the change."""
         change = await operations.revert(Actor.AUDITOR, reason)
-        return f"The host is restored, and {change.health_after}."
+        return f"The host is restored, and {change.verdict.health_after}."
 
     return [check_health, keep_fix, revert_last_fix]

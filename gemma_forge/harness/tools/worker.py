@@ -31,20 +31,20 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
         """Run the vendor's fixes for the selected rules."""
         change = await operations.apply_vendor_fix(Actor.WORKER)
         if change.state is not State.OPEN:
-            return f"The fixes ran, and the host was restored: {change.reason}"
+            return f"The fixes ran, and the host was restored: {change.verdict.reason}"
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."
 
     async def apply_fix(fix_script: str, revert_script: str, summary: str) -> str:
         """Run your own bash script as root. revert_script would undo it."""
         script = Script(fix_script, revert_script, summary)
         change = await operations.apply_script(Actor.WORKER, script)
-        output = text.as_output("".join(run.output for run in change.distinct_runs), 400)
+        output = text.as_output("".join(run.output for run in change.evidence.distinct_runs), 400)
         if change.state is State.OPEN:
             return f"The script ran.\n{output}"
         if change.state is not State.FAILED:
-            return f"The script ran, and the host was restored: {change.reason}\n{output}"
+            return f"The script ran, and the host was restored: {change.verdict.reason}\n{output}"
         cue = worker.after_failure(operations)
-        return f"Failed: {change.reason}. The host was restored.\n{output}\n{cue}"
+        return f"Failed: {change.verdict.reason}. The host was restored.\n{output}\n{cue}"
 
     async def ask_site(key: str, why: str) -> str:
         """Get a value that only the site knows, such as name_servers. Never invent one."""

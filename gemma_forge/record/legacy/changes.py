@@ -10,12 +10,46 @@ _ORIGINS = {
     "built-in fix": FixSource.BUILT_IN,
 }
 _WORKERS_SCRIPT = ""  # its key in `runs`
+# Format 1 has these keys side by side.
+_EVIDENCE = (
+    "runs",
+    "dropped",
+    "first_harm",
+    "results",
+    "enforcement",
+    "overridden",
+    "overreach",
+    "pending_reboot",
+    "regressed",
+    "conflicts",
+    "fault",
+    "differences",
+    "diffs",
+    "health",
+)
+_VERDICT = (
+    "actor",
+    "reason",
+    "health_after",
+    "helped",
+    "explanation",
+    "auditors_reason",
+    "left_in_place",
+)
 
 
 def upgraded(row: dict[str, Any]) -> dict[str, Any]:
     """Return the stored change as today's release would have written it."""
-    if "fixes" in row:
+    if "evidence" in row:
         return row
+    row = _with_fixes(row)
+    return row | {
+        "evidence": {key: row[key] for key in _EVIDENCE if key in row},
+        "verdict": {key: row[key] for key in _VERDICT if key in row},
+    }
+
+
+def _with_fixes(row: dict[str, Any]) -> dict[str, Any]:
     rule_ids, runs = row["rule_ids"], row.get("runs", {})
     if not (script := row.get("script")):
         return row | {"fixes": [_ready_fix(row, rule_id) for rule_id in rule_ids]}

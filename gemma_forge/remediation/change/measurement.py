@@ -123,7 +123,7 @@ def _ends_waiver(task: Task, result: Result) -> bool:
 
 
 def _only_fix_near(rule: Rule, change: Change) -> str | None:
-    runs = {r: run for r in change.applied if (run := change.runs.get(r))}
+    runs = {r: run for r in change.applied if (run := change.evidence.runs.get(r))}
     return only_writer(runs, rule.files.__contains__)
 
 

@@ -30,6 +30,11 @@ def _save(record: Record, change: Change) -> Change:
     return change
 
 
+def _leaving(change: Change, paths: Sequence[str]) -> Change:
+    """Return the change with the files that its restore had to leave as they were."""
+    return replace(change, verdict=replace(change.verdict, left_in_place=tuple(paths)))
+
+
 class Transaction:
     """One change: its trial, and then either keep it, or restore the host and verify that."""
 
@@ -83,12 +88,12 @@ class Transaction:
         _save(self._record, self.change)
 
     def note_that_it_helped(self) -> None:
-        self.change = replace(self.change, helped=True)
+        self.change = replace(self.change, verdict=replace(self.change.verdict, helped=True))
 
     async def keep(self, actor: Actor, reason: str) -> None:
         """The verdict is recorded first, so that a resumed run can tell whose it was."""
         host, run_id = self._host, self._record.run_id
-        self.change = _save(self._record, replace(self.change, actor=actor, reason=reason))
+        self.change = _save(self._record, self.change.judged(State.OPEN, actor, reason))
         try:
             with self._record.timed(Activity.CHECKPOINTS):
                 await host.keep(
@@ -102,14 +107,15 @@ class Transaction:
 
     def note_lost_connection(self) -> None:
         """Count a lost connection as the change's harm, unless its report had been shown before."""
-        if self.change.runs and not self.is_reported:
-            self.change = replace(self.change, fault=LOST)
+        if self.change.evidence.runs and not self.is_reported:
+            self.change = replace(self.change, evidence=replace(self.change.evidence, fault=LOST))
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
         try:
             await self._remote.restore()
             health = await once_warm(lambda: self._remote.probe(None))
-            self.change = replace(self.change, health_after=health)
+            verdict = replace(self.change.verdict, health_after=health)
+            self.change = replace(self.change, verdict=verdict)
             if health.failed:
                 raise HostNeedsPersonError(
                     f"Change {self.change.number} is undone, but the host is unwell: {health}.",
@@ -123,22 +129,23 @@ class Transaction:
 
     def explain_harm(self, why: str) -> None:
         """Record the Auditor's account of the harm for which an interlock has reverted it."""
-        self.change = _save(self._record, replace(self.change, auditors_reason=why))
+        verdict = replace(self.change.verdict, auditors_reason=why)
+        self.change = _save(self._record, replace(self.change, verdict=verdict))
         self._record.add(events.Note(actor=Actor.AUDITOR, text=why, change=self.change.number))
 
     def _close(self, state: State, actor: Actor, reason: str) -> None:
         left = self._remote.left_in_place
-        self.change = replace(self.change, state=state, actor=actor, reason=reason)
-        self.change = _save(self._record, replace(self.change, left_in_place=left))
+        self.change = self.change.judged(state, actor, reason)
+        self.change = _save(self._record, _leaving(self.change, left))
 
 
 def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
     """Nothing of it has run."""
-    _save(record, replace(change, state=State.ABANDONED, actor=actor, reason=reason))
+    _save(record, change.judged(State.ABANDONED, actor, reason))
 
 
 def explain(record: Record, change: Change, why: str) -> None:
-    _save(record, replace(change, explanation=why))
+    _save(record, replace(change, verdict=replace(change.verdict, explanation=why)))
     record.add(events.Note(actor=Actor.WORKER, text=why, change=change.number))
 
 
@@ -148,8 +155,7 @@ def fail_reboot(
     state = State.UNDONE if restored else State.UNRESTORED
     reason = f"the host did not work after the reboot: {fault}"
     for change in [change for change in record.run.changes.values() if change.number in numbers]:
-        taken_back = replace(change, state=state, actor=Actor.INTERLOCK, reason=reason)
-        _save(record, replace(taken_back, left_in_place=tuple(left)))
+        _save(record, _leaving(change.judged(state, Actor.INTERLOCK, reason), left))
 
 
 def blame(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
@@ -191,8 +197,8 @@ def settle_open_changes(record: Record, on_host: Sequence[Kept]) -> None:
         if change.number in kept_numbers(on_host, change.run_id):
             _correct(record, replace(change, state=State.KEPT))
         else:
-            now = replace(change, state=State.REVERTED, actor=Actor.INTERLOCK)
-            _correct(record, replace(now, reason="the run ended while it was open"))
+            reason = "the run ended while it was open"
+            _correct(record, change.judged(State.REVERTED, Actor.INTERLOCK, reason))
 
 
 def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
@@ -200,8 +206,8 @@ def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
     numbers = kept_numbers(on_host, record.run_id)
     for change in list(record.run.changes.values()):
         if record.state.fixes_in_place(change) and change.number not in numbers:
-            now = replace(change, state=State.UNDONE, actor=Actor.INTERLOCK)
-            _correct(record, replace(now, reason="the host no longer has it"))
+            reason = "the host no longer has it"
+            _correct(record, change.judged(State.UNDONE, Actor.INTERLOCK, reason))
 
 
 def _correct(record: Record, change: Change) -> None:
@@ -209,7 +215,7 @@ def _correct(record: Record, change: Change) -> None:
     is_own = change.run_id == record.run_id
     name = f"Change {change.number}" + ("" if is_own else f" of run {change.run_id}")
     said, own = (
-        f"{name} turns out {change.state}: {change.reason}",
+        f"{name} turns out {change.state}: {change.verdict.reason}",
         change.number if is_own else None,
     )
     record.add(events.Note(actor=Actor.INTERLOCK, text=said, change=own))

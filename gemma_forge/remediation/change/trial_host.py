@@ -32,8 +32,8 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
     if fix := evidence.unfinished:
         runs |= dict.fromkeys(fix.rule_ids, FixRun(fix.script, NO_STATUS, "", False, ()))
     first_harm = evidence.first_harm or (scan and scan.blamed) or _only_fix_of_a_unit(evidence)
-    change = replace(
-        change,
+    found = replace(
+        change.evidence,
         runs=runs,
         dropped=evidence.dropped,
         overridden=evidence.overridden,
@@ -42,9 +42,9 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
         overreach=evidence.overreach,
     )
     if not scan:
-        return change
-    return replace(
-        change,
+        return replace(change, evidence=found)
+    found = replace(
+        found,
         differences=scan.differences,
         diffs=scan.diffs,
         results=scan.results,
@@ -54,6 +54,7 @@ def with_evidence(change: Change, evidence: Evidence[FixRun, Measurement, Health
         conflicts=scan.conflicts,
         fault=scan.fault,
     )
+    return replace(change, evidence=found)
 
 
 def _only_fix_of_a_unit(evidence: Evidence[FixRun, Measurement, Health]) -> str | None:

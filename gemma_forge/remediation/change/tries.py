@@ -57,9 +57,9 @@ async def _try(operations: Operations, script: Script, edit: Edit | None) -> Tri
     change = await operations.apply_script(Actor.WORKER, script)
     if change.state is not State.OPEN:
         return Tried(change)
-    if not change.overreach:
+    if not change.evidence.overreach:
         change = await operations.examine()
-    if not (change.overreach or change.harm) and change.effective:
+    if not (change.evidence.overreach or change.harm) and change.effective:
         change = await operations.check_try()
         if not change.harm:
             return Tried(change)
@@ -67,12 +67,14 @@ async def _try(operations: Operations, script: Script, edit: Edit | None) -> Tri
     if change.harm:
         # No scan may prolong the outage. A new service may need one more edit to do no harm, as a
         # firewall needs its ports.
-        is_promising = change.effective or (change.differences and change.differences.firewall)
-        if edit and not edit.is_of_a_file and is_promising and not change.fault:
+        is_promising = change.effective or (
+            change.evidence.differences and change.evidence.differences.firewall
+        )
+        if edit and not edit.is_of_a_file and is_promising and not change.evidence.fault:
             found = Diagnosis()
-    elif not change.overreach:
+    elif not change.evidence.overreach:
         found = await operations.diagnose(task)
-    helped = bool(edit and found and not change.overreach and found.is_nearer_than(before))
+    helped = bool(edit and found and not change.evidence.overreach and found.is_nearer_than(before))
     if edit and helped:
         assignment.draft.edits.append(edit)
         assignment.draft.diagnosis = found
@@ -84,10 +86,10 @@ async def _try(operations: Operations, script: Script, edit: Edit | None) -> Tri
 def _why_not(change: Change) -> str:
     if change.harm:
         return f"it broke the host: {change.harm}"
-    if change.overreach:
-        return f"it goes beyond its rule: it {change.overreach}"
-    if change.overridden:
-        return f"it is not in force: {next(iter(change.overridden.values()))}"
-    if change.differences and not any(names for _, names in change.differences):
+    if change.evidence.overreach:
+        return f"it goes beyond its rule: it {change.evidence.overreach}"
+    if change.evidence.overridden:
+        return f"it is not in force: {next(iter(change.evidence.overridden.values()))}"
+    if change.evidence.differences and not any(names for _, names in change.evidence.differences):
         return "it changed nothing"
     return "the scanner still fails the rule"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from gemma_forge.record.blame import culprit_of, unblamed_rules, was_judged
 from gemma_forge.record.change import Change
 
 
@@ -15,15 +16,15 @@ class Batches:
     def after(cls, changes: Iterable[Change]) -> "Batches":
         batches = cls()
         for change in changes:
-            if change.was_judged and (batches.parts or change.unblamed):
+            if was_judged(change) and (batches.parts or unblamed_rules(change)):
                 batches = batches._split(change)
         return batches
 
     def _split(self, change: Change) -> "Batches":
         """Once the harmful fix is known the others go together; until then, in halves."""
-        left, name = change.unblamed, f"change{change.number}"
+        left, name = unblamed_rules(change), f"change{change.number}"
         older = {n: [r for r in part if r not in change.rule_ids] for n, part in self.parts.items()}
-        if change.culprit:
+        if culprit_of(change):
             parts = {f"{name}_rest": [*left, *(r for part in older.values() for r in part)]}
             suspects = frozenset[str]()
         else:

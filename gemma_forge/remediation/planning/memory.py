@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from gemma_forge import text
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.record import events
+from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, Key, State
+from gemma_forge.record.change_text import observed_failure, why_not_closed
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.record.rule import RuleState
@@ -153,7 +155,7 @@ def recall(
 
 def _awaits_reboot(rule: RuleState, boot: str) -> Change | None:
     kept = rule.kept_by
-    return kept if kept and rule.id in kept.pending_reboot and kept.boot == boot else None
+    return kept if kept and rule.id in kept.evidence.pending_reboot and kept.boot == boot else None
 
 
 def _is_comparable(other: RunState, run: RunState, state: HostState) -> bool:
@@ -200,7 +202,9 @@ def _script(change: Change, rule_id: str) -> str | None:
 
 def _did_harm(change: Change, task: Task) -> bool:
     rule = task.rule
-    at_once = change.harm and change.observed_failure(rule.id) and rule.id not in change.dropped
+    at_once = (
+        change.harm and observed_failure(change, rule.id) and rule.id not in change.evidence.dropped
+    )
     if not (at_once or change.key in task.state.harmful_at_boot):
         return False
     return not change.source_of(rule.id).is_packaged or _script(change, rule.id) in (
@@ -212,11 +216,11 @@ def _did_harm(change: Change, task: Task) -> bool:
 def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
     """A kept fix has failed too, if its run ended with the rule open and no reboot is due."""
     if change.worked_for(rule.id):
-        is_due = rule.id in change.pending_reboot and change.boot == state.boot
+        is_due = rule.id in change.evidence.pending_reboot and change.boot == state.boot
         return rule.has_fix_in(change) and not is_due
     # The line that was in the way may be gone by now, and only a new try can tell.
-    is_local = change.met_local_setting(rule.id) and not change.script
-    return bool(change.observed_failure(rule.id)) and not is_local
+    is_local = local_obstacle(change, rule.id) and not change.script
+    return bool(observed_failure(change, rule.id)) and not is_local
 
 
 def _why_given_up(
@@ -229,5 +233,5 @@ def _why_given_up(
     was_undone = any(c.key in rule.undone and c.key not in rule.harmful_at_boot for c in own)
     if was_blocked or not is_open or was_undone or rule.id in run.stuck:
         return None
-    said = run.deferred.get(rule.id) or (own and own[-1].why_not(rule.id))
+    said = run.deferred.get(rule.id) or (own and why_not_closed(own[-1], rule.id))
     return f"{said} (run {run.id})" if said else None

@@ -9,6 +9,7 @@ from gemma_forge import text
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
+from gemma_forge.record.blame import counts_as_try
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.scap.content import tailoring
@@ -27,7 +28,7 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
         if any(fix.source not in (FixSource.VENDOR, FixSource.PROVED) for fix in task.fixes):
             continue  # a person has given what it needs
         rule_id = task.rule.id
-        runs = (c.run_for(rule_id) for c in task.state.tries if c.counts_as_try(rule_id))
+        runs = (c.run_for(rule_id) for c in task.state.tries if counts_as_try(c, rule_id))
         printed = "\n".join(run.output for run in runs if run)
         if why := worklist.order.why_a_person(rule_id, printed):
             found[rule_id] = why

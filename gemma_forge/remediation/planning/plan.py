@@ -41,7 +41,7 @@ class Step:
             script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
             if fix.source in (FixSource.SITE, FixSource.UNREVIEWED, FixSource.BUILT_IN):
                 note = f"it is the {fix.source.label}"
-            note = task.state.refusals[-1].reason if task.state.refusals else note
+            note = task.state.refusals[-1].verdict.reason if task.state.refusals else note
         elif task.is_open:
             script, note = (
                 None,

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import counts_as_try, failed_for, is_spared, was_cut_short_before
 from gemma_forge.record.change import Change
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.rules import Rule
@@ -69,38 +70,38 @@ class Task:
     @property
     def own_failures(self) -> int:
         """Tries that failed for this rule itself, and not for its batch."""
-        failed = sum(change.failed_for(self.rule.id) for change in self.attempts)
+        failed = sum(failed_for(change, self.rule.id) for change in self.attempts)
         failed += sum(change.key in self.state.harmful_at_boot for change in self.attempts)
         return failed + len(self.state.selection.recalled)
 
     @property
     def own_tries(self) -> list[Change]:
         """The Worker's scripts and edits that ran."""
-        return [change for change in self.attempts if change.script and change.runs]
+        return [change for change in self.attempts if change.script and change.evidence.runs]
 
     @property
     def failures_in_a_row(self) -> int:
         """The Worker's own, since its last edit that helped."""
-        return sum(1 for _ in takewhile(lambda c: not c.helped, reversed(self.own_tries)))
+        return sum(1 for _ in takewhile(lambda c: not c.verdict.helped, reversed(self.own_tries)))
 
     @property
     def fix_for_a_reboot(self) -> Change | None:
         """Its kept fix, if only a reboot activates it, or shows that it does no harm as one did."""
         if not (kept := self.state.kept_by):
             return None
-        is_inactive = self.rule.fix_needs_reboot or self.rule.id in kept.pending_reboot
+        is_inactive = self.rule.fix_needs_reboot or self.rule.id in kept.evidence.pending_reboot
         return kept if is_inactive or self.state.harmful_at_boot else None
 
     @property
     def has_attempts_left(self) -> bool:
         """Tell whether it may be selected again. A batch reverted for others costs no attempt."""
-        own = [c for c in self.attempts if not c.is_try and not c.spares(self.rule.id)]
+        own = [c for c in self.attempts if not c.is_try and not is_spared(c, self.rule.id)]
         return len(own) < MOST_ATTEMPTS
 
     @property
     def is_untried(self) -> bool:
         """Tell whether it was never selected, or only in batches that ended before its turn."""
-        return all(change.was_cut_short_before(self.rule.id) for change in self.attempts)
+        return all(was_cut_short_before(change, self.rule.id) for change in self.attempts)
 
     def _edited_fix(self) -> list[Fix]:
         """A person's edit replaces the ready fixes for the rest of the run."""
@@ -110,7 +111,7 @@ class Task:
     def _spent_scripts(self) -> set[str]:
         """Each gets one try. One that a later fix undid gets a second: their order may matter."""
         rule_id, breakers = self.rule.id, self.state.selection.broken_by
-        tries = [c for c in self.state.tries if c.counts_as_try(rule_id)]
+        tries = [c for c in self.state.tries if counts_as_try(c, rule_id)]
         is_first_break = len(breakers) == 1 and tries and tries[-1].number < breakers[0].number
         if is_first_break and tries[-1] in self.attempts and tries[-1].worked_for(rule_id):
             tries.pop()

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.results import Result
+from gemma_forge.record.blame import was_judged
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
@@ -94,7 +95,7 @@ class Worklist:
         """What a change that rewrites whole files has made fail, and this run has a fix for."""
         if not all(self.order.stage[self.order.position(r)].rewrites for r in change.applied):
             return []
-        tasks = (self[rule_id] for rule_id in change.regressed)
+        tasks = (self[rule_id] for rule_id in change.evidence.regressed)
         return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.waiver]
 
     def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
@@ -131,9 +132,11 @@ class Worklist:
             if not change.script or _commands(change.script.fix) != _commands(script):
                 continue
             if change.was_declined:
-                return change.reason
+                return change.verdict.reason
             did_harm = any(change.key in self[r].state.harmful_at_boot for r in self.tasks)
-            is_spent = change.was_judged and not (change.state is State.KEPT or change.helped)
+            is_spent = was_judged(change) and not (
+                change.state is State.KEPT or change.verdict.helped
+            )
             if did_harm or is_spent:
                 is_own = change.run_id == self._run.id
                 when = f"change {change.number}" if is_own else f"run {change.run_id}"
