@@ -14,7 +14,6 @@ from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta, Runtime, TargetState
 from gemma_forge.on_host.boot import entries, menu
 from gemma_forge.on_host.checkpoint import confine, separability
-from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.inspection import file_versions
 from gemma_forge.on_host.restore import kernel_restore
 from gemma_forge.on_host.restore.file_restore import FileRestore
@@ -25,7 +24,15 @@ from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.kept_changes import KeptChange, RpmDatabase
 from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import compare, current_boot, files, mounts, sysctls, units
+from gemma_forge.on_host.system import (
+    compare,
+    current_boot,
+    files,
+    mounts,
+    packages,
+    sysctls,
+    units,
+)
 from gemma_forge.on_host.system.commands import Finished
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
@@ -67,7 +74,7 @@ class _Start(NamedTuple):
     @classmethod
     def read(cls, snapshotter: Snapshotter, first_step: int = 0, first_entry: int = 0) -> _Start:
         now = Runtime.read()  # first, since rpm writes as it reads
-        database = snapshotter.take(snapshot.walk([coverage.rpm_folder()]))
+        database = snapshotter.take(snapshot.walk([packages.database_folder()]))
         return cls(now, RpmDatabase(now.packages, database), first_step, first_entry)
 
 
@@ -154,9 +161,8 @@ class OpenChange:
         finally:
             actions.finish()
             self._journal.end()
-            written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
-            if self._has_just_asked() or any(map(reloads.is_of_units, written)):
-                units.forget_units()
+            if self._has_just_asked():
+                units.note_request_by_fix()
         return done, steps.net_changes(self._journal.steps(first))
 
     def note_fix(self, script: bytes) -> dict[str, list[str]]:
@@ -273,7 +279,6 @@ class OpenChange:
             left = whole.run()
         finally:
             self._ledger.end(scope)
-            units.forget_units()
         self.end_fixes()
         first_step = self._journal.begin(Author.RESTORE)
         self._base = _Start.read(self._snapshotter, first_step, len(self._ledger))

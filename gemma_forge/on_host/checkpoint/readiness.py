@@ -7,7 +7,7 @@ import stat
 
 from gemma_forge.on_host.checkpoint.open_change import SessionConfig
 from gemma_forge.on_host.store import snapshot, store_dir
-from gemma_forge.on_host.system import commands
+from gemma_forge.on_host.system import commands, packages
 from gemma_forge.on_host.tracing import coverage, journal, syscalls
 
 SPARE_BYTES = 300 << 20  # for the copies of what the fixes overwrite
@@ -15,7 +15,10 @@ SPARE_BYTES = 300 << 20  # for the copies of what the fixes overwrite
 
 def needed_bytes(terms: SessionConfig) -> int:
     """For a run's first checkpoint. Later ones find the copies and the reserve in place."""
-    found = [*journal.covered_settings(terms.coverage()), *snapshot.walk([coverage.rpm_folder()])]
+    found = [
+        *journal.covered_settings(terms.coverage()),
+        *snapshot.walk([packages.database_folder()]),
+    ]
     copied = sum(info.st_size for _, info in found if stat.S_ISREG(info.st_mode))
     return SPARE_BYTES + store_dir.RESERVE_BYTES + copied
 

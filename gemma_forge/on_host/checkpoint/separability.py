@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.daemons import reloads
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import files, units
+from gemma_forge.on_host.system import files, sysctls, units
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -38,7 +38,7 @@ def is_separate(going: Sequence[Step], done: Sequence[Step], delta: Delta, vault
     if any("/systemd/" in path for path in paths) or reloads.of(paths, units.read()):
         return False
     lines, built = set(_moved_lines(going, vault)), set(_moved_lines(later, vault))
-    values = {path.removeprefix("/proc/sys/").replace("/", ".") for path in delta["sysctls"]}
+    values = {sysctls.name_of(path) for path in delta["sysctls"]}
     is_loaded = any(line.partition("=")[0].strip() in values for line in filter(None, lines))
     return not (is_loaded or lines & built or (lines and None in built))
 

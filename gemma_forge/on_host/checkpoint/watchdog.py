@@ -15,7 +15,7 @@ from pathlib import Path
 
 from gemma_forge.on_host.checkpoint import claim
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import current_boot, files, units
+from gemma_forge.on_host.system import current_boot, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
 
 # Not __package__: Python 3.9 leaves that unset for a module from a zip.
@@ -39,7 +39,7 @@ def arm(lease: float) -> None:
 
 def is_running() -> bool:
     """systemd is asked again only when the process that it last named is gone, or systemctl is."""
-    is_alive = store_dir.WATCHDOG in files.text_of(f"/proc/{_active_process()}/cgroup")
+    is_alive = processes.service_of(_active_process()) == store_dir.WATCHDOG
     if not (is_alive and shutil.which("systemctl", path=PATH)):
         _active_process.cache_clear()
     return bool(_active_process())

@@ -21,7 +21,6 @@ from gemma_forge.on_host.system.units import commands_in
 
 Service = Mapping[str, str]
 
-__all__ = ["commands_in"]
 PROPERTIES = "Id,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory"
 _REHEARSAL = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
 _LOADING_SECONDS = 300

@@ -10,7 +10,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import files, mounts
 
 MOST_ENTRIES = 5000  # how many entries are searched under each folder above the old path
 
@@ -37,15 +37,14 @@ def _index(top: str) -> dict[int, list[str]]:
     Other mounts are skipped, because a rename cannot move a file into them.
     """
     found = collections.defaultdict(list)
-    with open("/proc/self/mounts", errors="surrogateescape") as table:
-        mounts = {row.split()[1].replace("\\040", " ") for row in table}
+    mount_points = {mount.point for mount in mounts.table()}
     pending, room = collections.deque([top]), MOST_ENTRIES
     while pending and room > 0:
         folder = pending.popleft()
         with contextlib.suppress(OSError), files.opened(folder or "/", os.O_DIRECTORY) as inside:
             for entry, _ in zip(entries := os.scandir(inside), range(room)):
                 found[entry.inode()].append(path := f"{folder}/{entry.name}")
-                if entry.is_dir(follow_symlinks=False) and path not in mounts:
+                if entry.is_dir(follow_symlinks=False) and path not in mount_points:
                     pending.append(path)
                 room -= 1
             entries.close()

@@ -18,11 +18,9 @@ from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.kept_changes import RpmDatabase
 from gemma_forge.on_host.system import (
     packages,
-    rpm_files,
     units,
 )
 from gemma_forge.on_host.system.commands import run
-from gemma_forge.on_host.tracing import coverage
 from gemma_forge.on_host.undo.package_undo import PackageUndo
 
 _DNF_SECONDS = 600
@@ -52,10 +50,10 @@ class PackageRestore:
         now, managers = packages.installed(), self._files.managers
         wanted = self.wanted(target, now)
         added = sorted(set(now.values()) - set(wanted.values()))
-        if added and "is needed by" in run(["rpm", "--erase", "--test", *added]).stderr:
+        if added and packages.broken_by_removing(added):
             # dnf would remove the packages that need these, too.
             if not self._database_with(wanted):
-                self._files.spare(rpm_files.files_of(added))
+                self._files.spare(packages.files_of(added))
         elif added:
             self._dnf(
                 target, ["remove", "--setopt=clean_requirements_on_remove=False"], added, wanted
@@ -87,7 +85,7 @@ class PackageRestore:
         now = packages.installed()
         wanted = self.wanted(target, now)
         if not self._database_with(wanted):
-            others = rpm_files.other_versions(wanted, now)
+            others = packages.other_versions(wanted, now)
             newer = {key for key in others if wanted[key] in reinstalled}
             if older := sorted(others.keys() - newer):  # a fix has updated them
                 self._dnf(target, ["downgrade"], older, wanted)
@@ -109,7 +107,6 @@ class PackageRestore:
             if failed and len(names) > 1 and not self._database_with(wanted):
                 for name in names:
                     self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
-        units.forget_units()
 
     def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:
         """Find the saved database that lists exactly these packages.
@@ -121,7 +118,7 @@ class PackageRestore:
         return next((saved for saved in self._databases if saved.packages == packages), None)
 
     def _write_database(self, saved: RpmDatabase) -> None:
-        folder = coverage.rpm_folder()
+        folder = packages.database_folder()
         os.makedirs(folder, 0o755, exist_ok=True)
         for path in {f"{folder}/{name}" for name in os.listdir(folder)} - saved.files.keys():
             store_dir.remove(path)

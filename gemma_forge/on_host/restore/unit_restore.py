@@ -130,13 +130,9 @@ def _systemctl(target: TargetState, verb: str, names: Iterable[str]) -> None:
     every = set(names)
     for names in filter(None, (every & firewall_restore.UNITS, every - firewall_restore.UNITS)):
         with firewall_restore.sparing(target, reloaded=names if verb == "reload" else ()):
-            failed = run(["systemctl", verb, "--", *sorted(names)], _UNIT_SECONDS).status
+            failed = not units.control(verb, names, _UNIT_SECONDS)
         if failed and "auditd.service" in names:
             _signal_auditd(verb)
-        # A unit that systemd skips for a condition shows no change, so the cached units must be
-        # read again.
-        if verb == "start":
-            units.forget_units()
 
 
 def _signal_auditd(verb: str) -> None:
@@ -147,10 +143,9 @@ def _signal_auditd(verb: str) -> None:
 
 def _wake_frozen() -> None:
     """Continue the services' processes that were stopped by a signal such as SIGSTOP."""
-    for process in processes.service_processes():
-        if process.get("State", "").startswith("T"):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(int(process["Pid"]), signal.SIGCONT)
+    for pid in processes.frozen_in_services():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def _failed(units: dict[str, Unit]) -> set[str]:

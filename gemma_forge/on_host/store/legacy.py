@@ -15,7 +15,7 @@ from collections.abc import Collection
 from typing import Any
 
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import accounts, files
 from gemma_forge.on_host.system.files import Entry, Tree
 from gemma_forge.on_host.tracing import coverage, steps
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -140,9 +140,9 @@ class OldChange:
             return []
         old = self._vault.text(before.content) or b""
         new = self._text("/etc/passwd", after) or files.text("/etc/passwd") or b""
-        known = {line.partition(b":")[0] for line in old.splitlines()}
-        rows = re.findall(rb"^([^:\n]+):[^:\n]*:(\d+):", new, re.MULTILINE)
-        return [os.fsdecode(n) for n, uid in rows if n not in known and int(uid) in _PERSONS]
+        known = accounts.parse_passwd(os.fsdecode(old))
+        users = accounts.parse_passwd(os.fsdecode(new)).values()
+        return [user.name for user in users if user.name not in known and user.uid in _PERSONS]
 
     def _text(self, path: str, after: Entry) -> bytes | None:
         """The format keeps no copy of it, but the file may only have grown since."""

@@ -115,8 +115,3 @@ def _all_pids() -> list[int]:
 
 def _pid_namespace(process: str) -> str:
     return os.path.basename(os.path.realpath(f"/proc/{process}/ns/pid"))
-
-
-def service_processes() -> list[dict[str, str]]:
-    """List the state and the id of each frozen process of a system service."""
-    return [{"State": "T", "Pid": str(pid)} for pid in frozen_in_services()]

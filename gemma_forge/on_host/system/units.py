@@ -308,7 +308,7 @@ def control(verb: str, names: Iterable[str], seconds: float = 120) -> bool:
     return status == 0
 
 
-def forget_units() -> None:
+def note_request_by_fix() -> None:
     """Note that a fix has contacted a service, and so may have had systemd start a unit."""
     _CACHE.note_possible_start()
 

@@ -14,7 +14,7 @@ import re
 from collections.abc import Sequence
 
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import files, packages
 
 
 class CoverageLevel(enum.Enum):
@@ -85,10 +85,6 @@ def is_generated(path: str) -> bool:
     return bool(_GENERATED.search(path)) and not path.startswith(("/home/", "/root/"))
 
 
-def rpm_folder() -> str:
-    return os.path.realpath("/var/lib/rpm")
-
-
 class Coverage:
     """The coverage level of every path, and the places where services write settings."""
 
@@ -104,7 +100,7 @@ class Coverage:
         """
         coverage = cls(
             {
-                rpm_folder(): CoverageLevel.PACKAGES,
+                packages.database_folder(): CoverageLevel.PACKAGES,
                 **dict.fromkeys(app_data, CoverageLevel.ACCESS),
                 **dict.fromkeys(content, CoverageLevel.ALL),
                 **dict.fromkeys((store_dir.HOME, store_dir.COPIES), CoverageLevel.STORE),

@@ -16,6 +16,7 @@ from gemma_forge.on_host.attribution import scopes
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.scopes import ALL
 from gemma_forge.on_host.system import files, sysctls
+from gemma_forge.on_host.system.processes import has_ended
 from gemma_forge.on_host.tracing import orders, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
 from gemma_forge.on_host.tracing.journal import Journal
@@ -53,7 +54,7 @@ class _OpenOrder:
             self._has_returned |= has_gone_on or processes.has_returned(self.call)
             held = map(processes.path_of, glob.iglob(f"/proc/{thread}/fd/*"))
             return self._has_returned and self.path not in held
-        if has_gone_on or not processes.has_ended(thread):
+        if has_gone_on or not has_ended(thread):
             return has_gone_on and until is OrderEnd.NEXT_CALL
         if until is OrderEnd.SOON_AFTER_EXIT:
             self.deadline = time.monotonic() + _GRACE_SECONDS

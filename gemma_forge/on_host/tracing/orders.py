@@ -20,6 +20,7 @@ from gemma_forge.on_host.attribution import scopes
 from gemma_forge.on_host.attribution.scopes import ALL, Scope
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files, units
+from gemma_forge.on_host.system.processes import service_of
 from gemma_forge.on_host.tracing import messages, processes
 from gemma_forge.on_host.tracing.messages import MethodCall
 from gemma_forge.on_host.tracing.seccomp import HeldCall
@@ -114,7 +115,7 @@ def _to_systemd(
         # Name the unit first, because the query below fails if the fix has broken systemctl.
         yield ServiceOrder({}, units=[name])
         [unit] = units.show(f"Id,FragmentPath,{_COMMANDS}", [name])
-        commands = (c for key in _COMMANDS.split(",") for c in programs.commands_in(unit[key]))
+        commands = (c for key in _COMMANDS.split(",") for c in units.commands_in(unit[key]))
         words = [unit["Id"], *(word for command in commands for word in command)]
         is_site_unit = not programs.is_system(unit["FragmentPath"])
         if is_site_unit and is_written_by_fix(unit["FragmentPath"]):
@@ -147,9 +148,8 @@ def _of_signal(name: str, call: HeldCall) -> Iterator[ServiceOrder]:
     if name == "pidfd_send_signal":
         about = files.text_of(f"/proc/{call.thread}/fdinfo/{target}")
         target = int((re.findall(r"(?m)^Pid:\s*(\d+)", about) or [0])[0])
-    groups = files.text_of(f"/proc/{abs(target)}/cgroup")
-    if services := re.findall(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", groups)[:1]:
-        yield ServiceOrder(scopes.of_words(services[0]), OrderEnd.SOON, services)
+    if service := service_of(abs(target)):
+        yield ServiceOrder(scopes.of_words(service), OrderEnd.SOON, [service])
     elif target == 1:  # systemd takes some signals as orders to change the target
         yield ServiceOrder({"units": ALL}, OrderEnd.SOON)
 

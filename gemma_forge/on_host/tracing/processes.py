@@ -13,6 +13,7 @@ import os
 import stat
 
 from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system.processes import name_of
 from gemma_forge.on_host.tracing.seccomp import HeldCall
 
 UNKNOWN_PATH = ""  # stands for the path of an open file that is longer than PATH_MAX
@@ -50,7 +51,7 @@ class TracedProcesses:
         the fix's.
         """
         is_first = self.first_pid in (call.thread, 0)
-        return is_first and files.text_of(f"/proc/{call.thread}/comm") == "systemd-run\n"
+        return is_first and name_of(call.thread) == "systemd-run"
 
 
 def has_returned(call: HeldCall) -> bool:
@@ -60,12 +61,6 @@ def has_returned(call: HeldCall) -> bool:
     """
     doing = files.text_of(f"/proc/{call.thread}/syscall").split()[:1]
     return doing not in (["running"], [str(call.number)])
-
-
-def has_ended(thread: int) -> bool:
-    """Tell whether the thread is gone, dead or a zombie."""
-    status = files.text_of(f"/proc/{thread}/stat").rpartition(") ")[2]
-    return status[:1] in ("", "Z", "X")
 
 
 def memory(call: HeldCall, address: int, size: int) -> bytes:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.store import kept_changes
-from gemma_forge.on_host.system import files, rpm_files
+from gemma_forge.on_host.system import files, packages
 from gemma_forge.on_host.tracing import coverage, steps
 from gemma_forge.on_host.undo import fix_work, split_change
 from gemma_forge.on_host.undo.fix_work import FixWork
@@ -29,16 +29,16 @@ class Needs:
         self._fixes = [(fix, _written_by(fix, works)) for fix in held]
         self.written = {path for _, paths in self._fixes for path in paths}
 
-    def obstacles(self, work: FixWork, packages: PackageUndo) -> Iterator[Obstacle]:
+    def obstacles(self, work: FixWork, package_undo: PackageUndo) -> Iterator[Obstacle]:
         """Hold a going fix for the first of its packages that held fixes need."""
-        moved = packages.as_of_today(work.delta)["packages"]
+        moved = package_undo.as_of_today(work.delta)["packages"]
         updated = {before for before, _ in moved.values()}
         new = {key: name for key, (_, name) in moved.items() if name and name not in updated}
         if not (new and self._fixes):
             return
         # What no package lists was made by a scriptlet, and counts for the package asked for.
         keys = sorted(new, key=lambda key: (not is_named(new[key], work.script), key))
-        listed = {key: set(rpm_files.files_of([key])) for key in keys}
+        listed = {key: set(packages.files_of([key])) for key in keys}
         made = {path for path, before in steps.net_changes(work.steps).items() if not before}
         made = {p for p in made if coverage.is_system(p) and not coverage.is_generated(p)}
         listed[keys[0]] |= made.difference(*listed.values())

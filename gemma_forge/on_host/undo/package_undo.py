@@ -12,9 +12,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.restore.planner import RestorePlan
-from gemma_forge.on_host.system import files, packages, rpm_files
+from gemma_forge.on_host.system import files, packages
 from gemma_forge.on_host.system.files import Entry
-from gemma_forge.on_host.system.rpm_files import Shipped
+from gemma_forge.on_host.system.packages import Shipped
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
 from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
@@ -90,20 +90,20 @@ class PackageUndo:
     def _follow_versions(
         self, added: Mapping[str, str], removed: Mapping[str, str], installed: Mapping[str, str]
     ) -> None:
-        self._updated = rpm_files.other_versions(added, installed)
-        for old, now in rpm_files.other_versions(removed, installed).items():
+        self._updated = packages.other_versions(added, installed)
+        for old, now in packages.other_versions(removed, installed).items():
             if now not in added:  # someone has installed or updated it since the fix
                 name = removed[old]
                 self._staying |= {old, *(key for key in added if self._updated.get(key) == now)}
-                self.paths |= rpm_files.files_of([now]).keys() | self.files_removed_with([name])
+                self.paths |= packages.files_of([now]).keys() | self.files_removed_with([name])
                 self.leftovers[name] = f"someone has installed {now} since the fix, and it stays"
 
     def _leave_those_in_use(self, new: Mapping[str, str], installed: Mapping[str, str]) -> None:
         """Hold the fix that asked for such a package. One that only came along is left behind."""
-        for now, dependents in rpm_files.in_use(new).items():
+        for now, dependents in packages.in_use(new).items():
             key, name = new[now], installed[now]
             self._staying.add(key)
-            self.paths |= rpm_files.files_of([now]).keys()
+            self.paths |= packages.files_of([now]).keys()
             self.leftovers[name] = f"the package stays, as {', '.join(dependents)} requires it"
             self.obstacles += [
                 work.obstacle(Kind.NEEDED, name, *dependents)
@@ -119,7 +119,7 @@ class PackageUndo:
         written = {step.path for work in self._works for step in work.steps}
         changed = (plan.used | plan.conflicts.keys()) & written
         self.paths |= set(filter(_OF_PACKAGES.match, changed))
-        for path, shipped in rpm_files.files_of(new if changed or self._updated else ()).items():
+        for path, shipped in packages.files_of(new if changed or self._updated else ()).items():
             is_edited_by_hand = shipped.is_config and path in plan.conflicts
             if path in changed and not is_edited_by_hand:
                 self.paths.add(path)
@@ -162,7 +162,7 @@ def _overwritten(steps: Sequence[Step]) -> list[Step]:
         for number, (step, entry) in enumerate(zip(own, following)):
             if entry and not entry.is_folder and not _is_same_file(step.after, entry):
                 replaced.append((path, entry, own[: number + 1]))
-    shipped = rpm_files.files_of(rpm_files.owners(sorted({path for path, _, _ in replaced})))
+    shipped = packages.files_of(packages.owners(sorted({path for path, _, _ in replaced})))
     return [
         step
         for path, entry, own in replaced

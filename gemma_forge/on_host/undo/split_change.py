@@ -11,7 +11,7 @@ from gemma_forge.on_host.attribution import fix_effects, runtime
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.store.kept_changes import KeptChange
-from gemma_forge.on_host.system import files, packages, rpm_files, units
+from gemma_forge.on_host.system import files, packages, units
 from gemma_forge.on_host.tracing.steps import Step
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
@@ -68,7 +68,7 @@ def split(
         keys["firewall"] = set(change.delta["firewall"])
     in_use = _packages_in_use(change.delta, keys["packages"])
     keys["packages"] -= in_use
-    held = rpm_files.files_of(in_use)
+    held = packages.files_of(in_use)
 
     def goes(step: Step) -> bool:
         is_own = str(step.fix) in own if paths is None else step.path in paths
@@ -105,4 +105,4 @@ def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
     """Return the packages that one fix has installed, and that others have come to need."""
     added = {key for key, (before, _) in delta["packages"].items() if key in going and not before}
     left = added & packages.installed().keys() if added else set()
-    return set(rpm_files.in_use(left))
+    return set(packages.in_use(left))
