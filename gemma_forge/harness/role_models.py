@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge.errors import UsageError
-from gemma_forge.models import vllm_llm
 from gemma_forge.models.embedded import build
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.endpoint import Endpoint
@@ -43,7 +42,14 @@ class RoleModel:
                 f"{server.model} has a context of {context:,} tokens, too small for the agents.",
                 f"Serve it with {CONTEXT_TOKENS:,}. llama.cpp divides --ctx-size by --parallel.",
             )
-        llm = vllm_llm.for_server(server, reply, LOAD_SECONDS, thinking=thinking)
+        llm = VllmLlm(
+            model=server.model,
+            base_url=server.endpoint.base_url,
+            api_key=server.endpoint.api_key,
+            max_tokens=reply,
+            thinking=thinking,
+            load_seconds=LOAD_SECONDS,
+        )
         return cls(server, llm, context - reply)
 
     def warnings(self) -> list[str]:

@@ -1,13 +1,13 @@
 """Talk to a model server over HTTP, and explain its failures."""
 
-import asyncio
 import json
 import re
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import openai
+import tenacity
 from pydantic import SecretStr, ValidationError
 
 from gemma_forge import text
@@ -22,7 +22,6 @@ SLOWEST_TOKENS_A_SECOND = 2
 PAUSES = (1, 4, 10)  # seconds before each new try after a transient failure
 LOADING_PAUSE = 1
 LOADING_CURE = "Try again when it has loaded; its log says how far it is."
-TRANSIENT = (408, 429, 502, 503, 504)
 VLLM_FLAGS = "--enable-auto-tool-choice --tool-call-parser gemma4"
 _OVERFLOW = re.compile(
     r"exceed_context_size|context.(length|size|window)|maximum model length|MAX_KV_SIZE"
@@ -52,6 +51,10 @@ class LoadingError(ModelServerError):
     """The server is up, and its model is not."""
 
 
+class TransientError(ModelServerError):
+    """The server cannot be reached or is overloaded, so the same request may work later."""
+
+
 class RefusedRequestError(ModelServerError):
     """The server does not accept something in the request."""
 
@@ -65,36 +68,69 @@ _BY_STATUS = {
     "HTTP 403": RefusedRequestError,
     "HTTP 422": RefusedRequestError,
     "HTTP 500": UnparsedReplyError,
+    **{f"HTTP {status}": TransientError for status in (408, 429, 502, 503, 504)},
 }
+
+
+def retry_with_pauses(condition: tenacity.retry_base, *, patient: bool) -> tenacity.AsyncRetrying:
+    """Try again after each of the `PAUSES` while the condition holds, or never if not `patient`.
+
+    The last try's result is returned, or its exception raised, as it is.
+    """
+    return tenacity.AsyncRetrying(
+        retry=condition,
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES)),
+        stop=tenacity.stop_after_attempt(len(PAUSES) + 1 if patient else 1),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+
+
+def retry_while_loading(
+    seconds: float, on_first_wait: Callable[[], None] | None = None
+) -> tenacity.AsyncRetrying:
+    """Try again for as long as the server says that it is loading its model, up to `seconds`."""
+
+    def after_failure(state: tenacity.RetryCallState) -> None:
+        if on_first_wait and state.attempt_number == 1:
+            on_first_wait()
+
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(LoadingError),
+        wait=tenacity.wait_fixed(LOADING_PAUSE),
+        stop=tenacity.stop_after_delay(seconds),
+        after=after_failure,
+        reraise=True,
+    )
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The address and key of an OpenAI-compatible server."""
+
     base_url: str
     api_key: SecretStr | None = None
 
     async def complete(
         self, body: Json, load_seconds: float = 0, *, patient: bool = True
     ) -> Completion:
-        seconds = PROMPT_SECONDS + body["max_tokens"] / SLOWEST_TOKENS_A_SECOND
-        pauses, began = list(PAUSES) if patient else [], time.monotonic()
-        while True:
-            try:
-                return await self._complete_once(body, seconds)
-            except openai.APIError as error:
-                failure = self.failure(error)
-                if isinstance(failure, LoadingError) and time.monotonic() - began < load_seconds:
-                    await asyncio.sleep(LOADING_PAUSE)
-                elif type(failure) is ModelServerError and pauses and _is_transient(error):
-                    await asyncio.sleep(pauses.pop(0))
-                else:
-                    raise failure from None
+        """Send a chat request, and return its answer or raise a ModelServerError.
 
-    async def _complete_once(self, body: Json, seconds: float) -> Completion:
+        A model that is loading is waited for, up to `load_seconds`. If `patient`, a transient
+        failure is tried again.
+        """
+        is_transient = tenacity.retry_if_exception_type(TransientError)
+        with_pauses = retry_with_pauses(is_transient, patient=patient).wraps(self._complete_once)
+        return await retry_while_loading(load_seconds)(with_pauses, body)
+
+    async def _complete_once(self, body: Json) -> Completion:
+        seconds = PROMPT_SECONDS + body["max_tokens"] / SLOWEST_TOKENS_A_SECOND
         async with self._client(seconds) as client:
-            answer = await client.chat.completions.with_raw_response.create(
-                model=body["model"], messages=body["messages"], extra_body=body
-            )
+            try:
+                answer = await client.chat.completions.with_raw_response.create(
+                    model=body["model"], messages=body["messages"], extra_body=body
+                )
+            except openai.APIError as error:
+                raise self.failure(error) from None
         try:
             return Completion.model_validate_json(answer.text)
         except ValidationError:
@@ -139,7 +175,9 @@ class Endpoint:
     def failure(self, error: openai.APIError) -> ModelServerError:
         if isinstance(error, openai.APIStatusError):
             return self.bad_answer(f"HTTP {error.status_code} {error.response.text}")
-        return ModelServerError(
+        # A request that timed out would only time out again, after another long wait.
+        failure = ModelServerError if isinstance(error, openai.APITimeoutError) else TransientError
+        return failure(
             f"The model server at {self.base_url} does not answer: {error.message}",
             "Start it, wait until vLLM has loaded, or correct FORGE_LLM_BASE_URL. --no-model "
             "works without one.",
@@ -158,9 +196,3 @@ class Endpoint:
         general = "Check its log, FORGE_LLM_MODEL, and that the URL ends in /v1."
         failure = _BY_STATUS.get(answer[: len("HTTP 500")], ModelServerError)
         return failure(cause, next((c for w, c in _CURES.items() if w in answer), general))
-
-
-def _is_transient(error: openai.APIError) -> bool:
-    if isinstance(error, openai.APIStatusError):
-        return error.status_code in TRANSIENT
-    return not isinstance(error, openai.APITimeoutError)

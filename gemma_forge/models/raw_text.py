@@ -5,10 +5,11 @@ thoughts for a call. `tool_calls` shows no sign of either. The text comes with t
 from vLLM as token ids, and from other servers as the tokens that `logprobs` lists.
 """
 
-import asyncio
 import re
 from dataclasses import dataclass
 from typing import Any
+
+import tenacity
 
 from gemma_forge.models import endpoint, gemma4
 from gemma_forge.models.completion import Completion
@@ -95,12 +96,12 @@ def _request_fields(server: Server) -> Json:
 async def _from_token_ids(server: Server, completion: Completion, patient: bool) -> RawText | None:
     if not (token_ids := completion.choices[0].token_ids):
         return None
-    pauses = list(endpoint.PAUSES) if patient and server.can_detokenize else []
-    while (text := await server.detokenize(token_ids)) is None:
-        if not pauses:
-            return None
-        await asyncio.sleep(pauses.pop(0))
-    return RawText(text, is_exact=True)
+    retrying = endpoint.retry_with_pauses(
+        tenacity.retry_if_result(lambda text: text is None),
+        patient=patient and server.can_detokenize,
+    )
+    text: str | None = await retrying(server.detokenize, token_ids)
+    return None if text is None else RawText(text, is_exact=True)
 
 
 def _from_logprobs(server: Server, completion: Completion) -> RawText | None:

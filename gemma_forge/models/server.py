@@ -1,8 +1,5 @@
 """Learn from a server what it is, what it serves, and how to ask it."""
 
-import asyncio
-import contextlib
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -11,10 +8,9 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.models.endpoint import (
     LOADING_CURE,
-    LOADING_PAUSE,
     Endpoint,
     LoadingError,
-    ModelServerError,
+    retry_while_loading,
 )
 from gemma_forge.models.template import DEFAULT_LEVER, Template
 from gemma_forge.models.wire import Json
@@ -134,19 +130,19 @@ def _positive(value: object) -> int | None:
 async def discover(
     endpoint: Endpoint,
     wanted: str | None,
-    say: Callable[[str], None] = lambda _: None,
+    say: Callable[[str], None] | None = None,
     load_seconds: float = LOAD_SECONDS,
 ) -> Server:
-    """Waits while the model loads."""
-    began = time.monotonic()
-    with contextlib.suppress(LoadingError):
-        return await _discover(endpoint, wanted)
-    say(f"The server at {endpoint.base_url} is loading its model. Waiting.")
-    while time.monotonic() - began < load_seconds:
-        await asyncio.sleep(LOADING_PAUSE)
-        with contextlib.suppress(LoadingError):
-            return await _discover(endpoint, wanted)
-    return await _discover(endpoint, wanted)
+    """Ask the server what it is and what it serves. Wait up to `load_seconds` for it to load.
+
+    `wanted` is the model's name. It may be None if the server has only one model.
+    """
+
+    def announce_wait() -> None:
+        if say:
+            say(f"The server at {endpoint.base_url} is loading its model. Waiting.")
+
+    return await retry_while_loading(load_seconds, announce_wait)(_discover, endpoint, wanted)
 
 
 async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
@@ -227,13 +223,3 @@ def _choose(
         f"The server at {endpoint.base_url} serves {text.some(ids, 8) or 'nothing'}{instead}.",
         "Name the one to use in FORGE_LLM_MODEL.",
     )
-
-
-async def discover_or_assume(endpoint: Endpoint, wanted: str, load_seconds: float) -> Server:
-    """Discover the server, or assume the named model: a gateway may offer only completions."""
-    try:
-        return await discover(endpoint, wanted or None, load_seconds=load_seconds)
-    except (ModelServerError, UsageError):
-        if not wanted:
-            raise
-        return Server(endpoint, wanted)

@@ -8,45 +8,65 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from pydantic import Field, SecretStr
 
+from gemma_forge.errors import UsageError
 from gemma_forge.models import asking, reply, wire
 from gemma_forge.models.asking import Question
-from gemma_forge.models.endpoint import Endpoint
-from gemma_forge.models.server import Server, discover_or_assume
-
-LOAD_SECONDS = 25
+from gemma_forge.models.endpoint import Endpoint, LoadingError, ModelServerError
+from gemma_forge.models.server import Server, discover
 
 
 class VllmLlm(BaseLlm):
-    """`VllmLlm(model=..., base_url="http://host:8000/v1", max_tokens=...)`
+    """An ADK model: `VllmLlm(model=..., base_url="http://host:8000/v1", max_tokens=...)`.
 
-    It yields only whole calls that fit their tool. Any other reply is asked for again, and at last
-    gives an `error_message`. A server that is gone or answers with an error raises, since ADK's
-    loop would otherwise go on without it.
+    It yields only whole calls that fit their tool. Any other reply is asked for again, and if the
+    last try fails too, the response has an `error_message`. If the server is gone or answers with
+    an error, it raises, since ADK's loop would otherwise go on without a model.
     """
 
-    model: str = ""  # the server is asked
+    model: str = ""  # if empty, the server is asked for it
     base_url: str = Field(min_length=1)  # the SDK would take none to mean OpenAI's cloud
     max_tokens: int = Field(default=1024, gt=0)
     api_key: SecretStr | None = None
     thinking: bool = False
+    load_seconds: float = Field(default=50, ge=0)  # how long to wait for the model to load
 
-    _server: Server | None = None
-    _load_seconds: float = LOAD_SECONDS
+    _discovered: Server | None = None
+    _needs_effort: bool = False  # the model has thought although it was told not to
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
-        """Never streams: vLLM's streaming parser has misfiled answers."""
-        if not self._server:
-            endpoint = Endpoint(self.base_url, self.api_key)
-            self._server = await discover_or_assume(endpoint, self.model, self._load_seconds)
-        replies = await asking.ask(self._server, question(self, llm_request), self._load_seconds)
+        """Yield one whole response. It never streams: vLLM's streaming parser misfiles answers."""
+        server = await self._server()
+        if self._needs_effort:
+            server = replace(server, needs_effort=True)
+        replies = await asking.ask(server, question(self, llm_request), self.load_seconds)
         if not self.thinking and replies[0].error and replies[0].reasoning:
-            self._server = replace(self._server, needs_effort=True)
-        yield reply.to_response(replies, self._server.model)
+            self._needs_effort = True
+        yield reply.to_response(replies, server.model)
+
+    async def _server(self) -> Server:
+        """Find out what the server is, and remember it.
+
+        A gateway may offer only completions. So if the server does not say, and the model is named,
+        it is taken for a generic server. That is not remembered, because it may only have been down
+        for a moment.
+        """
+        if self._discovered is None:
+            endpoint = Endpoint(self.base_url, self.api_key)
+            try:
+                self._discovered = await discover(
+                    endpoint, self.model or None, load_seconds=self.load_seconds
+                )
+            except (ModelServerError, UsageError) as error:
+                if not self.model or isinstance(error, LoadingError):
+                    raise
+                return Server(endpoint, self.model)
+        return self._discovered
 
 
 def question(llm: VllmLlm, request: LlmRequest) -> Question:
+    """Turn ADK's request into the question that this model puts to its server."""
     config = request.config
     sampling = {
         "temperature": config.temperature,
@@ -62,16 +82,3 @@ def question(llm: VllmLlm, request: LlmRequest) -> Question:
         llm.thinking,
         {name: value for name, value in sampling.items() if value is not None},
     )
-
-
-def for_server(server: Server, max_tokens: int, load_seconds: float, *, thinking: bool) -> VllmLlm:
-    """For a server that has been asked already."""
-    llm = VllmLlm(
-        model=server.model,
-        base_url=server.endpoint.base_url,
-        api_key=server.endpoint.api_key,
-        max_tokens=max_tokens,
-        thinking=thinking,
-    )
-    llm._server, llm._load_seconds = server, load_seconds
-    return llm

@@ -3,6 +3,7 @@
 import pytest
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.models import endpoint
 from gemma_forge.models import server as servers
 from gemma_forge.models.endpoint import Endpoint
 from gemma_forge.models.template import Template
@@ -41,7 +42,7 @@ async def test_llama_cpp_counts_through_its_template(server):
 
 @pytest.mark.parametrize("wanted", ["", "Gemma-4-E4B-it-4bit"])
 async def test_mlx_vlm_is_waited_for_and_sent_the_full_path(server, monkeypatch, wanted):
-    monkeypatch.setattr(servers, "LOADING_PAUSE", 0)
+    monkeypatch.setattr(endpoint, "LOADING_PAUSE", 0)
     ready = {"loaded_model": PATH, "model_ready": True, "effective_context_limit": 131072}
     answers = iter([{"loaded_model": None, "model_ready": False}] * 3)
     server.pages["/health"] = lambda _: next(answers, ready)

@@ -1,11 +1,13 @@
 import json
 
 import pytest
+from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.models import arguments, endpoint
 from gemma_forge.models.recovery import RawCall
+from gemma_forge.models.vllm_llm import VllmLlm
 from tests.support.asking import ask, calls_in
 from tests.support.scripted import call, calls, completion, last_message, prose
 
@@ -96,6 +98,31 @@ async def test_neither_a_proxy_nor_an_openai_key_is_taken_from_the_environment(s
 async def test_a_loading_model_is_waited_for_longer_than_a_failure(server):
     server.play(anyone=[*[(503, {"error": {"message": "Loading model"}})] * 6, prose("ok")])
     assert (await ask(server)).content.parts[0].text == "ok"
+
+
+async def test_a_transient_failure_is_tried_once_for_each_pause_and_then_raised(server):
+    server.play(anyone=[(502, "bad gateway")])
+    with pytest.raises(ForgeError, match="bad gateway"):
+        await ask(server)
+    assert len(server.requests["anyone"]) == 3
+
+
+async def test_load_seconds_ends_the_wait_for_a_model(server):
+    server.pages["/v1/models"] = (503, "Loading model")
+    with pytest.raises(endpoint.LoadingError):
+        await ask(server, load_seconds=0)
+
+
+async def test_a_server_that_was_down_at_first_is_recognised_later(server):
+    llm = VllmLlm(model="scripted", base_url=server.url)
+    request = LlmRequest(contents=[types.Content(role="user", parts=[types.Part(text="go")])])
+    server.play(anyone=[prose("ok")])
+    server.pages["/v1/models"] = (502, "bad gateway")
+    await anext(llm.generate_content_async(request))
+    server.pose_as_llama_cpp("{% if thinking %}{{ tools }}{% endif %}")
+    await anext(llm.generate_content_async(request))
+    levers = [list(sent["chat_template_kwargs"]) for sent in server.requests["anyone"]]
+    assert levers == [["enable_thinking"], ["thinking"]]
 
 
 async def test_an_overflow_is_not_sent_again(server):

@@ -2,11 +2,11 @@
 
 import hashlib
 import shutil
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import httpx2
+import tenacity
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -33,18 +33,13 @@ def download(
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.partial")
     partial.touch()
-    pauses = list(PAUSES)
-    while True:
-        had = partial.stat().st_size
-        try:
-            _fetch_rest(url, partial, headers or {})
-            break
-        except httpx2.TransportError:
-            if partial.stat().st_size > had:
-                continue
-            if not pauses:
-                raise
-            time.sleep(pauses.pop(0))
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(httpx2.TransportError),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES), tenacity.wait_none()),
+        stop=tenacity.stop_after_attempt(len(PAUSES) + 1),
+        reraise=True,
+    )
+    retrying(_fetch_while_it_grows, url, partial, headers or {})
     with partial.open("rb") as file:
         intact = not sha256 or hashlib.file_digest(file, "sha256").hexdigest() == sha256
     if not intact:
@@ -54,6 +49,17 @@ def download(
             "Try again. If that recurs, check what stands between this machine and the source.",
         )
     return partial.rename(target)
+
+
+def _fetch_while_it_grows(url: str, partial: Path, headers: Mapping[str, str]) -> None:
+    """Resume at once after each broken connection, and raise only if one brought no new bytes."""
+    while True:
+        size_before = partial.stat().st_size
+        try:
+            return _fetch_rest(url, partial, headers)
+        except httpx2.TransportError:
+            if partial.stat().st_size <= size_before:
+                raise
 
 
 def _fetch_rest(url: str, partial: Path, headers: Mapping[str, str]) -> None:
