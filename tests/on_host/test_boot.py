@@ -89,7 +89,7 @@ def test_the_guards_entry_leaves_the_sites_custom_menu_as_it_was(monkeypatch, ow
         custom.write_bytes(written)
 
     for kernel in ("/first", "/second"):
-        menu.set_script(menu.script(entries.Entry(kernel, ["/initrd"], ["a=b c", "$x;"])))
+        menu.set_script(menu.script(entries.BootEntry(kernel, ["/initrd"], ["a=b c", "$x;"])))
     armed = custom.read_bytes()
     menu.set_script(None)
 

@@ -1,4 +1,4 @@
-"""What GRUB would boot next, from its entries in the Boot Loader Specification's format."""
+"""Read GRUB's boot entries, which are files in the Boot Loader Specification's format."""
 
 from __future__ import annotations
 
@@ -15,8 +15,12 @@ BOOT = "/boot"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
 
-class Entry(NamedTuple):
-    """Its paths count from the top of the file system that holds /boot."""
+class BootEntry(NamedTuple):
+    """A kernel, its initramfs images and its arguments.
+
+    The paths of the kernel and the images count from the top of the file system that holds /boot.
+    The guard stores an entry as a list, so the order of the fields must stay.
+    """
 
     kernel: str
     images: Sequence[str]
@@ -25,7 +29,7 @@ class Entry(NamedTuple):
 
 
 def paths(boot: str = BOOT) -> list[str]:
-    """Newest first, as in the menu."""
+    """List the entries' files, newest first, as GRUB's menu does."""
     return sorted(glob.glob(f"{boot}/loader/entries/*.conf"), key=files.as_version, reverse=True)
 
 
@@ -38,21 +42,26 @@ def _variables(boot: str) -> dict[str, str]:
 
 
 def _filled(text: str, variables: Mapping[str, str]) -> str:
+    """Replace GRUB's variables in the text with their values."""
     return _VARIABLE.sub(lambda name: variables.get(name[1], ""), text)
 
 
-def read(path: str, boot: str = BOOT) -> Entry:
-    """Raises ValueError for a quote that does not end."""
+def read(path: str, boot: str = BOOT) -> BootEntry:
+    """Read one entry's file. Raises ValueError for a quote that does not end."""
     variables = _variables(boot)
     kernel, images, options = (
         shlex.split(_filled(_values(path, key), variables))
         for key in ("linux", "initrd", "options")
     )
-    return Entry("".join(kernel[:1]), images, options, path)
+    return BootEntry("".join(kernel[:1]), images, options, path)
 
 
 def next_path(boot: str = BOOT) -> str | None:
-    """GRUB knows an entry by its file's name, its title or its place, and else takes the first."""
+    """Return the file of the entry that GRUB would boot next, or None if there are none.
+
+    The default may name an entry by its file's name, its title or its position in the menu. If it
+    names none, GRUB takes the first.
+    """
     variables, listed = _variables(boot), paths(boot)
     choices = re.findall(
         r'(?m)^\s*set default="?([^"\n]*)', files.text_of(f"{boot}/grub2/grub.cfg")
@@ -66,20 +75,24 @@ def next_path(boot: str = BOOT) -> str | None:
 
 
 def running_options() -> list[str]:
+    """Return the arguments with which the running kernel was booted."""
     words = re.findall(r'(?:[^\s"]|"[^"]*")+', files.text_of("/proc/cmdline"))
     return [word.replace('"', "") for word in words if not word.startswith("BOOT_IMAGE=")]
 
 
-def script_fault(path: str) -> bool:
-    """Whether GRUB cannot parse that script. Unknown counts as no."""
+def is_unparsable(path: str) -> bool:
+    """Tell whether GRUB's own checker rejects this script. False if the checker is missing."""
     return commands.run(["grub2-script-check", path]).status == 1
 
 
 def faults(boot: str, boot_uuid: str) -> Iterator[str]:
-    """What would stop GRUB before any kernel runs, where no guard can help."""
+    """Describe what would stop the boot before any kernel runs, or keep systemd from starting.
+
+    The boot guard cannot recover from the worst of these, so they must be found before the reboot.
+    """
     menu = files.text_of(menu_path := f"{boot}/grub2/grub.cfg")
     if paths(boot) and os.path.exists(menu_path):
-        if script_fault(menu_path) or not re.search(r"(?m)^\s*(blscfg|menuentry)\b", menu):
+        if is_unparsable(menu_path) or not re.search(r"(?m)^\s*(blscfg|menuentry)\b", menu):
             yield "GRUB would find no entry in grub.cfg"
         if re.search(r'(?m)^\s*set timeout="?-1', menu):
             yield "GRUB would wait for a key"

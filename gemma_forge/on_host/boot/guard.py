@@ -1,4 +1,8 @@
-"""Try the next boot once, and else come back on the kernel and the arguments that run now."""
+"""Arm and remove the boot guard, which makes the next boot a trial.
+
+GRUB boots the new entry once. If that trial boot fails or nobody confirms it, a fallback boot on
+the kernel and the arguments that run now restores the fixes' files, and then the host reboots.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gemma_forge.on_host.boot import entries, menu, units
-from gemma_forge.on_host.boot.entries import BOOT, Entry
+from gemma_forge.on_host.boot.entries import BOOT, BootEntry
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import commands, current_boot, files, mounts
 from gemma_forge.on_host.system.commands import run
@@ -20,7 +24,7 @@ from gemma_forge.on_host.system.commands import run
 FOLDER = f"/etc/{store_dir.BOOT_GUARD}"
 _SAVED = f"{FOLDER}/guard.json"
 _PANIC = "/proc/sys/kernel/panic"
-_PANIC_SECONDS = "13"  # no site's own choice, so that it can be told apart afterwards
+_PANIC_SECONDS = "13"  # an unusual value, so that `disarm` can tell it from the site's own
 _TRIAL_OPTIONS = (
     units.TRIAL,
     f"panic={_PANIC_SECONDS}",
@@ -32,7 +36,10 @@ _FALLBACK_OPTIONS = (units.FALLBACK, "enforcing=0", f"systemd.unit={units.RESTOR
 
 
 def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
-    """Returns why it cannot be armed, if so. `earlier` has copies of what fixes have changed."""
+    """Make the next boot a trial with a deadline of `seconds`, or return why that is impossible.
+
+    `earlier` maps each file in /boot that the fixes have changed to a copy from before them.
+    """
     if why := _obstacle():
         return why
     try:
@@ -44,6 +51,7 @@ def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
 
 
 def _obstacle() -> str | None:
+    """Return why this host's way of booting cannot be guarded, or None if it can."""
     if not (path := entries.next_path()):
         return f"{BOOT} has no entries for GRUB"
     own_menus = map(files.text_of, glob.glob(f"{BOOT}/efi/EFI/*/grub.cfg"))
@@ -59,11 +67,12 @@ def _obstacle() -> str | None:
 
 
 def _in_grub(path: str) -> str:
+    """Return the path under which GRUB sees a file in /boot."""
     return path[len(BOOT) :] if os.path.ismount(BOOT) else path
 
 
 def _good_file(path: str, earlier: Mapping[str, str]) -> str:
-    """The file as it was before the fixes."""
+    """Return GRUB's path to a boot file as it was before the fixes, copying it if need be."""
     if path in earlier:
         path = shutil.copyfile(earlier[path], f"{menu.FOLDER}/{os.path.basename(path)}")
         os.chmod(path, 0o600)
@@ -76,7 +85,7 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     for folder in (FOLDER, menu.FOLDER):
         os.makedirs(folder, 0o700, exist_ok=True)
     release = os.uname().release
-    good = Entry(
+    good = BootEntry(
         _good_file(f"{BOOT}/vmlinuz-{release}", earlier),
         [_good_file(f"{BOOT}/initramfs-{release}.img", earlier)],
         list(itertools.takewhile(lambda word: word != units.TRIAL, entries.running_options())),
@@ -84,7 +93,7 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     deadline = Path(menu.FOLDER, "deadline.img")
     deadline.write_bytes(units.initramfs_deadline(seconds))
     new = entries.read(entries.next_path() or "")
-    trial = Entry(
+    trial = BootEntry(
         new.kernel, [*new.images, _in_grub(str(deadline))], [*new.options, *_TRIAL_OPTIONS]
     )
     saved = {"good": good, "seconds": seconds, "panic": files.text_of(_PANIC), "mounts": _disks()}
@@ -93,12 +102,12 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     store_dir.save(_SAVED, saved)
     menu.set_tries(2 if os.path.exists("/.autorelabel") else 1)
     menu.set_script(menu.script(good._replace(options=[*good.options, *_FALLBACK_OPTIONS]), trial))
-    if entries.script_fault(menu.CUSTOM):
+    if entries.is_unparsable(menu.CUSTOM):
         raise OSError(f"GRUB cannot parse {menu.CUSTOM}")
 
 
 def _disks() -> list[Sequence[str]]:
-    """The UUID and the place of each local file system, parents first."""
+    """List the UUID and the mount point of each local file system, parents first."""
     columns = ["--noheadings", "--raw", "--output", "UUID,FSROOT,TARGET"]
     listed = commands.output("findmnt", *columns, "--types", ",".join(mounts.DISKS))
     rows = map(str.split, listed.splitlines())
@@ -110,24 +119,28 @@ def is_armed() -> bool:
 
 
 def is_trial_boot() -> bool:
-    """True while the guard can still bring the host back from this boot."""
+    """Tell whether this boot is a trial, from which the guard can still bring the host back."""
     if not (os.path.exists(_SAVED) and units.TRIAL in entries.running_options()):
         return False
     return bool(store_dir.load(_SAVED)["armed_in"] != current_boot.boot_id())
 
 
 def seconds() -> int:
+    """Return the deadline with which the guard was armed."""
     return int(store_dir.load(_SAVED)["seconds"])
 
 
 def lift_deadline() -> None:
-    """Once somebody can get in, the watchdog takes over."""
+    """Stop the trial boot's timer. Once somebody can log in, the watchdog takes over."""
     if is_trial_boot():
         run(["systemctl", "stop", units.TIMER])
 
 
 def mount_disks() -> None:
-    """In the fallback boot. Not by fstab, which may be what a fix has broken."""
+    """Mount the disks in the fallback boot as they were mounted when the guard was armed.
+
+    This does not use fstab, which may be what a fix has broken.
+    """
     saved = store_dir.load(_SAVED)
     deadline = time.monotonic() + saved["seconds"]
     run(["mount", "--options-mode=ignore", "-o", "remount,rw", "/"])
@@ -141,11 +154,11 @@ def mount_disks() -> None:
 
 def choose_good_entry() -> None:
     """Make the next boot an ordinary one, with the last good kernel and arguments."""
-    menu.set_script(menu.script(Entry(*store_dir.load(_SAVED)["good"])))
+    menu.set_script(menu.script(BootEntry(*store_dir.load(_SAVED)["good"])))
 
 
 def disarm() -> None:
-    """GRUB's entry goes first, since it needs the rest."""
+    """Remove the guard from the host. GRUB's entry goes first, since it needs the other files."""
     if not is_armed():
         return
     lift_deadline()

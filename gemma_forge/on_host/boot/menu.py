@@ -1,4 +1,7 @@
-"""The guard's entry in GRUB's menu, as a block in the custom.cfg that grub.cfg reads last."""
+"""Write the guard's entry into GRUB's menu, as a block in custom.cfg.
+
+grub.cfg reads that file last, so the block can make its entry the default.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from gemma_forge.on_host.boot.entries import BOOT, Entry
+from gemma_forge.on_host.boot.entries import BOOT, BootEntry
 from gemma_forge.on_host.store import store_dir
 
 CUSTOM = f"{BOOT}/grub2/custom.cfg"
@@ -39,27 +42,30 @@ set default=gemma-forge
 """
 
 
-def _commands(entry: Entry) -> dict[str, str]:
+def _commands(entry: BootEntry) -> dict[str, str]:
     return {
         "linux": shlex.join(["linux", entry.kernel, *entry.options]),
         "initrd": shlex.join(["initrd", *entry.images]),
     }
 
 
-def script(entry: Entry, trial: Entry | None = None) -> str:
-    """It boots the trial while tries are left, and else that entry."""
+def script(entry: BootEntry, trial: BootEntry | None = None) -> str:
+    """Return a GRUB script that boots `trial` while tries are left, and otherwise `entry`."""
     first = _TRIAL.format(counter=_COUNTER, **_commands(trial)) if trial else ""
     return _ENTRY.format(trial=first, **_commands(entry))
 
 
 def set_tries(tries: int) -> None:
-    """GRUB rewrites this block where it lies, so it has GRUB's size."""
+    """Set how often the trial may be booted.
+
+    GRUB rewrites this file in place, so it must have the exact size of an environment block.
+    """
     block = f"# GRUB Environment Block\nforge_tries={tries}\n"
     Path(FOLDER, "tries").write_text(block.ljust(1024, "#"))
 
 
 def set_script(text: str | None) -> None:
-    """The site's own lines stay."""
+    """Put the script into custom.cfg, or remove it for None. The site's own lines stay."""
     now = os.fsdecode(Path(CUSTOM).read_bytes()) if os.path.exists(CUSTOM) else ""
     own = _BLOCK.sub("", now)
     is_ours = now.startswith(_FIRST) or not os.path.exists(CUSTOM)
@@ -81,11 +87,14 @@ def set_script(text: str | None) -> None:
 
 
 def flush() -> None:
-    """GRUB does not read a file system's journal. Freezing writes that out."""
+    """Write /boot to the disk so that GRUB can read it.
+
+    GRUB does not replay a file system's journal. Freezing the file system empties the journal.
+    """
     store_dir.flush(BOOT)
     if os.path.ismount(BOOT):
         folder = os.open(BOOT, os.O_RDONLY)
-        with contextlib.suppress(OSError):  # vfat has no journal
+        with contextlib.suppress(OSError):  # vfat cannot be frozen, and has no journal
             fcntl.ioctl(folder, _FREEZE, 0)
             fcntl.ioctl(folder, _THAW, 0)
         os.close(folder)

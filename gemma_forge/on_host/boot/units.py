@@ -1,4 +1,4 @@
-"""The systemd units that end a trial boot which fails, and that begin the restore after it."""
+"""The systemd units that end a failed trial boot, and that restore the files after it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LINKS = (
 )
 _HEAD = "# Written by gemma-forge for one reboot.\n[Unit]\nDefaultDependencies=no\n"
 _UNITS = {
-    # Setting SELinux's labels anew takes as long as it takes, and then reboots.
+    # A boot that relabels files for SELinux has no deadline. It reboots by itself when it is done.
     TIMER: f"""\
 Description=gemma-forge boot guard: the trial boot's deadline
 IgnoreOnIsolate=yes
@@ -33,7 +33,7 @@ ConditionPathExists=!/.autorelabel
 OnActiveSec={{seconds}}
 AccuracySec=1
 """,
-    # It runs no program, since none may be allowed to.
+    # This unit reboots without running a program, since a fix may have blocked all programs.
     _GIVE_UP: f"""\
 Description=gemma-forge boot guard: ends a trial boot that has failed
 ConditionKernelCommandLine={TRIAL}
@@ -42,9 +42,9 @@ SuccessAction=reboot
 [Service]
 Type=oneshot
 """,
-    # It is all that the fallback boot starts, so nothing that a fix has broken is in its way.
+    # The fallback boot starts only this unit, so that no broken service is in its way.
     RESTORER: """\
-Description=gemma-forge boot guard: takes the fixes' files back, and reboots
+Description=gemma-forge boot guard: restores the fixes' files, and reboots
 AllowIsolate=yes
 Wants=systemd-journald.service systemd-udevd.service systemd-udev-trigger.service cryptsetup.target
 OnFailure=multi-user.target
@@ -58,6 +58,7 @@ StandardOutput=journal+console
 
 
 def install(seconds: int, helper: str) -> None:
+    """Write and enable the units. `helper` is the path of the program for the fallback boot."""
     for name, text in _UNITS.items():
         filled = text.format(seconds=seconds, python=sys.executable, helper=helper)
         (_FOLDER / name).write_text(_HEAD + filled)
@@ -76,7 +77,10 @@ def remove() -> None:
 
 
 def initramfs_deadline(seconds: int) -> bytes:
-    """An archive that the kernel unpacks over the initramfs, for one that waits for ever."""
+    """Return a cpio archive that makes the initramfs reboot if it has not finished in time.
+
+    The kernel unpacks it over the initramfs, which may otherwise wait for a device for ever.
+    """
     folder = "etc/systemd/system/initrd.target.d"
     setting = f"[Unit]\nJobTimeoutSec={seconds}\nJobTimeoutAction=reboot-force\n".encode()
     members = (
@@ -88,7 +92,7 @@ def initramfs_deadline(seconds: int) -> bytes:
 
 
 def _cpio_member(name: str, mode: int, data: bytes) -> bytes:
-    """In the format `newc`. The host need not have cpio."""
+    """Return one member of a cpio archive in the format `newc`. The host may lack cpio."""
     fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
     head = b"070701" + b"".join(b"%08X" % field for field in fields) + os.fsencode(name) + b"\0"
     return b"".join(part + bytes(-len(part) % 4) for part in (head, data))
