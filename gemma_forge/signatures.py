@@ -1,4 +1,9 @@
-"""OpenSSH signatures, which `ssh-keygen` alone can check."""
+"""Make and check OpenSSH signatures, which an assessor can also check with `ssh-keygen` alone.
+
+This runs `ssh-keygen` and not asyncssh's `create_sshsig` and `validate_sshsig`. In asyncssh 2.25,
+the first cannot sign with a key in an agent, and the second must be told who has signed and fails
+on a quoted name in the file of allowed signers.
+"""
 
 import base64
 import subprocess
@@ -14,13 +19,17 @@ _FRAME = "-----BEGIN SSH SIGNATURE-----\n{}\n-----END SSH SIGNATURE-----\n"
 
 
 class BadSignatureError(Exception):
-    """Its text goes on from the signature's name."""
+    """A signature is not valid. The message completes a sentence that begins with its file."""
 
 
 def sign(data: bytes, key: Path) -> bytes:
-    """ssh-keygen asks for a passphrase itself, and takes a public key whose agent has it."""
-    with tempfile.TemporaryDirectory() as aside:
-        (path := Path(aside, "SHA256SUMS")).write_bytes(data)
+    """Return the signature of the data.
+
+    `key` is a private key, for whose passphrase ssh-keygen asks the user, or the public half of a
+    key in the user's agent.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, "SHA256SUMS")).write_bytes(data)
         done = _keygen("sign", "-n", NAMESPACE, "-f", key, path)
         if done.returncode:
             raise UsageError(
@@ -32,23 +41,27 @@ def sign(data: bytes, key: Path) -> bytes:
 
 
 def check(data: bytes, signature: bytes, signers: Path | None) -> str:
-    """Returns who has signed: a name from `signers`, or without that file the key's fingerprint."""
+    """Return who has signed the data, or raise BadSignatureError.
+
+    With a file of allowed signers, the key must be in it, and the result has the signer's name.
+    Without one, any key is accepted, and the result has only its fingerprint.
+    """
     if not _is_as_written(signature):
         raise BadSignatureError("is not a signature as ssh-keygen writes it")
-    with tempfile.TemporaryDirectory() as aside:
-        (path := Path(aside, "signature")).write_bytes(signature)
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, "signature")).write_bytes(signature)
         done = _keygen("check-novalidate", "-n", NAMESPACE, "-s", path, data=data)
         if done.returncode:
             raise BadSignatureError("does not match SHA256SUMS, so one of the two was changed")
         key = done.stdout.decode(errors="replace").partition(" with ")[2].strip()
         if not signers:
             return f"the {key}"
-        allowed = Path(aside, "signers")
+        allowed = Path(scratch, "signers")
         allowed.write_text(signers.read_text("utf-8-sig", errors="replace"), "utf-8")
         found = _keygen("find-principals", "-f", allowed, "-s", path)
         for name in found.stdout.decode(errors="replace").splitlines():
-            terms = ("-n", NAMESPACE, "-f", allowed, "-I", name, "-s", path)
-            if not _keygen("verify", *terms, data=data).returncode:
+            options = ("-n", NAMESPACE, "-f", allowed, "-I", name, "-s", path)
+            if not _keygen("verify", *options, data=data).returncode:
                 return f"{name}, with the {key}"
     raise BadSignatureError(
         f"is by the {key}, which {signers} does not allow (each of its lines is a name, and then "
@@ -57,7 +70,10 @@ def check(data: bytes, signature: bytes, signers: Path | None) -> str:
 
 
 def _is_as_written(signature: bytes) -> bool:
-    """ssh-keygen passes over white space, and a changed byte must never pass."""
+    """Tell whether the signature is framed byte for byte as ssh-keygen writes it.
+
+    ssh-keygen ignores white space when it reads one, but a changed byte must never pass.
+    """
     try:
         blob = base64.b64decode(b"".join(signature.splitlines()[1:-1]))
     except ValueError:

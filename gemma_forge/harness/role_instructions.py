@@ -1,9 +1,13 @@
 """Each role's instructions: the user's file, or else ours, with the variables filled in."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib import resources
 from pathlib import Path
+
+import jinja2
+from jinja2 import nodes
+from jinja2.sandbox import SandboxedEnvironment
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
@@ -13,7 +17,16 @@ from gemma_forge.settings import ENCODING, Role, Settings
 
 LARGEST_FILE = 64 << 10
 DEFAULT = "default"
-_VARIABLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
+# Shell examples are full of `{%` and `${#name}`, which Jinja would read as statements and comments.
+# Both are switched off by giving them marks with a NUL, which no instructions hold.
+_JINJA = SandboxedEnvironment(
+    undefined=jinja2.StrictUndefined,
+    block_start_string="\0%",
+    comment_start_string="\0#",
+    keep_trailing_newline=True,
+)
+_NO_VARIABLE = "what follows {{ is not a variable and its closing }}."
+_PLAIN_BRACES = '{{ "{{" }}'
 _ONE_BRACE = re.compile(r"(?<![$%{])\{([a-z_]+)\}(?!\})")
 
 Say = Callable[[str], None]
@@ -78,6 +91,7 @@ def as_written(instructions: Instructions) -> str:
 
 
 def filled(written: str, path: str, settings: Settings, warn: Say) -> Instructions:
+    """Fill in the variables, whose names may be in any case. `path` is for messages."""
     variables = {
         "target": settings.target_name,
         "profile": settings.profile or DEFAULT_PROFILE,
@@ -85,17 +99,34 @@ def filled(written: str, path: str, settings: Settings, warn: Say) -> Instructio
         "app_data": ", ".join(settings.app_data) or "none named",
     }
 
-    def value(match: re.Match[str]) -> str:
-        if (name := match[1].strip().lower()) not in variables:
-            raise UsageError(
-                f"{path} uses the unknown variable {text.shorten(match[0], 30)}.",
-                f"The variables are {', '.join(variables)}.",
-            )
-        return variables[name]
-
+    template = _template(written, path, variables)
     for name in dict.fromkeys(_ONE_BRACE.findall(written)):
         warn(f"{{{name}}} in {path} stays as it is. A variable has two braces.")
-    return Instructions(_VARIABLE.sub(value, written), path)
+    return Instructions(template.render(variables), path)
+
+
+def _template(written: str, path: str, variables: Collection[str]) -> jinja2.Template:
+    """Compile instructions, in which braces may hold only a known variable or a quoted text.
+
+    Expressions are refused, because `eval --optimize` also brings what a model has written here.
+    """
+    cure = f"The variables are {', '.join(variables)}. For two plain braces, write {_PLAIN_BRACES}."
+    try:
+        tree = _JINJA.parse(written)
+    except jinja2.TemplateSyntaxError as error:
+        raise UsageError(f"{path}, line {error.lineno}: {_NO_VARIABLE}", cure) from None
+    except RecursionError:
+        raise UsageError(f"{path}: {_NO_VARIABLE}", cure) from None
+    for node in tree.find_all(nodes.Expr):
+        if isinstance(node, nodes.Name):
+            if node.name.lower() not in variables:
+                shown = "{{ " + text.shorten(node.name, 30) + " }}"
+                cause = f"{path}, line {node.lineno}, uses the unknown variable {shown}."
+                raise UsageError(cause, cure)
+            node.name = node.name.lower()
+        elif not isinstance(node, nodes.TemplateData | nodes.Const):
+            raise UsageError(f"{path}, line {node.lineno}: {_NO_VARIABLE}", cure)
+    return _JINJA.from_string(tree)
 
 
 def _read(path: Path) -> str:

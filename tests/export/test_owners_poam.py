@@ -205,6 +205,19 @@ def test_a_csv_with_blanks_around_its_cells_is_read_as_a_clean_one(site, between
     assert updated[bool(title) :] == read_csv(Path("clean.csv").read_text())
 
 
+def test_quotes_commas_and_lines_in_a_comment_do_not_hide_the_delimiter(site):
+    comment = "Allow 'aes', 'gcm', 'ctr', only"
+    Path("p.csv").write_text(
+        "Security Checks;Comments;Status;Devices Affected\n"
+        f"RHEL-09-000000;{comment};Ongoing;web1\n"
+        'RHEL-09-999999;"Asked Jo\nand Al";Completed;\n'
+    )
+    assert not export(site, "p.csv").error
+    _, first, second, _ = read_csv(Path("p.csv").read_text(), delimiter=";")
+    assert first[1].startswith(f"{comment}\n")
+    assert second == ["RHEL-09-999999", "Asked Jo\nand Al", "Completed", ""]
+
+
 def test_a_typed_csv_with_a_space_after_each_comma_keeps_its_columns(site):
     Path("p.csv").write_text(
         "Security Checks, Comments, Status, Devices Affected\n"

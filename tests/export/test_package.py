@@ -83,6 +83,21 @@ def test_every_byte_of_a_signature_counts(site):
             signatures.check(b"sums", flipped(signature, at), Path("signers"))
 
 
+def test_a_key_in_an_agent_signs_and_a_quoted_name_is_allowed(monkeypatch):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", "key"], check=True)
+    Path("signers").write_text(f'"The ISSO" {Path("key.pub").read_text()}')
+    with subprocess.Popen(["ssh-agent", "-D", "-a", "socket"], stdout=subprocess.PIPE) as agent:
+        try:
+            agent.stdout.readline()  # it listens now
+            monkeypatch.setenv("SSH_AUTH_SOCK", "socket")
+            subprocess.run(["ssh-add", "-q", "key"], check=True)
+            Path("key").unlink()
+            signature = signatures.sign(b"sums", Path("key.pub"))
+        finally:
+            agent.terminate()
+    assert signatures.check(b"sums", signature, Path("signers")).startswith("The ISSO, with the")
+
+
 def test_every_byte_of_the_zip_around_the_files_counts(site):
     export(site)
     data, listed = Path("p.zip").read_bytes(), zipfile.ZipFile("p.zip")

@@ -36,6 +36,12 @@ async def test_one_roles_file_is_overridden_however_it_was_saved(server):
     ("files", "cause"),
     [
         ({"worker.md": b"{{ nonsense }}"}, "unknown variable {{ nonsense }}.*target, profile"),
+        ({"worker.md": b"Fix.\n{{ target"}, "worker.md, line 2: what follows {{ is not a variable"),
+        ({"worker.md": b"docker ps --format {{.Names}}"}, "line 1: .*For two plain braces"),
+        ({"worker.md": b"{{ target.__class__ }}"}, "is not a variable"),
+        ({"worker.md": b"{{ 9 ** 9 ** 9 }}"}, "is not a variable"),
+        ({"worker.md": b"{{ " + b"(" * 5000}, "is not a variable"),
+        ({"worker.md": b"{{ range }}"}, "unknown variable {{ range }}"),
         ({"worker.md": b"many words " * 3000}, "leaves no room"),
         ({"worker.md": b"x" * 10**6}, "leaves no room"),
         ({"worker.md": b" \n"}, "is empty"),
@@ -48,6 +54,24 @@ async def test_one_roles_file_is_overridden_however_it_was_saved(server):
 async def test_bad_instructions_are_refused_with_the_cause(files, cause):
     with pytest.raises(UsageError, match=cause):
         await loaded(files)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        'echo ${#name} ${#list[@]} "${path%/*}" # #}',
+        "find / -printf '{%p}' and {% if x %} {# unclosed",
+        '{"a": {"b": 1}} <b>&amp;</b>\n\n  indented\f\u2028\\n',
+    ],
+)
+async def test_shell_and_other_braces_stay_as_they_were_written(example):
+    found = await loaded({"worker.md": f"{example} {{{{profile}}}} {example}".encode()})
+    assert found[Role.WORKER].text == f"{example} stig {example}"
+
+
+async def test_two_plain_braces_can_be_written():
+    found = await loaded({"worker.md": b'--format {{ "{{" }}.Names}}'})
+    assert found[Role.WORKER].text == "--format {{.Names}}"
 
 
 async def test_what_looks_like_a_slip_gets_a_warning():

@@ -38,7 +38,11 @@ def updated(poam: Poam, earlier: bytes, path: Path) -> bytes:
 
 
 def _read(data: bytes, path: Path) -> tuple[str, list[list[str]]]:
-    """Return the delimiter that makes a POA&M's headings of one row, and all rows."""
+    """Return the file's delimiter and all its rows.
+
+    The delimiter is the one that splits some row into the POA&M's headings. `csv.Sniffer` judges
+    by statistics, and is misled by a title above the headings or by quotes and commas in a comment.
+    """
     csv.field_size_limit(_LONGEST_FIELD)
     if sum(data.count(mark.encode()) for mark in f"{_DELIMITERS}\n") > MOST_CELLS:
         raise UsageError(f"{path} has more than the limit of {MOST_CELLS:,} cells.", CURE)
