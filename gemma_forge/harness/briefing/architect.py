@@ -13,20 +13,21 @@ from gemma_forge.text import as_output, count, shorten, some
 
 RECENT = 2  # changes told in full
 OLDER = 6  # rules with one line each
-OFFERS = 8
-SCRIPT_OFFERS = 3  # each is a turn of its own, so a longer list would be read again and again
-DOUBT_AFTER = 2  # failures of a rule's own, after which deferring is named first
+OFFERS = 8  # the most that are listed
+# Of those, the most that need a script. Each takes a turn, and the list is read in every turn.
+SCRIPT_OFFERS = 3
+DOUBT_AFTER = 2  # after so many failures of one rule, the briefing suggests deferring it
 
 
 def history(worklist: Worklist) -> list[str]:
-    """Only what a decision can still use: the failures of rules that are open."""
+    """Tell how the latest attempts at open rules failed. Nothing else can help a decision."""
     latest = {(c.rule_ids, c.state): c for c in worklist.changes[-RECENT:]}
     recent = [c for c in latest.values() if any(worklist[r].is_open for r in c.rule_ids)]
     told = {rule_id for change in recent for rule_id in change.rule_ids}
     older = [worklist[r] for r in worklist.open_rules() if worklist[r].attempts and r not in told]
     listed = {rule_id for offer in listed_offers(worklist) for rule_id in offer.rule_ids}
     older = [task for task in older if task.own_failures and task.rule.id in listed]
-    older = [task for task in older if task.is_ready]  # the others' offers tell it
+    older = [task for task in older if task.is_ready]  # others have it in their offer's line
     older.sort(key=lambda task: task.attempts[-1].number)
     return [
         *(
@@ -38,6 +39,7 @@ def history(worklist: Worklist) -> list[str]:
 
 
 def retell(change: Change) -> list[str]:
+    """Tell how one change ended, and why. Some of the lines may be empty."""
     title = f"Change {change.number} ({some(change.rule_ids, 2)})"
     words = shorten(change.verdict.reason, 350)
     if change.state is State.ABANDONED:
@@ -76,7 +78,7 @@ def retell(change: Change) -> list[str]:
 
 
 def _cause(change: Change) -> str:
-    """The line that tells why a fix did not work."""
+    """Tell why the change's fixes did not work, where that is known."""
     failed = [r for r in change.rule_ids if r not in change.effective and not change.harm]
     causes = (
         f"{r}: {cause}"
@@ -88,6 +90,7 @@ def _cause(change: Change) -> str:
 
 
 def scan_summary(operations: Operations) -> str:
+    """Count the findings, list what can be selected, and name the Architect's next call."""
     worklist = operations.worklist
     fixed = sum(
         s.state.selection.was_finding and s.result is Result.PASS for s in worklist.selected()
@@ -109,12 +112,14 @@ def scan_summary(operations: Operations) -> str:
 
 
 def listed_offers(worklist: Worklist) -> list[Offer]:
+    """Return the offers that the Architect is shown."""
     offers = on_offer(worklist)[:OFFERS]
     scripts = [offer for offer in offers if offer.needs_script]
     return [offer for offer in offers if offer not in scripts[SCRIPT_OFFERS:]]
 
 
 def _is_doubtful(offer: Offer, worklist: Worklist) -> bool:
+    """Tell whether the offer's rule has failed so often or so badly that deferring may be best."""
     if not offer.needs_script:
         return False
     task = worklist[offer.rule_ids[0]]

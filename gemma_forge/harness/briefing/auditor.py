@@ -12,7 +12,7 @@ from gemma_forge.text import as_output, count, shorten, some
 
 DETAILED = 2  # rules that are told with their description
 REMEMBERED = 4  # scripts of earlier runs that the Auditor gets in full
-# It advises nothing. Small changes flip a small model's verdicts.
+# This favours neither verdict. Keep its wording: small changes flip a small model's verdicts.
 VERDICTS = (
     "If the host works, call keep_fix. "
     "If the change broke the host or fixed nothing, call revert_last_fix."
@@ -28,7 +28,7 @@ ASK_A_PERSON = (
 
 
 def opening(operations: Operations) -> list[str]:
-    """Tell what was applied. The report on a try, or on a change that did harm, comes with it."""
+    """Tell what was applied, with the evidence if the change was already checked or did harm."""
     change = operations.change_to_judge
     assert change
     evidence = _evidence(change) if _has_report(change, operations) else []
@@ -36,6 +36,7 @@ def opening(operations: Operations) -> list[str]:
 
 
 def next_call(change: Change, operations: Operations) -> str:
+    """Name the Auditor's next call: the check, or else the verdicts that are allowed."""
     if not _has_report(change, operations):
         return "Call check_health."
     if (
@@ -52,15 +53,14 @@ def _has_report(change: Change, operations: Operations) -> bool:
 
 
 def _applied(change: Change, worklist: Worklist) -> list[str]:
+    """Tell which rules the change is for, and show any script that a model wrote."""
     ran = [r for r in change.applied if not was_cut_short_before(change, r)]
     rules = f"{count(len(ran), 'rule')}: {some(ran, 3)}"
     shown = (worklist[r].rule for r in ran if len(ran) <= DETAILED)
     about = [f"Rule {rule.id}: {rule.title}. {shorten(rule.description, 120)}" for rule in shown]
     if change.script and change.script.is_typed:
         titles = (worklist[r].rule.title for r in change.applied[:DETAILED])
-        edits = (
-            "" if _edited_lines(change) else f" Its edits: {shorten(change.script.summary, 300)}"
-        )
+        edits = "" if _edits(change) else f" Its edits: {shorten(change.script.summary, 300)}"
         return [f"The Worker edited the host for: {'; '.join(titles)}.{edits}"]
     if change.script:
         return [
@@ -73,7 +73,8 @@ def _applied(change: Change, worklist: Worklist) -> list[str]:
     others = (s for s in map(change.source_of, change.applied) if not s.is_by_model)
     named = (FixSource.VENDOR if source is FixSource.EDITED else source for source in others)
     kinds = [source.plural for source in dict.fromkeys(named)]
-    kinds += ["a model's scripts from an earlier run"] * bool(remembered)
+    if remembered:
+        kinds.append("a model's scripts from an earlier run")
     return [
         f"The Worker applied {' and '.join(kinds)} for {rules}.",
         *about,
@@ -90,10 +91,12 @@ def _earlier_run(change: Change, rule_id: str) -> str:
 
 
 def health_report(change: Change, operations: Operations) -> str:
+    """Answer `check_health` with the evidence, and name the verdicts that are allowed."""
     return join([*_evidence(change), verdicts(change, operations)])
 
 
 def _evidence(change: Change) -> list[str]:
+    """Tell what changed, and what the scanner and the probes found."""
     if change.harm and not change.evidence.results:
         return _evidence_without_scan(change)
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
@@ -102,7 +105,7 @@ def _evidence(change: Change) -> list[str]:
     ]
     effects = _side_effects(change)
     moved = [name for _, names in change.evidence.differences or () for name in names]
-    is_told_by_lines = moved and {f"{name}:" for name in moved} <= set(_edited_lines(change))
+    is_told_by_lines = moved and set(moved) <= {path for path, _ in _edits(change)}
     return [
         "" if is_told_by_lines else what_changed(change),
         *_own_work(change),
@@ -139,6 +142,7 @@ def _evidence_without_scan(change: Change) -> list[str]:
 
 
 def _side_effects(change: Change) -> list[str]:
+    """List the side effects of the fixes that are in place, the forbidden ones first."""
     runs = ((r, run) for r, run in change.evidence.runs.items() if r not in change.evidence.dropped)
     found = [
         (effect, "the script" if change.script else r)
@@ -160,18 +164,23 @@ def _own_runs(change: Change) -> list[FixRun]:
     return list({run.script: run for r in shown if (run := change.run_for(r))}.values())
 
 
-def _edited_lines(change: Change) -> list[str]:
-    """List the changed lines by file. Blank lines and repeats, as of withheld ones, go."""
-    lines = []
+def _edits(change: Change) -> list[tuple[str, list[str]]]:
+    """List each edited file with its changed lines, without blank lines or direct repeats.
+
+    Withheld lines all read the same, so they would otherwise fill the briefing.
+    """
+    edits = []
     for diff in (diff for run in _own_runs(change) for diff in run.diffs or ()):
         edited = (line for line in diff.lines or () if line[:1] in "+-" and line[1:].strip())
-        if own := [line for line, _ in groupby(edited)]:
-            lines += [f"{diff.path}:", *own]
-    return lines
+        if lines := [line for line, _ in groupby(edited)]:
+            edits.append((diff.path, lines))
+    return edits
 
 
 def _own_work(change: Change) -> list[str]:
-    edits, output = _edited_lines(change), join(run.output for run in _own_runs(change))
+    """Show the lines that the scripts changed, and what they printed."""
+    edits = [row for path, lines in _edits(change) for row in (f"{path}:", *lines)]
+    output = join(run.output for run in _own_runs(change))
     return [
         f"Lines changed. {as_output(join(edits), 400)}" if edits else "",
         f"It printed. {as_output(output, 150)}" if output else "",
@@ -179,6 +188,7 @@ def _own_work(change: Change) -> list[str]:
 
 
 def verdicts(change: Change, operations: Operations) -> str:
+    """Name the verdicts that suit the evidence."""
     if change.harm:
         return EXPLAIN_HARM
     if not change.effective:

@@ -1,4 +1,4 @@
-"""Pieces of more than one role's briefing."""
+"""Parts that the briefings of several roles share."""
 
 from collections.abc import Iterable
 
@@ -7,17 +7,22 @@ from gemma_forge.text import as_output, some
 
 
 def join(lines: Iterable[str]) -> str:
+    """Join the lines that are not empty."""
     return "\n".join(filter(None, lines))
 
 
 def harm(change: Change, tokens: int) -> str:
-    """A probe's fault quotes the host, so ours is the last word."""
+    """Tell which probes failed, or return "" if none did.
+
+    A probe's fault may quote the host, so a sentence of our own comes last.
+    """
     if not change.harm:
         return ""
     return f"Failed probes. {as_output(change.harm, tokens)}\nThe change broke the host."
 
 
 def what_changed(change: Change) -> str:
+    """Name the files, packages, units and the rest that the change altered."""
     changed = [
         f"{kind}: {some(names, 4)}" for kind, names in change.evidence.differences or () if names
     ]
@@ -25,7 +30,10 @@ def what_changed(change: Change) -> str:
 
 
 def why_it_failed(change: Change, tokens: int) -> str:
-    """For a try or a script that was taken back with no verdict. The reason may quote the host."""
+    """Tell why a try or a script was restored before the Auditor saw it.
+
+    The reason may quote the host, so it is marked as host output.
+    """
     complaints = [
         run.complaint for run in change.evidence.distinct_runs if run.status and run.output
     ]

@@ -1,4 +1,7 @@
-"""The tool that suits what is unmet. This knows kinds of check and of file, and no rule."""
+"""Choose the tool that the Worker should call next.
+
+The choice depends on the kind of check that fails and on the kind of file, never on a rule's id.
+"""
 
 import re
 
@@ -22,6 +25,7 @@ SCRIPT = "Call try_fix with the bash commands to run."
 
 
 def has_ready_fix(operations: Operations) -> bool:
+    """Tell whether any selected rule has a fix that the Worker need not write."""
     return any(operations.worklist[r].ready_fix for r in operations.ready_assignment().rule_ids)
 
 
@@ -33,7 +37,11 @@ def must_give_up(operations: Operations) -> bool:
 
 
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
-    """After each failure it names another tool, since a small model would repeat itself."""
+    """Return the sentence that names the Worker's next call.
+
+    After each failure it names another tool, since a small model would repeat itself. `repeats`
+    moves on by as many tools again.
+    """
     task, found = tries.task_in_hand(operations), operations.ready_assignment().draft.diagnosis
     if has_ready_fix(operations):
         return VENDOR_FIX
@@ -41,10 +49,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> st
         return GIVE_UP
     if not (has_tries and found):
         return OWN_SCRIPT
-    key, is_open_ended = (
-        task.state.selection.wants_key,
-        any(ANY in c.line for c in found.unmet.nearest),
-    )
+    key = task.state.selection.wants_key
+    is_open_ended = any(ANY in condition.line for condition in found.unmet.nearest)
     if key and is_open_ended and not task.own_tries:
         return f"Only the site knows the value. Call ask_site for {key}."
     known = cures(found)
@@ -52,7 +58,7 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> st
 
 
 def cures(found: Diagnosis) -> list[str]:
-    """The likeliest first."""
+    """List the calls that could close the rule, as sentences, the likeliest first."""
     first, line = next(iter(found.unmet.nearest), None), found.overriding_line
     if line and not (first and first.subject in (Subject.PACKAGE, Subject.FORBIDDEN_LINE)):
         return [*_of_override(line), SCRIPT]
@@ -69,6 +75,7 @@ def cures(found: Diagnosis) -> list[str]:
 
 
 def _of_override(line: FoundLine) -> list[str]:
+    """List the calls that could change or remove a line that overrides the rule's setting."""
     kind = kind_of(line.path)
     is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
     tools: list[TypedEdit[...]]
@@ -77,6 +84,7 @@ def _of_override(line: FoundLine) -> list[str]:
 
 
 def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
+    """List the calls that could make a file's lines meet the condition."""
     path, line, kind = condition.path, condition.line, kind_of(condition.path)
     own = [one.text for one in found.lines if one.path == path]
     if condition.subject is Subject.FORBIDDEN_LINE:
@@ -99,6 +107,9 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
 
 
 def _on(edit: TypedEdit[...], path: str, more: str = "") -> str:
-    """The path is the host's, and here it stands outside the marked lines."""
+    """Word a call on a file, and name the file only if its path is harmless.
+
+    The path comes from the host, and this sentence is not marked as host output.
+    """
     where = f" on {path}" if re.fullmatch(r"/[\w./@+-]{1,100}", path) else ""
     return f"Call {edit.name}{where}{more}."

@@ -10,6 +10,7 @@ BRIEFING_TOKENS = 4500
 
 
 async def opening(role: Role, operations: Operations, *, has_tries: bool) -> str:
+    """Return the message with which a role's turn begins."""
     if role is Role.ARCHITECT:
         lines = architect.history(operations.worklist)
     elif role is Role.WORKER:

@@ -22,11 +22,12 @@ from gemma_forge.text import as_output, count, shorten, some
 DETAILED = 2  # rules that the Worker gets in full
 RECENT = 2  # attempts told in full
 MOST_OFFENDERS = 12
-DOUBT_AFTER = 3  # failures in a row, after which giving up is named
-SCRIPT_LINES = 10  # of a vendor's fix, around the one that failed
+DOUBT_AFTER = 3  # after so many failures in a row, the briefing suggests giving up
+SCRIPT_LINES = 10  # lines shown of a vendor's fix, around the one that failed
 
 
 async def assignment(operations: Operations) -> list[str]:
+    """Tell the Worker which rules were selected, with the plan and what keeps them open."""
     selected = operations.ready_assignment()
     tasks = [operations.worklist[rule_id] for rule_id in selected.rule_ids]
     unfixable = [task for task in tasks if not task.ready_fix]
@@ -59,6 +60,7 @@ async def assignment(operations: Operations) -> list[str]:
 
 
 def _concerns_the_network(task: Task) -> bool:
+    """Tell whether the rule is about the firewall, or an earlier try changed the network."""
     seen = [
         change.evidence.differences for change in task.state.tries if change.evidence.differences
     ]
@@ -70,6 +72,7 @@ def _heading(rule: Rule) -> str:
 
 
 def _rule(task: Task) -> list[str]:
+    """Describe one rule, its required values and the earlier attempts at it."""
     rule, caution, key = task.rule, task.state.obstacle, task.state.selection.wants_key
     how = _fix_text(rule)
     unsaid = {name: v for name, v in rule.values.items() if v not in how and v[0] != "^"}
@@ -89,7 +92,10 @@ def _rule(task: Task) -> list[str]:
 
 
 def _fix_text(rule: Rule) -> str:
-    """A sentence that only gives a long example once more, for another set-up, is left out."""
+    """Return the rule's instructions, without passages that only repeat a long example.
+
+    The content often gives the same example again for another set-up of the host.
+    """
     examples = [" ".join(words) for one in rule.examples if len(words := one.split()) > 5]
     told = rule.fix_text or rule.description
     for example in examples:
@@ -103,6 +109,7 @@ def _fix_text(rule: Rule) -> str:
 
 
 def _attempt(change: Change, task: Task) -> list[str]:
+    """Tell in full how one earlier attempt at the rule failed."""
     rule_id, run = task.rule.id, change.run_for(task.rule.id)
     if change.script and change.script.is_typed:
         said = f"Attempt: {shorten(change.script.summary, 200)}. {why_it_failed(change, 300)}"
@@ -122,12 +129,13 @@ def _attempt(change: Change, task: Task) -> list[str]:
 
 
 def _explanation(change: Change, task: Task) -> str:
-    """A model's words hold only in the run in which it said them."""
+    """Quote the Worker's explanation of a failure, if it gave that in this run."""
     is_own = change.verdict.explanation and change in task.attempts
     return f"You said: {shorten(change.verdict.explanation, 100)}" if is_own else ""
 
 
 def _script(change: Change, rule_id: str, run: FixRun) -> str:
+    """Show a model's script, or the part of a packaged fix near the line that bash blamed."""
     if change.source_of(rule_id).is_by_model:
         return f"Its script:\n{shorten(run.script, 300)}"
     rows = list(enumerate(run.script.splitlines(), 1))
@@ -141,12 +149,16 @@ def _script(change: Change, rule_id: str, run: FixRun) -> str:
 
 
 def _is_frame(row: str) -> bool:
-    """The content wraps each fix in a test of the platform."""
+    """Tell whether a line belongs to the platform test that the content wraps each fix in."""
     return row in ("else", "fi", "done") or bool(re.search("rpm --quiet -q|not applicable", row))
 
 
 def _in_the_way(change: Change, rule_id: str) -> str:
-    """With the lines that the fix lost, so that the Worker can make the exact edit."""
+    """Tell which local setting kept a fix from being kept.
+
+    This quotes the lines that the fix would have removed, so that the Worker can make an exact
+    edit.
+    """
     if not (local_obstacle(change, rule_id) and (run := change.run_for(rule_id))):
         return ""
     said = [f"it {effect}" for effect in run.overreach] or [change.evidence.overridden[rule_id]]
@@ -154,14 +166,16 @@ def _in_the_way(change: Change, rule_id: str) -> str:
 
 
 def findings(found: Diagnosis) -> str:
-    """The files as they are, and then what is wrong with them."""
+    """Tell why a rule is open: first the files' lines as they are, then what the check wants."""
     offenders = {o for way in found.unmet.ways for condition in way for o in condition.offenders}
     shown = (Offender(" ".join(line.text.split()), line.path) for line in found.lines)
     lines = [line for line in shown if line not in offenders]
     rows = [found.fault, *_by_file(lines, "has")]
     ways = found.unmet.ways
     for way, word in zip(ways, ("Either:", "Or:"), strict=False):
-        rows += [word * (len(ways) > 1), *_needs(way)]
+        if len(ways) > 1:
+            rows.append(word)
+        rows += _needs(way)
     if found.override:
         rows.append(f"Not in force: {found.override}")
     return f"Why the rule is open. {as_output(join(rows), 1500)}" if any(rows) else ""
@@ -178,22 +192,26 @@ def _by_file(offenders: Sequence[Offender], verb: str) -> Iterator[str]:
 
 
 def _needs(way: Way) -> Iterator[str]:
-    lacking = ""
+    """Word the conditions of one way to pass. Missing lines are grouped by their file."""
+    last_header = ""
     for condition in way:
         if condition.subject is Subject.MISSING_LINE and condition.line:
-            order = ", in this order" * ("\n" in condition.line)
+            order = ", in this order" if "\n" in condition.line else ""
             header = f"{condition.path} lacks{order}:"
-            yield from [header] * (lacking != header)
+            if header != last_header:
+                yield header
             yield condition.line
-            lacking = header
+            last_header = header
             continue
-        lacking, more = "", len(condition.offenders) - MOST_OFFENDERS
+        last_header = ""
         yield from _by_file(condition.offenders[:MOST_OFFENDERS], "has this, which is wrong")
-        yield from [f"({more} more)"] * (more > 0)
+        if len(condition.offenders) > MOST_OFFENDERS:
+            yield f"({len(condition.offenders) - MOST_OFFENDERS} more)"
         yield shorten(condition.need[0].upper() + condition.need[1:], 250)
 
 
 def after_try(tried: tries.Tried, operations: Operations) -> str:
+    """Tell the Worker how its try went, and name its next call."""
     change = tried.change
     if change.state is State.OPEN:
         return "The rule passes. The Auditor decides."
@@ -212,7 +230,10 @@ def after_try(tried: tries.Tried, operations: Operations) -> str:
 
 
 def after_failure(operations: Operations) -> str:
-    """Name the call that follows a failure. Giving up takes a reason too, and so comes alone."""
+    """Name the call that follows a failure.
+
+    `give_up` takes a reason itself, so it is named without `explain_failure`.
+    """
     task = tries.task_in_hand(operations)
     if cues.has_ready_fix(operations):
         return cues.VENDOR_FIX
