@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gemma_forge.cli.output import row
 from gemma_forge.models.probing import faults, gguf_header
-from gemma_forge.models.probing.faults import Fault
+from gemma_forge.models.probing.faults import LayerFault
 
 
 def probe_file(path: Path) -> bool:
@@ -16,7 +16,7 @@ def probe_file(path: Path) -> bool:
     return show_diagnosis(list(found))
 
 
-def show_diagnosis(found: Sequence[Fault]) -> bool:
+def show_diagnosis(found: Sequence[LayerFault]) -> bool:
     """Returns whether the agents can work."""
     print()
     for fault in found:

@@ -19,10 +19,10 @@ from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import worker
 from gemma_forge.harness.tools.guard import GuardedTool, ToolFunction
 from gemma_forge.harness.turns import Turn, Turns
-from gemma_forge.models import vllm_llm, wire
+from gemma_forge.models import chat_format, vllm_llm
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
-from gemma_forge.models.server import Kind as ServerKind
+from gemma_forge.models.server import ServerKind
 from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.events import ModelAsked, ModelReplied
 from gemma_forge.settings import Role
@@ -185,7 +185,7 @@ class RoleCallbacks:
         choice = {"type": "string", "enum": names}
         listed = {"type": "array", "items": choice, "minItems": 1, "maxItems": len(names)}
         held = {"select_rules": {"rule_ids": listed}, "defer_rule": {"rule_id": choice}}
-        for declaration in wire.declarations(request):
+        for declaration in chat_format.declarations(request):
             if declaration.name in held and names:
                 schema = dict(declaration.parameters_json_schema or {})
                 schema["properties"] = schema["properties"] | held[declaration.name]

@@ -12,7 +12,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.harness import role_instructions, role_models
 from gemma_forge.harness.role_instructions import DEFAULT, InstructionSet
 from gemma_forge.harness.role_models import RoleModel, Say, Servers
-from gemma_forge.models import wire
+from gemma_forge.models import chat_format
 from gemma_forge.models.server import Server
 from gemma_forge.record.events import Instructions
 from gemma_forge.settings import Settings
@@ -87,13 +87,13 @@ class Window:
         return not self._is_shortest
 
     async def _size(self, request: LlmRequest) -> int:
-        messages, tools = wire.messages(request), wire.tools(request)
+        messages, tools = chat_format.messages(request), chat_format.tools(request)
         server, llm = self._model.server, self._model.llm
         body = server.request(messages, tools, llm.max_tokens, thinking=llm.thinking)
         return await server.count_prompt(body) or _estimate(messages, tools)
 
 
-def _estimate(messages: list[wire.Json], tools: list[wire.Json]) -> int:
+def _estimate(messages: list[chat_format.Json], tools: list[chat_format.Json]) -> int:
     pieces = [
         json.dumps(tools),
         *(message["content"] + message.get("reasoning", "") for message in messages),
@@ -109,7 +109,9 @@ def _versions(briefing: str, exchanges: Sequence[types.Content]) -> Iterator[lis
         yield [said_by_user(briefing), *exchanges[start:]]
     # Even the newest reply is too large to repeat, so only what came of it is told.
     results = [
-        wire.result_text(part.function_response) if part.function_response else part.text or ""
+        chat_format.result_text(part.function_response)
+        if part.function_response
+        else part.text or ""
         for content in exchanges[-1:]
         for part in content.parts or ()
     ]

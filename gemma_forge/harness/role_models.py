@@ -57,8 +57,8 @@ class RoleModel:
         found = [
             f"The template of {name}: {f.problem} {f.cure}" for f in faults.of_template(template)
         ]
-        if template and self.llm.thinking and not template.lever:
-            found.append(f"Thinking is on, but the template of {name} has no lever for it.")
+        if template and self.llm.thinking and not template.thinking_switch:
+            found.append(f"Thinking is on, but the template of {name} has no switch for it.")
         return found
 
 

@@ -11,9 +11,9 @@ from jsonschema.exceptions import best_match
 
 from gemma_forge import text
 from gemma_forge.models import gemma4
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.gemma4 import QUOTE
 from gemma_forge.models.recovery import RawCall
-from gemma_forge.models.wire import Json
 
 
 class BadCallError(Exception):

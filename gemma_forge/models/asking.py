@@ -4,12 +4,12 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.models import endpoint, raw_text, reply, wire
+from gemma_forge.models import chat_format, endpoint, raw_text, reply
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import UnparsedReplyError
 from gemma_forge.models.reply import Reply
 from gemma_forge.models.server import Server
-from gemma_forge.models.wire import Json
 
 TRIES = 3
 
@@ -27,7 +27,7 @@ class Question:
         if failed:
             # At temperature 0 the same request would get the same reply.
             told = f"Reply {len(failed)} was not used: {failed[-1].error}. Answer again."
-            messages = wire.with_reminder(messages, told)
+            messages = chat_format.with_reminder(messages, told)
         # Thoughts that used up the reply once will do so again.
         thinking = self.thinking and not any(earlier.cut_off for earlier in failed)
         if not thinking and any(earlier.reasoning for earlier in failed):
@@ -55,7 +55,7 @@ async def _try(
             raise
         await asyncio.sleep(endpoint.PAUSES[len(failed)])  # it may be the server's own trouble
         completion, raw = Completion.empty(), None
-    judged = reply.judge(completion, wire.schemas(question.tools), question.max_tokens, raw)
+    judged = reply.judge(completion, chat_format.schemas(question.tools), question.max_tokens, raw)
     if judged.reasoning and not judged.reasoning_tokens:
         counted = await server.count_text(judged.reasoning)
         estimate = min(text.count_tokens(judged.reasoning), judged.completion_tokens)

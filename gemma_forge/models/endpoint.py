@@ -12,8 +12,8 @@ from pydantic import SecretStr, ValidationError
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Completion
-from gemma_forge.models.wire import Json
 
 CONNECT_SECONDS = 5
 PAGE_SECONDS = 10

@@ -14,11 +14,11 @@ from typing import cast
 
 from gemma_forge.models import gemma4, recovery
 from gemma_forge.models.arguments import BadCallError, decoded
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Message
 from gemma_forge.models.gemma4 import CLOSE, OPEN, QUOTE
 from gemma_forge.models.raw_text import RawText
-from gemma_forge.models.recovery import Place, RawCall, Reading
-from gemma_forge.models.wire import Json
+from gemma_forge.models.recovery import CallLocation, RawCall, Reading
 
 _CHANNEL_MARKERS = ("<|channel>", "<channel|>")
 _GEMMA_MARKERS = (OPEN, CLOSE, QUOTE, *_CHANNEL_MARKERS, "<turn|>", "<|tool_response>")
@@ -36,7 +36,7 @@ def read(raw: RawText, message: Message, tools: Collection[str]) -> Reading:
     if gemma4.starts_call(raw.text) or any(marker in raw.text for marker in _GEMMA_MARKERS):
         return _read_gemma(raw, parsed, bool(thoughts), tools)
     answer = raw.text.replace(thoughts, "", 1).rpartition("</think>")[2].partition("<think>")[0]
-    if parsed.place is Place.TOOL_CALLS and (fault := _fault_of_calls(answer, parsed.calls)):
+    if parsed.place is CallLocation.TOOL_CALLS and (fault := _fault_of_calls(answer, parsed.calls)):
         return replace(parsed, calls=[], fault=fault)
     return replace(parsed, is_verbatim=True)
 

@@ -12,10 +12,10 @@ from typing import Any
 import tenacity
 
 from gemma_forge.models import endpoint, gemma4
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import ModelServerError, RefusedRequestError
-from gemma_forge.models.server import Kind, Server
-from gemma_forge.models.wire import Json
+from gemma_forge.models.server import Server, ServerKind
 
 _UNLISTED_TOKENS = 3  # servers leave out those that end the turn; a call has more than this
 _OPTIONAL_FIELDS = (("return_token_ids",), ("logprobs", "top_logprobs"))  # the rarer one first
@@ -36,7 +36,7 @@ class RawText:
 def with_request_fields(server: Server, body: Json) -> Json:
     """Add to a request the fields that make this server show the raw text."""
     asked = body | _request_fields(server)
-    if server.kind is Kind.LLAMA_CPP and asked.get("stop") == ["\n"]:
+    if server.kind is ServerKind.LLAMA_CPP and asked.get("stop") == ["\n"]:
         # llama.cpp does not list the token that holds a stop word, here the call's last braces.
         # Its time limit also ends the reply at the first newline, and keeps that token.
         del asked["stop"]
@@ -83,11 +83,15 @@ def _request_fields(server: Server) -> Json:
     if server.can_detokenize:
         return {"return_token_ids": True}
     match server.kind:
-        case Kind.VLLM | Kind.OTHER:  # which may be a gateway to vLLM
+        case ServerKind.VLLM | ServerKind.OTHER:  # which may be a gateway to vLLM
             return {"return_token_ids": True, "logprobs": True}
-        case Kind.LLAMA_CPP:  # without the last field, it sorts the vocabulary for every token
+        case (
+            ServerKind.LLAMA_CPP
+        ):  # without the last field, it sorts the vocabulary for every token
             return {"logprobs": True, "top_logprobs": 1, "post_sampling_probs": True}
-        case Kind.MLX_LM:  # it spells only the likeliest token, so the model must choose that one
+        case (
+            ServerKind.MLX_LM
+        ):  # it spells only the likeliest token, so the model must choose that one
             return {"logprobs": True, "top_logprobs": 1, "temperature": 0}
         case _:
             return {"logprobs": True}
@@ -112,7 +116,7 @@ def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
         text = "".join(tokens)
     except (KeyError, TypeError):
         return None
-    if server.kind is Kind.MLX_LM:
+    if server.kind is ServerKind.MLX_LM:
         if "Ġ" in text:  # a space in another kind of vocabulary than Gemma's
             return None
         text = b"".join(map(_from_vocabulary, tokens)).decode(errors="replace")

@@ -30,7 +30,7 @@ UNFINISHED = "a call in it is unfinished or malformed"
 AMONG_WORDS = "a call in it stands among words; end the reply with the call, on a line of its own"
 
 
-class Place(StrEnum):
+class CallLocation(StrEnum):
     TOOL_CALLS = "tool_calls"
     CONTENT = "content"
     REASONING = "reasoning"
@@ -48,7 +48,7 @@ class Reading:
     thoughts: str
     words: str
     calls: list[RawCall] = field(default_factory=list)
-    place: Place | None = None  # where the calls were
+    place: CallLocation | None = None  # where the calls were
     fault: str | None = None  # why none of this reply may be used
     is_verbatim: bool = False  # the calls were read from the raw text, or found in it
 
@@ -92,15 +92,15 @@ def _find_calls(reading: Reading, message: Message, tools: Collection[str]) -> N
             RawCall(call.function.name, call.function.arguments, call.id)
             for call in message.tool_calls
         ]
-        reading.place = Place.TOOL_CALLS
+        reading.place = CallLocation.TOOL_CALLS
         reading.words = reading.words.partition(OPEN)[0]  # a copy that the parser left behind
     elif not _TRAILER.fullmatch(reading.words):
         # Beside an answer, a call in the thoughts is a draft.
         reading.calls, reading.words = _in_answer(reading.words, tools)
-        reading.place = Place.CONTENT if reading.calls else None
+        reading.place = CallLocation.CONTENT if reading.calls else None
     else:
         reading.calls, reading.thoughts = _ending(reading.thoughts, tools)
-        reading.place = Place.REASONING if reading.calls else None
+        reading.place = CallLocation.REASONING if reading.calls else None
 
 
 def _in_answer(words: str, tools: Collection[str]) -> tuple[list[RawCall], str]:

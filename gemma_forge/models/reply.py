@@ -8,15 +8,15 @@ from google.genai import types
 from pydantic import BaseModel
 
 from gemma_forge.models import arguments, raw_reading, recovery
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Completion, Details, Usage
 from gemma_forge.models.raw_text import RawText
-from gemma_forge.models.recovery import Place
-from gemma_forge.models.wire import Json
+from gemma_forge.models.recovery import CallLocation
 
 REPLIES = "replies"  # the key of every try in an `LlmResponse.custom_metadata`
 
 
-class Call(BaseModel, frozen=True):
+class CheckedCall(BaseModel, frozen=True):
     id: str
     name: str
     arguments: Json
@@ -25,8 +25,8 @@ class Call(BaseModel, frozen=True):
 class Reply(BaseModel):
     words: str
     reasoning: str
-    calls: list[Call] = []
-    found_in: Place | None = None
+    calls: list[CheckedCall] = []
+    found_in: CallLocation | None = None
     error: str | None = None  # why it was not used
     cut_off: bool
     finish_reason: str | None
@@ -67,7 +67,7 @@ def judge(
         return reply
     try:
         calls = [
-            Call(
+            CheckedCall(
                 id=call.id or f"call_{uuid.uuid4().hex[:8]}",
                 name=call.name,
                 arguments=arguments.checked(call, schemas, is_verbatim=reading.is_verbatim),

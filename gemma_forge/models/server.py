@@ -6,14 +6,14 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.endpoint import (
     LOADING_CURE,
     Endpoint,
     LoadingError,
     retry_while_loading,
 )
-from gemma_forge.models.template import DEFAULT_LEVER, Template
-from gemma_forge.models.wire import Json
+from gemma_forge.models.template import DEFAULT_SWITCH, Template
 
 LOAD_SECONDS = 600
 _UNLOADED_CONTEXT = 4096  # the least with which Ollama and LM Studio load a model by themselves
@@ -23,7 +23,7 @@ _RECOMMENDED_SAMPLING: dict[str, Json] = {  # from the models' cards, by a part 
 }
 
 
-class Kind(StrEnum):
+class ServerKind(StrEnum):
     VLLM = "vLLM"
     LLAMA_CPP = "llama.cpp"
     MLX_VLM = "mlx-vlm"
@@ -37,10 +37,10 @@ class Kind(StrEnum):
 class Server:
     endpoint: Endpoint
     model: str
-    kind: Kind = Kind.OTHER
+    kind: ServerKind = ServerKind.OTHER
     context: int | None = None
     template: Template | None = None
-    needs_effort: bool = False  # it ignores the template's lever, and heeds `reasoning_effort`
+    needs_effort: bool = False  # it ignores the template's switch, and heeds `reasoning_effort`
     can_detokenize: bool = False  # it is vLLM, and no proxy hides /detokenize
 
     @property
@@ -52,16 +52,16 @@ class Server:
     def request(
         self, messages: list[Json], tools: Sequence[Json], max_tokens: int, *, thinking: bool
     ) -> Json:
-        """Servers differ in whether they think by default, so the lever is always sent."""
-        lever = (self.template and self.template.lever) or DEFAULT_LEVER
+        """Servers differ in whether they think by default, so the switch is always sent."""
+        switch = (self.template and self.template.thinking_switch) or DEFAULT_SWITCH
         body: Json = {
             "model": self.model,
             "messages": messages,
             "max_tokens": max_tokens,
-            "chat_template_kwargs": {lever: thinking},
+            "chat_template_kwargs": {switch: thinking},
         }
-        if self.kind is Kind.MLX_VLM:
-            body[DEFAULT_LEVER] = thinking  # its own name for it
+        if self.kind is ServerKind.MLX_VLM:
+            body[DEFAULT_SWITCH] = thinking  # its own name for it
         if self.needs_effort:
             body["reasoning_effort"] = "medium" if thinking else "none"
         if tools:
@@ -75,21 +75,21 @@ class Server:
         """Count a prompt's tokens with the server's template and tokenizer, if it offers that."""
         keys = ("model", "messages", "tools", "chat_template_kwargs")
         prompt = {key: body[key] for key in keys if key in body}
-        if self.kind is Kind.VLLM:
+        if self.kind is ServerKind.VLLM:
             return _positive((await self.endpoint.page("/tokenize", prompt)).get("count"))
-        if self.kind is Kind.MLX_VLM:
+        if self.kind is ServerKind.MLX_VLM:
             answer = await self.endpoint.page("/v1/responses/input_tokens", _as_input(body))
             return _positive(answer.get("input_tokens"))
-        if self.kind is Kind.LLAMA_CPP:
+        if self.kind is ServerKind.LLAMA_CPP:
             rendered = (await self.endpoint.page("/apply-template", prompt)).get("prompt")
             return await self.count_text(rendered) if rendered else None
         return None
 
     async def count_text(self, words: str) -> int | None:
         # llama.cpp answers vLLM's form with 200 and no tokens.
-        forms: dict[Kind, Json] = {
-            Kind.VLLM: {"model": self.model, "prompt": words, "add_special_tokens": False},
-            Kind.LLAMA_CPP: {"content": words},
+        forms: dict[ServerKind, Json] = {
+            ServerKind.VLLM: {"model": self.model, "prompt": words, "add_special_tokens": False},
+            ServerKind.LLAMA_CPP: {"content": words},
         }
         if self.kind not in forms:
             return None
@@ -155,7 +155,7 @@ async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
         name = _choose(endpoint, wanted, ids, must_be_listed=True)
         context = _positive(listed[ids.index(name)].get("max_model_len"))
         template = await _template(endpoint, "/tokenizer_info")
-        vllm = Server(endpoint, name, Kind.VLLM, context, template)
+        vllm = Server(endpoint, name, ServerKind.VLLM, context, template)
         return replace(vllm, can_detokenize=await vllm.detokenize([]) is not None)
     properties = await endpoint.page("/props")
     if "chat_template" in properties or any(m.get("owned_by") == "llamacpp" for m in listed):
@@ -163,10 +163,14 @@ async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
         meta = listed[ids.index(name) if name in ids else 0].get("meta") if listed else None
         settings = properties.get("default_generation_settings") or {}
         context = _positive(settings.get("n_ctx")) or _positive((meta or {}).get("n_ctx"))
-        return Server(endpoint, name, Kind.LLAMA_CPP, context, await _template(endpoint, "/props"))
+        return Server(
+            endpoint, name, ServerKind.LLAMA_CPP, context, await _template(endpoint, "/props")
+        )
     if health == {"status": "ok"} and not any("owned_by" in model for model in listed):
         # It lists its whole cache, and would load whichever of those we named.
-        return Server(endpoint, _full_name(wanted, ids) if wanted else "default_model", Kind.MLX_LM)
+        return Server(
+            endpoint, _full_name(wanted, ids) if wanted else "default_model", ServerKind.MLX_LM
+        )
     return await _on_a_desktop(endpoint, wanted, ids) or Server(
         endpoint, _choose(endpoint, wanted, ids)
     )
@@ -177,10 +181,10 @@ async def _on_a_desktop(
 ) -> Server | None:
     """Ollama and LM Studio state the context only of a model that is loaded."""
     if "models" in (running := await endpoint.page("/api/ps")):
-        kind = Kind.OLLAMA
+        kind = ServerKind.OLLAMA
         contexts = {m.get("model"): m.get("context_length") for m in running["models"] or ()}
     elif known := (await endpoint.page("/api/v0/models")).get("data"):
-        kind = Kind.LM_STUDIO
+        kind = ServerKind.LM_STUDIO
         contexts = {m.get("id"): m.get("loaded_context_length") for m in known}
         ids = [m.get("id") for m in known if m.get("type") != "embeddings"]
     else:
@@ -198,7 +202,9 @@ def _mlx_vlm(endpoint: Endpoint, wanted: str | None, health: Json) -> Server:
     if health.get("model_ready") is False and not idle:
         raise LoadingError(f"The server at {endpoint.base_url} is loading its model.", LOADING_CURE)
     name = _choose(endpoint, wanted, [str(loaded)] if loaded else [])
-    return Server(endpoint, name, Kind.MLX_VLM, _positive(health.get("effective_context_limit")))
+    return Server(
+        endpoint, name, ServerKind.MLX_VLM, _positive(health.get("effective_context_limit"))
+    )
 
 
 async def _template(endpoint: Endpoint, path: str) -> Template | None:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-DEFAULT_LEVER = "enable_thinking"
-_LEVERS = (DEFAULT_LEVER, "thinking")
+DEFAULT_SWITCH = "enable_thinking"
+_SWITCHES = (DEFAULT_SWITCH, "thinking")
 
 
 @dataclass(frozen=True)
@@ -12,12 +12,12 @@ class Template:
     source: str
 
     @property
-    def lever(self) -> str | None:
+    def thinking_switch(self) -> str | None:
         """The variable that turns thinking on. A message's field of that name is not it."""
         code = " ".join(re.findall(r"\{%.*?%\}|\{\{.*?\}\}", self.source, re.DOTALL))
         code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", "", code)  # prose
         local = set(re.findall(r"\bset\s+(\w+)\s*=\s*message", code))
-        used = (name for name in _LEVERS if re.search(rf"(?<![\w.]){name}\b", code))
+        used = (name for name in _SWITCHES if re.search(rf"(?<![\w.]){name}\b", code))
         return next((name for name in used if name not in local), None)
 
     @property
@@ -42,4 +42,4 @@ class Template:
         family = "Gemma 4" if self.is_gemma4 else "not Gemma 4"
         age = ", outdated" if self.is_outdated else ", current" if self.is_gemma4 else ""
         tools = "" if self.has_tools else ", no tools"
-        return f"{family}{age}{tools}; thinking lever: {self.lever or 'none'}"
+        return f"{family}{age}{tools}; thinking switch: {self.thinking_switch or 'none'}"

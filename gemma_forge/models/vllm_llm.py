@@ -9,7 +9,7 @@ from google.adk.models.llm_response import LlmResponse
 from pydantic import Field, SecretStr
 
 from gemma_forge.errors import UsageError
-from gemma_forge.models import asking, reply, wire
+from gemma_forge.models import asking, chat_format, reply
 from gemma_forge.models.asking import Question
 from gemma_forge.models.endpoint import Endpoint, LoadingError, ModelServerError
 from gemma_forge.models.server import Server, discover
@@ -76,8 +76,8 @@ def question(llm: VllmLlm, request: LlmRequest) -> Question:
         "stop": config.stop_sequences or None,
     }
     return Question(
-        wire.messages(request),
-        wire.tools(request),
+        chat_format.messages(request),
+        chat_format.tools(request),
         config.max_output_tokens or llm.max_tokens,
         llm.thinking,
         {name: value for name, value in sampling.items() if value is not None},

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.tools import worker
 from gemma_forge.harness.tools.declarations import tools_of
-from gemma_forge.models.wire import Json
+from gemma_forge.models.chat_format import Json
 from gemma_forge.record.legacy import host_output
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import Call

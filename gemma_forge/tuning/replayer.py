@@ -13,8 +13,8 @@ from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel, Say
 from gemma_forge.models import asking
 from gemma_forge.models.asking import Question
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.server import LOAD_SECONDS
-from gemma_forge.models.wire import Json
 from gemma_forge.reports.conversation import Call, Entry
 from gemma_forge.settings import Role, Settings
 

@@ -20,11 +20,11 @@ def read(data, size=None):
     return gguf_header.read(Path("m.gguf"))
 
 
-def test_probe_reports_the_lever_and_an_outdated_template_of_a_13_gb_file():
+def test_probe_reports_the_switch_and_an_outdated_template_of_a_13_gb_file():
     read(header(GEMMA, words=262_144), 13 << 30)
     ended = forge("probe", "m.gguf")
     assert ended.status == 0
-    assert "Gemma 4, outdated; thinking lever: enable_thinking" in ended.stdout
+    assert "Gemma 4, outdated; thinking switch: enable_thinking" in ended.stdout
     assert "--chat-template-file" in ended.stdout
 
 

@@ -114,7 +114,7 @@ async def test_only_the_one_line_template_ends_at_a_newline_and_must_call(server
 
 
 @pytest.mark.parametrize(
-    ("source", "lever"),
+    ("source", "switch"),
     [
         (GEMMA + CURRENT, "enable_thinking"),
         ("{% if thinking is defined and thinking %}", "thinking"),
@@ -124,5 +124,5 @@ async def test_only_the_one_line_template_ends_at_a_newline_and_must_call(server
         ),
     ],
 )
-def test_the_lever_is_a_variable_of_the_template(source, lever):
-    assert Template(source).lever == lever
+def test_the_switch_is_a_variable_of_the_template(source, switch):
+    assert Template(source).thinking_switch == switch

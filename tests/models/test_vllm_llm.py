@@ -121,8 +121,8 @@ async def test_a_server_that_was_down_at_first_is_recognised_later(server):
     await anext(llm.generate_content_async(request))
     server.pose_as_llama_cpp("{% if thinking %}{{ tools }}{% endif %}")
     await anext(llm.generate_content_async(request))
-    levers = [list(sent["chat_template_kwargs"]) for sent in server.requests["anyone"]]
-    assert levers == [["enable_thinking"], ["thinking"]]
+    switches = [list(sent["chat_template_kwargs"]) for sent in server.requests["anyone"]]
+    assert switches == [["enable_thinking"], ["thinking"]]
 
 
 async def test_an_overflow_is_not_sent_again(server):
@@ -151,7 +151,7 @@ async def test_thinking_is_always_stated_and_given_up_after_it_ran_away(server):
     assert (usage.candidates_token_count, usage.thoughts_token_count) == (60, 50)
 
 
-async def test_a_server_that_ignores_the_lever_is_told_the_effort(server):
+async def test_a_server_that_ignores_the_switch_is_told_the_effort(server):
     server.play(anyone=[completion({"reasoning": "hmm " * 50}, "length", tokens=50), call("look")])
     assert calls_in(await ask(server)) == [("look", {})]
     assert [r.get("reasoning_effort") for r in server.requests["anyone"]] == [None, "none"]

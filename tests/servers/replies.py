@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from gemma_forge.harness.tools.declarations import tools_of
-from gemma_forge.models import asking, wire
+from gemma_forge.models import asking, chat_format
 from gemma_forge.models.asking import Question
 from gemma_forge.models.endpoint import UnparsedReplyError
 from gemma_forge.models.gemma4 import CLOSE, OPEN, QUOTE
@@ -74,7 +74,7 @@ def _sample(schema):
 
 _LISTED = yaml.safe_load(Path(__file__).with_name("odd_replies.yaml").read_text())
 ODD = {name: Case(**entry) for name, entry in _LISTED.items()}
-SOUND = {name: _sound(name, _sample(schema)) for name, schema in wire.schemas(TOOLS).items()}
+SOUND = {name: _sound(name, _sample(schema)) for name, schema in chat_format.schemas(TOOLS).items()}
 SOUND |= {
     f"value {value!a}": _sound("set_option", {"path": "/etc/x", "name": "n", "value": value})
     for value in _AWKWARD_VALUES

@@ -6,12 +6,12 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.function_tool import FunctionTool
 
 from gemma_forge.harness.tools import architect, auditor, worker
-from gemma_forge.models import wire
+from gemma_forge.models import chat_format
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Role
 
 
-def tools_of(role: Role) -> list[wire.Json]:
+def tools_of(role: Role) -> list[chat_format.Json]:
     """Return the declarations of a role's tools, as a run sends them to the model."""
     operations = cast(Operations, None)  # the tools are never called, so they need no run
     functions = {
@@ -21,4 +21,4 @@ def tools_of(role: Role) -> list[wire.Json]:
     }
     request = LlmRequest()
     request.append_tools([FunctionTool(function) for function in functions[role]])
-    return wire.tools(request)
+    return chat_format.tools(request)

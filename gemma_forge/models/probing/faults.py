@@ -20,25 +20,27 @@ class Layer(StrEnum):
 
 
 @dataclass(frozen=True)
-class Fault:
+class LayerFault:
     layer: Layer
     problem: str
     cure: str
     fatal: bool = False  # the agents cannot work like this
 
 
-def of_template(template: Template | None) -> Iterator[Fault]:
+def of_template(template: Template | None) -> Iterator[LayerFault]:
     if template and template.is_outdated:
         problem = "It is an outdated Gemma 4 template, which loses the results of tools."
-        yield Fault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)
+        yield LayerFault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)
     if template and not template.has_tools:
-        yield Fault(Layer.TEMPLATE, "It never shows the model its tools.", _NEW_TEMPLATE, True)
+        yield LayerFault(Layer.TEMPLATE, "It never shows the model its tools.", _NEW_TEMPLATE, True)
 
 
-def missing_template() -> Fault:
-    return Fault(Layer.TEMPLATE, "The file has none, so the server would guess.", _NEW_TEMPLATE)
+def missing_template() -> LayerFault:
+    return LayerFault(
+        Layer.TEMPLATE, "The file has none, so the server would guess.", _NEW_TEMPLATE
+    )
 
 
-def lost_result() -> Fault:
+def lost_result() -> LayerFault:
     problem = "The model did not repeat the tool's result: the template lost it, or the model."
-    return Fault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)
+    return LayerFault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gemma_forge.models import raw_text, reply, wire
+from gemma_forge.models import chat_format, raw_text, reply
+from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Completion
 from gemma_forge.models.endpoint import ModelServerError, UnparsedReplyError
-from gemma_forge.models.recovery import Place
+from gemma_forge.models.recovery import CallLocation
 from gemma_forge.models.reply import Reply
 from gemma_forge.models.server import Server
-from gemma_forge.models.wire import Json
 
 TURN_TOKENS = 1024
 MATRIX_TOKENS = 512
@@ -56,7 +56,9 @@ class Try:
 
     @property
     def recovered(self) -> bool:
-        return bool(self.reply and self.reply.calls and self.reply.found_in is not Place.TOOL_CALLS)
+        return bool(
+            self.reply and self.reply.calls and self.reply.found_in is not CallLocation.TOOL_CALLS
+        )
 
     @property
     def has_raw_text(self) -> bool:
@@ -190,7 +192,9 @@ async def _send(server: Server, body: Json) -> Try:
         completion, raw = Completion.empty(), None
     except ModelServerError as error:
         return Try(time.monotonic() - began, error=error)
-    judged = reply.judge(completion, wire.schemas(body.get("tools", ())), body["max_tokens"], raw)
+    judged = reply.judge(
+        completion, chat_format.schemas(body.get("tools", ())), body["max_tokens"], raw
+    )
     message = completion.choices[0].message
     misfiled = bool(judged.reasoning) and not (message.reasoning or message.reasoning_content)
     # A server that strips the markers leaves the channel's name.
