@@ -19,7 +19,7 @@ from gemma_forge.protocol.fix import FixSource
 from gemma_forge.record import account, fleet, reading
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.remote import helper_archive
-from gemma_forge.reports import page
+from gemma_forge.reports import report_page
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.names import is_spelled_out
@@ -127,7 +127,7 @@ class Exporter:
         elif wish.form is Export.POAM:
             evidence.add_to_poam(self._poam, name, request)
         elif wish.form is Export.PACKAGE:
-            report = page.render(state, run, stig)
+            report = report_page.render(state, run, stig)
             files = package.files_of(request, report, self._site, settings.waivers)
             writing.replace(output, package.sealed(files, wish.key))
         else:

@@ -21,7 +21,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.record import account, reading
 from gemma_forge.record.database import FILE_NAME, DamagedRecordError
 from gemma_forge.record.legacy import host_output
-from gemma_forge.reports import page, transcript
+from gemma_forge.reports import report_page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
 from gemma_forge.scap.content import manual
@@ -99,7 +99,7 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     except UsageError as error:
         warn(f"FORGE_WAIVERS is not used, but the waivers on record. {error}")
         state = account.of_host(run, None, warn)
-    html = page.render(state, run, disas)
+    html = report_page.render(state, run, disas)
     with _written(output, run.state_dir) as file:
         file.write(html)
     say(f"Wrote the report on {state.host_name or run.target}, with run {run.id}, to {output}.")

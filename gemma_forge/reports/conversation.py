@@ -23,13 +23,13 @@ _UNSPOKEN = (
 
 
 @dataclass(frozen=True)
-class Call:
+class RecordedCall:
     name: str
     arguments: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConversationEntry:
     """A model's reply, a tool's result, or something that code did."""
 
     time: datetime
@@ -39,7 +39,7 @@ class Entry:
     seconds: float | None = None
     turn: int | None = None
     reasoning: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[RecordedCall, ...] = ()
     error: str | None = None  # why a reply was not used
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -67,7 +67,7 @@ class Iteration:
     rules: list[str] = field(default_factory=list)
     changes: list[int] = field(default_factory=list)
     deferred: bool = False
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ConversationEntry] = field(default_factory=list)
 
     def endings(self, states: Mapping[int, str]) -> list[Ending]:
         found = [Ending(states.get(number, Ending.OPEN)) for number in self.changes]
@@ -108,16 +108,16 @@ class Conversation:
             return bool(current.rules) and event.actor not in (Actor.INTERLOCK, Actor.PERSON)
         return chooses and (bool(current.rules) or not current.number)
 
-    def _entry(self, event: Event, time: datetime) -> Entry | None:
+    def _entry(self, event: Event, time: datetime) -> ConversationEntry | None:
         head = (time, event.actor, event.kind)
         if isinstance(event, events.ModelAsked | events.ToolCalled):
             self._turn += isinstance(event, events.ModelAsked)
             self._since = time
             return None
         if isinstance(event, events.ModelReplied):
-            return Entry(
+            return ConversationEntry(
                 *(*head, event.text, self._lap(time), self._turn, event.reasoning),
-                calls=tuple(Call(call["name"], call["arguments"]) for call in event.calls),
+                calls=tuple(RecordedCall(call["name"], call["arguments"]) for call in event.calls),
                 error=event.error,
                 prompt_tokens=event.prompt_tokens,
                 cached_tokens=event.cached_tokens or 0,
@@ -126,13 +126,15 @@ class Conversation:
             )
         if isinstance(event, events.ToolAnswered | events.ToolRefused):
             result = host_output.without_secrets(event.result)
-            return Entry(*head, result, self._lap(time), self._turn)
+            return ConversationEntry(*head, result, self._lap(time), self._turn)
         if isinstance(event, events.Recalled):
-            return Entry(time, event.actor, Kind.NOTE, event.text) if event.text else None
+            return (
+                ConversationEntry(time, event.actor, Kind.NOTE, event.text) if event.text else None
+            )
         # An agent's decision is already there, as its call.
         if event.actor in AGENTS or event.kind in _UNSPOKEN:
             return None
-        return Entry(*head, event.text)
+        return ConversationEntry(*head, event.text)
 
     def _lap(self, time: datetime) -> float | None:
         """A turn's tries are recorded together, so the first one has the time of all."""
@@ -150,5 +152,5 @@ class Filter:
         named = not self.rules or any(matches(rule, self.rules) for rule in iteration.rules)
         return named and (not self.endings or bool({*self.endings} & {*iteration.endings(states)}))
 
-    def shows(self, entry: Entry) -> bool:
+    def shows(self, entry: ConversationEntry) -> bool:
         return not self.actors or entry.actor in self.actors

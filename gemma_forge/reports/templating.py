@@ -47,7 +47,7 @@ def _environment() -> jinja2.Environment:
         "tagged": lambda table, tag: [row for row in table if tag in row.tags],
         "key": lambda change: f"{change.run_id}-{change.number}",
         "some": text.some,
-        "spelled": transcript.spelled,
+        "format_call": transcript.format_call,
         "number": "{:,}".format,
         "sentence": lambda words: words[:1].upper() + words[1:],
         "plain": lambda name: str(name).replace("_", " "),

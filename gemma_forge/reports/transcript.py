@@ -13,7 +13,13 @@ from gemma_forge import text
 from gemma_forge.record import liveness
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
-from gemma_forge.reports.conversation import Call, Conversation, Entry, Filter, Iteration
+from gemma_forge.reports.conversation import (
+    Conversation,
+    ConversationEntry,
+    Filter,
+    Iteration,
+    RecordedCall,
+)
 
 FORMAT = 1
 POLL_SECONDS = 0.5
@@ -23,7 +29,7 @@ POLL_SECONDS = 0.5
 class Line:
     iteration: Iteration
     endings: list[Ending]
-    entry: Entry
+    entry: ConversationEntry
     is_first: bool  # of those shown in its iteration
 
     @property
@@ -55,7 +61,7 @@ def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[L
         time.sleep(POLL_SECONDS)
 
 
-def spelled(call: Call) -> str:
+def format_call(call: RecordedCall) -> str:
     """Scripts keep their lines."""
     parts = [call.name]
     for name, value in call.arguments.items():
@@ -83,12 +89,12 @@ def markdown(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
         yield from (f"\n{block}\n" for block in _blocks(line.entry))
 
 
-def _blocks(entry: Entry) -> Iterator[str]:
+def _blocks(entry: ConversationEntry) -> Iterator[str]:
     if entry.is_reply:
         yield f"**{entry.actor.title()}**, turn {entry.turn} ({entry.cost})"
         if entry.reasoning:
             yield from ("Reasoning:", _fence(entry.reasoning))
-        yield from map(_fence, filter(None, (entry.text, *map(spelled, entry.calls))))
+        yield from map(_fence, filter(None, (entry.text, *map(format_call, entry.calls))))
         if entry.error:
             yield f"Not used: {_span(entry.error)}"
         if entry.error and entry.raw_text:

@@ -15,7 +15,7 @@ from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models.chat_format import Json
 from gemma_forge.record.legacy import host_output
 from gemma_forge.record.reading import StoredRun
-from gemma_forge.reports.conversation import Call
+from gemma_forge.reports.conversation import RecordedCall
 from gemma_forge.settings import ENCODING, Role
 
 LARGEST_FILE = 1 << 20
@@ -46,10 +46,10 @@ class Case(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("each message needs a role and a content")
         return self
 
-    def accepts(self, calls: Sequence[Call]) -> bool:
+    def accepts(self, calls: Sequence[RecordedCall]) -> bool:
         return bool(calls) and all(map(self._accepts, calls))
 
-    def _accepts(self, call: Call) -> bool:
+    def _accepts(self, call: RecordedCall) -> bool:
         subjects = [str(call.arguments[key]).lower() for key in _SUBJECTS if key in call.arguments]
         stands_for = _basic_tool_for(call.name)
         if stands_for == "apply_fix":

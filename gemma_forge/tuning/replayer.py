@@ -15,7 +15,7 @@ from gemma_forge.models import asking
 from gemma_forge.models.asking import Question
 from gemma_forge.models.chat_format import Json
 from gemma_forge.models.server import LOAD_SECONDS
-from gemma_forge.reports.conversation import Call, Entry
+from gemma_forge.reports.conversation import ConversationEntry, RecordedCall
 from gemma_forge.settings import Role, Settings
 
 TEMPERATURE = 0.7  # of every try but the first, which is made as in a run
@@ -27,14 +27,16 @@ class Decision:
     instructions: str  # where they came from
     reasoning: str
     words: str
-    calls: tuple[Call, ...]
+    calls: tuple[RecordedCall, ...]
     error: str | None
     prompt_tokens: int
     completion_tokens: int
     seconds: float
 
     @classmethod
-    def recorded(cls, model: str, instructions: str, tries: Sequence[Entry]) -> "Decision":
+    def recorded(
+        cls, model: str, instructions: str, tries: Sequence[ConversationEntry]
+    ) -> "Decision":
         last = tries[-1]
         return cls(
             *(model, instructions, last.reasoning, last.text, last.calls, last.error),
@@ -69,7 +71,9 @@ class Replayer:
         return Decision(
             *(model.server.model, instructions[role].source),
             *(clean(last.reasoning), clean(last.words)),
-            calls=tuple(Call(c.name, text.each_string(c.arguments, clean)) for c in last.calls),
+            calls=tuple(
+                RecordedCall(c.name, text.each_string(c.arguments, clean)) for c in last.calls
+            ),
             error=last.error,
             prompt_tokens=sum(reply.prompt_tokens for reply in tries),
             completion_tokens=sum(reply.completion_tokens for reply in tries),

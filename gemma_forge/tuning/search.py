@@ -20,7 +20,7 @@ from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models import asking
 from gemma_forge.models.asking import Question
 from gemma_forge.models.server import LOAD_SECONDS
-from gemma_forge.reports.transcript import spelled
+from gemma_forge.reports.transcript import format_call
 from gemma_forge.settings import Role, Settings
 from gemma_forge.tuning.cases import Case
 from gemma_forge.tuning.replayer import TEMPERATURE, Decision, Replayer
@@ -71,7 +71,7 @@ class Candidates:
         verdict = "Right." if case.accepts(calls) else "Wrong."
         return {
             "Situation": text.shorten(case.messages[-1]["content"], min(room // 8, 500)),
-            "Its decision": text.shorten("; ".join(map(spelled, calls)) or "no call", 100),
+            "Its decision": text.shorten("; ".join(map(format_call, calls)) or "no call", 100),
             "Feedback": f"{verdict} The right call is {' or '.join(case.right)}{wanted}.",
         }
 

@@ -8,7 +8,7 @@ from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import of_system
 from gemma_forge.remediation.edits.edit import Edit, typed_edit
-from gemma_forge.reports.conversation import Call
+from gemma_forge.reports.conversation import RecordedCall
 from gemma_forge.scap.oval.conditions import Condition, Subject, Unmet
 from gemma_forge.settings import Role
 from gemma_forge.tuning.cases import Case
@@ -69,5 +69,5 @@ def test_the_briefing_names_it_for_what_it_cures():
 def test_a_case_that_wants_a_fix_accepts_it():
     messages = [{"role": "user", "content": "Fix it."}]
     case = Case(role=Role.WORKER, right=("apply_fix",), contains="fips", messages=messages)
-    assert case.accepts([Call("set_flag", {"name": "fips"})])
-    assert not case.accepts([Call("set_flag", {"name": "other"})])
+    assert case.accepts([RecordedCall("set_flag", {"name": "fips"})])
+    assert not case.accepts([RecordedCall("set_flag", {"name": "other"})])

@@ -6,7 +6,7 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.tools.declarations import tools_of
-from gemma_forge.reports.conversation import Call
+from gemma_forge.reports.conversation import RecordedCall
 from gemma_forge.settings import Role
 from gemma_forge.tuning import cases, scores
 from tests.support.cli import invoke
@@ -85,7 +85,7 @@ def test_only_the_script_is_held_to_the_label():
     case = cases.built_in()["root-login-order-in-file"]
 
     def fix(body, summary):
-        return [Call("apply_fix", {"fix_script": body, "summary": summary})]
+        return [RecordedCall("apply_fix", {"fix_script": body, "summary": summary})]
 
     assert case.accepts(fix("true", f"I did not run {case.lacks}"))
     assert not case.accepts(fix(f"true; {case.lacks.upper()}", "a fix"))

@@ -9,8 +9,8 @@ from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
-from gemma_forge.reports.conversation import Entry
-from gemma_forge.reports.transcript import Line, spelled
+from gemma_forge.reports.conversation import ConversationEntry
+from gemma_forge.reports.transcript import Line, format_call
 
 _WIDTH = 11
 
@@ -31,7 +31,7 @@ def _heading(line: Line, console: Console) -> None:
     console.print(Text("\n") + Text("  ").join(filter(None, parts)), soft_wrap=True)
 
 
-def _entry(entry: Entry, console: Console) -> None:
+def _entry(entry: ConversationEntry, console: Console) -> None:
     def row(head: Text, words: str, style: str = "", mark: str = "") -> None:
         """Every line is indented and marked, so that no text can pose as another speaker."""
         for part in text.printable(words).splitlines():
@@ -45,7 +45,7 @@ def _entry(entry: Entry, console: Console) -> None:
         row(Text("  thinks", "dim"), entry.reasoning, "italic dim")
         row(Text("  says", "dim"), entry.text)
         for call in entry.calls:
-            row(Text("  calls", "dim"), spelled(call), "bold")
+            row(Text("  calls", "dim"), format_call(call), "bold")
         row(Text("  not used", "yellow"), entry.error or "", "yellow")
         if entry.error and entry.raw_text:
             row(Text("  wrote", "dim"), entry.raw_text, "dim")

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.reports.transcript import spelled
+from gemma_forge.reports.transcript import format_call
 from gemma_forge.tuning.cases import Case
 from gemma_forge.tuning.evaluation import Evaluation, Score
 from gemma_forge.tuning.optimizer import Optimization
@@ -21,7 +21,10 @@ def _plain(words: str, style: str = "") -> Text:
 
 
 def _decision(decision: Decision) -> str:
-    return "\n".join(map(spelled, decision.calls)) or f"no call: {decision.error or decision.words}"
+    return (
+        "\n".join(map(format_call, decision.calls))
+        or f"no call: {decision.error or decision.words}"
+    )
 
 
 def show_replay(result: Replay) -> None:

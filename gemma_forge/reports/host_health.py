@@ -20,7 +20,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Condition:
+class HostHealth:
     level: Level
     headline: str
     detail: str
@@ -28,7 +28,7 @@ class Condition:
     probes: Sequence[Probe] = ()
 
 
-def of_host(state: HostState) -> Condition:
+def of_host(state: HostState) -> HostHealth:
     runs = list(state.runs.values())
     worked = (run for run in reversed(runs) if not (run.was_refused or run.options.mode.only_scans))
     run = next(worked, runs[-1])
@@ -36,35 +36,35 @@ def of_host(state: HostState) -> Condition:
     if state.unrestored or (last and last.health.failed):
         detail = runs[-1].error or run.error or (last and last.health.harm) or ""
         detail = detail or "A change could not be restored whole."
-        return Condition(Level.BAD, "The host needs a person", detail, probes=probes)
+        return HostHealth(Level.BAD, "The host needs a person", detail, probes=probes)
     if run.status in (Status.RUNNING, Status.CRASHED):
         return _of_unfinished(run, probes)
     if run.error or not last:
-        return Condition(Level.DOUBTFUL, "Health is not known", run.error or "No probe has run.")
+        return HostHealth(Level.DOUBTFUL, "Health is not known", run.error or "No probe has run.")
     when = f"{last.time:%d %B at %H:%M} UTC"
     command = RESUME if run.status is Status.STOPPED and not run.is_undo else ""
     stopped = " The run stopped with work left. To go on:" if command else ""
     if down := state.units_down:
         headline = f"{text.count(len(down), 'unit')} {'are' if down[1:] else 'is'} down"
         detail = f"{text.some(down, 6)}. Every other probe passed on {when}.{stopped}"
-        return Condition(Level.DOUBTFUL, headline, detail, command, probes)
+        return HostHealth(Level.DOUBTFUL, headline, detail, command, probes)
     detail = f"Every probe passed on {when}.{stopped}"
-    return Condition(Level.GOOD, "The host is healthy", detail, command, probes)
+    return HostHealth(Level.GOOD, "The host is healthy", detail, command, probes)
 
 
-def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> Condition:
+def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> HostHealth:
     change = run.open_change
     if run.status is Status.RUNNING:
         headline = f"Change {change.number} has no verdict" if change else "A run is going on"
-        return Condition(Level.DOUBTFUL, headline, "These figures will still change.", "", probes)
+        return HostHealth(Level.DOUBTFUL, headline, "These figures will still change.", "", probes)
     if run.is_undo:
         detail = "The host restores what the undo had not finished. Run it again:"
-        return Condition(Level.DOUBTFUL, "An undo has crashed", detail, "gemma-forge undo")
+        return HostHealth(Level.DOUBTFUL, "An undo has crashed", detail, "gemma-forge undo")
     detail = (
         f"Change {change.number} was open, and the host restores it unasked. " if change else ""
     )
     detail += "To check the host and go on:"
-    return Condition(Level.DOUBTFUL, "The run has crashed", detail, RESUME)
+    return HostHealth(Level.DOUBTFUL, "The run has crashed", detail, RESUME)
 
 
 def _probes(state: HostState) -> list[Probe]:

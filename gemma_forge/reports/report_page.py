@@ -11,10 +11,10 @@ from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.run import COPY_DAYS, RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.reports import condition, plot, rows, templating
-from gemma_forge.reports.conversation import AGENTS, Conversation, Entry
+from gemma_forge.reports import findings_plot, host_health, rule_table, templating
+from gemma_forge.reports.conversation import AGENTS, Conversation, ConversationEntry
 from gemma_forge.reports.overview import Overview
-from gemma_forge.reports.rows import SEVERITIES, Row
+from gemma_forge.reports.rule_table import SEVERITIES, Row
 from gemma_forge.scap.content.manual import Manual
 
 _ALWAYS = ("first", "fixed", "failing", "open", "selected")  # a figure may lead to no row
@@ -38,7 +38,7 @@ class Usage:
 def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     """The host as it last was, with the course, the costs and the conversation of one run."""
     run, runs = state.runs[stored.id], list(state.runs.values())
-    table = rows.of_host(state, run, manual)
+    table = rule_table.of_host(state, run, manual)
     tags = Counter(tag for row in table for tag in row.tags)
     iterations = Conversation(stored.events()).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]
@@ -54,21 +54,23 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         scanned=bool(state.last_scan),
         unscanned=state.unscanned,
         instructions=run.instructions,
-        condition=condition.of_host(state),
+        health=host_health.of_host(state),
         warnings=_warnings(state, runs[runs.index(run) :]),
         copies=[notice for one in recent for notice in one.copies],
         wanted_keys=state.wanted_keys(),
         kept_days=COPY_DAYS,
         rows=table,
         count=tags.__getitem__,
-        groups={tag: name for tag, name in rows.GROUPS.items() if tags[tag] or tag in _ALWAYS},
+        groups={
+            tag: name for tag, name in rule_table.GROUPS.items() if tags[tag] or tag in _ALWAYS
+        },
         severities=_by_severity(table),
         changes=[ChangeRow(change, _ending(change, state)) for change in state.changes()],
         mode_of={one.id: one.options.mode for one in runs},
         iterations=[iteration for iteration in iterations if iteration.rules],
         iteration_of={(run.id, n): i.number for i in iterations for n in i.changes},
         deferral_of={rule: i.number for i in iterations if i.deferred for rule in i.rules},
-        plot=plot.of(run) if run.changes or run.is_undo else None,
+        plot=findings_plot.of(run) if run.changes or run.is_undo else None,
         phases=_phases(run, entries),
         usage=_usage(entries),
     )
@@ -98,7 +100,7 @@ def _by_severity(table: Sequence[Row]) -> dict[str, tuple[int, int]]:
     return {name: (before[name], after[name]) for name in SEVERITIES if before[name] + after[name]}
 
 
-def _phases(run: RunState, entries: Iterable[Entry]) -> list[tuple[str, float]]:
+def _phases(run: RunState, entries: Iterable[ConversationEntry]) -> list[tuple[str, float]]:
     """Largest first. A run that crashed has only the model's time."""
     phases: dict[str, float] = {phase.value: spent for phase, spent in run.phases.items()}
     phases[Activity.MODEL.value] = sum(entry.seconds or 0 for entry in entries if entry.is_reply)
@@ -107,7 +109,7 @@ def _phases(run: RunState, entries: Iterable[Entry]) -> list[tuple[str, float]]:
     return [(name, taken) for name, taken in listed if taken >= 0.5]
 
 
-def _usage(entries: Sequence[Entry]) -> list[Usage]:
+def _usage(entries: Sequence[ConversationEntry]) -> list[Usage]:
     by_role = {role: [e for e in entries if e.is_reply and e.actor is role] for role in AGENTS}
     return [
         Usage(
