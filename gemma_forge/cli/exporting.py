@@ -12,7 +12,7 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say, show_error, warn
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.export import ckl, cklb, evidence, package, rollout, verification
-from gemma_forge.export.evidence import Request
+from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.protocol.fix import FixSource
@@ -75,8 +75,9 @@ class Exporter:
         self._stig = manual.read(wish.stig) if wish.stig and is_assessed else None
         if wish.form in _SUFFIXES:
             evidence.required_manual(self._stig)
-        self._poam = Poam(self._stig)
         self._hosts = fleet.hosts(settings.state_dir)
+        departed = fleet.departed_names(self._hosts) if wish.is_fleet else set()
+        self._poam = Poam(self._stig, departed)
 
     def one_host(self) -> None:
         wish, run = self._wish, self._run
@@ -92,7 +93,6 @@ class Exporter:
         current = {host.name: host.runs for host in self._hosts if host.is_current}
         if not current:
             raise UsageError("Every host of the record is retired.", "Name a run to export one.")
-        self._poam.departed = fleet.departed_names(self._hosts)
         if wish.form is not Export.POAM:
             with writing.reporting_faults(wish.output):
                 wish.output.mkdir(0o700, exist_ok=True)
@@ -115,7 +115,7 @@ class Exporter:
         state = account.of_host(run, self._waivers, lambda words: tell(f"Warning: {words}"))
         named = wish.run_id and run.id
         terms = (settings.state_dir, named, output, stig, wish.merge, tell, self._answers)
-        request = Request(state, *terms)
+        request = ExportRequest(state, *terms)
         if wish.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):

@@ -47,7 +47,7 @@ def status_by_scans(stig_id: str, results: Results) -> Status:
 
 
 @dataclass(frozen=True)
-class Judged:
+class AssessedRule:
     rule_id: str
     facts: RuleFacts
     result: Result
@@ -60,7 +60,7 @@ class Assessment:
     host_name: str
     time: datetime
     source: str
-    by_stig_id: dict[str, list[Judged]]  # a rule that has none stands under its own id
+    by_stig_id: dict[str, list[AssessedRule]]  # a rule that has none stands under its own id
     answers: Mapping[str, Answer] = field(default_factory=dict)
     outdated: Collection[str] = ()  # answers whose requirement DISA has rewritten since
     open_by_hand: Mapping[str, str] = field(default_factory=dict)  # in a checklist; the comments
@@ -74,13 +74,13 @@ class Assessment:
         known = sorted({*self.by_stig_id, *self.answers, *self.open_by_hand})
         return [name for name in known if self.status(name) is Status.OPEN]
 
-    def telling_rules(self, stig_id: str) -> list[Judged]:
+    def deciding_rules(self, stig_id: str) -> list[AssessedRule]:
         """Those that fail, or else all."""
         rules = self.by_stig_id.get(stig_id, [])
         return [rule for rule in rules if rule.result is Result.FAIL] or rules
 
     def severity(self, stig_id: str) -> str:
-        stated = {rule.facts.severity for rule in self.telling_rules(stig_id)}
+        stated = {rule.facts.severity for rule in self.deciding_rules(stig_id)}
         gravest = next((name for name in CATEGORIES if name in stated), "unknown")
         return severity_of(stig_id) or gravest
 
@@ -162,9 +162,9 @@ def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessme
 def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None) -> Assessment:
     """Also where the host has changed since that scan."""
     by_stig_id, run = defaultdict(list), scan.run
-    for judged in (*_by_content(state), *_by_benchmark(state)):
-        for name in _stig_ids(judged.facts, manual) or [judged.rule_id]:
-            by_stig_id[name].append(judged)
+    for assessed in (*_by_content(state), *_by_benchmark(state)):
+        for name in _stig_ids(assessed.facts, manual) or [assessed.rule_id]:
+            by_stig_id[name].append(assessed)
     source = (
         f"OpenSCAP with content {run.setup.content_version or 'of unknown version'}, "
         f"on {scan.time:%Y-%m-%d at %H:%M} UTC, {marks.run_phrase(run.id)}"
@@ -191,11 +191,11 @@ def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None)
     )
 
 
-def _by_content(state: HostState) -> list[Judged]:
-    return [_judged(state.rules[r], state) for r in state.known_rules if not is_disas(r)]
+def _by_content(state: HostState) -> list[AssessedRule]:
+    return [_assessed(state.rules[r], state) for r in state.known_rules if not is_disas(r)]
 
 
-def _by_benchmark(state: HostState) -> Iterator[Judged]:
+def _by_benchmark(state: HostState) -> Iterator[AssessedRule]:
     if not (last := state.last_inspection):
         return
     results = state.benchmark_results()
@@ -204,17 +204,17 @@ def _by_benchmark(state: HostState) -> Iterator[Judged]:
         rule = state.rules.get(rule_id) or RuleState(rule_id)
         facts = replace(rule.facts, stig_ids=(stig_id_of(rule_id),))
         if rule.result is Result.NOT_SELECTED:
-            yield Judged(rule_id, facts, result, "", f"{result} (DISA's benchmark{when})")
+            yield AssessedRule(rule_id, facts, result, "", f"{result} (DISA's benchmark{when})")
         else:
-            yield replace(_judged(rule, state), facts=facts)
+            yield replace(_assessed(rule, state), facts=facts)
 
 
-def _judged(rule: RuleState, state: HostState) -> Judged:
+def _assessed(rule: RuleState, state: HostState) -> AssessedRule:
     detail = rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
     if is_disas(rule.id) and not rule.not_in_force:
         detail = f"{rule.result} (DISA's benchmark)"
     comment = text.printable(_comment(rule, state))
-    return Judged(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
+    return AssessedRule(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))
 
 
 def _stig_ids(facts: RuleFacts, manual: Manual | None) -> Sequence[str]:

@@ -21,7 +21,7 @@ from gemma_forge.site.answers import Answer, Status
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     state: HostState
     state_dir: Path
     run_id: str | None  # if one was named
@@ -52,7 +52,9 @@ class Request:
         named = {name for arf in arfs for names in arf.names.values() for name in names}
         stig_ids = sorted(numbers or (name for name in named if not name.startswith("SV-")))
         statuses = {stig_id: found.scanned(stig_id) for stig_id in stig_ids}
-        scanner_files.refuse(self.scans.run, [*scanner_files.unfounded(statuses, numbers, arfs)])
+        scanner_files.refuse(
+            self.scans.run, [*scanner_files.contradictions(statuses, numbers, arfs)]
+        )
         return found
 
     def assess(self, earlier: Checklist | None) -> Assessment:
@@ -74,7 +76,7 @@ class Request:
         return replace(found, outdated=outdated, open_by_hand=notes.open_by_hand.get(host, {}))
 
 
-def arf(request: Request) -> bytes:
+def arf(request: ExportRequest) -> bytes:
     """The named run's, or else the latest one that shows the host as it last was."""
     state = request.state
     if not request.run_id:
@@ -95,7 +97,7 @@ def arf(request: Request) -> bytes:
     return scans.unpacked(scans.content)
 
 
-def add_to_poam(poam: Poam, host: str, request: Request) -> None:
+def add_to_poam(poam: Poam, host: str, request: ExportRequest) -> None:
     found = request.assess(_read_checklist(request.merge) if request.merge else None)
     if request.stig:
         checklist.check_overlap(request.stig, found, request.say)
@@ -111,7 +113,7 @@ def required_manual(stig: Manual | None) -> Manual:
     return stig
 
 
-def filled_checklist(request: Request, *, merges_output: bool = True) -> Checklist:
+def filled_checklist(request: ExportRequest, *, merges_output: bool = True) -> Checklist:
     stig = required_manual(request.stig)
     stig_ids = {requirement.stig_id for requirement in stig.requirements}
     earlier = _earlier(request, stig_ids, merges_output=merges_output)
@@ -122,7 +124,7 @@ def filled_checklist(request: Request, *, merges_output: bool = True) -> Checkli
     return filled
 
 
-def _earlier(request: Request, stig_ids: set[str], *, merges_output: bool) -> Checklist:
+def _earlier(request: ExportRequest, stig_ids: set[str], *, merges_output: bool) -> Checklist:
     """The checklist to merge. Nothing that a person wrote may end up in no file."""
     output = request.output
     is_replaced = merges_output and output.is_file() and output.stat().st_size > 0
@@ -147,7 +149,7 @@ def _earlier(request: Request, stig_ids: set[str], *, merges_output: bool) -> Ch
     return earlier
 
 
-def _namesake_of(request: Request, earlier: Checklist) -> str | None:
+def _namesake_of(request: ExportRequest, earlier: Checklist) -> str | None:
     """Name the other host in service, such as a clone, whose checklist has this host's name."""
     foreign = earlier.run_ids - request.state.runs.keys()
     if not foreign or earlier.asset.get("HOST_NAME") != request.state.host_name:

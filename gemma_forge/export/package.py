@@ -13,7 +13,7 @@ from pathlib import Path
 from gemma_forge import signatures, text
 from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb, evidence
-from gemma_forge.export.evidence import Request
+from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
@@ -26,7 +26,9 @@ CONTENT_ARF, BENCHMARK_ARF = "scans/content.arf.xml.gz", "scans/benchmark.arf.xm
 _BOOT_HASH = re.compile(rb"(?i)grub\.pbkdf2\.[\w.]+(\\?\r?\n\s*[0-9a-f.]{16,})*")
 
 
-def files_of(request: Request, report: str, site: Site, waivers: Path | None) -> dict[str, bytes]:
+def files_of(
+    request: ExportRequest, report: str, site: Site, waivers: Path | None
+) -> dict[str, bytes]:
     stig, scans = evidence.required_manual(request.stig), request.scans
     filled = evidence.filled_checklist(request, merges_output=False)
     found, poam = request.assess(None), Poam(stig)
@@ -68,7 +70,7 @@ def _refuse_other_hosts(arfs: Sequence[Arf], recorded: str, in_checklist: str) -
             )
 
 
-def _site_file(request: Request, site: Site) -> bytes:
+def _site_file(request: ExportRequest, site: Site) -> bytes:
     used = request.state.site
     if not site.path:
         if used.path:
@@ -86,7 +88,7 @@ def _site_file(request: Request, site: Site) -> bytes:
     return data
 
 
-def _recorded_waivers(request: Request) -> bytes:
+def _recorded_waivers(request: ExportRequest) -> bytes:
     """As JSON, which is YAML too."""
     held = dict.fromkeys(rule.waiver for rule in request.state.rules.values() if rule.waiver)
     listed = [

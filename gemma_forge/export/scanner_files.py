@@ -159,7 +159,7 @@ def refuse(run: RunState, disagreements: list[str]) -> None:
         )
 
 
-def unfounded(
+def contradictions(
     statuses: Mapping[str, Status], numbers: Mapping[str, str], arfs: list[Arf]
 ) -> Iterator[str]:
     """The statuses that the scans contradict. `numbers` has DISA's rule numbers, by STIG ID."""

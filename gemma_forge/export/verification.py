@@ -143,7 +143,9 @@ def _against_scans(members: Mapping[str, bytes], host: str) -> Iterator[str]:
             yield f"{name} names the host {said!r}, but the scan is of {scanned!r}"
     statuses = {n: {i: r.status for i, r in one.reviews.items()} for n, one in read.items()}
     for name, own in statuses.items():
-        yield from (f"{name}: {fault}" for fault in scanner_files.unfounded(own, numbers, arfs))
+        yield from (
+            f"{name}: {fault}" for fault in scanner_files.contradictions(own, numbers, arfs)
+        )
     if differing := sorted({i for i, _ in statuses[CKL].items() ^ statuses[CKLB].items()}):
         yield f"{CKLB} and {CKL} differ in {text.some(differing, 4)}"
 

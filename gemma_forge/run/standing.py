@@ -28,7 +28,7 @@ def of(state: HostState) -> events.Standing:
     failing = [rule for rule in state.rules.values() if rule.result is Result.FAIL]
 
     def about(name: str) -> OpenRequirement:
-        titles = (rule.facts.title for rule in found.telling_rules(name))
+        titles = (rule.facts.title for rule in found.deciding_rules(name))
         return OpenRequirement(found.severity(name), next(titles, ""))
 
     return Standing(

@@ -12,12 +12,12 @@ _ESCAPED = re.compile(r"_x((?![Dd][89A-Fa-f])[0-9A-Fa-f]{4})_")
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-class Run(NamedTuple):
+class TextRun(NamedTuple):
     words: str
     font: bytes = b""  # its XML; empty for the cell's own font
 
 
-CellText = tuple[Run, ...]
+CellText = tuple[TextRun, ...]
 
 
 def tag_beside(element: etree._Element, name: str) -> str:
@@ -31,7 +31,9 @@ def read(string: etree._Element) -> CellText:
     for holder in (string, *string.iterfind("{*}r")):
         font = holder.find("{*}rPr")
         if words := _ESCAPED.sub(lambda m: chr(int(m[1], 16)), holder.findtext("{*}t", "")):
-            runs.append(Run(words, b"" if font is None else etree.tostring(font, with_tail=False)))
+            runs.append(
+                TextRun(words, b"" if font is None else etree.tostring(font, with_tail=False))
+            )
     return tuple(runs)
 
 
@@ -42,7 +44,7 @@ def plain(text: CellText) -> str:
 def with_fonts_of(old: CellText, words: str) -> CellText:
     """Give each line that the words share with the old text the font it had there."""
     if not any(run.font for run in old):
-        return (Run(words),)
+        return (TextRun(words),)
     fonts, position = [b""] * len(words), 0
     for run in old:
         for line in run.words.splitlines():
@@ -53,7 +55,7 @@ def with_fonts_of(old: CellText, words: str) -> CellText:
                 position = start + len(line)
                 fonts[start:position] = [run.font] * len(line)
     stretches = itertools.groupby(zip(words, fonts, strict=True), key=lambda pair: pair[1])
-    return tuple(Run("".join(char for char, _ in pairs), font) for font, pairs in stretches)
+    return tuple(TextRun("".join(char for char, _ in pairs), font) for font, pairs in stretches)
 
 
 def write(cell: etree._Element, text: CellText) -> None:

@@ -124,7 +124,7 @@ def requirement_of(row: Row) -> str:
 
 
 def _row(found: Assessment, name: str, required: Requirement | None) -> dict[str, str]:
-    rules = [rule.facts for rule in found.telling_rules(name)]
+    rules = [rule.facts for rule in found.deciding_rules(name)]
     controls = dict.fromkeys(control for rule in rules for control in rule.controls)
     checks = [name, required.group_id, required.rule_id, *required.ccis] if required else [name]
     titles: Sequence[str] = [required.title] if required else [rule.title for rule in rules]

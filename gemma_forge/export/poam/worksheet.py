@@ -11,7 +11,7 @@ from lxml import etree
 from openpyxl.utils import get_column_letter, range_boundaries
 
 from gemma_forge.export.poam import cell_text
-from gemma_forge.export.poam.cell_text import CellText, Run, tag_beside
+from gemma_forge.export.poam.cell_text import CellText, TextRun, tag_beside
 
 MOST_ROWS = 1_048_576
 _NEW_ROW_HEIGHT = "110"
@@ -76,8 +76,8 @@ def _text_of(cell: Element, strings: Sequence[CellText]) -> CellText:
     if (inline := cell.find("{*}is")) is not None:
         return cell_text.read(inline)
     if value := cell.findtext("{*}v"):
-        return strings[int(value)] if cell.get("t") == "s" else (Run(value),)
-    return () if cell.find("{*}f") is None else (Run("="),)
+        return strings[int(value)] if cell.get("t") == "s" else (TextRun(value),)
+    return () if cell.find("{*}f") is None else (TextRun("="),)
 
 
 class Styles:
