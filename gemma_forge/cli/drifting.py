@@ -19,8 +19,7 @@ from gemma_forge.run import drift as scanning
 from gemma_forge.run.drift import DriftReport, Worse
 from gemma_forge.run.scan_import import import_scan
 from gemma_forge.settings import check_state_dir
-from gemma_forge.site import file as site_file
-from gemma_forge.site import waivers
+from gemma_forge.site import site_file, waivers
 
 MOST_LINES = 12  # of one file
 

@@ -23,8 +23,7 @@ from gemma_forge.reports import report_page
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.names import is_spelled_out
-from gemma_forge.site import file as site_file
-from gemma_forge.site import own_fixes, waivers
+from gemma_forge.site import own_fixes, site_file, waivers
 
 _SUFFIXES = {Export.CKL: ".ckl", Export.CKLB: ".cklb", Export.PACKAGE: ".zip"}
 

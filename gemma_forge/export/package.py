@@ -17,7 +17,7 @@ from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
-from gemma_forge.site.file import SECRET_KEY, Site
+from gemma_forge.site.site_file import SECRET_KEY, Site
 
 FORMAT = 1
 ABOUT, SUMS, SIGNATURE = "package.json", "SHA256SUMS", "SHA256SUMS.sig"

@@ -32,7 +32,7 @@ from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.host import Fact
 from gemma_forge.remote.replies import FoundLine
 from gemma_forge.site import keys
-from gemma_forge.site.file import SECRET_KEY
+from gemma_forge.site.site_file import SECRET_KEY
 
 _HARM = "The change broke the host."
 
@@ -256,7 +256,7 @@ class Operations:
         """Return the site's value. Without one, the selected rules wait for it."""
         rule_ids, key = self._without_ready_fix(), key.strip("` ").lower()
         rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
-        known = [*keys.deciding(), *(f"values.{name}" for rule in rules for name in rule.values)]
+        known = [*keys.by_name(), *(f"values.{name}" for rule in rules for name in rule.values)]
         if key not in known:
             raise RefusalError(f"The site file has no such key. Name one of: {', '.join(known)}.")
         if (value := self.record.state.site.facts.get(key)) is not None and key != SECRET_KEY:

@@ -15,7 +15,7 @@ from gemma_forge.scap.content.values import Value
 from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings
 from gemma_forge.site import content_values
-from gemma_forge.site.file import SECRET_KEY, Site
+from gemma_forge.site.site_file import SECRET_KEY, Site
 
 
 def with_target(settings: Settings, say: Callable[[str], None]) -> Settings:

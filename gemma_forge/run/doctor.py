@@ -22,8 +22,7 @@ from gemma_forge.run import connection, preflight
 from gemma_forge.scap.content.tailoring import Tailoring
 from gemma_forge.scap.scanning.scanner import scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
-from gemma_forge.site import file as site_file
-from gemma_forge.site import waivers
+from gemma_forge.site import site_file, waivers
 
 HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
 

@@ -20,7 +20,7 @@ from gemma_forge.scap.scanning.scans import FirstScan
 from gemma_forge.site import keys as site_keys
 from gemma_forge.site import rules as site_rules
 from gemma_forge.site import waivers
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 from gemma_forge.site.waivers import Waiver
 
 DESCRIPTION_TOKENS = 600
@@ -115,7 +115,7 @@ class Findings:
         )
 
     def _site_read(self) -> events.SiteRead:
-        site, decided = self._site, site_keys.deciding()
+        site, decided = self._site, site_keys.by_name()
         own = {
             *site.values,
             *(v for key in site.facts if key in decided for v in decided[key].values),

@@ -15,7 +15,7 @@ from gemma_forge.run import connection
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import keys, rules
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 
 _WIDTH = 98
 _LONGEST_VALUE = 60
@@ -86,7 +86,7 @@ def _decisions(
     coming = [a for r, a in _BROUGHT_ACCOUNTS.items() if results.get(r) is Result.FAIL]
     proposed = {"allowed_accounts": [*own, *coming], "open_ports": list(facts.listeners)}
     proposed["trusted_paths"] = _folded(unpackaged)
-    for name, key in keys.deciding().items():
+    for name, key in keys.by_name().items():
         users = [
             r
             for r in profile
@@ -112,7 +112,7 @@ def _standing(result: Result) -> str:
 
 
 def _own_accounts(profile: Mapping[str, Rule], facts: SiteFacts) -> Sequence[str]:
-    names = keys.deciding()["allowed_accounts"].values
+    names = keys.by_name()["allowed_accounts"].values
     patterns = [
         value for rule in profile.values() for n, value in rule.values.items() if n in names
     ]
@@ -121,7 +121,7 @@ def _own_accounts(profile: Mapping[str, Rule], facts: SiteFacts) -> Sequence[str
 
 
 def _values(profile: Mapping[str, Rule]) -> str:
-    decided = {name for key in keys.deciding().values() for name in key.values}
+    decided = {name for key in keys.by_name().values() for name in key.values}
     found: dict[str, str] = {}
     for rule in profile.values():
         for name, value in rule.assigned.items():

@@ -7,8 +7,8 @@ from gemma_forge.run import connection
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.scanning.saved_scan import SavedScan
 from gemma_forge.settings import Settings
-from gemma_forge.site import file as site_file
 from gemma_forge.site import rules as site_rules
+from gemma_forge.site import site_file
 
 
 async def scan(

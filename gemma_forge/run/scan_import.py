@@ -29,7 +29,7 @@ from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.scanning import scans
 from gemma_forge.scap.scanning.results import read_results, results_in, short_id
 from gemma_forge.scap.scanning.scans import FirstScan, FullScan
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 from gemma_forge.site.waivers import Waiver
 
 _CURE = "Name the files that the playbook scan.yml has fetched, or run it again."

@@ -21,8 +21,7 @@ from gemma_forge.run.first_scan import Findings, Setup
 from gemma_forge.run.options import Options
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
-from gemma_forge.site import file as site_file
-from gemma_forge.site import waivers
+from gemma_forge.site import site_file, waivers
 
 
 class Survey:

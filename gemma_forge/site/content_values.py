@@ -8,7 +8,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.names import suggestion
 from gemma_forge.scap.content.values import Value
 from gemma_forge.site import keys, validators
-from gemma_forge.site.file import Given, Site
+from gemma_forge.site.site_file import Site, SiteValue
 
 # The content's fixes paste a value into shell and sed as it is.
 _ALWAYS_SAFE = re.compile(r"[\w@%+=:,. -]", re.ASCII)
@@ -17,16 +17,16 @@ _NEVER_SAFE = re.compile(r"['`]|\$[({]")
 
 def chosen(
     site: Site, known: Mapping[str, Value], system_accounts: Collection[str]
-) -> dict[str, Given]:
+) -> dict[str, SiteValue]:
     """By the values' names."""
     found = {}
     for name, given in site.values.items():
         if name not in known:
             cure = suggestion(name, known, "`gemma-forge init` lists those of the profile.")
             raise UsageError(f"{given.place}: the content has no value `{name[:80]}`.", cure)
-        found[name] = Given(_checked(known[name], given), given.place)
+        found[name] = SiteValue(_checked(known[name], given), given.place)
     for key, words in site.facts.items():
-        names = keys.deciding()[key].values if key in keys.deciding() else ()
+        names = keys.by_name()[key].values if key in keys.by_name() else ()
         for name in (name for name in names if name in known):
             if key == "allowed_accounts":
                 listed = "|".join(map(re.escape, sorted({*words, *system_accounts})))
@@ -40,7 +40,7 @@ def chosen(
                     f"{found[name].place}: `{name}` clashes with `{key}`, which sets it too.",
                     "Take one of them out.",
                 )
-            found[name] = Given(value, site.places[key])
+            found[name] = SiteValue(value, site.places[key])
     for name, given in found.items():
         if known[name].tailored not in (None, given.value):
             raise UsageError(
@@ -51,7 +51,7 @@ def chosen(
     return found
 
 
-def _checked(value: Value, given: Given) -> str:
+def _checked(value: Value, given: SiteValue) -> str:
     written, options = given.value, value.options
     if written in options.values():
         return written

@@ -7,7 +7,7 @@ from importlib import resources
 from pydantic import BaseModel
 
 
-class Key(BaseModel, frozen=True, extra="forbid"):
+class SiteKey(BaseModel, frozen=True, extra="forbid"):
     about: str
     example: str
     rules: tuple[str, ...]
@@ -33,8 +33,8 @@ def _text(*path: str) -> str:
 
 
 @functools.cache
-def deciding() -> dict[str, Key]:
-    return {name: Key(**table) for name, table in tomllib.loads(_text("keys.toml")).items()}
+def by_name() -> dict[str, SiteKey]:
+    return {name: SiteKey(**table) for name, table in tomllib.loads(_text("keys.toml")).items()}
 
 
 @functools.cache

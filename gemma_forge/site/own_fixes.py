@@ -17,7 +17,7 @@ class OwnFix:
     script: str
 
     @property
-    def is_models(self) -> bool:
+    def is_unreviewed(self) -> bool:
         return UNREVIEWED in self.script
 
 

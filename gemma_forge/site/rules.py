@@ -8,7 +8,7 @@ from gemma_forge.protocol.rule_spec import ExpectedSetting
 from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import keys, validators
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 
 # Values that stand in for the site's. A public time server that is already in use may be meant.
 _MADE_UP = re.compile(r"(?i)change_?me|\blogcollector\b|\bexample\.(com|org|net)\b|\bmy_?\w+server")
@@ -16,7 +16,7 @@ _PUBLIC = re.compile(r"\.ntp\.(mil|org)\b")
 _LOG_PLACEHOLDER = "logcollector"
 _LONGEST_POLL = "16"
 # For when the vendor's fix is missing or has failed.
-_SECOND_FIXES = {
+_FALLBACK_FIXES = {
     "use_pam_wheel_for_su": "pam_wheel.sh",
     "sysctl_user_max_user_namespaces_no_remediation": "user_namespaces.sh",
     "file_sshd_50_redhat_exists": "sshd_includes.sh",
@@ -26,11 +26,11 @@ _SSH_ALGORITHMS = re.compile(r"harden_sshd_(cipher|mac)s_openssh(server)?_conf_c
 
 
 def key_of(rule_id: str) -> str | None:
-    return next((name for name, key in keys.deciding().items() if rule_id in key.rules), None)
+    return next((name for name, key in keys.by_name().items() if rule_id in key.rules), None)
 
 
 def _key_that_sets(value: str) -> str:
-    setting = (name for name, key in keys.deciding().items() if value in key.values)
+    setting = (name for name, key in keys.by_name().items() if value in key.values)
     return next(setting, f"values.{value}")
 
 
@@ -49,7 +49,7 @@ def placeholder_key(site: Site, rule: Rule) -> str | None:
 def missing_key(site: Site, rule: Rule) -> str | None:
     key = key_of(rule.id)
     is_chosen = key and (
-        key in site.facts or any(v in rule.assigned for v in keys.deciding()[key].values)
+        key in site.facts or any(v in rule.assigned for v in keys.by_name()[key].values)
     )
     return placeholder_key(site, rule) or (None if is_chosen else key)
 
@@ -57,7 +57,7 @@ def missing_key(site: Site, rule: Rule) -> str | None:
 def with_site(site: Site, rule: Rule) -> Rule:
     demand, key = rule.demand, key_of(rule.id)
     inputs = {name: value for name, value in rule.assigned.items() if _is_given(site, name)}
-    is_decided = key in site.facts and key and keys.deciding()[key].script
+    is_decided = key in site.facts and key and keys.by_name()[key].script
     if key and is_decided:
         inputs = {key: site.shown_facts[key]}
     compared = (
@@ -68,10 +68,10 @@ def with_site(site: Site, rule: Rule) -> Rule:
         wanted=(*demand.wanted, *_wanted(site, rule.id)),
         inputs=tuple(inputs.items()),
         placeholder=next(compared, None),
-        decided=keys.deciding()[key].decides if key and is_decided else (),
+        decided=keys.by_name()[key].decides if key and is_decided else (),
         host_names=site.host_names,
     )
-    needs_reboot = bool(key and is_decided and keys.deciding()[key].needs_reboot)
+    needs_reboot = bool(key and is_decided and keys.by_name()[key].needs_reboot)
     return replace(rule, demand=demand, fix_needs_reboot=rule.fix_needs_reboot or needs_reboot)
 
 
@@ -99,7 +99,7 @@ def _wanted(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
 def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
     """The values stand at its top. `spellings` has let no quote into them."""
     key = key_of(rule_id)
-    if not (key and key in site.facts and (script := keys.deciding()[key].script)):
+    if not (key and key in site.facts and (script := keys.by_name()[key].script)):
         return None
     values = {key: site.shown_facts[key]}
     if key == "time_servers":
@@ -110,11 +110,11 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
     return "".join(f"{name}='{value}'\n" for name, value in values.items()) + keys.built_in(script)
 
 
-def second_fix(rule: Rule) -> str | None:
+def fallback_fix(rule: Rule) -> str | None:
     if is_disas(rule.id):
         return keys.benchmark_fix(stig_id_of(rule.id))
     approved = "".join(rule.values.values())
     if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):
         setting = f"{found[1]}@openssh-{found[2] or 'client'}"
         return f"setting='{setting}'\napproved='{approved}'\n{keys.built_in('ssh_algorithms.sh')}"
-    return keys.built_in(_SECOND_FIXES[rule.id]) if rule.id in _SECOND_FIXES else None
+    return keys.built_in(_FALLBACK_FIXES[rule.id]) if rule.id in _FALLBACK_FIXES else None

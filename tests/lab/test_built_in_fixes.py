@@ -91,7 +91,7 @@ def test_sshs_client_and_server_each_get_their_own_order_in_the_crypto_policy(la
         "ciphers_opensshserver": "aes256-gcm@openssh.com,aes128-ctr",
     }
     scripts = [
-        rules.second_fix(
+        rules.fallback_fix(
             Rule(f"harden_sshd_{name}_conf_crypto_policy", *[""] * 4, {"v": value}, None, False)
         )
         for name, value in wanted.items()

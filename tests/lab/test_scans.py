@@ -5,7 +5,7 @@ import pytest
 from gemma_forge.remediation.planning.order import Order
 from gemma_forge.run.connection import open_target
 from gemma_forge.settings import load_settings
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 from tests.support.cli import forge
 
 pytestmark = pytest.mark.lab

@@ -14,8 +14,7 @@ import openpyxl
 import pytest
 
 from gemma_forge.run.saved_plan import SavedPlan
-from gemma_forge.site import file as site_file
-from gemma_forge.site import waivers
+from gemma_forge.site import site_file, waivers
 from gemma_forge.tuning import cases
 from tests.support import releases, small_content
 from tests.support.cli import invoke, recorded
@@ -77,7 +76,7 @@ def test_its_site_file_fixes_and_waivers_say_the_same():
         "name_servers": "192.0.2.1 192.0.2.3",
     }
     assert [answer.stig_id for answer in site.answers] == [releases.ANSWERED]
-    assert {rule: fix.is_models for rule, fix in site.fixes.items()} == {
+    assert {rule: fix.is_unreviewed for rule, fix in site.fixes.items()} == {
         "alone": False,
         "hard": True,  # `save-fix` wrote it, and nobody has reviewed it
     }

@@ -20,7 +20,7 @@ from gemma_forge.remote.replies import Kept
 from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import rules as site_rules
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 
 _MAXPOLL = "var_time_service_set_maxpoll"
 
@@ -87,10 +87,10 @@ def ready_fixes(
             fixes[rule.id] = [Fix((rule.id,), script, FixSource.BUILT_IN)]
         elif site_rules.placeholder_key(site, rule):
             fixes[rule.id] = []
-        if script := site_rules.second_fix(rule):
+        if script := site_rules.fallback_fix(rule):
             fixes[rule.id].append(Fix((rule.id,), script, FixSource.BUILT_IN))
         if own := site.fixes.get(rule.id.lower()):
-            source = FixSource.UNREVIEWED if own.is_models else FixSource.SITE
+            source = FixSource.UNREVIEWED if own.is_unreviewed else FixSource.SITE
             fixes[rule.id].insert(0, Fix((rule.id,), own.script, source))
     return fixes
 

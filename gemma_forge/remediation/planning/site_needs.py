@@ -12,7 +12,7 @@ from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.names import suggestion
 from gemma_forge.site import keys, rules, validators
-from gemma_forge.site.file import Site
+from gemma_forge.site.site_file import Site
 
 _SYSLOG_PORT, _NTP_PORT = 514, 123
 _EVIDENCE_TOKENS = 500

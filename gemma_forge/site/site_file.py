@@ -18,7 +18,7 @@ _ADVICE = f"Write `key: value` lines, as `gemma-forge init` does. {answers.ADVIC
 
 
 @dataclass(frozen=True)
-class Given:
+class SiteValue:
     """A value of the SCAP content that the site file sets."""
 
     value: str
@@ -32,7 +32,7 @@ class Site:
     path: Path | None = None
     facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # by their keys
     places: Mapping[str, str] = field(default_factory=dict)  # the file and line of each fact
-    values: Mapping[str, Given] = field(default_factory=dict)  # of the content, by name
+    values: Mapping[str, SiteValue] = field(default_factory=dict)  # of the content, by name
     fixes_folder: Path | None = None
     fixes: Mapping[str, OwnFix] = field(default_factory=dict)  # by rule id, in lower case
     answers: tuple[Answer, ...] = ()
@@ -85,7 +85,7 @@ def read(path: Path | None) -> Site:
     facts = {
         key: words
         for key, words in given.items()
-        if key in keys.deciding() and (words or key in _MAY_BE_EMPTY)
+        if key in keys.by_name() and (words or key in _MAY_BE_EMPTY)
     }
     places = {key: file.place(written.node_of(key)) for key in given}
     folder = path.parent / Path(written.fixes).expanduser() if written.fixes else None
@@ -94,7 +94,7 @@ def read(path: Path | None) -> Site:
         facts=facts,
         places={key: places[key] for key in facts},
         values={
-            name: Given(schema.exact_text(node), file.place(node))
+            name: SiteValue(schema.exact_text(node), file.place(node))
             for name, node in written.values.items()
         },
         fixes_folder=folder,

@@ -6,7 +6,7 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.values import Value
-from gemma_forge.site import content_values, file, keys
+from gemma_forge.site import content_values, keys, site_file
 from gemma_forge.site.site_schema import SiteSchema
 from tests.support import work
 
@@ -55,7 +55,7 @@ ACTION = Value(
 
 def read(text):
     Path("site.yaml").write_bytes(text.encode())
-    return file.read(Path("site.yaml"))
+    return site_file.read(Path("site.yaml"))
 
 
 def chosen(text, *known):
@@ -132,7 +132,7 @@ def test_a_mistake_below_its_key_names_its_own_line():
 def test_not_even_a_traceback_quotes_a_secret(line):
     Path("site.yaml").write_text(line)
     with pytest.raises(UsageError) as refusal:
-        file.read(Path("site.yaml"))
+        site_file.read(Path("site.yaml"))
     printed = "".join(traceback.format_exception(refusal.value))
     assert "hunter2" not in printed
     assert "AB12" not in printed.upper()
@@ -140,7 +140,7 @@ def test_not_even_a_traceback_quotes_a_secret(line):
 
 def test_every_fact_of_the_schema_is_described_in_keys_toml():
     facts = SiteSchema.model_fields.keys() - {"format", "values", "fixes", "answers"}
-    assert facts == keys.deciding().keys()
+    assert facts == keys.by_name().keys()
 
 
 def test_aliases_cannot_make_it_slow():
@@ -220,7 +220,7 @@ def test_allowed_accounts_come_beside_the_distributions_own():
 def test_sizes_paths_and_rules_are_read_as_meant_or_refused(line, plain):
     Path("site.yaml").write_text(line)
     if plain:
-        assert list(file.read(Path("site.yaml")).facts.values()) == [plain]
+        assert list(site_file.read(Path("site.yaml")).facts.values()) == [plain]
     else:
         with pytest.raises(UsageError, match="is wrong for"):
-            file.read(Path("site.yaml"))
+            site_file.read(Path("site.yaml"))
