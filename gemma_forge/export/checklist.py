@@ -7,6 +7,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export import marks
 from gemma_forge.export.assessment import Assessment, Say
 from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.site.answers import Status
 
 
@@ -68,7 +69,8 @@ def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
     stig_ids = {requirement.stig_id for requirement in manual.requirements}
     if stig_ids.isdisjoint(found.by_stig_id):
         raise UsageError(
-            f"No rule of the run belongs to the {manual.title}.", "Give --stig the RHEL 9 STIG."
+            f"No rule of the run belongs to the {manual.title}.",
+            f"Give --stig the {RHEL9.name} STIG.",
         )
     beyond = [i for i in found.by_stig_id if i not in stig_ids and found.status(i) is Status.OPEN]
     if beyond:

@@ -17,6 +17,7 @@ from gemma_forge.record import fleet
 from gemma_forge.record.state import HostState
 from gemma_forge.scap import files
 from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.site.answers import Answer, Status
 
 
@@ -108,7 +109,7 @@ def required_manual(stig: Manual | None) -> Manual:
     if not stig:
         raise UsageError(
             "A checklist is made from DISA's manual STIG.",
-            "Get the RHEL 9 STIG's zip from public.cyber.mil, and name it with --stig.",
+            f"Get the {RHEL9.name} STIG's zip from public.cyber.mil, and name it with --stig.",
         )
     return stig
 

@@ -20,7 +20,8 @@ from gemma_forge.remote.host import BY_HAND, Host
 from gemma_forge.remote.probes import Prober
 from gemma_forge.run import connection, preflight
 from gemma_forge.scap.content.tailoring import Tailoring
-from gemma_forge.scap.scanning.scanner import scanner_version
+from gemma_forge.scap.products import systems
+from gemma_forge.scap.scanning.scanner import scanner_version, system_of
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.site import site_file, waivers
 
@@ -121,6 +122,8 @@ class Doctor:
             if host.is_connected:
                 if await self._try("oscap", lambda: scanner_version(host)):
                     await self._try("content", lambda: self._check_content(host, settings))
+                else:
+                    await self._tell_of_unknown_system(host, settings)
                 await self._try("health", lambda: self._check_health(host, settings))
                 await self._try("checkpoint", lambda: preflight.check_way_back(host))
 
@@ -139,6 +142,13 @@ class Doctor:
             "Give the account a sudoers line without NOPASSWD, and set FORGE_SUDO_PASSWORD_FILE.",
         )
         return "It works without a password."
+
+    async def _tell_of_unknown_system(self, host: Host, settings: Settings) -> None:
+        """Fail the content's check if the system is refused: installing oscap would not help."""
+        try:
+            systems.datastream_for(await system_of(host), settings.content, self._warner("content"))
+        except ForgeError as error:
+            self._tell("content", Verdict.FAILED, error.cause, error.cure)
 
     async def _check_content(self, host: Host, settings: Settings) -> str:
         scanner = await connection.scanner_for(host, settings, self._warner("content"), self._site)

@@ -10,6 +10,8 @@ from typing import Annotated, ClassVar
 import yaml
 from pydantic import AfterValidator, BeforeValidator
 
+from gemma_forge.scap.products.rhel9 import RHEL9
+from gemma_forge.scap.products.rhel9.stig_ids import is_stig_id
 from gemma_forge.site.schema import Day, Entries, Prose, SchemaError, Section, Text, display_text
 
 ADVICE = "Give each answer `stig_id`, `status`, `comment`, `reviewer` and `expires`."
@@ -51,8 +53,10 @@ class Answer:
 
 def _stig_id(written: str) -> str:
     stig_id = written.upper()
-    if not re.fullmatch(r"[A-Z0-9]{4}-\d\d-\d{6}", stig_id, re.ASCII):
-        raise SchemaError(f"{stig_id[:40]!r} is not a STIG ID", "Write it like RHEL-09-231190.")
+    if not is_stig_id(stig_id):
+        raise SchemaError(
+            f"{stig_id[:40]!r} is not a STIG ID", f"Write it like {RHEL9.stig_id_prefix}-231190."
+        )
     return stig_id
 
 

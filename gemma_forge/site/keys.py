@@ -6,6 +6,8 @@ from importlib import resources
 
 from pydantic import BaseModel
 
+from gemma_forge.scap.products import rhel9
+
 
 class SiteKey(BaseModel, frozen=True, extra="forbid"):
     about: str
@@ -40,7 +42,7 @@ def by_name() -> dict[str, SiteKey]:
 @functools.cache
 def manual_reviews() -> dict[str, ManualReview]:
     """By STIG ID."""
-    tables = tomllib.loads(_text("review_commands.toml"))
+    tables = rhel9.read_table("review_commands.toml")
     return {stig_id: ManualReview(**table) for stig_id, table in tables.items()}
 
 
@@ -64,4 +66,4 @@ def benchmark_fix(stig_id: str) -> str | None:
 
 @functools.cache
 def _benchmark_fixes() -> dict[str, dict[str, str]]:
-    return tomllib.loads((resources.files(__package__) / "benchmark_fixes.toml").read_text())
+    return rhel9.read_table("benchmark_fixes.toml")

@@ -67,8 +67,36 @@ def test_a_missing_scanner(lab):
 
 
 def test_content_for_another_platform(lab):
+    """Neither the system nor the file's name shows it, so the scan must."""
     lab.root("rpm -e redhat-release; rm /etc/redhat-release; echo ID=other > /etc/os-release")
-    refused(lab, 2, ["another platform", "FORGE_CONTENT"])
+    lab.root(f"ln -s {CONTENT} /opt/own.xml")
+    refused(lab, 2, ["notapplicable", "another platform", "FORGE_CONTENT"], content="/opt/own.xml")
+
+
+def test_every_command_that_chooses_content_refuses_another_major_version(lab):
+    lab.root("sed -i 's/^VERSION_ID=.*/VERSION_ID=\"10.1\"/' /etc/os-release")
+    name = "Red Hat Enterprise Linux 10.1"
+    refused(lab, 2, [name, "Rocky Linux 9", "FORGE_CONTENT"], content="")
+    for command in (["scan"], ["init", "--output", "site.yaml"], ["remediate", "--dry-run"]):
+        ended = forge(*command, content=CONTENT)
+        assert (ended.status, name in ended.stderr) == (2, True)
+    lab.root("rm /usr/bin/oscap")  # as on most hosts of another kind
+    doctor = forge("doctor", "--no-model", content=CONTENT)
+    assert doctor.status == 1
+    assert f"content: The target runs {name}" in " ".join(doctor.stdout.split())
+
+
+def test_drift_is_refused_and_undo_still_works_after_an_upgrade_to_an_unknown_system(lab):
+    rule = "accounts_logon_fail_delay"
+    settings = {"tailoring": lab.tailoring(rule)}
+    before = lab.root("cat /etc/login.defs")
+    assert forge("remediate", "--no-model", "--json", **settings).outcomes == {rule: "fixed"}
+    lab.root("sed -i 's/^VERSION_ID=.*/VERSION_ID=\"10.1\"/' /etc/os-release")
+
+    drift = forge("drift", **settings)
+    assert (drift.status, "Red Hat Enterprise Linux 10.1" in drift.stderr) == (2, True)
+    assert forge("undo", **settings).status == 0
+    assert lab.root("cat /etc/login.defs") == before
 
 
 def test_a_wrong_sudo_password_is_tried_once(lab):

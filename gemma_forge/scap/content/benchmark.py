@@ -15,12 +15,14 @@ from gemma_forge.scap import files
 from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.rules import Rule, read_rules
-from gemma_forge.scap.products.rhel9 import stig_ids
+from gemma_forge.scap.products.rhel9 import RHEL9, stig_ids
 from gemma_forge.scap.scanning.results import parse_xml, short_id
 
 PREFIX = "disa_"  # before the STIG ID, in a rule's id. DISA's own ids change with each revision.
 PROFILE = "(all)"
-_CURE = "Set FORGE_BENCHMARK to the zip of DISA's RHEL 9 STIG SCAP Benchmark, or the XML in it."
+_CURE = (
+    f"Set FORGE_BENCHMARK to the zip of DISA's {RHEL9.name} STIG SCAP Benchmark, or the XML in it."
+)
 _DISA = "xccdf_mil.disa.stig_benchmark_"
 _OTHER_FILES = {
     "Benchmark": "a manual STIG or XCCDF alone, without the checks",
@@ -77,7 +79,7 @@ class Benchmark:
             held = f"{len(found)} benchmarks" if found else hint
             raise UsageError(f"FORGE_BENCHMARK, {path}, holds {held}.", _CURE)
         names = (stig_id for rule in found[0].rules.values() for stig_id in rule.stig_ids)
-        if not any(name.startswith(f"{stig_ids.STIG}-") for name in names):
+        if not any(name.startswith(f"{RHEL9.stig_id_prefix}-") for name in names):
             title = text.shorten(found[0].title, 40)
             raise UsageError(f"FORGE_BENCHMARK, {path}, is for another system: {title}.", _CURE)
         return found[0]

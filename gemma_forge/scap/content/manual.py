@@ -10,9 +10,12 @@ from lxml import etree
 
 from gemma_forge.errors import UsageError
 from gemma_forge.scap import files
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.products.rhel9.stig_ids import numbers_in
 
-_CURE = "Give --stig the zip of DISA's RHEL 9 STIG, or the file in it named *Manual-xccdf.xml."
+_CURE = (
+    f"Give --stig the zip of DISA's {RHEL9.name} STIG, or the file in it named *Manual-xccdf.xml."
+)
 
 
 @dataclass(frozen=True)

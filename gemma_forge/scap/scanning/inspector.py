@@ -11,6 +11,7 @@ from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, Inspection
 from gemma_forge.scap.content.excerpt import Excerpts
 from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning import oscap, scans
 from gemma_forge.scap.scanning.oscap import Source
 from gemma_forge.scap.scanning.results import parse_xml, read_results
@@ -33,7 +34,7 @@ class Inspector:
             if not await inspector._applies(host):
                 raise UsageError(
                     f"No rule of the {benchmark.name} applies to {host.account.name}.",
-                    "Set FORGE_BENCHMARK to DISA's benchmark for RHEL 9, as it was published.",
+                    f"Set FORGE_BENCHMARK to DISA's benchmark for {RHEL9.name}, as published.",
                 )
         return inspector
 

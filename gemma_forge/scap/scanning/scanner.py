@@ -21,6 +21,8 @@ from gemma_forge.scap.content.values import Value, Values
 from gemma_forge.scap.oval import ways_to_pass
 from gemma_forge.scap.oval.conditions import Unmet
 from gemma_forge.scap.oval.oval_results import OvalResults
+from gemma_forge.scap.products import systems
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning import lanes, oscap, scans
 from gemma_forge.scap.scanning.inspector import Inspector
 from gemma_forge.scap.scanning.oscap import (
@@ -42,8 +44,6 @@ from gemma_forge.scap.scanning.results import (
 from gemma_forge.scap.scanning.scans import FirstScan, FullScan, Known
 from gemma_forge.settings import Settings
 
-CONTENT_FOLDER = "/usr/share/xml/scap/ssg/content"
-CONTENT_BY_OS = {"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"}
 DEFAULT_PROFILE = "stig"
 QUICK_SECONDS = 120
 MOST_LANES = 2  # scanners at once; the app needs cores too
@@ -82,8 +82,8 @@ class Scanner:
         `choose` is given the content's values, and returns those to set.
         """
         benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
+        datastream = systems.datastream_for(await system_of(host), settings.content, warn)
         await scanner_version(host)
-        datastream = settings.content or await _discover_content(host)
         is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
         if not is_file:
             raise UsageError(
@@ -235,7 +235,7 @@ class Scanner:
         if info.status or not ids:
             raise UsageError(
                 f"{self.datastream} is not SCAP content with profiles: {complaint(info)}",
-                "Set FORGE_CONTENT to a datastream, such as ssg-rl9-ds.xml.",
+                f"Set FORGE_CONTENT to a datastream, such as {RHEL9.datastreams['rocky']}.",
             )
         if self.tailoring:
             raise UsageError(
@@ -258,7 +258,9 @@ async def scanner_version(host: Host) -> str:
     return done.stdout.partition("\n")[0]
 
 
-async def _discover_content(host: Host) -> str:
-    release = await host.run(["bash", "-c", '. /etc/os-release; echo "$ID"'], QUICK_SECONDS)
-    name = CONTENT_BY_OS.get(release.stdout.strip(), CONTENT_BY_OS["rocky"])
-    return f"{CONTENT_FOLDER}/{name}"
+async def system_of(host: Host) -> systems.System:
+    """Read which operating system the host runs. The second file counts if the first is missing."""
+    done = await host.run(["cat", "/etc/os-release"], QUICK_SECONDS)
+    if done.status:
+        done = await host.run(["cat", "/usr/lib/os-release"], QUICK_SECONDS)
+    return systems.parse_os_release(done.stdout)

@@ -12,6 +12,7 @@ from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.benchmark import Benchmark, Inspection
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.rules import Rule, read_rules
+from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning.results import read_results
 
 
@@ -91,5 +92,5 @@ def refuse_other_platform(results: Results, datastream: str) -> None:
         raise UsageError(
             f"No rule of {datastream} applies to this host (all are notapplicable), "
             "so it is content for another platform.",
-            "Set FORGE_CONTENT to this system's datastream: ssg-rl9-ds.xml on Rocky Linux 9.",
+            f"Set FORGE_CONTENT to this system's datastream. On {RHEL9.supported}, unset it.",
         )

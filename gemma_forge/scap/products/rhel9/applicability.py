@@ -1,18 +1,18 @@
-"""Requirements that the content calls not applicable where DISA's text makes them findings."""
+"""Find the requirements that the content calls not applicable, but that DISA makes findings."""
 
 import functools
-import tomllib
 from fnmatch import fnmatchcase
-from importlib import resources
 
-from gemma_forge.scap.products.rhel9.stig_ids import STIG
+from gemma_forge.scap.products.rhel9 import RHEL9, read_table
 
 
 def why_it_applies(stig_id: str) -> str | None:
+    """Say why DISA's text applies this requirement to every host. None if it does not."""
     return next((why for glob, why in _reasons().items() if fnmatchcase(stig_id, glob)), None)
 
 
 @functools.cache
 def _reasons() -> dict[str, str]:
-    table = tomllib.loads((resources.files(__package__) / "applicability.toml").read_text())
-    return {f"{STIG}-{n}": entry["reason"] for entry in table["always"] for n in entry["ids"]}
+    table = read_table("applicability.toml")
+    prefix = RHEL9.stig_id_prefix
+    return {f"{prefix}-{n}": entry["reason"] for entry in table["always"] for n in entry["ids"]}

@@ -1,60 +1,67 @@
-"""DISA's two names for a requirement: its rule number (SV-257777) and its STIG ID.
+"""Find DISA's two names for a requirement: its rule number (SV-257777) and its STIG ID.
 
-Content for RHEL's derivatives has only the numbers. A number stays through a rule's revisions, and
-also when DISA gives the requirement another STIG ID.
+Content for RHEL's derivatives has only the numbers. A number stays the same when a rule is revised,
+and also when DISA gives the requirement another STIG ID.
 """
 
 import functools
 import re
-import tomllib
 from collections.abc import Iterable
-from importlib import resources
 from typing import Any
 
 from lxml import etree
 
-STIG = "RHEL-09"
-_STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}")
+from gemma_forge.scap.products.rhel9 import RHEL9, read_table
+
+_PREFIX = RHEL9.stig_id_prefix
+_STIG_ID = re.compile(r"[A-Z0-9]{4}-\d\d-\d{6}", re.ASCII)
 _RULE_ID = re.compile(r"(SV-\d+)r\d+_rule")
 
 
+def is_stig_id(name: str) -> bool:
+    """Tell whether the name has the form of a STIG ID, such as RHEL-09-231190."""
+    return bool(_STIG_ID.fullmatch(name))
+
+
 def numbers_in(names: Iterable[str]) -> tuple[str, ...]:
-    """Of DISA's rule ids, without their revisions."""
+    """Return the rule number in each name that is a rule id of DISA's, such as SV-257777r1_rule."""
     return tuple(dict.fromkeys(found[1] for name in names if (found := _RULE_ID.fullmatch(name))))
 
 
 def rule_numbers_of(rule: etree._Element) -> tuple[str, ...]:
+    """Return the rule numbers that an XCCDF rule cites."""
     return numbers_in(_names(rule))
 
 
 def stig_ids_of(rule: etree._Element) -> tuple[str, ...]:
+    """Return the STIG IDs that an XCCDF rule cites, or else those of its rule numbers."""
     known = _by_number()
-    own = tuple(filter(_STIG_ID.fullmatch, _names(rule)))
+    own = tuple(filter(is_stig_id, _names(rule)))
     return own or tuple(known[number] for number in rule_numbers_of(rule) if number in known)
 
 
 def _names(rule: etree._Element) -> list[str]:
-    """SSG has them as references. DISA has the STIG ID as the rule's version."""
+    """List a rule's references, where SSG has DISA's names, and its version, where DISA has."""
     named = (*rule.iterfind("{*}reference"), *rule.iterfind("{*}version"))
     return [(element.text or "").strip() for element in named]
 
 
 def severity_of(stig_id: str) -> str | None:
-    """DISA's own, which the content's rules do not always share."""
+    """Return the severity that DISA gives a requirement. The content's rules may have another."""
     return _severities().get(stig_id)
 
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    return tomllib.loads((resources.files(__package__) / "stig_ids.toml").read_text())
+    return read_table("stig_ids.toml")
 
 
 @functools.cache
 def _by_number() -> dict[str, str]:
-    return {f"SV-{number}": f"{STIG}-{own}" for number, own in _table()[STIG]}
+    return {f"SV-{number}": f"{_PREFIX}-{own}" for number, own in _table()[_PREFIX]}
 
 
 @functools.cache
 def _severities() -> dict[str, str]:
-    named = {f"{STIG}-{own}": name for name in ("high", "low") for own in _table()[name]}
+    named = {f"{_PREFIX}-{own}": name for name in ("high", "low") for own in _table()[name]}
     return dict.fromkeys(_by_number().values(), "medium") | named
