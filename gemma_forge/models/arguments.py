@@ -1,4 +1,4 @@
-"""Hold a call to its tool's schema. An argument may be a root script, so nothing is guessed."""
+"""Check a call against its tool's schema. An argument may be a root script: nothing is guessed."""
 
 import contextlib
 import re
@@ -17,11 +17,14 @@ from gemma_forge.models.recovery import RawCall
 
 
 class BadCallError(Exception):
-    """The message tells the model what was wrong."""
+    """A call cannot be used. The message is sent to the model, and tells it what was wrong."""
 
 
 def checked(call: RawCall, schemas: Mapping[str, Json], *, is_verbatim: bool = False) -> Json:
-    """Return the call's arguments. `is_verbatim` means that no parser can have added quotes."""
+    """Return the call's arguments, or raise BadCallError.
+
+    `is_verbatim` means that they are as the model wrote them, so no parser can have added quotes.
+    """
     if call.name not in schemas:
         known = ", ".join(schemas) or "none"
         raise BadCallError(f"there is no tool {text.shorten(call.name, 20)} (there are: {known})")
@@ -55,6 +58,7 @@ def _parsed(source: str) -> object:
 
 
 def _clean(value: Any, is_verbatim: bool) -> Any:
+    """Remove the delimiters that a server's parser has left around strings, at any depth."""
     if isinstance(value, dict):
         return {_plain(key): _clean(item, is_verbatim) for key, item in value.items()}
     if isinstance(value, list):
@@ -84,6 +88,7 @@ def _without_plain_quotes(item: object) -> object:
 
 
 def _plain(value: str) -> str:
+    """Return a string unchanged, or refuse it if it holds a control token or is not Unicode."""
     half_a_delimiter = value.startswith(('<|"|', '<|\\"|')) or value.endswith(('|"|>', '|\\"|>'))
     if half_a_delimiter or text.has_token(value):
         raise BadCallError("an argument holds a control token; write quotes as plain characters")

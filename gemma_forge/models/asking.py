@@ -16,6 +16,8 @@ TRIES = 3
 
 @dataclass(frozen=True)
 class Question:
+    """What a model is asked, in a form that does not depend on the kind of server."""
+
     messages: list[Json]
     tools: list[Json]
     max_tokens: int
@@ -23,6 +25,7 @@ class Question:
     sampling: Json = field(default_factory=dict)
 
     def body(self, server: Server, failed: tuple[Reply, ...] = ()) -> Json:
+        """Build the request for this server. After `failed` tries, it says what was wrong."""
         messages = self.messages
         if failed:
             # At temperature 0 the same request would get the same reply.
@@ -37,7 +40,7 @@ class Question:
 
 
 async def ask(server: Server, question: Question, load_seconds: float) -> tuple[Reply, ...]:
-    """Every try. The last one counts."""
+    """Ask up to `TRIES` times, and return every reply. Only the last one can be usable."""
     replies: tuple[Reply, ...] = ()
     while not replies or (replies[-1].error and len(replies) < TRIES):
         replies += (await _try(server, question, replies, load_seconds),)
@@ -59,5 +62,5 @@ async def _try(
     if judged.reasoning and not judged.reasoning_tokens:
         counted = await server.count_text(judged.reasoning)
         estimate = min(text.count_tokens(judged.reasoning), judged.completion_tokens)
-        judged.reasoning_tokens = counted or estimate
+        return judged.model_copy(update={"reasoning_tokens": counted or estimate})
     return judged

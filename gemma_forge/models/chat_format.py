@@ -15,6 +15,7 @@ _THOUGHTS = ("reasoning", "reasoning_content")  # for vLLM, and for llama.cpp
 
 
 def messages(request: LlmRequest) -> list[Json]:
+    """Return the request's instructions and conversation as chat messages."""
     instruction = request.config.system_instruction
     system = [{"role": "system", "content": neutralise(str(instruction))}] if instruction else []
     rest = [message for content in request.contents for message in _messages(content)]
@@ -25,6 +26,7 @@ def messages(request: LlmRequest) -> list[Json]:
 
 
 def tools(request: LlmRequest) -> list[Json]:
+    """Return the request's tools in the API's format."""
     return [
         {
             "type": "function",
@@ -39,11 +41,15 @@ def tools(request: LlmRequest) -> list[Json]:
 
 
 def schemas(offered: Iterable[Json]) -> dict[str, Json]:
+    """Return the JSON schema of each tool's arguments, by the tool's name."""
     return {tool["function"]["name"]: tool["function"]["parameters"] for tool in offered}
 
 
 def with_reminder(conversation: list[Json], words: str) -> list[Json]:
-    """Some templates refuse two user messages in a row."""
+    """Add words from the user at the end of a conversation.
+
+    If the last message is the user's, they join it: some templates refuse two of those in a row.
+    """
     *earlier, last = conversation
     if last["role"] == "user":
         return [*earlier, last | {"content": f"{last['content']}\n{neutralise(words)}"}]
@@ -56,7 +62,7 @@ def declarations(request: LlmRequest) -> list[types.FunctionDeclaration]:
 
 
 def result_text(response: types.FunctionResponse) -> str:
-    """ADK wraps a tool's text in an object; quoting it again would only cost tokens."""
+    """Return a tool's result as text, without ADK's object around it, which only costs tokens."""
     body = response.response or {}
     if body.keys() == {"result"} and isinstance(body["result"], str):
         return body["result"]
@@ -73,7 +79,7 @@ def _parameters(declaration: types.FunctionDeclaration) -> Json:
 
 
 def _without_titles(schema: Json) -> Json:
-    """pydantic repeats every name as a title, in every request."""
+    """Remove the title that pydantic gives every property. It only repeats the name."""
     lean = {key: value for key, value in schema.items() if key != "title"}
     if "properties" in lean:
         lean["properties"] = {k: _without_titles(v) for k, v in lean["properties"].items()}

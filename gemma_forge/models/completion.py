@@ -1,4 +1,4 @@
-"""What a server's answer must look like. The SDK validates nothing, so this does."""
+"""The shape that a server's answer must have. OpenAI's SDK does not validate it, so we do."""
 
 from typing import Any
 
@@ -44,6 +44,8 @@ class Usage(BaseModel):
 
 
 class Completion(BaseModel):
+    """A server's answer to a chat request, with only the fields that we read."""
+
     model: str | None = None
     choices: list[Choice] = Field(min_length=1)
     usage: Usage | None = None
@@ -51,10 +53,13 @@ class Completion(BaseModel):
 
     @classmethod
     def empty(cls) -> "Completion":
-        """Stands for a reply that the server's parser threw away."""
+        """Return an answer with nothing in it, in place of one that the server threw away."""
         return cls(choices=[Choice(message=Message())])
 
     def is_cut_off(self, max_tokens: int) -> bool:
-        """Some vLLM releases say "tool_calls" for such a reply, so the count is checked too."""
+        """Tell whether the reply ended before the model had finished.
+
+        Some vLLM releases give "tool_calls" as the reason even then, so the tokens are counted too.
+        """
         written = self.usage.completion_tokens if self.usage else 0
         return self.choices[0].finish_reason in _UNFINISHED or written >= max_tokens

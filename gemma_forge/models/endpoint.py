@@ -44,11 +44,11 @@ class ModelServerError(ForgeError):
 
 
 class ContextOverflowError(ModelServerError):
-    """Sending the same request again cannot help; a shorter one can."""
+    """The request is too long for the model's context. Only a shorter one can work."""
 
 
 class LoadingError(ModelServerError):
-    """The server is up, and its model is not."""
+    """The server is up, but has not yet loaded its model."""
 
 
 class TransientError(ModelServerError):
@@ -137,6 +137,7 @@ class Endpoint:
             raise self.bad_answer(answer.text) from None
 
     async def models(self) -> list[Json]:
+        """Return the models that the server lists."""
         async with self._client(PAGE_SECONDS) as client:
             try:
                 answer = (await client.models.with_raw_response.list()).text
@@ -148,7 +149,10 @@ class Endpoint:
             raise self.bad_answer(answer) from None
 
     async def page(self, path: str, body: Json | None = None) -> Json:
-        """From the server's root. Empty where this server has no such thing."""
+        """Fetch JSON from a path below the server's root, by POST if there is a body.
+
+        The result is empty if the server has no such page, or does not answer.
+        """
         url = self.base_url.rstrip("/").removesuffix("/v1") + path
         async with self._client(PAGE_SECONDS) as client:
             try:
@@ -173,6 +177,7 @@ class Endpoint:
         )
 
     def failure(self, error: openai.APIError) -> ModelServerError:
+        """Turn an error of OpenAI's SDK into one with a cause and a cure."""
         if isinstance(error, openai.APIStatusError):
             return self.bad_answer(f"HTTP {error.status_code} {error.response.text}")
         # A request that timed out would only time out again, after another long wait.
@@ -184,6 +189,7 @@ class Endpoint:
         )
 
     def bad_answer(self, answer: str) -> ModelServerError:
+        """Return the error for an answer that is no completion, quoted without secrets."""
         key = self.api_key.get_secret_value() if self.api_key else None
         said = text.shorten(text.redact(" ".join(answer.split()), [key]), 200)
         cause = f"The model server at {self.base_url} answered: {text.neutralise(said)}"

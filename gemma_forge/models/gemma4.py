@@ -25,15 +25,19 @@ JSON = json.JSONDecoder(object_pairs_hook=_unique)
 
 
 def starts_call(text: str) -> bool:
+    """Tell whether the text begins with `call:NAME{`."""
     return bool(_HEAD.match(text))
 
 
 class Cursor:
+    """A position in a text. Each method reads something there, and moves past it."""
+
     def __init__(self, text: str, at: int = 0) -> None:
         self.text = text
         self.at = at
 
     def take(self, expected: str) -> bool:
+        """Move past the expected text if it comes next, and tell whether it did."""
         self._skip_space()
         found = self.text.startswith(expected, self.at)
         self.at += len(expected) if found else 0
@@ -44,7 +48,7 @@ class Cursor:
             raise ValueError(f"{expected} is missing")
 
     def call(self) -> dict[str, Any]:
-        """What stands between the markers, in the shape of a JSON call."""
+        """Read the call between the two markers, and return it in the shape of a JSON call."""
         if not (head := _HEAD.match(self.text, self.at)):
             return self._json_object()
         self.at = head.end()
@@ -53,6 +57,7 @@ class Cursor:
         return {"name": head[1], "arguments": self.value()}
 
     def value(self) -> Any:
+        """Read one string, object, list, number, boolean or null."""
         if self.take(QUOTE):
             return self._rest_of_string()
         if self.take("{"):

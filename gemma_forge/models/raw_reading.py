@@ -44,12 +44,14 @@ def read(raw: RawText, message: Message, tools: Collection[str]) -> Reading:
 def _read_gemma(
     raw: RawText, parsed: Reading, has_thoughts: bool, tools: Collection[str]
 ) -> Reading:
+    """Read Gemma 4's calls from the raw text. `parsed` is the server's reading of it."""
     text = raw.text
     if has_thoughts and not any(marker in text for marker in _CHANNEL_MARKERS):
         text = f"<|channel>thought\n{text}"  # the prompt had opened the channel
     reading = replace(recovery.read(Message(content=text), tools), is_verbatim=True)
     if reading.calls and parsed.calls:
-        reading.place = parsed.place  # `probe` reports where the server files calls
+        # `probe` reports in which field the server puts calls.
+        reading = replace(reading, place=parsed.place)
     if raw.is_exact or not reading.calls:
         return reading
     # llama.cpp's grammar ends the reply after a call, and so cuts off "... would be unsafe".
@@ -63,7 +65,10 @@ def _read_gemma(
 
 
 def _fault_of_calls(answer: str, calls: Sequence[RawCall]) -> str | None:
-    """Say why these are not the calls with which the answer ends, in JSON or in another syntax."""
+    """Check the server's calls against the answer's text, and say why they differ, if so.
+
+    The answer must end with exactly these calls, in JSON or in another syntax.
+    """
     read = [(call.name, _arguments(call)) for call in calls]
     if not all(name in answer and isinstance(arguments, dict) for name, arguments in read):
         return recovery.UNFINISHED

@@ -29,6 +29,8 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
 @dataclass(frozen=True)
 class RawText:
+    """The text that the model wrote, control tokens included."""
+
     text: str
     is_exact: bool  # text from `logprobs` is not: each token was decoded by itself
 
@@ -47,7 +49,7 @@ def with_request_fields(server: Server, body: Json) -> Json:
 async def complete(
     server: Server, body: Json, load_seconds: float = 0, *, patient: bool = True
 ) -> tuple[Completion, RawText | None]:
-    """Send a body from `with_request_fields`. Return the answer, and any raw text."""
+    """Send a body from `with_request_fields`. Return the answer, and its raw text if shown."""
     completion = await _send(server, body, load_seconds, patient)
     raw = await _from_token_ids(server, completion, patient) or _from_logprobs(server, completion)
     choice = completion.choices[0]
@@ -60,14 +62,14 @@ async def complete(
             "fields return_token_ids and token_ids. With no proxy, check the server's log.",
         )
     if raw and _TIME_LIMIT in body and "\n" in raw.text:
-        choice.finish_reason = "stop"  # llama.cpp says "length" for its time limit
+        choice.finish_reason = "stop"  # llama.cpp says "length" at its time limit
     if raw and raw.is_exact and (stops := body.get("stop")):  # the ids include the stop word
         raw = RawText(re.split("|".join(map(re.escape, stops)), raw.text)[0], is_exact=True)
     return completion, raw
 
 
 async def _send(server: Server, body: Json, load_seconds: float, patient: bool) -> Completion:
-    """Send the request, and again without the fields for the raw text that the server refuses."""
+    """Send the request. If the server refuses a field that asks for raw text, leave it out."""
     for fields in () if server.can_detokenize else _OPTIONAL_FIELDS:
         if not body.keys().isdisjoint(fields):
             try:
@@ -98,6 +100,7 @@ def _request_fields(server: Server) -> Json:
 
 
 async def _from_token_ids(server: Server, completion: Completion, patient: bool) -> RawText | None:
+    """Have the server decode the answer's token ids. Return None if it cannot."""
     if not (token_ids := completion.choices[0].token_ids):
         return None
     retrying = endpoint.retry_with_pauses(
@@ -109,7 +112,7 @@ async def _from_token_ids(server: Server, completion: Completion, patient: bool)
 
 
 def _from_logprobs(server: Server, completion: Completion) -> RawText | None:
-    """Join the listed tokens. Return None for a short list that may have left the calls out."""
+    """Join the tokens that `logprobs` lists. Return None if the list may lack the calls."""
     logprobs: Any = completion.choices[0].logprobs
     try:
         tokens = [entry["token"] for entry in logprobs["content"]]

@@ -1,9 +1,9 @@
-"""Find the thoughts, the words and the calls of a reply, wherever the server has filed them."""
+"""Find a reply's thoughts, words and calls, in whichever field the server has put them."""
 
 import contextlib
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -19,7 +19,7 @@ _THOUGHT = re.compile(
     re.DOTALL,
 )
 _TRAILER = re.compile(r"(?:\s|<\|tool_response>|<turn\|>|<eos>|<\|channel>thought\s*<channel\|>)*")
-# How other templates frame a call in JSON.
+# The wrappers that other models' templates put around a call in JSON.
 _FRAME = re.compile(
     r"\s*(?:```(?:json|tool_call|tool_code)?\s*\n(.*?)\s*```|<tool_call>(.*?)</tool_call>"
     r"|(?:Call:)?\s*([\[{].*))\s*",
@@ -31,6 +31,8 @@ AMONG_WORDS = "a call in it stands among words; end the reply with the call, on 
 
 
 class CallLocation(StrEnum):
+    """The field of the server's message in which the calls were found."""
+
     TOOL_CALLS = "tool_calls"
     CONTENT = "content"
     REASONING = "reasoning"
@@ -38,13 +40,17 @@ class CallLocation(StrEnum):
 
 @dataclass(frozen=True)
 class RawCall:
+    """A call as it was found. Its arguments are not yet decoded or checked."""
+
     name: str
     arguments: object
     id: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reading:
+    """A reply, taken apart into its thoughts, its words and its calls."""
+
     thoughts: str
     words: str
     calls: list[RawCall] = field(default_factory=list)
@@ -58,19 +64,19 @@ class _QuotedCallError(ValueError):
 
 
 def read(message: Message, tools: Collection[str]) -> Reading:
+    """Take a server's message apart. `tools` has the names of the tools that were offered."""
     inline, words = _split(message.content or "")
     reading = Reading(message.reasoning or message.reasoning_content or inline, words)
     try:
-        _find_calls(reading, message, tools)
+        reading = _with_calls(reading, message, tools)
     except _QuotedCallError:
-        reading.calls, reading.fault = [], AMONG_WORDS
+        reading = replace(reading, fault=AMONG_WORDS)
     except (ValueError, RecursionError):
-        reading.calls, reading.fault = [], UNFINISHED
-    reading.thoughts = text.without_tokens(reading.thoughts)
-    reading.words = text.without_tokens(reading.words)
-    if not (reading.calls or reading.words or reading.fault):
-        reading.fault = "it held neither an answer nor a call"
-    return reading
+        reading = replace(reading, fault=UNFINISHED)
+    thoughts, words = text.without_tokens(reading.thoughts), text.without_tokens(reading.words)
+    if not (reading.calls or words or reading.fault):
+        reading = replace(reading, fault="it held neither an answer nor a call")
+    return replace(reading, thoughts=thoughts, words=words)
 
 
 def _split(content: str) -> tuple[str, str]:
@@ -86,21 +92,23 @@ def _split(content: str) -> tuple[str, str]:
     return thoughts, words + content[at:]
 
 
-def _find_calls(reading: Reading, message: Message, tools: Collection[str]) -> None:
+def _with_calls(reading: Reading, message: Message, tools: Collection[str]) -> Reading:
+    """Add the calls from `tool_calls`, or else from the answer, or else from the thoughts."""
     if message.tool_calls:
-        reading.calls = [
+        calls = [
             RawCall(call.function.name, call.function.arguments, call.id)
             for call in message.tool_calls
         ]
-        reading.place = CallLocation.TOOL_CALLS
-        reading.words = reading.words.partition(OPEN)[0]  # a copy that the parser left behind
-    elif not _TRAILER.fullmatch(reading.words):
-        # Beside an answer, a call in the thoughts is a draft.
-        reading.calls, reading.words = _in_answer(reading.words, tools)
-        reading.place = CallLocation.CONTENT if reading.calls else None
-    else:
-        reading.calls, reading.thoughts = _ending(reading.thoughts, tools)
-        reading.place = CallLocation.REASONING if reading.calls else None
+        words = reading.words.partition(OPEN)[0]  # the parser may have left a copy of the calls
+        return replace(reading, calls=calls, words=words, place=CallLocation.TOOL_CALLS)
+    if not _TRAILER.fullmatch(reading.words):
+        # There is an answer, so a call in the thoughts is only a draft.
+        calls, words = _in_answer(reading.words, tools)
+        place = CallLocation.CONTENT if calls else None
+        return replace(reading, calls=calls, words=words, place=place)
+    calls, thoughts = _ending(reading.thoughts, tools)
+    place = CallLocation.REASONING if calls else None
+    return replace(reading, calls=calls, thoughts=thoughts, place=place)
 
 
 def _in_answer(words: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
@@ -135,7 +143,7 @@ def _ending(thoughts: str, tools: Collection[str]) -> tuple[list[RawCall], str]:
 
 
 def _marked(source: str) -> tuple[list[RawCall], str]:
-    """The calls that follow one another at the start, and what is left."""
+    """Read the calls between Gemma 4's markers at the start. Return them and the rest."""
     cursor, calls = Cursor(source), []
     while cursor.take(OPEN):
         calls.append(_from_json(cursor.call()))

@@ -1,4 +1,4 @@
-"""One reply, judged: what may be used of it, and what it cost."""
+"""Decide what may be used of a model's reply, and turn it into ADK's response."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -13,16 +13,20 @@ from gemma_forge.models.completion import Completion, Details, Usage
 from gemma_forge.models.raw_text import RawText
 from gemma_forge.models.recovery import CallLocation
 
-REPLIES = "replies"  # the key of every try in an `LlmResponse.custom_metadata`
+REPLIES = "replies"  # under this key, `LlmResponse.custom_metadata` lists every try
 
 
 class CheckedCall(BaseModel, frozen=True):
+    """A call whose arguments fit its tool's schema."""
+
     id: str
     name: str
     arguments: Json
 
 
-class Reply(BaseModel):
+class Reply(BaseModel, frozen=True):
+    """One reply with its cost. It has calls only if they may be run."""
+
     words: str
     reasoning: str
     calls: list[CheckedCall] = []
@@ -63,8 +67,8 @@ def judge(
         raw_text=raw.text if raw else None,
     )
     if reply.cut_off:
-        reply.error = f"it was cut off after {usage.completion_tokens} tokens; be shorter"
-        return reply
+        why = f"it was cut off after {usage.completion_tokens} tokens; be shorter"
+        return reply.model_copy(update={"error": why})
     try:
         calls = [
             CheckedCall(
@@ -75,15 +79,14 @@ def judge(
             for call in reading.calls
         ]
     except arguments.BadCallError as error:
-        reply.error = str(error)
-        return reply
+        return reply.model_copy(update={"error": str(error)})
     said = [(call.name, call.arguments) for call in calls]
-    reply.calls = [call for number, call in enumerate(calls) if said[number] not in said[:number]]
-    return reply
+    unique = [call for number, call in enumerate(calls) if said[number] not in said[:number]]
+    return reply.model_copy(update={"calls": unique})
 
 
 def to_response(replies: Sequence[Reply], model: str) -> LlmResponse:
-    """The last try counts, and all are paid for."""
+    """Build ADK's response from the last try's content and the tokens of all tries."""
     last = replies[-1]
     parts = [types.Part(text=last.reasoning, thought=True)] if last.reasoning else []
     parts += [types.Part(text=last.words)] if last.words else []

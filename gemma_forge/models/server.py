@@ -35,24 +35,32 @@ class ServerKind(StrEnum):
 
 @dataclass(frozen=True)
 class Server:
+    """A model on a server, with what we know of how to ask it."""
+
     endpoint: Endpoint
     model: str
     kind: ServerKind = ServerKind.OTHER
     context: int | None = None
     template: Template | None = None
-    needs_effort: bool = False  # it ignores the template's switch, and heeds `reasoning_effort`
+    needs_effort: bool = False  # it ignores the thinking switch, and obeys `reasoning_effort`
     can_detokenize: bool = False  # it is vLLM, and no proxy hides /detokenize
 
     @property
     def varied_sampling(self) -> Json:
-        """Empty for another model, which leaves it to the server."""
+        """Return the sampling that the model's maker recommends.
+
+        For a model that we do not know it is empty, which leaves the choice to the server.
+        """
         name = "gemma" if self.template and self.template.is_gemma4 else self.model.lower()
         return next((found for part, found in _RECOMMENDED_SAMPLING.items() if part in name), {})
 
     def request(
         self, messages: list[Json], tools: Sequence[Json], max_tokens: int, *, thinking: bool
     ) -> Json:
-        """Servers differ in whether they think by default, so the switch is always sent."""
+        """Build the body of a chat request for this server.
+
+        Servers differ in whether they think by default, so the thinking switch is always sent.
+        """
         switch = (self.template and self.template.thinking_switch) or DEFAULT_SWITCH
         body: Json = {
             "model": self.model,
@@ -61,14 +69,15 @@ class Server:
             "chat_template_kwargs": {switch: thinking},
         }
         if self.kind is ServerKind.MLX_VLM:
-            body[DEFAULT_SWITCH] = thinking  # its own name for it
+            body[DEFAULT_SWITCH] = thinking  # mlx-vlm takes the switch at the top level
         if self.needs_effort:
             body["reasoning_effort"] = "medium" if thinking else "none"
         if tools:
             body |= {"tools": list(tools), "tool_choice": "auto"}
         if tools and not thinking and self.template and self.template.has_one_line_calls:
-            body["stop"] = ["\n"]  # for no other template: it would cut scripts
-            body["tool_choice"] = "required"  # or its grammar starts late; see docs/gotchas.md
+            body["stop"] = ["\n"]  # with any other template, this would cut scripts short
+            # Without this, llama.cpp applies its grammar too late; see docs/gotchas.md.
+            body["tool_choice"] = "required"
         return body
 
     async def count_prompt(self, body: Json) -> int | None:
@@ -86,6 +95,7 @@ class Server:
         return None
 
     async def count_text(self, words: str) -> int | None:
+        """Count a text's tokens with the server's tokenizer, if it offers that."""
         # llama.cpp answers vLLM's form with 200 and no tokens.
         forms: dict[ServerKind, Json] = {
             ServerKind.VLLM: {"model": self.model, "prompt": words, "add_special_tokens": False},
@@ -109,7 +119,7 @@ class Server:
 
 
 def _as_input(body: Json) -> Json:
-    """The Responses API's form of a chat request."""
+    """Convert a chat request to the format of the Responses API."""
     items: list[Json] = []
     for message in body["messages"]:
         if message["role"] == "tool":
@@ -146,6 +156,7 @@ async def discover(
 
 
 async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
+    """Tell the kind of server by the pages that it has."""
     health = await endpoint.page("/health")
     if "loaded_model" in health:
         return _mlx_vlm(endpoint, wanted, health)
@@ -179,7 +190,7 @@ async def _discover(endpoint: Endpoint, wanted: str | None) -> Server:
 async def _on_a_desktop(
     endpoint: Endpoint, wanted: str | None, ids: Sequence[str]
 ) -> Server | None:
-    """Ollama and LM Studio state the context only of a model that is loaded."""
+    """Recognise Ollama or LM Studio. They state a context only for a model that is loaded."""
     if "models" in (running := await endpoint.page("/api/ps")):
         kind = ServerKind.OLLAMA
         contexts = {m.get("model"): m.get("context_length") for m in running["models"] or ()}
@@ -213,7 +224,10 @@ async def _template(endpoint: Endpoint, path: str) -> Template | None:
 
 
 def _full_name(wanted: str, ids: Sequence[str]) -> str:
-    """To these servers a short name is no alias, but another model."""
+    """Expand a short name to the one listed id that ends in it.
+
+    A server that loads models on demand would take the short name for another model.
+    """
     alike = [i for i in ids if f"/{i}".lower().rstrip("/").endswith(f"/{wanted}".lower())]
     return alike[0] if len(alike) == 1 and wanted not in ids else wanted
 
@@ -221,7 +235,12 @@ def _full_name(wanted: str, ids: Sequence[str]) -> str:
 def _choose(
     endpoint: Endpoint, wanted: str | None, ids: Sequence[str], *, must_be_listed: bool = False
 ) -> str:
-    name = _full_name(wanted, ids) if wanted else ids[0] if len(ids) == 1 else None
+    """Return the name of the model to use: the wanted one, or else the server's only one."""
+    name = None
+    if wanted:
+        name = _full_name(wanted, ids)
+    elif len(ids) == 1:
+        name = ids[0]
     if name and (name in ids or not must_be_listed):
         return name
     instead = f", not {wanted}" if wanted else ""

@@ -9,13 +9,18 @@ _SWITCHES = (DEFAULT_SWITCH, "thinking")
 
 @dataclass(frozen=True)
 class Template:
+    """The Jinja source of a model's chat template."""
+
     source: str
 
     @property
     def thinking_switch(self) -> str | None:
-        """The variable that turns thinking on. A message's field of that name is not it."""
+        """Return the template's variable that turns thinking on, if it has one.
+
+        A field of a message that has the same name does not count.
+        """
         code = " ".join(re.findall(r"\{%.*?%\}|\{\{.*?\}\}", self.source, re.DOTALL))
-        code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", "", code)  # prose
+        code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", "", code)  # drop the strings
         local = set(re.findall(r"\bset\s+(\w+)\s*=\s*message", code))
         used = (name for name in _SWITCHES if re.search(rf"(?<![\w.]){name}\b", code))
         return next((name for name in used if name not in local), None)
@@ -26,7 +31,10 @@ class Template:
 
     @property
     def is_outdated(self) -> bool:
-        """The early ones drop the results of tools. llama.cpp tells them by the same comment."""
+        """Tell whether this is an early Gemma 4 template, which drops tools' results.
+
+        Later ones have a certain comment, by which llama.cpp tells them too.
+        """
         return self.is_gemma4 and "OpenAI Chat Completions:" not in self.source
 
     @property
@@ -35,11 +43,15 @@ class Template:
 
     @property
     def has_one_line_calls(self) -> bool:
-        """True of `infra/llama/smollm3.jinja`, whose model repeats that line for ever."""
+        """Tell whether a call is one line of text, as in `infra/llama/smollm3.jinja`.
+
+        That template's model repeats the line for ever, unless the request stops it at the newline.
+        """
         return 'Call: {"name": ' in self.source
 
     def __str__(self) -> str:
-        family = "Gemma 4" if self.is_gemma4 else "not Gemma 4"
-        age = ", outdated" if self.is_outdated else ", current" if self.is_gemma4 else ""
+        family = "not Gemma 4"
+        if self.is_gemma4:
+            family = "Gemma 4, outdated" if self.is_outdated else "Gemma 4, current"
         tools = "" if self.has_tools else ", no tools"
-        return f"{family}{age}{tools}; thinking switch: {self.thinking_switch or 'none'}"
+        return f"{family}{tools}; thinking switch: {self.thinking_switch or 'none'}"

@@ -1,4 +1,4 @@
-"""A case: a recorded situation, and the decisions that are right in it."""
+"""Read and write the cases of `eval`: recorded situations, each with its right decisions."""
 
 import json
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word,
 
 
 class Case(BaseModel, frozen=True, extra="forbid"):
+    """A conversation up to a decision, and what the right call looks like."""
+
     format: Literal[1] = 1
     role: Annotated[Role, _AnyCase]
     kind: str = "own"
@@ -33,8 +35,8 @@ class Case(BaseModel, frozen=True, extra="forbid"):
     label: str = "user-labelled"
     source: str = ""
     right: tuple[Annotated[str, _AnyCase], ...] = Field(min_length=1)  # names of tools
-    contains: str = ""
-    lacks: str = ""
+    contains: str = ""  # the call's script or rules must hold this text
+    lacks: str = ""  # and must not hold this one
     messages: list[Json] = Field(min_length=1)  # without the instructions
 
     @model_validator(mode="after")
@@ -47,6 +49,7 @@ class Case(BaseModel, frozen=True, extra="forbid"):
         return self
 
     def accepts(self, calls: Sequence[RecordedCall]) -> bool:
+        """Tell whether the model made a call, and every call that it made is right."""
         return bool(calls) and all(map(self._accepts, calls))
 
     def _accepts(self, call: RecordedCall) -> bool:
@@ -72,7 +75,7 @@ def built_in() -> dict[str, Case]:
 
 
 def load(state_dir: Path, folder: Path | None) -> dict[str, Case]:
-    """By name: those in the folder, or else the built-in ones and the user's."""
+    """Return the cases in the folder by name. Without one, return ours and the user's own."""
     if folder is None:
         own = state_dir / OWN_FOLDER
         return built_in() | (_read_all(own) if own.is_dir() else {})
@@ -82,6 +85,7 @@ def load(state_dir: Path, folder: Path | None) -> dict[str, Case]:
 
 
 def add(run: StoredRun, turn: int, path: Path, **label: object) -> None:
+    """Save one turn of a run as a new case. `label` has the fields that say what is right."""
     actor, body = host_output.request(run, turn)
     situation = {"role": actor.value, "messages": body["messages"][1:]}
     try:

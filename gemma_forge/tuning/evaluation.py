@@ -19,11 +19,13 @@ Tries = Mapping[str, Sequence[Decision]]  # by case
 
 @dataclass(frozen=True)
 class Score:
+    """How well one set of instructions did, and at what cost."""
+
     instructions: str
     right: Estimate
     by_kind: dict[str, float]
     by_case: dict[str, float]
-    mistakes: dict[str, Decision]  # the first, by case
+    mistakes: dict[str, Decision]  # the first wrong decision of each case
     prompt_tokens: float  # for one decision, on average
     completion_tokens: float
     seconds: float
@@ -31,6 +33,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `eval`."""
+
     models: list[str]
     tries: int
     cases: dict[str, int]  # how many of each kind
@@ -46,6 +50,7 @@ async def evaluate(
     say: Say,
     warn: Say,
 ) -> Evaluation:
+    """Put each case to the model `tries` times, under each folder's instructions."""
     roles = sorted({case.role for case in cases.values()})
     async with replayer.start(settings, roles, folders, say, warn) as asked:
         examiner = _Examiner(asked, cases, tries, say)
@@ -65,22 +70,29 @@ async def evaluate(
 
 
 class _Examiner:
+    """Puts the cases to the models, and remembers their decisions."""
+
     def __init__(self, asked: Replayer, cases: Mapping[str, Case], tries: int, say: Say) -> None:
-        self._panel = asked
-        # Role by role, so that the server's cache holds the instructions.
+        self._replayer = asked
+        # The cases are asked role by role, so that the instructions stay in the server's cache.
         self._cases = sorted(cases.items(), key=lambda named: (named[1].role, named[0]))
         self._tries = tries
         self._say = say
         self._answers: dict[tuple[str, str], list[Decision]] = {}
 
     async def ask_all(self, instructions: InstructionSet) -> Tries:
-        """A role whose instructions are the same in both sets is asked once."""
+        """Return the decisions for every case under these instructions.
+
+        A role whose instructions are the same in both sets is asked only once.
+        """
         found = {}
         for number, (name, case) in enumerate(self._cases, 1):
             given, tools = instructions[case.role], tools_of(case.role)
             if (name, given.text) not in self._answers:
                 self._answers[name, given.text] = tries = [
-                    await self._panel.decide(case.role, instructions, case.messages, tools, attempt)
+                    await self._replayer.decide(
+                        case.role, instructions, case.messages, tools, attempt
+                    )
                     for attempt in range(self._tries)
                 ]
                 right = sum(case.accepts(decision.calls) for decision in tries)

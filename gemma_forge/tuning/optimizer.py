@@ -17,17 +17,22 @@ from gemma_forge.tuning.search import Candidates
 
 @dataclass(frozen=True)
 class Job:
+    """What the user has asked `eval --optimize` to do."""
+
     cases: Mapping[str, Case]
     instructions: Path | None
     output: Path
-    budget: int  # cases to ask for each role, in the search
+    budget: int  # how many cases the search may ask for each role
 
     def names(self, role: Role, split: str) -> list[str]:
+        """Return the names of the role's cases in one split, `tune` or `test`."""
         return [n for n, case in self.cases.items() if (case.role, case.split) == (role, split)]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """How many cases were right under the original instructions and under a proposal."""
+
     cases: int
     before: int  # how many were right
     after: int
@@ -35,6 +40,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class RoleResult:
+    """What the search found for one role."""
+
     role: Role
     verdict: str
     tune: Comparison
@@ -50,6 +57,7 @@ class Optimization:
 
 
 async def optimize(job: Job, settings: Settings, say: Say, warn: Say) -> Optimization:
+    """Search for each role in turn. Write the output folder whenever a proposal is kept."""
     roles = sorted({case.role for case in job.cases.values()})
     _check(job, roles)
     async with replayer.start(settings, roles, [job.instructions], say, warn) as asked:
@@ -64,6 +72,7 @@ async def optimize(job: Job, settings: Settings, say: Say, warn: Say) -> Optimiz
 
 
 def _check(job: Job, roles: Sequence[Role]) -> None:
+    """Refuse a job that lacks cases or a usable output folder, before the slow search starts."""
     for role in roles:
         if not (job.names(role, "tune") and job.names(role, "test")):
             raise UsageError(
@@ -78,10 +87,12 @@ def _check(job: Job, roles: Sequence[Role]) -> None:
     if not is_empty:
         raise UsageError(f"{job.output} is not empty.", "Name a new folder with --output.")
     with contextlib.suppress(OSError):
-        job.output.rmdir()  # until there is something to put in it
+        job.output.rmdir()  # it is made again when a proposal is kept
 
 
 async def _improve(role: Role, written: str, candidates: Candidates, job: Job) -> RoleResult:
+    """Search on the `tune` cases, and keep the best proposal only if the `test` cases agree."""
+
     async def compared(split: str, proposal: str) -> Comparison:
         names = job.names(role, split)
         right = [
@@ -102,7 +113,7 @@ async def _improve(role: Role, written: str, candidates: Candidates, job: Job) -
 
 
 def _write(folder: Path, given: InstructionSet, results: Sequence[RoleResult]) -> None:
-    """A whole set: the user's own files for the other roles come along."""
+    """Write the kept proposals, and the user's own files for the other roles, as one set."""
     own = {r: one for r, one in given.items() if one.source != role_instructions.DEFAULT}
     texts = {role: role_instructions.as_written(one) for role, one in own.items()}
     texts |= {result.role: result.proposal for result in results if result.kept and result.proposal}

@@ -1,4 +1,4 @@
-"""One recorded turn, asked again."""
+"""Ask the model again about one turn of a recorded run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ from gemma_forge.tuning.replayer import Decision
 
 @dataclass(frozen=True)
 class Replay:
+    """The recorded decision of a turn, and the new one."""
+
     run_id: str
     turn: int
     role: Role

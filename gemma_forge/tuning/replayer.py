@@ -23,6 +23,8 @@ TEMPERATURE = 0.7  # of every try but the first, which is made as in a run
 
 @dataclass(frozen=True)
 class Decision:
+    """What a model replied in one situation, and what all its tries cost."""
+
     model: str
     instructions: str  # where they came from
     reasoning: str
@@ -37,9 +39,15 @@ class Decision:
     def recorded(
         cls, model: str, instructions: str, tries: Sequence[ConversationEntry]
     ) -> "Decision":
+        """Build the decision from a turn's replies in the record."""
         last = tries[-1]
         return cls(
-            *(model, instructions, last.reasoning, last.text, last.calls, last.error),
+            model=model,
+            instructions=instructions,
+            reasoning=last.reasoning,
+            words=last.text,
+            calls=last.calls,
+            error=last.error,
             prompt_tokens=sum(reply.prompt_tokens for reply in tries),
             completion_tokens=sum(reply.completion_tokens for reply in tries),
             seconds=sum(reply.seconds or 0 for reply in tries),
@@ -48,6 +56,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Replayer:
+    """The roles' running models, and the sets of instructions to try on them."""
+
     models: dict[Role, RoleModel]
     sets: list[InstructionSet]
 
@@ -59,18 +69,24 @@ class Replayer:
         tools: list[Json],
         attempt: int = 0,
     ) -> Decision:
+        """Ask a role's model once. Attempt 0 is asked as in a run, and later ones sampled."""
         model, began = self.models[role], time.monotonic()
         system = {"role": "system", "content": text.neutralise(instructions[role].text)}
         sampling: Json = {"temperature": TEMPERATURE, "seed": attempt} if attempt else {}
         question = Question(
-            *([system, *messages], tools, model.llm.max_tokens, model.llm.thinking),
+            messages=[system, *messages],
+            tools=tools,
+            max_tokens=model.llm.max_tokens,
+            thinking=model.llm.thinking,
             sampling=sampling or {"temperature": 0},
         )
         tries = await asking.ask(model.server, question, LOAD_SECONDS)
         last, clean = tries[-1], text.without_credentials
         return Decision(
-            *(model.server.model, instructions[role].source),
-            *(clean(last.reasoning), clean(last.words)),
+            model=model.server.model,
+            instructions=instructions[role].source,
+            reasoning=clean(last.reasoning),
+            words=clean(last.words),
             calls=tuple(
                 RecordedCall(c.name, text.each_string(c.arguments, clean)) for c in last.calls
             ),
@@ -85,7 +101,10 @@ class Replayer:
 async def start(
     settings: Settings, roles: Collection[Role], folders: Sequence[Path | None], say: Say, warn: Say
 ) -> AsyncIterator[Replayer]:
-    """With a set of instructions for each folder; None stands for the defaults."""
+    """Start the roles' models, and load a set of instructions from each folder.
+
+    None in place of a folder stands for the default instructions.
+    """
     servers = await role_models.check_servers(settings, say, roles)
     sets = [await fitting_instructions(folder, settings, servers, warn) for folder in folders]
     async with role_models.serving(servers, settings, say, warn) as models:

@@ -51,7 +51,10 @@ class Candidates:
         self._reflections = 0
 
     async def failing(self, written: str, names: Sequence[str]) -> list[str]:
-        """Instructions that a run would refuse fail every case."""
+        """Return which of the named cases the model gets wrong under these instructions.
+
+        Instructions that a run would refuse fail every case.
+        """
         try:
             given = role_instructions.filled(written, "a proposal", self._settings, lambda _: None)
         except UsageError:
@@ -64,6 +67,7 @@ class Candidates:
         return [n for n in names if not self._cases[n].accepts(self._decisions[written, n].calls)]
 
     def lesson(self, written: str, name: str) -> dict[str, str]:
+        """Describe one case's decision and the right one, for the model to reflect on."""
         case, made = self._cases[name], self._decisions.get((written, name))
         calls, room = made.calls if made else (), self._asked.models[self._role].prompt_tokens
         terms = {"holds": case.contains, "does not hold": case.lacks}
@@ -76,6 +80,7 @@ class Candidates:
         }
 
     async def reflect(self, prompt: str) -> str:
+        """Ask the model to propose new instructions. Return "" if its reply is unusable."""
         self._reflections += 1
         self._say(f"Asking for proposal {self._reflections} for the {self._role.title()}.")
         model, sampling = self._asked.models[self._role], {"seed": self._reflections}
@@ -90,7 +95,10 @@ class Candidates:
 async def best(
     candidates: Candidates, written: str, failing: list[str], tune: list[str], budget: int
 ) -> str:
-    """GEPA learns from the failing cases, and scores each proposal on all of `tune`."""
+    """Run GEPA, and return the best instructions that it has found.
+
+    It learns from the failing cases, and scores each proposal on all of `tune`.
+    """
     adapter = _Adapter(candidates, written)
     try:
         found: GEPAResult[str, int] = await asyncio.to_thread(
@@ -114,7 +122,7 @@ async def best(
 
 
 class _Adapter:
-    """GEPA calls this from its own thread."""
+    """Connects GEPA, which runs in a thread of its own, to our asynchronous `Candidates`."""
 
     propose_new_texts = None
 
@@ -126,13 +134,16 @@ class _Adapter:
         self._loop = asyncio.get_running_loop()
 
     def whole(self, candidate: Mapping[str, str]) -> str:
-        """No proposal may drop the warning against orders from the host."""
+        """Return a proposal's text. If it has lost the warning about host output, add that."""
         written = candidate["instructions"].strip() or self._original
         is_lost = _DATA_RULE in self._original and _DATA_RULE not in written
         return f"{written}\n\n{_DATA_RULE}" if is_lost else written
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """GEPA goes on after some errors, so the first one is kept for the caller."""
+        """Run a coroutine in the main thread's event loop, and wait for its result.
+
+        GEPA goes on after some errors, so the first one is kept in `failure` for the caller.
+        """
         if self.ended.is_set():
             work.close()
             raise asyncio.CancelledError
@@ -159,4 +170,4 @@ class _Adapter:
         return dict.fromkeys(components_to_update, lessons)
 
     def log(self, message: str) -> None:
-        """GEPA would print every proposal to standard output, where the JSON goes."""
+        """Discard GEPA's log. It would print proposals to standard output, where the JSON goes."""

@@ -39,6 +39,7 @@ OTHER_WAYS = "put your own llama-server on PATH, or set FORGE_LLM_BASE_URL."
 
 
 def find(cache: Path) -> Path | None:
+    """Return the `llama-server` on PATH, or else the one compiled earlier, or None."""
     found = shutil.which("llama-server") or shutil.which(_own_program(cache))
     return Path(found) if found else None
 
@@ -52,6 +53,7 @@ def check_compiler() -> None:
 
 
 def llama_server(cache: Path, say: Callable[[str], None]) -> Path:
+    """Return the program. If there is none yet, download its source and compile it."""
     if found := find(cache):
         return found
     check_compiler()
@@ -73,7 +75,10 @@ def llama_server(cache: Path, say: Callable[[str], None]) -> Path:
 
 
 def ignores_the_gpu(program: Path) -> bool:
-    """llama.cpp puts as many layers as fit on any GPU that it was built for."""
+    """Tell whether this machine has an NVIDIA GPU that the program was not built for.
+
+    A build that lists the GPU needs no flag: it puts as many layers there as fit.
+    """
     if not has_nvidia_gpu():
         return False
     listed = subprocess.run([program, "--list-devices"], capture_output=True, check=False).stdout
@@ -88,7 +93,7 @@ def has_nvidia_gpu() -> bool:
 
 
 def _builds_for_cuda() -> bool:
-    """On a Mac, Metal is built in without asking."""
+    """Tell whether to compile for CUDA. A Mac needs no such choice: Metal is built in."""
     return bool(shutil.which("nvcc")) and has_nvidia_gpu()
 
 

@@ -1,4 +1,4 @@
-"""Fetch a large file: with progress, going on where an earlier try ended, and never hanging."""
+"""Download a large file, with a progress bar and a time limit, resuming where a try has ended."""
 
 import hashlib
 import shutil
@@ -21,13 +21,16 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError
 
 SILENCE_SECONDS = 60
-PAUSES = (1, 5)  # before each new try that follows one without progress
+PAUSES = (1, 5)  # seconds to wait after each try that brought no new bytes
 
 
 def download(
     url: str, target: Path, sha256: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Path:
-    """Raises `httpx2.HTTPError`, and keeps what it has got for the next call."""
+    """Download the file unless it exists, and check its checksum.
+
+    A failure raises `httpx2.HTTPError`. What has arrived is kept, and the next call resumes there.
+    """
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)

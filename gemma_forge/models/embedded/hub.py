@@ -1,4 +1,4 @@
-"""Files on the Hugging Face hub, with the user's own token and endpoint."""
+"""List and download files on the Hugging Face hub, with the user's own token and endpoint."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ REFUSALS = (401, 403, 404)
 
 
 def files(repository: str) -> dict[str, str | None]:
-    """Each name with its SHA-256, where the hub states one. Nothing if the hub refuses."""
+    """Return each file's SHA-256 by name, if the hub states one. A refusal gives no files."""
     try:
         found = huggingface_hub.HfApi().model_info(
             repository, files_metadata=True, timeout=download.SILENCE_SECONDS
@@ -25,7 +25,7 @@ def files(repository: str) -> dict[str, str | None]:
 
 
 def fetch(repository: str, name: str, sha256: str | None, folder: Path) -> Path:
-    """The hub's own client starts a broken download from nothing, so this one is ours."""
+    """Download one file. The hub's own client is not used, because it does not resume."""
     url = huggingface_hub.hf_hub_url(repository, name)
     return download.download(url, folder / Path(name).name, sha256, build_hf_headers())
 

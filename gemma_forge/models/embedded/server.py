@@ -25,7 +25,8 @@ from gemma_forge.models.endpoint import Endpoint, ModelServerError
 
 LOAD_SECONDS = 600
 STOP_SECONDS = 5
-# Each takes up to a gigabyte with Gemma 4. As a flag, it would stop a build that lacks it.
+# With Gemma 4, each checkpoint of the context takes up to a gigabyte. This is set in the
+# environment, because a build that does not know the setting would refuse it as a flag.
 _FEW_CHECKPOINTS = {"LLAMA_ARG_CTX_CHECKPOINTS": "1"}
 # On an x86 CPU, flash attention slows writing by a quarter at the Worker's length of prompt.
 _PLAIN_ATTENTION = {"LLAMA_ARG_FLASH_ATTN": "off"}
@@ -38,7 +39,10 @@ class Installation:
 
 
 def installed(named: str | None) -> Installation | None:
-    """Quick, and without the network. Raises for what could never be installed."""
+    """Return the program and the model if both are here. This is quick, and needs no network.
+
+    It raises if they could never be installed, such as for want of a compiler.
+    """
     cache = paths.cache_dir()
     found, program = weights.find(named, cache / "models"), build.find(cache)
     if not program:
@@ -47,7 +51,7 @@ def installed(named: str | None) -> Installation | None:
 
 
 def install(named: str | None, say: Callable[[str], None]) -> Installation:
-    """Slow the first time, and needs the network only then."""
+    """Download the model and compile the program, unless they are here already."""
     cache = paths.cache_dir()
     (cache / "models").mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "lock"):
@@ -57,13 +61,14 @@ def install(named: str | None, say: Callable[[str], None]) -> Installation:
 
 @contextlib.asynccontextmanager
 async def serve(installed: Installation, context: int, log: Path) -> AsyncIterator[Endpoint]:
+    """Run the server on a free port of the loopback address while the context is open."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_urlsafe()  # other users of this machine can reach the port
     # With setpriv the kernel ends the server even if this process is killed outright.
-    tether = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
+    ends_with_us = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
     command = [
-        *(*tether, str(installed.program), "--model", str(installed.weights.path)),
+        *(*ends_with_us, str(installed.program), "--model", str(installed.weights.path)),
         *("--alias", installed.weights.name, "--host", "127.0.0.1", "--port", str(port)),
         *("--ctx-size", str(context), "--parallel", "1", "--jinja", "--offline"),
         *installed.weights.server_options,
@@ -75,7 +80,7 @@ async def serve(installed: Installation, context: int, log: Path) -> AsyncIterat
             stdout=output,
             stderr=output,
             env=_defaults() | dict(os.environ) | {"LLAMA_API_KEY": key},
-            start_new_session=True,  # Ctrl-C is ours to handle
+            start_new_session=True,  # so that Ctrl-C reaches only our process
         )
     try:
         await _wait_until_loaded(process, f"http://127.0.0.1:{port}/health", log)
@@ -98,7 +103,10 @@ def _defaults() -> dict[str, str]:
 
 
 def lacks_vector_instructions(log: Path) -> bool:
-    """Some packaged builds have none, and write a tenth as fast. The server's log says so."""
+    """Tell from the server's log whether it was built without AVX.
+
+    Some packaged builds are, and those write a tenth as fast.
+    """
     report = [line for line in log.read_text(errors="replace").splitlines() if "CPU :" in line]
     return platform.machine() == "x86_64" and any("AVX" not in line for line in report)
 
@@ -115,8 +123,9 @@ async def _wait_until_loaded(process: subprocess.Popen[bytes], url: str, log: Pa
 
 
 def _death(how: str, log: Path) -> ForgeError:
+    """Return the error for a server that has died or never started, with the end of its log."""
     last = text.shorten("\n".join(log.read_text(errors="replace").splitlines()[-8:]), 500)
     return ForgeError(
         f"The embedded model server {how}. Its log ends:\n{text.redact(last)}",
-        f"Read {log}. Short of memory, name a smaller model in FORGE_LLM_MODEL.",
+        f"Read {log}. If memory is short, name a smaller model in FORGE_LLM_MODEL.",
     )

@@ -79,7 +79,10 @@ def _add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], path: Path) ->
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
-    """numpy has no bfloat16, so the safetensors package cannot load these: map the raw bits."""
+    """Yield each tensor of a safetensors file by name, as raw 16-bit numbers.
+
+    numpy has no bfloat16, so the safetensors package cannot load them.
+    """
     data = np.memmap(path, dtype=np.uint8, mode="r")
     body = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header = json.loads(data[8:body].tobytes())
@@ -90,11 +93,14 @@ def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
 
 
 def _as_float(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
-    """A bfloat16 is the top half of a float32."""
+    """Convert bfloat16 to float32, of which it is the top half."""
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def _interleave(weight: NDArray[np.uint16], heads: int) -> NDArray[np.uint16]:
-    """The publisher rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorder each attention head's rows for llama.cpp's rotary embedding.
+
+    The publisher rotates row i together with row i + half, and llama.cpp rotates neighbours.
+    """
     rows = np.arange(len(weight)).reshape(heads, 2, -1)
     return weight[rows.transpose(0, 2, 1).ravel()]

@@ -28,6 +28,8 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Weights:
+    """A GGUF file, and the flags that llama-server needs for it."""
+
     path: Path
     server_options: tuple[str, ...] = ()
 
@@ -43,7 +45,7 @@ class Weights:
 
 
 def find(named: str | None, folder: Path) -> Weights | None:
-    """Without the network. None if it has yet to be downloaded."""
+    """Return the model if it is on this machine, or None. This needs no network."""
     if named and (path := Path(named).expanduser()).exists():
         if path.is_dir():
             path /= _pick((file.name for file in path.iterdir()), None, named, prefer=False)
@@ -56,7 +58,7 @@ def find(named: str | None, folder: Path) -> Weights | None:
 
 
 def get(named: str | None, folder: Path, say: Callable[[str], None]) -> Weights:
-    """The hub is asked only while the model is missing."""
+    """Return the model. Only if it is not on this machine, download it from the hub."""
     try:
         weights = find(named, folder) or Weights.of(_download(named, folder, say))
     except (httpx2.HTTPError, OSError) as error:
@@ -74,6 +76,7 @@ def get(named: str | None, folder: Path, say: Callable[[str], None]) -> Weights:
 
 
 def _on_hub(named: str | None) -> tuple[str, str | None]:
+    """Split a model's name into its repository and the file or quantisation that it chooses."""
     if not (found := _ON_HUB.fullmatch(named or GEMMA_REPOSITORY)):
         raise UsageError(f"There is no model file or folder {named}.", _FORMS)
     return found["repository"], found["choice"]
@@ -85,7 +88,7 @@ def _download(named: str | None, folder: Path, say: Callable[[str], None]) -> Pa
         if published := hub.files(repository):
             first = _pick(published, choice, repository)
             say(f"Downloading {first} from {repository}. This happens once.")
-            # The first part comes last, so that it stands for the whole.
+            # The first part is fetched last, so that it exists only when all parts do.
             for name in sorted(published, reverse=True):
                 if _SHARD.sub("", name) == _SHARD.sub("", first):
                     path = hub.fetch(repository, name, published[name], folder / repository)
@@ -102,7 +105,10 @@ def _download(named: str | None, folder: Path, say: Callable[[str], None]) -> Pa
 
 
 def _candidates(names: Iterable[str], choice: str | None) -> list[str]:
-    """Whole models: no vision projector, no drafter, and only the first part of a split one."""
+    """Return the files that are models and match the choice.
+
+    A vision projector or a drafter is no model, and a split model counts by its first part.
+    """
     models = [
         name
         for name in sorted(names)
@@ -114,6 +120,7 @@ def _candidates(names: Iterable[str], choice: str | None) -> list[str]:
 
 
 def _pick(names: Iterable[str], choice: str | None, where: str, *, prefer: bool = True) -> str:
+    """Choose the one model among these files, or ask the user to name it."""
     listed = list(names)
     found = _candidates(listed, choice)
     if prefer and not choice:
@@ -129,6 +136,7 @@ def _pick(names: Iterable[str], choice: str | None, where: str, *, prefer: bool 
 
 
 def _make_small(output: Path, say: Callable[[str], None]) -> Path:
+    """Download SmolLM3 and convert it to GGUF."""
     say(f"Downloading and converting {SMALL_REPOSITORY} (6 GB). This happens once.")
     scratch = output.with_suffix(".partial")  # survives a failure, so a retry need not download
     if not (published := hub.files(SMALL_REPOSITORY)):

@@ -1,4 +1,4 @@
-"""From what a probe saw to the layer at fault, and its cure."""
+"""Work out from a probe's observations which layer is at fault, and what cures it."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ _ANY_PARSER = f"Update the server and turn its Gemma 4 parsers on (vLLM: {VLLM_F
 
 
 def diagnose(seen: Observations) -> list[LayerFault]:
-    """The worst first."""
+    """Return the faults that the observations show, the fatal ones first."""
     auto = seen.cell(thinking=False, forced=False)
     found = list(faults.of_template(seen.server.template))
     if error := seen.plan.error or seen.call.error:

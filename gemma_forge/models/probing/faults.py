@@ -1,4 +1,7 @@
-"""A fault in the model stack: its layer and its cure. Light to import, for probing a file."""
+"""The faults that a layer of the model stack can have, with their cures.
+
+This module imports little, so that probing a model file starts quickly.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +24,8 @@ class Layer(StrEnum):
 
 @dataclass(frozen=True)
 class LayerFault:
+    """A problem in one layer, and what the user can do about it."""
+
     layer: Layer
     problem: str
     cure: str
@@ -28,6 +33,7 @@ class LayerFault:
 
 
 def of_template(template: Template | None) -> Iterator[LayerFault]:
+    """Yield the faults that a chat template's source shows."""
     if template and template.is_outdated:
         problem = "It is an outdated Gemma 4 template, which loses the results of tools."
         yield LayerFault(Layer.TEMPLATE, problem, _NEW_TEMPLATE)

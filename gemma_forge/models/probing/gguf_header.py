@@ -40,6 +40,8 @@ def read(path: Path) -> Header:
 
 
 class _Reader:
+    """Reads the header's values in order, and skips all that are not single texts."""
+
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
         self._at = 4

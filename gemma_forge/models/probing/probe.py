@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gemma_forge.models import chat_format, raw_text, reply
 from gemma_forge.models.chat_format import Json
@@ -43,7 +43,7 @@ _STEPS = {
 
 @dataclass(frozen=True)
 class Try:
-    """One request: a reply, or the server's refusal."""
+    """The result of one request: a reply, or the server's error."""
 
     seconds: float
     reply: Reply | None = None
@@ -56,6 +56,7 @@ class Try:
 
     @property
     def recovered(self) -> bool:
+        """Tell whether a call was found outside `tool_calls`, where the parser had left it."""
         return bool(
             self.reply and self.reply.calls and self.reply.found_in is not CallLocation.TOOL_CALLS
         )
@@ -75,33 +76,39 @@ class Try:
 
 @dataclass(frozen=True)
 class Cell:
+    """The tries for one combination of thinking on or off, and a call forced or not."""
+
     thinking: bool
     forced: bool
     tries: list[Try]
 
     def count(self, holds: Callable[[Try], object]) -> int:
+        """Count the tries for which the test holds."""
         return sum(bool(holds(one)) for one in self.tries)
 
     @property
     def thoughts(self) -> int:
+        """Count the tries in which the model thought."""
         return self.count(lambda one: one.reply and one.reply.reasoning)
 
     @property
     def tokens_a_second(self) -> float:
-        """Over the whole request, reading the prompt included."""
+        """Return the speed of writing, with the time for reading the prompt included."""
         answered = [(one.reply.completion_tokens, one.seconds) for one in self.tries if one.reply]
         return sum(n for n, _ in answered) / sum(s for _, s in answered) if answered else 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Observations:
+    """All that one probe has seen."""
+
     server: Server
     prompt_count: int | None
-    plan: Try
-    structured: Try | None
-    call: Try
-    answer: Try | None
-    matrix: list[Cell] = field(default_factory=list)
+    plan: Try  # a question to be answered in prose
+    structured: Try | None  # the same answer again, as JSON
+    call: Try  # a dictated call
+    answer: Try | None  # the reply to that call's result
+    matrix: list[Cell]
 
     @property
     def is_structured(self) -> bool:
@@ -113,11 +120,13 @@ class Observations:
 
     @property
     def script(self) -> object:
+        """Return the script as it arrived in the call that was dictated."""
         calls = self.call.reply.calls if self.call.reply else []
         return calls[0].arguments.get("script") if calls else None
 
     @property
     def used_result(self) -> bool:
+        """Tell whether the model repeated what the tool had returned."""
         return bool(self.answer and TICKET in self.answer.words)
 
     def cell(self, *, thinking: bool, forced: bool) -> Cell:
@@ -125,6 +134,7 @@ class Observations:
 
 
 async def observe(server: Server, tries: int, say: Callable[[str], None]) -> Observations:
+    """Send all of the probe's requests, with `tries` of them for each cell of the matrix."""
     say("Two turns: a plan, then that plan as JSON.")
     turns = [_user("How do I turn off root's SSH login? Three steps of ten words at most.")]
     first = server.request(turns, (), TURN_TOKENS, thinking=False)
@@ -138,29 +148,30 @@ async def observe(server: Server, tries: int, say: Callable[[str], None]) -> Obs
         second = server.request(turns, (), TURN_TOKENS, thinking=False)
         structured = await _send(server, second | {"response_format": shape})
     say("A tool round trip.")
-    found = Observations(
-        server, await server.count_prompt(first), plan, structured, *await _round_trip(server)
-    )
+    prompt_count = await server.count_prompt(first)
+    call, answer = await _round_trip(server)
+    matrix = []
     for thinking, forced in ((False, False), (False, True), (True, False), (True, True)):
         choice = "required" if forced else "auto"
         say(f"Thinking {'on' if thinking else 'off'}, tool_choice {choice}.")
         body = server.request(
             [_user("Is nginx running?")], _TOOLS, MATRIX_TOKENS, thinking=thinking
         )
-        # Sampled, or every try would be the same one.
+        # At temperature 0, every try would give the same reply.
         body |= {"tool_choice": choice, "temperature": 0.7}
         results = [await _send(server, body | {"seed": seed}) for seed in range(tries)]
-        found.matrix.append(Cell(thinking, forced, results))
-    return found
+        matrix.append(Cell(thinking, forced, results))
+    return Observations(server, prompt_count, plan, structured, call, answer, matrix)
 
 
 async def calls_a_tool(server: Server) -> Try:
-    """The quickest sign that the whole stack works."""
+    """Ask for one call, which is the quickest sign that the whole stack works."""
     asked = [_user("Call check_service for nginx.")]
     return await _send(server, server.request(asked, _TOOLS, MATRIX_TOKENS, thinking=False))
 
 
 async def _round_trip(server: Server) -> tuple[Try, Try | None]:
+    """Dictate a call, and then give the model its result. Return both tries."""
     turns = [
         _user(f"Call file_script with exactly this script, then tell me its ticket.\n{SCRIPT}")
     ]
