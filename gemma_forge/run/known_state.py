@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from gemma_forge.on_host.inspection.rule_lines import places_of
 from gemma_forge.record import drift
 from gemma_forge.record.state import HostState
-from gemma_forge.remediation.planning.order import Order
 from gemma_forge.remediation.target import Target
 from gemma_forge.run.options import Options
+from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.scans import Known
 
 LONGEST = timedelta(days=7)
@@ -24,12 +24,12 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
     is_recent = timedelta() <= datetime.now(UTC) - last.time < LONGEST
     if not (is_same and is_recent) or state.unscanned or target.scanner.benchmark:
         return None
-    facts, order = {rule_id: state.rules[rule_id].facts for rule_id in results}, Order.load()
+    facts = {rule_id: state.rules[rule_id].facts for rule_id in results}
     places = {rule_id: set(places_of(one.demand)) for rule_id, one in facts.items()}
     selected = {r for r, one in facts.items() if scope.holds(r, one.stig_ids, one.severity)}
     # A fix would be blamed for a neighbour that had failed before it.
     near = {place for rule_id in selected for place in places[rule_id]}
-    slow = {r for r in places if order.is_slow_to_check(r) or order.asks_systemd(r)}
+    slow = {r for r in places if check_costs.is_slow(r) or check_costs.asks_systemd(r)}
     if all(places[rule_id] for rule_id in selected):  # fixes of settings, which bring no program
         slow |= {r for r, one in facts.items() if _PROGRAMS.intersection(one.demand.paths)}
     assumed = [

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gemma_forge.remediation.planning.order import Order
 from gemma_forge.run.connection import open_target
+from gemma_forge.scap.scanning import check_costs
 from gemma_forge.settings import load_settings
 from gemma_forge.site.site_file import Site
 from tests.support.cli import forge
@@ -12,8 +12,7 @@ pytestmark = pytest.mark.lab
 
 
 async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
-    order = Order.load()
-    quick = [r for r in lab.profile if not order.is_slow_to_check(r)]
+    quick = [r for r in lab.profile if not check_costs.is_slow(r)]
     settings = load_settings(tailoring=lab.tailoring(*quick))
     async with open_target(settings, print, Site()) as target:
         scanner = target.scanner

@@ -16,6 +16,7 @@ from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.remote.replies import Differences
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.rules import Rule, paths_in
+from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.scap.scanning.scanner import Scanner
 
@@ -176,6 +177,6 @@ def _affected(change: Change, differences: Differences, worklist: Worklist) -> l
         or (
             task.result is not Result.NOT_SELECTED
             and is_near(task)
-            and not worklist.order.is_slow_to_check(rule_id)
+            and not check_costs.is_slow(rule_id)
         )
     ]

@@ -21,6 +21,7 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.channel import ConnectionLostError, HelperError
 from gemma_forge.remote.replies import Differences
+from gemma_forge.scap.scanning import check_costs
 
 OUTPUT_TOKENS = 1000
 WATCH_SECONDS = 1  # between two looks at the app, while a change is open
@@ -139,7 +140,7 @@ class RemoteHost:
         if self._outage:
             return Measurement()
         earlier = so_far.scan.results if so_far.scan and self._is_thinned else {}
-        known = {r: one for r, one in earlier.items() if self._worklist.order.asks_systemd(r)}
+        known = {r: one for r, one in earlier.items() if check_costs.asks_systemd(r)}
         self._is_thinned = False
         with self._record.timed(Activity.CHECKS):
             change, unloaded = with_evidence(self._change, so_far), self._record.state.unloaded()

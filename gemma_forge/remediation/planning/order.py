@@ -52,8 +52,6 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     prerequisite: tuple[Prerequisite, ...]
     access: tuple[Access, ...]
     needs_person: tuple[Obstacle, ...]
-    slow: tuple[Entry, ...]
-    of_units: tuple[Entry, ...]
     risk: tuple[Entry, ...]
 
     @classmethod
@@ -70,12 +68,6 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     def needs(self, rule_id: str, *, strict: bool = False) -> list[str]:
         entries = (entry for entry in self.prerequisite if entry.strict or not strict)
         return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
-
-    def is_slow_to_check(self, rule_id: str) -> bool:
-        return any(entry.names(rule_id) for entry in self.slow)
-
-    def asks_systemd(self, rule_id: str) -> bool:
-        return any(entry.names(rule_id) for entry in self.of_units)
 
     def known_risk(self, rule_id: str) -> str | None:
         return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
