@@ -13,8 +13,9 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, hanging, show_error, warn
 from gemma_forge.cli.views import display
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.record import database, events
+from gemma_forge.record import events
 from gemma_forge.record.run import Findings
+from gemma_forge.record.storage import database
 from gemma_forge.run import drift as scanning
 from gemma_forge.run.drift import DriftReport, Worse
 from gemma_forge.run.scan_import import import_scan

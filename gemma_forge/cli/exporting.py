@@ -16,7 +16,7 @@ from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.record import account, fleet, reading
+from gemma_forge.record import fleet, reading
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.remote import helper_archive
 from gemma_forge.reports import report_page
@@ -111,7 +111,9 @@ class Exporter:
 
     def _export(self, name: str, run: StoredRun, output: Path, tell: Callable[[str], None]) -> None:
         wish, settings, stig = self._wish, self._settings, self._stig
-        state = account.of_host(run, self._waivers, lambda words: tell(f"Warning: {words}"))
+        state = reading.state_with_waivers(
+            run, self._waivers, lambda words: tell(f"Warning: {words}")
+        )
         named = wish.run_id and run.id
         terms = (settings.state_dir, named, output, stig, wish.merge, tell, self._answers)
         request = ExportRequest(state, *terms)

@@ -18,9 +18,8 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import say, warn
 from gemma_forge.cli.views import transcript_view
 from gemma_forge.errors import UsageError
-from gemma_forge.record import account, reading
-from gemma_forge.record.database import FILE_NAME, DamagedRecordError
-from gemma_forge.record.legacy import host_output
+from gemma_forge.record import reading
+from gemma_forge.record.storage.database import FILE_NAME, DamagedRecordError
 from gemma_forge.reports import report_page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
@@ -83,7 +82,7 @@ def show_transcript(
 
 def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
     run = reading.find(checked_settings().state_dir, run_id)
-    _, body = host_output.request(run, turn)
+    _, body = run.request(turn)
     with _written(output, run.state_dir) as file:
         print(json.dumps(body, indent=2), file=file)
 
@@ -93,12 +92,12 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
     try:
         newer = waivers.read(settings.waivers) if settings.waivers else None
-        state = account.of_host(run, newer, warn)
+        state = reading.state_with_waivers(run, newer, warn)
     except DamagedRecordError:
         raise
     except UsageError as error:
         warn(f"FORGE_WAIVERS is not used, but the waivers on record. {error}")
-        state = account.of_host(run, None, warn)
+        state = reading.state_with_waivers(run, None, warn)
     html = report_page.render(state, run, disas)
     with _written(output, run.state_dir) as file:
         file.write(html)

@@ -88,11 +88,7 @@ class Retired(Event):
 @dataclass(frozen=True, kw_only=True)
 class WorkStarted(Event):
     kind = Kind.START
-    models: Mapping[str, str]
-    content: str = ""
-    identity: str = ""
-    profile: str = ""
-    rules: Sequence[str] = ()
+    models: Mapping[str, str]  # by role
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.record import database, events, reading, store
+from gemma_forge.record import events, reading, store
 from gemma_forge.record.enums import Actor
-from gemma_forge.record.machines import RunOnHost
 from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.storage import database
+from gemma_forge.record.storage.machines import RunOnHost
 
 _LISTED_HOSTS = 20
 

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -11,14 +11,17 @@ from typing import Any
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.record import codec, events, liveness
+from gemma_forge.record import events, legacy
 from gemma_forge.record.change import Change
-from gemma_forge.record.database import DamagedRecordError, parse, query, reporting_damage
 from gemma_forge.record.enums import Actor, Ending, Kind, Mode, Status
 from gemma_forge.record.events import Recorded
-from gemma_forge.record.legacy import hosts, older_runs
-from gemma_forge.record.machines import RunOnHost
-from gemma_forge.record.state import HostState, host_state
+from gemma_forge.record.replay.replayer import Replayer
+from gemma_forge.record.state import HostState
+from gemma_forge.record.storage import codec, liveness
+from gemma_forge.record.storage.database import DamagedRecordError, parse, query, reporting_damage
+from gemma_forge.record.storage.machines import RunOnHost
+from gemma_forge.site import waivers
+from gemma_forge.site.waivers import Waiver
 
 LISTED_RUNS = 20
 _OF_RUNS = "run_id IN (SELECT value FROM json_each(?))"
@@ -28,12 +31,10 @@ _EVENTS = (
     f"AND kind NOT IN ('{Kind.STANDING}', '{Kind.RETIRED}')"
 )
 _NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
-# What a run's events say of its host. Those of the first release have only its name.
+# What a run's events say of its host, as a JSON object.
 _ABOUT_HOST = f"""coalesce(
     (SELECT data FROM events WHERE run_id = runs.id AND kind = '{Kind.HOST}' ORDER BY id DESC),
-    (SELECT iif(json_valid(data),
-        json_object('host_name', coalesce(json_extract(data, '$.host_name'), '')), NULL)
-        FROM events WHERE run_id = runs.id AND kind = '{Kind.RULES}'),
+    {legacy.HOST_NAME_SQL},
     '{{}}')"""
 _RUNS = f"SELECT id, started, mode, status, target, summary, {_ABOUT_HOST} FROM runs"
 
@@ -52,7 +53,7 @@ class StoredRun:
     def summary(self) -> dict[str, Any]:
         """Empty until the run has ended."""
         told = parse(self.state_dir, self._summary) if self._summary else {}
-        return dict(codec.without_secrets(told))
+        return dict(legacy.screened_prose(told))
 
     @property
     def target(self) -> str:
@@ -81,7 +82,8 @@ class StoredRun:
         statement = "SELECT actor, data FROM events WHERE id = ?"
         [(actor, data)] = query(self.state_dir, statement, *ids[turn - 1])
         with reporting_damage(self.state_dir):
-            return Actor(actor), parse(self.state_dir, data)
+            asked, body = Actor(actor), parse(self.state_dir, data)
+        return asked, legacy.screened_request(body)
 
 
 def all_runs(state_dir: Path) -> list[StoredRun]:
@@ -139,46 +141,63 @@ def latest(runs: Sequence[StoredRun]) -> StoredRun:
 def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
     if not runs:
         return []
-    host_of, found = _host_of_each(runs[0].state_dir, [r.place for r in runs]), defaultdict(list)
+    host_of, found = (
+        legacy.host_of_each(runs[0].state_dir, [r.place for r in runs]),
+        defaultdict(list),
+    )
     for run in runs:
         found[host_of[run.id]].append(run)
     return list(found.values())
-
-
-def _host_of_each(state_dir: Path, places: Sequence[RunOnHost]) -> dict[str, str]:
-    """Older runs have their boot id only in a large event, so it is read only where it decides."""
-    targets = defaultdict(set)
-    for place in places:
-        targets[place.host_id].add(place.target)
-    lacking = [p.run_id for p in places if p.host_id and not p.boot and len(targets[p.host_id]) > 1]
-    boot = "iif(json_valid(data), json_extract(data, '$.boot'), NULL)"
-    statement = f"SELECT run_id, {boot} FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
-    boots = dict(query(state_dir, statement, json.dumps(lacking), Kind.RULES)) if lacking else {}
-    return hosts.host_of_each(
-        [replace(p, boot=boots[p.run_id]) if boots.get(p.run_id) else p for p in places]
-    )
 
 
 def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
     """All events of the host that this run is on. The run itself need not be in the record."""
     runs = all_runs(state_dir)
     places = {run.id: run.place for run in runs} | {place.run_id: place}
-    host_of = _host_of_each(state_dir, list(places.values()))
+    host_of = legacy.host_of_each(state_dir, list(places.values()))
     return _events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
 
 
 def state_of_machine(state_dir: Path, target: str, found: events.HostIdentified) -> HostState:
     """Return what the record knows of a machine, for a command that has begun no run on it."""
-    return host_state(events_of_host(state_dir, codec.place_from("", target, codec.data_of(found))))
+    return Replayer(
+        events_of_host(state_dir, codec.place_from("", target, codec.data_of(found)))
+    ).state
 
 
 def state_of_host(run: StoredRun) -> HostState:
-    return host_state(events_of_host(run.state_dir, run.place))
+    return Replayer(events_of_host(run.state_dir, run.place)).state
+
+
+def state_with_waivers(
+    run: StoredRun, newer_waivers: Sequence[Waiver] | None, warn: Callable[[str], None]
+) -> HostState:
+    """Return the state of the run's host with today's waivers, for the report and the exports.
+
+    Waivers are often written after a run, so those given now replace the recorded ones. If none
+    are given, the recorded ones hold unless they have expired.
+    """
+    replayer = Replayer(events_of_host(run.state_dir, run.place))
+    state = replayer.state
+    rules = state.rules.values()
+    if newer_waivers is None:
+        recorded = {rule.id: rule.waiver for rule in rules if rule.waiver}
+        holding = waivers.unexpired(list(dict.fromkeys(recorded.values())), warn)
+        read = events.WaiversRead(rules={r: w for r, w in recorded.items() if w in holding})
+    else:
+        stig_ids = {rule.id: rule.facts.stig_ids for rule in rules}
+        read = events.WaiversRead(
+            rules=waivers.by_rule(waivers.unexpired(newer_waivers, warn), stig_ids),
+            expired=waivers.expired_by_rule(newer_waivers, stig_ids),
+        )
+    if own := state.runs.get(run.id):
+        replayer.apply(events.Recorded(0, own.id, own.latest, read))
+    return state
 
 
 def state_after(runs: Sequence[StoredRun]) -> HostState:
     """From all runs of one host."""
-    return host_state(_events_of(runs))
+    return Replayer(_events_of(runs)).state
 
 
 def all_hosts(state_dir: Path) -> list[HostState]:
@@ -253,17 +272,14 @@ def _whole_run(
     if not isinstance(rows[0].event, events.OptionsGiven):
         raise DamagedRecordError(f"run {run.id} has lost its first event", run.state_dir)
     rows = [replace(rows[0], time=run.started), *rows[1:]]
-    places, older = _places_of(changes, rows), older_runs.OlderRun()
-    is_older = True
-    for row in rows:
-        event = older.completed(row.event)
-        if isinstance(event, events.OptionsGiven):
-            event, is_older = replace(event, target=run.target), True
-        is_older &= not isinstance(event, events.HostIdentified)
-        yield from (replace(row, event=events.ChangeSaved(change=c)) for c in places[row.id])
-        yield replace(row, event=event)
-    if is_older and run.summary.get("rules"):
-        yield replace(rows[-1], event=older_runs.memory_in(run.summary))
+    places = _places_of(changes, rows)
+    for row in legacy.completed_run(rows, run.summary):
+        for change in places.pop(row.id, ()):
+            yield replace(row, event=events.ChangeSaved(change=change))
+        if isinstance(row.event, events.OptionsGiven):
+            yield replace(row, event=replace(row.event, target=run.target))
+        else:
+            yield row
     if run.status is not Status.RUNNING:
         error, seconds = run.summary.get("error"), run.summary.get("seconds")
         yield replace(

@@ -15,21 +15,18 @@ import structlog
 
 from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import ForgeError
-from gemma_forge.record import codec, database, events, liveness, reading
+from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import Event, Recorded
-from gemma_forge.record.machines import RunOnHost
+from gemma_forge.record.replay.replayer import Replayer
 from gemma_forge.record.run import Findings, RunState
-from gemma_forge.record.state import HostState, host_state
+from gemma_forge.record.state import HostState
+from gemma_forge.record.storage import codec, database, liveness
+from gemma_forge.record.storage.machines import RunOnHost
 from gemma_forge.text import printable
 
 Listener = Callable[[Event, Findings | None], None]
 
-# Their stored data also has the count of the selection's findings, for those who query the record.
-_COUNTED = (
-    *(events.Scanned, events.Selected, events.Deferred, events.Applied, events.Checked),
-    *(events.ChangeKept, events.ChangeReverted, events.WorkStopped),
-)
 ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)"
 
 
@@ -41,9 +38,9 @@ def _spelled(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds")
 
 
-def row_of(run_id: str, time: datetime, event: Event, **more: object) -> tuple[str, ...]:
-    """Return the values for `ADD_EVENT`. `more` is stored with the event's own data."""
-    data = codec.to_json(codec.data_of(event) | more)
+def row_of(run_id: str, time: datetime, event: Event) -> tuple[str, ...]:
+    """Return the values for `ADD_EVENT`."""
+    data = codec.to_json(codec.data_of(event))
     return run_id, _spelled(time), event.actor, event.kind, event.text, data
 
 
@@ -65,7 +62,7 @@ class Record:
     ) -> None:
         self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self.state_dir = state_dir
-        self.state = HostState()
+        self._replayer = Replayer()
         self._place = RunOnHost(self.run_id, "")
         self._listener = listener
         self._is_dry = dry
@@ -75,6 +72,10 @@ class Record:
         self._database = database.open_for_writing(state_dir)
         self._life = contextlib.ExitStack()
         self._spent: dict[Activity, float] = defaultdict(float)
+
+    @property
+    def state(self) -> HostState:
+        return self._replayer.state
 
     @property
     def has_begun(self) -> bool:
@@ -122,10 +123,15 @@ class Record:
                 self._store(recorded)
                 self._read_state()  # its verdict belongs where its own run ended
             else:
-                self.state.apply(recorded)
+                self._replayer.apply(recorded)
                 self._store(recorded)
             findings = self.run.after
         self._listener(event, findings)
+
+    def pretend(self, event: Event) -> None:
+        """Apply an event to a dry run's state, without telling the listener."""
+        assert self._is_dry
+        self._replayer.apply(Recorded(0, self.run_id, self.run.latest, event))
 
     def note(self, text: str) -> None:
         self.add(events.Note(text=text))
@@ -163,7 +169,7 @@ class Record:
         if self.has_begun:
             if self._spent:
                 self.add(events.TimeSpent(seconds={p: round(s, 1) for p, s in self._spent.items()}))
-            self.state.apply(Recorded(0, self.run_id, now := datetime.now(UTC), ended))
+            self._replayer.apply(Recorded(0, self.run_id, now := datetime.now(UTC), ended))
             self._write(
                 "UPDATE runs SET ended = ?, status = ?, summary = ? WHERE id = ?",
                 *(_spelled(now), ended.status, codec.to_json(summary), self.run_id),
@@ -175,7 +181,9 @@ class Record:
         self._life.close()
 
     def _read_state(self, unwritten: Sequence[Recorded] = ()) -> None:
-        self.state = host_state([*reading.events_of_host(self.state_dir, self._place), *unwritten])
+        self._replayer = Replayer(
+            [*reading.events_of_host(self.state_dir, self._place), *unwritten]
+        )
 
     def _store(self, recorded: Recorded) -> None:
         event = recorded.event
@@ -186,10 +194,7 @@ class Record:
                 *(change.run_id, change.number, change.state, codec.to_json(change)),
             )
             return
-        counts = {}
-        if isinstance(event, _COUNTED) and self.run.after:
-            counts["findings"] = self.run.after.selected
-        self._write(ADD_EVENT, *row_of(self.run_id, recorded.time, event, **counts))
+        self._write(ADD_EVENT, *row_of(self.run_id, recorded.time, event))
         if not (self._is_dry or isinstance(event, events.Standing)):
             self._log.info(event.kind.value, actor=event.actor.value, text=event.text)
 

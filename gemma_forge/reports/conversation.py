@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from gemma_forge.record import events
+from gemma_forge.record import events, legacy
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.events import Event, Recorded
-from gemma_forge.record.legacy import host_output
 from gemma_forge.scap.content.names import matches
 
 AGENTS = (Actor.ARCHITECT, Actor.WORKER, Actor.AUDITOR)
@@ -125,7 +124,7 @@ class Conversation:
                 raw_text=event.raw_text,
             )
         if isinstance(event, events.ToolAnswered | events.ToolRefused):
-            result = host_output.without_secrets(event.result)
+            result = legacy.screened_tool_result(event.result)
             return ConversationEntry(*head, result, self._lap(time), self._turn)
         if isinstance(event, events.Recalled):
             return (

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pydantic_core import to_jsonable_python
 
 from gemma_forge import text
-from gemma_forge.record import liveness
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.storage import liveness
 from gemma_forge.reports.conversation import (
     Conversation,
     ConversationEntry,

@@ -14,7 +14,7 @@ from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.probing import probe
-from gemma_forge.record import database
+from gemma_forge.record.storage import database
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remote.host import BY_HAND, Host
 from gemma_forge.remote.probes import Prober

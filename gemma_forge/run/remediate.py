@@ -10,9 +10,10 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
 from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
-from gemma_forge.record import database, events, reading
+from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Actor, Mode, Status
 from gemma_forge.record.run import RunState
+from gemma_forge.record.storage import database
 from gemma_forge.record.store import Listener, Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.change.approval import Approvals, Ask
@@ -154,10 +155,6 @@ class Run:
         started = events.WorkStarted(
             text=f"Run {run.id}, with {f'the model {names}' if names else 'no model'}.",
             models=dict(models),
-            content=run.setup.content,
-            identity=run.setup.identity,
-            profile=run.setup.profile,
-            rules=run.options.rules,
         )
         self._record.add(started)
 

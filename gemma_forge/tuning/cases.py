@@ -13,7 +13,6 @@ from gemma_forge.errors import UsageError
 from gemma_forge.harness.tools import worker
 from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models.chat_format import Json
-from gemma_forge.record.legacy import host_output
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import RecordedCall
 from gemma_forge.settings import ENCODING, Role
@@ -86,7 +85,7 @@ def load(state_dir: Path, folder: Path | None) -> dict[str, Case]:
 
 def add(run: StoredRun, turn: int, path: Path, **label: object) -> None:
     """Save one turn of a run as a new case. `label` has the fields that say what is right."""
-    actor, body = host_output.request(run, turn)
+    actor, body = run.request(turn)
     situation = {"role": actor.value, "messages": body["messages"][1:]}
     try:
         case = Case.model_validate({"source": f"run {run.id}, turn {turn}"} | situation | label)

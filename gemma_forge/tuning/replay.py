@@ -6,7 +6,6 @@ from pathlib import Path
 from gemma_forge.harness.role_instructions import DEFAULT
 from gemma_forge.harness.role_models import Say
 from gemma_forge.record.events import InstructionsLoaded
-from gemma_forge.record.legacy import host_output
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import Conversation
 from gemma_forge.settings import Role, Settings
@@ -29,7 +28,7 @@ class Replay:
 async def replay(
     run: StoredRun, turn: int, settings: Settings, folder: Path | None, say: Say, warn: Say
 ) -> Replay:
-    actor, body = host_output.request(run, turn)
+    actor, body = run.request(turn)
     role, (_, *messages) = Role(actor), body["messages"]
     async with replayer.start(settings, [role], [folder], say, warn) as asked:
         replayed = await asked.decide(role, asked.sets[0], messages, body["tools"])

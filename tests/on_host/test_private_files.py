@@ -13,9 +13,9 @@ from gemma_forge.on_host.inspection import facts, privacy, relevance, rule_lines
 from gemma_forge.on_host.side_effects import effect
 from gemma_forge.on_host.system import files
 from gemma_forge.protocol.rule_spec import RuleSpec
-from gemma_forge.record import codec, drift
+from gemma_forge.record import drift, legacy
 from gemma_forge.record.events import RuleFacts
-from gemma_forge.record.legacy import host_output
+from gemma_forge.record.storage import codec
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remote.diffs import Edit, FileDiff, Version
 from gemma_forge.remote.replies import FoundLine, RuleLines
@@ -116,7 +116,7 @@ def test_an_older_releases_diffs_lose_their_context_when_they_are_read(path, old
 
 def test_what_an_older_worker_read_of_a_private_file_is_not_told_again():
     said = text.as_output(f"-rw------- 1 root root 9 /etc/app.conf\n{JOB}", 900)
-    assert "hunter2" not in host_output.without_secrets(said)
+    assert "hunter2" not in legacy.screened_tool_result(said)
 
 
 @pytest.mark.parametrize(

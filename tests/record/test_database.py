@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.record import database, reading
-from gemma_forge.record.database import DamagedRecordError
+from gemma_forge.record import reading
 from gemma_forge.record.events import ToolCalled
+from gemma_forge.record.storage import database
+from gemma_forge.record.storage.database import DamagedRecordError
 from gemma_forge.record.store import Record
 from tests.support.cli import COMMAND, Ended, forge, invoke, start
 from tests.support.runs import begun

@@ -4,9 +4,9 @@ import sqlite3
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.record.database import FILE_NAME
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import ToolAnswered
+from gemma_forge.record.storage.database import FILE_NAME
 from gemma_forge.record.store import Record
 from tests.support.runs import begun
 

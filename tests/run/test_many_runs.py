@@ -341,7 +341,7 @@ def test_only_one_module_decides_an_outcome_or_sets_the_state_of_a_change():
         found = (path for path in package.rglob("*.py") if re.search(pattern, path.read_text()))
         return sorted(str(path.relative_to(package)) for path in found)
 
-    assert modules_with(r"\bVerdict\(Outcome") == ["record/outcome.py"]
+    assert modules_with(r"\bRuleVerdict\(Outcome") == ["record/outcome.py"]
     assert modules_with(r"events\.(ChangeSaved|Undone)\(\w+=") == [
         "record/reading.py",  # which reads back what the other has saved
         "remediation/change/transaction.py",

@@ -7,10 +7,11 @@ import sqlite3
 from datetime import UTC, date, datetime, timedelta
 
 from gemma_forge.protocol.results import Result
-from gemma_forge.record import codec, database, events
+from gemma_forge.record import events
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.events import Recorded, RuleFacts
-from gemma_forge.record.state import HostState
+from gemma_forge.record.replay.replayer import Replayer
+from gemma_forge.record.storage import codec, database
 from gemma_forge.run import standing
 from gemma_forge.scap.products.rhel9.stig_ids import _by_number
 from gemma_forge.site.waivers import Waiver
@@ -33,7 +34,7 @@ def simulate(state_dir, hosts, name="app{:04}.site.example"):
 
 
 def _host(record: sqlite3.Connection, number, name, facts, chance):
-    state, rules = HostState(), list(facts)
+    replayer, rules = Replayer(), list(facts)
     failing = {r for n, r in enumerate(rules[::11]) if chance.random() < 0.95 - n / 50}
     if number % 10 == 9:  # not hardened yet
         failing |= set(chance.sample(rules, 250))
@@ -58,7 +59,7 @@ def _host(record: sqlite3.Connection, number, name, facts, chance):
             events.WaiversRead(rules=waivers),
         ]
         for event in happened:
-            state.apply(Recorded(0, run_id, time, event))
+            replayer.apply(Recorded(0, run_id, time, event))
         record.executemany(
             "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, '', ?)",
             [
@@ -69,6 +70,6 @@ def _host(record: sqlite3.Connection, number, name, facts, chance):
                     event.kind,
                     codec.to_json(codec.data_of(event)),
                 )
-                for event in (*happened, standing.of(state))
+                for event in (*happened, standing.of(replayer.state))
             ],
         )

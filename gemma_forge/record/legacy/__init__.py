@@ -1,1 +1,31 @@
-"""Open what older releases have stored in the record. Nothing else knows their formats."""
+"""Open what older releases have stored. No other part of the controller knows their formats.
+
+Other code calls only the names below. `changes` and `older_runs` convert old rows to today's
+types, and `hosts` finds the host of a run that did not identify it. `host_output` hides the secrets
+that an older release recorded. `kept_fixes` fills in what an older release left out of the store on
+the host, whose files are read by `on_host/store/legacy.py`.
+"""
+
+from gemma_forge.record.legacy.changes import upgraded_change
+from gemma_forge.record.legacy.host_output import (
+    screened_change,
+    screened_prose,
+    screened_request,
+    screened_tool_result,
+)
+from gemma_forge.record.legacy.hosts import HOST_NAME_SQL, host_of_each
+from gemma_forge.record.legacy.kept_fixes import with_source
+from gemma_forge.record.legacy.older_runs import completed_run, older_event_type
+
+__all__ = [
+    "HOST_NAME_SQL",
+    "completed_run",
+    "host_of_each",
+    "older_event_type",
+    "screened_change",
+    "screened_prose",
+    "screened_request",
+    "screened_tool_result",
+    "upgraded_change",
+    "with_source",
+]

@@ -38,11 +38,14 @@ _VERDICT = (
 )
 
 
-def upgraded(row: dict[str, Any]) -> dict[str, Any]:
-    """Return the stored change as today's release would have written it."""
+def upgraded_change(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored change as today's release would write it. Raises ValueError if it is none."""
     if "evidence" in row:
         return row
-    row = _with_fixes(row)
+    try:
+        row = _with_fixes(row)
+    except (KeyError, AttributeError) as error:
+        raise ValueError(f"a change is malformed ({error})") from error
     return row | {
         "evidence": {key: row[key] for key in _EVIDENCE if key in row},
         "verdict": {key: row[key] for key in _VERDICT if key in row},

@@ -1,19 +1,46 @@
-"""Recorded host output, without the secrets that an older release did not know."""
+"""Hide secrets in what is read from the record, since older releases recognised fewer of them."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from gemma_forge import named_secrets, text
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.inspection.facts import LISTED_FILE, NOT_SHOWN, PRIVATE, SECRET_PATH
-from gemma_forge.record.enums import Actor
-from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.change import Change, FixRun
 
+_PROSE = ("reason", "reasoning", "plan", "summary", "fault", "error", "warning")
 _QUOTED = re.compile(rf"(?<={re.escape(text.HOST_OUTPUT)}\n)>.*(?:\n>.*)*")
 
 
-def without_secrets(said: str) -> str:
-    """For what an agent was told."""
+def screened_prose(data: Any) -> Any:
+    """Hide secrets in the prose of decoded JSON, which may quote the host. Scripts stay whole."""
+    if isinstance(data, list):
+        return list(map(screened_prose, data))
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: named_secrets.hide_in_prose(value)
+        if key in _PROSE and isinstance(value, str)
+        else screened_prose(value)
+        for key, value in data.items()
+    }
+
+
+def screened_change(change: Change) -> Change:
+    """Hide secrets in the output and the diffs of a change."""
+    runs = {rule_id: _screened_run(run) for rule_id, run in change.evidence.runs.items()}
+    diffs = tuple(diff.without_secrets() for diff in change.evidence.diffs)
+    return replace(change, evidence=replace(change.evidence, runs=runs, diffs=diffs))
+
+
+def _screened_run(run: FixRun) -> FixRun:
+    diffs = run.diffs and tuple(diff.without_secrets() for diff in run.diffs)
+    return replace(run, output=text.redact(run.output), diffs=diffs)
+
+
+def screened_tool_result(said: str) -> str:
+    """Hide secrets and private files in what a tool told an agent."""
     return named_secrets.hide_in_prose(_QUOTED.sub(_redacted, said))
 
 
@@ -26,9 +53,8 @@ def _redacted(quoted: re.Match[str]) -> str:
     return "\n".join(f"> {line}" for line in text.redact(output).split("\n"))
 
 
-def request(run: StoredRun, turn: int) -> tuple[Actor, dict[str, Any]]:
-    """Who was asked in that turn, and the body that was sent."""
-    actor, body = run.request(turn)
-    for message in body["messages"][1:]:
-        message["content"] = _QUOTED.sub(_redacted, message["content"])
-    return actor, body
+def screened_request(body: dict[str, Any]) -> dict[str, Any]:
+    """Hide secrets and private files in the host output that a request to a model quotes."""
+    instructions, *turns = body["messages"]
+    screened = (turn | {"content": _QUOTED.sub(_redacted, turn["content"])} for turn in turns)
+    return body | {"messages": [instructions, *screened]}

@@ -64,20 +64,16 @@ class Step:
 
 def rehearse(worklist: Worklist, record: Record) -> list[Step]:
     """Takes each first offer, as `--no-model` does. It needs a dry run's record."""
-    steps, numbers, state, run = [], count(1), record.state, record.run
-
-    def pretend(event: events.Event) -> None:
-        state.apply(events.Recorded(0, run.id, run.latest, event))
-
+    steps, numbers, state = [], count(1), record.state
     findings = (task for task in worklist.selected() if task.state.selection.was_finding)
     settled = [task.rule.id for task in findings if not task.is_open]
     while offer := next(iter(offers.on_offer(worklist)), None):
         number = None if offer.needs_script else next(numbers)
         steps += [Step.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
         if offer.needs_script:
-            pretend(events.Deferred(rules=offer.rule_ids, reason="rehearsed"))
-            pretend(obstacles.lacking(worklist, offer.rule_ids))
+            record.pretend(events.Deferred(rules=offer.rule_ids, reason="rehearsed"))
+            record.pretend(obstacles.lacking(worklist, offer.rule_ids))
         else:
             passing = dict.fromkeys(offer.rule_ids, Result.PASS)
-            pretend(events.Scanned(results={**state.results(), **passing}))
+            record.pretend(events.Scanned(results={**state.results(), **passing}))
     return [*steps, *(Step.of(worklist, rule_id) for rule_id in (*worklist.open_rules(), *settled))]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gemma_forge.record import legacy
 from gemma_forge.record.change import Change, FixRun
-from gemma_forge.record.legacy.kept_fixes import with_source
 from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 # In place of a journal, which a boot that fails does not leave.
@@ -44,7 +44,7 @@ def on_host(kept: Iterable[Kept], changes: Iterable[Change]) -> list[Suspect]:
         if not (change := recorded.get(fix.change)):
             return Suspect(label, fix, None)
         run = change.run_for(fix.rule_ids[0])
-        return Suspect(label, with_source(fix, change), run)
+        return Suspect(label, legacy.with_source(fix, change), run)
 
     return [suspect(one.label, fix) for one in kept for fix in one.label.fixes]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
-from gemma_forge.record.legacy.kept_fixes import with_source
+from gemma_forge.record import legacy
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
@@ -97,6 +97,6 @@ async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Rec
     )
     changes = {change.key: change for change in record.state.changes()}
     for run_id, fix in fixes:
-        source = with_source(fix, changes.get((run_id, fix.change))).source
+        source = legacy.with_source(fix, changes.get((run_id, fix.change))).source
         await host.run_fix(fix.script, source=source)
     await host.load_configuration((await host.differences()).files)

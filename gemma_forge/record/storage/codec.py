@@ -2,22 +2,20 @@
 
 import functools
 import json
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from gemma_forge import named_secrets, text
-from gemma_forge.record import events
-from gemma_forge.record.change import Change, FixRun
+from gemma_forge import named_secrets
+from gemma_forge.record import events, legacy
+from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Kind
 from gemma_forge.record.events import Event
-from gemma_forge.record.legacy import changes
-from gemma_forge.record.machines import RunOnHost
+from gemma_forge.record.storage.machines import RunOnHost
 
 _TYPES: dict[Kind, type] = {kind.kind: kind for kind in Event.__subclasses__()}
-_PROSE = ("reason", "reasoning", "plan", "summary", "fault", "error", "warning")
 
 
 def to_json(value: object) -> str:
@@ -35,8 +33,8 @@ def data_of(event: Event) -> dict[str, Any]:
 def event_from(actor: str, kind: str, said: str, data: dict[str, Any]) -> Event:
     """Raises ValueError for a row that is no event."""
     cells = {"actor": actor, "text": named_secrets.hide_in_prose(said)}
-    adapter = _adapter(_TYPES[Kind(kind)])
-    event: Event = adapter.validate_python(without_secrets(data) | cells)
+    adapter = _adapter(legacy.older_event_type(Kind(kind), data) or _TYPES[Kind(kind)])
+    event: Event = adapter.validate_python(legacy.screened_prose(data) | cells)
     return event
 
 
@@ -55,38 +53,10 @@ def standing_from(data: dict[str, Any]) -> events.Standing:
 
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
     """Raises ValueError for a row that is no change."""
-    try:
-        data = changes.upgraded(data)
-    except (KeyError, AttributeError) as error:
-        raise ValueError(f"a change is malformed ({error})") from error
-    change: Change = _adapter(Change).validate_python(without_secrets(data) | {"run_id": run_id})
-    runs = {r: _screened(run) for r, run in change.evidence.runs.items()}
-    diffs = tuple(diff.without_secrets() for diff in change.evidence.diffs)
-    return replace(change, evidence=replace(change.evidence, runs=runs, diffs=diffs))
-
-
-def _screened(run: FixRun) -> FixRun:
-    diffs = run.diffs and tuple(diff.without_secrets() for diff in run.diffs)
-    return replace(run, output=text.redact(run.output), diffs=diffs)
+    row = legacy.screened_prose(legacy.upgraded_change(data)) | {"run_id": run_id}
+    return legacy.screened_change(_adapter(Change).validate_python(row))
 
 
 @functools.cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
-
-
-def without_secrets(data: Any) -> Any:
-    """Prose may quote the host, and an older release knew fewer kinds of secret.
-
-    Scripts stay as they ran.
-    """
-    if isinstance(data, list):
-        return list(map(without_secrets, data))
-    if not isinstance(data, dict):
-        return data
-    return {
-        key: named_secrets.hide_in_prose(value)
-        if key in _PROSE and isinstance(value, str)
-        else without_secrets(value)
-        for key, value in data.items()
-    }

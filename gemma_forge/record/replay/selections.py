@@ -1,0 +1,91 @@
+"""Apply the events that say which rules a run works on, and which it must leave open."""
+
+from dataclasses import replace
+
+from gemma_forge.protocol.results import Result, Results
+from gemma_forge.record import events
+from gemma_forge.record.enums import Actor
+from gemma_forge.record.outcome import verdict_on
+from gemma_forge.record.replay.results import rule_of
+from gemma_forge.record.rule import EarlierReason, RuleState, Selection
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+
+
+def select(state: HostState, run: RunState, results: Results) -> None:
+    """Work out the run's selection at its first scan, and start each selected rule afresh.
+
+    Rules outside the selection keep what earlier runs found out about them.
+    """
+    scope = run.options.scope
+    rules = [rule_of(state, rule_id) for rule_id in results]
+    if scope.drifted:
+        rules = [rule for rule in rules if rule.has_drifted or rule.id in run.selected]
+    rules = [r for r in rules if scope.holds(r.id, r.facts.stig_ids, r.facts.severity)]
+    run.selected = frozenset(rule.id for rule in rules)
+    for rule in rules:
+        if rule.worsened:
+            rule.worsened = replace(rule.worsened, awaits_a_run=False)
+        selection = rule.selection
+        if selection.run_id == run.id:  # the run is being resumed
+            selection.blocked = selection.wants_key = selection.just_undone = None
+        else:
+            rule.selection = Selection(run.id, _earlier_reason(rule, run, results[rule.id]))
+
+
+def _earlier_reason(rule: RuleState, run: RunState, new_result: Result) -> EarlierReason | None:
+    """Say why earlier runs left the rule open. `rule` does not have its new result yet."""
+    was_left_out = rule.result is Result.NOT_SELECTED and rule.has_failed
+    if rule.result is Result.PASS or (was_left_out and rule.fixed_by):
+        if rule.fixed_by and new_result is Result.FAIL:
+            return EarlierReason(rule.fixed_by.run_id, "it was fixed, and fails again")
+        return None
+    verdict = verdict_on(replace(rule, result=Result.FAIL) if was_left_out else rule)
+    if verdict.is_informed:
+        return EarlierReason(rule.selection.run_id or run.id, verdict.reason)
+    return rule.selection.earlier
+
+
+def apply_waivers(state: HostState, read: events.WaiversRead) -> None:
+    """Replace all waivers. A rule that loses its waiver remembers it as ended."""
+    for rule_id in (*read.rules, *read.expired):
+        rule_of(state, rule_id)
+    for rule in state.rules.values():
+        ended = read.expired.get(rule.id) or rule.waiver or rule.ended_waiver
+        rule.waiver = read.rules.get(rule.id)
+        rule.ended_waiver = None if rule.waiver else ended
+
+
+def apply_recall(state: HostState, run: RunState, recalled: events.Recalled) -> None:
+    """Carry the failures, deferrals and pending reboots of earlier runs into this one."""
+    for rule_id in run.selected:
+        selection = state.rules[rule_id].selection
+        selection.recalled = recalled.failures.get(rule_id, selection.recalled)
+        selection.pending_reboot = rule_id in recalled.pending_reboot
+        if selection.deferred is None:
+            selection.deferred = recalled.given_up.get(rule_id)
+
+
+def apply_obstacles(state: HostState, found: events.ObstaclesFound) -> None:
+    for rule_id, why in found.blocked.items():
+        rule_of(state, rule_id).selection.blocked = why
+    for rule_id, lacked in found.lacks.items():
+        rule_of(state, rule_id).selection.lacks = lacked
+    for rule_id, why in found.needs_person.items():
+        rule_of(state, rule_id).selection.needs_person = why
+    for rule_id, key in found.wants_key.items():
+        rule_of(state, rule_id).selection.wants_key = key
+
+
+def apply_deferral(state: HostState, run: RunState, deferred: events.Deferred) -> None:
+    for rule_id in deferred.rules:
+        rule_of(state, rule_id).selection.deferred = run.deferred[rule_id] = deferred.reason
+    if deferred.actor is Actor.INTERLOCK:
+        run.stuck.update(deferred.rules)
+
+
+def apply_approval(state: HostState, run: RunState, answer: events.PersonAnswered) -> None:
+    """Lift the refusals of earlier runs for the rules that a person has now approved."""
+    for rule_id in answer.approved:
+        rule = rule_of(state, rule_id)
+        rule.lifted |= {change.key for change in rule.refusals if change.run_id != run.id}
