@@ -20,8 +20,7 @@ from gemma_forge.remote.host import BY_HAND, Host
 from gemma_forge.remote.probes import Prober
 from gemma_forge.run import connection, preflight
 from gemma_forge.scap.content.tailoring import Tailoring
-from gemma_forge.scap.products import systems
-from gemma_forge.scap.scanning.scanner import scanner_version, system_of
+from gemma_forge.scap.scanning.scanner import choose_datastream, scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.site import site_file, waivers
 
@@ -146,7 +145,7 @@ class Doctor:
     async def _tell_of_unknown_system(self, host: Host, settings: Settings) -> None:
         """Fail the content's check if the system is refused: installing oscap would not help."""
         try:
-            systems.datastream_for(await system_of(host), settings.content, self._warner("content"))
+            await choose_datastream(host, settings, self._warner("content"))
         except ForgeError as error:
             self._tell("content", Verdict.FAILED, error.cause, error.cure)
 

@@ -67,10 +67,10 @@ def test_a_missing_scanner(lab):
 
 
 def test_content_for_another_platform(lab):
-    """Neither the system nor the file's name shows it, so the scan must."""
-    lab.root("rpm -e redhat-release; rm /etc/redhat-release; echo ID=other > /etc/os-release")
-    lab.root(f"ln -s {CONTENT} /opt/own.xml")
-    refused(lab, 2, ["notapplicable", "another platform", "FORGE_CONTENT"], content="/opt/own.xml")
+    """The system is a rebuild of RHEL 9, so only the scan can show it."""
+    lab.root("rpm -e redhat-release; rm /etc/redhat-release")
+    lab.root("printf 'ID=other\\nID_LIKE=rhel\\nVERSION_ID=9\\n' > /etc/os-release")
+    refused(lab, 2, ["notapplicable", "another platform", "FORGE_CONTENT"])
 
 
 def test_every_command_that_chooses_content_refuses_another_major_version(lab):

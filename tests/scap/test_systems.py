@@ -5,6 +5,7 @@ import pytest
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.products.systems import (
     CONTENT_FOLDER,
+    NamedContent,
     System,
     datastream_for,
     parse_os_release,
@@ -48,7 +49,9 @@ def test_a_supported_system_gets_its_own_content(system, name):
     assert datastream_for(system, None, pytest.fail) == f"{CONTENT_FOLDER}/{name}"
 
 
-@pytest.mark.parametrize("named", [None, "/opt/ssg-rl9-ds.xml", "/opt/ssg-cs9-ds.xml"])
+@pytest.mark.parametrize(
+    "named", [None, NamedContent("/opt/ssg-rl9-ds.xml"), NamedContent("/opt/renamed.xml", "RHEL-9")]
+)
 @pytest.mark.parametrize(("name", "system"), OTHERS.items())
 def test_another_system_is_refused_by_name_and_never_gets_content_for_rhel_9(name, system, named):
     with pytest.raises(UsageError) as refusal:
@@ -66,12 +69,14 @@ def test_another_rebuild_is_told_which_content_to_name():
 
 @pytest.mark.parametrize("system", [ROCKY_9, ALMA_9, System("new", ("rhel",), "New", "9")])
 def test_named_content_stands_on_rhel_9_and_its_rebuilds(system):
-    assert datastream_for(system, "/opt/ssg-rhel9-ds.xml", pytest.fail) == "/opt/ssg-rhel9-ds.xml"
+    named = NamedContent("/opt/ssg-rhel9-ds.xml", "RHEL-9")
+    assert datastream_for(system, named, pytest.fail) == named.path
 
 
 def test_content_that_was_named_for_another_system_stands_with_a_warning():
     warnings = []
-    assert datastream_for(ROCKY_8, "/opt/ssg-rl8-ds.xml", warnings.append) == "/opt/ssg-rl8-ds.xml"
+    named = NamedContent("/opt/ssg-rl8-ds.xml", "RHEL-8")
+    assert datastream_for(ROCKY_8, named, warnings.append) == named.path
     [warning] = warnings
     assert "Rocky Linux 8.10" in warning
 

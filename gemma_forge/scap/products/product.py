@@ -17,7 +17,10 @@ class Product:
     datastreams: Mapping[str, str]
     # The same for the other rebuilds. Their users must name the content themselves.
     other_datastreams: Mapping[str, str]
+    # What follows `content_benchmark_` in the id of the benchmark in each of those datastreams.
+    benchmarks: tuple[str, ...]
 
-    def has_datastream(self, file_name: str) -> bool:
-        """Tell whether a file of this name is the content for the product or for a rebuild."""
-        return file_name in (*self.datastreams.values(), *self.other_datastreams.values())
+    def is_its_content(self, file_name: str, benchmark: str) -> bool:
+        """Tell from a datastream's name or benchmark whether it is for the product or a rebuild."""
+        names = (*self.datastreams.values(), *self.other_datastreams.values())
+        return file_name in names or benchmark in self.benchmarks

@@ -36,6 +36,14 @@ class System:
         return f"{name or own_id} {version or 'of unknown version'} (ID={own_id})"
 
 
+@dataclass(frozen=True)
+class NamedContent:
+    """The datastream that FORGE_CONTENT names."""
+
+    path: str
+    benchmark: str = ""  # the end of its benchmark's id, such as RHEL-9, if that could be read
+
+
 def parse_os_release(content: str) -> System:
     """Parse the text of /etc/os-release. It has the syntax of a shell script, but is never run."""
     values = {
@@ -50,18 +58,17 @@ def parse_os_release(content: str) -> System:
     )
 
 
-def datastream_for(system: System, named: str | None, warn: Callable[[str], None]) -> str:
+def datastream_for(system: System, named: NamedContent | None, warn: Callable[[str], None]) -> str:
     """Return the path of the datastream with which to scan a host, or refuse its system.
 
-    `named` is FORGE_CONTENT. That choice stands, unless the file's name shows content for RHEL 9
-    and the host is neither RHEL 9 nor a rebuild. For content of any other name, the first scan
-    shows whether it applies.
+    Content that the user has `named` stands, unless it is for RHEL 9 and the host is neither RHEL 9
+    nor a rebuild. For any other content, the first scan shows whether it applies.
     """
     runs = f"The target runs {system}"
     supports = f"gemma-forge supports {RHEL9.supported}"
     if _is_rhel9_or_rebuild(system):
         if named:
-            return named
+            return named.path
         if system.id in RHEL9.datastreams:
             return f"{CONTENT_FOLDER}/{RHEL9.datastreams[system.id]}"
         usual = RHEL9.other_datastreams.get(system.id)
@@ -77,13 +84,15 @@ def datastream_for(system: System, named: str | None, warn: Callable[[str], None
     )
     if not named:
         raise UsageError(f"{runs}, but {supports}.", cure)
-    if RHEL9.has_datastream(posixpath.basename(named)):
-        raise UsageError(f"{runs}, and {named} is content for another platform: {supports}.", cure)
+    if RHEL9.is_its_content(posixpath.basename(named.path), named.benchmark):
+        raise UsageError(
+            f"{runs}, but {supports}. {named.path} is content for another platform.", cure
+        )
     warn(
-        f"{runs}, but {supports}. It scans with {named}, as FORGE_CONTENT says. Its own fixes, "
-        f"probes and tables of STIG IDs were made for {RHEL9.name}."
+        f"{runs}, but {supports}. It scans with {named.path}, as FORGE_CONTENT says. Its own "
+        f"fixes, probes and tables of STIG IDs were made for {RHEL9.name}."
     )
-    return named
+    return named.path
 
 
 def _is_rhel9_or_rebuild(system: System) -> bool:

@@ -82,7 +82,7 @@ class Scanner:
         `choose` is given the content's values, and returns those to set.
         """
         benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
-        datastream = systems.datastream_for(await system_of(host), settings.content, warn)
+        datastream = await choose_datastream(host, settings, warn)
         await scanner_version(host)
         is_file = (await host.run(["test", "-f", datastream], QUICK_SECONDS)).status == 0
         if not is_file:
@@ -258,9 +258,14 @@ async def scanner_version(host: Host) -> str:
     return done.stdout.partition("\n")[0]
 
 
-async def system_of(host: Host) -> systems.System:
-    """Read which operating system the host runs. The second file counts if the first is missing."""
-    done = await host.run(["cat", "/etc/os-release"], QUICK_SECONDS)
-    if done.status:
-        done = await host.run(["cat", "/usr/lib/os-release"], QUICK_SECONDS)
-    return systems.parse_os_release(done.stdout)
+async def choose_datastream(host: Host, settings: Settings, warn: Callable[[str], None]) -> str:
+    """Return the path of the content with which to scan this host, or refuse its system."""
+    release = await host.run(["cat", "/etc/os-release"], QUICK_SECONDS)
+    if release.status:  # os-release(5) names this second place
+        release = await host.run(["cat", "/usr/lib/os-release"], QUICK_SECONDS)
+    named = None
+    if path := settings.content:
+        grep = ["grep", "--max-count=1", "--only-matching", "--devices=skip", "--perl-regexp"]
+        found = await host.run([*grep, r"content_benchmark_\K[\w-]+", "--", path], QUICK_SECONDS)
+        named = systems.NamedContent(path, found.stdout.partition("\n")[0])
+    return systems.datastream_for(systems.parse_os_release(release.stdout), named, warn)

@@ -28,6 +28,7 @@ RHEL9 = Product(
         "centos": "ssg-cs9-ds.xml",
         "ol": "ssg-ol9-ds.xml",
     },
+    benchmarks=("RHEL-9", "ALMALINUX-9", "OL-9"),  # Rocky Linux and CentOS Stream keep RHEL's
 )
 
 
