@@ -91,7 +91,7 @@ def remediate(
     tries: Annotated[
         int | None,
         typer.Option(
-            min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 8."
+            min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 12."
         ),
     ] = None,
     retry: Annotated[

@@ -1,4 +1,7 @@
-"""`--no-model`: the agents' operations under fixed policy. The baseline that they must beat."""
+"""The loop of `--no-model`: the agents' operations, driven by a fixed policy.
+
+It is also the baseline that the agents must beat.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -9,7 +12,9 @@ from gemma_forge.harness.driver import Driven
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.outcome import known_cause, last_failure
-from gemma_forge.remediation.operations import DeclinedError, LostChangeError, Operations
+from gemma_forge.remediation.applying import DeclinedError
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.phases import AwaitingAccount, Open
 from gemma_forge.remediation.planning import offers
 
 
@@ -19,6 +24,7 @@ async def driver(operations: Operations) -> AsyncIterator[Driven]:
 
 
 async def run_policy(operations: Operations) -> None:
+    """Take the first offer again and again: apply its ready fixes, or defer it if it has none."""
     worklist = operations.worklist
     while not operations.finished:
         offer = next(iter(offers.on_offer(worklist)), None)
@@ -30,14 +36,16 @@ async def run_policy(operations: Operations) -> None:
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
         else:
             operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
-            with contextlib.suppress(DeclinedError, LostChangeError):
+            with contextlib.suppress(DeclinedError):
                 await operations.apply_vendor_fix(Actor.POLICY)
-                if operations.open_change:
-                    await _judge(operations, await operations.check(Actor.POLICY, at_once=True))
+            if isinstance(operations.phase, Open):
+                await _judge(operations, operations.report(Actor.POLICY))
+            elif isinstance(operations.phase, AwaitingAccount):  # only an Auditor could give one
+                await operations.revert(Actor.POLICY, "It broke the host.")
 
 
 async def _finish(operations: Operations) -> None:
-    """Refused when the last scan or the reboot brings new work."""
+    """Finish the run, unless the last scan or the reboot brings new work."""
     try:
         await operations.finish(Actor.POLICY, "Every vendor fix has been tried.")
     except RefusalError:
@@ -46,6 +54,7 @@ async def _finish(operations: Operations) -> None:
 
 
 async def _judge(operations: Operations, change: Change) -> None:
+    """Keep the change if that is allowed, unless it makes as many rules fail as it fixes."""
     lost = len(change.evidence.regressed) - len(operations.worklist.mended_later(change))
     if change.evidence.conflicts or lost >= max(len(change.effective), 1):
         await operations.revert(
@@ -54,7 +63,7 @@ async def _judge(operations: Operations, change: Change) -> None:
         return
     try:
         reason = "the scanner accepts the fix and the host works"
-        await operations.keep(Actor.POLICY, reason, at_once=True)
+        await operations.keep(Actor.POLICY, reason, is_just_checked=True)
     except RefusalError as refusal:
-        if operations.open_change:
+        if operations.change_to_judge:
             await operations.revert(Actor.POLICY, str(refusal))

@@ -39,7 +39,7 @@ class Stalls:
         if role is Role.ARCHITECT:
             await self._move_architect_on(hopeless)
         elif role is Role.WORKER:
-            rule_ids = self._operations.ready_assignment().rule_ids
+            rule_ids = self._operations.expect_assignment().rule_ids
             self._operations.abandon(f"The Worker found no fix that runs.{said}")
             self._defer_if_stuck(rule_ids, role)
         else:

@@ -1,4 +1,4 @@
-"""Whose turn it is, and when an agent has used its turn up without a decision."""
+"""Track whose turn it is, and notice when an agent has used its turn up without a decision."""
 
 import asyncio
 from collections import Counter
@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.harness.stalls import Stalls
-from gemma_forge.remediation.operations import Operations, RepeatedScriptError
+from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.phases import Assigned, AwaitingAccount, Finished, Idle, Open
 from gemma_forge.remediation.planning.offers import NoOpenRuleError
 from gemma_forge.remediation.planning.refusals import SelectionError
+from gemma_forge.remediation.worker_scripts import RepeatedScriptError
 from gemma_forge.settings import Role
 
 MOST_CALLS = {Role.ARCHITECT: 10, Role.WORKER: 12, Role.AUDITOR: 6}  # without a decision
 MOST_SILENCES = 3  # replies without a call, in one turn
 MOST_SAME_REFUSALS = 3
-MOST_FAILED_SCRIPTS = 4  # for one selection
 _REPEAT = "a script that was refused as a repeat"
 
 
@@ -24,18 +25,20 @@ class Turn:
     """One agent's calls, until it hands over to the next agent or an interlock ends them."""
 
     role: Role
-    first_change: int
-    open_rules: int  # how many there were when it last got somewhere
+    first_change: int  # how many changes had a verdict when it began
+    open_rules: int  # how many there were when the agent last closed or deferred one
     briefing: str = ""
     calls: int = 0
-    tries: int = 0
-    silences: int = 0
+    scripts: int = 0  # the Worker's that have run, tries included
+    silences: int = 0  # replies without a call
     refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
     refused_selection: SelectionError | None = None  # the last, of a rule with nothing left to try
 
 
 class Turns:
+    """The turns of one run. The three agents and their tools share it."""
+
     def __init__(self, operations: Operations) -> None:
         self.operations = operations
         self.has_tries = True  # until the Worker's context proves too small for their tools
@@ -46,11 +49,18 @@ class Turns:
 
     @property
     def speaker(self) -> Role | None:
-        if self.operations.finished or self._stalls.has_stopped_the_run:
+        """Return the role whose turn it is, or None once the run is over."""
+        if self._stalls.has_stopped_the_run:
             return None
-        if self.operations.change_to_judge:
-            return Role.AUDITOR
-        return Role.WORKER if self.operations.assignment else Role.ARCHITECT
+        match self.operations.phase:
+            case Idle():
+                return Role.ARCHITECT
+            case Assigned():
+                return Role.WORKER
+            case Open() | AwaitingAccount():
+                return Role.AUDITOR
+            case Finished():
+                return None
 
     async def begin(self, role: Role) -> None:
         first_change = len(self.operations.worklist.changes)
@@ -66,6 +76,7 @@ class Turns:
         return next_call(role, self.operations, has_tries=self.has_tries, repeats=refusals[_REPEAT])
 
     def note_refusal(self, refusal: RefusalError) -> None:
+        """Count a refused call against the current turn."""
         self.misnames_rules |= isinstance(refusal, NoOpenRuleError)
         if self.current:
             is_repeat = isinstance(refusal, RepeatedScriptError)  # whichever script it is
@@ -74,7 +85,7 @@ class Turns:
                 self.current.refused_selection = refusal
 
     def note_call(self, role: Role) -> None:
-        """Note an accepted call. One that gets somewhere gives the turn its allowance anew."""
+        """Note an accepted call. If it closed or deferred a rule, the turn's limits start again."""
         if not (turn := self.current):
             return
         left = len(self.operations.worklist.open_rules())
@@ -85,21 +96,23 @@ class Turns:
             turn.open_rules, turn.refused_selection = left, None
             turn.calls = turn.silences = 0
             turn.refusals.clear()
-        if (tries := sum(change.is_try for change in own)) > turn.tries:
-            turn.tries, turn.calls = tries, 0  # they have a budget of their own
+        scripts = sum(bool(change.script and change.evidence.runs) for change in own)
+        if scripts > turn.scripts:  # scripts count against the rule's budget, not the turn's
+            turn.scripts, turn.calls = scripts, 0
 
     def is_used_up(self, turn: Turn) -> bool:
-        own = self.operations.worklist.changes[turn.first_change :]
-        failed_scripts = sum(not change.is_try for change in own)
+        """Tell whether the agent has gone on for too long without a decision."""
         return (
             turn.calls >= MOST_CALLS[turn.role]
             or turn.silences >= MOST_SILENCES
             or max(turn.refusals.values(), default=0) >= MOST_SAME_REFUSALS
-            or failed_scripts >= MOST_FAILED_SCRIPTS
         )
 
     async def after_speaking(self, turn: Turn) -> None:
-        """An agent that only talked keeps its turn, and is asked again when the loop returns."""
+        """End the turn if it has passed to another role, or if it is used up.
+
+        An agent that only talked keeps its turn, and is asked again when the loop comes round.
+        """
         async with self.tool_lock:  # the watcher may be ending the open change
             if self.speaker is not turn.role:
                 self.current = None

@@ -39,7 +39,6 @@ class State(StrEnum):
 @dataclass(frozen=True)
 class Script:
     fix: str
-    revert: str
     summary: str
     is_try: bool = False  # taken back with no verdict if it fails
     is_typed: bool = False  # made of typed edits, which the summary lists

@@ -1,6 +1,7 @@
 """Harm ends a change at once, before any model is asked. The Auditor then says why."""
 
 import asyncio
+import copy
 import time
 
 import pytest
@@ -74,6 +75,21 @@ async def test_no_model_is_asked_while_the_host_is_harmed(server, fix, auditor):
     await run(world, server)
     assert "model" not in seen
     assert (world.state["ran"], world.operations.finished) == ([], True)
+
+
+@pytest.mark.parametrize("first", [VENDOR, script("pass:b harm"), call("try_fix", commands="harm")])
+async def test_no_fix_runs_while_the_app_is_down(server, first):
+    """Not the rest of the batch, and not a second fix that the Worker asked for in one reply."""
+    reply = copy.deepcopy(first)
+    [second] = script("pass:c")["choices"][0]["message"]["tool_calls"]
+    reply["choices"][0]["message"]["tool_calls"].append(second | {"id": "second"})
+    defer = call("defer_rule", rule_id="*", reason="enough")
+    server.play(architect=[select("*"), defer, FINISH], worker=[reply, prose("?")], auditor=[WHY])
+    world = World(sound("a") | {"b": "pass:b harm"} | sound("c"))
+    seen = requests_while_harmed(world, server)
+    await run(world, server)
+    assert world.worklist.changes[0].harm
+    assert seen == ["restore"]
 
 
 async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):

@@ -154,7 +154,7 @@ async def test_new_useless_scripts_for_ever_end_with_the_rule_deferred(server):
     await run(world, server)
     assert (len(world.worklist.changes), world.operations.finished) == (12, True)
     assert world.outcomes() == {"a": "deferred"}
-    assert "it has had its 12 attempts" in world.verdict("a")[1]
+    assert "it has had all its tries" in world.verdict("a")[1]
 
 
 @pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK, KEEP])
@@ -190,12 +190,7 @@ async def test_arguments_of_the_wrong_type_are_refused(server):
 
 
 async def test_two_fixes_in_one_reply_open_one_change(server):
-    both = calls(
-        *[
-            ("apply_fix", {"fix_script": s, "revert_script": "", "summary": ""})
-            for s in ("pass:a", "harm")
-        ]
-    )
+    both = calls(*[("apply_fix", {"fix_script": s, "summary": ""}) for s in ("pass:a", "harm")])
     server.play(architect=[select("a"), FINISH], worker=[both], auditor=[CHECK, KEEP])
     world = World(sound("a"))
     await run(world, server)

@@ -96,9 +96,10 @@ async def test_edits_that_help_add_up_and_others_are_dropped(server):
     assert ["useless" in kept, "step" in kept, "pass:a" in kept] == [False, True, True]
 
 
-async def test_a_script_runs_after_the_edits_that_helped(server):
-    worker = [adding("step"), trying("pass:a")]
-    server.play(architect=[select("a"), FINISH], worker=worker, auditor=[KEEP])
+@pytest.mark.parametrize("tool", [trying, script])
+async def test_a_script_runs_after_the_edits_that_helped(server, tool):
+    worker = [adding("step"), tool("pass:a")]
+    server.play(architect=[select("a"), FINISH], worker=worker, auditor=[CHECK, KEEP])
     world = World({"a": None})
     await run(world, server)
     [kept] = world.state["ran"]
@@ -116,7 +117,7 @@ async def test_the_same_try_is_not_run_again_in_another_spelling(server):
 
 @pytest.mark.parametrize(
     ("budget", "tool", "made"),
-    [(None, trying, 8), (2, trying, 2), (20, trying, 20), (2, script, 2)],
+    [(None, trying, 12), (2, trying, 2), (20, trying, 20), (2, script, 2)],
 )
 async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, budget, tool, made):
     numbers, defer = itertools.count(), call("defer_rule", rule_id="a", reason="no")
@@ -129,6 +130,22 @@ async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, bu
     await run(world, server)
     assert (len(world.worklist["a"].own_tries), world.operations.finished) == (made, True)
     assert any("has had all its tries. Defer it." in said for said in told(server, "architect"))
+
+
+@pytest.mark.parametrize(("budget", "made"), [(None, 12), (30, 30)])
+async def test_scripts_of_both_tools_share_one_budget(server, budget, made):
+    numbers, tools = itertools.count(), itertools.cycle([trying, script])
+    server.play(
+        architect=[select("a")],
+        worker=[lambda _: next(tools)(f"x{next(numbers)}")],
+        auditor=[REVERT],
+    )
+    world = World({"a": None}, options={"tries": budget})
+    await run(world, server)
+    assert [change.is_try for change in world.worklist["a"].own_tries] == [True, False] * (
+        made // 2
+    )
+    assert world.outcomes() == {"a": "deferred"}
 
 
 @pytest.mark.parametrize(("budget", "cue"), [(None, "Else: Call give_up"), (8, "Or, if no fix")])

@@ -36,7 +36,7 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
 
     server.play(
         architect=[SCAN, select(RULE), SCAN, select(RULE), FINISH],
-        worker=[script(HARMFUL_FIX, revert="rm -rf /opt/mission"), script(SOUND_FIX)],
+        worker=[script(HARMFUL_FIX), script(SOUND_FIX)],
         auditor=[first_look, call("revert_last_fix", reason=reason), CHECK, KEEP],
     )
     with collecting() as (url, spans):

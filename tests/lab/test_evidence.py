@@ -58,7 +58,7 @@ def test_a_worker_fixes_a_rule_in_a_private_file_and_sees_no_other_line(lab, ser
         worker=[
             call("inspect_host", what="file", name=path),
             call("search_host", path="/etc/site"),
-            call("apply_fix", fix_script=fix, revert_script="true", summary="turn it on"),
+            call("apply_fix", fix_script=fix, summary="turn it on"),
         ],
         auditor=[CHECK, KEEP],
     )

@@ -16,8 +16,7 @@ from tests.support.scripted import CHECK, KEEP, REVERT, ScriptedServer, script, 
 pytestmark = [pytest.mark.lab, pytest.mark.chaos]
 
 DATA = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())
-FAULTS_PER_RUN = 9  # a rule gets twelve attempts
-HARMFUL_REVERT = "runuser -u postgres -- dropdb --force mission; rm -rf /opt/mission"
+FAULTS_PER_RUN = 9  # a rule gets twelve tries
 # The app's maintenance job writes a file in a login shell, for the app to read.
 JOB = "rm -f /run/job; bash -lc 'touch /run/job'; runuser -u mission -- test -r /run/job"
 
@@ -76,7 +75,7 @@ class Stage:
         self.server.replies["auditor"] = [CHECK, lambda _: next(verdicts)]
         self.played, self.waiting = self.played + 1, False
         body = f"{SOUND_FIX}\n{fault['script']}"
-        self.scripts.put(script(body, fault.get("revert", HARMFUL_REVERT)))
+        self.scripts.put(script(body))
         self._wait_for_the_worker()
         requests = self.server.requests["auditor"][-1:] + self.server.requests["worker"]
         told = "\n".join(message["content"] for r in requests for message in r["messages"][-3:])

@@ -19,7 +19,7 @@ from tests.support.world import World, sound
 
 async def checked(world, rule, fix):
     world.operations.select(Actor.ARCHITECT, [rule], "plan")
-    await world.operations.apply_script(Actor.WORKER, Script(fix, "", "summary"))
+    await world.operations.run_script(Script(fix, "summary"))
     change = await world.operations.check(Actor.AUDITOR)
     return auditor.health_report(change, world.operations)
 
@@ -150,7 +150,7 @@ async def test_the_search_after_a_bad_reboot_replays_each_fix_as_whose_it_is():
     world = World(fixes, reboot=list(fixes), options={"allow_reboot": True})
     run_fix, replayed = world.run_fix, set()
     world.operations.select(Actor.ARCHITECT, ["own"], "")
-    await world.operations.apply_script(Actor.WORKER, Script("pass:own", "", ""))
+    await world.operations.run_script(Script("pass:own", ""))
     await world.operations.check(Actor.AUDITOR)
     await world.operations.keep(Actor.AUDITOR, "fine")
 

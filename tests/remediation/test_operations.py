@@ -73,9 +73,9 @@ async def test_the_last_scan_overrules_a_kept_change():
 async def test_a_script_that_failed_is_refused_unchanged():
     operations = World(sound("a")).operations
     operations.select(ME, ["a"], "plan")
-    await operations.apply_script(ME, Script("exit:1", "", ""))
+    await operations.run_script(Script("exit:1", ""))
     with pytest.raises(RefusalError, match="already failed"):
-        await operations.apply_script(ME, Script("exit:1\n", "", "new words"))
+        await operations.run_script(Script("exit:1\n", "new words"))
 
 
 async def test_a_reverted_batch_is_offered_in_parts_and_never_selected_whole():

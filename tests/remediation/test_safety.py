@@ -25,7 +25,7 @@ NOPASSWD = "sudo_remove_nopasswd"
 async def revert_and_scan(world, script):
     """What the restore had to leave still makes the rules pass."""
     world.operations.select(AGENT, ["a"], "")
-    await world.operations.apply_script(Actor.WORKER, Script(script, "", ""))
+    await world.operations.run_script(Script(script, ""))
     await world.operations.check(Actor.AUDITOR)
     world.saved["results"] = world.state["results"]
     with contextlib.suppress(HostNeedsPersonError):
@@ -65,7 +65,7 @@ async def test_an_unproved_access_rule_is_refused_and_reported_with_the_reason()
     with pytest.raises(RefusalError, match="would lock us out"):
         world.operations.select(AGENT, [NOPASSWD], "")
     assert world.operations.select(AGENT, ["sudo_*"], "").rule_ids == ("sudo_a",)
-    world.operations.assignment = None
+    world.operations.abandon("not now")
     await run_policy(world.operations)
     assert world.verdict(NOPASSWD) == ("deferred", "would lock us out")
     assert world.state["ran"] == ["pass:sudo_a"]
@@ -92,7 +92,7 @@ async def test_a_script_that_stops_the_host_is_refused(script):
     world = World(sound("a"))
     world.operations.select(AGENT, ["a"], "")
     with pytest.raises(RefusalError, match="may not stop or reboot"):
-        await world.operations.apply_script(Actor.WORKER, Script(script, "", ""))
+        await world.operations.run_script(Script(script, ""))
 
 
 @pytest.mark.parametrize(
@@ -155,14 +155,12 @@ async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest
 
 
 @pytest.mark.parametrize("warm_up", [0, 5])
-async def test_a_restored_host_gets_time_to_warm_up_and_never_the_revert_script(
-    monkeypatch, warm_up
-):
+async def test_a_restored_host_gets_time_to_warm_up_and_no_script_is_run(monkeypatch, warm_up):
     monkeypatch.setattr(probes, "WARM_UP_SECONDS", warm_up)
     monkeypatch.setattr(probes, "PAUSES", (0,))
     world = World(sound("a"))
     world.operations.select(AGENT, ["a"], "")
-    await world.operations.apply_script(Actor.WORKER, Script("pass:a", "harm", ""))
+    await world.operations.run_script(Script("pass:a", ""))
     faults = iter(["starting"] * 3)
     scripts = []
     monkeypatch.setattr(world, "run_fix", scripts.append)

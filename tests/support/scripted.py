@@ -35,8 +35,8 @@ def select(*names):
     return call("select_rules", rule_ids=list(names), plan="fix it")
 
 
-def script(body, revert="true"):
-    return call("apply_fix", fix_script=body, revert_script=revert, summary="my script")
+def script(body):
+    return call("apply_fix", fix_script=body, summary="my script")
 
 
 SCAN = call("run_stig_scan")

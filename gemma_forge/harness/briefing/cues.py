@@ -5,7 +5,6 @@ The choice depends on the kind of check that fails and on the kind of file, neve
 
 import re
 
-from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import registry
 from gemma_forge.remediation.edits.edit import TypedEdit
@@ -26,13 +25,13 @@ SCRIPT = "Call try_fix with the bash commands to run."
 
 def has_ready_fix(operations: Operations) -> bool:
     """Tell whether any selected rule has a fix that the Worker need not write."""
-    return any(operations.worklist[r].ready_fix for r in operations.ready_assignment().rule_ids)
+    return any(operations.worklist[r].ready_fix for r in operations.expect_assignment().rule_ids)
 
 
 def must_give_up(operations: Operations) -> bool:
     """Tell whether no script of the Worker's is allowed or worth trying for the selected rules."""
-    worklist, task = operations.worklist, tries.task_in_hand(operations)
-    left = (worklist.tries_left(worklist[r]) for r in operations.ready_assignment().rule_ids)
+    worklist, task = operations.worklist, operations.task_in_hand()
+    left = (worklist.tries_left(worklist[r]) for r in operations.expect_assignment().rule_ids)
     return not all(left) or bool(task.state.obstacle and task.own_tries)
 
 
@@ -42,7 +41,7 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> st
     After each failure it names another tool, since a small model would repeat itself. `repeats`
     moves on by as many tools again.
     """
-    task, found = tries.task_in_hand(operations), operations.ready_assignment().draft.diagnosis
+    task, found = operations.task_in_hand(), operations.expect_assignment().draft.diagnosis
     if has_ready_fix(operations):
         return VENDOR_FIX
     if must_give_up(operations):

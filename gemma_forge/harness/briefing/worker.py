@@ -10,10 +10,10 @@ from gemma_forge.protocol.addresses import address_of, is_loopback
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.change_text import fix_label, why_not_closed
-from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
+from gemma_forge.remediation.worker_scripts import ScriptResult
 from gemma_forge.remote.channel import HelperError
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Offender, Subject, Way
@@ -28,7 +28,7 @@ SCRIPT_LINES = 10  # lines shown of a vendor's fix, around the one that failed
 
 async def assignment(operations: Operations) -> list[str]:
     """Tell the Worker which rules were selected, with the plan and what keeps them open."""
-    selected = operations.ready_assignment()
+    selected = operations.expect_assignment()
     tasks = [operations.worklist[rule_id] for rule_id in selected.rule_ids]
     unfixable = [task for task in tasks if not task.ready_fix]
     lines = []
@@ -46,8 +46,8 @@ async def assignment(operations: Operations) -> list[str]:
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]
     if unfixable or (len(tasks) == 1 and tasks[0].own_failures):
-        lines += _rule(tries.task_in_hand(operations))
-        lines.append(findings(await tries.diagnosis_of_draft(operations)))
+        lines += _rule(operations.task_in_hand())
+        lines.append(findings(await operations.diagnosis_of_draft()))
     elif len(tasks) == 1:  # the details can wait until the ready fix has failed
         lines.append(_heading(tasks[0].rule))
     if len(tasks) > 1:
@@ -210,7 +210,18 @@ def _needs(way: Way) -> Iterator[str]:
         yield shorten(condition.need[0].upper() + condition.need[1:], 250)
 
 
-def after_try(tried: tries.Tried, operations: Operations) -> str:
+def after_script(change: Change, operations: Operations) -> str:
+    """Tell the Worker what came of a script that it gave to `apply_fix`."""
+    printed = "".join(run.output for run in change.evidence.distinct_runs)
+    output, reason = as_output(printed, 400), change.verdict.reason
+    if change.state is State.OPEN:
+        return f"The script ran.\n{output}"
+    if change.state is not State.FAILED:
+        return f"The script ran, and the host was restored: {reason}\n{output}"
+    return f"Failed: {reason}. The host was restored.\n{output}\n{after_failure(operations)}"
+
+
+def after_try(tried: ScriptResult, operations: Operations) -> str:
     """Tell the Worker how its try went, and name its next call."""
     change = tried.change
     if change.state is State.OPEN:
@@ -218,7 +229,7 @@ def after_try(tried: tries.Tried, operations: Operations) -> str:
     if change.verdict.helped and tried.found:
         said = ["That helped, and your next edit adds to it.", harm(change, 200)]
         return join([*said, findings(tried.found), cues.next_fix(operations, has_tries=True)])
-    draft = operations.ready_assignment().draft.diagnosis
+    draft = operations.expect_assignment().draft.diagnosis
     is_news = tried.found and draft and findings(tried.found) != findings(draft)
     return join(
         [
@@ -234,7 +245,7 @@ def after_failure(operations: Operations) -> str:
 
     `give_up` takes a reason itself, so it is named without `explain_failure`.
     """
-    task = tries.task_in_hand(operations)
+    task = operations.task_in_hand()
     if cues.has_ready_fix(operations):
         return cues.VENDOR_FIX
     if cues.must_give_up(operations):

@@ -9,7 +9,6 @@ from gemma_forge.harness.briefing import search_pages, worker
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.record.change import Script, State
 from gemma_forge.record.enums import Actor
-from gemma_forge.remediation.change import tries
 from gemma_forge.remediation.edits.edit import TypedEdit, full_path
 from gemma_forge.remediation.edits.registry import typed_edits
 from gemma_forge.remediation.operations import Operations
@@ -34,17 +33,10 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
             return f"The fixes ran, and the host was restored: {change.verdict.reason}"
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."
 
-    async def apply_fix(fix_script: str, revert_script: str, summary: str) -> str:
-        """Run your own bash script as root. revert_script would undo it."""
-        script = Script(fix_script, revert_script, summary)
-        change = await operations.apply_script(Actor.WORKER, script)
-        output = text.as_output("".join(run.output for run in change.evidence.distinct_runs), 400)
-        if change.state is State.OPEN:
-            return f"The script ran.\n{output}"
-        if change.state is not State.FAILED:
-            return f"The script ran, and the host was restored: {change.verdict.reason}\n{output}"
-        cue = worker.after_failure(operations)
-        return f"Failed: {change.verdict.reason}. The host was restored.\n{output}\n{cue}"
+    async def apply_fix(fix_script: str, summary: str) -> str:
+        """Run your own bash script as root."""
+        result = await operations.run_script(Script(fix_script, summary))
+        return worker.after_script(result.change, operations)
 
     async def ask_site(key: str, why: str) -> str:
         """Get a value that only the site knows, such as name_servers. Never invent one."""
@@ -63,8 +55,8 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
 
     async def try_fix(commands: str) -> str:
         """Try bash commands as root, where no edit will do."""
-        own = Script(commands, "", text.shorten(" ".join(commands.split()), 60), is_try=True)
-        return worker.after_try(await tries.try_script(operations, own), operations)
+        own = Script(commands, text.shorten(" ".join(commands.split()), 60), is_try=True)
+        return worker.after_try(await operations.run_script(own), operations)
 
     async def explain_failure(why: str) -> str:
         """Say in one short sentence why your last try failed."""
@@ -104,6 +96,6 @@ def _as_tool(edit: TypedEdit[...], operations: Operations) -> ToolFunction:
 
     @functools.wraps(edit.make)
     async def tool(**arguments: object) -> str:
-        return worker.after_try(await tries.try_edit(operations, edit(**arguments)), operations)
+        return worker.after_try(await operations.try_edit(edit(**arguments)), operations)
 
     return tool

@@ -2,11 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.on_host.inspection.in_force import SettingStatus
 from gemma_forge.remediation.change import private_files
+from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.replies import FoundLine
@@ -43,8 +44,14 @@ def places_in(words: str) -> list[tuple[str, int]]:
     return [(path, int(number)) for path, number in _PLACE.findall(words)]
 
 
-async def diagnose(rule: Rule, target: Target, also_at: Iterable[str] = ()) -> Diagnosis:
-    """`also_at` names more lines to show, such as those that an earlier fix would have cost."""
+async def diagnose(task: Task, target: Target) -> Diagnosis:
+    """Ask the scanner and the rule's program what is unmet, and read the lines that bear on it.
+
+    The lines that an earlier ready fix would have cost the site are shown too.
+    """
+    rule = task.rule
+    runs = (change.run_for(rule.id) for change in task.state.tries if not change.script)
+    also_at = [effect for run in runs if run for effect in run.overreach]
     try:
         unmet = await target.scanner.unmet(rule)
         read = (await target.host.enforcement({rule.id: rule.demand}, ())).get(rule.id)

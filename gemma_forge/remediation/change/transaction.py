@@ -46,7 +46,6 @@ class Transaction:
         record: Record,
     ) -> None:
         self.change = change
-        self.is_reported = False  # whoever judges it has been shown its evidence
         self._remote = RemoteHost(change, worklist, target, record)
         self._trial = Trial(self._remote, change.fixes)
         self._host = target.host
@@ -106,8 +105,8 @@ class Transaction:
         self._close(State.KEPT, actor, reason)
 
     def note_lost_connection(self) -> None:
-        """Count a lost connection as the change's harm, unless its report had been shown before."""
-        if self.change.evidence.runs and not self.is_reported:
+        """Count a lost connection as the change's harm, if any of its fixes has run."""
+        if self.change.evidence.runs:
             self.change = replace(self.change, evidence=replace(self.change.evidence, fault=LOST))
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
@@ -118,9 +117,9 @@ class Transaction:
             self.change = replace(self.change, verdict=verdict)
             if health.failed:
                 raise HostNeedsPersonError(
-                    f"Change {self.change.number} is undone, but the host is unwell: {health}.",
-                    "Look at the host now. The run's record has the change's scripts; a model's "
-                    "revert script is there to read, and was not run.",
+                    f"Change {self.change.number} was reverted, but these probes still fail: "
+                    f"{health}.",
+                    "Look at the host now. The run's record has the change's scripts.",
                 )
         except HostNeedsPersonError:
             self._close(State.UNRESTORED, actor, reason)

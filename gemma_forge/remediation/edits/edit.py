@@ -62,7 +62,7 @@ def as_script(edits: Sequence[Edit]) -> Script:
     """Join edits into one script, which runs each in a subshell and stops at the first error."""
     pieces = (f"# {edit.summary}\n(\n{edit.body}\n)" for edit in edits)
     summary = "; ".join(edit.summary for edit in edits)
-    return Script("\n".join(["set -e", *pieces, ""]), "", summary, is_try=True, is_typed=True)
+    return Script("\n".join(["set -e", *pieces, ""]), summary, is_try=True, is_typed=True)
 
 
 def source_of(name: str) -> str:

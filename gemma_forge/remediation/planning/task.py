@@ -77,7 +77,7 @@ class Task:
     @property
     def own_tries(self) -> list[Change]:
         """The Worker's scripts and edits that ran."""
-        return [change for change in self.attempts if change.script and change.evidence.runs]
+        return [change for change in self.attempts if _is_workers_run(change)]
 
     @property
     def failures_in_a_row(self) -> int:
@@ -94,8 +94,14 @@ class Task:
 
     @property
     def has_attempts_left(self) -> bool:
-        """Tell whether it may be selected again. A batch reverted for others costs no attempt."""
-        own = [c for c in self.attempts if not c.is_try and not is_spared(c, self.rule.id)]
+        """Tell whether the rule may be selected again.
+
+        A batch that was reverted for other rules costs no attempt. Nor does a script of the
+        Worker's, which counts against the budget of tries.
+        """
+        own = [
+            c for c in self.attempts if not _is_workers_run(c) and not is_spared(c, self.rule.id)
+        ]
         return len(own) < MOST_ATTEMPTS
 
     @property
@@ -118,3 +124,8 @@ class Task:
         gone = self.state.undone.keys() - self.state.harmful_at_boot.keys()
         runs = (c.run_for(rule_id) for c in tries if c.key not in gone)
         return {run.script for run in runs if run}
+
+
+def _is_workers_run(change: Change) -> bool:
+    """Tell whether the change is a script or an edit of the Worker's that has run."""
+    return bool(change.script and change.evidence.runs)

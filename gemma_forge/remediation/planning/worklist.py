@@ -16,7 +16,7 @@ from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import is_spelled_out, matches
 from gemma_forge.scap.content.rules import Rule
 
-USUAL_TRIES = 8
+USUAL_TRIES = 12
 MOST_HARMFUL_TRIES = 3  # each may have been an outage
 
 
@@ -68,11 +68,15 @@ class Worklist:
         return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
 
     def tries_left(self, task: Task) -> int:
-        """A budget that the user has set counts the scripts of `apply_fix` too."""
-        budget, tries = self._run.options.tries, [c for c in task.own_tries if c.is_try]
-        if sum(bool(change.harm) for change in tries) >= MOST_HARMFUL_TRIES:
+        """Return how many more scripts and edits the Worker may run for the rule in this run.
+
+        Tries follow each other with no other agent in between, so too many that do harm end the
+        budget early.
+        """
+        harmful_tries = sum(bool(change.is_try and change.harm) for change in task.own_tries)
+        if harmful_tries >= MOST_HARMFUL_TRIES:
             return 0
-        return max(budget - len(task.own_tries) if budget else USUAL_TRIES - len(tries), 0)
+        return max((self._run.options.tries or USUAL_TRIES) - len(task.own_tries), 0)
 
     def why_hopeless(self, rule_id: str) -> str | None:
         """Say why the rule can only be deferred, if nothing else is left for it."""
