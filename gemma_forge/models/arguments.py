@@ -15,6 +15,10 @@ from gemma_forge.models.chat_format import Json
 from gemma_forge.models.gemma4 import QUOTE
 from gemma_forge.models.recovery import RawCall
 
+# Arguments that a tool no longer has, and that nothing ever used. A user's own instructions and
+# recorded conversations may still lead a model to send one, so it is dropped and not refused.
+_RETIRED = {"apply_fix": "revert_script"}
+
 
 class BadCallError(Exception):
     """A call cannot be used. The message is sent to the model, and tells it what was wrong."""
@@ -33,6 +37,9 @@ def checked(call: RawCall, schemas: Mapping[str, Json], *, is_verbatim: bool = F
     except RecursionError:
         raise BadCallError("the arguments are nested too deeply") from None
     schema = {"additionalProperties": False} | schemas[call.name]
+    retired = _RETIRED.get(call.name)
+    if isinstance(arguments, dict) and retired not in schemas[call.name].get("properties", {}):
+        arguments.pop(retired, None)
     if error := best_match(Draft202012Validator(schema).iter_errors(arguments)):
         where = ".".join(map(str, [call.name, *error.path]))
         raise BadCallError(f"{where} has wrong arguments: {text.shorten(error.message, 50)}")

@@ -189,6 +189,21 @@ async def test_arguments_of_the_wrong_type_are_refused(server):
     assert "inspect_host.what has wrong" in last_message(server.requests["worker"][1])
 
 
+async def test_a_revert_script_that_a_model_still_sends_is_dropped_and_nothing_else_is(server):
+    given = {"fix_script": "pass:a", "summary": "mine"}
+    worker = [
+        call("apply_fix", **given, undo="x"),
+        call("apply_fix", **given, revert_script="harm"),
+    ]
+    server.play(architect=[select("a"), FINISH], worker=worker, auditor=[CHECK, KEEP])
+    world = World({"a": None})
+    await run(world, server)
+    first, second = server.requests["worker"]
+    assert "revert_script" not in json.dumps(first)
+    assert "'undo' was unexpected" in last_message(second)
+    assert (world.outcomes(), world.state["ran"]) == ({"a": "fixed"}, ["pass:a"])
+
+
 async def test_two_fixes_in_one_reply_open_one_change(server):
     both = calls(*[("apply_fix", {"fix_script": s, "summary": ""}) for s in ("pass:a", "harm")])
     server.play(architect=[select("a"), FINISH], worker=[both], auditor=[CHECK, KEEP])
