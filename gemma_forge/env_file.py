@@ -1,7 +1,7 @@
-"""Read `.env`: each value as it was written, and no line skipped.
+"""Read `.env`, taking each value as it was written and skipping no line.
 
-python-dotenv expands `${name}`, decodes backslash escapes and skips what it cannot parse. Each of
-those can switch a health check or a waiver off.
+python-dotenv is not used: it expands `${name}`, decodes backslash escapes and skips what it cannot
+parse. Each of those can switch a health check or a waiver off.
 """
 
 import os
@@ -49,7 +49,9 @@ def read() -> dict[str, str]:
 
 
 def _text() -> str:
-    if not os.path.lexists(ENV_FILE) or os.path.isdir(ENV_FILE):  # a folder is a virtualenv
+    if not os.path.lexists(ENV_FILE) or os.path.isdir(
+        ENV_FILE
+    ):  # a folder of this name is a virtualenv
         return ""
     try:
         with Path(ENV_FILE).open(encoding="utf-8-sig") as file:
@@ -80,7 +82,7 @@ def _value(line: re.Match[str]) -> str:
 
 
 def _bad_line(written: str, position: int) -> UsageError:
-    """Name the line by its number and its setting alone, since the rest may be a secret."""
+    """Return the error for a line. It quotes only the setting's name, as the rest may be secret."""
     number = written.count("\n", 0, position) + 1
     setting = _SETTING.match(written[position:])
     named = f" ({setting[1]})" if setting else ""

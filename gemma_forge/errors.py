@@ -1,4 +1,4 @@
-"""Expected failures. Each carries a cause and a cure; `cli.main` prints them."""
+"""The failures that we expect. Each has a cause and a cure, which `cli.main` prints."""
 
 
 class ForgeError(Exception):

@@ -1,4 +1,4 @@
-"""The embedded lab: a disposable target on this machine, run by `infra/lab/lab.sh`."""
+"""Control the embedded lab, a disposable target on this machine, through `infra/lab/lab.sh`."""
 
 import os
 import subprocess
@@ -23,14 +23,17 @@ def _run(step: str, *options: str) -> None:
     if subprocess.run(_command(step, *options), stdout=sys.stderr, check=False).returncode:
         raise ForgeError(
             f"The lab's {step} step failed.",
-            "Mend what the lines above name and try again; finished steps are not repeated.",
+            "Fix the error that is shown above, and try again. Finished steps are not repeated.",
         )
 
 
 def up(
     say: Callable[[str], None], *, pristine: bool = False, lived_in: bool = False, vm: bool = False
 ) -> None:
-    """A virtual machine that is running stays the lab, also without `vm`."""
+    """Build the lab if need be, and boot it. With `pristine`, all changes made in it are lost.
+
+    If the lab is already running as a virtual machine, it stays one, even without `vm`.
+    """
     guest = "a virtual machine" if vm else "a container"
     say(f"The embedded lab needs root: it installs Debian packages here and boots {guest}.")
     kind = ["--vm"] if vm else []
@@ -49,21 +52,22 @@ def down() -> None:
 
 
 def check() -> int:
-    """Prints whether the work on a lived-in lab is whole. Returns the exit status."""
+    """Print whether the work on a lived-in lab is intact, and return the exit status."""
     return subprocess.run(_command("check"), check=False).returncode
 
 
 def ssh(command: Sequence[str]) -> int:
+    """Log in to the lab or run a command there, and return the exit status."""
     return subprocess.run(_command("ssh", *command), check=False).returncode
 
 
 def environment() -> dict[str, str]:
-    """The `FORGE_*` settings that name the lab, as they would name any other host."""
+    """Return the `FORGE_*` settings that name the lab, as they would name any other host."""
     lines = subprocess.check_output(_command("env"), text=True).splitlines()
     return dict(line.split("=", 1) for line in lines)
 
 
 def fill_in(settings: Settings) -> Settings:
-    """The lab's settings, wherever the user gave none."""
+    """Return the settings with the lab's values added wherever the user gave none."""
     fields = {name.removeprefix(PREFIX).lower(): value for name, value in environment().items()}
     return load_settings(**{k: v for k, v in fields.items() if getattr(settings, k) is None})

@@ -9,6 +9,7 @@ FILE_NAME = "gemma-forge.log"
 
 
 def log_to(state_dir: Path) -> None:
+    """Set up logging for this process, to the log file in the state folder."""
     stamps: list[structlog.typing.Processor] = [
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper("iso"),
@@ -24,7 +25,7 @@ def log_to(state_dir: Path) -> None:
             processor=structlog.processors.JSONRenderer(), foreign_pre_chain=stamps
         )
     )
-    # Libraries log whole requests below WARNING.
+    # Libraries are held to WARNING, because at lower levels they log whole requests.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("gemma_forge").setLevel(logging.INFO)
     logging.captureWarnings(True)

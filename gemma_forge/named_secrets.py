@@ -5,20 +5,20 @@ from collections.abc import Sequence
 
 SECRET = "[secret]"
 
-# A name is judged by its words: `awsSecretAccessKey` and `AWS_SECRET_ACCESS_KEY` have the same.
+# A name is split into words, so `awsSecretAccessKey` and `AWS_SECRET_ACCESS_KEY` count the same.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r".*(?:password|passwd|passphrase|secret|token|authtok|credential|psk)s?"
     r"|(?:api|app|access|auth|secret|private|priv|master|signing|encryption|license)?keys?"
     r"|(?:db|admin|root|user|smtp|mail|ssh|store|key|bind)?(?:pass|pwd|pw)|creds|salt|pepper"
 )
-# After the secret word, these make it a setting about secrets: PASS_MAX_DAYS, TOKEN_URL.
+# With one of these after the secret word, the value is no secret, as in PASS_MAX_DAYS or TOKEN_URL.
 _ABOUT = re.compile(
     r"max\w*|min|minlen|warn|days|age|len|length|size|bits|rounds|retry|timeout|ttl|lifetime|expiration"
     r"|file|path|dir|uri|url|command|type|format|method|algorithms?|exchange|policy|prompt|name|id"
     r"|authentication|pam|hashing|service|socket|conf|so|usage|identifier|environment|encryption"
 )
-# Before `key`, these make it one that is no secret: HostKey, HandlePowerKey.
+# With one of these words, a `key` is no secret, as in HostKey or HandlePowerKey.
 _OPEN_KEY = {
     "host",
     "public",
@@ -39,7 +39,7 @@ _SUBSTITUTION = re.compile(r"""\"?\$[({]""")
 _RANDOM = re.compile(r"""["']?[\w-]{0,12}?(?=[A-Za-z+/]{0,19}\d)[A-Za-z\d+/]{20}""")
 
 _NAME = r"(?P<name>(?<![\w.-])[\w.-]++)"
-# Shell, systemd, INI, YAML, JSON, Python, PHP and make.
+# A name, a sign and a value, as in shell, systemd, INI, YAML, JSON, Python, PHP and make.
 _PAIR = re.compile(rf"""{_NAME}(?P<sign>(?:\\?["'])?\]?(?:: str)?[ \t]*(?:=>|[:?+]?=|:))[ \t]*""")
 # Kubernetes and XML give the name and the value a field each.
 _FIELDS = re.compile(
@@ -70,12 +70,18 @@ _LONGEST_HEAD = 200
 
 
 def hide(text: str) -> str:
-    """Keeps the number of lines, and changes nothing when it is applied again."""
+    """Replace each secret value in a configuration file or a command's output with `[secret]`.
+
+    The number of lines stays the same, and applying it a second time changes nothing.
+    """
     return _hide(text, _SETTINGS)
 
 
 def hide_in_prose(text: str) -> str:
-    """Only `NAME=value`, since a sentence may well begin with `grub2_password: `."""
+    """Hide only the secrets that are written as `NAME=value`.
+
+    The other syntaxes would damage sentences, which may well begin with `grub2_password: `.
+    """
     return _hide(text, [_ASSIGNMENT]) if "=" in text else text
 
 
@@ -96,6 +102,7 @@ def _hidden(value: str) -> str:
 
 
 def _end_of_secret(found: re.Match[str]) -> int | None:
+    """Return where the value of this setting ends if it is a secret, and otherwise None."""
     name, sign = found["name"], found["sign"].strip()
     words = [word.lower() for word in _WORD.findall(name)]
     places = [n for n, word in enumerate(words) if _SECRET_WORD.fullmatch(word)]
@@ -105,31 +112,33 @@ def _end_of_secret(found: re.Match[str]) -> int | None:
     is_key = {words[n] for n in places} <= {"key", "keys"}
     if is_key and (_OPEN_KEY.intersection(words) or _SUBSTITUTION.match(text, found.end())):
         return None
-    # Our own mark, and a scanner's result: YAML would have a space after the colon.
+    # Skip our own `[secret]`, and a scanner's `pass:`. In YAML, a space would follow the colon.
     if text.endswith(SECRET, 0, found.end("name") + 1) or found[0] == "pass:":
         return None
     before = text[max(start - _LONGEST_HEAD, 0) : start].rpartition("\n")[2]
-    # An error about a file, nsswitch.conf, sudoers, and sudo's log.
+    # Skip an error about a file (`/etc/passwd: ...`), nsswitch.conf, sudoers, and sudo's PWD=.
     if (sign == ":" and (before.endswith("/") or _is_tag(name, before))) or name == "PWD":
         return None
     if name.lower() in ("key", "keys") and name != "KEY" and not _RANDOM.match(text, found.end()):
-        return None  # most often an audit rule's label
+        return None  # a plain `key` is most often an audit rule's label
     end = _end_of_value(found, before)
     value = text[found.end() : end].strip("\"' \t")
     if not value or _SWITCH_OR_PATH.fullmatch(value):
         return None
-    if name == "KEY" and _LABEL.fullmatch(value):  # as the vendor's fixes name an audit label
+    if name == "KEY" and _LABEL.fullmatch(value):  # the vendor's fixes keep audit labels in KEY
         return None
     return None if (after or name == "pass") and _NUMBER.fullmatch(value) else end
 
 
 def _is_tag(name: str, before: str) -> bool:
+    """Tell whether `name:` is a tag of sudoers, or the start of a message or an nsswitch line."""
     return name in ("PASSWD", "NOPASSWD") or (
         name in ("passwd", "chpasswd") and not before.isspace()
     )
 
 
 def _end_of_value(found: re.Match[str], before: str) -> int:
+    """Return where a setting's value ends. `before` is its line up to the name."""
     text, start, sign = found.string, found.end(), found["sign"].strip()
     if _ALREADY_HIDDEN.match(text, start):
         return start

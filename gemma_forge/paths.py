@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def infra(name: str) -> Path:
-    """A folder of `infra/`: inside the package in a wheel, beside it in a checkout."""
+    """Return a folder of `infra/`. A wheel has it inside the package, and a checkout beside it."""
     package = Path(__file__).parent
     packaged = package / "infra" / name
     return packaged if packaged.is_dir() else package.parent / "infra" / name

@@ -29,6 +29,8 @@ _TARGET = re.compile(
 
 
 class Role(StrEnum):
+    """One of the three agents."""
+
     ARCHITECT = "architect"
     WORKER = "worker"
     AUDITOR = "auditor"
@@ -36,7 +38,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Address:
-    """What the user left out is None, so that ssh_config can supply it."""
+    """A parsed FORGE_TARGET. A part that was left out is None, so that ssh_config can supply it."""
 
     host: str
     user: str | None
@@ -53,7 +55,10 @@ class Address:
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """No URL means the embedded server; no model means the one that the server lists."""
+    """The model settings of one role.
+
+    Without a URL, the embedded server is used. Without a model, the one that the server lists is.
+    """
 
     base_url: str | None
     model: str | None
@@ -112,7 +117,7 @@ def _may_be_data(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _has_no_variable(path: Path) -> Path:
-    """Refuse `${HOME}/state`, which would start an empty record in a folder of that very name."""
+    """Refuse `${HOME}/state`, which would start an empty record in a folder named `${HOME}`."""
     if "${" in str(path):
         raise ValueError("${...} is not expanded; write the path out, or begin it with ~")
     return path
@@ -126,6 +131,8 @@ ApiKey = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 
 class Settings(BaseSettings):
+    """The `FORGE_*` settings. docs/usage.md describes each of them."""
+
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
         env_ignore_empty=True,
@@ -199,6 +206,7 @@ class Settings(BaseSettings):
         return self.target or "lab"
 
     def model_for(self, role: Role) -> ModelChoice:
+        """Return a role's model settings: its own where it has them, or else `FORGE_LLM_*`."""
         url = getattr(self, f"{role}_base_url") or self.llm_base_url
         thinking = getattr(self, f"{role}_thinking")
         return ModelChoice(
@@ -209,6 +217,7 @@ class Settings(BaseSettings):
         )
 
     def sudo_password(self) -> str | None:
+        """Read the password from its file. Return None if no file is named."""
         if self.sudo_password_file is None:
             return None
         cure = "Save the password alone, on one line, as UTF-8."
@@ -224,6 +233,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(**overrides: str | None) -> Settings:
+    """Read and check the settings. `overrides` come before the environment and `.env`."""
     try:
         return Settings(**overrides)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -245,7 +255,7 @@ def check_state_dir(folder: Path) -> None:
 
 
 def unknown_settings() -> list[str]:
-    """Names that look like ours and are not, since a typo would otherwise pass unseen."""
+    """Return the `FORGE_*` names that are set and are no settings, so that typos show."""
     names = {name.upper() for name in (*os.environ, *env_file.read())}
     known = {PREFIX + field.upper() for field in Settings.model_fields}
     return sorted(name for name in names - known if name.startswith(PREFIX))

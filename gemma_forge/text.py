@@ -1,4 +1,4 @@
-"""Text from a host or a model is data: measure it, shorten it, and take out what could act."""
+"""Handle untrusted text from a host or a model: measure it, shorten it, and make it harmless."""
 
 import math
 import re
@@ -13,7 +13,7 @@ _PIECE = re.compile(rb" ?[A-Z]?[a-z]{1,4}|.", re.DOTALL)
 _MARKER = re.compile(
     r"(?<=<)(?=\||/?(?:bos|eos|pad|mask|unk|unused\d+|think|tool_call|tool_response)>)|(?<=\|)(?=>)"
 )
-# Whole tokens only: `<|` and `|>` also occur in honest shell.
+# This matches only whole tokens, because `<|` and `|>` also occur in ordinary shell scripts.
 _PAIRED = "turn|channel|tool|tool_call|tool_response|image|audio|video"
 _TOKEN = re.compile(
     rf'<\|"\|>|<\|[a-z_]{{3,}}\|>|<\|(?:{_PAIRED})>|<(?:{_PAIRED})\|>'
@@ -32,7 +32,7 @@ _CREDENTIALS = re.compile(
     r"|(?<=:)[^\s'\":]{1,200}(?=['\"]? *\| *chpasswd)"
     r"|(?<=echo )\S{1,200}(?= *\| *passwd --stdin)"
 )
-# These also match what is no secret, so they are not held against a script.
+# These also match some texts that are no secret, so a script is never refused because of them.
 _LIKELY_SECRETS = re.compile(
     r"^[A-Za-z0-9+/]{60,}={0,2}$"  # the body of a key whose first line was cut away
     r"|(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
@@ -44,13 +44,16 @@ _LIKELY_SECRETS = re.compile(
 
 
 def count_tokens(text: str) -> int:
-    """An estimate that errs high, for any server and with no tokenizer."""
+    """Estimate a text's tokens without a tokenizer. The estimate errs high, for any model."""
     data = text.encode(errors="replace")
     return max(len(_PIECE.findall(data)), math.ceil(len(data) / _BYTES_PER_TOKEN))
 
 
 def shorten(text: str, tokens: int) -> str:
-    """Cut the middle out: a file says most at its start, a failure at its end."""
+    """Cut the middle out of a text until it fits in so many tokens.
+
+    Both ends stay, because a file says most at its start and a failure at its end.
+    """
     half = len(text) // 2
     short = text
     while (size := count_tokens(short)) > tokens and half:
@@ -60,7 +63,7 @@ def shorten(text: str, tokens: int) -> str:
 
 
 def _without_middle(head: str, tail: str) -> str:
-    """At line ends, unless the lines are so long that little would be left."""
+    """Join the two ends. Cut at line breaks, unless that would leave too little."""
     first, last = head.rpartition("\n")[0], tail.partition("\n")[2]
     if 2 * min(len(first), len(last)) > len(head):
         return f"{first}\n[...]\n{last}"
@@ -68,35 +71,41 @@ def _without_middle(head: str, tail: str) -> str:
 
 
 def some(names: Sequence[str], limit: int) -> str:
+    """List the first `limit` names, and say how many more there are."""
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
 
 
 def count(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 rule" or "2 rules"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def printable(text: str) -> str:
-    """Spell out what a terminal would obey."""
+    """Write control characters as escapes, so that a terminal shows them and does not obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def neutralise(text: str) -> str:
-    """Break a model's control tokens with a space; deleting could join two halves into one."""
+    """Make a text safe for a prompt, by breaking each control token with a space.
+
+    Deleting a token could join the text on both sides of it into a new one.
+    """
     return _MARKER.sub(" ", printable(text))
 
 
 def has_token(text: str) -> bool:
+    """Tell whether the text holds one of a model's control tokens."""
     return bool(_TOKEN.search(text))
 
 
 def without_tokens(text: str) -> str:
-    """A model's own words, without the markers that its server should have taken out."""
+    """Remove from a model's reply the control tokens that its server has left in."""
     return _MARKER.sub(" ", _TOKEN.sub("", text)).strip()
 
 
 def as_output(text: str, tokens: int) -> str:
-    """Mark every line as the host's, so that none can pass for ours."""
+    """Quote a host's output for a model. Every line is marked, so none can pass for ours."""
     lines = printable(text).strip().splitlines() or ["(nothing)"]
     body = shorten("\n".join(f"> {line}" for line in lines), tokens)
     return f"{HOST_OUTPUT}\n{body}"
@@ -110,13 +119,13 @@ def without_credentials(text: str, known: Iterable[str | None] = ()) -> str:
 
 
 def redact(text: str, known: Iterable[str | None] = ()) -> str:
-    """For what a host says: also remove whatever looks like a password."""
+    """Remove the credentials from a host's text, and also whatever looks like a password."""
     text = named_secrets.hide(without_credentials(text, known))
     return _LIKELY_SECRETS.sub(lambda match: f"{match['name'] or ''}{SECRET}", text)
 
 
 def each_string(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of JSON data with every string value changed."""
+    """Return a copy of JSON data in which `change` is applied to every string value."""
     if isinstance(value, dict):
         return {key: each_string(item, change) for key, item in value.items()}
     if isinstance(value, list):

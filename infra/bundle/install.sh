@@ -22,7 +22,8 @@ cp -r cache/. "$cache"
 llama=$(basename cache/llama_cpp_python-*)
 cp -r --no-target-directory "cache/$llama" "$cache/$llama-cuda" # the source, for a build with nvcc
 
-# Only the flags that name instructions: those of the kernel differ between equal machines.
+# Print the CPU flags that the packed llama-server needs and this CPU lacks. Only flags that name
+# instructions count, because those that the kernel adds differ between equal machines.
 lacking() {
     grep -E '^(s?sse|avx|amx|fma|f16c|bmi|asimd|sve|i8mm|bf16)' llama-server.needs |
         grep -vxFf <(grep -Em1 '^(flags|Features)' /proc/cpuinfo | tr ' ' '\n')

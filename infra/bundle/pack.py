@@ -1,4 +1,4 @@
-"""`make bundle`: the product and all that it needs, for a machine with no network."""
+"""Pack the product and all that it needs, for a machine with no network (`make bundle`)."""
 
 import argparse
 import hashlib
@@ -29,7 +29,7 @@ NEWEST_GLIBC = 34  # Rocky 9's
 
 
 def add_wheels(bundle: Path) -> None:
-    """The versions and hashes of uv.lock, in builds that Rocky 9 can load too."""
+    """Add our wheel, and those of uv.lock's versions in builds that Rocky 9 can load too."""
     uv, wheels, listed = os.environ["UV"], bundle / "wheels", bundle / "requirements.txt"
     export = [uv, "export", "--locked", "--no-dev", "--no-emit-project", "--no-header"]
     listed.write_bytes(subprocess.check_output(export, cwd=ROOT))
@@ -43,7 +43,10 @@ def add_wheels(bundle: Path) -> None:
 
 
 def add_llama(bundle: Path) -> None:
-    """The source, and this machine's build of it, which suits only a CPU with the same features."""
+    """Add llama.cpp's source, and this machine's build of it if there is one.
+
+    The build suits only a CPU with the same features, so those are listed beside it.
+    """
     folder = bundle / "cache" / build.RELEASE
     download(build.SOURCE_URL, folder / "source.tar.gz", build.SOURCE_SHA256)
     built, cpu = paths.cache_dir() / build.RELEASE / "llama-server", Path("/proc/cpuinfo")
@@ -55,7 +58,7 @@ def add_llama(bundle: Path) -> None:
 
 
 def add_model(bundle: Path, named: str | None) -> None:
-    """Where the product looks for it under the same name."""
+    """Add the model, at the path in the cache where the product looks for that name."""
     models = paths.cache_dir() / "models"
     models.mkdir(parents=True, exist_ok=True)
     first = weights.get(named, models, print).path
@@ -68,6 +71,7 @@ def add_model(bundle: Path, named: str | None) -> None:
 
 
 def components(sums: dict[Path, str]) -> Iterator[dict[str, object]]:
+    """Yield the SBOM's entry for each wheel, model and copy of llama.cpp."""
     for path, digest in sums.items():
         hashes: dict[str, object] = {"hashes": [{"alg": "SHA-256", "content": digest}]}
         if path.suffix == ".whl":
@@ -80,6 +84,7 @@ def components(sums: dict[Path, str]) -> Iterator[dict[str, object]]:
 
 
 def about_wheel(path: Path) -> dict[str, object]:
+    """Return a wheel's entry in the SBOM, from its metadata."""
     with zipfile.ZipFile(path) as wheel:
         [own] = [n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)]
         said = BytesHeaderParser().parsebytes(wheel.read(own))
@@ -97,6 +102,7 @@ def sha256(path: Path) -> str:
 
 
 def seal(bundle: Path, output: Path) -> None:
+    """Add the SBOM and the checksums, and write the tar file with its own checksum."""
     sums = {path: sha256(path) for path in sorted(bundle.rglob("*")) if path.is_file()}
     sbom = {"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [*components(sums)]}
     (sbom_file := bundle / "sbom.cdx.json").write_text(json.dumps(sbom, indent=1) + "\n")

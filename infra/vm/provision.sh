@@ -2,7 +2,7 @@
 # Runs once in the VM, from cloud-init: nginx -> the mission app -> PostgreSQL.
 set -euo pipefail
 
-# One build of the package lacked it, and scans would then fail much later.
+# Check for the SCAP content now. One build of its package lacked it, and scans failed much later.
 test -f /usr/share/xml/scap/ssg/content/ssg-rl9-ds.xml
 
 useradd --system --shell /sbin/nologin --no-create-home --home-dir /opt/mission mission
@@ -16,7 +16,7 @@ CREATE TABLE assets (id serial PRIMARY KEY, name text NOT NULL);
 INSERT INTO assets (name) VALUES ('radar'), ('relay'), ('uplink');
 END
 
-# By the interpreter, whose label lets systemd start it under SELinux.
+# The unit runs the app through python3, whose SELinux label allows systemd to start it.
 cat >/etc/systemd/system/mission-app.service <<'END'
 [Unit]
 Description=Mission app
@@ -34,5 +34,5 @@ echo 'location = /health { proxy_pass http://127.0.0.1:8000; }' >/etc/nginx/defa
 setsebool -P httpd_can_network_connect on
 systemctl enable --now mission-app nginx
 
-# Or it would write sshd's and the resolver's files again, after a fix.
+# Turn cloud-init off, so that it does not rewrite sshd's and the resolver's files after a fix.
 touch /etc/cloud/cloud-init.disabled

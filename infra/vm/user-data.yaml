@@ -1,6 +1,6 @@
 #cloud-config
 hostname: "${NAME}"
-# Survives the STIG: an ECDSA key, which the FIPS policy accepts, and sudo by password.
+# This login survives the STIG: the FIPS policy accepts an ECDSA key, and sudo asks for a password.
 users:
   - name: admin
     groups: [wheel]
@@ -9,7 +9,7 @@ users:
     hashed_passwd: "${PASSWORD_HASH}"
     ssh_authorized_keys: ["${PUBLIC_KEY}"]
 ssh_pwauth: false
-# Made beforehand, so that the first login already checks it.
+# The host key is made beforehand, so that even the first login can check it.
 ssh_keys:
   ecdsa_private: "${HOST_KEY}"
   ecdsa_public: "${HOST_PUBLIC_KEY}"

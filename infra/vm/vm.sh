@@ -1,5 +1,5 @@
 #!/bin/bash
-# A Rocky Linux 9 target under libvirt, from Rocky's GenericCloud image.
+# Runs a Rocky Linux 9 target under libvirt, made from Rocky's GenericCloud image.
 set -euo pipefail
 
 usage() {
@@ -85,7 +85,7 @@ create() {
     virsh --quiet net-info $NAME &>/dev/null || virsh --quiet net-define "$KEYS/network.xml"
     virsh --quiet define --validate "$KEYS/domain.xml"
     boot 900
-    sleep 10 # for cloud-init's last step
+    sleep 10 # let cloud-init finish its last step
     cmd_down
     virsh --quiet change-media $NAME sda --eject --config
     rm "$DIR/seed.iso"

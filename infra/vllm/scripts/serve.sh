@@ -32,14 +32,14 @@ HUB=${HF_HUB_CACHE:-${HF_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/huggingface}/hub}
 PATH=$VENV/bin:$PATH
 
 export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1
-# Left alone, vLLM's workers find each other over the outward address.
+# Without this, vLLM's workers would talk to each other over the machine's public address.
 export VLLM_HOST_IP=127.0.0.1
 export CUDA_DEVICE_ORDER=PCI_BUS_ID # the numbering of nvidia-smi
 
 say() { echo "serve: $*" >&2; }
 die() { say "$*"; exit 1; }
 
-# Fills GPUS with those that are large enough, and BUSY with a sentence for those not free.
+# Fills GPUS with the GPUs that are large enough, and BUSY with a message for each that is in use.
 survey() {
     local listing index name total free capability
     GPUS=() BUSY=() CAPABILITY=() MEMORY=()
@@ -66,7 +66,7 @@ survey() {
     done <<<"$listing"
 }
 
-# Sets MAIN_GPUS and AUDITOR_GPU. The Auditor may start while the 31B has its two already.
+# Sets MAIN_GPUS and AUDITOR_GPU. The Auditor's model may start while the 31B is already running.
 assign() {
     local gpu free=()
     for gpu in "${GPUS[@]}"; do
@@ -103,7 +103,8 @@ install() {
     fi
 }
 
-# Triton compiles a module when the server starts, minutes after the weights began to load.
+# Fails early if there is no C compiler or no Python.h. Triton needs both to compile a module, but
+# only minutes after the server has begun to load the weights.
 check_compiler() {
     local python=python3 vllm headers
     if vllm=$(command -v vllm) && [[ -x ${vllm%/*}/python ]]; then python=${vllm%/*}/python; fi
@@ -114,7 +115,7 @@ check_compiler() {
         die "vLLM needs $headers/Python.h. Install python3-dev, or on Rocky python3-devel."
 }
 
-# Every part, not just some: an interrupted download must be able to go on.
+# Succeeds if every part of the model is downloaded, so that an interrupted download is resumed.
 has_weights() {
     local folder=$HUB/models--${1/\//--} snapshot part
     [[ -s $folder/refs/main ]] || return 1
@@ -152,7 +153,7 @@ serve() {
 serve_main() { serve "$MAIN_MODEL" "$MAIN_GPUS" "$PORT" --tensor-parallel-size 2; }
 serve_auditor() { serve "$AUDITOR_MODEL" "$AUDITOR_GPU" "$AUDITOR_PORT" --tensor-parallel-size 1; }
 
-# When one ends, so does the other.
+# Runs both servers, and stops the other when one of them ends.
 serve_both() {
     serve_main &
     SERVERS=($!)
