@@ -1,7 +1,7 @@
-"""A program of its own: it prints which of the listed files each account is not permitted.
+"""A separate program that prints which of the listed files fapolicyd denies to each account.
 
-fapolicyd answers EPERM, where a file's mode gives EACCES. It judges a process by its account and
-its program, so each try has a new process.
+`programs.denied` runs it. fapolicyd's denial is the error EPERM, while a file's mode gives EACCES.
+fapolicyd judges a process by its account and its program, so each try needs a new process.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def _try(account: pwd.struct_passwd, path: str) -> None:
+    """Become the account, open the file, and start it if it is a program."""
     os.initgroups(account.pw_name, account.pw_gid)
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)
@@ -28,6 +29,7 @@ def _try(account: pwd.struct_passwd, path: str) -> None:
 
 
 def _is_denied(account: pwd.struct_passwd, path: str) -> bool:
+    """Try the file in a child process, and tell whether fapolicyd denied it."""
     if not (child := os.fork()):
         status = 0
         try:

@@ -1,4 +1,4 @@
-"""Ask PAM whether sudo would accept an account's password, where sudo itself never asks."""
+"""Ask PAM whether sudo would accept an account's password, on a host where sudo asks for none."""
 
 from __future__ import annotations
 
@@ -27,7 +27,11 @@ class _Conversation(ctypes.Structure):
 
 
 def is_accepted(account: str, password: str) -> bool:
-    """It is offered once. A stack that lets the account in without asking proves nothing."""
+    """Tell whether PAM's stack for sudo asks for the password and accepts it.
+
+    The password is offered only once. A stack that lets the account in without asking proves
+    nothing, and so counts as a no.
+    """
     asked = []
     calloc = ctypes.CFUNCTYPE(c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("calloc", LIBC))
     strdup = ctypes.CFUNCTYPE(c_void_p, c_char_p)(("strdup", LIBC))

@@ -1,4 +1,4 @@
-"""The files that the host's services and jobs run or load, and whether fapolicyd lets them."""
+"""Find the files that the host's services and jobs run or load, and try them under fapolicyd."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from gemma_forge.on_host.system.units import commands_in
 Service = Mapping[str, str]
 
 PROPERTIES = "Id,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory"
-_REHEARSAL = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
+_TRIAL_PROGRAM = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
 _LOADING_SECONDS = 300
-MOST_FILES = 5000  # that are looked at under one folder
+MOST_FILES = 5000  # the most that are looked at under one folder
 _CODE = re.compile(r"\.(py|jar|war|class|js|mjs|php|pl|pm|rb|lua|tcl|so(\.[\d.]+)?)$")
 _SYSTEM = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
 # Folders that many programs share, so that a file's neighbours there say nothing.
@@ -32,11 +32,12 @@ _SHARED = re.compile(r"/([^/]*|usr/local/[^/]*|var/[^/]*|home/[^/]*)")
 
 
 def is_system(path: str) -> bool:
+    """Tell whether the path lies where packages put their files."""
     return bool(_SYSTEM.match(path))
 
 
 def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
-    """For these services, those that timers start, and cron's jobs."""
+    """Return, for each account, the code that its services, timers and cron jobs need."""
     timers = units.show("Unit", ["*.timer"])
     timed = sorted({timer["Unit"] for timer in timers} - {""})
     found: dict[str, set[str]] = {}
@@ -49,6 +50,7 @@ def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
 
 
 def _of_service(service: Service) -> set[str]:
+    """Return the code that a service's commands name, and that its process has loaded or open."""
     folder = service["WorkingDirectory"].lstrip("!-") or "/"
     commands = (c for key in service if key.startswith("Exec") for c in commands_in(service[key]))
     words = [
@@ -63,6 +65,7 @@ def _of_service(service: Service) -> set[str]:
 
 
 def _cron_jobs() -> Iterator[tuple[str, str]]:
+    """Yield the account and the command of each cron job."""
     when = r"(?m)^\s*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+"
     for path in ("/etc/crontab", *glob.glob("/etc/cron.d/*")):
         yield from re.findall(rf"{when}(\S+)[ \t]+(.*)", files.text_of(path))
@@ -72,7 +75,10 @@ def _cron_jobs() -> Iterator[tuple[str, str]]:
 
 
 def _is_code(path: str) -> bool:
-    """A mode alone does not tell, since data is often copied with 777."""
+    """Tell whether a file is a program, a script or a library.
+
+    Its mode alone does not tell, since data is often copied with the mode 777.
+    """
     with contextlib.suppress(OSError):
         if os.path.isfile(path) and os.access(path, os.X_OK) and not _CODE.search(path):
             with open(path, "rb") as file:
@@ -81,7 +87,10 @@ def _is_code(path: str) -> bool:
 
 
 def _with_neighbours(words: Iterable[str]) -> Iterator[str]:
-    """An interpreter keeps no trace of the modules that it has read beside a script."""
+    """Yield each word that names code, and all code in its folder or virtual environment.
+
+    A running interpreter keeps no trace of the modules that it has read from beside a script.
+    """
     for path in filter(_is_code, words):
         yield path
         folder = os.path.dirname(path)
@@ -91,20 +100,27 @@ def _with_neighbours(words: Iterable[str]) -> Iterator[str]:
 
 
 def _code_under(folder: str) -> Iterator[str]:
+    """Yield the code under a folder, unless that is the system's or many programs share it."""
     if not (is_system(f"{folder}/") or _SHARED.fullmatch(folder)):
         paths = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
         yield from (p for p in itertools.islice(paths, MOST_FILES) if _CODE.search(p))
 
 
 def unpackaged(services: Sequence[Service]) -> list[str]:
-    """What `trusted_paths` must hold. A stray file under /usr shows only when it is denied."""
+    """List the needed code that no package owns, which `trusted_paths` must therefore cover.
+
+    The system's folders are not searched, so a stray file there shows only when it is denied.
+    """
     needed = {os.path.realpath(path) for paths in by_account(services).values() for path in paths}
     own = sorted(path for path in needed if not is_system(path))
     return packages.unowned(own)
 
 
 def _wait_until_fapolicyd_decides() -> bool:
-    """Its unit has started long before it has read the trust database and watches the disks."""
+    """Wait until fapolicyd enforces its rules, and tell whether it does.
+
+    Its unit counts as started long before it has read the trust database and watches the disks.
+    """
     deadline = time.monotonic() + _LOADING_SECONDS
     while (pids := processes.pids_of("fapolicyd")) and time.monotonic() < deadline:
         held = (files.text_of(path) for pid in pids for path in glob.glob(f"/proc/{pid}/fdinfo/*"))
@@ -115,7 +131,10 @@ def _wait_until_fapolicyd_decides() -> bool:
 
 
 def denied(services: Sequence[Service]) -> list[str]:
-    """Each file is opened, and each program started, by its own account."""
+    """Return a fault for each needed file that fapolicyd denies.
+
+    To find out, `fapolicyd_trial` opens each file and starts each program under its own account.
+    """
     if not processes.pids_of("fapolicyd"):
         return []
     if not _wait_until_fapolicyd_decides():
@@ -124,7 +143,7 @@ def denied(services: Sequence[Service]) -> list[str]:
     with scratch_folder() as folder:
         with open(f"{folder}/needed", "w") as file:
             json.dump(needed, file)
-        done = run([sys.executable, "-I", "-c", _REHEARSAL, "needed"], 600, folder)
+        done = run([sys.executable, "-I", "-c", _TRIAL_PROGRAM, "needed"], 600, folder)
     if done.status:
         return [
             f"fapolicyd may deny programs, and that cannot be tried: {done.stderr.strip()[-200:]}"

@@ -1,4 +1,8 @@
-"""How each service starts. Only a restart proves a new way, and gemma-forge makes none itself."""
+"""Notice when a service would start in another way than before.
+
+Only a restart shows that the new way works, and the probes restart nothing. So such a change is a
+fault, unless the fix itself has restarted the service.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,10 @@ from gemma_forge.on_host.system.units import commands_in
 
 
 def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, str]:
+    """Return, for each service, a digest of its commands, its account and the site's scripts.
+
+    For the app's units and those defined in /etc, the digest also covers the unit files.
+    """
     found = {}
     for service in listed:
         own = _own_scripts(service)
@@ -26,14 +34,18 @@ def digests(listed: Sequence[Service], app_units: Sequence[str]) -> dict[str, st
 
 
 class RestartedServices:
-    """The services that a fix has restarted after systemd had read their files."""
+    """Tracks the services that a fix has restarted after systemd had read their files."""
 
     def __init__(self) -> None:
-        self._reloads: dict[tuple[str, str], int] = {}  # by unit and invocation: the one before it
+        # By unit and invocation id: the time of systemd's last reload before that start.
+        self._reloads: dict[tuple[str, str], int] = {}
 
     @contextlib.contextmanager
     def during_a_fix(self) -> Iterator[None]:
-        """A later reload would hide whether one came before the restart."""
+        """Note the services that start during the block, after systemd's latest reload.
+
+        This must be noted at once, since a later reload would hide which of the two came first.
+        """
         before = units.invocations()
         yield
         reloaded = units.reload_time()
@@ -42,7 +54,7 @@ class RestartedServices:
                 self._reloads[started] = reloaded
 
     def among(self, listed: Sequence[Service]) -> list[str]:
-        """Those that still run from that restart, and whose files are as systemd read them then."""
+        """List the services that still run from such a restart, with their files unchanged."""
         current = units.read() if self._reloads else {}
 
         def is_proved(service: Service) -> bool:
@@ -56,7 +68,7 @@ class RestartedServices:
 
 
 def _last_change(service: Service) -> int:
-    """A drop-in that was removed shows in its folder."""
+    """Return when the service's files last changed. A removed drop-in shows in its folder."""
     paths = [*_own_scripts(service), *_unit_files(service)]
     paths += [f"{root}/systemd/system/{service['Id']}.d" for root in ("/etc", "/run", "/usr/lib")]
     return max((os.stat(path).st_ctime_ns for path in paths if os.path.exists(path)), default=0)
@@ -71,6 +83,7 @@ def _unit_files(service: Service) -> list[str]:
 
 
 def _own_scripts(service: Service) -> list[str]:
+    """List the site's own programs and scripts that the service's commands name."""
     words = (word for command in _commands(service) for word in command)
     return [w for w in words if w.startswith("/") and not is_system(w) and _is_script(w)]
 
