@@ -1,7 +1,7 @@
 """Tell which of a reboot's effects come from other people's settings. Changes nothing.
 
 A reboot builds units, kernel settings, mounts and the firewall anew from files. What differs
-afterwards is put back, unless a file that only someone else has changed accounts for it.
+afterwards is restored, unless a file that only someone else has changed accounts for it.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from gemma_forge.on_host.system.units import Unit
 from gemma_forge.on_host.tracing import journal
 from gemma_forge.on_host.tracing.coverage import Coverage
 
-# Where a boot reads each part from.
+# For each part of the state, the files from which a boot builds it.
 _SOURCES = {
     "sysctls": re.compile(r"/etc/sysctl\."),
     "mounts": re.compile(r"/etc/fstab$|/etc/systemd/.*\.mount$"),
@@ -28,7 +28,10 @@ _SOURCES = {
 
 
 def without_others(delta: Delta, own: Collection[str], since_ns: int, coverage: Coverage) -> Delta:
-    """Drop the keys that others' files explain. `own` are the fixes' paths and named units."""
+    """Return the delta without what other people's edits since `since_ns` account for.
+
+    `own` holds the paths that the fixes wrote and the units that they gave orders about.
+    """
     theirs = [
         path
         for path, info in journal.covered_settings(coverage)
@@ -55,13 +58,14 @@ def without_others(delta: Delta, own: Collection[str], since_ns: int, coverage: 
 
 
 def _is_switched_by_others(before: Unit | None, now: Unit | None, *, has_new_link: bool) -> bool:
-    """Tell whether a unit that the fixes never touched was enabled or disabled."""
+    """Tell whether someone else enabled or disabled a unit that the fixes never touched."""
     if before and before.running:
         return before.wanted and not (now and (now.wanted or now.state == "failed"))
     return has_new_link
 
 
 def _word(part: str, key: str) -> str:
+    """Return the word by which a configuration file names this kernel setting or mount."""
     return sysctls.name_of(key) if part == "sysctls" else key
 
 

@@ -1,4 +1,7 @@
-"""Put together the fixes' share in the host's state, from the evidence in the ledger."""
+"""Add up the ledger's evidence into the delta that the fixes caused in the host's running state.
+
+The functions compare three readings: `before` the first fix, when the last one `ended`, and `now`.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,10 @@ from gemma_forge.on_host.attribution.runtime import Delta, Runtime, TargetState
 from gemma_forge.on_host.system import compare, units
 from gemma_forge.on_host.system.units import Unit
 
-# These go on setting the host up after their start has ended, and take that down as they stop.
+# These go on configuring the host after systemd calls them started, and remove that as they stop.
 _LASTING_UNITS = {"firewalld.service", "NetworkManager.service"}
-_KINDS = {
+# How a message names each kind of difference.
+_WORDING = {
     "installed": "the package {}",
     "removed": "the package {}",
     "started": "{}",
@@ -26,7 +30,11 @@ _KINDS = {
 def shown(
     before: Runtime, ended: Runtime, now: Runtime, moves: Sequence[Delta], named: Collection[str]
 ) -> Delta:
-    """Return what the fixes are shown to have changed: their `moves` and the units they moved."""
+    """Return what the fixes are shown to have changed.
+
+    `moves` are the ledger's entries for the fixes, and `named` the units that they gave orders
+    about.
+    """
     delta = {part: runtime.net(part, values, moves) for part, values in ended.parts().items()}
     own_units = _units(before.units, ended.units, now.units, {*named, *delta["mounts"]})
     delta["units"] = runtime.pairs(before.units, now.units, own_units)
@@ -37,7 +45,7 @@ def shown(
 
 
 def whole(before: Runtime, ended: Runtime, now: Runtime) -> Delta:
-    """Return all that has changed, for a time of which the ledger knows nothing."""
+    """Return everything that has changed, for a time of which the ledger knows nothing."""
     moved = set().union(*runtime.moved_units(before.units, ended.units, now.units))
     late = now if moved.intersection(units.NETWORK_UNITS) else ended
     delta = runtime.between(before, ended)
@@ -46,15 +54,19 @@ def whole(before: Runtime, ended: Runtime, now: Runtime) -> Delta:
 
 
 def unexplained(before: Runtime, ended: Runtime, delta: Delta) -> Iterator[str]:
-    """Name what changed until the fixes `ended`, and is not in their `delta`."""
+    """Describe what changed before the fixes ended, but is not in their `delta`."""
     for kind, names in before.differences(TargetState(ended, [delta]).whole(ended)).items():
-        yield from map(_KINDS[kind].format, names)
+        yield from map(_WORDING[kind].format, names)
 
 
 def units_of_one_fix(
     before: Mapping[str, str], now: Mapping[str, str], named: Collection[str]
 ) -> list[str]:
-    """List the units that one fix has moved. `before` and `now` are `units.invocations`."""
+    """List the units that one fix has started, stopped or restarted.
+
+    `before` and `now` are results of `units.invocations`. A unit that ended without being told to
+    counts as the fix's too.
+    """
     moved = {name for name in compare.different(before, now) if not units.is_fleeting(name)}
     stopped = moved & before.keys()
     own = unit_causes.of_fixes(named, moved - stopped, stopped)
@@ -64,9 +76,9 @@ def units_of_one_fix(
 def _units(
     before: dict[str, Unit], ended: dict[str, Unit], now: dict[str, Unit], named: set[str]
 ) -> set[str]:
-    """Select the units that the fixes ordered, and those that broke down.
+    """Select the units whose change the fixes ordered, and those that broke down.
 
-    Nobody makes a unit fail or an enabled service die on purpose, so that counts as the fixes'.
+    Nobody makes a unit fail or an enabled service die on purpose, so that is blamed on the fixes.
     """
     failed, started, stopped = runtime.moved_units(before, ended, now)
     own = failed | unit_causes.of_fixes(named, started, stopped)

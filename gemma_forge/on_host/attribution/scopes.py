@@ -14,7 +14,8 @@ from collections.abc import Iterable, Mapping
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files
 
-# By part of the host's state, shell patterns for its keys. For "files": files and folders.
+# A scope maps each part of the host's state to shell patterns for the keys that it includes.
+# The part "files" lists files and folders instead.
 Scope = dict[str, list[str]]
 
 ALL = ["*"]
@@ -33,7 +34,8 @@ HOST_NAME = "/proc/sys/kernel/hostname"
 _ACCOUNTS = ("passwd", "shadow", "group", "gshadow", "subuid", "subgid")
 _LONGEST_SCRIPT = 1 << 16
 
-# Words in a unit's name or commands, a D-Bus object's path or a socket's address, and their scope.
+# Each pattern gives its scope to an order that mentions it: in a unit's name or commands, in a
+# D-Bus object's path, or in a socket's address.
 _BY_WORD: dict[str, Scope] = {
     r"firewall(d|-cmd)": {**FIREWALLD_FILES, "firewall": ["*firewalld*"], "sysctls": _FORWARDING},
     r"\bnft|\bip6?tables|FirewallD1\.direct": {"firewall": ALL},
@@ -63,7 +65,8 @@ _BY_WORD: dict[str, Scope] = {
     r"tmpfiles": {"files": ["/"]},
     r"postfix|sendmail": {"files": ["/etc/aliases.db"]},
 }
-# The kernel passes a value on to these. The patterns may use the groups that were matched.
+# A write to a setting on the left makes the kernel change those on the right, which may use the
+# groups that were matched.
 _RELATED_SYSCTLS = {
     r"(/proc/sys/net/\w+/conf)/(?:all|default)/(\w+)": [r"\1/*/\2"],
     r"/proc/sys/net/.*(?:/forwarding|/ip_forward)": _FORWARDING,
@@ -76,6 +79,7 @@ _RELATED_SYSCTLS = {
 
 
 def joined(scopes: Iterable[Scope]) -> Scope:
+    """Return the union of these scopes."""
     whole: Scope = {}
     for scope in scopes:
         for part, patterns in scope.items():
@@ -84,6 +88,7 @@ def joined(scopes: Iterable[Scope]) -> Scope:
 
 
 def includes(scope: Scope, part: str, key: str) -> bool:
+    """Tell whether this key of one part of the state lies in the scope."""
     return any(fnmatch.fnmatchcase(key, pattern) for pattern in scope.get(part, ()))
 
 
@@ -93,7 +98,7 @@ def of_words(text: str) -> Scope:
 
 
 def of_commands(words: Iterable[str]) -> Scope:
-    """Return the scope of command lines, with the site's scripts and the files that they name."""
+    """Return the scope of command lines, of the site's scripts in them, and of files they name."""
     text = " ".join(words)
     text = "\n".join([text, *map(_own_script, set(re.findall(r"/[\w./@+-]+", text)))])
     named = sorted({os.path.realpath(path) for path in re.findall(r"/etc/[\w./@+-]+", text)})
@@ -101,18 +106,19 @@ def of_commands(words: Iterable[str]) -> Scope:
 
 
 def of_own_settings(unit: str) -> Scope:
-    """Return the unit's own place in /etc, such as /etc/ssh for sshd.service."""
+    """Return the scope of the unit's own place in /etc, such as /etc/ssh for sshd.service."""
     stems = {name: name.partition(".")[0] for name in os.listdir("/etc")}
     own = [name for name, stem in stems.items() if len(stem) > 2 and unit.startswith(stem)]
     return {"files": [f"/etc/{name}" for name in own if name != "systemd"]}
 
 
 def of_keys(keys: Mapping[str, Iterable[str]]) -> Scope:
-    """Return the scope that holds just these keys, by part."""
+    """Return the scope that holds exactly these keys, which are given by part."""
     return {part: list(map(glob.escape, keys[part])) for part in keys if keys[part]}
 
 
 def of_sysctl(path: str) -> Scope:
+    """Return the scope of a write to a kernel setting: it, and those that change with it."""
     patterns = [glob.escape(path)]
     for kind, related in _RELATED_SYSCTLS.items():
         if found := re.fullmatch(kind, path):

@@ -1,4 +1,4 @@
-"""Read the state of one file, whatever the length of its path. Changes nothing."""
+"""Read the state or the content of one file, whatever the length of its path. Changes nothing."""
 
 from __future__ import annotations
 
@@ -25,11 +25,13 @@ _HANDLE_BYTES = 128
 # Timestamps are coarse, so a file this young may change again without showing it.
 _SETTLED_NS = 100_000_000
 _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_OPENAT2 = 437  # on every processor
+_OPENAT2 = 437  # the system call's number, on every processor
 _PAST_NO_LINK = struct.pack("QQQ", _FOLDER | os.O_CLOEXEC, 0, 4)  # linux/openat2.h
 
 
 class Entry(NamedTuple):
+    """The state of one file. The store on the host holds these fields in this order."""
+
     mode: int  # with the file type
     uid: int
     gid: int
@@ -51,19 +53,25 @@ class Entry(NamedTuple):
 
     @property
     def has_other_names(self) -> bool:
+        """Tell whether the file has other hard links."""
         return self.links > 1 and not self.is_folder
 
     def same_type(self, other: Entry) -> bool:
         return stat.S_IFMT(self.mode) == stat.S_IFMT(other.mode)
 
     def same_access(self, other: Entry) -> bool:
+        """Tell whether the mode, the owner, the group, the attributes and the locks are equal."""
         return self[:5] == other[:5]
 
     def same_body(self, other: Entry) -> bool:
+        """Tell whether the type and the content are equal."""
         return self.same_type(other) and self.content == other.content
 
     def is_unwritten_since(self, earlier: Entry) -> bool:
-        """Without reading the file. What happens inside a folder does not count."""
+        """Tell from its identity, size and time that the file is unchanged, without reading it.
+
+        What happens inside a folder does not count.
+        """
         same_time = (self.size, self.mtime_ns) == (earlier.size, earlier.mtime_ns)
         return self.identity == earlier.identity and (self.is_folder or same_time)
 
@@ -72,6 +80,7 @@ Tree = dict[str, Entry]
 
 
 def same(one: Entry | None, other: Entry | None) -> bool:
+    """Tell whether two states have the same access and content. None is a missing file."""
     return one.same_access(other) and one.same_body(other) if one and other else one is other
 
 
@@ -85,13 +94,13 @@ def tree_from(saved: dict[str, list[Any]]) -> Tree:
 
 @contextlib.contextmanager
 def reach(path: str, *, make_folders: bool = False) -> Iterator[str]:
-    """A short name for a path of any length.
+    """Yield a short name under /proc/self/fd for a path of any length.
 
     No symbolic link on the way is followed, so a user cannot point a restore at another file.
     """
     folder, _, name = path.rpartition("/")
     size = ctypes.c_size_t(len(_PAST_NO_LINK))
-    whole = os.fsencode(f"{folder}/" if "\0" not in folder else "")  # C would stop reading there
+    whole = os.fsencode(f"{folder}/" if "\0" not in folder else "")  # C would cut it at a NUL
     if (descriptor := LIBC.syscall(_OPENAT2, _AT_FDCWD, whole, _PAST_NO_LINK, size)) < 0:
         descriptor = _climb_down(folder, make_folders)
     try:
@@ -101,7 +110,7 @@ def reach(path: str, *, make_folders: bool = False) -> Iterator[str]:
 
 
 def _climb_down(folder: str, make_folders: bool) -> int:
-    """Slower than one call, but it takes any length."""
+    """Open a folder one name at a time. This is slower than one call, but takes any length."""
     descriptor = os.open("/", _FOLDER)
     for name in folder.split("/")[1:]:
         outer = descriptor
@@ -117,6 +126,7 @@ def _climb_down(folder: str, make_folders: bool) -> int:
 
 @contextlib.contextmanager
 def opened(path: str, how: int = os.O_RDONLY) -> Iterator[int]:
+    """Yield a descriptor for the path, without following a link or waiting for a pipe."""
     with reach(path) as near:
         descriptor = os.open(near, how | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
     try:
@@ -132,7 +142,7 @@ def reading(path: str) -> Iterator[BinaryIO]:
 
 
 def describe(path: str) -> Entry | None:
-    """None where there is no such file. A file's content is not read."""
+    """Return the file's state without reading its content, or None if there is no such file."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), reach(path) as near:
         info = os.lstat(near)
         content, locks = "", 0
@@ -148,17 +158,22 @@ def describe(path: str) -> Entry | None:
 
 
 def identity(path: str) -> str:
+    """Return a text that stays with a file through renames. It is empty if there is no file."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), reach(path) as near:
         return _identity(near, os.lstat(near))
     return ""
 
 
 def inode(identity: str) -> int:
+    """Return the inode number in an identity."""
     return int(identity.partition(":")[0])
 
 
 def _identity(near: str, info: os.stat_result) -> str:
-    """A new file often gets a deleted one's inode number, but never its handle."""
+    """Join the inode number and the kernel's handle for the file.
+
+    A new file often gets a deleted one's inode number, but never its handle.
+    """
     handle = ctypes.create_string_buffer(struct.pack("I", _HANDLE_BYTES), 8 + _HANDLE_BYTES)
     mount = ctypes.byref(ctypes.c_int())
     if LIBC.name_to_handle_at(_AT_FDCWD, os.fsencode(near), handle, mount, 0):
@@ -167,6 +182,7 @@ def _identity(near: str, info: os.stat_result) -> str:
 
 
 def xattrs(near: str, *, follow: bool = False) -> dict[str, str]:
+    """Return the file's extended attributes, each value in hexadecimal."""
     found = {}
     with contextlib.suppress(OSError):  # not on every file system
         for name in os.listxattr(near, follow_symlinks=follow):
@@ -175,6 +191,7 @@ def xattrs(near: str, *, follow: bool = False) -> dict[str, str]:
 
 
 def flags(path: str) -> int:
+    """Return the flags that `lsattr` shows, or 0 if they cannot be read."""
     with contextlib.suppress(OSError), reach(path) as near:
         return _flags_at(near)
     return 0
@@ -192,12 +209,15 @@ def _flags_at(near: str) -> int:
 
 
 def signature(info: os.stat_result) -> str:
-    """No program can set ctime, so new content with the old size and mtime still shows."""
+    """Return a text that changes whenever the file does.
+
+    It rests on ctime, which no program can set, so new content with the old size and mtime shows.
+    """
     return f"{info.st_ino}:{info.st_ctime_ns}"
 
 
 def settled_before() -> int:
-    """The latest ctime whose signature can be trusted."""
+    """Return the time before which a ctime must lie for its `signature` to be trusted."""
     return time.time_ns() - _SETTLED_NS
 
 
@@ -210,7 +230,7 @@ def digest(path: str) -> str:
 
 
 def copy(source: BinaryIO, target: BinaryIO) -> str:
-    """Into an empty file, with holes for zeros. Returns the digest of what was copied."""
+    """Copy into an empty file, leaving holes for zeros. Return the digest of what was copied."""
     total = hashlib.sha256()
     while block := source.read(1 << 16):
         total.update(block)
@@ -227,7 +247,7 @@ def digest_of(data: bytes) -> str:
 
 
 def text(path: str) -> bytes | None:
-    """None for a file that is missing, binary, or too large to compare line by line."""
+    """Return the file's bytes, or None if it is missing, binary or too large to compare by line."""
     with contextlib.suppress(FileNotFoundError), reading(path) as file:
         data = file.read(4096)
         if b"\0" not in data:
@@ -242,17 +262,21 @@ def names_in(folder: str) -> list[str]:
 
 
 def parents(path: str) -> Iterator[str]:
-    """Nearest first, without the root."""
+    """Yield the folders above a path, nearest first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Tell whether the path is the folder or lies beneath it."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def open_for_writing(pid: int | None = None) -> dict[str, set[int]]:
-    """By path, the processes that have it so."""
+    """Map each path that is open for writing to the processes that have it open.
+
+    With a `pid`, only that process is looked at.
+    """
     found: dict[str, set[int]] = {}
     for link in glob.iglob(f"/proc/{pid or '[0-9]*'}/fd/*"):
         with contextlib.suppress(OSError):  # processes come and go
@@ -262,12 +286,12 @@ def open_for_writing(pid: int | None = None) -> dict[str, set[int]]:
 
 
 def text_of(path: str) -> str:
-    """Empty where there is no such file."""
+    """Return a file's text, following links. It is empty if the file cannot be read."""
     with contextlib.suppress(OSError), open(path, errors="surrogateescape") as file:
         return file.read()
     return ""
 
 
 def as_version(name: str) -> list[object]:
-    """To sort as `ls -v` does."""
+    """Return a key that sorts names as `ls -v` does."""
     return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
