@@ -17,12 +17,14 @@ from gemma_forge.errors import UsageError
 PIECE = 64 << 10
 MOST_MEMBERS = 10_000
 _ZIP, _ZIP_ENTRY = b"PK\x03\x04", b"PK\x01\x02"
-# By content: Satellite and the Compliance Operator save bzip2 under several names.
+# The format is told by the first bytes, since Satellite and the Compliance Operator save bzip2
+# under several names.
 _OPENERS: dict[bytes, Callable[[IO[bytes]], io.BufferedIOBase]] = {
     b"BZh": bz2.BZ2File,
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     b"\xfd7zXZ": lzma.LZMAFile,
 }
+# What the standard library raises for a damaged file.
 DAMAGE = (
     OSError,
     EOFError,
@@ -57,6 +59,7 @@ def contents(path: Path, limit: int, cure: str) -> Iterator[tuple[str, Pieces]]:
 def pieces(
     stream: IO[bytes] | io.BufferedIOBase, limit: int, name: object, cure: str
 ) -> Iterator[bytes]:
+    """Yield a stream piece by piece. Refuse it once it has given more than `limit` bytes."""
     size = 0
     with reporting_damage(name, cure):
         while piece := stream.read(PIECE):
@@ -73,7 +76,7 @@ def joined(content: Pieces) -> bytes:
 
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    """Open a zip whose members take no more memory than its list of files says."""
+    """Open a zip, unless its members could take more memory than its list of files says."""
     if sum(piece.count(_ZIP_ENTRY) for piece in iter(lambda: file.read(PIECE), b"")) > MOST_MEMBERS:
         raise zipfile.BadZipFile(f"it has more than the limit of {MOST_MEMBERS} files")
     archive = zipfile.ZipFile(file)
@@ -92,12 +95,14 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 
 def check_size(size: int, limit: int, name: object, cure: str) -> None:
+    """Refuse the file `name` if its size is above the limit."""
     if size > limit:
         raise UsageError(f"{name} holds more than the limit of {limit >> 20} MB.", cure)
 
 
 @contextmanager
 def reporting_damage(name: object, cure: str) -> Iterator[None]:
+    """Turn any error of reading or unpacking the file `name` into a `UsageError`."""
     try:
         yield
     except DAMAGE as error:

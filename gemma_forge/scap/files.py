@@ -15,10 +15,10 @@ from gemma_forge.errors import UsageError
 from gemma_forge.scap import archives
 from gemma_forge.scap.archives import Pieces
 
-LARGEST = 256 << 20  # unpacked, of a file that is read piece by piece
-LARGEST_WHOLE = 100 << 20  # unpacked, of one that is held in memory
+LARGEST = 256 << 20  # bytes, once unpacked, of a file that is read piece by piece
+LARGEST_WHOLE = 100 << 20  # the same for a file that is held in memory
 MOST_MEMORY = 256 << 20  # an ARF with all of SSG's content takes 150 MB
-MOST_ELEMENTS = 5_000_000  # with those that are passed over
+MOST_ELEMENTS = 5_000_000  # including those that are skipped
 # The parts of an ARF that say nothing of rules and their results, and grow with the host.
 CHECK_DETAILS = ("oval_results", "oval_system_characteristics", "oval_definitions", "ocil")
 
@@ -28,13 +28,14 @@ _ELEMENT_BYTES, _ATTRIBUTE_BYTES, _JSON_VALUE_BYTES = 400, 256, 100
 
 
 class Budget:
-    """The memory that the documents of one file may take together."""
+    """Counts the memory and the elements that the documents of one file take together."""
 
     def __init__(self, name: object, cure: str) -> None:
         self._name, self._cure = name, cure
         self._bytes = self._elements = 0
 
     def spend(self, size: int, elements: int = 0) -> None:
+        """Add to the counts, and refuse the file if either is above its limit."""
         self._bytes += size
         self._elements += elements
         if self._bytes > MOST_MEMORY:
@@ -90,7 +91,7 @@ def parse_json(data: bytes, name: object, cure: str) -> Any:
 
 
 class _PrologError(Exception):
-    """What stands before the root is refused. The message follows the file's name."""
+    """The text before the root element is refused. The message is put after the file's name."""
 
 
 class _GrowingTree:
@@ -124,7 +125,7 @@ class _GrowingTree:
             self._budget.spend(len(piece) if piece.isascii() else 3 * len(piece))
 
     def close(self) -> etree._Element:
-        self._parser.feed(b"")  # or an empty file would have no message
+        self._parser.feed(b"")  # without this, the error for an empty file has no message
         return self._parser.close()
 
     def _take_events(self) -> None:

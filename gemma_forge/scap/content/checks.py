@@ -1,4 +1,7 @@
-"""What a rule's OVAL check looks at, and which values it accepts. Nothing here gives a result."""
+"""Read what a rule's OVAL check looks at, and which values it accepts.
+
+Nothing here decides whether a rule passes. Only the scanner does.
+"""
 
 import hashlib
 import re
@@ -21,11 +24,13 @@ _COMPARED = ("subexpression", "value")
 
 @dataclass(frozen=True)
 class Test:
+    """A summary of one OVAL test. A rule's check combines one or more of them."""
+
     kinds: frozenset[str]  # of its objects, such as textfilecontent54_object
-    paths: tuple[str, ...]  # how they begin
+    paths: tuple[str, ...]  # the paths that it reads, or their beginnings
     text: str  # its patterns and names, without the escapes
     bounds: Bounds
-    forbids: bool  # it holds if nothing is found
+    forbids: bool  # it passes if nothing is found
 
     @property
     def reads_text(self) -> bool:
@@ -33,10 +38,13 @@ class Test:
 
     @property
     def reads_all_of_it(self) -> bool:
+        """Tell whether the test compares a file's whole text, and not one setting in it."""
         return self.reads_text and bool(self.bounds) and not re.search(r"\w", self.text)
 
 
 class Checks:
+    """The OVAL definitions of a datastream, by id."""
+
     def __init__(self, collection: etree._Element) -> None:
         items = collection.iterfind("{*}component/{*}oval_definitions/*/*[@id]")
         self._items = {item.get("id", ""): item for item in items}
@@ -44,17 +52,17 @@ class Checks:
 
     @classmethod
     def of(cls, content: bytes) -> "Checks":
-        """Empty for a benchmark whose checks lie in files beside it."""
+        """Read the checks. There are none for a benchmark whose checks are in files beside it."""
         return cls(parse_content(content))
 
     def tests_of(self, definition_id: str, exported: Mapping[str, str]) -> list[Test]:
-        """`exported` has the profile's values, by the ids of their variables."""
+        """Summarise each test of a check. `exported` has the profile's values by variable id."""
         found = dict(self._test_ids(definition_id, set()))
         known = ((self._items[i], negated) for i, negated in found.items() if i in self._items)
         return [self._test(test, exported, is_negated=negated) for test, negated in known]
 
     def digest(self, definition_id: str, exported: Mapping[str, str]) -> str:
-        """The same for as long as the check tests the same, whatever its remarks say."""
+        """Return a digest of what a check tests. Its comments and versions do not count."""
         parts, pending = dict[str, str](), [definition_id]
         while pending:
             if (item_id := pending.pop()) in self._items and item_id not in parts:
@@ -74,7 +82,7 @@ class Checks:
         return self._plain[item_id]
 
     def _test_ids(self, definition_id: str, seen: set[str]) -> Iterator[tuple[str, bool]]:
-        """Each with whether the check wants it to fail."""
+        """Yield the id of each test in a definition, and whether the check wants it to fail."""
         if definition_id in self._items and definition_id not in seen:
             seen.add(definition_id)
             for part in self._items[definition_id].iterfind("{*}criteria//*"):
@@ -108,6 +116,7 @@ class Checks:
         )
 
     def _paths(self, item: etree._Element, exported: Mapping[str, str]) -> Iterator[str]:
+        """Yield the paths that an object reads, or the beginnings of those that it matches."""
         name = item.find("{*}filename")
         is_literal = name is not None and name.text and name.get("operation", "equals") == "equals"
         for field in item.iter("{*}filepath", "{*}path"):
@@ -129,6 +138,7 @@ class Checks:
                     )
 
     def _values(self, field: etree._Element, exported: Mapping[str, str]) -> list[str]:
+        """Return the values of a field, which may come from a variable."""
         if not (name := field.get("var_ref")):
             return [field.text.strip()] if field.text else []
         if name in exported or name not in self._items:
@@ -142,7 +152,7 @@ class Checks:
 def objects_behind(
     item: etree._Element, defined: Mapping[str, etree._Element], seen: set[str] | None = None
 ) -> Iterator[etree._Element]:
-    """An object, and those that it is a set of or takes its value from."""
+    """Yield an OVAL object, and those that it is a set of or takes a value from."""
     seen = set() if seen is None else seen
     if (item_id := item.get("id", "")) in seen:
         return
@@ -158,12 +168,13 @@ def objects_behind(
 
 
 def _beginnings(pattern: str) -> list[str]:
-    """Of the paths that a pattern matches, with its plain alternatives spelled out."""
-    if pattern.count("(") <= _MOST_GROUPS and (
-        group := re.search(r"\((?:\?:)?([^()]*)\)", pattern)
-    ):
+    """List how the paths that a pattern matches begin, with simple alternatives spelled out."""
+    group = re.search(r"\((?:\?:)?([^()]*)\)", pattern)
+    if group and pattern.count("(") <= _MOST_GROUPS:
         head, tail = pattern[: group.start()], pattern[group.end() :]
-        choices = [*group[1].split("|"), *[""] * tail.startswith("?")]
+        choices = group[1].split("|")
+        if tail.startswith("?"):  # the whole group is optional
+            choices.append("")
         return [
             p for choice in choices for p in _beginnings(head + choice + tail.removeprefix("?"))
         ]
@@ -171,6 +182,7 @@ def _beginnings(pattern: str) -> list[str]:
 
 
 def _unescaped(pattern: str) -> str:
+    """Reduce a regular expression to the literal words in it."""
     return re.sub(r"\(\?-?[a-z]+\)|\[:\w+:\]|\\[A-Za-z]|[a-zA-Z0-9]-[zZ9]\b", " ", pattern).replace(
         "\\", ""
     )

@@ -16,12 +16,16 @@ _OVAL_ID = re.compile(rb"oval:[\w.-]+:(?:def|tst|obj|ste|var):\d+")
 _NAMED_FILE = re.compile(rb'href="([^"]+)"')
 _MARK = re.compile(rb"<\?part ?([^?]*)\?>")
 _HREF = "{http://www.w3.org/1999/xlink}href"
-# Nothing in these bears on a result. `--rule` ignores `requires` and `conflicts` too.
+# These elements cannot affect a result. `--rule` ignores `requires` and `conflicts` too.
 _UNREAD = "description rationale warning reference ident fix fixtext requires conflicts"
 
 
 class Excerpts:
-    """The datastream as consecutive parts, each under the name that it is needed for."""
+    """A datastream cut into parts, from which a smaller one can be put together.
+
+    Each part has a key: the id of a rule or an OVAL item, or the name of a script. The parts with
+    an empty key are the frame that every excerpt needs.
+    """
 
     def __init__(self, collection: etree._Element) -> None:
         _strip(collection)
@@ -36,13 +40,17 @@ class Excerpts:
 
     @classmethod
     def of(cls, content: bytes) -> "Excerpts | None":
-        """None for the other forms that oscap reads: bzip2, or a benchmark with files beside it."""
+        """Cut up a datastream, or return None for the other forms of content that oscap reads.
+
+        Those are bzip2, and a benchmark whose checks are in files beside it.
+        """
         if content.startswith(b"BZh"):
             return None
         root = parse_xml(content)
         return cls(root) if etree.QName(root).localname == "data-stream-collection" else None
 
     def holding(self, full_ids: Iterable[str]) -> bytes:
+        """Return a datastream with only these rules, and all that their checks refer to."""
         wanted: set[bytes] = set()
         pending = {b"", *(rule_id.encode() for rule_id in full_ids)}
         while pending:
@@ -52,6 +60,7 @@ class Excerpts:
 
 
 def _strip(collection: etree._Element) -> None:
+    """Remove everything from the datastream that cannot affect a result."""
     for benchmark in collection.iterfind("{*}component/{*}Benchmark"):
         unread = (f"{{{etree.QName(benchmark).namespace}}}{name}" for name in _UNREAD.split())
         etree.strip_elements(benchmark, *unread)
@@ -61,6 +70,7 @@ def _strip(collection: etree._Element) -> None:
 
 
 def _optional(collection: etree._Element) -> Iterator[tuple[str, etree._Element]]:
+    """Yield each element that an excerpt may leave out, with its key."""
     rules = {rule.get("id", ""): rule for rule in collection.iter("{*}Rule")}
     yield from rules.items()
     for choice in collection.iterfind("{*}component/{*}Benchmark/{*}Profile/*[@idref]"):

@@ -1,4 +1,4 @@
-"""DISA's manual STIG, whose requirements make up a checklist."""
+"""Read DISA's manual STIG, whose requirements make up a checklist."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ _CURE = (
 
 @dataclass(frozen=True)
 class Requirement:
+    """One entry of DISA's STIG, with all that a checklist repeats of it."""
+
     stig_id: str
     group_id: str
     group_title: str
@@ -37,6 +39,8 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Manual:
+    """One release of DISA's STIG, as it is written for people."""
+
     id: str
     title: str
     description: str
@@ -48,10 +52,11 @@ class Manual:
 
     @property
     def reference(self) -> str:
+        """The title and the release, in the form in which a checklist cites them."""
         return f"{self.title} :: Version {self.version}, {self.release}"
 
     def checked_by(self, stig_ids: Sequence[str], rule_numbers: Sequence[str]) -> list[Requirement]:
-        """The requirements of a rule of the content, whichever revision of them it names."""
+        """Find the requirements that a rule of the content cites, in whichever revision."""
         named = (self._by_name.get(name) for name in (*stig_ids, *rule_numbers))
         return list({one.stig_id: one for one in named if one}.values())
 
@@ -65,6 +70,7 @@ class Manual:
 
 
 def read(path: Path) -> Manual:
+    """Read the one manual STIG in an XML file or a zip."""
     found = []
     for name, root in files.documents(path, _CURE):
         if root.find("{*}Group/{*}Rule/{*}check/{*}check-content") is not None:
@@ -102,7 +108,7 @@ def _requirement(group: etree._Element, rule: etree._Element) -> Requirement:
         title=rule.findtext("{*}title", ""),
         severity=rule.get("severity", "unknown"),
         weight=rule.get("weight", "10.0"),
-        # They look like XML, but are text and hold bare angle brackets.
+        # The description's parts look like XML, but are text with bare angle brackets in it.
         notes=dict(re.findall(r"(?s)<(\w+)>(.*?)</\1>", rule.findtext("{*}description", ""))),
         check=rule.findtext("{*}check/{*}check-content", ""),
         check_ref={} if check_ref is None else dict(check_ref.items()),

@@ -1,4 +1,4 @@
-"""What the content says about each rule, with the profile's values filled in."""
+"""Read what the content says about each rule, with the profile's values filled in."""
 
 import re
 from collections.abc import Mapping
@@ -25,6 +25,8 @@ _FIX = re.compile(
 
 @dataclass(frozen=True)
 class Rule:
+    """One check of the SCAP content, with its description and its vendor fix."""
+
     id: str
     full_id: str
     title: str
@@ -35,30 +37,34 @@ class Rule:
     fix_needs_reboot: bool
     severity: str = "unknown"
     stig_ids: tuple[str, ...] = ()
-    rule_numbers: tuple[str, ...] = ()  # DISA's
+    rule_numbers: tuple[str, ...] = ()  # DISA's, such as SV-257777
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
-    disruption: str = "unknown"  # what the content expects of the vendor fix
-    fix_text: str = ""  # where the content has one beside the description
+    disruption: str = "unknown"  # how disruptive the content expects the vendor fix to be
+    fix_text: str = ""  # the content's instructions for a person, if it has any
     examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
     check_id: str = ""  # of its OVAL definition
     exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
     requires: tuple[str, ...] = ()  # the rules without which it has no effect
     assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
-    demand: RuleSpec = field(default_factory=RuleSpec)  # known for the rules of the profile
-    check_digest: str = ""  # of its check with the values, also for those
+    demand: RuleSpec = field(default_factory=RuleSpec)  # filled in for the profile's rules
+    check_digest: str = ""  # of its check and its values; also only for the profile's rules
 
     @property
     def files(self) -> list[str]:
-        """Those that its description or its vendor fix names."""
+        """The paths that the rule's description or its vendor fix names."""
         return paths_in(f"{self.description} {self.vendor_fix}")
 
 
 def paths_in(words: str) -> list[str]:
+    """List the absolute paths in a text, each once."""
     return list(dict.fromkeys(_PATH.findall(words)))
 
 
 def read_fixes(generated: str) -> dict[str, str | None]:
-    """The vendor fix, or None, for every rule of the profile, by its full id."""
+    """Parse the output of `oscap xccdf generate fix` into scripts by the rules' full ids.
+
+    Every rule of the profile is in the result. One that has no vendor fix has None.
+    """
     return {
         fix["id"]: None
         if f"FIX FOR THIS RULE '{fix['id']}' IS MISSING" in fix["script"]
@@ -68,7 +74,10 @@ def read_fixes(generated: str) -> dict[str, str | None]:
 
 
 def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dict[str, Rule]:
-    """From a results file, in the content's order, which is the order its fixes expect."""
+    """Read the rules from a scanner's results file, by short id.
+
+    They keep the content's order, because its fixes expect to run in that order.
+    """
     values = {
         element.get("idref", ""): element.text or ""
         for element in document.iterfind("{*}TestResult/{*}set-value")
@@ -114,7 +123,11 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
 
 
 def _examples(description: etree._Element | None) -> tuple[str, ...]:
-    """After `_prose` has filled the values in. The line break after a value is only layout."""
+    """Return the texts that a description sets off as code.
+
+    `_prose` must have filled the values in first. A line break after a value is only layout, and
+    becomes a space.
+    """
     if description is None:
         return ()
     for placeholder in description.iter("{*}sub"):
@@ -123,6 +136,7 @@ def _examples(description: etree._Element | None) -> tuple[str, ...]:
 
 
 def _prose(element: etree._Element | None, values: Mapping[str, str]) -> str:
+    """Return an element's text on one line. The values are written into the element itself."""
     if element is None:
         return ""
     for placeholder in element.iter("{*}sub"):

@@ -1,4 +1,4 @@
-"""The content's values, and a tailoring that sets some of them."""
+"""Read the content's values, such as a password's least length, and set them with a tailoring."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _EMPTY = f"""<Tailoring xmlns="{_XCCDF}" id="xccdf_gemma-forge_tailoring_site">
 
 @dataclass(frozen=True)
 class Value:
+    """One value of the content, and what the profile and the user's tailoring make of it."""
+
     name: str
     full_id: str
     kind: str  # number, string or boolean
@@ -26,6 +28,8 @@ class Value:
 
 
 class Values:
+    """The content's values under one profile. `by_name` has each under its name in lower case."""
+
     def __init__(
         self, collection: etree._Element, profile: str, tailoring: Tailoring | None
     ) -> None:
@@ -49,6 +53,7 @@ class Values:
             self.by_name[name.lower()] = Value(name, full_id, kind, options, in_profile, picked[-1])
 
     def tailoring_with(self, values: Mapping[str, str]) -> Tailoring:
+        """Return a tailoring that also sets these values, unless the user's own sets them."""
         namespace = etree.QName(self._own).namespace
         for name, text in values.items():
             if (value := self.by_name[name]).tailored is None:
@@ -58,12 +63,13 @@ class Values:
 
 
 def _choices(profile: etree._Element) -> dict[str, etree._Element]:
-    """A value that is set beats one that is selected."""
+    """Return a profile's choice for each value. A `set-value` overrides a `refine-value`."""
     listed = (*profile.iterfind("{*}refine-value[@selector]"), *profile.iterfind("{*}set-value"))
     return {choice.get("idref", ""): choice for choice in listed}
 
 
 def _picked(choice: etree._Element | None, options: Mapping[str, str]) -> str | None:
+    """Return the text that a choice gives its value, or None if there is no choice."""
     if choice is None:
         return None
     return options.get(selector, "") if (selector := choice.get("selector")) else choice.text or ""

@@ -1,10 +1,12 @@
-"""What a rule's check still wants of a host, in plain words."""
+"""The types that say, in plain words, what a host must change to pass a rule's check."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 
 
 class Subject(Enum):
+    """The kind of thing that a condition is about."""
+
     MISSING_LINE = auto()
     WRONG_LINE = auto()
     FORBIDDEN_LINE = auto()
@@ -30,16 +32,18 @@ class Offender:
 
 @dataclass(frozen=True)
 class Condition:
+    """One thing that must become true of the host."""
+
     subject: Subject
-    need: str
+    need: str  # the sentence for people and models
     path: str = ""  # the file to edit, where one is known
     line: str = ""  # one that the check would accept there, or else the words that it forbids
     offenders: tuple[Offender, ...] = ()  # what the host has instead
-    effort: float = 1  # how far-fetched it is as a fix
+    effort: float = 1  # the higher, the less likely that this is the intended fix
     is_live: bool = False  # it is read from the running kernel, and from no file on disk
 
 
-Way = tuple[Condition, ...]  # all of them must hold
+Way = tuple[Condition, ...]  # one way to pass a check: all of these conditions must hold
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,10 @@ class Unmet:
 
     @property
     def size(self) -> int:
-        """It falls with every step towards a pass."""
+        """A count of what is left to do, which falls with every step towards a pass."""
         return sum(1 + len(condition.offenders) for condition in self.nearest)
 
     @property
     def is_live_only(self) -> bool:
+        """Tell whether only the running kernel is wrong, and no file, so that a reboot may help."""
         return bool(self.nearest) and all(condition.is_live for condition in self.nearest)

@@ -1,4 +1,4 @@
-"""Put a failing test of a file's text into plain words, with a line that it would accept."""
+"""Explain a failing test of a file's text in plain words, with a line that it would accept."""
 
 import posixpath
 import re
@@ -20,20 +20,24 @@ _SPELLS_A_VALUE = (
     "greater than or equal",
 )
 _LONGEST_SAMPLE = 300
-_ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")  # no line is a model
-_IDENTITY = re.compile(r"/etc/[\w-]*release")  # to edit it is to lie to the scanner
+# No line is proposed for these files, since it would be a made-up account.
+_ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")
+_IDENTITY = re.compile(r"/etc/[\w-]*release")  # editing these would only deceive the scanner
+# Placeholders in the content's examples, which must not reach a host.
 _MADE_UP = re.compile(r"[\w.-]*example\.(com|org|net)|\b(?!127\.)\d+(\.\d+){3}\b|\.{3}")
 
 
 @dataclass(frozen=True)
 class TextTest:
+    """One failing OVAL test that matches a pattern against the text of files."""
+
     results: OvalResults
     test: Element
     rule: Rule
     targets: Sequence[Element]  # its objects that read text
 
     def condition(self, *, must_exist: bool, items: Sequence[Element]) -> Condition:
-        """`items` are those that make it fail."""
+        """Say what the test needs. `items` are the matches that make it fail."""
         if kind_of(self.test) == "variable":
             items = [i for target in self.targets for i in self.results.collected_items(target)]
         offenders = tuple(dict.fromkeys(line for item in items for line in self._lines_of(item)))
@@ -52,20 +56,23 @@ class TextTest:
             need = f"the whole text of {path} must be one that the rule gives"
             return Condition(Subject.OTHER, need, path, "", offenders, effort, is_live)
         line = "" if path in _ACCOUNT_FILES else _MADE_UP.sub(ANY, self._line())
-        name = re.search(r"\w[\w.-]*|$", line.lower())
-        effort += 2.5 * bool(name and name[0] not in self.rule.description.lower())
+        name = re.search(r"\w[\w.-]*", line.lower())
+        if name and name[0] not in self.rule.description.lower():
+            effort += 2.5  # the rule's description does not mention this setting
         if offenders:
-            need = f"the line must read: {line}" if line else f"the line {self._demand()}"
+            need = f"the line must read: {line}" if line else f"the line {self._pattern_in_words()}"
             return Condition(Subject.WRONG_LINE, need, path, line, offenders, effort, is_live)
         need = (
             f"{path} lacks the line: {line}"
             if line
-            else f"{path} lacks a line that {self._demand()}"
+            else f"{path} lacks a line that {self._pattern_in_words()}"
         )
-        effort += (not line or ANY in line) * 0.5
+        if not line or ANY in line:
+            effort += 0.5
         return Condition(Subject.MISSING_LINE, need, path, line, (), effort, is_live)
 
     def _forbidden_words(self, offenders: Sequence[Offender]) -> str:
+        """Return the words that the pattern forbids, if every offending line has them."""
         samples = (
             p.sample().removesuffix(ANY).strip()
             for source in self._sources()
@@ -74,7 +81,11 @@ class TextTest:
         return next((one for one in samples if all(one in line.text for line in offenders)), "")
 
     def _effort(self, path: str) -> float:
-        """A file that the rule's text names is the place for its fix, and a package's is not."""
+        """Rate how unlikely this file is to be the place for the fix.
+
+        The best is a file that the rule's description names. One outside /etc and /boot probably
+        belongs to a package.
+        """
         named = paths_in(self.rule.description)
         if _IDENTITY.fullmatch(path):
             return 100
@@ -83,7 +94,10 @@ class TextTest:
         return 1.5 if path.startswith(("/etc/", "/boot/", "/proc/", "/sys/")) else 5
 
     def _lines_of(self, item: Element) -> Iterator[Offender]:
-        """A pattern may take in the lines around the one that offends."""
+        """Yield the offending lines of one match, without secrets.
+
+        A pattern may also match the lines around the one that offends. Those are left out.
+        """
         path, lines = text_of(item, "filepath"), text_of(item, "text").splitlines()
         if SECRET_PATH.search(path):
             shown = [line.partition(":")[0] for line in lines] if path == "/etc/shadow" else []
@@ -96,11 +110,16 @@ class TextTest:
         yield from (Offender(" ".join(line.split()), path) for line in own or lines if line.strip())
 
     def _sources(self) -> list[str]:
+        """Return the test's regular expressions."""
         fields = (self.results.field(target, "pattern") for target in self.targets)
         return list(dict.fromkeys(value for field in fields if field for value in field.values))
 
     def _comparisons(self) -> list[Field]:
-        """Some checks ask in one test whether a setting is there, and in another for its value."""
+        """Return the comparisons that the matched value must satisfy.
+
+        Some checks ask in one test whether a setting is there, and in another for its value. So if
+        this test compares nothing, another test of the same object is used.
+        """
         states = self.results.states(self.test)
         if kind_of(self.test) == "variable" and "count" in self._own_variable():
             states = []
@@ -111,15 +130,17 @@ class TextTest:
         return [field for field in fields if field.name in ("subexpression", "value")]
 
     def _own_variable(self) -> str:
+        """Return the tags inside the variable that the test reads, such as `count`."""
         name = text_of(self.results.objects(self.test)[0], "var_ref")
         return " ".join(str(part.tag) for part in self.results.defined[name].iterfind("*"))
 
-    def _demand(self) -> str:
+    def _pattern_in_words(self) -> str:
+        """Describe the pattern itself, for when no line can be proposed."""
         compared = (f", with a value that {in_words(field)}" for field in self._comparisons())
         return f"must match {' or '.join(self._sources()[:2])}{''.join(compared)}"
 
     def _line(self) -> str:
-        """From the rule's own examples if one will do, and else made from the pattern."""
+        """Propose a line that passes: one of the rule's examples, or one made from the pattern."""
         comparisons = self._comparisons()
         values = [value for field in comparisons for value in _values_for(field)]
         values = values or [
@@ -127,8 +148,8 @@ class TextTest:
         ]
         known = [f for f in comparisons if f.operation != "bitwise and"]
         bounds = tuple(tuple((f.operation, value) for value in f.values) for f in known)
-        if self.test.get("state_operator") == "OR":
-            bounds = (tuple(one for clause in bounds for one in clause),) * bool(bounds)
+        if bounds and self.test.get("state_operator") == "OR":
+            bounds = (tuple(one for clause in bounds for one in clause),)
         patterns = [pattern for source in self._sources() if (pattern := Pattern.of(source))]
         shown = (" ".join(line.split()) for e in self.rule.examples for line in e.splitlines())
         examples = [line for line in shown if not line.startswith(("$ ", "sudo ", "/etc/"))]
@@ -147,6 +168,7 @@ class TextTest:
         return ""
 
     def _path(self) -> str:
+        """Choose the file in which to put a missing line."""
         named = paths_in(self.rule.description)
         found = [path for target in self.targets for path in self._paths(target, named)]
         best = min(found, key=self._effort, default="a file")
@@ -163,6 +185,7 @@ class TextTest:
 
 
 def _fitting(field: Field, named: Sequence[str]) -> Iterator[str]:
+    """Yield paths that the field accepts: those in `named` that match, and then a made-up one."""
     for value in field.values:
         if not field.is_pattern:
             yield value
@@ -173,6 +196,7 @@ def _fitting(field: Field, named: Sequence[str]) -> Iterator[str]:
 
 
 def _values_for(field: Field) -> Iterator[str]:
+    """Yield values that would satisfy a comparison."""
     for value in field.values:
         if field.operation in _SPELLS_A_VALUE:
             yield value
@@ -181,5 +205,6 @@ def _values_for(field: Field) -> Iterator[str]:
 
 
 def in_words(field: Field) -> str:
+    """Put a comparison into words, such as "is less than or equal 600"."""
     verbs = {"equals": "is", "case insensitive equals": "is", "pattern match": "matches"}
     return f"{verbs.get(field.operation, f'is {field.operation}')} {' or '.join(field.values)}"

@@ -1,4 +1,8 @@
-"""Look tests, objects, states, variables and collected items up in an OVAL results file."""
+"""Look up tests, objects, states, variables and collected items in an OVAL results file.
+
+In OVAL, an *object* says what to look at, and the *items* are what the scanner found there. A
+*state* says what an item must be like. A *test* joins an object to its states.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,7 +17,7 @@ _RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}"
 
 
 class Field(NamedTuple):
-    """Of an object or a state."""
+    """One field of an object or a state, with its comparison and its values."""
 
     name: str
     operation: str
@@ -25,15 +29,18 @@ class Field(NamedTuple):
 
 
 def kind_of(element: Element) -> str:
-    """`file` for a file_test, a file_object and a file_item."""
+    """Return an element's kind: `file` for a file_test, a file_object or a file_item."""
     return etree.QName(element).localname.rpartition("_")[0]
 
 
 def text_of(item: Element, name: str) -> str:
+    """Return the text of one field of an item."""
     return (item.findtext(f"{{*}}{name}") or "").strip()
 
 
 class OvalResults:
+    """An OVAL results file, indexed by id. All text from the host passes through `redact`."""
+
     def __init__(self, document: Element, redact: Callable[[str], str]) -> None:
         for part in document.iterfind(".//{*}system_data/*/*"):
             part.text = part.text and redact(part.text)
@@ -48,7 +55,7 @@ class OvalResults:
             self._values[value.get("variable_id", "")][value.text or ""] = None
 
     def objects(self, test: Element) -> list[Element]:
-        """Its own comes first, and then those that it is a set of or takes a value from."""
+        """List the test's object, and then those that it is a set of or takes a value from."""
         own = (self.defined[ref.get("object_ref", "")] for ref in test.iterfind("{*}object"))
         return [found for one in own for found in objects_behind(one, self.defined)]
 
@@ -56,10 +63,12 @@ class OvalResults:
         return [self.defined[ref.get("state_ref", "")] for ref in test.iterfind("{*}state")]
 
     def excluded_states(self, target: Element) -> list[Element]:
+        """List the states whose items a filter removes from an object."""
         chosen = (f for f in target.iter("{*}filter") if f.get("action", "exclude") == "exclude")
         return [self.defined[(one.text or "").strip()] for one in chosen]
 
     def fields(self, *parts: Element) -> Iterator[Field]:
+        """Yield the fields of these objects or states that have a value."""
         for element in (element for part in parts for element in part.iterfind("*")):
             if values := self._values_of(element):
                 name = etree.QName(element).localname
@@ -69,12 +78,13 @@ class OvalResults:
         return next((field for field in self.fields(part) if field.name == name), None)
 
     def tested_items(self, test: Element, *, without: str) -> list[Element]:
-        """`without` is the result of the items to leave out."""
+        """List the items that the test judged, except those whose result is `without`."""
         tested = self._tests[test.get("id", "")].iterfind("{*}tested_item")
         ids = (item.get("item_id", "") for item in tested if item.get("result") != without)
         return [self._items[i] for i in ids if i in self._items and _exists(self._items[i])]
 
     def collected_items(self, target: Element) -> list[Element]:
+        """List the items that the scanner found for an object."""
         found = self._collected.get(target.get("id", ""))
         ids = () if found is None else (r.get("item_ref") for r in found.iterfind("{*}reference"))
         return [self._items[i] for i in ids if i in self._items and _exists(self._items[i])]

@@ -1,4 +1,7 @@
-"""Put one failing OVAL test into plain words. This knows kinds of test, and no rule."""
+"""Explain one failing OVAL test in plain words.
+
+The code here goes by the kind of test. It knows no particular rule.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from gemma_forge.scap.oval.oval_lines import TextTest, in_words
 from gemma_forge.scap.oval.oval_results import Element, Field, OvalResults, kind_of, text_of
 from gemma_forge.scap.oval.patterns import ANY, Pattern
 
-_EXEMPTION = 5  # the effort of making a rule not apply
+_EXEMPTION = 5  # the effort of a condition that would only make the rule not apply
 _MODE_BITS = {
     name: 0o4000 >> place
     for place, name in enumerate(
@@ -23,21 +26,26 @@ _ITEM_FIELDS = ("filepath", "name", "username", "unit", "mount_point", "canonica
 
 @dataclass(frozen=True)
 class _Failure:
+    """One failing test, with its object and the items that make it fail."""
+
     results: OvalResults
     test: Element
     target: Element
     must_exist: bool
-    items: Sequence[Element]  # that make it fail
+    items: Sequence[Element]
 
     def named(self, name: str) -> str:
+        """Return a field of the test's object as plain text."""
         return _plain(self.results.field(self.target, name))
 
     def compared(self, name: str) -> str:
+        """Return a field of the test's states as plain text."""
         fields = self.results.fields(*self.results.states(self.test))
         return _plain(next((field for field in fields if field.name == name), None))
 
 
 def condition_of(results: OvalResults, test_id: str, rule: Rule, *, wanted: bool) -> Condition:
+    """Say what must change on the host for a test to have the result that is `wanted`."""
     test = results.defined[test_id]
     objects, has_state = results.objects(test), bool(results.states(test))
     forbids = test.get("check_existence") == "none_exist" or (
@@ -58,6 +66,7 @@ def condition_of(results: OvalResults, test_id: str, rule: Rule, *, wanted: bool
 
 
 def _plain(field: Field | None) -> str:
+    """Return a field's values as text, with a sample in place of a pattern."""
     pattern = field and field.is_pattern and Pattern.of(field.values[0])
     return pattern.sample() if pattern else " or ".join(field.values if field else ())
 
@@ -115,12 +124,15 @@ def _mount(failure: _Failure) -> Condition:
 
 
 def _file(failure: _Failure) -> Condition:
-    """A filter leaves out the files that are right, so its state says what is wanted."""
+    """Explain a test of modes and owners.
+
+    Many such tests filter out the files that are right, so the filter's state says what is wanted.
+    """
     results = failure.results
     wanted = results.states(failure.test) if failure.must_exist else []
     fields = list(results.fields(*wanted, *results.excluded_states(failure.target)))
     forbidden = sum({_MODE_BITS.get(f.name, 0) for f in fields if f.values == ["false"]})
-    needs = [f"the mode {0o7777 & ~forbidden:04o} or less"] * bool(forbidden)
+    needs = [f"the mode {0o7777 & ~forbidden:04o} or less"] if forbidden else []
     needs += [f"the {_OWNERS[f.name]} {_owner(f)}" for f in fields if f.name in _OWNERS]
     if not (needs and failure.items):
         return _other(failure)
@@ -142,6 +154,7 @@ def _access(item: Element) -> Offender:
 
 
 def _other(failure: _Failure) -> Condition:
+    """Explain any other test by its own comment and fields."""
     results, test = failure.results, failure.test
     fields = results.fields(failure.target, *results.states(test))
     terms = dict.fromkeys(f"{f.name} {in_words(f)}" for f in fields if f.name not in _NOISE)

@@ -20,17 +20,20 @@ _PERL_ONLY = {
 }
 _FLAGS = re.compile(r"\(\?-?[imsx]+\)")
 _PLACEHOLDER = re.compile(r"(?<=[= ])[A-Z]{3,}(?= |$)")
+# Marks that `_spell` leaves in its text, and that `sample` then resolves.
 _MAYBE_A_SPACE, _MAYBE_MORE, _LINE_START = "\0", "\1", "\2"
 _REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """A regular expression of an OVAL check, translated from Perl's syntax to Python's."""
+
     regex: re.Pattern[str]
 
     @classmethod
     def of(cls, perl: str) -> "Pattern | None":
-        """None for one that Python cannot read."""
+        """Translate a pattern. Return None if Python cannot read it."""
         source = _FLAGS.sub("", perl)
         for theirs, ours in _PERL_ONLY.items():
             source = source.replace(theirs, ours)
@@ -42,13 +45,13 @@ class Pattern:
             return None
 
     def captured(self, line: str) -> str | None:
-        """Its first group, which the check compares. None if the line does not match."""
+        """Return the first group, which the check compares, or None if the line does not match."""
         if not (found := self.regex.search(line) or self.regex.search(f"\n{line}\n")):
             return None
         return (found[1] or "") if self.regex.groups else ""
 
     def sample(self, value: str | None = None, *, filler: str = "") -> str:
-        """The shortest text that matches. `value` is for the first group, `filler` for `.*`."""
+        """Make the shortest text that matches, with `value` in group 1 and `filler` for `.*`."""
         with warnings.catch_warnings(action="ignore"):
             parsed = _parser.parse(self.regex.pattern)
         spelled = re.sub(f"({ANY})+", ANY, _spell(parsed, value, filler))
@@ -59,7 +62,10 @@ class Pattern:
         return spaced if self.captured(spaced.replace(ANY, "x")) is not None else tight
 
     def variants(self, example: str, values: Iterable[str]) -> Iterator[str]:
-        """The example, and then with a word of the check's in place of one such as ARCH."""
+        """Yield the example, and then versions with a placeholder such as ARCH filled in.
+
+        Each of the `values` and each word of the pattern is tried in the placeholder's place.
+        """
         yield example
         words = [*values, *re.findall(r"(?<![\\\w])\w{3,}", self.regex.pattern)]
         for found in _PLACEHOLDER.finditer(example):
@@ -67,6 +73,7 @@ class Pattern:
 
 
 def _spell(nodes: Iterable[tuple[Any, Any]], value: str | None, filler: str) -> str:
+    """Turn the nodes of a parsed regular expression into text that they match."""
     return "".join(_spell_one(str(kind), part, value, filler) for kind, part in nodes)
 
 
@@ -81,7 +88,7 @@ def _spell_one(kind: str, part: Any, value: str | None, filler: str) -> str:
     if kind == "SUBPATTERN":
         return value if part[0] == 1 and value is not None else _spell(part[3], value, filler)
     if kind == "AT":
-        return _LINE_START * (str(part) == "AT_BEGINNING")
+        return _LINE_START if str(part) == "AT_BEGINNING" else ""
     if kind == "BRANCH":
         return _spell(part[1][0], value, filler)
     if kind == "IN":
@@ -90,6 +97,7 @@ def _spell_one(kind: str, part: Any, value: str | None, filler: str) -> str:
 
 
 def _one_of(members: list[tuple[Any, Any]]) -> str:
+    """Choose a character that a character class matches, or `ANY`."""
     if str(members[0][0]) == "NEGATE":
         return " " if [str(part) for _, part in members[1:2]] == ["CATEGORY_NOT_SPACE"] else ANY
     if any(str(part) == "CATEGORY_SPACE" or part in (ord(" "), ord("\t")) for _, part in members):

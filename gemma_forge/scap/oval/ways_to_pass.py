@@ -1,4 +1,8 @@
-"""Find the ways to a pass in the scanner's OVAL results."""
+"""Find the ways in which a failing rule could pass, from the scanner's OVAL results.
+
+A check is a tree of ANDs and ORs over tests. Each way is one set of tests whose results must
+change. The ways are ranked by effort, so that the intended fix comes first.
+"""
 
 import itertools
 import re
@@ -13,10 +17,11 @@ from gemma_forge.scap.oval.oval_tests import condition_of
 
 MOST_WAYS = 2
 _WAYS_WEIGHED = 6
-_DETOUR = 2  # so much more effort than the nearest way makes another one no real choice
+_DETOUR = 2  # a way that takes this much more effort than the nearest is not offered
 
 
 def unmet(results: OvalResults, definition_id: str, rule: Rule) -> Unmet:
+    """Return the few ways of least effort in which this check could pass."""
     if (outcome := results.outcomes.get(definition_id)) is None:
         return Unmet()
     ways = [way for way in _Search(results, rule).ways(outcome, wanted=True) if way]
@@ -27,7 +32,7 @@ def unmet(results: OvalResults, definition_id: str, rule: Rule) -> Unmet:
 
 
 def _gist(condition: Condition) -> str:
-    """The same line in another file is no other way."""
+    """Return what a condition asks for, without its file: the same line elsewhere is no new way."""
     return re.sub(r"\W", "", condition.line) or condition.need
 
 
@@ -40,6 +45,7 @@ class _Search:
         self._results, self._rule = results, rule
 
     def ways(self, node: etree._Element, *, wanted: bool) -> list[Way]:
+        """List the ways to give this node of the check the result that is `wanted`."""
         if node.get("result") == str(wanted).lower():
             return [()]
         wanted ^= node.get("negate") == "true"
@@ -49,7 +55,7 @@ class _Search:
             return self.ways(self._results.outcomes[definition_id], wanted=wanted)
         branches = [self.ways(branch, wanted=wanted) for branch in node.iterfind("*")]
         if (node.get("operator", "AND") == "AND") != wanted:
-            # In a tie the last is the requirement. Earlier ones are for hosts that are exempt.
+            # One branch is enough. In a tie the last wins, since the content puts exemptions first.
             return _nearest(way for ways in reversed(branches) for way in ways if way)
         found: list[Way] = [()]
         for ways in branches:
@@ -63,4 +69,5 @@ def _joined(first: Way, second: Way) -> Way:
 
 
 def _nearest(ways: Iterable[Way]) -> list[Way]:
+    """Keep the few ways of least effort."""
     return sorted(dict.fromkeys(ways), key=_effort)[:_WAYS_WEIGHED] or [()]

@@ -1,4 +1,4 @@
-"""Typed results from the scanner's XML. Nothing else may say that a rule passes."""
+"""Read the rules' results from the scanner's XML. Nothing else may say that a rule passes."""
 
 import bz2
 from collections import Counter
@@ -16,11 +16,12 @@ class ScanError(ForgeError):
 
 
 def short_id(rule_id: str) -> str:
-    """`xccdf_org.ssgproject.content_rule_accounts_tmout` is `accounts_tmout`."""
+    """Shorten an id such as `xccdf_org.ssgproject.content_rule_accounts_tmout` to its end."""
     return rule_id.split("_rule_", 1)[-1] if rule_id.startswith("xccdf_") else rule_id
 
 
 def parse_xml(data: bytes) -> etree._Element:
+    """Parse XML that the scanner wrote or has read. For a user's files, see `scap.files`."""
     try:
         return etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
     except etree.XMLSyntaxError as error:
@@ -30,11 +31,12 @@ def parse_xml(data: bytes) -> etree._Element:
 
 
 def parse_content(data: bytes) -> etree._Element:
+    """Parse a datastream, which may be compressed with bzip2."""
     return parse_xml(bz2.decompress(data) if data.startswith(b"BZh") else data)
 
 
 def read_results(document: etree._Element) -> Results:
-    """The results of the rules that were selected."""
+    """Return the result of each rule that the scan selected."""
     found = (
         pair for test in document.iterfind("{*}TestResult") for pair in results_in(test).items()
     )
@@ -42,6 +44,7 @@ def read_results(document: etree._Element) -> Results:
 
 
 def results_in(test: etree._Element) -> Results:
+    """Return the results in one TestResult element. Several for one rule are combined."""
     results: dict[str, Result] = {}
     for element in test.iterfind("{*}rule-result"):
         rule_id = short_id(element.get("idref", ""))
@@ -51,5 +54,6 @@ def results_in(test: etree._Element) -> Results:
 
 
 def counts(results: Results) -> dict[str, int]:
+    """Count the rules by result. `notselected` is left out if no rule has it."""
     tally = Counter(results.values())
     return {r.value: tally[r] for r in Result if tally[r] or r is not Result.NOT_SELECTED}

@@ -1,4 +1,4 @@
-"""Results that a scanner saved elsewhere, as XCCDF 1.1, XCCDF 1.2 or ARF."""
+"""Read results that a scanner saved elsewhere, as XCCDF 1.1, XCCDF 1.2 or ARF."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,8 @@ _OTHER_FILES = {
 
 @dataclass(frozen=True)
 class SavedScan:
+    """The results of one scan of one host, with the STIG IDs of its rules."""
+
     target: str
     results: Results
     stig_ids: dict[str, tuple[str, ...]]
@@ -31,6 +33,7 @@ class SavedScan:
 
 
 def read(path: Path) -> SavedScan:
+    """Read the one scan in a file or a zip. Refuse a file that holds none, or several."""
     scans: list[tuple[str, SavedScan]] = []
     known: set[frozenset[tuple[str, Result]]] = set()  # a zip may hold one scan in two forms
     hint = ""
@@ -48,7 +51,10 @@ def read(path: Path) -> SavedScan:
 
 
 def _scans(root: etree._Element, name: str) -> list[SavedScan]:
-    """The last of each host and benchmark: `oscap --remediate` saves one before and one after."""
+    """List the last scan of each host and benchmark in a document.
+
+    There can be two, since `oscap --remediate` saves one before its fixes and one after.
+    """
     known = {short_id(rule.get("id", "")): stig_ids_of(rule) for rule in root.iter("{*}Rule")}
     found = {}
     for test in root.iter("{*}TestResult"):
@@ -69,6 +75,7 @@ def _scans(root: etree._Element, name: str) -> list[SavedScan]:
 
 
 def _what_else(root: etree._Element) -> str:
+    """Say what a document without results is, as a sentence for the error message."""
     kind = etree.QName(root).localname
     if kind == "Tailoring":
         return f" It is a tailoring file, for FORGE_TAILORING, and {tailoring.changes_in(root)}."

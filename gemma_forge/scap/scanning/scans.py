@@ -1,4 +1,4 @@
-"""What a scan of the whole profile gives, wherever the scanner ran."""
+"""The results of a scan of the whole profile, whether a run or the Ansible role made it."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,8 @@ from gemma_forge.scap.scanning.results import read_results
 
 @dataclass(frozen=True)
 class FullScan:
+    """The result of every rule in the profile, and of DISA's benchmark if that ran too."""
+
     results: Results
     arf: bytes | None = None
     inspection: Inspection | None = None
@@ -26,25 +28,29 @@ class FullScan:
 
 @dataclass(frozen=True)
 class Known:
-    """The results of a host's last scan, and the rules among them that need no new one."""
+    """The results of a host's last scan, and the rules among them that need no new scan."""
 
     results: Results
     assumed: Sequence[str]
 
     def fits(self, scanned: Results) -> bool:
+        """Tell whether every rule that was scanned again has the result that it had before."""
         rest = self.results.keys() - self.assumed
         return all(scanned.get(rule_id) is self.results[rule_id] for rule_id in rest)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FirstScan(FullScan):
+    """A run's first full scan, which also tells what the content says about each rule."""
+
     content: Mapping[str, Rule]  # also the rules outside the profile
     host_name: str
     content_version: str
-    stig_release: str = ""  # that the content follows, if it says so
+    stig_release: str = ""  # the release of DISA's STIG that the content follows, if it says
 
     @property
     def profile(self) -> dict[str, Rule]:
+        """The rules that the profile selects, by id."""
         return {rule_id: rule for rule_id, rule in self.content.items() if rule_id in self.results}
 
     @classmethod
@@ -56,7 +62,7 @@ class FirstScan(FullScan):
         checks: Checks | None,
         host_name: str,
     ) -> "FirstScan":
-        """`document` is one of the scanner's results files."""
+        """Add the rules to a scan. `document` is one of the scanner's results files."""
         rules = read_rules(document, fixes)
         if checks:
             rules |= {r: rule_specs.with_demand(rules[r], rules, checks) for r in scan.results}
@@ -74,20 +80,24 @@ class FirstScan(FullScan):
 def identity(
     datastream: bytes, profile: str, tailoring: bytes | None, benchmark: Benchmark | None
 ) -> str:
+    """Return a digest of all that decides a scan's results, apart from the host."""
     chosen = tailoring or profile.split("_profile_")[-1].encode()
     return hashlib.sha256(datastream + chosen + (benchmark.data if benchmark else b"")).hexdigest()
 
 
 def merged(documents: Sequence[etree._Element]) -> Results:
+    """Join the results of scanners that each checked some of the rules."""
     return {rule: result for part in documents for rule, result in read_results(part).items()}
 
 
 def applies(results: Results) -> bool:
+    """Tell whether any rule was really checked, and not skipped as not applicable."""
     checked = {Result.PASS, Result.FAIL, Result.ERROR, Result.UNKNOWN}
     return not checked.isdisjoint(results.values())
 
 
 def refuse_other_platform(results: Results, datastream: str) -> None:
+    """Refuse content of which no rule applies to the host."""
     if not applies(results):
         raise UsageError(
             f"No rule of {datastream} applies to this host (all are notapplicable), "
