@@ -60,6 +60,7 @@ lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) mypy
 	$(RUN) mypy infra/bundle/pack.py infra/lab/guest_agent.py
 	$(RUN) mypy infra/lab/lived-in
+	$(RUN) mypy tests/support/fake_host.py
 	$(RUN) lint-imports --no-cache
 	$(RUN) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
 

@@ -10,13 +10,13 @@ from typing import Any
 from gemma_forge import paths, text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import Say
+from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import drift
 from gemma_forge.record.change import Change
 from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remote.replies import KeptFix
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, is_disas
 from gemma_forge.scap.scanning.results import SSG_PREFIX
 from gemma_forge.site import keys

@@ -12,11 +12,11 @@ from lxml import etree
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import status_by_scans
+from gemma_forge.protocol.addresses import is_loopback
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.record.store import arf_path
-from gemma_forge.remote.identity import names_one_host
 from gemma_forge.scap import files
 from gemma_forge.scap.archives import Pieces
 from gemma_forge.scap.content import benchmark
@@ -75,7 +75,7 @@ def _hosts_in(root: etree._Element) -> tuple[str, ...]:
     own = texts("{*}primary_host_name") + texts(f"{{*}}fact[@name='{_HOST_NAME}']")
     targets = texts("{*}TestResult/{*}target")
     resolved = [name for name in targets if not name.startswith("localhost")]
-    addresses = [one for one in texts("{*}TestResult/{*}target-address") if names_one_host(one)]
+    addresses = [one for one in texts("{*}TestResult/{*}target-address") if not is_loopback(one)]
     return tuple(dict.fromkeys([*(own + resolved or targets), *addresses]))
 
 

@@ -14,7 +14,6 @@ from gemma_forge.on_host.boot import guard
 from gemma_forge.on_host.checkpoint import claim, watchdog
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.handlers import Requests
 from gemma_forge.on_host.server import serve
 from gemma_forge.on_host.store import copies, store_dir
 
@@ -25,7 +24,7 @@ def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
     checkpoints = Checkpoints(mine)
     try:
         if command == ["serve"]:
-            serve(Requests(mine, checkpoints), mine)
+            serve(mine, checkpoints)
         elif command == ["step"] and take_step:
             take_step(mine, checkpoints)
         elif command[:1] == ["watch"]:

@@ -1,4 +1,4 @@
-"""Answer the controller's requests: JSON objects on standard input, each after its length."""
+"""Answer the controller's requests, which arrive as frames on standard input."""
 
 from __future__ import annotations
 
@@ -8,49 +8,54 @@ import os
 import queue
 import signal
 import threading
-from typing import Any
 
 from gemma_forge.on_host.checkpoint.claim import Claim
-from gemma_forge.on_host.handlers import Requests
+from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
+from gemma_forge.on_host.handlers import routes
+from gemma_forge.on_host.local_link import reason_for
+from gemma_forge.protocol import codec, frames
+from gemma_forge.protocol.frames import AnswerFrame, RequestFrame
+from gemma_forge.protocol.link import Router
 
-HEADER_BYTES = 12
 _STDIN, _STDOUT = 0, 1
 
-Request = dict[str, Any]
 
+def serve(claim: Claim, checkpoints: Checkpoints) -> None:
+    """Answer one request at a time until the connection ends.
 
-def serve(helper: Requests, claim: Claim) -> None:
-    """Until the connection ends."""
+    A running command is cancelled as soon as another request waits, or the connection has ended.
+    """
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)  # a handler, unlike SIG_IGN, is not inherited
-    requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, claim), daemon=True).start()
-    helper.is_cancelled = lambda: not requests.empty()
-    with contextlib.suppress(BrokenPipeError), open(_STDOUT, "wb", closefd=False) as replies:
-        while request := requests.get():
-            body = json.dumps({"id": request["id"], **_answer(helper, request)}).encode()
-            replies.write(b"%*d%s" % (HEADER_BYTES, len(body), body))
-            replies.flush()
+    waiting: queue.SimpleQueue[RequestFrame | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(waiting, claim), daemon=True).start()
+    router = routes.router(claim, checkpoints, is_cancelled=lambda: not waiting.empty())
+    with contextlib.suppress(BrokenPipeError), open(_STDOUT, "wb", closefd=False) as answers:
+        while frame := waiting.get():
+            answers.write(_answer(router, frame))
+            answers.flush()
 
 
-def _answer(helper: Requests, request: Request) -> dict[str, object]:
+def _answer(router: Router, frame: RequestFrame) -> bytes:
     try:
-        return {"result": getattr(helper, request["op"])(**request["arguments"])}
-    except Exception as error:  # noqa: BLE001  this process is the way back, so it must live
-        return {"error": str(error) if isinstance(error, OSError) else repr(error)}
+        request = codec.from_json(router.request_type(frame.name), frame.fields)
+        reply = codec.encode(request.reply_type(), router.answer(request))
+        return frames.pack(AnswerFrame(frame.id, reply))
+    except Exception as error:  # noqa: BLE001  this process must live on to restore the host
+        return frames.pack(AnswerFrame(frame.id, error=reason_for(error)))
 
 
-def _listen(requests: queue.SimpleQueue[Request | None], claim: Claim) -> None:
-    """An empty request renews the lease, however long the current one takes."""
+def _listen(waiting: queue.SimpleQueue[RequestFrame | None], claim: Claim) -> None:
+    """Queue the requests, and then None. The lease is renewed here, even during a long request."""
     try:
         with contextlib.suppress(EOFError):
             while True:
-                if size := int(_read(HEADER_BYTES)):
-                    requests.put(json.loads(_read(size)))
+                if size := int(_read(frames.HEADER_BYTES)):
+                    waiting.put(RequestFrame(**json.loads(_read(size))))
                 else:
                     claim.renew()
     finally:
-        requests.put(None)
+        waiting.put(None)
 
 
 def _read(size: int) -> bytes:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gemma_forge import text
-from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.messages.changes import Differences, KeptFix, SideEffect
+from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.replies import Differences, KeptFix, SideEffect
 
 Key = tuple[str, int]  # the id of a change's run, and the change's number in that run
 

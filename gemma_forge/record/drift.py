@@ -7,12 +7,12 @@ from datetime import datetime
 
 from gemma_forge.on_host.inspection import privacy, relevance
 from gemma_forge.on_host.inspection.rule_lines import places_of, words_by_place
+from gemma_forge.protocol.messages.inspection import RuleLines
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec, words_in
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.rule import RuleState, Worsening
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.replies import RuleLines
 from gemma_forge.scap.content.benchmark import is_disas
 
 BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gemma_forge.on_host.inspection.in_force import Enforcement, SettingStatus
+from gemma_forge.protocol.messages.inspection import Enforcement, SettingStatus
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 

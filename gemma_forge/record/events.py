@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar
 
-from gemma_forge.on_host.inspection.in_force import Enforcement
 from gemma_forge.protocol.health import Probe
+from gemma_forge.protocol.messages.changes import Notice
+from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Activity, Actor, Kind, Mode, Status
 from gemma_forge.record.scope import Scope
-from gemma_forge.remote.replies import Notice, RuleLines
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.waivers import Waiver
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.protocol.messages.inspection import Enforcement
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force

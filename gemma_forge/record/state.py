@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from gemma_forge.on_host.inspection.in_force import PendingReload
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.messages.changes import KeptFix
+from gemma_forge.protocol.messages.inspection import PendingReload, RuleLines
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import Findings, RunState
-from gemma_forge.remote.replies import KeptFix, RuleLines
 
 
 @dataclass(frozen=True)

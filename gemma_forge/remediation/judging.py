@@ -7,6 +7,7 @@ from typing import Never
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
@@ -20,7 +21,6 @@ from gemma_forge.remediation.planning import obstacles
 from gemma_forge.remediation.planning.plan import Step
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.shielding import shielded
-from gemma_forge.remote.channel import ConnectionLostError
 
 _HARM = "The change broke the host."
 

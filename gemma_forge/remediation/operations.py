@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Never
 
+from gemma_forge.protocol.messages.inspection import FoundLine, Inspect, Topic
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Actor
@@ -33,8 +34,6 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.selection import Selection
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.worker_scripts import ScriptResult, WorkerScripts
-from gemma_forge.remote.host import Fact
-from gemma_forge.remote.replies import FoundLine
 
 
 class Operations:
@@ -139,9 +138,9 @@ class Operations:
         """Return the assigned rule that the Worker's next script is meant for."""
         return self._selection.task_in_hand()
 
-    async def inspect(self, what: Fact, name: str) -> str:
+    async def inspect(self, what: Topic, name: str) -> str:
         """Read a fact of the host. Of a private file, only the assigned rules' lines are shown."""
-        facts = await self._target.host.inspect(what, name)
+        facts = await self._target.host.ask(Inspect(what, name))
         return private_files.inspected(facts, self._assigned_spec())
 
     async def search(self, path: str, words: str) -> list[FoundLine]:

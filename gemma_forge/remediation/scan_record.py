@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gemma_forge import text
-from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift, enforcement, events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import RuleLines
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.scanning.scans import FullScan
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from pydantic import BaseModel, Field
@@ -10,23 +10,12 @@ from pydantic import BaseModel, Field
 from gemma_forge import text
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.protocol.messages.changes import ChangedFile
 
 MOST_LINES = 200
 LONGEST_LINE = 400
 _CONTEXT_LINES = 2
 _BACKUP = re.compile(r"(~|[._-](bak|backup|old|orig|prev|save|rpmsave)\b[^/]*)$")
-
-
-class Version(BaseModel, frozen=True):
-    access: str  # mode, owner and group
-    text: str | None  # None where it is not shown
-
-
-class Edit(BaseModel, frozen=True):
-    path: str
-    old: Version | None
-    new: Version | None
-    is_private: bool = False  # not everyone may read it, before the fix or after
 
 
 class FileDiff(BaseModel, frozen=True):
@@ -38,16 +27,16 @@ class FileDiff(BaseModel, frozen=True):
     is_screened: bool = Field(False, exclude_if=lambda is_screened: not is_screened)
 
     @classmethod
-    def of(cls, edit: Edit, redact: Callable[[str], str]) -> "FileDiff":
+    def of(cls, edit: ChangedFile) -> "FileDiff":
         """Compare the versions. Of a private file, only the lines that changed are shown.
 
-        Whole files are redacted, since a hunk may begin in the middle of a key.
+        The versions arrive whole and are redacted first, since a hunk may begin inside a key.
         """
         old, new = (version.text if version else "" for version in (edit.old, edit.new))
         lines = None
         is_hidden = SECRET_PATH.search(edit.path) or (edit.is_private and not edit.new)
         if old is not None and new is not None and not is_hidden:
-            sides = redact(old).splitlines(), redact(new).splitlines()
+            sides = old.splitlines(), new.splitlines()
             context = 0 if edit.is_private else _CONTEXT_LINES
             diff: Iterator[str] = islice(
                 difflib.unified_diff(*sides, n=context, lineterm=""), 2, None

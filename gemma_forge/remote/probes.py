@@ -18,10 +18,10 @@ from gemma_forge.protocol.faults import (
     new_unit_faults,
 )
 from gemma_forge.protocol.health import UNITS, Health, Probe
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.probing import FutureFaults
 from gemma_forge.remote.app_url import AppUrl
-from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import FutureFaults
 from gemma_forge.remote.ssh import SAY_READY
 from gemma_forge.settings import Settings
 
@@ -233,7 +233,7 @@ class Prober:
             now = await self._host.outlook()
         except HelperError as error:
             return [self._probe(NEXT_RESTART, [Fault(error.cause)])]
-        new = new_boot_faults(before.model_dump(), now.model_dump())
+        new = new_boot_faults(vars(before), vars(now))
         return [self._probe(name, faults) for name, faults in new.items()]
 
     async def _fetch_url(self, is_cut_off: Callable[[], bool] | None = None) -> list[Fault]:

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from gemma_forge import lab
+from gemma_forge.protocol.messages.session import Identity
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record.events import HostIdentified
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.identity import Identity
 from gemma_forge.remote.probes import Prober
-from gemma_forge.remote.replies import Kept
 from gemma_forge.scap.content.values import Value
 from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings

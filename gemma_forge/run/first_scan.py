@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge import text
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
-from gemma_forge.remote.replies import Kept
 from gemma_forge.scap.content import tailoring
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.rules import Rule

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.messages.inspection import SiteFacts
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.outcome import NO_VERDICT
-from gemma_forge.remote.replies import SiteFacts
 from gemma_forge.run import connection
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lxml import etree
@@ -9,16 +10,17 @@ from pydantic import AwareDatetime, BaseModel
 
 from gemma_forge import logs, text
 from gemma_forge.errors import UsageError
-from gemma_forge.on_host.inspection.in_force import Enforcement
 from gemma_forge.on_host.role import role_scan
+from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
+from gemma_forge.protocol.messages.session import Identity
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.events import HostIdentified
 from gemma_forge.record.store import Listener, Record
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
-from gemma_forge.remote.identity import Identity
-from gemma_forge.remote.replies import Kept, RuleLines
+from gemma_forge.remote.redaction import redacted
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
 from gemma_forge.run.first_scan import Findings, Setup
@@ -132,7 +134,7 @@ def _findings(
 
 
 def _host(about: _About) -> HostIdentified:
-    identity = about.identity.model_copy(update={"boot": about.boot})
+    identity = replace(about.identity, boot=about.boot)
     return connection.identified(identity, about.kept, about.time)
 
 
@@ -153,6 +155,6 @@ def _told(words: str) -> str:
 
 
 def _seen(about: _About) -> Seen:
-    read = {r: Enforcement(one.force, _told(one.reason)) for r, one in about.enforcement.items()}
-    lines = {path: RuleLines.of(vars(one), _told) for path, one in about.files.items()}
+    read = {r: redacted(one) for r, one in about.enforcement.items()}
+    lines = {path: redacted(one) for path, one in about.files.items()}
     return Seen(read, lines, about.time)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remote.replies import Notice
 from gemma_forge.scap.scanning.results import counts
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Activity, Mode
 from gemma_forge.record.scope import check_names
@@ -15,7 +16,6 @@ from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import Kept
 from gemma_forge.run import known_state, preflight
 from gemma_forge.run.first_scan import Findings, Setup
 from gemma_forge.run.options import Options

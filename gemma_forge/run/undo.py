@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gemma_forge import logs, text
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.change import State
@@ -19,7 +20,6 @@ from gemma_forge.remediation.undo import undo_fixes
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober
-from gemma_forge.remote.replies import Kept
 from gemma_forge.run import connection, standing
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.scanning.inspector import Inspector

@@ -3,15 +3,17 @@
 import asyncio
 import copy
 import time
+from dataclasses import replace
 
 import pytest
 
 from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.messages.changes import Differences
+from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.record.blame import culprit_of
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.change.approval import Yes
-from gemma_forge.remote.replies import Completed, Differences
 from tests.support.machine import MachineScanner
 from tests.support.runs import run
 from tests.support.scripted import (
@@ -96,8 +98,8 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     world = World(sound("a") | {"b": "pass:b mine"} | sound("c"))
     world.prober._command = "check"
 
-    async def run_command(*_):
-        return Completed(int(world.state["mined"]), "", "")
+    def run_command(_):
+        return (Completed(int(world.state["mined"])),)
 
     world.run = run_command
     server.play(architect=[select("*"), FINISH], worker=[VENDOR], auditor=[WHY])
@@ -181,10 +183,10 @@ async def test_a_firewall_that_cuts_the_app_off_is_not_scanned_and_can_still_get
     world = World({"a": None})
     run_fix = world.run_fix
 
-    async def firewall(script, **terms):
-        return await run_fix("pass:a" if "443" in script else "pass:a harm", **terms)
+    def firewall(fix):
+        return run_fix(replace(fix, script="pass:a" if "443" in fix.script else "pass:a harm"))
 
-    async def differences():
+    def differences(_):
         return Differences(firewall=("inet firewalld",))
 
     async def down_a_little_later(is_cut_off=None):

@@ -47,7 +47,7 @@ async def test_failed_tries_need_no_auditor_and_load_nothing_and_a_good_one_runs
     world, loads, runs = World({"a": None}), [], []
     world.before_request = runs.append
 
-    async def load(paths):
+    def load(_):
         loads.append(list(world.state["ran"]))
 
     world.load_configuration = load

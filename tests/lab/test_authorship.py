@@ -6,8 +6,9 @@ import contextlib
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.remote.channel import ConnectionLostError, HelperError
-from gemma_forge.remote.replies import ChangeMetadata, KeptFix, Share
+from gemma_forge.protocol.link import ConnectionLostError, HelperError
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Share
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.lab import wait_for

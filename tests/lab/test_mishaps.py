@@ -164,28 +164,28 @@ def test_the_network_is_cut_during_a_change(lab, server):
 @pytest.mark.parametrize(
     ("when", "step"),
     [
-        pytest.param("after", "checkpoint", marks=slow),
-        pytest.param("before", "run_fix", marks=slow),
-        pytest.param("after", "run_fix", marks=slow),
-        pytest.param("before", "differences", marks=slow),
-        pytest.param("after", "load_configuration", marks=slow),
-        pytest.param("before", "restore", marks=slow),
-        pytest.param("after", "restore", marks=slow),
-        pytest.param("before", "keep", marks=slow),
-        ("after", "keep"),
+        pytest.param("after", "TakeCheckpoint", marks=slow),
+        pytest.param("before", "RunFix", marks=slow),
+        pytest.param("after", "RunFix", marks=slow),
+        pytest.param("before", "ReadDifferences", marks=slow),
+        pytest.param("after", "LoadConfiguration", marks=slow),
+        pytest.param("before", "RestoreCheckpoint", marks=slow),
+        pytest.param("after", "RestoreCheckpoint", marks=slow),
+        pytest.param("before", "KeepChange", marks=slow),
+        ("after", "KeepChange"),
     ],
 )
 def test_the_controller_is_killed_and_the_run_resumed(lab, server, when, step):
-    keeps = step == "keep"
+    keeps = step == "KeepChange"
     fix = SOUND_FIX if keeps else f"{LOCK_OUT}; sleep 1"
-    if step == "load_configuration":  # nothing is loaded while the app is down
+    if step == "LoadConfiguration":  # nothing is loaded while the app is down
         fix = f"{SOUND_FIX}; systemctl disable --now sshd"
     server.play(
         architect=[select(RULE)], worker=[script(fix)], auditor=[CHECK, KEEP if keeps else REVERT]
     )
     dying = (sys.executable, DYING, when, step)
     assert Ended(remediate(lab, server, command=dying)).status == -signal.SIGKILL
-    was_kept = (when, step) == ("after", "keep")
+    was_kept = (when, step) == ("after", "KeepChange")
     if not was_kept:
         assert is_whole(lab)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.remote.replies import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support import releases, small_content

@@ -53,16 +53,16 @@ def test_the_next_request_cancels_a_command():
 def test_secret_files_are_not_shown_even_through_a_link(tmp_path, name):
     (tmp_path / name).write_text("hunter2")
     (tmp_path / "innocent").symlink_to(name)
-    assert facts.inspect("file", f"{tmp_path}/innocent").startswith("Not shown")
+    assert facts.inspect("file", f"{tmp_path}/innocent").output.startswith("Not shown")
 
 
 def test_a_file_is_shown_without_its_prose(tmp_path):
     (tmp_path / "conf").write_text("# About this\n\n#Port 22\nBanner none\n")
-    assert facts.inspect("file", f"{tmp_path}/conf").splitlines()[1:] == ["#Port 22", "Banner none"]
+    assert facts.inspect("file", f"{tmp_path}/conf").file.lines == ("#Port 22", "Banner none")
 
 
 def test_a_name_cannot_be_an_option():
-    assert facts.inspect("package", "--eval=%(id)") == "That is not the name of a package."
+    assert facts.inspect("package", "--eval=%(id)").output == "That is not the name of a package."
 
 
 @pytest.mark.parametrize("package", ["protocol", "engine", "on_host"])

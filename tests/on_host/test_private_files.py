@@ -12,13 +12,14 @@ from gemma_forge.on_host.daemons.reader import Line
 from gemma_forge.on_host.inspection import facts, privacy, relevance, rule_lines, search
 from gemma_forge.on_host.side_effects import effect
 from gemma_forge.on_host.system import files
+from gemma_forge.protocol.messages.changes import ChangedFile, FileVersion
+from gemma_forge.protocol.messages.inspection import RuleLines
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import drift, legacy
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.storage import codec
 from gemma_forge.remediation.change import private_files
-from gemma_forge.remote.diffs import Edit, FileDiff, Version
-from gemma_forge.remote.replies import FoundLine, RuleLines
+from gemma_forge.remote.diffs import FileDiff
 
 JOB = "0 1 * * * root mysqldump -phunter2 app"
 CLOSED, OPEN = "-rw------- 0:0", "-rw-r--r-- 0:0"
@@ -67,15 +68,15 @@ def test_a_file_that_was_private_before_the_fix_still_counts(conf, closed):
 
 
 def diff_of(old, new, *, is_private=True):
-    old, new = (words and Version(access=CLOSED, text=words) for words in (old, new))
-    return FileDiff.of(Edit(path="/etc/a/b", old=old, new=new, is_private=is_private), str)
+    old, new = (words and FileVersion(access=CLOSED, text=words) for words in (old, new))
+    return FileDiff.of(ChangedFile(path="/etc/a/b", old=old, new=new, is_private=is_private))
 
 
 @pytest.mark.parametrize("ending", ["\n", ""])
 def test_a_job_is_withheld_also_if_the_fix_has_joined_its_own_to_it(ending):
     own, path = "0 5 * * * root aide --check", "/etc/crontab"
-    old, new = (Version(access=OPEN, text=JOB + ending + more) for more in ("", f"{own}\n"))
-    diff = FileDiff.of(Edit(path=path, old=old, new=new, is_private=True), str)
+    old, new = (FileVersion(access=OPEN, text=JOB + ending + more) for more in ("", f"{own}\n"))
+    diff = FileDiff.of(ChangedFile(path=path, old=old, new=new, is_private=True))
     assert "hunter2" not in str(diff.lines)
     assert (f"+{own}" in diff.lines) == bool(ending)
     assert effect.quoted(Line(path, 3, JOB)) == f"{path}:3"
@@ -142,11 +143,11 @@ def test_a_rule_is_about_the_lines_that_set_what_it_names(path, line, is_about):
 
 def test_a_scan_brings_back_only_the_rules_own_lines_of_a_private_file(conf):
     def read():
-        return rule_lines.read({str(conf): ["permitrootlogin", "root"]})[str(conf)]["lines"]
+        return rule_lines.read({str(conf): ["permitrootlogin", "root"]})[str(conf)].lines
 
     assert JOB in read()
     conf.parent.chmod(0o700)
-    assert read() == ["PermitRootLogin yes"]
+    assert read() == ("PermitRootLogin yes",)
 
 
 def test_an_older_scans_private_lines_reach_neither_drift_nor_the_record():
@@ -160,7 +161,7 @@ def test_an_older_scans_private_lines_reach_neither_drift_nor_the_record():
 
 def test_the_worker_reads_its_rules_lines_of_a_private_file_and_where_they_hold(conf):
     def read(demand):
-        found = (FoundLine(**line) for line in search.lines(str(conf.parent), ""))
+        found = search.lines(str(conf.parent), "")
         searched = [line.text for line in private_files.found(found, demand)]
         inspected = private_files.inspected(facts.inspect("file", str(conf)), demand)
         return searched, inspected.splitlines()[1:]
@@ -175,4 +176,4 @@ def test_the_worker_reads_its_rules_lines_of_a_private_file_and_where_they_hold(
 
 def test_the_journal_does_not_give_a_jobs_line_away(monkeypatch):
     monkeypatch.setattr(facts, "_output", lambda *_: f"(root) CMD ({JOB})\nStopped.")
-    assert facts.inspect("journal", "crond") == "(root) CMD (not shown)\nStopped."
+    assert facts.inspect("journal", "crond").output == "(root) CMD (not shown)\nStopped."

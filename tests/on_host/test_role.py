@@ -1,8 +1,6 @@
 """The role's steps on a host in memory. tests/lab/test_role_reboots.py runs them with Ansible."""
 
-import base64
 import json
-import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -13,16 +11,20 @@ import yaml
 from gemma_forge import paths
 from gemma_forge.on_host import main
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.handlers import Requests
 from gemma_forge.on_host.role import local_host, rollout
 from gemma_forge.on_host.role.local_host import RolloutError
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import current_boot
 from gemma_forge.protocol.faults import NEXT_RESTART
+from gemma_forge.protocol.link import Router
+from gemma_forge.protocol.messages.boot import GuardBoot
+from gemma_forge.protocol.messages.changes import ChangeMetadata, FixResult, KeptFix, TakeCheckpoint
+from gemma_forge.protocol.messages.probing import FutureFaults
+from gemma_forge.protocol.messages.session import Access, ClaimAnswer, Completed
+from gemma_forge.protocol.messages.undo import Kept
 
 ROLE = paths.infra("ansible") / "roles/gemma_forge"
 REBOOT = {"reboot": True, "fixes": []}
-IDLE = dict.fromkeys(("change_open", "unrestored", "restoring", "trial_boot"), False)
 ON_TRIAL = {"change_open": True, "trial_boot": True}
 FALLEN_BACK = {"change_open": True, "restoring": True}
 
@@ -32,46 +34,49 @@ class Host:
 
     def __init__(self):
         self.asked, self.is_app_up = [], True
-        self.helper = mock.create_autospec(Requests, instance=True)
+        self.helper = mock.Mock()  # it has a method for each request, under the request's name
+        self.router = mock.create_autospec(Router, instance=True)
+        self.router.answer.side_effect = lambda r: getattr(self.helper, type(r).__name__)(r)
         self.checkpoints = mock.create_autospec(Checkpoints, instance=True)
-        label = {"run_id": "run", "boot": current_boot.boot_id(), "fixes": [{"change": 9}]}
+        label = ChangeMetadata("run", current_boot.boot_id(), (KeptFix(9, (), ""),))
         self.helper.configure_mock(
             **{
-                "kept.return_value": [{"name": "fresh", "label": label}],
-                "guard_boot.return_value": None,
-                "restore.return_value": [],
-                "notices.return_value": [],
-                "enforcement.return_value": {},
-                "units.return_value": {},
-                "outlook.return_value": {"faults": {NEXT_RESTART: []}, "starts": {}},
-                "run.side_effect": self._run,
-                "run_fix.side_effect": self._run_fix,
+                "ListKept.return_value": [Kept("fresh", label)],
+                "GuardBoot.return_value": None,
+                "RestoreCheckpoint.return_value": (),
+                "ListNotices.return_value": (),
+                "CheckEnforcement.return_value": {},
+                "ReadUnits.return_value": {},
+                "PredictFaults.return_value": FutureFaults({NEXT_RESTART: []}),
+                "RunCommands.side_effect": self._run,
+                "RunFix.side_effect": self._run_fix,
             }
         )
 
-    def _run(self, argv, *_):
+    def _run(self, request):
+        [argv] = request.argvs
         if argv[0] != "oscap":
-            return {"status": int(not self.is_app_up)}
+            return [Completed(int(not self.is_app_up))]
         self.asked.append("scan")
         results = "".join(
             f'<rule-result idref="{rule}"><result>fail</result></rule-result>' for rule in argv
         )
-        packed = zlib.compress(f"<b><TestResult>{results}</TestResult></b>".encode())
-        return {"status": 2, "files": {"results.xml": base64.b64encode(packed)}}
+        xml = f"<b><TestResult>{results}</TestResult></b>".encode()
+        return [Completed(2, files={"results.xml": xml})]
 
-    def _run_fix(self, script, *_):
-        self.asked.append(base64.b64decode(script).decode())
+    def _run_fix(self, request):
+        self.asked.append(request.script)
         self.is_app_up &= self.asked[-1] != "harm"
-        return {"status": 0}
+        return FixResult(0)
 
     def take(self, verb, step=REBOOT, **claim):
         plan = {"format": 1, "run_id": "run", "content": "c", "profile": "p", "rule_prefix": ""}
         Path("plan.json").write_text(json.dumps(plan | {"steps": [step]}))
-        self.helper.claim.return_value = IDLE | {"access": "mine", "watched": True} | claim
+        self.helper.ClaimHost.return_value = ClaimAnswer(Access.MINE, "", watched=True, **claim)
         request = {"verb": verb, "step": 0, "lease": 120, "fix_seconds": 1, "boot_seconds": "90"}
         request |= {"content": "", "health_command": "", "app_units": [], "app_data": []}
         request |= {"allow_reboot": True}
-        return rollout.RoleStep(request, self.helper, self.checkpoints).take()
+        return rollout.RoleStep(request, self.router, self.checkpoints).take()
 
 
 @pytest.fixture
@@ -84,13 +89,13 @@ def host(monkeypatch):
 def test_the_guard_is_armed_under_the_checkpoint_before_a_reboot(host):
     assert host.take("apply") == ("Rebooting under the boot guard and the watchdog.", "reboot")
     assert host.helper.mock_calls[-2:] == [
-        mock.call.checkpoint(["fresh"]),
-        mock.call.guard_boot(90),
+        mock.call.TakeCheckpoint(TakeCheckpoint(["fresh"])),
+        mock.call.GuardBoot(GuardBoot(90)),
     ]
 
 
 def test_a_guard_that_cannot_be_armed_is_named_on_one_line_and_the_reboot_goes_on(host):
-    host.helper.guard_boot.return_value = "/boot/odd\nname is gone"
+    host.helper.GuardBoot.return_value = "/boot/odd\nname is gone"
     message, left_open = host.take("apply")
     assert r"Warning: the boot guard cannot be armed: /boot/odd\nname is gone." in message
     assert left_open == "reboot"
@@ -98,9 +103,9 @@ def test_a_guard_that_cannot_be_armed_is_named_on_one_line_and_the_reboot_goes_o
 
 def test_a_sound_trial_boot_is_kept_only_when_the_role_says_so(host):
     assert host.take("booted", **ON_TRIAL).message == "The host is back."
-    host.helper.keep.assert_not_called()
+    host.helper.KeepChange.assert_not_called()
     assert host.take("keep", **ON_TRIAL).message == "It is kept."
-    host.helper.keep.assert_called_once()
+    host.helper.KeepChange.assert_called_once()
 
 
 @pytest.mark.parametrize("verb", ["booted", "keep"])
@@ -111,7 +116,7 @@ def test_a_sound_trial_boot_is_kept_only_when_the_role_says_so(host):
 def test_a_host_that_came_back_without_the_changes_has_failed_its_reboot(host, verb, claim, words):
     with pytest.raises(RolloutError, match=words):
         host.take(verb, **claim)
-    host.helper.keep.assert_not_called()
+    host.helper.KeepChange.assert_not_called()
 
 
 def test_an_unwell_trial_boot_is_left_before_the_restore(host):
@@ -121,11 +126,11 @@ def test_an_unwell_trial_boot_is_left_before_the_restore(host):
 
     assert host.take("restore", **ON_TRIAL).left_open == "reboot"
     host.checkpoints.prepare_fall_back.assert_called_once()
-    host.helper.restore.assert_not_called()
+    host.helper.RestoreCheckpoint.assert_not_called()
 
     host.is_app_up = True
     assert host.take("restore", **FALLEN_BACK) == ("It is restored.", "")
-    host.helper.restore.assert_called_once()
+    host.helper.RestoreCheckpoint.assert_called_once()
 
 
 def test_an_unguarded_boot_is_restored_where_it_is(host):
@@ -167,4 +172,4 @@ def test_no_fix_and_no_scan_follows_a_fix_that_stops_the_app(host, scripts, word
     with pytest.raises(RolloutError, match=words):
         host.take("apply", step)
     assert host.asked == ["scan", *scripts[: scripts.index("harm") + 1]]
-    host.helper.load_configuration.assert_not_called()
+    host.helper.LoadConfiguration.assert_not_called()

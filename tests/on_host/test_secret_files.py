@@ -1,11 +1,14 @@
 import pytest
 
 from gemma_forge.on_host.inspection import facts
-from gemma_forge.remote.diffs import Edit, FileDiff, Version
+from gemma_forge.protocol.messages.changes import ChangedFile, FileVersion
+from gemma_forge.remote.diffs import FileDiff
 
 
 def diff_of(path):
-    return FileDiff.of(Edit(path=path, old=None, new=Version(access="", text="A=b")), str).lines
+    return FileDiff.of(
+        ChangedFile(path=path, old=None, new=FileVersion(access="", text="A=b"))
+    ).lines
 
 
 @pytest.mark.parametrize(
@@ -19,14 +22,14 @@ def diff_of(path):
 def test_a_file_of_secrets_is_neither_inspected_nor_diffed(tmp_path, name):
     (path := tmp_path / name).parent.mkdir(exist_ok=True)
     path.write_text("A=b")
-    assert facts.inspect("file", str(path)) == facts.NOT_SHOWN
+    assert facts.inspect("file", str(path)).output == facts.NOT_SHOWN
     assert diff_of(f"/etc/app/{name}") is None
 
 
 def test_a_link_named_like_such_a_file_is_not_followed(tmp_path):
     (tmp_path / "production").write_text("A=b")
     (tmp_path / ".env").symlink_to("production")
-    assert facts.inspect("file", f"{tmp_path}/.env") == facts.NOT_SHOWN
+    assert facts.inspect("file", f"{tmp_path}/.env").output == facts.NOT_SHOWN
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.remediation.planning.clashes import KeptSettings
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 KEPT = """
 var_system_crypto_policy='FIPS:STIG'

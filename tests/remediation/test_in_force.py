@@ -154,10 +154,10 @@ async def test_the_search_after_a_bad_reboot_replays_each_fix_as_whose_it_is():
     await world.operations.check(Actor.AUDITOR)
     await world.operations.keep(Actor.AUDITOR, "fine")
 
-    async def noting(script, **terms):
+    def noting(fix):
         if world.boot != "first":
-            replayed.add((script, terms["source"]))
-        return await run_fix(script, **terms)
+            replayed.add((fix.script, fix.source))
+        return run_fix(fix)
 
     world.run_fix = noting
     await loop.run_policy(world.operations)

@@ -8,13 +8,14 @@ import pytest
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.protocol.health import Health, Probe
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix, Notice, RestoreCheckpoint
+from gemma_forge.protocol.messages.undo import Kept, Share
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.events import ObstaclesFound
 from gemma_forge.remediation.reboot.reboot_round import power_command
 from gemma_forge.remediation.undo.undo_plan import Planner
 from gemma_forge.remote import probes
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix, Notice, Share
 from gemma_forge.run.options import Options
 from tests.support.world import World, sound
 
@@ -122,7 +123,7 @@ async def test_a_resumed_run_repeats_nothing_that_had_its_verdict():
         await operations.check(Actor.AUDITOR)
         if verdict:
             await verdict(Actor.AUDITOR, f"it is {name}")
-    await world.restore_when_reachable(print)
+    await world.ask(RestoreCheckpoint())
 
     world.begin(Options(Mode.AGENTS, resume=True), run_id=world.record.run_id)
 
@@ -141,14 +142,14 @@ def kept(run_id, rules, **about):
 
 async def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
     on_host = [kept("1", "ab"), kept("1", "cd"), kept("2", "a")]
-    plan = await Planner(on_host, None, ["A", "d"], []).plan(World(sound("a")))
+    plan = await Planner(on_host, None, ["A", "d"], []).plan(World(sound("a")).client())
     assert plan.shares == {"1:cd": Share(fixes=(1,)), "2:a": Share()}
     assert (plan.rules, plan.again) == ({"1": ["d"], "2": ["a"]}, [])
 
 
 async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest_is_applied_again():
     plan = await Planner([kept("1", "ab", knows_each_fix=False)], None, ["a"], []).plan(
-        World(sound("a"))
+        World(sound("a")).client()
     )
     assert plan.shares == {"1:ab": Share()}
     assert [fix.script for label in plan.again for fix in label.fixes] == ["b"]

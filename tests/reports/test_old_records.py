@@ -7,9 +7,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from gemma_forge.protocol.messages.changes import ChangedFile, Differences, FixResult
+from gemma_forge.protocol.messages.inspection import Inspected
 from gemma_forge.record import reading
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.replies import Completed, Differences
 from tests.support.cli import invoke, recorded
 from tests.support.runs import recorded_run
 from tests.support.scripted import CHECK, FINISH, VENDOR, call, select
@@ -18,30 +19,37 @@ from tests.support.world import World
 
 LATIN_1, SPELLED = "/etc/caf\udce9.conf", r"/etc/caf\udce9.conf"
 STIG_IDS = {"motd": ["RHEL-09-211020"], "disk": ["RHEL-09-231010"]}
+HUNKS = {
+    LATIN_1: (" AWS_SECRET_ACCESS_KEY=leaked", "+PASS_MAX_DAYS 60"),
+    "/etc/app.env": (" STRIPE=leaked", "+A=b"),
+}
 
 
 class UnscreenedWorld(World):
-    async def run_fix(self, script, **terms):
-        await super().run_fix(script, **terms)
-        return Completed(0, "SECRET_KEY: leaked", "", touched=(LATIN_1,))
+    def run_fix(self, request):
+        super().run_fix(request)
+        return FixResult(0, "SECRET_KEY: leaked", touched=(LATIN_1,))
 
-    async def inspect(self, what, name):
+    def inspect(self, request):
+        name = request.name
         said = "STRIPE=leaked" if name.endswith(".env") else "SECRET_KEY: leaked\nPASS_MAX_DAYS 60"
-        return f"-rw-r--r-- 1 root root 15 {name}\n{said}"
+        return Inspected(f"-rw-r--r-- 1 root root 15 {name}\n{said}")
 
-    async def differences(self):
+    def differences(self, _):
         return Differences(files=(LATIN_1, "/etc/app.env"))
 
-    async def diffs(self, paths):
-        hunks = [(" AWS_SECRET_ACCESS_KEY=leaked", "+PASS_MAX_DAYS 60"), (" STRIPE=leaked", "+A=b")]
-        return [
-            FileDiff(path=path, old_access="a", new_access="a", lines=("@@ -1 +1,2 @@", *lines))
-            for path, lines in zip(paths, hunks, strict=True)
-        ]
+    def changed_files(self, request):
+        return tuple(ChangedFile(path, None, None) for path in request.paths)
+
+
+def unscreened_diff(file):
+    lines = HUNKS[file.path]
+    return FileDiff(path=file.path, old_access="a", new_access="a", lines=("@@ -1 +1,2 @@", *lines))
 
 
 @pytest.fixture(autouse=True)
-def old_record(server):
+def old_record(server, monkeypatch):
+    monkeypatch.setattr(FileDiff, "of", unscreened_diff)
     looks = [call("inspect_host", what="file", name=n) for n in ("/etc/app.env", "/etc/app.yaml")]
     defer = call("defer_rule", rule_id="disk", reason="it needs SECRET_KEY=leaked")
     server.play(

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import opened, shown
-from tests.support.machine import FAILED, sound
+from tests.support.fake_host import FAILED
+from tests.support.machine import sound
 from tests.support.site import Site
 from tests.support.stig import small_manual
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.export import package
-from gemma_forge.remote.identity import Identity
+from gemma_forge.protocol.messages.session import Identity
 from tests.support.machine import Machine, sound
 from tests.support.site import Site
 from tests.support.stig import small_manual
@@ -23,7 +23,7 @@ FIXES = sound("a", "b")
 class CardedMachine(Machine):
     cards, uptime = ("card 1",), 0.0
 
-    async def identity(self):
+    def identity(self, _):
         own = {"cards": self.cards, "boot": self.boot, "uptime": self.uptime}
         return Identity(host_id=self.host_id, host_name=self.name, **own)
 

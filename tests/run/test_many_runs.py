@@ -10,7 +10,8 @@ from gemma_forge.record.state import HostState
 from gemma_forge.remediation.reboot.unit_search import UnitSearch
 from tests.support import sound_agents
 from tests.support.cli import invoke
-from tests.support.machine import FAILED, RUNNING, Machine, sound
+from tests.support.fake_host import FAILED, RUNNING
+from tests.support.machine import Machine, sound
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, last_message, script, select
 from tests.support.site import Site, outcomes
 
@@ -26,9 +27,10 @@ def tries_of(script, site):
     """Counts the runs of a script from now on, also those that are restored."""
     tries, run_fix = [], site.machine.run_fix
 
-    async def counting(text, **terms):
-        tries.extend([text] * (text == script))
-        return await run_fix(text, **terms)
+    def counting(fix):
+        if fix.script == script:
+            tries.append(script)
+        return run_fix(fix)
 
     site.machine.run_fix = counting
     return tries
@@ -273,11 +275,12 @@ def test_a_unit_that_went_with_another_units_package_is_not_called_down(monkeypa
         machine.all_units["first.service"] = meanwhile if unit == "first.service" else FAILED
         return unit == "second.service" and bool(machine.all_units.pop(unit))
 
-    async def start_anew(unit):
-        del machine.all_units[unit]
+    def restart_unit(request):
+        del machine.all_units[request.unit]
+        return False
 
     monkeypatch.setattr(UnitSearch, "cure", cure)
-    monkeypatch.setattr(machine, "start_anew", start_anew)
+    monkeypatch.setattr(machine, "restart_unit", restart_unit)
     assert site.run("--allow-reboot")["units_down"] == []
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from gemma_forge.on_host.restore.file_restore import UNSEEN
 from gemma_forge.on_host.undo import doubts
-from gemma_forge.remote.replies import Notice
+from gemma_forge.protocol.messages.changes import Notice
 from tests.support.machine import sound
 from tests.support.site import Site
 

@@ -7,9 +7,10 @@ import pytest
 
 from gemma_forge.on_host.undo.split_change import digest_of
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import FixResult
+from gemma_forge.protocol.messages.undo import UndoPreview, UndoResult
 from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
 from gemma_forge.record.state import HostState
-from gemma_forge.remote.undo_preview import UndoPreview
 from tests.support.cli import recorded
 from tests.support.machine import sound
 from tests.support.site import Site
@@ -21,8 +22,8 @@ def site(monkeypatch):
     site = Site(monkeypatch, sound("a", "b", "c") | dict.fromkeys("xy", "pass:x pass:y"))
     site.run_id, site.edited = site.run()["run_id"], set()
 
-    async def preview_undo(shares, held):
-        obstacles, effects = [], []
+    def preview_undo(request):
+        obstacles, effects, shares = [], [], request.shares
         for kept in (kept for kept in site.machine.on_host if kept.name in shares):
             for place in shares[kept.name].fixes or range(len(kept.label.fixes)):
                 fix = kept.label.fixes[place]
@@ -68,13 +69,13 @@ def test_the_command_that_finishes_the_job_names_only_the_rules_that_were_asked_
 def test_what_the_host_fails_to_take_back_holds_its_own_rule_if_that_is_known(
     site, failure, staying
 ):
-    take_back = site.machine.take_back
+    undo = site.machine.undo
     failures = [[failure]]
 
-    async def failing_once(shares):
-        return ([], failures.pop()) if failures else await take_back(shares)
+    def failing_once(request):
+        return UndoResult(left=failures.pop()) if failures else undo(request)
 
-    site.machine.take_back = failing_once
+    site.machine.undo = failing_once
     assert failure in site.undo().error.cause
     assert fixed(site) == staying
 
@@ -101,8 +102,8 @@ def test_a_script_that_is_applied_again_keeps_its_source(site, monkeypatch, sour
 
     def as_first_stored(kept):
         fixes = tuple(replace(fix, source=FixSource.UNKNOWN) for fix in kept.label.fixes)
-        label = kept.label.model_copy(update={"fixes": fixes})
-        return kept.model_copy(update={"label": label, "knows_each_fix": False})
+        label = replace(kept.label, fixes=fixes)
+        return replace(kept, label=label, knows_each_fix=False)
 
     def as_recorded(change):
         written_by = FixSource.UNREVIEWED if source == "model" else FixSource.VENDOR
@@ -115,8 +116,9 @@ def test_a_script_that_is_applied_again_keeps_its_source(site, monkeypatch, sour
         lambda state: [as_recorded(c) for c in changes(state) if source != "not on record"],
     )
 
-    async def run_fix(script, source):
-        told.append(source.is_by_model)
+    def run_fix(fix):
+        told.append(fix.source.is_by_model)
+        return FixResult(0)
 
     machine.run_fix = run_fix
     assert site.undo("--rule", "a").exit_code == 0

@@ -5,11 +5,11 @@ import contextlib
 from pathlib import Path
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.reboot.reboot_round import Reboot
-from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.probes import Prober
-from gemma_forge.remote.replies import ChangeMetadata, KeptFix
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 

@@ -6,19 +6,19 @@ import signal
 import sys
 
 from gemma_forge.cli.main import main
-from gemma_forge.remote.channel import Channel
+from gemma_forge.remote.ssh_link import SshLink
 
 when, fatal = sys.argv.pop(1), sys.argv.pop(1)
-ask = Channel.ask
+ask = SshLink.ask
 
 
-async def ask_or_die(self, op, limit, **arguments):
-    if op != fatal:
-        return await ask(self, op, limit, **arguments)
+async def ask_or_die(self, request):
+    if type(request).__name__ != fatal:
+        return await ask(self, request)
     if when == "after":
-        await asyncio.wait([asyncio.create_task(ask(self, op, limit, **arguments))], timeout=0.2)
+        await asyncio.wait([asyncio.create_task(ask(self, request))], timeout=0.2)
     return os.kill(os.getpid(), signal.SIGKILL)
 
 
-Channel.ask = ask_or_die
+SshLink.ask = ask_or_die
 main()

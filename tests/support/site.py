@@ -29,7 +29,7 @@ class Site:
         self.asked, self.declined, self._at_crash = [], (), None
         monkeypatch.setenv("FORGE_TARGET", "admin@web1")
         monkeypatch.setenv("SUDO_USER", "operator")
-        monkeypatch.setattr(connection, "open_host", lambda _: contextlib.nullcontext(self.machine))
+        monkeypatch.setattr(connection, "open_host", lambda _: self.machine.client())
         monkeypatch.setattr(
             connection, "open_target", lambda *_: contextlib.nullcontext(self.machine.target())
         )
@@ -76,7 +76,7 @@ class Site:
         if not self._at_crash:
             return told
         (self.machine.state, self.machine.on_host), self._at_crash = self._at_crash, None
-        self.machine.saved = None
+        self.machine.saved, self.machine.has_rebooted = None, False
         return None
 
     def undo(self, *arguments):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.protocol.messages.session import ReadIdentity
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.outcome import verdict_on
 from gemma_forge.record.scope import Scope
@@ -37,8 +38,9 @@ class World(Machine):
         listener = listener or (lambda event, _: self.events.append(event))
         record = self.record = Record(Path("state"), listener, run_id)
         record.begin(options.as_event("world"))
-        record.identify(connection.identified(at_once(self.identity()), self.on_host))
         target = self.target()
+        at_once(target.host.claim(print))
+        record.identify(connection.identified(self.identity(ReadIdentity()), self.on_host))
         self.prober = target.prober
         self.worklist = at_once(Survey(load_settings(), options, record).take(target, self.on_host))
         self.operations = Operations(

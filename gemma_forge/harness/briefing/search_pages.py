@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
 from gemma_forge.on_host.inspection.search import MOST_LINES
-from gemma_forge.remote.replies import FoundLine
+from gemma_forge.protocol.messages.inspection import FoundLine
 from gemma_forge.text import as_output, count_tokens, shorten
 
 PAGE_TOKENS = 800

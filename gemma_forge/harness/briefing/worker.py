@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
 from gemma_forge.protocol.addresses import address_of, is_loopback
+from gemma_forge.protocol.link import HelperError
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.change_text import fix_label, why_not_closed
@@ -14,7 +15,6 @@ from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
 from gemma_forge.remediation.worker_scripts import ScriptResult
-from gemma_forge.remote.channel import HelperError
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Offender, Subject, Way
 from gemma_forge.text import as_output, count, shorten, some

@@ -7,19 +7,19 @@ from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing import search_pages, worker
 from gemma_forge.harness.tools.guard import ToolFunction
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.inspection import Topic
 from gemma_forge.record.change import Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.edits.edit import TypedEdit, full_path
 from gemma_forge.remediation.edits.registry import typed_edits
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remote.channel import HelperError
-from gemma_forge.remote.host import Fact
 
 
 def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunction]:
     """Return the Worker's tools. `next_call` says which call is due, to end a result with."""
 
-    async def inspect_host(what: Fact, name: str = "") -> str:
+    async def inspect_host(what: Topic, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
         try:
             return text.as_output(await operations.inspect(what, name), 900)

@@ -8,6 +8,7 @@ import re
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.store.store_dir import HOME
 from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.messages.inspection import FileText, Inspected, Topic
 from gemma_forge.protocol.path_names import normalised
 
 _FILE_BYTES = 64 << 10
@@ -29,9 +30,11 @@ LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how the answe
 _LOGGED_COMMAND = re.compile(r"(\bCMD(?:END)? |\bCOMMAND=).*")
 
 
-def inspect(what: str, name: str) -> str:
-    if what == "file":
-        return _file(name)
+def inspect(topic: Topic, name: str) -> Inspected:
+    return _file(name) if topic == "file" else Inspected(_report(topic, name))
+
+
+def _report(what: Topic, name: str) -> str:
     if what == "ports":
         return _ports()
     if not PLAIN_NAME.fullmatch(name):
@@ -66,21 +69,20 @@ def _output(*argv: str) -> str:
     return re.sub(r" {2,}", " ", result.stdout + result.stderr)
 
 
-def _file(name: str) -> str:
+def _file(name: str) -> Inspected:
     if not name.startswith("/") or "\0" in name:
-        return "Give the full path of a file or folder."
+        return Inspected("Give the full path of a file or folder.")
     path = os.path.realpath(name)
     if SECRET_PATH.search(path) or SECRET_PATH.search(normalised(name)):
-        return NOT_SHOWN
+        return Inspected(NOT_SHOWN)
     if not os.path.isfile(path):
-        return _output("ls", "-lA", "--time-style=+", "--", path)
+        return Inspected(_output("ls", "-lA", "--time-style=+", "--", path))
     listing = _output("ls", "-l", "--time-style=+", "--", path)
     with open(path, "rb") as file:
         data = file.read(_FILE_BYTES)
     if b"\0" in data:
-        return f"{listing}(binary)"
-    if privacy.is_private(name):  # the controller knows the rules, and cuts it down
-        listing = f"{listing.rstrip()} {PRIVATE}\n"
+        return Inspected(f"{listing}(binary)")
     # Prose comments cost tokens; "#Option value" and "#includedir" are worth them.
     lines = data.decode(errors="replace").splitlines()
-    return listing + "\n".join(line for line in lines if not re.match(r"\s*(#+(\s|$)|$)", line))
+    shown = tuple(line for line in lines if not re.match(r"\s*(#+(\s|$)|$)", line))
+    return Inspected(listing.rstrip(), FileText(path, shown, privacy.is_private(name)))

@@ -2,29 +2,12 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from gemma_forge.on_host.daemons.reader import Setting
 from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.rule_spec import ExpectedSetting
-
-PendingReload = tuple[str, str, str]  # a program, a setting's name, and the instance that lacks it
-
-
-class SettingStatus(str, enum.Enum):
-    """Worst first."""
-
-    OVERRIDDEN = "overridden"
-    NEEDS_RESTART = "needs restart"
-    IN_FORCE = "in force"
-
-
-@dataclass(frozen=True)
-class Enforcement:
-    force: SettingStatus
-    reason: str
 
 
 def judge(

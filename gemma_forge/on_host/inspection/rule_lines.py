@@ -9,12 +9,12 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
 
 from gemma_forge.on_host.daemons.readings import READERS
 from gemma_forge.on_host.inspection import privacy, relevance
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.on_host.store import store_dir
+from gemma_forge.protocol.messages.inspection import RuleLines
 from gemma_forge.protocol.rule_spec import RuleSpec, words_in
 
 _FOLDERS = ("/etc/", "/boot/loader/", "/usr/lib/sysctl.d", "/usr/lib/modprobe.d", "/run/sysctl.d")
@@ -39,7 +39,7 @@ def words_by_place(demands: Iterable[RuleSpec]) -> dict[str, list[str]]:
     return {place: sorted(words) for place, words in found.items()}
 
 
-def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
+def read(places: Mapping[str, Iterable[str]]) -> dict[str, RuleLines]:
     """Return each file's mode and owner, and those of its lines that hold one of the words.
 
     Of a private file, only the lines that the words are about.
@@ -56,7 +56,7 @@ def read(places: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
             lines = shown = _lines(path, wanted)
             if lines and privacy.is_private(path):
                 shown = [line for line in lines if relevance.is_about(path, line, wanted)]
-            found[path] = {"access": _access(path), "lines": shown, "is_partial": shown != lines}
+            found[path] = RuleLines(_access(path), tuple(shown), is_partial=shown != lines)
     return found
 
 

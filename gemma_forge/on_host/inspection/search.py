@@ -7,23 +7,23 @@ import itertools
 import os
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.protocol.messages.inspection import MOST_FOUND_LINES, FoundLine
 from gemma_forge.protocol.path_names import normalised
 
-MOST_LINES = 2000
+MOST_LINES = MOST_FOUND_LINES
 LARGEST_FILE = 1 << 20
 LONGEST_LINE = 2000
 SECONDS = 15
 _KERNELS_OWN = ("/proc", "/sys", "/dev")
 
 
-def lines(place: str, words: str) -> list[dict[str, Any]]:
+def lines(place: str, words: str) -> tuple[FoundLine, ...]:
     """Those that hold the words, in any case, and are neither empty nor comments."""
     found = (line for path in _files(place) for line in _lines_of(path, words.lower()))
-    return list(itertools.islice(found, MOST_LINES))
+    return tuple(itertools.islice(found, MOST_LINES))
 
 
 def _files(place: str) -> Iterator[str]:
@@ -38,7 +38,7 @@ def _files(place: str) -> Iterator[str]:
             yield os.path.join(folder, name)
 
 
-def _lines_of(path: str, words: str) -> Iterator[dict[str, Any]]:
+def _lines_of(path: str, words: str) -> Iterator[FoundLine]:
     data = b""
     is_secret = any(map(SECRET_PATH.search, (os.path.realpath(path), normalised(path))))
     if os.path.isfile(path) and not is_secret:
@@ -46,7 +46,7 @@ def _lines_of(path: str, words: str) -> Iterator[dict[str, Any]]:
             data = file.read(LARGEST_FILE)
     if b"\0" in data or b"PRIVATE KEY" in data:
         return
-    about = {"path": path, "is_private": bool(data) and privacy.is_private(path)}
+    is_private = bool(data) and privacy.is_private(path)
     for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
         if (text := line.strip()) and not text.startswith("#") and words in text.lower():
-            yield {**about, "number": number, "text": text[:LONGEST_LINE]}
+            yield FoundLine(path, number, text[:LONGEST_LINE], is_private)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Sequence
-from typing import Any
 
 from gemma_forge.on_host.daemons.accounts import local_accounts
 from gemma_forge.on_host.daemons.reader import Source
@@ -13,13 +12,14 @@ from gemma_forge.on_host.daemons.readings import Readings
 from gemma_forge.on_host.probes import next_restart, programs
 from gemma_forge.on_host.system import commands
 from gemma_forge.protocol.addresses import is_loopback
+from gemma_forge.protocol.messages.inspection import SiteFacts
 
 _NTP_QUESTION = b"\x23" + bytes(47)  # version 4, as a client
 _SECONDS = 3
 _LINK_LOCAL = "[fe80:"  # where the DHCPv6 client listens
 
 
-def read(readings: Readings) -> dict[str, Any]:
+def read(readings: Readings) -> SiteFacts:
     source, found = Source(), readings.of(("the resolver", "chronyd", "rsyslog"))
 
     def named(program: str, start: str) -> list[str]:
@@ -27,21 +27,21 @@ def read(readings: Readings) -> dict[str, Any]:
         return [s.name[len(start) :] for s in settings if s.name.startswith(start)]
 
     packaged = source.lines(*source.glob("/usr/lib/sysusers.d/*.conf"))
-    return {
-        "name_servers": named("the resolver", "nameserver "),
-        "time_servers": named("chronyd", "source "),
-        "log_servers": named("rsyslog", "forwarding to "),
-        "root_mail": re.findall(r"(?im)^root\s*:\s*(\S.*)", source.text("/etc/aliases")),
-        "accounts": [account.name for account in local_accounts(source)],
-        "system_accounts": [
+    return SiteFacts(
+        name_servers=named("the resolver", "nameserver "),
+        time_servers=named("chronyd", "source "),
+        log_servers=named("rsyslog", "forwarding to "),
+        root_mail=re.findall(r"(?im)^root\s*:\s*(\S.*)", source.text("/etc/aliases")),
+        accounts=[account.name for account in local_accounts(source)],
+        system_accounts=[
             line.text.split()[1] for line in packaged if re.match(r"u!?\s", line.text)
         ],
-        "listeners": _listeners(),
-    }
+        listeners=_listeners(),
+    )
 
 
-def unpackaged_files(app_units: Sequence[str]) -> list[str]:
-    return programs.unpackaged(next_restart.services(app_units))
+def unpackaged(app_units: Sequence[str]) -> tuple[str, ...]:
+    return tuple(programs.unpackaged(next_restart.services(app_units)))
 
 
 def _listeners() -> dict[str, str]:
@@ -56,10 +56,10 @@ def _listeners() -> dict[str, str]:
     return found
 
 
-def unreachable(servers: Sequence[tuple[str, int, str]]) -> list[str]:
+def unreachable(servers: Sequence[tuple[str, int, str]]) -> tuple[str, ...]:
     """Each is a host, a port, and `tcp` or `ntp`."""
     asked = [(one[0], commands.meanwhile(lambda one=one: _fault(*one))) for one in servers]  # type: ignore[misc]
-    return [f"{host} ({fault})" for host, wait in asked if (fault := wait())]
+    return tuple(f"{host} ({fault})" for host, wait in asked if (fault := wait()))
 
 
 def _fault(host: str, port: int, protocol: str) -> str | None:

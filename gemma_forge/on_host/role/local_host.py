@@ -5,16 +5,25 @@ from __future__ import annotations
 import base64
 import os
 import time
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from gemma_forge.engine.trial import Evidence
-from gemma_forge.on_host.handlers import Requests
-from gemma_forge.on_host.inspection.in_force import PendingReload, SettingStatus
 from gemma_forge.protocol import faults
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.link import Router
+from gemma_forge.protocol.messages.changes import (
+    ReadDifferences,
+    RestoreCheckpoint,
+    RestoreFixes,
+    RunFix,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.inspection import CheckEnforcement, PendingReload, SettingStatus
+from gemma_forge.protocol.messages.probing import LoadConfiguration, PredictFaults, ReadUnits
+from gemma_forge.protocol.messages.session import RunCommands
+from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
 
 FOLDER = "/var/lib/gemma-forge-rollout"
 PAUSES = (0, 1, 2)
@@ -29,18 +38,23 @@ class RolloutError(Exception):
 
 
 def oscap(
-    helper: Requests, setup: Json, words: Sequence[str], outputs: list[str]
+    helper: Router, setup: Json, words: Sequence[str], outputs: list[str]
 ) -> dict[str, bytes]:
     """`setup` names the content, the profile and the tailoring."""
-    inputs = {"tailoring.xml": setup["tailoring"]} if setup.get("tailoring") else {}
+    inputs = (
+        {"tailoring.xml": base64.b64decode(setup["tailoring"])} if setup.get("tailoring") else {}
+    )
     argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", setup["profile"]]
     argv += [word for name in inputs for word in ("--tailoring-file", name)]
-    done = helper.run(
-        [*argv, os.path.join(FOLDER, setup["content"])], _SCAN_SECONDS, inputs, outputs
-    )
-    if done["status"] not in (0, 2) or done["files"].keys() != set(outputs):
-        raise RolloutError(f"oscap failed: {done['stderr'][-300:]}")
-    return {name: zlib.decompress(base64.b64decode(z)) for name, z in done["files"].items()}
+    argv.append(os.path.join(FOLDER, setup["content"]))
+    [done] = helper.answer(RunCommands([argv], _SCAN_SECONDS, inputs, outputs))
+    if done.status not in (0, 2) or done.files.keys() != set(outputs):
+        raise RolloutError(f"oscap failed: {done.stderr[-300:]}")
+    return dict(done.files)
+
+
+def expected_settings(saved: Json) -> dict[str, list[ExpectedSetting]]:
+    return {rule: list(map(ExpectedSetting.from_json, each)) for rule, each in saved.items()}
 
 
 class Ran(NamedTuple):
@@ -63,7 +77,7 @@ class Probes(NamedTuple):
 
 
 class LocalHost:
-    def __init__(self, helper: Requests, request: Json, step: Json) -> None:
+    def __init__(self, helper: Router, request: Json, step: Json) -> None:
         self.outage: str | None = None  # how the app has failed since the fixes began
         self._helper = helper
         self._request = request
@@ -86,27 +100,27 @@ class LocalHost:
         return self._failing
 
     async def begin(self) -> None:
-        self._units, self._outlook = self._helper.units(), self._look_ahead()
-        self._helper.checkpoint([])
+        self._units, self._outlook = self._helper.answer(ReadUnits()), self._look_ahead()
+        self._helper.answer(TakeCheckpoint())
 
     async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
-        return self._helper.take_out(list(scripts))
+        return self._helper.answer(RestoreFixes(scripts))
 
     async def start_over(self, useless: Sequence[str]) -> None:
         self.restore()
-        self._helper.checkpoint([])
+        self._helper.answer(TakeCheckpoint())
 
     async def run_fix(self, fix: Fix) -> Ran:
-        script, seconds = base64.b64encode(fix.script.encode()), self._request["fix_seconds"]
         entry = next(f for f in self._step["fixes"] if fix.rule_ids[0] in f["rules"])
-        terms = (fix.source, entry.get("demand"))
-        done = self._helper.run_fix(script.decode(), float(seconds), *terms)
+        spec = RuleSpec.from_json(entry["demand"]) if entry.get("demand") else None
+        seconds = float(self._request["fix_seconds"])
+        done = self._helper.answer(RunFix(fix.script, fix.source, spec, seconds))
         # Only the places: a line of a file may hold a secret, and Ansible would log it.
-        places = (e.get("where", "?") for e in done.get("side_effects", ()) if e["is_forbidden"])
+        places = (e.where or "?" for e in done.side_effects if e.is_forbidden)
         overreach = [
             f"has a side effect at {p}" for p in places if p not in entry.get("accepted", ())
         ]
-        return Ran(done["status"], overreach, done.get("unloaded", ()))
+        return Ran(done.status, overreach, done.unloaded)
 
     async def is_harmed_after(self, run: Ran) -> bool:
         return self._has_outage()
@@ -122,7 +136,7 @@ class LocalHost:
     async def scan(self, so_far: Evidence[Ran, Scan, Any]) -> Scan:
         if self._has_outage():
             return Scan((), (), (), {}, fault=self.outage)
-        changed = self._helper.differences()["files"]
+        changed = self._helper.answer(ReadDifferences()).files
         results = self._results([rule for rule in self._failing if rule not in so_far.dropped])
         overridden = {r: why for r, why in self._overridden().items() if r in results}
         passing = [r for r, result in results.items() if result == "pass" and r not in overridden]
@@ -135,21 +149,23 @@ class LocalHost:
 
     def _overridden(self) -> dict[str, str]:
         """With the reasons. A plan of the first release says nothing of what its rules want."""
-        found = self._helper.enforcement(self._step.get("wanted", {}), [])
+        found = self._helper.answer(
+            CheckEnforcement(expected_settings(self._step.get("wanted", {})))
+        )
         return {
-            rule: one["reason"]
-            for rule, one in found.items()
-            if one["force"] == SettingStatus.OVERRIDDEN
+            rule: one.reason for rule, one in found.items() if one.force == SettingStatus.OVERRIDDEN
         }
 
     async def probe(self, unloaded: Scan | None) -> Probes:
         if self.outage:
             return Probes(self.outage)
         if unloaded:
-            self._helper.load_configuration(list(unloaded.changed_files))
+            self._helper.answer(LoadConfiguration(unloaded.changed_files))
         for pause in PAUSES:
             time.sleep(pause)
-            found = list(map(str, faults.new_unit_faults(self._units, self._helper.units())))
+            found = list(
+                map(str, faults.new_unit_faults(self._units, self._helper.answer(ReadUnits())))
+            )
             if not found:
                 break
         later = faults.new_boot_faults(self._outlook, self._look_ahead())
@@ -158,22 +174,28 @@ class LocalHost:
         return Probes("; ".join(found) or None)
 
     def _look_ahead(self) -> Json:
-        return self._helper.outlook(self._app_units, self._step.get("open_ports"))
+        return vars(
+            self._helper.answer(PredictFaults(self._app_units, self._step.get("open_ports")))
+        )
 
     def restore(self) -> None:
-        if left := self._helper.restore():
-            raise RolloutError(f"It could not be restored whole. Still different: {left[:20]!a}.")
+        if left := self._helper.answer(RestoreCheckpoint()):
+            raise RolloutError(
+                f"It could not be restored whole. Still different: {list(left[:20])!a}."
+            )
 
     def app_fault(self, pauses: Sequence[int]) -> str | None:
         """Say how the app fails, if it does, without the output that Ansible would log."""
-        script = {"health.sh": base64.b64encode(self._request["health_command"].encode()).decode()}
+        script = {"health.sh": self._request["health_command"].encode()}
         for pause in pauses:
             time.sleep(pause)
             fault = None
-            if status := self._helper.run(["bash", "health.sh"], 30, script, [])["status"]:
+            if status := self._helper.answer(RunCommands([["bash", "health.sh"]], 30, script))[
+                0
+            ].status:
                 fault = f"the health command ended with {status}"
             elif self._app_units:
-                fault = faults.app_fault(self._app_units, self._helper.units())
+                fault = faults.app_fault(self._app_units, self._helper.answer(ReadUnits()))
             if not fault:
                 break
         return fault

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from gemma_forge.engine.trial import Evidence, Trial
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints, renewing
-from gemma_forge.on_host.handlers import Requests
+from gemma_forge.on_host.handlers import routes
 from gemma_forge.on_host.role import role_scan
 from gemma_forge.on_host.role.local_host import (
     FOLDER,
@@ -35,7 +35,19 @@ from gemma_forge.on_host.role.local_host import (
 )
 from gemma_forge.on_host.store import copies, store_dir
 from gemma_forge.on_host.system import current_boot
+from gemma_forge.protocol import codec
 from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.link import Router
+from gemma_forge.protocol.messages.boot import GuardBoot
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    ForgetNotices,
+    KeepChange,
+    ListNotices,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.session import ClaimHost
+from gemma_forge.protocol.messages.undo import ListKept
 
 PLAN_FORMAT = 1
 _APPLIED = f"{FOLDER}/applied.json"  # from `apply` to `keep`
@@ -54,7 +66,7 @@ def serve(claim: Claim, checkpoints: Checkpoints) -> None:
     request = json.loads(base64.b64decode(sys.stdin.read()))
     try:
         with renewing(claim):
-            done = RoleStep(request, Requests(claim, checkpoints), checkpoints).take()
+            done = RoleStep(request, routes.router(claim, checkpoints), checkpoints).take()
     except (RolloutError, OSError) as error:
         sys.exit(ascii(str(error))[1:-1])
     print(*done, sep="\n")
@@ -78,7 +90,7 @@ def _fix(entry: Json, rule_ids: list[str], by_worker: bool) -> Fix:
 
 
 class RoleStep:
-    def __init__(self, request: Json, helper: Requests, checkpoints: Checkpoints) -> None:
+    def __init__(self, request: Json, helper: Router, checkpoints: Checkpoints) -> None:
         self._request = request
         self._helper = helper
         self._checkpoints = checkpoints
@@ -95,7 +107,7 @@ class RoleStep:
     def take(self) -> Done:
         lease, data = float(self._request["lease"]), self._request["app_data"]
         for _ in range(int(lease) + 240):
-            claim = self._helper.claim(lease, data, [self._step["content"]])
+            claim = vars(self._helper.answer(ClaimHost(lease, data, [self._step["content"]])))
             if claim["access"] != "settling":
                 break
             time.sleep(1)
@@ -208,8 +220,8 @@ class RoleStep:
             return Done("No reboot is needed.")
         if not self._request["allow_reboot"]:
             return Done("Some fixes wait for a reboot. See gemma_forge_allow_reboot.")
-        self._helper.checkpoint(fresh)
-        if why := self._helper.guard_boot(int(self._request["boot_seconds"])):
+        self._helper.answer(TakeCheckpoint(fresh))
+        if why := self._helper.answer(GuardBoot(int(self._request["boot_seconds"]))):
             return Done(
                 f"Warning: the boot guard cannot be armed: {ascii(why)[1:-1]}. If the host does "
                 "not boot, it needs a person at its console. Rebooting under the watchdog alone.",
@@ -252,17 +264,21 @@ class RoleStep:
         if self._step["fixes"]:
             with open(_APPLIED) as file:
                 fixes = [{"change": self._step["change"], **fix} for fix in json.load(file)]
-        self._helper.keep(
-            [{"run_id": self._step["run_id"], "boot": current_boot.boot_id(), "fixes": fixes}]
-        )
+        label = {"run_id": self._step["run_id"], "boot": current_boot.boot_id(), "fixes": fixes}
+        self._helper.answer(KeepChange([codec.from_json(ChangeMetadata, label)]))
         return Done("It is kept.")
 
     def _restore(self) -> Done:
         self._host.restore()
         if fault := self._host.app_fault(WARM_UP):
             raise RolloutError(f"The change was restored, but the app still fails: {fault}.")
-        notices = map(copies.sentence, self._helper.notices(forget=True))
+        notices = [copies.sentence(vars(one)) for one in self._helper.answer(ListNotices())]
+        self._helper.answer(ForgetNotices())
         return Done(" ".join(["It is restored.", *notices]))
 
     def _kept(self) -> list[Json]:
-        return [k for k in self._helper.kept() if k["label"]["run_id"] in self._run_ids]
+        return [
+            codec.to_json(k)
+            for k in self._helper.answer(ListKept())
+            if k.label.run_id in self._run_ids
+        ]

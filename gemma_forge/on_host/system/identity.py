@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gemma_forge.on_host.system import commands, current_boot, files
+from gemma_forge.protocol.messages.session import Identity
 
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
 _NET = "/sys/class/net"
 _RANDOM = "1"  # NET_ADDR_RANDOM of linux/netdevice.h
 
 
-def read() -> dict[str, Any]:
+def read() -> Identity:
     """Return the host's id, name and boot, and a digest for each of its network cards.
 
     A clone may keep the machine id and even the board's UUID, but it needs a hardware address of
@@ -24,13 +25,13 @@ def read() -> dict[str, Any]:
     ids = [files.text_of(path).strip().lower() for path in _MACHINE_IDS]
     name = os.uname().nodename
     links = json.loads(commands.output("ip", "-json", "link"))
-    return {
-        "host_id": _digest(" ".join(ids) if any(ids) else name),
-        "host_name": name,
-        "cards": [_digest(address) for address in hardware_addresses(links)],
-        "boot": current_boot.boot_id(),
-        "uptime": _uptime(),
-    }
+    return Identity(
+        host_id=_digest(" ".join(ids) if any(ids) else name),
+        host_name=name,
+        cards=tuple(_digest(address) for address in hardware_addresses(links)),
+        boot=current_boot.boot_id(),
+        uptime=_uptime(),
+    )
 
 
 def hardware_addresses(links: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.protocol.fix import FixSource
@@ -96,6 +96,10 @@ class Differences:
     mounts: tuple[Verbatim, ...] = ()
     firewall: tuple[Verbatim, ...] = ()
     network: tuple[Verbatim, ...] = ()
+
+    def __iter__(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Yield each kind of difference, such as `installed`, with its names."""
+        return iter(vars(self).items())
 
     @property
     def may_cut_off(self) -> bool:

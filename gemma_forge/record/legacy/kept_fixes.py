@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.record.change import Change
-from gemma_forge.remote.replies import KeptFix
 
 
 def with_source(fix: KeptFix, recorded: Change | None) -> KeptFix:

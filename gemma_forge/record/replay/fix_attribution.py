@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.record.change import Change
 from gemma_forge.record.rule import ClosedBy, RuleState
-from gemma_forge.remote.replies import KeptFix
 
 _SHORTEST_WORD = 3
 _LEAST_LIKENESS = (False, 2)  # where the fixes are of several changes

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gemma_forge.on_host.inspection.in_force import Enforcement
+from gemma_forge.protocol.messages.inspection import Enforcement
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift
 from gemma_forge.record.change import Change

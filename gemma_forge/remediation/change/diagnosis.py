@@ -5,12 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gemma_forge.on_host.inspection.in_force import SettingStatus
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.inspection import FoundLine, SettingStatus
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.channel import HelperError
-from gemma_forge.remote.replies import FoundLine
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Subject, Unmet
 from gemma_forge.scap.oval.patterns import ANY

@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.on_host.inspection.in_force import Enforcement, PendingReload, SettingStatus
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.changes import Differences
+from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.record.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.channel import HelperError
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.remote.replies import Differences
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.rules import Rule, paths_in
 from gemma_forge.scap.scanning import check_costs

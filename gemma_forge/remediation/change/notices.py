@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterable, Sequence
 
 from gemma_forge import text
+from gemma_forge.protocol.link import ConnectionLostError
+from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
-from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import Notice
 
 _NAMED_IN_ONE_LINE = 10
 

@@ -4,24 +4,23 @@ import re
 from collections.abc import Iterable
 
 from gemma_forge.on_host.inspection import relevance
-from gemma_forge.on_host.inspection.facts import LISTED_FILE, PRIVATE
+from gemma_forge.on_host.inspection.facts import PRIVATE
 from gemma_forge.on_host.inspection.rule_lines import places_of
+from gemma_forge.protocol.messages.inspection import FoundLine, Inspected
 from gemma_forge.protocol.rule_spec import HOMES, RuleSpec, words_in
-from gemma_forge.remote.replies import FoundLine
 
 # These decide where a setting holds, and so where a new one must go.
 _STRUCTURE = re.compile(r"(?i)\s*(match\s|[#@]?include(dir)?\s|\[[\w .-]+\]\s*$)")
 
 
-def inspected(facts: str, demand: RuleSpec) -> str:
-    """Cut the answer to `inspect` down, if it is a private file."""
-    listing, mark, body = facts.partition(f" {PRIVATE}\n")
-    if not mark:
-        return facts
-    listed = LISTED_FILE.match(listing)
-    path = listed["path"] if listed else ""
-    shown = (line for line in body.splitlines() if _is_shown(path, line, demand))
-    return "\n".join([f"{listing} {PRIVATE}", *shown])
+def inspected(answer: Inspected, demand: RuleSpec) -> str:
+    """Word an inspection for the Worker. Of a private file, only its rules' lines are shown."""
+    if not (file := answer.file):
+        return answer.output
+    if not file.is_private:
+        return "\n".join([answer.output, *file.lines])
+    shown = (line for line in file.lines if _is_shown(file.path, line, demand))
+    return "\n".join([f"{answer.output} {PRIVATE}", *shown])
 
 
 def found(lines: Iterable[FoundLine], demand: RuleSpec) -> list[FoundLine]:

@@ -6,6 +6,9 @@ from dataclasses import replace
 from gemma_forge import text
 from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
+from gemma_forge.protocol.link import ConnectionLostError
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Actor
@@ -13,9 +16,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.trial_host import RemoteHost, with_evidence
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.probes import once_warm
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 LOST = "the connection to the host was lost"
 

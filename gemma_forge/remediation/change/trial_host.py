@@ -11,6 +11,8 @@ from gemma_forge.engine.trial import Evidence
 from gemma_forge.protocol.faults import FaultKind
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.link import ConnectionLostError, HelperError
+from gemma_forge.protocol.messages.changes import Differences
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.record.enums import Activity, Actor
@@ -19,8 +21,7 @@ from gemma_forge.remediation.change import notices
 from gemma_forge.remediation.change.measurement import Measurement, measure, only_writer
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.channel import ConnectionLostError, HelperError
-from gemma_forge.remote.replies import Differences
+from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.scanning import check_costs
 
 OUTPUT_TOKENS = 1000
@@ -109,7 +110,12 @@ class RemoteHost:
         with self._record.timed(Activity.FIXES):
             done = await self._host.run_fix(fix.script, source=fix.source, demand=demand)
         output, complained = text.shorten(done.output, OUTPUT_TOKENS), bool(done.stderr.strip())
-        found = (done.touched, done.diffs, done.side_effects, done.unloaded)
+        found = (
+            done.touched,
+            tuple(map(FileDiff.of, done.changed_files)),
+            done.side_effects,
+            done.unloaded,
+        )
         return FixRun(fix.script, done.status, output, complained, *found)
 
     def _rules_of(self, fix: Fix) -> Sequence[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from gemma_forge import text
-from gemma_forge.remote.replies import Kept
+from gemma_forge.protocol.messages.undo import Kept
 
 _ASSIGNMENT = re.compile(r"^\s*(\w+)=(?:'([^']*)'|\"([^\"$]*)\")\s*$", re.MULTILINE)
 _CONTENT_VALUE = re.compile(r"var_\w+|\w+_(value|text)")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gemma_forge import text
 from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, Key, State
@@ -16,7 +17,6 @@ from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remote.replies import Kept
 from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import rules as site_rules

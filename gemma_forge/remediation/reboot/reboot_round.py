@@ -4,9 +4,13 @@ import contextlib
 import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
+from gemma_forge.protocol.link import ConnectionLostError
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
@@ -16,10 +20,8 @@ from gemma_forge.remediation.reboot.suspects import Suspect
 from gemma_forge.remediation.reboot.unit_search import UnitSearch
 from gemma_forge.remediation.shielding import shielded
 from gemma_forge.remediation.target import record_probes
-from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober, once_warm
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 MOST_CULPRITS = 3  # each may cost a reboot for every halving of the fixes
 NO_BOOT = "it could not be reached, and came back on its last good boot entry"
@@ -183,7 +185,7 @@ class Reboot:
                 await host.run_fix(one.fix.script, source=one.fix.source)
             await host.keep(
                 *(
-                    label.model_copy(update={"fixes": tuple(one.fix for one in group)})
+                    replace(label, fixes=tuple(one.fix for one in group))
                     for label, group in itertools.groupby(again, lambda one: one.label)
                 )
             )

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change, FixRun
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix
 
 # In place of a journal, which a boot that fails does not leave.
 BOOT_PATHS = "/etc/fstab /etc/crypttab /etc/default/grub /etc/selinux/config /boot/initramfs"

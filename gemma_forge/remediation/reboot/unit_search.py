@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 
 from gemma_forge import text
+from gemma_forge.protocol.messages.undo import Kept, Share
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.reboot import suspects
 from gemma_forge.remediation.reboot.suspects import Suspect
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober
-from gemma_forge.remote.replies import Kept, Share
 
 SETTLE_SECONDS = 2  # a unit may fail just after its start
 _COMPLAINT = re.compile(r"(?i)failed:|error|invalid|denied|cannot|emerg")

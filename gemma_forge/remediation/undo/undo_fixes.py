@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.link import ConnectionLostError
+from gemma_forge.protocol.messages.changes import ChangeMetadata
 from gemma_forge.record import legacy
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
-from gemma_forge.remote.channel import ConnectionLostError
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import Prober, once_warm
-from gemma_forge.remote.replies import ChangeMetadata
 
 
 class _LeftError(ForgeError):

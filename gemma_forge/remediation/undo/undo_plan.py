@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.on_host.undo.split_change import digest_of
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.undo import Format1Hints, Kept, Share
 from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
 from gemma_forge.remediation.undo.undo_conflicts import Conflict
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import ChangeMetadata, Kept, KeptFix, Share
 from gemma_forge.scap.content.names import matches
 
 _BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
@@ -123,7 +124,7 @@ class Planner:
             shares[kept.name] = share = self._share(kept, going, others)
             rules.setdefault(label.run_id, []).extend(_rules_of(going))
             if others and share.fixes is None:
-                again.append(label.model_copy(update={"fixes": tuple(others)}))
+                again.append(replace(label, fixes=tuple(others)))
         by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
         return Plan(shares, by_run, again, tuple(self._held))
 
@@ -194,7 +195,8 @@ class Planner:
 
     def _share(self, kept: Kept, going: Sequence[KeptFix], others: Sequence[KeptFix]) -> Share:
         label = kept.label
-        whole = Share(touched=self._touched(label, label.fixes))
+        touched = self._touched(label, label.fixes)
+        whole = Share(format1=None if touched is None else Format1Hints(touched))
         places = tuple(label.fixes.index(fix) for fix in going)
         if not others:
             return whole
@@ -206,9 +208,9 @@ class Planner:
             return whole
         are_held = all(self._is_held(label.run_id, fix) for fix in others)
         if theirs and are_held and not _any_script(others, _BEYOND_FILES, _BEYOND_ETC):
-            return replace(whole, fixes=places, staying_paths=theirs)
+            return Share(places, Format1Hints(touched, staying_paths=theirs))
         if own and not _any_script(going, _BEYOND_FILES):
-            return replace(whole, fixes=places, paths=own)
+            return Share(places, Format1Hints(touched, paths=own))
         return whole
 
     def _touched(self, label: ChangeMetadata, fixes: Sequence[KeptFix]) -> tuple[str, ...] | None:

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, Inspection
 from gemma_forge.scap.content.excerpt import Excerpts
 from gemma_forge.scap.content.rules import Rule

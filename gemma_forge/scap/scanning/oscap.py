@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
+from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.scanning.results import ScanError
 
 SCAN_SECONDS = 3600  # some rules walk every local disk

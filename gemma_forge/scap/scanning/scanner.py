@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.replies import Completed
 from gemma_forge.scap.content import rules
 from gemma_forge.scap.content.benchmark import Benchmark, is_disas
 from gemma_forge.scap.content.checks import Checks

@@ -1,0 +1,24 @@
+"""Handlers for rebooting under an open checkpoint."""
+
+from __future__ import annotations
+
+from gemma_forge.on_host.boot import guard
+from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
+from gemma_forge.on_host.system import commands
+from gemma_forge.protocol.link import Route
+from gemma_forge.protocol.messages.boot import GuardBoot, RebootHost, RebootToGoodEntry
+
+
+def routes(checkpoints: Checkpoints) -> list[Route]:
+    def guard_boot(request: GuardBoot) -> str | None:
+        return guard.arm(request.seconds, checkpoints.change.earlier_boot_files())
+
+    return [
+        GuardBoot.answered_by(guard_boot),
+        RebootHost.answered_by(_reboot),
+        RebootToGoodEntry.answered_by(lambda _: checkpoints.fall_back()),
+    ]
+
+
+def _reboot(_: RebootHost) -> None:
+    commands.output("systemctl", "reboot", "--no-block")

@@ -1,0 +1,34 @@
+"""Join the handlers of all subjects, and give them what they share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from gemma_forge.on_host.checkpoint.claim import Claim
+from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
+from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.handlers import boot, inspection, undo
+from gemma_forge.on_host.handlers.changes import ChangeHandlers
+from gemma_forge.on_host.handlers.probing import ProbeHandlers
+from gemma_forge.on_host.handlers.session import SessionHandlers
+from gemma_forge.on_host.probes.service_start import RestartedServices
+from gemma_forge.protocol.link import Router
+
+
+def router(
+    claim: Claim, checkpoints: Checkpoints, is_cancelled: Callable[[], bool] = lambda: False
+) -> Router:
+    """Return a router that answers every request. A command is killed once `is_cancelled()`."""
+    account = os.environ.get("SUDO_USER", "root")
+    readings, restarted = Readings(), RestartedServices()
+    return Router(
+        [
+            *SessionHandlers(claim, checkpoints, account, is_cancelled).routes(),
+            *ChangeHandlers(checkpoints, readings, restarted, is_cancelled).routes(),
+            *ProbeHandlers(claim, account, restarted).routes(),
+            *inspection.routes(readings),
+            *undo.routes(checkpoints),
+            *boot.routes(checkpoints),
+        ]
+    )
