@@ -19,7 +19,7 @@ from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, is_disas
 from gemma_forge.scap.scanning.results import SSG_PREFIX
-from gemma_forge.site import keys
+from gemma_forge.site import manual_steps
 
 PLAN_FORMAT = 1
 PLAYBOOK, SCAN_PLAYBOOK = "rollout.yml", "scan.yml"
@@ -95,7 +95,7 @@ def _scan(state: HostState) -> Json:
         "wanted": _wanted(state, state.known_rules),
         "unloaded": state.unloaded(),  # for this host's fixes of an older release
         "places": drift.watched(state.rules[r].facts for r in state.known_rules),
-        "reviews": {i: one.command for i, one in keys.manual_reviews().items() if one.command},
+        "reviews": {i: one.command for i, one in manual_steps.reviews().items() if one.command},
     }
 
 

@@ -9,7 +9,7 @@ from gemma_forge.record.change_text import observed_failure
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.benchmark import is_disas
-from gemma_forge.site import keys
+from gemma_forge.site import manual_steps
 
 _OR_WAIVE = "If the site cannot meet it, waive it."
 
@@ -38,7 +38,7 @@ def for_rule(rule: RuleState) -> NextStep | None:
     if rule.refusals:
         words = "A person has declined its fix. To be asked again:"
         return NextStep(words, f"{again} --approve")
-    if (step := keys.by_hand().get(rule.id)) and not selection.wants_key:
+    if (step := manual_steps.by_hand().get(rule.id)) and not selection.wants_key:
         return NextStep(step.words, step.text.strip())
     if selection.wants_key:
         words = f"Set {selection.wants_key} in the site file, which `gemma-forge init` writes."

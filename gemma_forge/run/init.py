@@ -14,7 +14,7 @@ from gemma_forge.record.outcome import NO_VERDICT
 from gemma_forge.run import connection
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
-from gemma_forge.site import keys, rules
+from gemma_forge.site import keys, manual_steps, rules
 from gemma_forge.site.site_file import Site
 
 _WIDTH = 98
@@ -139,7 +139,7 @@ def _answers(profile: Mapping[str, Rule], results: Results) -> str:
     unchecked = (rule for rule in profile.values() if results[rule.id] in NO_VERDICT)
     titles = {stig_id: rule.title for rule in unchecked for stig_id in rule.stig_ids}
     decided = {i for r in profile.values() for i in r.stig_ids} - titles.keys()
-    titles |= {i: one.about for i, one in keys.manual_reviews().items() if i not in decided}
+    titles |= {i: one.about for i, one in manual_steps.reviews().items() if i not in decided}
     about = _comment(
         "Requirements that no scanner decides. The checklist shows what the host prints for each. "
         "A status is not_a_finding, not_applicable or open."

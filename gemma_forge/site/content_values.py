@@ -1,4 +1,4 @@
-"""Turn the site file into values of the content, and refuse what the content could not take."""
+"""Work out which values of the SCAP content the site file sets, and refuse unusable ones."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -10,7 +10,7 @@ from gemma_forge.scap.content.values import Value
 from gemma_forge.site import keys, validators
 from gemma_forge.site.site_file import Site, SiteValue
 
-# The content's fixes paste a value into shell and sed as it is.
+# The content's fixes paste a value into shell and sed unquoted, so its characters are restricted.
 _ALWAYS_SAFE = re.compile(r"[\w@%+=:,. -]", re.ASCII)
 _NEVER_SAFE = re.compile(r"['`]|\$[({]")
 
@@ -18,7 +18,11 @@ _NEVER_SAFE = re.compile(r"['`]|\$[({]")
 def chosen(
     site: Site, known: Mapping[str, Value], system_accounts: Collection[str]
 ) -> dict[str, SiteValue]:
-    """By the values' names."""
+    """Return each content value that the site sets, by name.
+
+    A value is set under `values`, or follows from a fact such as `log_server`. `known` has the
+    content's values. A clash between the two ways, or with the tailoring, raises UsageError.
+    """
     found = {}
     for name, given in site.values.items():
         if name not in known:
@@ -52,6 +56,7 @@ def chosen(
 
 
 def _checked(value: Value, given: SiteValue) -> str:
+    """Return the value as the content spells it, or refuse one that its fixes could not take."""
     written, options = given.value, value.options
     if written in options.values():
         return written

@@ -1,4 +1,4 @@
-"""The site's own fixes: a folder of `<rule id>.sh`."""
+"""Read and write the site's own fixes, which are a folder of files named `<rule id>.sh`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +18,12 @@ class OwnFix:
 
     @property
     def is_unreviewed(self) -> bool:
+        """Tell whether a model wrote it, and no reviewer has yet removed the line that says so."""
         return UNREVIEWED in self.script
 
 
 def read(folder: Path, place: str) -> dict[str, OwnFix]:
+    """Return the folder's fixes by rule id. `place` is the line of the site file that names it."""
     try:
         paths = sorted(
             p for p in folder.iterdir() if p.suffix.lower() == ".sh" and p.name[0] != "."
@@ -29,7 +31,7 @@ def read(folder: Path, place: str) -> dict[str, OwnFix]:
     except OSError as error:
         raise UsageError(
             f"{place}: the folder {folder} cannot be read: {error.strerror}.",
-            "Make it, or take `fixes` out. Its path counts from the site file.",
+            "Make it, or take `fixes` out. Its path is relative to the site file.",
         ) from error
     found: dict[str, OwnFix] = {}
     for path in paths:
@@ -50,6 +52,7 @@ def _script(path: Path) -> str:
 
 
 def save(folder: Path, rule_id: str, script: str, run_id: str) -> Path:
+    """Write a model's script into the folder, marked as unreviewed. No file is overwritten."""
     path = folder / f"{rule_id}.sh"
     try:
         with path.open("x", encoding="utf-8") as file:

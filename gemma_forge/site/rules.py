@@ -1,4 +1,4 @@
-"""What the site file means for each rule: what it wants, its fixes, and the key that it lacks."""
+"""Work out what the site file means for a rule: its settings, its fix, or the key it lacks."""
 
 import re
 from collections.abc import Iterator
@@ -7,15 +7,16 @@ from dataclasses import replace
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.site import keys, validators
+from gemma_forge.site import built_in_fixes, keys, validators
 from gemma_forge.site.site_file import Site
 
-# Values that stand in for the site's. A public time server that is already in use may be meant.
+# The content's placeholders for values that only the site knows. A public time server is no
+# mere placeholder: a host that already uses one may be meant to.
 _MADE_UP = re.compile(r"(?i)change_?me|\blogcollector\b|\bexample\.(com|org|net)\b|\bmy_?\w+server")
 _PUBLIC = re.compile(r"\.ntp\.(mil|org)\b")
 _LOG_PLACEHOLDER = "logcollector"
 _LONGEST_POLL = "16"
-# For when the vendor's fix is missing or has failed.
+# Our scripts for rules whose vendor fix is missing or has failed.
 _FALLBACK_FIXES = {
     "use_pam_wheel_for_su": "pam_wheel.sh",
     "sysctl_user_max_user_namespaces_no_remediation": "user_namespaces.sh",
@@ -26,6 +27,7 @@ _SSH_ALGORITHMS = re.compile(r"harden_sshd_(cipher|mac)s_openssh(server)?_conf_c
 
 
 def key_of(rule_id: str) -> str | None:
+    """Return the key of the site file that decides this rule, if there is one."""
     return next((name for name, key in keys.by_name().items() if rule_id in key.rules), None)
 
 
@@ -39,7 +41,7 @@ def _is_given(site: Site, value: str) -> bool:
 
 
 def placeholder_key(site: Site, rule: Rule) -> str | None:
-    """The key without which the rule's vendor fix would write a value that nobody has chosen."""
+    """Return the key to set so that the vendor fix writes no placeholder, if it would."""
     for name, value in {**rule.values, **rule.assigned}.items():
         if (_MADE_UP.search(value) or _PUBLIC.search(value)) and not _is_given(site, name):
             return _key_that_sets(name)
@@ -47,6 +49,7 @@ def placeholder_key(site: Site, rule: Rule) -> str | None:
 
 
 def missing_key(site: Site, rule: Rule) -> str | None:
+    """Return the key that the site must set before this rule can be fixed, if there is one."""
     key = key_of(rule.id)
     is_chosen = key and (
         key in site.facts or any(v in rule.assigned for v in keys.by_name()[key].values)
@@ -55,6 +58,7 @@ def missing_key(site: Site, rule: Rule) -> str | None:
 
 
 def with_site(site: Site, rule: Rule) -> Rule:
+    """Return the rule with the site's facts added to what it expects of the host."""
     demand, key = rule.demand, key_of(rule.id)
     inputs = {name: value for name, value in rule.assigned.items() if _is_given(site, name)}
     is_decided = key in site.facts and key and keys.by_name()[key].script
@@ -76,6 +80,8 @@ def with_site(site: Site, rule: Rule) -> Rule:
 
 
 def _wanted(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
+    """Yield the settings that the running programs must have once the site's servers are set."""
+
     def required(program: str, name: str) -> ExpectedSetting:
         return ExpectedSetting(
             program, name, "", name, ((("pattern match", ""),),), is_required=True
@@ -97,7 +103,10 @@ def _wanted(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
 
 
 def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
-    """The values stand at its top. `spellings` has let no quote into them."""
+    """Return our script that applies the site's fact for this rule, if the fact is given.
+
+    The values stand in single quotes at its top. `validators` has let no quote into them.
+    """
     key = key_of(rule_id)
     if not (key and key in site.facts and (script := keys.by_name()[key].script)):
         return None
@@ -107,14 +116,18 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
     if key == "name_servers":
         names = (name for name in site.host_names if re.fullmatch(r"[\w.-]*[a-z]", name, re.ASCII))
         values["known_names"] = " ".join(names)
-    return "".join(f"{name}='{value}'\n" for name, value in values.items()) + keys.built_in(script)
+    return "".join(f"{name}='{value}'\n" for name, value in values.items()) + built_in_fixes.script(
+        script
+    )
 
 
 def fallback_fix(rule: Rule) -> str | None:
+    """Return our script for a rule whose vendor fix is missing or has failed, if we have one."""
     if is_disas(rule.id):
-        return keys.benchmark_fix(stig_id_of(rule.id))
+        return built_in_fixes.for_benchmark(stig_id_of(rule.id))
     approved = "".join(rule.values.values())
     if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):
         setting = f"{found[1]}@openssh-{found[2] or 'client'}"
-        return f"setting='{setting}'\napproved='{approved}'\n{keys.built_in('ssh_algorithms.sh')}"
-    return keys.built_in(_FALLBACK_FIXES[rule.id]) if rule.id in _FALLBACK_FIXES else None
+        variables = f"setting='{setting}'\napproved='{approved}'\n"
+        return variables + built_in_fixes.script("ssh_algorithms.sh")
+    return built_in_fixes.script(_FALLBACK_FIXES[rule.id]) if rule.id in _FALLBACK_FIXES else None

@@ -1,6 +1,8 @@
-"""One word of the site file in, its plain form out. None of these can hold a single quote.
+"""Check single values of the site file.
 
-Each raises ValueError with an example of what is expected.
+Each check takes one word and returns its normal spelling. If the word is wrong, it raises
+ValueError with a description of what is expected. No result can hold a single quote, so a script
+may have it between single quotes.
 """
 
 import contextlib
@@ -31,7 +33,7 @@ def host(word: str) -> str:
 
 
 def server(word: str) -> str:
-    """An IPv6 address stands in brackets, as rsyslog wants it."""
+    """Check a host with an optional port. An IPv6 address gets brackets, as rsyslog wants."""
     found = re.fullmatch(r"(?:\[(.+)\]|([^:]+))(?::([0-9]{1,5}))?", word)
     with contextlib.suppress(ValueError):
         name, number = (host(found[1] or found[2]), found[3]) if found else (address(word), None)
@@ -41,6 +43,7 @@ def server(word: str) -> str:
 
 
 def split_server(spelled: str) -> tuple[str, int | None]:
+    """Split a result of `server` into its host and its port, if it has one."""
     name, number = re.split(r":(?=\d+$)|$", spelled, maxsplit=1)
     return name.strip("[]"), int(number) if number else None
 
@@ -50,7 +53,8 @@ def port(word: str) -> str:
     if found := re.fullmatch(rf"([0-9]{{1,5}})(?:-([0-9]{{1,5}}))?(?:/({_PROTOCOLS}))?", word):
         first, last = int(found[1]), int(found[2] or found[1])
         if 0 < first <= last < 65536:
-            return f"{first}{f'-{last}' * (last > first)}/{found[3] or 'tcp'}"
+            numbers = f"{first}-{last}" if last > first else str(first)
+            return f"{numbers}/{found[3] or 'tcp'}"
     raise ValueError("a port from 1 to 65535, such as 443, 53/udp or 8000-8010/tcp")
 
 
@@ -89,7 +93,7 @@ def size(word: str) -> str:
 
 
 def match_rule(text: str) -> str:
-    """The one value that may hold spaces and a pattern. It stands in single quotes."""
+    """Check an SSSD matchrule, the only value that may hold spaces and a pattern."""
     expected = "a rule such as <ISSUER>^CN=Site CA$, on one line and without '"
     return _matching(text, r"(KRB5:)?(&&|\|\|)?<[ -&(-~]{1,1000}", expected)
 

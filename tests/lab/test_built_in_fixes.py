@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.scap.content.rules import Rule
-from gemma_forge.site import keys, rules
+from gemma_forge.site import built_in_fixes, manual_steps, rules
 from tests.support.cli import forge, invoke
 
 pytestmark = pytest.mark.lab
@@ -43,8 +43,10 @@ def test_sshds_includes_come_back_and_what_needs_a_person_is_listed(lab):
     assert "whose these are" in ended.json["rules"][TWINS]["reason"]
     invoke("report", "--output", "report.html")
     assert "lvcreate --name NAME" in Path("report.html").read_text()
-    assert "/srv/orphan" in lab.root(keys.by_hand()[UNOWNED].text + "; true")
-    assert lab.root(keys.by_hand()[TWINS].text).split()[-1] == lab.root("id -u twin").strip()
+    assert "/srv/orphan" in lab.root(manual_steps.by_hand()[UNOWNED].text + "; true")
+    assert (
+        lab.root(manual_steps.by_hand()[TWINS].text).split()[-1] == lab.root("id -u twin").strip()
+    )
 
 
 def test_user_namespaces_are_left_alone_while_a_process_uses_one(lab):
@@ -57,7 +59,7 @@ def test_user_namespaces_are_left_alone_while_a_process_uses_one(lab):
 
 def test_the_boot_user_is_renamed_unless_it_is_an_account(lab):
     lab.root(GRUB)
-    script = keys.built_in("boot_user.sh")
+    script = built_in_fixes.script("boot_user.sh")
     assert run(lab, f"boot_user=admin\n{script}") == 1
     assert run(lab, f"boot_user=keeper\n{script}") == 0
     written = lab.root(
@@ -71,9 +73,13 @@ def test_a_new_size_for_tmp_or_certificate_rule_replaces_the_earlier_one(lab):
         "cp -a /etc/fstab /run/; mkdir /etc/sssd; cd $_; echo '[domain/site.example]' > sssd.conf"
     )
     for size, issuer in (("1G", "<ISSUER>^CN=A$"), ("25%", "<ISSUER>^CN=B\\, C$")):
-        assert run(lab, f"tmp_size={size}\n{keys.built_in('tmp_size.sh')}") == 0
+        assert run(lab, f"tmp_size={size}\n{built_in_fixes.script('tmp_size.sh')}") == 0
         assert (
-            run(lab, f"certificate_match='{issuer}'\n{keys.built_in('certificate_match.sh')}") == 0
+            run(
+                lab,
+                f"certificate_match='{issuer}'\n{built_in_fixes.script('certificate_match.sh')}",
+            )
+            == 0
         )
     assert lab.root("findmnt --fstab -no OPTIONS /tmp") == "size=25%,mode=1777,nodev,nosuid\n"
     assert lab.root(
@@ -114,7 +120,10 @@ def test_the_fixes_for_the_benchmark_keep_a_sites_lines_and_can_run_twice(lab):
     }
     for number, (path, own) in files.items():
         lab.root(f"printf '{own}' > {path}")
-        assert [run(lab, keys.benchmark_fix(f"RHEL-09-{number}")) for _ in range(2)] == [0, 0]
+        assert [run(lab, built_in_fixes.for_benchmark(f"RHEL-09-{number}")) for _ in range(2)] == [
+            0,
+            0,
+        ]
     assert [lab.root(f"grep . {path}").splitlines() for path, _ in files.values()] == [
         ["[Coredump]", "Storage=none", "Compress=no"],
         ["setenv SITE 1", "umask 077"],
@@ -124,13 +133,13 @@ def test_the_fixes_for_the_benchmark_keep_a_sites_lines_and_can_run_twice(lab):
 
 def test_disas_audit_lines_leave_the_merged_file_private(lab):
     lab.root("dnf install -y audit; install -m 600 /dev/null /etc/audit/audit.rules")
-    assert run(lab, keys.benchmark_fix("RHEL-09-654220")) == 0
+    assert run(lab, built_in_fixes.for_benchmark("RHEL-09-654220")) == 0
     assert lab.root("stat -c %a /etc/audit/audit.rules") == "600\n"
     assert lab.root("grep -c path=/etc/sudoers.d /etc/audit/audit.rules") == "2\n"
 
 
 def test_roots_password_gets_an_age_limit_only_if_it_has_none_to_expire(lab):
-    script = keys.benchmark_fix("RHEL-09-411015")
+    script = built_in_fixes.for_benchmark("RHEL-09-411015")
     lab.root("echo root:Some-long-password-1 | chpasswd")
     assert run(lab, script) == 1
     lab.root("usermod --password '*' root")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gemma_forge.site import keys
+from gemma_forge.site import built_in_fixes
 from tests.support.cli import forge
 from tests.support.stig import small_manual
 
@@ -80,7 +80,7 @@ def test_values_replace_placeholders_and_a_changed_one_leaves_only_itself(lab):
 
     ended = remediate(FIRST | accounts)
     assert ended.outcomes == dict.fromkeys(set(rules) - {ACCOUNTS}, "fixed")
-    assert "cannot reach logs.site.example" in " ".join(ended.stderr.split())
+    assert "cannot reach the log server logs.site.example" in " ".join(ended.stderr.split())
 
     ended = remediate(SECOND | {"allowed_accounts": ["admin"]})
     assert ended.outcomes == dict.fromkeys([LOGS, MAIL, TMOUT, DNS, TIME], "fixed") | {
@@ -134,7 +134,7 @@ def test_name_servers_that_do_not_answer_never_replace_one_that_does(lab):
 
 def test_the_boot_password_comes_from_a_file_beside_its_script(lab):
     """The lab has no boot loader, so the rule does not apply. Its script can run all the same."""
-    script = keys.built_in("boot_password.sh")
+    script = built_in_fixes.script("boot_password.sh")
     said = lab.root(
         "mkdir -p /boot/grub2; cd $(mktemp -d)\n"
         "printf 'A=1\\nGRUB2_PASSWORD=old\\n' > /boot/grub2/user.cfg\n"

@@ -4,7 +4,7 @@ import pytest
 
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
-from gemma_forge.site import keys
+from gemma_forge.site import built_in_fixes
 from tests.support.changes import harm_of
 from tests.support.cli import forge
 
@@ -69,7 +69,7 @@ def test_pam_is_fixed_through_the_profile_that_authselect_has(vm):
 
 def test_the_built_in_fix_forbids_user_namespaces_where_nothing_uses_one(vm):
     assert vm.holds("unshare --user true")
-    vm.root(keys.built_in("user_namespaces.sh"))
+    vm.root(built_in_fixes.script("user_namespaces.sh"))
     assert not vm.holds("unshare --user true")
 
 

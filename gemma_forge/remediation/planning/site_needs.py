@@ -11,7 +11,7 @@ from gemma_forge.remediation.change.approval import objection
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.names import suggestion
-from gemma_forge.site import keys, rules, validators
+from gemma_forge.site import manual_steps, rules, validators
 from gemma_forge.site.site_file import Site
 
 _SYSLOG_PORT, _NTP_PORT = 514, 123
@@ -58,17 +58,21 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
     }
     for key, servers in asked.items():
         if servers and (faults := await host.unreachable(servers)):
-            record.warn(f"of `{key}`, the host cannot reach {text.some(faults, 4)}.")
+            noun = "log server" if key == "log_server" else "time server"
+            record.warn(
+                f"the host cannot reach the {noun} {text.some(faults, 4)}. "
+                f"Check `{key}` in the site file."
+            )
 
 
 async def collect_review_evidence(host: Host, record: Record) -> None:
-    commands = {i: one.command for i, one in keys.manual_reviews().items() if one.command}
+    commands = {i: one.command for i, one in manual_steps.reviews().items() if one.command}
     printed = await host.outputs_of(list(commands.values()))
     note_review_evidence(dict(zip(commands, printed, strict=True)), record)
 
 
 def note_review_evidence(printed: Mapping[str, str], record: Record) -> None:
-    commands = {i: one.command for i, one in keys.manual_reviews().items() if i in printed}
+    commands = {i: one.command for i, one in manual_steps.reviews().items() if i in printed}
     shown = {
         stig_id: f"$ {command}\n{text.shorten(printed[stig_id], _EVIDENCE_TOKENS) or '(no output)'}"
         for stig_id, command in commands.items()
