@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.on_host.boot import entries, menu
-from gemma_forge.on_host.daemons.reader import Line, Setting
-from gemma_forge.on_host.daemons.readings import Reading
+from gemma_forge.on_host.daemons.common.reader import Line, Setting
+from gemma_forge.on_host.daemons.common.readings import Reading
 from gemma_forge.on_host.inspection import in_force
 from gemma_forge.on_host.probes import selinux
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.on_host.boot import entries
+from gemma_forge.on_host.daemons import pam
 from gemma_forge.on_host.daemons.audit import loading_faults
-from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.probes import next_boot, next_login
+from gemma_forge.on_host.daemons.common.reader import Source
+from gemma_forge.on_host.probes import next_boot
 from gemma_forge.on_host.system import firewall
 
 ZONES = """\
@@ -96,5 +97,5 @@ def test_a_boot_entry_as_rocky_writes_it_is_sound_until_its_initrd_goes():
 def test_pam_lines_that_no_login_by_key_would_meet(tmp_path, lines, fault):
     Path("module.so").touch()
     Path("stack").write_text(lines.format(m=tmp_path / "module.so"))
-    faults = list(next_login.pam_faults(str(tmp_path), "stack"))
+    faults = list(pam.stack_faults(str(tmp_path), "stack"))
     assert [fault in said for said in faults] == ([True] if fault else [])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge import text
-from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.inspection import facts, privacy, relevance, rule_lines, search
 from gemma_forge.on_host.side_effects import effect
 from gemma_forge.on_host.system import files

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.on_host.daemons.common.reader import Source
+from gemma_forge.on_host.daemons.common.readings import Reading
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.inspection import in_force
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 

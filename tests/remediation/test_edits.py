@@ -1,12 +1,14 @@
 """The typed edits' scripts, run by bash on files in a temporary folder."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.remediation.edits import file_kinds, of_system, of_text
+from gemma_forge.on_host.daemons.common.registry import format_of
+from gemma_forge.remediation.edits import of_system, of_text
 from gemma_forge.remediation.edits.edit import as_script
 from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
 
@@ -52,8 +54,8 @@ def pose_as(monkeypatch):
     """A file in the test's folder that counts as the kind of another path."""
 
     def pose(path, content, **changed):
-        kind = file_kinds.kind_of(path).model_copy(update={"check": "", **changed})
-        monkeypatch.setattr(of_text, "kind_of", lambda _: kind)
+        kind = replace(format_of(path), **{"check": "", **changed})
+        monkeypatch.setattr(of_text, "format_of", lambda _: kind)
         (file := Path("it's a file").resolve()).write_bytes(content.encode("latin-1"))
         return file
 

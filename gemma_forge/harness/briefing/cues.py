@@ -5,10 +5,10 @@ The choice depends on the kind of check that fails and on the kind of file, neve
 
 import re
 
+from gemma_forge.on_host.daemons.common.registry import format_of
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import registry
 from gemma_forge.remediation.edits.edit import TypedEdit
-from gemma_forge.remediation.edits.file_kinds import kind_of
 from gemma_forge.remediation.edits.of_system import set_port
 from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
 from gemma_forge.remediation.operations import Operations
@@ -75,7 +75,7 @@ def cures(found: Diagnosis) -> list[str]:
 
 def _of_override(line: FoundLine) -> list[str]:
     """List the calls that could change or remove a line that overrides the rule's setting."""
-    kind = kind_of(line.path)
+    kind = format_of(line.path)
     is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
     tools: list[TypedEdit[...]]
     tools = [set_option, replace_line, remove_line] if is_option else [replace_line, remove_line]
@@ -84,7 +84,7 @@ def _of_override(line: FoundLine) -> list[str]:
 
 def _of_lines(condition: Condition, found: Diagnosis) -> list[str]:
     """List the calls that could make a file's lines meet the condition."""
-    path, line, kind = condition.path, condition.line, kind_of(condition.path)
+    path, line, kind = condition.path, condition.line, format_of(condition.path)
     own = [one.text for one in found.lines if one.path == path]
     if condition.subject is Subject.FORBIDDEN_LINE:
         removal, how = _on(remove_line, path), ", with exactly that text as old and an empty new"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Delta
-from gemma_forge.on_host.daemons import reloads
+from gemma_forge.on_host.daemons.common import reloads
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files, sysctls, units
 from gemma_forge.on_host.system.files import Entry

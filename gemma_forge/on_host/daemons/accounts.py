@@ -1,4 +1,4 @@
-"""Local accounts and groups. No hash leaves this module."""
+"""Local accounts and groups, as settings. No password hash leaves this module."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source
+from gemma_forge.on_host.daemons.common.daemon import Daemon
+from gemma_forge.on_host.daemons.common.reader import Line, Reader, Setting, Source
 from gemma_forge.on_host.system import accounts
 
 NO_LOGIN = ("/nologin", "/false")
+ACCOUNT, MEMBERSHIP = "account", "membership in"  # topics of settings
+NO_PASSWORD = "none"
 
 
 class Account(NamedTuple):
@@ -27,6 +30,7 @@ class Account(NamedTuple):
 
 
 def local_accounts(source: Source) -> list[Account]:
+    """List the accounts of /etc/passwd, with what /etc/shadow and /etc/group say of them."""
     shadow = accounts.parse_shadow(source.text(accounts.SHADOW))
     groups = accounts.parse_group(source.text(accounts.GROUP))
     found = []
@@ -46,8 +50,9 @@ def _ageing(entry: accounts.ShadowEntry) -> str:
 
 
 def _password(hashed: str) -> str:
+    """Describe a password without its hash."""
     if hashed[:1] in ("!", "*", "x", ""):
-        return "locked" if hashed else "none"
+        return "locked" if hashed else NO_PASSWORD
     return f"set ({hashlib.sha256(hashed.encode(errors='replace')).hexdigest()[:4]})"
 
 
@@ -69,7 +74,8 @@ class Accounts(Reader):
             yield Setting(f"group {row.name}", f"gid {row.gid}", group)
         for account in local_accounts(source):
             scope = f"of {account.name}"
-            yield Setting(f"account {account.name}", f"uid {account.uid}", passwd, grants=True)
+            itself = Setting.about(ACCOUNT, [account.name], f"uid {account.uid}", passwd)
+            yield itself._replace(grants=True)
             yield Setting("home", account.home, passwd, scope)
             yield Setting("ageing", account.ageing, shadow, scope)
             if not account.shell.endswith(NO_LOGIN):
@@ -77,4 +83,9 @@ class Accounts(Reader):
             if account.has_password:
                 yield Setting("password", account.password, shadow, scope, grants=True)
             for name in account.groups:
-                yield Setting(f"membership in {name}", "", group, scope, grants=True)
+                yield Setting.about(MEMBERSHIP, [name], "", group)._replace(
+                    scope=scope, grants=True
+                )
+
+
+DAEMON = Daemon("accounts", readers=(Accounts(),))

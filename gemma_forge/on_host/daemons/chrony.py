@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gemma_forge.on_host.daemons.reader import (
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import (
     MOST_DEPTH,
     Line,
     Reader,
@@ -18,6 +19,7 @@ from gemma_forge.on_host.daemons.reader import (
 )
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
+SOURCE = "source"  # the topic of a time server
 _COMMENT = "[#%!;]"
 _SOURCES = ("server", "pool", "peer")
 _REPEATED = "allow deny cmdallow cmddeny refclock broadcast hwtimestamp bindaddress bindcmdaddress"
@@ -39,12 +41,13 @@ class Chrony(Reader):
         )
         return [*found, *(setting._replace(is_read=False) for setting in _settings(unread))]
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         found = (s for s in _settings(unplaced(lines)) if s.value.isdigit() and not s.scope)
         return [ExpectedSetting(self.program, s.name, s.value, s.name) for s in found]
 
 
 def _walk(source: Source, path: str, depth: int) -> Iterator[Line]:
+    """Yield a file's lines, each followed by the lines that it includes."""
     for line in source.lines(path, comment=_COMMENT):
         yield line
         name, *arguments = line.text.split()
@@ -66,9 +69,23 @@ def _settings(lines: Iterable[Line]) -> Iterator[Setting]:
         if name in _SOURCES and arguments:
             maxpoll = re.findall(r"\bmaxpoll\s+(\S+)", value) or [_DEFAULT_MAXPOLL]
             others = re.sub(r"\s*\bmaxpoll\s+\S+", "", " ".join(arguments[1:]))
-            yield Setting(f"source {arguments[0]}", f"{name} {others}".strip(), line)
+            yield Setting.about(SOURCE, arguments[:1], f"{name} {others}".strip(), line)
             yield Setting("maxpoll", maxpoll[-1], line, f"for {arguments[0]}")
         elif name in (*_REPEATED.split(), "include", "confdir", "sourcedir"):
             yield Setting(f"{name} {value}".strip(), "", line, grants=name.endswith("allow"))
         else:
             yield Setting(name, value, line)
+
+
+DAEMON = Daemon(
+    "chronyd",
+    readers=(Chrony(),),
+    file_formats=(
+        FileFormat(
+            ("/etc/chrony*",),
+            option="{name} {value}",
+            lists="server|pool|peer|allow|deny|include|confdir|sourcedir",
+            check="chronyd -p -f",
+        ),
+    ),
+)

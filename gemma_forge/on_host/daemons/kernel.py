@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from gemma_forge.on_host.boot import entries
-from gemma_forge.on_host.daemons.reader import (
+from gemma_forge.on_host.daemons.common.daemon import Daemon
+from gemma_forge.on_host.daemons.common.reader import (
     Line,
     NoAnswerError,
     Reader,
@@ -33,7 +34,7 @@ class KernelArguments(Reader):
             raise NoAnswerError
         return last_wins(_settings(entry.options, lines[-1]))
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         words = [line for line in lines if re.fullmatch(r"[a-z][\w.]*=[\w.,-]+", line)]
         return [
             ExpectedSetting(self.program, s.name, s.value, s.name) for s in _settings(words, Line())
@@ -45,5 +46,8 @@ class KernelArguments(Reader):
 
 
 def _settings(words: Iterable[str], line: Line) -> list[Setting]:
-    """An argument that may be given many times, such as `console`, counts with its last value."""
+    """Make a setting of each argument. One that is repeated counts with its last value."""
     return [Setting(*word.partition("=")[::2], line) for word in words]
+
+
+DAEMON = Daemon("kernel", readers=(KernelArguments(),))

@@ -5,28 +5,39 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source, never_read, unplaced
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import (
+    Line,
+    Reader,
+    Setting,
+    Source,
+    never_read,
+    unplaced,
+)
 from gemma_forge.on_host.system import files
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 _DISABLED = "disabled"
+_SOFTDEP = "softdep"
 
 
 class Modprobe(Reader):
     program = "modprobe"
     places = ("/etc/modprobe.",)
+    exceptions = (_SOFTDEP,)
+    own_values = (_DISABLED,)
 
     def read(self, source: Source) -> Iterable[Setting]:
         written = list(_settings(source.lines(*source.drop_ins("modprobe.d"))))
         found = {setting.key: setting for setting in reversed(written)}
-        for softdep in (s for s in written if s.name.startswith("softdep ")):
-            name = f"install {softdep.name.split()[1]}"
+        for softdep in (s for s in written if s.topic == _SOFTDEP):
+            name = f"install {softdep.subjects[0]}"
             if (name, "") in found:
                 found[name, ""] = Setting(name, "ignored, because of a softdep", softdep.line)
         unread = source.unread("/etc/modprobe.conf", "/etc/modprobe.d/*")
         return [*found.values(), *never_read(_settings(source.lines(*unread)))]
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for setting in _settings(unplaced(lines)):
             if setting.value == _DISABLED:
                 yield ExpectedSetting(
@@ -41,7 +52,24 @@ class Modprobe(Reader):
 def _settings(lines: Iterable[Line]) -> Iterator[Setting]:
     for line in lines:
         if found := re.match(r"(\w+)\s+(\S+)\s*(.*)", line.text):
-            verb, name, rest = found[1], f"{found[1]} {found[2].replace('-', '_')}", found[3]
+            verb, module, rest = found[1], found[2].replace("-", "_"), found[3]
             if verb == "install" and re.fullmatch(r"\S*/(true|false)\s*(#.*)?", rest):
                 rest = _DISABLED
-            yield Setting(*((f"{name} {rest}", "") if verb == "options" else (name, rest)), line)
+            if verb == "options":  # each such line adds to the others
+                yield Setting.about(verb, [module, rest], "", line)
+            else:
+                yield Setting.about(verb, [module], rest, line)
+
+
+DAEMON = Daemon(
+    "modprobe",
+    readers=(Modprobe(),),
+    file_formats=(
+        FileFormat(
+            ("*/modprobe.d/*",),
+            option="{name} {value}",
+            lists=r"\w+",
+            line=r"blacklist \S+|(install|remove|options|alias|softdep) \S+ \S.*",
+        ),
+    ),
+)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gemma_forge.on_host.daemons.reader import (
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import (
     MOST_DEPTH,
     Line,
     Reader,
@@ -17,6 +18,7 @@ from gemma_forge.on_host.daemons.reader import (
 )
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
+FORWARDING = "forwarding to"  # the topic of a log server
 _MAIN = "/etc/rsyslog.conf"
 _FACILITIES = "auth authpriv cron daemon kern lpr mail news syslog user uucp".split()
 _FACILITIES += [f"local{number}" for number in range(8)]
@@ -35,13 +37,14 @@ class Rsyslog(Reader):
     places = ("/etc/rsyslog.",)
     unit = "rsyslog.service"
     forbiddable = ("imtcp", "imudp", "imrelp")
+    own_values = (_LOGGED,)
 
     def read(self, source: Source) -> Iterable[Setting]:
         found = _Configuration(_walk(source, _MAIN, 0)).settings()
         unread = _statements(source.lines(*source.unread("/etc/rsyslog.d/*")))
         return [*found, *never_read(_Configuration(unread).settings())]
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for line in unplaced(lines):
             for setting in _Configuration([line]).settings():
                 if setting.name == "forwarding" and line.text.startswith("*.*"):
@@ -55,7 +58,7 @@ class Rsyslog(Reader):
 
 
 def _statements(lines: Iterable[Line]) -> Iterator[Line]:
-    """One that opens a bracket goes on until that is closed."""
+    """Join lines into statements. One that opens a bracket goes on until that is closed."""
     begun = None
     for line in lines:
         begun = begun._replace(text=f"{begun.text} {line.text}") if begun else line
@@ -68,6 +71,7 @@ def _statements(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def _walk(source: Source, path: str, depth: int) -> Iterator[Line]:
+    """Yield a file's statements, with each include replaced by what it includes."""
     for line in _statements(source.lines(path)):
         found = re.match(
             r'(?i)\$IncludeConfig\s+(\S+)|include\s*\(.*?file\s*=\s*"(.+?)"', line.text
@@ -85,7 +89,7 @@ def _parameters(text: str) -> dict[str, str]:
 
 
 def _facilities(selector: str) -> dict[str, str]:
-    """With their priorities."""
+    """Return the facilities that a selector such as `*.info;mail.none` logs, with priorities."""
     chosen: dict[str, str] = {}
     for names, _, priority in (part.rpartition(".") for part in selector.lower().split(";")):
         for name in _FACILITIES if names == "*" else names.split(","):
@@ -94,6 +98,8 @@ def _facilities(selector: str) -> dict[str, str]:
 
 
 class _Configuration:
+    """Follows the statements in their order, as rsyslog does, and collects the settings."""
+
     def __init__(self, statements: Iterable[Line]) -> None:
         self._directives: dict[str, Setting] = {}
         self._found: list[Setting] = []
@@ -134,6 +140,7 @@ class _Configuration:
             self._act(text, line, self._selected)
 
     def _act(self, action: str, line: Line, facilities: dict[str, str]) -> None:
+        """Note what an action does with these facilities: discard, log or forward them."""
         if action.split()[:1] in (["stop"], ["~"]) and facilities:
             for name in (name for name, priority in facilities.items() if priority == "*"):
                 self._stopped.add(name)
@@ -150,7 +157,7 @@ class _Configuration:
         target = old[2] if old else own.get("target", "")
         scope = f"for the forwarding to {target}"
         host = re.sub(r"^\[|\].*|^([^:]*):\d+$", r"\1", target).lower()
-        self._found.append(Setting(f"forwarding to {host}", "", line))
+        self._found.append(Setting.about(FORWARDING, [host], "", line))
         self._found.append(Setting("forwarding", "on", line, scope, grants=True))
         is_tcp = old[1] == "@@" if old else own.get("protocol", "").lower() == "tcp"
         for name, (parameter, default) in _PER_ACTION.items():
@@ -159,3 +166,19 @@ class _Configuration:
             setting = setting if is_tcp else Setting(name, "unused, over UDP", line)
             self._found.append(setting._replace(scope=scope))
         self._found += [Setting(name, value, line, scope) for name, value in own.items()]
+
+
+DAEMON = Daemon(
+    "rsyslog",
+    readers=(Rsyslog(),),
+    file_formats=(
+        FileFormat(
+            (_MAIN, "/etc/rsyslog.d/*"),
+            option="{name} {value}",
+            lists=r".*\..*",
+            inline=True,
+            before=r"^[^#]*[ \t]@",  # a directive holds only for the forwarding below it
+        ),
+    ),
+    config_test=("rsyslogd", "-N1"),
+)

@@ -1,14 +1,17 @@
-"""What a shell ends up with. One is started as `nobody`, with a trace that tells which line won."""
+"""bash: the umask, timeout and variables that a shell ends up with.
+
+A real shell is started as `nobody`, with a trace that tells which line won.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
 
-from gemma_forge.on_host.daemons.reader import Line, Reader, Setting, Source
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import Line, Reader, Setting, Source
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
-ERROR = "a message at each login"
 _BASHRC = "/etc/bashrc"
 _END = "--- settings ---"
 # The trace goes to standard output, so that standard error holds what a person would see.
@@ -51,9 +54,9 @@ class Shell(Reader):
             if not _NO_TERMINAL.search(error[1]):
                 earlier = _TRACED.findall(trace, 0, error.start())[-1:]
                 line = next((Line(path, int(number)) for path, number, _ in earlier), Line())
-                yield Setting(ERROR, "", line, f"({error[1]})")
+                yield Setting("a message at each login", "", line, f"({error[1]})", is_error=True)
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for line in lines:
             if found := re.fullmatch(r"umask ([0-7]{3})", line):
                 yield ExpectedSetting(
@@ -64,4 +67,19 @@ class Shell(Reader):
 
 
 def _last(lines: Sequence[Line], pattern: str) -> Line:
+    """Return the last traced line that matches, or the empty line."""
     return next((line for line in reversed(lines) if re.match(pattern, line.text)), Line())
+
+
+DAEMON = Daemon(
+    "bash",
+    readers=(Shell(is_login=True), Shell(is_login=False)),
+    file_formats=(
+        FileFormat(
+            ("/etc/profile", _BASHRC, "*.sh", "*/.bashrc", "*/.bash_profile", "*/.profile"),
+            option="{name}={value}",
+            inline=True,
+            check="bash -n",
+        ),
+    ),
+)

@@ -1,11 +1,12 @@
-"""sshd: `sshd -T` has the values. The files have their places, and the Match blocks."""
+"""sshd: the values come from `sshd -T`, and their lines and Match blocks from its files."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gemma_forge.on_host.daemons.reader import (
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import (
     MOST_DEPTH,
     Line,
     Reader,
@@ -45,14 +46,14 @@ class Sshd(Reader):
         for setting in told:
             line = first.get(setting.key)
             if line and _is_same(line.value, setting.value):
-                setting = line  # noqa: PLW2901  as the site spells it
+                setting = line  # noqa: PLW2901  keep the spelling of the site
             found[setting.key] = setting._replace(line=line.line) if line else setting
         for name in [name for name, scope in found if scope.lower() == "under match all"]:
             found.pop((name, ""), None)
         unread = source.unread(self.places[0], f"{self.places[0]}.d/*")
         return [*found.values(), *never_read(_settings(source.lines(*unread)))]
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for setting in _settings(unplaced(lines)):
             yield ExpectedSetting(
                 self.program, setting.name, setting.value, setting.name.split()[0]
@@ -74,7 +75,7 @@ def _settings(lines: Iterable[Line]) -> list[Setting]:
 
 
 def _walk(source: Source, path: str, scope: str, depth: int) -> Iterator[Setting]:
-    """A Match block ends with its file."""
+    """Yield a file's settings and those that it includes. A Match block ends with its file."""
     for setting in _settings(source.lines(path)):
         if setting.name == "match":
             scope = f"under Match {setting.value}"
@@ -87,7 +88,10 @@ def _walk(source: Source, path: str, scope: str, depth: int) -> Iterator[Setting
 
 
 def _is_same(written: str, told: str) -> bool:
-    """sshd prints times in seconds and sizes in bytes. M is either minutes or megabytes."""
+    """Tell whether a value as written equals the one that `sshd -T` prints.
+
+    sshd prints times in seconds and sizes in bytes. M means either minutes or megabytes.
+    """
     return any(_plain(written, m) == _plain(told, m) for m in (60, 1 << 20))
 
 
@@ -95,3 +99,22 @@ def _plain(value: str, factor_of_m: int) -> list[str]:
     factors = _UNITS | {"m": factor_of_m}
     plain = re.sub(r"\b(\d+)([shdwkgm])\b", lambda n: str(int(n[1]) * factors[n[2]]), value.lower())
     return [_SPELLINGS.get(word, word) for word in plain.split()]
+
+
+DAEMON = Daemon(
+    "sshd",
+    readers=(Sshd(),),
+    file_formats=(
+        FileFormat(
+            ("/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/*"),
+            option="{name} {value}",
+            lists="(?i)include|match|hostkey|acceptenv|listenaddress|port|subsystem",
+            before=r"^[ \t]*match[ \t]",
+            check="sshd -t -f",
+            mode="600",
+        ),
+    ),
+    config_test=("sshd", "-t"),
+    other_folders=("crypto-policies",),
+    is_reloaded_before_probes=True,
+)

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gemma_forge.on_host.daemons.accounts import Account, local_accounts
-from gemma_forge.on_host.daemons.reader import (
+from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
+from gemma_forge.on_host.daemons.common.reader import (
     MOST_DEPTH,
     Line,
     Reader,
@@ -59,13 +60,16 @@ class Sudo(Reader):
             *never_read(_written_defaults(source.lines(*source.unread(f"{_MAIN}.d/*")))),
         ]
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for setting in _written_defaults(unplaced(lines)):
             yield ExpectedSetting(self.program, setting.name, setting.value, setting.name)
 
 
 def _walk(source: Source, path: str, depth: int) -> Iterator[Line]:
-    """In a folder, sudo skips names that hold a dot or end in a tilde."""
+    """Yield the lines of a sudoers file and of those that it includes.
+
+    In a folder, sudo skips names that hold a dot or end in a tilde.
+    """
     for line in source.lines(path, comment=_COMMENT):
         if not (include := re.fullmatch(r'[#@]include(dir)?\s+"?(.+?)"?', line.text)):
             yield line
@@ -83,7 +87,10 @@ def _written_defaults(lines: Iterable[Line]) -> Iterator[Setting]:
 
 
 def _line_with(lines: Sequence[Line], *patterns: str) -> Line:
-    """sudo's parser gives no places. The line that fits most of the patterns is taken."""
+    """Guess which line made a setting, since sudo's parser does not tell.
+
+    An earlier pattern weighs more than all later ones. Among equal lines the last wins.
+    """
     return max(
         reversed(lines),
         key=lambda line: [bool(re.search(pattern, line.text)) for pattern in patterns],
@@ -92,11 +99,13 @@ def _line_with(lines: Sequence[Line], *patterns: str) -> Line:
 
 
 def _names(members: Iterable[Json]) -> list[str]:
+    """Spell users, groups or commands as sudoers does."""
     signs = {"usergroup": "%", "usergid": "%#", "userid": "#", "netgroup": "+"}
     found = []
     for member in members:
         kind, name = next((k, v) for k, v in member.items() if k != "negated" and "sha" not in k)
-        found.append(f"{'!' * member.get('negated', 0)}{signs.get(kind, '')}{name}")
+        negation = "!" if member.get("negated") else ""
+        found.append(f"{negation}{signs.get(kind, '')}{name}")
     return found
 
 
@@ -113,7 +122,8 @@ def _defaults(policy: Json, lines: Sequence[Line]) -> Iterator[Setting]:
                     Setting(f"{name} {v}", options["operation"], line, scope) for v in value
                 )
             elif name == "authenticate":
-                yield from () if value else [Setting(f"!{name}", "", line, scope, grants=True)]
+                if not value:
+                    yield Setting(f"!{name}", "", line, scope, grants=True)
             else:
                 yield Setting(name, {True: "on", False: "off"}.get(value, value), line, scope)
 
@@ -137,7 +147,10 @@ def _rights(policy: Json, lines: Sequence[Line]) -> Iterator[_Right]:
 def _by_holder(
     rights: Sequence[_Right], accounts: Sequence[Account], *, asks_for_passwords: bool
 ) -> Iterator[Setting]:
-    """A right that asks for a password is of no use to an account that has none."""
+    """Yield what each account and group may run.
+
+    A right that asks for a password is of no use to an account that has none.
+    """
     holders = {right.who: ({right.who}, True) for right in rights}
     for account in accounts:
         names = {account.name, f"#{account.uid}", "ALL", *(f"%{g}" for g in account.groups)}
@@ -149,4 +162,22 @@ def _by_holder(
         for name, right in own.items():
             if name == _EVERYTHING or _EVERYTHING not in usable:
                 value = "allowed" if name in usable else f"useless, since {holder} has no password"
-                yield Setting(name, value, right.line, f"for {holder}", grants=True)
+                scope, is_usable = f"for {holder}", name in usable
+                yield Setting(name, value, right.line, scope, grants=True, is_usable=is_usable)
+
+
+DAEMON = Daemon(
+    "sudo",
+    readers=(Sudo(),),
+    file_formats=(
+        FileFormat(
+            (_MAIN, f"{_MAIN}.d/*"),
+            option="Defaults {name}={value}",
+            lists="Defaults|%.*",
+            inline=True,
+            check="visudo -cf",
+            mode="440",
+        ),
+    ),
+    config_test=("visudo", "-c", "-f", _MAIN),  # with -f, visudo judges as sudo does
+)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gemma_forge.on_host.checkpoint import watchdog
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.handlers.session import SHOWN_CHARACTERS
 from gemma_forge.on_host.inspection import script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices

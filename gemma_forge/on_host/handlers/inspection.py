@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.inspection import facts, in_force, rule_lines, search, site_facts
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.inspection import (

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.handlers import boot, inspection, undo
 from gemma_forge.on_host.handlers.changes import ChangeHandlers
 from gemma_forge.on_host.handlers.probing import ProbeHandlers

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from gemma_forge.on_host.daemons.reader import Setting
-from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.on_host.daemons.common.reader import Setting
+from gemma_forge.on_host.daemons.common.readings import Reading
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 

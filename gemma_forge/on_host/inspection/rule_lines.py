@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from gemma_forge.on_host.daemons.readings import READERS
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.inspection import privacy, relevance
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.on_host.store import store_dir

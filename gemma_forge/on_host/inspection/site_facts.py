@@ -6,9 +6,10 @@ import re
 import socket
 from collections.abc import Sequence
 
+from gemma_forge.on_host.daemons import chrony, resolver, rsyslog
 from gemma_forge.on_host.daemons.accounts import local_accounts
-from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.daemons.readings import Readings
+from gemma_forge.on_host.daemons.common.reader import Source
+from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.probes import next_restart, programs
 from gemma_forge.on_host.system import commands
 from gemma_forge.protocol.addresses import is_loopback
@@ -22,15 +23,15 @@ _LINK_LOCAL = "[fe80:"  # where the DHCPv6 client listens
 def read(readings: Readings) -> SiteFacts:
     source, found = Source(), readings.of(("the resolver", "chronyd", "rsyslog"))
 
-    def named(program: str, start: str) -> list[str]:
+    def named(program: str, topic: str) -> list[str]:
         settings = (s for s in found[program].settings or () if s.is_read)
-        return [s.name[len(start) :] for s in settings if s.name.startswith(start)]
+        return [s.subjects[0] for s in settings if s.topic == topic]
 
     packaged = source.lines(*source.glob("/usr/lib/sysusers.d/*.conf"))
     return SiteFacts(
-        name_servers=named("the resolver", "nameserver "),
-        time_servers=named("chronyd", "source "),
-        log_servers=named("rsyslog", "forwarding to "),
+        name_servers=named("the resolver", resolver.NAME_SERVER),
+        time_servers=named("chronyd", chrony.SOURCE),
+        log_servers=named("rsyslog", rsyslog.FORWARDING),
         root_mail=re.findall(r"(?im)^root\s*:\s*(\S.*)", source.text("/etc/aliases")),
         accounts=[account.name for account in local_accounts(source)],
         system_accounts=[

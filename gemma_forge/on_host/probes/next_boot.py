@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import functools
 import glob
-import math
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.boot import entries
-from gemma_forge.on_host.daemons.audit import loading_faults
-from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.daemons.systemd import broken_sysctl_files
+from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.probes import selinux
 from gemma_forge.on_host.system import (
     current_boot,
@@ -21,7 +18,6 @@ from gemma_forge.on_host.system import (
     firewall,
     mounts,
     ports,
-    processes,
     units,
 )
 from gemma_forge.on_host.system.commands import PATH, run
@@ -39,9 +35,8 @@ _FSTAB_OPTIONS = re.compile(
 def faults(open_ports: Sequence[str] | None = None) -> list[str]:
     """With the site's `open_ports`, other listeners may be cut off."""
     found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
-    found += [f"systemd-sysctl would fail on a line of {path}" for path in broken_sysctl_files()]
     found += [*entries.faults(entries.BOOT, _uuid_of(entries.BOOT)), *selinux.boot_faults()]
-    found += [*loading_faults(Source()), *_auditd_faults(), *_fapolicyd_faults()]
+    found += [fault for daemon in DAEMONS for fault in daemon.boot_faults()]
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
         found.append(f"the host boots into {target}")
@@ -183,30 +178,3 @@ def _space_faults() -> Iterator[str]:
             and shutil.disk_usage(point).free < LEAST_FREE_BYTES
         ):
             yield f"{point} is full"
-
-
-def _auditd_faults() -> Iterator[str]:
-    lines = re.findall(r"^(\w+)\s*=\s*(\S+)", files.text_of("/etc/audit/auditd.conf"), re.M)
-    settings = {name: value.lower() for name, value in lines}
-    folder = os.path.dirname(dict(lines).get("log_file", "/var/log/audit/audit.log"))
-    if not os.path.isdir(folder):
-        return
-    disk, limits = shutil.disk_usage(folder), {"disk_full": LEAST_FREE_BYTES / 1.5}
-    for name in ("space_left", "admin_space_left"):
-        if limit := re.fullmatch(r"(\d+)(%?)", settings.get(name, "")):
-            limits[name] = int(limit[1]) * (disk.total / 100 if limit[2] else 1 << 20)
-    for name, size in limits.items():
-        if settings.get(f"{name}_action") in ("single", "halt") and disk.free < 1.5 * size:
-            yield f"auditd would soon stop the host: {folder} is near its {name}"
-    if limits.get("admin_space_left", 0) >= limits.get("space_left", math.inf):
-        yield "auditd would not start, since its admin_space_left is not below its space_left"
-
-
-def _fapolicyd_faults() -> Iterator[str]:
-    """Only the rules that it has loaded can be tried."""
-    if not glob.glob("/etc/systemd/system/*.wants/fapolicyd.service"):
-        return
-    if not processes.pids_of("fapolicyd"):
-        yield "fapolicyd would start and does not run now, so what it would deny is untested"
-    elif "Rules have changed" in run(["fagenrules", "--check"]).stdout:
-        yield "fapolicyd has not loaded its new rules, so what they would deny is untested"

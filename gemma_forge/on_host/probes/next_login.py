@@ -8,18 +8,12 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 
+from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.probes import selinux
 from gemma_forge.on_host.system import accounts, files
 from gemma_forge.on_host.system.commands import run
 
 DAYS_AHEAD = 7
-_PAM_SERVICES = ("sshd", "sudo", "login", "su", "passwd", "crond", "system-auth", "password-auth")
-_PAM_LINE = re.compile(
-    r"(?P<optional>-)?(auth|account|password|session)\s+"
-    r"(?P<control>required|requisite|sufficient|optional|include|substack|\[[^\]]*\])\s+"
-    r"(?P<module>\S+)",
-    re.IGNORECASE,
-)
 
 
 def faults(account: str, service_users: Sequence[str]) -> list[str]:
@@ -27,8 +21,7 @@ def faults(account: str, service_users: Sequence[str]) -> list[str]:
     unattended = {account, "root", *service_users, *_with_keys_or_jobs()}
     found = [f for name in sorted(unattended & shadow.keys()) for f in _ageing(shadow[name])]
     found += [f"faillock has locked {name} out" for name in _locked_out() if name in unattended]
-    for service in _PAM_SERVICES:
-        found += pam_faults("/etc/pam.d", service)
+    found += [fault for daemon in DAEMONS for fault in daemon.login_faults()]
     return [*found, *selinux.sudo_faults()]
 
 
@@ -71,27 +64,3 @@ def _locked_out() -> Iterator[str]:
     for name, tally in re.findall(r"^(\S+):\n((?:.+[^:]\n)*)", run(["faillock"]).stdout, re.M):
         if len(re.findall(r" V$", tally, re.M)) >= (int(limit[1]) if limit else 3) > 0:
             yield name
-
-
-def pam_faults(folder: str, service: str) -> Iterator[str]:
-    """A login by key skips the `auth` lines, and no probe changes a password."""
-    lines = files.text_of(f"{folder}/{service}").replace("\\\n", " ").splitlines()
-    refused = False
-    for line in filter(None, (line.split("#")[0].strip() for line in lines)):
-        if line.startswith("@include"):
-            continue
-        if not (parsed := _PAM_LINE.match(line)):
-            yield f"PAM cannot read this line of {service}: {line}"
-            continue
-        module = parsed["module"]
-        if parsed["control"] in ("include", "substack"):
-            present = os.path.exists(os.path.join(folder, module))
-        else:
-            places = ("/usr/lib64/security", "/usr/lib/*/security")
-            present = any(glob.glob(os.path.join(place, module)) for place in places)
-        if not (present or parsed["optional"] or parsed["control"] == "optional"):
-            yield f"PAM's {service} needs {module}, which is missing"
-        if line.startswith(("auth", "-auth")):
-            if refused and module in ("pam_sss.so", "pam_krb5.so", "pam_winbind.so"):
-                yield f"PAM's {service} refuses directory users before it reaches {module}"
-            refused |= module == "pam_deny.so" or "authfail" in line.split()

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import pwd
 import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from gemma_forge.on_host.daemons import reloads
-from gemma_forge.on_host.daemons.reader import Source
+from gemma_forge.on_host.daemons.common import reloads
+from gemma_forge.on_host.daemons.common.daemon import Daemon
+from gemma_forge.on_host.daemons.common.reader import Source
+from gemma_forge.on_host.daemons.common.registry import DAEMONS
+from gemma_forge.on_host.daemons.common.run_as import RunAs
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import processes, sysctls, units
 from gemma_forge.on_host.system.commands import PATH, run
@@ -23,16 +24,6 @@ _PROPERTIES = (
     "Id,LoadState,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory,"
     "EnvironmentFiles,PrivateUsers,FragmentPath,DropInPaths"
 )
-# Each is skipped where its program is not installed. With -f, visudo judges as sudo does.
-_CONFIG_TESTS = {
-    "sshd": ("sshd", "-t"),
-    "sudo": ("visudo", "-c", "-f", "/etc/sudoers"),
-    "nginx": ("nginx", "-t", "-q"),
-    "httpd": ("httpd", "-t"),
-    "rsyslog": ("rsyslogd", "-N1"),
-}
-# A valid configuration can still lock us out or cut the app off. Only loading it shows that.
-_LOADED = ("sshd", "nginx", "httpd", "postgresql")
 _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
@@ -41,26 +32,6 @@ def services(app_units: Sequence[str]) -> list[Service]:
     steady = units.steady(units.read())
     running = [name for name, unit in steady.items() if unit.pid and not unit.transient]
     return units.show(_PROPERTIES, sorted({*running, *app_units}))
-
-
-class _Account(NamedTuple):
-    name: str
-    group: str
-
-    @classmethod
-    def named(cls, name: str) -> _Account | None:
-        group = "0" if name == "root" else run(["id", "--group", "--", name]).stdout.strip()
-        return cls(name, group) if group else None
-
-    def may(self, flag: str, path: str) -> bool:
-        if self.name == "root":
-            return os.access(path, {"-r": os.R_OK, "-x": os.X_OK}[flag])
-        return self.succeeds("test", flag, path)
-
-    def succeeds(self, *argv: str) -> bool:
-        """Without PAM, which would log a session each time."""
-        ids = (f"--reuid={self.name}", f"--regid={self.group}", "--init-groups")
-        return run(["setpriv", *ids, *argv]).status == 0
 
 
 class Libraries:
@@ -82,7 +53,7 @@ class Libraries:
 
 def faults(listed: Sequence[Service], libraries: Libraries) -> list[str]:
     found = programs.denied(listed)
-    found += [fault for name in _CONFIG_TESTS if (fault := _config_fault(name))]
+    found += [fault for daemon in DAEMONS if (fault := _config_fault(daemon))]
     for service in listed:
         found += [f"{service['Id']}: {fault}" for fault in _service_faults(service)]
     started = {command[0] for service in listed for command in commands_in(service["ExecStart"])}
@@ -90,26 +61,36 @@ def faults(listed: Sequence[Service], libraries: Libraries) -> list[str]:
 
 
 def load_configuration(changed_paths: list[str]) -> None:
-    names = [n for n in reloads.of(changed_paths, units.read()) if n.startswith(_LOADED)]
-    if sound := [name for name in names if not _config_fault(name.partition(".")[0])]:
+    """Reload the services that logins and the app go through, where they read a changed file.
+
+    A service that rejects its configuration is left alone.
+    """
+    concerned, sound = reloads.of(changed_paths, units.read()), list[str]()
+    for daemon in DAEMONS:
+        own = [name for name in concerned if name.startswith(daemon.name)]
+        if own and daemon.is_reloaded_before_probes and not _config_fault(daemon):
+            sound += own
+    if sound:
         run(["systemctl", "reload", "--", *sound])
         time.sleep(0.5)  # a reload is only a signal
 
 
-def _config_fault(name: str) -> str | None:
-    if name not in _CONFIG_TESTS or not shutil.which(_CONFIG_TESTS[name][0], path=PATH):
+def _config_fault(daemon: Daemon) -> str | None:
+    if not (daemon.config_test and shutil.which(daemon.config_test[0], path=PATH)):
         return None
-    result = run(_CONFIG_TESTS[name], 30)
+    result = run(daemon.config_test, 30)
+    if not result.status:
+        return None
     # Without times, pids and line numbers, so that an old fault reads the same at each check.
     said = re.sub(r"\d{4}/\S+ \S+|\d+#\d+:|(:| line )\d+\b", "", result.stderr + result.stdout)
-    return f"{name} rejects its configuration: {' '.join(said.split())}" if result.status else None
+    return f"{daemon.name} rejects its configuration: {' '.join(said.split())}"
 
 
 def _service_faults(service: Service) -> Iterator[str]:
     if service["LoadState"] != "loaded":
         yield f"its unit is {service['LoadState']}"
         return
-    if not (user := _Account.named(service["User"] or "root")):
+    if not (user := RunAs.named(service["User"] or "root")):
         yield f"the account {service['User']} is gone"
         return
     environment = units.parse_environment_files(service["EnvironmentFiles"])
@@ -125,10 +106,11 @@ def _service_faults(service: Service) -> Iterator[str]:
     if service["PrivateUsers"] not in ("no", "") and limit == "0":
         yield "it needs a user namespace, and user.max_user_namespaces is 0"
     yield from _loaded_code_faults(int(service["MainPID"] or 0))
-    yield from _postgres_faults(int(service["MainPID"] or 0))
+    for daemon in DAEMONS:
+        yield from daemon.restart_faults(int(service["MainPID"] or 0))
 
 
-def _program_faults(program: str, user: _Account) -> Iterator[str]:
+def _program_faults(program: str, user: RunAs) -> Iterator[str]:
     if not (os.path.isfile(program) and user.may("-x", program)):  # noexec counts too
         yield f"{user.name} cannot run {program}"
         return
@@ -156,11 +138,3 @@ def _loaded_code_faults(pid: int) -> Iterator[str]:
             yield f"it loads code from {folder}, which is mounted noexec"
         elif not (os.path.exists(path) or any(n.startswith(stem) for n in os.listdir(folder))):
             yield f"{path} is missing"
-
-
-def _postgres_faults(pid: int) -> Iterator[str]:
-    argv = processes.command_line(pid)
-    if argv and argv[0].endswith(("/postgres", "/postmaster")):
-        owner = _Account.named(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
-        if not (owner and owner.succeeds(argv[0], "-C", "port", *argv[1:])):
-            yield "PostgreSQL rejects its configuration or its data folder"

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gemma_forge.on_host.daemons.accounts import Account, local_accounts
-from gemma_forge.on_host.daemons.reader import Source
+from gemma_forge.on_host.daemons.common.reader import Source
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import run
 

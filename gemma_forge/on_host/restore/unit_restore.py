@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 
 from gemma_forge.on_host.attribution import unit_causes
 from gemma_forge.on_host.attribution.runtime import TargetState
-from gemma_forge.on_host.daemons import reloads
+from gemma_forge.on_host.daemons.common import reloads
+from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.restore import firewall_restore
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.system import (
@@ -131,14 +132,15 @@ def _systemctl(target: TargetState, verb: str, names: Iterable[str]) -> None:
     for names in filter(None, (every & firewall_restore.UNITS, every - firewall_restore.UNITS)):
         with firewall_restore.sparing(target, reloaded=names if verb == "reload" else ()):
             failed = not units.control(verb, names, _UNIT_SECONDS)
-        if failed and "auditd.service" in names:
-            _signal_auditd(verb)
+        if failed:
+            _run_own_commands(verb, names)
 
 
-def _signal_auditd(verb: str) -> None:
-    """Stop or reload auditd by a signal. On RHEL its unit refuses such calls of systemctl."""
-    if name := {"stop": "stop", "try-restart": "reload"}.get(verb):
-        run(["auditctl", "--signal", name])
+def _run_own_commands(verb: str, unit_names: set[str]) -> None:
+    """Use a daemon's own command for a verb that its unit refuses, as auditd's does."""
+    for daemon in DAEMONS:
+        if f"{daemon.name}.service" in unit_names and verb in daemon.own_commands:
+            run(daemon.own_commands[verb])
 
 
 def _wake_frozen() -> None:

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.on_host.inspection.privacy import JOBS
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, is_shown
 from gemma_forge.on_host.side_effects.of_files import Edit
 from gemma_forge.on_host.system import commands

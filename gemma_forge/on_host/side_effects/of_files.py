@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.inspection.file_versions import LARGEST_FILE
 from gemma_forge.on_host.side_effects import of_lines
 from gemma_forge.on_host.side_effects.effect import Effect, Kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from gemma_forge.on_host.daemons.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, is_plain_value
 from gemma_forge.protocol.rule_spec import words_in

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from gemma_forge.on_host.daemons import accounts
 from gemma_forge.on_host.daemons.accounts import Accounts
-from gemma_forge.on_host.daemons.reader import Line, Setting
-from gemma_forge.on_host.daemons.readings import READERS, Reading
-from gemma_forge.on_host.daemons.shell import ERROR
+from gemma_forge.on_host.daemons.common.reader import Line, Setting
+from gemma_forge.on_host.daemons.common.readings import Reading
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.inspection.in_force import described
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
@@ -51,26 +52,23 @@ class SettingsJudge:
         for program, was, now in found:
             if was and not now and self._is_exception(program, was, in_the_way):
                 continue
-            if was or not now or now.grants or now.name == ERROR or now.line not in own:
+            if was or not now or now.grants or now.is_error or now.line not in own:
                 yield from filter(None, [self._effect(program, was, now)])
 
     def _is_exception(self, program: str, was: Setting, in_the_way: Collection[Line]) -> bool:
-        """Whether it only kept a wanted setting from holding, as audit's `never` does."""
-        kind, _, subjects = was.name.partition(" ")
-        words = {
-            w.word.replace("-", "_") for w in self._bearing.demand.wanted if w.program == program
-        }
-        is_own = (
-            set(subjects.replace("-", "_").split()) <= words if subjects else was.line in in_the_way
-        )
-        if kind == "soft":  # one line of limits may set both
-            return is_own and was.line in in_the_way
-        return kind in ("exception", "softdep") and is_own
+        """Tell whether a lost setting only kept an expected one from holding."""
+        if was.topic not in READERS[program].exceptions:
+            return False
+        if not was.subjects:
+            return was.line in in_the_way
+        expected = (one for one in self._bearing.demand.wanted if one.program == program)
+        words = {one.word.replace("-", "_") for one in expected}
+        return all(subject.replace("-", "_") in words for subject in was.subjects)
 
     def _effect(self, program: str, was: Setting | None, now: Setting | None) -> Effect | None:
         setting = was or now
         assert setting
-        if setting.name == ERROR:
+        if setting.is_error:
             said = f"makes each login print an error {setting.scope}, at {setting.line.where}"
             return now and Effect(Kind.LOSS, said, setting.line.where)
         if any(s and self._bearing.lays_down(s.line.path) for s in (was, now)):
@@ -82,19 +80,19 @@ class SettingsJudge:
         return kind and Effect(kind, _told(program, was, now), setting.line.where or program)
 
     def _of_account(self, was: Setting | None, now: Setting | None) -> Kind | None:
-        if now and (now.grants and (not was or now.value == "none")):
-            is_for_a_package = not now.name.startswith("membership in wheel")
+        if now and (now.grants and (not was or now.value == accounts.NO_PASSWORD)):
+            is_for_a_package = (now.topic, now.subjects) != (accounts.MEMBERSHIP, ("wheel",))
             return None if self._moved_packages and is_for_a_package else Kind.WIDENING
         if not was or (self._moved_packages and not now):
             return None  # it comes or goes with its account or its package
         is_asked = not self._by_model or any(map(self._bearing.names, ("usermod", "chage")))
-        return None if is_asked and not was.name.startswith("account ") else Kind.LOSS
+        return None if is_asked and was.topic != accounts.ACCOUNT else Kind.LOSS
 
     def _of_grant(self, program: str, was: Setting | None, now: Setting | None) -> Kind | None:
-        if now and not now.value.startswith("useless"):
+        if now and now.is_usable:
             is_asked = (program, now.key[0]) in self._wanted and now.value == "on"
             return None if is_asked else Kind.WIDENING
-        if not was or was.value.startswith("useless"):
+        if not was or not was.is_usable:
             return None
         if was.name in READERS[program].forbiddable:
             return None if (program, was.key[0]) in self._wanted else Kind.STRAY

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gemma_forge.on_host.daemons.accounts import local_accounts
-from gemma_forge.on_host.daemons.reader import Source
-from gemma_forge.on_host.daemons.readings import READERS, Reading
+from gemma_forge.on_host.daemons.common.reader import Source
+from gemma_forge.on_host.daemons.common.readings import Reading
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.system import files, packages
 from gemma_forge.protocol.rule_spec import HOMES, RuleSpec, words_in
 

@@ -6,7 +6,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from gemma_forge.on_host.daemons.readings import READERS, Reading, Readings
+from gemma_forge.on_host.daemons.common.readings import Reading, Readings
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.side_effects import inventions, of_settings
 from gemma_forge.on_host.side_effects.effect import Effect, Kind
 from gemma_forge.on_host.side_effects.of_files import Edit, FilesJudge

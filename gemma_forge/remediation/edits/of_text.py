@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
+from gemma_forge.on_host.daemons.common.daemon import FileFormat
+from gemma_forge.on_host.daemons.common.registry import format_of
 from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
-from gemma_forge.remediation.edits.file_kinds import FileKind, kind_of
 from gemma_forge.scap.oval.patterns import ANY
 
 # This shell line drops the section if the file has none, since a model may make one up.
@@ -18,7 +19,7 @@ _ACCOUNT_FILES = ("/etc/passwd", "/etc/group")  # only their own commands may ed
 def set_option(path: str, name: str, value: str, section: str = "") -> Edit:
     """Set one option in a file, in place of its old value."""
     path, name, value = _text_file(path), _one_line(name).rstrip("= "), _one_line(value)
-    kind = kind_of(path)
+    kind = format_of(path)
     if not name or "=" in name:
         raise RefusalError("Give the option's name alone, and its value as the value.")
     if kind.is_a_list(name) or not value:
@@ -29,7 +30,7 @@ def set_option(path: str, name: str, value: str, section: str = "") -> Edit:
     if name == "umask":  # in a shell, umask is a command and not a variable
         line = f"umask {value}"
     key = _matching(name.lower())
-    key = re.sub(r"\\\.|/", "[./]", key) if kind.is_sysctl else key
+    key = re.sub(r"\\\.|/", "[./]", key) if kind.slash_is_dot else key
     terms = {"key": key, "name": name, "value": value, "inline": _flag(kind.inline)}
     checked = _checked([line], kind) if line else ""
     return _placing(f"set {name} to {value} in {path}", path, checked, section, **terms)
@@ -44,7 +45,7 @@ def add_line(path: str, lines: list[str], before: str = "") -> Edit:
     section = rows.pop(0) if rows[1:] and re.fullmatch(r"\[.+\]", rows[0]) else ""
     above = {"before": _matching(_one_line(before).lower())} if before.strip() else {}
     summary = f"add to {path}: {' | '.join(rows)}"
-    return _placing(summary, path, _checked(rows, kind_of(path)), section, **above)
+    return _placing(summary, path, _checked(rows, format_of(path)), section, **above)
 
 
 @typed_edit()
@@ -70,7 +71,7 @@ def remove_line(path: str, text: str) -> Edit:
 
 def _placing(summary: str, path: str, lines: str, section: str, **terms: str) -> Edit:
     """Make an edit that puts lines into a file, in the right section and position."""
-    kind = kind_of(path)
+    kind = format_of(path)
     named = section.strip("[] ") if kind.may_have_sections else ""
     section = kind.section or named
     own = {"before": kind.before, "section": _one_line(section), "lines": lines}
@@ -83,12 +84,10 @@ def _rewriting(summary: str, path: str, program: str, first: str = "", **terms: 
 
     The shell line `first` runs before that. A new sysctl is also loaded into the running kernel.
     """
-    kind, given = kind_of(path), {name: value for name, value in terms.items() if value}
+    kind, given = format_of(path), {name: value for name, value in terms.items() if value}
     about = {"check": kind.check, "mode": kind.mode, "program": source_of(program)}
     loaded = "lines" if "lines" in given else "new"
-    last = (
-        f'sysctl -q -p - <<< "${loaded}"' if kind.is_sysctl and "=" in given.get(loaded, "") else ""
-    )
+    last = f'{kind.load} <<< "${loaded}"' if kind.load and "=" in given.get(loaded, "") else ""
     commands = "\n".join(filter(None, (first, source_of("rewrite.sh"), last)))
     return Edit.of(summary, commands, path=path, **given, **about)
 
@@ -108,7 +107,7 @@ def _one_line(words: str, *, keep_indent: bool = False) -> str:
     return words.rstrip() if keep_indent else words.strip()
 
 
-def _checked(lines: Sequence[str], kind: FileKind) -> str:
+def _checked(lines: Sequence[str], kind: FileFormat) -> str:
     """Join the lines, and refuse any that lacks the form of this kind of file."""
     for line in lines:
         if not (line.startswith("#") or re.fullmatch(kind.line, line.strip())):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gemma_forge.on_host.daemons.reader import Reader
-from gemma_forge.on_host.daemons.readings import READERS
+from gemma_forge.on_host.daemons.common.reader import Reader
+from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec, is_within, words_in
 from gemma_forge.scap.content.checks import Checks, Test
 from gemma_forge.scap.content.rules import Rule
@@ -64,14 +64,14 @@ def _wanted(
         *(t.text for t in required if "pam_" in t.text),
     ]
     found: dict[str, ExpectedSetting] = {}
-    for wanted in reader.wanted(lines, paths):
-        if bounded := _with_bounds(wanted, required):
+    for wanted in reader.expected(lines, paths):
+        if bounded := _with_bounds(wanted, required, reader):
             found.setdefault(wanted.name.lower(), bounded)
     # Some descriptions name a setting apart from its value. The check tells which pair is meant.
     values = [*rule.values.values(), *(word for word in shown if word.isalnum())]
     pairs = [f"{name}{gap}{v}" for name in shown if name.isalpha() for v in values for gap in " ="]
-    for wanted in () if found else reader.wanted(pairs, paths):
-        if (bounded := _with_bounds(wanted, required)) and bounded.bounds:
+    for wanted in () if found else reader.expected(pairs, paths):
+        if (bounded := _with_bounds(wanted, required, reader)) and bounded.bounds:
             found.setdefault(wanted.name.lower(), bounded)
     for name in reader.forbiddable:
         if any(_mentions(test, name) for test in own if test.forbids):
@@ -79,7 +79,9 @@ def _wanted(
     return list(found.values())
 
 
-def _with_bounds(wanted: ExpectedSetting, tests: Sequence[Test]) -> ExpectedSetting | None:
+def _with_bounds(
+    wanted: ExpectedSetting, tests: Sequence[Test], reader: Reader
+) -> ExpectedSetting | None:
     if not (knowing := [test for test in tests if _mentions(test, wanted.word)]):
         return None
     value, bounded = wanted.value or "", [test.bounds for test in knowing if test.bounds]
@@ -90,7 +92,7 @@ def _with_bounds(wanted: ExpectedSetting, tests: Sequence[Test]) -> ExpectedSett
         return replace(wanted, bounds=tuple(dict.fromkeys(fitting)))
     if value == "on" and any(re.search(rf"{re.escape(wanted.word)}\W*=", t.text) for t in knowing):
         return None  # it is no switch, and the description names it without its value
-    is_readers_word = value in ("", "on", "off", "audited", "disabled", "logged")
+    is_readers_word = value in ("", "on", "off", *reader.own_values)
     is_in_pattern = any(_mentions(test, value) for test in knowing)
     return wanted if is_readers_word or is_in_pattern or (value.isdigit() and not bounded) else None
 

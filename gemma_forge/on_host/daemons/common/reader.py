@@ -1,4 +1,8 @@
-"""What every reader is given, and what it returns."""
+"""What a reader is given (`Source`), what it returns (`Setting`), and what it must implement.
+
+A reader reports the settings that its program really uses, after includes, drop-ins and defaults.
+The scanner only sees whether some file has the right line.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +23,8 @@ DROP_IN_ROOTS = ("/etc", "/run", "/usr/local/lib", "/usr/lib")
 
 
 class Line(NamedTuple):
+    """One line of a file. The empty line, with no path, stands for a built-in default."""
+
     path: str = ""
     number: int = 0
     text: str = ""
@@ -29,15 +35,28 @@ class Line(NamedTuple):
 
 
 class Setting(NamedTuple):
+    """One setting of a program, with the line that makes it."""
+
     name: str
     value: str
     line: Line = Line()  # none for a default
     scope: str = ""  # where it holds, if not everywhere: "under Match User git"
     is_read: bool = True  # False for a line that the program never reads
     grants: bool = False  # it gives someone access, to the host or to its logs
+    is_usable: bool = True  # False for access that its holder cannot use
+    is_error: bool = False  # it is no setting, but an error that the program reports
+    # The parts of a name such as "source ntp1", which `about` makes.
+    topic: str = ""
+    subjects: tuple[str, ...] = ()
+
+    @classmethod
+    def about(cls, topic: str, subjects: Sequence[str], value: str, line: Line) -> Setting:
+        """Make one of many settings of a kind, such as one time server among several."""
+        return cls(" ".join([topic, *subjects]), value, line, topic=topic, subjects=tuple(subjects))
 
     @property
     def key(self) -> tuple[str, str]:
+        """Return what identifies the setting: a later one with the same key replaces it."""
         return self.name.lower(), self.scope
 
 
@@ -46,7 +65,10 @@ class NoAnswerError(Exception):
 
 
 class Source:
-    """A reader's way to the host. It notes what was looked at, so that an answer can be reused."""
+    """Gives a reader files and commands, and notes which files it has looked at.
+
+    While none of those files changes, the reader's last answer can be reused.
+    """
 
     def __init__(self, root: str = "") -> None:
         self.paths: set[str] = set()  # whose lines were asked for
@@ -55,6 +77,7 @@ class Source:
 
     @property
     def is_current(self) -> bool:
+        """Tell whether every file that was looked at is still the same."""
         return all(self._look(pattern) == seen for pattern, seen in self._seen.items())
 
     def glob(self, pattern: str) -> list[str]:
@@ -65,15 +88,19 @@ class Source:
         return bool(self.glob(glob.escape(path)))
 
     def lacks_folder(self, path: str) -> bool:
-        """One that is there is not noted, as each change to its files would outdate the answer."""
+        """Tell whether a folder is missing.
+
+        A folder that exists is not noted, since each change to its files would outdate the answer.
+        """
         return not (os.path.isdir(self._root + path) or self.exists(f"{path}/"))
 
     def text(self, path: str) -> str:
+        """Return a file's text, or nothing if there is no such file."""
         is_file = self.exists(path) and os.path.isfile(self._root + path)
         return files.text_of(self._root + path) if is_file else ""
 
     def lines(self, *paths: str, comment: str = "#") -> Iterator[Line]:
-        """Without comments, and with continued lines joined."""
+        """Yield the lines of these files without comments, and with continued lines joined."""
         for path in paths:
             self.paths.add(path)
             first, begun = 0, ""
@@ -87,26 +114,30 @@ class Source:
                 first, begun = 0, ""
 
     def drop_ins(self, folder: str) -> list[str]:
-        """By name. A file hides those of its name under the later roots."""
+        """List the `*.conf` files of a drop-in folder, in the order of their names.
+
+        A file under /etc hides one of the same name under /run or /usr.
+        """
         found = [
             p for root in reversed(DROP_IN_ROOTS) for p in self.glob(f"{root}/{folder}/*.conf")
         ]
         return [path for _, path in sorted({os.path.basename(p): p for p in found}.items())]
 
     def unread(self, *patterns: str) -> list[str]:
-        """The files among these whose lines the reader has not asked for."""
+        """List the files among these whose lines the reader has not asked for."""
         read = {os.path.realpath(self._root + path) for path in self.paths}
         found = (path for pattern in patterns for path in self.glob(pattern))
         return [path for path in found if os.path.realpath(self._root + path) not in read]
 
     def ask(self, *argv: str) -> str:
+        """Run a command and return its output. Raise NoAnswerError if it fails."""
         done = commands.run(argv, 30)
         if done.status:
             raise NoAnswerError
         return done.stdout
 
     def options_of(self, unit: str) -> list[str]:
-        """The arguments with which a service will next be started."""
+        """Return the arguments with which a service will next be started."""
         properties = "ExecStart,Environment,EnvironmentFiles,FragmentPath"
         [shown] = units.parse_show(
             self.ask("systemctl", "show", "-p", properties, unit), properties
@@ -121,6 +152,7 @@ class Source:
         return words(re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], ""), argv))[1:]
 
     def _look(self, pattern: str) -> list[tuple[str, str]]:
+        """List the files that fit a glob, each with a signature that changes when it does."""
         found = []
         full = glob.escape(self._root) + pattern
         for path in _matches(full) if glob.has_magic(full) else [full]:
@@ -130,7 +162,10 @@ class Source:
 
 
 def _matches(pattern: str) -> list[str]:
-    """Every reader looks before and after each fix, so only a changed folder is listed again."""
+    """Expand a glob, listing a folder again only if it has changed.
+
+    The cache pays because every reader looks before and after each fix.
+    """
     with contextlib.suppress(OSError, ValueError):
         if not glob.has_magic(folder := os.path.dirname(pattern)):
             info = os.stat(folder)
@@ -145,29 +180,44 @@ def _matches_at(pattern: str, version: str) -> list[str]:
 
 
 class Reader:
-    program: str
+    """Reads the settings of one program. A subclass must implement `read`."""
+
+    program: str  # as sentences name it. The record stores it, so it must never change.
     places: tuple[str, ...]  # a check that reads text under one of these concerns this program
     unit = ""  # the service that reads the settings only when it starts
     knows_every_line = True  # so a lost line that changes no setting has cost nothing
     forbiddable: tuple[str, ...] = ()  # names of settings that a rule may forbid
+    # Topics of settings that only keep others from holding, as audit's `never` rules do.
+    exceptions: tuple[str, ...] = ()
+    # Values that the reader itself makes up, such as "audited", and that no check spells out.
+    own_values: tuple[str, ...] = ()
 
     def read(self, source: Source) -> Iterable[Setting]:
+        """Return the settings that the program uses, and those in files that it never reads."""
         raise NotImplementedError
 
-    def wanted(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
-        """The settings that these lines would make, in a rule about these paths."""
+    def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
+        """Return the settings that these lines would make, in a rule about these paths.
+
+        The lines are a rule's examples and what its vendor fix writes. This runs on the controller,
+        so it must not look at the host.
+        """
         return ()
 
     def running_values(self, names: Iterable[str]) -> dict[str, str]:
-        """Of those settings for which the kernel can say what holds now."""
+        """Return the values in force now, for the settings that the kernel can be asked about."""
         return {}
 
     def instance(self) -> str:
-        """Changes when the program reads its settings anew. Empty if it does so at each use."""
+        """Return a mark that changes whenever the program reads its settings anew.
+
+        It is empty for a program that reads them at each use.
+        """
         return units.invocations().get(self.unit, "") if self.unit else ""
 
 
 def words(text: str) -> list[str]:
+    """Split a line as a shell would, or at spaces if its quotes do not match."""
     try:
         return shlex.split(text, comments=True)
     except ValueError:
@@ -175,25 +225,28 @@ def words(text: str) -> list[str]:
 
 
 def option(argv: Sequence[str], flag: str) -> list[str]:
-    """The values of `-f x` and `-fx`."""
+    """Return the values of a flag, written as `-f x` or `-fx`."""
     after = [value for word, value in zip(argv, argv[1:]) if word == flag]
     return after + [word[len(flag) :] for word in argv if word.startswith(flag) and word != flag]
 
 
 def last_wins(settings: Iterable[Setting]) -> list[Setting]:
+    """Keep the last setting of each key."""
     return list({setting.key: setting for setting in settings}.values())
 
 
 def never_read(settings: Iterable[Setting]) -> list[Setting]:
+    """Mark settings as standing in a file that the program does not read."""
     return [setting._replace(is_read=False) for setting in settings]
 
 
 def assignments(lines: Iterable[Line]) -> Iterator[Setting]:
-    """Lines such as `name = value`."""
+    """Yield a setting for each line of the form `name = value`."""
     for line in lines:
         if found := re.fullmatch(r"([^\s=]+)\s*=\s*(.*)", line.text):
             yield Setting(found[1], " ".join(found[2].split()), line)
 
 
 def unplaced(texts: Iterable[str]) -> list[Line]:
+    """Wrap texts that come from no file as lines."""
     return [Line(text=text) for text in texts if text]

@@ -1,26 +1,29 @@
-"""Which running services read a changed file."""
+"""Tell which running services read a changed file."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
 
+from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.system.units import Unit
 
-# Beyond the rule that /etc/nginx belongs to nginx and /etc/rsyslog.d to rsyslog.
-_ALSO = {"crypto-policies": "sshd", "dbus-1": "dbus", "pgsql": "postgresql"}
+# As a rule /etc/nginx belongs to nginx, and /etc/rsyslog.d to rsyslog. These are the exceptions.
+_DAEMON_BY_FOLDER = {"dbus-1": "dbus"} | {
+    name: daemon.name for daemon in DAEMONS for name in daemon.other_folders
+}
 _OF_UNITS = re.compile(r"/(systemd|init\.d)\b|\.(service|socket|timer|path)\b")
 
 
 def is_of_units(path: str) -> bool:
-    """systemd itself may read it."""
+    """Tell whether systemd itself may read the file."""
     return bool(_OF_UNITS.search(path))
 
 
 def of(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:
-    """Only those that can reload, which costs no outage."""
+    """List the running services that read these files and can reload, which costs no outage."""
     names = {found[1] for path in paths if (found := re.match(r"/(?:etc|var/lib)/([^/.]+)", path))}
-    topics = tuple({_ALSO.get(name, name) for name in names} - {"systemd"})
+    topics = tuple({_DAEMON_BY_FOLDER.get(name, name) for name in names} - {"systemd"})
     return sorted(
         name
         for name, unit in units.items()
