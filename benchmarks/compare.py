@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import agents, overhead
 from benchmarks.benched import costs, remediate
 from gemma_forge.scap import files
-from gemma_forge.scap.content.benchmark import is_disas
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from tests.support.cli import forge as command
 from tests.support.lab import Lab
 from tests.support.vm import VirtualLab
@@ -72,7 +72,9 @@ def judge(lab, name, state, claimed, seconds):
     return {
         "Findings left": list(results.values()).count("fail"),
         "Rules claimed fixed": len(claimed),
-        "False claims": sum(results[rule] != "pass" for rule in claimed if not is_disas(rule)),
+        "False claims": sum(
+            results[rule] != "pass" for rule in claimed if origin_of(rule) is RuleOrigin.CONTENT
+        ),
         "App alive": "yes" if lab.app_answers() else "no",
         "App starts again": "yes" if restarts else "no",
         "Failed units": ", ".join(failed) or "none",

@@ -16,8 +16,8 @@ from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.state import HostState, LastScan
-from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of, stig_id_of
 from gemma_forge.scap.products.rhel9 import applicability
 from gemma_forge.scap.products.rhel9.stig_ids import severity_of
 from gemma_forge.site.answers import Answer, Status
@@ -37,8 +37,12 @@ def roll_up(results: Iterable[Result]) -> Status:
 
 def status_by_scans(stig_id: str, results: Results) -> Status:
     """From the results of a requirement's rules. The benchmark can open what the content closes."""
-    own = [result for rule_id, result in results.items() if not is_disas(rule_id)]
-    disas = [result for rule_id, result in results.items() if is_disas(rule_id)]
+    own = [
+        result for rule_id, result in results.items() if origin_of(rule_id) is RuleOrigin.CONTENT
+    ]
+    disas = [
+        result for rule_id, result in results.items() if origin_of(rule_id) is RuleOrigin.BENCHMARK
+    ]
     is_silent = set(own) <= {Result.NOT_SELECTED, Result.NOT_CHECKED}
     status = roll_up(disas if is_silent or Result.FAIL in disas else own)
     if status is Status.NOT_APPLICABLE and applicability.why_it_applies(stig_id):
@@ -192,7 +196,11 @@ def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None)
 
 
 def _by_content(state: HostState) -> list[AssessedRule]:
-    return [_assessed(state.rules[r], state) for r in state.known_rules if not is_disas(r)]
+    return [
+        _assessed(state.rules[r], state)
+        for r in state.known_rules
+        if state.rules[r].origin is RuleOrigin.CONTENT
+    ]
 
 
 def _by_benchmark(state: HostState) -> Iterator[AssessedRule]:
@@ -211,7 +219,7 @@ def _by_benchmark(state: HostState) -> Iterator[AssessedRule]:
 
 def _assessed(rule: RuleState, state: HostState) -> AssessedRule:
     detail = rule.not_in_force or f"{rule.result}{f' ({rule.evidence})' if rule.evidence else ''}"
-    if is_disas(rule.id) and not rule.not_in_force:
+    if rule.origin is RuleOrigin.BENCHMARK and not rule.not_in_force:
         detail = f"{rule.result} (DISA's benchmark)"
     comment = text.printable(_comment(rule, state))
     return AssessedRule(rule.id, rule.facts, rule.result, comment, detail + _rests_on(rule, state))

@@ -17,7 +17,8 @@ from gemma_forge.record.change import Change
 from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.scap.content.benchmark import PROFILE, Benchmark, is_disas
+from gemma_forge.scap.content.benchmark import PROFILE, Benchmark
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.scanning.results import SSG_PREFIX
 from gemma_forge.site import manual_steps
 
@@ -100,7 +101,13 @@ def _scan(state: HostState) -> Json:
 
 
 def _benchmark(state: HostState, benchmark: Benchmark | None, steps: list[Json]) -> Json:
-    rules = [r for step in steps for fix in step["fixes"] for r in fix["rules"] if is_disas(r)]
+    rules = [
+        r
+        for step in steps
+        for fix in step["fixes"]
+        for r in fix["rules"]
+        if origin_of(r) is RuleOrigin.BENCHMARK
+    ]
     if lacked := [r for r in rules if not (benchmark and r in benchmark.rules)]:
         raise UsageError(
             f"The role needs DISA's benchmark, to check {text.some(lacked, 3)}.",

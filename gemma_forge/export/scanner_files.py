@@ -19,8 +19,8 @@ from gemma_forge.record.state import HostState
 from gemma_forge.record.store import arf_path
 from gemma_forge.scap import files
 from gemma_forge.scap.archives import Pieces
-from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.manual import Manual
+from gemma_forge.scap.content.origin import benchmark_rule_id
 from gemma_forge.scap.products.rhel9.stig_ids import numbers_in, rule_numbers_of, stig_ids_of
 from gemma_forge.scap.scanning.results import results_in, short_id
 from gemma_forge.site.answers import Status
@@ -48,7 +48,7 @@ class Arf:
         ours, names = {}, {}
         for rule in root.iter("{*}Rule"):
             own, stig_ids = short_id(rule.get("id", "")), stig_ids_of(rule)
-            ours[own] = benchmark.PREFIX + stig_ids[0] if of_benchmark and stig_ids else own
+            ours[own] = benchmark_rule_id(stig_ids[0]) if of_benchmark and stig_ids else own
             names[ours[own]] = (*stig_ids, *rule_numbers_of(rule), *numbers_in([own]))
         selected = {ours.get(r, r): one for r, one in results.items() if one != Result.NOT_SELECTED}
         return cls(selected, names, _hosts_in(root))

@@ -13,7 +13,7 @@ from gemma_forge.protocol.rule_spec import RuleSpec, words_in
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.rule import RuleState, Worsening
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.scap.content.benchmark import is_disas
+from gemma_forge.scap.content.origin import RuleOrigin
 
 BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
 _CLOSED = (Result.PASS, Result.NOT_APPLICABLE)
@@ -39,7 +39,11 @@ class Baseline:
         if rule.result not in BAD or was in BAD:
             return None
         if was not in _CLOSED:
-            whose = "DISA's benchmark" if is_disas(rule.id) else "the content or the profile"
+            whose = (
+                "DISA's benchmark"
+                if rule.origin is RuleOrigin.BENCHMARK
+                else "the content or the profile"
+            )
             new = Worsening(run_id, self.time, was, f"it is a new check of {whose}")
             return new if rule.result is Result.FAIL else None
         lines = () if self.files is None else changed_lines(rule.facts.demand, self.files, files)
@@ -58,7 +62,9 @@ class Baseline:
         if rule.not_in_force:
             same = _in_force_terms(old.demand) == _in_force_terms(new.demand)
             return None if same else "more is now asked of its program, or by the site file"
-        is_new_content = content_version != self.content_version and not is_disas(rule.id)
+        is_new_content = (
+            content_version != self.content_version and rule.origin is RuleOrigin.CONTENT
+        )
         if old.check_digest and new.check_digest:
             if old.check_digest != new.check_digest:
                 return "its check has changed"

@@ -10,6 +10,7 @@ from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.remote.diffs import FileDiff
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.site.waivers import Waiver
 
 
@@ -77,6 +78,10 @@ class RuleState:
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
     worsened: Worsening | None = None  # until it passes again
     selection: Selection = field(default_factory=Selection)
+
+    @property
+    def origin(self) -> RuleOrigin:
+        return origin_of(self.id)
 
     @property
     def has_drifted(self) -> bool:

@@ -13,6 +13,7 @@ from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.scanning.scans import FullScan
 
 
@@ -86,7 +87,7 @@ def _in_words(
     said = f"{text.count(len(failing), 'finding')} on the host"
     if lacking := sum(results[rule_id] is Result.PASS for rule_id in failing):
         said += f" ({lacking} that the scanner passes, but not in force)"
-    if disas := sum(map(benchmark.is_disas, failing)):
+    if disas := sum(origin_of(rule_id) is RuleOrigin.BENCHMARK for rule_id in failing):
         said += f", {disas} of them from DISA's benchmark"
     if selected is not None:
         said += f", {sum(rule_id in selected for rule_id in failing)} in this run's selection"

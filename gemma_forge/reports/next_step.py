@@ -8,7 +8,7 @@ from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change_text import observed_failure
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.rule import RuleState
-from gemma_forge.scap.content.benchmark import is_disas
+from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.site import manual_steps
 
 _OR_WAIVE = "If the site cannot meet it, waive it."
@@ -43,7 +43,7 @@ def for_rule(rule: RuleState) -> NextStep | None:
     if selection.wants_key:
         words = f"Set {selection.wants_key} in the site file, which `gemma-forge init` writes."
         return NextStep(f"{words} Then run:", again)
-    if selection.blocked and is_disas(rule.id):
+    if selection.blocked and rule.origin is RuleOrigin.BENCHMARK:
         return NextStep(
             "Waive the requirement by its STIG ID, or take the content's rule up again."
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gemma_forge.record import enforcement
 from gemma_forge.run import connection
 from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of, stig_id_of
 from gemma_forge.scap.scanning.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 from gemma_forge.site import rules as site_rules
@@ -29,5 +30,5 @@ async def scan(
     if found.inspection:
         counted = enforcement.overlaid(results, in_force)
         results |= benchmark.disagreements(found.inspection.results, counted, stig_ids, ())
-        stig_ids |= {r: (benchmark.stig_id_of(r),) for r in results if benchmark.is_disas(r)}
+        stig_ids |= {r: (stig_id_of(r),) for r in results if origin_of(r) is RuleOrigin.BENCHMARK}
     return SavedScan(found.host_name, results, stig_ids, lacking)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gemma_forge.protocol.rule_spec import ExpectedSetting
-from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
+from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import built_in_fixes, keys, validators
 from gemma_forge.site.site_file import Site
@@ -123,7 +123,7 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
 
 def fallback_fix(rule: Rule) -> str | None:
     """Return our script for a rule whose vendor fix is missing or has failed, if we have one."""
-    if is_disas(rule.id):
+    if rule.origin is RuleOrigin.BENCHMARK:
         return built_in_fixes.for_benchmark(stig_id_of(rule.id))
     approved = "".join(rule.values.values())
     if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):

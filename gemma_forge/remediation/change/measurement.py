@@ -15,6 +15,7 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content import benchmark
+from gemma_forge.scap.content.origin import RuleOrigin, benchmark_rule_id, stig_id_of
 from gemma_forge.scap.content.rules import Rule, paths_in
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.results import ScanError
@@ -97,7 +98,7 @@ async def measure(
 def _of_benchmark(change: Change, worklist: Worklist) -> list[Rule]:
     """Its rules for the change's requirements, which are no findings of their own so far."""
     stig_ids = {stig_id for r in change.applied for stig_id in worklist[r].rule.stig_ids}
-    tasks = filter(None, (worklist.tasks.get(benchmark.PREFIX + name) for name in sorted(stig_ids)))
+    tasks = filter(None, (worklist.tasks.get(benchmark_rule_id(name)) for name in sorted(stig_ids)))
     return [task.rule for task in tasks if task.result is Result.NOT_SELECTED]
 
 
@@ -156,7 +157,9 @@ def _affected(change: Change, differences: Differences, worklist: Worklist) -> l
     ]
     files = "\n" + "\n".join(differences.files)
     changed = set(differences.files)
-    disas = {benchmark.stig_id_of(r) for r in change.rule_ids if benchmark.is_disas(r)}
+    disas = {
+        stig_id_of(r) for r in change.rule_ids if worklist[r].rule.origin is RuleOrigin.BENCHMARK
+    }
 
     def is_near(task: Task) -> bool:
         rule = task.rule

@@ -13,8 +13,8 @@ from gemma_forge.record.blame import counts_as_try
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.scap.content import tailoring
-from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import matches
+from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.scap.scanning.scanner import Scanner
 
@@ -41,10 +41,14 @@ def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
     state, blocked = record.state, {}
     excluded, tailored = record.run.options.excluded, base64.b64decode(record.run.setup.tailoring)
     by_stig_id = defaultdict(list)
-    for rule in (state.rules[r] for r in state.known_rules if not is_disas(r)):
+    for rule in (
+        state.rules[r] for r in state.known_rules if state.rules[r].origin is RuleOrigin.CONTENT
+    ):
         for stig_id in rule.facts.stig_ids:
             by_stig_id[stig_id].append(rule)
-    for rule_id in (task.rule.id for task in worklist.selected() if is_disas(task.rule.id)):
+    for rule_id in (
+        task.rule.id for task in worklist.selected() if task.rule.origin is RuleOrigin.BENCHMARK
+    ):
         own = by_stig_id[stig_id_of(rule_id)]
         is_unscanned = all(rule.result is Result.NOT_SELECTED for rule in own)
         for rule in own:

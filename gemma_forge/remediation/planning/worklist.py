@@ -12,8 +12,8 @@ from gemma_forge.remediation.planning.batches import Batches
 from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.order import Order
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
-from gemma_forge.scap.content.benchmark import is_disas, stig_id_of
 from gemma_forge.scap.content.names import is_spelled_out, matches
+from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
 
 USUAL_TRIES = 12
@@ -120,7 +120,7 @@ class Worklist:
 
     def builds_on(self, rule_id: str) -> list[str]:
         """As globs. A rule of DISA's benchmark builds on the content's for its requirement."""
-        if not is_disas(rule_id):
+        if self[rule_id].rule.origin is RuleOrigin.CONTENT:
             return self.order.needs(rule_id, strict=True)
         own = (r for r, task in self.tasks.items() if stig_id_of(rule_id) in task.rule.stig_ids)
         return [other for other in own if other != rule_id]

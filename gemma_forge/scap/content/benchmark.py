@@ -14,11 +14,11 @@ from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.scap import files
 from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.checks import Checks
+from gemma_forge.scap.content.origin import benchmark_rule_id, stig_id_of
 from gemma_forge.scap.content.rules import Rule, read_rules
 from gemma_forge.scap.products.rhel9 import RHEL9, stig_ids
 from gemma_forge.scap.scanning.results import parse_xml, short_id
 
-PREFIX = "disa_"  # before the STIG ID, in a rule's id. DISA's own ids change with each revision.
 PROFILE = "(all)"
 _CURE = (
     f"Set FORGE_BENCHMARK to the zip of DISA's {RHEL9.name} STIG SCAP Benchmark, or the XML in it."
@@ -31,14 +31,6 @@ _OTHER_FILES = {
     "CHECKLIST": "a checklist",
     "Tailoring": "a tailoring file",
 }
-
-
-def is_disas(rule_id: str) -> bool:
-    return rule_id.startswith(PREFIX)
-
-
-def stig_id_of(rule_id: str) -> str:
-    return rule_id.removeprefix(PREFIX)
 
 
 def disagreements(
@@ -143,7 +135,7 @@ def _rules(checklist: etree._Element, checks: Checks) -> Iterator[Rule]:
             rows = (row.strip() for row in how[rule.full_id].splitlines())
             ours = replace(
                 rule,
-                id=PREFIX + rule.stig_ids[0],
+                id=benchmark_rule_id(rule.stig_ids[0]),
                 description=rule.fix_text,
                 examples=tuple(row for row in rows if row and row[-1] not in ".:"),
                 rule_numbers=stig_ids.numbers_in([disas_id]),

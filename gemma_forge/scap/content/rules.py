@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.products.rhel9.stig_ids import rule_numbers_of, stig_ids_of
 from gemma_forge.scap.scanning.results import short_id
 
@@ -48,6 +49,10 @@ class Rule:
     assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
     demand: RuleSpec = field(default_factory=RuleSpec)  # filled in for the profile's rules
     check_digest: str = ""  # of its check and its values; also only for the profile's rules
+
+    @property
+    def origin(self) -> RuleOrigin:
+        return origin_of(self.id)
 
     @property
     def files(self) -> list[str]:

@@ -12,9 +12,10 @@ from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content import rules
-from gemma_forge.scap.content.benchmark import Benchmark, is_disas
+from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.excerpt import Excerpts
+from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.content.tailoring import Tailoring
 from gemma_forge.scap.content.values import Value, Values
@@ -181,7 +182,10 @@ class Scanner:
         return {**(await self.first_scan()).content, **disas}
 
     async def scan(self, only: Collection[Rule]) -> Results:
-        own, disas = [r for r in only if not is_disas(r.id)], [r for r in only if is_disas(r.id)]
+        own, disas = (
+            [r for r in only if r.origin is RuleOrigin.CONTENT],
+            [r for r in only if r.origin is RuleOrigin.BENCHMARK],
+        )
         ids, source = [rule.full_id for rule in own], await self._holding(own)
         commands = [source.evaluation(*named(lane)) for lane in lanes.deal(ids, self._lanes)]
         if inspector := self.inspector if disas else None:
@@ -194,7 +198,7 @@ class Scanner:
         return (await self.unmet(rule)).is_live_only
 
     async def unmet(self, rule: Rule) -> Unmet:
-        inspector = self.inspector if is_disas(rule.id) else None
+        inspector = self.inspector if rule.origin is RuleOrigin.BENCHMARK else None
         source = inspector.source([rule]) if inspector else await self._holding([rule])
         [done] = await self._evaluate(source.evaluation("--oval-results", "--rule", rule.full_id))
         files = done.files
