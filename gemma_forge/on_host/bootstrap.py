@@ -1,4 +1,4 @@
-"""Runs on the target as `python3 -c`, and starts the helper from a zip on standard input."""
+"""Start the helper from a zip on standard input. The controller runs this with `python3 -c`."""
 
 import os
 import runpy

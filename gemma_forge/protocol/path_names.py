@@ -1,4 +1,4 @@
-"""One spelling for each path on the host, so that a guard cannot be passed by another."""
+"""Give each path on the host one spelling, so that another spelling cannot get past a check."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What a rule asks for, as far as its content tells. A run and a rollout judge by the same one."""
+"""Describe what a rule asks for, as far as the SCAP content and the site file tell.
+
+The helper judges a fix's side effects by this, in a run and in a rollout alike. The record and
+plan.json store these types, so their fields keep their names.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ HOMES = "~"  # among a rule's paths: every home folder
 Comparison = tuple[str, str]  # one of OVAL's operations, and the value to compare with
 Bounds = tuple[tuple[Comparison, ...], ...]  # one comparison of each inner tuple must hold
 
+_BEFORE_A_NAME = re.compile(r"^((export|readonly|typeset|declare|set|setenv|sudo)\s+(-\w+\s+)*)+")
 _ORDERS = {
     "less than": operator.lt,
     "less than or equal": operator.le,
@@ -22,16 +27,21 @@ _ORDERS = {
 
 @dataclass(frozen=True)
 class ExpectedSetting:
+    """One setting that a rule expects a program to have."""
+
     program: str
     name: str
     value: str | None  # None: there must be no such setting
-    word: str  # by which the rule's check knows it
-    bounds: Bounds = ()  # on the other values that the check accepts
-    is_required: bool = False  # the site file asks for it, so its absence says something
+    word: str  # what the rule's check calls it
+    bounds: Bounds = ()  # which other values the check accepts
+    is_required: bool = False  # the site file asks for it, so its absence is a failure
 
     def accepts(self, value: str) -> bool:
-        if self.value is None or value.lower() == self.value.lower():
-            return self.value is not None
+        """Tell whether the rule is satisfied when the setting has this value."""
+        if self.value is None:
+            return False
+        if value.lower() == self.value.lower():
+            return True
         return bool(self.bounds) and is_within(value, self.bounds)
 
     @classmethod
@@ -42,15 +52,17 @@ class ExpectedSetting:
 
 @dataclass(frozen=True)
 class RuleSpec:
+    """The settings, files and words that one rule is about."""
+
     wanted: tuple[ExpectedSetting, ...] = ()
-    paths: tuple[str, ...] = ()  # how the paths begin that it has a bearing on
-    whole_files: tuple[str, ...] = ()  # those of them whose whole text it lays down
+    paths: tuple[str, ...] = ()  # prefixes of the paths that it is about
+    whole_files: tuple[str, ...] = ()  # those of the files whose whole text it prescribes
     words: tuple[str, ...] = ()  # the names in its id, its examples and its check
     sets_access: bool = False  # it is about modes or owners
-    removes: bool = False  # it is about being rid of a service, a package or a file
+    removes: bool = False  # it is about removing a service, a package or a file
     # From the site file:
     inputs: tuple[tuple[str, str], ...] = ()  # the variables of its fix that the site has set
-    placeholder: str | None = None  # what its check compares with, for want of the site's value
+    placeholder: str | None = None  # what its check compares with until the site gives a value
     decided: tuple[str, ...] = ()  # files whose lines its built-in fix may replace
     host_names: tuple[str, ...] = ()
 
@@ -60,9 +72,10 @@ class RuleSpec:
         return cls(**{**plain, "wanted": tuple(map(ExpectedSetting.from_json, saved["wanted"]))})  # type: ignore[arg-type]
 
     @classmethod
-    def of_all(cls, demands: Iterable[RuleSpec]) -> RuleSpec:
+    def of_all(cls, specs: Iterable[RuleSpec]) -> RuleSpec:
+        """Join the specs of the rules that one script serves."""
         whole = cls()
-        for one in demands:
+        for one in specs:
             whole = cls(
                 whole.wanted + one.wanted,
                 whole.paths + one.paths,
@@ -77,15 +90,23 @@ class RuleSpec:
 
 
 def words_in(text: str) -> list[str]:
-    """Names, in lower case. A dot or a dash inside one belongs to it."""
+    """Split text into names, in lower case. A dot or a dash inside a name belongs to it."""
     return re.findall(r"\w+(?:[.-]\w+)*", text.lower())
 
 
+def first_name_in(line: str) -> str:
+    """Return the name that a line sets or runs: its first word after `export` and the like."""
+    names = words_in(_BEFORE_A_NAME.sub("", line))
+    return names[0] if names else ""
+
+
 def is_within(value: str, bounds: Bounds) -> bool:
+    """Tell whether a value satisfies the bounds."""
     return all(any(_holds(value, *comparison) for comparison in clause) for clause in bounds)
 
 
 def _holds(value: str, operation: str, other: str) -> bool:
+    """Compare a value with another by one of OVAL's operations, or by `masks` for a umask."""
     try:
         if operation in _ORDERS:
             return bool(_ORDERS[operation](float(value), float(other)))

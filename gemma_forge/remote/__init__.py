@@ -1,1 +1,6 @@
-"""The host being hardened: reaching it, probing it, and the way back."""
+"""The controller's way to the target: SSH, the helper's start, and a typed client for it.
+
+Begin with `host`, the client. Beneath it, `ssh_link` encodes requests, `redaction` removes secrets
+from the replies, `channel` carries both, and `ssh` logs in. The requests themselves are declared in
+`protocol/messages/`.
+"""

@@ -8,8 +8,7 @@ from itertools import islice
 from pydantic import BaseModel, Field
 
 from gemma_forge import text
-from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.protocol import privacy
 from gemma_forge.protocol.messages.changes import ChangedFile
 
 MOST_LINES = 200
@@ -19,6 +18,8 @@ _BACKUP = re.compile(r"(~|[._-](bak|backup|old|orig|prev|save|rpmsave)\b[^/]*)$"
 
 
 class FileDiff(BaseModel, frozen=True):
+    """How one file changed, as the record stores it and the reports show it."""
+
     path: str
     old_access: str | None  # None: there was no such file
     new_access: str | None
@@ -27,28 +28,29 @@ class FileDiff(BaseModel, frozen=True):
     is_screened: bool = Field(False, exclude_if=lambda is_screened: not is_screened)
 
     @classmethod
-    def of(cls, edit: ChangedFile) -> "FileDiff":
+    def of(cls, file: ChangedFile) -> "FileDiff":
         """Compare the versions. Of a private file, only the lines that changed are shown.
 
         The versions arrive whole and are redacted first, since a hunk may begin inside a key.
         """
-        old, new = (version.text if version else "" for version in (edit.old, edit.new))
+        old, new = (version.text if version else "" for version in (file.old, file.new))
         lines = None
-        is_hidden = SECRET_PATH.search(edit.path) or (edit.is_private and not edit.new)
+        is_hidden = privacy.SECRET_PATH.search(file.path) or (file.is_private and not file.new)
         if old is not None and new is not None and not is_hidden:
             sides = old.splitlines(), new.splitlines()
-            context = 0 if edit.is_private else _CONTEXT_LINES
+            context = 0 if file.is_private else _CONTEXT_LINES
             diff: Iterator[str] = islice(
                 difflib.unified_diff(*sides, n=context, lineterm=""), 2, None
             )
-            if edit.is_private:
-                diff = _only_changed(edit.path, diff, *sides)
+            if file.is_private:
+                diff = _only_changed(file.path, diff, *sides)
             lines = [line[:LONGEST_LINE] for line in islice(diff, MOST_LINES)]
-            lines += ["@@ the rest is left out @@"] * (next(diff, None) is not None)
+            if next(diff, None) is not None:
+                lines.append("@@ the rest is left out @@")
         return cls(
-            path=edit.path,
-            old_access=edit.old.access if edit.old else None,
-            new_access=edit.new.access if edit.new else None,
+            path=file.path,
+            old_access=file.old.access if file.old else None,
+            new_access=file.new.access if file.new else None,
             lines=None if lines is None else tuple(lines),
             is_screened=True,
         )
@@ -60,7 +62,7 @@ class FileDiff(BaseModel, frozen=True):
         recorded = "\n".join(line[1:] for line in self.lines)
         redacted, lines = text.redact(recorded), None
         bodies = [line[1:] for line in self.lines] if redacted == recorded else redacted.split("\n")
-        if not SECRET_PATH.search(self.path) and len(bodies) == len(self.lines):
+        if not privacy.SECRET_PATH.search(self.path) and len(bodies) == len(self.lines):
             lines = tuple(old[:1] + new for old, new in zip(self.lines, bodies, strict=True))
         if lines and not self.is_screened:
             lines = self._as_private(lines)

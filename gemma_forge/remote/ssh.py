@@ -1,4 +1,4 @@
-"""Log in to the target and get root there, with a cure for each way that can fail."""
+"""Log in to the target and become root there. Each failure is explained, with its cure."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from gemma_forge.settings import Address, Settings
 CONNECT_SECONDS = 10
 SUDO_SECONDS = 20
 READY = "forge-helper-ready"
-# On a line of its own, since a banner or a shell's profile may leave its last line open.
+# Prints READY on a line of its own: a banner or a shell's profile may end without a newline.
 SAY_READY = ("printf", r"\n%s\n", READY)
 MOST_JUMPS = 10
 _KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
@@ -36,6 +36,7 @@ Process = asyncssh.SSHClientProcess[bytes]
 
 
 def _named_in(address: Address) -> dict[str, Any]:
+    """Return asyncssh's options for the user and the port, if the address has them."""
     named = {"username": address.user, "port": address.port}
     return {option: value for option, value in named.items() if value}
 
@@ -43,7 +44,7 @@ def _named_in(address: Address) -> dict[str, Any]:
 def _configured(
     address: Address, client_keys: object = None
 ) -> asyncssh.SSHClientConnectionOptions:
-    """What ~/.ssh/config says of a host. Its keys are loaded only with `client_keys=()`."""
+    """Read what ~/.ssh/config says of a host. Its keys are loaded only with `client_keys=()`."""
     options = asyncssh.SSHClientConnectionOptions(
         host=address.host, config=(), client_keys=client_keys, **_named_in(address)
     )
@@ -53,7 +54,10 @@ def _configured(
 
 
 def _jumps_to(address: Address) -> list[tuple[str, Address]]:
-    """Nearest first, each with its name. As in ssh, the first may have a ProxyJump of its own."""
+    """List the jump hosts on the way to an address, nearest first, each with its name.
+
+    As in ssh, the first may have a ProxyJump of its own.
+    """
     jumps: list[tuple[str, Address]] = []
     while listed := _configured(address).config.get("ProxyJump"):
         cure = "Correct it in ~/.ssh/config."
@@ -76,7 +80,10 @@ async def _open(address: Address, tunnel: Connection | None, options: dict[str, 
 
 
 class Account:
-    """The automation account on the target."""
+    """The automation account on the target: how to log in as it, and how to become root.
+
+    Three wrong passwords lock the account, so a password that was refused is not sent again.
+    """
 
     def __init__(self, settings: Settings) -> None:
         assert settings.target
@@ -93,10 +100,11 @@ class Account:
         self._sudo = ["sudo", "-k", "-S", "-p", f"{self._prompt.replace('%', '%%')}\n"]
 
     def redact(self, output: str) -> str:
+        """Remove the sudo password, and whatever looks like a secret, from the host's output."""
         return text.redact(output, [self._password])
 
     def host_was_restored(self) -> None:
-        """A password that used to work deserves a new try once the suspect change is gone."""
+        """Allow a new try of a password that used to work, since a fix may have broken sudo."""
         if self.password_has_worked:
             self._password_refused = False
 
@@ -105,7 +113,7 @@ class Account:
             return await self._connect()
 
     async def trouble_under_fips(self) -> str | None:
-        """Logs in once more, with only what that policy allows."""
+        """Log in with only the FIPS policy's algorithms, and say why that fails, if it does."""
         try:
             (await self._connect(**_FIPS)).close()
         except asyncssh.PermissionDenied:
@@ -115,7 +123,7 @@ class Account:
         return None
 
     async def _connect(self, **algorithms: Any) -> Connection:
-        """asyncssh would open ProxyJump's hosts with none of our options, so we open them."""
+        """Connect through each jump host in turn. asyncssh would do so without our options."""
         tunnel = None
         with contextlib.ExitStack() as on_failure:
             for name, address in _jumps_to(self._address):
@@ -129,6 +137,7 @@ class Account:
 
     @contextlib.contextmanager
     def _explaining(self, name: str, *, is_jump: bool = False) -> Iterator[None]:
+        """Turn a failure to connect into an error with its cause and cure."""
         try:
             yield
         except asyncssh.HostKeyNotVerifiable as error:
@@ -166,7 +175,10 @@ class Account:
             ) from error
 
     def _options(self, address: Address, *, is_jump: bool = False) -> dict[str, Any]:
-        """A jump host gets our key and known hosts as well as those that ssh would use."""
+        """Return asyncssh's options for one host.
+
+        A jump host gets our key and known hosts as well as those that ssh would use.
+        """
         options = _named_in(address)
         if self._key:
             usual = _configured(address, client_keys=()).client_keys if is_jump else ()
@@ -196,13 +208,16 @@ class Account:
         return await self._start(connection, f"exec {shlex.join(words)}", f"run {argv[0]} as root")
 
     async def try_password(self, connection: Connection) -> None:
-        """`sudo -v` asks for it in spite of NOPASSWD, if the account has a line without that."""
+        """Check that sudo accepts the password.
+
+        `sudo -v` asks for it in spite of NOPASSWD, if the account also has a line without that.
+        """
         if self._password and not self.is_root:
             command = f"{shlex.join(self._sudo)} -v && {shlex.join(SAY_READY)}"
             await self._start(connection, command, "let sudo authenticate")
 
     async def offer_password(self, is_accepted: Callable[[str], Awaitable[bool]]) -> None:
-        """Once, and only if sudo has never asked for it."""
+        """Check the password with `is_accepted`, once, and only if sudo has never asked for it."""
         if not self._password or self.is_root or self.password_has_worked or self._password_refused:
             return
         self.password_has_worked = await is_accepted(self._password)
@@ -215,7 +230,7 @@ class Account:
             )
 
     async def _start(self, connection: Connection, command: str, purpose: str) -> Process:
-        """The password goes out once, if sudo asks."""
+        """Run a command and wait until it prints `READY`. Give sudo the password if it asks."""
         said = ""
         try:
             async with asyncio.timeout(SUDO_SECONDS):
@@ -242,6 +257,7 @@ class Account:
         )
 
     async def _answer(self, process: Process) -> None:
+        """Answer sudo's prompt, or raise if there is no password or it was refused before."""
         if self._password and not self._password_refused:
             self._password_refused = True  # until sudo shows otherwise
             process.stdin.write(f"{self._password}\n".encode())
