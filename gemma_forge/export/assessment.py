@@ -1,4 +1,4 @@
-"""A host as it last was, by STIG ID, with what was changed and why."""
+"""Assess a host by DISA's requirements: each one's status, with what was changed and why."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -27,6 +27,7 @@ CATEGORIES = {"high": "I", "medium": "II", "low": "III"}
 
 
 def roll_up(results: Iterable[Result]) -> Status:
+    """Combine the results of a requirement's rules into its status. One failure makes it Open."""
     found = set(results)
     if Result.FAIL in found:
         return Status.OPEN
@@ -36,7 +37,10 @@ def roll_up(results: Iterable[Result]) -> Status:
 
 
 def status_by_scans(stig_id: str, results: Results) -> Status:
-    """From the results of a requirement's rules. The benchmark can open what the content closes."""
+    """Return a requirement's status from the results of the content and of DISA's benchmark.
+
+    The content decides, unless it has no result or the benchmark fails the requirement.
+    """
     own = [
         result for rule_id, result in results.items() if origin_of(rule_id) is RuleOrigin.CONTENT
     ]
@@ -52,25 +56,30 @@ def status_by_scans(stig_id: str, results: Results) -> Status:
 
 @dataclass(frozen=True)
 class AssessedRule:
+    """One rule's result, with the texts that a checklist shows for it."""
+
     rule_id: str
     facts: RuleFacts
     result: Result
     comment: str
-    detail: str  # the result in words, with what it rests on
+    detail: str  # the result in words, with its evidence and the values that were checked
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """The last known state of a host, from its scans and from people's reviews."""
+
     host_name: str
     time: datetime
     source: str
-    by_stig_id: dict[str, list[AssessedRule]]  # a rule that has none stands under its own id
+    by_stig_id: dict[str, list[AssessedRule]]  # or by its own id, for a rule that has none
     answers: Mapping[str, Answer] = field(default_factory=dict)
     outdated: Collection[str] = ()  # answers whose requirement DISA has rewritten since
-    open_by_hand: Mapping[str, str] = field(default_factory=dict)  # in a checklist; the comments
+    open_by_hand: Mapping[str, str] = field(default_factory=dict)  # a checklist's comments
     review_evidence: Mapping[str, str] = field(default_factory=dict)
 
     def scanned(self, stig_id: str) -> Status:
+        """Return the requirement's status by the scans alone."""
         rules = self.by_stig_id.get(stig_id, ())
         return status_by_scans(stig_id, {rule.rule_id: rule.result for rule in rules})
 
@@ -79,7 +88,7 @@ class Assessment:
         return [name for name in known if self.status(name) is Status.OPEN]
 
     def deciding_rules(self, stig_id: str) -> list[AssessedRule]:
-        """Those that fail, or else all."""
+        """Return the requirement's failing rules, or all of its rules if none fails."""
         rules = self.by_stig_id.get(stig_id, [])
         return [rule for rule in rules if rule.result is Result.FAIL] or rules
 
@@ -89,12 +98,16 @@ class Assessment:
         return severity_of(stig_id) or gravest
 
     def answered(self, stig_id: str) -> Status | None:
-        """An Open always stands. Any other answer counts only where the scan decides nothing."""
+        """Return the status from the site's answer, if there is one and it counts.
+
+        An answer of Open always counts. Any other counts only if `why_not` has nothing against it.
+        """
         if not (answer := self.answers.get(stig_id)):
             return None
         return None if answer.status is not Status.OPEN and self.why_not(answer) else answer.status
 
     def why_not(self, answer: Answer) -> str | None:
+        """Say why an answer cannot close its requirement, or return None if it can."""
         if self.scanned(answer.stig_id) is not Status.NOT_REVIEWED:
             return "the scan decides this requirement"
         if answer.has_expired:
@@ -102,11 +115,13 @@ class Assessment:
         return "DISA's text has changed since" if answer.stig_id in self.outdated else None
 
     def status(self, stig_id: str) -> Status:
+        """Return the final status: an Open set by hand, or else the answer's, or the scans'."""
         if stig_id in self.open_by_hand:
             return Status.OPEN
         return self.answered(stig_id) or self.scanned(stig_id)
 
     def comments(self, stig_id: str) -> str:
+        """Write the checklist's comment: what was changed, and what a reviewer answered."""
         rules = self.by_stig_id.get(stig_id, ())
         said = [f"{rule.rule_id}: {rule.comment}" for rule in rules if rule.comment]
         if self.scanned(stig_id) is Status.OPEN and all(r.result is not Result.FAIL for r in rules):
@@ -114,7 +129,7 @@ class Assessment:
             said.append(f"The content's check does not apply, and by DISA's text {why}.")
         if (answer := self.answers.get(stig_id)) and self.answered(stig_id):
             is_alone = self.scanned(stig_id) is Status.NOT_REVIEWED
-            flag = "\nReview it again: DISA's text has changed." * (stig_id in self.outdated)
+            flag = "\nReview it again: DISA's text has changed." if stig_id in self.outdated else ""
             return "\n\n".join([f"{answer}{flag}", *([] if is_alone else said)])
         if answer:
             said.append(
@@ -123,6 +138,7 @@ class Assessment:
         return "\n\n".join(said)
 
     def details(self, stig_id: str) -> str:
+        """Write the checklist's finding details: the scan, and each rule's result."""
         results = [f"{rule.rule_id}: {rule.detail}" for rule in self.by_stig_id.get(stig_id, ())]
         lines = [self.source, *(results or ["No rule of the content checks this."])]
         if stig_id in self.review_evidence and self.scanned(stig_id) is Status.NOT_REVIEWED:
@@ -131,7 +147,7 @@ class Assessment:
 
 
 def last_scan(state: HostState, say: Say) -> LastScan:
-    """It must have come after the last fix."""
+    """Return the host's last full scan, or raise if a fix was made after it."""
     changer = state.unscanned
     if not state.last_scan or (changer and not changer.is_undo):
         run = changer or next(reversed(state.runs.values()))
@@ -142,12 +158,13 @@ def last_scan(state: HostState, say: Say) -> LastScan:
     if changer:
         say(
             f"Warning: the host was not scanned after the undo {changer.id}. The rules whose fixes "
-            "it took back count as open."
+            "it undid count as open."
         )
     return state.last_scan
 
 
 def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessment:
+    """Assess the host for an export. Raise if the record cannot support one."""
     scan = last_scan(state, say)
     known = (state.rules[rule_id].facts for rule_id in state.known_rules)
     if not any(facts.stig_ids or facts.rule_numbers for facts in known):
@@ -164,7 +181,7 @@ def assess(state: HostState, say: Say, manual: Manual | None = None) -> Assessme
 
 
 def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None) -> Assessment:
-    """Also where the host has changed since that scan."""
+    """Assess the host by this scan, even if the host has changed since."""
     by_stig_id, run = defaultdict(list), scan.run
     for assessed in (*_by_content(state), *_by_benchmark(state)):
         for name in _stig_ids(assessed.facts, manual) or [assessed.rule_id]:
@@ -183,7 +200,7 @@ def as_it_stands(state: HostState, scan: LastScan, manual: Manual | None = None)
     if state.site.path:
         source += f" The site file is {PurePath(state.site.path).name}."
     if state.unscanned:
-        source += f" Fixes were taken back since, by run {state.unscanned.id}."
+        source += f" Fixes were undone since, by run {state.unscanned.id}."
     host_name = text.printable(state.host_name or run.options.target)
     return Assessment(
         host_name,
@@ -226,12 +243,13 @@ def _assessed(rule: RuleState, state: HostState) -> AssessedRule:
 
 
 def _stig_ids(facts: RuleFacts, manual: Manual | None) -> Sequence[str]:
-    """As the manual has them, since it may be of another release than the content."""
+    """Return a rule's STIG IDs, from the manual if possible: the content's may be outdated."""
     required = manual.checked_by(facts.stig_ids, facts.rule_numbers) if manual else []
     return [one.stig_id for one in required] or facts.stig_ids
 
 
 def _rests_on(rule: RuleState, state: HostState) -> str:
+    """List the values that the rule was checked against, and where each came from."""
     site = state.site
     values = {n: (v, site.origins.get(n, "the profile")) for n, v in rule.facts.values.items()}
     values |= {n: (v, "the site file") for n, v in rule.facts.demand.inputs}

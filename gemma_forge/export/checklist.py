@@ -1,4 +1,4 @@
-"""A checklist in neither format, and how an earlier one is merged into it."""
+"""Fill in a checklist, and merge an earlier one into it. `ckl` and `cklb` have the formats."""
 
 from dataclasses import dataclass, field, replace
 
@@ -13,29 +13,36 @@ from gemma_forge.site.answers import Status
 
 @dataclass(frozen=True)
 class Review:
+    """What a checklist says about one requirement."""
+
     status: Status = Status.NOT_REVIEWED
     details: str = ""
     comments: str = ""
-    severity: str = ""  # an override
+    severity: str = ""  # set if a person has overridden DISA's severity
     severity_reason: str = ""
 
     @property
     def is_set_by_hand(self) -> bool:
+        """Tell whether a person chose the status, and not an earlier export."""
         ours = marks.has_status_line(self.details, self.status)
         return not ours and self.status is not Status.NOT_REVIEWED
 
     @property
     def own_comments(self) -> str:
+        """Return the part of the comments that a person wrote."""
         return marks.theirs(self.comments)
 
     @property
     def holds_work(self) -> bool:
+        """Tell whether a person has entered anything here."""
         written = marks.theirs(self.details) or marks.theirs(self.comments)
         return bool(written or self.severity or self.severity_reason or self.is_set_by_hand)
 
 
 @dataclass(frozen=True)
 class Checklist:
+    """A host's checklist, independent of the file format."""
+
     asset: dict[str, str] = field(default_factory=dict)  # by CKL's names
     reviews: dict[str, Review] = field(default_factory=dict)  # by STIG ID
 
@@ -47,6 +54,7 @@ class Checklist:
 
 
 def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Checklist:
+    """Give each requirement its review, keeping what people wrote in the earlier checklist."""
     stig_ids = [requirement.stig_id for requirement in manual.requirements]
     check_overlap(manual, found, say)
     reviews = {i: _merged(found, i, earlier.reviews.get(i, Review())) for i in stig_ids}
@@ -66,6 +74,7 @@ def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Che
 
 
 def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
+    """Refuse a manual for another product, and name the findings that this one lacks."""
     stig_ids = {requirement.stig_id for requirement in manual.requirements}
     if stig_ids.isdisjoint(found.by_stig_id):
         raise UsageError(
@@ -78,6 +87,7 @@ def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
 
 
 def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
+    """Combine today's assessment of a requirement with its earlier review."""
     scanned, answered = found.scanned(stig_id), found.answered(stig_id)
     status, lines = answered or scanned, marks.status_lines(scanned, answered)
     details = marks.marked("\n".join([*lines, found.details(stig_id)]))
@@ -88,13 +98,14 @@ def _merged(found: Assessment, stig_id: str, old: Review) -> Review:
         their_details = marks.joined(
             their_details, f"Before this scan, the status was {old.status}."
         )
-    if stig_id in found.open_by_hand and status is not Status.OPEN:  # in another checklist
+    if stig_id in found.open_by_hand and status is not Status.OPEN:  # a person set it elsewhere
         status, old = (
             Status.OPEN,
             replace(old, comments=old.comments or found.open_by_hand[stig_id]),
         )
     comments = old.comments if status is old.status else marks.theirs(old.comments)
-    if ours := found.comments(stig_id):  # else an earlier run's account of its change still holds
+    # Without a new comment, an earlier run's description of its change still holds.
+    if ours := found.comments(stig_id):
         comments = marks.joined(marks.theirs(old.comments), marks.marked(ours))
     return Review(
         status, marks.joined(their_details, details), comments, old.severity, old.severity_reason

@@ -1,4 +1,4 @@
-"""STIG Viewer 2's checklist, in XML."""
+"""Read and write CKL, the XML checklist of STIG Viewer 2."""
 
 import uuid
 
@@ -15,7 +15,7 @@ _STATUSES = {
     Status.NOT_APPLICABLE: "Not_Applicable",
     Status.NOT_REVIEWED: "Not_Reviewed",
 }
-# In the schema's order. What has no default may be left out.
+# The asset's fields and their defaults, in the schema's order. A field with None may be left out.
 _ASSET = {
     **{"ROLE": "None", "ASSET_TYPE": "Computing", "MARKING": None},
     **{"HOST_NAME": "", "HOST_IP": "", "HOST_MAC": "", "HOST_GUID": None, "HOST_FQDN": ""},
@@ -39,7 +39,7 @@ _REVIEW = ("FINDING_DETAILS", "COMMENTS", "SEVERITY_OVERRIDE", "SEVERITY_JUSTIFI
 def write(manual: Manual, checklist: Checklist) -> bytes:
     info = {
         "version": manual.version,
-        "classification": "UNCLASSIFIED",  # of DISA's document
+        "classification": "UNCLASSIFIED",  # this is the marking of DISA's document, not the host's
         "customname": "",
         "stigid": manual.id,
         "description": manual.description,

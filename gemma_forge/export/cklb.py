@@ -1,4 +1,4 @@
-"""STIG Viewer 3's checklist, in JSON."""
+"""Read and write CKLB, the JSON checklist of STIG Viewer 3."""
 
 import json
 import uuid
@@ -95,7 +95,7 @@ def _rule(rule: Requirement, review: Review) -> dict[str, Any]:
 
 
 def read(document: dict[str, Any]) -> Checklist:
-    """STIG Manager writes null for an empty text."""
+    """Read a parsed CKLB file. STIG Manager writes null for an empty text, so that is accepted."""
     reviews = {}
     for rule in (rule for stig in document["stigs"] for rule in stig.get("rules", ())):
         override = (rule.get("overrides") or {}).get("severity") or {}

@@ -1,4 +1,4 @@
-"""Each kind of evidence, as the bytes of its file."""
+"""Produce one host's evidence: its checklist, its rows of a POA&M, or its scanner's file."""
 
 import functools
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ from gemma_forge.site.answers import Answer, Status
 
 @dataclass(frozen=True)
 class ExportRequest:
+    """One host to export, with the files and options that the user has named."""
+
     state: HostState
     state_dir: Path
     run_id: str | None  # if one was named
@@ -30,7 +32,7 @@ class ExportRequest:
     stig: Manual | None
     merge: Path | None
     say: Say
-    answers: Sequence[Answer] | None = None  # they replace the recorded ones
+    answers: Sequence[Answer] | None = None  # if given, these replace the recorded ones
 
     @functools.cached_property
     def scans(self) -> ScannerFiles:
@@ -38,11 +40,12 @@ class ExportRequest:
         return scanner_files.of_host(self.state, self.state_dir)
 
     def check(self) -> list[Arf]:
-        """Raises if the record disagrees with the scanner's files."""
+        """Return the scanner's parsed files, or raise if the record disagrees with them."""
         return scanner_files.checked(self.state, self.scans)
 
     @functools.cached_property
     def _by_scans(self) -> Assessment:
+        """Assess the host, and check each status against the scanner's files."""
         found = assessment.assess(self.state, self.say, self.stig)
         try:
             arfs = self.check()
@@ -59,26 +62,33 @@ class ExportRequest:
         return found
 
     def assess(self, earlier: Checklist | None) -> Assessment:
-        """The Opens that a person has set in a checklist stand until the next one is merged."""
+        """Assess the host with people's reviews, and save those for later exports.
+
+        A requirement that a person has set to Open in the `earlier` checklist stays Open in every
+        export, until another checklist is merged.
+        """
         found, stig = self._by_scans, self.stig
         notes = ReviewNotes.read(self.state_dir)
         if self.answers is not None:
             found = replace(found, answers={answer.stig_id: answer for answer in self.answers})
         host = next(iter(self.state.runs))
         if earlier and earlier.reviews:
-            notes.open_by_hand[host] = {
+            comments = {
                 stig_id: text.printable(review.own_comments)
                 for stig_id, review in earlier.reviews.items()
                 if review.is_set_by_hand and review.status is Status.OPEN
             }
-            notes.open_by_hand = {name: ids for name, ids in notes.open_by_hand.items() if ids}
-        outdated = notes.outdated(found.answers.values(), stig) if stig else set()
+            notes.remember_open_by_hand(host, comments)
+        outdated: set[str] = set()
+        if stig:
+            notes.remember_texts(found.answers.values(), stig)
+            outdated = notes.outdated(found.answers.values(), stig)
         notes.save(self.state_dir, self.say)
         return replace(found, outdated=outdated, open_by_hand=notes.open_by_hand.get(host, {}))
 
 
 def arf(request: ExportRequest) -> bytes:
-    """The named run's, or else the latest one that shows the host as it last was."""
+    """Return the named run's ARF, or else the latest one that shows the host's last known state."""
     state = request.state
     if not request.run_id:
         assessment.last_scan(state, request.say)
@@ -106,6 +116,7 @@ def add_to_poam(poam: Poam, host: str, request: ExportRequest) -> None:
 
 
 def required_manual(stig: Manual | None) -> Manual:
+    """Return DISA's manual, or raise if the user has named none."""
     if not stig:
         raise UsageError(
             "A checklist is made from DISA's manual STIG.",
@@ -115,6 +126,7 @@ def required_manual(stig: Manual | None) -> Manual:
 
 
 def filled_checklist(request: ExportRequest, *, merges_output: bool = True) -> Checklist:
+    """Fill in the host's checklist. With `merges_output`, an existing output is merged."""
     stig = required_manual(request.stig)
     stig_ids = {requirement.stig_id for requirement in stig.requirements}
     earlier = _earlier(request, stig_ids, merges_output=merges_output)
@@ -126,7 +138,7 @@ def filled_checklist(request: ExportRequest, *, merges_output: bool = True) -> C
 
 
 def _earlier(request: ExportRequest, stig_ids: set[str], *, merges_output: bool) -> Checklist:
-    """The checklist to merge. Nothing that a person wrote may end up in no file."""
+    """Read the checklist to merge. Refuse an export that would overwrite a person's work."""
     output = request.output
     is_replaced = merges_output and output.is_file() and output.stat().st_size > 0
     if not (path := request.merge or (output if is_replaced else None)):

@@ -43,11 +43,14 @@ def run_ids_in(details: str) -> list[str]:
 
 
 def marked(words: str) -> str:
+    """Put our text between the two marks, with its digest."""
     words = words.replace("[/gemma-forge", "[/ gemma-forge")
     return f"[gemma-forge]\n{words}\n[/gemma-forge {_digest(words)}]"
 
 
 def theirs(written: str) -> str:
+    """Return what people wrote in a field. A part of ours that someone has edited counts too."""
+
     def if_edited(block: re.Match[str]) -> str:
         if _digest(block["words"]) == block["digest"]:
             return ""
@@ -57,6 +60,7 @@ def theirs(written: str) -> str:
 
 
 def joined(*paragraphs: str) -> str:
+    """Join the paragraphs that are not empty."""
     return "\n\n".join(filter(None, paragraphs))
 
 

@@ -1,4 +1,4 @@
-"""The assessor's package: a zip of one host's evidence, with checksums and a signature."""
+"""Build the assessor's package: a zip of one host's evidence, with checksums and a signature."""
 
 import base64
 import hashlib
@@ -29,6 +29,7 @@ _BOOT_HASH = re.compile(rb"(?i)grub\.pbkdf2\.[\w.]+(\\?\r?\n\s*[0-9a-f.]{16,})*"
 def files_of(
     request: ExportRequest, report: str, site: Site, waivers: Path | None
 ) -> dict[str, bytes]:
+    """Return the package's files by name, without the checksums and the signature."""
     stig, scans = evidence.required_manual(request.stig), request.scans
     filled = evidence.filled_checklist(request, merges_output=False)
     found, poam = request.assess(None), Poam(stig)
@@ -71,6 +72,7 @@ def _refuse_other_hosts(arfs: Sequence[Arf], recorded: str, in_checklist: str) -
 
 
 def _site_file(request: ExportRequest, site: Site) -> bytes:
+    """Return the site file without the boot password's hash. Warn if it has changed."""
     used = request.state.site
     if not site.path:
         if used.path:
@@ -89,7 +91,7 @@ def _site_file(request: ExportRequest, site: Site) -> bytes:
 
 
 def _recorded_waivers(request: ExportRequest) -> bytes:
-    """As JSON, which is YAML too."""
+    """Write the record's waivers as a waiver file. It is JSON, which is valid YAML too."""
     held = dict.fromkeys(rule.waiver for rule in request.state.rules.values() if rule.waiver)
     listed = [
         {"rule": w.name, "reason": w.reason, "approver": w.approver, "expires": str(w.expires)}
@@ -99,13 +101,14 @@ def _recorded_waivers(request: ExportRequest) -> bytes:
 
 
 def sealed(files: Mapping[str, bytes], key: Path | None) -> bytes:
+    """Return the zip of these files with their checksums, which are signed if there is a key."""
     lines = (f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
     sums = "".join(lines).encode()
     return packed({**files, SUMS: sums} | ({SIGNATURE: signatures.sign(sums, key)} if key else {}))
 
 
 def packed(files: Mapping[str, bytes]) -> bytes:
-    """The same files always give the same bytes, so `verify` can tell any change to the zip."""
+    """Zip the files. The same files always give the same bytes, so `verify` can tell any change."""
     with zipfile.ZipFile(written := io.BytesIO(), "w") as archive:
         for name in sorted(files):
             member = zipfile.ZipInfo(name)

@@ -1,7 +1,7 @@
-"""What exports remember between them, in `reviews.json` beside the record."""
+"""Remember people's reviews from one export to the next, in `reviews.json` beside the record."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -15,9 +15,13 @@ FORMAT = 1
 
 
 class ReviewNotes(BaseModel):
+    """The content of `reviews.json`."""
+
     format: int = FORMAT
-    texts: dict[str, str] = {}  # by an answer's digest, that of DISA's text when it was first used
-    open_by_hand: dict[str, dict[str, str]] = {}  # by host and STIG ID, a checklist's comment
+    # For each answer's digest, the digest that DISA's text had when the answer was first used.
+    texts: dict[str, str] = {}
+    # For each host and STIG ID that a person has set to Open in a checklist, their comment.
+    open_by_hand: dict[str, dict[str, str]] = {}
 
     @classmethod
     def read(cls, state_dir: Path) -> "ReviewNotes":
@@ -33,6 +37,7 @@ class ReviewNotes(BaseModel):
         return notes
 
     def save(self, state_dir: Path, say: Callable[[str], None]) -> None:
+        """Write the notes if they have changed. A failure is only a warning."""
         if self == self.read(state_dir):
             return
         try:
@@ -40,20 +45,38 @@ class ReviewNotes(BaseModel):
         except OSError as error:
             say(f"Warning: later exports will not know of these reviews: {error.strerror}.")
 
+    def remember_open_by_hand(self, host: str, comments: Mapping[str, str]) -> None:
+        """Replace the host's requirements that a person has set to Open, given by STIG ID."""
+        if comments:
+            self.open_by_hand[host] = dict(comments)
+        else:
+            self.open_by_hand.pop(host, None)
+
+    def remember_texts(self, answers: Iterable[Answer], manual: Manual) -> None:
+        """Note DISA's present text for each answer that is used for the first time."""
+        for _, answer_digest, text_digest in _digests(answers, manual):
+            self.texts.setdefault(answer_digest, text_digest)
+
     def outdated(self, answers: Iterable[Answer], manual: Manual) -> set[str]:
-        """The STIG IDs whose text has changed since their answer was first used."""
-        texts: Mapping[str, str] = {
-            r.stig_id: _digest(r.title, r.check, r.fix) for r in manual.requirements
-        }
-        known = (answer for answer in answers if answer.stig_id in texts)
+        """Return the STIG IDs whose text has changed since their answer was first used."""
         return {
-            answer.stig_id
-            for answer in known
-            if self.texts.setdefault(
-                _digest(answer.stig_id, answer.status, str(answer)), texts[answer.stig_id]
-            )
-            != texts[answer.stig_id]
+            stig_id
+            for stig_id, answer_digest, text_digest in _digests(answers, manual)
+            if self.texts.get(answer_digest, text_digest) != text_digest
         }
+
+
+def _digests(answers: Iterable[Answer], manual: Manual) -> Iterator[tuple[str, str, str]]:
+    """Yield each answer's STIG ID, its digest and that of DISA's text, if the manual has it."""
+    requirements = {one.stig_id: one for one in manual.requirements}
+    for answer in answers:
+        if required := requirements.get(answer.stig_id):
+            answer_digest = _digest(answer.stig_id, answer.status, str(answer))
+            yield (
+                answer.stig_id,
+                answer_digest,
+                _digest(required.title, required.check, required.fix),
+            )
 
 
 def _digest(*parts: str) -> str:

@@ -1,4 +1,4 @@
-"""The scanner's own files, and whether the record and a checklist agree with them."""
+"""Read the scanner's own files (ARF), and check the record and checklists against them."""
 
 import gzip
 import zlib
@@ -32,6 +32,8 @@ _CLOSED = (Status.NOT_A_FINDING, Status.NOT_APPLICABLE)
 
 @dataclass(frozen=True)
 class Arf:
+    """What we need of one ARF file."""
+
     results: Results  # without the rules that were not selected
     names: Mapping[str, tuple[str, ...]]  # by rule: its STIG IDs, and DISA's rule numbers
     hosts: tuple[str, ...] = ()  # the scanned host's names, and then its addresses
@@ -54,7 +56,7 @@ class Arf:
         return cls(selected, names, _hosts_in(root))
 
     def is_of(self, host: str) -> bool:
-        """Tell whether that names the scanned host. Case and a domain on one side do not count."""
+        """Tell whether this names the scanned host, ignoring case and a domain on one side."""
         given = host.strip().lower()
         known = (text.printable(one).lower() for one in self.hosts)
         return not self.hosts or any(
@@ -64,7 +66,7 @@ class Arf:
 
 
 def _hosts_in(root: etree._Element) -> tuple[str, ...]:
-    """Return the scanned host's names and addresses, but for those that every host has.
+    """Return the scanned host's names and addresses, except those that every host has.
 
     OpenSCAP's `target` is the name that the resolver gives, which is often `localhost`.
     """
@@ -81,7 +83,7 @@ def _hosts_in(root: etree._Element) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class ScannerFiles:
-    """Of one scan, as the record keeps them: in gzip."""
+    """The ARF files of one scan, compressed with gzip as the record keeps them."""
 
     run: RunState
     content: bytes
@@ -118,7 +120,7 @@ class MissingFileError(UsageError):
 
 
 def of_host(state: HostState, state_dir: Path) -> ScannerFiles:
-    """Those of the last scan, or of an earlier one with the same results."""
+    """Return the files of the last scan, or else of an earlier one with the same results."""
     assert state.last_scan
     last = state.last_scan.run
     same = (r for r in reversed(state.runs.values()) if r.last_results == last.last_results)
@@ -132,7 +134,7 @@ def _no_arf(run: RunState) -> MissingFileError:
 
 
 def checked(state: HostState, scans: ScannerFiles) -> list[Arf]:
-    """Raises unless the record has the same results."""
+    """Parse the scanner's files, and raise unless the record has the same results."""
     assert state.last_scan
     arfs = scans.arfs()
     scanned = {rule_id: result for arf in arfs for rule_id, result in arf.results.items()}
@@ -150,11 +152,14 @@ def checked(state: HostState, scans: ScannerFiles) -> list[Arf]:
 
 
 def refuse(run: RunState, disagreements: list[str]) -> None:
+    """Raise an error that lists the disagreements, if there are any."""
     if disagreements:
+        listed = "; ".join(disagreements[:4])
+        if len(disagreements) > 4:
+            listed += f"; and {len(disagreements) - 4} more"
         raise UsageError(
             f"The record disagrees with the scanner's own file of run {run.id}, so one of them "
-            f"was edited: {'; '.join(disagreements[:4])}"
-            f"{f'; and {len(disagreements) - 4} more' * (len(disagreements) > 4)}.",
+            f"was edited: {listed}.",
             f"Nothing is exported from it. Find out who has edited it. {SCAN_AGAIN}",
         )
 
@@ -162,7 +167,10 @@ def refuse(run: RunState, disagreements: list[str]) -> None:
 def contradictions(
     statuses: Mapping[str, Status], numbers: Mapping[str, str], arfs: list[Arf]
 ) -> Iterator[str]:
-    """The statuses that the scans contradict. `numbers` has DISA's rule numbers, by STIG ID."""
+    """Describe each status that the scans contradict.
+
+    `numbers` has DISA's rule numbers by STIG ID.
+    """
     by_name: dict[str, dict[str, Result]] = defaultdict(dict)
     for arf in arfs:
         for rule_id, names in arf.names.items():
@@ -181,4 +189,5 @@ def contradictions(
 
 
 def numbers_in_manual(manual: Manual) -> dict[str, str]:
+    """Return DISA's rule number for each STIG ID."""
     return {one.stig_id: n for one in manual.requirements for n in numbers_in([one.rule_id])}

@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge import signatures, text
@@ -24,36 +24,41 @@ _SUM = re.compile(r"([0-9a-f]{64}) [ *](.+)")
 _CURE = "Ask for the package again, as `gemma-forge export --format package` wrote it."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verification:
-    faults: list[str] = field(default_factory=list)  # each begins with a file's name
-    signer: str | None = None
-    files: int = 0
-    about: Mapping[str, object] = field(default_factory=dict)
+    """What `verify` has found. The package is sound if there are no faults."""
+
+    faults: list[str]  # each begins with a file's name
+    signer: str | None
+    files: int
+    about: Mapping[str, object]  # the content of package.json
 
 
 def verify(path: Path, signers: Path | None) -> Verification:
-    data, found = _read(path), Verification()
-    members = _members(data, path, found.faults)
-    found.files = len(members)
-    if not found.faults:
-        found.faults += _against_sums(members)
+    """Check a package's checksums, its signature, and its checklists against its scans."""
+    data = _read(path)
+    faults: list[str] = []
+    signer = None
+    about: Mapping[str, object] = {}
+    members = _members(data, path, faults)
+    if not faults:
+        faults += _against_sums(members)
     if SUMS in members and SIGNATURE in members:
         try:
-            found.signer = signatures.check(members[SUMS], members[SIGNATURE], signers)
+            signer = signatures.check(members[SUMS], members[SIGNATURE], signers)
         except signatures.BadSignatureError as error:
-            found.faults.append(f"{SIGNATURE} {error}")
-    elif signers and not found.faults:
-        found.faults.append(f"{SIGNATURE} is missing, so nobody has signed the package")
+            faults.append(f"{SIGNATURE} {error}")
+    elif signers and not faults:
+        faults.append(f"{SIGNATURE} is missing, so nobody has signed the package")
     if all(name in members for name in (ABOUT, CKLB, CKL, CONTENT_ARF)):
         try:
-            found.about = _about(members[ABOUT])
-            found.faults += _against_scans(members, str(found.about.get("host", "")))
+            about = _about(members[ABOUT])
+            faults += _against_scans(members, str(about.get("host", "")))
         except ForgeError as error:
-            found.faults.append(error.cause.removesuffix("."))
-    if not found.faults and data != (expected := package.packed(members)):
-        found.faults.append(_where_it_differs(data, expected, path))
-    return found
+            faults.append(error.cause.removesuffix("."))
+    if not faults and data != (expected := package.packed(members)):
+        faults.append(_where_it_differs(data, expected, path))
+    return Verification(faults, signer, len(members), about)
 
 
 def _read(path: Path) -> bytes:
@@ -73,6 +78,7 @@ def _within_limits(size: int, count: int, path: Path) -> None:
 
 
 def _members(data: bytes, path: Path, faults: list[str]) -> dict[str, bytes]:
+    """Return the zip's files by name. Those that cannot be read are added to `faults`."""
     try:
         archive = archives.open_zip(io.BytesIO(data))
     except archives.DAMAGE as error:
@@ -96,6 +102,7 @@ def _members(data: bytes, path: Path, faults: list[str]) -> dict[str, bytes]:
 
 
 def _against_sums(members: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield a fault for each file that is missing, added or changed."""
     if SUMS not in members:
         yield f"{SUMS} is missing, so this is no package of gemma-forge's"
         return
@@ -124,6 +131,7 @@ def _about(data: bytes) -> Mapping[str, object]:
 
 
 def _against_scans(members: Mapping[str, bytes], host: str) -> Iterator[str]:
+    """Yield a fault for each host name or status that the scanner's files contradict."""
     arfs = [
         Arf.of(_unpacked(members[name], name), name, of_benchmark=name == BENCHMARK_ARF)
         for name in (CONTENT_ARF, BENCHMARK_ARF)
@@ -155,7 +163,7 @@ def _unpacked(data: bytes, name: str) -> archives.Pieces:
 
 
 def _where_it_differs(data: bytes, expected: bytes, path: Path) -> str:
-    """For a zip whose files are all whole."""
+    """Say where a zip was changed, given that all the files in it are intact."""
     pairs = enumerate(zip(data, expected, strict=False))
     at = next((n for n, (a, b) in pairs if a != b), min(len(data), len(expected)))
     archive = zipfile.ZipFile(io.BytesIO(expected))

@@ -1,4 +1,4 @@
-"""The text in a workbook's cell, with the fonts that the owner has given to parts of it."""
+"""Read and write the text of a workbook's cell, keeping the fonts of its parts."""
 
 import itertools
 import re
@@ -13,6 +13,8 @@ _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-
 
 
 class TextRun(NamedTuple):
+    """A stretch of a cell's text that has one font."""
+
     words: str
     font: bytes = b""  # its XML; empty for the cell's own font
 

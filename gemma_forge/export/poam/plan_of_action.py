@@ -1,4 +1,4 @@
-"""A Plan of Action and Milestones: a row for each requirement that is open on any host."""
+"""Collect a Plan of Action and Milestones: a row for each requirement that is open on any host."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from gemma_forge.scap.content.manual import Manual, Requirement
 from gemma_forge.site.answers import Status
 
 CHECKS, DEVICES, COMMENTS = "Security Checks", "Devices Affected", "Comments"
-# With their widths. Those that `_row` leaves out are the system owner's to fill in.
+# The columns and their widths. The system owner fills in those that `Poam.cells` leaves out.
 COLUMNS = {
     "POA&M Item ID": 10,
     "Control Vulnerability Description": 45,
@@ -45,14 +45,19 @@ Row = Mapping[str, str]  # by column
 
 @dataclass
 class Poam:
-    """Hosts are added one by one, so that a large fleet is never in memory at once."""
+    """The open requirements of one or more hosts.
+
+    Hosts are added one by one, so that a large fleet is never in memory at once.
+    """
 
     manual: Manual | None
     departed: set[str] = field(default_factory=set)  # hosts that are retired or replaced
-    _closed: dict[str, set[str]] = field(default_factory=dict)  # requirements, by a host's name
+    _closed: dict[str, set[str]] = field(default_factory=dict)  # by host: its closed requirements
     _rows: dict[str, dict[str, str]] = field(default_factory=dict)  # by requirement
     _hosts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    _comments: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # hosts, by words
+    _comments: dict[str, dict[str, list[str]]] = field(
+        default_factory=dict
+    )  # by requirement and text: hosts
     _sources: list[str] = field(default_factory=list)
 
     def add(self, host: str, found: Assessment) -> None:
@@ -72,11 +77,14 @@ class Poam:
 
     @property
     def requirements(self) -> list[str]:
-        """Gravest first."""
+        """Return the open requirements, the most severe first."""
         return sorted(self._rows, key=lambda name: (self._rows[name]["Raw Severity"] or "IV", name))
 
     def cells(self, name: str, old: Row) -> Row:
-        """What to write into a requirement's row, which may be new. The rest is the owner's."""
+        """Return our values for a requirement's row, by column. The others are the owner's.
+
+        `old` is the row as the file has it, and is empty for a new row.
+        """
         listed = [device.strip() for device in re.split("[,;\n]", old.get(DEVICES, ""))]
         # A host stays listed until its own scan closes the requirement.
         others = [d for d in listed if d and name not in self._closed.get(d, ())]
@@ -119,11 +127,12 @@ class Poam:
 
 
 def requirement_of(row: Row) -> str:
-    """Its STIG ID, or the id of a rule that has none."""
+    """Return the row's STIG ID, or the id of a rule that has none."""
     return next(iter(row.get(CHECKS, "").split()), "")
 
 
 def _row(found: Assessment, name: str, required: Requirement | None) -> dict[str, str]:
+    """Return the cells that describe a requirement, which are the same for every host."""
     rules = [rule.facts for rule in found.deciding_rules(name)]
     controls = dict.fromkeys(control for rule in rules for control in rule.controls)
     checks = [name, required.group_id, required.rule_id, *required.ccis] if required else [name]

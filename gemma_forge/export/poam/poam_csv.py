@@ -16,11 +16,11 @@ from gemma_forge.export.poam.poam_table import CURE, HEADING_ROWS, NEW_FILE, Tab
 LARGEST = 32 << 20
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 100_000, 16_384, 2_000_000
 _LONGEST_FIELD = 1 << 20
-_DELIMITERS = ",;\t"  # Excel's depends on the locale
+_DELIMITERS = ",;\t"  # which one Excel writes depends on the locale
 
 
 def updated(poam: Poam, earlier: bytes, path: Path) -> bytes:
-    """Return the new file, with a BOM, without which Excel would not read it as UTF-8."""
+    """Return the file's new content. It begins with a BOM, so that Excel reads it as UTF-8."""
     earlier = earlier.removeprefix(codecs.BOM_UTF8)
     delimiter, rows = _read(earlier, path) if earlier.strip() else (",", [[*COLUMNS]])
     table = _table(rows)

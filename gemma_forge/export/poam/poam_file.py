@@ -34,6 +34,7 @@ def updated(poam: Poam, path: Path, say: Callable[[str], None] | None = None) ->
 def as_xlsx(
     poam: Poam, earlier: bytes, path: Path, say: Callable[[str], None] | None = None
 ) -> bytes:
+    """Return the updated workbook. If `earlier` is empty, a new one is made."""
     try:
         book = Workbook(earlier or _new_book(), path, CURE)
         tab = _tab_to_update(book, path)

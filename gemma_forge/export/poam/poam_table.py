@@ -1,4 +1,4 @@
-"""Find a POA&M's columns in a table of the owner's, and the cells that an update writes."""
+"""Find the POA&M's columns in the owner's table, and work out which cells an update changes."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -35,6 +35,7 @@ class CellEdit(NamedTuple):
 
 
 def heading_row(table: Table) -> int | None:
+    """Return the index of the row with the POA&M's headings, or None if there is none."""
     for index, row in itertools.islice(table.items(), HEADING_ROWS):
         if set(map(_column_named, row.values())) >= _KNOWN_BY:
             return index

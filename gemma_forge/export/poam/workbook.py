@@ -32,6 +32,8 @@ _RESULT = re.compile(rb"(</f>|<f [^<>]*/>)\s*+<v>[^<]*+</v>")
 
 @dataclass(frozen=True)
 class Tab:
+    """A sheet as the workbook lists it. `part` is the name of its file in the zip."""
+
     name: str
     is_visible: bool
     part: str
@@ -44,7 +46,7 @@ class _Link(NamedTuple):
 
 
 class Workbook:
-    """A damaged one raises LookupError, SyntaxError or one of `archives.DAMAGE`."""
+    """An open XLSX file. A damaged one raises LookupError, SyntaxError or `archives.DAMAGE`."""
 
     def __init__(self, data: bytes, path: Path, cure: str) -> None:
         self._path, self._cure = path, cure
@@ -52,7 +54,7 @@ class Workbook:
         self._zip = archives.open_zip(io.BytesIO(data))
         archives.check_size(sum(m.file_size for m in self._zip.infolist()), LARGEST, path, cure)
         self._edited: dict[str, etree._Element] = {}  # by part
-        self._changed_names: set[str] = set()  # by which a formula can read what was edited
+        self._changed_names: set[str] = set()  # a formula with one of these reads our edits
         self._main = self._linked("", "officeDocument")[0]
         self._strings = self._shared_strings()
         self._root = self._edit(self._main)
@@ -88,7 +90,7 @@ class Workbook:
         return Worksheet(self._edit(tab.part), self._strings, styles)
 
     def extend_lists(self, tab: Tab, sheet: Worksheet, heading: int, last: int) -> None:
-        """Take the rows written below `last` into the filter and the table under that heading."""
+        """Extend the filter and the table under that heading to the rows added below `last`."""
         sheet.extend(self._edited[tab.part].find("{*}autoFilter"), heading, last)
         for part in self._linked(tab.part, "table"):
             table = self._parse(part, self._budget)
@@ -97,6 +99,7 @@ class Workbook:
                 self._edited[part] = table
 
     def saved(self) -> bytes:
+        """Return the workbook's new content."""
         sheets = {tab.part for tab in self.tabs}
         with zipfile.ZipFile(written := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for member in self._zip.infolist():

@@ -20,6 +20,8 @@ Element = etree._Element
 
 
 class _Area(NamedTuple):
+    """A rectangle of cells."""
+
     left: int
     top: int
     right: int
@@ -108,6 +110,8 @@ def _properties(style: Element) -> list[tuple[object, dict[str, str]]]:
 
 
 class Worksheet:
+    """One sheet's XML, which is edited in place."""
+
     def __init__(self, root: Element, strings: Sequence[CellText], styles: Styles) -> None:
         self._root, self._strings, self._styles = root, strings, styles
         self._rows = rows_of(root)
