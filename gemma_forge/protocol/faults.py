@@ -6,12 +6,7 @@ Code decides by a fault's fields. Its sentence is made last, for people and mode
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-NEXT_RESTART = "next restart"
-Units = Mapping[str, Mapping[str, bool]]  # as `Requests.units` gives them
 
 
 class FaultKind(str, enum.Enum):
@@ -58,38 +53,3 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.summary}: {self.quote}" if self.quote else self.summary
-
-
-def new_unit_faults(before: Units, now: Units) -> list[Fault]:
-    faults = []
-    for name, unit in sorted(now.items()):
-        was = before.get(name, {})
-        if unit["failed"] and not was.get("failed"):
-            faults.append(Fault(kind=FaultKind.UNIT_FAILED, unit=name))
-        # A fix that means to be rid of a service both stops and disables it.
-        elif was.get("running") and unit["wanted"] and not unit["running"]:
-            faults.append(Fault(kind=FaultKind.UNIT_STOPPED, unit=name))
-        elif unit.get("restarting") and not was.get("starting"):
-            faults.append(Fault(kind=FaultKind.UNIT_RESTARTING, unit=name))
-        elif was.get("wanted") and unit["running"] and not unit["wanted"]:
-            faults.append(Fault(kind=FaultKind.UNIT_DISABLED, unit=name))
-    return faults
-
-
-def app_fault(app_units: Sequence[str], now: Units) -> str | None:
-    down = [name for name in app_units if not now.get(name, {}).get("running")]
-    return f"{', '.join(down)} not running" if down else None
-
-
-def new_boot_faults(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, list[Fault]]:
-    """By probe: what would newly go wrong at the next restart, boot or login."""
-    known = {fault for faults in before["faults"].values() for fault in faults}
-    new = {
-        name: [Fault(f) for f in faults if f not in known] for name, faults in now["faults"].items()
-    }
-    new[NEXT_RESTART] += [
-        Fault(kind=FaultKind.NEW_START, unit=name)
-        for name, digest in now["starts"].items()
-        if before["starts"].get(name, digest) != digest and name not in now["proved"]
-    ]
-    return new

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from gemma_forge import text
+from gemma_forge.engine.prober import Prober
 from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober
 from gemma_forge.scap.scanning.scanner import Scanner
 
 

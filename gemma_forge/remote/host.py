@@ -9,7 +9,6 @@ from typing import Self, cast
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
-from gemma_forge.protocol.faults import Units
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError, Reply, Request
 from gemma_forge.protocol.messages.boot import GuardBoot, RebootHost, RebootToGoodEntry
@@ -50,6 +49,7 @@ from gemma_forge.protocol.messages.probing import (
     ReadPasswordAge,
     ReadUnits,
     RestartUnit,
+    UnitStatus,
 )
 from gemma_forge.protocol.messages.session import (
     Access,
@@ -103,7 +103,7 @@ class Host:
     ) -> None:
         """`open_ports` and `secrets` are the site file's."""
         self._settings = settings
-        self._open_ports = open_ports
+        self.open_ports = open_ports
         self._secrets = secrets or {}
         self._transport = transport or SshLink(Account(settings))
         self._predicted: dict[str, tuple[float, FutureFaults]] = {}  # by the request's repr
@@ -296,11 +296,8 @@ class Host:
     async def search(self, path: str, words: str) -> list[FoundLine]:
         return list(await self.ask(Search(path, words)))
 
-    async def units(self) -> Units:
+    async def units(self) -> Mapping[str, UnitStatus]:
         return await self.ask(ReadUnits())
-
-    async def outlook(self) -> FutureFaults:
-        return await self.ask(PredictFaults(self._settings.app_units, self._open_ports))
 
     async def load_configuration(self, changed_paths: Sequence[str]) -> None:
         await self.ask(LoadConfiguration(changed_paths))

@@ -10,7 +10,7 @@ from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record.events import HostIdentified
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.probes import prober_for
 from gemma_forge.scap.content.values import Value
 from gemma_forge.scap.scanning.scanner import Scanner
 from gemma_forge.settings import Settings
@@ -39,7 +39,9 @@ async def open_target(
     settings: Settings, warn: Callable[[str], None], site: Site
 ) -> AsyncIterator[Target]:
     async with open_host(settings, site) as host:
-        yield Target(host, await scanner_for(host, settings, warn, site), Prober(host, settings))
+        yield Target(
+            host, await scanner_for(host, settings, warn, site), prober_for(host, settings)
+        )
 
 
 async def scanner_for(

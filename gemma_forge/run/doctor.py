@@ -17,7 +17,7 @@ from gemma_forge.models.probing import probe
 from gemma_forge.record.storage import database
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remote.host import BY_HAND, Host
-from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.probes import prober_for
 from gemma_forge.run import connection, preflight
 from gemma_forge.scap.content.tailoring import Tailoring
 from gemma_forge.scap.scanning.scanner import choose_datastream, scanner_version
@@ -162,7 +162,7 @@ class Doctor:
         if await host.has_unrestored_change():
             raise ForgeError("An earlier run left a change that it could not restore.", BY_HAND)
         await preflight.check_app_data(host, settings)
-        health = await preflight.first_probes(prober := Prober(host, settings))
+        health = await preflight.first_probes(prober := prober_for(host, settings))
         preflight.refuse_unhealthy(health, prober, self._warner("health"))
         return f"Passed: {', '.join(one.name for one in health.probes)}."
 

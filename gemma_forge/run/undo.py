@@ -19,7 +19,7 @@ from gemma_forge.remediation.target import full_scan, record_probes
 from gemma_forge.remediation.undo import undo_fixes
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.probes import prober_for
 from gemma_forge.run import connection, standing
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.scanning.inspector import Inspector
@@ -75,7 +75,7 @@ async def _undo(
         return planner
     await access.try_password(host, record.warn)
     passed = {r for r, result in record.state.results().items() if result is Result.PASS}
-    prober = Prober(host, settings)
+    prober = prober_for(host, settings)
     todo, health = await undo_fixes.carry_out(planner, host, prober, record)
     said = "Nothing was undone."
     if health is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from gemma_forge.engine.prober import Workloads
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.messages.changes import Differences
 from gemma_forge.protocol.messages.session import Completed
@@ -96,7 +97,7 @@ async def test_no_fix_runs_while_the_app_is_down(server, first):
 
 async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     world = World(sound("a") | {"b": "pass:b mine"} | sound("c"))
-    world.prober._command = "check"
+    world.prober._workloads = Workloads(health_command="check")
 
     def run_command(_):
         return (Completed(int(world.state["mined"])),)
@@ -191,10 +192,10 @@ async def test_a_firewall_that_cuts_the_app_off_is_not_scanned_and_can_still_get
 
     async def down_a_little_later(is_cut_off=None):
         await asyncio.sleep(0)
-        return [Fault("no answer")] if world.state["harmed"] else []
+        return Fault("no answer") if world.state["harmed"] else None
 
     world.run_fix, world.differences = firewall, differences
-    world.prober._fetch_url = down_a_little_later
+    world.prober.url.fault = down_a_little_later
     server.play(
         architect=[select("a"), FINISH],
         worker=[

@@ -3,6 +3,7 @@
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.probing import PredictFaults
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
@@ -50,7 +51,8 @@ def test_commands_that_only_look_change_nothing(lab, server):
 async def test_a_run_reads_the_edited_unit_first_so_that_no_fix_is_blamed_for_it():
     async with open_host(load_settings()) as host:
         await host.claim(print)
-        assert "nobody-yet is gone" in str((await host.outlook()).faults)
+        predicted = await host.ask(PredictFaults(load_settings().app_units))
+        assert "nobody-yet is gone" in str(predicted.faults)
 
 
 def test_app_data_that_is_a_link_to_the_systems_files_is_refused(lab):

@@ -43,7 +43,8 @@ async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):
             (f"systemctl reset-failed '{OWN}'", OWN, "failed", None),
         ):
             lab.root(command)
-            assert (await host.units()).get(f"{unit}.service", {}).get(fact) is value, command
+            status = (await host.units()).get(f"{unit}.service")
+            assert (status and getattr(status, fact)) is value, command
 
 
 async def test_a_new_start_also_gives_one_to_a_required_unit_that_had_used_up_its_own(lab):
@@ -56,7 +57,7 @@ async def test_a_new_start_also_gives_one_to_a_required_unit_that_had_used_up_it
     )
     async with open_host(load_settings()) as host:
         assert await host.start_anew("top.service")
-        assert (await host.units())["top.service"]["running"]
+        assert (await host.units())["top.service"].running
 
 
 async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):

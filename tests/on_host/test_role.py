@@ -15,7 +15,7 @@ from gemma_forge.on_host.role import local_host, rollout
 from gemma_forge.on_host.role.local_host import RolloutError
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import current_boot
-from gemma_forge.protocol.faults import NEXT_RESTART
+from gemma_forge.protocol.health import NEXT_RESTART
 from gemma_forge.protocol.link import Router
 from gemma_forge.protocol.messages.boot import GuardBoot
 from gemma_forge.protocol.messages.changes import ChangeMetadata, FixResult, KeptFix, TakeCheckpoint

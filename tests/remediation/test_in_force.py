@@ -125,7 +125,7 @@ async def test_a_remembered_script_is_named_as_one_and_keeps_a_models_limits():
 
 @pytest.fixture(autouse=True)
 def no_warm_up(monkeypatch):
-    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.engine.prober.WARM_UP_SECONDS", 0)
 
 
 def rebooting(harmful, count=9):

@@ -5,6 +5,7 @@ import contextlib
 
 import pytest
 
+from gemma_forge.engine import prober
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.protocol.health import Health, Probe
@@ -15,7 +16,6 @@ from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.events import ObstaclesFound
 from gemma_forge.remediation.reboot.reboot_round import power_command
 from gemma_forge.remediation.undo.undo_plan import Planner
-from gemma_forge.remote import probes
 from gemma_forge.run.options import Options
 from tests.support.world import World, sound
 
@@ -157,8 +157,8 @@ async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest
 
 @pytest.mark.parametrize("warm_up", [0, 5])
 async def test_a_restored_host_gets_time_to_warm_up_and_no_script_is_run(monkeypatch, warm_up):
-    monkeypatch.setattr(probes, "WARM_UP_SECONDS", warm_up)
-    monkeypatch.setattr(probes, "PAUSES", (0,))
+    monkeypatch.setattr(prober, "WARM_UP_SECONDS", warm_up)
+    monkeypatch.setattr(prober, "PAUSES", (0,))
     world = World(sound("a"))
     world.operations.select(AGENT, ["a"], "")
     await world.operations.run_script(Script("pass:a", ""))

@@ -83,12 +83,12 @@ async def behind_a_private_ca():
 
 async def test_a_private_ca_gets_a_cure_that_works(behind_a_private_ca, monkeypatch):
     async def nothing(_):
-        return []
+        return None
 
-    monkeypatch.setattr(probes.Prober, "_log_in", nothing)
+    monkeypatch.setattr(probes, "login_fault", nothing)
     monkeypatch.setattr(probes.Prober, "remember", nothing)
     settings = load_settings(target="unused", health_url=behind_a_private_ca)
-    prober = probes.Prober(Host(settings), settings)
+    prober = probes.prober_for(Host(settings), settings)
     with pytest.raises(ForgeError, match=r"does not trust.*export SSL_CERT_FILE="):
         preflight.refuse_unhealthy(await preflight.first_probes(prober), prober, print)
     monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")

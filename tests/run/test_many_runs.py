@@ -156,7 +156,7 @@ def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
     monkeypatch, server
 ):
     site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
-    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.engine.prober.WARM_UP_SECONDS", 0)
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     defer = call("defer_rule", rule_id="b", reason="it does harm")
     server.play(
@@ -170,7 +170,7 @@ def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
 
 def test_a_rule_given_up_after_harm_at_the_reboot_costs_the_next_run_no_call(monkeypatch, server):
     site = Site(monkeypatch, {"a": "atboot:a", "b": "pass:b late"}, reboot=["a"])
-    monkeypatch.setattr("gemma_forge.remote.probes.WARM_UP_SECONDS", 0)
+    monkeypatch.setattr("gemma_forge.engine.prober.WARM_UP_SECONDS", 0)
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     sound_agents.play(server, {})
     assert outcomes(site.run("--allow-reboot", agents=True)) == {"a": "fixed", "b": "deferred"}

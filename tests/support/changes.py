@@ -9,7 +9,7 @@ from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.reboot.reboot_round import Reboot
-from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.probes import prober_for
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -18,7 +18,7 @@ async def harm_of(*changes):
     """What the probes say of each change, which is a list of fixes. Each is taken back."""
     found, settings = [], load_settings()
     async with open_host(settings) as host:
-        prober = Prober(host, settings)
+        prober = prober_for(host, settings)
         await host.claim(print)
         for fixes in changes:
             await prober.remember()
@@ -35,7 +35,7 @@ async def reboot_after(fix, listener=lambda *_: None):
     """Keeps the fix unchecked, as if no probe could see its fault. Returns the reboot's fault."""
     settings, record = load_settings(), Record(Path("state"), listener)
     async with open_host(settings) as host:
-        prober = Prober(host, settings)
+        prober = prober_for(host, settings)
         await host.claim(print)
         await prober.remember()
         await host.checkpoint()

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
-from gemma_forge.protocol.faults import Units
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.link import ConnectionLostError, Reply, Request, Router
 from gemma_forge.protocol.messages.boot import GuardBoot, RebootHost
 from gemma_forge.protocol.messages.changes import (
@@ -52,6 +52,7 @@ from gemma_forge.protocol.messages.probing import (
     PredictFaults,
     ReadUnits,
     RestartUnit,
+    UnitStatus,
 )
 from gemma_forge.protocol.messages.session import (
     Access,
@@ -78,8 +79,8 @@ from gemma_forge.remote.host import Host
 from gemma_forge.remote.ssh import Account
 from gemma_forge.settings import load_settings
 
-RUNNING = {"running": True, "failed": False, "wanted": True}
-FAILED = {"running": False, "failed": True, "wanted": True}
+RUNNING = UnitStatus(running=True, wanted=True)
+FAILED = UnitStatus(failed=True, wanted=True)
 CLOSED = "-rw------- 0:0"
 
 
@@ -265,11 +266,11 @@ class FakeHost:
     def _words_run(self) -> list[str]:
         return " ".join(self.state["ran"]).split()
 
-    def units(self, _: ReadUnits) -> Units:
+    def units(self, _: ReadUnits) -> dict[str, UnitStatus]:
         return dict(self.all_units)
 
     def predict_faults(self, _: PredictFaults) -> FutureFaults:
-        faults = {"next restart": [], "next boot": ["fstab"] if self.state["mined"] else []}
+        faults = {"next restart": [], "next boot": [Fault("fstab")] if self.state["mined"] else []}
         starts = {"app.service": str(any("dropin" in script for script in self.state["ran"]))}
         return FutureFaults(faults, starts)
 

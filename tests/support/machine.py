@@ -1,32 +1,44 @@
 """The fake host together with a scanner and a prober for it."""
 
+import functools
+
+from gemma_forge.engine.prober import OutsideProbes, Prober, Workloads
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.probes import Prober
+from gemma_forge.remote.probes import screened
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Condition, Subject, Unmet
 from gemma_forge.scap.scanning.scans import FirstScan, FullScan
-from gemma_forge.settings import load_settings
 from tests.support.fake_host import FakeHost
+
+
+class MachineUrl:
+    def __init__(self, machine):
+        self._machine = machine
+
+    async def fault(self, is_cut_off=None):
+        return Fault("HTTP 502") if self._machine.state["harmed"] else None
+
+
+async def _log_in():
+    return None
 
 
 class MachineProber(Prober):
     """The real baselines and comparisons, with no pauses and no network."""
 
     def __init__(self, host, _settings=None):
-        super().__init__(host, load_settings(health_url="http://app.invalid/"))
-        self._machine = host._transport
+        self.url = MachineUrl(host._transport)
+        outside, screen = (
+            OutsideProbes(_log_in, self.url),
+            functools.partial(screened, host.account),
+        )
+        super().__init__(host, Workloads(), outside=outside, screen=screen)
 
     async def _run(self, checks):
-        return tuple([self._probe(name, await check()) for name, check in checks.items()])
-
-    async def _log_in(self):
-        return []
-
-    async def _fetch_url(self, is_cut_off=None):
-        return [Fault("HTTP 502")] if self._machine.state["harmed"] else []
+        return tuple([self._probe(check.name, await check.find_faults()) for check in checks])
 
 
 class Machine(FakeHost):

@@ -34,7 +34,7 @@ class Site:
             connection, "open_target", lambda *_: contextlib.nullcontext(self.machine.target())
         )
         monkeypatch.setattr(undo, "Scanner", MachineScanner)
-        monkeypatch.setattr(undo, "Prober", MachineProber)
+        monkeypatch.setattr(undo, "prober_for", MachineProber)
         monkeypatch.setattr(commands, "Approver", lambda _: self)
         write = Record._write
         monkeypatch.setattr(Record, "_write", lambda *given: self._at_crash or write(*given))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.probes import next_boot, next_login, next_restart, service_start
 from gemma_forge.on_host.system import commands, units
-from gemma_forge.protocol.faults import NEXT_RESTART, Units
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.health import NEXT_RESTART
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.probing import (
     FutureFaults,
@@ -14,6 +17,7 @@ from gemma_forge.protocol.messages.probing import (
     ReadPasswordAge,
     ReadUnits,
     RestartUnit,
+    UnitStatus,
 )
 
 
@@ -43,23 +47,24 @@ class ProbeHandlers:
         restart = commands.meanwhile(lambda: next_restart.faults(services, self._libraries))
         boot = next_boot.faults(request.open_ports)
         login = next_login.faults(self._account, [service["User"] for service in services])
+        found = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
         return FutureFaults(
-            faults={NEXT_RESTART: restart(), "next boot": boot, "next week's login": login},
+            faults={name: list(map(Fault, faults)) for name, faults in found.items()},
             starts=service_start.digests(services, request.app_units),
             proved=self._restarted.among(services),
         )
 
 
-def _read_units(_: ReadUnits) -> Units:
+def _read_units(_: ReadUnits) -> Mapping[str, UnitStatus]:
     return {
-        name: {
+        name: UnitStatus(
             # A job stays active after its package is gone, with no process and no file.
-            "running": unit.running and bool(unit.pid or unit.has_file),
-            "failed": unit.state == "failed",
-            "starting": unit.is_starting,
-            "restarting": unit.restarting,
-            "wanted": unit.wanted and not unit.skipped,
-        }
+            running=unit.running and bool(unit.pid or unit.has_file),
+            failed=unit.state == "failed",
+            starting=unit.is_starting,
+            restarting=unit.restarting,
+            wanted=unit.wanted and not unit.skipped,
+        )
         for name, unit in units.read().items()
     }
 

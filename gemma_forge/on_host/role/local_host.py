@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from gemma_forge.engine.baseline import Baseline
 from gemma_forge.engine.trial import Evidence
-from gemma_forge.protocol import faults
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import Router
 from gemma_forge.protocol.messages.changes import (
@@ -21,7 +21,12 @@ from gemma_forge.protocol.messages.changes import (
     TakeCheckpoint,
 )
 from gemma_forge.protocol.messages.inspection import CheckEnforcement, PendingReload, SettingStatus
-from gemma_forge.protocol.messages.probing import LoadConfiguration, PredictFaults, ReadUnits
+from gemma_forge.protocol.messages.probing import (
+    FutureFaults,
+    LoadConfiguration,
+    PredictFaults,
+    ReadUnits,
+)
 from gemma_forge.protocol.messages.session import RunCommands
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
 
@@ -84,8 +89,7 @@ class LocalHost:
         self._step = step
         self._app_units = [f"{n.removesuffix('.service')}.service" for n in request["app_units"]]
         self._failing: list[str] = []
-        self._units: faults.Units = {}
-        self._outlook: Json = {}
+        self._baseline = Baseline()
 
     def find_failing(self, passed_over: Collection[str] = ()) -> list[str]:
         """Return the step's rules that fail before its fixes."""
@@ -100,7 +104,7 @@ class LocalHost:
         return self._failing
 
     async def begin(self) -> None:
-        self._units, self._outlook = self._helper.answer(ReadUnits()), self._look_ahead()
+        self._baseline = Baseline(self._helper.answer(ReadUnits()), self._look_ahead())
         self._helper.answer(TakeCheckpoint())
 
     async def take_out(self, useless: Sequence[str], scripts: Sequence[str]) -> bool:
@@ -163,20 +167,17 @@ class LocalHost:
             self._helper.answer(LoadConfiguration(unloaded.changed_files))
         for pause in PAUSES:
             time.sleep(pause)
-            found = list(
-                map(str, faults.new_unit_faults(self._units, self._helper.answer(ReadUnits())))
-            )
+            now = self._helper.answer(ReadUnits())
+            found = list(map(str, self._baseline.new_unit_faults(now)))
             if not found:
                 break
-        later = faults.new_boot_faults(self._outlook, self._look_ahead())
+        later = self._baseline.new_future_faults(self._look_ahead())
         found += [f"{probe}: {fault}" for probe, listed in later.items() for fault in listed]
         found += filter(None, [self.app_fault(PAUSES)])
         return Probes("; ".join(found) or None)
 
-    def _look_ahead(self) -> Json:
-        return vars(
-            self._helper.answer(PredictFaults(self._app_units, self._step.get("open_ports")))
-        )
+    def _look_ahead(self) -> FutureFaults:
+        return self._helper.answer(PredictFaults(self._app_units, self._step.get("open_ports")))
 
     def restore(self) -> None:
         if left := self._helper.answer(RestoreCheckpoint()):
@@ -195,7 +196,9 @@ class LocalHost:
             ].status:
                 fault = f"the health command ended with {status}"
             elif self._app_units:
-                fault = faults.app_fault(self._app_units, self._helper.answer(ReadUnits()))
+                running = [n for n, u in self._helper.answer(ReadUnits()).items() if u.running]
+                down = [name for name in self._app_units if name not in running]
+                fault = f"{', '.join(down)} not running" if down else None
             if not fault:
                 break
         return fault

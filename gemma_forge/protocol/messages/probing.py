@@ -6,12 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
 from gemma_forge.protocol.screening import Verbatim
 
 
 @dataclass(frozen=True)
-class ReadUnits(Request[Mapping[Verbatim, Mapping[Verbatim, bool]]]):
+class UnitStatus:
+    """What the probes need to know of one systemd unit. The defaults describe an absent unit."""
+
+    running: bool = False
+    failed: bool = False  # systemd has given up on it
+    starting: bool = False
+    restarting: bool = False  # it has ended, and systemd is about to start it again
+    wanted: bool = False  # the next boot would start it
+
+
+@dataclass(frozen=True)
+class ReadUnits(Request[Mapping[Verbatim, UnitStatus]]):
     """Return the state of each systemd unit, by its name."""
 
     answer_seconds = 3 * QUICK_SECONDS
@@ -21,10 +33,14 @@ class ReadUnits(Request[Mapping[Verbatim, Mapping[Verbatim, bool]]]):
 class FutureFaults:
     """What would go wrong at the next restart, boot or login."""
 
-    faults: Mapping[Verbatim, Sequence[str]] = field(default_factory=dict)  # by probe
+    faults: Mapping[Verbatim, Sequence[Fault]] = field(default_factory=dict)  # by live probe
     # By service: a digest of how it starts.
     starts: Mapping[Verbatim, Verbatim] = field(default_factory=dict)
     proved: Sequence[Verbatim] = ()  # services that a fix has started in that way
+
+    @property
+    def all_faults(self) -> list[Fault]:
+        return [fault for faults in self.faults.values() for fault in faults]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
+from gemma_forge.engine.prober import once_warm
 from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError
@@ -16,7 +17,6 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.trial_host import RemoteHost, with_evidence
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
-from gemma_forge.remote.probes import once_warm
 
 LOST = "the connection to the host was lost"
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gemma_forge import text
+from gemma_forge.engine.prober import Prober, once_warm
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
@@ -21,7 +22,6 @@ from gemma_forge.remediation.reboot.unit_search import UnitSearch
 from gemma_forge.remediation.shielding import shielded
 from gemma_forge.remediation.target import record_probes
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober, once_warm
 
 MOST_CULPRITS = 3  # each may cost a reboot for every halving of the fixes
 NO_BOOT = "it could not be reached, and came back on its last good boot entry"
@@ -69,7 +69,8 @@ class Reboot:
             if self._fault:
                 with contextlib.suppress(ConnectionLostError):  # the next run will find out
                     await shielded(self._record_missing(known, self._fault))
-        if faults := await self._prober.forgive_reboot():
+        if down := await self._prober.forgive_reboot():
+            faults = f"these units are down: {text.some(down, 8)}"
             self._record.warn(f"since the reboot, {faults}. No fix of this run explains that.")
         await record_probes(await self._prober.check_essentials(), self._prober, self._record)
 

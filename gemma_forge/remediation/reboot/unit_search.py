@@ -6,13 +6,14 @@ import time
 from collections.abc import Sequence
 
 from gemma_forge import text
+from gemma_forge.engine.prober import Prober
+from gemma_forge.protocol.messages.probing import UnitStatus
 from gemma_forge.protocol.messages.undo import Kept, Share
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.reboot import suspects
 from gemma_forge.remediation.reboot.suspects import Suspect
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober
 
 SETTLE_SECONDS = 2  # a unit may fail just after its start
 _COMPLAINT = re.compile(r"(?i)failed:|error|invalid|denied|cannot|emerg")
@@ -68,9 +69,9 @@ class UnitSearch:
         if not await self._host.start_anew(unit):
             return False
         deadline = time.monotonic() + SETTLE_SECONDS
-        while not (now := (await self._host.units()).get(unit, {})).get("failed"):
+        while not (now := (await self._host.units()).get(unit, UnitStatus())).failed:
             if time.monotonic() > deadline:
-                return bool(now.get("starting"))
+                return now.starting
             await asyncio.sleep(SETTLE_SECONDS / 8)
         return True
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gemma_forge import text
+from gemma_forge.engine.prober import Prober, once_warm
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.link import ConnectionLostError
@@ -12,7 +13,6 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import Prober, once_warm
 
 
 class _LeftError(ForgeError):

@@ -1,0 +1,69 @@
+"""A baseline is what the probes found before a change. Only faults beyond it count as harm."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gemma_forge.protocol.faults import Fault, FaultKind
+from gemma_forge.protocol.health import NEXT_RESTART
+from gemma_forge.protocol.messages.probing import FutureFaults, UnitStatus
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The host's units and its predicted faults at one moment."""
+
+    units: Mapping[str, UnitStatus] = field(default_factory=dict)
+    future: FutureFaults = field(default_factory=FutureFaults)
+
+    def new_unit_faults(self, now: Mapping[str, UnitStatus]) -> list[Fault]:
+        """Return a fault for each unit that is worse off than in the baseline."""
+        return [
+            Fault(kind=kind, unit=name)
+            for name in sorted(now)
+            if (kind := _worsening(self.units.get(name, UnitStatus()), now[name]))
+        ]
+
+    def new_future_faults(self, now: FutureFaults) -> dict[str, list[Fault]]:
+        """Return, for each live probe, the predicted faults that the baseline does not have.
+
+        A service that would start in another way than before is a fault of the next restart,
+        unless a fix has restarted it in that way.
+        """
+        known = set(self.future.all_faults)
+        new = {
+            name: [fault for fault in faults if fault not in known]
+            for name, faults in now.faults.items()
+        }
+        for unit, digest in now.starts.items():
+            if self.future.starts.get(unit, digest) != digest and unit not in now.proved:
+                new.setdefault(NEXT_RESTART, []).append(Fault(kind=FaultKind.NEW_START, unit=unit))
+        return new
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """All that a prober remembers. The codec can carry it to a prober in another process."""
+
+    latest: Baseline = field(default_factory=Baseline)  # from just before the open change
+    first: Baseline | None = None  # None until a baseline has been taken
+
+    @property
+    def start(self) -> Baseline:
+        """The baseline from the start of the run."""
+        return self.first or self.latest
+
+
+def _worsening(was: UnitStatus, now: UnitStatus) -> FaultKind | None:
+    """Tell in what way a unit has become worse, if it has."""
+    if now.failed and not was.failed:
+        return FaultKind.UNIT_FAILED
+    # A fix that means to be rid of a service both stops and disables it, and that is no fault.
+    if was.running and now.wanted and not now.running:
+        return FaultKind.UNIT_STOPPED
+    if now.restarting and not was.starting:
+        return FaultKind.UNIT_RESTARTING
+    if was.wanted and now.running and not now.wanted:
+        return FaultKind.UNIT_DISABLED
+    return None
