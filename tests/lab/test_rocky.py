@@ -48,6 +48,10 @@ def test_content_without_stig_ids_serves_scopes_waivers_and_checklists(lab):
 
 
 async def test_a_new_way_to_start_counts_as_tested_only_after_a_restart_in_that_way(lab):
+    # On a quick machine crond would reach systemd's limit of five starts in ten seconds.
+    folder = "/etc/systemd/system/crond.service.d"
+    no_limit = f"printf '[Unit]\\nStartLimitIntervalSec=0\\n' > {folder}/limit.conf"
+    lab.root(f"mkdir -p {folder}; {no_limit}; {RELOAD}; {RESTART}")
     sound, broken = DROP_IN.format("true"), DROP_IN.format("false")
     tested, unread, edited_since = await harm_of(
         [f"{sound}; {RELOAD}; {RESTART}", RELOAD],

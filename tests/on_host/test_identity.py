@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from gemma_forge.on_host.system import identity
+from gemma_forge.on_host.system import identity, network
 
 LINKS = {
     "lo": {"link_type": "loopback"},
@@ -27,4 +29,5 @@ def test_only_lasting_addresses_from_outside_the_host_count(tmp_path, monkeypatc
         (tmp_path / name / "device").mkdir(parents=True)
         (tmp_path / name / "addr_assign_type").write_text("1\n" if "random" in name else "0\n")
     links = [{"ifname": n, "link_type": "ether", "address": f"of {n}"} | LINKS[n] for n in names]
-    assert identity.hardware_addresses(links) == expected
+    devices = network.parse_devices(json.dumps([{"flags": []} | link for link in links]))
+    assert identity.hardware_addresses(devices) == expected

@@ -7,11 +7,16 @@ import re
 
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.store.store_dir import HOME
+from gemma_forge.on_host.system import ports, units
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.protocol.messages.inspection import FileText, Inspected, Topic
 from gemma_forge.protocol.path_names import normalised
 
 _FILE_BYTES = 64 << 10
+_UNIT_PROPERTIES = (
+    "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths,"
+    "ConditionResult,ExecStart"
+)
 PLAIN_NAME = re.compile(r"\w[\w@.:+-]*")
 _COPY = r"([.~_-][^/]*)?$"  # also .env.production, site.key.old and .netrc~
 SECRET_PATH = re.compile(
@@ -44,17 +49,27 @@ def _report(what: Topic, name: str) -> str:
     if what == "journal":
         logged = _output("journalctl", "--no-pager", "--output=cat", "--lines=20", f"--unit={name}")
         return _LOGGED_COMMAND.sub(r"\1(not shown)", logged)
-    properties = "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths"
-    shown = _output(
-        "systemctl", "show", "-p", f"{properties},ConditionResult,ExecStart", "--", name
-    )
-    return re.sub(r"\{ path=.*? argv\[\]=(.*?) ; ignore_errors=.*", r"\1", shown)
+    return _unit(name)
+
+
+def _unit(name: str) -> str:
+    """Show a unit's state and files, and its commands without systemd's bookkeeping."""
+    result = run(["systemctl", "show", "-p", _UNIT_PROPERTIES, "--", name], 30)
+    lines = []
+    for unit in units.parse_show(result.stdout):
+        for key, value in unit.items():
+            values = (
+                [c.line for c in units.parse_commands(value)] if key == "ExecStart" else [value]
+            )
+            lines += [f"{key}={one}\n" for one in values]
+    return "".join(lines) + result.stderr
 
 
 def _ports() -> str:
-    listed = _output("ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H")
-    found = re.findall(r'(?m)^(\w+) \S+ \d+ \d+ (\S+) \S+ ?(?:users:\(\("([^"]*))?', listed)
-    return "\n".join(sorted({f"{address}/{kind} {who}" for kind, address, who in found})) or listed
+    """List each listening socket with the first program that holds it."""
+    listeners = ports.listening(with_programs=True)
+    lines = {f"{one.endpoint} {''.join(one.programs[:1])}" for one in listeners}
+    return "\n".join(sorted(lines)) or "ss failed, or nothing listens."
 
 
 def _package(name: str) -> str:

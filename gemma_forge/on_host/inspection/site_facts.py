@@ -11,13 +11,11 @@ from gemma_forge.on_host.daemons.accounts import local_accounts
 from gemma_forge.on_host.daemons.common.reader import Source
 from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.probes import next_restart, programs
-from gemma_forge.on_host.system import commands
-from gemma_forge.protocol.addresses import is_loopback
+from gemma_forge.on_host.system import commands, ports
 from gemma_forge.protocol.messages.inspection import SiteFacts
 
 _NTP_QUESTION = b"\x23" + bytes(47)  # version 4, as a client
 _SECONDS = 3
-_LINK_LOCAL = "[fe80:"  # where the DHCPv6 client listens
 
 
 def read(readings: Readings) -> SiteFacts:
@@ -47,14 +45,12 @@ def unpackaged(app_units: Sequence[str]) -> tuple[str, ...]:
 
 def _listeners() -> dict[str, str]:
     """The programs by port, without those that only this host can reach."""
-    listed = commands.run(["ss", "--listening", "--tcp", "--udp", "--numeric", "--processes", "-H"])
-    found = {}
-    for row in (line.split(None, 6) for line in listed.stdout.splitlines()):
-        address, _, port = row[4].rpartition(":")
-        if not (is_loopback(address) or address.startswith(_LINK_LOCAL)):
-            programs = dict.fromkeys(re.findall(r'"([^"]*)"', "".join(row[6:])))
-            found[f"{port}/{row[0]}"] = ", ".join(programs)
-    return found
+    # A link-local address is where the DHCPv6 client listens.
+    return {
+        f"{one.port}/{one.protocol}": ", ".join(one.programs)
+        for one in ports.listening(with_programs=True)
+        if not (one.is_loopback or one.is_link_local)
+    }
 
 
 def unreachable(servers: Sequence[tuple[str, int, str]]) -> tuple[str, ...]:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import hmac
-import json
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from gemma_forge.on_host.system import commands, current_boot, files
+from gemma_forge.on_host.system import current_boot, files, network
 from gemma_forge.protocol.messages.session import Identity
 
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
@@ -24,39 +22,33 @@ def read() -> Identity:
     """
     ids = [files.text_of(path).strip().lower() for path in _MACHINE_IDS]
     name = os.uname().nodename
-    links = json.loads(commands.output("ip", "-json", "link"))
     return Identity(
         host_id=_digest(" ".join(ids) if any(ids) else name),
         host_name=name,
-        cards=tuple(_digest(address) for address in hardware_addresses(links)),
+        cards=tuple(_digest(address) for address in hardware_addresses(network.devices())),
         boot=current_boot.boot_id(),
-        uptime=_uptime(),
+        uptime=current_boot.uptime(),
     )
 
 
-def hardware_addresses(links: Sequence[Mapping[str, Any]]) -> list[str]:
+def hardware_addresses(devices: Sequence[network.Device]) -> list[str]:
     """Return the addresses that the host was given from outside, and that outlast a reboot.
 
     Those are its cards', or in a container those of its links to the outside. A bridge, a bond or
     a tunnel has its address from the host's own disk, so a clone has the same one.
     """
-    addressed = [link for link in links if link.get("link_type") in ("ether", "infiniband")]
-    cards = [link for link in addressed if os.path.exists(f"{_NET}/{link['ifname']}/device")]
-    outward = [link for link in addressed if "link_netnsid" in link]
-    return sorted({address for link in cards or outward if (address := _lasting_address(link))})
+    addressed = [device for device in devices if device.link_type in ("ether", "infiniband")]
+    cards = [device for device in addressed if os.path.exists(f"{_NET}/{device.name}/device")]
+    outward = [device for device in addressed if device.leads_outside]
+    return sorted({_lasting_address(device) for device in cards or outward} - {""})
 
 
-def _lasting_address(link: Mapping[str, Any]) -> str:
-    if "permaddr" in link:  # a bond or NetworkManager has put another address in its place
-        return str(link["permaddr"])
-    origin = files.text_of(f"{_NET}/{link['ifname']}/addr_assign_type").strip()
-    return "" if origin == _RANDOM else str(link["address"])
-
-
-def _uptime() -> float:
-    """Return the seconds since systemd started. A container's /proc/uptime is its host's."""
-    began = int(files.text_of("/proc/1/stat").split()[21]) / os.sysconf("SC_CLK_TCK")
-    return float(files.text_of("/proc/uptime").split()[0]) - began
+def _lasting_address(device: network.Device) -> str:
+    """Return the device's own address, or nothing if the kernel makes one up at each boot."""
+    if device.permanent_address:
+        return device.permanent_address
+    origin = files.text_of(f"{_NET}/{device.name}/addr_assign_type").strip()
+    return "" if origin == _RANDOM else device.hardware_address
 
 
 def _digest(known: str) -> str:

@@ -1,4 +1,4 @@
-"""DISA's SCAP benchmark, which inspectors scan with. Its checks are written apart from SSG's."""
+"""Read DISA's SCAP benchmark, with which inspectors scan. Its checks are not those of SSG."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -39,10 +39,11 @@ def disagreements(
     requirements: Mapping[str, Sequence[str]],
     followed: Collection[str],
 ) -> Results:
-    """The benchmark's results that count as rules of their own.
+    """Select the benchmark's results that count as rules of their own.
 
-    Where a rule of the content fails too, that one is the finding. `requirements` has the STIG IDs
-    of the content's rules. `followed` are those that have counted before, and so can become fixed.
+    Those are its failures for which no rule of the content fails too. `requirements` has the STIG
+    IDs of the content's rules. `followed` are the benchmark's rules that have counted before. They
+    go on counting, so that they can become fixed.
     """
     failing = (r for r, result in of_content.items() if result is Result.FAIL)
     known = {stig_id for rule_id in failing for stig_id in requirements.get(rule_id, ())}
@@ -55,6 +56,8 @@ def disagreements(
 
 @dataclass(frozen=True)
 class Benchmark:
+    """DISA's benchmark: its XML, to send to the host, and its rules."""
+
     data: bytes
     title: str
     release: str  # such as V2R9
@@ -62,6 +65,7 @@ class Benchmark:
 
     @classmethod
     def read(cls, path: Path) -> "Benchmark":
+        """Read the one benchmark in a file or a zip. Refuse one for another system."""
         found, hint = [], "no XML file"
         for _, root in files.documents(path, _CURE):
             hint = _OTHER_FILES.get(etree.QName(root).localname, "another kind of XML")
@@ -91,19 +95,26 @@ class Benchmark:
         return f"{self.title} {self.release}"
 
     def for_any_platform(self) -> bytes:
-        """Without the one check that the system is RHEL itself. Its rules keep their conditions."""
+        """Return the XML without its check that the system is RHEL itself.
+
+        Each rule keeps its own conditions.
+        """
         collection = parse_xml(self.data)
         for platform in collection.findall("{*}component/{*}Benchmark/{*}platform"):
             platform.getparent().remove(platform)  # type: ignore[union-attr]
-        etree.strip_elements(collection, "{*}Signature")  # which would no longer hold
+        etree.strip_elements(collection, "{*}Signature")  # it would no longer be valid
         return etree.tostring(collection)
 
     def under_our_ids(self, results: Results) -> Results:
+        """Rename the results of a scan from DISA's rule ids to ours."""
         known = ((rule.id, short_id(rule.full_id)) for rule in self.rules.values())
         return {ours: results[disas] for ours, disas in known if disas in results}
 
     def rules_beside(self, profile: Mapping[str, Rule]) -> dict[str, Rule]:
-        """Each also has a bearing on what the content's rules of its requirement have one on."""
+        """Return the rules, each with a spec that covers the profile's rules for its requirement.
+
+        A fix for one of them may then touch the same files and names as a fix for those.
+        """
         found = {}
         for rule in self.rules.values():
             others = [r.demand for r in profile.values() if rule.stig_ids[0] in r.stig_ids]
@@ -114,7 +125,7 @@ class Benchmark:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A scan with the whole benchmark."""
+    """The results of a scan with the whole benchmark."""
 
     results: Results
     name: str
@@ -123,12 +134,17 @@ class Inspection:
 
 
 def _checklist_in(collection: etree._Element) -> etree._Element | None:
+    """Find DISA's XCCDF Benchmark element in a datastream."""
     found = collection.iterfind("{*}component/{*}Benchmark")
     return next((one for one in found if one.get("id", "").startswith(_DISA)), None)
 
 
 def _rules(checklist: etree._Element, checks: Checks) -> Iterator[Rule]:
-    """DISA's description only says why. Its fix text says what to do, one command or line a row."""
+    """Yield the benchmark's rules under our ids, each with its fix text as its description.
+
+    DISA's own description only says why. The fix text says what to do, with each command or
+    configuration line on a row of its own.
+    """
     how = {rule.get("id"): rule.findtext("{*}fixtext", "") for rule in checklist.iter("{*}Rule")}
     for disas_id, rule in read_rules(checklist, {}).items():
         if rule.stig_ids:
@@ -140,4 +156,4 @@ def _rules(checklist: etree._Element, checks: Checks) -> Iterator[Rule]:
                 examples=tuple(row for row in rows if row and row[-1] not in ".:"),
                 rule_numbers=stig_ids.numbers_in([disas_id]),
             )
-            yield rule_specs.with_demand(ours, {}, checks)
+            yield rule_specs.with_spec(ours, {}, checks)

@@ -12,7 +12,7 @@ from gemma_forge.scap.content.rules import Rule
 
 _VARIABLE = re.compile(r"""^\s*(\w+)=(?:'([^']*)'|"([^"]*)")\s*$""", re.MULTILINE)
 _WRITTEN = re.compile(r"""^\s*(?:(?:echo|printf)\b.*?\s|line=)"([^"]+)"\s*(?:>>?\s*\S+)?$""", re.M)
-# The content's way to set a key: it strips the key's pattern, and formats it with the value.
+# How SSG's fixes set a key: they strip the key's pattern, and then print it with the value.
 _KEY_AND_VALUE = re.compile(r'<<< "(.+)"\)\s+(?:#.*\s+)*printf -v \w+ "%s(.*)%s" "\$\w+" "(.*)"')
 _PATH = re.compile(r"(?<![\w.])/[\w./*-]+")
 _REMOVES = re.compile(
@@ -21,15 +21,20 @@ _REMOVES = re.compile(
 _TOO_WIDE = {"/etc", "/etc/", "/usr", "/var", "/var/lib", "/home", "/opt", "/root"}
 
 
-def with_demand(rule: Rule, content: Mapping[str, Rule], checks: Checks) -> Rule:
-    """A rule also has a bearing on the names in the rules that it requires."""
+def with_spec(rule: Rule, content: Mapping[str, Rule], checks: Checks) -> Rule:
+    """Return the rule with its `RuleSpec` and the digest of its check filled in.
+
+    The spec's words include those of the rules that this one requires, since its fix may touch what
+    they name.
+    """
     own = _own(rule, checks)
     required = (_own(content[r], checks) for r in rule.requires if r in content)
-    demand = replace(own, words=RuleSpec.of_all([own, *required]).words)
-    return replace(rule, demand=demand, check_digest=checks.digest(rule.check_id, rule.exported))
+    spec = replace(own, words=RuleSpec.of_all([own, *required]).words)
+    return replace(rule, demand=spec, check_digest=checks.digest(rule.check_id, rule.exported))
 
 
 def _own(rule: Rule, checks: Checks) -> RuleSpec:
+    """Derive the spec from this rule alone."""
     tests = checks.tests_of(rule.check_id, rule.exported)
     checked = [path for test in tests for path in test.paths]
     paths = [*checked, *(path for path in rule.files if path not in _TOO_WIDE)]
@@ -54,7 +59,11 @@ def _own(rule: Rule, checks: Checks) -> RuleSpec:
 def _wanted(
     rule: Rule, reader: Reader, tests: Sequence[Test], paths: Sequence[str]
 ) -> list[ExpectedSetting]:
-    """A setting counts only if the check knows its name too, and accepts its value."""
+    """List the settings of one program that the rule expects.
+
+    Candidates come from the vendor fix and the description. One counts only if the check knows its
+    name too, and accepts its value.
+    """
     own = [t for t in tests if not t.paths or any(p.startswith(reader.places) for p in t.paths)]
     required = [test for test in own if not test.forbids]
     shown = [" ".join(line.split()) for example in rule.examples for line in example.splitlines()]
@@ -82,6 +91,7 @@ def _wanted(
 def _with_bounds(
     wanted: ExpectedSetting, tests: Sequence[Test], reader: Reader
 ) -> ExpectedSetting | None:
+    """Add the values that the check accepts. Return None if it rejects or ignores the setting."""
     if not (knowing := [test for test in tests if _mentions(test, wanted.word)]):
         return None
     value, bounded = wanted.value or "", [test.bounds for test in knowing if test.bounds]
@@ -102,7 +112,7 @@ def _mentions(test: Test, word: str) -> bool:
 
 
 def _written_by(fix: str) -> Iterator[str]:
-    """The lines that a fix spells out, with its variables filled in."""
+    """Yield the lines that a fix's script writes, with its variables filled in."""
     variables = {name: single or double for name, single, double in _VARIABLE.findall(fix)}
     keyed = (re.sub(r"[\\^]", "", k) + gap + value for k, gap, value in _KEY_AND_VALUE.findall(fix))
     for line in (*keyed, *_WRITTEN.findall(fix)):

@@ -1,4 +1,4 @@
-"""Scan with DISA's benchmark, which the controller brings along each time."""
+"""Scan with DISA's benchmark, as an inspector would. It is sent to the host for each scan."""
 
 import functools
 from collections.abc import Collection
@@ -21,13 +21,15 @@ _NAME = "benchmark.xml"
 
 @dataclass
 class Inspector:
+    """DISA's benchmark, in a form that one host accepts."""
+
     benchmark: Benchmark
     data: bytes
     skips_platform: bool = False
 
     @classmethod
     async def prepare(cls, host: Host, benchmark: Benchmark) -> "Inspector":
-        """A few quick rules show whether it accepts the host."""
+        """Try the benchmark on the host, and drop its check for RHEL itself if that fails."""
         inspector = cls(benchmark, benchmark.data)
         if not await inspector._applies(host):
             inspector = cls(benchmark, benchmark.for_any_platform(), skips_platform=True)
@@ -39,6 +41,7 @@ class Inspector:
         return inspector
 
     def source(self, only: Collection[Rule] = ()) -> Source:
+        """Return the benchmark to scan with: the whole of it, or an excerpt with `only` these."""
         excerpt = only and self._excerpts.holding(rule.full_id for rule in only)
         return Source(_NAME, PROFILE, data=excerpt or self.data)
 
@@ -54,6 +57,7 @@ class Inspector:
         return Excerpts(parse_xml(self.data))
 
     async def _applies(self, host: Host) -> bool:
+        """Scan a few rules, to tell whether the benchmark applies to the host."""
         few = list(self.benchmark.rules.values())[:8]
         command = self.source(few).evaluation(*oscap.named(rule.full_id for rule in few))
         [done] = await oscap.evaluate(host, [command], 1)

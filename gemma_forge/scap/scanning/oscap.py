@@ -1,4 +1,4 @@
-"""The `oscap` commands that run on the target."""
+"""Build the `oscap` commands, and run them on the target."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +12,15 @@ SCAN_SECONDS = 3600  # some rules walk every local disk
 RESULTS = "results.xml"
 ARF = "arf.xml"
 FIXES = "fixes.sh"
-EVIDENCE = ("--results-arf", ARF, "--thin-results")  # the full form quotes files, secrets too
-_SCANNED = (0, 2)  # 2: at least one rule fails
+EVIDENCE = ("--results-arf", ARF, "--thin-results")  # full results would quote secret files
+_SCANNED = (0, 2)  # oscap exits with 2 if any rule fails
 _TAILORING = "tailoring.xml"
 
 
 @dataclass(frozen=True)
 class Command:
+    """One `oscap` command line, with the files that are sent along for it."""
+
     argv: Sequence[str]
     inputs: Mapping[str, bytes] = field(default_factory=dict)
     by_hand: str = ""  # how a person would run the same
@@ -26,17 +28,19 @@ class Command:
 
 @dataclass(frozen=True)
 class Source:
-    """Content to scan with."""
+    """The content, the profile and the tailoring with which to scan."""
 
     path: str
     profile: str
     tailoring: bytes | None = None
-    data: bytes | None = None  # sent along under that name, if the host does not have it
+    data: bytes | None = None  # content that the host lacks, and that is sent along as `path`
 
     def sent_as(self, name: str, data: bytes) -> "Source":
+        """Return this source with other content, which is sent to the host under this name."""
         return replace(self, path=name, data=data)
 
     def command(self, *words: str) -> Command:
+        """Build an `oscap xccdf` command with these words, for this source."""
         argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", self.profile]
         inputs = {self.path: self.data} if self.data else {}
         if self.tailoring:
@@ -46,22 +50,24 @@ class Source:
         return Command([*argv, self.path], inputs, by_hand)
 
     def evaluation(self, *options: str) -> Command:
+        """Build the command that scans with this source."""
         return self.command("eval", "--results", RESULTS, *options)
 
 
 def named(full_ids: Iterable[str]) -> list[str]:
+    """Return the options that limit a scan to these rules."""
     return [word for full_id in full_ids for word in ("--rule", full_id)]
 
 
 async def run(host: Host, commands: Sequence[Command], seconds: float) -> list[Completed]:
-    """All at once."""
+    """Run the commands at the same time, and fetch the files that they write."""
     inputs = {name: data for command in commands for name, data in command.inputs.items()}
     outputs = [RESULTS, ARF, "*.result.xml", FIXES]
     return await host.run_together([c.argv for c in commands], seconds, inputs, outputs)
 
 
 async def evaluate(host: Host, commands: Sequence[Command], lanes: int) -> list[Completed]:
-    """So many at once as there are lanes."""
+    """Run scans, at most `lanes` of them at a time. Raise `ScanError` if one gives no results."""
     scans = []
     for first in range(0, len(commands), lanes):
         scans += await run(host, commands[first : first + lanes], SCAN_SECONDS)
@@ -75,4 +81,5 @@ async def evaluate(host: Host, commands: Sequence[Command], lanes: int) -> list[
 
 
 def complaint(done: Completed) -> str:
+    """Return what a command wrote to standard error, as one short line."""
     return text.shorten(" ".join(done.stderr.split()), 120)

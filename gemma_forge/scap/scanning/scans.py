@@ -65,7 +65,7 @@ class FirstScan(FullScan):
         """Add the rules to a scan. `document` is one of the scanner's results files."""
         rules = read_rules(document, fixes)
         if checks:
-            rules |= {r: rule_specs.with_demand(rules[r], rules, checks) for r in scan.results}
+            rules |= {r: rule_specs.with_spec(rules[r], rules, checks) for r in scan.results}
         profiles = document.iterfind("{*}Profile")
         stig = next((p for p in profiles if p.get("id", "").endswith("_profile_stig")), None)
         return cls(
