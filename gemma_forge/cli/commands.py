@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from gemma_forge import lab, logs, text
+from gemma_forge import lab, text
 from gemma_forge.cli import writing
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
@@ -45,7 +45,6 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
             return _show_plan(summary, made, files, as_json=as_json)
         resumed = asyncio.run(run_to_resume(settings, say)) if options.resume else None
         run = Run(settings, options, progress, lambda: Approver(progress).ask, resumed)
-    logs.log_to(settings.state_dir)
     try:
         with progress:
             return asyncio.run(run.execute())

@@ -12,7 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Instructions
-from gemma_forge.scap.scanning.scanner import DEFAULT_PROFILE
+from gemma_forge.scap.scanning.scan_setup import DEFAULT_PROFILE
 from gemma_forge.settings import ENCODING, Role, Settings
 
 LARGEST_FILE = 64 << 10

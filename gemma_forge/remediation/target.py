@@ -10,7 +10,7 @@ from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remote.host import Host
-from gemma_forge.scap.scanning.scanner import Scanner
+from gemma_forge.scap.scanning.scanner import EvidenceScanner, Scanner
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Target:
     prober: Prober
 
 
-async def full_scan(host: Host, scanner: Scanner, record: Record) -> None:
+async def full_scan(host: Host, scanner: EvidenceScanner, record: Record) -> None:
     record.note("Scanning the whole profile.")
     with record.timed(Activity.FULL_SCANS):
         scan = await scanner.scan_as_evidence()

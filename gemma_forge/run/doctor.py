@@ -18,9 +18,10 @@ from gemma_forge.record.storage import database
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remote.host import BY_HAND, Host
 from gemma_forge.remote.probes import prober_for
-from gemma_forge.run import connection, preflight
+from gemma_forge.run import connection
+from gemma_forge.run.survey import preflight
 from gemma_forge.scap.content.tailoring import Tailoring
-from gemma_forge.scap.scanning.scanner import choose_datastream, scanner_version
+from gemma_forge.scap.scanning.scan_setup import choose_datastream, scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.site import site_file, waivers
 

@@ -6,18 +6,16 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from gemma_forge import logs
-from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.store import Listener, Record
-from gemma_forge.remediation.change import transaction
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.run import connection, standing
+from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
-from gemma_forge.run.survey import Survey
+from gemma_forge.run.session import Access, Session
+from gemma_forge.run.survey.survey import Survey
 from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.settings import Settings
 
@@ -51,20 +49,17 @@ class DriftReport(BaseModel):
 
 
 @contextlib.contextmanager
-def recorded_scan(record: Record, mode: Mode, target: str) -> Iterator[DriftReport]:
-    """A run that only scans. The report is complete once the scan is in the record."""
-    record.begin(events.OptionsGiven(mode=mode, target=target))
-    report = DriftReport(run_id=record.run_id, status=Status.STOPPED)
-    try:
+def recorded_scan(session: Session) -> Iterator[DriftReport]:
+    """Record a run that only scans. Yield its report, which `comparing` fills in."""
+    report = DriftReport(run_id=session.record.run_id)
+
+    def summarise(ended: events.RunEnded) -> DriftReport:
+        report.status, report.error = ended.status, ended.error
+        return report
+
+    with session.recorded(summarise) as record:
         yield report
-        report.status = Status.COMPLETE
         record.drop_older_arfs()
-    except ForgeError as error:
-        report.status, report.error = Status.FAILED, str(error)
-        raise
-    finally:
-        standing.note(record)
-        record.end(events.RunEnded(status=report.status, error=report.error), report)
 
 
 @contextlib.contextmanager
@@ -99,16 +94,14 @@ def _told(rule: RuleState) -> Worse:
 
 
 async def drift(settings: Settings, watch: Listener) -> DriftReport:
-    record = Record(settings.state_dir, watch)
-    logs.log_to(settings.state_dir)
-    with recorded_scan(record, Mode.DRIFT, settings.target_name) as report:
+    given = events.OptionsGiven(mode=Mode.DRIFT, target=settings.target_name)
+    session = Session(settings.state_dir, given, Access.SCAN, watch)
+    record = session.record
+    with recorded_scan(session) as report:
         survey = Survey(settings, Options(Mode.DRIFT), record)
-        settings = connection.with_target(settings, record.note)
-        async with connection.open_target(settings, record.warn, survey.site) as target:
-            await target.host.claim_to_read()
-            kept = await target.host.kept()
-            record.identify(connection.identified(await target.host.identity(), kept))
-            transaction.settle_open_changes(record, kept)
+        async with connect(settings, record.note, survey.site) as reached:
+            target = await reached.target(record.warn)
+            kept = await session.enter(target.host)
             with comparing(record, report):
                 rules = await survey.scan(target, kept, as_evidence=True)
             await survey.collect_review_evidence(target.host)

@@ -11,7 +11,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.protocol.messages.inspection import SiteFacts
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.outcome import NO_VERDICT
-from gemma_forge.run import connection
+from gemma_forge.run.connection import connect
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import keys, manual_steps, rules
@@ -41,9 +41,9 @@ async def init(
     cure = "Name another file with --output, in a folder that you can write."
     if output.exists() or output.is_symlink() or not output.parent.is_dir():
         raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
-    settings = connection.with_target(settings.model_copy(update={"benchmark": None}), say)
-    async with connection.open_target(settings, warn, Site()) as target:
-        say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
+    async with connect(settings.model_copy(update={"benchmark": None}), say) as reached:
+        target = await reached.target(warn)
+        say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
         scan, facts = await target.scanner.first_scan(), await target.host.site_facts()
         unpackaged = await target.host.unpackaged_files()
     parts = [

@@ -14,15 +14,16 @@ from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Actor, Mode, Status
 from gemma_forge.record.run import RunState
 from gemma_forge.record.storage import database
-from gemma_forge.record.store import Listener, Record
-from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.record.store import Listener
 from gemma_forge.remediation.change.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.target import Target, record_probes
-from gemma_forge.run import connection, standing, telemetry
+from gemma_forge.run import connection, telemetry
+from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
+from gemma_forge.run.session import Access, Session
 from gemma_forge.run.summary import Summary
-from gemma_forge.run.survey import Survey
+from gemma_forge.run.survey.survey import Survey
 from gemma_forge.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -34,7 +35,8 @@ async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunSt
     database.check(state_dir)
     runs: list[RunState] = []
     if reading.all_runs(state_dir):
-        async with connection.open_host(connection.with_target(settings, say)) as host:
+        async with connect(settings, say) as reached:
+            host = reached.host
             found = connection.identified(await host.identity(), await host.kept())
         on_host = reading.state_of_machine(state_dir, name, found).runs.values()
         runs = [run for run in on_host if run.options.mode.remediates and not run.was_refused]
@@ -60,7 +62,14 @@ class Run:
         self._settings = settings
         self._options = options.resuming(resumed.options) if resumed else options
         ask = approver() if self._options.approve else None
-        self._record = Record(settings.state_dir, watch, resumed.id if resumed else None)
+        self._session = Session(
+            settings.state_dir,
+            self._options.as_event(settings.target_name),
+            Access.CHANGE,
+            watch,
+            resumed_id=resumed.id if resumed else None,
+        )
+        self._record = self._session.record
         self._approvals = Approvals(ask, self._record)
         self._survey = Survey(settings, self._options, self._record)
         self._earlier_seconds = resumed.clock if resumed else 0.0
@@ -71,46 +80,35 @@ class Run:
         self.summary = Summary(run_id=run_id, mode=self._options.mode, status=Status.FAILED)
 
     async def execute(self) -> None:
-        status, error = Status.FAILED, None
-        try:
-            with telemetry.traced(self._record.run_id, self._record.warn):
-                status = await self._execute()
-        except ForgeError as failure:
-            error = str(failure)
-            raise
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            status = Status.STOPPED
-            raise
-        finally:
-            self._end(status, error)
+        with (
+            self._session.recorded(self._summarise, self._seconds) as record,
+            telemetry.traced(record.run_id, record.warn),
+        ):
+            await self._execute()
         if self._interrupted:
             raise ForgeError("The run was interrupted. No change is open.", "Go on with --resume.")
 
-    def _begin(self) -> None:
-        self._record.begin(self._options.as_event(self._settings.target_name))
+    def _seconds(self) -> float:
+        return round(self._earlier_seconds + time.monotonic() - self._started, 1)
 
-    def _end(self, status: Status, error: str | None) -> None:
+    def _summarise(self, ended: events.RunEnded) -> Summary:
         record = self._record
-        seconds = round(self._earlier_seconds + time.monotonic() - self._started, 1)
-        ending = {"status": status, "error": error, "seconds": seconds}
+        ending = {"status": ended.status, "error": ended.error, "seconds": ended.seconds}
         self.summary = self.summary.model_copy(update=ending)
         if record.has_begun:
             self.summary = self.summary.with_results(record.state, record.run, self._rule_order)
-        standing.note(record)
-        record.end(events.RunEnded(status=status, error=error, seconds=seconds), self.summary)
+        return self.summary
 
-    async def _execute(self) -> Status:
+    async def _execute(self) -> None:
         record = self._record
-        if not self._options.resume:
-            self._begin()
         driver: Driver = loop.driver
         if self._options.mode is Mode.AGENTS:
             from gemma_forge.harness import agent_driver  # ADK takes seconds to import
 
             driver = await agent_driver.driver(self._settings, record)
-        settings = connection.with_target(self._settings, record.note)
-        self._started = time.monotonic()
-        async with connection.open_target(settings, record.warn, self._survey.site) as target:
+        async with connect(self._settings, record.note, self._survey.site) as reached:
+            self._started = time.monotonic()  # booting the lab is not the run's time
+            target = await reached.target(record.warn)
             operations = await self._prepare(target)
             if self._options.scope.drifted and not record.run.selected:
                 scans = sum(bool(run.first_results) for run in record.state.runs.values())
@@ -118,7 +116,7 @@ class Run:
                 record.note("Nothing has drifted on this host." if scans > 1 else unknown)
             tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
             if all(task.blocked for task in tasks) and not operations.will_reboot:
-                return Status.COMPLETE
+                return
             surveyed = time.monotonic() - self._started
             async with driver(operations) as (models, work):
                 self._started = time.monotonic() - surveyed  # set-up is not the run's time
@@ -128,22 +126,16 @@ class Run:
                 if record.run.changes and not self._interrupted:
                     await self._survey.collect_review_evidence(target.host)
                 await self._compare_with_start(target)
-        return Status.COMPLETE if operations.finished else Status.STOPPED
+        if not operations.finished:
+            self._session.note_work_left()
 
     async def _prepare(self, target: Target) -> Operations:
         record, options = self._record, self._options
         await self._survey.check_input(target)
-        await target.host.claim(record.note, resuming=options.resume)
-        if options.resume:
-            self._begin()
-            record.note(f"Going on with run {record.run_id}.")
-        kept = await target.host.kept()
-        record.identify(connection.identified(await target.host.identity(), kept))
+        kept = await self._session.enter(target.host)
         if options.plan:
             options.plan.check_host(record.state)
             record.note(f"Applying the plan {options.plan.digest}.")
-        transaction.settle_open_changes(record, kept)
-        await notices.tell(target.host, record)
         worklist = await self._survey.take(target, kept)
         self._rule_order = list(worklist.tasks)
         return Operations(

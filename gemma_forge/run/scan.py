@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gemma_forge.record import enforcement
-from gemma_forge.run import connection
+from gemma_forge.run.connection import connect
 from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of, stig_id_of
 from gemma_forge.scap.scanning.saved_scan import SavedScan
@@ -16,10 +16,9 @@ async def scan(
     settings: Settings, say: Callable[[str], None], warn: Callable[[str], None]
 ) -> SavedScan:
     site = site_file.read(settings.site)
-    settings = connection.with_target(settings, say)
-    async with connection.open_target(settings, warn, site) as target:
-        say(f"Scanning {settings.target} with the profile {target.scanner.profile}.")
-        await target.scanner.fetch_content()
+    async with connect(settings, say, site) as reached:
+        target = await reached.target(warn)
+        say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
         found = await target.scanner.first_scan()
         demands = {r.id: site_rules.with_site(site, r).demand for r in found.profile.values()}
         read = await target.host.enforcement(demands, ()) | enforcement.by_site(demands, {})

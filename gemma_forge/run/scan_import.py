@@ -8,7 +8,7 @@ from pathlib import Path
 from lxml import etree
 from pydantic import AwareDatetime, BaseModel
 
-from gemma_forge import logs, text
+from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.on_host.role import role_scan
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
@@ -16,14 +16,15 @@ from gemma_forge.protocol.messages.session import Identity
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode
-from gemma_forge.record.events import HostIdentified
-from gemma_forge.record.store import Listener, Record
+from gemma_forge.record.events import HostIdentified, OptionsGiven
+from gemma_forge.record.store import Listener
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
 from gemma_forge.remote.redaction import redacted
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
-from gemma_forge.run.first_scan import Findings, Setup
+from gemma_forge.run.session import Access, Session
+from gemma_forge.run.survey.first_scan import Findings, Setup
 from gemma_forge.scap import archives, files
 from gemma_forge.scap.content import rules
 from gemma_forge.scap.content.benchmark import Benchmark, Inspection
@@ -62,9 +63,10 @@ def import_scan(
     about = _about(members[role_scan.ABOUT], path)
     found = _findings(members, about, path, site, waivers)
     _refuse_older(about, state_dir, path)
-    record = Record(state_dir, watch, is_checked=True)
-    logs.log_to(state_dir)
-    with drift.recorded_scan(record, Mode.IMPORT, text.printable(about.target)) as report:
+    given = OptionsGiven(mode=Mode.IMPORT, target=text.printable(about.target))
+    session = Session(state_dir, given, Access.SCAN, watch, is_checked=True)
+    record = session.record
+    with drift.recorded_scan(session) as report:
         record.identify(_host(about))
         with drift.comparing(record, report):
             found.record(record, _seen(about), about.kept, about.boot)

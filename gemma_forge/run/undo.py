@@ -1,11 +1,12 @@
 """One run of `undo`, or its dry run."""
 
 import base64
-import contextlib
 import shlex
 from collections.abc import Sequence
 
-from gemma_forge import logs, text
+from pydantic import BaseModel
+
+from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.results import Result
@@ -13,42 +14,42 @@ from gemma_forge.record import events
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Mode, Status
 from gemma_forge.record.store import Listener, Record
-from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.planning import access
 from gemma_forge.remediation.target import full_scan, record_probes
 from gemma_forge.remediation.undo import undo_fixes
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
 from gemma_forge.remote.host import Host
-from gemma_forge.remote.probes import prober_for
-from gemma_forge.run import connection, standing
+from gemma_forge.run.connection import Connection, connect
+from gemma_forge.run.session import Access, Session
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.scanning.inspector import Inspector
-from gemma_forge.scap.scanning.scanner import Scanner
+from gemma_forge.scap.scanning.oscap import Source
+from gemma_forge.scap.scanning.scanner import EvidenceScanner
 from gemma_forge.settings import Settings
+
+
+class UndoSummary(BaseModel, frozen=True):
+    """What the record keeps of how an undo ended."""
+
+    run_id: str
+    status: Status
+    result: str  # the sentence on what was done, or else the error
+    error: str | None
 
 
 async def run_undo(
     settings: Settings, run_id: str | None, rules: Sequence[str], watch: Listener
 ) -> str:
     """Undo, and return a sentence on what was done. Raises if any rule had to stay."""
-    record = Record(settings.state_dir, watch)
-    logs.log_to(settings.state_dir)
-    record.begin(events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name, rules=rules))
-    status, said = Status.STOPPED, ""
-    try:
-        settings = connection.with_target(settings, record.note)
-        async with connection.open_host(settings) as host:
-            await host.claim(record.note)
-            said = await _undo(host, settings, record, run_id, rules)
-        status = Status.COMPLETE
-    except ForgeError as error:
-        status, said = Status.FAILED, str(error)
-        raise
-    finally:
-        error_said = said if status is Status.FAILED else None
-        summary = {"run_id": record.run_id, "status": status, "result": said, "error": error_said}
-        standing.note(record)
-        record.end(events.RunEnded(status=status, error=error_said), summary)
+    session, said = _session(settings, rules, Access.CHANGE, watch), ""
+
+    def summarise(ended: events.RunEnded) -> UndoSummary:
+        own_id, result = session.record.run_id, ended.error or said
+        return UndoSummary(run_id=own_id, status=ended.status, result=result, error=ended.error)
+
+    with session.recorded(summarise) as record:
+        async with connect(settings, record.note) as reached:
+            said = await _undo(reached, await session.enter(reached.host), record, run_id, rules)
     return said
 
 
@@ -56,26 +57,33 @@ async def preview_undo(
     settings: Settings, run_id: str | None, rules: Sequence[str], watch: Listener
 ) -> Plan | str:
     """Plan an undo, and change nothing. Returns a sentence where there is nothing to plan."""
-    with contextlib.closing(Record(settings.state_dir, watch, dry=True)) as record:
-        record.begin(events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name, rules=rules))
-        settings = connection.with_target(settings, record.note)
-        async with connection.open_host(settings) as host:
-            on_host = await _identify(host, record)
-            planner = _planner(on_host, settings, record, run_id, rules)
+    session = _session(settings, rules, Access.DRY_RUN, watch)
+    with session.recorded() as record:
+        async with connect(settings, record.note) as reached:
+            host = reached.host
+            planner = _planner(await session.enter(host), reached.settings, record, run_id, rules)
             return planner if isinstance(planner, str) else await planner.plan(host)
 
 
+def _session(settings: Settings, rules: Sequence[str], access: Access, watch: Listener) -> Session:
+    given = events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name, rules=rules)
+    return Session(settings.state_dir, given, access, watch)
+
+
 async def _undo(
-    host: Host, settings: Settings, record: Record, run_id: str | None, rules: Sequence[str]
+    reached: Connection,
+    on_host: Sequence[Kept],
+    record: Record,
+    run_id: str | None,
+    rules: Sequence[str],
 ) -> str:
-    on_host = await _identify(host, record)
-    transaction.settle_open_changes(record, on_host)
-    await notices.tell(host, record)
-    if isinstance(planner := _planner(on_host, settings, record, run_id, rules), str):
+    host, settings = reached.host, reached.settings
+    planner = _planner(on_host, settings, record, run_id, rules)
+    if isinstance(planner, str):
         return planner
     await access.try_password(host, record.warn)
     passed = {r for r, result in record.state.results().items() if result is Result.PASS}
-    prober = prober_for(host, settings)
+    prober = reached.prober()
     todo, health = await undo_fixes.carry_out(planner, host, prober, record)
     said = "Nothing was undone."
     if health is not None:
@@ -103,13 +111,6 @@ def _conflicts(todo: Plan, said: str, *, is_by_rule: bool) -> ForgeError:
         f"Those fixes stay whole. To be rid of them, do that as root on the host and run {again}."
     )
     return ForgeError("\n".join(lines), cure)
-
-
-async def _identify(host: Host, record: Record) -> list[Kept]:
-    """Load the host's state into the record. Returns the changes that the host has kept."""
-    on_host = await host.kept()
-    record.identify(connection.identified(await host.identity(), on_host))
-    return on_host
 
 
 def _planner(
@@ -147,7 +148,7 @@ async def _scan_again(host: Host, settings: Settings, record: Record) -> bool:
         inspector = None
         if settings.benchmark and record.state.benchmark_results():
             inspector = await Inspector.prepare(host, Benchmark.read(settings.benchmark))
-        scanner = Scanner(host, setup.content, setup.profile, tailoring, inspector)
+        scanner = EvidenceScanner(host, Source(setup.content, setup.profile, tailoring), inspector)
         await full_scan(host, scanner, record)
     except ForgeError as error:
         record.warn(f"the undo is done, but the scan after it failed. {error}")

@@ -2,10 +2,9 @@
 
 import pytest
 
-from gemma_forge.run.connection import open_target
+from gemma_forge.run.connection import connect
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.settings import load_settings
-from gemma_forge.site.site_file import Site
 from tests.support.cli import forge
 
 pytestmark = pytest.mark.lab
@@ -14,9 +13,8 @@ pytestmark = pytest.mark.lab
 async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     quick = [r for r in lab.profile if not check_costs.is_slow(r)]
     settings = load_settings(tailoring=lab.tailoring(*quick))
-    async with open_target(settings, print, Site()) as target:
-        scanner = target.scanner
-        await scanner.fetch_content()
+    async with connect(settings, print) as reached:
+        scanner = (await reached.target(print)).scanner
         first = await scanner.first_scan()
         results, rules = first.results, first.profile
         from_excerpts = await scanner.scan(list(rules.values()))

@@ -5,7 +5,7 @@ from gemma_forge.harness.loop import run_policy
 from gemma_forge.record.change import FixRun
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.planning.memory import ProvedScript
-from gemma_forge.run.survey import Survey
+from gemma_forge.run.survey.survey import Survey
 from tests.support.world import World, sound
 
 

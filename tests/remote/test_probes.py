@@ -9,7 +9,7 @@ import pytest
 from gemma_forge.errors import ForgeError
 from gemma_forge.remote import app_url, probes
 from gemma_forge.remote.host import Host
-from gemma_forge.run import preflight
+from gemma_forge.run.survey import preflight
 from gemma_forge.settings import load_settings
 
 

@@ -77,10 +77,10 @@ class MachineScanner:
         self.datastream, self.profile, self.tailoring = machine.datastream, machine.profile, None
         self.tailored, self.benchmark = "", None
         self.fixes = {r: fix for r, fix in machine.fixes.items() if r not in machine.left_out}
-        self.identity = f"{machine.content_digest} without {machine.left_out}"
+        self._identity = f"{machine.content_digest} without {machine.left_out}"
 
-    async def fetch_content(self):
-        pass
+    async def identity(self):
+        return self._identity
 
     async def first_scan(self, as_evidence=False, known=None):
         machine, results = self._machine, await self.scan()

@@ -1,6 +1,5 @@
 """The real commands, in this process, on a host in memory. And what each output says of it."""
 
-import contextlib
 import copy
 import csv
 import json
@@ -20,6 +19,10 @@ from tests.support.machine import Machine, MachineProber, MachineScanner
 from tests.support.stig import small_manual
 
 
+async def _scanner_for(host, *_):
+    return MachineScanner(host)
+
+
 class Site:
     def __init__(self, monkeypatch, fixes, **machine):
         self.stig_ids = {name: f"RHEL-09-{n:06}" for n, name in enumerate(fixes)}
@@ -29,12 +32,10 @@ class Site:
         self.asked, self.declined, self._at_crash = [], (), None
         monkeypatch.setenv("FORGE_TARGET", "admin@web1")
         monkeypatch.setenv("SUDO_USER", "operator")
-        monkeypatch.setattr(connection, "open_host", lambda _: self.machine.client())
-        monkeypatch.setattr(
-            connection, "open_target", lambda *_: contextlib.nullcontext(self.machine.target())
-        )
-        monkeypatch.setattr(undo, "Scanner", MachineScanner)
-        monkeypatch.setattr(undo, "prober_for", MachineProber)
+        monkeypatch.setattr(connection, "open_host", lambda *_: self.machine.client())
+        monkeypatch.setattr(connection, "scanner_for", _scanner_for)
+        monkeypatch.setattr(connection, "prober_for", MachineProber)
+        monkeypatch.setattr(undo, "EvidenceScanner", MachineScanner)
         monkeypatch.setattr(commands, "Approver", lambda _: self)
         write = Record._write
         monkeypatch.setattr(Record, "_write", lambda *given: self._at_crash or write(*given))

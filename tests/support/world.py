@@ -13,7 +13,7 @@ from gemma_forge.remediation.change.approval import Approvals
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.run import connection
 from gemma_forge.run.options import Options
-from gemma_forge.run.survey import Survey
+from gemma_forge.run.survey.survey import Survey
 from gemma_forge.settings import load_settings
 from tests.support.machine import Machine, sound
 

@@ -16,9 +16,9 @@ from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remote.host import Host
-from gemma_forge.run import known_state, preflight
-from gemma_forge.run.first_scan import Findings, Setup
 from gemma_forge.run.options import Options
+from gemma_forge.run.survey import known_state, preflight
+from gemma_forge.run.survey.first_scan import Findings, Setup
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import site_file, waivers
@@ -76,9 +76,8 @@ class Survey:
         record, host, scanner = self._record, target.host, target.scanner
         beside = f", and with the {scanner.benchmark.name}" if scanner.benchmark else ""
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}{beside}.")
-        await scanner.fetch_content()
         with record.timed(Activity.FULL_SCANS):
-            identity = scanner.identity + self.site.digest
+            identity = await scanner.identity() + self.site.digest
             known = await known_state.of(record.state, self._options, target, identity)
             scan = await scanner.first_scan(as_evidence=as_evidence, known=known)
         used = (scanner.datastream, scanner.profile, scanner.tailoring, scanner.tailored)
