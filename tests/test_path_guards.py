@@ -7,7 +7,7 @@ import pytest
 
 from gemma_forge.errors import RefusalError, UsageError
 from gemma_forge.on_host.checkpoint import readiness
-from gemma_forge.on_host.checkpoint.open_change import SessionConfig
+from gemma_forge.on_host.checkpoint.claim import SessionConfig
 from gemma_forge.remediation.edits import of_text
 from gemma_forge.remediation.edits.edit import as_script
 from gemma_forge.settings import load_settings

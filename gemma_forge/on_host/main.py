@@ -16,6 +16,7 @@ from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.server import serve
 from gemma_forge.on_host.store import copies, store_dir
+from gemma_forge.protocol.messages.session import Access
 
 
 def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
@@ -32,10 +33,10 @@ def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
         elif command == ["fall-back"]:
             print("The trial boot has failed. Taking the fixes' files back.", flush=True)
             guard.mount_disks()
-            checkpoints.fall_back()
+            checkpoints.reboot_to_good_entry()
         elif command not in (["restore"], ["keep"]):
             sys.exit(f"usage: python3 {sys.argv[0]} restore|keep")
-        elif mine.take() != "mine":
+        elif mine.take() is not Access.MINE:
             sys.exit("A gemma-forge run or its watchdog is working on this host. Try again later.")
         elif command == ["keep"]:
             checkpoints.accept()
@@ -58,13 +59,13 @@ def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
     watchdog.report_ready()
     while not mine.held:
         watchdog.wait_for_silence(patience)
-        checkpoints.denials.lift()  # or even the claim's file may not open
+        checkpoints.lift_exec_blocks()  # or even the claim's file may not open
         claim.evict()
         time.sleep(0.5)
         mine.take()
     if guard.is_trial_boot() and store_dir.manifest() in (store_dir.OPEN, store_dir.RESTORING):
         print("Nobody has confirmed the trial boot. Going back to the last good one.", flush=True)
-        checkpoints.fall_back()
+        checkpoints.reboot_to_good_entry()
     elif store_dir.manifest() in (store_dir.OPEN, store_dir.RESTORING):
         print("The lease has run out. Restoring the checkpoint.", flush=True)
         left = _restore(checkpoints)
@@ -74,6 +75,6 @@ def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
 def _restore(checkpoints: Checkpoints) -> list[str]:
     """The notices stay on the host, so that the next run tells them too."""
     left = checkpoints.restore()
-    for notice in copies.untold(store_dir.COPIES, forget=False):
+    for notice in copies.pending_notices(store_dir.COPIES):
         print(copies.sentence(notice), flush=True)
     return left

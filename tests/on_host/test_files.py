@@ -135,8 +135,8 @@ def test_a_conflict_is_named_with_the_version_from_before_and_the_rest_goes_back
     assert change.restore() == []
     assert Path("etc/conf").read_text() == "a=1\n\nb=3\n"
     [(path, notice)] = change.notices().items()
-    assert (path, notice["left"]) == ("etc/conf", True)
-    assert Path(notice["copy"]).read_text() == "a=1\n\nb=1\n"
+    assert (path, notice.left) == ("etc/conf", True)
+    assert Path(notice.copy).read_text() == "a=1\n\nb=1\n"
 
 
 def test_a_file_and_a_folder_that_the_fix_made_stay_for_what_others_added(change):
@@ -171,7 +171,7 @@ def test_a_file_that_someone_holds_open_is_never_replaced_or_cut(change):
         "fix",
         "644",
     ]
-    assert change.notices()["opt/app/journal"]["left"]
+    assert change.notices()["opt/app/journal"].left
 
 
 def test_a_row_stays_that_was_committed_while_the_fix_had_the_database_open(change):
@@ -183,7 +183,7 @@ def test_a_row_stays_that_was_committed_while_the_fix_had_the_database_open(chan
     during(change, "exec 3<> opt/app/orders.db3", lambda: commit("INSERT INTO orders VALUES (1)"))
     assert change.restore() == []
     assert commit("SELECT * FROM orders") == [(1,)]
-    assert "writing to it too" in change.notices()["opt/app/orders.db3"]["reason"]
+    assert "writing to it too" in change.notices()["opt/app/orders.db3"].reason
 
 
 def test_a_folder_that_the_fix_moved_comes_back_with_what_the_app_wrote_there(change):
@@ -237,7 +237,7 @@ def test_data_that_the_fix_moved_by_copying_stays_whole_once_it_is_used(change, 
     expected = picture(f"opt/{live}/")
     assert change.restore() == []
     assert (picture(f"opt/{live}/"), Path("opt/conf").exists()) == (expected, False)
-    assert [path for path, notice in change.notices().items() if notice["left"]] == [f"opt/{live}"]
+    assert [path for path, notice in change.notices().items() if notice.left] == [f"opt/{live}"]
 
 
 def test_a_file_that_the_fix_moved_by_copying_stays_whole_once_it_is_used(change):
@@ -303,8 +303,8 @@ def test_what_a_service_writes_for_the_fix_goes_back_and_is_named_with_a_copy(ch
     assert change.restore() == []
     assert shell("cat etc/zone etc/later opt/app/log").split() == ["old", "admin", "service"]
     [(path, notice)] = change.notices().items()
-    assert (path, notice["left"]) == ("etc/zone", False)
-    assert Path(notice["copy"]).read_text() == "service\nfix\n"
+    assert (path, notice.left) == ("etc/zone", False)
+    assert Path(notice.copy).read_text() == "service\nfix\n"
     assert Path("store/copies").stat().st_mode & 0o777 == 0o700
 
 
@@ -431,4 +431,4 @@ def test_a_journal_that_ends_in_mid_step_is_enough(change):
     Path("store/journal").write_text("\n".join([*lines, last[:20]]))
     change.reload()
     assert (change.restore(), Path("etc/conf").read_text()) == ([], "old")
-    assert Path(change.notices()["etc/conf"]["copy"]).read_text() == "new"
+    assert Path(change.notices()["etc/conf"].copy).read_text() == "new"

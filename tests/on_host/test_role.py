@@ -125,7 +125,7 @@ def test_an_unwell_trial_boot_is_left_before_the_restore(host):
         host.take("booted", **ON_TRIAL)
 
     assert host.take("restore", **ON_TRIAL).left_open == "reboot"
-    host.checkpoints.prepare_fall_back.assert_called_once()
+    host.checkpoints.prepare_good_boot.assert_called_once()
     host.helper.RestoreCheckpoint.assert_not_called()
 
     host.is_app_up = True
@@ -135,7 +135,7 @@ def test_an_unwell_trial_boot_is_left_before_the_restore(host):
 
 def test_an_unguarded_boot_is_restored_where_it_is(host):
     assert host.take("restore", change_open=True) == ("It is restored.", "")
-    host.checkpoints.prepare_fall_back.assert_not_called()
+    host.checkpoints.prepare_good_boot.assert_not_called()
 
 
 def test_the_watchdog_reboots_a_host_that_ansible_has_left_before_its_second_reboot(
@@ -145,7 +145,7 @@ def test_the_watchdog_reboots_a_host_that_ansible_has_left_before_its_second_reb
     monkeypatch.setattr(main.guard, "is_trial_boot", lambda: True)
     monkeypatch.setattr(store_dir, "manifest", lambda: store_dir.RESTORING)
     main._watch(30, mock.Mock(held=True), host.checkpoints)
-    assert host.checkpoints.mock_calls == [mock.call.fall_back()]
+    assert host.checkpoints.mock_calls == [mock.call.reboot_to_good_entry()]
 
 
 def test_ansible_waits_for_two_deadlines_two_more_boots_and_the_watchdog():

@@ -5,13 +5,13 @@ from dataclasses import asdict
 import pytest
 
 from gemma_forge.on_host.restore.file_restore import UNSEEN
-from gemma_forge.on_host.undo import doubts
+from gemma_forge.on_host.undo import in_doubt
 from gemma_forge.protocol.messages.changes import Notice
 from tests.support.machine import sound
 from tests.support.site import Site
 
 NOTICES = [
-    *(Notice(f"/etc/other-{n}", doubts.IN_DOUBT, None, left=True) for n in range(76)),
+    *(Notice(f"/etc/other-{n}", in_doubt.IN_DOUBT, None, left=True) for n in range(76)),
     *(Notice(f"/etc/{name}", UNSEEN, f"/copies/{name}", left=False) for name in ("issue", "motd")),
 ]
 
@@ -29,7 +29,7 @@ def test_each_output_gives_a_reason_once_and_one_long_list_hides_no_other(site):
 
     for output in (ended.stderr, ended.stdout, page):
         shown = " ".join(output.split())
-        assert (shown.count(doubts.IN_DOUBT), shown.count(UNSEEN)) == (1, 1)
+        assert (shown.count(in_doubt.IN_DOUBT), shown.count(UNSEEN)) == (1, 1)
         assert "For each of these 76:" in shown
         assert "/copies/issue" in shown
         assert "/copies/motd" in shown

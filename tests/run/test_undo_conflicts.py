@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.on_host.undo.split_change import digest_of
-from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.fix import FixSource, digest_of
 from gemma_forge.protocol.messages.changes import FixResult
 from gemma_forge.protocol.messages.undo import UndoPreview, UndoResult
 from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle

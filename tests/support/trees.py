@@ -61,8 +61,9 @@ class OpenChange:
         return [os.path.relpath(path) for path in left]
 
     def notices(self):
-        told = copies.untold(f"{self.store}/copies", forget=True)
-        return {os.path.relpath(notice["path"]): notice for notice in told}
+        told = copies.pending_notices(f"{self.store}/copies")
+        copies.forget_notices(f"{self.store}/copies")
+        return {os.path.relpath(notice.path): notice for notice in told}
 
 
 def shell(script):

@@ -1,11 +1,11 @@
-"""Whether this host can take a checkpoint, and lets us follow a fix. Changes nothing."""
+"""Check that this host has room for a checkpoint, and lets us trace a fix. Changes nothing."""
 
 from __future__ import annotations
 
 import os
 import stat
 
-from gemma_forge.on_host.checkpoint.open_change import SessionConfig
+from gemma_forge.on_host.checkpoint.claim import SessionConfig
 from gemma_forge.on_host.store import snapshot, store_dir
 from gemma_forge.on_host.system import commands, packages
 from gemma_forge.on_host.tracing import coverage, journal, syscalls
@@ -13,10 +13,13 @@ from gemma_forge.on_host.tracing import coverage, journal, syscalls
 SPARE_BYTES = 300 << 20  # for the copies of what the fixes overwrite
 
 
-def needed_bytes(terms: SessionConfig) -> int:
-    """For a run's first checkpoint. Later ones find the copies and the reserve in place."""
+def needed_bytes(config: SessionConfig) -> int:
+    """Return the free space that a run's first checkpoint needs.
+
+    Later checkpoints need only `SPARE_BYTES`, because the copies and the reserve are in place.
+    """
     found = [
-        *journal.covered_settings(terms.coverage()),
+        *journal.covered_settings(config.coverage()),
         *snapshot.walk([packages.database_folder()]),
     ]
     copied = sum(info.st_size for _, info in found if stat.S_ISREG(info.st_mode))
@@ -24,12 +27,13 @@ def needed_bytes(terms: SessionConfig) -> int:
 
 
 def fault() -> str | None:
-    """Why no fix could be followed, if that is so."""
+    """Try out what the tracer needs. Return why no fix could be traced, or None if all works."""
     try:
         commands.in_thread(lambda: syscalls.table().listen().close()).result()
-        with commands.start(["cat", "/dev/zero"], "/") as child:  # it waits for a reader
+        with commands.start(["cat", "/dev/zero"], "/") as child:  # it blocks once its pipe is full
             try:
-                os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))  # paths are read so
+                # The tracer reads a call's paths from the caller's memory.
+                os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))
             finally:
                 child.kill()
     except OSError as error:
@@ -37,12 +41,12 @@ def fault() -> str | None:
     return None
 
 
-def check(terms: SessionConfig, *, is_first: bool) -> None:
-    """Raise OSError unless a checkpoint under these terms could be restored."""
-    for path in terms.app_data:
+def check(config: SessionConfig, *, is_first: bool) -> None:
+    """Raise OSError unless a checkpoint with this configuration could be restored."""
+    for path in config.app_data:
         if why := coverage.app_data_fault(path, os.path.realpath(path)):
             raise OSError(why)
-    if (needed := needed_bytes(terms) if is_first else SPARE_BYTES) > store_dir.free_bytes():
+    if (needed := needed_bytes(config) if is_first else SPARE_BYTES) > store_dir.free_bytes():
         raise OSError(f"a checkpoint needs {needed >> 20} MB of free space in {store_dir.HOME}")
     if why := fault():
         raise OSError(f"what a fix writes could not be followed: {why}")

@@ -1,4 +1,8 @@
-"""The service that settles a change when the controller has gone silent, also after a reboot."""
+"""Install and remove the watchdog, which restores the host if the controller goes silent.
+
+It is a systemd unit that runs this helper with `watch` (see `on_host.main`). It starts at a boot
+too, so a change is restored even after a power cut.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,10 @@ _FILE, _LINK = Path(store_dir.WATCHDOG_FILE), Path(store_dir.WATCHDOG_LINK)
 
 
 def arm(lease: float) -> None:
-    """Cheap when it is armed already. Raises unless the watchdog runs, now and at the next boot."""
+    """Make sure that the watchdog runs now and at the next boot, or raise OSError.
+
+    This is cheap if it is armed already, so it is repeated after each fix.
+    """
     unit = _UNIT.format(python=sys.executable, helper=store_dir.HELPER, lease=lease)
     if not (_FILE.is_file() and _FILE.read_text() == unit and _LINK.is_symlink() and is_running()):
         _remove_unit()
@@ -38,7 +45,10 @@ def arm(lease: float) -> None:
 
 
 def is_running() -> bool:
-    """systemd is asked again only when the process that it last named is gone, or systemctl is."""
+    """Tell whether the watchdog's process is running.
+
+    systemd is asked again only if the process that it last named is gone, or systemctl is.
+    """
     is_alive = processes.service_of(_active_process()) == store_dir.WATCHDOG
     if not (is_alive and shutil.which("systemctl", path=PATH)):
         _active_process.cache_clear()
@@ -54,7 +64,7 @@ def _active_process() -> int:
 
 
 def disarm() -> None:
-    """Called by the watchdog too, so stopping it comes last."""
+    """Remove the watchdog's unit, and stop it last, because the watchdog itself calls this."""
     if os.path.lexists(_FILE):
         _remove_unit()
         with contextlib.suppress(OSError):
@@ -69,13 +79,20 @@ def _remove_unit() -> None:
 
 
 def report_ready() -> None:
-    """Until this, `arm` waits: a watchdog that cannot even start must stop the change."""
+    """Tell systemd that the watchdog has started.
+
+    `arm` waits for this, so that a watchdog that cannot even start prevents the change.
+    """
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET"))
 
 
 def wait_for_silence(lease: Callable[[], float]) -> None:
-    """By its own clock, which no time server moves. A boot does not count against the lease."""
+    """Return once the claim has not been renewed for `lease()` seconds.
+
+    The time is taken from the monotonic clock, which no time server moves. It counts from the end
+    of the boot.
+    """
     current_boot.wait_for_boot()
     seen, since = claim.last_renewal(), time.monotonic()
     while time.monotonic() - since < lease():

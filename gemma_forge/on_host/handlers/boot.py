@@ -16,7 +16,7 @@ def routes(checkpoints: Checkpoints) -> list[Route]:
     return [
         GuardBoot.answered_by(guard_boot),
         RebootHost.answered_by(_reboot),
-        RebootToGoodEntry.answered_by(lambda _: checkpoints.fall_back()),
+        RebootToGoodEntry.answered_by(lambda _: checkpoints.reboot_to_good_entry()),
     ]
 
 

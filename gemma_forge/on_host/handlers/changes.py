@@ -12,7 +12,7 @@ from gemma_forge.on_host.checkpoint import watchdog
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.handlers.session import SHOWN_CHARACTERS
-from gemma_forge.on_host.inspection import script_output
+from gemma_forge.on_host.inspection import file_versions, script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices
 from gemma_forge.on_host.side_effects.watch import Watch
 from gemma_forge.on_host.store import copies, store_dir
@@ -20,12 +20,10 @@ from gemma_forge.protocol import codec
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.changes import (
     ChangedFile,
-    Differences,
     FixResult,
     ForgetNotices,
     KeepChange,
     ListNotices,
-    Notice,
     ReadChangedFiles,
     ReadDifferences,
     RestoreCheckpoint,
@@ -54,13 +52,15 @@ class ChangeHandlers:
         return [
             TakeCheckpoint.answered_by(lambda request: checkpoints.take(request.reboot_after)),
             RunFix.answered_by(self._run_fix),
-            ReadDifferences.answered_by(self._differences),
+            ReadDifferences.answered_by(lambda _: checkpoints.change.differences()),
             ReadChangedFiles.answered_by(self._changed_files),
-            RestoreFixes.answered_by(lambda request: checkpoints.change.take_out(request.scripts)),
+            RestoreFixes.answered_by(
+                lambda request: checkpoints.fixes.restore_only(request.scripts)
+            ),
             RestoreCheckpoint.answered_by(lambda _: tuple(checkpoints.restore())),
-            KeepChange.answered_by(self._keep),
-            ListNotices.answered_by(_list_notices),
-            ForgetNotices.answered_by(_forget_notices),
+            KeepChange.answered_by(lambda request: checkpoints.keep(request.labels)),
+            ListNotices.answered_by(lambda _: tuple(copies.pending_notices(store_dir.COPIES))),
+            ForgetNotices.answered_by(lambda _: copies.forget_notices(store_dir.COPIES)),
         ]
 
     def _run_fix(self, request: RunFix) -> FixResult:
@@ -69,57 +69,46 @@ class ChangeHandlers:
         if spec:
             watch = Watch(self._readings, spec, request.script, by_model=request.source.is_by_model)
         with store_dir.scratch_folder() as folder, self._restarted.during_a_fix():
-            Path(folder, "fix.sh").write_bytes(script)
             for name, secret in request.secret_files.items():
                 Path(folder, name).write_text(secret)
-            done, before = change.run_fix(
-                ["bash", "fix.sh"], request.script_seconds, folder, self._is_cancelled, watch
+            done, before, moved = self._checkpoints.fixes.run(
+                request.script,
+                folder,
+                request.script_seconds,
+                self._is_cancelled,
+                watch.before_asking if watch else None,
             )
-        moved = change.note_fix(script)
         if not request.source.is_packaged:
             done = script_output.screened(done, script, spec.words if spec else ())
         try:
-            watchdog.arm(self._checkpoints.terms.lease)  # the fix may have stopped it
+            watchdog.arm(change.manifest.config.lease)  # the fix may have stopped it
         except OSError as error:
             done = done._replace(status=done.status or 1, stderr=f"{done.stderr}\n{error}")
         # Packaged fixes come in batches, and `ReadDifferences` ends the batch after the last one.
         if not request.source.is_packaged:
             with contextlib.suppress(OSError):  # the probes will say what is broken
-                change.end_fixes()
+                change.runtime.end_fixes()
+        versions = file_versions.of(
+            list(before), before, change.vault, file_versions.MOST_FILES_OF_A_FIX
+        )
         result = FixResult(
             done.status,
             done.stdout[-SHOWN_CHARACTERS:],
             done.stderr[-SHOWN_CHARACTERS:],
             touched=tuple(p for p in before if p.startswith("/etc/") and not os.path.isdir(p)),
-            changed_files=tuple(
-                codec.from_json(ChangedFile, one) for one in change.edits_of_fix(before)
-            ),
+            changed_files=tuple(codec.from_json(ChangedFile, one) for one in versions),
         )
         if not watch:
             return result
         try:
-            found = change.side_effects(watch, before, moved)
+            found = watch.end(before, moved, change.lasting_units(), change.vault)
         except OSError as error:
             unknown = f"leaves a host on which its side effects cannot be read ({error})"
             return replace(result, side_effects=(SideEffect(unknown, is_forbidden=True),))
         effects = tuple(SideEffect(**one) for one in found["side_effects"])
         return replace(result, side_effects=effects, unloaded=tuple(found["unloaded"]))
 
-    def _differences(self, _: ReadDifferences) -> Differences:
-        return codec.from_json(Differences, self._checkpoints.change.differences())
-
     def _changed_files(self, request: ReadChangedFiles) -> tuple[ChangedFile, ...]:
-        edits = self._checkpoints.change.edits(request.paths)
+        change = self._checkpoints.change
+        edits = file_versions.of(request.paths, change.changed_files(), change.vault)
         return tuple(codec.from_json(ChangedFile, one) for one in edits)
-
-    def _keep(self, request: KeepChange) -> None:
-        self._checkpoints.keep([codec.to_json(label) for label in request.labels])
-
-
-def _list_notices(_: ListNotices) -> tuple[Notice, ...]:
-    untold = copies.untold(store_dir.COPIES, forget=False)
-    return tuple(codec.from_json(Notice, one) for one in untold)
-
-
-def _forget_notices(_: ForgetNotices) -> None:
-    copies.untold(store_dir.COPIES, forget=True)

@@ -24,7 +24,7 @@ def router(
     readings, restarted = Readings(), RestartedServices()
     return Router(
         [
-            *SessionHandlers(claim, checkpoints, account, is_cancelled).routes(),
+            *SessionHandlers(claim, account, is_cancelled).routes(),
             *ChangeHandlers(checkpoints, readings, restarted, is_cancelled).routes(),
             *ProbeHandlers(claim, account, restarted).routes(),
             *inspection.routes(readings),

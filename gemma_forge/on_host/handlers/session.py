@@ -11,11 +11,9 @@ from pathlib import Path
 
 from gemma_forge.on_host.boot import guard
 from gemma_forge.on_host.checkpoint import readiness, watchdog
-from gemma_forge.on_host.checkpoint.claim import Claim
-from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.checkpoint.open_change import SessionConfig
+from gemma_forge.on_host.checkpoint.claim import Claim, SessionConfig
 from gemma_forge.on_host.probes import password
-from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.store import legacy, store_dir
 from gemma_forge.on_host.system import commands, current_boot, files, identity
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.session import (
@@ -37,11 +35,8 @@ SHOWN_CHARACTERS = 16_000  # from the end of each of a command's two streams
 
 
 class SessionHandlers:
-    def __init__(
-        self, claim: Claim, checkpoints: Checkpoints, account: str, is_cancelled: Callable[[], bool]
-    ) -> None:
+    def __init__(self, claim: Claim, account: str, is_cancelled: Callable[[], bool]) -> None:
         self._claim = claim
-        self._checkpoints = checkpoints
         self._account = account
         self._is_cancelled = is_cancelled
 
@@ -59,11 +54,9 @@ class SessionHandlers:
     def _claim_host(self, request: ClaimHost) -> ClaimAnswer:
         access = Access.SETTLING
         if not current_boot.is_shutting_down():
-            access = Access(self._claim.take(request.lease))
+            config = SessionConfig(request.lease, self._account, request.app_data, request.content)
+            access = self._claim.take(config)
         if access is Access.MINE:
-            self._checkpoints.terms = SessionConfig(
-                request.lease, self._account, request.app_data, request.content
-            )
             guard.lift_deadline()
             current_boot.wait_for_boot()
         return ClaimAnswer(
@@ -103,14 +96,8 @@ class SessionHandlers:
 
 
 def _has_unrestored_change() -> bool:
-    """Tell whether a restore has failed, or the open checkpoint is of format 1.
-
-    That format has no journal, so only the helper that took the checkpoint can restore it.
-    """
-    manifest = store_dir.manifest()
-    if manifest is None:
-        return False
-    return manifest == store_dir.UNRESTORED or not os.path.exists(store_dir.JOURNAL)
+    """Tell whether a restore has failed, or only an older release can restore the checkpoint."""
+    return store_dir.manifest() == store_dir.UNRESTORED or legacy.has_open_checkpoint()
 
 
 def _capacity() -> Capacity:

@@ -22,7 +22,8 @@ from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
 from gemma_forge.on_host.tracing.journal import Journal
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.tracing.tracer import Tracer
-from gemma_forge.on_host.undo.managers import Managers
+from gemma_forge.on_host.undo.managed_files import ManagedFiles
+from gemma_forge.protocol.messages.changes import Notice
 
 _TRIES_ON_A_BUSY_FILE = 5
 UNSEEN = "a service or a person may have written it beside the fix, and that is taken back too"
@@ -33,7 +34,7 @@ class FileRestore:
     """Reverses the steps in the journal, and the `earlier` steps of kept changes that go too.
 
     The restore's own writes go into the same journal, so calling `run` again is safe: it reverses
-    those too, and arrives at the same result. Only an undo has `managers`.
+    those too, and arrives at the same result. Only an undo has `managed_files`.
     """
 
     def __init__(
@@ -42,13 +43,13 @@ class FileRestore:
         vault: Vault,
         copies: Copies,
         earlier: Sequence[Step] = (),
-        managers: Managers | None = None,
+        managed_files: ManagedFiles | None = None,
     ) -> None:
         self.journal = journal
         self.vault = vault
-        self.managers = managers
+        self.managed_files = managed_files
         # An undo runs under a checkpoint of its own, so each of its writes needs a saved copy.
-        self._may_be_reverted = managers is not None
+        self._may_be_reverted = managed_files is not None
         self._spared: set[str] = set()  # paths that stay as they are
         self._copies = copies
         self._earlier = earlier
@@ -139,10 +140,11 @@ class FileRestore:
             for path, conflict in conflicts_to_name(self._conflicts, self.journal.coverage).items():
                 before = conflict.before
                 copy = before and self._copies.keep(path, before, suffix=".before-the-fix")
-                self._copies.name(path, conflict.reason.value, copy, is_left=True)
+                self._copies.add_notice(Notice(path, conflict.reason.value, copy, left=True))
             own = (step for step in self.journal.steps() if step.author is Author.RESTORE)
             for path in unseen_to_name(self._unseen, own):
-                self._copies.name(path, UNSEEN, self._copies.latest.get(path), is_left=False)
+                copy = self._copies.latest.get(path)
+                self._copies.add_notice(Notice(path, UNSEEN, copy, left=False))
 
     def _steps(self) -> list[Step]:
         """List the steps to reverse, oldest first."""
@@ -150,7 +152,7 @@ class FileRestore:
         return [step for step in (*self._earlier, *own) if step.path not in self._spared]
 
     def _stays(self, step: Step) -> bool:
-        is_rebuilt = self.managers is not None and self.managers.is_rebuilt(step.path)
+        is_rebuilt = self.managed_files is not None and self.managed_files.is_rebuilt(step.path)
         return is_rebuilt or step in self._staying.get(step.path, ())
 
     def _plan_and_write(self, steps: Sequence[Step], hidden: Sequence[str]) -> list[str]:

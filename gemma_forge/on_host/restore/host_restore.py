@@ -14,7 +14,7 @@ from gemma_forge.on_host.restore import firewall_restore, kernel_restore, unit_r
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.restore.package_restore import PackageRestore
 from gemma_forge.on_host.restore.unit_restore import UnitRestore
-from gemma_forge.on_host.store.kept_changes import RpmDatabase
+from gemma_forge.on_host.store.documents import RpmDatabase
 
 _REBUILD_SECONDS = 600
 
@@ -104,8 +104,10 @@ class HostRestore:
 
     def _rebuild(self) -> None:
         """In an undo, have programs generate their files again from the restored sources."""
-        if managers := self._files.managers:
-            self._left += managers.rebuild(lambda a: self._files.run_command(a, _REBUILD_SECONDS))
+        if managed_files := self._files.managed_files:
+            self._left += managed_files.rebuild(
+                lambda a: self._files.run_command(a, _REBUILD_SECONDS)
+            )
 
     def _verify(self, target: TargetState) -> None:
         """Read the host's state again, and add all that differs from the target to what is left."""

@@ -15,7 +15,7 @@ from gemma_forge.on_host.attribution.runtime import TargetState
 from gemma_forge.on_host.restore import firewall_restore, writer
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.store.kept_changes import RpmDatabase
+from gemma_forge.on_host.store.documents import RpmDatabase
 from gemma_forge.on_host.system import (
     packages,
     units,
@@ -47,7 +47,7 @@ class PackageRestore:
 
         Exact versions come back with the files, where a saved database lists them.
         """
-        now, managers = packages.installed(), self._files.managers
+        now, managed_files = packages.installed(), self._files.managed_files
         wanted = self.wanted(target, now)
         added = sorted(set(now.values()) - set(wanted.values()))
         if added and packages.broken_by_removing(added):
@@ -60,8 +60,8 @@ class PackageRestore:
             )
         if removed := sorted(set(wanted.values()) - set(now.values())):
             self._dnf(target, ["install", "--setopt=install_weak_deps=False"], removed, wanted)
-        if managers and wanted != now:
-            self._settle_versions(target, removed, managers.packages)
+        if managed_files and wanted != now:
+            self._settle_versions(target, removed, managed_files.packages)
 
     def restore_database(self, target: TargetState) -> None:
         """Write a saved database where dnf has failed, if one lists exactly the wanted packages.
@@ -113,7 +113,7 @@ class PackageRestore:
 
         None fits once an undo has left files to dnf, because the files would not match it.
         """
-        if self._files.managers and self._files.managers.packages.is_by_name:
+        if self._files.managed_files and self._files.managed_files.packages.is_by_name:
             return None
         return next((saved for saved in self._databases if saved.packages == packages), None)
 

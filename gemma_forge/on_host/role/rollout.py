@@ -253,7 +253,7 @@ class RoleStep:
 
     def _fall_back(self) -> Done:
         """Leave a trial boot, whose kernel may keep what the fixes did. The role then reboots."""
-        self._checkpoints.prepare_fall_back()
+        self._checkpoints.prepare_good_boot()
         return Done("It has fallen back to its last good boot entry.", "reboot")
 
     def _keep(self, claim: Json) -> Done:
@@ -272,7 +272,7 @@ class RoleStep:
         self._host.restore()
         if fault := self._host.app_fault(WARM_UP):
             raise RolloutError(f"The change was restored, but the app still fails: {fault}.")
-        notices = [copies.sentence(vars(one)) for one in self._helper.answer(ListNotices())]
+        notices = [copies.sentence(one) for one in self._helper.answer(ListNotices())]
         self._helper.answer(ForgetNotices())
         return Done(" ".join(["It is restored.", *notices]))
 

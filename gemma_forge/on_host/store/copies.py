@@ -1,4 +1,9 @@
-"""Copies of what restores removed or overwrote, and notices of what may be someone else's."""
+"""Keep a copy of each file that a restore removes or overwrites, and the notices for a person.
+
+The copies lie under their own paths in a folder for each restore, where an administrator can find
+them. A notice names a path on which a restore met what may be someone else's work. Notices wait in
+a file until a controller fetches them, because the watchdog may have restored the host alone.
+"""
 
 from __future__ import annotations
 
@@ -8,33 +13,38 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Mapping
 
-from gemma_forge.on_host.store import vault
+from gemma_forge.on_host.store import store_dir, vault
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
+from gemma_forge.protocol import codec
+from gemma_forge.protocol.messages.changes import Notice
 
 KEPT_DAYS = 30
 _LONGEST_FOLDER = 2000
-_UNTOLD = "untold"  # notices that no controller has fetched yet, one on each line
+_NOTICES = "untold"  # the file of the notices that no controller has fetched yet, one a line
 
 
 class Copies:
-    """For one restore. Its folder mirrors the host's paths."""
+    """The copies and notices of one restore. The folder `top` holds those of all restores."""
 
     def __init__(self, top: str, contents: Vault) -> None:
         self._top = top
         self._vault = contents
         self._folder = f"{top}/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
-        self._kept: dict[tuple[str, str], str] = {}
+        self._kept: dict[tuple[str, str], str] = {}  # by path and digest: the copy
         self._named: set[str] = set()
-        self.latest: dict[str, str] = {}  # by path
+        self.latest: dict[str, str] = {}  # by path: its latest copy
 
     def keep(
         self, path: str, entry: Entry, *, needed: bool = False, suffix: str = ""
     ) -> str | None:
-        """Raises if a `needed` copy cannot be made. A link is kept as a text with its target."""
+        """Copy a file's saved content out of the vault, and return the copy's path if one was made.
+
+        Raises OSError if a `needed` copy cannot be made. A link is kept as a text that holds its
+        target.
+        """
         if entry.is_folder or (entry.is_file and not entry.content):
             return None
         if (path, entry.content) not in self._kept:
@@ -48,23 +58,23 @@ class Copies:
             self.latest[path] = self._kept[path, entry.content]
         return self._kept[path, entry.content]
 
-    def name(self, path: str, reason: str, copy: str | None, *, is_left: bool) -> None:
-        """`is_left`: the fix's edit, or part of it, is still there."""
-        if path not in self._named:
-            self._named.add(path)
-            notice = {"path": path, "reason": reason, "copy": copy, "left": is_left}
+    def add_notice(self, notice: Notice) -> None:
+        """Save a notice, unless this restore has already given one for the path."""
+        if notice.path not in self._named:
+            self._named.add(notice.path)
             os.makedirs(self._top, 0o700, exist_ok=True)
-            with open(f"{self._top}/{_UNTOLD}", "a") as file:
-                file.write(f"\n{json.dumps(notice)}")
+            with open(f"{self._top}/{_NOTICES}", "a") as file:
+                file.write(f"\n{json.dumps(codec.to_json(notice))}")
 
     def _write(self, path: str, entry: Entry, needed: bool) -> str:
         os.makedirs(self._top, 0o700, exist_ok=True)
         if not vault.has_room(self._top, entry.size, 0 if needed else vault.ROOMY_BYTES):
             raise OSError(f"{self._top} has no room for a copy")
         folder, name = os.path.split(os.path.realpath(self._folder) + path)
-        if len(os.fsencode(folder)) > _LONGEST_FOLDER:  # it would trip up the host's backups
+        # So long a path would trip up the host's backups.
+        if len(os.fsencode(folder)) > _LONGEST_FOLDER:
             folder = f"{os.path.realpath(self._folder)}/long-paths"
-        name = os.fsdecode(os.fsencode(name)[-240:])  # with room for a number
+        name = os.fsdecode(os.fsencode(name)[-240:])  # leave room in the name for a number
         names = (f"{folder}/{name}{f'.{n}' if n else ''}" for n in itertools.count())
         copy = next(candidate for candidate in names if not files.identity(candidate))
         with contextlib.ExitStack() as stack:
@@ -82,25 +92,30 @@ class Copies:
         return copy
 
 
-def untold(top: str, *, forget: bool) -> list[dict[str, object]]:
+def pending_notices(top: str) -> list[Notice]:
+    """List the notices that no controller has reported yet."""
     notices = []
-    with contextlib.suppress(FileNotFoundError), open(f"{top}/{_UNTOLD}") as file:
+    with contextlib.suppress(FileNotFoundError), open(f"{top}/{_NOTICES}") as file:
         for line in file:
             with contextlib.suppress(json.JSONDecodeError):  # cut short by a full disk
-                notices.append(json.loads(line))
-        if forget:
-            os.unlink(file.name)
+                notices.append(codec.from_json(Notice, json.loads(line)))
     return notices
 
 
-def sentence(notice: Mapping[str, object]) -> str:
-    copy = f" A copy is in {notice['copy']}." if notice["copy"] else ""
-    return ascii(f"{notice['path']}: {notice['reason']}.{copy}")[1:-1]
+def forget_notices(top: str) -> None:
+    store_dir.remove(f"{top}/{_NOTICES}")
+
+
+def sentence(notice: Notice) -> str:
+    """Word a notice for the host's terminal or journal, with odd characters escaped."""
+    copy = f" A copy is in {notice.copy}." if notice.copy else ""
+    return ascii(f"{notice.path}: {notice.reason}.{copy}")[1:-1]
 
 
 def remove_old(top: str) -> None:
+    """Delete the copies of the restores that are more than `KEPT_DAYS` old."""
     with contextlib.suppress(OSError):
         for entry in list(os.scandir(top)):
             if entry.is_dir() and time.time() - entry.stat().st_mtime > KEPT_DAYS * 86400:
                 shutil.rmtree(entry.path, ignore_errors=True)
-        os.rmdir(top)  # if nothing is left
+        os.rmdir(top)  # this fails unless the folder is empty

@@ -1,4 +1,7 @@
-"""Contents of files, by digest."""
+"""The vault: the saved contents of files, each in a file that is named by its SHA-256.
+
+Steps and snapshots name a content by that digest, so equal contents are stored once.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +18,28 @@ from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
 
 LARGEST_COPY = 2 << 30
-LAST_BYTES = 20 << 20  # of the disk, which no copy may take
-# A copy that only may be of use must leave room for the next checkpoint.
+LAST_BYTES = 20 << 20  # the free space that no copy may take
+# The free space that an optional copy must leave, so that the next checkpoint has room.
 ROOMY_BYTES = 500 << 20
 _BLOCK_BYTES = 4096  # what the smallest file takes on the disk
 
 
 def has_room(folder: str, size: int, spare: int) -> bool:
+    """Tell whether a copy of this size is allowed, and leaves `spare` bytes free in the folder."""
     return size <= LARGEST_COPY and size + spare <= shutil.disk_usage(folder).free
 
 
 class Vault:
+    """Saves and reads contents.
+
+    It also counts the contents that the running fix has added, so that the journal can delete those
+    that turn out not to be needed.
+    """
+
     def __init__(self, folder: str) -> None:
-        self.new_bytes = 0  # of the contents that have come since `count_anew`
+        self.new_bytes = 0  # the size of the contents added since `count_anew`
         self._folder = folder
-        self._new: dict[str, int] = {}  # their sizes
+        self._new: dict[str, int] = {}  # by digest: the size of each of them
 
     def path(self, content: str) -> str:
         return f"{self._folder}/{content}"
@@ -38,7 +48,11 @@ class Vault:
         return os.path.isfile(self.path(content))
 
     def save(self, path: str, entry: Entry, *, needed: bool = True, flush: bool = True) -> Entry:
-        """Returns the entry with its digest. Raises if a `needed` copy has no room."""
+        """Copy a file into the vault, and return its state with the digest filled in.
+
+        If the copy has no room, this raises OSError when it is `needed`, and else only takes the
+        digest.
+        """
         if not entry.is_file:
             return entry
         os.makedirs(self._folder, 0o700, exist_ok=True)
@@ -53,18 +67,20 @@ class Vault:
             return entry._replace(content=self._add(source, flush=flush))
 
     def add_text(self, text: bytes) -> str:
+        """Save a text that is in no file, such as a merge's result, and return its digest."""
         os.makedirs(self._folder, 0o700, exist_ok=True)
         return self._add(io.BytesIO(text), flush=False)
 
     def text(self, content: str) -> bytes | None:
+        """Return a saved content, or None if it is missing, binary or too large to merge."""
         return files.text(os.path.realpath(self.path(content)))
 
     def count_anew(self) -> None:
-        """Put all that the vault holds now out of the reach of `remove_new`."""
+        """Begin a new count of added contents. `remove_new` never deletes the earlier ones."""
         self._new, self.new_bytes = {}, 0
 
     def remove_new(self, *, but: Container[str]) -> set[str]:
-        """Delete the contents that have come since `count_anew`, and return their digests."""
+        """Delete the contents added since `count_anew`, except `but`. Return their digests."""
         going = {content for content in self._new if content not in but}
         for content in going:
             self.new_bytes -= self._new.pop(content)
@@ -73,7 +89,11 @@ class Vault:
         return going
 
     def _add(self, source: BinaryIO, *, flush: bool) -> str:
-        """Named by what was copied, since the file may have changed after it was first read."""
+        """Copy a stream into the vault, and return its digest.
+
+        The digest is taken while copying, because the file may have changed since it was first
+        read.
+        """
         incoming = self.path("incoming")
         try:
             with open(incoming, "wb") as copy:

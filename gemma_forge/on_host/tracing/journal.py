@@ -32,6 +32,8 @@ from gemma_forge.on_host.tracing.steps import Author, Step
 
 # The name of the note that lists the paths in which services are now working for a fix.
 ENTRUSTED = "entrusted"
+# The name of the note that says that a fix has contacted a service.
+CONTACTED_SERVICE = "asked_services"
 _TRIES_TO_COPY = 3
 # How much the store may grow before the journal is condensed: during a fix, and at its end.
 SLACK_BYTES = 4 << 20

@@ -24,7 +24,7 @@ from gemma_forge.on_host.system.commands import Finished
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.on_host.tracing import coverage, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
-from gemma_forge.on_host.tracing.journal import Journal, renamed
+from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, Journal, renamed
 from gemma_forge.on_host.tracing.order_tracker import OrderTracker
 from gemma_forge.on_host.tracing.other_writers import OtherWriters
 from gemma_forge.on_host.tracing.processes import UNKNOWN_PATH, TracedProcesses
@@ -209,7 +209,7 @@ class Tracer:
             and self._for_a_fix
             and not self._processes.is_launcher(call)
         ):
-            self._journal.note(asked_services=True)
+            self._journal.note(**{CONTACTED_SERVICE: True})
             self._journal.watch_settings()
             if self._before_contact:
                 self._before_contact()

@@ -1,7 +1,7 @@
-"""Files that a program generates from other files, and the command that generates them.
+"""Know which files a program generates from other files, and the command that generates them.
 
 When someone has run that program since a fix, the fix's copies of its output are out of date. An
-undo then takes back the sources alone, and runs the program again.
+undo then restores only the sources, and runs the program again.
 """
 
 from __future__ import annotations
@@ -14,35 +14,40 @@ from typing import NamedTuple
 from gemma_forge.on_host.system import commands
 from gemma_forge.on_host.system.commands import Finished
 
-Run = Callable[[Sequence[str]], Finished]
+RunCommand = Callable[[Sequence[str]], Finished]
 
 
-class Generator(NamedTuple):
-    """The name and the command may refer to the groups of `outputs`."""
+class FileGenerator(NamedTuple):
+    """A program that generates files. `outputs` is a regular expression for their paths.
+
+    The name and the command may refer to that expression's groups.
+    """
 
     name: str
     outputs: str
     command: str
-    check: str = ""  # fails if someone has edited the output by hand, which the command would wipe
+    # A command that fails if someone has edited the output by hand. Generating would wipe that
+    # edit.
+    check: str = ""
 
 
 _GENERATORS = (
-    Generator("the dconf databases", r"/etc/dconf/db/[^/.]+$", "dconf update"),
-    Generator("the CA trust store", r"/etc/pki/ca-trust/extracted/", "update-ca-trust extract"),
-    Generator("the hardware database", r"/etc/udev/hwdb\.bin$", "systemd-hwdb update"),
-    Generator(
+    FileGenerator("the dconf databases", r"/etc/dconf/db/[^/.]+$", "dconf update"),
+    FileGenerator("the CA trust store", r"/etc/pki/ca-trust/extracted/", "update-ca-trust extract"),
+    FileGenerator("the hardware database", r"/etc/udev/hwdb\.bin$", "systemd-hwdb update"),
+    FileGenerator(
         "the crypto policy's back ends",
         r"/etc/crypto-policies/(?:back-ends|state)/",
         "update-crypto-policies",
         check="update-crypto-policies --check",
     ),
-    Generator(
+    FileGenerator(
         "authselect's files",
         r"/(?:etc|var/lib)/authselect/(?:\w+-auth|postlogin|nsswitch\.conf|dconf-\w+)$",
         "authselect apply-changes",
         check="authselect check",
     ),
-    Generator(
+    FileGenerator(
         r"the initramfs of \2",
         r"(/boot/initramfs-(\d[\w.+-]*)(?<!kdump)(?<!rescue-.{32})\.img)$",
         r"dracut --force \1 \2",
@@ -51,16 +56,17 @@ _GENERATORS = (
 
 
 class Rebuild(NamedTuple):
-    """One run of a generator."""
+    """One run of a generator, with the groups in its name and command filled in."""
 
     name: str
-    generator: Generator
+    generator: FileGenerator
     command: str
 
     def owns(self, path: str) -> bool:
+        """Tell whether this run generates the path."""
         return _rebuild_of(path) == self
 
-    def carry_out(self, run: Run) -> Finished | None:
+    def carry_out(self, run: RunCommand) -> Finished | None:
         """Run the generator, unless the undo has removed it with its package."""
         argv = self.command.split()
         return run(argv) if shutil.which(argv[0], path=commands.PATH) else None
@@ -72,7 +78,7 @@ def needed(stale: Collection[str]) -> list[Rebuild]:
     return [one for one in found if _is_unedited(one.generator)]
 
 
-def _is_unedited(generator: Generator) -> bool:
+def _is_unedited(generator: FileGenerator) -> bool:
     return not generator.check or commands.run(generator.check.split()).status == 0
 
 

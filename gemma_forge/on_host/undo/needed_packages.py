@@ -1,4 +1,7 @@
-"""Find the packages that an undo would remove although a fix that it holds back needs them."""
+"""Find the packages that an undo would remove, although a fix that has to stay needs them.
+
+A fix that was to be undone, but stays because of a conflict, is called held.
+"""
 
 from __future__ import annotations
 
@@ -10,17 +13,18 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.on_host.store import kept_changes
 from gemma_forge.on_host.system import files, packages
 from gemma_forge.on_host.tracing import coverage, steps
-from gemma_forge.on_host.undo import fix_work, split_change
+from gemma_forge.on_host.undo import fix_work
 from gemma_forge.on_host.undo.fix_work import FixWork
 from gemma_forge.on_host.undo.package_undo import PackageUndo, is_named
+from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.undo_obstacles import HeldFix, Kind, Obstacle
 
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _PROGRAM_OR_UNIT = re.compile(r".*/(s?bin/[^/]+)|/usr/lib/systemd/system/([^/]+\.\w+)")
 
 
-class Needs:
-    """What the held fixes have written, and what their scripts name."""
+class HeldFixNeeds:
+    """What the held fixes need: the files that they wrote, and the names in their scripts."""
 
     def __init__(self, held: Sequence[HeldFix]) -> None:
         works = fix_work.of(
@@ -30,13 +34,14 @@ class Needs:
         self.written = {path for _, paths in self._fixes for path in paths}
 
     def obstacles(self, work: FixWork, package_undo: PackageUndo) -> Iterator[Obstacle]:
-        """Hold a going fix for the first of its packages that held fixes need."""
+        """Yield an obstacle for the first package of this fix that a held fix needs, if any."""
         moved = package_undo.as_of_today(work.delta)["packages"]
         updated = {before for before, _ in moved.values()}
         new = {key: name for key, (_, name) in moved.items() if name and name not in updated}
         if not (new and self._fixes):
             return
-        # What no package lists was made by a scriptlet, and counts for the package asked for.
+        # A new file that no package lists was made by a scriptlet. It counts for the first package,
+        # which is one that the script names if there is any.
         keys = sorted(new, key=lambda key: (not is_named(new[key], work.script), key))
         listed = {key: set(packages.files_of([key])) for key in keys}
         made = {path for path, before in steps.net_changes(work.steps).items() if not before}
@@ -62,6 +67,6 @@ class Needs:
 
 
 def _written_by(fix: HeldFix, works: Sequence[FixWork]) -> set[str]:
-    whose = fix.change, split_change.digest_of(fix.script)
+    whose = fix.change, digest_of(fix.script)
     own = (step for work in works if (work.change, work.digest) == whose for step in work.steps)
     return {*steps.net_changes(own), *fix.touched}

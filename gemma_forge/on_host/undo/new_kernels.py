@@ -1,4 +1,4 @@
-"""Take a fix's kernel arguments out of the boot entries that were made after it.
+"""Remove an undone fix's kernel arguments from the boot entries that were made after it.
 
 kernel-install gives a new kernel the arguments of the old one. No fix has written that entry, but
 it is the one that boots, so an undo that left it alone would have no effect.
@@ -20,15 +20,16 @@ from gemma_forge.on_host.undo.fix_work import FixWork
 _OPTIONS = re.compile(rb"^(options[ \t]+)(.*)$", re.MULTILINE)
 
 
-def inherited(works: Sequence[FixWork], draft: PlannedTree, vault: Vault) -> Iterator[Step]:
-    """Yield a step for each such entry, as if the fixes had edited it before all their other work.
+def inherited_steps(works: Sequence[FixWork], tree: PlannedTree, vault: Vault) -> Iterator[Step]:
+    """Yield a made-up step for each boot entry that has inherited the fixes' arguments.
 
-    `draft` has the entries as they are once that other work is taken back.
+    The step looks as if the fixes had edited that entry before all their other work, so a restore
+    removes the arguments. `tree` has the entries as they are once that other work is reversed.
     """
     edits = [own for work in works if (own := list(filter(_is_on_an_entry, work.steps)))]
     for path in entries.paths() if edits else ():
-        node, on_disk = draft.at(path), files.describe(path)
-        if not (node and on_disk and (text := draft.text(node))):
+        file, on_disk = tree.at(path), files.describe(path)
+        if not (file and on_disk and (text := tree.text(file))):
             continue
         without = text
         for own in reversed(edits):
@@ -36,9 +37,9 @@ def inherited(works: Sequence[FixWork], draft: PlannedTree, vault: Vault) -> Ite
             first, last = on_one[0].before, on_one[-1].after
             is_newer = last and on_disk.mtime_ns > last.mtime_ns
             if is_newer and all(step.path != path for step in own):
-                without = _taken_back(without, _options(first, vault), _options(last, vault))
+                without = _without_arguments(without, _options(first, vault), _options(last, vault))
         if without != text:
-            entry = node.entry._replace(identity="")
+            entry = file.entry._replace(identity="")
             before, after = (entry._replace(content=vault.add_text(t)) for t in (without, text))
             yield Step(path, before, after, Author.FIX)
 
@@ -53,7 +54,7 @@ def _options(entry: Entry | None, vault: Vault) -> list[bytes]:
     return found[2].split() if found else []
 
 
-def _taken_back(text: bytes, before: Sequence[bytes], after: Sequence[bytes]) -> bytes:
+def _without_arguments(text: bytes, before: Sequence[bytes], after: Sequence[bytes]) -> bytes:
     """Remove the arguments that a fix added, and bring back those that it removed.
 
     An argument that has been given another value since keeps it.

@@ -24,20 +24,26 @@ _OF_PACKAGES = re.compile(r"/usr/(?!local/)|/etc/alternatives/")
 
 
 class PackageUndo:
-    """`plan` is the undo as it would be if every file were compared."""
+    """The packages of one undo, compared with those that are installed today.
+
+    `plan` is the undo as it would be if every file were restored from its copy. A package's key
+    names it with its version, as in `system.packages`.
+    """
 
     def __init__(self, works: Sequence[FixWork], plan: RestorePlan) -> None:
         self.obstacles: list[Obstacle] = []
         self.leftovers: dict[str, str] = {}  # by package that stays: why
-        self.paths: set[str] = set()  # no fix's step on these is taken back
-        self.saved_settings: list[Step] = []  # as if a fix had made the copies that rpm will save
+        self.paths: set[str] = set()  # left to dnf: no fix's step on these is reversed
+        # Made-up steps that create the `.rpmsave` copies which rpm will make, so that reversing
+        # them deletes those copies.
+        self.saved_settings: list[Step] = []
         self._works = [work for work in works if work.delta["packages"]]
-        self._updated: dict[str, str] = {}  # by the key that a fix installed: today's
+        self._updated: dict[str, str] = {}  # by the key that a fix installed: its key today
         self._staying: set[str] = set()  # keys that the undo neither removes nor brings back
         self._overwritten = set(map(id, _overwritten([s for work in works for s in work.steps])))
         if self._works:
             installed = packages.installed()
-            added, removed = _net(work.delta for work in self._works)
+            added, removed = _added_and_removed(work.delta for work in self._works)
             self._follow_versions(added, removed, installed)
             going = {self._updated.get(key, key): key for key in added.keys() - self._staying}
             new = {now: key for now, key in going.items() if added[key] not in removed.values()}
@@ -47,16 +53,19 @@ class PackageUndo:
 
     @property
     def is_by_name(self) -> bool:
-        """Tell whether what dnf does must stand, since the saved files no longer fit."""
-        steps = (step for work in self._works for step in work.steps)
-        return bool(self._updated) or any(map(self.looks_after, steps))
+        """Tell whether packages are undone by name, because their saved files no longer fit.
 
-    def looks_after(self, step: Step) -> bool:
+        What dnf then writes must stay, and no saved RPM database may be used.
+        """
+        steps = (step for work in self._works for step in work.steps)
+        return bool(self._updated) or any(map(self.is_left_to_dnf, steps))
+
+    def is_left_to_dnf(self, step: Step) -> bool:
         """Tell whether a fix's step is left to the package manager."""
         return id(step) in self._overwritten or not self.paths.isdisjoint((step.path, step.source))
 
     def as_of_today(self, delta: Delta) -> Delta:
-        """Name the packages by today's versions, and leave out those that stay."""
+        """Return the delta with today's versions of its packages, and without those that stay."""
         pairs = delta["packages"].items()
         moved = {
             self._updated.get(key, key): pair for key, pair in pairs if key not in self._staying
@@ -90,6 +99,7 @@ class PackageUndo:
     def _follow_versions(
         self, added: Mapping[str, str], removed: Mapping[str, str], installed: Mapping[str, str]
     ) -> None:
+        """Find the fixes' packages that have been updated or installed again since."""
         self._updated = packages.other_versions(added, installed)
         for old, now in packages.other_versions(removed, installed).items():
             if now not in added:  # someone has installed or updated it since the fix
@@ -99,7 +109,11 @@ class PackageUndo:
                 self.leftovers[name] = f"someone has installed {now} since the fix, and it stays"
 
     def _leave_those_in_use(self, new: Mapping[str, str], installed: Mapping[str, str]) -> None:
-        """Hold the fix that asked for such a package. One that only came along is left behind."""
+        """Leave the packages that others have come to require.
+
+        If the fix's script names such a package, that is an obstacle. One that only came as a
+        dependency is just left behind.
+        """
         for now, dependents in packages.in_use(new).items():
             key, name = new[now], installed[now]
             self._staying.add(key)
@@ -139,7 +153,7 @@ def is_named(name: str, script: str) -> bool:
     return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", script))
 
 
-def _net(deltas: Iterable[Delta]) -> tuple[dict[str, str], dict[str, str]]:
+def _added_and_removed(deltas: Iterable[Delta]) -> tuple[dict[str, str], dict[str, str]]:
     """Return the names, by key, of the packages that these deltas add and remove in the end."""
     ends: dict[str, tuple[str | None, str | None]] = {}
     for delta in deltas:
@@ -166,7 +180,7 @@ def _overwritten(steps: Sequence[Step]) -> list[Step]:
     return [
         step
         for path, entry, own in replaced
-        if path in shipped and _undoes(own[-1], path, entry, shipped[path])
+        if path in shipped and _has_wiped_out(own[-1], path, entry, shipped[path])
         for step in own
     ]
 
@@ -175,7 +189,7 @@ def _is_same_file(after: Entry | None, entry: Entry) -> bool:
     return after is not None and after.identity == entry.identity
 
 
-def _undoes(step: Step, path: str, entry: Entry, shipped: Shipped) -> bool:
+def _has_wiped_out(step: Step, path: str, entry: Entry, shipped: Shipped) -> bool:
     """Tell whether the entry is the package's own file, and lacks what the step did."""
     entry = entry._replace(content=entry.content or files.digest(path))
     after = step.after and step.after._replace(content=step.after.content or entry.content)

@@ -1,8 +1,9 @@
-"""Take fixes out of the SELinux policy through semodule.
+"""Undo fixes to the SELinux policy through semodule.
 
 At each commit libsemanage copies its whole store to `tmp`, changes the copy, renames `active` to
-`previous` and `tmp` to `active`, and compiles the policy anew. After any later commit a fix's
-steps fit no file. So they are reduced to what they meant: modules, and lines of local settings.
+`previous` and `tmp` to `active`, and compiles the policy again. After any later commit, a fix's
+steps no longer match any file. So they are reduced to what they meant: modules that were installed,
+removed, enabled or disabled, and lines of local settings.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from gemma_forge.on_host.system.files import Entry, Tree
 from gemma_forge.on_host.tracing.journal import renamed
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
-from gemma_forge.on_host.undo.generators import Run
+from gemma_forge.on_host.undo.generators import RunCommand
 from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
 
 _ROOT = "/var/lib/selinux"
@@ -35,8 +36,8 @@ _DISABLED = re.compile(r"modules/disabled/([^/]+)")
 _PACKAGED = "/usr/share/selinux/packages"
 
 
-class _Module(NamedTuple):
-    """What fixes did to one module. The two versions are digests of its source, or empty."""
+class _ModuleChange(NamedTuple):
+    """What the fixes did to one module. The two versions are digests of its source, or empty."""
 
     before: str
     after: str
@@ -45,26 +46,30 @@ class _Module(NamedTuple):
 
 
 class PolicyUndo:
-    """Changes nothing until `carry_out`. `kind` is the policy's name, such as `targeted`."""
+    """The undo of the fixes' changes to one policy, such as `targeted`.
 
-    def __init__(self, kind: str, works: Sequence[FixWork], vault: Vault) -> None:
-        self.name = f"the SELinux policy {kind}"
-        self.steps: list[Step] = []  # on the local settings, which are text, to be merged as such
-        self.is_understood = True
-        self._kind = kind
-        self._active = f"{_ROOT}/{kind}/active"
+    It changes nothing until `carry_out`.
+    """
+
+    def __init__(self, policy_name: str, works: Sequence[FixWork], vault: Vault) -> None:
+        self.name = f"the SELinux policy {policy_name}"
+        self.steps: list[Step] = []  # made-up steps on the local settings, to be merged as text
+        self.is_understood = True  # False if the steps do not show what the store held before
+        self._policy_name = policy_name
+        self._active = f"{_ROOT}/{policy_name}/active"
         self._vault = vault
-        self._modules: dict[tuple[str, str], _Module] = {}  # by priority and name
+        self._modules: dict[tuple[str, str], _ModuleChange] = {}  # by priority and name
         self._was_disabled: dict[str, bool] = {}
         for work in works:
             if own := [step for step in work.steps if self.owns(step.path)]:
-                self._take_in(work, *_trees(own, self._active))
+                self._read_store_change(work, *_trees(own, self._active))
 
     def owns(self, path: str) -> bool:
-        return _kind_of(path) in (self._kind, "final")
+        """Tell whether the path is in this policy's store, or is compiled from it."""
+        return _policy_of(path) in (self._policy_name, "final")
 
     def obstacles(self) -> list[Obstacle]:
-        """List the modules that someone has replaced. A package looks after its own."""
+        """List the fixes' modules that someone has replaced, except those of packages."""
         return [
             module.work.obstacle(Kind.MODULE, name, priority)
             for (priority, name), module in self._modules.items()
@@ -72,13 +77,17 @@ class PolicyUndo:
             if module.after and not module.work.delta["packages"]
         ]
 
-    def carry_out(self, run: Run) -> Finished:
-        """Commit once, so that modules that need each other can go. It also loads the policy."""
+    def carry_out(self, run: RunCommand) -> Finished:
+        """Run semodule to undo the module changes, and to rebuild and load the policy.
+
+        It is all one commit, so that modules that need each other can go together.
+        """
         with store_dir.scratch_folder() as folder:
             options = [*self._module_options(folder), *self._switch_options()]
-            return run(["semodule", f"--store={self._kind}", *(options or ["--build"])])
+            return run(["semodule", f"--store={self._policy_name}", *(options or ["--build"])])
 
-    def _take_in(self, work: FixWork, before: Tree, after: Tree) -> None:
+    def _read_store_change(self, work: FixWork, before: Tree, after: Tree) -> None:
+        """Work out what one fix meant, from the store's files before and after it."""
         # With `save-previous`, the old store is not deleted, so the steps do not say what it held.
         self.is_understood &= bool(before) or "commit_num" not in after
         for name in sorted(before.keys() | after.keys()):
@@ -86,19 +95,25 @@ class PolicyUndo:
             if (found := _DISABLED.fullmatch(name)) and bool(old) != bool(new):
                 self._was_disabled.setdefault(found[1], bool(old))
             elif name.endswith(".local") and "/" not in name:
-                self._take_in_settings(work, name, old, new)
+                self._read_settings_change(work, name, old, new)
         folders = {os.path.dirname(name) for name in before.keys() | after.keys()}
         for found in filter(None, map(_MODULE.fullmatch, sorted(folders))):
             first, last = _source(before, found[0]), _source(after, found[0])
             if first != last:
-                module = _Module(first, last, "pp" if f"{found[0]}/hll" in before else "cil", work)
+                module = _ModuleChange(
+                    first, last, "pp" if f"{found[0]}/hll" in before else "cil", work
+                )
                 key = found[1], found[2]
                 self._modules[key] = self._modules.get(key, module)._replace(after=last)
 
-    def _take_in_settings(
+    def _read_settings_change(
         self, work: FixWork, name: str, old: Entry | None, new: Entry | None
     ) -> None:
-        """Count a missing file as empty: only then does a commit empty its copy in /etc."""
+        """Make a step for a file of local settings, if the fix changed it.
+
+        A missing file counts as an empty one, because only an empty file makes a commit empty its
+        copy in /etc.
+        """
         path, entry = f"{self._active}/{name}", new or old
         assert entry
         first, last = (one.content if one else self._vault.add_text(b"") for one in (old, new))
@@ -122,7 +137,7 @@ class PolicyUndo:
             if is_disabled != was_disabled and glob.glob(f"{self._active}/modules/[0-9]*/{name}"):
                 yield f"--disable={name}" if was_disabled else f"--enable={name}"
 
-    def _write_source(self, module: _Module, stem: str) -> str:
+    def _write_source(self, module: _ModuleChange, stem: str) -> str:
         """Copy the old module to a file whose name tells semodule its language and compression."""
         path = f"{stem}.{module.language}"
         with open(self._vault.path(module.before), "rb") as saved:
@@ -132,18 +147,19 @@ class PolicyUndo:
         return shutil.copyfile(self._vault.path(module.before), path)
 
     def _installed(self, priority: str, name: str) -> str:
+        """Return the digest of the module's source in the store now, or "" if it is absent."""
         paths = (f"{self._active}/modules/{priority}/{name}/{file}" for file in ("hll", "cil"))
         return next((files.digest(path) for path in paths if os.path.exists(path)), "")
 
 
 def needed(stale: Collection[str], works: Sequence[FixWork], vault: Vault) -> list[PolicyUndo]:
-    """List the policies that some of these paths belong to."""
-    kinds = sorted({_kind_of(path) for path in stale} - {"", "final"})
-    found = (PolicyUndo(kind, works, vault) for kind in kinds)
+    """List the undos for the policies that own some of the `stale` paths."""
+    names = sorted({_policy_of(path) for path in stale} - {"", "final"})
+    found = (PolicyUndo(policy_name, works, vault) for policy_name in names)
     return [policy for policy in found if policy.is_understood]
 
 
-def _kind_of(path: str) -> str:
+def _policy_of(path: str) -> str:
     found = _MANAGED.match(path)
     return found[1] or found[2] if found else ""
 
@@ -154,8 +170,8 @@ def _source(tree: Tree, folder: str) -> str:
     return entry.content if entry else ""
 
 
-def _belongs_to_a_package(module: _Module, name: str) -> bool:
-    """Tell whether it came with a package that is still installed."""
+def _belongs_to_a_package(module: _ModuleChange, name: str) -> bool:
+    """Tell whether the module came with a package that is still installed."""
     shipped = glob.glob(f"{_PACKAGED}/**/{name}.*", recursive=True)
     return bool(module.work.delta["packages"] and shipped)
 

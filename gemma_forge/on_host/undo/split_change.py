@@ -1,108 +1,87 @@
-"""Divide a kept change among its fixes, so that one can be taken back and the others stay."""
+"""Divide a kept change among its fixes, so that some can be undone while the others stay."""
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
-from gemma_forge.on_host.attribution import fix_effects, runtime
-from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta
-from gemma_forge.on_host.store.kept_changes import KeptChange
-from gemma_forge.on_host.system import files, packages, units
+from gemma_forge.on_host.store import kept_changes, legacy
+from gemma_forge.on_host.store.documents import DividedChange, FixNote, KeptChange
+from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system import packages
 from gemma_forge.on_host.tracing.steps import Step
+from gemma_forge.protocol.fix import digest_of
+from gemma_forge.protocol.messages.changes import KeptFix
+from gemma_forge.protocol.messages.undo import Share
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
 
 
-class RuntimeAttribution:
-    """Tells after each fix which packages, units, kernel settings and mounts it has moved."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._first_entry = len(ledger)
-        self._invocations = units.invocations()
-        self._versions: object = None  # of the units, when the latest fix first asked a service
-
-    def before_asking(self) -> None:
-        with contextlib.suppress(OSError):  # the fix may have broken systemctl
-            self._versions = self._versions or units.versions()
-
-    def has_moved_a_unit(self) -> bool:
-        """Tell whether any unit changed state since the fix first contacted a service."""
-        before, self._versions = self._versions, None
-        return before != units.versions()
-
-    def moved(self) -> dict[str, list[str]]:
-        """List by part what the latest fix has moved."""
-        since, self._first_entry = self._first_entry, len(self._ledger)
-        before, self._invocations = self._invocations, units.invocations()
-        moves = self._ledger.moves(since)
-        moved = {part: _net_keys(part, moves) for part in ("packages", "sysctls", "mounts")}
-        named = {*self._ledger.named_units(since), *moved["mounts"]}
-        return moved | {"units": fix_effects.units_of_one_fix(before, self._invocations, named)}
+def load(shares: Mapping[str, Share], vault: Vault) -> dict[str, DividedChange]:
+    """Load the named kept changes, oldest first, each divided as its share asks."""
+    divided = {}
+    for name in (name for name in kept_changes.names() if name in shares):
+        saved, share = kept_changes.document(name), shares[name]
+        if not legacy.knows_each_fix(saved):
+            divided[name] = legacy.divide(saved, share, vault)
+        elif share.fixes is None:
+            divided[name] = DividedChange(KeptChange.from_json(saved), None, {})
+        else:
+            divided[name] = DividedChange(*split(KeptChange.from_json(saved), share.fixes), {})
+    return divided
 
 
-def _net_keys(part: str, moves: Sequence[Delta]) -> list[str]:
-    ended = {key: pair[1] for move in moves for key, pair in move.get(part, {}).items()}
-    return sorted(runtime.net(part, ended, moves))
+def split(change: KeptChange, positions: Collection[int]) -> tuple[KeptChange, KeptChange]:
+    """Split a change in two: the fixes at these positions of its label, and the rest.
 
-
-def split(
-    change: KeptChange, places: Collection[int], paths: Collection[str] | None = None
-) -> tuple[KeptChange, KeptChange]:
-    """The fixes at these places of its label, and the rest. Format 1 needs their `paths`.
-
-    What several fixes have moved, or none that we know of, goes with the last of them.
+    Each step says which fix made it. A unit, sysctl or mount that fixes on both sides have changed,
+    or that no fix's note lists, goes into the rest. So does a package that another now requires,
+    with its files. All that is undone with the last of the change's fixes.
     """
-    fixes = change.label["fixes"]
-    going = [fix for place, fix in enumerate(fixes) if place in places]
-    staying = [fix for place, fix in enumerate(fixes) if place not in places]
-    digests = {digest_of(fix["script"]) for fix in going}
-    own = {n: notes for n, notes in (change.by_fix or {}).items() if notes["script"] in digests}
-    others = {n: notes for n, notes in (change.by_fix or {}).items() if n not in own}
-    keys = {part: _moved_by(own, part) - _moved_by(others, part) for part in change.delta}
-    if own and _sets_firewall(going) and not _sets_firewall(staying):
-        keys["firewall"] = set(change.delta["firewall"])
-    in_use = _packages_in_use(change.delta, keys["packages"])
-    keys["packages"] -= in_use
-    held = packages.files_of(in_use)
+    fixes = change.label.fixes
+    chosen = [fix for position, fix in enumerate(fixes) if position in positions]
+    others = [fix for position, fix in enumerate(fixes) if position not in positions]
+    digests = {digest_of(fix.script) for fix in chosen}
+    own_notes = {n: note for n, note in change.by_fix.items() if note.digest in digests}
+    other_notes = {n: note for n, note in change.by_fix.items() if n not in own_notes}
 
-    def goes(step: Step) -> bool:
-        is_own = str(step.fix) in own if paths is None else step.path in paths
-        return is_own and step.path not in held
+    own_keys = {
+        part: _moved_by(own_notes, part) - _moved_by(other_notes, part) for part in change.delta
+    }
+    # The notes do not list the firewall, so the scripts have to tell whose it is.
+    if own_notes and _sets_firewall(chosen) and not _sets_firewall(others):
+        own_keys["firewall"] = set(change.delta["firewall"])
+    in_use = _packages_in_use(change.delta, own_keys["packages"])
+    own_keys["packages"] -= in_use
+    files_in_use = packages.files_of(in_use)
 
-    def part_of(label_fixes: list[Any], by_fix: dict[str, Any], is_going: bool) -> KeptChange:
-        return KeptChange(
-            {**change.label, "fixes": label_fixes},
-            [step for step in change.steps if goes(step) is is_going],
-            {
-                part: {key: pair for key, pair in moved.items() if (key in keys[part]) is is_going}
-                for part, moved in change.delta.items()
-            },
-            change.rpm,
-            None if change.by_fix is None else by_fix,
-        )
+    def is_own(step: Step) -> bool:
+        return step.fix in own_notes and step.path not in files_in_use
 
-    return part_of(going, own, True), part_of(staying, others, False)
+    def side(fixes: Sequence[KeptFix], notes: Mapping[int, FixNote], *, own: bool) -> KeptChange:
+        delta = {
+            part: {key: pair for key, pair in moved.items() if (key in own_keys[part]) is own}
+            for part, moved in change.delta.items()
+        }
+        label = dataclasses.replace(change.label, fixes=tuple(fixes))
+        steps = [step for step in change.steps if is_own(step) is own]
+        return KeptChange(label, steps, delta, change.rpm, notes)
 
-
-def digest_of(script: str) -> str:
-    return files.digest_of(script.encode())
+    return side(chosen, own_notes, own=True), side(others, other_notes, own=False)
 
 
-def _moved_by(by_fix: Mapping[str, Any], part: str) -> set[str]:
-    return {key for notes in by_fix.values() for key in notes["moved"].get(part, ())}
+def _moved_by(notes: Mapping[int, FixNote], part: str) -> set[str]:
+    return {key for note in notes.values() for key in note.moved.get(part, ())}
 
 
-def _sets_firewall(fixes: Sequence[Any]) -> bool:
-    return any(_SETS_FIREWALL.search(fix["script"]) for fix in fixes)
+def _sets_firewall(fixes: Sequence[KeptFix]) -> bool:
+    return any(_SETS_FIREWALL.search(fix.script) for fix in fixes)
 
 
-def _packages_in_use(delta: Delta, going: set[str]) -> set[str]:
-    """Return the packages that one fix has installed, and that others have come to need."""
-    added = {key for key, (before, _) in delta["packages"].items() if key in going and not before}
-    left = added & packages.installed().keys() if added else set()
-    return set(packages.in_use(left))
+def _packages_in_use(delta: Delta, own: set[str]) -> set[str]:
+    """Select those of these packages that the fixes installed, and that others now require."""
+    added = {key for key, (before, _) in delta["packages"].items() if key in own and not before}
+    still_installed = added & packages.installed().keys() if added else set()
+    return set(packages.in_use(still_installed))

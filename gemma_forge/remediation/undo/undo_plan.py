@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.on_host.undo.split_change import digest_of
+from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
 from gemma_forge.protocol.messages.undo import Format1Hints, Kept, Share
 from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle

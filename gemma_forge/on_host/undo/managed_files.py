@@ -1,4 +1,7 @@
-"""The part of an undo that goes through the programs that manage files, and not byte by byte."""
+"""Decide which files an undo leaves to the programs that manage them, and does not restore.
+
+Those programs are dnf, semodule, and generators such as `dconf update`.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,17 @@ from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.tracing.steps import Step
 from gemma_forge.on_host.undo import generators, policy_store
 from gemma_forge.on_host.undo.fix_work import FixWork
-from gemma_forge.on_host.undo.generators import Rebuild, Run
+from gemma_forge.on_host.undo.generators import Rebuild, RunCommand
 from gemma_forge.on_host.undo.package_undo import PackageUndo
 from gemma_forge.on_host.undo.policy_store import PolicyUndo
 
 
-class Managers:
-    """`plan` is the undo as it would be if every file were compared.
+class ManagedFiles:
+    """The files of one undo that are left to their managers, and the runs that rebuild them.
 
-    A manager is asked only where that plan meets later work. Elsewhere the saved files are exact,
-    and need neither a repository nor a working program.
+    `plan` is the undo as it would be if every file were restored from its copy. A manager is asked
+    only where that plan meets later work. Elsewhere the saved files are exact, and need neither a
+    repository nor a working program.
     """
 
     def __init__(self, works: Sequence[FixWork], plan: RestorePlan, vault: Vault) -> None:
@@ -34,18 +38,20 @@ class Managers:
         self._done: set[str] = set()
 
     def is_rebuilt(self, path: str) -> bool:
+        """Tell whether semodule or a generator will make this file again."""
         return any(rebuild.owns(path) for rebuild in self.rebuilds)
 
-    def goes_as_a_file(self, step: Step) -> bool:
-        return not (self.packages.looks_after(step) or self.is_rebuilt(step.path))
+    def is_restored_as_a_file(self, step: Step) -> bool:
+        """Tell whether a fix's step is reversed as usual, with no manager's help."""
+        return not (self.packages.is_left_to_dnf(step) or self.is_rebuilt(step.path))
 
     def own_steps(self) -> list[Step]:
-        """List the steps on the managers' own files, to be taken back like a fix's."""
+        """List the made-up steps on the managers' own files, which are reversed like a fix's."""
         settings = [step for policy in self._policies for step in policy.steps]
         return settings + self.packages.saved_settings
 
-    def rebuild(self, run: Run) -> list[str]:
-        """Have each manager make its files anew, once. Returns the failures."""
+    def rebuild(self, run: RunCommand) -> list[str]:
+        """Run each rebuild that has not succeeded yet, and describe those that fail."""
         failures = []
         for one in (one for one in self.rebuilds if one.name not in self._done):
             if (finished := one.carry_out(run)) and finished.status:
