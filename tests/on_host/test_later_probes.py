@@ -88,7 +88,7 @@ def test_a_boot_entry_as_rocky_writes_it_is_sound_until_its_initrd_goes():
     ("lines", "fault"),
     [
         ("auth sufficient {m}\n-session optional gone.so\naccount [a=b c=d] {m} \\\n x", None),
-        ("auth requird {m}", "cannot read this line"),
+        ("auth requird {m}", "cannot read a line of stack: auth requird"),
         ("password required pam_gone.so", "needs pam_gone.so"),
         ("auth substack nowhere", "needs nowhere"),
         ("auth [default=die] {m} authfail\n-auth sufficient pam_sss.so", "refuses directory users"),
@@ -98,4 +98,4 @@ def test_pam_lines_that_no_login_by_key_would_meet(tmp_path, lines, fault):
     Path("module.so").touch()
     Path("stack").write_text(lines.format(m=tmp_path / "module.so"))
     faults = list(pam.stack_faults(str(tmp_path), "stack"))
-    assert [fault in said for said in faults] == ([True] if fault else [])
+    assert [fault in str(said) for said in faults] == ([True] if fault else [])

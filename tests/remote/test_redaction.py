@@ -34,7 +34,7 @@ REDACTED = {
     "ReadRuleLines": ["lines"],
     "Inspect": ["output", "file.lines"],
     "Search": ["path", "text"],
-    "PredictFaults": ["faults"],
+    "PredictFaults": ["faults.description", "faults.quote"],
     "GuardBoot": [""],
 }
 # Names that are shown to a person, and must stay usable.

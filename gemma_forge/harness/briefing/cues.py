@@ -38,8 +38,8 @@ def must_give_up(operations: Operations) -> bool:
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> str:
     """Return the sentence that names the Worker's next call.
 
-    After each failure it names another tool, since a small model would repeat itself. `repeats`
-    moves on by as many tools again.
+    A small model tends to repeat itself. So each failure, and each of the `repeats` (calls that
+    were refused as repetitions), moves on to the next tool that might work.
     """
     task, found = operations.task_in_hand(), operations.expect_assignment().draft.diagnosis
     if has_ready_fix(operations):

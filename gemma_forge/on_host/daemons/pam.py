@@ -19,6 +19,7 @@ from gemma_forge.on_host.daemons.common.reader import (
     unplaced,
 )
 from gemma_forge.on_host.system import files
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 _FOLDER = "/etc/pam.d"
@@ -174,7 +175,7 @@ def _limits(lines: Iterable[Line]) -> Iterator[Setting]:
                 yield Setting(f"{kind} {found[3]}", found[4], line, scope, topic=kind)
 
 
-def stack_faults(folder: str, service: str) -> Iterator[str]:
+def stack_faults(folder: str, service: str) -> Iterator[str | Fault]:
     """Yield what is wrong with a PAM file.
 
     The probes that log in would not notice: a key skips the `auth` lines, and no probe changes a
@@ -186,7 +187,7 @@ def stack_faults(folder: str, service: str) -> Iterator[str]:
         if line.startswith("@include"):
             continue
         if not (parsed := _SOUND_LINE.match(line)):
-            yield f"PAM cannot read this line of {service}: {line}"
+            yield Fault(f"PAM cannot read a line of {service}", quote=line)
             continue
         module = parsed["module"]
         if parsed["control"] in ("include", "substack"):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gemma_forge.on_host.checkpoint.claim import Claim
-from gemma_forge.on_host.probes import next_boot, next_login, next_restart, service_start
+from gemma_forge.on_host.probes import next_login, next_restart, registry, service_start
+from gemma_forge.on_host.probes.live_probe import ProbeContext
+from gemma_forge.on_host.probes.services import list_services
 from gemma_forge.on_host.system import commands, units
-from gemma_forge.protocol.faults import Fault
-from gemma_forge.protocol.health import NEXT_RESTART
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.probing import (
     FutureFaults,
@@ -28,7 +28,7 @@ class ProbeHandlers:
         self._claim = claim
         self._account = account
         self._restarted = restarted
-        self._libraries = next_restart.Libraries()
+        self._probes = registry.find_probes()
 
     def routes(self) -> list[Route]:
         return [
@@ -43,13 +43,10 @@ class ProbeHandlers:
         # Only a run that has claimed the host may have systemd read changed unit files.
         if self._claim.held and units.needs_reload():
             units.reload()
-        services = next_restart.services(request.app_units)
-        restart = commands.meanwhile(lambda: next_restart.faults(services, self._libraries))
-        boot = next_boot.faults(request.open_ports)
-        login = next_login.faults(self._account, [service["User"] for service in services])
-        found = {NEXT_RESTART: restart(), "next boot": boot, "next week's login": login}
+        services = list_services(request.app_units)
+        context = ProbeContext(self._account, services, request.open_ports)
         return FutureFaults(
-            faults={name: list(map(Fault, faults)) for name, faults in found.items()},
+            faults=registry.run_probes(self._probes, context),
             starts=service_start.digests(services, request.app_units),
             proved=self._restarted.among(services),
         )

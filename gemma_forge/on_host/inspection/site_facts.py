@@ -10,7 +10,8 @@ from gemma_forge.on_host.daemons import chrony, resolver, rsyslog
 from gemma_forge.on_host.daemons.accounts import local_accounts
 from gemma_forge.on_host.daemons.common.reader import Source
 from gemma_forge.on_host.daemons.common.readings import Readings
-from gemma_forge.on_host.probes import next_restart, programs
+from gemma_forge.on_host.probes import programs
+from gemma_forge.on_host.probes.services import list_services
 from gemma_forge.on_host.system import commands, ports
 from gemma_forge.protocol.messages.inspection import SiteFacts
 
@@ -40,7 +41,7 @@ def read(readings: Readings) -> SiteFacts:
 
 
 def unpackaged(app_units: Sequence[str]) -> tuple[str, ...]:
-    return tuple(programs.unpackaged(next_restart.services(app_units)))
+    return tuple(programs.unpackaged(list_services(app_units)))
 
 
 def _listeners() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Would the host come back from a reboot as reachable as it is now?"""
+"""Predict whether the host would come back from a reboot as reachable as it is now."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.boot import entries
+from gemma_forge.on_host.daemons.common.daemon import as_fault
 from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.probes import selinux
+from gemma_forge.on_host.probes.live_probe import LiveProbe, ProbeContext
 from gemma_forge.on_host.system import (
     current_boot,
     files,
@@ -22,6 +24,7 @@ from gemma_forge.on_host.system import (
 )
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.firewall import Item
+from gemma_forge.protocol.faults import Fault
 
 LEAST_FREE_BYTES = 50 << 20
 _RPCBIND_PORT, _RPCBIND_PROGRAM = 111, "100000"
@@ -32,22 +35,40 @@ _FSTAB_OPTIONS = re.compile(
 )
 
 
-def faults(open_ports: Sequence[str] | None = None) -> list[str]:
-    """With the site's `open_ports`, other listeners may be cut off."""
-    found = [*_mount_faults(), *_firewall_faults(open_ports), *_network_faults(), *_space_faults()]
-    found += [*entries.faults(entries.BOOT, _uuid_of(entries.BOOT)), *selinux.boot_faults()]
-    found += [fault for daemon in DAEMONS for fault in daemon.boot_faults()]
+class NextBoot(LiveProbe):
+    """Finds what would stop the next boot, or leave the host unreachable after it."""
+
+    name = "next boot"
+    position = 2
+
+    def faults(self, context: ProbeContext) -> Iterator[Fault]:
+        found: list[str | Fault] = [
+            *_mount_faults(),
+            *_firewall_faults(context.open_ports),
+            *_network_faults(),
+            *_space_faults(),
+            *entries.faults(entries.BOOT, _uuid_of(entries.BOOT)),
+            *selinux.boot_faults(),
+            *(fault for daemon in DAEMONS for fault in daemon.boot_faults()),
+            *_systemd_faults(),
+        ]
+        return map(as_fault, found)
+
+
+def _systemd_faults() -> Iterator[str]:
+    """Describe a default target that offers no login, and whatever is scheduled to run later."""
     target = run(["systemctl", "get-default"]).stdout.strip()
     if target not in ("multi-user.target", "graphical.target"):
-        found.append(f"the host boots into {target}")
+        yield f"the host boots into {target}"
     if current_boot.shutdown_is_scheduled():
-        found.append("a shutdown is scheduled")
-    timers = map(os.path.basename, glob.glob("/run/systemd/transient/*.timer"))
-    found += [f"{name} would run a command later" for name in timers if not units.is_fleeting(name)]
-    return found
+        yield "a shutdown is scheduled"
+    for name in map(os.path.basename, glob.glob("/run/systemd/transient/*.timer")):
+        if not units.is_fleeting(name):
+            yield f"{name} would run a command later"
 
 
 def _mount_faults() -> Iterator[str]:
+    """Describe where fstab is malformed, or disagrees with what is mounted now."""
     table, lines = mounts.table(), mounts.fstab()
     live = {mount.point: mount for mount in table}
     for line in lines:
@@ -80,7 +101,11 @@ def _mount_faults() -> Iterator[str]:
 
 @functools.cache
 def _tmpfs_rejects(options: tuple[str, ...], point: str) -> bool:
-    """A new one is mounted where nobody sees it. A disk has no such harmless trial."""
+    """Tell whether mounting a tmpfs fails because of these options.
+
+    It is tried in a private mount namespace, where nobody sees it. A disk has no such harmless
+    trial.
+    """
 
     def fails(*more: str) -> bool:
         return bool(
@@ -95,7 +120,11 @@ def _uuid_of(folder: str) -> str:
 
 
 def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
-    """Ports that are open now and would be closed. The outside probes judge what is closed now."""
+    """Describe the listening ports that are open now and would be closed after a boot.
+
+    If the site lists its `open_ports`, other ports may close. What is closed already is left to the
+    probes from outside.
+    """
     enabled = run(["systemctl", "is-enabled", "firewalld"]).stdout.strip() == "enabled"
     now = firewall.items(firewall.read().get(firewall.ZONES, ""))
     if not (enabled or now) or not shutil.which("firewall-offline-cmd", path=PATH):
@@ -118,19 +147,23 @@ def _firewall_faults(open_ports: Sequence[str] | None) -> Iterator[str]:
 
 
 def _listening_ports() -> set[int]:
+    """Return the TCP ports on which a program waits for other hosts."""
     found = {one.port for one in ports.listening() if one.protocol == "tcp" and not one.is_loopback}
     return found - {_RPCBIND_PORT} if _RPCBIND_PORT in found and _rpcbind_is_idle() else found
 
 
 def _rpcbind_is_idle() -> bool:
-    """It outlasts nfs-utils, and then directs its clients to no program but itself."""
+    """Tell whether rpcbind serves no program but itself, as after nfs-utils was removed."""
     if not units.is_active("rpcbind.service"):
-        return not run(["systemctl", "is-active", "rpcbind.socket"]).status  # nobody has called
+        return not run(
+            ["systemctl", "is-active", "rpcbind.socket"]
+        ).status  # no client has woken it
     listed = run(["rpcinfo", "-s"], 10).stdout
     return set(re.findall(r"^\s*(\d+)\s", listed, re.MULTILINE)) == {_RPCBIND_PROGRAM}
 
 
 def admits(items: set[Item], port: int) -> bool:
+    """Tell whether the zones in use have a rule for the TCP port, and none against it."""
     bound = {zone for zone, option, _ in items if option == "interface"}
     zones = bound or {zone for zone, option, _ in items if option == "default"}
     zones |= {zone for zone, option, _ in items if option == "source"}
@@ -143,6 +176,7 @@ def admits(items: set[Item], port: int) -> bool:
 
 
 def _is_about(option: str, value: str, port: int) -> bool:
+    """Tell whether one setting of a firewall zone applies to the TCP port."""
     if option == "rich-rule":
         named = re.findall(r'\b(service|port) (?:name|port)="([^"]+)"', value)
         general = "source" not in value or "accept" in value  # a ban on one address is no outage
@@ -161,7 +195,10 @@ def _is_about(option: str, value: str, port: int) -> bool:
 
 
 def _network_faults() -> Iterator[str]:
-    """Read from the files, which NetworkManager has not seen yet."""
+    """Describe the active network profiles that would not come up again.
+
+    This reads their files, because NetworkManager has not seen a fix's edits yet.
+    """
     listing = run(["nmcli", "--terse", "--fields", "FILENAME", "connection", "show", "--active"])
     for path in (line for line in listing.stdout.splitlines() if line.startswith("/etc/")):
         profile = files.text_of(path)

@@ -1,4 +1,4 @@
-"""Could the accounts that nobody watches still log in next week?"""
+"""Predict whether the accounts that nobody watches could still log in next week."""
 
 from __future__ import annotations
 
@@ -6,33 +6,50 @@ import glob
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from gemma_forge.on_host.daemons.common.daemon import as_fault
 from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.probes import selinux
+from gemma_forge.on_host.probes.live_probe import LiveProbe, ProbeContext
 from gemma_forge.on_host.system import accounts, files
 from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.faults import Fault
 
 DAYS_AHEAD = 7
 
 
-def faults(account: str, service_users: Sequence[str]) -> list[str]:
-    shadow = accounts.shadow()
-    unattended = {account, "root", *service_users, *_with_keys_or_jobs()}
-    found = [f for name in sorted(unattended & shadow.keys()) for f in _ageing(shadow[name])]
-    found += [f"faillock has locked {name} out" for name in _locked_out() if name in unattended]
-    found += [fault for daemon in DAEMONS for fault in daemon.login_faults()]
-    return [*found, *selinux.sudo_faults()]
+class NextLogin(LiveProbe):
+    """Finds what would soon lock out an account that runs services or jobs, or has SSH keys."""
+
+    name = "next week's login"
+    position = 3
+
+    def faults(self, context: ProbeContext) -> Iterator[Fault]:
+        shadow = accounts.shadow()
+        service_users = (service["User"] for service in context.services)
+        unattended = {context.account, "root", *service_users, *_with_keys_or_jobs()}
+        for name in sorted(unattended & shadow.keys()):
+            yield from map(Fault, _ageing(shadow[name]))
+        for name in _locked_out():
+            if name in unattended:
+                yield Fault(f"faillock has locked {name} out")
+        for daemon in DAEMONS:
+            yield from map(as_fault, daemon.login_faults())
+        yield from map(Fault, selinux.sudo_faults())
 
 
 def password_age(account: str) -> int | None:
-    """In days. None for an account without a password, which cannot expire."""
+    """Return the age in days of the account's password, or None if it has no password."""
     entry = accounts.shadow().get(account)
     return _age(entry.last_change) if entry and entry.password.startswith("$") else None
 
 
 def _age(changed: int | None) -> int:
-    """The installer records no date. PAM before 1.6, as on Rocky 9, then counts from 1970."""
+    """Return the days since a password was changed.
+
+    The installer records no date of change. PAM before 1.6, as on Rocky 9, then counts from 1970.
+    """
     return _today() - (changed or 0)
 
 
@@ -41,6 +58,7 @@ def _today() -> int:
 
 
 def _with_keys_or_jobs() -> Iterator[str]:
+    """Yield the accounts that have authorized SSH keys or a crontab."""
     for user in accounts.users().values():
         if os.path.exists(f"{user.home}/.ssh/authorized_keys"):
             yield user.name
@@ -48,6 +66,7 @@ def _with_keys_or_jobs() -> Iterator[str]:
 
 
 def _ageing(entry: accounts.ShadowEntry) -> Iterator[str]:
+    """Describe how the account or its password expires within a week, or is locked."""
     name, changed, longest = entry.name, entry.last_change, entry.max_days
     if entry.expires is not None and entry.expires <= _today() + DAYS_AHEAD:
         yield f"the account {name} expires within a week"
@@ -60,6 +79,7 @@ def _ageing(entry: accounts.ShadowEntry) -> Iterator[str]:
 
 
 def _locked_out() -> Iterator[str]:
+    """Yield the accounts whose failed logins have reached faillock's limit."""
     limit = re.search(r"^deny\s*=\s*(\d+)", files.text_of("/etc/security/faillock.conf"), re.M)
     for name, tally in re.findall(r"^(\S+):\n((?:.+[^:]\n)*)", run(["faillock"]).stdout, re.M):
         if len(re.findall(r" V$", tally, re.M)) >= (int(limit[1]) if limit else 3) > 0:

@@ -1,4 +1,7 @@
-"""Would each running service start again? A running process hides nearly every such fault."""
+"""Predict whether each running service would start again.
+
+A service that keeps running hides nearly every such fault until its next restart.
+"""
 
 from __future__ import annotations
 
@@ -6,58 +9,67 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 from gemma_forge.on_host.daemons.common import reloads
-from gemma_forge.on_host.daemons.common.daemon import Daemon
+from gemma_forge.on_host.daemons.common.daemon import Daemon, as_fault
 from gemma_forge.on_host.daemons.common.reader import Source
 from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.daemons.common.run_as import RunAs
 from gemma_forge.on_host.probes import programs
+from gemma_forge.on_host.probes.live_probe import LiveProbe, ProbeContext
+from gemma_forge.on_host.probes.services import Service
 from gemma_forge.on_host.system import processes, sysctls, units
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.units import commands_in
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.health import NEXT_RESTART
 
-Service = dict[str, str]
-
-_PROPERTIES = (
-    "Id,LoadState,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory,"
-    "EnvironmentFiles,PrivateUsers,FragmentPath,DropInPaths"
-)
 _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
-def services(app_units: Sequence[str]) -> list[Service]:
-    """List the running services and the app's, as systemd has loaded them."""
-    steady = units.steady(units.read())
-    running = [name for name, unit in steady.items() if unit.pid and not unit.transient]
-    return units.show(_PROPERTIES, sorted({*running, *app_units}))
+class NextRestart(LiveProbe):
+    """Finds what would keep a service from starting again."""
+
+    name = NEXT_RESTART
+    position = 1
+    is_slow = True
+
+    def __init__(self) -> None:
+        self._libraries = Libraries()
+
+    def faults(self, context: ProbeContext) -> Iterator[Fault]:
+        services = context.services
+        yield from programs.denied(services)
+        yield from filter(None, map(_config_fault, DAEMONS))
+        for service in services:
+            for fault in _service_faults(service):
+                yield replace(as_fault(fault), unit=service["Id"])
+        started = {command[0] for one in services for command in commands_in(one["ExecStart"])}
+        for name in self._libraries.missing_for(started):
+            yield Fault(f"the library {name} is missing")
 
 
 class Libraries:
-    """ldd is slow, so it is asked again only when a file that it has read or named is changed."""
+    """Finds the shared libraries that programs lack.
+
+    ldd is slow, so it is asked again only when a file that it has read or named has changed.
+    """
 
     def __init__(self) -> None:
-        self._whole: tuple[set[str], Source] | None = None  # programs that lacked none
+        # The programs that lacked no library the last time, and the files that ldd looked at.
+        self._complete: tuple[set[str], Source] | None = None
 
     def missing_for(self, started: set[str]) -> list[str]:
-        if self._whole and self._whole[0] == started and self._whole[1].is_current:
+        if self._complete and self._complete[0] == started and self._complete[1].is_current:
             return []
         source, listed = Source(), run(["ldd", *sorted(started)])
         for path in {*started, *_LOADER_FILES, *re.findall(r"(/\S+) \(0x", listed.stdout)}:
             source.exists(path)
         missing = sorted(set(re.findall(r"(\S+) => not found", listed.stdout)))
-        self._whole = None if missing or not listed.stdout else (started, source)
+        self._complete = None if missing or not listed.stdout else (started, source)
         return missing
-
-
-def faults(listed: Sequence[Service], libraries: Libraries) -> list[str]:
-    found = programs.denied(listed)
-    found += [fault for daemon in DAEMONS if (fault := _config_fault(daemon))]
-    for service in listed:
-        found += [f"{service['Id']}: {fault}" for fault in _service_faults(service)]
-    started = {command[0] for service in listed for command in commands_in(service["ExecStart"])}
-    return found + [f"the library {name} is missing" for name in libraries.missing_for(started)]
 
 
 def load_configuration(changed_paths: list[str]) -> None:
@@ -75,18 +87,20 @@ def load_configuration(changed_paths: list[str]) -> None:
         time.sleep(0.5)  # a reload is only a signal
 
 
-def _config_fault(daemon: Daemon) -> str | None:
+def _config_fault(daemon: Daemon) -> Fault | None:
+    """Run the daemon's own test of its configuration, if it has one and is installed."""
     if not (daemon.config_test and shutil.which(daemon.config_test[0], path=PATH)):
         return None
     result = run(daemon.config_test, 30)
     if not result.status:
         return None
-    # Without times, pids and line numbers, so that an old fault reads the same at each check.
+    # Remove times, pids and line numbers, so that an old fault reads the same at each check.
     said = re.sub(r"\d{4}/\S+ \S+|\d+#\d+:|(:| line )\d+\b", "", result.stderr + result.stdout)
-    return f"{daemon.name} rejects its configuration: {' '.join(said.split())}"
+    return Fault(f"{daemon.name} rejects its configuration", quote=" ".join(said.split()))
 
 
-def _service_faults(service: Service) -> Iterator[str]:
+def _service_faults(service: Service) -> Iterator[str | Fault]:
+    """Describe what the service's next start would lack: an account, a file or a permission."""
     if service["LoadState"] != "loaded":
         yield f"its unit is {service['LoadState']}"
         return
@@ -111,6 +125,7 @@ def _service_faults(service: Service) -> Iterator[str]:
 
 
 def _program_faults(program: str, user: RunAs) -> Iterator[str]:
+    """Describe why the account could not start the program or its interpreter."""
     if not (os.path.isfile(program) and user.may("-x", program)):  # noexec counts too
         yield f"{user.name} cannot run {program}"
         return
@@ -125,7 +140,7 @@ def _program_faults(program: str, user: RunAs) -> Iterator[str]:
 
 
 def _loaded_code_faults(pid: int) -> Iterator[str]:
-    """The code that the process has loaded is what its next start will need."""
+    """Describe the code that the process has loaded and could not load again at its next start."""
     loaded = processes.loaded_code(pid)
     if not loaded or os.stat(f"/proc/{pid}/root")[1:3] != os.stat("/")[1:3]:
         return  # it has a root folder of its own

@@ -12,14 +12,14 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from gemma_forge.on_host.probes.services import Service
 from gemma_forge.on_host.store.store_dir import scratch_folder
 from gemma_forge.on_host.system import files, packages, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.units import commands_in
-
-Service = Mapping[str, str]
+from gemma_forge.protocol.faults import Fault
 
 PROPERTIES = "Id,MainPID,User,ExecStartPre,ExecStart,ExecStartPost,WorkingDirectory"
 _TRIAL_PROGRAM = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decode()
@@ -130,7 +130,7 @@ def _wait_until_fapolicyd_decides() -> bool:
     return False
 
 
-def denied(services: Sequence[Service]) -> list[str]:
+def denied(services: Sequence[Service]) -> list[Fault]:
     """Return a fault for each needed file that fapolicyd denies.
 
     To find out, `fapolicyd_trial` opens each file and starts each program under its own account.
@@ -138,17 +138,16 @@ def denied(services: Sequence[Service]) -> list[str]:
     if not processes.pids_of("fapolicyd"):
         return []
     if not _wait_until_fapolicyd_decides():
-        return ["fapolicyd has not begun to decide, so what it would deny is untested"]
+        return [Fault("fapolicyd has not begun to decide, so what it would deny is untested")]
     needed = {account: sorted(paths) for account, paths in by_account(services).items()}
     with scratch_folder() as folder:
         with open(f"{folder}/needed", "w") as file:
             json.dump(needed, file)
         done = run([sys.executable, "-I", "-c", _TRIAL_PROGRAM, "needed"], 600, folder)
     if done.status:
-        return [
-            f"fapolicyd may deny programs, and that cannot be tried: {done.stderr.strip()[-200:]}"
-        ]
+        error = done.stderr.strip()[-200:]
+        return [Fault("fapolicyd may deny programs, and that cannot be tried", quote=error)]
     return [
-        f"fapolicyd denies {account} {path}; add it to `trusted_paths` in the site file"
+        Fault(f"fapolicyd denies {account} {path}; add it to `trusted_paths` in the site file")
         for account, path in json.loads(done.stdout)
     ]

@@ -1,4 +1,4 @@
-"""Settings with which SELinux would stop the next boot, or somebody's sudo."""
+"""Find SELinux settings that would stop the next boot, or make somebody's sudo fail."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ def _config() -> dict[str, str]:
 
 
 def boot_faults() -> Iterator[str]:
-    """systemd then freezes, before it can reboot."""
+    """Describe a policy that would be enforced and is not installed.
+
+    systemd then freezes early in the boot, before the boot guard could reboot the host.
+    """
     config = _config()
     name = config.get("SELINUXTYPE", "targeted")
     is_enforced = config.get("SELINUX", "").lower() == "enforcing" and os.path.exists(_CONTEXT)
@@ -31,7 +34,7 @@ def boot_faults() -> Iterator[str]:
 
 
 def sudo_faults() -> Iterator[str]:
-    """sudo fails where its line names a role that the account's SELinux user lacks."""
+    """Describe the accounts whose sudoers line names a role that their SELinux user lacks."""
     if not os.path.exists(_CONTEXT):
         return
     policy = json.loads(run(["cvtsudoers", "-f", "json", "-e", "/etc/sudoers"]).stdout or "{}")
@@ -47,7 +50,10 @@ def sudo_faults() -> Iterator[str]:
 
 
 def _options_for_everything(account: Account, policy: Mapping[str, Any]) -> dict[str, Any]:
-    """The last line that lets it run everything counts. Newer sudos list the role as an option."""
+    """Return the options of the last sudoers line that lets the account run every command.
+
+    Newer releases of sudo list the SELinux role among the options, and older ones separately.
+    """
     names = [{"username": account.name}, {"username": "ALL"}]
     names += [{"usergroup": group} for group in account.groups]
     found = {}
@@ -60,11 +66,13 @@ def _options_for_everything(account: Account, policy: Mapping[str, Any]) -> dict
 
 
 def _user_of(account: Account, users: Mapping[str, str]) -> str:
+    """Return the SELinux user to which the account is mapped."""
     names = (account.name, *(f"%{group}" for group in account.groups), "__default__")
     return next((users[name] for name in names if name in users), "")
 
 
 def _is_valid(user: str, role: str, domain: str) -> bool:
+    """Ask the kernel whether the loaded policy allows this security context."""
     try:
         with open(_CONTEXT, "wb", buffering=0) as kernel:
             kernel.write(f"{user}:{role}:{domain}:s0".encode())

@@ -11,8 +11,8 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 
-from gemma_forge.on_host.probes.next_restart import Service
 from gemma_forge.on_host.probes.programs import is_system
+from gemma_forge.on_host.probes.services import Service
 from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.system.units import commands_in
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gemma_forge.on_host.daemons.common.reader import Reader
+from gemma_forge.protocol.faults import Fault
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class FileFormat:
         return bool(re.fullmatch(self.lists, name))
 
 
+def as_fault(found: str | Fault) -> Fault:
+    """Return what one of a daemon's checks has found as a `Fault`."""
+    return found if isinstance(found, Fault) else Fault(found)
+
+
 def _no_faults(*_: object) -> Iterable[str]:
     return ()
 
@@ -47,11 +53,12 @@ class Daemon:
     readers: tuple[Reader, ...] = ()
     file_formats: tuple[FileFormat, ...] = ()
 
-    # How to tell that it would fail later. Each fault is a sentence for a person.
+    # How to tell that it would fail later. Each fault is a sentence for a person. One that quotes a
+    # file's line or a command's output must be a `Fault`, so that Ansible does not log the quote.
     config_test: tuple[str, ...] = ()  # a command; it is skipped where it is not installed
-    restart_faults: Callable[[int], Iterable[str]] = _no_faults  # given any service's main pid
-    boot_faults: Callable[[], Iterable[str]] = _no_faults
-    login_faults: Callable[[], Iterable[str]] = _no_faults
+    restart_faults: Callable[[int], Iterable[str | Fault]] = _no_faults  # given any service's pid
+    boot_faults: Callable[[], Iterable[str | Fault]] = _no_faults
+    login_faults: Callable[[], Iterable[str | Fault]] = _no_faults
 
     # A change under /etc/NAME or /var/lib/NAME concerns it, and so does one in these folders there.
     other_folders: tuple[str, ...] = ()
