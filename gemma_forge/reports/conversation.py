@@ -1,4 +1,4 @@
-"""A run's events as a conversation: iterations, each from a choice of rules to its verdict."""
+"""Arrange a run's events as a conversation, in iterations from a choice of rules to a verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ _ABOUT_A_CHANGE = (
     *(events.Applied, events.Checked, events.ChangeKept, events.ChangeReverted),
     *(events.Note, events.PersonAnswered),
 )
-_UNSPOKEN = (
+_NOT_SHOWN = (
     *(Kind.OPTIONS, Kind.HOST, Kind.RULES, Kind.WAIVERS, Kind.OBSTACLES, Kind.INSTRUCTIONS),
     *(Kind.BOOT, Kind.TIME),
 )
@@ -23,13 +23,15 @@ _UNSPOKEN = (
 
 @dataclass(frozen=True)
 class RecordedCall:
+    """A call of a tool, as the record has it."""
+
     name: str
     arguments: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class ConversationEntry:
-    """A model's reply, a tool's result, or something that code did."""
+    """One step of the conversation: a model's reply, a tool's result, or an act of code."""
 
     time: datetime
     actor: Actor
@@ -62,6 +64,8 @@ class ConversationEntry:
 
 @dataclass
 class Iteration:
+    """One pass of the loop: the rules that were chosen, and what was said and done about them."""
+
     number: int  # 0 for the set-up
     rules: list[str] = field(default_factory=list)
     changes: list[int] = field(default_factory=list)
@@ -69,12 +73,18 @@ class Iteration:
     entries: list[ConversationEntry] = field(default_factory=list)
 
     def endings(self, states: Mapping[int, str]) -> list[Ending]:
+        """Return how each of its changes ended. `states` has the changes' states by number."""
         found = [Ending(states.get(number, Ending.OPEN)) for number in self.changes]
-        return [*found, *[Ending.DEFERRED] * self.deferred]
+        if self.deferred:
+            found.append(Ending.DEFERRED)
+        return found
 
 
 class Conversation:
-    """Grows as it is fed, and never alters an entry, so that a live run can be followed."""
+    """The iterations of one run.
+
+    More events can be fed in later, and no entry is ever altered, so a live run can be followed.
+    """
 
     def __init__(self, recorded: Iterable[Recorded] = ()) -> None:
         self.iterations = [Iteration(0)]
@@ -108,14 +118,16 @@ class Conversation:
         return chooses and (bool(current.rules) or not current.number)
 
     def _entry(self, event: Event, time: datetime) -> ConversationEntry | None:
+        """Turn an event into an entry. Return None for one that is not shown."""
         head = (time, event.actor, event.kind)
         if isinstance(event, events.ModelAsked | events.ToolCalled):
-            self._turn += isinstance(event, events.ModelAsked)
+            if isinstance(event, events.ModelAsked):
+                self._turn += 1
             self._since = time
             return None
         if isinstance(event, events.ModelReplied):
             return ConversationEntry(
-                *(*head, event.text, self._lap(time), self._turn, event.reasoning),
+                *(*head, event.text, self._stop_clock(time), self._turn, event.reasoning),
                 calls=tuple(RecordedCall(call["name"], call["arguments"]) for call in event.calls),
                 error=event.error,
                 prompt_tokens=event.prompt_tokens,
@@ -125,24 +137,29 @@ class Conversation:
             )
         if isinstance(event, events.ToolAnswered | events.ToolRefused):
             result = legacy.screened_tool_result(event.result)
-            return ConversationEntry(*head, result, self._lap(time), self._turn)
+            return ConversationEntry(*head, result, self._stop_clock(time), self._turn)
         if isinstance(event, events.Recalled):
             return (
                 ConversationEntry(time, event.actor, Kind.NOTE, event.text) if event.text else None
             )
-        # An agent's decision is already there, as its call.
-        if event.actor in AGENTS or event.kind in _UNSPOKEN:
+        # An agent's decision is already shown, as the call that it made.
+        if event.actor in AGENTS or event.kind in _NOT_SHOWN:
             return None
         return ConversationEntry(*head, event.text)
 
-    def _lap(self, time: datetime) -> float | None:
-        """A turn's tries are recorded together, so the first one has the time of all."""
+    def _stop_clock(self, time: datetime) -> float | None:
+        """Return the seconds since the last request or call, and stop that clock.
+
+        A turn's tries are recorded together, so the first one gets the time of all.
+        """
         since, self._since = self._since, None
         return round((time - since).total_seconds(), 1) if since else None
 
 
 @dataclass(frozen=True)
 class Filter:
+    """Which iterations and entries a transcript shows. An empty field admits all."""
+
     rules: Sequence[str] = ()
     actors: Sequence[Actor] = ()
     endings: Sequence[Ending] = ()

@@ -1,5 +1,6 @@
-"""Findings over time, in percent of the drawing's width and height, so that it fits any page."""
+"""Lay out the plot of findings over time. Positions are in percent, so that it fits any page."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ _SECOND_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
 
 @dataclass(frozen=True)
 class Mark:
+    """A labelled point of the plot."""
+
     x: float
     y: float
     label: str
@@ -20,6 +23,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Plot:
+    """The line of findings as an SVG path, with the marks on it and on the axes."""
+
     path: str
     reverts: list[Mark]
     reboots: list[Mark]
@@ -29,10 +34,11 @@ class Plot:
 
 
 def of(run: RunState) -> Plot | None:
+    """Return the run's plot, or None if it has no count of findings."""
     if not (counts := [moment.findings for moment in run.course]):
         return None
     length, y_step = max(run.clock, 1), _step(max(counts), _FINDING_STEPS)
-    top = max(-(-max(counts) // y_step), 1) * y_step
+    top = max(math.ceil(max(counts) / y_step), 1) * y_step
 
     def at(seconds: float, findings: int, label: str = "") -> Mark:
         return Mark(round(100 * seconds / length, 2), round(100 - 100 * findings / top, 2), label)
@@ -60,4 +66,5 @@ def of(run: RunState) -> Plot | None:
 
 
 def _step(span: float, steps: Sequence[int]) -> int:
+    """Choose the smallest distance between ticks that gives an axis at most six of them."""
     return next((step for step in steps if span / step <= 5.5), steps[-1])

@@ -1,4 +1,4 @@
-"""The fleet's state: a row for each host, and the findings that most hosts share."""
+"""Describe the fleet for `status`: a row for each host, and the findings that hosts share."""
 
 import functools
 from collections import Counter, defaultdict
@@ -17,27 +17,29 @@ SEVERITIES = ("high", "medium", "low")
 
 @dataclass(frozen=True)
 class HostRow:
+    """One host of the fleet."""
+
     name: str
     target: str
-    run_id: str  # its latest, by which `export` and `report` find the host
+    run_id: str  # its latest run, by which `export` and `report` find the host
     standing: Standing
     trouble: str | None
 
     @functools.cached_property
     def categories(self) -> tuple[int, ...]:
-        """Its open requirements of CAT I, II and III. One of no known severity counts as II."""
+        """Count its open requirements of CAT I, II and III. An unknown severity counts as II."""
         found = Counter(one.severity for one in self.standing.open.values())
         return found["high"], found.total() - found["high"] - found["low"], found["low"]
 
     @functools.cached_property
     def drifted(self) -> list[str]:
-        """A waiver makes it a decision."""
+        """Return the rules that have got worse, except those that a valid waiver allows."""
         waived = {r for r, waiver in self.standing.waivers.items() if not waiver.has_expired}
         return [rule_id for rule_id in self.standing.drifted if rule_id not in waived]
 
     @functools.cached_property
     def expiring(self) -> list[Waiver]:
-        """Also those that have expired while their rule still fails."""
+        """Return the waivers that expire soon, or have expired while their rule still fails."""
         last_day = date.today() + timedelta(EXPIRING_DAYS)
         found = {waiver for waiver in self.standing.waivers.values() if waiver.expires <= last_day}
         return sorted(found, key=lambda waiver: (waiver.expires, waiver.name))
@@ -49,19 +51,24 @@ class HostRow:
 
     @property
     def note(self) -> str:
-        changed = "It was changed after its last scan." * self.standing.is_changed_since
-        return self.trouble or changed
+        if self.trouble:
+            return self.trouble
+        return "It was changed after its last scan." if self.standing.is_changed_since else ""
 
 
 @dataclass(frozen=True)
 class SharedFinding:
+    """An open requirement, with all the hosts on which it is open."""
+
     stig_id: str
     severity: str
     title: str
-    hosts: Sequence[int]  # their places in the list of rows
+    hosts: Sequence[int]  # their indexes in the list of rows
 
 
 def most_pressing_first(rows: Sequence[HostRow]) -> list[HostRow]:
+    """Sort the hosts: those with drift first, then with trouble, then by open findings."""
+
     def place(row: HostRow) -> tuple[object, ...]:
         return not row.drifted, not row.trouble, *(-n for n in row.categories), row.name
 
@@ -69,7 +76,7 @@ def most_pressing_first(rows: Sequence[HostRow]) -> list[HostRow]:
 
 
 def shared_findings(rows: Sequence[HostRow]) -> list[SharedFinding]:
-    """By the number of hosts, and then gravest first."""
+    """Return the open requirements: those of most hosts first, and then the most severe."""
     hosts, about = defaultdict(list), {}
     for number, row in enumerate(rows):
         for name, requirement in row.standing.open.items():
@@ -82,12 +89,13 @@ def shared_findings(rows: Sequence[HostRow]) -> list[SharedFinding]:
 
 
 def page(rows: Sequence[HostRow]) -> str:
+    """Render the fleet's HTML page."""
     findings = shared_findings(rows)
     return templating.render(
         "fleet",
         rows=rows,
         findings=findings,
-        # One bit for each host keeps the page small.
+        # A finding's hosts are written as a bit mask, which keeps the page small.
         masks={f.stig_id: f"{sum(1 << number for number in f.hosts):x}" for f in findings},
         now=datetime.now(UTC),
         expiring_days=EXPIRING_DAYS,

@@ -1,4 +1,4 @@
-"""What the record knows of the host's health, and nothing more hopeful than that."""
+"""Sum up the host's health for the report. What the record does not show is never called good."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class Level(StrEnum):
 
 @dataclass(frozen=True)
 class HostHealth:
+    """The notice at the top of the report."""
+
     level: Level
     headline: str
     detail: str
@@ -29,6 +31,7 @@ class HostHealth:
 
 
 def of_host(state: HostState) -> HostHealth:
+    """Judge the host by its last probes, and by how the last run that worked on it ended."""
     runs = list(state.runs.values())
     worked = (run for run in reversed(runs) if not (run.was_refused or run.options.mode.only_scans))
     run = next(worked, runs[-1])
@@ -53,6 +56,7 @@ def of_host(state: HostState) -> HostHealth:
 
 
 def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> HostHealth:
+    """Describe the host after a run that is still going on or has crashed."""
     change = run.open_change
     if run.status is Status.RUNNING:
         headline = f"Change {change.number} has no verdict" if change else "A run is going on"
@@ -68,7 +72,10 @@ def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> HostHealth:
 
 
 def _probes(state: HostState) -> list[Probe]:
-    """A probe forgives the units that no change of ours brought down. The report does not."""
+    """Return the last probes, with every unit that is down shown as a fault.
+
+    A run's probe ignores the units that no change of ours brought down, but the report shows them.
+    """
     probes = list(state.last_probes.health.probes) if state.last_probes else []
     if state.units_down and not any(probe.name == UNITS and probe.fault for probe in probes):
         down = Probe(UNITS, f"{len(state.units_down)} down")

@@ -16,17 +16,20 @@ _OR_WAIVE = "If the site cannot meet it, waive it."
 
 @dataclass(frozen=True)
 class NextStep:
+    """A sentence of advice, and a command to go with it."""
+
     words: str
     command: str = ""
 
 
 def for_rule(rule: RuleState) -> NextStep | None:
+    """Return the advice for a rule, or None if nothing is left to do."""
     outcome, selection = verdict_on(rule).outcome, rule.selection
     again = f"gemma-forge remediate --rule {shlex.quote(rule.id)}"
     if rule.result in NO_VERDICT:
         return NextStep("Check it by hand, and enter the result in the checklist.")
     if outcome is Outcome.REVERTED and rule.result is Result.PASS:
-        return NextStep("Look at what that change has left, and keep or remove it by hand.")
+        return NextStep("Look at what the reverted change has left, and keep or remove it by hand.")
     if rule.result is not Result.FAIL:
         return None
     if rule.waiver:
@@ -45,15 +48,15 @@ def for_rule(rule: RuleState) -> NextStep | None:
         return NextStep(f"{words} Then run:", again)
     if selection.blocked and rule.origin is RuleOrigin.BENCHMARK:
         return NextStep(
-            "Waive the requirement by its STIG ID, or take the content's rule up again."
+            "Waive the requirement by its STIG ID, or stop leaving out the content's rule for it."
         )
     if selection.blocked:
-        return NextStep("Make sure of the other way in that the reason names. Then run:", again)
+        return NextStep("Set up the other way to log in that the reason names. Then run:", again)
     if selection.lacks:
         return NextStep(f"Close {selection.lacks} first. Then run:", again)
     if selection.needs_person:
         return NextStep(
-            f"No script can close it here. {_OR_WAIVE} Else meet it by hand, and run:", again
+            f"No script can close it here. {_OR_WAIVE} Otherwise fix it by hand, and run:", again
         )
     if rule.not_in_force or any(local_obstacle(change, rule.id) for change in rule.tries[-1:]):
         words = "Edit the line that the reason names by hand, or have the agents try:"

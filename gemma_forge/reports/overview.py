@@ -1,4 +1,4 @@
-"""A run in a few figures. They come from its events, so a run that crashed has them too."""
+"""Sum a run up in a few figures. They come from its events, so a crashed run has them too."""
 
 from datetime import datetime
 
@@ -8,6 +8,8 @@ from gemma_forge.record.run import RunState
 
 
 class Overview(BaseModel, frozen=True):
+    """One run's line in `runs` and in the report."""
+
     run_id: str
     started: datetime
     target: str
@@ -38,6 +40,7 @@ class Overview(BaseModel, frozen=True):
 
 
 def duration(seconds: float) -> str:
+    """Write a time as people say it, such as "3 min 20 s"."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"

@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs no network."""
+"""Render the report of one host: a single HTML file that needs no network."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,8 @@ from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rule_table import SEVERITIES, Row
 from gemma_forge.scap.content.manual import Manual
 
-_ALWAYS = ("first", "fixed", "failing", "open", "selected")  # a figure may lead to no row
+# The page's figures link to these filters, so they exist even if they match no row.
+_ALWAYS = ("first", "fixed", "failing", "open", "selected")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class ChangeRow:
 
 @dataclass(frozen=True)
 class Usage:
+    """The calls and tokens of one role's model."""
+
     role: str
     calls: int
     prompt: int
@@ -36,7 +39,7 @@ class Usage:
 
 
 def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
-    """The host as it last was, with the course, the costs and the conversation of one run."""
+    """Show the host's last known state, and the course, costs and conversation of one run."""
     run, runs = state.runs[stored.id], list(state.runs.values())
     table = rule_table.of_host(state, run, manual)
     tags = Counter(tag for row in table for tag in row.tags)
@@ -83,7 +86,7 @@ def _ending(change: Change, state: HostState) -> str:
 
 
 def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:
-    """Of the report's run and of later ones."""
+    """Collect the warnings of the report's run and of later ones, and the expired waivers."""
     said = [warning for run in runs for warning in run.warnings]
     if runs[1:] and runs[-1].was_refused:
         said.append(f"the later run {runs[-1].id} failed. {runs[-1].error}")
@@ -95,13 +98,14 @@ def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:
 
 
 def _by_severity(table: Sequence[Row]) -> dict[str, tuple[int, int]]:
+    """Count the findings of each severity, at the first scan and now."""
     before = Counter(row.severity for row in table if "first" in row.tags)
     after = Counter(row.severity for row in table if "failing" in row.tags)
     return {name: (before[name], after[name]) for name in SEVERITIES if before[name] + after[name]}
 
 
 def _phases(run: RunState, entries: Iterable[ConversationEntry]) -> list[tuple[str, float]]:
-    """Largest first. A run that crashed has only the model's time."""
+    """Return the seconds of each activity, longest first. A crashed run has only the model's."""
     phases: dict[str, float] = {phase.value: spent for phase, spent in run.phases.items()}
     phases[Activity.MODEL.value] = sum(entry.seconds or 0 for entry in entries if entry.is_reply)
     rest = ("everything else", run.seconds - sum(phases.values()))

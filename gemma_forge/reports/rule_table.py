@@ -1,4 +1,4 @@
-"""The report's table: each rule that is or was a finding on the host, with its attempts."""
+"""Build the report's table: each rule that is or was a finding on the host, with its attempts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ GROUPS = {
 
 @dataclass(frozen=True)
 class Attempt:
-    """One rule's share in a change."""
+    """What one change did about one of its rules."""
 
     rule: RuleState
     change: Change
@@ -59,7 +59,8 @@ class Attempt:
         )
 
     @property
-    def fell_with_batch(self) -> bool:
+    def was_reverted_with_batch(self) -> bool:
+        """Tell whether this fix was reverted only because its batch was."""
         is_unblamed = self.rule.id in unblamed_rules(self.change) and not self.had_no_effect
         return is_unblamed and self.change.state is State.REVERTED
 
@@ -67,20 +68,20 @@ class Attempt:
     def verdict(self) -> str:
         change = self.change
         if self.had_no_effect:
-            return "taken out" if self.run and self.run.overreach else "no effect"
+            return "reverted alone" if self.run and self.run.overreach else "no effect"
         if change.key in self.rule.undone:
             return "kept, and gone since"
-        if self.fell_with_batch:
+        if self.was_reverted_with_batch:
             return "reverted with its batch"
         return "declined" if change.was_declined else change.state
 
     @property
     def own_reason(self) -> str | None:
-        """Where the reason that was given for the whole change does not speak of this fix."""
+        """Return a reason about this fix, if the change's own reason does not speak of it."""
         change, rule_id = self.change, self.rule.id
         if self.had_no_effect:
             return observed_failure(change, rule_id) or why_not_closed(change, rule_id)
-        if self.fell_with_batch:
+        if self.was_reverted_with_batch:
             culprit = culprit_of(change)
             blame = (
                 f"the harm began after the fix of {culprit}" if culprit else change.verdict.reason
@@ -94,19 +95,22 @@ class Attempt:
 
     @property
     def own_diffs(self) -> Sequence[FileDiff] | None:
-        """None where only the batch's are known."""
+        """Return the diffs of this fix alone, or None if only the whole batch's are known."""
         if not self.is_in_batch:
             return self.change.evidence.diffs or (self.run and self.run.diffs) or ()
         return self.run.diffs if self.run else ()
 
     @property
     def batch_diffs(self) -> list[FileDiff]:
+        """Return the whole batch's diffs of the files that this fix touched."""
         own = self.run.touched if self.run and not self.had_no_effect else ()
         return [diff for diff in self.change.evidence.diffs if diff.path in own]
 
 
 @dataclass(frozen=True)
 class Row:
+    """One rule in the table."""
+
     rule: RuleState
     verdict: RuleVerdict
     attempts: Sequence[Attempt]
@@ -130,7 +134,7 @@ class Row:
 
 
 def of_host(state: HostState, run: RunState, manual: Manual | None) -> list[Row]:
-    """The most pressing first."""
+    """Return the table's rows, the most pressing first."""
     rows = []
     for rule in state.rules.values():
         if rule.has_failed or rule.result in NO_VERDICT:
@@ -144,6 +148,7 @@ def of_host(state: HostState, run: RunState, manual: Manual | None) -> list[Row]
 def _tags(
     rule: RuleState, outcome: Outcome, attempts: Sequence[Attempt], run: RunState
 ) -> list[str]:
+    """Return the names of the page's filters that show this rule."""
     is_fixed, fails = outcome is Outcome.FIXED, rule.result is Result.FAIL
     holds = {
         "first": rule.failed_at_first,

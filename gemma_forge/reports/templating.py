@@ -1,4 +1,4 @@
-"""Pages that are one file each, need no network, and run only their own script."""
+"""Render HTML pages that are one file each, need no network, and run only their own script."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ from gemma_forge.reports.overview import duration
 
 
 def render(page: str, /, **values: object) -> str:
-    """From the templates `page`.html and, where they exist, `page`.css and `page`.js."""
+    """Render the template `page`.html, with `page`.css and `page`.js inlined if they exist."""
     script = _asset(f"{page}.js")
     styles = dict.fromkeys(("report.css", f"{page}.css"))
     return (

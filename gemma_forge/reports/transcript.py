@@ -27,6 +27,8 @@ POLL_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Line:
+    """One entry of a transcript, with the iteration that it belongs to."""
+
     iteration: Iteration
     endings: list[Ending]
     entry: ConversationEntry
@@ -43,7 +45,10 @@ class Line:
 
 
 def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[Line]:
-    """An iteration that is going on appears as soon as the filter admits it."""
+    """Yield the entries that the filter admits. With `follow`, go on until the run has ended.
+
+    An iteration that is still going on appears as soon as the filter admits it.
+    """
     conversation, seen = Conversation(), dict[int, int]()
     while True:
         goes_on = follow and liveness.is_alive(run.state_dir, run.id)
@@ -62,7 +67,7 @@ def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[L
 
 
 def format_call(call: RecordedCall) -> str:
-    """Scripts keep their lines."""
+    """Write a call with one argument a line. A script keeps its own lines, indented."""
     parts = [call.name]
     for name, value in call.arguments.items():
         shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -79,7 +84,10 @@ def json_lines(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
 
 
 def markdown(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
-    """Whatever a host or a model wrote stands in code, where no renderer takes it for markup."""
+    """Yield the transcript as Markdown.
+
+    Whatever a host or a model wrote is set as code, so that no renderer takes it for markup.
+    """
     yield f"# Run {run.id}\n\nTarget {_span(run.target)}, {run.mode}, {run.status}.\n"
     for line in found:
         if line.is_first:
@@ -109,6 +117,7 @@ def _blocks(entry: ConversationEntry) -> Iterator[str]:
 
 
 def _ticks(words: str, least: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", words))])
 
 

@@ -71,7 +71,7 @@ function filter() {
   }
 }
 
-// By a rule's id or by a STIG ID, which several rules may share.
+// Find rules by a rule's id or by a STIG ID. Several rules may share one STIG ID.
 function rulesNamed(name) {
   const wanted = name.toLowerCase().replace(/^(rule|stig)-/, "");
   return rules.filter((rule) => rule.dataset.names.trim().split(" ").includes(wanted));
