@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gemma_forge import text
+from gemma_forge.engine import counting
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Result, Results
-from gemma_forge.record import drift, enforcement, events
+from gemma_forge.record import drift, events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
-from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.scanning.scans import FullScan
 
@@ -46,19 +46,19 @@ def add(
     state, inspection = record.state, scan.inspection
     demands = {rule_id: known.demand for rule_id, known in facts.items()}
     scripts = {rule.id: rule.kept_script for rule in state.rules.values()}
-    read = {**seen.enforcement, **enforcement.by_site(demands, scripts)}
+    read = {**seen.enforcement, **counting.by_site(demands, scripts)}
     results, whole = dict(scan.results), None
     if inspection:
-        counted = enforcement.overlaid(results, enforcement.of_passing(results, read))
+        counted = counting.overlaid(results, counting.of_passing(results, read))
         requirements = {rule_id: known.stig_ids for rule_id, known in facts.items()}
         followed = {rule.id for rule in state.rules.values() if rule.has_failed}
-        results |= benchmark.disagreements(inspection.results, counted, requirements, followed)
+        results |= counting.disagreements(inspection.results, counted, requirements, followed)
         whole = events.BenchmarkScan(inspection.results, inspection.name, inspection.skips_platform)
         if inspection.arf:
             record.keep_arf(inspection.arf, of_benchmark=True)
     if scan.arf:
         record.keep_arf(scan.arf)
-    read, known_files = enforcement.of_passing(results, read), state.files or {}
+    read, known_files = counting.of_passing(results, read), state.files or {}
     files = drift.without_private_lines(seen.files, facts.values()) if seen.time else seen.files
     moved = (p for p in {*known_files, *files} if known_files.get(p) != files.get(p))
     scope = record.run.options.scope
@@ -83,7 +83,7 @@ def add(
 def _in_words(
     results: Results, read: Mapping[str, Enforcement], selected: Collection[str] | None
 ) -> str:
-    failing = [r for r, one in enforcement.overlaid(results, read).items() if one is Result.FAIL]
+    failing = [r for r, one in counting.overlaid(results, read).items() if one is Result.FAIL]
     said = f"{text.count(len(failing), 'finding')} on the host"
     if lacking := sum(results[rule_id] is Result.PASS for rule_id in failing):
         said += f" ({lacking} that the scanner passes, but not in force)"

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from gemma_forge.engine import counting
 from gemma_forge.record import enforcement
 from gemma_forge.run.connection import connect
-from gemma_forge.scap.content import benchmark
-from gemma_forge.scap.content.origin import RuleOrigin, origin_of, stig_id_of
+from gemma_forge.scap.content.origin import stig_id_of
 from gemma_forge.scap.scanning.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 from gemma_forge.site import rules as site_rules
@@ -21,13 +21,15 @@ async def scan(
         say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
         found = await target.scanner.first_scan()
         demands = {r.id: site_rules.with_site(site, r).demand for r in found.profile.values()}
-        read = await target.host.enforcement(demands, ()) | enforcement.by_site(demands, {})
-    in_force = enforcement.of_passing(found.results, read)
+        read = await target.host.enforcement(demands, ()) | counting.by_site(demands, {})
+    in_force = counting.of_passing(found.results, read)
     lacking = {r: why for r, one in in_force.items() if (why := enforcement.why_not_in_force(one))}
     stig_ids = {rule.id: rule.stig_ids for rule in found.profile.values() if rule.stig_ids}
     results = dict(found.results)
     if found.inspection:
-        counted = enforcement.overlaid(results, in_force)
-        results |= benchmark.disagreements(found.inspection.results, counted, stig_ids, ())
-        stig_ids |= {r: (stig_id_of(r),) for r in results if origin_of(r) is RuleOrigin.BENCHMARK}
+        counted = counting.overlaid(results, in_force)
+        inspected = found.inspection.results
+        of_benchmark = {rule_id: (stig_id_of(rule_id),) for rule_id in inspected}
+        results |= counting.disagreements(inspected, counted, stig_ids | of_benchmark, ())
+        stig_ids |= {r: ids for r, ids in of_benchmark.items() if r in results}
     return SavedScan(found.host_name, results, stig_ids, lacking)

@@ -3,17 +3,16 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from lxml import etree
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, TypeAdapter
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.on_host.role import role_scan
-from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
-from gemma_forge.protocol.messages.session import Identity
-from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol import codec, fetched_scan
+from gemma_forge.protocol.fetched_scan import ScanFacts
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.events import HostIdentified, OptionsGiven
@@ -38,29 +37,12 @@ from gemma_forge.site.waivers import Waiver
 _CURE = "Name the files that the playbook scan.yml has fetched, or run it again."
 
 
-class _About(BaseModel, frozen=True):
-    format: int
-    target: str
-    time: AwareDatetime
-    identity: Identity
-    boot: str
-    kept: list[Kept]
-    content: str
-    profile: str
-    tailoring: str
-    tailored: str
-    skips_platform: bool
-    enforcement: dict[str, Enforcement]
-    files: dict[str, RuleLines]
-    reviews: dict[str, str]
-
-
 def import_scan(
     path: Path, state_dir: Path, site: Site, waivers: Sequence[Waiver], watch: Listener
 ) -> DriftReport:
     """The caller has checked the record, once for all its files."""
     members = _members(path)
-    about = _about(members[role_scan.ABOUT], path)
+    about = _about(members[fetched_scan.ABOUT], path)
     found = _findings(members, about, path, site, waivers)
     _refuse_older(about, state_dir, path)
     given = OptionsGiven(mode=Mode.IMPORT, target=text.printable(about.target))
@@ -75,10 +57,12 @@ def import_scan(
 
 
 def _members(path: Path) -> dict[str, bytes]:
-    needed = (role_scan.ABOUT, role_scan.RESULTS, role_scan.ARF, role_scan.FIXES)
+    needed = (fetched_scan.ABOUT, fetched_scan.RESULTS, fetched_scan.ARF, fetched_scan.FIXES)
     with archives.reporting_damage(path, _CURE), path.open("rb") as file:
         archive = archives.open_zip(file)
-        listed = [m for m in archive.infolist() if m.filename in (*needed, role_scan.BENCHMARK_ARF)]
+        listed = [
+            m for m in archive.infolist() if m.filename in (*needed, fetched_scan.BENCHMARK_ARF)
+        ]
         archives.check_size(sum(m.file_size for m in listed), files.LARGEST_WHOLE, path, _CURE)
         members = {m.filename: archives.read_member(archive, m) for m in listed}
     if missing := [name for name in needed if name not in members]:
@@ -86,18 +70,29 @@ def _members(path: Path) -> dict[str, bytes]:
     return members
 
 
-def _about(data: bytes, path: Path) -> _About:
+def _about(data: bytes, path: Path) -> ScanFacts:
     try:
         told = files.parse_json(data, path, _CURE)
-        if told["format"] > role_scan.FORMAT:
+        if told["format"] > fetched_scan.FORMAT:
             raise UsageError(f"{path} is from a later release.", "Upgrade gemma-forge.")
-        return _About.model_validate(told)
+        about = codec.from_json(ScanFacts, told)
+        _time_of(about)  # so that a wrong time is reported here
+        return about
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise UsageError(f"{path} has a damaged {role_scan.ABOUT}.", _CURE) from error
+        raise UsageError(f"{path} has a damaged {fetched_scan.ABOUT}.", _CURE) from error
+
+
+def _time_of(about: ScanFacts) -> datetime:
+    """Return when the scan was made, or raise `ValueError`."""
+    return TypeAdapter(AwareDatetime).validate_python(about.time)
 
 
 def _findings(
-    members: Mapping[str, bytes], about: _About, path: Path, site: Site, waivers: Sequence[Waiver]
+    members: Mapping[str, bytes],
+    about: ScanFacts,
+    path: Path,
+    site: Site,
+    waivers: Sequence[Waiver],
 ) -> Findings:
     budget = files.Budget(path, _CURE)
 
@@ -111,8 +106,8 @@ def _findings(
         return stream
 
     benchmark = inspection = None
-    if disas := members.get(role_scan.BENCHMARK_ARF):
-        benchmark = Benchmark.of(stream_in(arf := parsed(role_scan.BENCHMARK_ARF)))
+    if disas := members.get(fetched_scan.BENCHMARK_ARF):
+        benchmark = Benchmark.of(stream_in(arf := parsed(fetched_scan.BENCHMARK_ARF)))
         found = {
             r: one for test in arf.iter("{*}TestResult") for r, one in results_in(test).items()
         }
@@ -123,30 +118,30 @@ def _findings(
             )
         name = benchmark.name
         inspection = Inspection(benchmark.under_our_ids(found), name, about.skips_platform, disas)
-    document = parsed(role_scan.RESULTS)
+    document = parsed(fetched_scan.RESULTS)
     scans.refuse_other_platform(results := read_results(document), about.content)
-    written = rules.read_fixes(members[role_scan.FIXES].decode(errors="replace"))
+    written = rules.read_fixes(members[fetched_scan.FIXES].decode(errors="replace"))
     fixes = {short_id(full_id): fix for full_id, fix in written.items()}
-    whole = FullScan(results, members[role_scan.ARF], inspection)
-    checks = Checks(stream_in(parsed(role_scan.ARF, "Benchmark", "ocil", "reports")))
+    whole = FullScan(results, members[fetched_scan.ARF], inspection)
+    checks = Checks(stream_in(parsed(fetched_scan.ARF, "Benchmark", "ocil", "reports")))
     scan = FirstScan.of(document, whole, fixes, checks, about.identity.host_name)
     tailoring = base64.b64decode(about.tailoring) or None
     setup = Setup(about.content, about.profile, tailoring, about.tailored, site.digest, benchmark)
     return Findings(scan, setup, site, waivers)
 
 
-def _host(about: _About) -> HostIdentified:
+def _host(about: ScanFacts) -> HostIdentified:
     identity = replace(about.identity, boot=about.boot)
-    return connection.identified(identity, about.kept, about.time)
+    return connection.identified(identity, about.kept, _time_of(about))
 
 
-def _refuse_older(about: _About, state_dir: Path, path: Path) -> None:
+def _refuse_older(about: ScanFacts, state_dir: Path, path: Path) -> None:
     state = reading.state_of_machine(state_dir, text.printable(about.target), _host(about))
     worked = (run.latest for run in state.runs.values() if run.changes or run.is_undo)
     known = max([*worked, *([state.last_scan.time] if state.last_scan else [])], default=None)
-    if known and about.time <= known:
+    if known and _time_of(about) <= known:
         raise UsageError(
-            f"{path} is from {about.time:%Y-%m-%d %H:%M} UTC, and the record already knows "
+            f"{path} is from {_time_of(about):%Y-%m-%d %H:%M} UTC, and the record already knows "
             f"{about.target} as of {known:%Y-%m-%d %H:%M}.",
             "Delete the file.",
         )
@@ -156,7 +151,7 @@ def _told(words: str) -> str:
     return text.printable(text.redact(words))
 
 
-def _seen(about: _About) -> Seen:
+def _seen(about: ScanFacts) -> Seen:
     read = {r: redacted(one) for r, one in about.enforcement.items()}
     lines = {path: redacted(one) for path, one in about.files.items()}
-    return Seen(read, lines, about.time)
+    return Seen(read, lines, _time_of(about))

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.engine.counting import disagreements
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.results import Result
-from gemma_forge.scap.content.benchmark import Benchmark, disagreements
+from gemma_forge.scap.content.benchmark import Benchmark
 from tests.support.small_benchmark import small_benchmark
 from tests.support.stig import shared, small_manual
 
@@ -44,5 +45,6 @@ def test_another_file_is_refused_with_what_it_is(make, cause):
 
 def test_a_failure_counts_alone_only_where_the_content_does_not_fail_too():
     theirs = {"disa_A": FAIL, "disa_B": FAIL, "disa_C": FAIL, "disa_D": PASS, "disa_E": PASS}
-    found = disagreements(theirs, {"a": FAIL, "b": PASS}, {"a": ["A"], "b": ["B"]}, ["disa_E"])
+    stig_ids = {"a": ["A"], "b": ["B"]} | {rule_id: [rule_id[-1]] for rule_id in theirs}
+    found = disagreements(theirs, {"a": FAIL, "b": PASS}, stig_ids, ["disa_E"])
     assert found == {"disa_B": FAIL, "disa_C": FAIL, "disa_E": PASS}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.errors import UsageError
-from gemma_forge.on_host.role import role_scan
+from gemma_forge.protocol import fetched_scan
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.tailoring import Tailoring
@@ -79,7 +79,7 @@ def test_a_zip_that_cannot_be_unpacked_within_a_bound_is_refused(method, count, 
 
 def test_a_fetched_scan_of_millions_of_empty_lists_is_refused_in_little_memory():
     with zipfile.ZipFile("x.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(role_scan.ABOUT, b"[" + b"[]," * 9_000_000 + b"[]]")
-        for name in (role_scan.RESULTS, role_scan.ARF, role_scan.FIXES):
+        archive.writestr(fetched_scan.ABOUT, b"[" + b"[]," * 9_000_000 + b"[]]")
+        for name in (fetched_scan.RESULTS, fetched_scan.ARF, fetched_scan.FIXES):
             archive.writestr(name, "")
     assert "256 MB of memory" in forge_in_little_memory("import", "x.zip").stderr

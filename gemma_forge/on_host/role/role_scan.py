@@ -9,14 +9,12 @@ import zipfile
 from gemma_forge.on_host.role.local_host import FOLDER, Json, RolloutError, expected_settings, oscap
 from gemma_forge.on_host.system import commands, current_boot
 from gemma_forge.protocol import codec
+from gemma_forge.protocol.fetched_scan import ABOUT, ARF, BENCHMARK_ARF, FIXES, FORMAT, RESULTS
 from gemma_forge.protocol.link import Router
 from gemma_forge.protocol.messages.inspection import CheckEnforcement, ReadRuleLines
 from gemma_forge.protocol.messages.session import ReadIdentity
 from gemma_forge.protocol.messages.undo import ListKept
 
-FORMAT = 1
-ABOUT, RESULTS, ARF, FIXES = "scan.json", "results.xml", "arf.xml", "fixes.sh"
-BENCHMARK_ARF = "benchmark-arf.xml"
 _EVIDENCE = ["eval", "--results", RESULTS, "--results-arf", ARF, "--thin-results"]
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gemma_forge.engine import counting
 from gemma_forge.protocol.results import Result, Results
-from gemma_forge.record import drift, enforcement, events
+from gemma_forge.record import drift, events
 from gemma_forge.record.change import Change
 from gemma_forge.record.replay import changes, selections
 from gemma_forge.record.replay.results import note_boot, observe, rule_of
@@ -30,7 +31,7 @@ class ScanReplayer:
 
     def apply(self, run: RunState, scan: events.Scanned) -> None:
         state, survey, is_first = self._state, self._survey, self._is_first
-        results = enforcement.overlaid(scan.results, scan.enforcement)
+        results = counting.overlaid(scan.results, scan.enforcement)
         # Drift shows in a run's first scan, or in a later one for the rules that it left out.
         compared = results if is_first else {r: results[r] for r in self._assumed if r in results}
         self._survey, self._is_first, self._assumed = None, False, scan.assumed

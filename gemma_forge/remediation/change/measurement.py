@@ -4,17 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
+from gemma_forge.engine import counting
+from gemma_forge.engine.counting import by_site, of_passing, overlaid
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.changes import Differences
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, FixRun
-from gemma_forge.record.enforcement import by_site, of_passing, overlaid
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote.diffs import FileDiff
-from gemma_forge.scap.content import benchmark
 from gemma_forge.scap.content.origin import RuleOrigin, benchmark_rule_id, stig_id_of
 from gemma_forge.scap.content.rules import Rule, paths_in
 from gemma_forge.scap.scanning import check_costs
@@ -111,7 +111,7 @@ def _with_disagreements(
     counted |= overlaid(own, of_passing(own, read))
     requirements = {r: task.rule.stig_ids for r, task in worklist.tasks.items()}
     theirs = {r: scanned[r] for r in inspected if r in scanned}
-    return {**own, **benchmark.disagreements(theirs, counted, requirements, ())}
+    return {**own, **counting.disagreements(theirs, counted, requirements, ())}
 
 
 def _moved_unscanned(read: Mapping[str, Enforcement], worklist: Worklist) -> Results:

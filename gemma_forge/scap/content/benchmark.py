@@ -1,7 +1,7 @@
 """Read DISA's SCAP benchmark, with which inspectors scan. Its checks are not those of SSG."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,12 +9,12 @@ from lxml import etree
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.scap import files
 from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.checks import Checks
-from gemma_forge.scap.content.origin import benchmark_rule_id, stig_id_of
+from gemma_forge.scap.content.origin import benchmark_rule_id
 from gemma_forge.scap.content.rules import Rule, read_rules
 from gemma_forge.scap.products.rhel9 import RHEL9, stig_ids
 from gemma_forge.scap.scanning.results import parse_xml, short_id
@@ -31,27 +31,6 @@ _OTHER_FILES = {
     "CHECKLIST": "a checklist",
     "Tailoring": "a tailoring file",
 }
-
-
-def disagreements(
-    results: Results,
-    of_content: Results,
-    requirements: Mapping[str, Sequence[str]],
-    followed: Collection[str],
-) -> Results:
-    """Select the benchmark's results that count as rules of their own.
-
-    Those are its failures for which no rule of the content fails too. `requirements` has the STIG
-    IDs of the content's rules. `followed` are the benchmark's rules that have counted before. They
-    go on counting, so that they can become fixed.
-    """
-    failing = (r for r, result in of_content.items() if result is Result.FAIL)
-    known = {stig_id for rule_id in failing for stig_id in requirements.get(rule_id, ())}
-    return {
-        rule_id: result
-        for rule_id, result in results.items()
-        if rule_id in followed or (result is Result.FAIL and stig_id_of(rule_id) not in known)
-    }
 
 
 @dataclass(frozen=True)
