@@ -59,27 +59,32 @@ def missing_key(site: Site, rule: Rule) -> str | None:
 
 def with_site(site: Site, rule: Rule) -> Rule:
     """Return the rule with the site's facts added to what it expects of the host."""
-    demand, key = rule.demand, key_of(rule.id)
     inputs = {name: value for name, value in rule.assigned.items() if _is_given(site, name)}
-    is_decided = key in site.facts and key and keys.by_name()[key].script
-    if key and is_decided:
-        inputs = {key: site.shown_facts[key]}
-    compared = (
-        v for name, v in rule.values.items() if _MADE_UP.search(v) and not _is_given(site, name)
+    decided_files: tuple[str, ...] = ()
+    needs_reboot = rule.fix_needs_reboot
+    name = key_of(rule.id)
+    if name and name in site.facts and (key := keys.by_name()[name]).script:
+        # Our built-in fix takes the place of the vendor's, and the site's fact is its only input.
+        inputs = {name: site.shown_facts[name]}
+        decided_files = key.decides
+        needs_reboot = needs_reboot or key.needs_reboot
+    placeholders = (
+        value
+        for value_name, value in rule.values.items()
+        if _MADE_UP.search(value) and not _is_given(site, value_name)
     )
-    demand = replace(
-        demand,
-        wanted=(*demand.wanted, *_wanted(site, rule.id)),
+    spec = replace(
+        rule.demand,
+        wanted=(*rule.demand.wanted, *_expected_settings(site, rule.id)),
         inputs=tuple(inputs.items()),
-        placeholder=next(compared, None),
-        decided=keys.by_name()[key].decides if key and is_decided else (),
+        placeholder=next(placeholders, None),
+        decided=decided_files,
         host_names=site.host_names,
     )
-    needs_reboot = bool(key and is_decided and keys.by_name()[key].needs_reboot)
-    return replace(rule, demand=demand, fix_needs_reboot=rule.fix_needs_reboot or needs_reboot)
+    return replace(rule, demand=spec, fix_needs_reboot=needs_reboot)
 
 
-def _wanted(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
+def _expected_settings(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:
     """Yield the settings that the running programs must have once the site's servers are set."""
 
     def required(program: str, name: str) -> ExpectedSetting:
