@@ -1,4 +1,4 @@
-"""Ask the person at the terminal about each change."""
+"""Ask the person at the terminal about each change, for `--approve`."""
 
 import asyncio
 import contextlib
@@ -26,12 +26,15 @@ SHOWN_LINES = 150  # a batch with more shows its scripts on request
 
 
 def _person() -> str:
+    """Return the name of the account that is answering, for the record."""
     with contextlib.suppress(KeyError):  # an account may have no name
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return f"uid {os.getuid()}"
 
 
 class Approver:
+    """Shows each change, and asks until it gets a valid answer."""
+
     def __init__(self, progress: Progress) -> None:
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             raise UsageError(
@@ -42,8 +45,9 @@ class Approver:
         self._console = Console(stderr=True, highlight=False)
 
     async def ask(self, proposal: Proposal) -> Answer:
+        """Return the person's answer. The end of the input counts as a request to stop."""
         with self._progress.paused():
-            show, ask = self._show, self._try_asking
+            show, ask = self._show, self._ask_to_apply
             if proposal.overreach:
                 show, ask = self._show_overreach, self._ask_to_overrule
             show(proposal)
@@ -76,6 +80,7 @@ class Approver:
         self._say(f"The fix for {names} is on the host now, and it {proposal.overreach}.")
 
     async def _ask_to_overrule(self, proposal: Proposal) -> Answer | None:
+        """Ask once whether to keep a change that goes beyond its rule. None means: ask again."""
         match (await self._input("Keep it all the same? [y]es, [n]o, [s]top: ")).lower():
             case "y" | "yes":
                 return Yes()
@@ -87,7 +92,8 @@ class Approver:
                 return Stop()
         return None
 
-    async def _try_asking(self, proposal: Proposal) -> Answer | None:
+    async def _ask_to_apply(self, proposal: Proposal) -> Answer | None:
+        """Ask once whether to apply the change. None means: ask again."""
         said = await self._input("Apply this change? [y]es, [n]o, [e]dit, [v]iew, [s]top: ")
         match said.lower():
             case "y" | "yes":
@@ -112,7 +118,7 @@ class Approver:
         return None
 
     async def _choose(self, proposal: Proposal, question: str) -> list[Fix]:
-        """Ask which of its fixes are meant. Returns none if a name is wrong."""
+        """Ask which of the change's fixes are meant. Return none if a name is wrong."""
         if len(proposal.fixes) == 1:
             return [*proposal.fixes]
         chosen = set()
@@ -129,6 +135,7 @@ class Approver:
         return [fix for fix in proposal.fixes if not chosen.isdisjoint(fix.rule_ids)]
 
     async def _edit(self, rule_id: str, script: str) -> Edit | None:
+        """Open the script in the person's editor. Return None if the result cannot be used."""
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "fix.sh")).write_text(script, "utf-8")
@@ -145,7 +152,7 @@ class Approver:
         return Edit(rule_id, edited)
 
     async def _input(self, question: str) -> str:
-        """Without blocking, since the lease on the host is renewed meanwhile."""
+        """Read a line without blocking the event loop, which must renew the claim on the host."""
         self._console.print(Text(question, "bold"), end="", soft_wrap=True)
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(sys.stdin, typed.set)

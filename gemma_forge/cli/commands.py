@@ -1,4 +1,4 @@
-"""What the commands that reach a host do, and print."""
+"""Carry out the commands that reach a host or a model server, and print their results."""
 
 import asyncio
 import json
@@ -32,6 +32,7 @@ _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "sk
 
 
 def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_json: bool) -> None:
+    """Do a run or a dry run. The run's summary is printed even if the run fails."""
     with failure_as_json(as_json):
         options = options.applying(SavedPlan.read(plan)) if plan else options
         options.check()
@@ -56,7 +57,7 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
 
 
 def _plan_files(name: Path) -> tuple[Path, Path]:
-    """The file to apply, and the page. An approved plan is never overwritten."""
+    """Name the plan's JSON file and its page. Refuse to overwrite a plan that may be approved."""
     stem = name.with_suffix("") if name.suffix.lower() in (".json", ".html") else name
     files = Path(f"{stem}.json"), Path(f"{stem}.html")
     if not stem.parent.is_dir() or any(path.exists() for path in files):
@@ -93,7 +94,7 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
         print(json.dumps(told | {"not_in_force": found.not_in_force}))
         return
     for rule_id in sorted(r for r, result in found.results.items() if result is Result.FAIL):
-        # DISA's rule ids say nothing without the STIG ID.
+        # DISA's rule ids are only numbers, so the STIG ID is printed beside them.
         also = found.stig_ids.get(rule_id, ()) if rule_id.startswith("SV-") else ()
         print(text.printable("  ".join(("fail", rule_id, *also))))
     for rule_id, why in sorted(found.not_in_force.items()):
@@ -116,6 +117,7 @@ def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
 
 
 def doctor(*, with_models: bool) -> bool:
+    """Print each check as it is made, and return whether none has failed."""
     settings = checked_settings()
     from gemma_forge.run.doctor import Check, Doctor, Verdict
 
@@ -130,6 +132,7 @@ def doctor(*, with_models: bool) -> bool:
 
 
 def probe(tries: int) -> bool:
+    """Probe each role's server, and return whether the agents can work with them."""
     settings = checked_settings()
     from gemma_forge.cli.probe_server import probe_servers
 

@@ -1,4 +1,4 @@
-"""`drift` and `import`."""
+"""Carry out `drift` and `import`, and print what has got worse."""
 
 import asyncio
 import json
@@ -16,6 +16,7 @@ from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.record import events
 from gemma_forge.record.run import Findings
 from gemma_forge.record.storage import database
+from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.run import drift as scanning
 from gemma_forge.run.drift import DriftReport, Worse
 from gemma_forge.run.scan_import import import_scan
@@ -26,6 +27,7 @@ MOST_LINES = 12  # of one file
 
 
 def drift(*, as_json: bool) -> int:
+    """Scan the host and print the report. Return the command's exit status."""
     with failure_as_json(as_json), display.Progress() as progress:
         report = asyncio.run(scanning.drift(checked_settings(), progress))
     if as_json:
@@ -36,6 +38,7 @@ def drift(*, as_json: bool) -> int:
 
 
 def import_scans(paths: Sequence[Path], *, delete: bool) -> None:
+    """Import each fetched scan. One that fails does not stop the others."""
     settings = checked_settings()
     site, given = site_file.read(settings.site), waivers.read(settings.waivers)
     found = [f for path in paths for f in (sorted(path.glob("*.zip")) if path.is_dir() else [path])]
@@ -57,7 +60,7 @@ def import_scans(paths: Sequence[Path], *, delete: bool) -> None:
             show_error(error)
             failed.append(path.name)
             continue
-        drifted = f" Drifted: {text.some(list(report.worse), 6)}." * bool(report.worse)
+        drifted = f" Drifted: {text.some(list(report.worse), 6)}." if report.worse else ""
         print(text.printable(f"{path.stem}: {text.count(report.findings, 'finding')}.{drifted}"))
         if delete:
             path.unlink()
@@ -88,12 +91,9 @@ def _section(console: Console, title: str, rules: Mapping[str, Worse]) -> None:
     if rules:
         console.print(f"\n{title}", style="bold")
     for rule_id, rule in rules.items():
-        about = [
-            *rule.stig_ids,
-            rule.severity,
-            f"{rule.was} -> {rule.now}",
-            *["waived"] * rule.waived,
-        ]
+        about = [*rule.stig_ids, rule.severity, f"{rule.was} -> {rule.now}"]
+        if rule.waived:
+            about.append("waived")
         named = Text.assemble(
             (f"  {text.printable(rule_id)}  ", "bold"), (text.printable(", ".join(about)), "dim")
         )
@@ -101,16 +101,25 @@ def _section(console: Console, title: str, rules: Mapping[str, Worse]) -> None:
         if rule.reason:
             hanging(console, Text("    "), Text(" ".join(text.printable(rule.reason).split())))
         for file in rule.files:
-            access = {(True, False): " is gone", (False, True): " is new"}.get(
-                (bool(file.old_access), bool(file.new_access)),
-                f": {file.old_access} -> {file.new_access}" * (file.old_access != file.new_access),
-            )
-            console.print(Text(text.printable(f"    {file.path}{access}")), soft_wrap=True)
-            lines = file.lines or ()
-            for line in lines[:MOST_LINES]:
-                style = "green" if line[0] == "+" else "red"
-                console.print(
-                    Text(text.printable(f"      {line[0]} {line[1:]}"), style), soft_wrap=True
-                )
-            if more := lines[MOST_LINES:]:
-                console.print(f"      and {len(more)} more, in --json", style="dim")
+            _show_file(console, file)
+
+
+def _show_file(console: Console, file: FileDiff) -> None:
+    console.print(Text(text.printable(f"    {file.path}{_how_it_changed(file)}")), soft_wrap=True)
+    lines = file.lines or ()
+    for line in lines[:MOST_LINES]:
+        style = "green" if line[0] == "+" else "red"
+        console.print(Text(text.printable(f"      {line[0]} {line[1:]}"), style), soft_wrap=True)
+    if more := lines[MOST_LINES:]:
+        console.print(f"      and {len(more)} more, in --json", style="dim")
+
+
+def _how_it_changed(file: FileDiff) -> str:
+    """Say whether the file is gone, is new, or has another mode or owner."""
+    if file.old_access == file.new_access:
+        return ""
+    if not file.new_access:
+        return " is gone"
+    if not file.old_access:
+        return " is new"
+    return f": {file.old_access} -> {file.new_access}"

@@ -1,4 +1,4 @@
-"""`export`, `verify` and `save-fix`."""
+"""Carry out `export`, `verify` and `save-fix`."""
 
 import re
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.cli import writing
-from gemma_forge.cli.choices import Export
 from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.flags.choices import Export
 from gemma_forge.cli.output import say, show_error, warn
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.export import ckl, cklb, evidence, package, rollout, verification
@@ -29,7 +29,9 @@ _SUFFIXES = {Export.CKL: ".ckl", Export.CKLB: ".cklb", Export.PACKAGE: ".zip"}
 
 
 @dataclass(frozen=True)
-class Wish:
+class ExportOptions:
+    """The flags that `export` was given."""
+
     form: Export
     output: Path
     run_id: str | None
@@ -40,9 +42,11 @@ class Wish:
 
     @property
     def is_assessed(self) -> bool:
+        """Tell whether the format gives each requirement a status, and so needs the waivers."""
         return self.form not in (Export.ANSIBLE, Export.ARF)
 
     def check(self) -> None:
+        """Refuse flags that do not go together."""
         if self.merge and not self.is_assessed:
             raise UsageError(
                 "A checklist is merged only into a checklist, a POA&M or a package.",
@@ -62,42 +66,44 @@ class Wish:
 
 
 class Exporter:
-    def __init__(self, wish: Wish) -> None:
-        wish.check()
-        self._wish, self._settings = wish, (settings := checked_settings())
-        self._run = reading.find(settings.state_dir, wish.run_id)
-        writing.refuse_the_record(wish.output, settings.state_dir)
-        is_assessed = wish.is_assessed
+    """Writes one export, for one host or for the fleet. It reads all its input first."""
+
+    def __init__(self, options: ExportOptions) -> None:
+        options.check()
+        self._options, self._settings = options, (settings := checked_settings())
+        self._run = reading.find(settings.state_dir, options.run_id)
+        writing.refuse_the_record(options.output, settings.state_dir)
+        is_assessed = options.is_assessed
         self._waivers = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
         self._site = site_file.read(settings.site if is_assessed else None)
         self._answers = self._site.answers if self._site.path else None
-        self._stig = manual.read(wish.stig) if wish.stig and is_assessed else None
-        if wish.form in _SUFFIXES:
+        self._stig = manual.read(options.stig) if options.stig and is_assessed else None
+        if options.form in _SUFFIXES:
             evidence.required_manual(self._stig)
         self._hosts = fleet.hosts(settings.state_dir)
-        departed = fleet.departed_names(self._hosts) if wish.is_fleet else set()
+        departed = fleet.departed_names(self._hosts) if options.is_fleet else set()
         self._poam = Poam(self._stig, departed)
 
     def one_host(self) -> None:
-        wish, run = self._wish, self._run
+        options, run = self._options, self._run
         name = next(host.name for host in self._hosts if any(r.id == run.id for r in host.runs))
-        self._export(name, run, wish.output, say)
+        self._export(name, run, options.output, say)
         self._write_poam()
-        source = f"run {run.id}" if wish.run_id and not wish.is_assessed else "all its runs"
-        say(f"Wrote {wish.output} for {name}, from {source}.")
+        source = f"run {run.id}" if options.run_id and not options.is_assessed else "all its runs"
+        say(f"Wrote {options.output} for {name}, from {source}.")
 
     def fleet(self) -> None:
-        """A host that cannot be exported stops no other."""
-        wish, failed = self._wish, []
+        """Export every current host. One that cannot be exported does not stop the others."""
+        options, failed = self._options, []
         current = {host.name: host.runs for host in self._hosts if host.is_current}
         if not current:
             raise UsageError("Every host of the record is retired.", "Name a run to export one.")
-        if wish.form is not Export.POAM:
-            with writing.reporting_faults(wish.output):
-                wish.output.mkdir(0o700, exist_ok=True)
+        if options.form is not Export.POAM:
+            with writing.reporting_faults(options.output):
+                options.output.mkdir(0o700, exist_ok=True)
         for name, runs in current.items():
             stem = re.sub(r"[^\w.-]+", "_", name).strip("_.")[:200]
-            output = wish.output / f"{stem}{_SUFFIXES.get(wish.form)}"
+            output = options.output / f"{stem}{_SUFFIXES.get(options.form)}"
             try:
                 self._export(name, reading.latest(runs), output, _about(name))
             except ForgeError as error:
@@ -105,49 +111,51 @@ class Exporter:
                 failed.append(name)
         if done := len(current) - len(failed):
             self._write_poam()
-            say(f"Wrote {wish.output} for {text.count(done, 'host')}.")
+            say(f"Wrote {options.output} for {text.count(done, 'host')}.")
         if failed:
-            raise ForgeError(f"It lacks {text.some(failed, 10)}.", "The errors above say why.")
+            raise ForgeError(f"Not exported: {text.some(failed, 10)}.", "The errors above say why.")
 
     def _export(self, name: str, run: StoredRun, output: Path, tell: Callable[[str], None]) -> None:
-        wish, settings, stig = self._wish, self._settings, self._stig
+        options, settings, stig = self._options, self._settings, self._stig
         state = reading.state_with_waivers(
             run, self._waivers, lambda words: tell(f"Warning: {words}")
         )
-        named = wish.run_id and run.id
-        terms = (settings.state_dir, named, output, stig, wish.merge, tell, self._answers)
+        named = options.run_id and run.id
+        terms = (settings.state_dir, named, output, stig, options.merge, tell, self._answers)
         request = ExportRequest(state, *terms)
-        if wish.form is Export.ANSIBLE:
+        if options.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):
                 number = rollout.write(state, named, helper_archive.build(), benchmark, output, say)
             changes = text.count(number, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
-        elif wish.form is Export.ARF:
+        elif options.form is Export.ARF:
             writing.replace(output, evidence.arf(request))
-        elif wish.form is Export.POAM:
+        elif options.form is Export.POAM:
             evidence.add_to_poam(self._poam, name, request)
-        elif wish.form is Export.PACKAGE:
+        elif options.form is Export.PACKAGE:
             report = report_page.render(state, run, stig)
             files = package.files_of(request, report, self._site, settings.waivers)
-            writing.replace(output, package.sealed(files, wish.key))
+            writing.replace(output, package.sealed(files, options.key))
         else:
-            write = cklb.write if wish.form is Export.CKLB else ckl.write
+            write = cklb.write if options.form is Export.CKLB else ckl.write
             filled = evidence.filled_checklist(request)
             writing.replace(output, write(evidence.required_manual(stig), filled))
 
     def _write_poam(self) -> None:
-        if self._wish.form is Export.POAM:
-            with writing.reporting_faults(output := self._wish.output):
+        if self._options.form is Export.POAM:
+            with writing.reporting_faults(output := self._options.output):
                 writing.replace(output, poam_file.updated(self._poam, output, say))
             say(f"{text.count(len(self._poam.requirements), 'open finding')}, by STIG ID.")
 
 
 def _about(host: str) -> Callable[[str], None]:
+    """Return a function that prints a message with the host's name before it."""
     return lambda words: say(f"{host}: {words}")
 
 
 def verify(path: Path, signers: Path | None) -> bool:
+    """Check a package, print what was found, and return whether it is whole."""
     if signers and not signers.is_file():
         raise ForgeError(f"There is no file {signers}.", "Name OpenSSH's allowed-signers file.")
     found = verification.verify(path, signers)
@@ -162,11 +170,12 @@ def verify(path: Path, signers: Path | None) -> bool:
         print(text.printable(f"It is signed by {found.signer}."))
     if not signers:
         cure = "Give --signers to check whose key that is." if found.signer else "It is not signed."
-        warn(f"anyone could have made it. {cure}")
+        warn(f"anyone could have made this package. {cure}")
     return True
 
 
 def save_fix(rule: str, run_id: str | None) -> None:
+    """Copy the Worker's kept script for a rule into the site's folder of fixes."""
     settings = checked_settings()
     if not (folder := site_file.read(settings.site).fixes_folder):
         cure = "Set FORGE_SITE to a site file whose `fixes` names a folder."

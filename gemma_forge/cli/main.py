@@ -1,4 +1,7 @@
-"""The `gemma-forge` command line. Each command imports its work, so that `probe FILE` is quick."""
+"""The `gemma-forge` command, with the flags of the commands that reach a host.
+
+Each command imports its work only when it runs, so that `--help` and `probe FILE` are quick.
+"""
 
 import signal
 import sys
@@ -7,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from gemma_forge.cli import output, review_flags, tuning_flags
-from gemma_forge.cli.choices import AsJson, Severity
-from gemma_forge.cli.plain_flags import PlainFlagsGroup
+from gemma_forge.cli import output
+from gemma_forge.cli.flags import review, tuning
+from gemma_forge.cli.flags.choices import AsJson, Severity
+from gemma_forge.cli.flags.plain_help import PlainFlagsGroup
 from gemma_forge.errors import ForgeError
 
 app = typer.Typer(
@@ -18,12 +22,12 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     cls=PlainFlagsGroup,
-    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
 )
 lab_app = typer.Typer(help="The embedded target. Needs root.", no_args_is_help=True)
 app.add_typer(lab_app, name="lab")
-app.add_typer(review_flags.app)
-app.add_typer(tuning_flags.app)
+app.add_typer(review.app)
+app.add_typer(tuning.app)
 
 
 def _print_version(is_asked_for: bool) -> None:
@@ -170,16 +174,14 @@ def undo(
     ] = None,
     rule: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="GLOB", help="Take back only these rules' fixes, of any run. Repeatable."
-        ),
+        typer.Option(metavar="GLOB", help="Undo only these rules' fixes, of any run. Repeatable."),
     ] = None,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Show what would go, and what would stay. Change nothing."),
     ] = False,
 ) -> None:
-    """Take a run's kept changes back. A rule that is in conflict stays, and is named."""
+    """Undo a run's kept changes. A rule that is in conflict stays, and is named."""
     from gemma_forge.cli import commands
 
     commands.undo(run, rule or (), is_dry=dry_run)
@@ -269,8 +271,9 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    """Run the command. An expected failure is printed with its cause and cure, and no traceback."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # asyncio's own handler could not break into a download or a build.
+    # Raise at once on a signal. asyncio's own handler could not interrupt a download or a build.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

@@ -1,4 +1,4 @@
-"""Plain messages. Text from hosts and models goes through `Text`, so it is never markup."""
+"""Print short messages. Text from hosts and models is wrapped in `Text`, so it is never markup."""
 
 import contextlib
 import json
@@ -24,6 +24,7 @@ ACTOR_STYLES = {
 
 
 def say(words: str) -> None:
+    """Print a line on standard error, which leaves standard output to the result."""
     Console(stderr=True).print(Text(text.printable(words)), soft_wrap=True)
 
 
@@ -38,7 +39,7 @@ def show_error(error: ForgeError) -> None:
 
 
 def hanging(console: Console, head: Text, body: Text) -> None:
-    """On a terminal the body wraps beside the head. In a pipe it stays one line, for grep."""
+    """Print a head and a body with a hanging indent. In a pipe they stay one line, for grep."""
     if not console.is_terminal:
         console.print(head + body, soft_wrap=True)
         return
@@ -50,13 +51,14 @@ def hanging(console: Console, head: Text, body: Text) -> None:
 
 
 def row(label: str, words: str, style: str = "", width: int = 13) -> None:
+    """Print a label and its text as one row of two columns."""
     head = Text(f"{label:<{width}} ", style or "bold")
     hanging(Console(), head, Text(" ".join(text.printable(words).split())))
 
 
 @contextlib.contextmanager
 def failure_as_json(as_json: bool) -> Iterator[None]:
-    """With --json, standard output holds one object even when there is no result."""
+    """Print a failure as JSON too, so that with --json standard output always holds an object."""
     try:
         yield
     except ForgeError as error:

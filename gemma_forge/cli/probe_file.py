@@ -1,4 +1,4 @@
-"""`probe FILE`, and the diagnosis that every probe ends with. Imports nothing slow."""
+"""Carry out `probe FILE`, and print the diagnosis that ends every probe. No import is slow."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from gemma_forge.models.probing.faults import LayerFault
 
 
 def probe_file(path: Path) -> bool:
+    """Check the chat template in a model file, and return whether the agents can work with it."""
     header = gguf_header.read(path)
     row("File", f"{path}; architecture {header.architecture or 'not stated'}")
     row("Template", str(header.template or "none"))
@@ -17,7 +18,7 @@ def probe_file(path: Path) -> bool:
 
 
 def show_diagnosis(found: Sequence[LayerFault]) -> bool:
-    """Returns whether the agents can work."""
+    """Print each fault with its cure, and return whether the agents can work."""
     print()
     for fault in found:
         label, style = ("Fault", "bold red") if fault.fatal else ("Warning", "bold yellow")

@@ -1,4 +1,4 @@
-"""`probe`, for the server of each role."""
+"""Carry out `probe` on the server of each role, and print what it shows."""
 
 from rich.console import Console
 from rich.table import Table
@@ -14,6 +14,7 @@ from gemma_forge.settings import Role, Settings
 
 
 async def probe_servers(settings: Settings, tries: int) -> bool:
+    """Probe each server once, and return whether the agents can work with them all."""
     servers = await role_models.check_servers(settings, say)
     usable = True
     async with role_models.serving(servers, settings, say, warn) as models:

@@ -1,4 +1,4 @@
-"""`runs`, `transcript` and `report`."""
+"""Carry out `runs`, `transcript` and `report`."""
 
 import contextlib
 import json
@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.cli.choices import Form
 from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.flags.choices import Form
 from gemma_forge.cli.output import say, warn
 from gemma_forge.cli.views import transcript_view
 from gemma_forge.errors import UsageError
@@ -45,6 +45,8 @@ def runs(*, as_json: bool) -> None:
 
 
 def _table(found: Iterable[Overview], *, stacked: bool) -> Table:
+    """Make the table of runs. With `stacked`, each cell holds two values, for a narrow terminal."""
+
     def cells(*texts: Text) -> Iterable[Text]:
         pairs = zip(texts[::2], texts[1::2], strict=True)
         return [Text("\n").join(pair) for pair in pairs] if stacked else texts
@@ -81,6 +83,7 @@ def show_transcript(
 
 
 def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
+    """Print the request that the model got in one turn of a run."""
     run = reading.find(checked_settings().state_dir, run_id)
     _, body = run.request(turn)
     with _written(output, run.state_dir) as file:
@@ -96,7 +99,7 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     except DamagedRecordError:
         raise
     except UsageError as error:
-        warn(f"FORGE_WAIVERS is not used, but the waivers on record. {error}")
+        warn(f"FORGE_WAIVERS is not used. The report shows the waivers on record. {error}")
         state = reading.state_with_waivers(run, None, warn)
     html = report_page.render(state, run, disas)
     with _written(output, run.state_dir) as file:
@@ -105,6 +108,7 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
 
 
 def _saying_if_none(lines: Iterator[transcript.Line]) -> Iterator[transcript.Line]:
+    """Pass the lines on, and tell the user if there are none."""
     if first := next(lines, None):
         yield first
         yield from lines
@@ -114,7 +118,10 @@ def _saying_if_none(lines: Iterator[transcript.Line]) -> Iterator[transcript.Lin
 
 @contextlib.contextmanager
 def _written(output: Path | None, state_dir: Path) -> Iterator[TextIO]:
-    """Only its owner can read a new file, since it lists the host's weak points."""
+    """Open the output file, or else give standard output.
+
+    Only its owner can read a new file, since it lists the host's weak points.
+    """
     if output is None:
         yield sys.stdout
         return

@@ -1,4 +1,4 @@
-"""`replay`, `eval` and `add-case`."""
+"""Carry out `replay`, `eval` and `add-case`."""
 
 import asyncio
 import json
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from gemma_forge.cli.choices import Split
 from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.flags.choices import Split
 from gemma_forge.cli.output import say, warn
 from gemma_forge.cli.views import tuning_view
 from gemma_forge.errors import UsageError
@@ -22,7 +22,10 @@ from gemma_forge.tuning.cases import Case
 
 
 def settings_with(model: str | None, base_url: str | None) -> Settings:
-    """For every role. Another server gets neither the model's name nor the key of the usual one."""
+    """Load the settings with this model or server for every role.
+
+    Another server is sent neither the usual server's key nor its model's name.
+    """
     given = {"model": model} if model else {}
     if base_url:
         given = {"base_url": base_url, "model": model or "", "api_key": ""}
@@ -31,6 +34,7 @@ def settings_with(model: str | None, base_url: str | None) -> Settings:
 
 
 def _folder(named: str | None, settings: Settings) -> Path | None:
+    """Return the folder of instructions that a flag names. None stands for the defaults."""
     if named is None:
         return settings.instructions_dir
     return None if named.lower() == DEFAULT else Path(named).expanduser()
@@ -50,6 +54,7 @@ def replay(
 def choose_cases(
     settings: Settings, folder: Path | None, split: Split, globs: Sequence[str]
 ) -> dict[str, Case]:
+    """Return the cases of the split whose name, kind or role matches one of the globs."""
     known = cases.load(settings.state_dir, folder)
     chosen = {
         name: case

@@ -9,12 +9,14 @@ from gemma_forge.errors import UsageError
 
 
 def refuse_the_record(path: Path, state_dir: Path) -> None:
+    """Refuse an output path that would overwrite the record's database."""
     if path.resolve() in (own.resolve() for own in state_dir.glob("runs.sqlite*")):
         raise UsageError(f"{path} is the record itself.", "Name another file.")
 
 
 @contextlib.contextmanager
 def reporting_faults(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into an error that names the path and the cure."""
     try:
         yield
     except OSError as error:

@@ -89,6 +89,6 @@ def test_a_host_without_evidence_stops_no_other_checklist(site):
     site.crash(at=2)
     stig = small_manual(*site.stig_ids.values())
     ended = site.command("export", "--fleet", "--format", "cklb", "--stig", stig, "--output", "all")
-    assert ended.error.cause == "It lacks web2."
+    assert ended.error.cause == "Not exported: web2."
     [written] = Path("all").iterdir()
     assert json.loads(written.read_text())["target_data"]["host_name"] == written.stem == "web1"

@@ -1,1 +1,1 @@
-"""What a person sees on the terminal, in one module for each subject. `display` shows a run."""
+"""Lay out longer output for the terminal, one subject a module. `display` shows a run."""

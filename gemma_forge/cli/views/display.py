@@ -1,4 +1,4 @@
-"""What a person sees of a run."""
+"""Show a run on the terminal: its progress while it works, and its summary at the end."""
 
 import contextlib
 import textwrap
@@ -49,7 +49,7 @@ def _line(words: str, tokens: int = 200) -> str:
 
 
 class Progress:
-    """A line for each decision on standard error, above a live status line."""
+    """Prints a line for each decision on standard error, above a live status line."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True)
@@ -68,6 +68,7 @@ class Progress:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
+        """Hide the status line while a person is asked something."""
         self._live.stop()
         try:
             yield
@@ -82,7 +83,7 @@ class Progress:
                 f"{findings.selected} left in the selection, {findings.on_host} on the host"
             )
         if event.kind is Kind.START:
-            self._live.start()  # not before: set-up prints progress of its own
+            self._live.start()  # only now, because set-up prints its own progress
         doing = "is thinking" if event.kind is Kind.MODEL_REQUEST else "is working"
         self._spinner.update(text=Text(f"Findings: {self._left} | {event.actor} {doing}"))
         if event.kind in VERBS and (event.text or event.kind is not Kind.MEMORY):
@@ -95,7 +96,7 @@ class Progress:
             (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
         )
         left = f" ({self._left})" if event.kind is Kind.KEEP else ""
-        words = event.text if event.kind is Kind.COPY else _line(event.text)  # no path is cut
+        words = event.text if event.kind is Kind.COPY else _line(event.text)  # keep paths whole
         body = Text.assemble((verb and f"{verb} ", style), words, (left, "green"))
         hanging(self._console, head, body)
 
@@ -152,6 +153,7 @@ def show_summary(summary: Summary) -> None:
 
 
 def _show_copies(console: Console, notices: Sequence[Notice]) -> None:
+    """List the files in which a restore met what may be someone else's work, by reason."""
     if notices:
         console.print("\nWhat may be someone else's work", style="bold")
     for reason, group in by_reason(dict.fromkeys(notices)).items():

@@ -1,4 +1,4 @@
-"""What a person sees of a change before it is made."""
+"""Show changes before they are made, for a dry run and for `--approve`."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -14,7 +14,7 @@ _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
 
 
 def show(steps: Sequence[Step], on_host: int) -> None:
-    """The overview comes first, because a whole profile's scripts fill 35,000 lines."""
+    """Print a dry run's plan. An overview comes first, since the scripts can fill 35,000 lines."""
     console = Console(highlight=False)
     console.print(_totals(steps, on_host))
     groups = [list(group) for _, group in groupby(steps, lambda step: step.change)]

@@ -1,4 +1,4 @@
-"""A conversation on a terminal."""
+"""Print a run's conversation on a terminal."""
 
 from collections.abc import Iterable
 
@@ -33,7 +33,7 @@ def _heading(line: Line, console: Console) -> None:
 
 def _entry(entry: ConversationEntry, console: Console) -> None:
     def row(head: Text, words: str, style: str = "", mark: str = "") -> None:
-        """Every line is indented and marked, so that no text can pose as another speaker."""
+        """Print text indented and marked on every line, so that it cannot pose as a speaker."""
         for part in text.printable(words).splitlines():
             head.truncate(_WIDTH, pad=True)
             hanging(console, head + Text(mark, "dim"), Text(part, style))

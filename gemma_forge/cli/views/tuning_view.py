@@ -1,4 +1,4 @@
-"""What a person sees of `replay` and `eval`."""
+"""Print the results of `replay` and `eval`."""
 
 from collections.abc import Callable, Mapping
 
@@ -46,7 +46,8 @@ def show_replay(result: Replay) -> None:
     for label, read in rows.items():
         cells = [read(d) if d else "no reply" for d in (result.recorded, result.replayed)]
         if any(cells):
-            table.add_row(label, *(_plain(cell, "bold" * (label == "Decision")) for cell in cells))
+            style = "bold" if label == "Decision" else ""
+            table.add_row(label, *(_plain(cell, style) for cell in cells))
     console.print(table)
     before, now = result.recorded.calls if result.recorded else (), result.replayed.calls
     if [call.name for call in before] != [call.name for call in now]:
@@ -103,7 +104,11 @@ def show_evaluation(result: Evaluation, cases: Mapping[str, Case]) -> None:
         console.print(_plain(f"Wrong in {name}", "yellow") + _plain(f" (right: {wanted})", "dim"))
         console.print(_plain(f"  {made}"), soft_wrap=True)
     if gain := result.gain:
-        verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not shown to differ"
+        verdict = "not shown to differ"
+        if gain.low > 0:
+            verdict = "better"
+        elif gain.high < 0:
+            verdict = "worse"
         points = f"{100 * gain.value:+.0f} points ({100 * gain.low:+.0f} to {100 * gain.high:+.0f})"
         against = f"{first.instructions} against {result.scores[1].instructions}"
         console.print(_plain(f"\n{against}: {points}, {verdict}.", "bold"))

@@ -6,6 +6,8 @@ from typer.core import TyperGroup
 
 
 class PlainFlagsGroup(TyperGroup):
+    """A group of commands whose help shows no type after a flag that takes no value."""
+
     def make_context(self, *arguments: Any, **options: Any) -> Any:
         _hide_types(self, self.context_class(self))
         return super().make_context(*arguments, **options)

@@ -1,11 +1,11 @@
-"""The flags of the commands that tune the agents' instructions."""
+"""Declare the commands that tune the agents' instructions, and their flags."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gemma_forge.cli.choices import AsJson, RunId, Split
+from gemma_forge.cli.flags.choices import AsJson, RunId, Split
 
 app = typer.Typer()
 PANEL = "Tune"

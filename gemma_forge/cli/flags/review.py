@@ -1,11 +1,11 @@
-"""The flags of the commands that review a run."""
+"""Declare the commands that read the record, and their flags."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gemma_forge.cli.choices import AsJson, Export, Form, RunId
+from gemma_forge.cli.flags.choices import AsJson, Export, Form, RunId
 from gemma_forge.record.enums import Actor, Ending
 
 app = typer.Typer()
@@ -99,7 +99,8 @@ def export(
     """Write a host's evidence for an assessor, or its fixes as an Ansible role."""
     from gemma_forge.cli import exporting
 
-    exporter = exporting.Exporter(exporting.Wish(form, output, run, stig, merge, sign, fleet))
+    options = exporting.ExportOptions(form, output, run, stig, merge, sign, fleet)
+    exporter = exporting.Exporter(options)
     if fleet:
         exporter.fleet()
     else:
@@ -125,9 +126,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each host of the record with its open findings, drift, waivers and last scan."""
-    from gemma_forge.cli.views import status_view
+    from gemma_forge.cli import status as fleet_status
 
-    status_view.status(output, as_json=as_json)
+    fleet_status.status(output, as_json=as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -135,9 +136,9 @@ def retire(
     host: Annotated[str, typer.Argument(help="Its name in `status`, its target, or a run on it.")],
 ) -> None:
     """Take a host out of `status` and the fleet's exports. Its record stays."""
-    from gemma_forge.cli.views import status_view
+    from gemma_forge.cli import status as fleet_status
 
-    status_view.retire(host)
+    fleet_status.retire(host)
 
 
 @app.command("import", rich_help_panel=PANEL)

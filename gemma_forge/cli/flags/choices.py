@@ -1,4 +1,4 @@
-"""Values of flags, apart from the commands so that `--help` imports none of those."""
+"""The flags that several commands share, and the values that flags can have."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -10,12 +10,16 @@ RunId = Annotated[str | None, typer.Argument(help="A run's id. Default: the late
 
 
 class Form(StrEnum):
+    """A format in which `transcript` can write."""
+
     TEXT = "text"
     MARKDOWN = "markdown"
     JSONL = "jsonl"
 
 
 class Split(StrEnum):
+    """The part of the cases that `eval` uses."""
+
     ALL = "all"
     TUNE = "tune"
     TEST = "test"
@@ -28,6 +32,8 @@ class Severity(StrEnum):
 
 
 class Export(StrEnum):
+    """A format in which `export` can write."""
+
     CKLB = "cklb"
     CKL = "ckl"
     POAM = "poam"

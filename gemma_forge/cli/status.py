@@ -1,4 +1,4 @@
-"""`status` and `retire`."""
+"""Carry out `status` and `retire`, and print the table of hosts."""
 
 import json
 import sys
@@ -63,7 +63,11 @@ def retire(name: str) -> None:
 
 
 def _name_the_others(others: Sequence[FleetHost]) -> None:
-    """A person knows what they have retired, but not what was taken for replaced."""
+    """Mention the hosts that are left out.
+
+    Retired ones are only counted, since a person did that. Those that the record takes for replaced
+    are named.
+    """
     if replaced := [host.name for host in others if not host.is_retired]:
         printing.say(f"Left out, since a newer machine has their place: {text.some(replaced, 5)}.")
     if retired := len(others) - len(replaced):
@@ -88,7 +92,7 @@ def _show(rows: Sequence[HostRow]) -> None:
     console = Console(highlight=False)
     width = max(len("Host"), *(len(row.name) for row in rows))
     with_runs = not sys.stdout.isatty() or console.width >= width + 76
-    head = f"{'Host':<{width}}  {_COLUMNS}{'   Run' * with_runs}"
+    head = f"{'Host':<{width}}  {_COLUMNS}{'   Run' if with_runs else ''}"
     lines = [Text(head, "bold"), *(_line(row, width, with_runs=with_runs) for row in rows)]
     console.print(Text("\n").join(lines), soft_wrap=True)
     if shared := fleet.shared_findings(rows)[:SHARED_FINDINGS]:
@@ -107,7 +111,7 @@ def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
         (f"{len(row.drifted) or '-':>7}", "bold red" if row.drifted else "dim"),
         (f"{len(row.expiring) or '-':>10}  ", "yellow" if row.expiring else "dim"),
         (f"{scanned:%Y-%m-%d}" if scanned else "never     ", "yellow" if row.is_stale else ""),
-        (f"  {row.run_id}" * with_runs, "dim"),
+        (f"  {row.run_id}" if with_runs else "", "dim"),
     )
     details = [
         f"Drifted: {text.some(row.drifted, 6)}" if row.drifted else "",
