@@ -11,13 +11,13 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from gemma_forge.on_host.boot import entries, menu, units
 from gemma_forge.on_host.boot.entries import BOOT, BootEntry
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import commands, current_boot, files, mounts
+from gemma_forge.on_host.system import current_boot, files, mounts
 from gemma_forge.on_host.system.commands import run
 
 # On the root file system, because the fallback boot mounts the others by what is saved here.
@@ -96,7 +96,12 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     trial = BootEntry(
         new.kernel, [*new.images, _in_grub(str(deadline))], [*new.options, *_TRIAL_OPTIONS]
     )
-    saved = {"good": good, "seconds": seconds, "panic": files.text_of(_PANIC), "mounts": _disks()}
+    saved = {
+        "good": good,
+        "seconds": seconds,
+        "panic": files.text_of(_PANIC),
+        "mounts": mounts.disks(),
+    }
     saved["armed_in"] = current_boot.boot_id()
     units.install(seconds, shutil.copyfile(store_dir.HELPER, f"{FOLDER}/helper.pyz"))
     store_dir.save(_SAVED, saved)
@@ -104,14 +109,6 @@ def _install(seconds: int, earlier: Mapping[str, str]) -> None:
     menu.set_script(menu.script(good._replace(options=[*good.options, *_FALLBACK_OPTIONS]), trial))
     if entries.is_unparsable(menu.CUSTOM):
         raise OSError(f"GRUB cannot parse {menu.CUSTOM}")
-
-
-def _disks() -> list[Sequence[str]]:
-    """List the UUID and the mount point of each local file system, parents first."""
-    columns = ["--noheadings", "--raw", "--output", "UUID,FSROOT,TARGET"]
-    listed = commands.output("findmnt", *columns, "--types", ",".join(mounts.DISKS))
-    rows = map(str.split, listed.splitlines())
-    return [row[::2] for row in sorted(rows, key=lambda row: row[-1]) if row[1:-1] == ["/"]]
 
 
 def is_armed() -> bool:

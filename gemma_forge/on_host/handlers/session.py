@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import glob
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from gemma_forge.on_host.checkpoint import readiness, watchdog
 from gemma_forge.on_host.checkpoint.claim import Claim, SessionConfig
 from gemma_forge.on_host.probes import password
 from gemma_forge.on_host.store import legacy, store_dir
-from gemma_forge.on_host.system import commands, current_boot, files, identity
+from gemma_forge.on_host.system import commands, current_boot, identity, processes
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.session import (
     Access,
@@ -101,8 +100,7 @@ def _has_unrestored_change() -> bool:
 
 
 def _capacity() -> Capacity:
-    spare = re.findall(r"MemAvailable:\s+(\d+)", files.text_of("/proc/meminfo"))
-    return Capacity(cores=len(os.sched_getaffinity(0)), spare_bytes=int(spare[0]) << 10)
+    return Capacity(cores=len(os.sched_getaffinity(0)), spare_bytes=processes.available_memory())
 
 
 def _readiness(request: CheckReadiness) -> Readiness:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.commands import run
+from gemma_forge.on_host.system import commands, files
 
 DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
 # Mounts in these places, and of these types, come and go while the host does its usual work.
@@ -66,7 +66,27 @@ def read() -> dict[str, list[str]]:
 
 def device(source: str) -> str:
     """Return the device that a source in fstab stands for, such as `UUID=…`. A path stays."""
-    return run(["findfs", source]).stdout.strip() if "=" in source else source
+    return commands.run(["findfs", source]).stdout.strip() if "=" in source else source
+
+
+def disks() -> list[tuple[str, str]]:
+    """List the UUID and the mount point of each local file system, parents first."""
+    columns = ["--noheadings", "--raw", "--output", "UUID,FSROOT,TARGET"]
+    return parse_disks(commands.output("findmnt", *columns, "--types", ",".join(DISKS)))
+
+
+def parse_disks(listed: str) -> list[tuple[str, str]]:
+    """Parse the output of `findmnt --raw`, which writes unusual bytes in hexadecimal.
+
+    A bind mount of a folder is left out, and so is a file system that has no UUID.
+    """
+    found = []
+    for line in listed.splitlines():
+        uuid, root, point = line.split(" ")
+        if uuid and root == "/":
+            raw = re.sub(rb"\\x(..)", lambda byte: bytes([int(byte[1], 16)]), point.encode())
+            found.append((uuid, os.fsdecode(raw)))
+    return sorted(found, key=lambda disk: disk[1])
 
 
 def parse_mountinfo(text: str) -> list[Mount]:

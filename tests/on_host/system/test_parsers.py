@@ -83,6 +83,16 @@ def test_fstab_with_escapes_comments_and_damage():
     ]
 
 
+def test_disks_come_parents_first_with_points_that_can_be_mounted_again():
+    disks = mounts.parse_disks(sample("written/findmnt.txt"))
+    assert [(uuid[-4:], point) for uuid, point in disks] == [
+        ("0001", "/"),
+        ("0002", "/boot"),
+        ("2C3D", "/boot/efi"),
+        ("0003", "/srv/my café"),
+    ]
+
+
 def test_users():
     users = accounts.parse_passwd(sample("recorded/passwd.txt"))
     assert list(users) == ["root", "_apt", "nobody", "postgres"]
