@@ -12,8 +12,8 @@ from lxml import etree
 
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Condition, Unmet, Way
-from gemma_forge.scap.oval.oval_results import OvalResults
-from gemma_forge.scap.oval.oval_tests import condition_of
+from gemma_forge.scap.oval.failed_tests import condition_of
+from gemma_forge.scap.oval.results_file import OvalResults
 
 MOST_WAYS = 2
 _WAYS_WEIGHED = 6

@@ -15,19 +15,14 @@ from gemma_forge.scap.products import systems
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning import oscap
 from gemma_forge.scap.scanning.inspector import Inspector
-from gemma_forge.scap.scanning.oscap import (
-    Source,
-    complaint,
-)
-from gemma_forge.scap.scanning.results import (
-    parse_content,
-)
+from gemma_forge.scap.scanning.oscap import Source, complaint
+from gemma_forge.scap.scanning.results import parse_content
 from gemma_forge.scap.scanning.scanner import QUICK_SECONDS, ContentFile, Scanner
 from gemma_forge.settings import Settings
 
 DEFAULT_PROFILE = "stig"
 MOST_LANES = 2  # scanners at once; the app needs cores too
-LANE_BYTES = 2 << 30  # of spare memory, for each
+LANE_BYTES = 2 << 30  # the spare memory that each scanner needs
 
 ChooseValues = Callable[[Mapping[str, Value]], Mapping[str, str]]
 
@@ -100,6 +95,7 @@ async def _vendor_fixes(host: Host, source: Source) -> Mapping[str, str | None]:
 
 
 async def scanner_version(host: Host) -> str:
+    """Return the first line of `oscap --version`. Refuse a host on which oscap does not run."""
     done = await host.run(["oscap", "--version"], QUICK_SECONDS)
     if done.status:
         raise ForgeError(

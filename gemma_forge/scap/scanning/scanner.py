@@ -20,7 +20,7 @@ from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval import ways_to_pass
 from gemma_forge.scap.oval.conditions import Unmet
-from gemma_forge.scap.oval.oval_results import OvalResults
+from gemma_forge.scap.oval.results_file import OvalResults
 from gemma_forge.scap.scanning import lanes, oscap, scans
 from gemma_forge.scap.scanning.inspector import Inspector
 from gemma_forge.scap.scanning.oscap import (
@@ -165,7 +165,10 @@ class Scanner(EvidenceScanner):
         return await self._scan_profile(commands, options)
 
     async def applicable_content(self) -> Mapping[str, Rule]:
-        """A few quick rules usually show that the content applies, without a full scan."""
+        """Return the content's rules, after making sure that the content applies to the host.
+
+        A few quick rules usually show that. Only if they do not is the whole profile scanned.
+        """
         quick = [SSG_PREFIX + rule_id for rule_id in self.fixes if rule_id.startswith("package_")]
         disas = self.benchmark.rules if self.benchmark else {}
         with contextlib.suppress(ForgeError):
@@ -175,6 +178,7 @@ class Scanner(EvidenceScanner):
         return {**(await self.first_scan()).content, **disas}
 
     async def scan(self, only: Collection[Rule]) -> Results:
+        """Scan only these rules, each with the content or with the benchmark."""
         own, disas = (
             [r for r in only if r.origin is RuleOrigin.CONTENT],
             [r for r in only if r.origin is RuleOrigin.BENCHMARK],
@@ -188,9 +192,11 @@ class Scanner(EvidenceScanner):
         return {**scans.merged([parse_xml(one.files[RESULTS]) for one in done]), **inspected}
 
     async def fails_on_live_state_only(self, rule: Rule) -> bool:
+        """Tell whether the files are right for this rule, and only the running kernel is not."""
         return (await self.unmet(rule)).is_live_only
 
     async def unmet(self, rule: Rule) -> Unmet:
+        """Scan one rule, and say what must change on the host for it to pass."""
         inspector = self.inspector if rule.origin is RuleOrigin.BENCHMARK else None
         source = inspector.source([rule]) if inspector else await self._holding([rule])
         [done] = await self._evaluate(source.evaluation("--oval-results", "--rule", rule.full_id))
@@ -203,7 +209,7 @@ class Scanner(EvidenceScanner):
         return ways_to_pass.unmet(results, check.get("name", ""), rule)
 
     def depends_on(self, path: str) -> bool:
-        """Could a change to this file change the scanner's answers for the wrong reason?"""
+        """Tell whether the file is the scanner or its content, whose change would fake results."""
         name = path.rpartition("/")[2]
         return path == self.datastream or name == "oscap" or name.startswith("libopenscap")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Condition, Offender, Subject
-from gemma_forge.scap.oval.oval_lines import TextTest, in_words
-from gemma_forge.scap.oval.oval_results import Element, Field, OvalResults, kind_of, text_of
 from gemma_forge.scap.oval.patterns import ANY, Pattern
+from gemma_forge.scap.oval.results_file import Element, Field, OvalResults, kind_of, text_of
+from gemma_forge.scap.oval.text_tests import TextTest, in_words
 
 _EXEMPTION = 5  # the effort of a condition that would only make the rule not apply
 _MODE_BITS = {

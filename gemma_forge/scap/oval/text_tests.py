@@ -9,8 +9,8 @@ from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.protocol.rule_spec import is_within
 from gemma_forge.scap.content.rules import Rule, paths_in
 from gemma_forge.scap.oval.conditions import Condition, Offender, Subject
-from gemma_forge.scap.oval.oval_results import Element, Field, OvalResults, kind_of, text_of
 from gemma_forge.scap.oval.patterns import ANY, Pattern
+from gemma_forge.scap.oval.results_file import Element, Field, OvalResults, kind_of, text_of
 
 NEW_FILE = "stig"  # the name of a drop-in that the check leaves open
 _SPELLS_A_VALUE = (
