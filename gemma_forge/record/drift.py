@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from gemma_forge.on_host.inspection import privacy, relevance
-from gemma_forge.on_host.inspection.rule_lines import places_of, words_by_place
 from gemma_forge.protocol.messages.inspection import RuleLines
+from gemma_forge.protocol.privacy import is_about, is_listed_as_private
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec, words_in
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.rule import RuleState, Worsening
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content.origin import RuleOrigin
+from gemma_forge.scap.content.rule_places import places_of, words_by_place
 
 BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
 _CLOSED = (Result.PASS, Result.NOT_APPLICABLE)
@@ -98,15 +98,15 @@ def without_private_lines(files: Files, facts: Iterable[RuleFacts]) -> Files:
     """Cut private files down as the helper does, for a scan that an older role has fetched."""
     places, kept = watched(facts), dict(files)
     for path, file in files.items():
-        if file.lines and privacy.is_listed_as_private(path, file.access):
+        if file.lines and is_listed_as_private(path, file.access):
             words = {w for place, own in places.items() if path.startswith(place) for w in own}
-            lines = tuple(line for line in file.lines if relevance.is_about(path, line, words))
+            lines = tuple(line for line in file.lines if is_about(path, line, words))
             kept[path] = RuleLines(file.access, lines, file.is_partial or lines != file.lines)
     return kept
 
 
 def _is_private(path: str, file: RuleLines) -> bool:
-    return file.is_partial or privacy.is_listed_as_private(path, file.access)
+    return file.is_partial or is_listed_as_private(path, file.access)
 
 
 def _diffs(
@@ -118,7 +118,7 @@ def _diffs(
     def own(path: str, file: RuleLines | None, *, is_private: bool) -> Sequence[str]:
         lines = file.lines if file else ()
         if is_private:
-            return [line for line in lines if relevance.is_about(path, line, words)]
+            return [line for line in lines if is_about(path, line, words)]
         return [line for line in lines if not set(words_in(line)).isdisjoint(words)]
 
     for path, (old, new) in pairs.items():

@@ -5,15 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gemma_forge.on_host.store.copies import KEPT_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Mode, Status
 from gemma_forge.record.events import Instructions, OptionsGiven
 from gemma_forge.record.outcome import Outcome
-
-COPY_DAYS = KEPT_DAYS  # for which the host keeps the copies that a notice names
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
-from gemma_forge.record.run import COPY_DAYS, RunState
+from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.reports import findings_plot, host_health, rule_table, templating
 from gemma_forge.reports.conversation import AGENTS, Conversation, ConversationEntry

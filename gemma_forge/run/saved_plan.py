@@ -9,12 +9,12 @@ from pydantic import BaseModel, ValidationError
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.on_host.inspection.rule_lines import places_of
 from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.scap.content.rule_places import places_of
 
 FORMAT = 2  # format 1 has no `cards`
 LARGEST = 64 << 20

@@ -17,6 +17,7 @@ import pytest
 from gemma_forge.on_host.store import copies, vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
+from gemma_forge.protocol.conventions import COPY_DAYS
 from tests.support.lab import wait_for
 from tests.support.trees import OpenChange, picture, shell
 
@@ -323,7 +324,7 @@ def test_all_that_a_restore_removes_or_overwrites_is_copied_and_old_copies_go(ch
         *(("conf", "new", 0o600), ("made", "made", 0o600))
     }
     [folder] = Path("store/copies").iterdir()
-    for days, stays in ((copies.KEPT_DAYS - 1, True), (copies.KEPT_DAYS + 1, False)):
+    for days, stays in ((COPY_DAYS - 1, True), (COPY_DAYS + 1, False)):
         os.utime(folder, (time.time() - days * 86400,) * 2)
         copies.remove_old("store/copies")
         assert folder.exists() == stays

@@ -9,11 +9,12 @@ import pytest
 
 from gemma_forge import text
 from gemma_forge.on_host.daemons.common.reader import Line
-from gemma_forge.on_host.inspection import facts, privacy, relevance, rule_lines, search
+from gemma_forge.on_host.inspection import facts, privacy, rule_lines, search
 from gemma_forge.on_host.side_effects import effect
 from gemma_forge.on_host.system import files
 from gemma_forge.protocol.messages.changes import ChangedFile, FileVersion
 from gemma_forge.protocol.messages.inspection import RuleLines
+from gemma_forge.protocol.privacy import is_about
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import drift, legacy
 from gemma_forge.record.events import RuleFacts
@@ -121,7 +122,7 @@ def test_what_an_older_worker_read_of_a_private_file_is_not_told_again():
 
 
 @pytest.mark.parametrize(
-    ("path", "line", "is_about"),
+    ("path", "line", "expected"),
     [
         ("/etc/crontab", "05 4 * * 0 root /usr/sbin/aide --check", True),
         ("/etc/crontab", JOB, False),
@@ -136,9 +137,9 @@ def test_what_an_older_worker_read_of_a_private_file_is_not_told_again():
         ("/root/.bashrc", "sudo mysql -phunter2", False),
     ],
 )
-def test_a_rule_is_about_the_lines_that_set_what_it_names(path, line, is_about):
+def test_a_rule_is_about_the_lines_that_set_what_it_names(path, line, expected):
     words = "root sudo daily aide check permitrootlogin nopasswd sudoers tmout".split()
-    assert relevance.is_about(path, line, words) == is_about
+    assert is_about(path, line, words) == expected
 
 
 def test_a_scan_brings_back_only_the_rules_own_lines_of_a_private_file(conf):

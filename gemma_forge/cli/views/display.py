@@ -14,11 +14,12 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
+from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.record.enums import Kind, Status
 from gemma_forge.record.events import Event
 from gemma_forge.record.outcome import Outcome
-from gemma_forge.record.run import COPY_DAYS, Findings
+from gemma_forge.record.run import Findings
 from gemma_forge.remediation.change.notices import by_reason
 from gemma_forge.run.summary import Summary
 

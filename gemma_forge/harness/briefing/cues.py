@@ -6,13 +6,13 @@ The choice depends on the kind of check that fails and on the kind of file, neve
 import re
 
 from gemma_forge.on_host.daemons.common.registry import format_of
+from gemma_forge.protocol.messages.inspection import FoundLine
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import registry
 from gemma_forge.remediation.edits.edit import TypedEdit
 from gemma_forge.remediation.edits.of_system import set_port
 from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remote.replies import FoundLine
 from gemma_forge.scap.oval.conditions import Condition, Subject
 from gemma_forge.scap.oval.patterns import ANY
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.on_host.inspection.search import MOST_LINES
-from gemma_forge.protocol.messages.inspection import FoundLine
+from gemma_forge.protocol.messages.inspection import MOST_FOUND_LINES, FoundLine
 from gemma_forge.text import as_output, count_tokens, shorten
 
 PAGE_TOKENS = 800
@@ -17,7 +16,7 @@ def page_of(found: Sequence[FoundLine], searched: str, number: int) -> str:
         return "No line. Comments, secrets and most lines of private files are not searched."
     if not 0 < number <= len(pages):
         raise RefusalError(f"The pages are 1 to {len(pages)}.")
-    more = f", of the first {MOST_LINES} lines" if len(found) >= MOST_LINES else ""
+    more = f", of the first {MOST_FOUND_LINES} lines" if len(found) >= MOST_FOUND_LINES else ""
     shown = as_output("\n".join(pages[number - 1]), 2 * PAGE_TOKENS)
     return f"{shown}\nPage {number} of {len(pages)}{more}."
 

@@ -8,7 +8,8 @@ import stat
 from gemma_forge.on_host.checkpoint.claim import SessionConfig
 from gemma_forge.on_host.store import snapshot, store_dir
 from gemma_forge.on_host.system import commands, packages
-from gemma_forge.on_host.tracing import coverage, journal, syscalls
+from gemma_forge.on_host.tracing import journal, syscalls
+from gemma_forge.protocol.conventions import app_data_fault
 
 SPARE_BYTES = 300 << 20  # for the copies of what the fixes overwrite
 
@@ -44,7 +45,7 @@ def fault() -> str | None:
 def check(config: SessionConfig, *, is_first: bool) -> None:
     """Raise OSError unless a checkpoint with this configuration could be restored."""
     for path in config.app_data:
-        if why := coverage.app_data_fault(path, os.path.realpath(path)):
+        if why := app_data_fault(path, os.path.realpath(path)):
             raise OSError(why)
     if (needed := needed_bytes(config) if is_first else SPARE_BYTES) > store_dir.free_bytes():
         raise OSError(f"a checkpoint needs {needed >> 20} MB of free space in {store_dir.HOME}")

@@ -1,4 +1,4 @@
-"""The fixed menu of read-only facts that the Worker may ask for."""
+"""Answer `Inspect`: show the Worker a file, a unit, a package, a journal or the open ports."""
 
 from __future__ import annotations
 
@@ -6,32 +6,19 @@ import os
 import re
 
 from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.store.store_dir import HOME
 from gemma_forge.on_host.system import ports, units
 from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.conventions import PLAIN_NAME
 from gemma_forge.protocol.messages.inspection import FileText, Inspected, Topic
 from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.privacy import NOT_SHOWN, SECRET_PATH
 
 _FILE_BYTES = 64 << 10
 _UNIT_PROPERTIES = (
     "LoadState,ActiveState,SubState,UnitFileState,Result,FragmentPath,DropInPaths,"
     "ConditionResult,ExecStart"
 )
-PLAIN_NAME = re.compile(r"\w[\w@.:+-]*")
-_COPY = r"([.~_-][^/]*)?$"  # also .env.production, site.key.old and .netrc~
-SECRET_PATH = re.compile(
-    rf"^(/dev/|/proc/(?!sys/|cmdline$|modules$|\d+/mounts$)|{HOME}|/var/backups/)"
-    r"|/(g?shadow|opasswd)[^/]*$|/ssh_host_[^/]*_key$|/id_[^/]*(?<!\.pub)$|/private/."
-    r"|/\.(gnupg|aws|kube|docker)/|history$|/(\.?env|\.?env\.d|\.?secrets|credstore)/."
-    rf"|(?i:(/|\.)env(rc|vars)?{_COPY}|-env$|/\.flaskenv$)"
-    rf"|/\.(pgpass|netrc|my\.cnf|git-credentials|htpasswd|npmrc|pypirc|s3cfg|vault-token){_COPY}"
-    r"|\.(keys?|keytab|p12|pfx|jks|secrets|tfvars)(~|\.(bak|old|orig|rpmsave))?$"
-    r"|/(password|token)(\.\w+)?$|[/._-](credentials?|secrets?)(\.\w+)*~?$"
-)
-NOT_SHOWN = "Not shown: this file may hold secrets."
-PRIVATE = "(Not everyone may read this file, so only the lines of your rules are shown.)"
-LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how the answer for a file begins
-# cron logs each job's line, and sudo each command.
+# cron logs each job's line, and sudo each command. Either may contain a password.
 _LOGGED_COMMAND = re.compile(r"(\bCMD(?:END)? |\bCOMMAND=).*")
 
 
@@ -40,6 +27,7 @@ def inspect(topic: Topic, name: str) -> Inspected:
 
 
 def _report(what: Topic, name: str) -> str:
+    """Return what the usual command prints about anything but a file."""
     if what == "ports":
         return _ports()
     if not PLAIN_NAME.fullmatch(name):
@@ -73,6 +61,7 @@ def _ports() -> str:
 
 
 def _package(name: str) -> str:
+    """Name the installed version, or else the versions that the repositories offer."""
     if not (installed := run(["rpm", "-q", "--", name], 30)).status:
         return installed.stdout
     offered = _output("dnf", "--quiet", "list", "--available", name)
@@ -85,6 +74,7 @@ def _output(*argv: str) -> str:
 
 
 def _file(name: str) -> Inspected:
+    """List a folder, or read the start of a text file unless it may hold secrets."""
     if not name.startswith("/") or "\0" in name:
         return Inspected("Give the full path of a file or folder.")
     path = os.path.realpath(name)

@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any
 
 from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
+from gemma_forge.protocol.privacy import SECRET_PATH
 
 MOST_FILES = 300
 MOST_FILES_OF_A_FIX = 40

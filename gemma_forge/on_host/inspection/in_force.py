@@ -1,4 +1,4 @@
-"""Is the setting that a rule wants the one that its program uses?"""
+"""Tell whether each program really uses the setting that a rule expects of it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,11 @@ def judge(
     readings: Mapping[str, Reading],
     unloaded: Collection[PendingReload],
 ) -> dict[str, Enforcement]:
-    """A rule about which no reader can tell anything is left out."""
+    """Return by rule the worst status among its settings.
+
+    `unloaded` lists settings that were changed under a running daemon. They count only while that
+    same process still runs. A rule about which no reader can tell anything is left out.
+    """
     instances = {program: READERS[program].instance() for program, _, _ in unloaded}
     waiting = {(program, name) for program, name, one in unloaded if instances[program] == one}
     asked = [wanted for all_wanted in rules.values() for wanted in all_wanted]
@@ -41,6 +45,7 @@ def _enforcement(
     running: str | None,
     waiting: Collection[tuple[str, str]],
 ) -> Enforcement | None:
+    """Judge one setting by the program's files, and by its `running` value if that is known."""
     if settings is None:
         return None
     program, name = wanted.program, wanted.name.lower()
@@ -69,6 +74,7 @@ def _enforcement(
 
 
 def _why_not(wanted: ExpectedSetting, wrong: Sequence[Setting], right: Sequence[Setting]) -> str:
+    """Explain which wrong value wins, and why a line with the right one has no effect."""
     said = [told(wanted.program, setting) for setting in wrong[:1]]
     if unread := [setting for setting in right if not setting.is_read]:
         said.append(f"{wanted.program} never reads {unread[0].line.where}")
@@ -78,10 +84,12 @@ def _why_not(wanted: ExpectedSetting, wrong: Sequence[Setting], right: Sequence[
 
 
 def described(setting: Setting) -> str:
+    """Return a setting's name and value, and where it applies."""
     what = f"{setting.name}: {setting.value}" if setting.value else setting.name
     return f"{what} {setting.scope}".strip()
 
 
 def told(program: str, setting: Setting) -> str:
+    """Say in a sentence which value a program has, and from which line."""
     origin = f"from {setting.line.where}" if setting.line.path else "by default"
     return f"{program} has {described(setting)}, {origin}"

@@ -1,7 +1,6 @@
-"""Tell which files are private: those that not everyone may read. Changes nothing.
+"""Tell which files on the host are private: those that not everyone may read.
 
-No pattern finds every secret, so a private file's lines are recorded and shown only where a fix
-changed them or a rule is about them. `relevance` tells the second.
+`protocol/privacy.py` has the rules for what may be shown of such a file.
 """
 
 from __future__ import annotations
@@ -16,13 +15,9 @@ from pathlib import PurePosixPath
 
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
+from gemma_forge.protocol.privacy import JOBS, WITHHELD
 
-WITHHELD = "[a line of a private file]"
-LARGEST_FILE = 256 << 10
-# The STIG closes these, so they count as private also before its fixes have run.
-JOBS = re.compile(
-    r"/etc/((ana)?crontab|cron\.(d|hourly|daily|weekly|monthly)/)|/var/spool/(cron|at)/"
-)
+LARGEST_FILE = 256 << 10  # the text of a larger file is neither compared nor shown
 _READ, _SEARCH = 0o4, 0o1
 _ACL = "system.posix_acl_access"
 _ACL_ENTRY, _ACL_HEADER_BYTES, _ACL_OWNER = "<HHI", 4, 1  # linux/posix_acl_xattr.h
@@ -31,7 +26,7 @@ _ACL_ENTRY, _ACL_HEADER_BYTES, _ACL_OWNER = "<HHI", 4, 1  # linux/posix_acl_xatt
 def is_private(path: str, before: Mapping[str, Entry | None] | None = None) -> bool:
     """Tell whether someone is denied the file, by its own mode or ACL or by a folder's.
 
-    `before` has paths as they were before a fix. Private at either time is private.
+    `before` has paths as they were before a fix. A file that was private then still counts.
     """
     real = os.path.realpath(path)
     if JOBS.match(path) or JOBS.match(real):
@@ -47,14 +42,8 @@ def is_private(path: str, before: Mapping[str, Entry | None] | None = None) -> b
     return False
 
 
-def is_listed_as_private(path: str, access: str) -> bool:
-    """Judge a recorded file by its name and its mode, which `access` begins with as in `ls -l`."""
-    is_closed = re.match(r"-[-rwxsStT]{9}", access) and not re.match("....r..r", access)
-    return bool(is_closed or JOBS.match(path))
-
-
 def private_lines(paths: Iterable[str]) -> dict[str, set[str]]:
-    """Return the stripped lines of those among the files that are private, by path."""
+    """Return by path the stripped lines of each of these files that is private."""
     found = {}
     for path in paths:
         with contextlib.suppress(OSError):
@@ -64,7 +53,10 @@ def private_lines(paths: Iterable[str]) -> dict[str, set[str]]:
 
 
 def withheld(line: str) -> str:
-    """Return the stand-in for a line. A key's armour stays: the controller redacts by it."""
+    """Return what is shown in place of a private line.
+
+    A key's `-----BEGIN` and `-----END` lines stay, because the controller finds the key by them.
+    """
     return line if re.fullmatch(r"\s*-----[A-Z ]+-----\s*", line) else WITHHELD
 
 
@@ -73,6 +65,7 @@ def lines_in(data: bytes | None) -> set[str]:
 
 
 def _denies(entry: Entry, right: int) -> bool:
+    """Tell whether the mode or the ACL denies the right to anyone but the owner."""
     granted = [entry.mode >> 3, entry.mode]  # to its group and to others
     acl = bytes.fromhex(entry.xattrs.get(_ACL, ""))[_ACL_HEADER_BYTES:]
     granted += [bits for tag, bits, _ in struct.iter_unpack(_ACL_ENTRY, acl) if tag != _ACL_OWNER]

@@ -1,4 +1,4 @@
-"""The lines of settings files that rules have a bearing on, so that drift can name what changed."""
+"""Read the lines of settings files that rules are about, so that drift can name what changed."""
 
 from __future__ import annotations
 
@@ -10,39 +10,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from gemma_forge.on_host.daemons.common.registry import READERS
-from gemma_forge.on_host.inspection import privacy, relevance
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.protocol.messages.inspection import RuleLines
-from gemma_forge.protocol.rule_spec import RuleSpec, words_in
+from gemma_forge.protocol.privacy import SECRET_PATH, is_about
+from gemma_forge.protocol.rule_spec import words_in
 
-_FOLDERS = ("/etc/", "/boot/loader/", "/usr/lib/sysctl.d", "/usr/lib/modprobe.d", "/run/sysctl.d")
 _MOST_FILES = 200  # for each place
-_LARGEST_FILE = 256 << 10
 _MOST_LINES = 500
 _LONGEST_LINE = 400
-
-
-def places_of(demand: RuleSpec) -> tuple[str, ...]:
-    """How the paths begin. A line in any file that its program reads may override a setting."""
-    read = (p for w in demand.wanted if w.program in READERS for p in READERS[w.program].places)
-    known = dict.fromkeys((*demand.paths, *read))
-    return tuple(place for place in known if place.startswith(_FOLDERS) and place != "/etc/")
-
-
-def words_by_place(demands: Iterable[RuleSpec]) -> dict[str, list[str]]:
-    found: dict[str, set[str]] = defaultdict(set)
-    for demand in demands:
-        for place in places_of(demand):
-            found[place].update(demand.words)
-    return {place: sorted(words) for place, words in found.items()}
 
 
 def read(places: Mapping[str, Iterable[str]]) -> dict[str, RuleLines]:
     """Return each file's mode and owner, and those of its lines that hold one of the words.
 
-    Of a private file, only the lines that the words are about.
+    `places` has the words by how a path begins. Of a private file, a line is returned only if it
+    sets something that one of the words names.
     """
     words: dict[str, set[str]] = defaultdict(set)
     for place, own in places.items():
@@ -51,11 +34,11 @@ def read(places: Mapping[str, Iterable[str]]) -> dict[str, RuleLines]:
     found = {}
     for path, wanted in words.items():
         if os.path.basename(path).startswith(store_dir.OWN_UNITS):
-            continue  # there only during a run
+            continue  # our own units exist only during a run
         with contextlib.suppress(OSError):
             lines = shown = _lines(path, wanted)
             if lines and privacy.is_private(path):
-                shown = [line for line in lines if relevance.is_about(path, line, wanted)]
+                shown = [line for line in lines if is_about(path, line, wanted)]
             found[path] = RuleLines(_access(path), tuple(shown), is_partial=shown != lines)
     return found
 
@@ -78,7 +61,7 @@ def _access(path: str) -> str:
 
 def _lines(path: str, words: set[str]) -> list[str]:
     is_secret = SECRET_PATH.search(path) or SECRET_PATH.search(os.path.realpath(path))
-    if is_secret or not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE:
+    if is_secret or not os.path.isfile(path) or os.path.getsize(path) > privacy.LARGEST_FILE:
         return []
     with open(path, errors="replace") as file:
         text = file.read()

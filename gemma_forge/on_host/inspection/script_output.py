@@ -1,4 +1,4 @@
-"""Take the lines of private files out of what a script printed. Changes nothing."""
+"""Take the lines of private files out of what a script printed."""
 
 from __future__ import annotations
 
@@ -8,19 +8,21 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from gemma_forge.on_host.inspection import privacy, relevance
+from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.protocol.privacy import is_about
 
 _PATH = re.compile(r"(?<![\w.$)}])/\w[\w./*@+-]*")
 _PASSWORD_FILES = ("/etc/shadow", "/etc/gshadow")
 _MOST_FILES = 2000  # under each path
-_SHORTEST_LINE = 8  # shorter ones, such as `fi`, stand in any output
+_SHORTEST_LINE = 8  # shorter ones, such as `fi`, occur in any output
 
 
 def screened(result: Finished, script: bytes, words: Collection[str]) -> Finished:
-    """Withhold what it quotes from the private files that it names, but for its rule's lines.
+    """Withhold from a script's output the lines of the private files that the script names.
 
-    A Worker that may not inspect a file will try `cat` next.
+    The lines that its rule's `words` are about stay. This is needed because a Worker that may not
+    inspect a file will try `cat` next.
     """
     output, source = result.stdout + result.stderr, script.decode(errors="replace")
     if not output:
@@ -31,7 +33,7 @@ def screened(result: Finished, script: bytes, words: Collection[str]) -> Finishe
         for path, lines in privacy.private_lines(named).items()
         for line in lines
         if len(line) >= _SHORTEST_LINE and line in output and line not in source
-        if not relevance.is_about(path, line, words)
+        if not is_about(path, line, words)
     }
     stdout, stderr = result.stdout, result.stderr
     for line in sorted(quoted, key=len, reverse=True):
@@ -47,11 +49,13 @@ def _stand_in(path: str, line: str) -> str:
 
 
 def _files(pattern: str) -> Iterator[str]:
+    """Yield the paths that match a glob, and the files beneath them."""
+
     def each() -> Iterator[str]:
         for top in glob.iglob(pattern):
             yield top
             for folder, _, names in os.walk(top):
                 yield from (os.path.join(folder, name) for name in names)
 
-    is_kernels = pattern.startswith(("/proc", "/sys", "/dev"))
-    return islice(each(), 0 if is_kernels else _MOST_FILES)
+    is_virtual = pattern.startswith(("/proc", "/sys", "/dev"))
+    return islice(each(), 0 if is_virtual else _MOST_FILES)

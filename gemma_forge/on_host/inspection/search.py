@@ -1,4 +1,4 @@
-"""Find lines in the host's files, for the Worker. Files that may hold secrets are passed over."""
+"""Find lines in the host's files, for the Worker. Files that may hold secrets are skipped."""
 
 from __future__ import annotations
 
@@ -9,21 +9,20 @@ import time
 from collections.abc import Iterator
 
 from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
 from gemma_forge.protocol.messages.inspection import MOST_FOUND_LINES, FoundLine
 from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.privacy import SECRET_PATH
 
-MOST_LINES = MOST_FOUND_LINES
 LARGEST_FILE = 1 << 20
 LONGEST_LINE = 2000
 SECONDS = 15
-_KERNELS_OWN = ("/proc", "/sys", "/dev")
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 
 def lines(place: str, words: str) -> tuple[FoundLine, ...]:
-    """Those that hold the words, in any case, and are neither empty nor comments."""
+    """Return the lines at or under a path that contain the words, in any case, except comments."""
     found = (line for path in _files(place) for line in _lines_of(path, words.lower()))
-    return tuple(itertools.islice(found, MOST_LINES))
+    return tuple(itertools.islice(found, MOST_FOUND_LINES))
 
 
 def _files(place: str) -> Iterator[str]:
@@ -31,7 +30,7 @@ def _files(place: str) -> Iterator[str]:
     yield place
     for folder, folders, names in os.walk(place):
         real = os.path.realpath(folder)
-        folders[:] = sorted(n for n in folders if os.path.join(real, n) not in _KERNELS_OWN)
+        folders[:] = sorted(n for n in folders if os.path.join(real, n) not in _KERNEL_FOLDERS)
         for name in sorted(names):
             if time.monotonic() > deadline:
                 raise OSError(f"{place} is too large to search. Name a folder in it.")

@@ -1,7 +1,8 @@
-"""What the host has now of all that a site file decides. Changes nothing."""
+"""Read what the host has today for each thing that a site file decides, and try its servers."""
 
 from __future__ import annotations
 
+import functools
 import re
 import socket
 from collections.abc import Sequence
@@ -41,11 +42,12 @@ def read(readings: Readings) -> SiteFacts:
 
 
 def unpackaged(app_units: Sequence[str]) -> tuple[str, ...]:
+    """List the code that services and jobs need and that no package has installed."""
     return tuple(programs.unpackaged(list_services(app_units)))
 
 
 def _listeners() -> dict[str, str]:
-    """The programs by port, without those that only this host can reach."""
+    """Return the listening programs by port, without those that only this host can reach."""
     # A link-local address is where the DHCPv6 client listens.
     return {
         f"{one.port}/{one.protocol}": ", ".join(one.programs)
@@ -55,12 +57,13 @@ def _listeners() -> dict[str, str]:
 
 
 def unreachable(servers: Sequence[tuple[str, int, str]]) -> tuple[str, ...]:
-    """Each is a host, a port, and `tcp` or `ntp`."""
-    asked = [(one[0], commands.meanwhile(lambda one=one: _fault(*one))) for one in servers]  # type: ignore[misc]
+    """Try the servers side by side. Each is a host, a port, and `tcp` or `ntp`."""
+    asked = [(one[0], commands.meanwhile(functools.partial(_fault, *one))) for one in servers]
     return tuple(f"{host} ({fault})" for host, wait in asked if (fault := wait()))
 
 
 def _fault(host: str, port: int, protocol: str) -> str | None:
+    """Say why the server does not answer, or return None if it does."""
     try:
         if protocol == "tcp":
             socket.create_connection((host, port), _SECONDS).close()

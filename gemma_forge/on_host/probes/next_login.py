@@ -14,9 +14,8 @@ from gemma_forge.on_host.probes import selinux
 from gemma_forge.on_host.probes.live_probe import LiveProbe, ProbeContext
 from gemma_forge.on_host.system import accounts, files
 from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.conventions import DAYS_AHEAD
 from gemma_forge.protocol.faults import Fault
-
-DAYS_AHEAD = 7
 
 
 class NextLogin(LiveProbe):

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.common.reader import Line
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
-from gemma_forge.on_host.inspection.privacy import JOBS
+from gemma_forge.protocol.privacy import JOBS, SECRET_PATH
 
 _LONGEST_LINE = 160
 

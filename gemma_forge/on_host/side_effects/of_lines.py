@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.on_host.daemons.common.reader import Line
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, is_plain_value
-from gemma_forge.protocol.rule_spec import words_in
+from gemma_forge.protocol.rule_spec import first_name_in, words_in
 
 _COMMENT = re.compile(r"#(?!include)|;|//|$")
-_BEFORE_A_NAME = re.compile(r"^(export|readonly|typeset|declare|set|setenv)\s+(-\w+\s+)*")
 _SHELL_WORDS = {"export", "readonly", "typeset", "declare", "xr", "rx"}
 _STRUCTURE = re.compile(r"\[[^]]*\]|\W*|fi|done|else|esac|.*\{")
 _MOST_PAIRS = 250_000  # of a lost line and a new one, to compare
@@ -53,8 +52,8 @@ def _is_override(line: Line, known_keys: set[str]) -> bool:
 
 def _key(line: Line) -> str:
     """The name of what the line sets. For PAM that is the module."""
-    named = re.findall(r"pam_\w+\.so", line.text) or words_in(_BEFORE_A_NAME.sub("", line.text))
-    return named[0] if named else ""
+    module = re.search(r"pam_\w+\.so", line.text)
+    return module[0] if module else first_name_in(line.text)
 
 
 def _heir(lost: Line, added: Sequence[Line]) -> Line | None:

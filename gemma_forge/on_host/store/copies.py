@@ -19,9 +19,9 @@ from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import Entry
 from gemma_forge.protocol import codec
+from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 
-KEPT_DAYS = 30
 _LONGEST_FOLDER = 2000
 _NOTICES = "untold"  # the file of the notices that no controller has fetched yet, one a line
 
@@ -113,9 +113,9 @@ def sentence(notice: Notice) -> str:
 
 
 def remove_old(top: str) -> None:
-    """Delete the copies of the restores that are more than `KEPT_DAYS` old."""
+    """Delete the copies of the restores that are more than `COPY_DAYS` old."""
     with contextlib.suppress(OSError):
         for entry in list(os.scandir(top)):
-            if entry.is_dir() and time.time() - entry.stat().st_mtime > KEPT_DAYS * 86400:
+            if entry.is_dir() and time.time() - entry.stat().st_mtime > COPY_DAYS * 86400:
                 shutil.rmtree(entry.path, ignore_errors=True)
         os.rmdir(top)  # this fails unless the folder is empty

@@ -15,9 +15,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from gemma_forge.on_host.system.commands import run
+from gemma_forge.protocol.conventions import STORE
 
 FORMAT = 2
-HOME = "/var/lib/gemma-forge"
+HOME = STORE
 HELPER = f"{HOME}/helper.pyz"
 VAULT = f"{HOME}/vault"
 JOURNAL = f"{HOME}/journal"

@@ -61,20 +61,6 @@ _GENERATED = re.compile(
 )
 
 
-def app_data_fault(path: str, real_path: str) -> str | None:
-    """Say why a path cannot be declared as the app's data, or return None if it can.
-
-    The content of the app's data is never restored. `real_path` is the path with the host's
-    symbolic links resolved.
-    """
-    if not path.startswith("/"):
-        return f"{path!r} is not a full path on the target"
-    if real_path in ("/", "/etc", "/usr"):
-        named = path if path == real_path else f"{path}, which is {real_path},"
-        return f"with {named} as data, no change could be restored"
-    return None
-
-
 def is_system(path: str) -> bool:
     """Tell whether the path is under /etc, /boot or /usr, but not under /usr/local."""
     return bool(_SYSTEM.match(path))

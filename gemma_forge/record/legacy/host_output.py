@@ -5,11 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from gemma_forge import named_secrets, text
-from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.inspection.facts import LISTED_FILE, NOT_SHOWN, PRIVATE, SECRET_PATH
+from gemma_forge.protocol.privacy import (
+    NOT_SHOWN,
+    PRIVATE,
+    SECRET_PATH,
+    is_listed_as_private,
+)
 from gemma_forge.record.change import Change, FixRun
 
 _PROSE = ("reason", "reasoning", "plan", "summary", "fault", "error", "warning")
+_LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how a shown file begins
 _QUOTED = re.compile(rf"(?<={re.escape(text.HOST_OUTPUT)}\n)>.*(?:\n>.*)*")
 
 
@@ -46,8 +51,8 @@ def screened_tool_result(said: str) -> str:
 
 def _redacted(quoted: re.Match[str]) -> str:
     output = "\n".join(line[2:] for line in quoted[0].split("\n"))
-    if listed := LISTED_FILE.match(output):
-        is_private = privacy.is_listed_as_private(listed["path"], listed[0])
+    if listed := _LISTED_FILE.match(output):
+        is_private = is_listed_as_private(listed["path"], listed[0])
         if SECRET_PATH.search(listed["path"]) or (is_private and PRIVATE not in output):
             output = NOT_SHOWN
     return "\n".join(f"> {line}" for line in text.redact(output).split("\n"))

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from gemma_forge.on_host.inspection import relevance
-from gemma_forge.on_host.inspection.facts import PRIVATE
-from gemma_forge.on_host.inspection.rule_lines import places_of
 from gemma_forge.protocol.messages.inspection import FoundLine, Inspected
+from gemma_forge.protocol.privacy import PRIVATE, is_about
 from gemma_forge.protocol.rule_spec import HOMES, RuleSpec, words_in
+from gemma_forge.scap.content.rule_places import places_of
 
 # These decide where a setting holds, and so where a new one must go.
 _STRUCTURE = re.compile(r"(?i)\s*(match\s|[#@]?include(dir)?\s|\[[\w .-]+\]\s*$)")
@@ -35,4 +34,4 @@ def _is_shown(path: str, line: str, demand: RuleSpec) -> bool:
         if _STRUCTURE.match(line):
             return True
         words.update(demand.words)
-    return relevance.is_about(path, line, words)
+    return is_about(path, line, words)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Literal
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.on_host.inspection.facts import PLAIN_NAME
+from gemma_forge.protocol.conventions import PLAIN_NAME
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
 from gemma_forge.scap.oval.conditions import Subject
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gemma_forge.errors import RefusalError
 from gemma_forge.on_host.daemons.common.daemon import FileFormat
 from gemma_forge.on_host.daemons.common.registry import format_of
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.protocol.privacy import SECRET_PATH
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
 from gemma_forge.scap.oval.patterns import ANY
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.on_host.probes.next_login import DAYS_AHEAD
+from gemma_forge.protocol.conventions import DAYS_AHEAD
 from gemma_forge.record import events
 from gemma_forge.remediation.planning.order import Proof
 from gemma_forge.remediation.planning.worklist import Worklist

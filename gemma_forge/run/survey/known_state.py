@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from gemma_forge.on_host.inspection.rule_lines import places_of
 from gemma_forge.record import drift
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.target import Target
 from gemma_forge.run.options import Options
+from gemma_forge.scap.content.rule_places import places_of
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.scans import Known
 

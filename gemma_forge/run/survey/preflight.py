@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection
 
 from gemma_forge.engine.prober import Prober
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.on_host.store.store_dir import HOME as STORE
-from gemma_forge.on_host.tracing.coverage import app_data_fault
+from gemma_forge.protocol.conventions import STORE, app_data_fault
 from gemma_forge.protocol.faults import FaultKind
 from gemma_forge.protocol.health import Health
 from gemma_forge.remote.host import Host

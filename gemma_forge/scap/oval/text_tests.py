@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gemma_forge.on_host.inspection.facts import SECRET_PATH
+from gemma_forge.protocol.privacy import SECRET_PATH
 from gemma_forge.protocol.rule_spec import is_within
 from gemma_forge.scap.content.rules import Rule, paths_in
 from gemma_forge.scap.oval.conditions import Condition, Offender, Subject

@@ -1,3 +1,0 @@
-from gemma_forge.protocol.messages.inspection import FoundLine
-
-__all__ = ["FoundLine"]
