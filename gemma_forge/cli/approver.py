@@ -18,7 +18,15 @@ from gemma_forge.cli.views import plan_view
 from gemma_forge.cli.views.display import Progress
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import Fix
-from gemma_forge.remediation.change.approval import Answer, Edit, No, Proposal, Stop, Yes, objection
+from gemma_forge.remediation.change.approval import (
+    Answer,
+    ApprovalRequest,
+    EditedScript,
+    No,
+    Stop,
+    Yes,
+    objection,
+)
 from gemma_forge.scap.content.names import matches
 from gemma_forge.settings import ENCODING
 
@@ -44,55 +52,53 @@ class Approver:
         self._progress = progress
         self._console = Console(stderr=True, highlight=False)
 
-    async def ask(self, proposal: Proposal) -> Answer:
+    async def ask(self, request: ApprovalRequest) -> Answer:
         """Return the person's answer. The end of the input counts as a request to stop."""
         with self._progress.paused():
             show, ask = self._show, self._ask_to_apply
-            if proposal.overreach:
+            if request.overreach:
                 show, ask = self._show_overreach, self._ask_to_overrule
-            show(proposal)
+            show(request)
             try:
-                while not (answer := await ask(proposal)):
+                while not (answer := await ask(request)):
                     pass
             except EOFError:
                 return Stop()
         return answer
 
-    def _show(self, proposal: Proposal) -> None:
+    def _show(self, request: ApprovalRequest) -> None:
         console = self._console
-        scripts = {fix.rule_ids[0]: fix.script for fix in proposal.fixes if fix.is_ready}
+        scripts = {fix.rule_ids[0]: fix.script for fix in request.fixes if fix.is_ready}
         lines = sum(script.count("\n") + 1 for script in scripts.values())
-        console.rule(f"A change for {text.count(len(proposal.steps), 'rule')}", align="left")
-        self._say(f"Plan: {proposal.plan}")
-        for step in proposal.steps:
+        console.rule(f"A change for {text.count(len(request.steps), 'rule')}", align="left")
+        self._say(f"Plan: {request.plan}")
+        for step in request.steps:
             plan_view.show_step(console, step if step.rule in scripts else replace(step, note=None))
             if step.rule in scripts and (len(scripts) == 1 or lines <= SHOWN_LINES):
                 plan_view.show_script(console, scripts[step.rule])
         if not scripts:
-            self._say(f"The Worker's script, to run as root: {proposal.summary}")
-            plan_view.show_script(console, proposal.fixes[0].script)
+            self._say(f"The Worker's script, to run as root: {request.summary}")
+            plan_view.show_script(console, request.fixes[0].script)
         elif len(scripts) > 1 and lines > SHOWN_LINES:
             self._say(f"Their scripts have {lines} lines. View shows them.")
 
-    def _show_overreach(self, proposal: Proposal) -> None:
+    def _show_overreach(self, request: ApprovalRequest) -> None:
         self._console.rule("A change that goes beyond its rule", align="left")
-        names = text.some([step.rule for step in proposal.steps], 4)
-        self._say(f"The fix for {names} is on the host now, and it {proposal.overreach}.")
+        names = text.some([step.rule for step in request.steps], 4)
+        self._say(f"The fix for {names} is on the host now, and it {request.overreach}.")
 
-    async def _ask_to_overrule(self, proposal: Proposal) -> Answer | None:
+    async def _ask_to_overrule(self, request: ApprovalRequest) -> Answer | None:
         """Ask once whether to keep a change that goes beyond its rule. None means: ask again."""
         match (await self._input("Keep it all the same? [y]es, [n]o, [s]top: ")).lower():
             case "y" | "yes":
                 return Yes()
             case "n" | "no":
-                return No(
-                    tuple(step.rule for step in proposal.steps), proposal.overreach, _person()
-                )
+                return No(tuple(step.rule for step in request.steps), request.overreach, _person())
             case "s" | "stop":
                 return Stop()
         return None
 
-    async def _ask_to_apply(self, proposal: Proposal) -> Answer | None:
+    async def _ask_to_apply(self, request: ApprovalRequest) -> Answer | None:
         """Ask once whether to apply the change. None means: ask again."""
         said = await self._input("Apply this change? [y]es, [n]o, [e]dit, [v]iew, [s]top: ")
         match said.lower():
@@ -101,40 +107,40 @@ class Approver:
             case "s" | "stop":
                 return Stop()
             case "n" | "no":
-                fixes = await self._choose(proposal, "Which rules? (ids or globs; Enter for all) ")
+                fixes = await self._choose(request, "Which rules? (ids or globs; Enter for all) ")
                 reason = fixes and await self._input("Why not? The agents will hear this: ")
                 rule_ids = [rule_id for fix in fixes for rule_id in fix.rule_ids]
                 why = str(reason or "no reason was given")
                 return No(tuple(rule_ids), why, _person()) if fixes else None
             case "e" | "edit":
-                fixes = await self._choose(proposal, "Which rule's script? ")
+                fixes = await self._choose(request, "Which rule's script? ")
                 if len(fixes) == 1:
                     return await self._edit(fixes[0].rule_ids[0], fixes[0].script)
                 self._say("Name one rule.")
             case "v" | "view":
-                for fix in await self._choose(proposal, "Which rules? (Enter for all) "):
+                for fix in await self._choose(request, "Which rules? (Enter for all) "):
                     self._say(f"  {text.some(fix.rule_ids, 4)}")
                     plan_view.show_script(self._console, fix.script)
         return None
 
-    async def _choose(self, proposal: Proposal, question: str) -> list[Fix]:
+    async def _choose(self, request: ApprovalRequest, question: str) -> list[Fix]:
         """Ask which of the change's fixes are meant. Return none if a name is wrong."""
-        if len(proposal.fixes) == 1:
-            return [*proposal.fixes]
+        if len(request.fixes) == 1:
+            return [*request.fixes]
         chosen = set()
         for pattern in (await self._input(question)).replace(",", " ").split() or ["*"]:
             named = {
                 step.rule
-                for step in proposal.steps
+                for step in request.steps
                 if any(matches(name, [pattern]) for name in (step.rule, *step.stig_ids))
             }
             if not named:
                 self._say(f"No rule of this change matches {pattern}.")
                 return []
             chosen |= named
-        return [fix for fix in proposal.fixes if not chosen.isdisjoint(fix.rule_ids)]
+        return [fix for fix in request.fixes if not chosen.isdisjoint(fix.rule_ids)]
 
-    async def _edit(self, rule_id: str, script: str) -> Edit | None:
+    async def _edit(self, rule_id: str, script: str) -> EditedScript | None:
         """Open the script in the person's editor. Return None if the result cannot be used."""
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
@@ -149,7 +155,7 @@ class Approver:
         if why := why or objection(edited, script):
             self._say(f"{why} The script is as it was.")
             return None
-        return Edit(rule_id, edited)
+        return EditedScript(rule_id, edited)
 
     async def _input(self, question: str) -> str:
         """Read a line without blocking the event loop, which must renew the claim on the host."""

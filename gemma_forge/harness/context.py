@@ -18,11 +18,11 @@ from gemma_forge.record.events import Instructions
 from gemma_forge.settings import Settings
 
 TEMPLATE_TOKENS = 200  # what a chat template adds once
-MESSAGE_TOKENS = 12  # and to each message
+MESSAGE_TOKENS = 12  # what it adds to each message
 REMINDER_TOKENS = 100  # what the adapter adds when it asks again
 LAST_RESULT_TOKENS = 600
 TOOLS_TOKENS = 450
-ROOM_FOR_TRIES = 2500  # beside the instructions: for all of the Worker's tools, and a briefing
+ROOM_FOR_TRIES = 2500  # tokens for all of the Worker's tools and a briefing
 USUAL_BRIEFING = 2000
 SHORTEST_BRIEFING = 150
 SHRINK = 0.7
@@ -35,6 +35,7 @@ def said_by_user(words: str) -> types.Content:
 async def fitting_instructions(
     folder: Path | None, settings: Settings, servers: Servers, warn: Say
 ) -> InstructionSet:
+    """Load each role's instructions, and refuse any that leave no room for a briefing."""
     instructions = role_instructions.load(folder, settings, warn)
     for role, server in servers.items():
         await _check_room(instructions[role], server, thinking=settings.model_for(role).thinking)
@@ -42,7 +43,10 @@ async def fitting_instructions(
 
 
 async def _check_room(instructions: Instructions, server: Server | None, *, thinking: bool) -> None:
-    """For the user's own. An embedded server has not started yet, so its count is estimated."""
+    """Refuse a user's instructions that are too long for the model's context.
+
+    An embedded server has not started yet, so for that the tokens are estimated.
+    """
     if instructions.source == DEFAULT:
         return
     counted = await server.count_text(instructions.text) if server else None
@@ -58,7 +62,7 @@ async def _check_room(instructions: Instructions, server: Server | None, *, thin
 
 
 class Window:
-    """One role's room for a request."""
+    """Keeps one role's requests within the room that its model has for a prompt."""
 
     def __init__(self, model: RoleModel) -> None:
         self._model = model
@@ -69,7 +73,7 @@ class Window:
     async def fill(
         self, request: LlmRequest, briefing: str, exchanges: Sequence[types.Content]
     ) -> None:
-        """The fullest version of the turn that fits, or else the shortest."""
+        """Put the fullest version of the turn that fits into the request, or else the shortest."""
         self._is_shortest = False
         for contents in _versions(briefing, exchanges):
             request.contents = contents
@@ -79,10 +83,14 @@ class Window:
         self._is_shortest = True
 
     def has_room_for_tries(self, instructions: str) -> bool:
+        """Tell whether the Worker's optional tools fit beside its instructions and a briefing."""
         return self._room - text.count_tokens(instructions) >= ROOM_FOR_TRIES
 
     def shrink(self) -> bool:
-        """After the server has refused a request as too long. False if none can be shorter."""
+        """Make less room after the server has refused a request as too long.
+
+        Return False if that request was already the shortest possible.
+        """
         self._room = int(min(self._room, self._last_size) * SHRINK)
         return not self._is_shortest
 
@@ -94,6 +102,7 @@ class Window:
 
 
 def _estimate(messages: list[chat_format.Json], tools: list[chat_format.Json]) -> int:
+    """Estimate a request's tokens, for a server that cannot count them."""
     pieces = [
         json.dumps(tools),
         *(message["content"] + message.get("reasoning", "") for message in messages),
@@ -103,7 +112,10 @@ def _estimate(messages: list[chat_format.Json], tools: list[chat_format.Json]) -
 
 
 def _versions(briefing: str, exchanges: Sequence[types.Content]) -> Iterator[list[types.Content]]:
-    """First the oldest replies of this turn go, with their results; then the briefing shrinks."""
+    """Yield ever shorter versions of a turn.
+
+    First the turn's oldest replies are left out, with their results. Then the briefing shrinks.
+    """
     starts = [index for index, content in enumerate(exchanges) if content.role == "model"]
     for start in starts or [0]:
         yield [said_by_user(briefing), *exchanges[start:]]
@@ -120,5 +132,5 @@ def _versions(briefing: str, exchanges: Sequence[types.Content]) -> Iterator[lis
         briefing = f"{briefing}\nWhat came of your last reply:\n{last}"
         yield [said_by_user(briefing)]
     while (size := int(text.count_tokens(briefing) * SHRINK)) >= SHORTEST_BRIEFING:
-        briefing = text.shorten(briefing, size)  # which keeps the end, and so the next call
+        briefing = text.shorten(briefing, size)  # this keeps the end, which names the next call
         yield [said_by_user(briefing)]

@@ -1,4 +1,7 @@
-"""What a run needs of whoever decides in it: the agents, or the fixed policy."""
+"""The interface between a run and whoever decides in it: the agents, or the fixed policy.
+
+A driver is given the run's operations. While its context is open, its models are being served.
+"""
 
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager

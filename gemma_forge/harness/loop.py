@@ -20,6 +20,7 @@ from gemma_forge.remediation.planning import offers
 
 @contextlib.asynccontextmanager
 async def driver(operations: Operations) -> AsyncIterator[Driven]:
+    """Drive a run by the fixed policy, with no model."""
     yield {}, run_policy(operations)
 
 

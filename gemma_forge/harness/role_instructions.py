@@ -1,4 +1,4 @@
-"""Each role's instructions: the user's file, or else ours, with the variables filled in."""
+"""Load each role's instructions, from the user's file or the default, and fill in variables."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -36,10 +36,12 @@ InstructionSet = Mapping[Role, Instructions]
 
 
 def default(role: Role) -> str:
+    """Return the instructions that gemma-forge ships for the role."""
     return (resources.files(__package__) / f"instructions/{role}.md").read_text()
 
 
 def load(folder: Path | None, settings: Settings, warn: Say) -> InstructionSet:
+    """Return each role's instructions. A role without a file in the folder gets the default."""
     own = _files(folder, warn) if folder else {}
     return {
         role: filled(_read(own[role]), str(own[role]), settings, warn)
@@ -50,6 +52,7 @@ def load(folder: Path | None, settings: Settings, warn: Say) -> InstructionSet:
 
 
 def copy_defaults(folder: Path, say: Say) -> None:
+    """Write the default instructions into the folder. A file that is there is kept."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         present = {path.name.lower(): path for path in folder.iterdir()}
@@ -66,6 +69,7 @@ def copy_defaults(folder: Path, say: Say) -> None:
 
 
 def _files(folder: Path, warn: Say) -> dict[Role, Path]:
+    """Find each role's file in the folder, and warn of files that look misnamed."""
     names = {f"{role}.md": role for role in Role}
     cure = f"`gemma-forge instructions {folder}` copies the defaults there."
     try:
@@ -85,7 +89,7 @@ def _files(folder: Path, warn: Say) -> dict[Role, Path]:
 
 
 def as_written(instructions: Instructions) -> str:
-    """With their variables."""
+    """Return the instructions as their file has them, with the variables not filled in."""
     is_default = instructions.source == DEFAULT
     return instructions.text if is_default else _read(Path(instructions.source))
 

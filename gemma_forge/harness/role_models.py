@@ -14,7 +14,7 @@ from gemma_forge.models.server import LOAD_SECONDS, Server, discover
 from gemma_forge.models.vllm_llm import VllmLlm
 from gemma_forge.settings import ModelChoice, Role, Settings
 
-CONTEXT_TOKENS = 8192  # a larger context is not used: prompts cost time
+CONTEXT_TOKENS = 8192  # no more of a context is used, since long prompts are slow
 SMALLEST_CONTEXT = 2048
 REPLY_TOKENS = 1024  # twice that with thinking
 
@@ -23,19 +23,22 @@ Servers = Mapping[Role, Server | None]  # None: embedded, and not started yet
 
 
 def sizes(server: Server | None, *, thinking: bool) -> tuple[int, int]:
-    """The context that is used, and the part of it that is kept for the reply."""
+    """Return the tokens of context that are used, and how many of them are kept for the reply."""
     context = min((server and server.context) or CONTEXT_TOKENS, CONTEXT_TOKENS)
     return context, min(REPLY_TOKENS * (2 if thinking else 1), context // 4)
 
 
 @dataclass(frozen=True)
 class RoleModel:
+    """A role's model, with its server and the room that it has for a request."""
+
     server: Server
     llm: VllmLlm
     prompt_tokens: int  # the room for a request
 
     @classmethod
     def on(cls, server: Server, *, thinking: bool) -> "RoleModel":
+        """Set a model up on the server. Refuse a context that is too small for the agents."""
         context, reply = sizes(server, thinking=thinking)
         if context < SMALLEST_CONTEXT:
             raise UsageError(
@@ -53,6 +56,7 @@ class RoleModel:
         return cls(server, llm, context - reply)
 
     def warnings(self) -> list[str]:
+        """Return what the user should know about the model's chat template."""
         template, name = self.server.template, self.server.model
         found = [
             f"The template of {name}: {f.problem} {f.cure}" for f in faults.of_template(template)
@@ -63,7 +67,10 @@ class RoleModel:
 
 
 async def check_server(choice: ModelChoice, say: Say) -> Server | None:
-    """Before anything slow: a named server must answer, and a named file must be a model."""
+    """Check that a named server answers, or that a named file is a model. This is quick.
+
+    Return the server, or None if an embedded one is to be started later.
+    """
     if not choice.base_url:
         embedded.installed(choice.model)
         return None
@@ -72,6 +79,7 @@ async def check_server(choice: ModelChoice, say: Say) -> Server | None:
 
 
 async def check_servers(settings: Settings, say: Say, roles: Iterable[Role] = Role) -> Servers:
+    """Check the server of each role. One that roles share is asked once."""
     choices = {role: settings.model_for(role) for role in roles}
     found = {choice: await check_server(choice, say) for choice in dict.fromkeys(choices.values())}
     return {role: found[choice] for role, choice in choices.items()}
@@ -81,6 +89,7 @@ async def check_servers(settings: Settings, say: Say, roles: Iterable[Role] = Ro
 async def serving(
     servers: Servers, settings: Settings, say: Say, warn: Say
 ) -> AsyncIterator[dict[Role, RoleModel]]:
+    """Yield each role's model. Embedded servers are started for it, and stopped afterwards."""
     async with contextlib.AsyncExitStack() as stack:
         started: dict[str | None, Server] = {}
         models = {}
@@ -100,6 +109,7 @@ async def serving(
 async def start_embedded(
     installed: embedded.Installation, log: Path, warn: Say
 ) -> AsyncIterator[Server]:
+    """Start llama-server, and warn if its build will be slow on this machine."""
     log.parent.mkdir(0o700, parents=True, exist_ok=True)
     async with embedded.serve(installed, CONTEXT_TOKENS, log) as endpoint:
         if embedded.lacks_vector_instructions(log):

@@ -1,4 +1,4 @@
-"""The interlock for an agent that is stuck: defer its rules, so that the run goes on."""
+"""The interlock for an agent that is stuck. It defers the rules, so that the run goes on."""
 
 import contextlib
 from collections import Counter
@@ -14,7 +14,7 @@ from gemma_forge.remediation.planning.refusals import SelectionError
 from gemma_forge.settings import Role
 
 STALLS_PER_RULE = 2  # of the Worker or the Auditor, after which the rule is deferred
-MOST_STALLS_WITHOUT_A_DECISION = 6  # of one agent, from the start of the run
+MOST_STALLS_WITHOUT_A_DECISION = 6  # of an agent that has decided nothing in the whole run
 
 
 class Stalls:
@@ -28,6 +28,7 @@ class Stalls:
         self._undecided: Counter[Role] = Counter()  # stalls, by agent with no decision yet
 
     def note_decision(self, role: Role) -> None:
+        """Note that the agent has decided something, so that its stalls no longer stop the run."""
         self._have_decided.add(role)
         del self._undecided[role]
 
@@ -45,7 +46,7 @@ class Stalls:
         else:
             why = f"The Auditor gave no verdict.{said}"
             change = await self._operations.revert(Actor.INTERLOCK, why)
-            if not change.harm:  # which is a verdict in itself
+            if not change.harm:  # harm is reason enough, so the rule is not counted as stuck
                 self._defer_if_stuck(change.rule_ids, role)
         if self._undecided[role] >= MOST_STALLS_WITHOUT_A_DECISION:
             self._stop(role)
@@ -57,7 +58,10 @@ class Stalls:
             self._defer(stuck, f"the {role.title()} was stuck on it")
 
     async def _move_architect_on(self, hopeless: SelectionError | None) -> None:
-        """Defer the rule that it insists on, or else the first offer. With none left, finish."""
+        """Defer the rule that the Architect insists on, or else the first offer.
+
+        With no offer left, finish the run. Stop it if an agent has never decided anything.
+        """
         operations = self._operations
         offers = on_offer(operations.worklist)
         if hopeless:

@@ -33,7 +33,7 @@ class Turn:
     silences: int = 0  # replies without a call
     refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
-    refused_selection: SelectionError | None = None  # the last, of a rule with nothing left to try
+    refused_selection: SelectionError | None = None  # its last selection of a hopeless rule
 
 
 class Turns:

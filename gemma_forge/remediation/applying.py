@@ -12,7 +12,7 @@ from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.change.approval import Approvals, No, Proposal
+from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals, No
 from gemma_forge.remediation.change.transaction import Transaction
 from gemma_forge.remediation.judging import Judging, LostChangeError
 from gemma_forge.remediation.phases import Phases
@@ -74,8 +74,8 @@ class Applying:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""
         plan = self._phases.expect_assignment().plan
         steps = [Step.of(self._worklist, r) for fix in fixes for r in fix.rule_ids]
-        proposal = Proposal(plan, steps, fixes, script.summary if script else "")
-        answer = await self._approvals.decide(proposal)
+        request = ApprovalRequest(plan, steps, fixes, script.summary if script else "")
+        answer = await self._approvals.decide(request)
         if not isinstance(answer, No):
             return answer
         change, said = self._selection.next_change(answer.rule_ids, script), str(answer)

@@ -1,4 +1,4 @@
-"""Run a watcher beside other work."""
+"""Run a watcher beside other work, until that work ends."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -22,7 +22,7 @@ async def watched(
 
 
 async def _stop(*tasks: asyncio.Task[object]) -> None:
-    """Cancel the tasks, wait for them, and raise the first error. A restore in one goes on."""
+    """Cancel the tasks, wait for them, and raise the first error. A restore is not cut short."""
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)

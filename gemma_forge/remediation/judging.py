@@ -13,7 +13,7 @@ from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import trial_host
-from gemma_forge.remediation.change.approval import Approvals, Proposal
+from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals
 from gemma_forge.remediation.change.transaction import LOST
 from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.phases import Open, Phases
@@ -164,8 +164,8 @@ class Judging:
     async def _accepted_by_a_person(self, change: Change, overreach: str, reason: str) -> str:
         """Ask a person to keep a change that goes beyond its rule. Return the reason to record."""
         steps = [Step.of(self._worklist, rule_id) for rule_id in change.applied]
-        proposal = Proposal(change.plan, steps, (), overreach=overreach)
-        asking = self._approvals.overrules(change.number, proposal)
+        request = ApprovalRequest(change.plan, steps, (), overreach=overreach)
+        asking = self._approvals.overrules(change.number, request)
         if not await watched(asking, self.watch(contextlib.nullcontext())):
             raise RefusalError(f"The change goes beyond its rule: it {overreach}.")
         return f"{reason} (a person accepted that it {overreach})"

@@ -1,4 +1,4 @@
-"""Work that neither Ctrl-C nor the time cap may leave half done."""
+"""Protect work that neither Ctrl-C nor the time limit may leave half done."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def shielded(work: Coroutine[object, object, T]) -> T:
-    """A cancellation is raised afterwards."""
+    """Run the work to its end even if the caller is cancelled, and only then raise that."""
     task = asyncio.create_task(work)
     cancelled = None
     while not task.done():

@@ -1,4 +1,4 @@
-"""A run's ways to its host, and how what they find goes into the record."""
+"""The host, the scanner and the prober of a run, and the recording of what they find."""
 
 from dataclasses import dataclass
 
@@ -15,12 +15,15 @@ from gemma_forge.scap.scanning.scanner import EvidenceScanner, Scanner
 
 @dataclass(frozen=True)
 class Target:
+    """The three ways in which a run reaches its host."""
+
     host: Host
     scanner: Scanner
     prober: Prober
 
 
 async def full_scan(host: Host, scanner: EvidenceScanner, record: Record) -> None:
+    """Scan the whole profile as evidence, and put the results into the record."""
     record.note("Scanning the whole profile.")
     with record.timed(Activity.FULL_SCANS):
         scan = await scanner.scan_as_evidence()
@@ -30,7 +33,10 @@ async def full_scan(host: Host, scanner: EvidenceScanner, record: Record) -> Non
 
 
 async def record_probes(health: Health, prober: Prober, record: Record) -> None:
-    """With every unit that is down, since the probes forgive what no change of ours has done."""
+    """Record the probes' results, and every unit that is down.
+
+    The units are listed because the probes pass over a failure that no change has caused.
+    """
     down = await prober.units_down()
     said = f"{health}, and these units are down: {text.some(down, 8)}" if down else str(health)
     record.add(events.Probed(text=said, probes=health.probes, units_down=down))

@@ -4,7 +4,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.scope import Scope
-from gemma_forge.remediation.change.approval import Edit, No, Yes, objection
+from gemma_forge.remediation.change.approval import EditedScript, No, Yes, objection
 from gemma_forge.remediation.planning import plan
 from gemma_forge.scap.content.rules import Rule
 from tests.support.runs import run
@@ -78,7 +78,9 @@ def answering(*answers):
 
 
 async def test_only_what_was_shown_and_approved_runs():
-    ask, asked = answering(No(("b",), "not on Fridays", "root"), Edit("c", "pass:c mild"), Yes())
+    ask, asked = answering(
+        No(("b",), "not on Fridays", "root"), EditedScript("c", "pass:c mild"), Yes()
+    )
     world = World(sound("a", "b", "c"), ask=ask)
     await run_policy(world.operations)
     assert asked[-1] == {"a": "pass:a", "c": "pass:c mild"}

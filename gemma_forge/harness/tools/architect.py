@@ -8,6 +8,8 @@ from gemma_forge.remediation.operations import Operations
 
 
 def tools(operations: Operations) -> list[ToolFunction]:
+    """Return the Architect's tools."""
+
     async def run_stig_scan() -> str:
         """Count the findings and list the rules that are ready next."""
         return architect.scan_summary(operations)

@@ -7,6 +7,8 @@ from gemma_forge.remediation.operations import Operations
 
 
 def tools(operations: Operations) -> list[ToolFunction]:
+    """Return the Auditor's tools."""
+
     async def check_health() -> str:
         """Probe the host and scan the selected rules."""
         return auditor.health_report(await operations.check(Actor.AUDITOR), operations)

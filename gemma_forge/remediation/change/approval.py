@@ -1,4 +1,4 @@
-"""`--approve`: a person has the last word before each change."""
+"""Ask a person before each change, for `--approve`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,21 +15,25 @@ from gemma_forge.remediation.reboot.reboot_round import power_command
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ApprovalRequest:
+    """What a person is asked about: fixes to run, or a change that went beyond its rule."""
+
     plan: str
     steps: Sequence[Step]
     fixes: tuple[Fix, ...]
-    summary: str = ""  # the Worker's
+    summary: str = ""  # of the Worker's script
     overreach: str = ""  # of a change that has run; the question is then whether to keep it
 
 
 @dataclass(frozen=True)
 class Yes:
-    pass
+    """The person approves."""
 
 
 @dataclass(frozen=True)
 class No:
+    """The person declines the fixes of these rules."""
+
     rule_ids: tuple[str, ...]
     reason: str
     person: str  # their account's name
@@ -40,22 +44,27 @@ class No:
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditedScript:
+    """The person has edited a script, and is to be asked again."""
+
     rule_id: str  # one of those that the edited fix is for
     script: str
 
 
 @dataclass(frozen=True)
 class Stop:
-    pass
+    """The person wants the run to stop."""
 
 
-Answer = Yes | No | Edit | Stop
-Ask = Callable[[Proposal], Awaitable[Answer]]
+Answer = Yes | No | EditedScript | Stop
+Ask = Callable[[ApprovalRequest], Awaitable[Answer]]
 
 
 def objection(script: str, original: str = "") -> str | None:
-    """Why a script that a model or a person wrote may not run."""
+    """Say why a script that a model or a person wrote may not run, or return None.
+
+    For an edited script, only what the edit has added to the `original` is held against it.
+    """
     if not script.strip():
         return "The script is empty."
     if (command := power_command(script)) and not power_command(original):
@@ -67,45 +76,47 @@ def objection(script: str, original: str = "") -> str | None:
 
 
 class Approvals:
+    """Asks the person and records the answers. Without a person, every fix is approved."""
+
     def __init__(self, ask: Ask | None, record: Record) -> None:
         self.stopped = asyncio.Event()
         self._ask = ask
         self._record = record
         self._declined: set[int] = set()
 
-    async def decide(self, proposal: Proposal) -> tuple[Fix, ...] | No:
-        """Return the fixes to run. No change is open meanwhile, so the answer may take any time."""
+    async def decide(self, request: ApprovalRequest) -> tuple[Fix, ...] | No:
+        """Return the fixes to run, or the refusal. No change is open, so there is no hurry."""
         while self._ask:
-            match await self._ask(proposal):
+            match await self._ask(request):
                 case Yes():
-                    rule_ids = [step.rule for step in proposal.steps]
+                    rule_ids = [step.rule for step in request.steps]
                     self._tell(f"Yes to {text.some(rule_ids, 3)}.", approved=rule_ids)
                     break
                 case No() as refusal:
                     return refusal
-                case Edit(rule_id, script):
-                    is_ready = all(fix.is_ready for fix in proposal.fixes)
+                case EditedScript(rule_id, script):
+                    is_ready = all(fix.is_ready for fix in request.fixes)
                     self._tell(
                         f"Edited the script of {rule_id}." if is_ready else "Edited the script."
                     )
                     fixes = (
-                        f.edited(script) if rule_id in f.rule_ids else f for f in proposal.fixes
+                        f.edited(script) if rule_id in f.rule_ids else f for f in request.fixes
                     )
-                    proposal = replace(proposal, fixes=tuple(fixes))
+                    request = replace(request, fixes=tuple(fixes))
                 case Stop():
                     self.stopped.set()
                     await asyncio.Future()  # until the run cancels its work
-        return proposal.fixes
+        return request.fixes
 
     def would_ask(self, number: int) -> bool:
         """Tell whether a person is there who has not yet declined to keep this change."""
         return bool(self._ask) and number not in self._declined
 
-    async def overrules(self, number: int, proposal: Proposal) -> bool:
-        """Whether a person keeps the open change in spite of its side effects. Asked once."""
+    async def overrules(self, number: int, request: ApprovalRequest) -> bool:
+        """Ask a person, once, whether to keep the open change in spite of its side effects."""
         if not (self._ask and self.would_ask(number)):
             return False
-        answer = await self._ask(proposal)
+        answer = await self._ask(request)
         if isinstance(answer, Stop):
             self.stopped.set()
             await asyncio.Future()

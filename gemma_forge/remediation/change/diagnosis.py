@@ -1,4 +1,4 @@
-"""Why a rule is open on the host as it is now, also in the middle of a try."""
+"""Find out why a rule is open on the host as it is now, also in the middle of a try."""
 
 import contextlib
 import re
@@ -22,6 +22,8 @@ _PLACE = re.compile(r"(/[\w./@+-]+):(\d+)")
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What a rule still lacks, with the lines of the host that bear on it."""
+
     unmet: Unmet = field(default_factory=Unmet)
     override: str = ""  # why the rule's program would not use the setting
     lines: Sequence[FoundLine] = ()  # those that bear on it, as they are
@@ -29,10 +31,12 @@ class Diagnosis:
 
     @property
     def overriding_line(self) -> FoundLine | None:
+        """Return the line that wins over the rule's setting, if it is known."""
         places = places_in(self.override)[:1]
         return next((line for line in self.lines if (line.path, line.number) in places), None)
 
     def is_nearer_than(self, earlier: "Diagnosis") -> bool:
+        """Tell whether less is unmet than before, or the line that won over the setting is gone."""
         if self.fault or earlier.fault or self.unmet.size > earlier.unmet.size:
             return False
         was, now = (places_in(one.override)[:1] for one in (earlier, self))
@@ -62,14 +66,18 @@ async def diagnose(task: Task, target: Target) -> Diagnosis:
     lines: list[FoundLine] = []
     for path in list(dict.fromkeys(paths))[:MOST_FILES]:
         with contextlib.suppress(HelperError):
-            lines += _telling(await target.host.search(path, ""), rule, unmet, places)
+            lines += _relevant_lines(await target.host.search(path, ""), rule, unmet, places)
     return Diagnosis(unmet, override, lines)
 
 
-def _telling(
+def _relevant_lines(
     lines: Sequence[FoundLine], rule: Rule, unmet: Unmet, places: Sequence[tuple[str, int]]
 ) -> Sequence[FoundLine]:
-    """Of one file's lines. Where the check leaves the new line open, any of them may matter."""
+    """Pick those lines of one file that bear on the rule.
+
+    Where the check does not say exactly which line is missing, any line may matter, so a short file
+    is shown whole.
+    """
     own = [condition for condition in unmet.nearest if lines and condition.path == lines[0].path]
     is_vague = any(c.subject is Subject.MISSING_LINE and ANY in (c.line or ANY) for c in own)
     names = [wanted.word for wanted in rule.demand.wanted]

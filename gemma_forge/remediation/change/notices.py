@@ -1,4 +1,4 @@
-"""Record what restores did to files that may be someone else's."""
+"""Record what restores did to files that may hold someone else's work."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,10 @@ _NAMED_IN_ONE_LINE = 10
 
 
 async def tell(host: Host, record: Record) -> list[Notice]:
-    """The host holds them until they are recorded, also those of its watchdog."""
+    """Move the host's notices into the record, and return them.
+
+    The host holds each notice until it is recorded, so those of its watchdog arrive too.
+    """
     try:
         notices = await host.notices()
     except ConnectionLostError:
@@ -36,7 +39,7 @@ def by_reason(notices: Iterable[Notice]) -> dict[str, list[Notice]]:
 
 
 def sentence(reason: str, names: Sequence[str], limit: int) -> str:
-    """Give a reason, which is worded for one thing, for all these. Names at most `limit`."""
+    """Give one reason, worded for a single thing, for all these. Name at most `limit`."""
     if len(names) == 1:
         return f"{names[0]}: {reason}."
     return f"{text.some(names, limit)}. For each of these {len(names)}: {reason}."

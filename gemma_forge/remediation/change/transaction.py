@@ -1,4 +1,7 @@
-"""The only code that sets a change's state: at its verdict, a reboot, an undo or a resume."""
+"""Set the state of a change: at its verdict, after a reboot, at an undo, or after a crash.
+
+No other module sets it.
+"""
 
 from collections.abc import Awaitable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -22,7 +25,7 @@ LOST = "the connection to the host was lost"
 
 
 def kept_numbers(on_host: Iterable[Kept], run_id: str) -> set[int]:
-    """The host, not the record, knows which of a run's changes it still has."""
+    """Return the numbers of the run's changes that the host still has. It knows that best."""
     return {fix.change for k in on_host if k.label.run_id == run_id for fix in k.label.fixes}
 
 
@@ -37,7 +40,10 @@ def _leaving(change: Change, paths: Sequence[str]) -> Change:
 
 
 class Transaction:
-    """One change: its trial, and then either keep it, or restore the host and verify that."""
+    """Takes one change through its trial, and then keeps it, or restores the host and probes it.
+
+    After each step, `change` has the evidence so far, and so does the record.
+    """
 
     def __init__(
         self,
@@ -75,7 +81,7 @@ class Transaction:
         await self._learn_from(self._trial.check())
 
     async def look_for_outage(self) -> None:
-        """Ask the app alone. If it is down, that becomes the change's harm."""
+        """Probe only the app. If it is down, that becomes the change's harm."""
         await self._remote.look_for_outage()
         if self._remote.is_beyond_saving:
             await self.check()
@@ -88,10 +94,14 @@ class Transaction:
         _save(self._record, self.change)
 
     def note_that_it_helped(self) -> None:
+        """Mark a try that was not enough as a step that the next one builds on."""
         self.change = replace(self.change, verdict=replace(self.change.verdict, helped=True))
 
     async def keep(self, actor: Actor, reason: str) -> None:
-        """The verdict is recorded first, so that a resumed run can tell whose it was."""
+        """Have the host keep the change.
+
+        The verdict is recorded first, so that after a crash a resumed run can tell whose it was.
+        """
         host, run_id = self._host, self._record.run_id
         self.change = _save(self._record, self.change.judged(State.OPEN, actor, reason))
         try:
@@ -111,6 +121,10 @@ class Transaction:
             self.change = replace(self.change, evidence=replace(self.change.evidence, fault=LOST))
 
     async def revert(self, state: State, actor: Actor, reason: str) -> None:
+        """Restore the host, and close the change in `state`.
+
+        If the restore or a probe fails, the change is closed as unrestored, and a person is needed.
+        """
         try:
             await self._remote.restore()
             health = await once_warm(lambda: self._remote.probe(None))
@@ -140,11 +154,12 @@ class Transaction:
 
 
 def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
-    """Nothing of it has run."""
+    """Record a change that was given up before any of it ran."""
     _save(record, change.judged(State.ABANDONED, actor, reason))
 
 
 def explain(record: Record, change: Change, why: str) -> None:
+    """Record the Worker's explanation of why its script failed."""
     _save(record, replace(change, verdict=replace(change.verdict, explanation=why)))
     record.add(events.Note(actor=Actor.WORKER, text=why, change=change.number))
 
@@ -152,6 +167,7 @@ def explain(record: Record, change: Change, why: str) -> None:
 def fail_reboot(
     record: Record, numbers: Collection[int], fault: str, left: Sequence[str], *, restored: bool
 ) -> None:
+    """Record that these changes were rolled back, because the host did not work after a reboot."""
     state = State.UNDONE if restored else State.UNRESTORED
     reason = f"the host did not work after the reboot: {fault}"
     for change in [change for change in record.run.changes.values() if change.number in numbers]:
@@ -159,21 +175,25 @@ def fail_reboot(
 
 
 def blame(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
-    """The host is without these fixes, unless it has survived them after all: then no `fault`."""
+    """Record that these fixes were removed for the harm that they did at a reboot.
+
+    The first is the cause, and the others build on it. An empty `fault` means that the host
+    survived them after all, and then nothing is recorded.
+    """
     for fix in fixes if fault else ():
         cause = fault
         if fix is not fixes[0]:
             cause += f" (it builds on the fix of {fixes[0].rule_ids[0]}, which is the cause)"
-        _take_back(record, fix, cause, is_cause=True)
+        _record_removal(record, fix, cause, is_cause=True)
 
 
 def lose(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
-    """They went with a reboot that failed, and nothing speaks against them."""
+    """Record that these fixes were rolled back with a failed reboot, through no fault of theirs."""
     for fix in fixes:
-        _take_back(record, fix, fault, is_cause=False)
+        _record_removal(record, fix, fault, is_cause=False)
 
 
-def _take_back(record: Record, fix: KeptFix, fault: str, *, is_cause: bool) -> None:
+def _record_removal(record: Record, fix: KeptFix, fault: str, *, is_cause: bool) -> None:
     record.add(
         events.HarmTraced(
             actor=Actor.INTERLOCK,
@@ -187,12 +207,16 @@ def _take_back(record: Record, fix: KeptFix, fault: str, *, is_cause: bool) -> N
 
 
 def mark_undone(record: Record, run_id: str, rule_ids: Sequence[str]) -> None:
+    """Record that a person has undone a run's fixes for these rules."""
     said = f"{text.count(len(rule_ids), 'rule')} of run {run_id}: {text.some(rule_ids, 6)}"
     record.add(events.Undone(text=said, run=run_id, rules=rule_ids))
 
 
 def settle_open_changes(record: Record, on_host: Sequence[Kept]) -> None:
-    """Of runs that crashed. The host was claimed since, so it has kept or restored each."""
+    """Close the changes that crashed runs left open in the record.
+
+    The host has been claimed since, so it has either kept or restored each of them.
+    """
     for change in [change for change in record.state.changes() if change.state is State.OPEN]:
         if change.number in kept_numbers(on_host, change.run_id):
             _correct(record, replace(change, state=State.KEPT))
@@ -202,7 +226,10 @@ def settle_open_changes(record: Record, on_host: Sequence[Kept]) -> None:
 
 
 def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
-    """For a resumed run, whose host may have been rolled back meanwhile."""
+    """Mark as undone the changes of a resumed run that its host no longer has.
+
+    The host may have been rolled back to a snapshot in the meantime.
+    """
     numbers = kept_numbers(on_host, record.run_id)
     for change in list(record.run.changes.values()):
         if record.state.fixes_in_place(change) and change.number not in numbers:
@@ -211,6 +238,7 @@ def drop_missing_changes(record: Record, on_host: Sequence[Kept]) -> None:
 
 
 def _correct(record: Record, change: Change) -> None:
+    """Save a change whose state the record had wrong, with a note that says so."""
     _save(record, change)
     is_own = change.run_id == record.run_id
     name = f"Change {change.number}" + ("" if is_own else f" of run {change.run_id}")
