@@ -1,4 +1,4 @@
-"""Is everything ready for a run? Each part is tried, and nothing is changed or installed."""
+"""`doctor`: check that everything is ready for a run. Nothing is changed or installed."""
 
 import contextlib
 import tempfile
@@ -37,6 +37,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
+    """The result of checking one part, with the cure if it failed."""
+
     name: str
     verdict: Verdict
     detail: str
@@ -44,6 +46,8 @@ class Check:
 
 
 class Doctor:
+    """Checks the settings, the host and the models in turn, and shows each result at once."""
+
     def __init__(self, settings: Settings, show: Callable[[Check], None]) -> None:
         self._settings = settings
         self._show = show
@@ -56,7 +60,9 @@ class Doctor:
         await self._examine_host()
         for name in HOST_CHECKS:
             if name not in {check.name for check in self.checks}:
-                self._tell(name, Verdict.SKIPPED, "It needs what is above.")
+                self._tell(
+                    name, Verdict.SKIPPED, "Not tried, because an earlier check did not pass."
+                )
         roles: dict[ModelChoice, list[Role]] = {}
         for role in Role if with_models else ():
             roles.setdefault(self._settings.model_for(role), []).append(role)
@@ -68,9 +74,11 @@ class Doctor:
         self._show(self.checks[-1])
 
     def _warner(self, name: str) -> Callable[[str], None]:
+        """Return a function that reports a warning under the name of this check."""
         return lambda said: self._tell(name, Verdict.WARNING, said)
 
     async def _try(self, name: str, step: Callable[[], Awaitable[str]]) -> bool:
+        """Run a step, report its sentence or its error, and return whether it passed."""
         try:
             self._tell(name, Verdict.OK, await step())
         except ForgeError as error:
@@ -98,6 +106,7 @@ class Doctor:
         return " ".join(said)
 
     async def _examine_host(self) -> None:
+        """Check the host step by step. `connect` would boot the lab, and stop at a fault."""
         try:
             if not self._settings.target and not lab.is_up():
                 self._tell("SSH", Verdict.SKIPPED, "The lab is down.", "gemma-forge lab up")
@@ -125,7 +134,7 @@ class Doctor:
                 else:
                     await self._tell_of_unknown_system(host, settings)
                 await self._try("health", lambda: self._check_health(host, settings))
-                await self._try("checkpoint", lambda: preflight.check_way_back(host))
+                await self._try("checkpoint", lambda: preflight.check_checkpoints(host))
 
     async def _check_root(self, host: Host) -> str:
         account = host.account
@@ -168,6 +177,8 @@ class Doctor:
         return f"Passed: {', '.join(one.name for one in health.probes)}."
 
     async def _examine_model(self, choice: ModelChoice, name: str) -> None:
+        """Check that the model answers and calls a tool. `name` lists the roles that use it."""
+
         async def ask() -> str:
             warn = self._warner(name)
             async with contextlib.AsyncExitStack() as stack:

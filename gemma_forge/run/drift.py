@@ -1,4 +1,4 @@
-"""`drift`: scan and record, and name what has got worse since the host's last state."""
+"""`drift`: scan the host, record the scan, and name what has got worse since the last one."""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ _MOST_DIAGNOSED = 20  # each takes a scan of its own
 
 
 class Worse(BaseModel):
+    """A rule whose result has got worse, with what is known of the cause."""
+
     title: str
     severity: str
     stig_ids: tuple[str, ...]
@@ -36,6 +38,8 @@ class Worse(BaseModel):
 
 
 class DriftReport(BaseModel):
+    """What `drift --json` prints, and what the record keeps of a drift or an import."""
+
     run_id: str
     status: Status = Status.FAILED
     error: str | None = None
@@ -64,21 +68,23 @@ def recorded_scan(session: Session) -> Iterator[DriftReport]:
 
 @contextlib.contextmanager
 def comparing(record: Record, report: DriftReport) -> Iterator[None]:
-    """Around the scan of a host that is identified."""
+    """Note the host's results before the block scans it, and fill the report in afterwards."""
     state = record.state
     report.since, before = state.last_scan.time if state.last_scan else None, state.results()
     yield
     report.host_name, report.findings = state.host_name, state.findings(record.run).on_host
     for rule in state.rules.values():
         if (worse := rule.worsened) and worse.run_id == record.run_id:
-            (report.worse if rule.has_drifted else report.new_requirements)[rule.id] = _told(rule)
+            (report.worse if rule.has_drifted else report.new_requirements)[rule.id] = _described(
+                rule
+            )
         elif rule.has_drifted:
-            report.unrepaired[rule.id] = _told(rule)
+            report.unrepaired[rule.id] = _described(rule)
         elif rule.result is Result.PASS and before.get(rule.id) is Result.FAIL:
             report.better.append(rule.id)
 
 
-def _told(rule: RuleState) -> Worse:
+def _described(rule: RuleState) -> Worse:
     assert rule.worsened
     return Worse(
         title=rule.facts.title,
@@ -94,6 +100,7 @@ def _told(rule: RuleState) -> Worse:
 
 
 async def drift(settings: Settings, watch: Listener) -> DriftReport:
+    """Scan the target, and return the report."""
     given = events.OptionsGiven(mode=Mode.DRIFT, target=settings.target_name)
     session = Session(settings.state_dir, given, Access.SCAN, watch)
     record = session.record
@@ -105,9 +112,11 @@ async def drift(settings: Settings, watch: Listener) -> DriftReport:
             with comparing(record, report):
                 rules = await survey.scan(target, kept, as_evidence=True)
             await survey.collect_review_evidence(target.host)
-            # A package, a unit or a value of the kernel has no lines, so the check must tell.
-            silent = [r for r, worse in report.worse.items() if not (worse.files or worse.reason)]
-            for rule_id in silent[:_MOST_DIAGNOSED]:
+            # A package, a unit or a kernel value has no lines to show, so ask the scanner why.
+            unexplained = [
+                r for r, worse in report.worse.items() if not (worse.files or worse.reason)
+            ]
+            for rule_id in unexplained[:_MOST_DIAGNOSED]:
                 with contextlib.suppress(ScanError):
                     unmet = (await target.scanner.unmet(rules[rule_id])).nearest
                     said = (" ".join([one.need, *map(str, one.offenders[:3])]) for one in unmet[:3])

@@ -1,4 +1,4 @@
-"""`remediate --dry-run`: the plan, with no model, no change and no record."""
+"""`remediate --dry-run`: work out the plan, with no model, no change and no record."""
 
 from gemma_forge.record.enums import Status
 from gemma_forge.record.store import Listener

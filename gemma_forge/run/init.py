@@ -21,7 +21,7 @@ _WIDTH = 98
 _LONGEST_VALUE = 60
 _MOST_FILES = 20
 _APP_FOLDER = re.compile(r"/(opt|srv)/[^/]+(?=/)")
-# Those that the content's own list lacks.
+# Accounts that the STIG's packages create, and that the content's list of allowed accounts lacks.
 _BROUGHT_ACCOUNTS = {
     "package_postfix_installed": "postfix",
     "package_fapolicyd_installed": "fapolicyd",
@@ -38,6 +38,7 @@ format: 1
 async def init(
     settings: Settings, output: Path, say: Callable[[str], None], warn: Callable[[str], None]
 ) -> None:
+    """Scan the host, and write a site file in which every setting is still a comment."""
     cure = "Name another file with --output, in a folder that you can write."
     if output.exists() or output.is_symlink() or not output.parent.is_dir():
         raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
@@ -72,6 +73,7 @@ def _comment(*paragraphs: str, indent: str = "# ") -> str:
 def _decisions(
     profile: Mapping[str, Rule], results: Results, facts: SiteFacts, unpackaged: Sequence[str]
 ) -> Iterator[str]:
+    """Yield a commented entry for each key that a rule needs, with what the host has now."""
     own = _own_accounts(profile, facts)
     listeners = [f"{port} ({program or 'the kernel'})" for port, program in facts.listeners.items()]
     now = {
@@ -102,16 +104,21 @@ def _decisions(
 
 
 def _folded(paths: Sequence[str]) -> list[str]:
-    """An app's folder stands for its files. In any other, users' files may lie beside them."""
+    """Replace the files in an app's folder under /opt or /srv by that folder.
+
+    Other files are listed one by one, since users' files may lie beside them.
+    """
     return sorted({found[0] if (found := _APP_FOLDER.match(path)) else path for path in paths})
 
 
 def _standing(result: Result) -> str:
+    """Word a rule's result for a comment."""
     said = {Result.FAIL: "open", Result.PASS: "passes", Result.NOT_APPLICABLE: "does not apply now"}
     return said.get(result, result)
 
 
 def _own_accounts(profile: Mapping[str, Rule], facts: SiteFacts) -> Sequence[str]:
+    """Return the host's accounts that are neither system accounts nor on the content's list."""
     names = keys.by_name()["allowed_accounts"].values
     patterns = [
         value for rule in profile.values() for n, value in rule.values.items() if n in names
@@ -121,13 +128,14 @@ def _own_accounts(profile: Mapping[str, Rule], facts: SiteFacts) -> Sequence[str
 
 
 def _values(profile: Mapping[str, Rule]) -> str:
+    """Make the commented `values` section, which lists the profile's values."""
     decided = {name for key in keys.by_name().values() for name in key.values}
     found: dict[str, str] = {}
     for rule in profile.values():
         for name, value in rule.assigned.items():
             is_needed = rules.placeholder_key(Site(), rule) == f"values.{name}"
             if name not in decided and (is_needed or len(value) <= _LONGEST_VALUE):
-                note = f"{'needs your value: ' * is_needed}{rule.id}"
+                note = f"needs your value: {rule.id}" if is_needed else rule.id
                 found.setdefault(name, f"#  {name}: '{_one_line(value)}'  # {note}\n")
     about = _comment(
         "Any value of the content. These are the profile's, each with a rule that uses it."
@@ -136,6 +144,7 @@ def _values(profile: Mapping[str, Rule]) -> str:
 
 
 def _answers(profile: Mapping[str, Rule], results: Results) -> str:
+    """Make the commented `answers` section, for the requirements that no scanner decides."""
     unchecked = (rule for rule in profile.values() if results[rule.id] in NO_VERDICT)
     titles = {stig_id: rule.title for rule in unchecked for stig_id in rule.stig_ids}
     decided = {i for r in profile.values() for i in r.stig_ids} - titles.keys()

@@ -1,4 +1,4 @@
-"""What `remediate` was asked to do."""
+"""The options of `remediate`, and the rules for combining them."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ from gemma_forge.run.saved_plan import SavedPlan
 
 @dataclass(frozen=True)
 class Options:
+    """What `remediate` was asked to do."""
+
     mode: Mode
     scope: Scope = field(default_factory=Scope)
     max_minutes: float | None = None
@@ -24,9 +26,10 @@ class Options:
     dry_run: bool = False
     tries: int | None = None
     plan: SavedPlan | None = None
-    planned: Mapping[str, str] = field(default_factory=dict)  # its scripts, also when resuming
+    planned: Mapping[str, str] = field(default_factory=dict)  # each script's digest, by rule
 
     def applying(self, plan: SavedPlan) -> "Options":
+        """Return the options that run exactly this saved plan."""
         if replace(self, max_minutes=None, allow_reboot=False) != Options(self.mode):
             raise UsageError(
                 "A plan is applied exactly as it was saved.",
@@ -38,6 +41,7 @@ class Options:
         )
 
     def check(self) -> None:
+        """Refuse options that contradict each other."""
         if self.max_minutes is not None and not 0 < self.max_minutes < math.inf:
             raise UsageError(f"--max-minutes is {self.max_minutes}.", "Give a number above 0.")
         if self.mode is Mode.NO_MODEL and not self.vendor_fixes:
@@ -63,6 +67,7 @@ class Options:
         )
 
     def resuming(self, earlier: OptionsGiven) -> "Options":
+        """Combine these options with those of the run that is being resumed."""
         mode = Mode.NO_MODEL if earlier.mode is Mode.NO_MODEL else self.mode
         return replace(
             self,

@@ -1,4 +1,4 @@
-"""One run of `remediate`, from the first check to the last scan."""
+"""`remediate`: one run, from the first check to the last scan."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunState:
-    """The host's latest run, passing over those that were refused before their first scan."""
+    """Find the host's latest run. One that was refused before its first scan does not count."""
     state_dir, name = settings.state_dir, settings.target_name
     database.check(state_dir)
     runs: list[RunState] = []
@@ -49,7 +49,7 @@ async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunSt
 
 
 class Run:
-    """`summary` holds what is known even when `execute` raises."""
+    """One run of `remediate`. `summary` holds what is known even when `execute` raises."""
 
     def __init__(
         self,
@@ -100,6 +100,7 @@ class Run:
         return self.summary
 
     async def _execute(self) -> None:
+        """Survey the host, let the agents or the fixed policy work, and probe it at the end."""
         record = self._record
         driver: Driver = loop.driver
         if self._options.mode is Mode.AGENTS:
@@ -121,7 +122,8 @@ class Run:
             async with driver(operations) as (models, work):
                 self._started = time.monotonic() - surveyed  # set-up is not the run's time
                 self._announce(list(models.items()))
-                # A hardened host scans more slowly, and a restore may come first.
+                # Leave twice the survey's time for the last scan: a hardened host scans more
+                # slowly, and a restore may come first.
                 await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
                 if record.run.changes and not self._interrupted:
                     await self._survey.collect_review_evidence(target.host)
@@ -130,6 +132,7 @@ class Run:
             self._session.note_work_left()
 
     async def _prepare(self, target: Target) -> Operations:
+        """Claim and survey the host, and return the operations for whoever decides."""
         record, options = self._record, self._options
         await self._survey.check_input(target)
         kept = await self._session.enter(target.host)
@@ -153,7 +156,10 @@ class Run:
     async def _supervise(
         self, operations: Operations, work: Work, last_scan_seconds: float
     ) -> None:
-        """However the work ends, no change stays open, and the scanner has the last word."""
+        """Wait until the work ends, the time is up, or a person or a signal stops it.
+
+        However it ends, an open change is reverted. Unless a signal came, the last scan follows.
+        """
         seconds = None
         if self._options.max_minutes is not None:
             spent = time.monotonic() - self._started
@@ -183,6 +189,7 @@ class Run:
         await self._last_scan(operations)
 
     async def _last_scan(self, operations: Operations) -> None:
+        """Scan the whole profile, and warn of new findings outside the selection."""
         if not self._interrupted:
             await operations.full_scan()
         if new := operations.worklist.new_outside_selection():
@@ -194,6 +201,7 @@ class Run:
             )
 
     async def _compare_with_start(self, target: Target) -> None:
+        """Probe the host, and raise if it works less well than when the run began."""
         with self._record.timed(Activity.PROBES):
             health = await target.prober.check_against_start()
         await record_probes(health, target.prober, self._record)

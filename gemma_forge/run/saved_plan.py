@@ -1,4 +1,4 @@
-"""A dry run as a file that a change board approves, and that `remediate --plan` applies."""
+"""A saved plan: a dry run as a file, which a change board approves and `--plan` applies."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -22,15 +22,17 @@ _AGAIN = "Nothing was changed. Save a new plan with --dry-run --save-plan, and h
 
 
 class SavedPlan(BaseModel, frozen=True):
+    """The planned scripts, with enough about the host to tell whether it has changed since."""
+
     format: int = FORMAT
     made: datetime
     host_id: str
     host_name: str
-    cards: tuple[str, ...] = ()  # they tell the host from its clones
+    cards: tuple[str, ...] = ()  # its network cards, which tell it from its clones
     content_version: str
-    identity: str  # of all that the scan was made with, and of the site file
+    identity: str  # a digest of all that the scan was made with, and of the site file
     results: dict[str, Result]
-    files: dict[str, str]  # for those that its fixes have a bearing on, a digest of those lines
+    files: dict[str, str]  # by path, a digest of the lines that its rules are about
     steps: list[Step]
 
     @classmethod
@@ -66,7 +68,7 @@ class SavedPlan(BaseModel, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Return the id by which it was approved: the same however the file's lines end."""
+        """Return the id by which the plan is approved. The file's line endings do not change it."""
         saved = self.model_dump_json(exclude={"cards"} if self.format == 1 else None)
         return hashlib.sha256(saved.encode()).hexdigest()[:16]
 
@@ -121,6 +123,7 @@ class SavedPlan(BaseModel, frozen=True):
 
 
 def _files(state: HostState, rule_ids: Sequence[str]) -> dict[str, str]:
+    """Return a digest of the watched lines of each file that these rules are about."""
     facts = (state.rules[rule_id].facts for rule_id in rule_ids if rule_id in state.rules)
     places = tuple(place for known in facts for place in places_of(known.demand))
     return {

@@ -1,4 +1,4 @@
-"""`scan`: the target's findings, with no change and no record."""
+"""`scan`: list the target's findings, with no change and no record."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,7 @@ from gemma_forge.site import site_file
 async def scan(
     settings: Settings, say: Callable[[str], None], warn: Callable[[str], None]
 ) -> SavedScan:
+    """Scan the target, and find out which of the passing rules are not in force."""
     site = site_file.read(settings.site)
     async with connect(settings, say, site) as reached:
         target = await reached.target(warn)

@@ -23,7 +23,7 @@ from gemma_forge.remote.redaction import redacted
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
 from gemma_forge.run.session import Access, Session
-from gemma_forge.run.survey.first_scan import Findings, Setup
+from gemma_forge.run.survey.first_scan import ScanInputs, ScannedRules
 from gemma_forge.scap import archives, files
 from gemma_forge.scap.content import rules
 from gemma_forge.scap.content.benchmark import Benchmark, Inspection
@@ -40,7 +40,7 @@ _CURE = "Name the files that the playbook scan.yml has fetched, or run it again.
 def import_scan(
     path: Path, state_dir: Path, site: Site, waivers: Sequence[Waiver], watch: Listener
 ) -> DriftReport:
-    """The caller has checked the record, once for all its files."""
+    """Record one fetched scan as a run. The caller has checked the record for damage already."""
     members = _members(path)
     about = _about(members[fetched_scan.ABOUT], path)
     found = _findings(members, about, path, site, waivers)
@@ -57,6 +57,7 @@ def import_scan(
 
 
 def _members(path: Path) -> dict[str, bytes]:
+    """Read the files of the scan's zip, within the limit on their size."""
     needed = (fetched_scan.ABOUT, fetched_scan.RESULTS, fetched_scan.ARF, fetched_scan.FIXES)
     with archives.reporting_damage(path, _CURE), path.open("rb") as file:
         archive = archives.open_zip(file)
@@ -93,14 +94,14 @@ def _findings(
     path: Path,
     site: Site,
     waivers: Sequence[Waiver],
-) -> Findings:
+) -> ScannedRules:
     budget = files.Budget(path, _CURE)
 
     def parsed(name: str, *without: str) -> etree._Element:
         return files.parse(members[name], f"{name} in {path}", _CURE, without, budget)
 
     def stream_in(arf: etree._Element) -> etree._Element:
-        """An ARF holds the content that it was made with."""
+        """Return the content that the scan was made with, which its ARF holds."""
         if (stream := next(arf.iter("{*}data-stream-collection"), None)) is None:
             raise UsageError(f"{path} has an ARF without its content.", _CURE)
         return stream
@@ -126,8 +127,10 @@ def _findings(
     checks = Checks(stream_in(parsed(fetched_scan.ARF, "Benchmark", "ocil", "reports")))
     scan = FirstScan.of(document, whole, fixes, checks, about.identity.host_name)
     tailoring = base64.b64decode(about.tailoring) or None
-    setup = Setup(about.content, about.profile, tailoring, about.tailored, site.digest, benchmark)
-    return Findings(scan, setup, site, waivers)
+    setup = ScanInputs(
+        about.content, about.profile, tailoring, about.tailored, site.digest, benchmark
+    )
+    return ScannedRules(scan, setup, site, waivers)
 
 
 def _host(about: ScanFacts) -> HostIdentified:
@@ -136,6 +139,7 @@ def _host(about: ScanFacts) -> HostIdentified:
 
 
 def _refuse_older(about: ScanFacts, state_dir: Path, path: Path) -> None:
+    """Refuse a scan that is older than what the record already knows of its host."""
     state = reading.state_of_machine(state_dir, text.printable(about.target), _host(about))
     worked = (run.latest for run in state.runs.values() if run.changes or run.is_undo)
     known = max([*worked, *([state.last_scan.time] if state.last_scan else [])], default=None)

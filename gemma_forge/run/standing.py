@@ -1,4 +1,4 @@
-"""How each host of the record stands, for `status`."""
+"""Work out how each host of the record stands, for `status`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +22,7 @@ from gemma_forge.site.waivers import Waiver
 
 
 def of(state: HostState) -> events.Standing:
+    """Sum a host's state up: its open requirements, its drift and its waivers."""
     if not state.last_scan:
         return Standing()
     found = assessment.as_it_stands(state, state.last_scan)
@@ -46,7 +47,7 @@ def of(state: HostState) -> events.Standing:
 
 
 def note(record: Record) -> None:
-    """At a run's end. One that never reached its host knows nothing of it."""
+    """Store the host's standing at the end of a run, unless the run never reached its host."""
     if record.has_begun and record.state.host_id:
         record.add(of(record.state))
 
@@ -75,6 +76,7 @@ def of_each_host(
 
 
 def _trouble(run: StoredRun) -> str | None:
+    """Say what is amiss with a host's latest run, if anything is."""
     if run.status is Status.FAILED:
         return text.printable(f"Its last run failed: {run.summary.get('error')}")
     return {Status.RUNNING: "A run is going on.", Status.CRASHED: "Its last run crashed."}.get(

@@ -1,4 +1,4 @@
-"""How a run ended: the object that `remediate --json` prints and the record keeps."""
+"""The summary of a run, which `remediate --json` prints and the record keeps."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ class Tokens(BaseModel, frozen=True):
 
 
 class RuleSummary(BaseModel, frozen=True):
+    """What became of one rule that was a finding."""
+
     outcome: Outcome
     attempts: int
     reason: str
@@ -26,11 +28,15 @@ class RuleSummary(BaseModel, frozen=True):
 
 
 class SelectedFindings(BaseModel, frozen=True):
+    """The number of findings among the selected rules."""
+
     before: int
     after: int
 
 
 class Summary(BaseModel, frozen=True):
+    """How a run ended. The field names are the keys of the JSON."""
+
     run_id: str
     mode: Mode
     status: Status
@@ -50,7 +56,10 @@ class Summary(BaseModel, frozen=True):
     error: str | None = None
 
     def with_results(self, state: HostState, run: RunState, order: Sequence[str]) -> "Summary":
-        """`order` lists the profile's rules. It is empty if the run ended before its first scan."""
+        """Return the summary with the run's results filled in.
+
+        `order` lists the profile's rules. It is empty if the run ended before its first scan.
+        """
         told = {
             "models": run.models,
             "model_calls": run.model_calls,

@@ -10,12 +10,14 @@ EXPORT_SECONDS = 3  # a collector that is down delays the end of a run by about 
 
 
 def _option(name: str) -> str:
+    """Read an OTLP setting. The one for traces wins over the general one."""
     found = (os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}{name}") for kind in ("TRACES_", ""))
     return next(filter(None, found), "")
 
 
 @contextlib.contextmanager
 def traced(run_id: str, warn: Callable[[str], None]) -> Iterator[None]:
+    """Send the spans of the block, if an endpoint is set in the environment or in .env."""
     for name, value in env_file.read().items():
         if name.startswith("OTEL_") and value:
             os.environ.setdefault(name, value)

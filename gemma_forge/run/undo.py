@@ -1,4 +1,4 @@
-"""One run of `undo`, or its dry run."""
+"""`undo`: one run that undoes kept fixes, or its dry run."""
 
 import base64
 import shlex
@@ -77,6 +77,7 @@ async def _undo(
     run_id: str | None,
     rules: Sequence[str],
 ) -> str:
+    """Undo what can go, then probe and scan the host. Return a sentence on what was done."""
     host, settings = reached.host, reached.settings
     planner = _planner(on_host, settings, record, run_id, rules)
     if isinstance(planner, str):
@@ -157,6 +158,7 @@ async def _scan_again(host: Host, settings: Settings, record: Record) -> bool:
 
 
 def _warn_of_surprises(record: Record, passed: set[str], undone: Sequence[str]) -> None:
+    """Warn of other rules that the undo made fail, and of undone rules that still pass."""
     results = record.state.results()
     if also := sorted(r for r in passed.difference(undone) if results.get(r) is Result.FAIL):
         record.warn(f"these passed before the undo, and fail now too: {text.some(also, 10)}.")

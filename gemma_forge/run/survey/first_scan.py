@@ -28,8 +28,8 @@ MOST_FILES = 12
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What the scan was made with."""
+class ScanInputs:
+    """The content, the profile, the tailoring and the benchmark that a scan was made with."""
 
     datastream: str
     profile: str
@@ -39,8 +39,12 @@ class Setup:
     benchmark: Benchmark | None
 
 
-class Findings:
-    def __init__(self, scan: FirstScan, setup: Setup, site: Site, given: Sequence[Waiver]) -> None:
+class ScannedRules:
+    """A first scan's rules, adjusted by the site file, and ready to go into the record."""
+
+    def __init__(
+        self, scan: FirstScan, setup: ScanInputs, site: Site, given: Sequence[Waiver]
+    ) -> None:
         self._scan, self._setup, self._site, self._waivers = scan, setup, site, given
         own = {rule.id: site_rules.with_site(site, rule) for rule in scan.profile.values()}
         self.rules = own | (setup.benchmark.rules_beside(own) if setup.benchmark else {})
@@ -49,6 +53,7 @@ class Findings:
         site_needs.check_own_fixes(site, self._content)
 
     def record(self, record: Record, seen: Seen, kept: Sequence[Kept], boot: str) -> None:
+        """Record the rules, their results, the waivers and the site's facts."""
         stig_ids = {rule.id: rule.stig_ids for rule in self._content.values()}
         read = events.WaiversRead(
             rules=waivers.by_rule(waivers.unexpired(self._waivers, record.warn), stig_ids),
@@ -87,7 +92,10 @@ class Findings:
     def _description(
         self, record: Record, waived: Collection[str], kept: Sequence[Kept], boot: str
     ) -> events.Surveyed:
-        """Also the STIG's rules that a tailoring left out, since a checklist must tell."""
+        """Make the event that describes the host and its rules.
+
+        It also has the STIG's rules that a tailoring left out, since a checklist must list them.
+        """
         setup, state, others = self._setup, record.state, defaultdict[str, list[str]](list)
         for label in (k.label for k in kept if k.label.run_id != record.run_id):
             for fix in label.fixes:
@@ -97,7 +105,8 @@ class Findings:
             for rule in self._content.values()
             if rule.id in self.facts or rule.stig_ids or rule.rule_numbers or rule.id in waived
         }
-        # They are most of what a scan stores, and a timer scans every day.
+        # A timer may scan every day, and the rules are most of what a scan stores. So a run that
+        # only scans does not store them again if they are unchanged.
         is_same = record.run.options.mode.only_scans and rules == {
             rule_id: state.rules[rule_id].facts for rule_id in state.known_rules
         }
@@ -131,6 +140,7 @@ class Findings:
 
 
 def _names(rule: Rule) -> RuleFacts:
+    """Return only what names a rule, which is enough for one outside the profile."""
     names = (rule.title, rule.severity, rule.stig_ids, rule.controls)
     return RuleFacts(*names, rule_numbers=rule.rule_numbers)
 

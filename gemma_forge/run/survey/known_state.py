@@ -1,4 +1,4 @@
-"""For a run on a few rules: which results of the host's last scan can stand in for a first one."""
+"""Shorten the first scan of a run on a few rules, by reusing results of the host's last scan."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,7 +15,12 @@ _PROGRAMS = frozenset(("/usr/bin", "/usr/lib"))  # some rules walk these
 
 
 async def of(state: HostState, options: Options, target: Target, identity: str) -> Known | None:
-    """Rules that have no lines to compare are scanned anew, unless that takes seconds."""
+    """Return the results that can be reused, or None if the whole profile must be scanned.
+
+    Results are reused only if the last scan is recent, and the content, the boot and the watched
+    lines are the same. A rule with no lines to compare is scanned again, unless it is slow to
+    check.
+    """
     last, scope, results = state.last_scan, options.scope, state.scanner_results()
     is_narrow = (scope.rules or scope.stig_ids) and not scope.drifted
     if not (last and is_narrow) or options.dry_run or options.resume or options.plan:
@@ -27,10 +32,10 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
     facts = {rule_id: state.rules[rule_id].facts for rule_id in results}
     places = {rule_id: set(places_of(one.demand)) for rule_id, one in facts.items()}
     selected = {r for r, one in facts.items() if scope.holds(r, one.stig_ids, one.severity)}
-    # A fix would be blamed for a neighbour that had failed before it.
+    # Rules about the same files are scanned too, or a fix would be blamed for their older failure.
     near = {place for rule_id in selected for place in places[rule_id]}
     slow = {r for r in places if check_costs.is_slow(r) or check_costs.asks_systemd(r)}
-    if all(places[rule_id] for rule_id in selected):  # fixes of settings, which bring no program
+    if all(places[rule_id] for rule_id in selected):  # these fixes install no program
         slow |= {r for r, one in facts.items() if _PROGRAMS.intersection(one.demand.paths)}
     assumed = [
         rule_id

@@ -1,4 +1,4 @@
-"""Everything that can be found wrong before the first change, quickest first."""
+"""Check all that can be found wrong before the first change, the quickest first."""
 
 from collections.abc import Callable, Collection
 
@@ -26,8 +26,11 @@ async def check_app_data(host: Host, settings: Settings) -> None:
             raise UsageError(f"FORGE_APP_DATA: {fault}.", "Name the app's own folders.")
 
 
-async def check_way_back(host: Host) -> str:
-    """Returns a sentence on the room for a checkpoint."""
+async def check_checkpoints(host: Host) -> str:
+    """Check that a fix's writes can be traced, and that there is room for a checkpoint.
+
+    Return a sentence on that room.
+    """
     ready = await host.readiness()
     if ready.fault:
         raise ForgeError(
@@ -47,6 +50,7 @@ async def check_way_back(host: Host) -> str:
 async def check_key_types(
     host: Host, profile: Collection[str], warn: Callable[[str], None]
 ) -> None:
+    """Warn if the FIPS crypto policy would reject the SSH keys that the run uses."""
     if any(rule_id in profile for rule_id in _FIPS_RULES) and (
         trouble := await host.account.trouble_under_fips()
     ):
@@ -54,11 +58,13 @@ async def check_key_types(
 
 
 async def first_probes(prober: Prober) -> Health:
+    """Note how the host works before any change, and probe what must work from the start."""
     await prober.remember()
     return await prober.check_essentials()
 
 
 def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]) -> None:
+    """Refuse a host that fails a probe before any change, and warn of what is not guarded."""
     if health.has(FaultKind.UNKNOWN_CA):
         raise ForgeError(
             f"FORGE_HEALTH_URL cannot be checked: {health}.",

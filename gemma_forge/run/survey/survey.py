@@ -18,14 +18,14 @@ from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remote.host import Host
 from gemma_forge.run.options import Options
 from gemma_forge.run.survey import known_state, preflight
-from gemma_forge.run.survey.first_scan import Findings, Setup
+from gemma_forge.run.survey.first_scan import ScanInputs, ScannedRules
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import site_file, waivers
 
 
 class Survey:
-    """Reads the host and never changes it, so it serves a dry run too."""
+    """Looks at the host before the work begins. It changes nothing, so it serves a dry run too."""
 
     def __init__(self, settings: Settings, options: Options, record: Record) -> None:
         self._settings = settings
@@ -35,18 +35,20 @@ class Survey:
         self.site = site_file.read(settings.site)
 
     async def check_input(self, target: Target) -> None:
+        """Refuse a rule name or an app's path that is wrong. This is quick."""
         scanner = target.scanner
         known = [*scanner.fixes, *(scanner.benchmark.rules if scanner.benchmark else ())]
         check_names("--rule", () if self._options.plan else self._options.scope.rules, known)
         await preflight.check_app_data(target.host, self._settings)
 
     async def take(self, target: Target, kept: Sequence[Kept]) -> Worklist:
+        """Probe and scan the host, and return the rules to work on, with their ready fixes."""
         record, options, host, scanner = self._record, self._options, target.host, target.scanner
         await access.try_password(host, record.warn)
         health = await preflight.first_probes(target.prober)
         await record_probes(health, target.prober, record)
         preflight.refuse_unhealthy(health, target.prober, record.warn)
-        await self._check_way_back(host)
+        await self._check_checkpoints(host)
         await preflight.check_key_types(host, scanner.fixes, record.warn)
         # On a host that we have hardened, the first scan may well be the last.
         may_be_last = (options.scope.is_whole_profile and kept) or options.scope.drifted
@@ -72,7 +74,7 @@ class Survey:
     async def scan(
         self, target: Target, kept: Sequence[Kept], *, as_evidence: bool
     ) -> Mapping[str, Rule]:
-        """Returns the rules of the profile and of the benchmark."""
+        """Make and record the first scan. Return the rules of the profile and of the benchmark."""
         record, host, scanner = self._record, target.host, target.scanner
         beside = f", and with the {scanner.benchmark.name}" if scanner.benchmark else ""
         record.note(f"Scanning {host.account.name} with the profile {scanner.profile}{beside}.")
@@ -81,8 +83,8 @@ class Survey:
             known = await known_state.of(record.state, self._options, target, identity)
             scan = await scanner.first_scan(as_evidence=as_evidence, known=known)
         used = (scanner.datastream, scanner.profile, scanner.tailoring, scanner.tailored)
-        setup = Setup(*used, identity, scanner.benchmark)
-        found = Findings(scan, setup, self.site, self._waivers)
+        setup = ScanInputs(*used, identity, scanner.benchmark)
+        found = ScannedRules(scan, setup, self.site, self._waivers)
         if not self._options.plan:
             self._options.scope.check(found.rules.values())
         if self._options.resume:
@@ -94,6 +96,7 @@ class Survey:
     def _ready_fixes(
         self, profile: Mapping[str, Rule], kept: Sequence[Kept]
     ) -> dict[str, list[Fix]]:
+        """Return each rule's ready fixes in order. Under a saved plan, only the plan's is left."""
         state, run = self._record.state, self._record.run
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)
@@ -102,13 +105,17 @@ class Survey:
         return fixes
 
     async def collect_review_evidence(self, host: Host) -> None:
+        """Record what the host prints for manual requirements, in a run on the whole profile."""
         if self._options.scope.is_whole_profile and not self._options.dry_run:
             await site_needs.collect_review_evidence(host, self._record)
 
-    async def _check_way_back(self, host: Host) -> None:
-        """A run may turn out to need no change, so only its first checkpoint refuses."""
+    async def _check_checkpoints(self, host: Host) -> None:
+        """Warn if no checkpoint could be taken.
+
+        The run may turn out to need no change, so it is refused only at its first checkpoint.
+        """
         try:
-            room = await preflight.check_way_back(host)
+            room = await preflight.check_checkpoints(host)
         except ForgeError as error:
             self._record.warn(str(error))
         else:
