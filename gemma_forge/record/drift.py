@@ -94,17 +94,6 @@ def changed_lines(demand: RuleSpec, old: Files, new: Files) -> tuple[FileDiff, .
     )
 
 
-def without_private_lines(files: Files, facts: Iterable[RuleFacts]) -> Files:
-    """Cut private files down as the helper does, for a scan that an older role has fetched."""
-    places, kept = watched(facts), dict(files)
-    for path, file in files.items():
-        if file.lines and is_listed_as_private(path, file.access):
-            words = {w for place, own in places.items() if path.startswith(place) for w in own}
-            lines = tuple(line for line in file.lines if is_about(path, line, words))
-            kept[path] = RuleLines(file.access, lines, file.is_partial or lines != file.lines)
-    return kept
-
-
 def _is_private(path: str, file: RuleLines) -> bool:
     return file.is_partial or is_listed_as_private(path, file.access)
 

@@ -8,7 +8,7 @@ from gemma_forge import text
 from gemma_forge.engine import counting
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Result, Results
-from gemma_forge.record import drift, events
+from gemma_forge.record import drift, events, legacy
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
@@ -59,7 +59,7 @@ def add(
     if scan.arf:
         record.keep_arf(scan.arf)
     read, known_files = counting.of_passing(results, read), state.files or {}
-    files = drift.without_private_lines(seen.files, facts.values()) if seen.time else seen.files
+    files = legacy.screened_files(seen.files, facts.values()) if seen.time else seen.files
     moved = (p for p in {*known_files, *files} if known_files.get(p) != files.get(p))
     scope = record.run.options.scope
     is_narrow = record.run.options.mode.remediates and not scope.is_whole_profile

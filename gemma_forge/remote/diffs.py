@@ -1,20 +1,17 @@
 """Turn a changed file's two versions into a diff without secrets."""
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from pydantic import BaseModel, Field
 
-from gemma_forge import text
 from gemma_forge.protocol import privacy
 from gemma_forge.protocol.messages.changes import ChangedFile
 
 MOST_LINES = 200
 LONGEST_LINE = 400
 _CONTEXT_LINES = 2
-_BACKUP = re.compile(r"(~|[._-](bak|backup|old|orig|prev|save|rpmsave)\b[^/]*)$")
 
 
 class FileDiff(BaseModel, frozen=True):
@@ -24,7 +21,8 @@ class FileDiff(BaseModel, frozen=True):
     old_access: str | None  # None: there was no such file
     new_access: str | None
     lines: tuple[str, ...] | None  # unified, without the header; None where it is not shown
-    # Older releases did not ask who may read a file. Drift's JSON has diffs too, without this key.
+    # It was cut down if its file is private. `record.legacy` does that for recorded diffs that
+    # lack this key. Drift's JSON has diffs too, and leaves the key out.
     is_screened: bool = Field(False, exclude_if=lambda is_screened: not is_screened)
 
     @classmethod
@@ -43,7 +41,7 @@ class FileDiff(BaseModel, frozen=True):
                 difflib.unified_diff(*sides, n=context, lineterm=""), 2, None
             )
             if file.is_private:
-                diff = _only_changed(file.path, diff, *sides)
+                diff = only_changed(file.path, diff, *sides)
             lines = [line[:LONGEST_LINE] for line in islice(diff, MOST_LINES)]
             if next(diff, None) is not None:
                 lines.append("@@ the rest is left out @@")
@@ -55,36 +53,8 @@ class FileDiff(BaseModel, frozen=True):
             is_screened=True,
         )
 
-    def without_secrets(self) -> "FileDiff":
-        """Screen a recorded diff, since the release that made it may have held back less."""
-        if not self.lines:
-            return self
-        recorded = "\n".join(line[1:] for line in self.lines)
-        redacted, lines = text.redact(recorded), None
-        bodies = [line[1:] for line in self.lines] if redacted == recorded else redacted.split("\n")
-        if not privacy.SECRET_PATH.search(self.path) and len(bodies) == len(self.lines):
-            lines = tuple(old[:1] + new for old, new in zip(self.lines, bodies, strict=True))
-        if lines and not self.is_screened:
-            lines = self._as_private(lines)
-        return self if lines == self.lines else self.model_copy(update={"lines": lines})
 
-    def _as_private(self, lines: Sequence[str]) -> tuple[str, ...] | None:
-        """Cut an older release's diff down, unless its file is known to have been public.
-
-        The record has the file's modes but not its folder's, which is known only for /etc itself.
-        """
-        modes = filter(None, (self.old_access, self.new_access))
-        is_private = any(privacy.is_listed_as_private(self.path, mode) for mode in modes)
-        if not is_private and self.path.rpartition("/")[0] == "/etc":
-            return tuple(lines)
-        is_backup = self.old_access is None and _BACKUP.search(self.path)
-        if is_backup or self.new_access is None:
-            return None
-        old, new = ([x[1:] for x in lines if x.startswith((" ", sign))] for sign in "-+")
-        return tuple(_only_changed(self.path, lines, old, new))
-
-
-def _only_changed(
+def only_changed(
     path: str, diff: Iterable[str], old: Sequence[str], new: Sequence[str]
 ) -> Iterator[str]:
     """Drop a diff's context, and withhold the lines that only moved or changed their spacing.

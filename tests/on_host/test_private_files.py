@@ -18,6 +18,7 @@ from gemma_forge.protocol.privacy import is_about
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import drift, legacy
 from gemma_forge.record.events import RuleFacts
+from gemma_forge.record.legacy.diffs import screened_diff
 from gemma_forge.record.storage import codec
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remote.diffs import FileDiff
@@ -85,8 +86,8 @@ def test_a_job_is_withheld_also_if_the_fix_has_joined_its_own_to_it(ending):
 
 def test_only_a_public_files_diff_has_context_also_when_it_is_read_again():
     private, public = (diff_of("x\n", "x\ny\n", is_private=one) for one in (True, False))
-    assert private.without_secrets().lines == ("@@ -1,0 +2 @@", "+y")
-    assert FileDiff.model_validate_json(codec.to_json(public)).without_secrets().lines[1] == " x"
+    assert screened_diff(private).lines == ("@@ -1,0 +2 @@", "+y")
+    assert screened_diff(FileDiff.model_validate_json(codec.to_json(public))).lines[1] == " x"
 
 
 @pytest.mark.parametrize("new", [f"a\nb\n{JOB}\n", f"{JOB.replace(' ', '  ')}\na\nb\n", None])
@@ -156,7 +157,7 @@ def test_an_older_scans_private_lines_reach_neither_drift_nor_the_record():
     old = {"/etc/app.conf": RuleLines(CLOSED, (JOB, "Banner on"))}
     new = {"/etc/app.conf": RuleLines(CLOSED, ("Banner off",))}
     assert drift.changed_lines(demand, old, new)[0].lines == ("-Banner on", "+Banner off")
-    [imported] = drift.without_private_lines(old, [RuleFacts(demand=demand)]).values()
+    [imported] = legacy.screened_files(old, [RuleFacts(demand=demand)]).values()
     assert imported.lines == ("Banner on",)
 
 

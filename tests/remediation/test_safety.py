@@ -144,7 +144,7 @@ async def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
     on_host = [kept("1", "ab"), kept("1", "cd"), kept("2", "a")]
     plan = await Planner(on_host, None, ["A", "d"], []).plan(World(sound("a")).client())
     assert plan.shares == {"1:cd": Share(fixes=(1,)), "2:a": Share()}
-    assert (plan.rules, plan.again) == ({"1": ["d"], "2": ["a"]}, [])
+    assert (plan.rules, plan.reapplied) == ({"1": ["d"], "2": ["a"]}, [])
 
 
 async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest_is_applied_again():
@@ -152,7 +152,7 @@ async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest
         World(sound("a")).client()
     )
     assert plan.shares == {"1:ab": Share()}
-    assert [fix.script for label in plan.again for fix in label.fixes] == ["b"]
+    assert [fix.script for label in plan.reapplied for fix in label.fixes] == ["b"]
 
 
 @pytest.mark.parametrize("warm_up", [0, 5])

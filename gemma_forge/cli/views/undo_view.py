@@ -16,7 +16,7 @@ def show(todo: Plan) -> None:
     for going in todo.going:
         name = text.some(going.rule_ids, 6) or "what the run's reboot changed"
         row("would go", f"{name}: {_summary(going.effects)}.", "green", _WIDTH)
-    for label in todo.again:
+    for label in todo.reapplied:
         names = text.some([rule_id for fix in label.fixes for rule_id in fix.rule_ids], 12)
         row("run again", f"{names}: their batch can only go whole.", "yellow", _WIDTH)
     _show_by_reason("left over", todo.leftovers)

@@ -12,6 +12,7 @@ from gemma_forge.protocol.privacy import (
     is_listed_as_private,
 )
 from gemma_forge.record.change import Change, FixRun
+from gemma_forge.record.legacy.diffs import screened_diff
 
 _PROSE = ("reason", "reasoning", "plan", "summary", "fault", "error", "warning")
 _LISTED_FILE = re.compile(r"-[-rwxsStT]{9}[^/\n]*(?P<path>/.*)")  # how a shown file begins
@@ -35,12 +36,12 @@ def screened_prose(data: Any) -> Any:
 def screened_change(change: Change) -> Change:
     """Hide secrets in the output and the diffs of a change."""
     runs = {rule_id: _screened_run(run) for rule_id, run in change.evidence.runs.items()}
-    diffs = tuple(diff.without_secrets() for diff in change.evidence.diffs)
+    diffs = tuple(screened_diff(diff) for diff in change.evidence.diffs)
     return replace(change, evidence=replace(change.evidence, runs=runs, diffs=diffs))
 
 
 def _screened_run(run: FixRun) -> FixRun:
-    diffs = run.diffs and tuple(diff.without_secrets() for diff in run.diffs)
+    diffs = run.diffs and tuple(screened_diff(diff) for diff in run.diffs)
     return replace(run, output=text.redact(run.output), diffs=diffs)
 
 

@@ -8,7 +8,6 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import ChangeMetadata
-from gemma_forge.record import legacy
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
@@ -52,7 +51,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
     await host.checkpoint()
     try:
         await _take_back(todo, host)
-        await _apply_again(todo.again, host, record)
+        await _apply_again(todo.reapplied, host, record)
         check = prober.check_essentials
         health = await (check() if broken else once_warm(check))
         if {probe.name for probe in health.failed} - broken:
@@ -60,7 +59,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
                 f"The undo would break the host: {health}. Nothing was undone.",
                 "Something has come to depend on those fixes. Take back fewer, with --rule.",
             )
-        await host.keep(*todo.again)
+        await host.keep(*todo.reapplied)
         for run_id, rule_ids in todo.rules.items():
             transaction.mark_undone(record, run_id, rule_ids)
     except ForgeError as error:
@@ -89,14 +88,13 @@ async def _take_back(todo: Plan, host: Host) -> None:
 
 async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Record) -> None:
     """Replay each script as its source's. One of unknown source gets none of the site's secrets."""
-    if not (fixes := [(label.run_id, fix) for label in labels for fix in label.fixes]):
+    fixes = [fix for label in labels for fix in label.fixes]
+    if not fixes:
         return
     record.note(
-        "The first release did not store which fix of this batch wrote what. Applying its "
+        "The host's store does not say which fix of this batch wrote what. Applying its "
         f"{text.count(len(fixes), 'other script')} again."
     )
-    changes = {change.key: change for change in record.state.changes()}
-    for run_id, fix in fixes:
-        source = legacy.with_source(fix, changes.get((run_id, fix.change))).source
-        await host.run_fix(fix.script, source=source)
+    for fix in fixes:
+        await host.run_fix(fix.script, source=fix.source)
     await host.load_configuration((await host.differences()).files)

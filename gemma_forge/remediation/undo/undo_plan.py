@@ -3,24 +3,22 @@
 A dry run shows this plan, and a real undo carries it out.
 """
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Format1Hints, Kept, Share
+from gemma_forge.protocol.messages.undo import Kept, Share
 from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle
+from gemma_forge.record import legacy
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
 from gemma_forge.remediation.undo.undo_conflicts import Conflict
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.names import matches
-
-_BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
-_BEYOND_ETC = re.compile(r"(?<![\w/])/(boot|home|opt|root|srv|usr|var)\b")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Going:
 class Plan:
     shares: Mapping[str, Share]  # by the name of a kept change: what goes of it
     rules: Mapping[str, Sequence[str]]  # that go, by run
-    again: Sequence[ChangeMetadata]  # fixes that must go with their batch, and so are applied again
+    reapplied: Sequence[ChangeMetadata]  # fixes that are to stay, but can only go with their batch
     held: Sequence[Held]
     going: Sequence[Going] = ()
     leftovers: Mapping[str, str] = field(default_factory=dict)  # by path or package: why it stays
@@ -113,7 +111,7 @@ class Planner:
         return bool(found)
 
     def _draft(self) -> Plan:
-        shares, rules, again = {}, dict[str, list[str]](), []
+        shares, rules, reapplied = {}, dict[str, list[str]](), []
         for kept in self._on_host.values():
             label, going = kept.label, self._going_fixes(kept)
             # What a reboot changed belongs to all of its run's fixes, and goes with the last.
@@ -121,12 +119,12 @@ class Planner:
             if not (going or is_all_of_run):
                 continue
             others = [fix for fix in label.fixes if fix not in going]
-            shares[kept.name] = share = self._share(kept, going, others)
+            shares[kept.name] = share = self._share(kept, going)
             rules.setdefault(label.run_id, []).extend(_rules_of(going))
             if others and share.fixes is None:
-                again.append(replace(label, fixes=tuple(others)))
+                reapplied.append(self._with_sources(label, others))
         by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
-        return Plan(shares, by_run, again, tuple(self._held))
+        return Plan(shares, by_run, reapplied, tuple(self._held))
 
     def _going_fixes(self, kept: Kept) -> list[KeptFix]:
         run = kept.label.run_id
@@ -140,9 +138,11 @@ class Planner:
         return [
             HeldFix(kept.name, fix.rule_ids[0], fix.script, self._touched(kept.label, [fix]) or ())
             for kept in self._on_host.values()
-            for fix in kept.label.fixes
-            if self._is_held(kept.label.run_id, fix)
+            for fix in self._held_in(kept)
         ]
+
+    def _held_in(self, kept: Kept) -> list[KeptFix]:
+        return [fix for fix in kept.label.fixes if self._is_held(kept.label.run_id, fix)]
 
     def _has_held(self, run_id: str) -> bool:
         return any(held.run_id == run_id for held in self._held)
@@ -175,12 +175,10 @@ class Planner:
     def _held_by(self, obstacle: Obstacle) -> Held:
         kept = self._on_host[obstacle.change]
         label, fixes = kept.label, self._fixes_with(kept, obstacle.script)
-        if not kept.knows_each_fix:  # then the fixes that share a file can only stay together
-            held = [fix for fix in label.fixes if self._is_held(label.run_id, fix)]
-            paths = {obstacle.subject, *(self._touched(label, held) or ())}
-            fixes = [f for f in fixes if paths & set(self._touched(label, [f]) or ())] or fixes
+        held, files_of = self._held_in(kept), partial(self._touched, label)
+        staying = legacy.inseparable_from(obstacle.subject, kept, fixes, held, files_of)
         conflict = undo_conflicts.of_obstacle(obstacle, self._later_writers(kept, obstacle.subject))
-        return Held(label.run_id, _rules_of(fixes), conflict)
+        return Held(label.run_id, _rules_of(staying), conflict)
 
     def _later_writers(self, since: Kept, path: str) -> list[str]:
         """List the rules that stay and wrote to the path, in this change or a later one."""
@@ -193,25 +191,20 @@ class Planner:
                     writers.append(fix.rule_ids[0])
         return writers
 
-    def _share(self, kept: Kept, going: Sequence[KeptFix], others: Sequence[KeptFix]) -> Share:
+    def _share(self, kept: Kept, going: Sequence[KeptFix]) -> Share:
+        """Say what part of a kept change the host must undo so that these fixes go."""
         label = kept.label
-        touched = self._touched(label, label.fixes)
-        whole = Share(format1=None if touched is None else Format1Hints(touched))
-        places = tuple(label.fixes.index(fix) for fix in going)
-        if not others:
-            return whole
-        if kept.knows_each_fix:
-            return Share(fixes=places)
-        # The first release did not store which fix wrote what. Its record lists their files.
-        own, theirs = self._touched(label, going), self._touched(label, others)
-        if own is None or not set(own).isdisjoint(theirs or ()):
-            return whole
-        are_held = all(self._is_held(label.run_id, fix) for fix in others)
-        if theirs and are_held and not _any_script(others, _BEYOND_FILES, _BEYOND_ETC):
-            return Share(places, Format1Hints(touched, staying_paths=theirs))
-        if own and not _any_script(going, _BEYOND_FILES):
-            return Share(places, Format1Hints(touched, paths=own))
-        return whole
+        held, files_of = self._held_in(kept), partial(self._touched, label)
+        if old := legacy.share_of_old_change(kept, going, held, files_of):
+            return old
+        if all(fix in going for fix in label.fixes):
+            return Share()
+        return Share(fixes=tuple(label.fixes.index(fix) for fix in going))
+
+    def _with_sources(self, label: ChangeMetadata, fixes: Sequence[KeptFix]) -> ChangeMetadata:
+        """Return a label for only these fixes, each with its source as far as that is known."""
+        known = (legacy.with_source(f, self._changes.get((label.run_id, f.change))) for f in fixes)
+        return replace(label, fixes=tuple(known))
 
     def _touched(self, label: ChangeMetadata, fixes: Sequence[KeptFix]) -> tuple[str, ...] | None:
         """List the files under /etc that these fixes wrote, if the record has them."""
@@ -226,7 +219,3 @@ class Planner:
 
 def _rules_of(fixes: Iterable[KeptFix]) -> tuple[str, ...]:
     return tuple(rule_id for fix in fixes for rule_id in fix.rule_ids)
-
-
-def _any_script(fixes: Sequence[KeptFix], *patterns: re.Pattern[str]) -> bool:
-    return any(pattern.search(fix.script) for fix in fixes for pattern in patterns)
