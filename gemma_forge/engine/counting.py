@@ -6,9 +6,9 @@ DISA's benchmark is a finding of its own only where the content does not report 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
+from gemma_forge.protocol import script_inputs
 from gemma_forge.protocol.messages.inspection import Enforcement, SettingStatus
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
@@ -25,10 +25,10 @@ def by_site(specs: Mapping[str, RuleSpec], scripts: Mapping[str, str]) -> dict[s
         if spec.placeholder:
             found[rule_id] = f"the host has the content's placeholder {spec.placeholder}"
         for name, value in spec.inputs:
-            used = re.findall(rf"(?m)^{re.escape(name)}='([^']*)'", scripts.get(rule_id, ""))
-            if used and used[0] != value:
+            used = script_inputs.value_in(scripts.get(rule_id, ""), name)
+            if used is not None and used != value:
                 found[rule_id] = (
-                    f"its fix was made with {name} {used[0]}, and the site now says {value}"
+                    f"its fix was made with {name} {used}, and the site now says {value}"
                 )
     return {rule_id: Enforcement(SettingStatus.OVERRIDDEN, why) for rule_id, why in found.items()}
 

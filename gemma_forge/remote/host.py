@@ -9,6 +9,7 @@ from typing import Self, cast
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
+from gemma_forge.protocol import script_inputs
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError, Reply, Request
 from gemma_forge.protocol.messages.boot import GuardBoot, RebootHost, RebootToGoodEntry
@@ -149,7 +150,9 @@ class Host:
         if fix.source.is_by_model:
             return fix
         own = {
-            name: one for name, one in self._secrets.items() if fix.script.startswith(f"{name}=")
+            name: one
+            for name, one in self._secrets.items()
+            if script_inputs.begins_with(fix.script, name)
         }
         return replace(fix, secret_files=own)
 

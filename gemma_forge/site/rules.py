@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gemma_forge.protocol import script_inputs
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
@@ -121,9 +122,7 @@ def built_in_fix(site: Site, rule_id: str, maxpoll: str | None) -> str | None:
     if key == "name_servers":
         names = (name for name in site.host_names if re.fullmatch(r"[\w.-]*[a-z]", name, re.ASCII))
         values["known_names"] = " ".join(names)
-    return "".join(f"{name}='{value}'\n" for name, value in values.items()) + built_in_fixes.script(
-        script
-    )
+    return script_inputs.header(values) + built_in_fixes.script(script)
 
 
 def fallback_fix(rule: Rule) -> str | None:

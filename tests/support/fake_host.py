@@ -74,6 +74,7 @@ from gemma_forge.protocol.messages.undo import (
     UndoPreview,
     UndoResult,
 )
+from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.results import Result
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.ssh import Account
@@ -184,7 +185,8 @@ class FakeHost:
                 self.state["results"][argument] = Result(verb)
             if verb in ("costly", "stray"):
                 is_forbidden = request.source.is_by_model or verb == "costly"
-                effects.append(SideEffect(f"is {verb} at /etc/site:2", is_forbidden))
+                place = Place("/etc/site", 2)
+                effects.append(SideEffect(f"is {verb} at {place}", is_forbidden, places=(place,)))
             if verb.endswith("shadow"):
                 self.state["read"].add(argument)
                 self.state["shadowed"].discard(argument)
@@ -282,7 +284,8 @@ class FakeHost:
 
     def enforcement(self, _: CheckEnforcement) -> dict[str, Enforcement]:
         holds = Enforcement(SettingStatus.IN_FORCE, "/etc/stig:1 holds")
-        shadowed = Enforcement(SettingStatus.OVERRIDDEN, "a line wins, from /etc/site:1")
+        place = Place("/etc/site", 1)
+        shadowed = Enforcement(SettingStatus.OVERRIDDEN, f"a line wins, from {place}", (place,))
         return {
             r: shadowed if r in self.state["shadowed"] else holds
             for r in self.state["read"] | self.state["shadowed"]

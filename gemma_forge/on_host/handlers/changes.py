@@ -101,12 +101,11 @@ class ChangeHandlers:
         if not watch:
             return result
         try:
-            found = watch.end(before, moved, change.lasting_units(), change.vault)
+            effects, unloaded = watch.end(before, moved, change.lasting_units(), change.vault)
         except OSError as error:
             unknown = f"leaves a host on which its side effects cannot be read ({error})"
             return replace(result, side_effects=(SideEffect(unknown, is_forbidden=True),))
-        effects = tuple(SideEffect(**one) for one in found["side_effects"])
-        return replace(result, side_effects=effects, unloaded=tuple(found["unloaded"]))
+        return replace(result, side_effects=effects, unloaded=unloaded)
 
     def _changed_files(self, request: ReadChangedFiles) -> tuple[ChangedFile, ...]:
         change = self._checkpoints.change

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from gemma_forge.on_host.daemons.common.reader import Setting
+from gemma_forge.on_host.daemons.common.reader import Setting, places_of
 from gemma_forge.on_host.daemons.common.readings import Reading
 from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
@@ -54,7 +54,7 @@ def _enforcement(
     wrong = [setting for setting in used if not wanted.accepts(setting.value)]
     right = [setting for setting in named if wanted.accepts(setting.value)]
     if wrong or (right and not used):
-        return Enforcement(SettingStatus.OVERRIDDEN, _why_not(wanted, wrong, right))
+        return _overridden(wanted, wrong, right)
     if not used and wanted.is_required:
         return Enforcement(SettingStatus.OVERRIDDEN, f"{program} lacks the site's {wanted.name}")
     if not used and wanted.value is not None:
@@ -73,14 +73,21 @@ def _enforcement(
     )
 
 
-def _why_not(wanted: ExpectedSetting, wrong: Sequence[Setting], right: Sequence[Setting]) -> str:
-    """Explain which wrong value wins, and why a line with the right one has no effect."""
+def _overridden(
+    wanted: ExpectedSetting, wrong: Sequence[Setting], right: Sequence[Setting]
+) -> Enforcement:
+    """Tell which line sets a wrong value, and why a line with the right one does not count."""
     said = [told(wanted.program, setting) for setting in wrong[:1]]
-    if unread := [setting for setting in right if not setting.is_read]:
+    lines = [setting.line for setting in wrong[:1]]
+    unread = [setting for setting in right if not setting.is_read]
+    narrow = [setting for setting in right if setting.scope]
+    if unread:
         said.append(f"{wanted.program} never reads {unread[0].line.where}")
-    elif wrong and not wrong[0].line.path and (narrow := [s for s in right if s.scope]):
+        lines.append(unread[0].line)
+    elif wrong and not wrong[0].line.path and narrow:
         said.append(f"{narrow[0].line.where} holds only {narrow[0].scope}")
-    return ", and ".join(said)
+        lines.append(narrow[0].line)
+    return Enforcement(SettingStatus.OVERRIDDEN, ", and ".join(said), places_of(lines))
 
 
 def described(setting: Setting) -> str:

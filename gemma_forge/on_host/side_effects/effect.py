@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.common.reader import Line
+from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.privacy import JOBS, SECRET_PATH
 
 _LONGEST_LINE = 160
@@ -28,6 +29,7 @@ class Effect(NamedTuple):
     kind: Kind
     text: str  # goes on from "the fix"
     where: str = ""  # a path or a name, with nothing of a file's text
+    places: tuple[Place, ...] = ()  # the lines that the text names
 
 
 def is_shown(path: str) -> bool:

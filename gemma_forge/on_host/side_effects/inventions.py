@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from gemma_forge.on_host.daemons.common.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line, places_of
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, is_shown
 from gemma_forge.on_host.side_effects.of_files import Edit
 from gemma_forge.on_host.system import commands
@@ -38,7 +38,7 @@ def effects(edits: Collection[Edit], sites_own: Collection[str] = ()) -> Iterato
             said = (
                 f"brings {what} ({line.where}), which is neither on this host nor in the site file"
             )
-            yield Effect(Kind.STRAY, said, line.where)
+            yield Effect(Kind.STRAY, said, line.where, places_of([line]))
 
 
 def _names(line: Line) -> Iterator[str]:

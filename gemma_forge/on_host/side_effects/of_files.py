@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from gemma_forge.on_host.daemons.common.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line, places_of
 from gemma_forge.on_host.inspection.file_versions import LARGEST_FILE
 from gemma_forge.on_host.side_effects import of_lines
 from gemma_forge.on_host.side_effects.effect import Effect, Kind
@@ -190,6 +190,8 @@ class FilesJudge:
 
 def _of_keys(edit: Edit) -> Iterator[Effect]:
     if lost := of_lines.only_in(edit.old, edit.new):
-        yield Effect(Kind.LOSS, f"removes the key at {lost[0].where}", lost[0].where)
+        where = lost[0].where
+        yield Effect(Kind.LOSS, f"removes the key at {where}", where, places_of(lost[:1]))
     if edit.added:
-        yield Effect(Kind.WIDENING, f"adds a key at {edit.added[0].where}", edit.added[0].where)
+        where = edit.added[0].where
+        yield Effect(Kind.WIDENING, f"adds a key at {where}", where, places_of(edit.added[:1]))

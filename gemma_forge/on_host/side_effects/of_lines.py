@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from gemma_forge.on_host.daemons.common.reader import Line
+from gemma_forge.on_host.daemons.common.reader import Line, places_of
 from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, is_plain_value
 from gemma_forge.protocol.rule_spec import first_name_in, words_in
@@ -13,6 +13,7 @@ from gemma_forge.protocol.rule_spec import first_name_in, words_in
 _COMMENT = re.compile(r"#(?!include)|;|//|$")
 _SHELL_WORDS = {"export", "readonly", "typeset", "declare", "xr", "rx"}
 _STRUCTURE = re.compile(r"\[[^]]*\]|\W*|fi|done|else|esac|.*\{")
+_MOST_LOST, _MOST_STRAY = 6, 4  # lines that one side effect names
 _MOST_PAIRS = 250_000  # of a lost line and a new one, to compare
 
 
@@ -31,8 +32,8 @@ def effects(old: Sequence[Line], new: Sequence[Line], bearing: RuleScope) -> Ite
     comparable = added if len(lost) * len(added) <= _MOST_PAIRS else []
     heirs = {line: _heir(line, comparable) for line in lost}
     if missed := [line for line in lost if not _is_demanded(line, heirs[line], bearing)]:
-        said = f"removes or rewrites {some([quoted(line) for line in missed], 6)}"
-        yield Effect(Kind.LOSS, said, missed[0].where)
+        said = f"removes or rewrites {some([quoted(line) for line in missed], _MOST_LOST)}"
+        yield Effect(Kind.LOSS, said, missed[0].where, places_of(missed[:_MOST_LOST]))
     known_keys = {_key(line) for line in old}
     stray = [
         line
@@ -42,8 +43,9 @@ def effects(old: Sequence[Line], new: Sequence[Line], bearing: RuleScope) -> Ite
         and (_is_override(line, known_keys) or not bearing.names_some_of(line.text))
     ]
     if stray:
-        said = f"adds {some([quoted(line) for line in stray])}, which the rule does not ask for"
-        yield Effect(Kind.STRAY, said, stray[0].where)
+        named = some([quoted(line) for line in stray], _MOST_STRAY)
+        said = f"adds {named}, which the rule does not ask for"
+        yield Effect(Kind.STRAY, said, stray[0].where, places_of(stray[:_MOST_STRAY]))
 
 
 def _is_override(line: Line, known_keys: set[str]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.daemons import accounts
 from gemma_forge.on_host.daemons.accounts import Accounts
-from gemma_forge.on_host.daemons.common.reader import Line, Setting
+from gemma_forge.on_host.daemons.common.reader import Line, Setting, places_of
 from gemma_forge.on_host.daemons.common.readings import Reading
 from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.inspection.in_force import described
@@ -68,16 +68,19 @@ class SettingsJudge:
     def _effect(self, program: str, was: Setting | None, now: Setting | None) -> Effect | None:
         setting = was or now
         assert setting
+        places = places_of([setting.line])
         if setting.is_error:
             said = f"makes each login print an error {setting.scope}, at {setting.line.where}"
-            return now and Effect(Kind.LOSS, said, setting.line.where)
+            return now and Effect(Kind.LOSS, said, setting.line.where, places)
         if any(s and self._bearing.lays_down(s.line.path) for s in (was, now)):
             return None
         if program == Accounts.program:
             kind = self._of_account(was, now)
         else:
             kind = (self._of_grant if setting.grants else self._of_setting)(program, was, now)
-        return kind and Effect(kind, _told(program, was, now), setting.line.where or program)
+        return kind and Effect(
+            kind, _told(program, was, now), setting.line.where or program, places
+        )
 
     def _of_account(self, was: Setting | None, now: Setting | None) -> Kind | None:
         if now and (now.grants and (not was or now.value == accounts.NO_PASSWORD)):

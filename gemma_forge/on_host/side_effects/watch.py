@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
 from gemma_forge.on_host.daemons.common.readings import Reading, Readings
 from gemma_forge.on_host.daemons.common.registry import READERS
@@ -15,6 +14,8 @@ from gemma_forge.on_host.side_effects.of_runtime import Before, RuntimeJudge
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system.files import Entry
+from gemma_forge.protocol.messages.changes import SideEffect
+from gemma_forge.protocol.messages.inspection import PendingReload
 from gemma_forge.protocol.rule_spec import RuleSpec
 
 MOST_EFFECTS = 12
@@ -40,8 +41,11 @@ class Watch:
         moved: Mapping[str, Sequence[str]],
         steady_units: Collection[str],
         vault: Vault,
-    ) -> dict[str, Any]:
-        """`paths` are those that the fix changed, each as it was before."""
+    ) -> tuple[tuple[SideEffect, ...], tuple[PendingReload, ...]]:
+        """Return the fix's side effects, and the settings that a daemon has yet to read.
+
+        `paths` are those that the fix changed, each as it was before.
+        """
         after = self._readings.of()
         if moved.get("packages"):  # what the script does not name is the package's own doing
             paths = {p: was for p, was in paths.items() if self._is_named(p, was)}
@@ -51,16 +55,12 @@ class Watch:
             key=lambda effect: list(Kind).index(effect.kind),
         )
         listed = [
-            {
-                "text": e.text,
-                "where": e.where,
-                "is_forbidden": e.kind.forbids(by_model=self._by_model),
-            }
+            SideEffect(e.text, e.kind.forbids(by_model=self._by_model), e.where, e.places)
             for e in found[:MOST_EFFECTS]
         ]
         if more := found[MOST_EFFECTS:]:
-            listed.append({"text": f"has {len(more)} more side effects", "is_forbidden": False})
-        return {"side_effects": listed, "unloaded": self._unloaded(after)}
+            listed.append(SideEffect(f"has {len(more)} more side effects", is_forbidden=False))
+        return tuple(listed), tuple(self._unloaded(after))
 
     def _is_named(self, path: str, was: Entry | None) -> bool:
         is_folder_named = was and path.count("/") > 2 and os.path.dirname(path) in self._script

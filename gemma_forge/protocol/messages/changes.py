@@ -9,6 +9,7 @@ from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
 from gemma_forge.protocol.messages.inspection import PendingReload
 from gemma_forge.protocol.messages.session import Printed
+from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.screening import Name, Verbatim
 
@@ -48,7 +49,10 @@ class SideEffect:
 
     text: str  # completes a sentence that begins with "the fix"
     is_forbidden: bool  # the fix cannot be kept unless a person accepts this
-    where: str = ""  # a path or a name, without any of a file's text
+    # A path, a line's place or a name, without any of a file's text. A rollout's plan.json
+    # accepts a side effect by this text, so it is only ever compared as a whole.
+    where: str = ""
+    places: tuple[Place, ...] = ()  # the lines that `text` names
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
+from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 from gemma_forge.protocol.screening import Lines, Name, Verbatim
 
@@ -32,6 +33,9 @@ class Enforcement:
 
     force: SettingStatus
     reason: str
+    # If it is overridden: the lines that `reason` names, first the one that wins. Older releases
+    # did not store them, so they take no part in comparisons.
+    places: tuple[Place, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,10 @@ class FoundLine:
     number: int
     text: str
     is_private: bool = False  # not everyone may read its file
+
+    @property
+    def place(self) -> Place:
+        return Place(self.path, self.number)
 
 
 @dataclass(frozen=True)

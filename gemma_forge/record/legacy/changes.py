@@ -1,5 +1,6 @@
 """Convert a change of record format 1 to today's shape."""
 
+import re
 from typing import Any
 
 from gemma_forge.protocol.fix import FixSource
@@ -10,6 +11,7 @@ _ORIGINS = {
     "built-in fix": FixSource.BUILT_IN,
 }
 _WORKERS_SCRIPT = ""  # its key in `runs`
+_PLACE = re.compile(r"(/[\w./@+-]+):(\d+)")  # as a side effect's sentence names a line
 # Format 1 has these keys side by side.
 _EVIDENCE = (
     "runs",
@@ -43,13 +45,27 @@ def upgraded_change(row: dict[str, Any]) -> dict[str, Any]:
     if "evidence" in row:
         return row
     try:
-        row = _with_fixes(row)
-    except (KeyError, AttributeError) as error:
+        row = _with_fixes(_with_places(row))
+    except (KeyError, AttributeError, TypeError) as error:
         raise ValueError(f"a change is malformed ({error})") from error
     return row | {
         "evidence": {key: row[key] for key in _EVIDENCE if key in row},
         "verdict": {key: row[key] for key in _VERDICT if key in row},
     }
+
+
+def _with_places(row: dict[str, Any]) -> dict[str, Any]:
+    """Give each side effect its places, which format 1 has only in the sentence."""
+
+    def placed(effect: dict[str, Any]) -> dict[str, Any]:
+        found = _PLACE.findall(effect["text"])
+        return effect | {"places": [{"path": path, "line": int(line)} for path, line in found]}
+
+    runs = {
+        key: run | {"side_effects": list(map(placed, run.get("side_effects", ())))}
+        for key, run in row.get("runs", {}).items()
+    }
+    return row | {"runs": runs}
 
 
 def _with_fixes(row: dict[str, Any]) -> dict[str, Any]:

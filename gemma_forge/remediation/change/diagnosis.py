@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.inspection import FoundLine, SettingStatus
+from gemma_forge.protocol.places import Place
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.target import Target
@@ -17,7 +18,6 @@ from gemma_forge.scap.scanning.results import ScanError
 
 MOST_FILES = 3
 MOST_LINES = 20  # of each file
-_PLACE = re.compile(r"(/[\w./@+-]+):(\d+)")
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,19 @@ class Diagnosis:
     override: str = ""  # why the rule's program would not use the setting
     lines: Sequence[FoundLine] = ()  # those that bear on it, as they are
     fault: str = ""  # why the host could not tell
+    override_place: Place | None = None  # the first line that `override` names
 
     @property
     def overriding_line(self) -> FoundLine | None:
         """Return the line that wins over the rule's setting, if it is known."""
-        places = places_in(self.override)[:1]
-        return next((line for line in self.lines if (line.path, line.number) in places), None)
+        return next((line for line in self.lines if line.place == self.override_place), None)
 
     def is_nearer_than(self, earlier: "Diagnosis") -> bool:
         """Tell whether less is unmet than before, or the line that won over the setting is gone."""
         if self.fault or earlier.fault or self.unmet.size > earlier.unmet.size:
             return False
-        was, now = (places_in(one.override)[:1] for one in (earlier, self))
+        was, now = earlier.override_place, self.override_place
         return self.unmet.size < earlier.unmet.size or bool(was and was != now)
-
-
-def places_in(words: str) -> list[tuple[str, int]]:
-    return [(path, int(number)) for path, number in _PLACE.findall(words)]
 
 
 async def diagnose(task: Task, target: Target) -> Diagnosis:
@@ -54,24 +50,26 @@ async def diagnose(task: Task, target: Target) -> Diagnosis:
     """
     rule = task.rule
     runs = (change.run_for(rule.id) for change in task.state.tries if not change.script)
-    also_at = [effect for run in runs if run for effect in run.overreach]
+    effects = [effect for run in runs if run for effect in run.side_effects if effect.is_forbidden]
     try:
         unmet = await target.scanner.unmet(rule)
         read = (await target.host.enforcement({rule.id: rule.demand}, ())).get(rule.id)
     except (ScanError, HelperError) as error:
         return Diagnosis(fault=error.cause)
-    override = read.reason if read and read.force is SettingStatus.OVERRIDDEN else ""
-    places = places_in(" ".join([override, *also_at]))
-    paths = [*(path for path, _ in places), *(c.path for c in unmet.nearest if c.path[:1] == "/")]
+    override, overriding = "", tuple[Place, ...]()
+    if read and read.force is SettingStatus.OVERRIDDEN:
+        override, overriding = read.reason, read.places
+    places = [*overriding, *(place for effect in effects for place in effect.places)]
+    paths = [*(one.path for one in places), *(c.path for c in unmet.nearest if c.path[:1] == "/")]
     lines: list[FoundLine] = []
     for path in list(dict.fromkeys(paths))[:MOST_FILES]:
         with contextlib.suppress(HelperError):
             lines += _relevant_lines(await target.host.search(path, ""), rule, unmet, places)
-    return Diagnosis(unmet, override, lines)
+    return Diagnosis(unmet, override, lines, override_place=next(iter(overriding), None))
 
 
 def _relevant_lines(
-    lines: Sequence[FoundLine], rule: Rule, unmet: Unmet, places: Sequence[tuple[str, int]]
+    lines: Sequence[FoundLine], rule: Rule, unmet: Unmet, places: Sequence[Place]
 ) -> Sequence[FoundLine]:
     """Pick those lines of one file that bear on the rule.
 
@@ -84,6 +82,6 @@ def _relevant_lines(
     names += [name for c in own for name in re.findall(r"^\s*\$?(\w[\w.-]+)", c.line)]
     named = re.compile("|".join(rf"(?<![\w.]){re.escape(n)}(?!\w)" for n in names) or "$^", re.I)
     readable = set(private_files.found(lines, rule.demand))
-    lines = [line for line in lines if line in readable or (line.path, line.number) in places]
-    near = [line for line in lines if (line.path, line.number) in places or named.search(line.text)]
+    lines = [line for line in lines if line in readable or line.place in places]
+    near = [line for line in lines if line.place in places or named.search(line.text)]
     return lines if is_vague and len(lines) <= MOST_LINES else near[:MOST_LINES]

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.system import commands, files, units
+from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
 MOST_DEPTH = 16  # of includes, which may lead in a circle
@@ -31,7 +32,12 @@ class Line(NamedTuple):
 
     @property
     def where(self) -> str:
-        return f"{self.path}:{self.number}" if self.number else self.path
+        return str(Place(self.path, self.number))
+
+
+def places_of(lines: Iterable[Line]) -> tuple[Place, ...]:
+    """Return where the lines stand. A default, or a line with no number, has no place."""
+    return tuple(Place(line.path, line.number) for line in lines if line.number)
 
 
 class Setting(NamedTuple):
