@@ -19,17 +19,18 @@ from gemma_forge.scap.scanning.scans import FullScan
 
 @dataclass(frozen=True)
 class Seen:
-    """What the host shows beside the scanner."""
+    """What the host shows beside the scanner: which settings are in force, and the rules' lines."""
 
     enforcement: Mapping[str, Enforcement]
     files: Mapping[str, RuleLines]
-    time: datetime | None = None  # if it is not now
+    time: datetime | None = None  # when it was seen, for an imported scan
 
 
 async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
+    """Ask the host which of the rules' settings are in force, and read the rules' lines."""
     demands = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Activity.FULL_SCANS):
-        # The host also knows of a rollout's fixes.
+        # Fixes that the Ansible role applied are not in the record, so the host is asked too.
         fixes = (fix for kept in await host.kept() for fix in kept.label.fixes)
         unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}
         read = await host.enforcement(demands, sorted(unloaded))
@@ -43,6 +44,10 @@ def add(
     record: Record,
     selected: Collection[str] | None,
 ) -> None:
+    """Record the scan. Of the files' lines, only those that have changed are stored.
+
+    `selected` are the rules that the run works on, if they are known yet.
+    """
     state, inspection = record.state, scan.inspection
     demands = {rule_id: known.demand for rule_id, known in facts.items()}
     scripts = {rule.id: rule.kept_script for rule in state.rules.values()}
@@ -83,6 +88,7 @@ def add(
 def _in_words(
     results: Results, read: Mapping[str, Enforcement], selected: Collection[str] | None
 ) -> str:
+    """Count the findings in a sentence."""
     failing = [r for r, one in counting.overlaid(results, read).items() if one is Result.FAIL]
     said = f"{text.count(len(failing), 'finding')} on the host"
     if lacking := sum(results[rule_id] is Result.PASS for rule_id in failing):

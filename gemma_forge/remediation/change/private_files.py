@@ -1,4 +1,4 @@
-"""What the Worker may read of a file that not everyone may read: the lines of its rules."""
+"""Limit what the Worker sees of a file that not everyone may read to the lines of its rules."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,10 @@ def found(lines: Iterable[FoundLine], demand: RuleSpec) -> list[FoundLine]:
 
 
 def _is_shown(path: str, line: str, demand: RuleSpec) -> bool:
-    """A program may include a file from anywhere, so its setting is shown wherever it stands."""
+    """Tell whether a line of a private file is about the rules.
+
+    A program may include a file from anywhere, so a wanted setting is shown wherever it stands.
+    """
     words = {word for wanted in demand.wanted for word in words_in(wanted.word)}
     if HOMES in demand.paths or path.startswith((*demand.paths, *places_of(demand))):
         if _STRUCTURE.match(line):
