@@ -37,7 +37,7 @@ _NO_CONTROLLER = SessionConfig()
 
 
 class Claim:
-    """This process's claim on the host. The kernel releases it when the process ends."""
+    """The claim of this process on the host. The kernel releases it when the process ends."""
 
     def __init__(self) -> None:
         self.config = _NO_CONTROLLER  # what the claim was taken with

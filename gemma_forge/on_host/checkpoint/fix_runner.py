@@ -21,7 +21,7 @@ from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.documents import FixNote
 from gemma_forge.on_host.system import units
 from gemma_forge.on_host.system.commands import Finished
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, ENTRUSTED
@@ -39,7 +39,7 @@ class FixOutcome(NamedTuple):
     """How a fix's script ended, and what it changed."""
 
     finished: Finished
-    before: dict[str, Entry | None]  # the paths that it changed, each as it was before
+    before: dict[str, FileState | None]  # the paths that it changed, each as it was before
     moved: dict[str, list[str]]  # by part: the packages, units, sysctls and mounts that it changed
 
 
@@ -84,7 +84,7 @@ class FixRunner:
         return FixOutcome(finished, steps.net_changes(own_steps), moved)
 
     def run_tmpfiles_on_trial(self) -> None:
-        """Before a reboot, carry out the tmpfiles.d rules that the fixes on trial have written.
+        """Carry out, before a reboot, the tmpfiles.d rules that the fixes on trial wrote.
 
         The boot would do it anyway. Done now, it is traced, so a restore or an undo knows of it.
         """

@@ -20,7 +20,7 @@ from gemma_forge.on_host.store.documents import FixNote, KeptChange
 from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files, mounts, units
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import journal, steps
 from gemma_forge.on_host.tracing.journal import Journal
 from gemma_forge.on_host.undo import split_change
@@ -67,7 +67,7 @@ class OpenChange:
             if name.startswith(_FIX_NOTE)
         }
 
-    def changed_files(self) -> dict[str, Entry | None]:
+    def changed_files(self) -> dict[str, FileState | None]:
         """Return the paths that the change has altered, each as it was at the checkpoint."""
         return steps.net_changes(self.journal.steps())
 
@@ -88,16 +88,16 @@ class OpenChange:
         whole = dict.fromkeys(self.manifest.on_trial, Share())
         return [divided.going for divided in split_change.load(whole, self.vault).values()]
 
-    def files_on_trial(self) -> dict[str, Entry | None]:
+    def files_on_trial(self) -> dict[str, FileState | None]:
         """Return the paths that the changes on trial altered, each as it was before them."""
         return steps.net_changes(step for kept in self.changes_on_trial() for step in kept.steps)
 
     def earlier_boot_files(self) -> dict[str, str]:
         """Return, by path, the vault's copy of each file in /boot from before those changes."""
         return {
-            path: self.vault.path(entry.content)
-            for path, entry in self.files_on_trial().items()
-            if files.is_within(path, entries.BOOT) and entry and self.vault.has(entry.content)
+            path: self.vault.path(state.content)
+            for path, state in self.files_on_trial().items()
+            if files.is_within(path, entries.BOOT) and state and self.vault.has(state.content)
         }
 
     def flush(self) -> None:

@@ -113,7 +113,7 @@ class RuntimeShare:
             path
             for path, before in steps.net_changes(self._journal.others).items()
             if not coverage.is_generated(path)
-            if not any(entry and entry.is_folder for entry in (before, edited[path]))
+            if not any(state and state.is_folder for state in (before, edited[path]))
         ]
         return [*paths, *fix_effects.unexplained(start.runtime, self.end_fixes(), delta)]
 

@@ -13,7 +13,7 @@ from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.daemons.common import reloads
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files, sysctls, units
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.steps import Author, Step
 
@@ -61,7 +61,7 @@ def is_separate(
 
 
 def _is_simple_write(step: Step) -> bool:
-    is_linked = any(entry and entry.has_other_names for entry in (step.before, step.after))
+    is_linked = any(state and state.has_other_names for state in (step.before, step.after))
     return step.author is Author.FIX and not (step.source or is_linked)
 
 
@@ -76,10 +76,10 @@ def _changed_lines(all_steps: Sequence[Step], vault: Vault) -> Iterator[str | No
         yield from [None] if old is None or new is None else old ^ new
 
 
-def _lines(entry: Entry | None, vault: Vault) -> set[str] | None:
-    if not (entry and entry.is_file and entry.content):
+def _lines(state: FileState | None, vault: Vault) -> set[str] | None:
+    if not (state and state.is_file and state.content):
         return set()
-    if (text := vault.text(entry.content)) is None:
+    if (text := vault.text(state.content)) is None:
         return None
     lines = map(str.strip, text.decode(errors="replace").splitlines())
     return {line for line in lines if line and line[0] != "#"}

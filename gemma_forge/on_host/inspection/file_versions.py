@@ -13,7 +13,7 @@ from typing import Any
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.protocol.privacy import SECRET_PATH
 
 MOST_FILES = 300
@@ -23,7 +23,10 @@ _MOST_NEIGHBOURS = 500
 
 
 def of(
-    paths: Sequence[str], before: Mapping[str, Entry | None], vault: Vault, most: int = MOST_FILES
+    paths: Sequence[str],
+    before: Mapping[str, FileState | None],
+    vault: Vault,
+    most: int = MOST_FILES,
 ) -> list[dict[str, Any]]:
     """Return both versions of each file. Settings come first: a package brings thousands more."""
     found: list[dict[str, Any]] = []
@@ -70,7 +73,7 @@ def _private_lines_in(folder: str, changed: Collection[str]) -> list[set[str]]:
     return list(privacy.private_lines(islice(others, _MOST_NEIGHBOURS)).values())
 
 
-def _version(path: str, entry: Entry, source: str) -> dict[str, Any]:
+def _version(path: str, entry: FileState, source: str) -> dict[str, Any]:
     # Elsewhere lie programs, and an app's settings with secrets in any spelling.
     is_shown = path.startswith(("/etc/", "/boot/")) and not SECRET_PATH.search(path)
     data = None

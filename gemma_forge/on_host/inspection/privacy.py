@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.protocol.privacy import JOBS, WITHHELD
 
 LARGEST_FILE = 256 << 10  # the text of a larger file is neither compared nor shown
@@ -23,7 +23,7 @@ _ACL = "system.posix_acl_access"
 _ACL_ENTRY, _ACL_HEADER_BYTES, _ACL_OWNER = "<HHI", 4, 1  # linux/posix_acl_xattr.h
 
 
-def is_private(path: str, before: Mapping[str, Entry | None] | None = None) -> bool:
+def is_private(path: str, before: Mapping[str, FileState | None] | None = None) -> bool:
     """Tell whether someone is denied the file, by its own mode or ACL or by a folder's.
 
     `before` has paths as they were before a fix. A file that was private then still counts.
@@ -64,7 +64,7 @@ def lines_in(data: bytes | None) -> set[str]:
     return {line.strip() for line in (data or b"").decode(errors="replace").splitlines()} - {""}
 
 
-def _denies(entry: Entry, right: int) -> bool:
+def _denies(entry: FileState, right: int) -> bool:
     """Tell whether the mode or the ACL denies the right to anyone but the owner."""
     granted = [entry.mode >> 3, entry.mode]  # to its group and to others
     acl = bytes.fromhex(entry.xattrs.get(_ACL, ""))[_ACL_HEADER_BYTES:]

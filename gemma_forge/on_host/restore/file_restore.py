@@ -16,7 +16,7 @@ from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import Finished
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage
 from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
 from gemma_forge.on_host.tracing.journal import Journal
@@ -26,7 +26,7 @@ from gemma_forge.on_host.undo.managed_files import ManagedFiles
 from gemma_forge.protocol.messages.changes import Notice
 
 _TRIES_ON_A_BUSY_FILE = 5
-UNSEEN = "a service or a person may have written it beside the fix, and that is taken back too"
+UNSEEN = "a service or a person may have written it beside the fix, and their write is reversed too"
 _UNIT_LINKS = ("/etc/systemd/", "/run/systemd/")  # what `systemctl enable` has systemd write
 
 
@@ -102,20 +102,20 @@ class FileRestore:
                 self._staying.setdefault(step.path, []).append(step)
         self._of_commands = []
 
-    def run(self, hidden: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    def run(self, new_mounts: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Restore the files. Return the paths that were written, and those that are still wrong.
 
-        `hidden` are the mount points that the fixes made.
+        `new_mounts` are the mount points that the fixes made.
         """
         first = self.journal.begin(Author.RESTORE, self._keep_copy)
         self._conflicts = {}
-        failed = set(self._plan_and_write(self._steps(), hidden))
+        failed = set(self._plan_and_write(self._steps(), new_mounts))
         # A path fails if someone writes to it between the plan and the write. Planned alone, it is
         # read and written so quickly that this rarely happens again.
         for _ in range(_TRIES_ON_A_BUSY_FILE):
             if steps := _never_renamed(self._steps(), failed) if failed else []:
                 failed -= {step.path for step in steps}
-                failed.update(self._plan_and_write(steps, hidden))
+                failed.update(self._plan_and_write(steps, new_mounts))
         done = {path for step in self.journal.steps(first) for path in (step.path, step.source)}
         return sorted(done - {""}), sorted(failed)
 
@@ -155,17 +155,19 @@ class FileRestore:
         is_rebuilt = self.managed_files is not None and self.managed_files.is_rebuilt(step.path)
         return is_rebuilt or step in self._staying.get(step.path, ())
 
-    def _plan_and_write(self, steps: Sequence[Step], hidden: Sequence[str]) -> list[str]:
+    def _plan_and_write(self, steps: Sequence[Step], new_mounts: Sequence[str]) -> list[str]:
         """Reverse these steps, and return the paths that failed."""
-        plan = self._plan(steps, hidden)
+        plan = self._plan(steps, new_mounts)
         self._unseen |= plan.unseen
         self._conflicts |= plan.conflicts
         writer = TreeWriter(plan.tree, self.journal, self.vault, self._needs_copy)
         return plan.failed + writer.write()
 
-    def _plan(self, steps: Sequence[Step], hidden: Sequence[str]) -> RestorePlan:
+    def _plan(self, steps: Sequence[Step], new_mounts: Sequence[str]) -> RestorePlan:
         listed = {step.path for step in self._of_commands if not coverage.is_system(step.path)}
-        return linked_files.plan(steps, lambda some: RestorePlan(some, self.vault, hidden), listed)
+        return linked_files.plan(
+            steps, lambda some: RestorePlan(some, self.vault, new_mounts), listed
+        )
 
     def _needs_copy(self, path: str) -> bool:
         return self._may_be_reverted or self._may_be_others(path)
@@ -173,8 +175,8 @@ class FileRestore:
     def _may_be_others(self, path: str) -> bool:
         return path in self._unseen and not coverage.is_generated(path)
 
-    def _keep_copy(self, path: str, entry: Entry) -> None:
-        self._copies.keep(path, entry, needed=self._may_be_others(path))
+    def _keep_copy(self, path: str, state: FileState) -> None:
+        self._copies.keep(path, state, needed=self._may_be_others(path))
 
 
 def conflicts_to_name(
@@ -203,10 +205,10 @@ def unseen_to_name(unseen: Collection[str], steps: Iterable[Step]) -> list[str]:
 
 
 def _is_worth_naming(step: Step) -> bool:
-    entry = step.before or step.after
-    if not entry or entry.is_folder:
+    state = step.before or step.after
+    if not state or state.is_folder:
         return False
-    return entry.is_file or not step.path.startswith(_UNIT_LINKS)
+    return state.is_file or not step.path.startswith(_UNIT_LINKS)
 
 
 def _never_renamed(steps: Sequence[Step], paths: Collection[str]) -> list[Step]:

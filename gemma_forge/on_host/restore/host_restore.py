@@ -23,9 +23,9 @@ class HostRestore:
     """One restore of the host's files, packages, units, kernel settings and firewall.
 
     `find_target` returns the state to reach. It raises while the programs that report the host's
-    state are broken. `databases` are saved RPM databases, with the checkpoint's first. `hidden` are
-    the mount points that the fixes made. `has_systemd_looked` tells whether systemd may have read
-    its unit files since the changes began.
+    state are broken. `databases` are saved RPM databases, with the checkpoint's first. `new_mounts`
+    are the mount points that the fixes made. `has_systemd_looked` tells whether systemd may have
+    read its unit files since the changes began.
     """
 
     def __init__(
@@ -33,14 +33,14 @@ class HostRestore:
         find_target: Callable[[], TargetState],
         file_restore: FileRestore,
         databases: Sequence[RpmDatabase],
-        hidden: Sequence[str],
+        new_mounts: Sequence[str],
         has_systemd_looked: Callable[[], bool],
     ) -> None:
         self._find_target = find_target
         self._files = file_restore
         self._packages = PackageRestore(file_restore, databases)
         self._units = UnitRestore(file_restore, has_systemd_looked)
-        self._hidden = hidden
+        self._new_mounts = new_mounts
         self._target: TargetState | None = None
         self._restored: set[str] = set()  # the paths that have been written so far
         self._left: list[str] = []  # what has failed, or still differs, in this pass
@@ -58,8 +58,11 @@ class HostRestore:
             self._left = []
             with self._noting_failure():
                 self._target = self._target or self._find_target()
-            repairs = [self._restore_files, self._packages.mend_database]
-            for stage in self._stages(self._target) if self._target else repairs:
+            if self._target:
+                stages = self._stages(self._target)
+            else:
+                stages = [self._restore_files, self._packages.mend_database]
+            for stage in stages:
                 with self._noting_failure():
                     stage()
             if not self._left:
@@ -72,6 +75,12 @@ class HostRestore:
             self._restore_files()
 
     def _stages(self, target: TargetState) -> list[Callable[[], None]]:
+        """List the stages of one pass.
+
+        Packages come before files, so that the file stage also corrects what dnf has written. Units
+        come after files, so that services read their restored settings. The firewall comes last,
+        because starting or stopping a unit may change it.
+        """
         return [
             lambda: kernel_restore.restore_mounts(lambda now: target.part("mounts", now)),
             lambda: unit_restore.stop_started(target),
@@ -98,15 +107,15 @@ class HostRestore:
             self._left.append(str(error) if isinstance(error, OSError) else repr(error))
 
     def _restore_files(self) -> None:
-        restored, failed = self._files.run(self._hidden)
+        restored, failed = self._files.run(self._new_mounts)
         self._restored.update(restored)
         self._left += failed
 
     def _rebuild(self) -> None:
-        """In an undo, have programs generate their files again from the restored sources."""
+        """Have programs generate their files again from the restored sources, in an undo."""
         if managed_files := self._files.managed_files:
             self._left += managed_files.rebuild(
-                lambda a: self._files.run_command(a, _REBUILD_SECONDS)
+                lambda argv: self._files.run_command(argv, _REBUILD_SECONDS)
             )
 
     def _verify(self, target: TargetState) -> None:

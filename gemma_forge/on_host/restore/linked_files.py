@@ -109,10 +109,10 @@ def _copies(steps: Sequence[Step], removed: Collection[str], made: Collection[st
     """Select the paths in `made` that hold all the content of a file or folder in `removed`."""
     held: dict[str, set[tuple[str, str]]] = collections.defaultdict(set)
     for step in steps:
-        entry, tops = (step.after, made) if step.after else (step.before, removed)
-        if entry and entry.is_file and entry.size:
+        state, tops = (step.after, made) if step.after else (step.before, removed)
+        if state and state.is_file and state.size:
             for top in (top for top in _with_parents(step.path) if top in tops):
-                held[top].add((step.path[len(top) :], entry.content))
+                held[top].add((step.path[len(top) :], state.content))
     by_one_file = collections.defaultdict(list)
     for old in (held[top] for top in removed if held[top]):
         by_one_file[min(old)].append(old)

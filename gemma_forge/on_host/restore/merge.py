@@ -25,7 +25,7 @@ class Merged(NamedTuple):
 class _Edits(NamedTuple):
     """How one side differs from the base, by the base's line numbers."""
 
-    replaced: dict[int, bytes | None]  # by line; None: deleted
+    replaced: dict[int, bytes | None]  # by line: its new text, or None if it is deleted
     inserted: dict[int, list[bytes]]  # by the line that they precede
 
 
@@ -44,6 +44,7 @@ def without_edit(before: bytes, after: bytes, now: bytes) -> Merged:
     result: list[bytes] = []
     has_conflict = False
     for number in range(len(base) + 1):
+        # First the gap before this line: lines that the fix deleted, and lines that they added.
         returning, added = ours.inserted[number], theirs.inserted[number]
         neighbours = [n for n in (number - 1, number) if 0 <= n < len(base)]
         near = {*added, *(theirs.replaced.get(n) for n in neighbours)}
@@ -53,7 +54,7 @@ def without_edit(before: bytes, after: bytes, now: bytes) -> Merged:
             else:
                 result += returning
         result += added
-        if number < len(base):
+        if number < len(base):  # then the line itself
             line = base[number]
             mine, other = ours.replaced.get(number, line), theirs.replaced.get(number, line)
             chosen, is_settled = _choose(line, mine, other)

@@ -16,10 +16,7 @@ from gemma_forge.on_host.restore import firewall_restore, writer
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.documents import RpmDatabase
-from gemma_forge.on_host.system import (
-    packages,
-    units,
-)
+from gemma_forge.on_host.system import packages, units
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.on_host.undo.package_undo import PackageUndo
 
@@ -51,7 +48,8 @@ class PackageRestore:
         wanted = self.wanted(target, now)
         added = sorted(set(now.values()) - set(wanted.values()))
         if added and packages.broken_by_removing(added):
-            # dnf would remove the packages that need these, too.
+            # dnf would also remove the packages that need these, so it is not run. If a saved
+            # database fits, they go with the other files. Otherwise they stay, with their files.
             if not self._database_with(wanted):
                 self._files.spare(packages.files_of(added))
         elif added:
@@ -81,7 +79,7 @@ class PackageRestore:
     def _settle_versions(
         self, target: TargetState, reinstalled: list[str], package_undo: PackageUndo
     ) -> None:
-        """In an undo, accept the versions that dnf offers if no saved database fits."""
+        """Accept the versions that dnf offers if no saved database fits. Only an undo does."""
         now = packages.installed()
         wanted = self.wanted(target, now)
         if not self._database_with(wanted):
@@ -108,22 +106,22 @@ class PackageRestore:
                 for name in names:
                     self._files.run_command(["dnf", *words, "-y", name], _DNF_SECONDS)
 
-    def _database_with(self, packages: dict[str, str]) -> RpmDatabase | None:
+    def _database_with(self, wanted: dict[str, str]) -> RpmDatabase | None:
         """Find the saved database that lists exactly these packages.
 
         None fits once an undo has left files to dnf, because the files would not match it.
         """
         if self._files.managed_files and self._files.managed_files.packages.is_by_name:
             return None
-        return next((saved for saved in self._databases if saved.packages == packages), None)
+        return next((saved for saved in self._databases if saved.packages == wanted), None)
 
     def _write_database(self, saved: RpmDatabase) -> None:
         folder = packages.database_folder()
         os.makedirs(folder, 0o755, exist_ok=True)
         for path in {f"{folder}/{name}" for name in os.listdir(folder)} - saved.files.keys():
             store_dir.remove(path)
-        for path, entry in saved.files.items():
-            if entry.is_file:
-                writer.replace(path, entry, self._files.vault)
+        for path, state in saved.files.items():
+            if state.is_file:
+                writer.replace(path, state, self._files.vault)
         if units.is_active("fapolicyd.service"):
             run(["fapolicyd-cli", "--update"])  # fapolicyd hears only of what dnf does

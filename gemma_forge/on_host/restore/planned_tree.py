@@ -13,17 +13,17 @@ from typing import NamedTuple
 from gemma_forge.on_host.restore.finder import RenameFinder
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 
 
 class PlannedFile:
     """A file, a folder or a link in the tree. All the names of a hard link share one."""
 
-    def __init__(self, entry: Entry, disk_path: str = "") -> None:
-        self.entry = entry  # the state that it is to have
-        self.found = entry  # the state that it has on the disk
+    def __init__(self, state: FileState, disk_path: str = "") -> None:
+        self.state = state  # the state that it is to have
+        self.found = state  # the state that it has on the disk
         self.disk_path = disk_path  # where it is on the disk; empty if it has to be made
-        self.names = entry.links if disk_path else 0  # how many names it is to have
+        self.names = state.links if disk_path else 0  # how many names it is to have
         self.children: dict[str, PlannedFile | None] = {}  # by name; None: known to be absent
         self.places: list[tuple[PlannedFile, str]] = []  # each folder and name that it has or had
 
@@ -82,28 +82,28 @@ class PlannedTree:
 
     def content(self, file: PlannedFile) -> str:
         """Return the file's digest, and read the file from the disk if that is not known yet."""
-        if file.entry.is_file and not file.entry.content:
+        if file.state.is_file and not file.state.content:
             file.found = file.found._replace(content=files.digest(file.disk_path))
-            file.entry = file.entry._replace(content=file.found.content)
-        return file.entry.content
+            file.state = file.state._replace(content=file.found.content)
+        return file.state.content
 
     def text(self, file: PlannedFile) -> bytes | None:
         """Return the text that the file is to have, or None if it is not a text file."""
-        if not file.entry.is_file:
+        if not file.state.is_file:
             return None
-        if file.disk_path and file.entry.content == file.found.content:
+        if file.disk_path and file.state.content == file.found.content:
             return files.text(file.disk_path)
-        return self._vault.text(file.entry.content)
+        return self._vault.text(file.state.content)
 
-    def edit(self, file: PlannedFile, entry: Entry) -> None:
+    def edit(self, file: PlannedFile, state: FileState) -> None:
         """Plan to give a file this state, in place."""
-        file.entry = entry
+        file.state = state
         if file.disk_path:
             self.edited[file] = None
 
-    def make(self, entry: Entry) -> PlannedFile:
+    def make(self, state: FileState) -> PlannedFile:
         """Plan a new file with this state. It has no path until it is given to `put`."""
-        file = self._made[entry.identity] = PlannedFile(entry)
+        file = self._made[state.identity] = PlannedFile(state)
         return file
 
     def put(self, path: str, file: PlannedFile | None) -> None:
@@ -131,7 +131,7 @@ class PlannedTree:
         later: set[str] = set()
 
         def is_needed(path: str, file: PlannedFile | None) -> bool:
-            is_plain = file and file.entry.is_file and not file.disk_path and len(file.places) == 1
+            is_plain = file and file.state.is_file and not file.disk_path and len(file.places) == 1
             return not (
                 is_plain and path in later and moved.isdisjoint([path, *files.parents(path)])
             )
@@ -159,11 +159,11 @@ class PlannedTree:
         """Return what a folder has under this name, reading it from the disk the first time."""
         if name not in parent.children:
             path = os.path.join(parent.disk_path, name)
-            entry = files.describe(path) if parent.disk_path and parent.found.is_folder else None
+            state = files.describe(path) if parent.disk_path and parent.found.is_folder else None
             file = None
-            if entry:
-                file = self.on_disk.get(entry.identity) if entry.has_other_names else None
-                file = self.on_disk[entry.identity] = file or PlannedFile(entry, path)
+            if state:
+                file = self.on_disk.get(state.identity) if state.has_other_names else None
+                file = self.on_disk[state.identity] = file or PlannedFile(state, path)
                 file.places.append((parent, name))
                 self.loaded[path] = file
             parent.children[name] = file

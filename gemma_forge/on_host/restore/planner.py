@@ -22,7 +22,7 @@ from gemma_forge.on_host.restore import merge
 from gemma_forge.on_host.restore.planned_tree import PlannedFile, PlannedTree
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.coverage import is_generated, is_system
 from gemma_forge.on_host.tracing.steps import Author, Step, predecessors
 
@@ -42,7 +42,7 @@ class FileConflict(NamedTuple):
     """A path that keeps some of the fix's work, because someone else's is mixed with it."""
 
     reason: ConflictReason
-    before: Entry | None  # the path's state before the fix
+    before: FileState | None  # the path's state before the fix
     is_certain: bool = False  # someone has surely edited what the fix's own processes wrote
     step: Step | None = None  # the step that could not be reversed
 
@@ -50,19 +50,19 @@ class FileConflict(NamedTuple):
 class RestorePlan:
     """The plan that reverses these steps: the resulting `tree`, and what stood in its way.
 
-    `hidden` are the mount points that the fixes made. What lies there now is not what the fixes
+    `new_mounts` are the mount points that the fixes made. What lies there now is not what the fixes
     saw, so steps under them are skipped unless their folder is still the same.
     """
 
-    def __init__(self, steps: Sequence[Step], vault: Vault, hidden: Sequence[str] = ()) -> None:
+    def __init__(self, steps: Sequence[Step], vault: Vault, new_mounts: Sequence[str] = ()) -> None:
         self.tree = PlannedTree(vault)
         self.conflicts: dict[str, FileConflict] = {}
         self.unseen: set[str] = set()  # reversed, though someone else may have written them
         self.used: set[str] = set()  # made by the fix, and changed by others since
         self.failed: list[str] = []  # paths whose planning raised an error
         self._vault = vault
-        self._hidden = hidden
-        self._moved_from: dict[PlannedFile | None, str] = {}
+        self._new_mounts = new_mounts
+        self._moved_from: dict[PlannedFile | None, str] = {}  # its path before the plan moved it
         self._being_written: Callable[[], Container[str]] = functools.lru_cache(
             files.open_for_writing
         )
@@ -83,18 +83,18 @@ class RestorePlan:
         """Return where a path is now, given its folder's `identity`. None if the folder is gone."""
         folder, name = os.path.split(path)
         file = self.tree.at(folder)
-        if not (file and file.entry.identity == identity):
-            if any(files.is_within(folder, point) for point in self._hidden):
+        if not (file and file.state.identity == identity):
+            if any(files.is_within(folder, point) for point in self._new_mounts):
                 return None
             if moved := self.tree.find(identity, folder):
                 return os.path.join(moved, name)
-        return path if file and file.entry.is_folder else None
+        return path if file and file.state.is_folder else None
 
     def _reverse_write(self, step: Step) -> None:
         """Reverse a step that is no rename, at its path and wherever its file has been moved."""
         path, after = self._locate(step.path, step.folder), step.after
         file = self.tree.at(path) if path else None
-        is_there = after and file and file.entry.identity == after.identity
+        is_there = after and file and file.state.identity == after.identity
         # If the fix made a hard link and it is gone, the file's other name is not that link.
         may_have_moved = after and not is_there and (step.is_in_place or not after.has_other_names)
         moved = self.tree.find(after.identity, step.path) if after and may_have_moved else None
@@ -105,7 +105,7 @@ class RestorePlan:
         # If the file was moved aside, its old path may hold its next version, so the step is
         # reversed there too. It may also hold an unrelated file, so a mismatch there is no
         # conflict.
-        if path and (not moved or (file and file.entry.is_file)):
+        if path and (not moved or (file and file.state.is_file)):
             conflict = self.conflicts.get(path)
             self._reverse_write_at(path, step)
             if moved and not conflict:
@@ -119,30 +119,31 @@ class RestorePlan:
                 self._recreate(path, before, step)
             # If the step left a file here, someone has deleted it, and it stays deleted.
             return
-        if before and not after and before.is_folder and file.entry.is_folder:
+        if before and not after and before.is_folder and file.state.is_folder:
             # The fix removed this folder, and someone has made it again. Give it its old owner and
             # mode, because what is restored into it must be as private as it was.
-            self.tree.edit(file, Entry._make([*before[:5], *file.entry[5:]]))
-        elif not after or not file.entry.same_type(after):
+            self.tree.edit(file, FileState._make([*before[:5], *file.state[5:]]))
+        elif not after or not file.state.same_type(after):
+            # Someone has put something else where the step removed or left a file. It stays.
             self.tree.content(file)
-            if before and not (file.entry.same_body(before) or file in self._merged):
+            if before and not (file.state.same_body(before) or file in self._merged):
                 self._conflict(path, step)
-        elif before and before.same_type(after):
+        elif before and before.same_type(after):  # the step changed a file that was there
             self._reverse_edit(path, file, step, before, after, in_place=step.is_in_place)
-        elif file.entry.is_folder:
+        elif file.state.is_folder:  # the step made what is here
             self._remove_folder(path, file, step)
         else:
             self._remove_file(path, file, step, after)
 
-    def _recreate(self, path: str, before: Entry | None, step: Step) -> None:
+    def _recreate(self, path: str, before: FileState | None, step: Step) -> None:
         """Plan for the path to hold the file `before` again, or nothing if that is None."""
         file = before and (self._other_name(path, before) or self.tree.make(before))
         self.tree.put(path, file)
         self._note_author(path, step)
 
-    def _other_name(self, path: str, entry: Entry) -> PlannedFile | None:
+    def _other_name(self, path: str, state: FileState) -> PlannedFile | None:
         """Find a hard-linked file under another of its names, so as to link it again."""
-        other_path = entry.has_other_names and self.tree.find(entry.identity, path)
+        other_path = state.has_other_names and self.tree.find(state.identity, path)
         return self.tree.at(other_path) if other_path else None
 
     def _remove_folder(self, path: str, file: PlannedFile, step: Step) -> None:
@@ -172,14 +173,14 @@ class RestorePlan:
             return False
         for child in inside:
             file = self.tree.at(child)
-            if file and file.entry.is_folder and not self._clear_generated(child, file):
+            if file and file.state.is_folder and not self._clear_generated(child, file):
                 return False
             self.tree.put(child, None)
         return True
 
-    def _remove_file(self, path: str, file: PlannedFile, step: Step, after: Entry) -> None:
+    def _remove_file(self, path: str, file: PlannedFile, step: Step, after: FileState) -> None:
         """Remove a file that the step made. If someone has added to it, keep only their lines."""
-        is_same_file = file.entry.identity == after.identity
+        is_same_file = file.state.identity == after.identity
         is_extra_name = after.has_other_names and is_same_file and file.names > 1
         is_shared = not is_extra_name and self._is_shared(file, step)
         is_untouched = is_extra_name or self.tree.content(file) == after.content
@@ -195,7 +196,7 @@ class RestorePlan:
         elif step.before or not (merged := self._merge(file, None, after)) or merged.has_conflict:
             self._conflict(path, step)
         elif merged.text:
-            self.tree.edit(file, file.entry._replace(content=self._vault.add_text(merged.text)))
+            self.tree.edit(file, file.state._replace(content=self._vault.add_text(merged.text)))
         else:
             self.tree.put(path, None)
 
@@ -204,13 +205,13 @@ class RestorePlan:
         path: str,
         file: PlannedFile,
         step: Step,
-        before: Entry,
-        after: Entry,
+        before: FileState,
+        after: FileState,
         *,
         in_place: bool,
     ) -> None:
         """Reverse a step that changed the content or the access of a file, or replaced it."""
-        now = file.entry
+        now = file.state
         wanted, is_settled = access_without(before, after, now)
         if not is_settled:
             self._conflict(path, step)
@@ -218,7 +219,7 @@ class RestorePlan:
             wanted = self._content_without(path, file, step, wanted)
         elif not step.is_in_place:
             self.tree.content(file)
-        wanted = wanted._replace(content=wanted.content or file.entry.content)
+        wanted = wanted._replace(content=wanted.content or file.state.content)
         is_as_before = files.same(wanted, before)
         # If the fix replaced the file, replace it again and do not edit it in place. The old file
         # may have had other names, or the new one may have some now.
@@ -232,25 +233,30 @@ class RestorePlan:
         if not files.same(wanted, file.found):
             self._note_author(path, step)
 
-    def _content_without(self, path: str, file: PlannedFile, step: Step, wanted: Entry) -> Entry:
+    def _content_without(
+        self, path: str, file: PlannedFile, step: Step, wanted: FileState
+    ) -> FileState:
         """Return `wanted` with the content that the file would have without this step."""
         before, after, content = step.before, step.after, self.tree.content(file)
         assert before
         assert after
-        if content == before.content:
+        if content == before.content:  # someone has already reversed the step
             return wanted
+        # A text that another process holds open, but has not written to, can still be restored.
         is_quiet = content == after.content and self.tree.text(file) is not None
         if step.author is Author.BOTH or (self._is_being_written(file) and not is_quiet):
             self._conflict(path, step, ConflictReason.SHARED)
             return wanted
-        if content == after.content:
+        if content == after.content:  # nobody has written since the step
             return wanted._replace(content=before.content, mtime_ns=before.mtime_ns)
         merged = self._merge(file, before, after)
         if not merged or merged.has_conflict:
             self._conflict(path, step)
         return wanted._replace(content=self._vault.add_text(merged.text)) if merged else wanted
 
-    def _merge(self, file: PlannedFile, before: Entry | None, after: Entry) -> merge.Merged | None:
+    def _merge(
+        self, file: PlannedFile, before: FileState | None, after: FileState
+    ) -> merge.Merged | None:
         """Remove a step's lines from the file's text. None if a version is not known as text."""
         if (now := self.tree.text(file)) is None:
             return None
@@ -269,22 +275,24 @@ class RestorePlan:
             self._locate(step.path, step.folder),
         )
         there, at_source = (self.tree.at(p) if p else None for p in (path, source))
-        if at_source and at_source.entry.identity == moved.identity and at_source is not there:
+        if at_source and at_source.state.identity == moved.identity and at_source is not there:
             return  # it never happened, or someone has moved it back
         # A file of the same type at the new path counts as the moved one, because an editor saves
         # by replacing the file.
-        now_at = path if there and there.entry.same_type(moved) else None
-        if not (there and there.entry.identity == moved.identity):
+        now_at = path if there and there.state.same_type(moved) else None
+        if not (there and there.state.identity == moved.identity):
             now_at = self.tree.find(moved.identity, step.path) or now_at
         if at_source in self._merged:
+            # As after `sed -i.bak`: the merge has restored the old path, so only the backup goes.
             aside = self.tree.at(now_at) if now_at else None
             if now_at and aside and self.tree.content(aside) == moved.content:
                 self.tree.put(now_at, None)
         elif source and now_at and not at_source and not files.is_within(source, now_at):
+            # The usual case: the file still exists, and its old path is free.
             self._moved_from.setdefault(self.tree.at(now_at), now_at)
             self.tree.move(now_at, source)
         elif source and not now_at and not at_source and moved.content:
-            self._recreate(source, moved, step)
+            self._recreate(source, moved, step)  # someone has deleted what was moved aside
         elif source:
             self.conflicts[source] = FileConflict(
                 ConflictReason.CONFLICT, moved, is_certain=True, step=step
@@ -301,7 +309,7 @@ class RestorePlan:
         Such a file is never replaced, because that process would lose what it writes next.
         """
         return (
-            file.entry.is_file and bool(file.disk_path) and file.disk_path in self._being_written()
+            file.state.is_file and bool(file.disk_path) and file.disk_path in self._being_written()
         )
 
     def _conflict(
@@ -320,13 +328,13 @@ class RestorePlan:
             self.unseen.add(path)
 
 
-def access_without(before: Entry, after: Entry, now: Entry) -> tuple[Entry, bool]:
+def access_without(before: FileState, after: FileState, now: FileState) -> tuple[FileState, bool]:
     """Return the state `now` without a step's changes to the owner, mode, attributes and locks.
 
     Each part that is still as the step set it gets its earlier value. The second result is False if
     someone has given one of those parts a third value, which then stays.
     """
-    parts = [_access_parts(entry) for entry in (before, after, now)]
+    parts = [_access_parts(state) for state in (before, after, now)]
     old, new, live = parts
     wanted, is_settled = dict(live), True
     for name in (name for name in {*old, *new} if old.get(name) != new.get(name)):
@@ -339,11 +347,11 @@ def access_without(before: Entry, after: Entry, now: Entry) -> tuple[Entry, bool
     return now._replace(mode=mode, uid=uid, gid=gid, locks=locks, xattrs=xattrs), is_settled
 
 
-def _access_parts(entry: Entry) -> dict[str, Any]:
+def _access_parts(state: FileState) -> dict[str, Any]:
     """Split a file's access into parts that are restored one by one.
 
     The ACL and the mode are one part, because setting either changes the other.
     """
-    parts: dict[str, Any] = {name: value for name, value in entry.xattrs.items() if name != _ACL}
-    mode = entry.mode, entry.xattrs.get(_ACL)
-    return parts | {"mode": mode, "uid": entry.uid, "gid": entry.gid, "locks": entry.locks}
+    parts: dict[str, Any] = {name: value for name, value in state.xattrs.items() if name != _ACL}
+    mode = state.mode, state.xattrs.get(_ACL)
+    return parts | {"mode": mode, "uid": state.uid, "gid": state.gid, "locks": state.locks}

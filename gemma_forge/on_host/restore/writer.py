@@ -27,7 +27,7 @@ from gemma_forge.on_host.restore.planned_tree import (
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.journal import Journal, renamed
 
 _SET_FLAGS = 0x40086602  # linux/fs.h
@@ -58,7 +58,7 @@ class TreeWriter:
     def write(self) -> list[str]:
         """Edit files in place, then carry out the stages in order. Return the paths that failed."""
         for file in self._tree.edited:
-            if file.names > 0 and not files.same(file.entry, file.found):
+            if file.names > 0 and not files.same(file.state, file.found):
                 with self._noting_failure(file.disk_path):
                     self._edit(file)
         for stage in self._tree.needed_stages():
@@ -79,7 +79,7 @@ class TreeWriter:
         for path, file in wanted:
             if (other_path := self._name_of(file)) and other_path != path:
                 with contextlib.suppress(OSError):  # it is tried again below
-                    file.entry = self._vault.save(other_path, file.entry, needed=False)
+                    file.state = self._vault.save(other_path, file.state, needed=False)
                     self._put(path, file)
         for path in sorted(names, reverse=True):
             with self._noting_failure(path):
@@ -91,7 +91,7 @@ class TreeWriter:
     def _make_way(self, path: str, file: PlannedFile | None) -> None:
         """Remove what is at the path, unless the planned file can simply replace it."""
         now = files.describe(path)
-        if now and not (file and file.entry.is_folder == now.is_folder):
+        if now and not (file and file.state.is_folder == now.is_folder):
             with self._journalled(path), files.reach(path) as near:
                 (os.rmdir if now.is_folder else os.unlink)(near)
             self._on_disk.pop(path, None)
@@ -103,36 +103,36 @@ class TreeWriter:
         )
 
     def _edit(self, file: PlannedFile) -> None:
-        path, entry = file.disk_path, file.entry
-        if entry.content == file.found.content:
+        path, state = file.disk_path, file.state
+        if state.content == file.found.content:
             with self._journalled(path, with_content=False):
-                _set_access(path, entry)
+                _set_access(path, state)
         # Overwrite text and hard links in place. Replace other files, because a running program may
         # have them mapped.
-        elif entry.is_file and (
-            entry.has_other_names or self._vault.text(entry.content) is not None
+        elif state.is_file and (
+            state.has_other_names or self._vault.text(state.content) is not None
         ):
             with self._journalled(path):
-                _overwrite(path, entry, self._vault)
+                _overwrite(path, state, self._vault)
         else:
             with self._journalled(path):
-                replace(path, entry, self._vault)
-        _verify(path, entry)
+                replace(path, state, self._vault)
+        _verify(path, state)
 
     def _put(self, path: str, file: PlannedFile) -> None:
         if self._on_disk.get(path) is file:
             return
-        entry, now, other_path = file.entry, files.describe(path), self._name_of(file)
-        if now and not (other_path or now.has_other_names) and _has_body(path, now, entry):
-            if not now.same_access(entry):
+        state, now, other_path = file.state, files.describe(path), self._name_of(file)
+        if now and not (other_path or now.has_other_names) and _has_body(path, now, state):
+            if not now.same_access(state):
                 with self._journalled(path, with_content=False):
-                    _set_access(path, entry)
+                    _set_access(path, state)
         else:
             with self._journalled(path):
-                replace(path, entry, self._vault, other_path)
+                replace(path, state, self._vault, other_path)
         self._on_disk[path] = file
         self._paths_of[file].append(path)
-        _verify(path, entry)
+        _verify(path, state)
 
     def _move(self, move: PlannedRename) -> None:
         if files.describe(move.new):
@@ -179,7 +179,7 @@ class TreeWriter:
             self._failed.append(path)
 
 
-def replace(path: str, entry: Entry, vault: Vault, other_path: str | None = None) -> None:
+def replace(path: str, state: FileState, vault: Vault, other_path: str | None = None) -> None:
     """Put a file with this state at the path, or a hard link to `other_path` if that is given.
 
     The file is built beside its path and then renamed, so that nobody sees half of it or a wrong
@@ -187,9 +187,9 @@ def replace(path: str, entry: Entry, vault: Vault, other_path: str | None = None
     """
     aside = os.path.join(os.path.dirname(path), f".forge{secrets.token_hex(4)}")
     with files.reach(aside) as draft, files.reach(path) as near:
-        if entry.is_folder:
+        if state.is_folder:
             os.mkdir(near, 0o700)
-            _set_access(path, entry)
+            _set_access(path, state)
             return
         try:
             if other_path:
@@ -197,34 +197,34 @@ def replace(path: str, entry: Entry, vault: Vault, other_path: str | None = None
                     os.link(existing, draft, follow_symlinks=False)
                     os.rename(draft, near)
                 return
-            _make(aside, draft, entry, vault)
-            _set_access(aside, entry._replace(locks=0))
-            os.utime(draft, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
+            _make(aside, draft, state, vault)
+            _set_access(aside, state._replace(locks=0))
+            os.utime(draft, ns=(state.mtime_ns, state.mtime_ns), follow_symlinks=False)
             os.rename(draft, near)
-            _lock(path, entry.locks)
+            _lock(path, state.locks)
         finally:
             store_dir.remove(draft)
 
 
-def _make(path: str, near: str, entry: Entry, vault: Vault) -> None:
-    if entry.is_file:
-        _copy(vault, entry, path, os.O_CREAT | os.O_EXCL)
-    elif stat.S_ISLNK(entry.mode):
-        os.symlink(entry.content, near)
+def _make(path: str, near: str, state: FileState, vault: Vault) -> None:
+    if state.is_file:
+        _copy(vault, state, path, os.O_CREAT | os.O_EXCL)
+    elif stat.S_ISLNK(state.mode):
+        os.symlink(state.content, near)
     else:
-        os.mknod(near, entry.mode, int(entry.content))
+        os.mknod(near, state.mode, int(state.content))
 
 
-def _overwrite(path: str, entry: Entry, vault: Vault) -> None:
-    _copy(vault, entry, path, 0)
+def _overwrite(path: str, state: FileState, vault: Vault) -> None:
+    _copy(vault, state, path, 0)
     with files.reach(path) as near:
-        os.utime(near, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
-    _set_access(path, entry)
+        os.utime(near, ns=(state.mtime_ns, state.mtime_ns), follow_symlinks=False)
+    _set_access(path, state)
 
 
-def _copy(vault: Vault, entry: Entry, path: str, how: int) -> None:
+def _copy(vault: Vault, state: FileState, path: str, how: int) -> None:
     with (
-        open(vault.path(entry.content), "rb") as source,
+        open(vault.path(state.content), "rb") as source,
         files.opened(path, os.O_WRONLY | how) as descriptor,
         open(descriptor, "wb", closefd=False) as target,
     ):
@@ -237,15 +237,15 @@ def _copy(vault: Vault, entry: Entry, path: str, how: int) -> None:
         target.truncate()
 
 
-def _has_body(path: str, now: Entry, entry: Entry) -> bool:
-    """Tell whether the path, in the state `now`, has the type and content of `entry`."""
-    return entry.same_body(now._replace(content=files.digest(path)) if now.is_file else now)
+def _has_body(path: str, now: FileState, state: FileState) -> bool:
+    """Tell whether the path, in the state `now`, has the type and content of `state`."""
+    return state.same_body(now._replace(content=files.digest(path)) if now.is_file else now)
 
 
-def _verify(path: str, entry: Entry) -> None:
+def _verify(path: str, state: FileState) -> None:
     now = files.describe(path)
-    is_unread = entry.is_file and not entry.content
-    if not (now and now.same_access(entry) and (is_unread or _has_body(path, now, entry))):
+    is_unread = state.is_file and not state.content
+    if not (now and now.same_access(state) and (is_unread or _has_body(path, now, state))):
         raise OSError(f"{path} is not as it was")
 
 
@@ -263,33 +263,33 @@ def _unlocked(path: str) -> Iterator[None]:
 
 def _lock(path: str, locks: int) -> None:
     """Set the path's immutable and append-only flags to `locks`."""
-    entry = files.describe(path)
-    if entry and entry.locks != locks:
+    state = files.describe(path)
+    if state and state.locks != locks:
         value = array.array("i", [files.flags(path) & ~files.LOCKS | locks])
         with contextlib.suppress(OSError), files.opened(path) as descriptor:
             fcntl.ioctl(descriptor, _SET_FLAGS, value)
 
 
-def _set_access(path: str, entry: Entry) -> None:
-    """Give a file the owner, attributes, mode and locks of `entry`.
+def _set_access(path: str, state: FileState) -> None:
+    """Give a file the owner, attributes, mode and locks of `state`.
 
     This works through a descriptor, so that nobody can redirect it by putting a link in the file's
     place.
     """
     with files.opened(path, os.O_PATH) as descriptor:
         info, near = os.fstat(descriptor), f"/proc/self/fd/{descriptor}"
-        if stat.S_IFMT(info.st_mode) != stat.S_IFMT(entry.mode):
+        if stat.S_IFMT(info.st_mode) != stat.S_IFMT(state.mode):
             raise OSError(f"{path} was replaced")
         # chown clears set-id bits and capabilities, so it goes first. An ACL sets the mode too.
-        if (info.st_uid, info.st_gid) != (entry.uid, entry.gid):
-            os.chown(near, entry.uid, entry.gid)
+        if (info.st_uid, info.st_gid) != (state.uid, state.gid):
+            os.chown(near, state.uid, state.gid)
         xattrs = files.xattrs(near, follow=True)
-        for name in xattrs.keys() - entry.xattrs.keys():
+        for name in xattrs.keys() - state.xattrs.keys():
             with contextlib.suppress(PermissionError):  # SELinux never lets a label go
                 os.removexattr(near, name)
-        for name, value in entry.xattrs.items():
+        for name, value in state.xattrs.items():
             if xattrs.get(name) != value:  # vfat shows a label, and refuses to have one set
                 os.setxattr(near, name, bytes.fromhex(value))
-        if not stat.S_ISLNK(entry.mode) and os.fstat(descriptor).st_mode != entry.mode:
-            os.chmod(near, stat.S_IMODE(entry.mode))
-    _lock(path, entry.locks)
+        if not stat.S_ISLNK(state.mode) and os.fstat(descriptor).st_mode != state.mode:
+            os.chmod(near, stat.S_IMODE(state.mode))
+    _lock(path, state.locks)

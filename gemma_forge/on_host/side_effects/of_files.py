@@ -18,7 +18,7 @@ from gemma_forge.on_host.side_effects.effect import Effect, Kind
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, was_as_packaged
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage
 
 _FLEETING = re.compile(r"/(tmp|run|dev|var/(tmp|log|cache|spool/postfix|lib/(dnf|rpm|systemd)))/")
@@ -33,13 +33,13 @@ _MOST_ORIGINALS = 500
 
 class Edit(NamedTuple):
     path: str
-    was: Entry | None
-    now: Entry | None
+    was: FileState | None
+    now: FileState | None
     old: list[Line]  # empty also where the text is not known
     new: list[Line]
 
     @classmethod
-    def of(cls, path: str, was: Entry | None, vault: Vault) -> Edit:
+    def of(cls, path: str, was: FileState | None, vault: Vault) -> Edit:
         now = None
         with contextlib.suppress(OSError):
             now = files.describe(path)
@@ -143,7 +143,7 @@ class FilesJudge:
         elif not bearing.covers(path):
             yield Effect(Kind.STRAY, f"deletes {path}", path)
 
-    def _of_access(self, path: str, was: Entry | None, now: Entry) -> Iterator[Effect]:
+    def _of_access(self, path: str, was: FileState | None, now: FileState) -> Iterator[Effect]:
         mode = stat.S_IMODE(now.mode)
         if not was:
             is_open = mode & stat.S_IWOTH and not mode & stat.S_ISVTX

@@ -82,7 +82,7 @@ def _spelled(word: str) -> str:
     return word.replace("-", "_")
 
 
-def was_as_packaged(path: str, was: files.Entry | None) -> bool:
+def was_as_packaged(path: str, was: files.FileState | None) -> bool:
     """Then nothing in it was the site's own."""
     if not (was and was.is_file and was.content and os.path.isabs(path)):
         return False

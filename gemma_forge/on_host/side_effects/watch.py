@@ -13,7 +13,7 @@ from gemma_forge.on_host.side_effects.of_files import Edit, FilesJudge
 from gemma_forge.on_host.side_effects.of_runtime import Before, RuntimeJudge
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.store.vault import Vault
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.protocol.messages.changes import SideEffect
 from gemma_forge.protocol.messages.inspection import PendingReload
 from gemma_forge.protocol.rule_spec import RuleSpec
@@ -37,7 +37,7 @@ class Watch:
 
     def end(
         self,
-        paths: Mapping[str, Entry | None],
+        paths: Mapping[str, FileState | None],
         moved: Mapping[str, Sequence[str]],
         steady_units: Collection[str],
         vault: Vault,
@@ -62,7 +62,7 @@ class Watch:
             listed.append(SideEffect(f"has {len(more)} more side effects", is_forbidden=False))
         return tuple(listed), tuple(self._unloaded(after))
 
-    def _is_named(self, path: str, was: Entry | None) -> bool:
+    def _is_named(self, path: str, was: FileState | None) -> bool:
         is_folder_named = was and path.count("/") > 2 and os.path.dirname(path) in self._script
         return path in self._script or bool(is_folder_named)
 

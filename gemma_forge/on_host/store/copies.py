@@ -17,7 +17,7 @@ import time
 from gemma_forge.on_host.store import store_dir, vault
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
@@ -38,25 +38,25 @@ class Copies:
         self.latest: dict[str, str] = {}  # by path: its latest copy
 
     def keep(
-        self, path: str, entry: Entry, *, needed: bool = False, suffix: str = ""
+        self, path: str, state: FileState, *, needed: bool = False, suffix: str = ""
     ) -> str | None:
         """Copy a file's saved content out of the vault, and return the copy's path if one was made.
 
         Raises OSError if a `needed` copy cannot be made. A link is kept as a text that holds its
         target.
         """
-        if entry.is_folder or (entry.is_file and not entry.content):
+        if state.is_folder or (state.is_file and not state.content):
             return None
-        if (path, entry.content) not in self._kept:
+        if (path, state.content) not in self._kept:
             try:
-                self._kept[path, entry.content] = self._write(path + suffix, entry, needed)
+                self._kept[path, state.content] = self._write(path + suffix, state, needed)
             except OSError:
                 if needed:
                     raise
                 return None
         if not suffix:
-            self.latest[path] = self._kept[path, entry.content]
-        return self._kept[path, entry.content]
+            self.latest[path] = self._kept[path, state.content]
+        return self._kept[path, state.content]
 
     def add_notice(self, notice: Notice) -> None:
         """Save a notice, unless this restore has already given one for the path."""
@@ -66,21 +66,23 @@ class Copies:
             with open(f"{self._top}/{_NOTICES}", "a") as file:
                 file.write(f"\n{json.dumps(codec.to_json(notice))}")
 
-    def _write(self, path: str, entry: Entry, needed: bool) -> str:
+    def _write(self, path: str, state: FileState, needed: bool) -> str:
         os.makedirs(self._top, 0o700, exist_ok=True)
-        if not vault.has_room(self._top, entry.size, 0 if needed else vault.ROOMY_BYTES):
+        if not vault.has_room(self._top, state.size, 0 if needed else vault.ROOMY_BYTES):
             raise OSError(f"{self._top} has no room for a copy")
         folder, name = os.path.split(os.path.realpath(self._folder) + path)
         # So long a path would trip up the host's backups.
         if len(os.fsencode(folder)) > _LONGEST_FOLDER:
             folder = f"{os.path.realpath(self._folder)}/long-paths"
         name = os.fsdecode(os.fsencode(name)[-240:])  # leave room in the name for a number
-        names = (f"{folder}/{name}{f'.{n}' if n else ''}" for n in itertools.count())
+        # If this restore has already kept another version of the file, add a number.
+        suffixes = (f".{number}" if number else "" for number in itertools.count())
+        names = (f"{folder}/{name}{suffix}" for suffix in suffixes)
         copy = next(candidate for candidate in names if not files.identity(candidate))
         with contextlib.ExitStack() as stack:
             source = (
-                stack.enter_context(open(self._vault.path(entry.content), "rb"))
-                if entry.is_file
+                stack.enter_context(open(self._vault.path(state.content), "rb"))
+                if state.is_file
                 else None
             )
             near = stack.enter_context(files.reach(copy, make_folders=True))
@@ -88,7 +90,7 @@ class Copies:
             if source:
                 files.copy(source, file)
             else:
-                file.write(os.fsencode(f"{entry.content}\n"))
+                file.write(os.fsencode(f"{state.content}\n"))
         return copy
 
 
@@ -115,7 +117,7 @@ def sentence(notice: Notice) -> str:
 def remove_old(top: str) -> None:
     """Delete the copies of the restores that are more than `COPY_DAYS` old."""
     with contextlib.suppress(OSError):
-        for entry in list(os.scandir(top)):
-            if entry.is_dir() and time.time() - entry.stat().st_mtime > COPY_DAYS * 86400:
-                shutil.rmtree(entry.path, ignore_errors=True)
+        for folder in list(os.scandir(top)):
+            if folder.is_dir() and time.time() - folder.stat().st_mtime > COPY_DAYS * 86400:
+                shutil.rmtree(folder.path, ignore_errors=True)
         os.rmdir(top)  # this fails unless the folder is empty

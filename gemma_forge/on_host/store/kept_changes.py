@@ -80,7 +80,7 @@ def contents_needed() -> set[str]:
         is_old = legacy.is_format_1(saved)
         needed |= legacy.contents(saved) if is_old else steps.contents(change.steps)
         if change.rpm:
-            needed |= {entry.content for entry in change.rpm.files.values()}
+            needed |= {state.content for state in change.rpm.files.values()}
     return needed
 
 

@@ -30,7 +30,7 @@ from gemma_forge.on_host.store.documents import (
 )
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import accounts, files
-from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.system.files import FileState, Tree
 from gemma_forge.on_host.tracing import coverage, steps
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.protocol import codec
@@ -152,16 +152,16 @@ def _tree_from(saved: Json) -> Tree:
     Of a file that it took for the app's data, that format has only the owner and the mode.
     """
     tree = {}
-    for path, entry in saved.items():
-        if entry:
-            content = "" if stat.S_ISDIR(entry[0]) else entry[_CONTENT]
-            tree[path] = Entry._make([*entry[:_CONTENT], content, "", 1, *entry[8:10]])
+    for path, state in saved.items():
+        if state:
+            content = "" if stat.S_ISDIR(state[0]) else state[_CONTENT]
+            tree[path] = FileState._make([*state[:_CONTENT], content, "", 1, *state[8:10]])
     return tree
 
 
 def contents(saved: Json) -> set[str]:
     """Return the digests of all the contents that a kept change of format 1 names."""
-    return {entry[_CONTENT] for pair in saved["files"].values() for entry in pair if entry}
+    return {state[_CONTENT] for pair in saved["files"].values() for state in pair if state}
 
 
 class OldChange:
@@ -190,15 +190,15 @@ class OldChange:
         """Return the fixes' steps, and the changed files that may be someone else's work."""
         own, undecided = [], []
         for step in steps.between(self._before, self._after, Author.FIX):
-            entry = step.after or step.before
-            assert entry
-            if author := self._author(step, entry):
+            state = step.after or step.before
+            assert state
+            if author := self._author(step, state):
                 own.append(step._replace(author=author))
                 continue
             if step.before and step.after and step.before.same_type(step.after):
                 access_only = step._replace(before=step.before._replace(content=step.after.content))
                 own += [access_only] if _SETS_ACCESS.search(self._scripts) else []
-            if not (entry.is_folder or coverage.is_generated(step.path)):
+            if not (state.is_folder or coverage.is_generated(step.path)):
                 undecided.append(step.path)
         return [step for step in own if not step.changes_nothing], undecided
 
@@ -226,13 +226,13 @@ class OldChange:
         word = re.search(r"\w+", line.decode(errors="replace"))
         return word is not None and word[0] not in self._scripts
 
-    def _author(self, step: Step, entry: Entry) -> Author | None:
+    def _author(self, step: Step, state: FileState) -> Author | None:
         """Say who made a step, or return None if the scripts do not account for it."""
         path = step.path
         if self._has_new_person and _ACCOUNT_FILE.fullmatch(path):
             return None
         if path.startswith("/etc/") and self._touched is not None:
-            return Author.FIX if path in self._touched or not entry.is_file else None
+            return Author.FIX if path in self._touched or not state.is_file else None
         if path.startswith(("/etc/", "/boot/")) or _SYSTEM_STATE.match(path):
             return Author.FIX if _mentions(self._writing, path) else Author.UNSEEN
         if self.packages and coverage.is_system(path):
@@ -270,7 +270,7 @@ class OldChange:
         users = accounts.parse_passwd(os.fsdecode(new)).values()
         return [user.name for user in users if user.name not in known and user.uid in _PERSONS]
 
-    def _text(self, path: str, after: Entry) -> bytes | None:
+    def _text(self, path: str, after: FileState) -> bytes | None:
         """Return a file's text as the change left it, if that can be known.
 
         Format 1 keeps no copy of it. But if the file has only grown since, it is the start of

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.system.files import FileState, Tree
 
 _IF_STILL_THERE = contextlib.suppress(FileNotFoundError, NotADirectoryError)
 
@@ -47,7 +47,7 @@ class Snapshotter:
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
-        self._known: dict[str, tuple[str, Entry]] = {}
+        self._known: dict[str, tuple[str, FileState]] = {}
 
     def forget(self, contents: Container[str]) -> None:
         """Make later snapshots copy the files with these contents again."""
@@ -66,10 +66,10 @@ class Snapshotter:
             signature, known = self._known.get(path, ("", None))
             if known and signature == files.signature(info):
                 tree[path] = known
-            elif entry := files.describe(path):
+            elif state := files.describe(path):
                 with contextlib.suppress(FileNotFoundError):
-                    entry = tree[path] = self._vault.save(path, entry, needed=needed, flush=False)
-                    is_saved = not entry.is_file or self._vault.has(entry.content)
+                    state = tree[path] = self._vault.save(path, state, needed=needed, flush=False)
+                    is_saved = not state.is_file or self._vault.has(state.content)
                     if is_saved and info.st_ctime_ns < settled:
-                        self._known[path] = files.signature(info), entry
+                        self._known[path] = files.signature(info), state
         return tree

@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 
 LARGEST_COPY = 2 << 30
 LAST_BYTES = 20 << 20  # the free space that no copy may take
@@ -37,7 +37,7 @@ class Vault:
     """
 
     def __init__(self, folder: str) -> None:
-        self.new_bytes = 0  # the size of the contents added since `count_anew`
+        self.new_bytes = 0  # the size of the contents added since `reset_count`
         self._folder = folder
         self._new: dict[str, int] = {}  # by digest: the size of each of them
 
@@ -47,24 +47,26 @@ class Vault:
     def has(self, content: str) -> bool:
         return os.path.isfile(self.path(content))
 
-    def save(self, path: str, entry: Entry, *, needed: bool = True, flush: bool = True) -> Entry:
+    def save(
+        self, path: str, state: FileState, *, needed: bool = True, flush: bool = True
+    ) -> FileState:
         """Copy a file into the vault, and return its state with the digest filled in.
 
         If the copy has no room, this raises OSError when it is `needed`, and else only takes the
         digest.
         """
-        if not entry.is_file:
-            return entry
+        if not state.is_file:
+            return state
         os.makedirs(self._folder, 0o700, exist_ok=True)
-        fits = has_room(self._folder, entry.size, LAST_BYTES if needed else ROOMY_BYTES)
-        if needed and entry.size > LARGEST_COPY:
+        fits = has_room(self._folder, state.size, LAST_BYTES if needed else ROOMY_BYTES)
+        if needed and state.size > LARGEST_COPY:
             raise OSError(errno.EFBIG, "it is too large to keep a copy")
         if self.has(content := files.digest(path)) or not (fits or needed):
-            return entry._replace(content=content)
+            return state._replace(content=content)
         if not fits:
             raise OSError(errno.ENOSPC, f"{self._folder} has no room for a copy")
         with files.reading(path) as source:
-            return entry._replace(content=self._add(source, flush=flush))
+            return state._replace(content=self._add(source, flush=flush))
 
     def add_text(self, text: bytes) -> str:
         """Save a text that is in no file, such as a merge's result, and return its digest."""
@@ -75,12 +77,12 @@ class Vault:
         """Return a saved content, or None if it is missing, binary or too large to merge."""
         return files.text(os.path.realpath(self.path(content)))
 
-    def count_anew(self) -> None:
+    def reset_count(self) -> None:
         """Begin a new count of added contents. `remove_new` never deletes the earlier ones."""
         self._new, self.new_bytes = {}, 0
 
     def remove_new(self, *, but: Container[str]) -> set[str]:
-        """Delete the contents added since `count_anew`, except `but`. Return their digests."""
+        """Delete the contents added since `reset_count`, except `but`. Return their digests."""
         going = {content for content in self._new if content not in but}
         for content in going:
             self.new_bytes -= self._new.pop(content)

@@ -29,7 +29,7 @@ _OPENAT2 = 437  # the system call's number, on every processor
 _PAST_NO_LINK = struct.pack("QQQ", _FOLDER | os.O_CLOEXEC, 0, 4)  # linux/openat2.h
 
 
-class Entry(NamedTuple):
+class FileState(NamedTuple):
     """The state of one file. The store on the host holds these fields in this order."""
 
     mode: int  # with the file type
@@ -56,18 +56,18 @@ class Entry(NamedTuple):
         """Tell whether the file has other hard links."""
         return self.links > 1 and not self.is_folder
 
-    def same_type(self, other: Entry) -> bool:
+    def same_type(self, other: FileState) -> bool:
         return stat.S_IFMT(self.mode) == stat.S_IFMT(other.mode)
 
-    def same_access(self, other: Entry) -> bool:
+    def same_access(self, other: FileState) -> bool:
         """Tell whether the mode, the owner, the group, the attributes and the locks are equal."""
         return self[:5] == other[:5]
 
-    def same_body(self, other: Entry) -> bool:
+    def same_body(self, other: FileState) -> bool:
         """Tell whether the type and the content are equal."""
         return self.same_type(other) and self.content == other.content
 
-    def is_unwritten_since(self, earlier: Entry) -> bool:
+    def is_unwritten_since(self, earlier: FileState) -> bool:
         """Tell from its identity, size and time that the file is unchanged, without reading it.
 
         What happens inside a folder does not count.
@@ -76,20 +76,20 @@ class Entry(NamedTuple):
         return self.identity == earlier.identity and (self.is_folder or same_time)
 
 
-Tree = dict[str, Entry]
+Tree = dict[str, FileState]
 
 
-def same(one: Entry | None, other: Entry | None) -> bool:
+def same(one: FileState | None, other: FileState | None) -> bool:
     """Tell whether two states have the same access and content. None is a missing file."""
     return one.same_access(other) and one.same_body(other) if one and other else one is other
 
 
-def entry_from(saved: list[Any] | None) -> Entry | None:
-    return Entry(*saved) if saved else None
+def state_from(saved: list[Any] | None) -> FileState | None:
+    return FileState(*saved) if saved else None
 
 
 def tree_from(saved: dict[str, list[Any]]) -> Tree:
-    return {path: Entry(*entry) for path, entry in saved.items()}
+    return {path: FileState(*entry) for path, entry in saved.items()}
 
 
 @contextlib.contextmanager
@@ -141,7 +141,7 @@ def reading(path: str) -> Iterator[BinaryIO]:
         yield file
 
 
-def describe(path: str) -> Entry | None:
+def describe(path: str) -> FileState | None:
     """Return the file's state without reading its content, or None if there is no such file."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), reach(path) as near:
         info = os.lstat(near)
@@ -150,7 +150,7 @@ def describe(path: str) -> Entry | None:
             locks = _flags_at(near) & LOCKS
         else:
             content = os.readlink(near) if stat.S_ISLNK(info.st_mode) else str(info.st_rdev)
-        return Entry(
+        return FileState(
             *(info.st_mode, info.st_uid, info.st_gid, xattrs(near), locks, content),
             *(_identity(near, info), info.st_nlink, info.st_size, info.st_mtime_ns),
         )

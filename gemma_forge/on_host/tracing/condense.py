@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Mapping, Sequence
 
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.steps import Author, Step
 
 
@@ -62,14 +62,14 @@ def _continues(first: Step, second: Step, temporary: Container[str]) -> bool:
         return False
     if left and found and left.identity == found.identity and left.identity in temporary:
         return True
-    if any(entry and entry.has_other_names for entry in (first.before, left, found, second.after)):
+    if any(state and state.has_other_names for state in (first.before, left, found, second.after)):
         return False
-    if any(entry and entry.is_folder for entry in (first.before, left, found)):
+    if any(state and state.is_folder for state in (first.before, left, found)):
         return False
     return _is_untouched(left, found) if left and found else left is found
 
 
-def _is_untouched(left: Entry, found: Entry) -> bool:
+def _is_untouched(left: FileState, found: FileState) -> bool:
     """Tell whether a step has found a file as the step before it had left it."""
     return left.identity == found.identity and files.same(left, found)
 
@@ -79,7 +79,7 @@ def _temporary_files(steps: Mapping[int, Step], joinable: Container[int]) -> set
     steps_by_file: dict[str, list[Step]] = defaultdict(list)
     needed = {folder for step in steps.values() for folder in (step.folder, step.source_folder)}
     for number, step in steps.items():
-        for identity in {entry.identity for entry in (step.before, step.after) if entry}:
+        for identity in {state.identity for state in (step.before, step.after) if state}:
             steps_by_file[identity].append(step)
             if number not in joinable:
                 needed.add(identity)
@@ -93,19 +93,19 @@ def _temporary_files(steps: Mapping[int, Step], joinable: Container[int]) -> set
 def _cover_whole_lifetime(identity: str, own_steps: Sequence[Step]) -> bool:
     """Tell whether these steps make a file, do all that is done to it, and remove all its names."""
     folders: dict[str, str] = {}  # by each path that the file has now: its folder's identity
-    state: Entry | None = None
+    latest: FileState | None = None
     for step in own_steps:
         found, left = (
-            entry if entry and entry.identity == identity else None
-            for entry in (step.before, step.after)
+            state if state and state.identity == identity else None
+            for state in (step.before, step.after)
         )
         if folders.pop(step.path, None) != (step.folder if found else None):
             return False
-        if found and state and not _is_untouched(state, found):
+        if found and latest and not _is_untouched(latest, found):
             return False
-        if left and state and not found and not _is_untouched(state, left):  # a new hard link
+        if left and latest and not found and not _is_untouched(latest, left):  # a new hard link
             return False
         if left:
             folders[step.path] = step.folder
-        state = left or found
-    return bool(state and not folders and not state.has_other_names)
+        latest = left or found
+    return bool(latest and not folders and not latest.has_other_names)

@@ -24,7 +24,7 @@ from gemma_forge.on_host.store import snapshot, store_dir
 from gemma_forge.on_host.store.snapshot import Snapshotter
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.system.files import FileState, Tree
 from gemma_forge.on_host.tracing import condense, steps
 from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
 from gemma_forge.on_host.tracing.journal_file import JournalFile, JournalLine
@@ -41,7 +41,7 @@ LAST_SLACK_BYTES = 64 << 10
 
 
 # Called with a file's path and saved state, just before the file is overwritten or removed.
-BeforeOverwriting = Callable[[str, Entry], object]
+BeforeOverwriting = Callable[[str, FileState], object]
 
 
 class Journal:
@@ -88,7 +88,7 @@ class Journal:
         self._before_overwriting = before_overwriting
         if author is Author.FIX:
             self._fix, self.lately_noted = self._fix + 1, set()
-            self._vault.count_anew()
+            self._vault.reset_count()
             self._fix_began, self._condensed_bytes = len(self._steps), self._used_bytes
             self._was_condensed = False
         return len(self._steps)
@@ -262,7 +262,7 @@ class Journal:
         if self._settings is None or not tops:
             return
         starts = tuple(f"{top}/" for top in tops)
-        known = {p: entry for p, entry in self._settings.items() if f"{p}/".startswith(starts)}
+        known = {p: state for p, state in self._settings.items() if f"{p}/".startswith(starts)}
         found = snapshot.walk(tops, lambda path: self.coverage.of(path) is CoverageLevel.ALL)
         now = self._snapshotter.take(found, needed=False)
         for step in list(steps.between(known, now, Author.UNSEEN)):
@@ -294,16 +294,16 @@ class Journal:
         else:
             self._write({"others": step}, needed=False)
 
-    def _with_content(self, path: str, entry: Entry) -> Entry:
-        """Return the entry with its digest, and save the content if it is text.
+    def _with_content(self, path: str, state: FileState) -> FileState:
+        """Return the state with its digest, and save the content if it is text.
 
         A merge needs the text as the fix left it, to tell the fix's lines from later ones of
         others.
         """
         with contextlib.suppress(OSError):
             if files.text(path) is not None:
-                return self._vault.save(path, entry, flush=False)
-        return entry._replace(content=files.digest(path))
+                return self._vault.save(path, state, flush=False)
+        return state._replace(content=files.digest(path))
 
     @property
     def _used_bytes(self) -> int:
@@ -326,7 +326,7 @@ class Journal:
             self._steps = fewer
             self._latest = {path: n for path, n in self._latest.items() if fewer[n]}
             named = steps.contents([*filter(None, fewer), *self.others])
-            named.update(entry.content for entry in (self._settings or {}).values())
+            named.update(state.content for state in (self._settings or {}).values())
             self._snapshotter.forget(self._vault.remove_new(but=named))
         self._condensed_bytes, self._was_condensed = self._used_bytes, True
 
@@ -414,7 +414,7 @@ def _folder_of(path: str) -> str:
     return files.identity(os.path.dirname(path))
 
 
-def _can_extend(step: Step, now: Entry | None, with_content: bool) -> bool:
+def _can_extend(step: Step, now: FileState | None, with_content: bool) -> bool:
     """Tell whether a closed step can be opened again for the next write to its path.
 
     It can unless someone else wrote in between. That saves a copy of each of a fix's interim
@@ -422,9 +422,9 @@ def _can_extend(step: Step, now: Entry | None, with_content: bool) -> bool:
     """
     if (with_content and not step.holds_content) or step.folder != _folder_of(step.path):
         return False
-    if any(entry and entry.has_other_names for entry in (step.before, step.after, now)):
+    if any(state and state.has_other_names for state in (step.before, step.after, now)):
         return False
-    if with_content and any(entry and entry.is_folder for entry in (step.before, now)):
+    if with_content and any(state and state.is_folder for state in (step.before, now)):
         return False  # a folder's steps must keep their order with those of its files
     if now and step.after:
         return now.is_unwritten_since(step.after) and now.same_access(step.after)

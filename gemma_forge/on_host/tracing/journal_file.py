@@ -46,7 +46,7 @@ class JournalFile:
                 os.fdatasync(file.fileno())
 
     def replace(self, lines: Iterable[JournalLine]) -> None:
-        """Write the journal anew. A power cut leaves either the old one or the new one, whole."""
+        """Replace the whole file. A power cut leaves either the old or the new one, whole."""
         data = "".join(map(_text_of, lines)).encode()
         store_dir.write_atomically(self._path, data)
         self.size = len(data)

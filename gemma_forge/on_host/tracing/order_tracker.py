@@ -46,19 +46,24 @@ class _OpenOrder:
         """
         until, thread = self.order.until, self.call.thread
         has_gone_on = bool(newer and newer.thread == thread)
-        if self.deadline is not None or until is OrderEnd.END:
-            return self.deadline is not None and time.monotonic() > self.deadline
+        if self.deadline is not None:
+            return time.monotonic() > self.deadline
+        if until is OrderEnd.END:
+            return False
         if until is OrderEnd.UNLOCK:
             return not _holds_lock(self.path)
         if until is OrderEnd.CLOSE:
             self._has_returned |= has_gone_on or processes.has_returned(self.call)
             held = map(processes.path_of, glob.iglob(f"/proc/{thread}/fd/*"))
             return self._has_returned and self.path not in held
-        if has_gone_on or not has_ended(thread):
-            return has_gone_on and until is OrderEnd.NEXT_CALL
+        if has_gone_on:
+            return until is OrderEnd.NEXT_CALL
+        if not has_ended(thread):
+            return False
         if until is OrderEnd.SOON_AFTER_EXIT:
             self.deadline = time.monotonic() + _GRACE_SECONDS
-        return self.deadline is None
+            return False
+        return True
 
 
 class OrderTracker:

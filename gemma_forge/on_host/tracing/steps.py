@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.system.files import FileState, Tree
 
 
 class Author(str, enum.Enum):
@@ -31,8 +31,8 @@ class Step(NamedTuple):
     """
 
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: FileState | None
+    after: FileState | None
     author: Author
     fix: int = 0  # which of the change's fixes was running, counted from 1
     folder: str = ""  # the identity of the path's folder, by which we find it after a rename
@@ -43,7 +43,7 @@ class Step(NamedTuple):
     @classmethod
     def from_json(cls, saved: list[Any]) -> Step:
         path, before, after, author, *rest = saved
-        return cls(path, files.entry_from(before), files.entry_from(after), Author(author), *rest)
+        return cls(path, files.state_from(before), files.state_from(after), Author(author), *rest)
 
     @property
     def holds_content(self) -> bool:
@@ -87,9 +87,9 @@ def between(before: Tree, after: Tree, author: Author) -> Iterator[Step]:
             yield Step(path, before.get(path), after.get(path), author, folder=identity)
 
 
-def net_changes(steps: Iterable[Step]) -> dict[str, Entry | None]:
+def net_changes(steps: Iterable[Step]) -> dict[str, FileState | None]:
     """Return the paths that differ after all these steps, sorted, each with its first state."""
-    ends: dict[str, tuple[Entry | None, Entry | None]] = {}
+    ends: dict[str, tuple[FileState | None, FileState | None]] = {}
     for step in steps:
         moved = [(step.source, step.after, None)] if step.source else []
         for path, before, after in (*moved, (step.path, step.before, step.after)):
@@ -100,19 +100,19 @@ def net_changes(steps: Iterable[Step]) -> dict[str, Entry | None]:
     }
 
 
-def _with_content_of(other: Entry | None, entry: Entry | None) -> Entry | None:
-    """Return `entry`, with the content of `other` if its own was not read."""
-    is_unread = entry and entry.is_file and not entry.content
-    return entry._replace(content=other.content) if entry and other and is_unread else entry
+def _with_content_of(other: FileState | None, state: FileState | None) -> FileState | None:
+    """Return `state`, with the content of `other` if its own was not read."""
+    is_unread = state and state.is_file and not state.content
+    return state._replace(content=other.content) if state and other and is_unread else state
 
 
-def predecessors(steps: Sequence[Step]) -> dict[int, Entry]:
+def predecessors(steps: Sequence[Step]) -> dict[int, FileState]:
     """Find the steps that make a file where an earlier step removed one or moved it away.
 
     Return, by the index of each such step, the earlier file. `sed -i.bak` and editors work this
     way.
     """
-    taken: dict[str, Entry | None] = {}
+    taken: dict[str, FileState | None] = {}
     found = {}
     for number, step in enumerate(steps):
         old = taken.pop(step.path, None)
@@ -127,4 +127,4 @@ def predecessors(steps: Sequence[Step]) -> dict[int, Entry]:
 
 def contents(steps: Iterable[Step]) -> set[str]:
     """Return the digests of all the contents that these steps name."""
-    return {entry.content for step in steps for entry in (step.before, step.after) if entry}
+    return {state.content for step in steps for state in (step.before, step.after) if state}

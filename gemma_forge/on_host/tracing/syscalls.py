@@ -96,7 +96,7 @@ _FOLDER = os.O_PATH | os.O_DIRECTORY
 
 
 class SyscallTable:
-    """This processor's numbers for the calls that we hold, and the filter that holds them."""
+    """The system calls that we hold, by this processor's numbers, and the filter for them."""
 
     def __init__(self) -> None:
         self._library = Libseccomp()

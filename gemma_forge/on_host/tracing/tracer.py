@@ -21,7 +21,7 @@ from concurrent.futures import Future
 
 from gemma_forge.on_host.system import commands, files
 from gemma_forge.on_host.system.commands import Finished
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
 from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, Journal, renamed
@@ -142,6 +142,7 @@ class Tracer:
                     self._answer(listener, call)
                 elif not listener.has_callers:
                     self._ended.wait(_BUSY_SECONDS)
+                # Look for finished files whenever no call waits, and now and then under load.
                 if not call or time.monotonic() - looked > rest + _IDLE_SECONDS:
                     spent = time.thread_time()
                     self._close_finished(None)
@@ -177,13 +178,14 @@ class Tracer:
         ):
             raise OSError(errno.EROFS, "it would change gemma-forge's own store or copies")
         self._note_orders(decoded, call)
-        if not path:
+        if not path:  # the call is not about a file
             return None
         if level in (CoverageLevel.NONE, CoverageLevel.PACKAGES) and not decoded.source:
             return None
         there = files.describe(path)
-        if not (decoded.may_overwrite if there else decoded.may_create or decoded.source):
-            return None  # the call will fail
+        can_succeed = decoded.may_overwrite if there else decoded.may_create or decoded.source
+        if not can_succeed:
+            return None
         if there and decoded.type in (CallType.REMOVE, CallType.RENAME):
             self._refuse_if_in_use(path, there, level)
         if decoded.type is CallType.RENAME:
@@ -192,8 +194,9 @@ class Tracer:
             stat.S_ISSOCK(there.mode) or (decoded.type is CallType.WRITE and not there.is_file)
         ):
             return None
-        if not there:
+        if not there:  # the call creates the path
             self._made.add(path)
+        # In a place that is only partly covered, the command's own new files need no steps.
         if level is CoverageLevel.ALL or (
             path not in self._made and _is_covered(decoded.type, level)
         ):
@@ -216,7 +219,7 @@ class Tracer:
         if self._order_tracker:
             self._order_tracker.before_call(call, decoded)
 
-    def _refuse_if_in_use(self, path: str, there: Entry, level: CoverageLevel) -> None:
+    def _refuse_if_in_use(self, path: str, there: FileState, level: CoverageLevel) -> None:
         """Refuse to remove or replace a data file that another program is writing.
 
         That program would go on writing into a deleted file, and no restore could bring that back.
@@ -273,7 +276,7 @@ class Tracer:
                 self._made = {renamed(p, old, new) for p in self._made}
 
     def _open_step(
-        self, path: str, call: HeldCall, call_type: CallType, there: Entry | None
+        self, path: str, call: HeldCall, call_type: CallType, there: FileState | None
     ) -> None:
         """Open or continue the step on a path. `there` is what the path holds now."""
         # The steps on a file's other names, or on the files of a folder that is being removed, must

@@ -73,7 +73,7 @@ class Rebuild(NamedTuple):
 
 
 def needed(stale: Collection[str]) -> list[Rebuild]:
-    """List the runs that make these paths anew, where that would wipe out nobody's edit."""
+    """List the runs that would generate these paths again, except any that would wipe an edit."""
     found: Iterable[Rebuild] = filter(None, dict.fromkeys(map(_rebuild_of, sorted(stale))))
     return [one for one in found if _is_unedited(one.generator)]
 

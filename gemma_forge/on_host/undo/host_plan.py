@@ -20,7 +20,7 @@ from gemma_forge.on_host.restore.planner import RestorePlan
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files, sysctls
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.coverage import Coverage, is_generated, is_system
 from gemma_forge.on_host.tracing.steps import Step, net_changes
 from gemma_forge.on_host.undo import fix_work, in_doubt, new_kernels, split_change
@@ -148,7 +148,7 @@ class HostUndoPlan:
                 yield work.obstacle(Kind.BROUGHT, path)
 
     def _obstacle_of(
-        self, work: FixWork, path: str, before: Entry | None, after: Entry | None
+        self, work: FixWork, path: str, before: FileState | None, after: FileState | None
     ) -> Obstacle:
         """Say what kind of conflict a fix has at this path, with what a person needs to mend it."""
         now = files.describe(path)

@@ -13,7 +13,7 @@ from gemma_forge.on_host.boot import entries
 from gemma_forge.on_host.restore.planned_tree import PlannedTree
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
 
@@ -39,8 +39,8 @@ def inherited_steps(works: Sequence[FixWork], tree: PlannedTree, vault: Vault) -
             if is_newer and all(step.path != path for step in own):
                 without = _without_arguments(without, _options(first, vault), _options(last, vault))
         if without != text:
-            entry = file.entry._replace(identity="")
-            before, after = (entry._replace(content=vault.add_text(t)) for t in (without, text))
+            state = file.state._replace(identity="")
+            before, after = (state._replace(content=vault.add_text(t)) for t in (without, text))
             yield Step(path, before, after, Author.FIX)
 
 
@@ -49,8 +49,8 @@ def _is_on_an_entry(step: Step) -> bool:
     return is_entry and bool(step.before and step.after) and not step.is_access_only
 
 
-def _options(entry: Entry | None, vault: Vault) -> list[bytes]:
-    found = _OPTIONS.search((entry and vault.text(entry.content)) or b"")
+def _options(state: FileState | None, vault: Vault) -> list[bytes]:
+    found = _OPTIONS.search((state and vault.text(state.content)) or b"")
     return found[2].split() if found else []
 
 

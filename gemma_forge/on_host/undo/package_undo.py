@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.restore.planner import RestorePlan
 from gemma_forge.on_host.system import files, packages
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.system.packages import Shipped
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
@@ -142,9 +142,9 @@ class PackageUndo:
 
     def _drop_saved_copy(self, path: str) -> None:
         """Have the undo delete the `.rpmsave` of a settings file that only fixes have edited."""
-        entry, copy = files.describe(path), f"{path}.rpmsave"
-        if entry and entry.is_file and not files.describe(copy):
-            saved = entry._replace(content=files.digest(path), identity="")
+        state, copy = files.describe(path), f"{path}.rpmsave"
+        if state and state.is_file and not files.describe(copy):
+            saved = state._replace(content=files.digest(path), identity="")
             self.saved_settings.append(Step(copy, None, saved, Author.FIX))
 
 
@@ -170,28 +170,28 @@ def _overwritten(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         by_path[step.path].append(step)
     # For each step that someone followed with another file: that file, and the steps so far.
-    replaced: list[tuple[str, Entry, list[Step]]] = []
+    replaced: list[tuple[str, FileState, list[Step]]] = []
     for path, own in by_path.items():
         following = [*(step.before for step in own[1:]), files.describe(path)]
-        for number, (step, entry) in enumerate(zip(own, following)):
-            if entry and not entry.is_folder and not _is_same_file(step.after, entry):
-                replaced.append((path, entry, own[: number + 1]))
+        for number, (step, state) in enumerate(zip(own, following)):
+            if state and not state.is_folder and not _is_same_file(step.after, state):
+                replaced.append((path, state, own[: number + 1]))
     shipped = packages.files_of(packages.owners(sorted({path for path, _, _ in replaced})))
     return [
         step
-        for path, entry, own in replaced
-        if path in shipped and _has_wiped_out(own[-1], path, entry, shipped[path])
+        for path, state, own in replaced
+        if path in shipped and _has_wiped_out(own[-1], path, state, shipped[path])
         for step in own
     ]
 
 
-def _is_same_file(after: Entry | None, entry: Entry) -> bool:
-    return after is not None and after.identity == entry.identity
+def _is_same_file(after: FileState | None, state: FileState) -> bool:
+    return after is not None and after.identity == state.identity
 
 
-def _has_wiped_out(step: Step, path: str, entry: Entry, shipped: Shipped) -> bool:
-    """Tell whether the entry is the package's own file, and lacks what the step did."""
-    entry = entry._replace(content=entry.content or files.digest(path))
-    after = step.after and step.after._replace(content=step.after.content or entry.content)
-    is_shipped = (entry.mode, entry.content) == (shipped.mode, shipped.content)
-    return is_shipped and not files.same(after, entry)
+def _has_wiped_out(step: Step, path: str, state: FileState, shipped: Shipped) -> bool:
+    """Tell whether this state is that of the package's own file, and lacks what the step did."""
+    state = state._replace(content=state.content or files.digest(path))
+    after = step.after and step.after._replace(content=step.after.content or state.content)
+    is_shipped = (state.mode, state.content) == (shipped.mode, shipped.content)
+    return is_shipped and not files.same(after, state)

@@ -19,7 +19,7 @@ from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import Finished
-from gemma_forge.on_host.system.files import Entry, Tree
+from gemma_forge.on_host.system.files import FileState, Tree
 from gemma_forge.on_host.tracing.journal import renamed
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
@@ -107,18 +107,18 @@ class PolicyUndo:
                 self._modules[key] = self._modules.get(key, module)._replace(after=last)
 
     def _read_settings_change(
-        self, work: FixWork, name: str, old: Entry | None, new: Entry | None
+        self, work: FixWork, name: str, old: FileState | None, new: FileState | None
     ) -> None:
         """Make a step for a file of local settings, if the fix changed it.
 
         A missing file counts as an empty one, because only an empty file makes a commit empty its
         copy in /etc.
         """
-        path, entry = f"{self._active}/{name}", new or old
-        assert entry
+        path, state = f"{self._active}/{name}", new or old
+        assert state
         first, last = (one.content if one else self._vault.add_text(b"") for one in (old, new))
         if first != last:
-            before, after = (entry._replace(content=c, identity="") for c in (first, last))
+            before, after = (state._replace(content=c, identity="") for c in (first, last))
             self.steps.append(Step(path, before, after, Author.FIX, work.steps[0].fix))
 
     def _module_options(self, folder: str) -> Iterator[str]:
@@ -166,8 +166,8 @@ def _policy_of(path: str) -> str:
 
 def _source(tree: Tree, folder: str) -> str:
     """Return the digest of a module's source. Beside `hll`, the file `cil` is only a cache."""
-    entry = tree.get(f"{folder}/hll") or tree.get(f"{folder}/cil")
-    return entry.content if entry else ""
+    state = tree.get(f"{folder}/hll") or tree.get(f"{folder}/cil")
+    return state.content if state else ""
 
 
 def _belongs_to_a_package(module: _ModuleChange, name: str) -> bool:
@@ -181,13 +181,13 @@ def _trees(steps: Sequence[Step], top: str) -> tuple[Tree, Tree]:
 
     It follows the folders that the steps renamed.
     """
-    first: dict[str, Entry | None] = {}
-    now: dict[str, Entry | None] = {}
+    first: dict[str, FileState | None] = {}
+    now: dict[str, FileState | None] = {}
     moves: list[Step] = []
     for step in steps:
         if step.source:
-            now = {p: entry for p, entry in now.items() if not files.is_within(p, step.path)}
-            now = {renamed(p, step.source, step.path): entry for p, entry in now.items()}
+            now = {p: state for p, state in now.items() if not files.is_within(p, step.path)}
+            now = {renamed(p, step.source, step.path): state for p, state in now.items()}
             moves.append(step)
         elif not step.is_access_only:
             if step.path not in now and step.before:
@@ -198,9 +198,9 @@ def _trees(steps: Sequence[Step], top: str) -> tuple[Tree, Tree]:
             now[step.path] = step.after
     before, after = (
         {
-            path.removeprefix(f"{top}/"): entry
-            for path, entry in tree.items()
-            if entry and entry.is_file and files.is_within(path, top)
+            path.removeprefix(f"{top}/"): state
+            for path, state in tree.items()
+            if state and state.is_file and files.is_within(path, top)
         }
         for tree in (first, now)
     )

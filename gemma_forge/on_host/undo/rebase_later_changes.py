@@ -16,7 +16,7 @@ from gemma_forge.on_host.store import kept_changes
 from gemma_forge.on_host.store.documents import KeptChange
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.files import Entry
+from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.steps import Author, Step
 
@@ -65,20 +65,20 @@ def _without_lines_of(
     return result
 
 
-def _text(entry: Entry | None, vault: Vault) -> bytes | None:
-    return vault.text(entry.content) if entry and entry.is_file and entry.content else None
+def _text(state: FileState | None, vault: Vault) -> bytes | None:
+    return vault.text(state.content) if state and state.is_file and state.content else None
 
 
 def _without(
-    remove_lines: Callable[[bytes], merge.Merged], entry: Entry | None, vault: Vault
-) -> Entry | None:
+    remove_lines: Callable[[bytes], merge.Merged], state: FileState | None, vault: Vault
+) -> FileState | None:
     """Return the state with the undone lines removed from its text, unless that conflicts."""
-    if not entry or (text := _text(entry, vault)) is None:
-        return entry
+    if not state or (text := _text(state, vault)) is None:
+        return state
     merged = remove_lines(text)
     if merged.has_conflict:
-        return entry
-    return entry._replace(content=vault.add_text(merged.text), size=len(merged.text))
+        return state
+    return state._replace(content=vault.add_text(merged.text), size=len(merged.text))
 
 
 def _with_leftovers(later_steps: Sequence[Step], made: set[str], vault: Vault) -> list[Step]:
@@ -92,10 +92,10 @@ def _with_leftovers(later_steps: Sequence[Step], made: set[str], vault: Vault) -
     for step in later_steps:
         for path in sorted(made.intersection([step.path, *files.parents(step.path)])):
             made.discard(path)
-            if (entry := files.describe(path)) and (entry.is_file or entry.is_folder):
-                empty = entry._replace(content=vault.add_text(b""), size=0)
+            if (state := files.describe(path)) and (state.is_file or state.is_folder):
+                empty = state._replace(content=vault.add_text(b""), size=0)
                 folder = files.identity(os.path.dirname(path))
-                after = empty if entry.is_file else entry
+                after = empty if state.is_file else state
                 result.append(Step(path, None, after, Author.FIX, step.fix, folder))
         result.append(step)
     return result
