@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
@@ -26,81 +26,72 @@ class DeclinedError(RefusalError):
     """A person said no to the fixes, and the assignment has ended."""
 
 
+@dataclass(frozen=True)
 class Applying:
     """Turns an assignment into an open change."""
 
-    def __init__(
-        self,
-        phases: Phases,
-        worklist: Worklist,
-        target: Target,
-        record: Record,
-        approvals: Approvals,
-        selection: Selection,
-        judging: Judging,
-    ) -> None:
-        self._phases = phases
-        self._worklist = worklist
-        self._target = target
-        self._record = record
-        self._approvals = approvals
-        self._selection = selection
-        self._judging = judging
+    phases: Phases
+    worklist: Worklist
+    target: Target
+    record: Record
+    approvals: Approvals
+    selection: Selection
+    judging: Judging
 
     async def apply_ready_fixes(self, actor: Actor) -> Change:
         """Apply the next untried ready fix of each assigned rule that has one."""
-        worklist, assignment = self._worklist, self._phases.expect_assignment()
+        worklist, assignment = self.worklist, self.phases.expect_assignment()
         if not worklist.uses_vendor_fixes:
             raise RefusalError("Vendor fixes are turned off for this run.")
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
         fixes = await self._approved(tuple(ready.values()), None)
-        change = replace(self._selection.next_change(tuple(ready)), fixes=fixes)
+        change = replace(self.selection.next_change(tuple(ready)), fixes=fixes)
         return await self._apply(actor, _by_source(fixes), change)
 
     async def apply_script(self, script: Script) -> Change:
         """Apply the Worker's script for all the assigned rules."""
-        rule_ids = self._phases.expect_assignment().rule_ids
+        rule_ids = self.phases.expect_assignment().rule_ids
         proposed = Fix(rule_ids, script.fix, FixSource.MODEL)
         [fix] = await self._approved((proposed,), script)
         if fix != proposed:
             script = replace(script, fix=fix.script, is_typed=False, is_edited=True)
-        change = replace(self._selection.next_change(rule_ids, script), fixes=(fix,))
+        change = replace(self.selection.next_change(rule_ids, script), fixes=(fix,))
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
         return await self._apply(Actor.WORKER, said, change)
 
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""
-        plan = self._phases.expect_assignment().plan
-        steps = [Step.of(self._worklist, r) for fix in fixes for r in fix.rule_ids]
+        plan = self.phases.expect_assignment().plan
+        steps = [Step.of(self.worklist, r) for fix in fixes for r in fix.rule_ids]
         request = ApprovalRequest(plan, steps, fixes, script.summary if script else "")
-        answer = await self._approvals.decide(request)
+        answer = await self.approvals.decide(request)
         if not isinstance(answer, No):
             return answer
-        change, said = self._selection.next_change(answer.rule_ids, script), str(answer)
-        self._selection.hand_back(Actor.PERSON, change, said)
-        self._record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, change=change.number))
+        change, said = self.selection.next_change(answer.rule_ids, script), str(answer)
+        self.selection.hand_back(Actor.PERSON, change, said)
+        self.record.add(events.PersonAnswered(actor=Actor.PERSON, text=said, change=change.number))
         raise DeclinedError(said)
 
     async def _apply(self, actor: Actor, said: str, change: Change) -> Change:
         """Open the change and run its fixes. If they fail or do harm, it is reverted at once."""
         for fix in change.fixes:
-            if clash := self._worklist.kept_settings.clash_with(fix.script):
-                self._record.warn(f"about the fix of {text.some(fix.rule_ids, 2)}: {clash}.")
-        current = Transaction(change, self._worklist, self._target, self._record)
-        self._phases.open(current)
-        self._record.add(
+            if clash := self.worklist.kept_settings.clash_with(fix.script):
+                self.record.warn(f"about the fix of {text.some(fix.rule_ids, 2)}: {clash}.")
+        current = Transaction(change, self.worklist, self.target, self.record)
+        self.phases.open(current)
+        self.record.add(
             events.Applied(actor=actor, text=said, change=change.number, script=change.script)
         )
         state_if_lost = State.FAILED if change.script else State.REVERTED
         with contextlib.suppress(LostChangeError):  # the returned change says so
-            await self._judging.revert_if_lost(current.apply(), state_if_lost)
+            await self.judging.revert_if_lost(current.apply(), state_if_lost)
             if status := current.script_status:
                 why = f"the script's exit status was {status}"
-                await self._judging.revert(Actor.INTERLOCK, why, State.FAILED)
+                await self.judging.revert(Actor.INTERLOCK, why, State.FAILED)
             elif not change.is_try:  # check now, so that no harm lasts until a model asks
-                await self._judging.check_for_harm()
+                await self.judging.check_for_harm()
         return current.change
 
 

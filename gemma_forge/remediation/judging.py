@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from typing import Never
 
 from gemma_forge import text
@@ -32,38 +33,36 @@ class LostChangeError(RefusalError):
         super().__init__(f"The change is undone, because {LOST}.")
 
 
+@dataclass(frozen=True)
 class Judging:
     """Takes an open change to its verdict."""
 
-    def __init__(
-        self, phases: Phases, worklist: Worklist, record: Record, approvals: Approvals
-    ) -> None:
-        self._phases = phases
-        self._worklist = worklist
-        self._record = record
-        self._approvals = approvals
+    phases: Phases
+    worklist: Worklist
+    record: Record
+    approvals: Approvals
 
     @property
     def _is_open(self) -> bool:
-        return isinstance(self._phases.current, Open)
+        return isinstance(self.phases.current, Open)
 
     @property
     def may_keep(self) -> bool:
-        phase = self._phases.current
+        phase = self.phases.current
         if not isinstance(phase, Open) or phase.transaction.objection:
             return False
         number = phase.transaction.change.number
-        return not phase.transaction.overreach or self._approvals.would_ask(number)
+        return not phase.transaction.overreach or self.approvals.would_ask(number)
 
     async def examine(self) -> Change:
         """Ask the scanner and the readers of settings about the open change. No service reloads."""
-        current = self._phases.expect_open().transaction
+        current = self.phases.expect_open().transaction
         await self.revert_if_lost(current.examine())
         return current.change
 
     async def load_and_probe(self) -> None:
         """Have the services load the open change, and run the probes."""
-        await self.revert_if_lost(self._phases.expect_open().transaction.check())
+        await self.revert_if_lost(self.phases.expect_open().transaction.check())
 
     async def check_for_harm(self) -> None:
         """Probe the open change, if there still is one, and revert it if it does harm."""
@@ -73,24 +72,24 @@ class Judging:
 
     def report(self, actor: Actor) -> Change:
         """Return the change with its evidence so far, and record that `actor` has seen that."""
-        change = self._phases.expect_change_to_judge().change
+        change = self.phases.expect_change_to_judge().change
         if self._is_open:
             self._record_check(actor, change)
-            self._phases.note_reported()
+            self.phases.note_reported()
         return change
 
     async def watch(self, lock: contextlib.AbstractAsyncContextManager[object]) -> Never:
         while True:
             await asyncio.sleep(trial_host.WATCH_SECONDS)
             async with lock:
-                phase = self._phases.current
+                phase = self.phases.current
                 if isinstance(phase, Open):
                     with contextlib.suppress(LostChangeError):
                         await self.revert_if_lost(phase.transaction.look_for_outage())
                         await self._revert_if_harmful()
 
     async def keep(self, actor: Actor, reason: str, *, is_just_checked: bool) -> Change:
-        current, phase = self._phases.expect_change_to_judge(), self._phases.current
+        current, phase = self.phases.expect_change_to_judge(), self.phases.current
         if isinstance(phase, Open) and not (phase.is_reported or current.change.harm):
             raise RefusalError("The change has not been checked. Call check_health.")
         if current.overreach and not current.objection:
@@ -105,23 +104,23 @@ class Judging:
 
         async def commit() -> None:
             await current.keep(actor, reason)
-            self._phases.close()
+            self.phases.close()
 
         await self.revert_if_lost(shielded(commit()))
         change = current.change
         said = f"{text.count(len(change.passing), 'rule')} fixed{_pending(change)}: {reason}"
-        self._record.add(
+        self.record.add(
             events.ChangeKept(actor=actor, text=said, change=change.number, reason=reason)
         )
-        obstacles.note_needs_of_people(self._worklist, self._record, change.evidence.dropped)
+        obstacles.note_needs_of_people(self.worklist, self.record, change.evidence.dropped)
         return change
 
     async def revert(self, actor: Actor, reason: str, state: State = State.REVERTED) -> Change:
-        current = self._phases.expect_change_to_judge()
+        current = self.phases.expect_change_to_judge()
         if self._is_open:
             await shielded(self._restore(actor, reason, state))
         else:
-            self._phases.end_account()
+            self.phases.end_account()
             if actor is Actor.AUDITOR:
                 current.explain_harm(reason)
         return current.change
@@ -134,14 +133,14 @@ class Judging:
         try:
             await step
         except ConnectionLostError as error:
-            phase = self._phases.expect_open()
+            phase = self.phases.expect_open()
             if not phase.is_reported:
                 phase.transaction.note_lost_connection()
             await self.revert(Actor.INTERLOCK, LOST, state)
             raise LostChangeError from error
 
     async def _revert_if_harmful(self) -> None:
-        change = self._phases.expect_open().transaction.change
+        change = self.phases.expect_open().transaction.change
         if change.harm:
             self._record_check(Actor.INTERLOCK, change)
             restoring = self._restore(Actor.INTERLOCK, _HARM, State.REVERTED, awaits_account=True)
@@ -150,22 +149,22 @@ class Judging:
     async def _restore(
         self, actor: Actor, reason: str, state: State, *, awaits_account: bool = False
     ) -> None:
-        current = self._phases.expect_open().transaction
+        current = self.phases.expect_open().transaction
         try:
             await current.revert(state, actor, reason)
         finally:  # a restore that fails may still have closed the change, as unrestored
-            self._phases.close(awaits_account=awaits_account)
+            self.phases.close(awaits_account=awaits_account)
         number = current.change.number
-        self._record.add(
+        self.record.add(
             events.ChangeReverted(actor=actor, text=reason, change=number, reason=reason)
         )
-        obstacles.note_needs_of_people(self._worklist, self._record, current.change.rule_ids)
+        obstacles.note_needs_of_people(self.worklist, self.record, current.change.rule_ids)
 
     async def _accepted_by_a_person(self, change: Change, overreach: str, reason: str) -> str:
         """Ask a person to keep a change that goes beyond its rule. Return the reason to record."""
-        steps = [Step.of(self._worklist, rule_id) for rule_id in change.applied]
+        steps = [Step.of(self.worklist, rule_id) for rule_id in change.applied]
         request = ApprovalRequest(change.plan, steps, (), overreach=overreach)
-        asking = self._approvals.overrules(change.number, request)
+        asking = self.approvals.overrules(change.number, request)
         if not await watched(asking, self.watch(contextlib.nullcontext())):
             raise RefusalError(f"The change goes beyond its rule: it {overreach}.")
         return f"{reason} (a person accepted that it {overreach})"
@@ -177,7 +176,7 @@ class Judging:
         if change.harm and not change.evidence.results:
             scanned = "not scanned"
         said = f"{scanned}; {change.harm or change.evidence.health}"
-        self._record.add(events.Checked(actor=actor, text=said, change=change.number))
+        self.record.add(events.Checked(actor=actor, text=said, change=change.number))
 
 
 def _pending(change: Change) -> str:

@@ -28,12 +28,12 @@ class Seen:
 
 async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
     """Ask the host which of the rules' settings are in force, and read the rules' lines."""
-    demands = {rule_id: known.demand for rule_id, known in facts.items()}
+    specs = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Activity.FULL_SCANS):
         # Fixes that the Ansible role applied are not in the record, so the host is asked too.
         fixes = (fix for kept in await host.kept() for fix in kept.label.fixes)
         unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}
-        read = await host.enforcement(demands, sorted(unloaded))
+        read = await host.enforcement(specs, sorted(unloaded))
         return Seen(read, await host.rule_lines(drift.watched(facts.values())))
 
 
@@ -49,9 +49,9 @@ def add(
     `selected` are the rules that the run works on, if they are known yet.
     """
     state, inspection = record.state, scan.inspection
-    demands = {rule_id: known.demand for rule_id, known in facts.items()}
+    specs = {rule_id: known.demand for rule_id, known in facts.items()}
     scripts = {rule.id: rule.kept_script for rule in state.rules.values()}
-    read = {**seen.enforcement, **counting.by_site(demands, scripts)}
+    read = {**seen.enforcement, **counting.by_site(specs, scripts)}
     results, whole = dict(scan.results), None
     if inspection:
         counted = counting.overlaid(results, counting.of_passing(results, read))

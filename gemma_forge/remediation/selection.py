@@ -1,6 +1,7 @@
 """Choose the rules to work on next, and give up those that cannot be fixed. No host is changed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
@@ -18,42 +19,42 @@ from gemma_forge.site import keys
 from gemma_forge.site.site_file import SECRET_KEY
 
 
+@dataclass(frozen=True)
 class Selection:
     """Makes assignments, and ends those that lead to no fix."""
 
-    def __init__(self, phases: Phases, worklist: Worklist, host: Host, record: Record) -> None:
-        self._phases = phases
-        self._worklist = worklist
-        self._host = host
-        self._record = record
+    phases: Phases
+    worklist: Worklist
+    host: Host
+    record: Record
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
-        self._phases.expect_idle()
-        worklist = self._worklist
+        self.phases.expect_idle()
+        worklist = self.worklist
         rule_ids = offers.within_one_part(worklist, offers.resolve(worklist, names))
         refusals.check_selection(worklist, rule_ids)
         assignment = Assignment(tuple(rule_ids), plan)
-        self._phases.assign(assignment)
+        self.phases.assign(assignment)
         said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
-        self._record.add(events.Selected(actor=actor, text=said, rules=rule_ids, plan=plan))
+        self.record.add(events.Selected(actor=actor, text=said, rules=rule_ids, plan=plan))
         return assignment
 
     def task_in_hand(self) -> Task:
         """Return the first assigned rule that has no ready fix, or else the first of all."""
-        tasks = [self._worklist[r] for r in self._phases.expect_assignment().rule_ids]
+        tasks = [self.worklist[r] for r in self.phases.expect_assignment().rule_ids]
         return next((task for task in tasks if not task.ready_fix), tasks[0])
 
     def defer_by_name(self, actor: Actor, name: str, reason: str) -> list[str]:
-        self._phases.expect_idle()
+        self.phases.expect_idle()
         refusals.check_reason(reason)
-        rule_ids = offers.resolve(self._worklist, [name])
+        rule_ids = offers.resolve(self.worklist, [name])
         self.defer(actor, rule_ids, reason)
         return rule_ids
 
     def defer(self, actor: Actor, rule_ids: Sequence[str], reason: str) -> None:
         said = f"{text.some(rule_ids, 3)}: {reason}"
-        self._record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
-        obstacles.note_lacks(self._worklist, self._record, rule_ids)
+        self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
+        obstacles.note_lacks(self.worklist, self.record, rule_ids)
 
     def give_up(self, actor: Actor, reason: str) -> Sequence[str]:
         rule_ids = self._rules_without_ready_fix()
@@ -64,38 +65,38 @@ class Selection:
 
     def ask_site(self, actor: Actor, key: str, why: str) -> str | None:
         rule_ids, key = self._rules_without_ready_fix(), key.strip("` ").lower()
-        rules = [self._worklist[rule_id].rule for rule_id in rule_ids]
+        rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
         known = [*keys.by_name(), *(f"values.{name}" for rule in rules for name in rule.values)]
         if key not in known:
             raise RefusalError(f"The site file has no such key. Name one of: {', '.join(known)}.")
-        value = self._record.state.site.facts.get(key)
+        value = self.record.state.site.facts.get(key)
         if value is not None and key != SECRET_KEY:
             return value
         reason = f"needs `{key}` in the site file: {text.shorten(why, 80)}"
         self.hand_back(actor, self.next_change(rule_ids), reason)
-        self._record.add(events.ObstaclesFound(wants_key=dict.fromkeys(rule_ids, key)))
+        self.record.add(events.ObstaclesFound(wants_key=dict.fromkeys(rule_ids, key)))
         self.defer(actor, rule_ids, reason)
         return None
 
     def abandon(self, reason: str) -> None:
-        change = self.next_change(self._phases.expect_assignment().rule_ids)
+        change = self.next_change(self.phases.expect_assignment().rule_ids)
         self.hand_back(Actor.INTERLOCK, change, reason)
-        self._record.add(events.Note(actor=Actor.INTERLOCK, text=reason, change=change.number))
+        self.record.add(events.Note(actor=Actor.INTERLOCK, text=reason, change=change.number))
 
     def next_change(self, rule_ids: tuple[str, ...], script: Script | None = None) -> Change:
         """Make a change for assigned rules, with the run's next number. Nothing is recorded yet."""
-        plan = self._phases.expect_assignment().plan
-        number = max(self._record.run.changes, default=0) + 1
-        return Change(number, rule_ids, plan, script, self._record.run_id, self._host.boot)
+        plan = self.phases.expect_assignment().plan
+        number = max(self.record.run.changes, default=0) + 1
+        return Change(number, rule_ids, plan, script, self.record.run_id, self.host.boot)
 
     def hand_back(self, actor: Actor, change: Change, reason: str) -> None:
         """End the assignment, and record its change as abandoned before anything of it ran."""
-        self._phases.hand_back()
-        transaction.abandon(self._record, change, actor, reason)
+        self.phases.hand_back()
+        transaction.abandon(self.record, change, actor, reason)
 
     def _rules_without_ready_fix(self) -> tuple[str, ...]:
         """Return the assigned rules, and refuse if any of them has an untried ready fix."""
-        rule_ids = self._phases.expect_assignment().rule_ids
-        if any(self._worklist[rule_id].ready_fix for rule_id in rule_ids):
+        rule_ids = self.phases.expect_assignment().rule_ids
+        if any(self.worklist[rule_id].ready_fix for rule_id in rule_ids):
             raise RefusalError("There is a fix that has not been tried.")
         return rule_ids

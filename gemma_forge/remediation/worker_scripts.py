@@ -38,29 +38,20 @@ class ScriptResult:
     found: Diagnosis | None = None  # with a try in place, if it ran well and was not enough
 
 
+@dataclass(frozen=True)
 class WorkerScripts:
     """Refuses or runs each script, and keeps the draft of the edits that have helped."""
 
-    def __init__(
-        self,
-        phases: Phases,
-        worklist: Worklist,
-        target: Target,
-        record: Record,
-        selection: Selection,
-        applying: Applying,
-        judging: Judging,
-    ) -> None:
-        self._phases = phases
-        self._worklist = worklist
-        self._target = target
-        self._record = record
-        self._selection = selection
-        self._applying = applying
-        self._judging = judging
+    phases: Phases
+    worklist: Worklist
+    target: Target
+    record: Record
+    selection: Selection
+    applying: Applying
+    judging: Judging
 
     async def run_script(self, script: Script) -> ScriptResult:
-        if edits := self._phases.expect_assignment().draft.edits:
+        if edits := self.phases.expect_assignment().draft.edits:
             steps = as_script(edits)
             # The status is tested on a line of its own, since `||` would turn their `set -e` off.
             fix = f"(\n{steps.fix})\n[ $? = 0 ] || exit 1\n{script.fix}"
@@ -68,62 +59,62 @@ class WorkerScripts:
         return await self._run(script, None)
 
     async def try_edit(self, edit: Edit) -> ScriptResult:
-        earlier = self._phases.expect_assignment().draft.edits
+        earlier = self.phases.expect_assignment().draft.edits
         if edit in earlier:
             raise RefusalError("You have made this edit already. Make the next one.")
         return await self._run(as_script([*earlier, edit]), edit)
 
     async def diagnosis_of_draft(self) -> Diagnosis:
-        draft = self._phases.expect_assignment().draft
+        draft = self.phases.expect_assignment().draft
         if draft.diagnosis:
             return draft.diagnosis
-        found = await diagnose(self._selection.task_in_hand(), self._target)
-        self._phases.revise(replace(draft, diagnosis=found))
+        found = await diagnose(self.selection.task_in_hand(), self.target)
+        self.phases.revise(replace(draft, diagnosis=found))
         return found
 
     def explain(self, why: str) -> None:
-        tried = self._worklist[self._phases.expect_assignment().rule_ids[0]].own_tries
+        tried = self.worklist[self.phases.expect_assignment().rule_ids[0]].own_tries
         if not tried or tried[-1].verdict.explanation:
             raise RefusalError("No failure waits for an explanation.")
-        transaction.explain(self._record, tried[-1], " ".join(why.split()))
+        transaction.explain(self.record, tried[-1], " ".join(why.split()))
 
     async def _run(self, script: Script, edit: Edit | None) -> ScriptResult:
         """Run a whole script. `edit` is the typed edit that it ends with, if any."""
         self._refuse_if_not_allowed(script)
-        task = self._selection.task_in_hand()
+        task = self.selection.task_in_hand()
         if script.is_try:
             await self.diagnosis_of_draft()  # the try is compared with the host as it is before
-        change = await self._applying.apply_script(script)
+        change = await self.applying.apply_script(script)
         if not (script.is_try and change.state is State.OPEN):
             return ScriptResult(change)
         if not change.evidence.overreach:
-            change = await self._judging.examine()
+            change = await self.judging.examine()
         if change.effective and not (change.evidence.overreach or change.harm):
-            await self._judging.load_and_probe()
-            change = self._judging.report(Actor.WORKER)
+            await self.judging.load_and_probe()
+            change = self.judging.report(Actor.WORKER)
             if not change.harm:
                 return ScriptResult(change)
         return await self._revert_try(change, task, edit)
 
     def _refuse_if_not_allowed(self, script: Script) -> None:
-        for rule_id in self._phases.expect_assignment().rule_ids:
-            refusals.check_tries_left(self._worklist, rule_id)
+        for rule_id in self.phases.expect_assignment().rule_ids:
+            refusals.check_tries_left(self.worklist, rule_id)
         if why := objection(script.fix):
             raise RefusalError(why)
-        if why := self._worklist.why_not_again(script.fix):
+        if why := self.worklist.why_not_again(script.fix):
             raise RepeatedScriptError(why)
 
     async def _revert_try(self, change: Change, task: Task, edit: Edit | None) -> ScriptResult:
         """Revert a try that was not enough. If it is an edit that helped, it joins the draft."""
-        phase = self._phases.expect_open()
+        phase = self.phases.expect_open()
         draft, found = phase.assignment.draft, await self._what_is_left(change, task, edit)
         is_nearer = found and draft.diagnosis and found.is_nearer_than(draft.diagnosis)
         reason = _why_not(change)
         if edit and is_nearer and not change.evidence.overreach:
             phase.transaction.note_that_it_helped()
             draft, reason = Draft((*draft.edits, edit), found), f"it helps, but {reason}"
-        change = await self._judging.revert(Actor.WORKER, reason, State.FAILED)
-        self._phases.revise(draft)
+        change = await self.judging.revert(Actor.WORKER, reason, State.FAILED)
+        self.phases.revise(draft)
         return ScriptResult(change, found)
 
     async def _what_is_left(
@@ -131,7 +122,7 @@ class WorkerScripts:
     ) -> Diagnosis | None:
         """Find out what the rule still lacks while the failed try is in place, if that can help."""
         if not change.harm:
-            return None if change.evidence.overreach else await diagnose(task, self._target)
+            return None if change.evidence.overreach else await diagnose(task, self.target)
         # A scan would prolong the outage. But a new service may need only one more edit to do no
         # harm, as a firewall needs its ports, so such an edit counts as leaving nothing unmet.
         differences = change.evidence.differences
