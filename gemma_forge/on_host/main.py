@@ -1,6 +1,12 @@
-"""`serve` is for the controller, `step` for Ansible, and `watch` and `fall-back` for systemd.
+"""The helper's command line.
 
-`restore` and `keep` are for a person.
+| Command           | Run by         | Does                                                |
+| ----------------- | -------------- | --------------------------------------------------- |
+| `serve`           | the controller | answers requests on standard input                  |
+| `step`            | Ansible        | takes one step of the role                          |
+| `watch LEASE`     | systemd        | is the watchdog                                     |
+| `fall-back`       | systemd        | leaves a trial boot that has failed                 |
+| `restore`, `keep` | a person       | restores the open change, or accepts the host as is |
 """
 
 from __future__ import annotations
@@ -14,19 +20,21 @@ from gemma_forge.on_host.boot import guard
 from gemma_forge.on_host.checkpoint import claim, watchdog
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.server import serve
 from gemma_forge.on_host.store import copies, store_dir
 from gemma_forge.protocol.messages.session import Access
 
+EntryPoint = Callable[[Claim, Checkpoints], None]
 
-def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
+
+def main(serve: EntryPoint, take_step: EntryPoint) -> None:
+    """Run the command. The archive's `__main__` passes in the two that load much more code."""
     command = sys.argv[1:]
     mine = Claim()
     checkpoints = Checkpoints(mine)
     try:
         if command == ["serve"]:
             serve(mine, checkpoints)
-        elif command == ["step"] and take_step:
+        elif command == ["step"]:
             take_step(mine, checkpoints)
         elif command[:1] == ["watch"]:
             _watch(float(command[1]), mine, checkpoints)
@@ -47,10 +55,17 @@ def main(take_step: Callable[[Claim, Checkpoints], None] | None = None) -> None:
 
 
 def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
-    """The holder is ended before the manifest is looked at, so it has kept or it never will."""
+    """Wait until the claim's holder falls silent, and then restore any change that is open.
+
+    The holder is killed before the manifest is read, so it cannot keep the change meanwhile.
+    """
 
     def patience() -> float:
-        """It must lift a denial before the guard's own reboot needs a program."""
+        """Return how long the silence may last.
+
+        In a trial boot the watchdog must act before the guard's deadline, because the guard cannot
+        reboot while a fix's rules block programs from running.
+        """
         with contextlib.suppress(OSError):  # the verdict has just removed the guard
             if guard.is_trial_boot():
                 return min(lease, guard.seconds() / 2)
@@ -73,7 +88,7 @@ def _watch(lease: float, mine: Claim, checkpoints: Checkpoints) -> None:
 
 
 def _restore(checkpoints: Checkpoints) -> list[str]:
-    """The notices stay on the host, so that the next run tells them too."""
+    """Restore, and print the notices. They stay on the host, so the next run reports them too."""
     left = checkpoints.restore()
     for notice in copies.pending_notices(store_dir.COPIES):
         print(copies.sentence(notice), flush=True)

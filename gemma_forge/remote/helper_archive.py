@@ -5,17 +5,22 @@ import zipfile
 from importlib import resources
 
 _PACKAGES = ("protocol", "engine", "on_host")
-# The watchdog runs from the same file and should load as little as it can, so the role's code is
-# imported only for a step of the role.
+# The watchdog runs from the same file and should load as little as it can. So the handlers and the
+# role's code are imported only by their own commands, which do so before any fix runs.
 _MAIN = """\
 from gemma_forge.on_host.main import main
+
+def serve(*arguments):
+    from gemma_forge.on_host import server
+
+    server.serve(*arguments)
 
 def take_step(*arguments):
     from gemma_forge.on_host.role import rollout
 
     rollout.serve(*arguments)
 
-main(take_step)
+main(serve, take_step)
 """
 
 

@@ -68,6 +68,7 @@ from gemma_forge.protocol.messages.session import (
     TryPassword,
 )
 from gemma_forge.protocol.messages.undo import (
+    HeldFix,
     Kept,
     ListKept,
     PreviewUndo,
@@ -76,7 +77,6 @@ from gemma_forge.protocol.messages.undo import (
     UndoPreview,
 )
 from gemma_forge.protocol.rule_spec import RuleSpec
-from gemma_forge.protocol.undo_obstacles import HeldFix
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.remote.ssh import Account
 from gemma_forge.remote.ssh_link import SshLink, Transport

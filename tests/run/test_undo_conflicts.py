@@ -7,8 +7,13 @@ import pytest
 
 from gemma_forge.protocol.fix import FixSource, digest_of
 from gemma_forge.protocol.messages.changes import FixResult
-from gemma_forge.protocol.messages.undo import UndoPreview, UndoResult
-from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
+from gemma_forge.protocol.messages.undo import (
+    Effects,
+    Obstacle,
+    ObstacleKind,
+    UndoPreview,
+    UndoResult,
+)
 from gemma_forge.record.state import HostState
 from tests.support.cli import recorded
 from tests.support.machine import sound
@@ -29,7 +34,7 @@ def site(monkeypatch):
                 whose, path = (kept.name, digest_of(fix.script)), f"/etc/{fix.rule_ids[0]}"
                 effects.append(Effects(*whose, [path], [], [], [], []))
                 if not site.edited.isdisjoint(fix.rule_ids):
-                    obstacles.append(Obstacle(*whose, Kind.MADE, path))
+                    obstacles.append(Obstacle(*whose, ObstacleKind.MADE, path))
         return UndoPreview(obstacles=obstacles, effects=effects)
 
     site.machine.preview_undo = preview_undo

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gemma_forge import text
 from gemma_forge.cli.output import row
-from gemma_forge.protocol.undo_obstacles import Effects
+from gemma_forge.protocol.messages.undo import Effects
 from gemma_forge.remediation.change import notices
 from gemma_forge.remediation.undo import undo_fixes
 from gemma_forge.remediation.undo.undo_plan import Plan

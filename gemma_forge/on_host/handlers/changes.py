@@ -16,7 +16,6 @@ from gemma_forge.on_host.inspection import file_versions, script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices
 from gemma_forge.on_host.side_effects.watch import Watch
 from gemma_forge.on_host.store import copies, store_dir
-from gemma_forge.protocol import codec
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.changes import (
     ChangedFile,
@@ -96,7 +95,7 @@ class ChangeHandlers:
             done.stdout[-SHOWN_CHARACTERS:],
             done.stderr[-SHOWN_CHARACTERS:],
             touched=tuple(p for p in before if p.startswith("/etc/") and not os.path.isdir(p)),
-            changed_files=tuple(codec.from_json(ChangedFile, one) for one in versions),
+            changed_files=versions,
         )
         if not watch:
             return result
@@ -109,5 +108,4 @@ class ChangeHandlers:
 
     def _changed_files(self, request: ReadChangedFiles) -> tuple[ChangedFile, ...]:
         change = self._checkpoints.change
-        edits = file_versions.of(request.paths, change.changed_files(), change.vault)
-        return tuple(codec.from_json(ChangedFile, one) for one in edits)
+        return file_versions.of(request.paths, change.changed_files(), change.vault)

@@ -1,24 +1,25 @@
-"""The changed files before and after, for a person to review. Changes nothing."""
+"""Read changed files as they were before a fix and as they are now, for a person to review."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import os
 import stat
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import FileState
+from gemma_forge.protocol.messages.changes import ChangedFile, FileVersion
 from gemma_forge.protocol.privacy import SECRET_PATH
 
 MOST_FILES = 300
 MOST_FILES_OF_A_FIX = 40
-LARGEST_FILE = privacy.LARGEST_FILE
 _MOST_NEIGHBOURS = 500
 
 
@@ -27,58 +28,63 @@ def of(
     before: Mapping[str, FileState | None],
     vault: Vault,
     most: int = MOST_FILES,
-) -> list[dict[str, Any]]:
-    """Return both versions of each file. Settings come first: a package brings thousands more."""
-    found: list[dict[str, Any]] = []
-    for path in sorted(paths, key=lambda path: not path.startswith("/etc/"))[:most]:
-        was, now = before.get(path), None
-        with contextlib.suppress(OSError):
-            now = files.describe(path)
-        copy = (
-            os.path.realpath(vault.path(was.content))
-            if was and was.is_file and was.content
-            else path
-        )
-        old, new = was and _version(path, was, copy), now and _version(path, now, path)
-        is_private = privacy.is_private(path, before)
-        found.append({"path": path, "old": old, "new": new, "is_private": is_private})
-    _withhold_copied_lines(found, before)
-    return found
+) -> tuple[ChangedFile, ...]:
+    """Return both versions of each file, up to `most` files.
+
+    Those under /etc come first, because a package may bring thousands of others.
+    """
+    chosen = sorted(paths, key=lambda path: not path.startswith("/etc/"))[:most]
+    return _without_copied_lines([_changed_file(path, before, vault) for path in chosen], before)
 
 
-def _withhold_copied_lines(edits: Sequence[dict[str, Any]], changed: Collection[str]) -> None:
-    """Blank out the lines that a new file has from a private one, as a backup or a rename does."""
-    made = [edit for edit in edits if not edit["old"] and edit["new"] and edit["new"]["text"]]
+def _changed_file(path: str, before: Mapping[str, FileState | None], vault: Vault) -> ChangedFile:
+    old = new = None
+    if was := before.get(path):
+        is_saved = was.is_file and was.content
+        old = _version(path, was, os.path.realpath(vault.path(was.content)) if is_saved else path)
+    with contextlib.suppress(OSError):
+        if now := files.describe(path):
+            new = _version(path, now, path)
+    return ChangedFile(path, old, new, privacy.is_private(path, before))
+
+
+def _without_copied_lines(
+    found: Sequence[ChangedFile], changed: Collection[str]
+) -> tuple[ChangedFile, ...]:
+    """Withhold the lines that a new file has from a private one, as a backup or a rename does."""
     earlier = {
         line.strip()
-        for edit in edits
-        if edit["is_private"] and edit["old"]
-        for line in (edit["old"]["text"] or "").splitlines()
+        for file in found
+        if file.is_private and file.old
+        for line in (file.old.text or "").splitlines()
     }
-    beside = {
-        folder: _private_lines_in(folder, changed)
-        for folder in {os.path.dirname(edit["path"]) for edit in made}
-    }
-    for edit in made:
-        lines = edit["new"]["text"].splitlines()
+
+    @functools.cache
+    def private_files_in(folder: str) -> list[set[str]]:
+        others = (path for path in glob.iglob(f"{glob.escape(folder)}/*") if path not in changed)
+        return list(privacy.private_lines(islice(others, _MOST_NEIGHBOURS)).values())
+
+    def screened(file: ChangedFile) -> ChangedFile:
+        if file.old or not (file.new and file.new.text):
+            return file
+        lines = file.new.text.splitlines()
         own = {line.strip() for line in lines}
-        originals = [one for one in beside[os.path.dirname(edit["path"])] if one <= own]
+        originals = [one for one in private_files_in(os.path.dirname(file.path)) if one <= own]
         copied = earlier.union(*originals) - {""}
         shown = (privacy.withheld(line) if line.strip() in copied else line for line in lines)
-        edit["new"]["text"] = "".join(f"{line}\n" for line in shown)
+        text = "".join(f"{line}\n" for line in shown)
+        return replace(file, new=replace(file.new, text=text))
+
+    return tuple(map(screened, found))
 
 
-def _private_lines_in(folder: str, changed: Collection[str]) -> list[set[str]]:
-    others = (path for path in glob.iglob(f"{glob.escape(folder)}/*") if path not in changed)
-    return list(privacy.private_lines(islice(others, _MOST_NEIGHBOURS)).values())
-
-
-def _version(path: str, entry: FileState, source: str) -> dict[str, Any]:
-    # Elsewhere lie programs, and an app's settings with secrets in any spelling.
+def _version(path: str, entry: FileState, source: str) -> FileVersion:
+    """Describe one version of the file at `path`. Its text is read from `source`."""
+    # Other folders hold programs, and an app's settings whose secrets no pattern would find.
     is_shown = path.startswith(("/etc/", "/boot/")) and not SECRET_PATH.search(path)
     data = None
-    if is_shown and entry.is_file and entry.size <= LARGEST_FILE:
+    if is_shown and entry.is_file and entry.size <= privacy.LARGEST_FILE:
         with contextlib.suppress(OSError):
             data = files.text(source)
-    words = None if data is None else data.decode(errors="replace")
-    return {"access": f"{stat.filemode(entry.mode)} {entry.uid}:{entry.gid}", "text": words}
+    text = None if data is None else data.decode(errors="replace")
+    return FileVersion(f"{stat.filemode(entry.mode)} {entry.uid}:{entry.gid}", text)

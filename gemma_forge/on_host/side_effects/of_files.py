@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.common.reader import Line, places_of
-from gemma_forge.on_host.inspection.file_versions import LARGEST_FILE
+from gemma_forge.on_host.inspection.privacy import LARGEST_FILE
 from gemma_forge.on_host.side_effects import of_lines
 from gemma_forge.on_host.side_effects.effect import Effect, Kind
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, was_as_packaged

@@ -12,7 +12,7 @@ from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.store.documents import KeptChange
 from gemma_forge.on_host.tracing.steps import Step
 from gemma_forge.protocol.fix import digest_of
-from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
+from gemma_forge.protocol.messages.undo import Obstacle, ObstacleKind
 
 
 class FixWork(NamedTuple):
@@ -24,7 +24,7 @@ class FixWork(NamedTuple):
     steps: Sequence[Step]
     delta: Delta
 
-    def obstacle(self, kind: Kind, subject: str, *detail: str) -> Obstacle:
+    def obstacle(self, kind: ObstacleKind, subject: str, *detail: str) -> Obstacle:
         """Make an obstacle that keeps this fix from being undone."""
         return Obstacle(self.change, self.digest, kind, subject, detail)
 

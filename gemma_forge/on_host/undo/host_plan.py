@@ -28,8 +28,14 @@ from gemma_forge.on_host.undo.fix_work import FixWork
 from gemma_forge.on_host.undo.managed_files import ManagedFiles
 from gemma_forge.on_host.undo.needed_packages import HeldFixNeeds
 from gemma_forge.protocol.messages.changes import Notice
-from gemma_forge.protocol.messages.undo import Share, UndoPreview
-from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Kind, Obstacle
+from gemma_forge.protocol.messages.undo import (
+    Effects,
+    HeldFix,
+    Obstacle,
+    ObstacleKind,
+    Share,
+    UndoPreview,
+)
 
 _SHARED = "another package or fix needs this package, so it stays for the last fix of its batch"
 _SAVED_BY_RPM = "rpm has saved this edited file of a package that the undo removed"
@@ -145,7 +151,7 @@ class HostUndoPlan:
             if any(one is step for one in own):
                 yield self._obstacle_of(work, path, own[0].before, own[-1].after)
             elif own and not own[0].before and work.delta["packages"]:
-                yield work.obstacle(Kind.BROUGHT, path)
+                yield work.obstacle(ObstacleKind.BROUGHT, path)
 
     def _obstacle_of(
         self, work: FixWork, path: str, before: FileState | None, after: FileState | None
@@ -154,15 +160,15 @@ class HostUndoPlan:
         now = files.describe(path)
         if before and after and now and not planner.access_without(before, after, now)[1]:
             owner, mode = f"{before.uid}:{before.gid}", f"{stat.S_IMODE(before.mode):o}"
-            return work.obstacle(Kind.ACCESS, path, owner, mode)
+            return work.obstacle(ObstacleKind.ACCESS, path, owner, mode)
         is_text = now and now.is_file and files.text(path) is not None
         if is_text and after and after.is_file and self._vault.text(after.content):
-            return work.obstacle(Kind.LINES, path, self._vault.path(after.content))
+            return work.obstacle(ObstacleKind.LINES, path, self._vault.path(after.content))
         if not before:
-            return work.obstacle(Kind.MADE, path)
+            return work.obstacle(ObstacleKind.MADE, path)
         if before.is_file and self._vault.has(before.content):
-            return work.obstacle(Kind.FILE, path, self._vault.path(before.content))
-        return work.obstacle(Kind.FILE, path)
+            return work.obstacle(ObstacleKind.FILE, path, self._vault.path(before.content))
+        return work.obstacle(ObstacleKind.FILE, path)
 
     def _effects_of(self, work: FixWork) -> Effects:
         paths = net_changes(filter(self.managed_files.is_restored_as_a_file, work.steps))

@@ -17,7 +17,7 @@ from gemma_forge.on_host.undo import fix_work
 from gemma_forge.on_host.undo.fix_work import FixWork
 from gemma_forge.on_host.undo.package_undo import PackageUndo, is_named
 from gemma_forge.protocol.fix import digest_of
-from gemma_forge.protocol.undo_obstacles import HeldFix, Kind, Obstacle
+from gemma_forge.protocol.messages.undo import HeldFix, Obstacle, ObstacleKind
 
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _PROGRAM_OR_UNIT = re.compile(r".*/(s?bin/[^/]+)|/usr/lib/systemd/system/([^/]+\.\w+)")
@@ -51,7 +51,7 @@ class HeldFixNeeds:
             # A package may list a folder that was there before, and that stays.
             own = {path for path in listed[key] if path in made or not os.path.isdir(path)}
             if users := self._users_of(new[key], own):
-                yield work.obstacle(Kind.USED, new[key], *users)
+                yield work.obstacle(ObstacleKind.USED, new[key], *users)
                 return
 
     def _users_of(self, package: str, own: set[str]) -> list[str]:

@@ -17,7 +17,7 @@ from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.system.packages import Shipped
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
-from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
+from gemma_forge.protocol.messages.undo import Obstacle, ObstacleKind
 
 # What an installation writes here is the package's, also where a scriptlet wrote it.
 _OF_PACKAGES = re.compile(r"/usr/(?!local/)|/etc/alternatives/")
@@ -120,7 +120,7 @@ class PackageUndo:
             self.paths |= packages.files_of([now]).keys()
             self.leftovers[name] = f"the package stays, as {', '.join(dependents)} requires it"
             self.obstacles += [
-                work.obstacle(Kind.NEEDED, name, *dependents)
+                work.obstacle(ObstacleKind.NEEDED, name, *dependents)
                 for work in self._works
                 if key in work.delta["packages"] and is_named(name, work.script)
             ]

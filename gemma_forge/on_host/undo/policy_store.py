@@ -24,7 +24,7 @@ from gemma_forge.on_host.tracing.journal import renamed
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.undo.fix_work import FixWork
 from gemma_forge.on_host.undo.generators import RunCommand
-from gemma_forge.protocol.undo_obstacles import Kind, Obstacle
+from gemma_forge.protocol.messages.undo import Obstacle, ObstacleKind
 
 _ROOT = "/var/lib/selinux"
 _MANAGED = re.compile(
@@ -71,7 +71,7 @@ class PolicyUndo:
     def obstacles(self) -> list[Obstacle]:
         """List the fixes' modules that someone has replaced, except those of packages."""
         return [
-            module.work.obstacle(Kind.MODULE, name, priority)
+            module.work.obstacle(ObstacleKind.MODULE, name, priority)
             for (priority, name), module in self._modules.items()
             if self._installed(priority, name) not in ("", module.before, module.after)
             if module.after and not module.work.delta["packages"]

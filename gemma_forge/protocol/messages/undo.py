@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gemma_forge.protocol.link import SLOW_SECONDS, Request
 from gemma_forge.protocol.messages.changes import ChangeMetadata
 from gemma_forge.protocol.screening import Verbatim
-from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,50 @@ class Share:
 
     fixes: tuple[int, ...] | None = None  # their positions in its label; None for the whole change
     format1: Format1Hints | None = None
+
+
+class ObstacleKind(str, enum.Enum):
+    """Why a fix cannot be undone. Each comment ends with what the obstacle's `detail` holds."""
+
+    LINES = "lines"  # the fix's own lines were edited: a copy of the file as the fix left it
+    MADE = "made"  # a file that the fix made was changed: nothing
+    FILE = "file"  # a file cannot be merged: a copy from before the fix, if there is one
+    ACCESS = "access"  # a file's owner or mode was changed: both as they were before the fix
+    NEEDED = "needed"  # the fix's package is required by others: those packages
+    MODULE = "module"  # the fix's SELinux module was replaced: its priority
+    BROUGHT = "brought"  # the fix's package brought a file that is in conflict: nothing
+    USED = "used"  # held fixes need the fix's package: their rules
+
+
+class Obstacle(NamedTuple):
+    """Something that keeps one fix from being undone completely."""
+
+    change: Verbatim  # the kept change's name
+    script: Verbatim  # the fix's digest, or empty if the change does not say which fix it was
+    kind: ObstacleKind
+    subject: Verbatim  # a path, or the name of a package or module
+    detail: Sequence[Verbatim] = ()
+
+
+class Effects(NamedTuple):
+    """What undoing one fix would change."""
+
+    change: Verbatim
+    script: Verbatim  # as in `Obstacle`
+    files: Sequence[Verbatim]
+    removes: Sequence[Verbatim]  # packages
+    installs: Sequence[Verbatim]
+    runtime: Sequence[Verbatim]  # units, sysctls, mounts and the firewall
+    rebuilds: Sequence[Verbatim]  # what a program generates again, such as the SELinux policy
+
+
+class HeldFix(NamedTuple):
+    """A fix that was to be undone, and stays in place because of a conflict."""
+
+    change: str
+    rule_id: str
+    script: str
+    touched: Sequence[str]  # its files under /etc, as the record lists them
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
-from gemma_forge.protocol.undo_obstacles import Effects, Kind, Obstacle
+from gemma_forge.protocol.messages.undo import Effects, Obstacle, ObstacleKind
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Conflict:
 def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
     """Word what the host has found. `other_writers` are rules that stay and wrote to that file."""
     cause, cure = _words(obstacle)
-    if other_writers and obstacle.kind not in (Kind.BROUGHT, Kind.USED):
+    if other_writers and obstacle.kind not in (ObstacleKind.BROUGHT, ObstacleKind.USED):
         cure += f" If the fix of {text.some(other_writers, 12)} made that change, undo it too."
     return Conflict(cause, cure)
 
@@ -28,49 +28,49 @@ def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
 def _words(obstacle: Obstacle) -> tuple[str, str]:
     name, quoted, detail = obstacle.subject, shlex.quote(obstacle.subject), obstacle.detail
     match obstacle.kind:
-        case Kind.LINES:
+        case ObstacleKind.LINES:
             return (
                 f"The fix's own lines in {name} have been edited.",
                 f"Put them back as the fix left them: `diff {detail[0]} {quoted}` shows the edits.",
             )
-        case Kind.MADE:
+        case ObstacleKind.MADE:
             return (
                 f"The fix made {name}, and it has been changed.",
                 "Save what you need of it, and delete it.",
             )
-        case Kind.FILE if detail:
+        case ObstacleKind.FILE if detail:
             return (
                 f"{name} has been changed, and cannot be merged.",
                 "Save what you need of it, and put back the version from before the fix: "
                 f"`cp {detail[0]} {quoted}`.",
             )
-        case Kind.FILE:
+        case ObstacleKind.FILE:
             return (
                 f"{name} has been replaced.",
                 "Delete it, or make it what it was before the fix.",
             )
-        case Kind.ACCESS:
+        case ObstacleKind.ACCESS:
             return (
                 f"The owner, mode, ACL or label that the fix gave {name} has been changed.",
                 f"Set it as it was before the fix: `chown {detail[0]} {quoted}; "
                 f"chmod {detail[1]} {quoted}`.",
             )
-        case Kind.NEEDED:
+        case ObstacleKind.NEEDED:
             return (
                 f"The fix installed {name}, which is now required by {text.some(detail, 6)}.",
                 f"If that can go too, run `dnf remove {quoted}`.",
             )
-        case Kind.MODULE:
+        case ObstacleKind.MODULE:
             return (
                 f"The fix's SELinux module {name} has been replaced.",
                 f"If the new one can go too, run `semodule -X {detail[0]} -r {quoted}`.",
             )
-        case Kind.USED:
+        case ObstacleKind.USED:
             return (
                 f"The fix installed {name}, which the fix of {text.some(detail, 6)} needs.",
                 "Settle what keeps that fix, and both can go.",
             )
-        case Kind.BROUGHT:
+        case ObstacleKind.BROUGHT:
             return (
                 f"The fix's package brought {name}, which is in conflict for another fix.",
                 "Settle that conflict.",

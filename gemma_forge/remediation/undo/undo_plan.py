@@ -11,8 +11,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Kept, Share
-from gemma_forge.protocol.undo_obstacles import Effects, HeldFix, Obstacle
+from gemma_forge.protocol.messages.undo import Effects, HeldFix, Kept, Obstacle, Share
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
