@@ -38,31 +38,40 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Script:
+    """What the Worker has handed in: its own script, or typed edits turned into one."""
+
     fix: str
     summary: str
-    is_try: bool = False  # taken back with no verdict if it fails
+    is_try: bool = False  # if it does not close the rule, it is reverted without the Auditor
     is_typed: bool = False  # made of typed edits, which the summary lists
     is_edited: bool = False  # a person edited it when asked to approve it
 
 
 @dataclass(frozen=True)
 class FixRun:
+    """What happened when one fix's script ran."""
+
     script: str
     status: int
     output: str
     complained: bool  # it wrote to standard error
-    touched: tuple[str, ...]
-    diffs: tuple[FileDiff, ...] | None = None  # its own edits; None: only the batch's are known
+    touched: tuple[str, ...]  # the files under /etc that it wrote
+    diffs: tuple[FileDiff, ...] | None = None  # None where only the whole batch's are known
     side_effects: tuple[SideEffect, ...] = ()
-    unloaded: tuple[PendingReload, ...] = ()
+    unloaded: tuple[PendingReload, ...] = ()  # its settings that a daemon had yet to read
 
     @property
     def overreach(self) -> list[str]:
+        """List the side effects that the fix is not allowed to have."""
         return [effect.text for effect in self.side_effects if effect.is_forbidden]
 
     @property
     def complaint(self) -> str:
-        """The first failure is the cause of the others. Vendor fixes grep absent files freely."""
+        """Return the line of the output that best explains a failure.
+
+        That is the first line with an error, since it causes the later ones. grep's errors are
+        skipped, because vendor fixes search files that need not exist.
+        """
         lines = self.output.splitlines() or [""]
         failures = (line for line in lines if _TROUBLE.search(line) and line[:5] != "grep:")
         return text.shorten(next(failures, lines[-1]).strip(), 60)
@@ -75,13 +84,13 @@ class ChangeEvidence:
     runs: Mapping[str, FixRun] = field(default_factory=dict)  # by rule
     dropped: tuple[str, ...] = ()  # rules whose fixes were removed again, as useless or too costly
     first_harm: str | None = None  # in a batch, the rule after whose fix a probe first failed
-    results: Mapping[str, Result] = field(default_factory=dict)  # FAIL too where not in force
-    enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # where the scanner passes
+    results: Mapping[str, Result] = field(default_factory=dict)  # FAIL also if not in force
+    enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # of rules that pass
     overridden: Mapping[str, str] = field(default_factory=dict)  # why a rule's fix is not in force
-    overreach: str | None = None  # why only a person may keep it
-    pending_reboot: tuple[str, ...] = ()
-    regressed: tuple[str, ...] = ()
-    conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of these
+    overreach: str | None = None  # why only a person may keep the change
+    pending_reboot: tuple[str, ...] = ()  # rules that will pass after a reboot
+    regressed: tuple[str, ...] = ()  # rules that passed before the change, and fail now
+    conflicts: tuple[str, ...] = ()  # regressed rules whose own fix once broke one of this change's
     fault: str | None = None  # harm that keeps the scanner or the probes from answering
     differences: Differences | None = None
     diffs: tuple[FileDiff, ...] = ()

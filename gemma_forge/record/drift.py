@@ -1,4 +1,4 @@
-"""Tell what has got worse on a host from what is only asked for anew."""
+"""Tell drift, where the host has got worse, from a requirement that is new or stricter."""
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.scap.content.rule_places import places_of, words_by_place
 
-BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)
+BAD = (Result.FAIL, Result.ERROR, Result.UNKNOWN)  # a rule that gets one of these has got worse
 _CLOSED = (Result.PASS, Result.NOT_APPLICABLE)
 
 Files = Mapping[str, RuleLines]
@@ -23,18 +23,18 @@ Files = Mapping[str, RuleLines]
 
 @dataclass(frozen=True)
 class Baseline:
-    """The host's last state before a scan."""
+    """The host as the previous scan saw it, which a new scan is compared with."""
 
     time: datetime
     results: Results
     facts: Mapping[str, RuleFacts]
     content_version: str
-    files: Files | None  # None in an older record
+    files: Files | None  # None if they were not recorded, or a run has written to them since
 
     def worsening(
         self, rule: RuleState, run_id: str, content_version: str, files: Files
     ) -> Worsening | None:
-        """`rule` has the new scan's result."""
+        """Say how a rule has got worse, if it has. `rule` already has the new scan's result."""
         was = self.results.get(rule.id, Result.NOT_SELECTED)
         if rule.result not in BAD or was in BAD:
             return None
@@ -48,13 +48,15 @@ class Baseline:
             return new if rule.result is Result.FAIL else None
         lines = () if self.files is None else changed_lines(rule.facts.demand, self.files, files)
         why = self._what_is_new(rule, was, content_version)
-        # New words of the content bring other lines into view, so then they prove nothing.
+        # If the rule's words have changed, the two scans recorded different lines, so a
+        # difference does not show that a file was edited.
         if why and self.facts.get(rule.id, rule.facts).demand.words != rule.facts.demand.words:
             lines = ()
-        is_moved = any(diff.lines or diff.old_access != diff.new_access for diff in lines)
-        return Worsening(run_id, self.time, was, None if is_moved else why, lines)
+        is_edited = any(diff.lines or diff.old_access != diff.new_access for diff in lines)
+        return Worsening(run_id, self.time, was, None if is_edited else why, lines)
 
     def _what_is_new(self, rule: RuleState, was: Result, content_version: str) -> str | None:
+        """Say what is asked of the rule now and was not at the previous scan, if anything."""
         old, new = self.facts.get(rule.id, RuleFacts()), rule.facts
         for name in sorted(old.values.keys() & new.values.keys()):
             if old.values[name] != new.values[name]:
@@ -75,16 +77,21 @@ class Baseline:
 
 
 def watched(facts: Iterable[RuleFacts]) -> dict[str, list[str]]:
-    """By place on the host, the words whose lines a scan brings back."""
+    """Map each path that these rules concern to the words whose lines a scan must record."""
     return words_by_place(one.demand for one in facts)
 
 
 def _in_force_terms(demand: RuleSpec) -> object:
+    """Return the parts of a rule's spec that decide whether its setting is in force."""
     return demand.wanted, demand.inputs, demand.placeholder
 
 
 def changed_lines(demand: RuleSpec, old: Files, new: Files) -> tuple[FileDiff, ...]:
-    """Those that name the rule's setting, or else those with any of its words."""
+    """Return diffs of the changed lines that concern a rule.
+
+    They are the lines that name the rule's setting or, if none has changed, those with any of the
+    rule's words.
+    """
     places = places_of(demand)
     moved = (p for p in {*old, *new} if p.startswith(places) and old.get(p) != new.get(p))
     pairs = {path: (old.get(path), new.get(path)) for path in sorted(moved)}
@@ -104,6 +111,8 @@ def _diffs(
     *,
     with_access: bool,
 ) -> Iterator[FileDiff]:
+    """Compare the old and new version of each file, by its lines with one of these words."""
+
     def own(path: str, file: RuleLines | None, *, is_private: bool) -> Sequence[str]:
         lines = file.lines if file else ()
         if is_private:
@@ -111,7 +120,7 @@ def _diffs(
         return [line for line in lines if not set(words_in(line)).isdisjoint(words)]
 
     for path, (old, new) in pairs.items():
-        # An older release recorded more of a private file, and a file may have become private.
+        # If either version is private, both are cut down, since the other may hold more lines.
         is_private = any(file and _is_private(path, file) for file in (old, new))
         before, after = (own(path, file, is_private=is_private) for file in (old, new))
         diff = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]

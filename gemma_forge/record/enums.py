@@ -1,14 +1,19 @@
-"""The fixed words of the record. The command line needs these alone to show its help."""
+"""The enums of the record.
+
+This module imports nothing else, so that the command line can show its help quickly.
+"""
 
 from enum import StrEnum
 
 
 class Actor(StrEnum):
+    """Who caused an event, or gave a verdict."""
+
     ARCHITECT = "architect"
     WORKER = "worker"
     AUDITOR = "auditor"
     POLICY = "policy"  # the fixed policy of --no-model
-    PERSON = "person"  # who answers --approve
+    PERSON = "person"  # the person who answers --approve
     INTERLOCK = "interlock"  # code, acting alone as a last resort
     HARNESS = "harness"  # scans and notes, which decide nothing
 
@@ -56,11 +61,13 @@ class Kind(StrEnum):
 
 
 class Mode(StrEnum):
+    """What kind of run it is."""
+
     AGENTS = "agents"
     NO_MODEL = "no-model"
     UNDO = "undo"
     DRIFT = "drift"
-    IMPORT = "import"  # of a scan that Ansible has made
+    IMPORT = "import"  # records a scan that the Ansible role has made
 
     @property
     def only_scans(self) -> bool:
@@ -72,6 +79,8 @@ class Mode(StrEnum):
 
 
 class Status(StrEnum):
+    """Whether a run is going on, and how it ended."""
+
     RUNNING = "running"
     CRASHED = "crashed"  # never stored: the run's process is gone, and it has no end
     COMPLETE = "complete"
@@ -80,7 +89,7 @@ class Status(StrEnum):
 
 
 class Ending(StrEnum):
-    """How an iteration ended. An iteration with several scripts has one for each."""
+    """How an iteration of the loop ended. One with several scripts has an ending for each."""
 
     KEPT = "kept"
     REVERTED = "reverted"

@@ -23,6 +23,8 @@ from gemma_forge.site.waivers import Waiver
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
+    """Something that happened in a run. `kind` is the name under which its type is stored."""
+
     kind: ClassVar[Kind]
     actor: Actor = Actor.HARNESS
     text: str = ""  # for people to read; no code looks inside it
@@ -43,7 +45,7 @@ class Recorded:
 
 @dataclass(frozen=True, kw_only=True)
 class OptionsGiven(Event):
-    """The first event of a run, and of each resumption."""
+    """A run has begun or was resumed, with these options. It is the first event of either."""
 
     kind = Kind.OPTIONS
     mode: Mode
@@ -57,7 +59,9 @@ class OptionsGiven(Event):
     approve: bool = False
     tries: int | None = None
     drifted: bool = False
-    planned: Mapping[str, str] = field(default_factory=dict)  # by rule, its script's digest
+    planned: Mapping[str, str] = field(
+        default_factory=dict
+    )  # a saved plan's script digests, by rule
 
     @property
     def scope(self) -> Scope:
@@ -66,16 +70,21 @@ class OptionsGiven(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class HostIdentified(Event):
-    """Which machine the run is on. `machines` tells clones apart by the fields after its name."""
+    """The run has found out which machine it is on.
+
+    Clones share a host id, so `storage.machines` tells them apart by the other fields.
+    """
 
     kind = Kind.HOST
     host_id: str  # a digest of its machine id and its board's UUID
     host_name: str
-    runs_on_host: Sequence[str] = ()  # whose changes the host's own store lists
+    runs_on_host: Sequence[str] = ()  # the runs whose changes the host's own store lists
     cards: Sequence[str] = ()  # digests of its network cards' hardware addresses
     boot: str = ""  # the kernel's id for this boot
     booted: datetime | None = None  # by the controller's clock
-    seen: datetime | None = None  # for a fetched scan, that is before its run
+    seen: datetime | None = (
+        None  # when the host was looked at; a fetched scan is older than its run
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,23 +96,31 @@ class Retired(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class WorkStarted(Event):
+    """The first scan is done, and the agents or the fixed policy begin."""
+
     kind = Kind.START
     models: Mapping[str, str]  # by role
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkStopped(Event):
+    """The Architect or the fixed policy has declared the work finished."""
+
     kind = Kind.STOP
 
 
 @dataclass(frozen=True, kw_only=True)
 class TimeSpent(Event):
+    """How long the run has spent on each activity."""
+
     kind = Kind.TIME
     seconds: Mapping[Activity, float]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunEnded(Event):
+    """The run has ended. This is stored in the run's row of the table `runs`."""
+
     kind = Kind.END
     status: Status
     error: str | None = None
@@ -112,13 +129,15 @@ class RunEnded(Event):
 
 @dataclass(frozen=True)
 class OpenRequirement:
+    """A requirement of the STIG that the host does not meet."""
+
     severity: str
     title: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Standing(Event):
-    """The host at a run's end, so that `status` need not read each host's whole history."""
+    """How the host stands at a run's end. It saves `status` from reading its whole history."""
 
     kind = Kind.STANDING
     scanned: datetime | None = None
@@ -131,6 +150,8 @@ class Standing(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Note(Event):
+    """A remark or a warning for people."""
+
     kind = Kind.NOTE
     warning: str | None = None  # the text without its label, if it is a warning
     change: int | None = None
@@ -141,7 +162,10 @@ class Note(Event):
 
 @dataclass(frozen=True)
 class RuleFacts:
-    """What the content says of a rule. From description to demand, only for the profile's."""
+    """What the content says of a rule.
+
+    The fields from `description` to `demand` are filled only for the rules of the profile.
+    """
 
     title: str = ""
     severity: str = "unknown"
@@ -151,17 +175,17 @@ class RuleFacts:
     values: Mapping[str, str] = field(default_factory=dict)
     files: tuple[str, ...] = ()  # that its description or its vendor fix names
     demand: RuleSpec = field(default_factory=RuleSpec)
-    rule_numbers: tuple[str, ...] = ()  # DISA's
+    rule_numbers: tuple[str, ...] = ()  # DISA's numbers for the rule
     check_digest: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Surveyed(Event):
-    """What the next scan is made with, and the fixes that the host's own store lists."""
+    """The setup and the rules of the next scan, and the fixes that the host's store lists."""
 
     kind = Kind.RULES
     rules: Mapping[str, RuleFacts]
-    other_runs: Mapping[str, Sequence[str]] | None = None  # rule ids, by run
+    other_runs: Mapping[str, Sequence[str]] | None = None  # by run, the rules fixed on the host
     host_name: str = ""
     boot: str = ""
     content: str = ""
@@ -169,24 +193,24 @@ class Surveyed(Event):
     profile: str = ""
     tailoring: str = ""  # in base64
     identity: str = ""  # a digest of all that it scans with, and of the site file
-    same_rules: bool = False  # as in the host's last such event, and so not stored again
+    same_rules: bool = False  # the rules are those of the last survey, so `rules` is left empty
 
 
 @dataclass(frozen=True, kw_only=True)
 class SiteRead(Event):
-    """With no file, only `tailoring` may be set."""
+    """The site file has been read. If there is none, only `tailoring` may be set."""
 
     kind = Kind.SITE
     path: str = ""
     facts: Mapping[str, str] = field(default_factory=dict)  # by key
-    origins: Mapping[str, str] = field(default_factory=dict)  # by value, if not the profile
+    origins: Mapping[str, str] = field(default_factory=dict)  # who set a value, if not the profile
     answers: Sequence[Answer] = ()
-    tailoring: str = ""  # what FORGE_TAILORING does
+    tailoring: str = ""  # a description of what FORGE_TAILORING changes
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvidenceCollected(Event):
-    """For the requirements that a person reviews: each command, with its output."""
+    """Commands were run for the requirements that a person reviews, and gave this output."""
 
     kind = Kind.EVIDENCE
     by_stig_id: Mapping[str, str]
@@ -194,6 +218,8 @@ class EvidenceCollected(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class WaiversRead(Event):
+    """The waiver file has been read. Both fields are by rule."""
+
     kind = Kind.WAIVERS
     rules: Mapping[str, Waiver]
     expired: Mapping[str, Waiver] = field(default_factory=dict)
@@ -201,6 +227,8 @@ class WaiversRead(Event):
 
 @dataclass(frozen=True)
 class BenchmarkScan:
+    """The results of DISA's benchmark, from a scan beside that of the profile."""
+
     results: Results
     name: str
     skips_platform: bool = False
@@ -208,20 +236,23 @@ class BenchmarkScan:
 
 @dataclass(frozen=True, kw_only=True)
 class Scanned(Event):
-    """A scan of the whole profile."""
+    """The whole profile has been scanned."""
 
     kind = Kind.SCAN
-    results: Results  # the scanner's own
-    arf: bool = False
+    results: Results  # the scanner's own, whether or not the settings are in force
+    arf: bool = False  # the scan's ARF file is saved beside the record
     enforcement: Mapping[str, Enforcement] = field(default_factory=dict)  # of rules that it passes
-    benchmark: BenchmarkScan | None = None  # `results` has those of its rules that count alone
+    # A rule of the benchmark is in `results` too if it counts as a finding of its own.
+    benchmark: BenchmarkScan | None = None
     files: Mapping[str, RuleLines | None] | None = None  # those that differ from the last scan's
-    made: datetime | None = None  # if that was before it was recorded
+    made: datetime | None = None  # when the scan was made, if that was before it was recorded
     assumed: tuple[str, ...] = ()  # rules whose results are those of the scan before
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probed(Event):
+    """The probes were asked outside a change, such as at a run's start or after a reboot."""
+
     kind = Kind.HEALTH
     probes: tuple[Probe, ...]
     units_down: tuple[str, ...] | None = None  # every failed unit, also those that were forgiven
@@ -229,28 +260,29 @@ class Probed(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Recalled(Event):
-    """What earlier runs have shown, and counts in this one."""
+    """What earlier runs found out, as far as it still holds in this one."""
 
     kind = Kind.MEMORY
-    failures: Mapping[str, Sequence[tuple[str, int]]] = field(default_factory=dict)  # changes' keys
-    given_up: Mapping[str, str] = field(default_factory=dict)  # with the reason
+    # By rule, the keys of the changes that failed for it.
+    failures: Mapping[str, Sequence[tuple[str, int]]] = field(default_factory=dict)
+    given_up: Mapping[str, str] = field(default_factory=dict)  # by rule, the reason
     pending_reboot: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ObstaclesFound(Event):
-    """By rule."""
+    """Reasons were found why some rules cannot be fixed. Each field is by rule."""
 
     kind = Kind.OBSTACLES
     blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix could lock us out
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
-    wants_key: Mapping[str, str] = field(default_factory=dict)  # of the site file
+    wants_key: Mapping[str, str] = field(default_factory=dict)  # the site file's key that it needs
 
 
 @dataclass(frozen=True, kw_only=True)
 class CopiesNamed(Event):
-    """A restore met what may be someone else's work."""
+    """A restore met what may be someone else's work, and saved a copy or left it in place."""
 
     kind = Kind.COPY
     copies: Sequence[Notice]
@@ -261,19 +293,27 @@ class CopiesNamed(Event):
 
 @dataclass(frozen=True)
 class Instructions:
+    """One role's system prompt, and where it was read from."""
+
     text: str
     source: str  # the file's path, or "default"
 
 
 @dataclass(frozen=True, kw_only=True)
 class InstructionsLoaded(Event):
+    """The instructions that each role is given in this run."""
+
     kind = Kind.INSTRUCTIONS
     roles: Mapping[str, Instructions]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelAsked(Event):
-    """Stored as the body alone. Bodies are most of a record, so they are read only on request."""
+    """A request was sent to a model.
+
+    The row's `data` is the request's body. Bodies make up most of a record, so they are left empty
+    here and read only by `StoredRun.request`.
+    """
 
     kind = Kind.MODEL_REQUEST
     body: Mapping[str, Any] = field(default_factory=dict)
@@ -281,6 +321,8 @@ class ModelAsked(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelReplied(Event):
+    """A model has answered. A request that is tried again has a reply for each try."""
+
     kind = Kind.MODEL_REPLY
     reasoning: str
     calls: Sequence[Mapping[str, Any]]  # each with its id, name and arguments
@@ -318,6 +360,8 @@ class ToolRefused(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Selected(Event):
+    """Rules were handed to the Worker, with a plan."""
+
     kind = Kind.SELECT
     rules: Sequence[str]
     plan: str
@@ -325,6 +369,8 @@ class Selected(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Deferred(Event):
+    """Rules were given up for this run."""
+
     kind = Kind.DEFER
     rules: Sequence[str]
     reason: str
@@ -332,13 +378,17 @@ class Deferred(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class PersonAnswered(Event):
+    """A person has answered a question of --approve."""
+
     kind = Kind.APPROVAL
-    change: int | None = None  # the one that a "no" ended
+    change: int | None = None  # the change that a "no" ended
     approved: Sequence[str] = ()  # rules; a "yes" lifts their refusals of earlier runs
 
 
 @dataclass(frozen=True, kw_only=True)
 class Applied(Event):
+    """A change's fixes are about to run."""
+
     kind = Kind.APPLY
     change: int | None = None
     script: Script | None = None
@@ -346,6 +396,8 @@ class Applied(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Checked(Event):
+    """The scanner and the probes were asked about an open change."""
+
     kind = Kind.CHECK
     change: int | None = None
 
@@ -361,13 +413,13 @@ class ChangeKept(Event):
 class ChangeReverted(Event):
     kind = Kind.REVERT
     change: int | None = None
-    changes: Sequence[int] = ()  # kept ones, after a reboot that failed
+    changes: Sequence[int] = ()  # kept changes that went after a failed reboot
     reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeSaved(Event):
-    """A change with its evidence and its state. The record keeps only the latest of each."""
+    """A new version of a change, with its evidence and state. The record keeps only the latest."""
 
     kind = Kind.CHANGE
     change: Change
@@ -375,18 +427,22 @@ class ChangeSaved(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Rebooting(Event):
+    """The run is about to reboot the host."""
+
     kind = Kind.REBOOT
 
 
 @dataclass(frozen=True, kw_only=True)
 class Booted(Event):
+    """The host is up, with this boot id."""
+
     kind = Kind.BOOT
     boot: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class HarmTraced(Event):
-    """These rules' kept fix did harm at the reboot, and was taken back alone."""
+    """After a failed reboot, these rules' fix was removed while the rest of its change stays."""
 
     kind = Kind.TRACED
     change: int
@@ -397,7 +453,7 @@ class HarmTraced(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Undone(Event):
-    """An `undo` took back the fixes that `run` had kept for these rules."""
+    """A person has undone the fixes that `run` had kept for these rules."""
 
     kind = Kind.UNDO
     run: str

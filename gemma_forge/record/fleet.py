@@ -1,4 +1,7 @@
-"""The hosts that `status` and the fleet's exports cover: all but the retired and the replaced."""
+"""List the record's hosts for `status` and the fleet's exports, and retire a host.
+
+A host is current unless a person has retired it or another machine has replaced it.
+"""
 
 import contextlib
 import sqlite3
@@ -22,6 +25,8 @@ _LISTED_HOSTS = 20
 
 @dataclass(frozen=True)
 class FleetHost:
+    """One host of the record, with all its runs."""
+
     name: str  # no other host of the record has it
     runs: Sequence[StoredRun]  # oldest first
     is_retired: bool
@@ -33,13 +38,13 @@ class FleetHost:
 
     @property
     def spellings(self) -> set[str]:
-        """Return the names that it has had in outputs, where they depend on the other hosts."""
+        """Return every name that outputs may have given it, depending on the other hosts."""
         place = _last_sighting(self.runs).place
         return {self.name, *_names_for(place)}
 
 
 def hosts(state_dir: Path) -> list[FleetHost]:
-    """Return every host of the record. The current ones have first claim on a name."""
+    """Return every host of the record. A current host's name is made unique among the current."""
     grouped = reading.by_host(reading.all_runs(state_dir))
     last = list(map(_last_sighting, grouped))
     retired_runs, replaced = reading.retired_runs(state_dir), _replaced(grouped)
@@ -133,7 +138,11 @@ def _replaced(grouped: Sequence[Sequence[StoredRun]]) -> set[int]:
 
 
 def _pairs_of_marks(place: RunOnHost) -> Iterator[tuple[str, str]]:
-    """Pair its name, its target and its cards. One alone proves nothing: each gets reused."""
+    """Yield the pairs that can be made of a host's name, its target and its network cards.
+
+    A machine replaces another only if they share such a pair, since one name, address or card alone
+    may simply have been reused.
+    """
     is_named = place.host_name.partition(".")[0] not in ("", "localhost")
     names = [f"name {place.host_name.lower()}"] if is_named else []
     targets = [f"target {place.target.rpartition('@')[2]}"]
@@ -149,6 +158,7 @@ def _names_for(place: RunOnHost) -> tuple[str, str, str]:
 
 
 def _distinct_names(places: Sequence[RunOnHost]) -> list[str]:
+    """Give each host the shortest of its names that no other host has."""
     choices = list(map(_names_for, places))
     taken = Counter(name for own in choices for name in own)
     return [

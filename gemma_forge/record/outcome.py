@@ -1,4 +1,4 @@
-"""The one place that decides a rule's outcome, and words its reason."""
+"""Decide each rule's outcome, and give the reason in words. No other module does that."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,18 +12,22 @@ from gemma_forge.record.rule import RuleState
 
 
 class Outcome(StrEnum):
+    """How a rule stands in the end, as reports and a run's JSON show it."""
+
     FIXED = "fixed"
     PENDING_REBOOT = "pending_reboot"
     REVERTED = "reverted"
     DEFERRED = "deferred"
     WAIVED = "waived"
     NOT_ATTEMPTED = "not_attempted"
-    UNDONE = "undone"  # until a run selects the rule again, so never in a run's JSON
+    UNDONE = "undone"  # only until a run selects the rule again, so no run's JSON has it
     UNCHECKED = "unchecked"  # the JSON has a key of its own for these
 
 
 @dataclass(frozen=True)
 class RuleVerdict:
+    """A rule's outcome, with the reason."""
+
     outcome: Outcome
     reason: str
     is_informed: bool = True  # False where the reason only says that nothing was tried
@@ -38,7 +42,7 @@ _LEFT_OUT = "the profile or the tailoring of the last scan leaves it out"
 
 
 def verdict_on(rule: RuleState) -> RuleVerdict:
-    """The latest scan overrules every earlier claim."""
+    """Decide the rule's outcome. Its latest result overrules every earlier claim."""
     selection = rule.selection
     if rule.result is Result.PASS and rule.remains_of:
         return RuleVerdict(Outcome.REVERTED, passes_by_remains(rule.remains_of))
@@ -55,7 +59,7 @@ def verdict_on(rule: RuleState) -> RuleVerdict:
     if (worse := rule.worsened) and rule.has_drifted and worse.awaits_a_run:
         since = f"{worse.since:%Y-%m-%d %H:%M} UTC"
         return RuleVerdict(
-            Outcome.NOT_ATTEMPTED, f"it has drifted since the scan of {since}", False
+            Outcome.NOT_ATTEMPTED, f"it has drifted since the scan of {since}", is_informed=False
         )
     if selection.pending_reboot:
         why = f": {rule.enforcement.reason}" if rule.enforcement else ""
@@ -95,11 +99,15 @@ def _why_it_is_open(rule: RuleState) -> RuleVerdict:
             return RuleVerdict(Outcome.REVERTED, failure)
         return RuleVerdict(Outcome.NOT_ATTEMPTED, failure)
     if rule.result is not Result.FAIL:
-        return RuleVerdict(Outcome.NOT_ATTEMPTED, f"the scanner now says {rule.result}", False)
+        return RuleVerdict(
+            Outcome.NOT_ATTEMPTED, f"the scanner now says {rule.result}", is_informed=False
+        )
     if rule.refusals:
         return RuleVerdict(Outcome.DEFERRED, rule.refusals[-1].verdict.reason)
     if earlier := selection.earlier:
-        return RuleVerdict(Outcome.NOT_ATTEMPTED, f"{earlier.reason} (run {earlier.run_id})", False)
+        return RuleVerdict(
+            Outcome.NOT_ATTEMPTED, f"{earlier.reason} (run {earlier.run_id})", is_informed=False
+        )
     return RuleVerdict(Outcome.NOT_ATTEMPTED, _why_it_was_not_tried(rule), is_informed=False)
 
 
@@ -116,7 +124,7 @@ def _why_it_was_not_tried(rule: RuleState) -> str:
 
 
 def last_failure(rule: RuleState) -> str | None:
-    """Why the latest try did not close the rule."""
+    """Say why the latest try did not close the rule, if there was a try."""
     if not (tries := rule.tries):
         return None
     last = tries[-1]
@@ -136,7 +144,10 @@ def last_failure(rule: RuleState) -> str | None:
 
 
 def known_cause(rule: RuleState) -> str | None:
-    """Why it is open, from knowledge and evidence alone. Harm counts for most."""
+    """Say why the rule is open, from known obstacles and evidence, and not a model's words.
+
+    Of several failures, one that did harm is named first.
+    """
     if harmful := [c for c in rule.tries if c.key in rule.harmful_at_boot]:
         return rule.obstacle or rule.undone[harmful[-1].key]
     failed = [change for change in reversed(rule.tries) if observed_failure(change, rule.id)]

@@ -1,4 +1,7 @@
-"""Read the record: runs that have ended, have crashed or are going on. Takes no write lock."""
+"""Read runs from the record, whether they have ended, crashed or are going on.
+
+Nothing here writes, or takes a write lock.
+"""
 
 import functools
 import json
@@ -30,7 +33,7 @@ _EVENTS = (
     f"iif(kind = '{Kind.MODEL_REQUEST}', '{{}}', data) FROM events WHERE {_OF_RUNS} AND id > ? "
     f"AND kind NOT IN ('{Kind.STANDING}', '{Kind.RETIRED}')"
 )
-_NOT_TALK = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
+_NO_TOOL_CALLS = f"kind NOT IN ('{Kind.TOOL_CALL}', '{Kind.TOOL_RESULT}')"
 # What a run's events say of its host, as a JSON object.
 _ABOUT_HOST = f"""coalesce(
     (SELECT data FROM events WHERE run_id = runs.id AND kind = '{Kind.HOST}' ORDER BY id DESC),
@@ -41,6 +44,8 @@ _RUNS = f"SELECT id, started, mode, status, target, summary, {_ABOUT_HOST} FROM 
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run's row in the record. Its events are read only when asked for."""
+
     state_dir: Path
     id: str
     started: datetime
@@ -51,7 +56,7 @@ class StoredRun:
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
-        """Empty until the run has ended."""
+        """Return what the run printed with --json. It is empty until the run has ended."""
         told = parse(self.state_dir, self._summary) if self._summary else {}
         return dict(legacy.screened_prose(told))
 
@@ -60,7 +65,7 @@ class StoredRun:
         return self.place.target
 
     def events(self, after: int = 0) -> list[Recorded]:
-        """The rows of the table `events`."""
+        """Return the run's events whose id is greater than `after`."""
         rows = query(self.state_dir, f"{_EVENTS} ORDER BY id", json.dumps([self.id]), after)
         return _decoded(self.state_dir, rows)
 
@@ -71,7 +76,7 @@ class StoredRun:
             return {number: Ending(state) for number, state in rows}
 
     def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
-        """Who was asked in that turn, and the body that was sent."""
+        """Return who was asked in that turn, and the body that was sent to the model."""
         statement = "SELECT id FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
         ids = query(self.state_dir, statement, self.id, Kind.MODEL_REQUEST)
         if not 1 <= turn <= len(ids):
@@ -87,7 +92,7 @@ class StoredRun:
 
 
 def all_runs(state_dir: Path) -> list[StoredRun]:
-    """Oldest first."""
+    """Return all runs of the record, oldest first."""
     runs = []
     rows = query(state_dir, f"{_RUNS} ORDER BY started, rowid")
     for run_id, started, mode, stored, target, summary, host in rows:
@@ -105,10 +110,7 @@ def all_runs(state_dir: Path) -> list[StoredRun]:
 
 
 def find(state_dir: Path, run_id: str | None) -> StoredRun:
-    """By default the latest that remediated, on the host that was last worked on or scanned.
-
-    That passes over an `undo`, imported scans, and a run that was refused at its start.
-    """
+    """Return the run with this id, or else the one that `latest` picks."""
     runs = all_runs(state_dir)
     if not runs:
         raise UsageError(
@@ -127,6 +129,11 @@ def find(state_dir: Path, run_id: str | None) -> StoredRun:
 
 
 def latest(runs: Sequence[StoredRun]) -> StoredRun:
+    """Pick the latest run that remediated, on the host that was last worked on or scanned.
+
+    That passes over an `undo`, imported scans, and a run that was refused at its start.
+    """
+
     def has_worked(run: StoredRun) -> bool:
         return run.mode.remediates and bool(not run.summary or run.summary.get("before"))
 
@@ -139,6 +146,7 @@ def latest(runs: Sequence[StoredRun]) -> StoredRun:
 
 
 def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
+    """Group the runs by the host that they were on."""
     if not runs:
         return []
     host_of, found = (
@@ -151,7 +159,7 @@ def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
 
 
 def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
-    """All events of the host that this run is on. The run itself need not be in the record."""
+    """Return all events of the host that a run is on. The run need not be in the record."""
     runs = all_runs(state_dir)
     places = {run.id: run.place for run in runs} | {place.run_id: place}
     host_of = legacy.host_of_each(state_dir, list(places.values()))
@@ -166,6 +174,7 @@ def state_of_machine(state_dir: Path, target: str, found: events.HostIdentified)
 
 
 def state_of_host(run: StoredRun) -> HostState:
+    """Return the state of the run's host after all its runs, later ones included."""
     return Replayer(events_of_host(run.state_dir, run.place)).state
 
 
@@ -196,7 +205,7 @@ def state_with_waivers(
 
 
 def state_after(runs: Sequence[StoredRun]) -> HostState:
-    """From all runs of one host."""
+    """Return a host's state, given all its runs."""
     return Replayer(_events_of(runs)).state
 
 
@@ -205,7 +214,7 @@ def all_hosts(state_dir: Path) -> list[HostState]:
 
 
 def standings(state_dir: Path, run_ids: Sequence[str]) -> dict[str, events.Standing]:
-    """By run, for those that have left one."""
+    """Return the `Standing` of each of these runs that has left one."""
     statement = f"SELECT run_id, data FROM events WHERE {_OF_RUNS} AND kind = ? ORDER BY id"
     rows = dict(query(state_dir, statement, json.dumps(run_ids), Kind.STANDING))
     with reporting_damage(state_dir):
@@ -215,7 +224,10 @@ def standings(state_dir: Path, run_ids: Sequence[str]) -> dict[str, events.Stand
 
 
 def last_events(state_dir: Path) -> dict[str, int]:
-    """By run, the id of its last event. A resumed run may end after one that began later."""
+    """Return the id of each run's last event.
+
+    These show the order in which runs ended: a resumed run may end after one that began later.
+    """
     last = "SELECT coalesce(max(id), 0) FROM events WHERE run_id = runs.id"
     return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
 
@@ -228,7 +240,7 @@ def retired_runs(state_dir: Path) -> set[str]:
 
 
 def has_kept_scripts(state_dir: Path) -> bool:
-    """Whether any run has kept a script of the Worker's."""
+    """Tell whether any run has kept a script of the Worker's."""
     is_script = "json_extract(data, '$.script') IS NOT NULL"
     return bool(query(state_dir, f"SELECT 1 FROM changes WHERE state = 'kept' AND {is_script}"))
 
@@ -245,11 +257,12 @@ def _decoded(state_dir: Path, rows: Sequence[Any]) -> list[Recorded]:
 
 
 def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
+    """Return these runs' events in the order in which they happened, without tool calls."""
     if not runs:
         return []
     state_dir, ids = runs[0].state_dir, json.dumps([run.id for run in runs])
     rows, changes = defaultdict(list), defaultdict(list)
-    for one in _decoded(state_dir, query(state_dir, f"{_EVENTS} AND {_NOT_TALK}", ids, 0)):
+    for one in _decoded(state_dir, query(state_dir, f"{_EVENTS} AND {_NO_TOOL_CALLS}", ids, 0)):
         rows[one.run_id].append(one)
     statement = f"SELECT run_id, data FROM changes WHERE {_OF_RUNS} ORDER BY number"
     with reporting_damage(state_dir):
@@ -266,7 +279,10 @@ def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
 def _whole_run(
     run: StoredRun, rows: Sequence[Recorded], changes: Sequence[Change]
 ) -> Iterator[Recorded]:
-    """Its events, with its changes and its end where they happened."""
+    """Yield a run's events, with its changes and its end inserted where they happened.
+
+    Those two are stored in the tables `changes` and `runs`, and not among the events.
+    """
     if not rows:
         return
     if not isinstance(rows[0].event, events.OptionsGiven):
@@ -288,7 +304,7 @@ def _whole_run(
 
 
 def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int, list[Change]]:
-    """By event id: the changes that got their verdict just before that event."""
+    """Map an event's id to the changes that got their verdict just before that event."""
     told: dict[int, int] = {}
     judged: dict[int, int] = {}
     for row in rows:

@@ -1,4 +1,4 @@
-"""What the events say of one rule on one host. Only `state` changes it."""
+"""What the record knows of one rule on one host. Only `replay` modifies it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,67 +16,71 @@ from gemma_forge.site.waivers import Waiver
 
 @dataclass(frozen=True)
 class ClosedBy:
-    """The fix that made a rule pass which had no fix of its own."""
+    """Another rule's fix that made a rule pass which had no fix of its own."""
 
     change: Change
-    rule_ids: Sequence[str]  # of the fix; of several, where it could be any of them
+    rule_ids: Sequence[str]  # one rule for each fix that may have done it
 
 
 @dataclass(frozen=True)
 class EarlierReason:
+    """Why an earlier run left a rule open."""
+
     run_id: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Worsening:
-    """A scan has found the rule worse than the host's last state had it."""
+    """A scan has found the rule worse than it was at the previous one."""
 
-    run_id: str  # of that scan
-    since: datetime  # the scan before it
+    run_id: str  # the run of that scan
+    since: datetime  # the time of the previous scan
     was: Result
-    new_requirement: str | None  # why the host is not to blame; None means drift
-    lines: Sequence[FileDiff] = ()
-    awaits_a_run: bool = True  # none has selected the rule since
+    new_requirement: str | None  # what is newly asked of the host; None means drift
+    lines: Sequence[FileDiff] = ()  # the changed lines that concern the rule
+    awaits_a_run: bool = True  # no run has selected the rule since
 
 
 @dataclass
 class Selection:
     """What happened to a rule in the latest run that selected it."""
 
-    run_id: str = ""  # empty if no run has
+    run_id: str = ""  # empty if no run has selected the rule
     earlier: EarlierReason | None = None  # why the runs before left it open
-    was_finding: bool = False
+    was_finding: bool = False  # it has failed during that run
     recalled: Sequence[Key] = ()  # failures of earlier runs that still count
-    deferred: str | None = None
+    deferred: str | None = None  # why the run gave it up
     pending_reboot: bool = False
     just_undone: str | None = None  # why its fix is gone, until a run takes the rule up again
     broken_by: list[Change] = field(default_factory=list)  # later changes that undid its fix
-    blocked: str | None = None
-    lacks: str | None = None
-    needs_person: str | None = None
-    wants_key: str | None = None  # of the site file
+    blocked: str | None = None  # why its fix may not be tried
+    lacks: str | None = None  # a rule that it builds on, and that stays open
+    needs_person: str | None = None  # why no script can close it
+    wants_key: str | None = None  # the key that it needs in the site file
 
 
 @dataclass
 class RuleState:
+    """One rule's result on the host, and its history over all runs."""
+
     id: str
     facts: RuleFacts = field(default_factory=RuleFacts)
-    result: Result = Result.NOT_SELECTED  # FAIL too while its setting is not in force
+    result: Result = Result.NOT_SELECTED  # FAIL also while its setting is not in force
     enforcement: Enforcement | None = None  # if the scanner passes it, and a reader can tell
     failed_at_first: bool = False  # in the host's first scan
     has_failed: bool = False  # in any scan
     changes: dict[Key, Change] = field(default_factory=dict)  # of all runs, oldest first
-    undone: dict[Key, str] = field(default_factory=dict)  # kept, and gone since; with the reason
-    undone_by_a_person: set[Key] = field(default_factory=set)  # those that `undo` took back
-    harmful_at_boot: dict[Key, str] = field(default_factory=dict)  # those gone for that; the fault
-    lifted: set[Key] = field(default_factory=set)  # refusals that a person has taken back
+    undone: dict[Key, str] = field(default_factory=dict)  # why each kept fix is gone
+    undone_by_a_person: set[Key] = field(default_factory=set)  # of those, the ones of `undo`
+    harmful_at_boot: dict[Key, str] = field(default_factory=dict)  # how each broke a reboot
+    lifted: set[Key] = field(default_factory=set)  # refusals that a later approval has ended
     fixed_by: Change | None = None  # its own kept fix, until the rule fails again
     closed_by: ClosedBy | None = None
-    remains_of: Change | None = None  # not kept, yet what is left of it may make the rule pass
+    remains_of: Change | None = None  # not kept, but what is left of it may make the rule pass
     waiver: Waiver | None = None
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
-    worsened: Worsening | None = None  # until it passes again
+    worsened: Worsening | None = None  # set until it passes again
     selection: Selection = field(default_factory=Selection)
 
     @property
@@ -89,15 +93,17 @@ class RuleState:
 
     @property
     def not_in_force(self) -> str | None:
+        """Say why the setting is not in force although the scanner passes it, if that is so."""
         return why_not_in_force(self.enforcement)
 
     @property
     def evidence(self) -> str | None:
+        """Say what supports the claim that the rule passes. None if it does not pass."""
         return basis(self.enforcement) if self.result is Result.PASS else None
 
     @property
     def side_effects(self) -> list[str]:
-        """Of its kept fix."""
+        """List the side effects of the rule's kept fix."""
         run = (kept := self.kept_by) and kept.run_for(self.id)
         return [effect.text for effect in run.side_effects] if run else []
 
@@ -107,19 +113,19 @@ class RuleState:
 
     @property
     def attempts(self) -> list[Change]:
-        """The changes of the latest run that selected it, once they have their verdict."""
+        """List the rule's judged changes in the latest run that selected it."""
         run_id = self.selection.run_id
         return [c for c in self.changes.values() if c.run_id == run_id and c.state != State.OPEN]
 
     @property
     def tries(self) -> list[Change]:
-        """The recalled failures, and then the attempts."""
+        """List the failed changes of earlier runs that still count, and then the `attempts`."""
         recalled = [self.changes[key] for key in self.selection.recalled if key in self.changes]
         return [*recalled, *self.attempts]
 
     @property
     def kept_by(self) -> Change | None:
-        """The latest change with a fix for it that the host still has."""
+        """Return the latest change whose fix for the rule is still on the host."""
         return next((c for c in reversed(self.changes.values()) if self.has_fix_in(c)), None)
 
     def has_fix_in(self, change: Change) -> bool:
@@ -127,12 +133,12 @@ class RuleState:
 
     @property
     def refusals(self) -> list[Change]:
-        """The fixes that a person has declined."""
+        """List the changes that a person has declined, unless a later "yes" has lifted that."""
         return [c for c in self.changes.values() if c.was_declined and c.key not in self.lifted]
 
     @property
     def obstacle(self) -> str | None:
-        """Why no script is likely to help."""
+        """Say why no script is likely to help, if a reason is known."""
         selection = self.selection
         lack = selection.lacks and f"needs {selection.lacks}, which stays open"
         declined = [c for c in self.refusals if c.run_id == selection.run_id and not c.script]
@@ -148,6 +154,6 @@ class RuleState:
 
     @property
     def touched(self) -> tuple[str, ...]:
-        """The files that its kept fix wrote."""
+        """List the files that the rule's kept fix wrote."""
         run = (kept := self.kept_by) and kept.run_for(self.id)
         return run.touched if run else ()

@@ -1,4 +1,4 @@
-"""What the events say of one run. Only `state` changes it."""
+"""What the record knows of one run. Only `replay` modifies it."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,19 +15,21 @@ from gemma_forge.record.outcome import Outcome
 
 @dataclass(frozen=True)
 class Findings:
+    """How many rules fail: on the whole host, and among those that the run has selected."""
+
     on_host: int
     selected: int
 
 
 @dataclass(frozen=True)
 class ScanSetup:
-    """What a run scans with."""
+    """The content, profile and tailoring that a run scans with."""
 
     content: str = ""
     content_version: str = ""
     profile: str = ""
     tailoring: str = ""  # in base64
-    identity: str = ""
+    identity: str = ""  # a digest of all this, and of the site file
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,14 @@ class Moment:
 
     seconds: float
     findings: int
-    revert: str | None = None  # the event's text, if it is one of these
-    reboot: str | None = None
+    revert: str | None = None  # the event's text, if the point is a revert
+    reboot: str | None = None  # the same for a reboot
 
 
 @dataclass
 class RunState:
+    """One run: its options, results and changes, and what it has cost."""
+
     id: str
     started: datetime
     options: OptionsGiven
@@ -57,7 +61,7 @@ class RunState:
     before: Findings | None = None
     after: Findings | None = None
     changes: dict[int, Change] = field(default_factory=dict)
-    deferred: dict[str, str] = field(default_factory=dict)
+    deferred: dict[str, str] = field(default_factory=dict)  # by rule, the reason
     stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # of its findings, at its end
     has_arf: bool = False
@@ -70,9 +74,9 @@ class RunState:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     clock: float = 0.0  # seconds, without the pauses before it was resumed
-    reported_seconds: float | None = None  # without its set-up, once it has ended
+    reported_seconds: float | None = None  # as its summary says, which leaves out its set-up
     phases: Counter[Activity] = field(default_factory=Counter)
-    course: list[Moment] = field(default_factory=list)
+    course: list[Moment] = field(default_factory=list)  # the curve of findings over time
 
     @property
     def is_undo(self) -> bool:
@@ -80,7 +84,7 @@ class RunState:
 
     @property
     def was_refused(self) -> bool:
-        """It failed before its first scan."""
+        """Tell whether the run failed before its first scan."""
         return self.status is Status.FAILED and not self.first_results
 
     @property
@@ -94,8 +98,10 @@ class RunState:
 
     @property
     def settled_changes(self) -> list[Change]:
+        """List the changes that have their verdict."""
         return [change for change in self.changes.values() if change.state is not State.OPEN]
 
     @property
     def last_findings(self) -> set[str]:
+        """Return the rules that failed in the run's last scan."""
         return {rule_id for rule_id, result in self.last_results.items() if result is Result.FAIL}

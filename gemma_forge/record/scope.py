@@ -1,4 +1,4 @@
-"""Which rules a run may fix. Its results cover the whole profile whatever this says."""
+"""Select the rules that a run may fix. Its scans cover the whole profile whatever is selected."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from gemma_forge.scap.content.rules import Rule
 
 @dataclass(frozen=True)
 class Scope:
+    """The flags that narrow a run. With none, it may fix every rule of the profile."""
+
     rules: Sequence[str] = ()
     stig_ids: Sequence[str] = ()
     severities: Sequence[str] = ()
@@ -21,6 +23,7 @@ class Scope:
         return not any(vars(self).values())
 
     def holds(self, rule_id: str, stig_ids: Sequence[str], severity: str) -> bool:
+        """Tell whether the flags select this rule. The caller applies `drifted`."""
         named = matches(rule_id, self.rules) or any(matches(i, self.stig_ids) for i in stig_ids)
         return (
             (named or not (self.rules or self.stig_ids))
@@ -29,13 +32,17 @@ class Scope:
         )
 
     def resuming(self, earlier: "Scope") -> "Scope":
-        """Flags that are given again replace the earlier ones. Exclusions add up."""
+        """Return the scope of a resumed run.
+
+        Flags that are given again replace the earlier ones, except that exclusions add up.
+        """
         named = self if self.rules or self.stig_ids else earlier
         excluded = tuple(dict.fromkeys((*earlier.excluded, *self.excluded)))
         severities, drifted = self.severities or earlier.severities, self.drifted or earlier.drifted
         return Scope(named.rules, named.stig_ids, severities, excluded, drifted)
 
     def check(self, profile: Collection[Rule]) -> None:
+        """Raise UsageError if a STIG ID or an exclusion matches nothing, or no rule is left."""
         stig_ids = [stig_id for rule in profile for stig_id in rule.stig_ids]
         check_names("--stig-id", self.stig_ids, stig_ids)
         check_names("--exclude", self.excluded, [*(rule.id for rule in profile), *stig_ids])
@@ -46,10 +53,13 @@ class Scope:
         flags = ("--rule", "--stig-id", "--severity", "--exclude")
         given = zip(flags, (self.rules, self.stig_ids, self.severities, self.excluded), strict=True)
         said = [f"{flag} {value}" for flag, values in given for value in values]
-        return " ".join([*said, *["--drifted"] * self.drifted])
+        if self.drifted:
+            said.append("--drifted")
+        return " ".join(said)
 
 
 def check_names(flag: str, patterns: Sequence[str], known: Collection[str]) -> None:
+    """Raise UsageError if one of a flag's patterns matches none of the known names."""
     for pattern in patterns:
         if not any(matches(name, [pattern]) for name in known):
             raise UsageError(

@@ -31,7 +31,9 @@ ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (
 
 
 def arf_path(state_dir: Path, run_id: str, *, of_benchmark: bool = False) -> Path:
-    return state_dir / f"{run_id}{'.benchmark' * of_benchmark}.arf.xml.gz"
+    """Return where the ARF file of a run's last scan is saved."""
+    stem = f"{run_id}.benchmark" if of_benchmark else run_id
+    return state_dir / f"{stem}.arf.xml.gz"
 
 
 def _spelled(time: datetime) -> str:
@@ -45,10 +47,11 @@ def row_of(run_id: str, time: datetime, event: Event) -> tuple[str, ...]:
 
 
 class Record:
-    """Every write is committed at once, so a crash loses nothing that had happened.
+    """Writes one run's events, and applies each to the host's `state`.
 
-    Events before `begin` only reach the listener, since a run that is to be resumed may be alive.
-    A dry run has a state like any other, and writes nothing.
+    Every write is committed at once, so a crash loses nothing that had happened. Events before
+    `begin` only reach the listener, since the run that is to be resumed may still be alive. A dry
+    run has a state like any other, and writes nothing.
     """
 
     def __init__(
@@ -68,7 +71,7 @@ class Record:
         self._is_dry = dry
         self._log = structlog.get_logger(run=self.run_id)
         if not is_checked:
-            database.check(state_dir)  # a write would spread the damage
+            database.check(state_dir)  # writing to a damaged file would spread the damage
         self._database = database.open_for_writing(state_dir)
         self._life = contextlib.ExitStack()
         self._spent: dict[Activity, float] = defaultdict(float)
@@ -86,6 +89,7 @@ class Record:
         return self.state.runs[self.run_id]
 
     def begin(self, options: events.OptionsGiven) -> None:
+        """Start the run, or resume it. It counts as alive until `close`."""
         if not self._is_dry:
             self._life.enter_context(liveness.held(self.state_dir, self.run_id))
         # An older release would misread this run's rows, so it must now refuse the file.
@@ -98,7 +102,7 @@ class Record:
         self.add(options)
 
     def identify(self, host: events.HostIdentified) -> None:
-        """From now on, the state holds all runs on that host."""
+        """Record which host the run is on, and load all of that host's runs into the state."""
         self.add(host)
         self._place = codec.place_from(self.run_id, self.run.options.target, codec.data_of(host))
         unwritten = (self.run.options, host) if self._is_dry else ()
@@ -116,12 +120,13 @@ class Record:
             )
 
     def add(self, event: Event) -> None:
+        """Store an event, apply it to the state, and pass it to the listener."""
         event, findings = replace(event, text=printable(event.text)), None
         if self.has_begun or isinstance(event, events.OptionsGiven):
             recorded = Recorded(0, self.run_id, datetime.now(UTC), event)
             if isinstance(event, events.ChangeSaved) and event.change.run_id != self.run_id:
                 self._store(recorded)
-                self._read_state()  # its verdict belongs where its own run ended
+                self._read_state()  # replay all, so that the verdict falls within its own run
             else:
                 self._replayer.apply(recorded)
                 self._store(recorded)
@@ -140,14 +145,14 @@ class Record:
         self.add(events.warning(printable(text)))
 
     def keep_arf(self, arf: bytes, *, of_benchmark: bool = False) -> None:
-        """Only the latest scan's."""
+        """Save a scan's ARF file, in place of the one of the run's previous scan."""
         path = arf_path(self.state_dir, self.run_id, of_benchmark=of_benchmark)
         with self._writing():
             if not self._is_dry:
                 replace_file(path, gzip.compress(arf, 3))
 
     def drop_older_arfs(self) -> None:
-        """Of the host's earlier runs that only scanned, since a timer makes one every day."""
+        """Delete the ARF files of the host's earlier scan-only runs. A timer adds one a day."""
         for run in self.state.runs.values():
             if run.options.mode.only_scans and run.id != self.run_id:
                 for kind in (False, True):
@@ -159,6 +164,7 @@ class Record:
 
     @contextlib.contextmanager
     def timed(self, activity: Activity) -> Iterator[None]:
+        """Count the time inside the `with` block towards this activity."""
         began = time.monotonic()
         try:
             yield
@@ -166,6 +172,7 @@ class Record:
             self.spend(activity, time.monotonic() - began)
 
     def end(self, ended: events.RunEnded, summary: object) -> None:
+        """Store how the run ended, with the summary that --json prints, and close the record."""
         if self.has_begun:
             if self._spent:
                 self.add(events.TimeSpent(seconds={p: round(s, 1) for p, s in self._spent.items()}))

@@ -1,4 +1,4 @@
-"""Tell which runs were on the same host, also where a run did not record all that tells."""
+"""Tell which runs were on the same host, including runs that recorded too little about it."""
 
 import json
 from collections import defaultdict

@@ -48,7 +48,7 @@ def _with_setup(rows: Sequence[Recorded]) -> list[Recorded]:
         event = row.event
         if isinstance(event, _StartWithSetup):
             start = event
-        elif isinstance(event, events.OptionsGiven):  # what comes before is an earlier sitting
+        elif isinstance(event, events.OptionsGiven):  # earlier rows are from before a resumption
             start = _StartWithSetup(models={})
         elif isinstance(event, events.Surveyed):
             event = replace(

@@ -7,11 +7,12 @@ from gemma_forge.record.change import Change
 from gemma_forge.record.rule import ClosedBy, RuleState
 
 _SHORTEST_WORD = 3
-_LEAST_LIKENESS = (False, 2)  # where the fixes are of several changes
+# If the fixes are of several changes, none is named unless it has at least this score.
+_LEAST_LIKENESS = (False, 2)
 
 
 def find(rule: RuleState, fixes: Sequence[tuple[Change, KeptFix]]) -> ClosedBy | None:
-    """The rule failed before these fixes, and passes after them.
+    """Pick the fix that most likely closed a rule, which failed before these and passes now.
 
     The likeliest fix wrote a file that the rule names, and has most words of the rule's id in its
     lines. Fixes that are equally likely are all named.
@@ -26,6 +27,7 @@ def find(rule: RuleState, fixes: Sequence[tuple[Change, KeptFix]]) -> ClosedBy |
 
 
 def _likeness(rule: RuleState, change: Change, fix_of: str) -> tuple[bool, int]:
+    """Score a fix: whether it wrote one of the rule's files, and how many words it shares."""
     run = change.run_for(fix_of)
     assert run
     wrote_its_file = any(path.startswith(rule.facts.files) for path in run.touched)

@@ -1,4 +1,4 @@
-"""Between typed events and the cells of the record."""
+"""Convert events and changes to and from the JSON cells of the record."""
 
 import functools
 import json
@@ -23,6 +23,7 @@ def to_json(value: object) -> str:
 
 
 def data_of(event: Event) -> dict[str, Any]:
+    """Return what the column `data` holds of an event."""
     if isinstance(event, events.ModelAsked):
         return dict(event.body)
     return {
@@ -31,7 +32,7 @@ def data_of(event: Event) -> dict[str, Any]:
 
 
 def event_from(actor: str, kind: str, said: str, data: dict[str, Any]) -> Event:
-    """Raises ValueError for a row that is no event."""
+    """Read an event from its cells. Raises ValueError if they do not hold one."""
     cells = {"actor": actor, "text": named_secrets.hide_in_prose(said)}
     adapter = _adapter(legacy.older_event_type(Kind(kind), data) or _TYPES[Kind(kind)])
     event: Event = adapter.validate_python(legacy.screened_prose(data) | cells)
@@ -39,20 +40,20 @@ def event_from(actor: str, kind: str, said: str, data: dict[str, Any]) -> Event:
 
 
 def place_from(run_id: str, target: str, data: dict[str, Any]) -> RunOnHost:
-    """Read what a run has seen of its host. Raises ValueError for a row that is none."""
+    """Read what a run has seen of its host. Raises ValueError if the data is malformed."""
     cells = {"run_id": run_id, "target": target}
     place: RunOnHost = _adapter(RunOnHost).validate_python(data | cells)
     return place
 
 
 def standing_from(data: dict[str, Any]) -> events.Standing:
-    """Raises ValueError for a row that is none."""
+    """Read an event `standing`. Raises ValueError if the data is malformed."""
     standing: events.Standing = _adapter(events.Standing).validate_python(data)
     return standing
 
 
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
-    """Raises ValueError for a row that is no change."""
+    """Read a change of any format. Raises ValueError if the data is malformed."""
     row = legacy.screened_prose(legacy.upgraded_change(data)) | {"run_id": run_id}
     return legacy.screened_change(_adapter(Change).validate_python(row))
 

@@ -17,7 +17,7 @@ from gemma_forge.errors import UsageError
 FORMAT = 2
 FILE_NAME = "runs.sqlite"
 BUSY_SECONDS = 30
-# These speak of the file's surroundings. Every other error of SQLite's speaks of its content.
+# These errors are about permissions, locks or the disk. Any other means that the file is damaged.
 _NO_DAMAGE = (
     *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR),
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_FULL),
@@ -31,6 +31,8 @@ _DOUBTFUL_JSON = (
 
 @dataclass(frozen=True)
 class _Files:
+    """What is on disk of the record. That decides how it can be read."""
+
     size: int = 0
     modified: int = 0
     has_log: bool = False  # runs.sqlite-wal, with the newest writes
@@ -38,6 +40,8 @@ class _Files:
 
 
 class DamagedRecordError(UsageError):
+    """The record's file, or one of its rows, cannot be understood."""
+
     def __init__(self, fault: object, state_dir: Path = Path("$FORGE_STATE_DIR")) -> None:
         said = text.shorten(" ".join(str(fault).split()), 60)
         super().__init__(
@@ -50,7 +54,7 @@ class DamagedRecordError(UsageError):
 
 @contextlib.contextmanager
 def reporting_damage(state_dir: Path) -> Iterator[None]:
-    """Around code that reads the file or decodes its rows, where a cell may hold anything."""
+    """Turn errors from reading the file or decoding its rows into DamagedRecordError."""
     try:
         yield
     except (sqlite3.DatabaseError, ValueError, TypeError) as error:
@@ -60,7 +64,11 @@ def reporting_damage(state_dir: Path) -> Iterator[None]:
 
 
 def parse(state_dir: Path, cell: str) -> dict[str, Any]:
-    """Not with pydantic's parser, which refuses the spelling of a name that is not UTF-8."""
+    """Decode a cell that holds a JSON object.
+
+    This uses Python's parser, since pydantic's refuses the lone surrogates that stand for the bytes
+    of a file name that is not UTF-8.
+    """
     with contextlib.suppress(ValueError, TypeError):
         if isinstance(found := json.loads(cell), dict):
             return found
@@ -68,7 +76,10 @@ def parse(state_dir: Path, cell: str) -> dict[str, Any]:
 
 
 def query(state_dir: Path, statement: str, *values: object) -> list[Any]:
-    """Creates no file and takes no write lock. A record that does not exist has no rows."""
+    """Run a SELECT, without creating a file or taking a write lock.
+
+    A record that does not exist has no rows.
+    """
     path = state_dir / FILE_NAME
     try:
         with reporting_damage(state_dir):
@@ -100,9 +111,15 @@ def _look_at(path: Path) -> _Files:
 
 
 def _read(path: Path, files: _Files, statement: str, values: Sequence[object]) -> list[Any]:
-    """With `mode=ro` alone, SQLite creates its log and index, or fails where it cannot."""
+    """Open the file in the one way that suits its state, and run the statement.
+
+    No single way opens every record without writing to its folder. With `mode=ro` alone, SQLite
+    creates the log and its index, and fails in a read-only folder. `immutable` would miss the
+    writes that are still in the log, and `readonly_shm` fails unless the index exists. A copy
+    always works, but would cost the whole file for each query.
+    """
     if not files.size:
-        if files.has_log:  # which SQLite would delete
+        if files.has_log:  # SQLite would delete the log, and with it the last writes
             raise DamagedRecordError("the file is empty", path.parent)
         return []
     if not files.has_log:
@@ -112,8 +129,9 @@ def _read(path: Path, files: _Files, statement: str, values: Sequence[object]) -
             return _select(path, "readonly_shm=1", statement, values)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
-                raise  # and else a run that is starting has yet to build the index
-    with tempfile.TemporaryDirectory() as aside:  # where SQLite may build the index again
+                raise
+            # A run that is just starting has yet to build the index.
+    with tempfile.TemporaryDirectory() as aside:  # here SQLite may build the index
         for suffix in ("", "-wal"):
             shutil.copyfile(f"{path.resolve()}{suffix}", Path(aside, FILE_NAME + suffix))
         return _select(Path(aside, FILE_NAME), "", statement, values)
@@ -132,22 +150,24 @@ def _select(path: Path, option: str, statement: str, values: Sequence[object]) -
 
 
 def check(state_dir: Path) -> None:
-    """Reads the whole record, and raises if any of it is damaged."""
+    """Read the whole record, and raise DamagedRecordError if any of it is damaged."""
     for (verdict,) in query(state_dir, "PRAGMA quick_check(1)"):
         if verdict != "ok":
             raise DamagedRecordError(verdict.splitlines()[-1], state_dir)
     for (cell,) in query(state_dir, _DOUBTFUL_JSON):
-        parse(state_dir, cell)  # Python also takes the NaN that a model may have sent
+        parse(state_dir, cell)  # unlike SQLite, Python accepts a NaN that a model has sent
 
 
 def open_for_writing(state_dir: Path) -> sqlite3.Connection:
+    """Open the record, and create its folder, file and tables if they are missing."""
     path = state_dir / FILE_NAME
     try:
         state_dir.mkdir(0o700, parents=True, exist_ok=True)
         path.touch(0o600)
         database = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
         database.execute("PRAGMA journal_mode = WAL")
-        if not database.execute("PRAGMA user_version").fetchone()[0]:  # it takes the lock
+        # The script takes the write lock, so it runs only for a new file.
+        if not database.execute("PRAGMA user_version").fetchone()[0]:
             database.executescript((resources.files(__package__) / "schema.sql").read_text())
     except (OSError, sqlite3.Error) as error:
         raise UsageError(

@@ -1,4 +1,7 @@
-"""Tell a run that is going on from one that crashed: the kernel frees a dead process's lock."""
+"""Tell a run that is going on from one that crashed.
+
+A run holds a lock on a file of its own, and the kernel frees the lock when the process dies.
+"""
 
 import contextlib
 import fcntl
@@ -12,6 +15,7 @@ def _path(state_dir: Path, run_id: str) -> Path:
 
 @contextlib.contextmanager
 def held(state_dir: Path, run_id: str) -> Iterator[None]:
+    """Mark the run as alive inside the `with` block."""
     path = _path(state_dir, run_id)
     with path.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_SH)

@@ -11,7 +11,7 @@ class RunOnHost:
 
     run_id: str
     target: str
-    host_id: str = ""  # empty if it never reached the host, or is of the first release
+    host_id: str = ""  # empty if the run did not identify its host
     host_name: str = ""
     runs_on_host: Sequence[str] = ()
     cards: Sequence[str] = ()
@@ -22,6 +22,8 @@ class RunOnHost:
 
 @dataclass
 class _Machine:
+    """The runs that were found to be on one machine, and what they saw of it."""
+
     runs: list[RunOnHost] = field(default_factory=list)
     targets: set[str] = field(default_factory=set)
     boots: set[str] = field(default_factory=set)
@@ -35,7 +37,11 @@ class _Machine:
             self.boots.add(run.boot)
 
     def likeness(self, run: RunOnHost) -> int:
-        """Count the marks that agree. A name alone is weak, since clones often keep it."""
+        """Count how many of the run's target, boot id and host name this machine has had.
+
+        Clones often keep the name, so it does not count alone if this machine was in another boot
+        at the time.
+        """
         marks = (run.target in self.targets) + (run.boot in self.boots)
         if run.host_name in self.names and (marks or not self._was_up_beside(run)):
             marks += 1
@@ -51,8 +57,8 @@ class _Machine:
 def told_apart(runs: Sequence[RunOnHost]) -> list[list[RunOnHost]]:
     """Group runs that saw one host id by machine. `runs` are oldest first.
 
-    Runs are on one machine if they share a network card. A run that knows of no card, as those of
-    older releases, joins the machine that has most of its target, its boot and its name.
+    Runs are on one machine if they share a network card. A run that recorded no card joins the
+    machine that has most of its target, its boot id and its name.
     """
     machines: list[_Machine] = []
     by_card: dict[str, _Machine] = {}

@@ -1,4 +1,4 @@
-"""A rule that could lock the automation account out is refused until another way in is proved."""
+"""Block a rule that could lock gemma-forge's own account out, until another way in is proved."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,10 @@ _MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"
 
 
 async def try_password(host: Host, warn: Callable[[str], None]) -> None:
-    """While NOPASSWD is still there to fall back on."""
+    """Test the account's sudo password, and warn if it fails.
+
+    This is done before any fix, while a NOPASSWD rule is still there to fall back on.
+    """
     if host.account.password_has_worked:
         return
     try:
@@ -26,6 +29,7 @@ async def try_password(host: Host, warn: Callable[[str], None]) -> None:
 
 
 async def unproved(worklist: Worklist, host: Host) -> events.ObstaclesFound:
+    """Block the selected rules whose proof of another way in is missing."""
     blocked = {}
     for entry in worklist.order.access:
         for task in (task for task in worklist.selected() if entry.names(task.rule.id)):

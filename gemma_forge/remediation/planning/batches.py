@@ -9,11 +9,14 @@ from gemma_forge.record.change import Change
 
 @dataclass(frozen=True)
 class Batches:
-    parts: Mapping[str, list[str]] = field(default_factory=dict)  # of reverted batches, by name
+    """The parts into which a run's reverted batches are split, and that are still to be tried."""
+
+    parts: Mapping[str, list[str]] = field(default_factory=dict)  # each part's rules, by its name
     suspects: frozenset[str] = frozenset()  # rules in those parts, one of which did harm
 
     @classmethod
     def after(cls, changes: Iterable[Change]) -> "Batches":
+        """Work out the parts from a run's judged changes, oldest first."""
         batches = cls()
         for change in changes:
             if was_judged(change) and (batches.parts or unblamed_rules(change)):
@@ -21,7 +24,11 @@ class Batches:
         return batches
 
     def _split(self, change: Change) -> "Batches":
-        """Once the harmful fix is known the others go together; until then, in halves."""
+        """Return the parts after one more change.
+
+        If the harmful fix is known, all the other fixes form one part. If not, the batch is cut in
+        half.
+        """
         left, name = unblamed_rules(change), f"change{change.number}"
         older = {n: [r for r in part if r not in change.rule_ids] for n, part in self.parts.items()}
         if culprit_of(change):

@@ -1,4 +1,7 @@
-"""Tell from their text that a fix would undo one that was kept, as another profile's may."""
+"""Tell from two scripts' text that a new fix would reverse a kept one.
+
+That happens when a host is hardened to one profile and then to another.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,6 +20,8 @@ _UNIT = re.compile(r"(?:systemctl|SYSTEMCTL_EXEC\") (enable|disable|mask)(?: -\S
 
 @dataclass(frozen=True)
 class Clash:
+    """A setting that a kept fix has set, and that a new fix would give another value."""
+
     rule_id: str  # of the kept fix
     run_id: str
     setting: str
@@ -32,7 +37,10 @@ class Clash:
 
 
 class KeptSettings:
-    """What the fixes in the host's own store have set, so it holds for any controller."""
+    """The settings that the kept fixes have set.
+
+    They are read from the host's own store, so the fixes of other controllers count too.
+    """
 
     def __init__(self, on_host: Iterable[Kept] = ()) -> None:
         self._settings = {
@@ -43,6 +51,7 @@ class KeptSettings:
         }
 
     def clash_with(self, script: str) -> Clash | None:
+        """Return the first kept setting that the script would change, if any."""
         for name, wanted in _settings_in(script).items():
             value, rule_id, run_id = self._settings.get(name, (wanted, "", ""))
             if value != wanted:
@@ -51,6 +60,7 @@ class KeptSettings:
 
 
 def _settings_in(script: str) -> Mapping[str, str]:
+    """Find the content values, crypto policy, packages and units that a script sets."""
     assigned: dict[str, str] = {}
     for name, single, double in _ASSIGNMENT.findall(script):
         assigned.setdefault(name, single or double)

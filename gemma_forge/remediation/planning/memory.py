@@ -1,4 +1,7 @@
-"""What earlier runs proved, and what they saw fail. Scripts and observations only, never advice."""
+"""Gather each rule's ready fixes, and recall what earlier runs proved or saw fail.
+
+Only scripts and observations are remembered, never a model's advice.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,15 +30,20 @@ _MAXPOLL = "var_time_service_set_maxpoll"
 
 @dataclass(frozen=True)
 class ProvedScript:
+    """A script of the Worker's that was kept in an earlier run, and closed rules."""
+
     run_id: str
     script: str
-    rule_ids: Sequence[str]  # that it was written for
+    rule_ids: Sequence[str]  # the rules that it was written for
     fixed: Sequence[str]  # those that it closed, and that the run's last scan passed
     vendor_fixes_were_on: bool
 
 
 def proved_scripts(hosts: Iterable[HostState], identity: str) -> list[ProvedScript]:
-    """Newest first. An undo on any host withdraws a script, until the Worker proves it anew."""
+    """List the scripts proved on any host with this scan setup (`identity`), newest first.
+
+    An undo on any host withdraws a script, until the Worker proves it anew.
+    """
     runs = [(run, host) for host in hosts for run in host.runs.values()]
     withdrawn, proved = set[str](), []
     for run, host in sorted(runs, key=lambda pair: pair[0].started, reverse=True):
@@ -58,9 +66,10 @@ def ready_fixes(
     run: RunState,
     site: Site,
 ) -> dict[str, list[Fix]]:
-    """The site's own fix, a built-in one, a proved script, and then the vendor's.
+    """List each rule's ready fixes in the order in which to try them.
 
-    The vendor's goes before a proved script if it never had its chance.
+    That is the site's own fix, a built-in one, a proved script, and then the vendor's. The vendor's
+    goes before a proved script if vendor fixes were off when that was proved.
     """
     if not run.options.vendor_fixes:
         return {}
@@ -70,7 +79,7 @@ def ready_fixes(
             fixes[rule.id].append(Fix((rule.id,), rule.vendor_fix, FixSource.VENDOR))
     offered: set[str] = set()
     for one in proved:
-        # The script would change all of its rules.
+        # The script changes all of its rules, so this run must be allowed to fix each.
         its_rules = [state.rules[r] for r in one.rule_ids if r in run.selected]
         if len(its_rules) == len(one.rule_ids) and not any(
             r.waiver or r.refusals for r in its_rules
@@ -98,7 +107,7 @@ def ready_fixes(
 def put_earlier_fixes_first(
     fixes: dict[str, list[Fix]], kept: Sequence[Kept], state: HostState
 ) -> None:
-    """For a rule that has drifted, the script that closed it here, in any run or rollout."""
+    """For each drifted rule, move the script that closed it on this host to the front."""
     latest = {r: (k.label.run_id, fix) for k in kept for fix in k.label.fixes for r in fix.rule_ids}
     for rule_id, (run_id, fix) in latest.items():
         if rule_id not in fixes or not (rule := state.rules[rule_id]).has_drifted:
@@ -106,7 +115,7 @@ def put_earlier_fixes_first(
         same = [ready for ready in fixes[rule_id] if ready.script == fix.script]
         others = (state.rules[r] for r in fix.rule_ids if r in state.rules)
         change = rule.changes.get((run_id, fix.change))
-        # Of the vendor's fix and the site's, today's text is the one to use.
+        # If the kept fix was the vendor's or the site's, today's text of it is the one to use.
         is_replaced = change and change.source_of(rule_id).is_packaged
         if not same and not is_replaced and not any(r.waiver or r.refusals for r in others):
             same = [Fix((rule_id,), fix.script, FixSource.PROVED, run_id)]
@@ -115,6 +124,8 @@ def put_earlier_fixes_first(
 
 @dataclass
 class _Lessons:
+    """What earlier runs show about one rule: the changes that failed, and why it was given up."""
+
     failures: list[Key] = field(default_factory=list)
     given_up: str | None = None
 
@@ -122,6 +133,7 @@ class _Lessons:
 def recall(
     worklist: Worklist, state: HostState, run: RunState, *, may_reboot: bool
 ) -> events.Recalled:
+    """Work out which failures, deferrals and pending reboots of earlier runs still hold."""
     options = run.options
     earlier = [r for r in state.runs.values() if r is not run and r.options.mode.remediates]
     comparable = {other.id for other in earlier if _is_comparable(other, run, state)}
@@ -129,7 +141,7 @@ def recall(
     for task in worklist.selected():
         rule_id = task.rule.id
         is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
-        is_afresh |= not options.vendor_fixes  # a model is being measured
+        is_afresh |= not options.vendor_fixes  # such a run measures a model, so it starts clean
         # A run that may reboot applies the fix itself, so that a failed boot can take it back.
         if (kept := _awaits_reboot(task.state, state.boot)) and (
             kept.run_id == run.id or not (is_afresh or may_reboot)
@@ -154,12 +166,13 @@ def recall(
 
 
 def _awaits_reboot(rule: RuleState, boot: str) -> Change | None:
+    """Return the change whose fix of the rule was kept in this boot and needs a reboot."""
     kept = rule.kept_by
     return kept if kept and rule.id in kept.evidence.pending_reboot and kept.boot == boot else None
 
 
 def _is_comparable(other: RunState, run: RunState, state: HostState) -> bool:
-    """Whether that run had the same content, and left the host as it still is."""
+    """Tell whether another run had the same scan setup, and left the host as it still is."""
     if other.setup.identity != run.setup.identity or not other.outcomes:
         return False
     if kept := [change for change in other.changes.values() if change.state is State.KEPT]:
@@ -174,7 +187,11 @@ def _lessons(
     state: HostState,
     worklist: Worklist,
 ) -> _Lessons:
-    """Harm counts for as long as the fix's text is the same. The rest needs a comparable run."""
+    """Go through the earlier runs for one rule.
+
+    A fix that did harm is remembered for as long as its text is the same. Other failures count only
+    if their run is comparable with this one.
+    """
     rule, lessons = task.state, _Lessons()
     for run in earlier:
         own = [c for c in rule.changes.values() if c.run_id == run.id and c.state != State.OPEN]
@@ -201,6 +218,7 @@ def _script(change: Change, rule_id: str) -> str | None:
 
 
 def _did_harm(change: Change, task: Task) -> bool:
+    """Tell whether the rule's fix broke the host, and has not been replaced by a new text."""
     rule = task.rule
     at_once = (
         change.harm and observed_failure(change, rule.id) and rule.id not in change.evidence.dropped
@@ -214,7 +232,10 @@ def _did_harm(change: Change, task: Task) -> bool:
 
 
 def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
-    """A kept fix has failed too, if its run ended with the rule open and no reboot is due."""
+    """Tell whether the change's fix of the rule failed in a way that would happen again.
+
+    A kept fix has failed too, if its run ended with the rule open and no reboot is due.
+    """
     if change.worked_for(rule.id):
         is_due = rule.id in change.evidence.pending_reboot and change.boot == state.boot
         return rule.has_fix_in(change) and not is_due
@@ -226,6 +247,7 @@ def _failed(change: Change, rule: RuleState, state: HostState) -> bool:
 def _why_given_up(
     rule: RuleState, run: RunState, own: Sequence[Change], worklist: Worklist
 ) -> str | None:
+    """Say why that run gave the rule up, unless the reason may no longer hold."""
     # Whether an access rule is refused depends on this run's settings.
     was_blocked = not own and any(entry.names(rule.id) for entry in worklist.order.access)
     was_blocked |= bool(site_rules.placeholder_key(Site(), worklist[rule.id].rule))

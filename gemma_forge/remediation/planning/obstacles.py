@@ -22,7 +22,7 @@ _MOST_OFFENDERS = 10
 
 
 def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[str]) -> None:
-    """From what is known of these rules, and from what their fixes have printed."""
+    """Record which of these rules need a person, going by `order.toml` and their fixes' output."""
     found = {}
     for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
         if any(fix.source not in (FixSource.VENDOR, FixSource.PROVED) for fix in task.fixes):
@@ -37,7 +37,11 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
 
 
 def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
-    """A rule of DISA's benchmark is no way around what the site has said of the content's rule."""
+    """Block a rule of DISA's benchmark if the site has ruled out its requirement.
+
+    The site does that by waiving, declining, excluding or tailoring out the content's rule. Fixing
+    the benchmark's rule would make the same change all the same.
+    """
     state, blocked = record.state, {}
     excluded, tailored = record.run.options.excluded, base64.b64decode(record.run.setup.tailoring)
     by_stig_id = defaultdict(list)
@@ -63,7 +67,7 @@ def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
 
 
 async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -> None:
-    """At the end of the work, for the open rules that a person closes from such a list."""
+    """Record the offenders of each open rule that a person will close by such a list."""
     for entry in (entry for entry in worklist.order.needs_person if entry.lists_offenders):
         failing = (task for task in worklist.selected() if task.result is Result.FAIL)
         for task in (task for task in failing if entry.names(task.rule.id)):
@@ -77,7 +81,7 @@ async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -
 
 
 def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFound:
-    """The open rules that build on one of those that stay open."""
+    """Find the open rules that build on one of the rules that were given up."""
     needs = {r: worklist.builds_on(r) for r in worklist.open_rules()}
     return events.ObstaclesFound(
         lacks={r: lacked for lacked in given_up for r in needs if matches(lacked, needs[r])}
@@ -85,5 +89,6 @@ def lacking(worklist: Worklist, given_up: Iterable[str]) -> events.ObstaclesFoun
 
 
 def note_lacks(worklist: Worklist, record: Record, given_up: Iterable[str]) -> None:
+    """Record what `lacking` finds, if anything."""
     if (found := lacking(worklist, given_up)).lacks:
         record.add(found)

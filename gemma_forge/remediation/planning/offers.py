@@ -21,6 +21,8 @@ class NoOpenRuleError(RefusalError):
 
 @dataclass(frozen=True)
 class Offer:
+    """Open rules that can be selected together under one name."""
+
     name: str
     rule_ids: tuple[str, ...]
     needs_script: bool = False
@@ -74,7 +76,7 @@ def within_one_part(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
 
 
 def _without_ready_fix(worklist: Worklist, rule_ids: Sequence[str]) -> list[Offer]:
-    """Related rules with the same obstacle are offered together, so one call can defer them."""
+    """Offer related rules with the same obstacle together, so that one call can defer them."""
     groups = defaultdict(list)
     for rule_id in sorted(rule_ids, key=lambda r: not worklist[r].state.obstacle):
         groups[worklist[rule_id].state.obstacle or rule_id, rule_id.partition("_")[0]].append(
@@ -88,7 +90,10 @@ def _without_ready_fix(worklist: Worklist, rule_ids: Sequence[str]) -> list[Offe
 
 
 def _families(rule_ids: Sequence[str]) -> list[Offer]:
-    """Largest first. The small ones share an offer."""
+    """Group many rules by the first word of their ids, largest group first.
+
+    The small groups share one offer.
+    """
     if len(rule_ids) <= LARGEST_UNSPLIT:
         return [Offer.of(_glob(rule_ids), rule_ids)] if rule_ids else []
     families = defaultdict(list)
@@ -101,6 +106,7 @@ def _families(rule_ids: Sequence[str]) -> list[Offer]:
 
 
 def _glob(rule_ids: Sequence[str]) -> str:
+    """Name a group by the words that its rules' ids begin with."""
     prefix = rule_ids[0]
     while prefix and not all(rule_id.startswith(f"{prefix}_") for rule_id in rule_ids):
         prefix = prefix.rpartition("_")[0]
@@ -108,7 +114,7 @@ def _glob(rule_ids: Sequence[str]) -> str:
 
 
 def resolve(worklist: Worklist, names: Sequence[str]) -> list[str]:
-    """The open rules behind offers' names, ids and globs, in the order that their fixes run."""
+    """Return the open rules that offers' names, ids and globs stand for, in their fixes' order."""
     if not names:
         raise RefusalError("Name at least one rule.")
     offered = {offer.name: offer.rule_ids for offer in on_offer(worklist)}
@@ -127,7 +133,7 @@ def _open_matches(worklist: Worklist, name: str) -> list[str]:
     still_open = [rule_id for rule_id in named if worklist[rule_id].is_open]
     if not still_open:
         raise NoOpenRuleError(f"{name} is not open: {_why_closed(worklist, named)}.")
-    # A glob does not sweep a rule that failed back into a batch of fresh ones.
+    # A glob leaves out rules that have failed or are blocked, unless it matches only those.
     fresh = [r for r in still_open if not (worklist[r].own_failures or worklist[r].blocked)]
     return fresh or still_open
 

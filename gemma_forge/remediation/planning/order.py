@@ -1,4 +1,7 @@
-"""The order of rules and what they wait for, read from `order.toml`."""
+"""Read what `order.toml` knows of rules: their order, their prerequisites and their risks.
+
+The comments in that file explain each table and field.
+"""
 
 import re
 import tomllib
@@ -10,7 +13,9 @@ from pydantic import BaseModel, Field
 from gemma_forge.scap.content.names import matches
 
 
-class Entry(BaseModel, frozen=True, extra="forbid"):
+class RuleGroup(BaseModel, frozen=True, extra="forbid"):
+    """An entry of `order.toml`: some rules, named by globs, and the reason for the entry."""
+
     reason: str
     rules: tuple[str, ...] = ()
     excepted: tuple[str, ...] = Field((), alias="except")
@@ -19,7 +24,9 @@ class Entry(BaseModel, frozen=True, extra="forbid"):
         return matches(rule_id, self.rules) and not matches(rule_id, self.excepted)
 
 
-class Stage(Entry, frozen=True):
+class Stage(RuleGroup, frozen=True):
+    """Rules whose fixes run at the same point of a run."""
+
     name: str
     alone: bool = False
     rest: bool = False
@@ -27,45 +34,56 @@ class Stage(Entry, frozen=True):
     rewrites: bool = False
 
 
-class Prerequisite(Entry, frozen=True):
+class Prerequisite(RuleGroup, frozen=True):
+    """Rules that wait for the rules in `needs`."""
+
     needs: tuple[str, ...]
     strict: bool = False
 
 
-class Obstacle(Entry, frozen=True):
+class Obstacle(RuleGroup, frozen=True):
+    """Rules that only a person can close."""
+
     output: re.Pattern[str] | None = None
     lists_offenders: bool = False
 
 
 class Proof(StrEnum):
+    """What shows that gemma-forge's account can still work after a fix."""
+
     SUDO_PASSWORD = "sudo password"
     NOT_ROOT = "not root"
     YOUNG_PASSWORD = "young password"
 
 
-class Access(Entry, frozen=True):
+class Access(RuleGroup, frozen=True):
+    """Rules whose fixes could lock gemma-forge's account out, unless the proof holds."""
+
     proof: Proof
 
 
 class Order(BaseModel, frozen=True, extra="forbid"):
+    """All of `order.toml`. Each field is one of its tables."""
+
     stage: tuple[Stage, ...]
     prerequisite: tuple[Prerequisite, ...]
     access: tuple[Access, ...]
     needs_person: tuple[Obstacle, ...]
-    risk: tuple[Entry, ...]
+    risk: tuple[RuleGroup, ...]
 
     @classmethod
     def load(cls) -> "Order":
         return cls(**tomllib.loads((resources.files(__package__) / "order.toml").read_text()))
 
     def position(self, rule_id: str, *, needs_script: bool = False) -> int:
-        """The index of the rule's stage."""
+        """Return the index of the rule's stage."""
         named = next((s for s in self.stage if s.names(rule_id)), None)
         stages = [named or next(stage for stage in self.stage if stage.rest)]
         stages += [stage for stage in self.stage if stage.scripts and needs_script]
         return max(map(self.stage.index, stages))
 
     def needs(self, rule_id: str, *, strict: bool = False) -> list[str]:
+        """Return globs for the rules that must be fixed before this one."""
         entries = (entry for entry in self.prerequisite if entry.strict or not strict)
         return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
 
@@ -73,5 +91,6 @@ class Order(BaseModel, frozen=True, extra="forbid"):
         return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
 
     def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
+        """Say why only a person can close the rule, given what its fixes have printed."""
         named = (entry for entry in self.needs_person if entry.names(rule_id))
         return next((e.reason for e in named if not e.output or e.output.search(fix_output)), None)

@@ -1,4 +1,4 @@
-"""What a run would do, if every fix worked."""
+"""Predict what a run would do if every fix worked, for --dry-run and --approve."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,6 +21,8 @@ class Risk(StrEnum):
 
 @dataclass(frozen=True)
 class Step:
+    """What a run would do about one rule. Saved plans and the dry run's JSON hold these."""
+
     rule: str
     title: str
     severity: str
@@ -63,7 +65,10 @@ class Step:
 
 
 def rehearse(worklist: Worklist, record: Record) -> list[Step]:
-    """Takes each first offer, as `--no-model` does. It needs a dry run's record."""
+    """List the steps of a run that always takes the first offer, as `--no-model` does.
+
+    It pretends that each fix works, so `record` must be a dry run's.
+    """
     steps, numbers, state = [], count(1), record.state
     findings = (task for task in worklist.selected() if task.state.selection.was_finding)
     settled = [task.rule.id for task in findings if not task.is_open]

@@ -1,4 +1,4 @@
-"""The calls that the work so far rules out. Each function raises RefusalError with the reason."""
+"""Refuse the calls that the work so far rules out. Each function raises RefusalError."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ class SelectionError(RefusalError):
 
 
 def check_selection(worklist: Worklist, rule_ids: Sequence[str]) -> None:
+    """Refuse rules that can only be deferred, or that must wait for others."""
     is_offered = any(set(offer.rule_ids) == set(rule_ids) for offer in offers.on_offer(worklist))
     for rule_id in rule_ids:
         if why := worklist.why_hopeless(rule_id):
@@ -31,6 +32,7 @@ def check_tries_left(worklist: Worklist, rule_id: str) -> None:
 
 
 def check_all_tried(worklist: Worklist) -> None:
+    """Refuse to finish while an open rule has not been tried."""
     tasks = (worklist[rule_id] for rule_id in worklist.open_rules())
     if untried := [task.rule.id for task in tasks if task.is_untried and not task.blocked]:
         raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")

@@ -20,6 +20,7 @@ _ACCOUNTS = "allowed_accounts"
 
 
 def check_own_fixes(site: Site, rule_ids: Collection[str]) -> None:
+    """Raise UsageError if a script of the site's is named after no rule, or may not run."""
     known = {rule_id.lower() for rule_id in rule_ids}
     for rule_id, fix in site.fixes.items():
         if rule_id not in known:
@@ -29,6 +30,7 @@ def check_own_fixes(site: Site, rule_ids: Collection[str]) -> None:
 
 
 def obstacles(site: Site, tasks: Iterable[Task]) -> events.ObstaclesFound:
+    """Find the rules that need a key which the site file lacks."""
     wants_key, blocked = {}, {}
     for rule in (task.rule for task in tasks if task.rule.id.lower() not in site.fixes):
         if key := rules.missing_key(site, rule):
@@ -39,7 +41,10 @@ def obstacles(site: Site, tasks: Iterable[Task]) -> events.ObstaclesFound:
 
 
 async def note_unlisted_accounts(tasks: Iterable[Task], host: Host, record: Record) -> None:
-    """After each full scan, since a package may have brought one."""
+    """Record the accounts that the site file does not allow, for a person to deal with.
+
+    This runs after each full scan, since a package may have added an account.
+    """
     for task in tasks:
         is_decided = _ACCOUNTS in record.state.site.facts
         if is_decided and task.is_open and rules.key_of(task.rule.id) == _ACCOUNTS:
@@ -51,6 +56,7 @@ async def note_unlisted_accounts(tasks: Iterable[Task], host: Host, record: Reco
 
 
 async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
+    """Warn of each log or time server of the site file that the host cannot reach."""
     logs = map(validators.split_server, site.facts.get("log_server", ()))
     asked = {
         "log_server": [(name, port or _SYSLOG_PORT, "tcp") for name, port in logs],
@@ -66,6 +72,7 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
 
 
 async def collect_review_evidence(host: Host, record: Record) -> None:
+    """Run the commands whose output a person needs for the manual reviews, and record it."""
     commands = {i: one.command for i, one in manual_steps.reviews().items() if one.command}
     printed = await host.outputs_of(list(commands.values()))
     note_review_evidence(dict(zip(commands, printed, strict=True)), record)

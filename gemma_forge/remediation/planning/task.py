@@ -16,7 +16,10 @@ MOST_ATTEMPTS = 12
 
 @dataclass(frozen=True)
 class Task:
-    """It stores nothing that changes: each answer comes from the rule's state."""
+    """One rule in a run, with its ready fixes.
+
+    It stores nothing that changes: each answer comes from the rule's state in the record.
+    """
 
     rule: Rule
     state: RuleState
@@ -38,23 +41,26 @@ class Task:
 
     @property
     def refusal(self) -> Change | None:
-        """A person's "no" in an earlier run, which holds against every fix for the rule."""
+        """Return the change that a person declined in an earlier run. It bars every fix."""
         earlier = (c for c in self.state.refusals if c.run_id != self.state.selection.run_id)
         return None if self.may_ask_again else next(earlier, None)
 
     @property
     def stays_open(self) -> bool:
+        """Tell whether the rule fails, and was deferred, waived or declined."""
         is_given_up = self.state.selection.deferred is not None or self.state.waiver or self.refusal
         return self.result is Result.FAIL and bool(is_given_up)
 
     @property
     def is_open(self) -> bool:
+        """Tell whether this run still has work to do on the rule."""
         if not (self.is_selected and self.result is Result.FAIL):
             return False
         return not (self.stays_open or self.state.selection.pending_reboot)
 
     @property
     def ready_fix(self) -> Fix | None:
+        """Return the next ready fix to try, if one is left and may be tried."""
         is_declined = any(change.was_declined and not change.script for change in self.attempts)
         if self.blocked or is_declined or not self.has_attempts_left:
             return None
@@ -65,28 +71,33 @@ class Task:
 
     @property
     def is_ready(self) -> bool:
+        """Tell whether it has a ready fix, and builds on no rule that stays open."""
         return bool(self.ready_fix and not self.state.selection.lacks)
 
     @property
     def own_failures(self) -> int:
-        """Tries that failed for this rule itself, and not for its batch."""
+        """Count the tries that failed for this rule itself, and not only for its batch."""
         failed = sum(failed_for(change, self.rule.id) for change in self.attempts)
         failed += sum(change.key in self.state.harmful_at_boot for change in self.attempts)
         return failed + len(self.state.selection.recalled)
 
     @property
     def own_tries(self) -> list[Change]:
-        """The Worker's scripts and edits that ran."""
+        """List the changes in which a script or an edit of the Worker's ran."""
         return [change for change in self.attempts if _is_workers_run(change)]
 
     @property
     def failures_in_a_row(self) -> int:
-        """The Worker's own, since its last edit that helped."""
+        """Count the Worker's tries since its last edit that helped."""
         return sum(1 for _ in takewhile(lambda c: not c.verdict.helped, reversed(self.own_tries)))
 
     @property
     def fix_for_a_reboot(self) -> Change | None:
-        """Its kept fix, if only a reboot activates it, or shows that it does no harm as one did."""
+        """Return the rule's kept change if it calls for a reboot.
+
+        Either only a reboot activates the fix, or an earlier fix of the rule broke a reboot, and
+        only another one can show that this fix does not.
+        """
         if not (kept := self.state.kept_by):
             return None
         is_inactive = self.rule.fix_needs_reboot or self.rule.id in kept.evidence.pending_reboot
@@ -110,12 +121,15 @@ class Task:
         return all(was_cut_short_before(change, self.rule.id) for change in self.attempts)
 
     def _edited_fix(self) -> list[Fix]:
-        """A person's edit replaces the ready fixes for the rest of the run."""
+        """Return the fix that a person last edited. It replaces the others for this run."""
         fixes = (c.fix_for(self.rule.id) for c in self.attempts if c.run_for(self.rule.id))
         return [fix for fix in fixes if fix and fix.source is FixSource.EDITED][-1:]
 
     def _spent_scripts(self) -> set[str]:
-        """Each gets one try. One that a later fix undid gets a second: their order may matter."""
+        """Return the scripts that have had their one try.
+
+        A script whose work a later fix undid gets a second try, since their order may matter.
+        """
         rule_id, breakers = self.rule.id, self.state.selection.broken_by
         tries = [c for c in self.state.tries if counts_as_try(c, rule_id)]
         is_first_break = len(breakers) == 1 and tries and tries[-1].number < breakers[0].number

@@ -1,4 +1,4 @@
-"""The rules that a run works on, in their order. The host's state says how each stands."""
+"""The rules that a run works on, in the order in which their fixes run."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -21,7 +21,10 @@ MOST_HARMFUL_TRIES = 3  # each may have been an outage
 
 
 class Worklist:
-    """`run` has had its first scan. `fixes` are the ready ones for each rule."""
+    """A `Task` for each rule, and the answers that depend on several rules.
+
+    `run` must have had its first scan. `fixes` holds each rule's ready fixes.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class Worklist:
 
     @property
     def changes(self) -> list[Change]:
-        """This run's, once they have their verdict."""
+        """List this run's changes that have their verdict."""
         return self._run.settled_changes
 
     @property
@@ -64,14 +67,14 @@ class Worklist:
         return (task for task in self.tasks.values() if task.is_selected)
 
     def open_rules(self) -> list[str]:
-        """In the order that their fixes run."""
+        """List the rules that are still to do, in the order in which their fixes run."""
         return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
 
     def tries_left(self, task: Task) -> int:
-        """Return how many more scripts and edits the Worker may run for the rule in this run.
+        """Count the tries that the Worker has left for a rule.
 
-        Tries follow each other with no other agent in between, so too many that do harm end the
-        budget early.
+        The usual budget counts only tries. One that the user has set counts the scripts of
+        `apply_fix` too.
         """
         harmful_tries = sum(bool(change.is_try and change.harm) for change in task.own_tries)
         if harmful_tries >= MOST_HARMFUL_TRIES:
@@ -90,19 +93,23 @@ class Worklist:
         return None
 
     def new_outside_selection(self) -> list[str]:
-        """Findings that the run brought about, and that it may not fix."""
+        """List the findings that the run has caused, and that it may not fix."""
         first = self._run.first_results
         failing = (r for r, task in self.tasks.items() if task.result is Result.FAIL)
         return [r for r in failing if not self[r].is_selected and first.get(r) is not Result.FAIL]
 
     def mended_later(self, change: Change) -> list[str]:
-        """What a change that rewrites whole files has made fail, and this run has a fix for."""
+        """List the rules that a change has made fail, and that this run will fix again.
+
+        This holds only for a change of fixes that are known to rewrite whole files.
+        """
         if not all(self.order.stage[self.order.position(r)].rewrites for r in change.applied):
             return []
         tasks = (self[rule_id] for rule_id in change.evidence.regressed)
         return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.waiver]
 
     def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
+        """List the open rules to be tried before this one, apart from the `selected` ones."""
         needs = self.order.needs(rule_id)
         return [
             other
@@ -119,18 +126,22 @@ class Worklist:
         return bool(needs) and any(matches(other, needs) for other in self.open_rules())
 
     def builds_on(self, rule_id: str) -> list[str]:
-        """As globs. A rule of DISA's benchmark builds on the content's for its requirement."""
+        """Return globs for the rules without which this one cannot be fixed.
+
+        A rule of DISA's benchmark builds on the content's rules for its requirement.
+        """
         if self[rule_id].rule.origin is RuleOrigin.CONTENT:
             return self.order.needs(rule_id, strict=True)
         own = (r for r, task in self.tasks.items() if stig_id_of(rule_id) in task.rule.stig_ids)
         return [other for other in own if other != rule_id]
 
     def wants_reboot(self, boot: str) -> bool:
+        """Tell whether a fix that this run has kept in this boot calls for a reboot."""
         waiting = (change for task in self.tasks.values() if (change := task.fix_for_a_reboot))
         return any((change.run_id, change.boot) == (self._run.id, boot) for change in waiting)
 
     def why_not_again(self, script: str) -> str | None:
-        """For a script of the Worker's that a person has declined, or that has failed."""
+        """Say why the Worker may not run a script: it has failed, or a person declined it."""
         recalled = (change for task in self.selected() for change in task.state.tries)
         for change in (*self.changes, *recalled):
             if not change.script or _commands(change.script.fix) != _commands(script):
@@ -149,5 +160,5 @@ class Worklist:
 
 
 def _commands(script: str) -> list[str]:
-    """Another comment or indent makes no other script."""
+    """Return a script's lines without comments and indentation, to compare two scripts."""
     return [row for line in script.splitlines() if (row := line.strip()) and row[0] != "#"]

@@ -10,6 +10,8 @@ from gemma_forge.protocol.messages.undo import Effects, Obstacle, ObstacleKind
 
 @dataclass(frozen=True)
 class Conflict:
+    """Why a fix cannot be undone, and how to get past that."""
+
     cause: str
     cure: str  # its commands are for root on the host
 
@@ -18,14 +20,17 @@ class Conflict:
 
 
 def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
-    """Word what the host has found. `other_writers` are rules that stay and wrote to that file."""
-    cause, cure = _words(obstacle)
+    """Describe an obstacle that the host has found.
+
+    `other_writers` are the rules whose fixes stay and have written to the same file.
+    """
+    cause, cure = _cause_and_cure(obstacle)
     if other_writers and obstacle.kind not in (ObstacleKind.BROUGHT, ObstacleKind.USED):
         cure += f" If the fix of {text.some(other_writers, 12)} made that change, undo it too."
     return Conflict(cause, cure)
 
 
-def _words(obstacle: Obstacle) -> tuple[str, str]:
+def _cause_and_cure(obstacle: Obstacle) -> tuple[str, str]:
     name, quoted, detail = obstacle.subject, shlex.quote(obstacle.subject), obstacle.detail
     match obstacle.kind:
         case ObstacleKind.LINES:
@@ -78,7 +83,7 @@ def _words(obstacle: Obstacle) -> tuple[str, str]:
 
 
 def of_failure(failure: str, effects: Effects) -> Conflict | None:
-    """Word something that an undo failed to take back. Returns None if it is not this fix's."""
+    """Describe something that an undo failed to reverse. None if it is not among `effects`."""
     quoted = shlex.quote(failure)
     if failure in effects.removes and failure in effects.installs:
         return Conflict(

@@ -1,4 +1,4 @@
-"""Take kept fixes back under a checkpoint. Each rule goes whole or stays whole."""
+"""Undo kept fixes under a checkpoint. Each rule's fix is undone whole, or stays whole."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from gemma_forge.remote.host import Host
 
 
 class _LeftError(ForgeError):
-    """The host could not take everything back."""
+    """The host could not reverse all that the fixes had done."""
 
     def __init__(self, failures: Sequence[str]) -> None:
         super().__init__(
@@ -28,7 +28,10 @@ class _LeftError(ForgeError):
 async def carry_out(
     planner: Planner, host: Host, prober: Prober, record: Record
 ) -> tuple[Plan, Health | None]:
-    """Undo all that can go. Returns the plan that held, and the health if the host was changed."""
+    """Undo every fix that can go, planning anew without those that the host fails to undo.
+
+    Returns the plan that was carried out, and the host's health if anything was changed.
+    """
     while (todo := await planner.plan(host)).shares:
         record.note(f"Taking back {describe(todo)}.")
         try:
@@ -41,6 +44,7 @@ async def carry_out(
 
 
 def describe(todo: Plan) -> str:
+    """Say what a plan undoes, as in "3 rules of run X"."""
     return f"{text.count(len(todo.rule_ids), 'rule')} of run {' and '.join(todo.rules)}"
 
 
@@ -50,7 +54,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
     broken = {probe.name for probe in (await prober.check_essentials()).failed}
     await host.checkpoint()
     try:
-        await _take_back(todo, host)
+        await _undo_on_host(todo, host)
         await _apply_again(todo.reapplied, host, record)
         check = prober.check_essentials
         health = await (check() if broken else once_warm(check))
@@ -76,7 +80,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
     return health
 
 
-async def _take_back(todo: Plan, host: Host) -> None:
+async def _undo_on_host(todo: Plan, host: Host) -> None:
     edited, left = await host.take_back(todo.shares)
     if edited:
         raise ForgeError(
@@ -87,7 +91,7 @@ async def _take_back(todo: Plan, host: Host) -> None:
 
 
 async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Record) -> None:
-    """Replay each script as its source's. One of unknown source gets none of the site's secrets."""
+    """Run the fixes again that are to stay, but had to go with their batch."""
     fixes = [fix for label in labels for fix in label.fixes]
     if not fixes:
         return

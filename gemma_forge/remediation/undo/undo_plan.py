@@ -1,6 +1,7 @@
-"""Decide which fixes an undo takes back, and which stay because they are in conflict.
+"""Decide which fixes an undo removes, and which stay because they are in conflict.
 
-A dry run shows this plan, and a real undo carries it out.
+A dry run shows this plan, and a real undo carries it out. A fix that is to be undone is called
+going. One that was asked for but has to stay is called held.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +23,10 @@ from gemma_forge.scap.content.names import matches
 
 @dataclass(frozen=True)
 class Held:
-    """Rules whose fixes stay whole. With no rules, it is what a reboot of the run brought about."""
+    """Rules whose fixes have to stay, and why.
+
+    With no rules, it stands for what changed on the host during a reboot of that run.
+    """
 
     run_id: str
     rule_ids: tuple[str, ...]
@@ -35,7 +39,10 @@ class Held:
 
 @dataclass(frozen=True)
 class Going:
-    """What goes with one fix, or with a batch that does not say which of its fixes did it."""
+    """What undoing one fix would change.
+
+    It is a whole batch if the store cannot tell its fixes apart.
+    """
 
     run_id: str
     rule_ids: tuple[str, ...]
@@ -44,8 +51,10 @@ class Going:
 
 @dataclass(frozen=True)
 class Plan:
-    shares: Mapping[str, Share]  # by the name of a kept change: what goes of it
-    rules: Mapping[str, Sequence[str]]  # that go, by run
+    """What an undo asks of the host, and what would come of it."""
+
+    shares: Mapping[str, Share]  # by the name of a kept change, the part of it to undo
+    rules: Mapping[str, Sequence[str]]  # by run, the rules whose fixes are undone
     reapplied: Sequence[ChangeMetadata]  # fixes that are to stay, but can only go with their batch
     held: Sequence[Held]
     going: Sequence[Going] = ()
@@ -62,7 +71,10 @@ class Plan:
 
 
 class Planner:
-    """With patterns and no run, each rule comes out of the latest run that has a fix for it."""
+    """Plans the undo of a whole run, or of the rules that match some patterns.
+
+    With patterns and no run, each rule's fix is taken from the latest run that has one.
+    """
 
     def __init__(
         self,
@@ -87,7 +99,7 @@ class Planner:
         self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}
 
     async def plan(self, host: Host) -> Plan:
-        """Hold the fixes that are in conflict, and then any that cannot go without them."""
+        """Have the host preview the undo, and hold fixes back until no conflict is left."""
         while (todo := self._draft()).shares:
             preview = await host.preview_undo(todo.shares, self._held_fixes())
             if not preview.obstacles:
@@ -99,7 +111,7 @@ class Planner:
         return todo
 
     def hold_failures(self, todo: Plan, failures: Sequence[str]) -> bool:
-        """Hold the fixes of what an undo failed to take back. False if none accounts for any."""
+        """Hold the fixes that an undo failed to reverse. Returns False if no fix explains any."""
         found = [
             Held(going.run_id, going.rule_ids, conflict)
             for going in todo.going
@@ -110,6 +122,7 @@ class Planner:
         return bool(found)
 
     def _draft(self) -> Plan:
+        """Plan to undo every named fix that is not held so far."""
         shares, rules, reapplied = {}, dict[str, list[str]](), []
         for kept in self._on_host.values():
             label, going = kept.label, self._going_fixes(kept)
@@ -156,14 +169,14 @@ class Planner:
             labels = (k.label for k in self._on_host.values() if k.label.run_id == held.run_id)
             scripts = [fix.rule_ids for label in labels for fix in label.fixes]
             rule_ids = list(held.rule_ids)
-            for rule_id in rule_ids:  # it grows
+            for rule_id in rule_ids:  # the loop also visits the rules that it appends
                 tied = {other for ids in scripts if rule_id in ids for other in ids}
                 rule_ids += sorted(tied.difference(rule_ids))
             if (whole := replace(held, rule_ids=tuple(rule_ids))) not in self._held:
                 self._held.append(whole)
 
     def _fixes_with(self, kept: Kept, digest: str) -> list[KeptFix]:
-        """Find the going fixes with this script. All of them count if it is not known."""
+        """Find the going fixes whose script has this digest, or all of them if none has."""
         going = self._going_fixes(kept)
         return [fix for fix in going if digest_of(fix.script) == digest] or going
 
@@ -172,6 +185,7 @@ class Planner:
         return Going(kept.label.run_id, _rules_of(self._fixes_with(kept, effects.script)), effects)
 
     def _held_by(self, obstacle: Obstacle) -> Held:
+        """Find the fixes that have to stay because of an obstacle."""
         kept = self._on_host[obstacle.change]
         label, fixes = kept.label, self._fixes_with(kept, obstacle.script)
         held, files_of = self._held_in(kept), partial(self._touched, label)
