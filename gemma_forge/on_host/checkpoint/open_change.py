@@ -14,7 +14,7 @@ from gemma_forge.on_host.attribution.runtime import TargetState
 from gemma_forge.on_host.boot import entries, menu
 from gemma_forge.on_host.checkpoint.claim import SessionConfig
 from gemma_forge.on_host.checkpoint.manifest import Manifest
-from gemma_forge.on_host.checkpoint.runtime_share import RuntimeShare
+from gemma_forge.on_host.checkpoint.runtime_attribution import RuntimeAttribution
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.documents import FixNote, KeptChange
 from gemma_forge.on_host.store.snapshot import Snapshotter
@@ -40,7 +40,7 @@ class OpenChange:
         self.snapshotter = snapshotter
         self.journal = Journal(store_dir.JOURNAL, vault, snapshotter, manifest.config.coverage())
         self.ledger = Ledger(self.journal, manifest.start.runtime)
-        self.runtime = RuntimeShare(manifest, self.journal, self.ledger, self.files_on_trial)
+        self.runtime = RuntimeAttribution(manifest, self.journal, self.ledger, self.files_on_trial)
 
     @classmethod
     def begin(

@@ -1,7 +1,8 @@
 """Tell a person what is in doubt: what changed while a fix was using a service.
 
 That may be the service's work for the fix, or someone else's. A restore or an undo leaves it as it
-is, and names it. `checkpoint.runtime_share` finds it, and a kept change stores it with its fixes.
+is, and names it. `checkpoint.runtime_attribution` finds it, and a kept change stores it with its
+fixes.
 """
 
 from __future__ import annotations

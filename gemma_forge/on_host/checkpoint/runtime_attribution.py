@@ -1,9 +1,9 @@
-"""Work out the open change's share in what has changed on the host beside files.
+"""Work out which changes of the host's state, other than files, are the open change's work.
 
-That is its packages, units, sysctls, mounts, firewall and network, as a `Delta`. Usually the ledger
-has seen each order of the fixes, and the share is the sum of those. But a reboot sets all this
-state up again, unseen. After one, the share is all that differs from the checkpoint, less what
-comes from someone else's files.
+That state is the packages, units, sysctls, mounts, firewall and network, and the answer is a
+`Delta`. Usually the ledger has seen each order of the fixes, and the delta is the sum of those. But
+a reboot sets all this state up again, unseen. After one, the delta is all that differs from the
+checkpoint, less what comes from someone else's files.
 """
 
 from __future__ import annotations
@@ -29,9 +29,10 @@ class EndOfFixes(NamedTuple):
     audit: LoadedAudit
 
 
-class RuntimeShare:
-    """Answers from the journal and the ledger, so the watchdog gets the same answers.
+class RuntimeAttribution:
+    """Attributes changes of state to the fixes.
 
+    It answers from the journal and the ledger, so the watchdog gets the same answers.
     `paths_on_trial` returns the paths of the kept changes that a reboot is trying.
     """
 
@@ -73,7 +74,7 @@ class RuntimeShare:
         return bool(self._journal.notes.get(CONTACTED_SERVICE))
 
     def delta(self, start: Baseline, now: Runtime) -> Delta:
-        """Return the fixes' share in what has changed since `start`. This ends the fixes."""
+        """Return what the fixes have changed since `start`. This calls `end_fixes`."""
         before, ended, since = start.runtime, self.end_fixes(), start.first_entry
         moves = self._ledger.moves(since)
         if self._ledger_is_whole():
@@ -84,7 +85,7 @@ class RuntimeShare:
         return self._without_others_work(delta)
 
     def mounts_delta(self) -> Delta:
-        """Return the fixes' share in the mounts alone. This needs no program to work."""
+        """Return the mounts that the fixes have changed. This works even if no program can run."""
         now, end = mounts.read(), self.noted_end()
         before, after = self._manifest.start.runtime.mounts, end.runtime.mounts if end else now
         if self._ledger_is_whole():
