@@ -102,7 +102,9 @@ def test_the_helper_loads_whole_under_rockys_python(rockys_python):
     Path("helper.pyz").write_bytes(helper_archive.build())
     code = (
         "import sys; sys.path[0] = 'helper.pyz'; "
-        "import gemma_forge.on_host.role.rollout, gemma_forge.on_host.main as m;"
+        "import gemma_forge.on_host.main as m;"
+        "assert 'gemma_forge.on_host.server' not in sys.modules;"
+        "import gemma_forge.on_host.role.rollout, gemma_forge.on_host.server;"
         "print(m.watchdog._UNIT)"
     )
     assert "ExecStart=" in subprocess.check_output([rockys_python, "-c", code], text=True)

@@ -216,7 +216,8 @@ class FakeHost:
         return self._written_by(self.state["ran"][len(self.saved["ran"]) :])
 
     def _written_by(self, scripts: Sequence[str]) -> tuple[ChangedFile, ...]:
-        text = "".join(f"{script} {self.noise[:200]}\n" for script in scripts)
+        noise = self.noise[:200].replace("\n", " ")
+        text = "".join(f"{script} {noise}\n" for script in scripts)
         return (ChangedFile("/etc/stig", None, FileVersion(CLOSED, text)),)
 
     def restore(self, _: RestoreCheckpoint) -> tuple[str, ...]:
