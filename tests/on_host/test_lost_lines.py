@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.on_host.side_effects import inventions, of_lines
-from gemma_forge.on_host.side_effects.of_files import Edit
+from gemma_forge.on_host.side_effects import invented_addresses, of_lines
+from gemma_forge.on_host.side_effects.of_files import FileEdit
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.protocol.rule_spec import RuleSpec
 
@@ -15,8 +15,8 @@ def lines(text, path="/etc/site.conf"):
 
 
 def effects(old, new, words, path="/etc/site.conf"):
-    bearing = RuleScope(RuleSpec(words=tuple(words.split())), "", ())
-    return list(of_lines.effects(lines(old, path), lines(new, path), bearing))
+    scope = RuleScope(RuleSpec(words=tuple(words.split())), "", ())
+    return list(of_lines.effects(lines(old, path), lines(new, path), scope))
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def effects(old, new, words, path="/etc/site.conf"):
         ("UMASK 022\nUID_MIN 1000", "UID_MIN\t1000\r\n# note\nUMASK 077", "umask", []),
         ("UMASK 022\nUID_MIN 1000", "UMASK 077\n#UID_MIN 1000", "umask", ["LOSS"]),
         ("UMASK 022\nUID_MIN 1000", "UMASK 077\nUID_MIN 500", "umask 500 1000", ["LOSS"]),
-        ("UID_MIN 1000", "UID_MIN 1000\nUMASK 077\nUID_MIN 500", "umask", ["STRAY"]),
+        ("UID_MIN 1000", "UID_MIN 1000\nUMASK 077\nUID_MIN 500", "umask", ["OUT_OF_SCOPE"]),
         ("export TMOUT=9", "typeset -xr TMOUT=600", "tmout", []),
         ("export A=1 TMOUT=9", "typeset -xr TMOUT=600", "tmout", ["LOSS"]),
         (f"{PAM} nullok try_first_pass", f"{PAM} try_first_pass", "nullok pam_unix.so", []),
@@ -62,6 +62,6 @@ def test_a_line_that_may_be_a_secret_is_named_by_its_place_alone(path):
 )
 def test_a_name_that_is_nowhere_on_the_host_is_an_invention(monkeypatch, line, invented):
     Path("site.conf").write_text("# server ntp.example\npeer known.example\n")
-    monkeypatch.setattr(inventions, "_PLACES", (str(Path.cwd()),))
-    found = inventions.effects([Edit("/etc/site.conf", None, None, [], lines(line))])
+    monkeypatch.setattr(invented_addresses, "_PLACES", (str(Path.cwd()),))
+    found = invented_addresses.effects([FileEdit("/etc/site.conf", None, None, [], lines(line))])
     assert [effect.text.split()[1] for effect in found] == [invented] * bool(invented)

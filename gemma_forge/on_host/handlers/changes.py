@@ -14,7 +14,7 @@ from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.handlers.session import SHOWN_CHARACTERS
 from gemma_forge.on_host.inspection import file_versions, script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices
-from gemma_forge.on_host.side_effects.watch import Watch
+from gemma_forge.on_host.side_effects.watch import SideEffectWatch
 from gemma_forge.on_host.store import copies, store_dir
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.changes import (
@@ -66,7 +66,9 @@ class ChangeHandlers:
         change, script, spec = self._checkpoints.change, request.script.encode(), request.spec
         watch = None
         if spec:
-            watch = Watch(self._readings, spec, request.script, by_model=request.source.is_by_model)
+            watch = SideEffectWatch(
+                self._readings, spec, request.script, by_model=request.source.is_by_model
+            )
         with store_dir.scratch_folder() as folder, self._restarted.during_a_fix():
             for name, secret in request.secret_files.items():
                 Path(folder, name).write_text(secret)

@@ -1,1 +1,6 @@
-"""What a fix moved beside what its rule demands. Changes nothing. See docs/safety.md."""
+"""Find what a fix changed beyond what its rule asks for. Nothing here changes the host.
+
+Begin with `watch`, which compares the host before and after one fix. `rule_scope` tells what the
+rule is about, and the `of_…` modules judge settings, files, lines and running state against it.
+docs/safety.md lists what counts.
+"""

@@ -1,4 +1,4 @@
-"""A side effect, and which of them keep a fix from being kept."""
+"""A side effect, and which kinds keep a fix from being kept."""
 
 from __future__ import annotations
 
@@ -13,20 +13,21 @@ from gemma_forge.protocol.privacy import JOBS, SECRET_PATH
 _LONGEST_LINE = 160
 
 
-class Kind(enum.Enum):
-    """Worst first."""
+class EffectKind(enum.Enum):
+    """How bad a side effect is, worst first."""
 
     LOSS = "it costs the site a setting, or someone's access"
     WIDENING = "it gives more access"
-    STRAY = "the rule has no bearing on it"
-    NOTE = "it is only told"
+    OUT_OF_SCOPE = "the rule is not about it"
+    NOTE = "it is only reported"
 
     def forbids(self, *, by_model: bool) -> bool:
-        return self is Kind.LOSS or (by_model and self is not Kind.NOTE)
+        """Tell whether such an effect rules a fix out. A model's fix is held to more."""
+        return self is EffectKind.LOSS or (by_model and self is not EffectKind.NOTE)
 
 
 class Effect(NamedTuple):
-    kind: Kind
+    kind: EffectKind
     text: str  # goes on from "the fix"
     where: str = ""  # a path or a name, with nothing of a file's text
     places: tuple[Place, ...] = ()  # the lines that the text names
@@ -39,11 +40,13 @@ def is_shown(path: str) -> bool:
 
 
 def quoted(line: Line) -> str:
+    """Name a line by its place, and quote its text unless the file may hold secrets."""
     if not (line.text and is_shown(line.path)):
         return line.where
     return f"`{' '.join(line.text.split())[:_LONGEST_LINE]}` ({line.where})"
 
 
 def some(names: Sequence[str], limit: int = 4) -> str:
+    """List the first few names, and count the rest."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

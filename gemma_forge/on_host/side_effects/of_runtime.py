@@ -1,31 +1,36 @@
-"""Packages, services, ports, kernel values, mounts and firewall rules that a fix moved."""
+"""Judge the packages, services, ports, sysctls, mounts and firewall rules that a fix changed."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from gemma_forge.on_host.side_effects.effect import Effect, Kind, some
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.system import firewall, packages, ports, sysctls, units
 from gemma_forge.protocol.addresses import address_of, is_loopback
 
 
-class Before:
+class RuntimeBefore:
+    """The running state just before a fix."""
+
     def __init__(self, *, by_model: bool) -> None:
-        """Reading the firewall and the ports is too slow for a hundred vendor fixes."""
+        """Read the state. The firewall and the ports are slow, and read only for a model's fix."""
         self.running = units.invocations()
         self.firewall = firewall.read() if by_model else None
         self.ports = _ports() if by_model else None
 
     def read_ports(self) -> None:
-        """Just before a vendor fix first asks a service, which alone can leave a port open."""
+        """Read the ports now, because a vendor fix is about to contact a service.
+
+        Only a service can leave a port open after the fix has ended.
+        """
         if self.ports is None:
             self.ports = _ports()
 
 
 def _ports() -> frozenset[str]:
-    """A UDP port in the range that the kernel hands out is a client's."""
+    """Return the listening ports. A UDP port in the ephemeral range is a client's, and left out."""
     lowest = int((sysctls.value("net.ipv4.ip_local_port_range") or "32768").split()[0])
     return frozenset(
         one.endpoint for one in ports.listening() if one.protocol == "tcp" or one.port < lowest
@@ -33,23 +38,29 @@ def _ports() -> frozenset[str]:
 
 
 class RuntimeJudge:
-    """`moved` is what `Movers` found, and `new_units` are those whose files the fix wrote."""
+    """Finds the side effects among one fix's changes of the running state.
+
+    `moved` lists what the fix changed, by part. `new_units` are the units whose files it wrote.
+    """
 
     def __init__(
         self,
-        before: Before,
+        before: RuntimeBefore,
         moved: Mapping[str, Sequence[str]],
-        bearing: RuleScope,
+        scope: RuleScope,
         new_units: Collection[str],
     ) -> None:
         self._before = before
         self._moved = moved
-        self._bearing = bearing
+        self._scope = scope
         self._new_units = new_units
         self._started_its_own = bool(moved.get("packages"))
 
     def effects(self, steady_units: Collection[str], at_boot: Collection[str]) -> Iterator[Effect]:
-        """`at_boot` are the kernel values that files set, which `sysctl --system` loads anew."""
+        """Yield the side effects.
+
+        `at_boot` are the sysctls that files set, which any `sysctl --system` loads again.
+        """
         yield from self._of_packages()
         if lasting := [
             name for name in self._moved.get("units", ()) if not units.is_fleeting(name)
@@ -57,44 +68,53 @@ class RuntimeJudge:
             yield from self._of_units(lasting, steady_units)
             yield from self._of_ports()
         yield from self._of_sysctls(at_boot)
-        bearing = self._bearing
+        scope = self._scope
         points = (p for p in self._moved.get("mounts", ()) if not self._started_its_own)
-        if stray := [p for p in points if not (bearing.names("mount") or bearing.covers(p))]:
-            yield Effect(Kind.STRAY, f"changes the mount of {some(stray)}", stray[0])
-        is_asked = any(re.search("firewall|tables", word) for word in bearing.demand.words)
+        if unasked := [p for p in points if not (scope.names("mount") or scope.covers(p))]:
+            yield Effect(
+                EffectKind.OUT_OF_SCOPE, f"changes the mount of {some(unasked)}", unasked[0]
+            )
+        is_asked = any(re.search("firewall|tables", word) for word in scope.spec.words)
         was = self._before.firewall
         if was is not None and not is_asked and firewall.different(was, firewall.read()):
-            yield Effect(Kind.STRAY, "changes the firewall", "the firewall")
+            yield Effect(EffectKind.OUT_OF_SCOPE, "changes the firewall", "the firewall")
 
     def _of_packages(self) -> Iterator[Effect]:
         if not (moved := self._moved.get("packages")):
             return
         installed, names = packages.installed(), {key: packages.name_of(key) for key in moved}
-        is_asked = any(map(self._bearing.names, names.values()))
+        is_asked = any(map(self._scope.names, names.values()))
         kept = set(installed.values())
-        others = [name for name in names.values() if not self._bearing.names(name)]
+        others = [name for name in names.values() if not self._scope.names(name)]
         if removed := [name for name in others if name not in kept]:
-            kind = Kind.NOTE if is_asked and self._bearing.demand.removes else Kind.STRAY
+            kind = (
+                EffectKind.NOTE
+                if is_asked and self._scope.spec.removes
+                else EffectKind.OUT_OF_SCOPE
+            )
             yield Effect(kind, f"removes the package {some(removed)}", removed[0])
         if not is_asked and (added := [name for name in others if name in kept]):
-            yield Effect(Kind.STRAY, f"installs the package {some(added)}", added[0])
+            yield Effect(EffectKind.OUT_OF_SCOPE, f"installs the package {some(added)}", added[0])
 
     def _of_units(self, names: Sequence[str], steady: Collection[str]) -> Iterator[Effect]:
-        bearing, before, now = self._bearing, self._before.running, units.invocations()
+        scope, before, now = self._scope, self._before.running, units.invocations()
         by_package = bool(self._moved.get("packages"))
-        own = [n for n in names if by_package or bearing.names_unit(n) or n in self._new_units]
+        own = [n for n in names if by_package or scope.names_unit(n) or n in self._new_units]
         self._started_its_own |= any(name in now for name in own)
         for name in names:
             if name not in now:
-                if name in steady and not (name in own and bearing.demand.removes):
-                    yield Effect(Kind.STRAY, f"stops {name}", name)
+                if name in steady and not (name in own and scope.spec.removes):
+                    yield Effect(EffectKind.OUT_OF_SCOPE, f"stops {name}", name)
             elif name in own:
                 continue
             elif name in before:
-                yield from [Effect(Kind.NOTE, f"restarts {name}", name)] * (name in steady)
+                if name in steady:
+                    yield Effect(EffectKind.NOTE, f"restarts {name}", name)
             elif (unit := units.steady(units.read()).get(name)) and unit.pid:
                 yield Effect(
-                    Kind.NOTE if self._started_its_own else Kind.STRAY, f"starts {name}", name
+                    EffectKind.NOTE if self._started_its_own else EffectKind.OUT_OF_SCOPE,
+                    f"starts {name}",
+                    name,
                 )
 
     def _of_ports(self) -> Iterator[Effect]:
@@ -104,18 +124,26 @@ class RuntimeJudge:
         if opened := sorted(now - before):
             is_local = all(is_loopback(address_of(port)) for port in opened)
             is_asked = any(name not in self._before.running for name in self._moved["units"])
-            kind = Kind.NOTE if is_local or (is_asked and self._started_its_own) else Kind.WIDENING
+            kind = (
+                EffectKind.NOTE
+                if is_local or (is_asked and self._started_its_own)
+                else EffectKind.WIDENING
+            )
             yield Effect(kind, f"opens {some(opened)}", opened[0])
         if closed := sorted(before - now):
-            yield Effect(Kind.NOTE, f"closes {some(closed)}", closed[0])
+            yield Effect(EffectKind.NOTE, f"closes {some(closed)}", closed[0])
 
     def _of_sysctls(self, at_boot: Collection[str]) -> Iterator[Effect]:
-        """The kernel passes a value for all devices on to each, and forwarding moves others."""
+        """Yield the sysctls that the rule does not explain.
+
+        The kernel copies a value for all devices to each one, and a change of forwarding changes
+        other values of its family.
+        """
         names = [sysctls.name_of(p) for p in self._moved.get("sysctls", ())]
-        own = [name for name in names if self._bearing.names(name) or name in at_boot]
+        own = [name for name in names if self._scope.names(name) or name in at_boot]
         ends = tuple(f".{name.rpartition('.')[2]}" for name in own)
         families = tuple(name[:9] for name in own if "forward" in name)
-        stray = [name for name in names if not (name.endswith(ends) or name.startswith(families))]
-        if stray and not self._started_its_own:
-            first = sorted(stray, key=len)
-            yield Effect(Kind.STRAY, f"sets the kernel's {some(first)}", first[0])
+        unasked = [name for name in names if not (name.endswith(ends) or name.startswith(families))]
+        if unasked and not self._started_its_own:
+            first = sorted(unasked, key=len)
+            yield Effect(EffectKind.OUT_OF_SCOPE, f"sets the kernel's {some(first)}", first[0])

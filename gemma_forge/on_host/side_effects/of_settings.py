@@ -1,4 +1,4 @@
-"""Effective settings that a fix changed, and that its rule did not ask for."""
+"""Judge the settings that programs use differently after a fix against its rule's scope."""
 
 from __future__ import annotations
 
@@ -10,15 +10,20 @@ from gemma_forge.on_host.daemons.common.reader import Line, Setting, places_of
 from gemma_forge.on_host.daemons.common.readings import Reading
 from gemma_forge.on_host.daemons.common.registry import READERS
 from gemma_forge.on_host.inspection.in_force import described
-from gemma_forge.on_host.side_effects.effect import Effect, Kind, quoted
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, quoted
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.protocol.rule_spec import words_in
 
-Change = tuple[str, "Setting | None", "Setting | None"]  # a program's setting, before and after
+SettingChange = tuple[
+    str, "Setting | None", "Setting | None"
+]  # a program's setting, before and after
 
 
-def changes(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> Iterator[Change]:
-    """A program that cannot answer any more is for the probes to find."""
+def changes(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> Iterator[SettingChange]:
+    """Yield each setting that differs between two readings.
+
+    A program that no longer answers is left out, since the probes report that.
+    """
     for program in before:
         sides = before[program].settings, after[program].settings
         if sides[0] is None or sides[1] is None or sides[0] is sides[1]:
@@ -31,29 +36,37 @@ def changes(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> Iter
 
 
 class SettingsJudge:
+    """Finds the side effects among the settings that one fix has changed."""
+
     def __init__(
         self,
-        bearing: RuleScope,
+        scope: RuleScope,
         is_sites_own: Callable[[str], bool],
         *,
         by_model: bool,
         moved_packages: bool,
     ) -> None:
-        self._bearing = bearing
+        self._scope = scope
         self._is_sites_own = is_sites_own
         self._by_model = by_model
         self._moved_packages = moved_packages
-        self._wanted = {(w.program, w.name.lower()) for w in bearing.demand.wanted}
+        self._wanted = {(w.program, w.name.lower()) for w in scope.spec.wanted}
 
-    def effects(self, found: Sequence[Change]) -> Iterator[Effect]:
-        """What else a line brings that makes a wanted setting is no side effect."""
+    def effects(self, found: Sequence[SettingChange]) -> Iterator[Effect]:
+        """Yield the side effects.
+
+        A line that makes an expected setting may bring other new settings too, unless they grant
+        access or are errors.
+        """
         own = {now.line for p, _, now in found if now and (p, now.key[0]) in self._wanted}
         in_the_way = {was.line for p, was, _ in found if was and (p, was.key[0]) in self._wanted}
         for program, was, now in found:
             if was and not now and self._is_exception(program, was, in_the_way):
                 continue
-            if was or not now or now.grants or now.is_error or now.line not in own:
-                yield from filter(None, [self._effect(program, was, now)])
+            if now and not was and now.line in own and not (now.grants or now.is_error):
+                continue
+            if effect := self._effect(program, was, now):
+                yield effect
 
     def _is_exception(self, program: str, was: Setting, in_the_way: Collection[Line]) -> bool:
         """Tell whether a lost setting only kept an expected one from holding."""
@@ -61,7 +74,7 @@ class SettingsJudge:
             return False
         if not was.subjects:
             return was.line in in_the_way
-        expected = (one for one in self._bearing.demand.wanted if one.program == program)
+        expected = (one for one in self._scope.spec.wanted if one.program == program)
         words = {one.word.replace("-", "_") for one in expected}
         return all(subject.replace("-", "_") in words for subject in was.subjects)
 
@@ -71,56 +84,72 @@ class SettingsJudge:
         places = places_of([setting.line])
         if setting.is_error:
             said = f"makes each login print an error {setting.scope}, at {setting.line.where}"
-            return now and Effect(Kind.LOSS, said, setting.line.where, places)
-        if any(s and self._bearing.lays_down(s.line.path) for s in (was, now)):
+            return now and Effect(EffectKind.LOSS, said, setting.line.where, places)
+        if any(s and self._scope.prescribes(s.line.path) for s in (was, now)):
             return None
         if program == Accounts.program:
             kind = self._of_account(was, now)
+        elif setting.grants:
+            kind = self._of_grant(program, was, now)
         else:
-            kind = (self._of_grant if setting.grants else self._of_setting)(program, was, now)
+            kind = self._of_setting(program, was, now)
         return kind and Effect(
-            kind, _told(program, was, now), setting.line.where or program, places
+            kind, _sentence(program, was, now), setting.line.where or program, places
         )
 
-    def _of_account(self, was: Setting | None, now: Setting | None) -> Kind | None:
+    def _of_account(self, was: Setting | None, now: Setting | None) -> EffectKind | None:
+        """Judge a change to an account or a group. None means that it is no side effect."""
         if now and (now.grants and (not was or now.value == accounts.NO_PASSWORD)):
             is_for_a_package = (now.topic, now.subjects) != (accounts.MEMBERSHIP, ("wheel",))
-            return None if self._moved_packages and is_for_a_package else Kind.WIDENING
+            return None if self._moved_packages and is_for_a_package else EffectKind.WIDENING
         if not was or (self._moved_packages and not now):
             return None  # it comes or goes with its account or its package
-        is_asked = not self._by_model or any(map(self._bearing.names, ("usermod", "chage")))
-        return None if is_asked and was.topic != accounts.ACCOUNT else Kind.LOSS
+        is_asked = not self._by_model or any(map(self._scope.names, ("usermod", "chage")))
+        return None if is_asked and was.topic != accounts.ACCOUNT else EffectKind.LOSS
 
-    def _of_grant(self, program: str, was: Setting | None, now: Setting | None) -> Kind | None:
+    def _of_grant(
+        self, program: str, was: Setting | None, now: Setting | None
+    ) -> EffectKind | None:
+        """Judge a change to a setting that gives someone access."""
         if now and now.is_usable:
             is_asked = (program, now.key[0]) in self._wanted and now.value == "on"
-            return None if is_asked else Kind.WIDENING
+            return None if is_asked else EffectKind.WIDENING
         if not was or not was.is_usable:
             return None
         if was.name in READERS[program].forbiddable:
-            return None if (program, was.key[0]) in self._wanted else Kind.STRAY
-        return Kind.LOSS
+            return None if (program, was.key[0]) in self._wanted else EffectKind.OUT_OF_SCOPE
+        return EffectKind.LOSS
 
-    def _of_setting(self, program: str, was: Setting | None, now: Setting | None) -> Kind | None:
-        bearing, setting = self._bearing, was or now
+    def _of_setting(
+        self, program: str, was: Setting | None, now: Setting | None
+    ) -> EffectKind | None:
+        """Judge a change to an ordinary setting."""
+        scope, setting = self._scope, was or now
         assert setting
-        if (program, setting.key[0]) in self._wanted or bearing.names(setting.name):
+        if (program, setting.key[0]) in self._wanted or scope.names(setting.name):
             return None
         if not was:
-            is_near = program in bearing.programs and bearing.names_some_of(described(setting))
-            return None if is_near or self._moved_packages else Kind.STRAY
+            is_in_scope = program in scope.programs and scope.names_any_word_of(described(setting))
+            return None if is_in_scope or self._moved_packages else EffectKind.OUT_OF_SCOPE
         if now:
             old, new = (set(words_in(s.value)) for s in (was, now))
-            if old != new and (old <= new or bearing.names(" ".join(old - new))):
+            if old != new and (old <= new or scope.names(" ".join(old - new))):
                 return (
-                    None if new <= old or bearing.names_some_of(" ".join(new - old)) else Kind.STRAY
+                    None
+                    if new <= old or scope.names_any_word_of(" ".join(new - old))
+                    else EffectKind.OUT_OF_SCOPE
                 )
-        if self._moved_packages and not bearing.covers(was.line.path):
-            return Kind.NOTE
-        return Kind.LOSS if was.line.path and self._is_sites_own(was.line.path) else Kind.STRAY
+        if self._moved_packages and not scope.covers(was.line.path):
+            return EffectKind.NOTE
+        return (
+            EffectKind.LOSS
+            if was.line.path and self._is_sites_own(was.line.path)
+            else EffectKind.OUT_OF_SCOPE
+        )
 
 
-def _told(program: str, was: Setting | None, now: Setting | None) -> str:
+def _sentence(program: str, was: Setting | None, now: Setting | None) -> str:
+    """Describe a change, in words that follow "the fix"."""
     whose = "" if program == Accounts.program else f" in {program}"
     if was and now:
         origin = f", set by {quoted(was.line)}" if was.line.path else ""

@@ -1,4 +1,4 @@
-"""Look at the host just before one fix and just after it."""
+"""Compare the host just before one fix and just after it, and list the fix's side effects."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gemma_forge.on_host.daemons.common.readings import Reading, Readings
 from gemma_forge.on_host.daemons.common.registry import READERS
-from gemma_forge.on_host.side_effects import inventions, of_settings
-from gemma_forge.on_host.side_effects.effect import Effect, Kind
-from gemma_forge.on_host.side_effects.of_files import Edit, FilesJudge
-from gemma_forge.on_host.side_effects.of_runtime import Before, RuntimeJudge
+from gemma_forge.on_host.side_effects import invented_addresses, of_settings
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind
+from gemma_forge.on_host.side_effects.of_files import FileEdit, FilesJudge
+from gemma_forge.on_host.side_effects.of_runtime import RuntimeBefore, RuntimeJudge
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system.files import FileState
@@ -21,18 +21,18 @@ from gemma_forge.protocol.rule_spec import RuleSpec
 MOST_EFFECTS = 12
 
 
-class Watch:
-    def __init__(
-        self, readings: Readings, demand: RuleSpec, script: str, *, by_model: bool
-    ) -> None:
+class SideEffectWatch:
+    """Reads the host when it is made, which must be just before the fix runs."""
+
+    def __init__(self, readings: Readings, spec: RuleSpec, script: str, *, by_model: bool) -> None:
         self._readings = readings
-        self._demand = demand
+        self._spec = spec
         self._script = script
         self._by_model = by_model
         self._settings = readings.of()
-        self._instances = {w.program: "" for w in demand.wanted}
-        self._instances = {program: READERS[program].instance() for program in self._instances}
-        self._runtime = Before(by_model=by_model)
+        programs = {expected.program for expected in spec.wanted}
+        self._instances = {program: READERS[program].instance() for program in programs}
+        self._runtime = RuntimeBefore(by_model=by_model)
         self.before_asking = self._runtime.read_ports
 
     def end(
@@ -42,17 +42,18 @@ class Watch:
         steady_units: Collection[str],
         vault: Vault,
     ) -> tuple[tuple[SideEffect, ...], tuple[PendingReload, ...]]:
-        """Return the fix's side effects, and the settings that a daemon has yet to read.
+        """Return the fix's side effects, worst first, and the settings that await a reload.
 
-        `paths` are those that the fix changed, each as it was before.
+        `paths` are those that the fix changed, each as it was before. `moved` lists what it changed
+        of the running state.
         """
         after = self._readings.of()
         if moved.get("packages"):  # what the script does not name is the package's own doing
             paths = {p: was for p, was in paths.items() if self._is_named(p, was)}
-        edits = {path: Edit.of(path, was, vault) for path, was in paths.items()}
+        edits = {path: FileEdit.of(path, was, vault) for path, was in paths.items()}
         found = sorted(
             {e.text: e for e in self._effects(after, edits, moved, steady_units)}.values(),
-            key=lambda effect: list(Kind).index(effect.kind),
+            key=lambda effect: list(EffectKind).index(effect.kind),
         )
         listed = [
             SideEffect(e.text, e.kind.forbids(by_model=self._by_model), e.where, e.places)
@@ -60,49 +61,50 @@ class Watch:
         ]
         if more := found[MOST_EFFECTS:]:
             listed.append(SideEffect(f"has {len(more)} more side effects", is_forbidden=False))
-        return tuple(listed), tuple(self._unloaded(after))
+        return tuple(listed), tuple(self._pending_reloads(after))
 
     def _is_named(self, path: str, was: FileState | None) -> bool:
+        """Tell whether the script names a path, or the folder of a file that was there before."""
         is_folder_named = was and path.count("/") > 2 and os.path.dirname(path) in self._script
         return path in self._script or bool(is_folder_named)
 
     def _effects(
         self,
         after: Mapping[str, Reading],
-        edits: Mapping[str, Edit],
+        edits: Mapping[str, FileEdit],
         moved: Mapping[str, Sequence[str]],
         steady_units: Collection[str],
     ) -> Iterator[Effect]:
         before, by_model = self._settings, self._by_model
-        bearing = RuleScope(self._demand, "" if by_model else self._script, (before, after))
+        scope = RuleScope(self._spec, "" if by_model else self._script, (before, after))
         known = {
             path
             for program, reader in READERS.items()
             if reader.knows_every_line and after[program].settings is not None
             for path in (*before[program].paths, *after[program].paths)
         }
-        files = FilesJudge(edits, bearing, known)
+        files = FilesJudge(edits, scope, known)
         settings = of_settings.SettingsJudge(
-            bearing,
+            scope,
             files.is_sites_own,
             by_model=by_model,
             moved_packages=bool(moved.get("packages")),
         )
         if by_model:
-            yield from inventions.effects(edits.values(), self._demand.host_names)
+            yield from invented_addresses.effects(edits.values(), self._spec.host_names)
         yield from settings.effects(list(of_settings.changes(before, after)))
         for edit in edits.values():
             yield from files.effects(edit)
         new_units = {os.path.basename(p) for p, edit in edits.items() if not edit.was and edit.new}
         at_boot = {setting.name for setting in after["sysctl"].settings or ()}
-        yield from RuntimeJudge(self._runtime, moved, bearing, new_units).effects(
+        yield from RuntimeJudge(self._runtime, moved, scope, new_units).effects(
             steady_units, at_boot
         )
 
-    def _unloaded(self, after: Mapping[str, Reading]) -> list[tuple[str, str, str]]:
-        """The settings that it changed for a daemon which has not started anew since."""
+    def _pending_reloads(self, after: Mapping[str, Reading]) -> list[tuple[str, str, str]]:
+        """List the expected settings that the fix changed and their daemon has not read since."""
         old = {p: one for p, one in self._instances.items() if one and one == READERS[p].instance()}
-        wanted = {(w.program, w.name.lower()) for w in self._demand.wanted}
+        wanted = {(w.program, w.name.lower()) for w in self._spec.wanted}
         changed = (
             (program, setting.key[0])
             for program, was, now in of_settings.changes(self._settings, after)

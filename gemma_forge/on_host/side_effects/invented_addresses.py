@@ -1,4 +1,8 @@
-"""Host names and addresses that a model's fix brings, and that the host has never heard of."""
+"""Find host names and addresses that a model has made up.
+
+A name counts as made up if the fix wrote it and it appears nowhere else on the host or in the site
+file.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from gemma_forge.on_host.daemons.common.reader import Line, places_of
-from gemma_forge.on_host.side_effects.effect import Effect, Kind, is_shown
-from gemma_forge.on_host.side_effects.of_files import Edit
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, is_shown
+from gemma_forge.on_host.side_effects.of_files import FileEdit
 from gemma_forge.on_host.system import commands
 from gemma_forge.protocol.addresses import is_loopback
 
@@ -29,7 +33,8 @@ _NO_DOMAINS = set(
 _MOST_NAMES = 20
 
 
-def effects(edits: Collection[Edit], sites_own: Collection[str] = ()) -> Iterator[Effect]:
+def effects(edits: Collection[FileEdit], sites_own: Collection[str] = ()) -> Iterator[Effect]:
+    """Yield a side effect for each made-up name. `sites_own` are the site file's names."""
     brought = {name: line for edit in edits for line in edit.added for name in _names(line)}
     earlier = "\n".join([*sites_own, *(line.text for edit in edits for line in edit.old)])
     for name, line in list(brought.items())[:_MOST_NAMES]:
@@ -38,10 +43,11 @@ def effects(edits: Collection[Edit], sites_own: Collection[str] = ()) -> Iterato
             said = (
                 f"brings {what} ({line.where}), which is neither on this host nor in the site file"
             )
-            yield Effect(Kind.STRAY, said, line.where, places_of([line]))
+            yield Effect(EffectKind.OUT_OF_SCOPE, said, line.where, places_of([line]))
 
 
 def _names(line: Line) -> Iterator[str]:
+    """Yield what looks like a host name or an address in a line."""
     for found in _ADDRESS.findall(line.text):
         try:
             address = ipaddress.ip_address(found)
@@ -57,7 +63,7 @@ def _names(line: Line) -> Iterator[str]:
 
 
 def _is_known(name: str, earlier: str, changed: Collection[str]) -> bool:
-    """A comment does not count: that is where the examples are."""
+    """Tell whether the host had the name already. Comments hold examples, so they do not count."""
     whole = rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)"
     live = [commands.run(["ip", kind]).stdout for kind in ("address", "route")]
     if re.search(whole, "\n".join([earlier, os.uname().nodename, *live]), re.IGNORECASE):
