@@ -53,7 +53,9 @@ async def test_the_plan_is_the_order_that_a_run_takes_and_runs_nothing():
     fixes = sound(
         "sudo_remove_nopasswd", "a", "service_firewalld_enabled", "package_aide_installed"
     )
-    rehearsed, real = (World(fixes | {"partition_for_tmp": None}, reboot=["a"]) for _ in "12")
+    fixes["partition_for_tmp"] = None
+    rehearsed = World(fixes, reboot=["a"], options={"dry_run": True})
+    real = World(fixes, reboot=["a"])
     steps = plan.rehearse(rehearsed.worklist, rehearsed.record)
     await run_policy(real.operations)
     assert [step.script for step in steps if step.script] == real.state["ran"]

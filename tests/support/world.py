@@ -36,7 +36,7 @@ class World(Machine):
 
     def begin(self, options, ask=None, listener=None, run_id=None):
         listener = listener or (lambda event, _: self.events.append(event))
-        record = self.record = Record(Path("state"), listener, run_id)
+        record = self.record = Record(Path("state"), listener, run_id, dry=options.dry_run)
         record.begin(options.as_event("world"))
         target = self.target()
         at_once(target.host.claim(print))
