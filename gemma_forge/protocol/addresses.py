@@ -5,11 +5,6 @@ from __future__ import annotations
 import ipaddress
 
 
-def address_of(listener: str) -> str:
-    """Return the address in `[::1]:25` or `127.0.0.1:25/tcp master`."""
-    return listener.partition("/")[0].rpartition(":")[0]
-
-
 def is_loopback(address: str) -> bool:
     """Tell whether only this host can reach the address.
 

@@ -143,6 +143,10 @@ class Operations:
         facts = await self._target.host.ask(Inspect(what, name))
         return private_files.inspected(facts, self._assigned_spec())
 
+    async def reachable_ports(self) -> str:
+        """List the listening ports that other hosts can reach, one on each line."""
+        return (await self._target.host.ask(Inspect("ports", ""))).reachable
+
     async def search(self, path: str, words: str) -> list[FoundLine]:
         """Find the lines that hold the words, with the same limit for private files."""
         lines = await self._target.host.search(path, words)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gemma_forge.on_host.inspection import site_facts
+from gemma_forge.on_host.inspection import facts, site_facts
 from gemma_forge.on_host.probes import next_boot
 from gemma_forge.on_host.system import commands
 
@@ -21,3 +21,6 @@ def test_a_listener_on_loopback_needs_no_open_port(monkeypatch, address):
     is_outer = address in OUTER
     assert (8005 in next_boot._listening_ports()) is is_outer
     assert ("8005/tcp" in site_facts._listeners()) is is_outer
+    inspected = facts.inspect("ports", "")
+    assert ":8005/tcp" in inspected.output
+    assert (":8005/tcp" in inspected.reachable) is is_outer

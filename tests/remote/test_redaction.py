@@ -32,7 +32,7 @@ REDACTED = {
     "ReadChangedFiles": ["old.text", "new.text"],
     "CheckEnforcement": ["reason"],
     "ReadRuleLines": ["lines"],
-    "Inspect": ["output", "file.lines"],
+    "Inspect": ["output", "file.lines", "reachable"],
     "Search": ["path", "text"],
     "PredictFaults": ["faults.description", "faults.quote"],
     "GuardBoot": [""],

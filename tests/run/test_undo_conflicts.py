@@ -15,6 +15,7 @@ from gemma_forge.protocol.messages.undo import (
     UndoResult,
 )
 from gemma_forge.record.state import HostState
+from gemma_forge.remediation.undo.undo_conflicts import of_failure
 from tests.support.cli import recorded
 from tests.support.machine import sound
 from tests.support.site import Site
@@ -127,3 +128,12 @@ def test_a_script_that_is_applied_again_keeps_its_source(site, monkeypatch, sour
     machine.run_fix = run_fix
     assert site.undo("--rule", "a").exit_code == 0
     assert set(told) == {source != "vendor"}
+
+
+def test_a_rebuild_that_fails_is_told_from_a_package_of_the_same_name():
+    nothing = Effects(*[()] * len(Effects._fields))
+    rebuilds, removes = nothing._replace(rebuilds=["dconf"]), nothing._replace(removes=["dconf"])
+    conflict = of_failure("dconf", "bad key file.", rebuilds)
+    assert conflict.cause == "Without the fix, the host cannot rebuild dconf: bad key file."
+    assert of_failure("dconf", "bad key file.", removes) is None
+    assert of_failure("dconf", None, removes).cause == "dnf could not remove dconf."

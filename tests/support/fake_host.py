@@ -296,7 +296,8 @@ class FakeHost:
         return {path: RuleLines(CLOSED, tuple(own)) for path, own in self.files.items()}
 
     def inspect(self, request: Inspect) -> Inspected:
-        return Inspected(f"{request.topic} {request.name} {self.noise}")
+        output = f"{request.topic} {request.name} {self.noise}"
+        return Inspected(output, reachable=output if request.topic == "ports" else "")
 
     def search(self, request: Search) -> tuple[FoundLine, ...]:
         return tuple(

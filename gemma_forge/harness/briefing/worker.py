@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
-from gemma_forge.protocol.addresses import address_of, is_loopback
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, FixRun, State
@@ -40,8 +39,7 @@ async def assignment(operations: Operations) -> list[str]:
         lines.append(f"Plan: {shorten(selected.plan, 250)}")
     if any(map(_concerns_the_network, unfixable)):
         with contextlib.suppress(HelperError):
-            ports = (await operations.inspect("ports", "")).splitlines()
-            outer = join(port for port in ports if not is_loopback(address_of(port)))
+            outer = await operations.reachable_ports()
             lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
     for task in unfixable[1:DETAILED]:
         lines += [*_rule(task), findings(await operations.diagnose(task))]

@@ -99,7 +99,7 @@ class Checkpoints:
             return UndoResult(conflicts=tuple(sorted({one.subject for one in obstacles})))
         completed = carry_out.run(change, plan)
         self._loaded = _Loaded(change, FixRunner(change), completed)
-        return UndoResult(left=tuple(completed.left))
+        return UndoResult(left=tuple(completed.left), errors=plan.managed_files.rebuild_errors)
 
     def keep(self, labels: Sequence[ChangeMetadata]) -> None:
         """Keep the open change. The fixes that a label lists can be undone later."""

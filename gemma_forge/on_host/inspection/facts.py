@@ -23,13 +23,13 @@ _LOGGED_COMMAND = re.compile(r"(\bCMD(?:END)? |\bCOMMAND=).*")
 
 
 def inspect(topic: Topic, name: str) -> Inspected:
+    if topic == "ports":
+        return _ports()
     return _file(name) if topic == "file" else Inspected(_report(topic, name))
 
 
 def _report(what: Topic, name: str) -> str:
-    """Return what the usual command prints about anything but a file."""
-    if what == "ports":
-        return _ports()
+    """Return what the usual command prints about a unit, its journal or a package."""
     if not PLAIN_NAME.fullmatch(name):
         return f"That is not the name of a {'package' if what == 'package' else 'unit'}."
     if what == "package":
@@ -53,11 +53,17 @@ def _unit(name: str) -> str:
     return "".join(lines) + result.stderr
 
 
-def _ports() -> str:
+def _ports() -> Inspected:
     """List each listening socket with the first program that holds it."""
-    listeners = ports.listening(with_programs=True)
-    lines = {f"{one.endpoint} {''.join(one.programs[:1])}" for one in listeners}
-    return "\n".join(sorted(lines)) or "ss failed, or nothing listens."
+
+    def listed(some: list[ports.Listener]) -> str:
+        return "\n".join(sorted({f"{one.endpoint} {''.join(one.programs[:1])}" for one in some}))
+
+    if not (listeners := ports.listening(with_programs=True)):
+        unknown = "ss failed, or nothing listens."
+        return Inspected(unknown, reachable=unknown)
+    outer = [one for one in listeners if not one.is_loopback]
+    return Inspected(listed(listeners), reachable=listed(outer))
 
 
 def _package(name: str) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, some
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.system import firewall, packages, ports, sysctls, units
-from gemma_forge.protocol.addresses import address_of, is_loopback
 
 
 class RuntimeBefore:
@@ -29,12 +28,11 @@ class RuntimeBefore:
             self.ports = _ports()
 
 
-def _ports() -> frozenset[str]:
+def _ports() -> dict[str, ports.Listener]:
     """Return the listening ports. A UDP port in the ephemeral range is a client's, and left out."""
     lowest = int((sysctls.value("net.ipv4.ip_local_port_range") or "32768").split()[0])
-    return frozenset(
-        one.endpoint for one in ports.listening() if one.protocol == "tcp" or one.port < lowest
-    )
+    lasting = (one for one in ports.listening() if one.protocol == "tcp" or one.port < lowest)
+    return {one.endpoint: one for one in lasting}
 
 
 class RuntimeJudge:
@@ -121,8 +119,8 @@ class RuntimeJudge:
         if (before := self._before.ports) is None:
             return
         now = _ports()
-        if opened := sorted(now - before):
-            is_local = all(is_loopback(address_of(port)) for port in opened)
+        if opened := sorted(now.keys() - before.keys()):
+            is_local = all(now[endpoint].is_loopback for endpoint in opened)
             is_asked = any(name not in self._before.running for name in self._moved["units"])
             kind = (
                 EffectKind.NOTE
@@ -130,7 +128,7 @@ class RuntimeJudge:
                 else EffectKind.WIDENING
             )
             yield Effect(kind, f"opens {some(opened)}", opened[0])
-        if closed := sorted(before - now):
+        if closed := sorted(before.keys() - now.keys()):
             yield Effect(EffectKind.NOTE, f"closes {some(closed)}", closed[0])
 
     def _of_sysctls(self, at_boot: Collection[str]) -> Iterator[Effect]:

@@ -36,6 +36,7 @@ class ManagedFiles:
             obstacle for policy in self._policies for obstacle in policy.obstacles()
         ]
         self._done: set[str] = set()
+        self.rebuild_errors: dict[str, str] = {}  # by name: what a failed rebuild last printed
 
     def is_rebuilt(self, path: str) -> bool:
         """Tell whether semodule or a generator will make this file again."""
@@ -51,11 +52,11 @@ class ManagedFiles:
         return settings + self.packages.saved_settings
 
     def rebuild(self, run: RunCommand) -> list[str]:
-        """Run each rebuild that has not succeeded yet, and describe those that fail."""
-        failures = []
+        """Run each rebuild that has not succeeded yet, and name those that fail."""
+        self.rebuild_errors = {}
         for one in (one for one in self.rebuilds if one.name not in self._done):
             if (finished := one.carry_out(run)) and finished.status:
-                failures.append(f"{one.name}: {' '.join(finished.stderr.split())[-300:]}")
+                self.rebuild_errors[one.name] = " ".join(finished.stderr.split())[-300:]
             else:
                 self._done.add(one.name)
-        return failures
+        return list(self.rebuild_errors)

@@ -123,6 +123,7 @@ class FileText:
 class Inspected:
     output: str  # what the command printed; for a text file, its line in `ls -l`
     file: FileText | None = None
+    reachable: str = ""  # for the ports: the same, without those that only this host can reach
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,8 @@ class PreviewUndo(Request[UndoPreview]):
 class UndoResult:
     conflicts: tuple[Verbatim, ...] = ()  # settings edited since; if any, nothing was undone
     left: tuple[Verbatim, ...] = ()  # what is still different from before the fixes
+    # For each rebuild that `left` names: the error that its program printed.
+    errors: Mapping[Verbatim, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

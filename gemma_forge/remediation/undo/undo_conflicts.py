@@ -82,8 +82,18 @@ def _cause_and_cure(obstacle: Obstacle) -> tuple[str, str]:
             )
 
 
-def of_failure(failure: str, effects: Effects) -> Conflict | None:
-    """Describe something that an undo failed to reverse. None if it is not among `effects`."""
+def of_failure(failure: str, error: str | None, effects: Effects) -> Conflict | None:
+    """Word something that could not be undone. Returns None if it is not this fix's.
+
+    `failure` is its name. Only a rebuild has an `error`, which its program printed.
+    """
+    if error is not None:
+        if failure not in effects.rebuilds:
+            return None
+        return Conflict(
+            f"Without the fix, the host cannot rebuild {failure}: {error.rstrip('.')}.",
+            "Mend or remove what that message names.",
+        )
     quoted = shlex.quote(failure)
     if failure in effects.removes and failure in effects.installs:
         return Conflict(
@@ -97,10 +107,5 @@ def of_failure(failure: str, effects: Effects) -> Conflict | None:
         return Conflict(
             f"{failure} could not be put back as it was.",
             "Look in the host's journal for the cause, and mend it.",
-        )
-    if any(failure.startswith(f"{name}: ") for name in effects.rebuilds):
-        return Conflict(
-            f"Without the fix, the host cannot rebuild {failure.rstrip('.')}.",
-            "Mend or remove what that message names.",
         )
     return None

@@ -8,6 +8,7 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import ChangeMetadata
+from gemma_forge.protocol.messages.undo import UndoFixes, UndoResult
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
@@ -17,12 +18,14 @@ from gemma_forge.remote.host import Host
 class _LeftError(ForgeError):
     """The host could not reverse all that the fixes had done."""
 
-    def __init__(self, failures: Sequence[str]) -> None:
+    def __init__(self, result: UndoResult) -> None:
+        errors = result.errors
+        failures = [f"{name}: {errors[name]}" if name in errors else name for name in result.left]
         super().__init__(
             f"This could not be taken back: {text.some(failures, 20)}. Nothing was undone.",
             "Check that the package repositories answer and that those units can start.",
         )
-        self.failures = failures
+        self.result = result
 
 
 async def carry_out(
@@ -37,7 +40,7 @@ async def carry_out(
         try:
             return todo, await _attempt(todo, host, prober, record)
         except _LeftError as error:
-            if not planner.hold_failures(todo, error.failures):
+            if not planner.hold_failures(todo, error.result):
                 raise
             record.note("Some fixes could not be taken back. Starting again without them.")
     return todo, None
@@ -81,13 +84,13 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
 
 
 async def _undo_on_host(todo: Plan, host: Host) -> None:
-    edited, left = await host.take_back(todo.shares)
-    if edited:
+    result = await host.ask(UndoFixes(todo.shares))
+    if edited := result.conflicts:
         raise ForgeError(
             f"Edited just now: {text.some(edited, 20)}. Nothing was undone.", "Run the undo again."
         )
-    if left:
-        raise _LeftError(left)
+    if result.left:
+        raise _LeftError(result)
 
 
 async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Record) -> None:

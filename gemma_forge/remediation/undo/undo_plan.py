@@ -12,7 +12,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Effects, HeldFix, Kept, Obstacle, Share
+from gemma_forge.protocol.messages.undo import Effects, HeldFix, Kept, Obstacle, Share, UndoResult
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
@@ -110,13 +110,17 @@ class Planner:
             self._hold([self._held_by(obstacle) for obstacle in preview.obstacles])
         return todo
 
-    def hold_failures(self, todo: Plan, failures: Sequence[str]) -> bool:
+    def hold_failures(self, todo: Plan, result: UndoResult) -> bool:
         """Hold the fixes that an undo failed to reverse. Returns False if no fix explains any."""
         found = [
             Held(going.run_id, going.rule_ids, conflict)
             for going in todo.going
-            for failure in failures
-            if (conflict := undo_conflicts.of_failure(failure, going.effects))
+            for failure in result.left
+            if (
+                conflict := undo_conflicts.of_failure(
+                    failure, result.errors.get(failure), going.effects
+                )
+            )
         ]
         self._hold(found)
         return bool(found)
