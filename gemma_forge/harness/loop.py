@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from gemma_forge import text
+from gemma_forge.engine.evidence import regressions_outweigh
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.driver import Driven
 from gemma_forge.record.change import Change
@@ -56,11 +57,11 @@ async def _finish(operations: Operations) -> None:
 
 async def _judge(operations: Operations, change: Change) -> None:
     """Keep the change if that is allowed, unless it makes as many rules fail as it fixes."""
-    lost = len(change.evidence.regressed) - len(operations.worklist.mended_later(change))
-    if change.evidence.conflicts or lost >= max(len(change.effective), 1):
-        await operations.revert(
-            Actor.POLICY, f"It made {text.some(change.evidence.regressed, 4)} fail."
-        )
+    evidence, mended_later = change.evidence, operations.worklist.mended_later(change)
+    if evidence.conflicts or regressions_outweigh(
+        change.effective, evidence.regressed, mended_later
+    ):
+        await operations.revert(Actor.POLICY, f"It made {text.some(evidence.regressed, 4)} fail.")
         return
     try:
         reason = "the scanner accepts the fix and the host works"

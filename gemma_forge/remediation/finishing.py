@@ -10,7 +10,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.phases import Phases
 from gemma_forge.remediation.planning import obstacles, refusals, site_needs
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remediation.reboot.reboot_round import Reboot
+from gemma_forge.remediation.reboot.reboot_round import reboot_round
 from gemma_forge.remediation.target import Target, full_scan
 
 
@@ -35,7 +35,7 @@ class Finishing:
         if self.will_reboot:
             event = "The host was rebooted"
             with self.record.timed(Activity.REBOOTS):
-                await Reboot(self.target.host, self.target.prober, self.record).carry_out()
+                await reboot_round(self.target.host, self.target.prober, self.record)
         await self.full_scan()
         await obstacles.note_offenders(self.worklist, self.target.scanner, self.record)
         if reopened := [r for r in self.worklist.open_rules() if r not in was_open]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Never
 
 from gemma_forge import text
+from gemma_forge.engine import trial
 from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.change import trial_host
 from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals
 from gemma_forge.remediation.change.transaction import LOST
 from gemma_forge.remediation.concurrency import watched
@@ -80,7 +80,7 @@ class Judging:
 
     async def watch(self, lock: contextlib.AbstractAsyncContextManager[object]) -> Never:
         while True:
-            await asyncio.sleep(trial_host.WATCH_SECONDS)
+            await asyncio.sleep(trial.WATCH_SECONDS)
             async with lock:
                 phase = self.phases.current
                 if isinstance(phase, Open):

@@ -105,6 +105,8 @@ class Host:
         """`open_ports` and `secrets` are the site file's."""
         self._settings = settings
         self.open_ports = open_ports
+        self.fix_seconds = settings.fix_seconds
+        self.boot_seconds = settings.boot_seconds
         self._secrets = secrets or {}
         self._transport = transport or SshLink(Account(settings))
         self._predicted: dict[str, tuple[float, FutureFaults]] = {}  # by the request's repr

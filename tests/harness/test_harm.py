@@ -113,7 +113,7 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
 
 @pytest.fixture
 def quick_watch(monkeypatch):
-    monkeypatch.setattr("gemma_forge.remediation.change.trial_host.WATCH_SECONDS", 0.01)
+    monkeypatch.setattr("gemma_forge.engine.trial.WATCH_SECONDS", 0.01)
 
 
 @pytest.mark.usefixtures("quick_watch")

@@ -46,9 +46,10 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
         assert (recap, first.differences()) == ({"lab1": (0, 0)}, [])
         assert "has a side effect at /etc/passwd" in said
 
-        # Without its demands, as the first release wrote a plan, only the probes can object.
+        # Without its spec, which the first release did not record, only the probes can object.
         plan = json.loads((path := Path("fleet/roles/gemma_forge/files/plan.json")).read_text())
-        del plan["steps"][0]["fixes"][0]["demand"], plan["steps"][0]["wanted"]
+        del plan["steps"][0]["fixes"][0]["spec"]
+        plan["rules"] = [{"id": RULE}]
         path.write_text(json.dumps(plan))
         traps = {
             # Only the URL shows the first, and the second leaves it all to the watchdog.

@@ -38,7 +38,9 @@ def test_one_rule_comes_out_of_an_earlier_batch_and_run_and_the_rest_stays(lab, 
     assert lab.root("grep port /etc/chrony.conf | grep -v '^#'") == "cmdport 0\n"
     invoke("export", "--format", "ansible", "--output", "fleet")
     plan = json.loads(Path("fleet/roles/gemma_forge/files/plan.json").read_text())
-    in_role = {rule for step in plan["steps"] for fix in step["fixes"] for rule in fix["rules"]}
+    in_role = {
+        rule for step in plan["steps"] for fix in step.get("fixes", ()) for rule in fix["rules"]
+    }
     assert in_role == set(RULES) - set(going)
     assert [forge("undo", run).status for run in (first, second)] == [0, 0]
     assert lab.differences() == []

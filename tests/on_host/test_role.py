@@ -1,6 +1,7 @@
-"""The role's steps on a host in memory. tests/lab/test_role_reboots.py runs them with Ansible."""
+"""The role's steps on a host in memory. tests/lab/test_role*.py run them with Ansible."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -9,138 +10,338 @@ import pytest
 import yaml
 
 from gemma_forge import paths
+from gemma_forge.engine import prober
+from gemma_forge.engine.inputs import RuleInfo
+from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix, RebootStep
 from gemma_forge.on_host import main
-from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
-from gemma_forge.on_host.role import local_host, rollout
-from gemma_forge.on_host.role.local_host import RolloutError
+from gemma_forge.on_host.role import rollout
+from gemma_forge.on_host.role.request import Answer, Next, RolloutError, Verb
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.system import current_boot
-from gemma_forge.protocol.health import NEXT_RESTART
-from gemma_forge.protocol.link import Router
+from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.boot import GuardBoot
-from gemma_forge.protocol.messages.changes import ChangeMetadata, FixResult, KeptFix, TakeCheckpoint
-from gemma_forge.protocol.messages.probing import FutureFaults
-from gemma_forge.protocol.messages.session import Access, ClaimAnswer, Completed
-from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol.messages.changes import (
+    KeepChange,
+    RestoreCheckpoint,
+    RunFix,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.probing import LoadConfiguration
+from tests.support.fake_host import FAILED
+from tests.support.role_host import CONTENT, FILE, SECRET, RoleHost, change
 
 ROLE = paths.infra("ansible") / "roles/gemma_forge"
-REBOOT = {"reboot": True, "fixes": []}
-ON_TRIAL = {"change_open": True, "trial_boot": True}
-FALLEN_BACK = {"change_open": True, "restoring": True}
+ON_TRIAL = {"trial_boot": True}
+FALLEN_BACK = {"restoring": True}
+RESTORED_BY_WATCHDOG = {"change_open": False}
 
 
-class Host:
-    """Its app fails once the script `harm` has run. `asked` has what was done to it, in order."""
-
-    def __init__(self):
-        self.asked, self.is_app_up = [], True
-        self.helper = mock.Mock()  # it has a method for each request, under the request's name
-        self.router = mock.create_autospec(Router, instance=True)
-        self.router.answer.side_effect = lambda r: getattr(self.helper, type(r).__name__)(r)
-        self.checkpoints = mock.create_autospec(Checkpoints, instance=True)
-        label = ChangeMetadata("run", current_boot.boot_id(), (KeptFix(9, (), ""),))
-        self.helper.configure_mock(
-            **{
-                "ListKept.return_value": [Kept("fresh", label)],
-                "GuardBoot.return_value": None,
-                "RestoreCheckpoint.return_value": (),
-                "ListNotices.return_value": (),
-                "CheckEnforcement.return_value": {},
-                "ReadUnits.return_value": {},
-                "PredictFaults.return_value": FutureFaults({NEXT_RESTART: []}),
-                "RunCommands.side_effect": self._run,
-                "RunFix.side_effect": self._run_fix,
-            }
-        )
-
-    def _run(self, request):
-        [argv] = request.argvs
-        if argv[0] != "oscap":
-            return [Completed(int(not self.is_app_up))]
-        self.asked.append("scan")
-        results = "".join(
-            f'<rule-result idref="{rule}"><result>fail</result></rule-result>' for rule in argv
-        )
-        xml = f"<b><TestResult>{results}</TestResult></b>".encode()
-        return [Completed(2, files={"results.xml": xml})]
-
-    def _run_fix(self, request):
-        self.asked.append(request.script)
-        self.is_app_up &= self.asked[-1] != "harm"
-        return FixResult(0)
-
-    def take(self, verb, step=REBOOT, **claim):
-        plan = {"format": 1, "run_id": "run", "content": "c", "profile": "p", "rule_prefix": ""}
-        Path("plan.json").write_text(json.dumps(plan | {"steps": [step]}))
-        self.helper.ClaimHost.return_value = ClaimAnswer(Access.MINE, "", watched=True, **claim)
-        request = {"verb": verb, "step": 0, "lease": 120, "fix_seconds": 1, "boot_seconds": "90"}
-        request |= {"content": "", "health_command": "", "app_units": [], "app_data": []}
-        request |= {"allow_reboot": True}
-        return rollout.RoleStep(request, self.router, self.checkpoints).take()
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(prober, "PAUSES", (0,))
+    monkeypatch.setattr(prober, "WARM_UP_SECONDS", 0)
 
 
-@pytest.fixture
-def host(monkeypatch):
-    monkeypatch.setattr("sys.argv", ["helper.pyz"])
-    monkeypatch.setattr(local_host.time, "sleep", lambda _: None)
-    return Host()
+# A change
 
 
-def test_the_guard_is_armed_under_the_checkpoint_before_a_reboot(host):
-    assert host.take("apply") == ("Rebooting under the boot guard and the watchdog.", "reboot")
-    assert host.helper.mock_calls[-2:] == [
-        mock.call.TakeCheckpoint(TakeCheckpoint(["fresh"])),
-        mock.call.GuardBoot(GuardBoot(90)),
-    ]
+async def test_only_failing_rules_are_fixed_and_a_second_pass_changes_nothing():
+    host = RoleHost(failing="a", passing="b")
+    host.plan(change(scripts={"a": "pass:a", "b": "pass:b"}))
+    assert await host.take(Verb.CHECK) == Answer("Change 1 would fix a.", Next.REPORT_CHANGED)
+    assert await host.roll_out() == "Change 1: 1 of 1 rules pass."
+    [fix] = host.kept[0].label.fixes
+    assert (fix.rule_ids, fix.script, fix.source) == (("a",), "pass:a", FixSource.VENDOR)
+
+    host.story.clear()
+    assert await host.roll_out(rollout="second") == "Change 1 is in place."
+    assert host.story == [["a", "b"]]
 
 
-def test_a_guard_that_cannot_be_armed_is_named_on_one_line_and_the_reboot_goes_on(host):
-    host.helper.GuardBoot.return_value = "/boot/odd\nname is gone"
-    message, left_open = host.take("apply")
+@pytest.mark.parametrize(
+    ("scripts", "words"),
+    [
+        (["sound", "harm", "later"], "broke the host, from the fix of harm on: app command failed"),
+        (["harm"], "broke the host: app command failed"),
+    ],
+)
+async def test_no_fix_and_no_scan_follows_a_fix_that_stops_the_app(scripts, words):
+    host = RoleHost(failing=scripts)
+    host.plan(change(scripts={name: name for name in scripts}))
+    with pytest.raises(RolloutError, match=words) as raised:
+        await host.take(Verb.APPLY)
+    assert host.story[2:] == scripts[: scripts.index("harm") + 1]
+    assert not host.was_asked(LoadConfiguration)
+    assert SECRET not in str(raised.value)
+
+
+async def test_a_fix_that_meets_a_local_setting_is_left_out_and_only_the_place_is_named():
+    host = RoleHost(failing="abc")
+    host.plan(change(scripts={"a": "pass:a costly", "b": "pass:b shadow:b", "c": "pass:c"}))
+    assert await host.roll_out() == (
+        "Change 1: 1 of 3 rules pass. Left out: a, whose fix has a side effect at /etc/site:2. "
+        "Left out: b, whose fix is not in force (see /etc/site:1)."
+    )
+    assert host.state.ran == ["pass:c"]
+
+
+async def test_a_side_effect_that_a_person_accepted_is_accepted_at_the_same_place():
+    host = RoleHost(failing="a")
+    fix = PlannedFix(("a",), FixSource.MODEL, ("pass:a costly",), accepted=("/etc/site:2",))
+    host.plan(ChangeStep("run", 1, "", (fix,)))
+    assert await host.roll_out() == "Change 1: 1 of 1 rules pass."
+
+
+async def test_a_rule_that_waited_for_a_reboot_in_the_run_may_do_so_here():
+    host = RoleHost(failing="a")
+    host.plan(change(scripts={"a": "edit"}, pending_reboot=("a",)))
+    assert await host.roll_out() == "Change 1: 0 of 1 rules pass, 1 more after a reboot."
+    assert await host.roll_out(rollout="second") == "Change 1 is in place."
+
+
+@pytest.mark.parametrize("path", [CONTENT, "/usr/bin/oscap", "/usr/lib64/libopenscap.so.25"])
+async def test_a_change_that_alters_the_scanner_is_restored_and_stops_the_host(path):
+    host = RoleHost(failing="a")
+    host.plan(change(scripts={"a": f"pass:a write:{path}"}))
+    with pytest.raises(RolloutError, match=rf"altered the scanner or its content \({path}\)"):
+        await host.take(Verb.APPLY)
+    host.checkpoints.hand_over.assert_not_called()
+
+
+# Regressions
+
+
+async def test_a_change_that_makes_as_many_rules_fail_as_it_fixes_is_not_kept():
+    host = RoleHost(failing="a", passing="x")
+    host.plan(change(scripts={"a": "pass:a fail:x"}))
+    said = await host.roll_out()
+    assert said == "Change 1 is not kept, because it makes x fail. It is restored."
+    assert (host.kept, host.state.ran) == ([], [])
+
+
+async def test_a_smaller_regression_is_kept_and_named():
+    host = RoleHost(failing="ab", passing="x")
+    host.plan(change(scripts={"a": "pass:a fail:x", "b": "pass:b"}))
+    assert await host.roll_out() == "Change 1: 2 of 2 rules pass. Warning: it makes x fail."
+
+
+async def test_a_rule_that_failed_on_this_host_before_is_no_regression():
+    host = RoleHost(failing="ax")
+    host.plan(change(scripts={"a": "pass:a fail:x"}))
+    assert await host.roll_out() == "Change 1: 1 of 1 rules pass."
+
+
+async def test_a_regression_that_the_run_accepted_does_not_stop_the_change():
+    host = RoleHost(failing="a", passing="xy")
+    step = change(1, FixSource.MODEL, scripts={"a": "pass:a fail:x fail:y"})
+    host.plan(replace(step, accepted_regressions=("x", "y")))
+    assert await host.roll_out() == "Change 1: 1 of 1 rules pass. Warning: it makes x, y fail."
+
+
+async def test_a_regression_that_a_later_step_repairs_does_not_stop_the_change():
+    host = RoleHost(failing="a", passing="x")
+    host.plan(change(1, scripts={"a": "pass:a fail:x"}), change(2, scripts={"x": "pass:x"}))
+    await host.roll_out(0)
+    await host.roll_out(1)
+    assert host.state.results == {"a": "pass", "x": "pass"}
+
+
+async def test_a_rule_that_an_earlier_step_has_fixed_can_regress():
+    host = RoleHost(failing="ab")
+    host.plan(change(1, scripts={"a": "pass:a"}), change(2, scripts={"b": "pass:b fail:a"}))
+    await host.roll_out(0)
+    assert "is not kept, because it makes a fail" in await host.roll_out(1)
+
+
+async def test_the_profile_is_scanned_once_for_a_rollout_and_then_only_the_near_rules():
+    host = RoleHost(failing="ab", passing=["near", "far", "slow"])
+    rules = (
+        *map(RuleInfo, ["a", "b", "far"]),
+        RuleInfo("near", described_paths=(FILE,)),
+        RuleInfo("slow", described_paths=(FILE,), is_slow_to_check=True),
+    )
+    host.plan(change(1, scripts={"a": "pass:a"}), change(2, scripts={"b": "pass:b"}), rules=rules)
+    await host.roll_out(0)
+    await host.roll_out(1)
+    whole = ["a", "b", "near", "far"]
+    assert host.story == [["a"], whole, "pass:a", ["a", "near"], ["b"], "pass:b", ["b", "near"]]
+
+
+async def test_the_results_of_an_earlier_rollout_are_not_trusted():
+    host = RoleHost(failing="ab", passing="x")
+    host.plan(change(1, scripts={"a": "pass:a"}), change(2, scripts={"b": "pass:b"}))
+    await host.roll_out(0)
+    host.state.results["x"] = "fail"
+    assert await host.roll_out(1, rollout="second") == "Change 2: 1 of 1 rules pass."
+
+
+# Waivers
+
+
+@pytest.mark.parametrize(
+    ("last_day", "ran"), [("2027-01-15", ["pass:b"]), ("2027-01-14", ["pass:a", "pass:b"])]
+)
+async def test_a_waived_rule_gets_no_fix_until_its_waiver_has_expired(last_day, ran):
+    host = RoleHost(failing="ab")
+    host.plan(change(scripts={"a": "pass:a", "b": "pass:b"}), waivers={"a": last_day})
+    said = await host.roll_out()
+    assert host.state.ran == ran
+    assert ("Left out: a, which is waived." in said) == (len(ran) == 1)
+
+
+async def test_a_script_that_is_also_for_a_waived_rule_does_not_run():
+    host = RoleHost(failing="ab")
+    fix = PlannedFix(("a", "b"), FixSource.MODEL, ("pass:a pass:b",))
+    host.plan(ChangeStep("run", 1, "", (fix,)), waivers={"a": "2999-01-01"})
+    assert "Left out: b, whose script is also the fix of a" in await host.roll_out()
+    assert not host.was_asked(RunFix)
+
+
+@pytest.mark.parametrize("culprit", "abcde")
+async def test_a_fix_that_makes_a_waived_rule_pass_is_left_out_and_the_rest_is_kept(culprit):
+    host = RoleHost(failing="abcdew")
+    scripts = {rule: f"pass:{rule}" for rule in "abcde"} | {culprit: f"pass:{culprit} pass:w"}
+    host.plan(change(scripts=scripts), waivers={"w": "2999-01-01"})
+    assert await host.roll_out() == (
+        f"Change 1: 4 of 5 rules pass. Left out: {culprit}, whose fix also changes w, which a "
+        "waiver holds as it is."
+    )
+    assert [r for r, result in host.state.results.items() if result == "fail"] == [culprit, "w"]
+
+
+async def test_a_change_whose_only_fix_ends_a_waiver_is_restored():
+    host = RoleHost(failing="aw")
+    host.plan(change(scripts={"a": "pass:a pass:w"}), waivers={"w": "2999-01-01"})
+    assert "fixed nothing on this host. Left out: a" in await host.roll_out()
+    assert (host.kept, host.state.ran) == ([], [])
+
+
+# plan.json
+
+
+async def test_a_plan_of_format_1_is_followed_without_a_scan_of_the_profile():
+    host = RoleHost(failing="a", passing="x")
+    fix = {"rules": ["a"], "vendors": True, "script": ["pass:a fail:x"]}
+    step = {"change": 1, "by_worker": False, "pending_reboot": [], "fixes": [fix]}
+    plan = {"format": 1, "run_id": "run", "content": CONTENT, "profile": "p", "rule_prefix": "ssg_"}
+    Path("plan.json").write_text(json.dumps(plan | {"steps": [step, {"fixes": []}]}))
+    assert await host.roll_out() == "Change 1: 1 of 1 rules pass."
+    assert host.story == [["a"], "pass:a fail:x", ["a"]]
+    assert (await host.take(Verb.APPLY, 1)).next is Next.REBOOT
+
+
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [('{"format": 3}', "from a later release"), ('{"format": 2}', "damaged"), ("[", "damaged")],
+)
+def test_a_plan_that_cannot_be_read_is_refused_with_the_cure(stored, words):
+    Path("plan.json").write_text(stored)
+    with pytest.raises(RolloutError, match=f"{words}.*Export"):
+        rollout.read_plan(Path("plan.json"))
+
+
+# A reboot
+
+
+async def before_reboot(**plan):
+    """Return a host that has kept one change, and whose next step is a reboot."""
+    host = RoleHost(failing="a")
+    host.plan(change(scripts={"a": "pass:a"}), RebootStep("run"), **plan)
+    await host.roll_out()
+    host.asked.clear()
+    return host
+
+
+async def rebooted(claim, **plan):
+    host = await before_reboot(**plan)
+    await host.take(Verb.APPLY, 1)
+    host.boot, host.claimed = "boot 2", claim
+    return host
+
+
+async def test_the_guard_is_armed_under_the_checkpoint_before_a_reboot():
+    host = await before_reboot()
+    armed = Answer("Rebooting under the boot guard and the watchdog.", Next.REBOOT)
+    assert await host.take(Verb.APPLY, 1) == armed
+    assert host.asked[-2:] == [TakeCheckpoint(["kept 0"]), GuardBoot(90)]
+
+
+async def test_a_guard_that_cannot_be_armed_is_named_on_one_line_and_the_reboot_goes_on():
+    host = await before_reboot()
+    host.why_no_guard = "/boot/odd\nname is gone"
+    message, following = str(await host.take(Verb.APPLY, 1)).splitlines()
     assert r"Warning: the boot guard cannot be armed: /boot/odd\nname is gone." in message
-    assert left_open == "reboot"
+    assert following == "reboot"
 
 
-def test_a_sound_trial_boot_is_kept_only_when_the_role_says_so(host):
-    assert host.take("booted", **ON_TRIAL).message == "The host is back."
-    host.helper.KeepChange.assert_not_called()
-    assert host.take("keep", **ON_TRIAL).message == "It is kept."
-    host.helper.KeepChange.assert_called_once()
+async def test_a_sound_trial_boot_is_kept_only_when_the_role_says_so():
+    host = await rebooted(ON_TRIAL)
+    assert await host.take(Verb.BOOTED, 1) == Answer("The host is back.")
+    assert not host.was_asked(KeepChange)
+    assert await host.take(Verb.KEEP, 1) == Answer("It is kept.")
+    assert len(host.was_asked(KeepChange)) == 1
 
 
-@pytest.mark.parametrize("verb", ["booted", "keep"])
+@pytest.mark.parametrize("verb", [Verb.BOOTED, Verb.KEEP])
 @pytest.mark.parametrize(
     ("claim", "words"),
-    [(FALLEN_BACK, "came back on its last good boot entry"), ({}, "until its watchdog had acted")],
+    [
+        (FALLEN_BACK, "came back on its last good boot entry"),
+        (RESTORED_BY_WATCHDOG, "until its watchdog had acted"),
+    ],
 )
-def test_a_host_that_came_back_without_the_changes_has_failed_its_reboot(host, verb, claim, words):
+async def test_a_host_that_came_back_without_the_changes_has_failed_its_reboot(verb, claim, words):
+    host = await rebooted(claim)
     with pytest.raises(RolloutError, match=words):
-        host.take(verb, **claim)
-    host.helper.KeepChange.assert_not_called()
+        await host.take(verb, 1)
+    assert not host.was_asked(KeepChange)
 
 
-def test_an_unwell_trial_boot_is_left_before_the_restore(host):
-    host.is_app_up = False
-    with pytest.raises(RolloutError, match="after the reboot: the health command ended with 1"):
-        host.take("booted", **ON_TRIAL)
+async def test_a_unit_that_ran_before_the_rollout_and_is_down_fails_the_reboot():
+    host = await rebooted(ON_TRIAL)
+    host.units["other.service"] = FAILED
+    with pytest.raises(RolloutError, match=r"after the reboot: other\.service is down"):
+        await host.take(Verb.BOOTED, 1)
 
-    assert host.take("restore", **ON_TRIAL).left_open == "reboot"
+
+@pytest.mark.parametrize("unit", ["other.service", "new.service"])
+async def test_a_unit_that_is_new_or_is_down_on_the_first_host_too_is_only_named(unit):
+    host = await rebooted(ON_TRIAL, units_down=("other.service",))
+    host.units[unit] = FAILED
+    assert (await host.take(Verb.BOOTED, 1)).message == (
+        f"The host is back. Warning: since the reboot, these units are down: {unit}."
+    )
+
+
+async def test_an_unhealthy_trial_boot_is_left_before_the_restore():
+    host = await rebooted(ON_TRIAL)
+    host.state.is_app_up = False
+    with pytest.raises(RolloutError, match="after the reboot: app command failed"):
+        await host.take(Verb.BOOTED, 1)
+
+    assert (await host.take(Verb.RESTORE, 1)).next is Next.REBOOT
     host.checkpoints.prepare_good_boot.assert_called_once()
-    host.helper.RestoreCheckpoint.assert_not_called()
+    assert not host.was_asked(RestoreCheckpoint)
 
-    host.is_app_up = True
-    assert host.take("restore", **FALLEN_BACK) == ("It is restored.", "")
-    host.helper.RestoreCheckpoint.assert_called_once()
+    host.claimed = FALLEN_BACK
+    assert await host.take(Verb.RESTORE, 1) == Answer("It is restored.")
+    assert len(host.was_asked(RestoreCheckpoint)) == 1
 
 
-def test_an_unguarded_boot_is_restored_where_it_is(host):
-    assert host.take("restore", change_open=True) == ("It is restored.", "")
+async def test_an_unguarded_boot_is_restored_where_it_is():
+    host = await rebooted({})
+    assert await host.take(Verb.RESTORE, 1) == Answer("It is restored.")
     host.checkpoints.prepare_good_boot.assert_not_called()
 
 
-def test_the_watchdog_reboots_a_host_that_ansible_has_left_before_its_second_reboot(
-    host, monkeypatch
-):
+async def test_a_change_that_no_watchdog_guards_is_left_to_a_person():
+    host = await rebooted({"watched": False})
+    with pytest.raises(RolloutError, match="A change is open"):
+        await host.take(Verb.RESTORE, 1)
+    assert not host.was_asked(RestoreCheckpoint)
+
+
+def test_the_watchdog_reboots_a_host_that_ansible_has_left_before_its_second_reboot(monkeypatch):
+    host = RoleHost()
     monkeypatch.setattr(main.watchdog, "report_ready", lambda: None)
     monkeypatch.setattr(main.guard, "is_trial_boot", lambda: True)
     monkeypatch.setattr(store_dir, "manifest", lambda: store_dir.RESTORING)
@@ -157,19 +358,3 @@ def test_ansible_waits_for_two_deadlines_two_more_boots_and_the_watchdog():
         known[name] = jinja2.Template(value).render(known)
     wait = read("tasks/reboot.yml")[0]["ansible.builtin.reboot"]["reboot_timeout"]
     assert int(jinja2.Template(wait).render(known)) == 4 * 300 + 120 + 240
-
-
-@pytest.mark.parametrize(
-    ("scripts", "words"),
-    [
-        (["sound", "harm", "later"], "broke the host, from the fix of harm on: the health command"),
-        (["harm"], "broke the host: the health command"),
-    ],
-)
-def test_no_fix_and_no_scan_follows_a_fix_that_stops_the_app(host, scripts, words):
-    fixes = [{"rules": [name], "script": [name], "vendors": True} for name in scripts]
-    step = {"change": 1, "by_worker": False, "pending_reboot": [], "fixes": fixes}
-    with pytest.raises(RolloutError, match=words):
-        host.take("apply", step)
-    assert host.asked == ["scan", *scripts[: scripts.index("harm") + 1]]
-    host.helper.LoadConfiguration.assert_not_called()

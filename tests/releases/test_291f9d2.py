@@ -13,6 +13,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from gemma_forge.on_host.role.rollout import read_plan
+from gemma_forge.on_host.store import legacy_plan
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.site import site_file, waivers
 from gemma_forge.tuning import cases
@@ -20,6 +22,7 @@ from tests.support import releases, small_content
 from tests.support.cli import invoke, recorded
 from tests.support.machine import Machine, sound
 from tests.support.releases import as_far_as, keys_of
+from tests.support.role import as_far_as_format_1
 from tests.support.site import Site
 from tests.support.trees import OpenChange
 
@@ -154,8 +157,10 @@ def test_its_role_is_exported_with_the_same_plan():
         record.execute("DELETE FROM events WHERE run_id = ?", RUNS[-1:])
         record.execute("DELETE FROM runs WHERE id = ?", RUNS[-1:])
     invoke("export", "--format", "ansible", "--output", "role")
-    plan = json.loads(Path("role/roles/gemma_forge/files/plan.json").read_text())
-    assert as_far_as(PRINTED["plan"], plan) == PRINTED["plan"]
+    new = read_plan(Path("role/roles/gemma_forge/files/plan.json"))
+    old = legacy_plan.read(PRINTED["plan"])
+    assert as_far_as_format_1(new) == as_far_as_format_1(old)
+    assert (new.scan, new.benchmark) == (old.scan, old.benchmark)
 
 
 def test_the_journal_of_its_open_change_is_enough_for_a_restore(tmp_path):

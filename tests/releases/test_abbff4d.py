@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.on_host.role.rollout import read_plan
+from gemma_forge.on_host.store import legacy_plan
 from tests.support import releases, small_content
 from tests.support.cli import invoke, recorded
 from tests.support.machine import Machine, sound
 from tests.support.releases import as_far_as, keys_of
+from tests.support.role import as_far_as_format_1
 from tests.support.site import Site
 from tests.support.stig import small_manual
 
@@ -34,11 +37,11 @@ def test_its_runs_are_listed_with_the_hosts_findings():
 def test_its_role_is_the_same_for_a_named_run_and_holds_all_runs_without():
     def plan(*run):
         invoke("export", *run, "--format", "ansible", "--output", "role")
-        return json.loads(Path("role/roles/gemma_forge/files/plan.json").read_text())
+        return read_plan(Path("role/roles/gemma_forge/files/plan.json"))
 
-    assert {key: part for key, part in plan(AGENTS).items() if key != "scan"} == PRINTED["plan"]
-    fixes = (fix for step in plan()["steps"] for fix in step["fixes"])
-    assert [fix["rules"] for fix in fixes] == [["first"], ["second"], ["alone"], ["hard"]]
+    assert as_far_as_format_1(plan(AGENTS)) == as_far_as_format_1(legacy_plan.read(PRINTED["plan"]))
+    fixes = (fix for step in plan().steps for fix in step.fixes)
+    assert [fix.rules for fix in fixes] == [("first",), ("second",), ("alone",), ("hard",)]
 
 
 def test_its_checklist_has_the_same_statuses_and_now_the_reasons_of_all_runs():

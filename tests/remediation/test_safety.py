@@ -14,7 +14,7 @@ from gemma_forge.protocol.messages.undo import Kept, Share
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.events import ObstaclesFound
-from gemma_forge.remediation.reboot.reboot_round import power_command
+from gemma_forge.remediation.reboot.power_commands import power_command
 from gemma_forge.remediation.undo.undo_plan import Planner
 from gemma_forge.run.options import Options
 from tests.support.world import World, sound

@@ -305,7 +305,7 @@ def test_with_no_run_named_the_role_holds_all_that_stands_on_the_host(site):
     site.undo("--rule", "b")
 
     plan = site.plan()
-    steps = [plan | step for step in plan["steps"]]
+    steps = [plan["setups"][step["run_id"]] | step for step in plan["steps"]]
     assert [(step["run_id"], step["profile"]) for step in steps] == [
         (first, "stig"),
         (second, "tailored"),

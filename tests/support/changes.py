@@ -8,7 +8,7 @@ from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.reboot.reboot_round import Reboot
+from gemma_forge.remediation.reboot.rebooter import Rebooter
 from gemma_forge.remote.probes import prober_for
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
@@ -43,7 +43,8 @@ async def reboot_after(fix, listener=lambda *_: None):
         assert done.status == 0, done.output
         fixes = (KeptFix(change=1, rule_ids=("any",), script=fix),)
         await host.keep(ChangeMetadata(run_id=record.run_id, boot=host.boot, fixes=fixes))
-        return await Reboot(host, prober, record).survives((await host.kept())[-1:])
+        failure = await Rebooter(host, prober, record).reboot((await host.kept())[-1:])
+        return failure and failure.fault
 
 
 async def restored_after(fix, is_denied=None):

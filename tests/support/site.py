@@ -120,7 +120,7 @@ class Site:
 
     def role(self, *arguments):
         steps = (self.plan(*arguments) or {"steps": []})["steps"]
-        return [rule for step in steps for fix in step["fixes"] for rule in fix["rules"]]
+        return [rule for step in steps for fix in step.get("fixes", ()) for rule in fix["rules"]]
 
 
 def outcomes(told):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gemma_forge.remediation.reboot.reboot_round import NO_BOOT
+from gemma_forge.engine.reboot import BootFailure, BootFault
 from tests.support.changes import reboot_after, restored_after
 from tests.support.cli import forge
 from tests.support.lab import wait_for
@@ -18,6 +18,7 @@ BOOT_PASSWORD = """
 hash=$(printf 'secret\\nsecret\\n' | grub2-mkpasswd-pbkdf2 | grep -o 'grub.pbkdf2.*')
 echo "GRUB2_PASSWORD=$hash" > /boot/grub2/user.cfg
 """
+NO_BOOT = BootFault(BootFailure.NO_BOOT)
 NO_BOOTS = {
     "wrong root": ARGUMENT("root=/dev/mapper/rl-home"),
     "root never comes": ARGUMENT("root=LABEL=nothing"),
@@ -62,7 +63,7 @@ async def test_an_argument_that_takes_the_network_away_is_gone_after_the_restore
 
 async def test_audit_rules_that_a_failed_round_has_locked_are_free_again(vm):
     fix = "echo '-e 2' > /etc/audit/rules.d/99-lock.rules; systemctl disable nginx"
-    assert "app URL" in await reboot_after(fix)
+    assert "app URL" in (await reboot_after(fix)).harm
     assert vm.works()
     assert vm.differences() == []
 

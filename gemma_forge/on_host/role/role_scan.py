@@ -1,60 +1,77 @@
-"""The scan playbook's step. It runs on the host, on Python 3.9, and changes nothing there."""
+"""The scan playbook's step: scan the whole host, and pack the results. It changes nothing."""
 
 from __future__ import annotations
 
 import json
 import os
 import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
 
-from gemma_forge.on_host.role.local_host import FOLDER, Json, RolloutError, expected_settings, oscap
-from gemma_forge.on_host.system import commands, current_boot
-from gemma_forge.protocol import codec
-from gemma_forge.protocol.fetched_scan import ABOUT, ARF, BENCHMARK_ARF, FIXES, FORMAT, RESULTS
-from gemma_forge.protocol.link import Router
+from gemma_forge.engine.rollout_plan import PlannedScan
+from gemma_forge.on_host.role.local_scanner import oscap
+from gemma_forge.on_host.role.request import FOLDER, Answer, RolloutError
+from gemma_forge.on_host.role.session import RoleSession
+from gemma_forge.protocol import codec, fetched_scan
+from gemma_forge.protocol.fetched_scan import ABOUT, ARF, BENCHMARK_ARF, FIXES, RESULTS, ScanFacts
+from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.inspection import CheckEnforcement, ReadRuleLines
-from gemma_forge.protocol.messages.session import ReadIdentity
+from gemma_forge.protocol.messages.session import ReadIdentity, RunCommands
 from gemma_forge.protocol.messages.undo import ListKept
 
-_EVIDENCE = ["eval", "--results", RESULTS, "--results-arf", ARF, "--thin-results"]
+_EVALUATE = ("eval", "--results", RESULTS, "--results-arf", ARF, "--thin-results")
+_LIST_FIXES = ("generate", "fix", "--fix-type", "bash", "--output", FIXES)
+_REVIEW_SECONDS = 20
+_REVIEW_CHARACTERS = 16_000
 
 
-def scan(helper: Router, request: Json, plan: Json) -> str:
-    """Leaves one zip for Ansible to fetch and for `gemma-forge import` to read."""
-    wishes = plan["scan"]
-    setup = {**wishes, "content": request["content"] or wishes["content"]}
-    if not os.path.isfile(setup["content"]):
+async def scan(session: RoleSession) -> Answer:
+    """Leave one zip for Ansible to fetch, and for `gemma-forge import` to read."""
+    link, planned, benchmark = session.link, session.plan.scan, session.plan.benchmark
+    if not planned:
+        raise RolloutError("plan.json is from a release without scan.yml. Export the role anew.")
+    if not os.path.isfile(planned.setup.content):
         raise RolloutError(
-            f"There is no SCAP content at {setup['content']}. See gemma_forge_content."
+            f"There is no SCAP content at {planned.setup.content}. See gemma_forge_content."
         )
-    files = oscap(helper, setup, _EVIDENCE, [RESULTS, ARF])
-    files |= oscap(
-        helper, setup, ["generate", "fix", "--fix-type", "bash", "--output", FIXES], [FIXES]
-    )
-    if benchmark := plan.get("benchmark"):
-        files[BENCHMARK_ARF] = oscap(helper, benchmark, _EVIDENCE, [ARF])[ARF]
-    outputs = (commands.run(["bash", "-c", one], 20) for one in wishes["reviews"].values())
-    kept = [codec.to_json(one) for one in helper.answer(ListKept())]
-    unloaded = [one for k in kept for fix in k["label"]["fixes"] for one in fix.get("unloaded", ())]
-    expected = expected_settings(wishes["wanted"])
-    in_force = helper.answer(CheckEnforcement(expected, [*unloaded, *wishes["unloaded"]]))
-    lines = helper.answer(ReadRuleLines(wishes["places"]))
-    about = {
-        "format": FORMAT,
-        "target": request["target"],
-        "time": request["time"],
-        "identity": codec.to_json(helper.answer(ReadIdentity())),
-        "boot": current_boot.boot_id(),
-        "kept": [{**one, "paths": []} for one in kept],
-        **{key: setup[key] for key in ("content", "profile", "tailoring", "tailored")},
-        "skips_platform": bool(benchmark and benchmark["skips_platform"]),
-        "enforcement": {rule: codec.to_json(one) for rule, one in in_force.items()},
-        "files": {path: codec.to_json(one) for path, one in lines.items()},
-        "reviews": {
-            stig_id: f"{done.stdout.strip()}\n{done.stderr.strip()}".strip()[-16_000:]
-            for stig_id, done in zip(wishes["reviews"], outputs)
-        },
-    }
+    members = dict(await oscap(link, planned.setup, _EVALUATE, [RESULTS, ARF]))
+    members.update(await oscap(link, planned.setup, _LIST_FIXES, [FIXES]))
+    if benchmark:
+        members[BENCHMARK_ARF] = (await oscap(link, benchmark.setup, _EVALUATE, [ARF]))[ARF]
+    about = json.dumps(codec.to_json(await _facts(session, planned))).encode()
     with zipfile.ZipFile(f"{FOLDER}/scan.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=3) as made:
-        for name, data in {ABOUT: json.dumps(about).encode(), **files}.items():
+        for name, data in {ABOUT: about, **members}.items():
             made.writestr(name, data)
-    return "It is scanned."
+    return Answer("It is scanned.")
+
+
+async def _facts(session: RoleSession, planned: PlannedScan) -> ScanFacts:
+    """Read what a run reads beside its scan."""
+    link, benchmark = session.link, session.plan.benchmark
+    kept = await link.ask(ListKept())
+    unloaded = [one for k in kept for fix in k.label.fixes for one in fix.unloaded]
+    return ScanFacts(
+        format=fetched_scan.FORMAT,
+        target=session.request.target,
+        time=session.request.time,
+        identity=await link.ask(ReadIdentity()),
+        boot=session.claim.boot,
+        kept=tuple(replace(one, paths=frozenset()) for one in kept),
+        content=planned.setup.content,
+        profile=planned.setup.profile,
+        tailoring=planned.setup.tailoring,
+        tailored=planned.tailored,
+        skips_platform=bool(benchmark and benchmark.skips_platform),
+        enforcement=await link.ask(
+            CheckEnforcement(planned.expected, [*unloaded, *planned.unloaded])
+        ),
+        files=await link.ask(ReadRuleLines(planned.words_by_place)),
+        reviews=await _review_outputs(link, planned.reviews),
+    )
+
+
+async def _review_outputs(link: Link, commands: Mapping[str, str]) -> dict[str, str]:
+    """Run the commands whose output a reviewer needs, and return that by STIG ID."""
+    argvs = [["bash", "-c", command] for command in commands.values()]
+    done = await link.ask(RunCommands(argvs, _REVIEW_SECONDS))
+    return {stig_id: one.output[-_REVIEW_CHARACTERS:] for stig_id, one in zip(commands, done)}

@@ -11,7 +11,7 @@ from gemma_forge.record import events
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.plan import Step
-from gemma_forge.remediation.reboot.reboot_round import power_command
+from gemma_forge.remediation.reboot.power_commands import power_command
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
-from gemma_forge.engine.prober import once_warm
+from gemma_forge.engine.inputs import TrialHost
 from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError
@@ -17,7 +17,7 @@ from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.change.trial_host import RemoteHost, with_evidence
+from gemma_forge.remediation.change import notices, trial_evidence, trial_inputs
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 
@@ -53,8 +53,13 @@ class Transaction:
         record: Record,
     ) -> None:
         self.change = change
-        self._remote = RemoteHost(change, worklist, target, record)
-        self._trial = Trial(self._remote, change.fixes)
+        scanner = trial_inputs.WorklistScanner(target.scanner, worklist)
+        self._trial = Trial(
+            TrialHost(target.host, scanner, target.prober, self._restore),
+            trial_inputs.for_change(change, worklist, record.state, target.host.fix_seconds),
+            trial_inputs.RecordingListener(record),
+        )
+        self._left_in_place: list[str] = []  # files that its restores left, as others edited them
         self._host = target.host
         self._record = record
 
@@ -82,15 +87,17 @@ class Transaction:
 
     async def look_for_outage(self) -> None:
         """Probe only the app. If it is down, that becomes the change's harm."""
-        await self._remote.look_for_outage()
-        if self._remote.is_beyond_saving:
+        await self._trial.look_for_outage()
+        if self._trial.has_outage:
             await self.check()
 
     async def _learn_from(self, step: Awaitable[None]) -> None:
         try:
             await step
         finally:
-            self.change = with_evidence(self.change, self._trial.evidence)
+            self.change = replace(
+                self.change, evidence=trial_evidence.for_record(self._trial.evidence)
+            )
         _save(self._record, self.change)
 
     def note_that_it_helped(self) -> None:
@@ -110,7 +117,7 @@ class Transaction:
                     ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.kept_fixes())
                 )
         except ConnectionLostError:
-            await self._remote.restore()
+            await self._restore()
             if self.change.number not in kept_numbers(await host.kept(), run_id):
                 raise
         self._close(State.KEPT, actor, reason)
@@ -126,8 +133,7 @@ class Transaction:
         If the restore or a probe fails, the change is closed as unrestored, and a person is needed.
         """
         try:
-            await self._remote.restore()
-            health = await once_warm(lambda: self._remote.probe(None))
+            health = await self._trial.restore()
             verdict = replace(self.change.verdict, health_after=health)
             self.change = replace(self.change, verdict=verdict)
             if health.failed:
@@ -147,10 +153,25 @@ class Transaction:
         self.change = _save(self._record, replace(self.change, verdict=verdict))
         self._record.add(events.Note(actor=Actor.AUDITOR, text=why, change=self.change.number))
 
+    async def _restore(self) -> None:
+        """Go back to the checkpoint, waiting for the host if need be, and record what it says."""
+        host, record = self._host, self._record
+
+        def say(words: str) -> None:
+            record.add(events.Note(actor=Actor.INTERLOCK, text=words))
+
+        try:
+            with record.timed(Activity.RESTORES):
+                await host.restore_when_reachable(say)
+        finally:
+            told = await notices.tell(host, record)
+            self._left_in_place += [notice.path for notice in told if notice.left]
+        if host.boot != record.state.boot:
+            record.add(events.Booted(boot=host.boot))
+
     def _close(self, state: State, actor: Actor, reason: str) -> None:
-        left = self._remote.left_in_place
         self.change = self.change.judged(state, actor, reason)
-        self.change = _save(self._record, _leaving(self.change, left))
+        self.change = _save(self._record, _leaving(self.change, self._left_in_place))
 
 
 def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
@@ -175,12 +196,8 @@ def fail_reboot(
 
 
 def blame(record: Record, fixes: Sequence[KeptFix], fault: str) -> None:
-    """Record that these fixes were removed for the harm that they did at a reboot.
-
-    The first is the cause, and the others build on it. An empty `fault` means that the host
-    survived them after all, and then nothing is recorded.
-    """
-    for fix in fixes if fault else ():
+    """Record that the host is without these fixes, since the first made it fail a reboot."""
+    for fix in fixes:
         cause = fault
         if fix is not fixes[0]:
             cause += f" (it builds on the fix of {fixes[0].rule_ids[0]}, which is the cause)"

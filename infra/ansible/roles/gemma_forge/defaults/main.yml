@@ -10,11 +10,13 @@ gemma_forge_app_units: []
 
 # Paths whose content is never copied or restored.
 gemma_forge_app_data: []
-# Reboot where the exported run did. A host that comes back unwell loses the changes before it.
+# Reboot where the exported run did. A host that then fails loses the changes since its last boot.
 gemma_forge_allow_reboot: false
 # The boot guard's deadline. Raise it for hosts that take longer to offer SSH.
 gemma_forge_boot_seconds: 300
+# How long an open change may go without a verdict before the host restores itself.
 gemma_forge_watchdog_seconds: 120
+# The time limit for one fix.
 gemma_forge_fix_seconds: 600
 # The datastream on the host. Empty: where the exported run found it.
 gemma_forge_content: ""

@@ -1,4 +1,5 @@
 ---
+# One call of the helper. gemma_forge/on_host/role/request.py declares the request and the answer.
 - name: Have the helper {{ gemma_forge_verb }}
   ansible.builtin.command:
     argv: [python3, -I, /var/lib/gemma-forge-rollout/helper.pyz, step]
@@ -7,6 +8,7 @@
     gemma_forge_request:
       verb: "{{ gemma_forge_verb }}"
       step: "{{ gemma_forge_step }}"
+      rollout: "{{ gemma_forge_rollout | default('') }}"
       lease: "{{ gemma_forge_watchdog_seconds }}"
       boot_seconds: "{{ gemma_forge_boot_seconds | int }}"
       fix_seconds: "{{ gemma_forge_fix_seconds }}"
@@ -17,6 +19,7 @@
       allow_reboot: "{{ gemma_forge_allow_reboot | bool }}"
       target: "{{ inventory_hostname }}"
       time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S.%fZ') }}"
+      today: "{{ now(fmt='%Y-%m-%d') }}"
   register: gemma_forge_done
   no_log: true # the health command may hold a secret
   ignore_unreachable: true

@@ -12,13 +12,17 @@
       takes units and data as lists, and needs a lease of at least 30 seconds
       and a boot deadline of at least 60.
 
-- name: Check the wave and the app
+- name: Check that no other host has failed, and that the app answers
   ansible.builtin.include_tasks: "{{ item }}"
   loop: [gate.yml, url.yml]
 
+- name: Name this rollout, so that it does not use the results that an interrupted one has left
+  ansible.builtin.set_fact:
+    gemma_forge_rollout: "began {{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S.%fZ') }}"
+
 - name: Take the steps
   block:
-    - name: Bring the helper and the plan
+    - name: Copy the helper and the plan to the host
       ansible.builtin.import_tasks: bring.yml
 
     - name: Take each step
@@ -27,5 +31,5 @@
       loop_control:
         loop_var: gemma_forge_step
   always:
-    - name: Take the helper and the plan away
+    - name: Remove the helper and the plan
       ansible.builtin.import_tasks: clean.yml

@@ -1,7 +1,7 @@
 ---
 - name: Scan, and fetch the results
   block:
-    - name: Bring the helper and the plan
+    - name: Copy the helper and the plan to the host
       ansible.builtin.import_tasks: bring.yml
 
     - name: Scan
@@ -18,5 +18,5 @@
       changed_when: false
       check_mode: false
   always:
-    - name: Take the helper and the plan away
+    - name: Remove the helper and the plan
       ansible.builtin.import_tasks: clean.yml

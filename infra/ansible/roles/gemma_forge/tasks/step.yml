@@ -1,5 +1,5 @@
 ---
-- name: Check the wave
+- name: Check that no other host has failed
   ansible.builtin.import_tasks: gate.yml
 
 - name: Take the step as a transaction
@@ -49,7 +49,7 @@
       ansible.builtin.set_fact:
         gemma_forge_failure: "{{ ansible_failed_result.msg | default('') }}"
 
-    - name: Wait until the host lets us in, which may take its watchdog
+    - name: Wait for a login, which may work only once the watchdog has restored the host
       ansible.builtin.wait_for_connection:
         timeout: >-
           {{ gemma_forge_recovery_seconds | int
@@ -85,5 +85,5 @@
     - name: Stop the rollout
       ansible.builtin.fail:
         msg: >-
-          {{ gemma_forge_failure }} That step is taken back. {{ gemma_forge_restored }}
+          {{ gemma_forge_failure }} That step is reverted. {{ gemma_forge_restored }}
           {{ gemma_forge_done.stdout | default('') | trim }}

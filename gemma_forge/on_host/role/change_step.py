@@ -1,0 +1,213 @@
+"""A change of the plan: find out whether this host needs it, try it, and give the verdict.
+
+The trial is the one that a run makes. What differs is that nobody is asked: the verdict follows
+from the evidence, and from what the run accepted on the first host.
+
+All that is said here ends in Ansible's log. So it names rules and places, and never quotes a side
+effect or a setting, since a line of a file may hold a secret.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from gemma_forge.engine.evidence import Evidence, Measurement, regressions_outweigh
+from gemma_forge.engine.inputs import TrialFix, TrialHost, TrialWork
+from gemma_forge.engine.rollout_plan import ChangeStep
+from gemma_forge.engine.trial import Trial
+from gemma_forge.on_host.role.progress import ChangeToKeep
+from gemma_forge.on_host.role.request import Answer, Next, RolloutError
+from gemma_forge.on_host.role.session import RoleSession
+from gemma_forge.on_host.role.step_inputs import StepInputs, StepNeeds
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeepChange, KeptFix
+from gemma_forge.protocol.wording import some
+
+_MOST_NAMED = 10
+
+TryFixes = Callable[[Sequence[TrialFix]], Awaitable[Evidence]]
+
+
+class _Unheard:
+    """A trial's listener that drops everything, since Ansible shows only a step's last word."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def timed(self, work: TrialWork) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+
+class ChangeOnHost:
+    """One change of the plan on this host. Each public method answers one verb of the role."""
+
+    def __init__(self, session: RoleSession, step: ChangeStep) -> None:
+        self._session = session
+        self._step = step
+        self._inputs = StepInputs(session, step)
+        self._title = f"Change {step.change}"
+        if len(session.plan.setups) > 1:
+            self._title += f" of run {step.run_id}"
+
+    async def check(self) -> Answer:
+        """Tell what `apply` would try, and change nothing."""
+        needs = await self._inputs.find_needs()
+        if not needs.fixes:
+            return self._nothing_to_do(needs)
+        said = [f"{self._title} would fix {', '.join(needs.rule_ids)}.", *_waived(needs)]
+        return Answer(" ".join(said), Next.REPORT_CHANGED)
+
+    async def apply(self) -> Answer:
+        """Try the fixes that this host needs. If they pass, leave the change open for `keep`."""
+        session = self._session
+        needs = await self._inputs.find_needs()
+        if not needs.fixes:
+            return self._nothing_to_do(needs)
+        await session.require_working_app("The host is unhealthy before any change")
+        known = await self._inputs.known_results(needs)
+        session.save_progress(replace(session.load_progress(), known=known, to_keep=None))
+
+        async def try_fixes(fixes: Sequence[TrialFix]) -> Evidence:
+            host = TrialHost(
+                session.link, self._inputs.scanner, session.prober, session.restore_checkpoint
+            )
+            trial = Trial(host, self._inputs.for_trial(fixes, known, needs), _Unheard())
+            return await self._run(trial)
+
+        fixes, remarks = list(needs.fixes), _waived(needs)
+        evidence = await try_fixes(fixes)
+        while ended := _measured(evidence).ended_waivers:
+            await self._restore_between_trials()
+            culprit = await self._fix_that_ends_waiver(fixes, evidence, try_fixes)
+            remarks.append(
+                f"Left out: {some(culprit.fix.rule_ids, _MOST_NAMED)}, whose fix also changes "
+                f"{some(ended, _MOST_NAMED)}, which a waiver holds as it is."
+            )
+            fixes = [one for one in fixes if one.fix.script != culprit.fix.script]
+            if not fixes:
+                return await self._revert("fixed nothing on this host", remarks)
+            evidence = await try_fixes(fixes)
+
+        measured = _measured(evidence)
+        remarks += _obstacles(evidence)
+        if evidence.objection or any(one.forbidden for one in evidence.applied_outcomes.values()):
+            return await self._revert("fixed nothing on this host", remarks)
+        regressed = some(measured.regressed, _MOST_NAMED)
+        excused = self._inputs.excused_regressions()
+        if regressions_outweigh(measured.effective, measured.regressed, excused):
+            return await self._revert(f"is not kept, because it makes {regressed} fail", remarks)
+        if measured.regressed:
+            remarks.append(f"Warning: it makes {regressed} fail.")
+
+        to_keep = ChangeToKeep(
+            self._kept_fixes(evidence), known.updated(measured.results, measured.enforcement)
+        )
+        session.save_progress(replace(session.load_progress(), to_keep=to_keep))
+        session.checkpoints.hand_over()
+        result = f"{len(measured.passing)} of {len(needs.rule_ids)} rules pass"
+        if measured.pending_reboot:
+            result += f", {len(measured.pending_reboot)} more after a reboot"
+        return Answer(" ".join([f"{self._title}: {result}.", *remarks]), Next.JUDGE_CHANGE)
+
+    async def keep(self) -> Answer:
+        """Keep the open change, now that the role's probes from outside have passed too."""
+        session, claim = self._session, self._session.claim
+        if not claim.change_open or claim.restoring or claim.unrestored:
+            raise RolloutError("The lease ran out, and the watchdog has restored the host.")
+        progress = session.load_progress()
+        if not progress.to_keep:
+            raise RolloutError("The open change is not the one that this rollout has tried.")
+        await session.require_working_app("The app fails")
+        label = ChangeMetadata(self._step.run_id, claim.boot, progress.to_keep.fixes)
+        await session.link.ask(KeepChange([label]))
+        session.save_progress(replace(progress, known=progress.to_keep.known_after, to_keep=None))
+        return Answer("It is kept.")
+
+    def _nothing_to_do(self, needs: StepNeeds) -> Answer:
+        state = "is in place" if needs.was_kept_before else "is not needed"
+        return Answer(" ".join([f"{self._title} {state}.", *_waived(needs)]))
+
+    async def _run(self, trial: Trial) -> Evidence:
+        """Apply and check the fixes. Stop the rollout if they do any harm but ending a waiver."""
+        await trial.apply()
+        if status := trial.evidence.script_status:
+            rule_id = trial.evidence.rule_ids[0]
+            raise RolloutError(f"{self._title}: the script of {rule_id} ended with {status}.")
+        await trial.check()
+        evidence = trial.evidence
+        only_ends_waiver = _measured(evidence).ended_waivers and not (
+            evidence.health and evidence.health.failed
+        )
+        if evidence.harm and not only_ends_waiver:
+            culprit = f", from the fix of {evidence.culprit} on" if evidence.culprit else ""
+            raise RolloutError(f"{self._title} broke the host{culprit}: {evidence.harm}.")
+        return evidence
+
+    async def _fix_that_ends_waiver(
+        self, fixes: Sequence[TrialFix], evidence: Evidence, try_fixes: TryFixes
+    ) -> TrialFix:
+        """Find the fix after which a waived rule passes. Bisect if the evidence does not tell."""
+        for one in fixes:
+            if _measured(evidence).blamed in one.fix.rule_ids:
+                return one
+        harmless, harmful = 0, len(fixes)  # so many of the first fixes are known to be that
+        while harmful - harmless > 1:
+            middle = (harmless + harmful) // 2
+            if _measured(await try_fixes(fixes[:middle])).ended_waivers:
+                harmful = middle
+            else:
+                harmless = middle
+            await self._restore_between_trials()
+        return fixes[harmful - 1]
+
+    async def _restore_between_trials(self) -> None:
+        await self._session.restore_checkpoint()
+        await self._session.require_working_app("The change was restored, but the app still fails")
+
+    async def _revert(self, verdict: str, remarks: Sequence[str]) -> Answer:
+        """Restore the host. The rollout goes on with the next step."""
+        restored = await self._session.restore()
+        return Answer(" ".join([f"{self._title} {verdict}.", *remarks, restored]))
+
+    def _kept_fixes(self, evidence: Evidence) -> tuple[KeptFix, ...]:
+        """List the applied scripts for the host's store, each with all its rules in the plan."""
+        kept = []
+        for planned in self._step.fixes:
+            applied = [r for r in planned.rules if r in evidence.applied_outcomes]
+            if applied:
+                outcome = evidence.outcomes[applied[0]]
+                unloaded = outcome.result.unloaded
+                kept.append(
+                    KeptFix(
+                        self._step.change, planned.rules, outcome.script, unloaded, planned.source
+                    )
+                )
+        return tuple(kept)
+
+
+def _measured(evidence: Evidence) -> Measurement:
+    return evidence.measurement or Measurement()
+
+
+def _waived(needs: StepNeeds) -> list[str]:
+    """Say which failing rules get no fix because of a waiver."""
+    return [
+        f"Left out: {rule_id}, which is waived."
+        if rule_id == waived
+        else f"Left out: {rule_id}, whose script is also the fix of {waived}, which is waived."
+        for rule_id, waived in needs.held_by_waiver.items()
+    ]
+
+
+def _obstacles(evidence: Evidence) -> list[str]:
+    """Say which fixes met something of this host's own, and where."""
+    said = [
+        f"Left out: {rule_id}, whose fix has a side effect at {outcome.forbidden[0].where or '?'}."
+        for rule_id, outcome in evidence.outcomes.items()
+        if outcome.forbidden
+    ]
+    for rule_id, enforcement in evidence.overridden.items():
+        where = f" (see {enforcement.places[0]})" if enforcement.places else ""
+        said.append(f"Left out: {rule_id}, whose fix is not in force{where}.")
+    return said
