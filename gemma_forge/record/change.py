@@ -25,7 +25,7 @@ _TROUBLE = re.compile(r"(?i)(?<!\S)(failed|error|denied|cannot|invalid|not found
 
 
 class State(StrEnum):
-    """Where a change stands."""
+    """The state of a change: open, or how it ended."""
 
     OPEN = "open"  # applied, and waiting for its verdict
     KEPT = "kept"

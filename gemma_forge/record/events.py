@@ -442,7 +442,7 @@ class Booted(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class HarmTraced(Event):
-    """After a failed reboot, these rules' fix was removed while the rest of its change stays."""
+    """These rules' fix was removed after a failed reboot. The rest of its change stays."""
 
     kind = Kind.TRACED
     change: int

@@ -134,8 +134,7 @@ class Record:
         self._listener(event, findings)
 
     def pretend(self, event: Event) -> None:
-        """Apply an event to a dry run's state, without telling the listener."""
-        assert self._is_dry
+        """Apply an event to the state, but neither store nor show it. This is for a dry run."""
         self._replayer.apply(Recorded(0, self.run_id, self.run.latest, event))
 
     def note(self, text: str) -> None:

@@ -26,4 +26,4 @@ async def dry_run(
             worklist = await survey.take(target, kept)
     summary = Summary(run_id="", mode=options.mode, status=Status.COMPLETE)
     summary = summary.with_results(record.state, record.run, list(worklist.tasks))
-    return summary, SavedPlan.of(plan.rehearse(worklist, record), record.state, record.run)
+    return summary, SavedPlan.of(plan.predict_steps(worklist, record), record.state, record.run)

@@ -56,7 +56,7 @@ async def test_the_plan_is_the_order_that_a_run_takes_and_runs_nothing():
     fixes["partition_for_tmp"] = None
     rehearsed = World(fixes, reboot=["a"], options={"dry_run": True})
     real = World(fixes, reboot=["a"])
-    steps = plan.rehearse(rehearsed.worklist, rehearsed.record)
+    steps = plan.predict_steps(rehearsed.worklist, rehearsed.record)
     await run_policy(real.operations)
     assert [step.script for step in steps if step.script] == real.state["ran"]
     assert rehearsed.state["ran"] == []

@@ -107,7 +107,7 @@ def ready_fixes(
 def put_earlier_fixes_first(
     fixes: dict[str, list[Fix]], kept: Sequence[Kept], state: HostState
 ) -> None:
-    """For each drifted rule, move the script that closed it on this host to the front."""
+    """Move the script that once closed a drifted rule on this host to the front of its fixes."""
     latest = {r: (k.label.run_id, fix) for k in kept for fix in k.label.fixes for r in fix.rule_ids}
     for rule_id, (run_id, fix) in latest.items():
         if rule_id not in fixes or not (rule := state.rules[rule_id]).has_drifted:

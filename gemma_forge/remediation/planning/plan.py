@@ -64,7 +64,7 @@ class Step:
         return cls(*about, risk, why, rule.fix_needs_reboot, script, note, change, undoes)
 
 
-def rehearse(worklist: Worklist, record: Record) -> list[Step]:
+def predict_steps(worklist: Worklist, record: Record) -> list[Step]:
     """List the steps of a run that always takes the first offer, as `--no-model` does.
 
     It pretends that each fix works, so `record` must be a dry run's.
@@ -76,7 +76,7 @@ def rehearse(worklist: Worklist, record: Record) -> list[Step]:
         number = None if offer.needs_script else next(numbers)
         steps += [Step.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
         if offer.needs_script:
-            record.pretend(events.Deferred(rules=offer.rule_ids, reason="rehearsed"))
+            record.pretend(events.Deferred(rules=offer.rule_ids, reason="needs a script"))
             record.pretend(obstacles.lacking(worklist, offer.rule_ids))
         else:
             passing = dict.fromkeys(offer.rule_ids, Result.PASS)

@@ -73,12 +73,12 @@ def _cause_and_cure(obstacle: Obstacle) -> tuple[str, str]:
         case ObstacleKind.USED:
             return (
                 f"The fix installed {name}, which the fix of {text.some(detail, 6)} needs.",
-                "Settle what keeps that fix, and both can go.",
+                "Resolve the conflict that keeps that fix in place, and both can be undone.",
             )
         case ObstacleKind.BROUGHT:
             return (
                 f"The fix's package brought {name}, which is in conflict for another fix.",
-                "Settle that conflict.",
+                "Resolve that conflict first.",
             )
 
 

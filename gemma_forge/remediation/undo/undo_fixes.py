@@ -22,7 +22,7 @@ class _LeftError(ForgeError):
         errors = result.errors
         failures = [f"{name}: {errors[name]}" if name in errors else name for name in result.left]
         super().__init__(
-            f"This could not be taken back: {text.some(failures, 20)}. Nothing was undone.",
+            f"The host could not undo the changes to: {text.some(failures, 20)}. Nothing was undone.",
             "Check that the package repositories answer and that those units can start.",
         )
         self.result = result
@@ -36,13 +36,13 @@ async def carry_out(
     Returns the plan that was carried out, and the host's health if anything was changed.
     """
     while (todo := await planner.plan(host)).shares:
-        record.note(f"Taking back {describe(todo)}.")
+        record.note(f"Undoing {describe(todo)}.")
         try:
             return todo, await _attempt(todo, host, prober, record)
         except _LeftError as error:
             if not planner.hold_failures(todo, error.result):
                 raise
-            record.note("Some fixes could not be taken back. Starting again without them.")
+            record.note("Some fixes could not be undone. Starting again without them.")
     return todo, None
 
 
@@ -64,7 +64,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
         if {probe.name for probe in health.failed} - broken:
             raise ForgeError(
                 f"The undo would break the host: {health}. Nothing was undone.",
-                "Something has come to depend on those fixes. Take back fewer, with --rule.",
+                "Something has come to depend on those fixes. Undo fewer, with --rule.",
             )
         await host.keep(*todo.reapplied)
         for run_id, rule_ids in todo.rules.items():
@@ -73,13 +73,14 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
         await host.restore_when_reachable(record.note)
         if isinstance(error, ConnectionLostError):
             raise ForgeError(
-                f"{error.cause} The host has settled.", "Run the undo again."
+                f"{error.cause} The host has since either finished the undo or restored what it had before.",
+                "Run the undo again.",
             ) from error
         raise
     finally:
         await notices.tell(host, record)
     if health.failed:
-        record.warn(f"as before the undo, {health}.")
+        record.warn(f"the host was unhealthy before the undo, and still is: {health}.")
     return health
 
 
@@ -87,7 +88,8 @@ async def _undo_on_host(todo: Plan, host: Host) -> None:
     result = await host.ask(UndoFixes(todo.shares))
     if edited := result.conflicts:
         raise ForgeError(
-            f"Edited just now: {text.some(edited, 20)}. Nothing was undone.", "Run the undo again."
+            f"These were edited while the undo was starting: {text.some(edited, 20)}. Nothing was undone.",
+            "Run the undo again.",
         )
     if result.left:
         raise _LeftError(result)
