@@ -1,6 +1,9 @@
 """Changes of record format 1, and kept fixes that lack their source."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -10,6 +13,8 @@ from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.record import legacy
 from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.storage import codec
+from tests.support.cli import recorded
+from tests.support.site import Site
 
 
 def ran(script):
@@ -89,3 +94,46 @@ def test_a_kept_fix_without_a_source_takes_the_recorded_one_and_stays_the_same_f
     assert legacy.with_source(kept, None).source.is_by_model
     known = replace(kept, source=FixSource.SITE)
     assert legacy.with_source(known, change).source is FixSource.SITE
+
+
+def as_format_1(site):
+    """Rewrite the record and the host's store of a run of vendor fixes as 291f9d2 had them."""
+    with closing(sqlite3.connect("state/runs.sqlite", isolation_level=None)) as record:
+        for number, data in record.execute("SELECT number, data FROM changes").fetchall():
+            row = json.loads(data)
+            del row["fixes"]
+            flat = json.dumps(row.pop("evidence") | row.pop("verdict") | row)
+            record.execute("UPDATE changes SET data = ? WHERE number = ?", (flat, number))
+        record.execute("PRAGMA user_version = 1")
+    for place, kept in enumerate(site.machine.on_host):
+        fixes = tuple(replace(fix, source=FixSource.UNKNOWN) for fix in kept.label.fixes)
+        site.machine.on_host[place] = replace(kept, label=replace(kept.label, fixes=fixes))
+
+
+def crashed_with_one_change_kept_and_one_open(monkeypatch, fixes):
+    for at in range(100):
+        shutil.rmtree("state", ignore_errors=True)
+        site = Site(monkeypatch, fixes, reboot=list(fixes))
+        site.crash("--allow-reboot", at=at)
+        if recorded("SELECT state FROM changes ORDER BY number") == [("kept",), ("open",)]:
+            return site
+    raise AssertionError("no crash left the record so")
+
+
+def test_an_old_run_that_crashed_is_resumed_and_its_kept_fix_gets_its_source(monkeypatch):
+    """The reboot fails, so the fix that the old release has kept is applied again."""
+    fixes = {"package_a_installed": "pass:package_a_installed", "bad": "pass:bad late"}
+    site = crashed_with_one_change_kept_and_one_open(monkeypatch, fixes)
+    as_format_1(site)
+
+    told = site.run("--resume", "--allow-reboot")
+
+    assert told["rules"]["package_a_installed"]["outcome"] == "fixed"
+    assert told["rules"]["bad"]["outcome"] != "fixed"
+    on_host = [fix for kept in site.machine.on_host for fix in kept.label.fixes]
+    assert [(fix.script, fix.source) for fix in on_host] == [
+        ("pass:package_a_installed", FixSource.VENDOR)
+    ]
+    rows = [json.loads(data) for (data,) in recorded("SELECT data FROM changes ORDER BY number")]
+    assert ["evidence" in row for row in rows[:2]] == [False, True]
+    assert recorded("PRAGMA user_version") == [(2,)]

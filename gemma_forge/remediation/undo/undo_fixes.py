@@ -22,7 +22,7 @@ class _LeftError(ForgeError):
         errors = result.errors
         failures = [f"{name}: {errors[name]}" if name in errors else name for name in result.left]
         super().__init__(
-            f"The host could not undo the changes to: {text.some(failures, 20)}. Nothing was undone.",
+            f"The undo could not change back: {text.some(failures, 20)}. Nothing was undone.",
             "Check that the package repositories answer and that those units can start.",
         )
         self.result = result
@@ -73,7 +73,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
         await host.restore_when_reachable(record.note)
         if isinstance(error, ConnectionLostError):
             raise ForgeError(
-                f"{error.cause} The host has since either finished the undo or restored what it had before.",
+                f"{error.cause} The host has since kept or restored the undo as a whole.",
                 "Run the undo again.",
             ) from error
         raise
@@ -88,7 +88,7 @@ async def _undo_on_host(todo: Plan, host: Host) -> None:
     result = await host.ask(UndoFixes(todo.shares))
     if edited := result.conflicts:
         raise ForgeError(
-            f"These were edited while the undo was starting: {text.some(edited, 20)}. Nothing was undone.",
+            f"Edited since the undo was planned: {text.some(edited, 20)}. Nothing was undone.",
             "Run the undo again.",
         )
     if result.left:
