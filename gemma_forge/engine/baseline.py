@@ -11,7 +11,7 @@ from gemma_forge.protocol.messages.probing import FutureFaults, UnitStatus
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ProbeBaseline:
     """The host's units and its predicted faults at one moment."""
 
     units: Mapping[str, UnitStatus] = field(default_factory=dict)
@@ -43,14 +43,14 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Baselines:
+class ProbeBaselines:
     """All that a prober remembers. The codec can carry it to a prober in another process."""
 
-    latest: Baseline = field(default_factory=Baseline)  # from just before the open change
-    first: Baseline | None = None  # None until a baseline has been taken
+    latest: ProbeBaseline = field(default_factory=ProbeBaseline)  # from just before the open change
+    first: ProbeBaseline | None = None  # None until a baseline has been taken
 
     @property
-    def start(self) -> Baseline:
+    def start(self) -> ProbeBaseline:
         """The baseline from the start of the run."""
         return self.first or self.latest
 

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from gemma_forge.engine.baseline import Baseline, Baselines
+from gemma_forge.engine.baseline import ProbeBaseline, ProbeBaselines
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.faults import Fault, FaultKind
 from gemma_forge.protocol.health import NEXT_RESTART, UNITS, Health, Probe
@@ -92,17 +92,17 @@ class Prober:
         *,
         outside: OutsideProbes | None = None,
         screen: Callable[[str], str] | None = None,
-        baselines: Baselines | None = None,
+        baselines: ProbeBaselines | None = None,
     ) -> None:
         self._host = host
         self._workloads = workloads
         self._outside = outside or OutsideProbes()
         self._screen = screen
-        self._baselines = baselines or Baselines()
+        self._baselines = baselines or ProbeBaselines()
         self._command_seconds = 0.0  # how long the health command took the last time
 
     @property
-    def baselines(self) -> Baselines:
+    def baselines(self) -> ProbeBaselines:
         return self._baselines
 
     @property
@@ -112,8 +112,8 @@ class Prober:
 
     async def remember(self) -> None:
         """Take a new baseline, so that what is wrong now does not count against a later change."""
-        now = Baseline(await self._host.ask(ReadUnits()), await self._predict())
-        self._baselines = Baselines(latest=now, first=self._baselines.first or now)
+        now = ProbeBaseline(await self._host.ask(ReadUnits()), await self._predict())
+        self._baselines = ProbeBaselines(latest=now, first=self._baselines.first or now)
 
     def known_faults(self) -> list[Fault]:
         """List the faults that were already predicted when the latest baseline was taken."""
@@ -131,7 +131,7 @@ class Prober:
         start, latest = self._baselines.start, self._baselines.latest
         # A new way to start a service is no fault in itself, and each change was checked for it.
         future = replace(start.future, starts=latest.future.starts)
-        return await self._check_against(Baseline(start.units, future))
+        return await self._check_against(ProbeBaseline(start.units, future))
 
     async def check_essentials(self) -> Health:
         """Probe only the login and the app. A reboot or an undo changes the rest by design."""
@@ -196,7 +196,9 @@ class Prober:
         await self.remember()
         latest = self._baselines.latest
         running = {name: unit for name, unit in start.units.items() if unit.running}
-        self._baselines = Baselines(latest, Baseline({**latest.units, **running}, start.future))
+        self._baselines = ProbeBaselines(
+            latest, ProbeBaseline({**latest.units, **running}, start.future)
+        )
         return broken
 
     async def units_down(self) -> tuple[str, ...] | None:
@@ -207,7 +209,7 @@ class Prober:
             return None
         return tuple(sorted(name for name, unit in units.items() if unit.failed))
 
-    async def _check_against(self, baseline: Baseline) -> Health:
+    async def _check_against(self, baseline: ProbeBaseline) -> Health:
         """Run the outside probes beside those on the host, which takes one request at a time."""
 
         async def on_host() -> tuple[Probe, ...]:
@@ -233,7 +235,7 @@ class Prober:
             checks.append(_Check(_APP_UNITS, self._app_unit_faults))
         return checks
 
-    def _units_check(self, baseline: Baseline) -> _Check:
+    def _units_check(self, baseline: ProbeBaseline) -> _Check:
         return _Check(UNITS, functools.partial(self._unit_faults, baseline))
 
     async def _run(self, checks: Sequence[_Check]) -> tuple[Probe, ...]:
@@ -271,14 +273,14 @@ class Prober:
         down = [name for name in self._workloads.app_units if name not in running]
         return [Fault(f"{', '.join(down)} not running")] if down else []
 
-    async def _unit_faults(self, baseline: Baseline) -> list[Fault]:
+    async def _unit_faults(self, baseline: ProbeBaseline) -> list[Fault]:
         return baseline.new_unit_faults(await self._host.ask(ReadUnits()))
 
     async def _predict(self) -> FutureFaults:
         workloads = self._workloads
         return await self._host.ask(PredictFaults(workloads.app_units, workloads.open_ports))
 
-    async def _future_probes(self, baseline: Baseline) -> list[Probe]:
+    async def _future_probes(self, baseline: ProbeBaseline) -> list[Probe]:
         """Return a result for each of the host's live probes, which it names itself."""
         try:
             now = await self._predict()

@@ -6,7 +6,7 @@ import pytest
 
 from gemma_forge import text
 from gemma_forge.engine import prober as probing
-from gemma_forge.engine.baseline import Baselines
+from gemma_forge.engine.baseline import ProbeBaselines
 from gemma_forge.engine.prober import OutsideProbes, Prober, Workloads
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.faults import Fault, FaultKind
@@ -98,7 +98,7 @@ async def test_a_baseline_reaches_a_prober_in_another_process(host):
     stored = json.dumps(codec.to_json((await prober_of(host)).baselines))
     host.units[FIVE[1]] = FAILED
     host.faults.append(Fault("a new fault"))
-    later = Prober(host, Workloads(), baselines=codec.from_json(Baselines, json.loads(stored)))
+    later = Prober(host, Workloads(), baselines=codec.from_json(ProbeBaselines, json.loads(stored)))
     harm = f"units failed ({FIVE[1]} failed); next boot failed (a new fault)"
     assert (await later.check()).harm == harm
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gemma_forge.engine.baseline import Baselines
+from gemma_forge.engine.baseline import ProbeBaselines
 from gemma_forge.engine.rollout_plan import ContentChoice
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.messages.changes import KeptFix
@@ -45,7 +45,7 @@ class Progress:
     """All that is carried from one process to the next."""
 
     rollout: str  # see `RoleRequest.rollout`
-    baselines: Baselines = field(default_factory=Baselines)  # of the prober
+    baselines: ProbeBaselines = field(default_factory=ProbeBaselines)  # of the prober
     known: KnownResults | None = None
     to_keep: ChangeToKeep | None = None
 
