@@ -10,7 +10,7 @@ from tests.support.browser import opened
 from tests.support.cli import Ended, forge, released_command
 from tests.support.lab import STIG_CONTENT, wait_for
 from tests.support.scenes import RULE, SOUND_FIX, remediate
-from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, ScriptedServer, script, select
+from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, ScriptedServer, call, script, select
 
 pytestmark = pytest.mark.lab
 
@@ -36,11 +36,16 @@ def is_whole(lab, name):
     return lab.root(f"(set -ex\n{WORK[name]['check']}\n) >&2; echo $?") == "0\n"
 
 
+def script_for_a_release(body):
+    """The releases refuse a script that comes without a revert script."""
+    return call("apply_fix", fix_script=body, revert_script="true", summary="my script")
+
+
 def run_with(lab, server, fix, verdict, during=lambda: None, later=lambda: None, **settings):
     """Others work `during` the fix, which must hold PAUSE for that, and `later`."""
     server.play(
         architect=[select(RULE), FINISH],
-        worker=[script(fix)],
+        worker=[script_for_a_release(fix) if "command" in settings else script(fix)],
         auditor=[lambda _: later() or CHECK, verdict],
     )
     process = remediate(lab, server, **settings)
