@@ -72,9 +72,9 @@ from gemma_forge.protocol.messages.undo import (
     Kept,
     ListKept,
     PreviewUndo,
-    Share,
     UndoFixes,
     UndoPreview,
+    UndoSelection,
 )
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remote.diffs import FileDiff
@@ -366,12 +366,14 @@ class Host:
         await self.ask(ForgetNotices())
 
     async def preview_undo(
-        self, shares: Mapping[str, Share], held: Sequence[HeldFix]
+        self, selections: Mapping[str, UndoSelection], held: Sequence[HeldFix]
     ) -> UndoPreview:
-        return await self.ask(PreviewUndo(shares, held, self._settings.app_data, self._content))
+        return await self.ask(PreviewUndo(selections, held, self._settings.app_data, self._content))
 
-    async def take_back(self, shares: Mapping[str, Share]) -> tuple[list[str], list[str]]:
-        done = await self.ask(UndoFixes(shares))
+    async def take_back(
+        self, selections: Mapping[str, UndoSelection]
+    ) -> tuple[list[str], list[str]]:
+        done = await self.ask(UndoFixes(selections))
         return list(done.conflicts), list(done.left)
 
     async def guard_boot(self) -> str | None:

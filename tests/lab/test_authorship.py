@@ -8,7 +8,7 @@ import pytest
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Share
+from gemma_forge.protocol.messages.undo import UndoSelection
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.lab import wait_for
@@ -75,7 +75,7 @@ async def keep_and_undo(host, fix):
     fixes = [KeptFix(change=1, rule_ids=("any",), script=f"set -e\n{fix}")]
     await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
     await host.checkpoint()
-    await host.take_back({(await host.kept())[0].name: Share()})
+    await host.take_back({(await host.kept())[0].name: UndoSelection()})
     await host.keep()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Share
+from gemma_forge.protocol.messages.undo import UndoSelection
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -43,9 +43,9 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
         assert (await host.differences()).files == ("/etc/first", "/etc/last")
         fixes = [KeptFix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
         await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
-        for share, left in ((Share(fixes=(1,)), ["/etc/first"]), (Share(), [])):
+        for selection, left in ((UndoSelection(fixes=(1,)), ["/etc/first"]), (UndoSelection(), [])):
             await host.checkpoint()
-            assert await host.take_back({(await host.kept())[0].name: share}) == ([], [])
+            assert await host.take_back({(await host.kept())[0].name: selection}) == ([], [])
             await host.keep()
             assert lab.root("ls -d /etc/{first,last,site.d} 2>/dev/null; true").split() == left
     assert lab.root("grep -xE '# (x|by a person)' /etc/login.defs") == "# by a person\n"

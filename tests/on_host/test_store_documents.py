@@ -11,7 +11,7 @@ from gemma_forge.on_host.store import kept_changes, store_dir
 from gemma_forge.on_host.store.documents import FixNote
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.undo import split_change
-from gemma_forge.protocol.messages.undo import Format1Hints, Share
+from gemma_forge.protocol.messages.undo import Format1Hints, UndoSelection
 
 RELEASES = Path(__file__).parents[1] / "releases"
 
@@ -67,9 +67,9 @@ def test_a_batch_of_format_1_is_divided_by_paths_and_its_rest_claims_no_more(sto
     whole = kept_changes.load(name)
     first, *others = paths = [step.path for step in whole.steps]
     assert others
-    share = Share((0,), Format1Hints(**{hint: (first,)}))
+    selection = UndoSelection((0,), Format1Hints(**{hint: (first,)}))
 
-    going, staying, _ = split_change.load({name: share}, Vault(store_dir.VAULT))[name]
+    going, staying, _ = split_change.load({name: selection}, Vault(store_dir.VAULT))[name]
 
     named, rest = (going, staying) if hint == "paths" else (staying, going)
     assert [step.path for step in named.steps + rest.steps] == paths

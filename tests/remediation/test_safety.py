@@ -10,7 +10,7 @@ from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.harness.loop import run_policy
 from gemma_forge.protocol.health import Health, Probe
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix, Notice, RestoreCheckpoint
-from gemma_forge.protocol.messages.undo import Kept, Share
+from gemma_forge.protocol.messages.undo import Kept, UndoSelection
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.events import ObstaclesFound
@@ -143,7 +143,7 @@ def kept(run_id, rules, **about):
 async def test_an_undo_takes_each_rule_from_the_latest_run_that_fixed_it():
     on_host = [kept("1", "ab"), kept("1", "cd"), kept("2", "a")]
     plan = await Planner(on_host, None, ["A", "d"], []).plan(World(sound("a")).client())
-    assert plan.shares == {"1:cd": Share(fixes=(1,)), "2:a": Share()}
+    assert plan.selections == {"1:cd": UndoSelection(fixes=(1,)), "2:a": UndoSelection()}
     assert (plan.rules, plan.reapplied) == ({"1": ["d"], "2": ["a"]}, [])
 
 
@@ -151,7 +151,7 @@ async def test_a_batch_of_format_1_that_the_record_lacks_goes_whole_and_the_rest
     plan = await Planner([kept("1", "ab", knows_each_fix=False)], None, ["a"], []).plan(
         World(sound("a")).client()
     )
-    assert plan.shares == {"1:ab": Share()}
+    assert plan.selections == {"1:ab": UndoSelection()}
     assert [fix.script for label in plan.reapplied for fix in label.fixes] == ["b"]
 
 

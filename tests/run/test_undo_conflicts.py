@@ -28,9 +28,9 @@ def site(monkeypatch):
     site.run_id, site.edited = site.run()["run_id"], set()
 
     def preview_undo(request):
-        obstacles, effects, shares = [], [], request.shares
-        for kept in (kept for kept in site.machine.on_host if kept.name in shares):
-            for place in shares[kept.name].fixes or range(len(kept.label.fixes)):
+        obstacles, effects, selections = [], [], request.selections
+        for kept in (kept for kept in site.machine.on_host if kept.name in selections):
+            for place in selections[kept.name].fixes or range(len(kept.label.fixes)):
                 fix = kept.label.fixes[place]
                 whose, path = (kept.name, digest_of(fix.script)), f"/etc/{fix.rule_ids[0]}"
                 effects.append(Effects(*whose, [path], [], [], [], []))

@@ -69,10 +69,10 @@ from gemma_forge.protocol.messages.undo import (
     Kept,
     ListKept,
     PreviewUndo,
-    Share,
     UndoFixes,
     UndoPreview,
     UndoResult,
+    UndoSelection,
 )
 from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.results import Result
@@ -222,7 +222,7 @@ class FakeHost:
 
     def restore(self, _: RestoreCheckpoint) -> tuple[str, ...]:
         if self.has_rebooted:
-            self.undo(UndoFixes(dict.fromkeys(self.on_trial, Share())))
+            self.undo(UndoFixes(dict.fromkeys(self.on_trial, UndoSelection())))
             self.state["harmed"] = False
         else:
             self.before_request("restore")
@@ -243,10 +243,14 @@ class FakeHost:
         """The rules that the fixes closed fail again, unless a script that stays closes them."""
         staying, going = [], []
         for kept in self.on_host:
-            fixes, share = list(enumerate(kept.label.fixes)), request.shares.get(kept.name)
-            gone = [n for n, _ in fixes if share and (share.fixes is None or n in share.fixes)]
+            fixes, selection = list(enumerate(kept.label.fixes)), request.selections.get(kept.name)
+            gone = [
+                n
+                for n, _ in fixes
+                if selection and (selection.fixes is None or n in selection.fixes)
+            ]
             going += [fix.script for n, fix in fixes if n in gone]
-            if not share or share.fixes is not None:
+            if not selection or selection.fixes is not None:
                 rest = tuple(fix for n, fix in fixes if n not in gone)
                 staying.append(replace(kept, label=replace(kept.label, fixes=rest)))
         self.on_host = staying

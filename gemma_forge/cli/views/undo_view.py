@@ -23,7 +23,7 @@ def show(todo: Plan) -> None:
     _show_by_reason("in doubt", todo.in_doubt)
     for held in todo.held:
         row("would stay", f"{held.name}: {held.conflict}", "red", _WIDTH)
-    goes = undo_fixes.describe(todo) if todo.shares else "nothing"
+    goes = undo_fixes.describe(todo) if todo.selections else "nothing"
     stays = text.count(len(todo.held_rule_ids), "rule")
     print(text.printable(f"An undo would take back {goes}, and leave {stays} in conflict."))
     print("This was a dry run: nothing was changed.")

@@ -37,7 +37,7 @@ from gemma_forge.on_host.undo import carry_out
 from gemma_forge.on_host.undo.carry_out import CompletedUndo
 from gemma_forge.on_host.undo.host_plan import HostUndoPlan
 from gemma_forge.protocol.messages.changes import ChangeMetadata
-from gemma_forge.protocol.messages.undo import Share, UndoResult
+from gemma_forge.protocol.messages.undo import UndoResult, UndoSelection
 
 
 class _Loaded(NamedTuple):
@@ -91,10 +91,10 @@ class Checkpoints:
         """The runner of the open change's fixes. Raises OSError if no change is open."""
         return self._open().fixes
 
-    def undo(self, shares: Mapping[str, Share]) -> UndoResult:
+    def undo(self, selections: Mapping[str, UndoSelection]) -> UndoResult:
         """Undo kept fixes as the first step of the open change, unless anything is in their way."""
         change = self.change
-        plan = HostUndoPlan(shares, self._vault)
+        plan = HostUndoPlan(selections, self._vault)
         if obstacles := plan.obstacles():
             return UndoResult(conflicts=tuple(sorted({one.subject for one in obstacles})))
         completed = carry_out.run(change, plan)

@@ -26,7 +26,7 @@ from gemma_forge.on_host.tracing.journal import Journal
 from gemma_forge.on_host.undo import split_change
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.messages.changes import Differences
-from gemma_forge.protocol.messages.undo import Share
+from gemma_forge.protocol.messages.undo import UndoSelection
 
 _FIX_NOTE = "fix "  # with a fix's number, the name of its note in the journal
 
@@ -85,7 +85,7 @@ class OpenChange:
 
     def changes_on_trial(self) -> list[KeptChange]:
         """Load the kept changes that this checkpoint's reboot is trying, if it is for a reboot."""
-        whole = dict.fromkeys(self.manifest.on_trial, Share())
+        whole = dict.fromkeys(self.manifest.on_trial, UndoSelection())
         return [divided.going for divided in split_change.load(whole, self.vault).values()]
 
     def files_on_trial(self) -> dict[str, FileState | None]:

@@ -19,7 +19,7 @@ def routes(checkpoints: Checkpoints) -> list[Route]:
     return [
         ListKept.answered_by(lambda _: tuple(map(kept_changes.summary, kept_changes.names()))),
         PreviewUndo.answered_by(_preview),
-        UndoFixes.answered_by(lambda request: checkpoints.undo(request.shares)),
+        UndoFixes.answered_by(lambda request: checkpoints.undo(request.selections)),
     ]
 
 
@@ -27,4 +27,4 @@ def _preview(request: PreviewUndo) -> UndoPreview:
     if store_dir.manifest():
         raise OSError("a run has a change open, so what an undo would do is not known yet")
     covered = SessionConfig(app_data=request.app_data, content=request.content).coverage()
-    return host_plan.preview(request.shares, request.held, covered)
+    return host_plan.preview(request.selections, request.held, covered)

@@ -35,7 +35,7 @@ from gemma_forge.on_host.tracing import coverage, steps
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.messages.changes import ChangeMetadata
-from gemma_forge.protocol.messages.undo import Format1Hints, Share
+from gemma_forge.protocol.messages.undo import Format1Hints, UndoSelection
 
 _UNDECIDED = (
     "it changed under an older release, which did not record who wrote it, so it stays as it is"
@@ -74,12 +74,12 @@ def load(saved: Json, vault: Vault) -> KeptChange:
     return _as_kept(saved, old, old.steps()[0])
 
 
-def divide(saved: Json, share: Share, vault: Vault) -> DividedChange:
+def divide(saved: Json, selection: UndoSelection, vault: Vault) -> DividedChange:
     """Divide a kept change that does not know each fix, by the paths that the record gives.
 
     The record lists only files, so the packages, units and the like all go to the other side.
     """
-    hints = share.format1 or Format1Hints()
+    hints = selection.format1 or Format1Hints()
     if is_format_1(saved):
         old = OldChange(saved, hints.touched, vault)
         own, undecided = old.steps()
@@ -87,12 +87,12 @@ def divide(saved: Json, share: Share, vault: Vault) -> DividedChange:
     else:
         change, undecided = KeptChange.from_json(saved), []
     left_alone = dict.fromkeys(undecided, _UNDECIDED)
-    if share.fixes is None:
+    if selection.fixes is None:
         return DividedChange(change, None, left_alone)
     if hints.staying_paths is None:
-        going, staying = _split_by_paths(change, share.fixes, hints.paths or ())
+        going, staying = _split_by_paths(change, selection.fixes, hints.paths or ())
         return DividedChange(going, staying, {})
-    others = set(range(len(change.label.fixes))).difference(share.fixes)
+    others = set(range(len(change.label.fixes))).difference(selection.fixes)
     staying, going = _split_by_paths(change, others, hints.staying_paths)
     return DividedChange(going, staying, left_alone)
 

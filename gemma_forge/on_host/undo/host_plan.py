@@ -33,8 +33,8 @@ from gemma_forge.protocol.messages.undo import (
     HeldFix,
     Obstacle,
     ObstacleKind,
-    Share,
     UndoPreview,
+    UndoSelection,
 )
 
 _SHARED = "another package or fix needs this package, so it stays for the last fix of its batch"
@@ -42,16 +42,16 @@ _SAVED_BY_RPM = "rpm has saved this edited file of a package that the undo remov
 
 
 class HostUndoPlan:
-    """The plan to undo `shares`: by the name of a kept change, the part of it that is to go.
+    """The plan for an undo. `selections` say, by its name, what is to go of each kept change.
 
     It is made in two rounds. The first plans to restore every file from its copy, which shows where
     later work is in the way. `ManagedFiles` then takes the files that a program must rebuild, and
     the second round plans the rest.
     """
 
-    def __init__(self, shares: Mapping[str, Share], vault: Vault) -> None:
+    def __init__(self, selections: Mapping[str, UndoSelection], vault: Vault) -> None:
         self._vault = vault
-        divided = split_change.load(shares, vault)
+        divided = split_change.load(selections, vault)
         # By name: what stays of each change, or None if nothing does.
         self.staying = {name: parts.staying for name, parts in divided.items()}
         self._left_alone = {
@@ -206,9 +206,11 @@ class _VaultInMemory(Vault):
         return self._texts[content] if content in self._texts else super().text(content)
 
 
-def preview(shares: Mapping[str, Share], held: Sequence[HeldFix], covered: Coverage) -> UndoPreview:
+def preview(
+    selections: Mapping[str, UndoSelection], held: Sequence[HeldFix], covered: Coverage
+) -> UndoPreview:
     """Tell what an undo would do, with no checkpoint and no write."""
-    plan = HostUndoPlan(shares, _VaultInMemory())
+    plan = HostUndoPlan(selections, _VaultInMemory())
     return UndoPreview(
         plan.obstacles(held), plan.effects(), plan.leftovers(covered), plan.things_in_doubt()
     )

@@ -14,22 +14,22 @@ from gemma_forge.on_host.system import packages
 from gemma_forge.on_host.tracing.steps import Step
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import KeptFix
-from gemma_forge.protocol.messages.undo import Share
+from gemma_forge.protocol.messages.undo import UndoSelection
 
 _SETS_FIREWALL = re.compile(r"firewall|\bnft|iptables")
 
 
-def load(shares: Mapping[str, Share], vault: Vault) -> dict[str, DividedChange]:
-    """Load the named kept changes, oldest first, each divided as its share asks."""
+def load(selections: Mapping[str, UndoSelection], vault: Vault) -> dict[str, DividedChange]:
+    """Load the named kept changes, oldest first, each divided as its selection asks."""
     divided = {}
-    for name in (name for name in kept_changes.names() if name in shares):
-        saved, share = kept_changes.document(name), shares[name]
+    for name in (name for name in kept_changes.names() if name in selections):
+        saved, selection = kept_changes.document(name), selections[name]
         if not legacy.knows_each_fix(saved):
-            divided[name] = legacy.divide(saved, share, vault)
-        elif share.fixes is None:
+            divided[name] = legacy.divide(saved, selection, vault)
+        elif selection.fixes is None:
             divided[name] = DividedChange(KeptChange.from_json(saved), None, {})
         else:
-            divided[name] = DividedChange(*split(KeptChange.from_json(saved), share.fixes), {})
+            divided[name] = DividedChange(*split(KeptChange.from_json(saved), selection.fixes), {})
     return divided
 
 

@@ -39,7 +39,7 @@ class Format1Hints:
 
 
 @dataclass(frozen=True)
-class Share:
+class UndoSelection:
     """The part of one kept change that is to be undone."""
 
     fixes: tuple[int, ...] | None = None  # their positions in its label; None for the whole change
@@ -108,7 +108,7 @@ class PreviewUndo(Request[UndoPreview]):
 
     answer_seconds = SLOW_SECONDS
 
-    shares: Mapping[str, Share]  # by the kept change's name
+    selections: Mapping[str, UndoSelection]  # by the kept change's name
     held: Sequence[HeldFix] = ()
     app_data: Sequence[str] = ()  # as in `ClaimHost`
     content: Sequence[str] = ()
@@ -129,4 +129,4 @@ class UndoFixes(Request[UndoResult]):
     answer_seconds = SLOW_SECONDS
     changes_host = True
 
-    shares: Mapping[str, Share]  # by the kept change's name
+    selections: Mapping[str, UndoSelection]  # by the kept change's name

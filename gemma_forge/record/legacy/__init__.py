@@ -15,7 +15,11 @@ from gemma_forge.record.legacy.host_output import (
     screened_tool_result,
 )
 from gemma_forge.record.legacy.hosts import HOST_NAME_SQL, host_of_each
-from gemma_forge.record.legacy.kept_fixes import inseparable_from, share_of_old_change, with_source
+from gemma_forge.record.legacy.kept_fixes import (
+    inseparable_from,
+    selection_in_old_change,
+    with_source,
+)
 from gemma_forge.record.legacy.older_runs import completed_run, older_event_type
 
 __all__ = [
@@ -29,7 +33,7 @@ __all__ = [
     "screened_prose",
     "screened_request",
     "screened_tool_result",
-    "share_of_old_change",
+    "selection_in_old_change",
     "upgraded_change",
     "with_source",
 ]

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.changes import KeptFix
-from gemma_forge.protocol.messages.undo import Format1Hints, Kept, Share
+from gemma_forge.protocol.messages.undo import Format1Hints, Kept, UndoSelection
 from gemma_forge.record.change import Change
 
 _BEYOND_FILES = re.compile(r"\b(dnf|yum|systemctl|sysctl|mount|firewall-cmd|nft)\b|SYSTEMCTL_EXEC")
@@ -28,9 +28,9 @@ def with_source(fix: KeptFix, recorded: Change | None) -> KeptFix:
     return replace(fix, source=next(same, fix).source)
 
 
-def share_of_old_change(
+def selection_in_old_change(
     kept: Kept, going: Sequence[KeptFix], held: Sequence[KeptFix], files_of: FilesOf
-) -> Share | None:
+) -> UndoSelection | None:
     """Say what to undo of a change in format 1 so that the `going` fixes go. None for any other.
 
     The fixes are separated by their files if those differ, and if one side's scripts only write
@@ -40,7 +40,7 @@ def share_of_old_change(
         return None
     fixes = kept.label.fixes
     touched = files_of(fixes)
-    whole = Share(format1=None if touched is None else Format1Hints(touched))
+    whole = UndoSelection(format1=None if touched is None else Format1Hints(touched))
     staying = [fix for fix in fixes if fix not in going]
     going_files, staying_files = files_of(going), files_of(staying)
     if not staying or going_files is None or not set(going_files).isdisjoint(staying_files or ()):
@@ -48,9 +48,9 @@ def share_of_old_change(
     positions = tuple(fixes.index(fix) for fix in going)
     are_held = all(fix in held for fix in staying)
     if staying_files and are_held and not _any_script(staying, _BEYOND_FILES, _BEYOND_ETC):
-        return Share(positions, Format1Hints(touched, staying_paths=staying_files))
+        return UndoSelection(positions, Format1Hints(touched, staying_paths=staying_files))
     if going_files and not _any_script(going, _BEYOND_FILES):
-        return Share(positions, Format1Hints(touched, paths=going_files))
+        return UndoSelection(positions, Format1Hints(touched, paths=going_files))
     return whole
 
 

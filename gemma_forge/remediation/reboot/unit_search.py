@@ -11,7 +11,7 @@ from gemma_forge.engine.prober import Prober
 from gemma_forge.protocol.messages.changes import KeepChange, TakeCheckpoint
 from gemma_forge.protocol.messages.inspection import Inspect
 from gemma_forge.protocol.messages.probing import ReadUnits, RestartUnit
-from gemma_forge.protocol.messages.undo import Kept, Share, UndoFixes
+from gemma_forge.protocol.messages.undo import Kept, UndoFixes, UndoSelection
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.reboot import suspects
@@ -116,13 +116,13 @@ def _describe_failure(unit: str, journal: str) -> str:
     return f"{unit} failed: {text.shorten(complaints[-1], 50)}" if complaints else f"{unit} failed"
 
 
-def _shares(going: Sequence[Suspect], kept: Sequence[Kept]) -> dict[str, Share]:
+def _shares(going: Sequence[Suspect], kept: Sequence[Kept]) -> dict[str, UndoSelection]:
     """Return by kept change which of its fixes are among those that go."""
     fixes = [one.fix for one in going]
-    shares = {}
+    selections = {}
     for change in kept:
         positions = tuple(n for n, fix in enumerate(change.label.fixes) if fix in fixes)
         if positions:
             is_whole = len(positions) == len(change.label.fixes)
-            shares[change.name] = Share(fixes=None if is_whole else positions)
-    return shares
+            selections[change.name] = UndoSelection(fixes=None if is_whole else positions)
+    return selections

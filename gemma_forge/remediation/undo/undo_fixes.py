@@ -35,7 +35,7 @@ async def carry_out(
 
     Returns the plan that was carried out, and the host's health if anything was changed.
     """
-    while (todo := await planner.plan(host)).shares:
+    while (todo := await planner.plan(host)).selections:
         record.note(f"Undoing {describe(todo)}.")
         try:
             return todo, await _attempt(todo, host, prober, record)
@@ -85,7 +85,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
 
 
 async def _undo_on_host(todo: Plan, host: Host) -> None:
-    result = await host.ask(UndoFixes(todo.shares))
+    result = await host.ask(UndoFixes(todo.selections))
     if edited := result.conflicts:
         raise ForgeError(
             f"Edited since the undo was planned: {text.some(edited, 20)}. Nothing was undone.",

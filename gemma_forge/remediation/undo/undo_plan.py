@@ -12,7 +12,14 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Effects, HeldFix, Kept, Obstacle, Share, UndoResult
+from gemma_forge.protocol.messages.undo import (
+    Effects,
+    HeldFix,
+    Kept,
+    Obstacle,
+    UndoResult,
+    UndoSelection,
+)
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
@@ -53,7 +60,7 @@ class Going:
 class Plan:
     """What an undo asks of the host, and what would come of it."""
 
-    shares: Mapping[str, Share]  # by the name of a kept change, the part of it to undo
+    selections: Mapping[str, UndoSelection]  # by the name of a kept change, the part of it to undo
     rules: Mapping[str, Sequence[str]]  # by run, the rules whose fixes are undone
     reapplied: Sequence[ChangeMetadata]  # fixes that are to stay, but can only go with their batch
     held: Sequence[Held]
@@ -100,8 +107,8 @@ class Planner:
 
     async def plan(self, host: Host) -> Plan:
         """Have the host preview the undo, and hold fixes back until no conflict is left."""
-        while (todo := self._draft()).shares:
-            preview = await host.preview_undo(todo.shares, self._held_fixes())
+        while (todo := self._draft()).selections:
+            preview = await host.preview_undo(todo.selections, self._held_fixes())
             if not preview.obstacles:
                 going = [self._going_with(effects) for effects in preview.effects]
                 return replace(
@@ -127,7 +134,7 @@ class Planner:
 
     def _draft(self) -> Plan:
         """Plan to undo every named fix that is not held so far."""
-        shares, rules, reapplied = {}, dict[str, list[str]](), []
+        selections, rules, reapplied = {}, dict[str, list[str]](), []
         for kept in self._on_host.values():
             label, going = kept.label, self._going_fixes(kept)
             # What a reboot changed belongs to all of its run's fixes, and goes with the last.
@@ -135,12 +142,12 @@ class Planner:
             if not (going or is_all_of_run):
                 continue
             others = [fix for fix in label.fixes if fix not in going]
-            shares[kept.name] = share = self._share(kept, going)
+            selections[kept.name] = selection = self._selection(kept, going)
             rules.setdefault(label.run_id, []).extend(_rules_of(going))
-            if others and share.fixes is None:
+            if others and selection.fixes is None:
                 reapplied.append(self._with_sources(label, others))
         by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
-        return Plan(shares, by_run, reapplied, tuple(self._held))
+        return Plan(selections, by_run, reapplied, tuple(self._held))
 
     def _going_fixes(self, kept: Kept) -> list[KeptFix]:
         run = kept.label.run_id
@@ -208,15 +215,15 @@ class Planner:
                     writers.append(fix.rule_ids[0])
         return writers
 
-    def _share(self, kept: Kept, going: Sequence[KeptFix]) -> Share:
+    def _selection(self, kept: Kept, going: Sequence[KeptFix]) -> UndoSelection:
         """Say what part of a kept change the host must undo so that these fixes go."""
         label = kept.label
         held, files_of = self._held_in(kept), partial(self._touched, label)
-        if old := legacy.share_of_old_change(kept, going, held, files_of):
+        if old := legacy.selection_in_old_change(kept, going, held, files_of):
             return old
         if all(fix in going for fix in label.fixes):
-            return Share()
-        return Share(fixes=tuple(label.fixes.index(fix) for fix in going))
+            return UndoSelection()
+        return UndoSelection(fixes=tuple(label.fixes.index(fix) for fix in going))
 
     def _with_sources(self, label: ChangeMetadata, fixes: Sequence[KeptFix]) -> ChangeMetadata:
         """Return a label for only these fixes, each with its source as far as that is known."""
