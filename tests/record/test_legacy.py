@@ -122,6 +122,7 @@ def crashed_with_one_change_kept_and_one_open(monkeypatch, fixes):
 
 def test_an_old_run_that_crashed_is_resumed_and_its_kept_fix_gets_its_source(monkeypatch):
     """The reboot fails, so the fix that the old release has kept is applied again."""
+    monkeypatch.setattr("gemma_forge.engine.prober.WARM_UP_SECONDS", 0)
     fixes = {"package_a_installed": "pass:package_a_installed", "bad": "pass:bad late"}
     site = crashed_with_one_change_kept_and_one_open(monkeypatch, fixes)
     as_format_1(site)
