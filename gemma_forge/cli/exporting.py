@@ -42,7 +42,7 @@ class ExportOptions:
 
     @property
     def is_assessed(self) -> bool:
-        """Tell whether the format gives each requirement a status, and so needs the waivers."""
+        """Tell whether the format gives each requirement a status."""
         return self.form not in (Export.ANSIBLE, Export.ARF)
 
     def check(self) -> None:
@@ -74,7 +74,8 @@ class Exporter:
         self._run = reading.find(settings.state_dir, options.run_id)
         writing.refuse_the_record(options.output, settings.state_dir)
         is_assessed = options.is_assessed
-        self._waivers = waivers.read(settings.waivers) if settings.waivers and is_assessed else None
+        waiver_file = None if options.form is Export.ARF else settings.waivers
+        self._waivers = waivers.read(waiver_file) if waiver_file else None
         self._site = site_file.read(settings.site if is_assessed else None)
         self._answers = self._site.answers if self._site.path else None
         self._stig = manual.read(options.stig) if options.stig and is_assessed else None

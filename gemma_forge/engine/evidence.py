@@ -91,7 +91,7 @@ class Evidence:
 
     @property
     def applied_outcomes(self) -> dict[str, FixOutcome]:
-        """By rule, the outcomes of the fixes that have run and have not been dropped."""
+        """The outcomes of the fixes that have run and have not been dropped, by rule."""
         return {r: outcome for r, outcome in self.outcomes.items() if r not in self.dropped}
 
     @property
@@ -111,7 +111,7 @@ class Evidence:
 
     @property
     def culprit(self) -> str | None:
-        """In a batch, the fix that the harm comes from, if that can be told."""
+        """The fix of a batch that has done the harm, if the evidence points to one."""
         if self.first_harm:
             return self.first_harm
         if self.measurement and self.measurement.blamed:

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.cli import COMMAND, invoke
+from tests.support.site import Site
 
 
 def test_the_role_holds_only_kept_scripts_as_data_and_passes_ansible_lint(world):
@@ -18,3 +19,28 @@ def test_the_role_holds_only_kept_scripts_as_data_and_passes_ansible_lint(world)
     command = ["ansible-lint", "--offline", "--strict", "--profile", "production"]
     path = {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
     subprocess.run(command, cwd="fleet", env=os.environ | path, check=True)
+
+
+def test_the_plan_has_the_waivers_that_hold_at_the_export(monkeypatch):
+    site = Site(monkeypatch, {"a": "pass:a", "b": "pass:b", "c": "pass:c"})
+    site.run()
+    waiver = "- {{rule: {}, reason: The app needs it, approver: ISSO, expires: {}}}\n"
+    Path("waivers.yaml").write_text(
+        waiver.format(site.stig_ids["a"], "2999-01-31") + waiver.format("b", "2001-01-31")
+    )
+    monkeypatch.setenv("FORGE_WAIVERS", "waivers.yaml")
+    assert site.plan()["waivers"] == {"a": "2999-01-31"}
+
+
+def test_the_plan_has_the_regressions_that_the_run_kept_and_the_rules_to_watch(monkeypatch):
+    site = Site(
+        monkeypatch, {"a": "pass:a fail:x", "b": "pass:b", "x": "pass:x", "rpm_verify_y": ""}
+    )
+    site.run("--rule", "x")
+    run_id = site.run("--rule", "a", "--rule", "b")["run_id"]
+
+    plan = site.plan(run_id)
+
+    assert [step["accepted_regressions"] for step in plan["steps"]] == [["x"]]
+    slow = {rule["id"]: rule["is_slow_to_check"] for rule in plan["rules"]}
+    assert slow == {"a": False, "b": False, "x": False, "rpm_verify_y": True}

@@ -102,9 +102,6 @@ class MachineScanner:
     async def fails_on_live_state_only(self, rule):
         return any(f"atboot:{rule.id}" in script for script in self._machine.state["ran"])
 
-    def depends_on(self, path):
-        return False
-
     async def unmet(self, rule):
         """A script's `step` is one of the two things that a rule still needs."""
         state = self._machine.state

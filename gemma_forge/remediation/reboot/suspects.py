@@ -1,4 +1,4 @@
-"""The fixes that a reboot has put in force, and which of them may have broken a unit."""
+"""Guess which of the fixes that a reboot has activated made a unit or the boot fail."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,29 +9,32 @@ from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change, FixRun
 
-# In place of a journal, which a boot that fails does not leave.
+# A boot that fails leaves no journal. These paths stand in for the ones that it would name.
 BOOT_PATHS = "/etc/fstab /etc/crypttab /etc/default/grub /etc/selinux/config /boot/initramfs"
 _PATH = re.compile(r"/[\w.-]+(?:/[\w.-]+)+")
 
 
 @dataclass(frozen=True)
 class Suspect:
+    """A kept fix that may be the cause, with its run if the record has that."""
+
     label: ChangeMetadata  # of its change
     fix: KeptFix
     run: FixRun | None
 
     @property
     def touched(self) -> tuple[str, ...]:
+        """The files that it wrote."""
         return self.run.touched if self.run else ()
 
-    def brings(self, unit: str) -> bool:
-        """It installed or enabled the unit."""
+    def installed(self, unit: str) -> bool:
+        """Tell whether the fix installed or enabled the unit."""
         return any(path.endswith(f"/{unit}") for path in self.touched)
 
-    def likeness(self, units: Sequence[str], journal: str) -> int:
-        """How much of what it wrote names those units, or a path that they complain of."""
-        diffs = self.run.diffs or () if self.run else ()
-        added = [line for diff in diffs for line in diff.lines or () if line[:1] == "+"]
+    def count_clues(self, units: Sequence[str], journal: str) -> int:
+        """Count the units, and the paths in their journal, that the fix or its edits mention."""
+        diffs = self.run.diffs if self.run else None
+        added = [line for diff in diffs or () for line in diff.lines or () if line.startswith("+")]
         stems = {unit.rpartition(".")[0].partition("@")[0] for unit in units}
         wrote = "\n".join([*self.touched, *added, *self.fix.rule_ids, self.fix.script])
         return sum(name in wrote for name in (*stems, *set(_PATH.findall(journal))))
@@ -51,8 +54,12 @@ def on_host(kept: Iterable[Kept], changes: Iterable[Change]) -> list[Suspect]:
 
 
 def likeliest(suspects: Sequence[Suspect], units: Sequence[str], journal: str) -> list[Suspect]:
-    """One that brought a unit comes last, since taking it back ends every fault of that unit."""
-    bringers = [s for s in suspects if any(map(s.brings, units))]
-    scores = {s: s.likeness(units, journal) for s in suspects if s not in bringers}
-    ranked = sorted((s for s in scores if scores[s]), key=lambda s: -scores[s])
-    return [*ranked[:3], *bringers[:2]]
+    """Return the few fixes that are worth a try, the likeliest first.
+
+    A fix that installed one of the units comes last. Removing it ends every fault of that unit, so
+    it would hide the real cause.
+    """
+    installers = [one for one in suspects if any(map(one.installed, units))]
+    scores = {one: one.count_clues(units, journal) for one in suspects if one not in installers}
+    ranked = sorted((one for one in scores if scores[one]), key=lambda one: -scores[one])
+    return [*ranked[:3], *installers[:2]]

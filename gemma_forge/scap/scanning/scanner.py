@@ -208,11 +208,6 @@ class Scanner(EvidenceScanner):
         results = OvalResults(parse_xml(files[name]), self.host.account.redact)
         return ways_to_pass.unmet(results, check.get("name", ""), rule)
 
-    def depends_on(self, path: str) -> bool:
-        """Tell whether the file is the scanner or its content, whose change would fake results."""
-        name = path.rpartition("/")[2]
-        return path == self.datastream or name == "oscap" or name.startswith("libopenscap")
-
     async def _holding(self, only: Collection[Rule]) -> Source:
         """Return content with just these rules, which oscap loads much faster than the whole."""
         excerpts = await self._content.excerpts()
