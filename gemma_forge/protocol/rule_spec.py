@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 HOMES = "~"  # among a rule's paths: every home folder
 Comparison = tuple[str, str]  # one of OVAL's operations, and the value to compare with
@@ -44,11 +43,6 @@ class ExpectedSetting:
             return True
         return bool(self.bounds) and is_within(value, self.bounds)
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> ExpectedSetting:
-        bounds = tuple(tuple(map(tuple, clause)) for clause in saved["bounds"])
-        return cls(**{**saved, "bounds": bounds})
-
 
 @dataclass(frozen=True)
 class RuleSpec:
@@ -65,11 +59,6 @@ class RuleSpec:
     placeholder: str | None = None  # what its check compares with until the site gives a value
     decided: tuple[str, ...] = ()  # files whose lines its built-in fix may replace
     host_names: tuple[str, ...] = ()
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> RuleSpec:
-        plain = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
-        return cls(**{**plain, "wanted": tuple(map(ExpectedSetting.from_json, saved["wanted"]))})  # type: ignore[arg-type]
 
     @classmethod
     def of_all(cls, specs: Iterable[RuleSpec]) -> RuleSpec:

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Never
 
-from gemma_forge.protocol.messages.inspection import FoundLine, Inspect, Topic
+from gemma_forge.protocol.messages.inspection import FoundLine, Inspect, Search, Topic
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Actor
@@ -149,7 +149,7 @@ class Operations:
 
     async def search(self, path: str, words: str) -> list[FoundLine]:
         """Find the lines that hold the words, with the same limit for private files."""
-        lines = await self._target.host.search(path, words)
+        lines = await self._target.host.ask(Search(path, words))
         return private_files.found(lines, self._assigned_spec())
 
     def _assigned_spec(self) -> RuleSpec:

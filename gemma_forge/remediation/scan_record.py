@@ -6,7 +6,8 @@ from datetime import datetime
 
 from gemma_forge import text
 from gemma_forge.engine import counting
-from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
+from gemma_forge.protocol.messages.inspection import Enforcement, ReadRuleLines, RuleLines
+from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift, events, legacy
 from gemma_forge.record.enums import Activity
@@ -31,10 +32,10 @@ async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) ->
     specs = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Activity.FULL_SCANS):
         # Fixes that the Ansible role applied are not in the record, so the host is asked too.
-        fixes = (fix for kept in await host.kept() for fix in kept.label.fixes)
+        fixes = (fix for kept in await host.ask(ListKept()) for fix in kept.label.fixes)
         unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}
         read = await host.enforcement(specs, sorted(unloaded))
-        return Seen(read, await host.rule_lines(drift.watched(facts.values())))
+        return Seen(read, await host.ask(ReadRuleLines(drift.watched(facts.values()))))
 
 
 def add(

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from gemma_forge import lab
 from gemma_forge.engine.prober import Prober
+from gemma_forge.protocol.messages.inspection import ReadSiteFacts
 from gemma_forge.protocol.messages.session import Identity
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record.events import HostIdentified
@@ -64,7 +65,9 @@ async def scanner_for(
     host: Host, settings: Settings, warn: Callable[[str], None], site: Site
 ) -> Scanner:
     """Make the host's scanner, with the content's values set as the site file says."""
-    accounts = (await host.site_facts()).system_accounts if "allowed_accounts" in site.facts else ()
+    accounts: Sequence[str] = ()
+    if "allowed_accounts" in site.facts:
+        accounts = (await host.ask(ReadSiteFacts())).system_accounts
 
     def choose(known: Mapping[str, Value]) -> dict[str, str]:
         chosen = content_values.chosen(site, known, accounts)

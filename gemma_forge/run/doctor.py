@@ -14,10 +14,12 @@ from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.probing import probe
+from gemma_forge.protocol.messages.session import HasUnrestoredChange
 from gemma_forge.record.storage import database
 from gemma_forge.remediation.planning import site_needs
-from gemma_forge.remote.host import BY_HAND, Host
+from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import prober_for
+from gemma_forge.remote.reconnecting import BY_HAND
 from gemma_forge.run import connection
 from gemma_forge.run.survey import preflight
 from gemma_forge.scap.content.tailoring import Tailoring
@@ -169,7 +171,7 @@ class Doctor:
         return f"{scanner.datastream} applies, and has the profile {scanner.profile}.{also}"
 
     async def _check_health(self, host: Host, settings: Settings) -> str:
-        if await host.has_unrestored_change():
+        if await host.ask(HasUnrestoredChange()):
             raise ForgeError("An earlier run left a change that it could not restore.", BY_HAND)
         await preflight.check_app_data(host, settings)
         health = await preflight.first_probes(prober := prober_for(host, settings))

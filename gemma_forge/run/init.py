@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
-from gemma_forge.protocol.messages.inspection import SiteFacts
+from gemma_forge.protocol.messages.inspection import ListUnpackagedFiles, ReadSiteFacts, SiteFacts
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.outcome import NO_VERDICT
 from gemma_forge.run.connection import connect
@@ -45,8 +45,8 @@ async def init(
     async with connect(settings.model_copy(update={"benchmark": None}), say) as reached:
         target = await reached.target(warn)
         say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
-        scan, facts = await target.scanner.first_scan(), await target.host.site_facts()
-        unpackaged = await target.host.unpackaged_files()
+        scan, facts = await target.scanner.first_scan(), await target.host.ask(ReadSiteFacts())
+        unpackaged = await target.host.ask(ListUnpackagedFiles(target.host.settings.app_units))
     parts = [
         _HEAD.format(host=_one_line(scan.host_name)),
         *_decisions(scan.profile, scan.results, facts, unpackaged),

@@ -10,6 +10,8 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, HostNeedsPersonError, UsageError
 from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
+from gemma_forge.protocol.messages.session import ReadIdentity
+from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Actor, Mode, Status
 from gemma_forge.record.run import RunState
@@ -37,7 +39,9 @@ async def run_to_resume(settings: Settings, say: Callable[[str], None]) -> RunSt
     if reading.all_runs(state_dir):
         async with connect(settings, say) as reached:
             host = reached.host
-            found = connection.identified(await host.identity(), await host.kept())
+            found = connection.identified(
+                await host.ask(ReadIdentity()), await host.ask(ListKept())
+            )
         on_host = reading.state_of_machine(state_dir, name, found).runs.values()
         runs = [run for run in on_host if run.options.mode.remediates and not run.was_refused]
     if not runs:

@@ -19,11 +19,13 @@ from pydantic import BaseModel
 
 from gemma_forge import logs
 from gemma_forge.errors import ForgeError
-from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol.messages.session import ReadIdentity
+from gemma_forge.protocol.messages.undo import Kept, ListKept
 from gemma_forge.record import events
 from gemma_forge.record.enums import Status
 from gemma_forge.record.store import Listener, Record
 from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.remote import claiming
 from gemma_forge.remote.host import Host
 from gemma_forge.run import connection, standing
 
@@ -99,14 +101,14 @@ class Session:
         """
         record = self.record
         if self._access is Access.CHANGE:
-            await host.claim(record.note, resuming=self._is_resumed)
+            await claiming.claim(host, record.note, resuming=self._is_resumed)
         elif self._access is Access.SCAN:
-            await host.claim_to_read()
+            await claiming.claim_to_read(host)
         if self._is_resumed:
             record.begin(self._options)
             record.note(f"Going on with run {record.run_id}.")
-        kept = await host.kept()
-        record.identify(connection.identified(await host.identity(), kept))
+        kept = list(await host.ask(ListKept()))
+        record.identify(connection.identified(await host.ask(ReadIdentity()), kept))
         if self._access is not Access.DRY_RUN:
             transaction.settle_open_changes(record, kept)
         if self._access is Access.CHANGE:

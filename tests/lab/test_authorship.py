@@ -7,8 +7,15 @@ import pytest
 
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
-from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import UndoSelection
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    KeepChange,
+    KeptFix,
+    ListNotices,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.undo import ListKept, UndoFixes, UndoSelection
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.lab import wait_for
@@ -63,8 +70,8 @@ LOST_AT_A_BOOT = {"a blocked address", "a mount", "a blocking route"}
 
 async def fix_beside(lab, host, fix, work):
     """Run a fix under a checkpoint, and someone else's `work` while it pauses."""
-    await host.claim(print)
-    await host.checkpoint()
+    await claiming.claim(host, print)
+    await host.ask(TakeCheckpoint())
     running = asyncio.create_task(host.run_fix(f"set -e\n{fix}", FixSource.VENDOR))
     await asyncio.to_thread(wait_for, lambda: lab.holds("test -e /run/began") or running.done())
     await asyncio.to_thread(lab.root, f"set -e\n{work}")
@@ -73,10 +80,10 @@ async def fix_beside(lab, host, fix, work):
 
 async def keep_and_undo(host, fix):
     fixes = [KeptFix(change=1, rule_ids=("any",), script=f"set -e\n{fix}")]
-    await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
-    await host.checkpoint()
-    await host.take_back({(await host.kept())[0].name: UndoSelection()})
-    await host.keep()
+    await host.ask(KeepChange([ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes)]))
+    await host.ask(TakeCheckpoint())
+    await host.ask(UndoFixes({(await host.ask(ListKept()))[0].name: UndoSelection()}))
+    await host.ask(KeepChange())
 
 
 def all_work():
@@ -93,8 +100,10 @@ async def test_work_beside_a_package_fix_stays_and_is_named(lab, way_back):
     async with open_host(load_settings()) as host:
         running = await fix_beside(lab, host, FIX + PAUSE, f"{all_work()}; touch /run/done")
         assert (await running).status == 0
-        await (host.restore() if way_back == "restore" else keep_and_undo(host, FIX + PAUSE))
-        named = {notice.path for notice in await host.notices() if notice.left}
+        await (
+            restoring.restore(host) if way_back == "restore" else keep_and_undo(host, FIX + PAUSE)
+        )
+        named = {notice.path for notice in await host.ask(ListNotices()) if notice.left}
 
     assert lost(lab) == set()
     lab.root(f"set -ex\n{FIX_IS_GONE}")
@@ -130,7 +139,7 @@ async def test_a_service_that_starts_slowly_is_not_blamed_for_what_others_do_mea
             lab, host, "systemctl start slow", f"{all_work()}; touch /run/done"
         )
         assert (await running).status == 0
-        await host.restore()
+        await restoring.restore(host)
     assert lost(lab) == set()
 
 
@@ -159,12 +168,12 @@ async def test_what_a_fix_has_services_do_comes_back(lab):
     ]
     before, fin = lab.fingerprint(), lab.root(f"sysctl {FIN}")
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         for fix in fixes:
-            await host.checkpoint()
+            await host.ask(TakeCheckpoint())
             done = await host.run_fix(f"set -e; {fix}", FixSource.VENDOR)
             assert done.status == 0, done.output
-            await host.restore()
+            await restoring.restore(host)
             assert (sorted(lab.fingerprint() ^ before), lab.root(f"sysctl {FIN}")) == ([], fin), fix
 
 
@@ -172,11 +181,11 @@ async def test_what_a_fix_has_services_do_comes_back(lab):
 async def test_a_service_comes_back_that_the_fixs_timer_stops_after_the_fix(lab):
     timer = "systemd-run --on-active=3 --timer-property=AccuracySec=1ms systemctl stop nginx"
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         await host.run_fix(timer, FixSource.MODEL)
         await asyncio.to_thread(wait_for, lambda: not lab.holds("systemctl is-active nginx"))
-        await host.restore()
+        await restoring.restore(host)
     assert lab.works()
 
 

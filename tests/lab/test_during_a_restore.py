@@ -3,6 +3,8 @@
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import ListNotices, TakeCheckpoint
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.lab.test_authorship import keep_and_undo
@@ -24,13 +26,13 @@ def unit(name, lines):
 
 async def fix_and_go_back(lab, fix, way_back, then="true"):
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         done = await host.run_fix(f"set -e\n{fix}", FixSource.VENDOR)
         assert done.status == 0, done.output
         lab.root(f"set -e\n{then}")
-        await (host.restore() if way_back == "restore" else keep_and_undo(host, fix))
-        return {notice.path for notice in await host.notices() if notice.left}
+        await (restoring.restore(host) if way_back == "restore" else keep_and_undo(host, fix))
+        return {notice.path for notice in await host.ask(ListNotices()) if notice.left}
 
 
 def while_the_restore_stops_own(work):

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import TakeCheckpoint
+from gemma_forge.remote import claiming
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.browser import opened
@@ -43,8 +45,8 @@ def test_what_a_login_prints_does_not_make_the_host_unhealthy(lab, server, profi
 async def test_a_fix_replaces_a_whole_line_that_has_a_latin_1_comment(lab):
     lab.root(r"printf 'delay 1 # r\xe9duit\n' > /etc/site.conf")
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         await host.run_fix("sed -i 's/^delay.*/delay 4/' /etc/site.conf", FixSource.VENDOR)
         assert lab.root("cat -v /etc/site.conf").strip() == "delay 4"
 

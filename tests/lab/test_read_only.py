@@ -3,8 +3,11 @@
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import TakeCheckpoint
+from gemma_forge.protocol.messages.inspection import ReadSiteFacts
 from gemma_forge.protocol.messages.probing import PredictFaults
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.cli import forge
@@ -50,7 +53,7 @@ def test_commands_that_only_look_change_nothing(lab, server):
 @pytest.mark.usefixtures("edited_unit")
 async def test_a_run_reads_the_edited_unit_first_so_that_no_fix_is_blamed_for_it():
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         predicted = await host.ask(PredictFaults(load_settings().app_units))
         assert "nobody-yet is gone" in str(predicted.faults)
 
@@ -66,11 +69,11 @@ def test_app_data_that_is_a_link_to_the_systems_files_is_refused(lab):
 async def test_a_dual_stack_socket_on_loopback_opens_the_host_to_nobody(lab):
     script = f'systemd-run -u dual python3 -c "{LISTEN}"; until ss -ltn | grep :8005; do :; done'
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         done = await host.run_fix(script, FixSource.MODEL, RuleSpec())
-        assert "8005/tcp" not in (await host.site_facts()).listeners
+        assert "8005/tcp" not in (await host.ask(ReadSiteFacts())).listeners
         lab.root("systemctl stop dual")
-        await host.restore()
+        await restoring.restore(host)
     [opened] = [effect for effect in done.side_effects if effect.text.startswith("opens")]
     assert (opened.text, opened.is_forbidden) == ("opens [::ffff:127.0.0.1]:8005/tcp", False)

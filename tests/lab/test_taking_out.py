@@ -3,8 +3,16 @@
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import UndoSelection
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    KeepChange,
+    KeptFix,
+    ReadDifferences,
+    RestoreFixes,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.undo import ListKept, UndoFixes, UndoResult, UndoSelection
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -16,7 +24,7 @@ FIRST, LAST = "echo a > /etc/first", "echo b > /etc/last"
 
 
 async def run(host, *scripts):
-    await host.checkpoint()
+    await host.ask(TakeCheckpoint())
     for script in scripts:
         assert (await host.run_fix(script, FixSource.VENDOR)).status == 0
 
@@ -26,27 +34,30 @@ async def take_out(host, meanwhile=lambda: None, useless=USELESS, first=FIRST):
     for _ in range(4):
         await run(host, first, useless, LAST)
         meanwhile()
-        if await host.take_out([useless]):
+        if await host.ask(RestoreFixes([useless])):
             return
-        await host.restore()
+        await restoring.restore(host)
     pytest.fail("It was never taken out.")
 
 
 async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one(lab):
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         await take_out(host)
-        await host.restore()
+        await restoring.restore(host)
         assert lab.fingerprint() == lab.pristine
 
         await take_out(host, lambda: lab.root(EDIT))
-        assert (await host.differences()).files == ("/etc/first", "/etc/last")
+        assert (await host.ask(ReadDifferences())).files == ("/etc/first", "/etc/last")
         fixes = [KeptFix(change=1, rule_ids=(s[-4:],), script=s) for s in (FIRST, LAST)]
-        await host.keep(ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes))
+        await host.ask(KeepChange([ChangeMetadata(run_id="run", boot=host.boot, fixes=fixes)]))
         for selection, left in ((UndoSelection(fixes=(1,)), ["/etc/first"]), (UndoSelection(), [])):
-            await host.checkpoint()
-            assert await host.take_back({(await host.kept())[0].name: selection}) == ([], [])
-            await host.keep()
+            await host.ask(TakeCheckpoint())
+            assert (
+                await host.ask(UndoFixes({(await host.ask(ListKept()))[0].name: selection}))
+                == UndoResult()
+            )
+            await host.ask(KeepChange())
             assert lab.root("ls -d /etc/{first,last,site.d} 2>/dev/null; true").split() == left
     assert lab.root("grep -xE '# (x|by a person)' /etc/login.defs") == "# by a person\n"
     lab.root("sed -i '/by a person/d' /etc/login.defs")
@@ -55,10 +66,10 @@ async def test_the_others_stay_and_can_be_restored_or_kept_and_undone_one_by_one
 async def test_a_fix_that_asked_systemd_in_vain_goes_alone(lab):
     useless = "systemctl start absent.service || true"
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         await take_out(host, useless=useless, first="systemctl restart rsyslog")
-        assert (await host.differences()).files == ("/etc/last",)
-        await host.restore()
+        assert (await host.ask(ReadDifferences())).files == ("/etc/last",)
+        await restoring.restore(host)
 
 
 async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):
@@ -79,9 +90,9 @@ async def test_a_fix_that_is_entangled_is_left_to_the_restore(lab):
         ),
     ]
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         for useless, other in batches:
             await run(host, useless, other)
-            assert not await host.take_out([useless]), other
-            await host.restore()
+            assert not await host.ask(RestoreFixes([useless])), other
+            await restoring.restore(host)
     assert lab.differences() == []

@@ -9,7 +9,13 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    KeepChange,
+    KeptFix,
+    TakeCheckpoint,
+)
+from gemma_forge.remote import claiming
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support import releases, small_content
@@ -61,14 +67,14 @@ def lab(lab):
 async def keep(*changes):
     """Each change holds its scripts by rule."""
     async with open_host(load_settings()) as host:
-        await host.claim(print)
+        await claiming.claim(host, print)
         for number, scripts in enumerate(changes, 1):
-            await host.checkpoint()
+            await host.ask(TakeCheckpoint())
             for script in scripts.values():
                 done = await host.run_fix(script, FixSource.VENDOR)
                 assert done.status == 0, done.output
             fixes = [KeptFix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
-            await host.keep(ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes))
+            await host.ask(KeepChange([ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes)]))
 
 
 def demo(lab):

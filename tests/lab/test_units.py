@@ -3,7 +3,10 @@
 import pytest
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.changes import TakeCheckpoint
+from gemma_forge.protocol.messages.probing import ReadUnits, RestartUnit
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
@@ -17,18 +20,18 @@ OWN = r"fsck@dev-disk-by\x2dpath-0:1"  # spelled as the units of disks are
 
 async def test_a_restore_reloads_systemd_only_if_that_may_have_read_the_fix(lab):
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         before = lab.root(RELOADED)
         await host.run_fix(MOUNT, FixSource.MODEL)
-        await host.restore()
+        await restoring.restore(host)
         assert lab.root(RELOADED) == before
 
-        await host.checkpoint()
+        await host.ask(TakeCheckpoint())
         await host.run_fix(MOUNT, FixSource.MODEL)
         lab.root("systemctl daemon-reload")  # by a person
         assert lab.holds(HAS_MOUNT)
-        await host.restore()
+        await restoring.restore(host)
         assert not lab.holds(HAS_MOUNT)
 
 
@@ -43,7 +46,7 @@ async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):
             (f"systemctl reset-failed '{OWN}'", OWN, "failed", None),
         ):
             lab.root(command)
-            status = (await host.units()).get(f"{unit}.service")
+            status = (await host.ask(ReadUnits())).get(f"{unit}.service")
             assert (status and getattr(status, fact)) is value, command
 
 
@@ -56,8 +59,8 @@ async def test_a_new_start_also_gives_one_to_a_required_unit_that_had_used_up_it
         "! systemctl start top && touch /run/mended"
     )
     async with open_host(load_settings()) as host:
-        assert await host.start_anew("top.service")
-        assert (await host.units())["top.service"].running
+        assert await host.ask(RestartUnit("top.service"))
+        assert (await host.ask(ReadUnits()))["top.service"].running
 
 
 async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):
@@ -67,8 +70,8 @@ async def test_a_service_that_a_socket_wakes_may_end_during_a_fix(lab):
         "> idle.service; systemctl start idle.socket idle.service"
     )
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         done = await host.run_fix(
             "touch /run/done; sleep 1; systemctl stop crond", FixSource.MODEL, RuleSpec()
         )

@@ -6,9 +6,17 @@ from pathlib import Path
 
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import HelperError
-from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    KeepChange,
+    KeptFix,
+    ReadDifferences,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.reboot.rebooter import Rebooter
+from gemma_forge.remote import claiming, restoring
 from gemma_forge.remote.probes import prober_for
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
@@ -19,15 +27,15 @@ async def harm_of(*changes):
     found, settings = [], load_settings()
     async with open_host(settings) as host:
         prober = prober_for(host, settings)
-        await host.claim(print)
+        await claiming.claim(host, print)
         for fixes in changes:
             await prober.remember()
-            await host.checkpoint()
+            await host.ask(TakeCheckpoint())
             for fix in fixes:
                 await host.run_fix(fix, FixSource.VENDOR)
-            await host.differences()
+            await host.ask(ReadDifferences())
             found.append((await prober.check()).harm or "")
-            await host.restore()
+            await restoring.restore(host)
     return found
 
 
@@ -36,23 +44,25 @@ async def reboot_after(fix, listener=lambda *_: None):
     settings, record = load_settings(), Record(Path("state"), listener)
     async with open_host(settings) as host:
         prober = prober_for(host, settings)
-        await host.claim(print)
+        await claiming.claim(host, print)
         await prober.remember()
-        await host.checkpoint()
+        await host.ask(TakeCheckpoint())
         done = await host.run_fix(fix, FixSource.VENDOR)
         assert done.status == 0, done.output
         fixes = (KeptFix(change=1, rule_ids=("any",), script=fix),)
-        await host.keep(ChangeMetadata(run_id=record.run_id, boot=host.boot, fixes=fixes))
-        failure = await Rebooter(host, prober, record).reboot((await host.kept())[-1:])
+        await host.ask(
+            KeepChange([ChangeMetadata(run_id=record.run_id, boot=host.boot, fixes=fixes)])
+        )
+        failure = await Rebooter(host, prober, record).reboot((await host.ask(ListKept()))[-1:])
         return failure and failure.fault
 
 
 async def restored_after(fix, is_denied=None):
     """With no probe, since the helper may be unable to look at the host after that fix."""
     async with open_host(load_settings()) as host:
-        await host.claim(print)
-        await host.checkpoint()
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
         with contextlib.suppress(HelperError):
             await host.run_fix(fix, FixSource.VENDOR)
         assert not is_denied or await asyncio.to_thread(is_denied)
-        await host.restore_when_reachable(print)
+        await restoring.restore_when_reachable(host, print)

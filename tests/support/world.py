@@ -11,6 +11,7 @@ from gemma_forge.record.scope import Scope
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.approval import Approvals
 from gemma_forge.remediation.operations import Operations
+from gemma_forge.remote import claiming
 from gemma_forge.run import connection
 from gemma_forge.run.options import Options
 from gemma_forge.run.survey.survey import Survey
@@ -39,7 +40,7 @@ class World(Machine):
         record = self.record = Record(Path("state"), listener, run_id, dry=options.dry_run)
         record.begin(options.as_event("world"))
         target = self.target()
-        at_once(target.host.claim(print))
+        at_once(claiming.claim(target.host, print))
         record.identify(connection.identified(self.identity(ReadIdentity()), self.on_host))
         self.prober = target.prober
         self.worklist = at_once(Survey(load_settings(), options, record).take(target, self.on_host))

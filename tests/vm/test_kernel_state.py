@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.protocol.messages.changes import ListNotices
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from gemma_forge.site import built_in_fixes
@@ -20,7 +21,7 @@ async def test_a_revert_unloads_audit_rules_and_names_those_that_are_locked(vm):
 
     await harm_of([f"{WATCH}; auditctl -e 2"])
     async with open_host(load_settings()) as host:
-        [notice] = await host.notices()
+        [notice] = await host.ask(ListNotices())
     assert "keeps the fix's audit settings until the next boot" in notice.reason
     assert vm.works()
     assert not vm.holds("grep -r /etc/hosts /etc/audit")

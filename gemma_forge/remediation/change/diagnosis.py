@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.protocol.link import HelperError
-from gemma_forge.protocol.messages.inspection import FoundLine, SettingStatus
+from gemma_forge.protocol.messages.inspection import FoundLine, Search, SettingStatus
 from gemma_forge.protocol.places import Place
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remediation.planning.task import Task
@@ -64,7 +64,7 @@ async def diagnose(task: Task, target: Target) -> Diagnosis:
     lines: list[FoundLine] = []
     for path in list(dict.fromkeys(paths))[:MOST_FILES]:
         with contextlib.suppress(HelperError):
-            lines += _relevant_lines(await target.host.search(path, ""), rule, unmet, places)
+            lines += _relevant_lines(await target.host.ask(Search(path, "")), rule, unmet, places)
     return Diagnosis(unmet, override, lines, override_place=next(iter(overriding), None))
 
 

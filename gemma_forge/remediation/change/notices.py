@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from gemma_forge import text
 from gemma_forge.protocol.link import ConnectionLostError
-from gemma_forge.protocol.messages.changes import Notice
+from gemma_forge.protocol.messages.changes import ForgetNotices, ListNotices, Notice
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
@@ -19,14 +19,14 @@ async def tell(host: Host, record: Record) -> list[Notice]:
     The host holds each notice until it is recorded, so those of its watchdog arrive too.
     """
     try:
-        notices = await host.notices()
+        notices = list(await host.ask(ListNotices()))
     except ConnectionLostError:
         return []
     for reason, group in by_reason(notices).items():
         record.add(events.CopiesNamed(text=_line(reason, group), copies=group))
     if notices:
         with contextlib.suppress(ConnectionLostError):
-            await host.forget_notices()
+            await host.ask(ForgetNotices())
     return notices
 
 

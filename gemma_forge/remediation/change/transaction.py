@@ -11,8 +11,8 @@ from gemma_forge.engine.inputs import TrialHost
 from gemma_forge.engine.trial import Trial
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError
-from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
-from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol.messages.changes import ChangeMetadata, KeepChange, KeptFix
+from gemma_forge.protocol.messages.undo import Kept, ListKept
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Actor
@@ -20,6 +20,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, trial_evidence, trial_inputs
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
+from gemma_forge.remote import restoring
 
 LOST = "the connection to the host was lost"
 
@@ -56,7 +57,9 @@ class Transaction:
         scanner = trial_inputs.WorklistScanner(target.scanner, worklist)
         self._trial = Trial(
             TrialHost(target.host, scanner, target.prober, self._restore),
-            trial_inputs.for_change(change, worklist, record.state, target.host.fix_seconds),
+            trial_inputs.for_change(
+                change, worklist, record.state, target.host.settings.fix_seconds
+            ),
             trial_inputs.RecordingListener(record),
         )
         self._left_in_place: list[str] = []  # files that its restores left, as others edited them
@@ -113,12 +116,11 @@ class Transaction:
         self.change = _save(self._record, self.change.judged(State.OPEN, actor, reason))
         try:
             with self._record.timed(Activity.CHECKPOINTS):
-                await host.keep(
-                    ChangeMetadata(run_id=run_id, boot=host.boot, fixes=self.change.kept_fixes())
-                )
+                label = ChangeMetadata(run_id, host.boot, self.change.kept_fixes())
+                await host.ask(KeepChange([label]))
         except ConnectionLostError:
             await self._restore()
-            if self.change.number not in kept_numbers(await host.kept(), run_id):
+            if self.change.number not in kept_numbers(await host.ask(ListKept()), run_id):
                 raise
         self._close(State.KEPT, actor, reason)
 
@@ -162,7 +164,7 @@ class Transaction:
 
         try:
             with record.timed(Activity.RESTORES):
-                await host.restore_when_reachable(say)
+                await restoring.restore_when_reachable(host, say)
         finally:
             told = await notices.tell(host, record)
             self._left_in_place += [notice.path for notice in told if notice.left]

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.conventions import DAYS_AHEAD
+from gemma_forge.protocol.messages.probing import ReadPasswordAge
+from gemma_forge.protocol.messages.session import TryPassword
 from gemma_forge.record import events
 from gemma_forge.remediation.planning.order import Proof
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -23,7 +25,7 @@ async def try_password(host: Host, warn: Callable[[str], None]) -> None:
     try:
         async with await host.account.log_in() as connection:
             await host.account.try_password(connection)
-        await host.prove_password()
+        await host.account.offer_password(lambda password: host.ask(TryPassword(password)))
     except ForgeError as error:
         warn(str(error))
 
@@ -43,5 +45,5 @@ async def _is_proved(proof: Proof, rule: Rule, host: Host) -> bool:
         return host.account.is_root or host.account.password_has_worked
     if proof is Proof.NOT_ROOT:
         return not host.account.is_root
-    age, limit = await host.password_age(), rule.values.get(_MAXIMUM_AGE, "")
+    age, limit = await host.ask(ReadPasswordAge()), rule.values.get(_MAXIMUM_AGE, "")
     return age is None or not limit.isdigit() or age + DAYS_AHEAD < int(limit)

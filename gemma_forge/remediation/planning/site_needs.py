@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.messages.inspection import FindUnreachable, ReadSiteFacts
+from gemma_forge.protocol.messages.session import RunCommands
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.approval import objection
@@ -16,6 +18,7 @@ from gemma_forge.site.site_file import Site
 
 _SYSLOG_PORT, _NTP_PORT = 514, 123
 _EVIDENCE_TOKENS = 500
+_COMMAND_SECONDS = 20  # for a command that gathers evidence for a reviewer
 _ACCOUNTS = "allowed_accounts"
 
 
@@ -49,7 +52,8 @@ async def note_unlisted_accounts(tasks: Iterable[Task], host: Host, record: Reco
         is_decided = _ACCOUNTS in record.state.site.facts
         if is_decided and task.is_open and rules.key_of(task.rule.id) == _ACCOUNTS:
             allowed = re.compile("|".join(["^root$", *task.rule.values.values()]))
-            others = [a for a in (await host.site_facts()).accounts if not allowed.search(a)]
+            accounts = (await host.ask(ReadSiteFacts())).accounts
+            others = [name for name in accounts if not allowed.search(name)]
             lacked = text.some(others, 20)
             why = f"needs a person: `{_ACCOUNTS}` lacks {lacked}, and no account is ever deleted"
             record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
@@ -63,7 +67,7 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
         "time_servers": [(name, _NTP_PORT, "ntp") for name in site.facts.get("time_servers", ())],
     }
     for key, servers in asked.items():
-        if servers and (faults := await host.unreachable(servers)):
+        if servers and (faults := await host.ask(FindUnreachable(servers))):
             noun = "log server" if key == "log_server" else "time server"
             record.warn(
                 f"the host cannot reach the {noun} {text.some(faults, 4)}. "
@@ -74,7 +78,8 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
 async def collect_review_evidence(host: Host, record: Record) -> None:
     """Run the commands whose output a person needs for the manual reviews, and record it."""
     commands = {i: one.command for i, one in manual_steps.reviews().items() if one.command}
-    printed = await host.outputs_of(list(commands.values()))
+    argvs = [["bash", "-c", command] for command in commands.values()]
+    printed = [done.output for done in await host.ask(RunCommands(argvs, _COMMAND_SECONDS))]
     note_review_evidence(dict(zip(commands, printed, strict=True)), record)
 
 

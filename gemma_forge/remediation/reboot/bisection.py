@@ -119,7 +119,9 @@ class Bisection:
         if again:
             await host.ask(TakeCheckpoint())
             for one in again:
-                await host.ask(RunFix(one.fix.script, one.fix.source, seconds=host.fix_seconds))
+                await host.ask(
+                    RunFix(one.fix.script, one.fix.source, seconds=host.settings.fix_seconds)
+                )
             labels = [
                 replace(label, fixes=tuple(one.fix for one in of_change))
                 for label, of_change in itertools.groupby(again, lambda one: one.label)

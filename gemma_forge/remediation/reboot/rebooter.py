@@ -13,6 +13,7 @@ from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
+from gemma_forge.remote import reconnecting, restoring
 from gemma_forge.remote.host import Host
 
 _MOST_JOURNALS = 5
@@ -71,11 +72,11 @@ class Rebooter:
         A unit among `needed_units` that is down counts like a failure of the app.
         """
         host = self._host
-        warning = await reboot.arm(host, on_trial, host.boot_seconds)
+        warning = await reboot.arm(host, on_trial, host.settings.boot_seconds)
         if warning and not self._has_warned:
             self._has_warned = True
             self._record.warn(warning)
-        claim = await host.reboot()
+        claim = await reconnecting.reboot(host)
         self._record.add(events.Booted(boot=host.boot))
         fault = await reboot.judge(claim, self._prober, needed_units)
         if not fault:
@@ -83,7 +84,7 @@ class Rebooter:
             return None
         failure = FailedBoot(fault, await self._journal_of(fault.broken_units))
         if reboot.must_fall_back(claim):
-            await host.fall_back()
+            await reconnecting.reboot_to_good_entry(host)
             self._record.add(events.Booted(boot=host.boot))
         await self._restore(failure)
         return failure
@@ -96,7 +97,7 @@ class Rebooter:
         """Restore the checkpoint. If that fails, record the round's changes as unrestored."""
         self._failures.append(failure)
         try:
-            await self._host.restore()
+            await restoring.restore(self._host)
         except HostNeedsPersonError:
             changes = self._record.run.changes
             numbers = {fix.change for fix in self.run_fixes_in_record()}

@@ -16,6 +16,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.reboot import suspects
 from gemma_forge.remediation.reboot.suspects import Suspect
+from gemma_forge.remote import restoring
 from gemma_forge.remote.host import Host
 
 SETTLE_SECONDS = 2  # a unit may fail just after its start
@@ -91,7 +92,8 @@ class UnitSearch:
                 await host.ask(KeepChange())
                 return going
         finally:
-            await host.restore_when_reachable(self._record.note)  # does nothing if it was kept
+            # This does nothing if the undo was kept.
+            await restoring.restore_when_reachable(host, self._record.note)
             await notices.tell(host, self._record)
         return []
 

@@ -7,11 +7,18 @@ from gemma_forge.engine.prober import Prober, once_warm
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.link import ConnectionLostError
-from gemma_forge.protocol.messages.changes import ChangeMetadata
+from gemma_forge.protocol.messages.changes import (
+    ChangeMetadata,
+    KeepChange,
+    ReadDifferences,
+    TakeCheckpoint,
+)
+from gemma_forge.protocol.messages.probing import LoadConfiguration
 from gemma_forge.protocol.messages.undo import UndoFixes, UndoResult
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Plan, Planner
+from gemma_forge.remote import restoring
 from gemma_forge.remote.host import Host
 
 
@@ -55,7 +62,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
     """Carry out the whole plan, or restore the host and raise."""
     # A broken app is the usual reason for an undo, so only new failures count.
     broken = {probe.name for probe in (await prober.check_essentials()).failed}
-    await host.checkpoint()
+    await host.ask(TakeCheckpoint())
     try:
         await _undo_on_host(todo, host)
         await _apply_again(todo.reapplied, host, record)
@@ -66,11 +73,11 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
                 f"The undo would break the host: {health}. Nothing was undone.",
                 "Something has come to depend on those fixes. Undo fewer, with --rule.",
             )
-        await host.keep(*todo.reapplied)
+        await host.ask(KeepChange(todo.reapplied))
         for run_id, rule_ids in todo.rules.items():
             transaction.mark_undone(record, run_id, rule_ids)
     except ForgeError as error:
-        await host.restore_when_reachable(record.note)
+        await restoring.restore_when_reachable(host, record.note)
         if isinstance(error, ConnectionLostError):
             raise ForgeError(
                 f"{error.cause} The host has since kept or restored the undo as a whole.",
@@ -106,4 +113,4 @@ async def _apply_again(labels: Sequence[ChangeMetadata], host: Host, record: Rec
     )
     for fix in fixes:
         await host.run_fix(fix.script, source=fix.source)
-    await host.load_configuration((await host.differences()).files)
+    await host.ask(LoadConfiguration((await host.ask(ReadDifferences())).files))

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from gemma_forge.protocol.messages.inspection import ReadRuleLines
 from gemma_forge.record import drift
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.target import Target
@@ -44,5 +45,5 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
     ]
     if not 0 < len(assumed) < len(results):
         return None
-    lines = await target.host.rule_lines(drift.watched(facts.values()))
+    lines = await target.host.ask(ReadRuleLines(drift.watched(facts.values())))
     return Known(results, assumed) if lines == state.files else None

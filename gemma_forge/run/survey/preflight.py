@@ -7,6 +7,7 @@ from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.conventions import STORE, app_data_fault
 from gemma_forge.protocol.faults import FaultKind
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.messages.session import CheckReadiness
 from gemma_forge.remote.host import Host
 from gemma_forge.settings import Settings
 
@@ -31,7 +32,7 @@ async def check_checkpoints(host: Host) -> str:
 
     Return a sentence on that room.
     """
-    ready = await host.readiness()
+    ready = await host.ask(CheckReadiness(host.settings.app_data))
     if ready.fault:
         raise ForgeError(
             f"What a fix writes on {host.account.name} could not be followed: {ready.fault}.",

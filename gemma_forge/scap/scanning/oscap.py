@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
-from gemma_forge.protocol.messages.session import Completed
+from gemma_forge.protocol.messages.session import Completed, RunCommands
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.scanning.results import ScanError
 
@@ -63,7 +63,7 @@ async def run(host: Host, commands: Sequence[Command], seconds: float) -> list[C
     """Run the commands at the same time, and fetch the files that they write."""
     inputs = {name: data for command in commands for name, data in command.inputs.items()}
     outputs = [RESULTS, ARF, "*.result.xml", FIXES]
-    return await host.run_together([c.argv for c in commands], seconds, inputs, outputs)
+    return list(await host.ask(RunCommands([c.argv for c in commands], seconds, inputs, outputs)))
 
 
 async def evaluate(host: Host, commands: Sequence[Command], lanes: int) -> list[Completed]:

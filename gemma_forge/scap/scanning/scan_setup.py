@@ -6,6 +6,7 @@ Everything is checked here, in seconds and without a scan, so that a wrong setti
 from collections.abc import Callable, Mapping
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.messages.session import ReadCapacity
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content import rules
 from gemma_forge.scap.content.benchmark import Benchmark
@@ -60,7 +61,7 @@ async def prepare(
             source = Source(datastream, made.profile, made.data)
     fixes = await _vendor_fixes(host, source)
     inspector = await Inspector.prepare(host, benchmark) if benchmark else None
-    room = await host.capacity()
+    room = await host.ask(ReadCapacity())
     lane_count = max(1, min(MOST_LANES, room.cores, room.spare_bytes // LANE_BYTES))
     tailored = f"{tailoring.profile}, which {tailoring.changes}" if tailoring else ""
     return Scanner(host, source, inspector, lane_count, content, fixes, tailored)
