@@ -92,7 +92,7 @@ def _change_step(state: HostState, change: Change) -> ChangeStep:
 
 def _fix(state: HostState, change: Change, fix: KeptFix) -> PlannedFix:
     run = change.run_for(fix.rule_ids[0])
-    spec = state.demand_of(change, fix.rule_ids)
+    spec = state.spec_of(change, fix.rule_ids)
     # A fix with a forbidden side effect can only have been kept by a person.
     accepted = [effect.where for effect in run.side_effects if effect.is_forbidden] if run else []
     return PlannedFix(

@@ -81,23 +81,23 @@ def watched(facts: Iterable[RuleFacts]) -> dict[str, list[str]]:
     return words_by_place(one.demand for one in facts)
 
 
-def _in_force_terms(demand: RuleSpec) -> object:
+def _in_force_terms(spec: RuleSpec) -> object:
     """Return the parts of a rule's spec that decide whether its setting is in force."""
-    return demand.wanted, demand.inputs, demand.placeholder
+    return spec.wanted, spec.inputs, spec.placeholder
 
 
-def changed_lines(demand: RuleSpec, old: Files, new: Files) -> tuple[FileDiff, ...]:
+def changed_lines(spec: RuleSpec, old: Files, new: Files) -> tuple[FileDiff, ...]:
     """Return diffs of the changed lines that concern a rule.
 
     They are the lines that name the rule's setting or, if none has changed, those with any of the
     rule's words.
     """
-    places = places_of(demand)
+    places = places_of(spec)
     moved = (p for p in {*old, *new} if p.startswith(places) and old.get(p) != new.get(p))
     pairs = {path: (old.get(path), new.get(path)) for path in sorted(moved)}
-    names = {word for wanted in demand.wanted for word in words_in(wanted.word)}
+    names = {word for wanted in spec.wanted for word in words_in(wanted.word)}
     return tuple(_diffs(pairs, names, with_access=False)) or tuple(
-        _diffs(pairs, demand.words, with_access=demand.sets_access)
+        _diffs(pairs, spec.words, with_access=spec.sets_access)
     )
 
 

@@ -90,15 +90,15 @@ class HostState:
         last = self.last_inspection
         return last.scan.results if last and last.beside is self.last_scan else {}
 
-    def demand_of(self, change: Change, rule_ids: Sequence[str]) -> RuleSpec:
+    def spec_of(self, change: Change, rule_ids: Sequence[str]) -> RuleSpec:
         """Return what the change's fix of these rules is meant to change on the host.
 
         A built-in fix writes out the site's decisions, so it may rewrite the files that hold them.
         """
-        demand = RuleSpec.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
+        spec = RuleSpec.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
         if change.source_of(rule_ids[0]) is FixSource.BUILT_IN:
-            return replace(demand, whole_files=demand.whole_files + demand.decided)
-        return demand
+            return replace(spec, whole_files=spec.whole_files + spec.decided)
+        return spec
 
     def wanted_keys(self) -> dict[str, list[str]]:
         """Map each key that the site file lacks to the open rules that wait for it."""

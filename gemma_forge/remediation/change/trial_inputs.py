@@ -39,7 +39,7 @@ def for_change(
 ) -> TrialInputs:
     """Return the change's fixes, and all rules as they stand before it."""
     fixes = [
-        TrialFix(fix, state.demand_of(change, _rules_served_by(fix, change, worklist)))
+        TrialFix(fix, state.spec_of(change, _rules_served_by(fix, change, worklist)))
         for fix in change.fixes
     ]
     return TrialInputs(
