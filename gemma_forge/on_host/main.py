@@ -39,7 +39,9 @@ def main(serve: EntryPoint, take_step: EntryPoint) -> None:
         elif command[:1] == ["watch"]:
             _watch(float(command[1]), mine, checkpoints)
         elif command == ["fall-back"]:
-            print("The trial boot has failed. Taking the fixes' files back.", flush=True)
+            print(
+                "The trial boot has failed. Restoring the files that the fixes changed.", flush=True
+            )
             guard.mount_disks()
             checkpoints.reboot_to_good_entry()
         elif command not in (["restore"], ["keep"]):

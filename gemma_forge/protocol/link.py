@@ -38,8 +38,9 @@ class HelperError(ForgeError):
 class Request(Generic[Reply]):
     """The base of every request. A request is a frozen dataclass that names its reply's type:
 
-    @dataclass(frozen=True)
-    class ReadPasswordAge(Request[Optional[int]]): ...
+    >>> @dataclass(frozen=True)
+    ... class RestartUnit(Request[bool]):
+    ...     unit: str
     """
 
     answer_seconds: ClassVar[float] = QUICK_SECONDS

@@ -1,7 +1,9 @@
-"""A place in a file on the host."""
+"""Name a path on the host, or a line of a file there."""
 
 from __future__ import annotations
 
+import posixpath
+import re
 from dataclasses import dataclass
 
 
@@ -14,3 +16,11 @@ class Place:
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}" if self.line else self.path
+
+
+def normalised(path: str) -> str:
+    """Remove `.`, `..` and doubled slashes, so that another spelling cannot get past a check.
+
+    `normpath` alone keeps the two slashes of `//etc`.
+    """
+    return posixpath.normpath(re.sub("^/+", "/", path))

@@ -1,6 +1,8 @@
 """Remove secrets from the host's replies. This is the one place where that happens.
 
-Each text of a reply is treated as its type declares (`protocol/screening.py`).
+Each text of a reply is treated as its type declares (`protocol/screening.py`). Files that come
+back as bytes, such as the scanner's results, are not touched here: their parser must redact what it
+quotes from them.
 """
 
 from collections.abc import Callable

@@ -9,7 +9,7 @@ import contextlib
 import ipaddress
 import re
 
-from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.places import normalised
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _HOST_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![\d-]+$){_LABEL}")

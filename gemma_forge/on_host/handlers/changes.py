@@ -34,6 +34,8 @@ from gemma_forge.protocol.messages.changes import (
 
 
 class ChangeHandlers:
+    """Answers the requests of `messages/changes`."""
+
     def __init__(
         self,
         checkpoints: Checkpoints,
@@ -63,6 +65,7 @@ class ChangeHandlers:
         ]
 
     def _run_fix(self, request: RunFix) -> FixResult:
+        """Run the script under the tracer, and then describe what it did."""
         change, script, spec = self._checkpoints.change, request.script.encode(), request.spec
         watch = None
         if spec:

@@ -22,6 +22,8 @@ from gemma_forge.protocol.messages.probing import (
 
 
 class ProbeHandlers:
+    """Answers the requests of `messages/probing`."""
+
     def __init__(
         self, claim: Claim, account: str, restarted: service_start.RestartedServices
     ) -> None:

@@ -34,6 +34,8 @@ SHOWN_CHARACTERS = 16_000  # from the end of each of a command's two streams
 
 
 class SessionHandlers:
+    """Answers the requests of `messages/session`. `account` is the one that ran sudo."""
+
     def __init__(self, claim: Claim, account: str, is_cancelled: Callable[[], bool]) -> None:
         self._claim = claim
         self._account = account

@@ -10,7 +10,7 @@ from gemma_forge.on_host.system import ports, units
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.protocol.conventions import PLAIN_NAME
 from gemma_forge.protocol.messages.inspection import FileText, Inspected, Topic
-from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.places import normalised
 from gemma_forge.protocol.privacy import NOT_SHOWN, SECRET_PATH
 
 _FILE_BYTES = 64 << 10

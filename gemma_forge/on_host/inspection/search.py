@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from gemma_forge.on_host.inspection import privacy
 from gemma_forge.protocol.messages.inspection import MOST_FOUND_LINES, FoundLine
-from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.places import normalised
 from gemma_forge.protocol.privacy import SECRET_PATH
 
 LARGEST_FILE = 1 << 20

@@ -29,6 +29,8 @@ class TakeCheckpoint(Request[None]):
 
 @dataclass(frozen=True)
 class FileVersion:
+    """One side of a `ChangedFile`."""
+
     access: Verbatim  # mode, owner and group
     text: str | None  # None if it is not to be shown
 

@@ -121,6 +121,8 @@ class FileText:
 
 @dataclass(frozen=True)
 class Inspected:
+    """What an inspection found. The controller words it for the Worker."""
+
     output: str  # what the command printed; for a text file, its line in `ls -l`
     file: FileText | None = None
     reachable: str = ""  # for the ports: the same, without those that only this host can reach
@@ -136,6 +138,8 @@ class Inspect(Request[Inspected]):
 
 @dataclass(frozen=True)
 class FoundLine:
+    """One line that a search found."""
+
     path: str
     number: int
     text: str

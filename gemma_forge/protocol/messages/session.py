@@ -73,6 +73,8 @@ class ReadIdentity(Request[Identity]):
 
 @dataclass(frozen=True)
 class Capacity:
+    """The host's processor cores and free memory."""
+
     cores: int
     spare_bytes: int  # of memory
 
@@ -84,6 +86,8 @@ class ReadCapacity(Request[Capacity]):
 
 @dataclass(frozen=True)
 class Readiness:
+    """Whether the host has the disk space and the kernel support for a checkpoint."""
+
     needed_bytes: int  # of disk, for a checkpoint
     free_bytes: int
     fault: str | None  # why a fix's writes could not be traced

@@ -116,6 +116,8 @@ class PreviewUndo(Request[UndoPreview]):
 
 @dataclass(frozen=True)
 class UndoResult:
+    """How an undo ended. It is complete if there is no conflict and nothing is left."""
+
     conflicts: tuple[Verbatim, ...] = ()  # settings edited since; if any, nothing was undone
     left: tuple[Verbatim, ...] = ()  # what is still different from before the fixes
     # For each rebuild that `left` names: the error that its program printed.

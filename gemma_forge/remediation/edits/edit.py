@@ -9,7 +9,7 @@ from typing import Generic, ParamSpec
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
-from gemma_forge.protocol.path_names import normalised
+from gemma_forge.protocol.places import normalised
 from gemma_forge.record.change import Script
 from gemma_forge.scap.oval.conditions import Subject
 
