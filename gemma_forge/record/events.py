@@ -442,7 +442,7 @@ class Booted(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class HarmTraced(Event):
-    """These rules' fix was removed after a failed reboot. The rest of its change stays."""
+    """One fix of a kept change was removed after a failed reboot. Its other fixes stay."""
 
     kind = Kind.TRACED
     change: int
