@@ -16,26 +16,9 @@ from gemma_forge.on_host.probes import next_boot, next_login, next_restart, regi
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.link import Router
 from gemma_forge.remote import helper_archive
+from tests.support import docs
 
-EXAMPLE = '''\
-"""Predict whether people could still log in."""
-
-import os
-from collections.abc import Iterator
-
-from gemma_forge.on_host.probes.live_probe import LiveProbe, ProbeContext
-from gemma_forge.protocol.faults import Fault
-
-PATH = "/etc/nologin"
-
-
-class NoLogin(LiveProbe):
-    name = "logins allowed"
-
-    def faults(self, context: ProbeContext) -> Iterator[Fault]:
-        if os.path.exists(PATH):
-            yield Fault(f"{PATH} keeps everyone but root out")
-'''
+EXAMPLE = docs.example("on_host/probes/no_login.py")
 NAMES = ["next restart", "next boot", "next week's login", "logins allowed"]
 
 
