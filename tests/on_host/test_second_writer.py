@@ -171,7 +171,8 @@ def take_turns(scene, change):
             with contextlib.suppress(IndexError):  # nothing of that kind is left to pick
                 print(scene.order_for_the_fix(), file=orders)
                 assert done.readline()
-                while change.tracer._touches:  # the few milliseconds until it sees the fix's end
+                # It takes the tracer a few milliseconds to see that the fix has finished.
+                while change.tracer._open_files:
                     time.sleep(0.001)
                 scene.writer_acts()
     fix.join()

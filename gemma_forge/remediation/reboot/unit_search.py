@@ -82,11 +82,11 @@ class UnitSearch:
         host, going = self._host, [suspect]
         await host.ask(TakeCheckpoint())
         try:
-            done = await host.ask(UndoFixes(_shares(going, kept)))
+            done = await host.ask(UndoFixes(_selections(going, kept)))
             if done.conflicts:
                 later = known[known.index(suspect) + 1 :]
                 going += [one for one in later if not set(done.conflicts).isdisjoint(one.touched)]
-                done = await host.ask(UndoFixes(_shares(going, kept)))
+                done = await host.ask(UndoFixes(_selections(going, kept)))
             is_cured = not (done.conflicts or done.left) and await self._restart(unit)
             if is_cured and not (await self._prober.check_essentials()).failed:
                 await host.ask(KeepChange())
@@ -118,7 +118,7 @@ def _describe_failure(unit: str, journal: str) -> str:
     return f"{unit} failed: {text.shorten(complaints[-1], 50)}" if complaints else f"{unit} failed"
 
 
-def _shares(going: Sequence[Suspect], kept: Sequence[Kept]) -> dict[str, UndoSelection]:
+def _selections(going: Sequence[Suspect], kept: Sequence[Kept]) -> dict[str, UndoSelection]:
     """Return by kept change which of its fixes are among those that go."""
     fixes = [one.fix for one in going]
     selections = {}
