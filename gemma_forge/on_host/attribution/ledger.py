@@ -120,7 +120,7 @@ class Ledger:
         self._seen[part].update(now)  # also new keys, such as a new device's settings
 
     def _add(self, entry: dict[str, Any]) -> None:
-        self._journal.note_for_keeping(f"{_ENTRY}{len(self._entries)}", entry)
+        self._journal.note_without_flush(f"{_ENTRY}{len(self._entries)}", entry)
         self._take_in(entry)
 
     def _take_in(self, entry: dict[str, Any]) -> None:
@@ -148,7 +148,7 @@ class Ledger:
         if {"files", "packages"} & {*scope, *notes.get(_SCOPE, ())}:
             self._journal.note(**{_SCOPE: scope, ENTRUSTED: scope.get("files", [])})
         else:
-            self._journal.note_for_keeping(_SCOPE, scope)
+            self._journal.note_without_flush(_SCOPE, scope)
 
     def _settings_within(self, paths: Collection[str]) -> set[str]:
         """Narrow these paths to the places where services write settings."""

@@ -85,6 +85,7 @@ def host_restore_for(
     ]
 
     def has_systemd_looked() -> bool:
+        """Tell whether systemd may have read its unit files since the fixes began."""
         if going or change.runtime.has_contacted_service() or manifest.has_rebooted():
             return True
         return units.reload_time() != manifest.reloaded

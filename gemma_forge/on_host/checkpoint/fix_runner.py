@@ -35,7 +35,7 @@ _TMPFILES_SECONDS = 120
 _NOTED_PARTS = ("packages", "sysctls", "mounts")  # of the ledger; units are found otherwise
 
 
-class FixOutcome(NamedTuple):
+class TracedFix(NamedTuple):
     """How a fix's script ended, and what it changed."""
 
     finished: Finished
@@ -64,8 +64,8 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool],
         before_contact: Callable[[], object] | None = None,
-    ) -> FixOutcome:
-        """Write the script into a scratch folder, run it there under the tracer, and note it.
+    ) -> TracedFix:
+        """Write the script into `folder`, run it there under the tracer, and save its `FixNote`.
 
         `before_contact` is called each time the fix is about to contact a service.
         """
@@ -81,7 +81,7 @@ class FixRunner:
         digest = digest_of(script)
         self._change.note_fix(FixNote(digest, moved, self._has_just_contacted_service()))
         self._separable[digest] = self._journal.fix if is_separable else None
-        return FixOutcome(finished, steps.net_changes(own_steps), moved)
+        return TracedFix(finished, steps.net_changes(own_steps), moved)
 
     def run_tmpfiles_on_trial(self) -> None:
         """Carry out, before a reboot, the tmpfiles.d rules that the fixes on trial wrote.
@@ -125,6 +125,7 @@ class FixRunner:
                 before_contact()
 
         self._unit_versions = None
+        # Clear what `RuntimeAttribution.end_fixes` has noted. No service works for this fix yet.
         self._journal.note(**{"ended": None, ENTRUSTED: []})
         first = self._journal.begin(Author.FIX)
         order_tracker = OrderTracker(self._change.ledger, self._journal)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.attribution.runtime import Runtime
-from gemma_forge.on_host.checkpoint.manifest import Baseline
+from gemma_forge.on_host.checkpoint.manifest import StartingPoint
 from gemma_forge.on_host.checkpoint.open_change import OpenChange
 from gemma_forge.on_host.store import kept_changes
 from gemma_forge.on_host.store.documents import KeptChange
@@ -35,7 +35,7 @@ def save(change: OpenChange, labels: Sequence[ChangeMetadata], undo: CompletedUn
 
 
 def _as_kept(
-    change: OpenChange, start: Baseline, labels: Sequence[ChangeMetadata]
+    change: OpenChange, start: StartingPoint, labels: Sequence[ChangeMetadata]
 ) -> Iterator[KeptChange]:
     """Yield what the fixes have done since `start`, as one kept change for each label.
 

@@ -6,6 +6,7 @@ The name of the manifest's file is the checkpoint's state:
     keep()     deletes  checkpoint.json
     restore()  renames it to restoring.json, and deletes that when all is back,
                or renames it to unrestored.json, which waits for a person
+    accept()   deletes  whichever of the three is there
 
 Each of these is atomic. So if the controller keeps a change just as the watchdog restores it, only
 one of the two succeeds.
@@ -102,7 +103,10 @@ class Checkpoints:
         return UndoResult(left=tuple(completed.left), errors=plan.managed_files.rebuild_errors)
 
     def keep(self, labels: Sequence[ChangeMetadata]) -> None:
-        """Keep the open change. The fixes that a label lists can be undone later."""
+        """Keep the open change, and store a kept change for each label, for a later undo.
+
+        A label names a run and its fixes. An undo that applies no fix again passes none.
+        """
         change, _, undo = self._open()
         guard.disarm()
         keeping.save(change, labels, undo)
@@ -127,7 +131,8 @@ class Checkpoints:
     def restore(self) -> list[str]:
         """Restore the host to the checkpoint, if one is open, and return what is still different.
 
-        Unless that is nothing, the checkpoint stays on the host.
+        If anything is, the checkpoint stays on the host. A file that keeps someone else's edit is
+        not in that list: it gets a notice (`store.copies`).
         """
         if not (manifest_path := store_dir.manifest()):
             return []

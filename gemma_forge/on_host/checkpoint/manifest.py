@@ -18,8 +18,11 @@ from gemma_forge.on_host.system import current_boot, packages, units
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 
 
-class Baseline(NamedTuple):
-    """The host's state beside its files at one moment, from which later changes are measured."""
+class StartingPoint(NamedTuple):
+    """The host's running state at one moment, from which the work of later fixes is measured.
+
+    That moment is the checkpoint, or the end of an undo that the change began with.
+    """
 
     runtime: Runtime
     rpm: RpmDatabase
@@ -27,20 +30,24 @@ class Baseline(NamedTuple):
     first_entry: int = 0  # the same for the ledger
 
     @classmethod
-    def read(cls, snapshotter: Snapshotter, first_step: int = 0, first_entry: int = 0) -> Baseline:
+    def read(
+        cls, snapshotter: Snapshotter, first_step: int = 0, first_entry: int = 0
+    ) -> StartingPoint:
         now = Runtime.read()  # before the database is copied, because rpm writes to it as it reads
         database = snapshotter.take(snapshot.walk([packages.database_folder()]))
         return cls(now, RpmDatabase(now.packages, database), first_step, first_entry)
 
 
 class Manifest(NamedTuple):
+    """The manifest in memory. Several of its fields are stored under other keys: see `save`."""
+
     config: SessionConfig
     kept: list[str]  # the names of the kept changes that a restore leaves in place
     on_trial: Sequence[str]  # before a reboot: the kept changes that a restore removes too
     boot: str  # the id of the boot in which the checkpoint was taken
     began_ns: int | None  # when it was taken; None for one with no ledger (see `store.legacy`)
     reloaded: int  # when systemd had last read its unit files
-    start: Baseline
+    start: StartingPoint
     audit: LoadedAudit
 
     @classmethod
@@ -48,7 +55,7 @@ class Manifest(NamedTuple):
         cls, config: SessionConfig, on_trial: Sequence[str], snapshotter: Snapshotter
     ) -> Manifest:
         """Read the host's present state, and copy its RPM database into the vault."""
-        start = Baseline.read(snapshotter)
+        start = StartingPoint.read(snapshotter)
         return cls(
             config,
             [name for name in kept_changes.names() if name not in on_trial],
@@ -70,7 +77,7 @@ class Manifest(NamedTuple):
             saved["boot"],
             saved["began"],
             saved["reloaded"],
-            Baseline(Runtime.from_json(saved["runtime"]), RpmDatabase.from_json(saved["rpm"])),
+            StartingPoint(Runtime.from_json(saved["runtime"]), RpmDatabase.from_json(saved["rpm"])),
             LoadedAudit(*saved["audit"]),
         )
 

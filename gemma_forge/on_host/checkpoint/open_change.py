@@ -57,7 +57,7 @@ class OpenChange:
 
     def note_fix(self, note: FixNote) -> None:
         """Save the note on the latest fix."""
-        self.journal.note_for_keeping(f"{_FIX_NOTE}{self.journal.fix}", note.to_json())
+        self.journal.note_without_flush(f"{_FIX_NOTE}{self.journal.fix}", note.to_json())
 
     def fix_notes(self) -> dict[int, FixNote]:
         """Return the note on each fix, by the fix's number."""

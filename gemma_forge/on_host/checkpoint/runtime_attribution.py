@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gemma_forge.on_host.attribution import after_reboot, fix_effects, runtime, scopes
 from gemma_forge.on_host.attribution.ledger import Ledger
 from gemma_forge.on_host.attribution.runtime import Delta, Runtime
-from gemma_forge.on_host.checkpoint.manifest import Baseline, Manifest
+from gemma_forge.on_host.checkpoint.manifest import Manifest, StartingPoint
 from gemma_forge.on_host.store import legacy
 from gemma_forge.on_host.system import compare, current_boot, mounts
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
@@ -73,7 +73,7 @@ class RuntimeAttribution:
         """Tell whether any fix of the change has contacted a service."""
         return bool(self._journal.notes.get(CONTACTED_SERVICE))
 
-    def delta(self, start: Baseline, now: Runtime) -> Delta:
+    def delta(self, start: StartingPoint, now: Runtime) -> Delta:
         """Return what the fixes have changed since `start`. This calls `end_fixes`."""
         before, ended, since = start.runtime, self.end_fixes(), start.first_entry
         moves = self._ledger.moves(since)
@@ -102,7 +102,7 @@ class RuntimeAttribution:
         end = self.noted_end()
         return end.audit if end else now
 
-    def in_doubt(self, start: Baseline, delta: Delta) -> list[str]:
+    def in_doubt(self, start: StartingPoint, delta: Delta) -> list[str]:
         """Name what changed while the fixes ran and is not in their `delta` or their steps.
 
         It stays as it is. It is named only if a fix contacted a service, which may have done it.

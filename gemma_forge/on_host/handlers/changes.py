@@ -80,7 +80,7 @@ class ChangeHandlers:
                 folder,
                 request.script_seconds,
                 self._is_cancelled,
-                watch.before_asking if watch else None,
+                watch.before_contact if watch else None,
             )
         if not request.source.is_packaged:
             done = script_output.screened(done, script, spec.words if spec else ())

@@ -5,7 +5,11 @@
 newest to the oldest, and works out on a `planned_tree` in memory what each path should hold. Where
 someone else has edited a file, `merge` removes only the fix's lines. Then `writer` makes the disk
 match that tree. Packages, units, the kernel's settings and the firewall each have a module, which
-brings them to the state that `attribution.runtime.TargetState` names. An undo uses all of this too.
+brings them to the state that `attribution.runtime.TargetState` names. A `target` in this package is
+that state, and not the host.
+
+An undo uses all of this too. It alone passes in an `undo.managed_files.ManagedFiles`, so code that
+asks for `managed_files` runs only in an undo.
 
 Begin with `host_restore`. docs/tracing.md follows one fix through a restore.
 """

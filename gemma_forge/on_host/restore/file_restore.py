@@ -26,6 +26,7 @@ from gemma_forge.on_host.undo.managed_files import ManagedFiles
 from gemma_forge.protocol.messages.changes import Notice
 
 _TRIES_ON_A_BUSY_FILE = 5
+# The notice for a path on which a step of `Author.UNSEEN` was reversed.
 UNSEEN = "a service or a person may have written it beside the fix, and their write is reversed too"
 _UNIT_LINKS = ("/etc/systemd/", "/run/systemd/")  # what `systemctl enable` has systemd write
 
@@ -78,8 +79,8 @@ class FileRestore:
     def run_command(self, argv: Sequence[str], seconds: float) -> Finished:
         """Run and trace a program such as dnf. The next `run` reverses its writes with the rest.
 
-        Where that conflicts, as in dnf's own lists after a later installation, the program's
-        version stays.
+        Where that conflicts outside the system's folders, the program's version stays. An example
+        is dnf's own history, after someone else has installed a package.
         """
         first = self.journal.begin(Author.RESTORE, self._keep_copy)
         tracer = Tracer(self.journal, for_a_fix=False, needs_copies=self._may_be_reverted)
@@ -90,9 +91,11 @@ class FileRestore:
             self._of_commands += self.journal.steps(first)
 
     def keep_work_of_commands(self) -> None:
-        """Keep what the programs run so far have written, as the saved files are of other versions.
+        """Do not reverse the writes that `run_command` has traced so far.
 
-        A settings file that a fix removed with its package still comes back as the site had it.
+        An undo calls this when it leaves the packages' files to dnf, because the saved files may be
+        of other versions. A file under /etc that a fix removed with its package still comes back as
+        the site had it.
         """
         gone = {step.source or step.path for step in self._earlier if step.source or not step.after}
         for step in self._of_commands:
@@ -164,18 +167,20 @@ class FileRestore:
         return plan.failed + writer.write()
 
     def _plan(self, steps: Sequence[Step], new_mounts: Sequence[str]) -> RestorePlan:
-        listed = {step.path for step in self._of_commands if not coverage.is_system(step.path)}
+        by_commands = {step.path for step in self._of_commands if not coverage.is_system(step.path)}
         return linked_files.plan(
-            steps, lambda some: RestorePlan(some, self.vault, new_mounts), listed
+            steps, lambda some: RestorePlan(some, self.vault, new_mounts), by_commands
         )
 
     def _needs_copy(self, path: str) -> bool:
+        """Tell whether the path may be overwritten only if the vault can save it first."""
         return self._may_be_reverted or self._may_be_others(path)
 
     def _may_be_others(self, path: str) -> bool:
         return path in self._unseen and not coverage.is_generated(path)
 
     def _keep_copy(self, path: str, state: FileState) -> None:
+        """Keep a copy for a person. The journal calls this just before a file is overwritten."""
         self._copies.keep(path, state, needed=self._may_be_others(path))
 
 

@@ -34,11 +34,11 @@ def plan(
     """Plan a restore of these steps, without the groups of files that must stay as they are.
 
     A first plan shows where others have been at work. If a group is affected, a second plan leaves
-    it out. `by_packages` are the package manager's own lists, which it has just put right by
-    itself.
+    it out. `by_packages` are dnf's own records, such as its history, which dnf has just updated.
+    Those that are in conflict stay as they are, with no notice.
     """
     first = make_plan(steps)
-    lists = by_packages & first.conflicts.keys()
+    dnf_records = by_packages & first.conflicts.keys()
     databases = _databases_to_leave(steps, first.conflicts)
     conflicts = {path: first.conflicts[path] for path in databases & first.conflicts.keys()}
     trees: set[str] = set()
@@ -49,11 +49,11 @@ def plan(
         if is_new and not used.isdisjoint(new):
             trees |= {*new, *old}
             conflicts[new[-1]] = FileConflict(ConflictReason.RELOCATED, None)
-    if not (lists or databases or trees):
+    if not (dnf_records or databases or trees):
         return first
 
     def is_reversed(step: Step) -> bool:
-        is_left = step.path in lists or (step.path in databases and not step.is_access_only)
+        is_left = step.path in dnf_records or (step.path in databases and not step.is_access_only)
         return not is_left and trees.isdisjoint(_with_parents(step.path))
 
     second = make_plan(list(filter(is_reversed, steps)))

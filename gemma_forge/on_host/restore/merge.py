@@ -2,7 +2,8 @@
 
 This is a three-way merge by lines. Its base is the text as the fix left it. One side, "ours", is
 the edit that leads back to the text before the fix. The other side, "theirs", is the edit that
-leads to the text as it is now. Where both change the same line, theirs wins.
+leads to the text as it is now. Where both change the same line, theirs wins, unless the line has
+colon-separated fields, as in /etc/shadow, and they changed different ones.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def without_edit(before: bytes, after: bytes, now: bytes) -> Merged:
     Unlike in git, edits to neighbouring lines do not conflict.
     """
     # The fix emptied the file. Nothing tells whether the others then added to it or wrote it anew,
-    # so it stays.
+    # so it stays. That is a conflict, unless they have brought the earlier text back.
     if not after and before:
         return Merged(now, not now.startswith(before))
     base = _lines(after)
@@ -61,7 +62,8 @@ def without_edit(before: bytes, after: bytes, now: bytes) -> Merged:
             has_conflict |= not is_settled
             result += [chosen] if chosen is not None else []
     # Whether the text ends in a newline follows `now` if they changed that or added lines at the
-    # end, or if the fix made the file. Otherwise it follows `before`.
+    # end, or if the fix made the file. Otherwise it follows `before`. `added` is still what the
+    # loop's last round found: their lines after the last line of the base.
     ending = now if now.endswith(b"\n") != after.endswith(b"\n") or added or not before else before
     text = b"".join(result)
     return Merged(text if ending.endswith(b"\n") else text.removesuffix(b"\n"), has_conflict)
@@ -74,6 +76,7 @@ def _lines(text: bytes) -> list[bytes]:
 def _edits(base: Sequence[bytes], edited: Sequence[bytes]) -> _Edits:
     edits = _Edits({}, defaultdict(list))
     # Cut off the common start and end first. A log only grows, and is too long for difflib.
+    # The index ~n counts from the end: ~0 is the last line.
     shortest = min(len(base), len(edited))
     start = next((n for n in range(shortest) if base[n] != edited[n]), shortest)
     tail = next((n for n in range(shortest - start) if base[~n] != edited[~n]), shortest - start)

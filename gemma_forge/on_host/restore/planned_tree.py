@@ -41,7 +41,8 @@ PlannedNames = dict[str, "PlannedFile | None"]  # by path: what it is to hold, o
 class PlannedTree:
     """The tree, and the work that makes the disk match it: first `edited`, then `stages`.
 
-    The paths in a stage hold only after the renames of the stages before it.
+    A stage here is one rename, or a group of paths to put or remove between two renames. The paths
+    in a stage hold only after the renames of the stages before it.
     """
 
     def __init__(self, vault: Vault) -> None:

@@ -7,7 +7,8 @@ now.
 - If the path is still as the step left it, it gets its earlier state.
 - If someone has edited the text since, `merge` removes only the step's lines.
 - If someone has renamed the file or its folder, it is found by its identity.
-- If the two cannot be told apart, the other's version stays, and that is a `FileConflict`.
+- If the step's work cannot be separated from someone else's, the other's version stays, and that
+  is a `FileConflict`.
 """
 
 from __future__ import annotations
@@ -50,6 +51,9 @@ class FileConflict(NamedTuple):
 class RestorePlan:
     """The plan that reverses these steps: the resulting `tree`, and what stood in its way.
 
+    All the planning is done in the constructor. `linked_files.plan` calls it, for a restore and
+    for an undo.
+
     `new_mounts` are the mount points that the fixes made. What lies there now is not what the fixes
     saw, so steps under them are skipped unless their folder is still the same.
     """
@@ -66,7 +70,7 @@ class RestorePlan:
         self._being_written: Callable[[], Container[str]] = functools.lru_cache(
             files.open_for_writing
         )
-        # Files that a merge has turned back into their predecessors.
+        # Files that a merge has turned back into the files they replaced: see `predecessors`.
         self._merged: set[PlannedFile] = set()
         earlier = predecessors(steps)
         for number, step in reversed(list(enumerate(steps))):
@@ -121,11 +125,12 @@ class RestorePlan:
             return
         if before and not after and before.is_folder and file.state.is_folder:
             # The fix removed this folder, and someone has made it again. Give it its old owner and
-            # mode, because what is restored into it must be as private as it was.
+            # mode, because what is restored into it must be as private as it was. The first five
+            # fields of a state are its access.
             self.tree.edit(file, FileState._make([*before[:5], *file.state[5:]]))
         elif not after or not file.state.same_type(after):
             # Someone has put something else where the step removed or left a file. It stays.
-            self.tree.content(file)
+            self.tree.content(file)  # fills in `file.state.content`, which is compared next
             if before and not (file.state.same_body(before) or file in self._merged):
                 self._conflict(path, step)
         elif before and before.same_type(after):  # the step changed a file that was there
@@ -218,7 +223,7 @@ class RestorePlan:
         if before.content != after.content:
             wanted = self._content_without(path, file, step, wanted)
         elif not step.is_in_place:
-            self.tree.content(file)
+            self.tree.content(file)  # fills in `file.state.content`, which is used next
         wanted = wanted._replace(content=wanted.content or file.state.content)
         is_as_before = files.same(wanted, before)
         # If the fix replaced the file, replace it again and do not edit it in place. The old file
@@ -320,10 +325,12 @@ class RestorePlan:
             self.conflicts[path] = FileConflict(reason, step.before, is_certain, self._step)
 
     def _note_use(self, step: Step) -> None:
+        """Note that someone has changed, filled or removed what this step made."""
         if step.author is not Author.RESTORE:
             self.used.add(step.path)
 
     def _note_author(self, path: str, step: Step) -> None:
+        """Note a reversed path if someone other than the fix may have made its step."""
         if step.author is Author.UNSEEN:
             self.unseen.add(path)
 

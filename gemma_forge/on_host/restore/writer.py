@@ -207,6 +207,7 @@ def replace(path: str, state: FileState, vault: Vault, other_path: str | None = 
 
 
 def _make(path: str, near: str, state: FileState, vault: Vault) -> None:
+    """Create a file, link or device. `near` is the name that `files.reach` gives for the path."""
     if state.is_file:
         _copy(vault, state, path, os.O_CREAT | os.O_EXCL)
     elif stat.S_ISLNK(state.mode):

@@ -33,7 +33,7 @@ class SideEffectWatch:
         programs = {expected.program for expected in spec.wanted}
         self._instances = {program: READERS[program].instance() for program in programs}
         self._runtime = RuntimeBefore(by_model=by_model)
-        self.before_asking = self._runtime.read_ports
+        self.before_contact = self._runtime.read_ports
 
     def end(
         self,

@@ -54,7 +54,8 @@ class KeptChange(NamedTuple):
     label: ChangeMetadata  # its run and its fixes, as the controller named them
     steps: list[Step]  # what it did to files, oldest first
     delta: Delta  # what it did to packages, units, sysctls, mounts and the firewall
-    rpm: RpmDatabase | None  # from before it, if it removed packages: no repository may have them
+    # The database from before it, if it removed packages, in case no repository has them any more.
+    rpm: RpmDatabase | None
     by_fix: Mapping[int, FixNote]  # by the number in `Step.fix`
 
     @classmethod

@@ -1,6 +1,7 @@
 """The vault: the saved contents of files, each in a file that is named by its SHA-256.
 
-Steps and snapshots name a content by that digest, so equal contents are stored once.
+Steps and snapshots name a content by that digest, so equal contents are stored once. A parameter
+or a field that is called `content` holds the digest, and not the bytes.
 """
 
 from __future__ import annotations

@@ -30,16 +30,19 @@ _PAST_NO_LINK = struct.pack("QQQ", _FOLDER | os.O_CLOEXEC, 0, 4)  # linux/openat
 
 
 class FileState(NamedTuple):
-    """The state of one file. The store on the host holds these fields in this order."""
+    """The state of one file. The store on the host holds these fields in this order.
+
+    The first five fields are its *access*. Its type and `content` are its *body*.
+    """
 
     mode: int  # with the file type
     uid: int
     gid: int
     xattrs: dict[str, str]  # ACLs and the SELinux label are among them
-    locks: int
+    locks: int  # chattr's immutable and append-only flags
     content: str  # a link's target, a device's number, or a file's digest if it was read
     identity: str  # stays the same through a rename, and is not used again after a deletion
-    links: int
+    links: int  # how many hard links it has
     size: int
     mtime_ns: int
 
@@ -76,7 +79,7 @@ class FileState(NamedTuple):
         return self.identity == earlier.identity and (self.is_folder or same_time)
 
 
-Tree = dict[str, FileState]
+Tree = dict[str, FileState]  # a snapshot: the state of each path
 
 
 def same(one: FileState | None, other: FileState | None) -> bool:
@@ -94,7 +97,7 @@ def tree_from(saved: dict[str, list[Any]]) -> Tree:
 
 @contextlib.contextmanager
 def reach(path: str, *, make_folders: bool = False) -> Iterator[str]:
-    """Yield a short name under /proc/self/fd for a path of any length.
+    """Yield a short name under /proc/self/fd for a path of any length. Callers name it `near`.
 
     No symbolic link on the way is followed, so a user cannot point a restore at another file.
     """

@@ -82,7 +82,8 @@ class Coverage:
     def of_host(cls, app_data: Sequence[str], content: Sequence[str]) -> Coverage:
         """Return the coverage of a real host.
 
-        `content` are the scanner's own files. They are fully covered wherever they lie.
+        `app_data` are the app's own files, whose content is never restored. `content` are the paths
+        of the SCAP content, which is fully covered wherever it lies.
         """
         coverage = cls(
             {

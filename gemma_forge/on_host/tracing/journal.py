@@ -7,6 +7,8 @@ repeated after a crash.
 
 A service that acts for a fix is not traced. So once a fix has contacted one, the journal also
 watches the places where services write settings, and finds their writes by comparing snapshots.
+"The settings" in this module are those places: `Coverage.settings`, which is chiefly /etc.
+
 Beside the steps, the journal holds notes, in which the ledger and the open change save their state.
 
 Many methods take `needed`. If it is true and the disk has no room, the method raises OSError, so
@@ -30,7 +32,8 @@ from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
 from gemma_forge.on_host.tracing.journal_file import JournalFile, JournalLine
 from gemma_forge.on_host.tracing.steps import Author, Step
 
-# The name of the note that lists the paths in which services are now working for a fix.
+# The name of the note that lists the paths in which services are now working for a fix. The ledger
+# writes it as orders begin and end.
 ENTRUSTED = "entrusted"
 # The name of the note that says that a fix has contacted a service.
 CONTACTED_SERVICE = "asked_services"
@@ -105,7 +108,7 @@ class Journal:
 
     @property
     def fix(self) -> int:
-        """The number of the latest fix."""
+        """The number of the latest fix, as in `Step.fix`."""
         return self._fix
 
     def drop_steps(self, going: Collection[Step], since: int) -> None:
@@ -122,11 +125,11 @@ class Journal:
         if any(self.notes.get(name) != value for name, value in notes.items()):
             self._write({"notes": notes}, needed=False, flush=True)
 
-    def note_for_keeping(self, name: str, about: object) -> None:
+    def note_without_flush(self, name: str, about: object) -> None:
         """Save a fact without waiting for the disk.
 
-        This is for facts that need not survive a power cut, such as those that only a kept change
-        uses.
+        This is for facts that need not survive a power cut, such as the ledger's entries, and the
+        notes that only a kept change uses.
         """
         self._write({"notes": {name: about}}, needed=False)
 

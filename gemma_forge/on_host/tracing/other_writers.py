@@ -58,7 +58,7 @@ class OtherWriters:
             self._held.add(path)
         with files.reach(path) as near:
             # The kernel merges equal events that follow each other. So watch the folder too, whose
-            # events then keep the file's apart.
+            # events then keep the file's apart. Only the file's own watch is remembered.
             _, self._watches[path] = (
                 LIBC.inotify_add_watch(self._inotify, os.fsencode(name), _IN_CLOSE_WRITE)
                 for name in (os.path.dirname(near), near)

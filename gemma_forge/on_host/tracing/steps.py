@@ -47,7 +47,10 @@ class Step(NamedTuple):
 
     @property
     def holds_content(self) -> bool:
-        """Tell whether the earlier content is saved. It is not before a mere change of access."""
+        """Tell whether the step knows the earlier content, or there was no file to have any.
+
+        This is false for a step that was opened only for a change of owner, mode or attributes.
+        """
         return not (self.before and self.before.is_file) or bool(self.before.content)
 
     @property

@@ -92,7 +92,7 @@ class Tracer:
         is_cancelled: Callable[[], bool] = lambda: False,
         end_survivors: Callable[[], object] = lambda: None,
     ) -> Finished:
-        """Run the command to its end. Its stderr gets a line for each write that was refused.
+        """Run the command to its end. The first few refused writes are added to its stderr.
 
         `end_survivors` is called if any of its processes outlive it.
         """
@@ -206,7 +206,7 @@ class Tracer:
         return None
 
     def _note_orders(self, decoded: DecodedCall, call: HeldCall) -> None:
-        """Prepare for what the call has a service or the kernel do."""
+        """Start watching the settings if the call contacts a service, and pass on its orders."""
         if (
             decoded.type is CallType.CONTACT
             and self._for_a_fix
@@ -241,8 +241,8 @@ class Tracer:
         if not (is_own or level in (CoverageLevel.NONE, CoverageLevel.PACKAGES)):
             self._close_finished(None)
             return self._journal.open_rename(source, path)
-        # The command wrote a new version aside, and now puts it in place. That is recorded as a
-        # write to the new path and a removal of the old one.
+        # The command wrote a new version aside, or in a place that is not covered, and now puts it
+        # in place. That is recorded as a write to the new path and a removal of the old one.
         if not files.identity(path):
             self._made.add(path)
         is_written = source in self._open_files and self._open_files[source].is_written
@@ -254,18 +254,18 @@ class Tracer:
         self._made.discard(source)
         return None
 
-    def _follow_rename(self, step: int, decoded: DecodedCall, call: HeldCall) -> None:
-        """Wait until a rename is over, and then close its step.
+    def _follow_rename(self, number: int, decoded: DecodedCall, call: HeldCall) -> None:
+        """Wait until a rename is over, and then close its step, which has this `number`.
 
         No other call is answered meanwhile, because later calls name the files by their new paths.
         """
         deadline = time.monotonic() + _RENAME_SECONDS
-        while not (self._journal.has_happened(step) or processes.has_returned(call)):
+        while not (self._journal.has_happened(number) or processes.has_returned(call)):
             if time.monotonic() > deadline:
                 break
             time.sleep(0.0002)
         self._open_files.pop(decoded.path, None)  # the journal has closed it
-        if self._journal.close_rename(step):
+        if self._journal.close_rename(number):
             self._made.discard(decoded.path)
             old, new = decoded.source, decoded.path
             self._open_files = {

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gemma_forge.on_host.attribution import scopes
 from gemma_forge.on_host.attribution.runtime import Runtime, TargetState
 from gemma_forge.on_host.checkpoint import change_restore
-from gemma_forge.on_host.checkpoint.manifest import Baseline
+from gemma_forge.on_host.checkpoint.manifest import StartingPoint
 from gemma_forge.on_host.checkpoint.open_change import OpenChange
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import store_dir
@@ -29,14 +29,13 @@ class CompletedUndo:
     """An undo that has been carried out, and waits for the verdict on the open change."""
 
     left: Sequence[str]  # what is still different from before the fixes
-    end: Baseline  # the host just after the undo
-    rewritten: Mapping[
-        str, KeptChange | None
-    ]  # by kept change: its new version; None if it is gone
+    end: StartingPoint  # the host just after the undo, for fixes that are then applied again
+    # By the name of a kept change: its new version, or None if it is gone.
+    rewritten: Mapping[str, KeptChange | None]
     plan: HostUndoPlan
     file_restore: FileRestore
     copies: Copies
-    doubtful: Sequence[str]  # what is in doubt
+    doubtful: Sequence[str]  # the names that get a notice from `in_doubt`
 
     def write_notices(self) -> None:
         """Name what the undo has left, or may have taken from others. Call it once it is kept."""
@@ -69,8 +68,9 @@ def run(change: OpenChange, plan: HostUndoPlan) -> CompletedUndo:
         change.ledger.end(scope)
     change.runtime.end_fixes()
 
+    # No restore follows. `begin` only gives the number of the first step after the undo's own.
     first_step = change.journal.begin(Author.RESTORE)
-    end = Baseline.read(change.snapshotter, first_step, len(change.ledger))
+    end = StartingPoint.read(change.snapshotter, first_step, len(change.ledger))
     rewritten = plan.staying | rebase_later_changes.rebase(plan.going, plan.staying, change.vault)
     doubtful = [name for name in in_doubt.names_in(going) if name not in host_restore.ended_units]
     return CompletedUndo(left, end, rewritten, plan, file_restore, copies, doubtful)

@@ -74,7 +74,7 @@ class HostUndoPlan:
         self.steps = [  # all that the restore is to reverse, oldest first
             *new_kernels.inherited_steps(self._works, self._plan.tree, vault),
             *(step for change in self.going.values() for step in change.steps),
-            *managed.own_steps(),
+            *managed.made_up_steps(),
         ]
         if self.steps != every_step:
             self._plan = self._reverse(self.steps)
@@ -83,8 +83,9 @@ class HostUndoPlan:
         """List what keeps fixes from being undone whole.
 
         A conflict in a system file is an obstacle, because half a fix to PAM or sshd can lock
-        everyone out. `held` are the fixes that must stay already. A package that one of them needs
-        is an obstacle too.
+        everyone out. A conflict elsewhere, or one that is not certain, only gets a notice. `held`
+        are the fixes that the controller has already decided to leave in place. A package that one
+        of them needs is an obstacle too.
         """
         found = list(self.managed_files.obstacles)
         for path, conflict in sorted(self._plan.conflicts.items()):
@@ -109,8 +110,8 @@ class HostUndoPlan:
     def leftovers(self, covered: Coverage) -> dict[str, str]:
         """Say, by path or package, why it stays although its fix goes."""
         conflicts = conflicts_to_name(self._plan.conflicts, covered)
-        lists = self.managed_files.packages.own_lists()
-        found = {path: one.reason.value for path, one in conflicts.items() if path not in lists}
+        by_dnf = self.managed_files.packages.own_lists()
+        found = {path: one.reason.value for path, one in conflicts.items() if path not in by_dnf}
         return found | self._left_alone | self._packages_left()
 
     def things_in_doubt(self) -> dict[str, str]:

@@ -46,8 +46,11 @@ class ManagedFiles:
         """Tell whether a fix's step is reversed as usual, with no manager's help."""
         return not (self.packages.is_left_to_dnf(step) or self.is_rebuilt(step.path))
 
-    def own_steps(self) -> list[Step]:
-        """List the made-up steps on the managers' own files, which are reversed like a fix's."""
+    def made_up_steps(self) -> list[Step]:
+        """List steps that no journal has recorded, but that the undo reverses like a fix's.
+
+        They are on the SELinux store's settings, and on the copies of settings that rpm has saved.
+        """
         settings = [step for policy in self._policies for step in policy.steps]
         return settings + self.packages.saved_settings
 

@@ -14,7 +14,10 @@ from gemma_forge.protocol.screening import Verbatim
 
 @dataclass(frozen=True)
 class Kept:
-    """A kept change, as the host's store lists it. Fetched scans store it."""
+    """A kept change, as the host lists it for the controller: without its steps and its delta.
+
+    Fetched scans store it, so its field names must stay.
+    """
 
     name: Verbatim  # in the store
     label: ChangeMetadata
@@ -63,7 +66,8 @@ class Obstacle(NamedTuple):
     """Something that keeps one fix from being undone completely."""
 
     change: Verbatim  # the kept change's name
-    script: Verbatim  # the fix's digest, or empty if the change does not say which fix it was
+    # The digest of the fix's script, not its text. Empty if the change does not say which fix.
+    script: Verbatim
     kind: ObstacleKind
     subject: Verbatim  # a path, or the name of a package or module
     detail: Sequence[Verbatim] = ()
@@ -73,7 +77,7 @@ class Effects(NamedTuple):
     """What undoing one fix would change."""
 
     change: Verbatim
-    script: Verbatim  # as in `Obstacle`
+    script: Verbatim  # a digest, as in `Obstacle`
     files: Sequence[Verbatim]
     removes: Sequence[Verbatim]  # packages
     installs: Sequence[Verbatim]
@@ -86,7 +90,7 @@ class HeldFix(NamedTuple):
 
     change: str
     rule_id: str
-    script: str
+    script: str  # its text
     touched: Sequence[str]  # its files under /etc, as the record lists them
 
 
@@ -118,7 +122,7 @@ class PreviewUndo(Request[UndoPreview]):
 class UndoResult:
     """How an undo ended. It is complete if there is no conflict and nothing is left."""
 
-    conflicts: tuple[Verbatim, ...] = ()  # settings edited since; if any, nothing was undone
+    conflicts: tuple[Verbatim, ...] = ()  # each obstacle's subject; if any, nothing was undone
     left: tuple[Verbatim, ...] = ()  # what is still different from before the fixes
     # For each rebuild that `left` names: the error that its program printed.
     errors: Mapping[Verbatim, str] = field(default_factory=dict)

@@ -1,6 +1,7 @@
-"""Set the state of a change: at its verdict, after a reboot, at an undo, or after a crash.
+"""Set the state of a change: at its verdict, after a reboot, or after a crash. Record an undo.
 
-No other module sets it.
+No other module sets it. A person's undo leaves the change `KEPT`, because only some of its fixes
+may go: it is recorded by rule, as an `Undone` event.
 """
 
 from collections.abc import Awaitable, Collection, Iterable, Sequence
@@ -36,7 +37,7 @@ def _save(record: Record, change: Change) -> Change:
 
 
 def _leaving(change: Change, paths: Sequence[str]) -> Change:
-    """Return the change with the files that its restore had to leave as they were."""
+    """Return the change with the files in which its restore had to leave some of its work."""
     return replace(change, verdict=replace(change.verdict, left_in_place=tuple(paths)))
 
 

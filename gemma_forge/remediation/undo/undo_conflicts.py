@@ -10,7 +10,10 @@ from gemma_forge.protocol.messages.undo import Effects, Obstacle, ObstacleKind
 
 @dataclass(frozen=True)
 class Conflict:
-    """Why a fix cannot be undone, and how to get past that."""
+    """Why a fix cannot be undone, and how to get past that, in words for a person.
+
+    It comes from an `Obstacle` that the host foresaw, or from a failure of the undo itself.
+    """
 
     cause: str
     cure: str  # its commands are for root on the host

@@ -59,7 +59,10 @@ def describe(todo: Plan) -> str:
 
 
 async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> Health:
-    """Carry out the whole plan, or restore the host and raise."""
+    """Carry out the whole plan and keep the result, or restore the host and raise.
+
+    To the host an undo is a change like any other: a checkpoint, the work, and a verdict.
+    """
     # A broken app is the usual reason for an undo, so only new failures count.
     broken = {probe.name for probe in (await prober.check_essentials()).failed}
     await host.ask(TakeCheckpoint())

@@ -58,11 +58,13 @@ class Going:
 
 @dataclass(frozen=True)
 class Plan:
-    """What an undo asks of the host, and what would come of it."""
+    """What an undo asks of the host, and what would come of it. Callers name it `todo`."""
 
     selections: Mapping[str, UndoSelection]  # by the name of a kept change, the part of it to undo
     rules: Mapping[str, Sequence[str]]  # by run, the rules whose fixes are undone
-    reapplied: Sequence[ChangeMetadata]  # fixes that are to stay, but can only go with their batch
+    # Fixes that are to stay, but go with their batch and are then run again. Only a change in the
+    # store's format 1 needs that.
+    reapplied: Sequence[ChangeMetadata]
     held: Sequence[Held]
     going: Sequence[Going] = ()
     leftovers: Mapping[str, str] = field(default_factory=dict)  # by path or package: why it stays
@@ -103,6 +105,7 @@ class Planner:
                     f"--rule {pattern!r} matches no fix that {whose} has on this host.",
                     f"It has: {text.some(list(latest), 12) or 'none'}.",
                 )
+        # The pairs of a run and a rule that the person has asked to undo.
         self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}
 
     async def plan(self, host: Host) -> Plan:
