@@ -122,8 +122,9 @@ class Exporter:
             run, self._waivers, lambda words: tell(f"Warning: {words}")
         )
         named = options.run_id and run.id
-        terms = (settings.state_dir, named, output, stig, options.merge, tell, self._answers)
-        request = ExportRequest(state, *terms)
+        request = ExportRequest(
+            state, settings.state_dir, named, output, stig, options.merge, tell, self._answers
+        )
         if options.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):

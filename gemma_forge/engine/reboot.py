@@ -4,7 +4,7 @@
 2. The caller reboots the host and claims it again. A run does that over SSH. The Ansible role has
    Ansible do it, so there each step is a process of its own, and no step remembers another.
 3. `judge` tells whether the host works. If it does, `confirm` closes the checkpoint.
-4. If it does not, the caller restores the checkpoint. Where `must_fall_back` says so, it first
+4. If it does not, the caller restores the checkpoint. Where `needs_good_boot` says so, it first
    reboots the host into its last good boot entry.
 """
 
@@ -100,7 +100,7 @@ async def confirm(link: Link, run_id: str, boot: str) -> None:
     await link.ask(KeepChange([ChangeMetadata(run_id, boot)]))
 
 
-def must_fall_back(claim: ClaimAnswer) -> bool:
+def needs_good_boot(claim: ClaimAnswer) -> bool:
     """Tell whether the host must boot its last good entry before a restore can finish.
 
     The kernel of a trial boot may keep what the fixes did, such as an argument or locked audit

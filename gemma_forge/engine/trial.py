@@ -186,7 +186,7 @@ class Trial:
         if not is_separable:
             return False
         self._outage = None
-        self._listener.note(f"Took out what did not work: {some(useless, 4)}.")
+        self._listener.note(f"Reverted the fixes that did not work: {some(useless, 4)}.")
         self._drop(useless)
         # Only plain files have gone back, so the slow checks that ask systemd need no new scan.
         earlier = self._evidence.measurement or Measurement()

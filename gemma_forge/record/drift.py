@@ -62,7 +62,7 @@ class Baseline:
             if old.values[name] != new.values[name]:
                 return f"{name} was {old.values[name][:60]}, and is now {new.values[name][:60]}"
         if rule.not_in_force:
-            same = _in_force_terms(old.demand) == _in_force_terms(new.demand)
+            same = _in_force_parts(old.demand) == _in_force_parts(new.demand)
             return None if same else "more is now asked of its program, or by the site file"
         is_new_content = (
             content_version != self.content_version and rule.origin is RuleOrigin.CONTENT
@@ -81,7 +81,7 @@ def watched(facts: Iterable[RuleFacts]) -> dict[str, list[str]]:
     return words_by_place(one.demand for one in facts)
 
 
-def _in_force_terms(spec: RuleSpec) -> object:
+def _in_force_parts(spec: RuleSpec) -> object:
     """Return the parts of a rule's spec that decide whether its setting is in force."""
     return spec.wanted, spec.inputs, spec.placeholder
 

@@ -174,7 +174,7 @@ class RuleFacts:
     description: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
     files: tuple[str, ...] = ()  # that its description or its vendor fix names
-    demand: RuleSpec = field(default_factory=RuleSpec)
+    demand: RuleSpec = field(default_factory=RuleSpec)  # the rule's spec, under its stored key
     rule_numbers: tuple[str, ...] = ()  # DISA's numbers for the rule
     check_digest: str = ""
 

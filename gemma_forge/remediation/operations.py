@@ -154,7 +154,7 @@ class Operations:
 
     def _assigned_spec(self) -> RuleSpec:
         rule_ids = self.assignment.rule_ids if self.assignment else ()
-        return RuleSpec.of_all(self.worklist[rule_id].rule.demand for rule_id in rule_ids)
+        return RuleSpec.of_all(self.worklist[rule_id].rule.spec for rule_id in rule_ids)
 
     async def diagnose(self, task: Task) -> Diagnosis:
         """Find out why a rule is open on the host as it is now."""

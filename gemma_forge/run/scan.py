@@ -21,7 +21,7 @@ async def scan(
         target = await reached.target(warn)
         say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
         found = await target.scanner.first_scan()
-        specs = {r.id: site_rules.with_site(site, r).demand for r in found.profile.values()}
+        specs = {r.id: site_rules.with_site(site, r).spec for r in found.profile.values()}
         read = await target.host.enforcement(specs, ()) | counting.by_site(specs, {})
     in_force = counting.of_passing(found.results, read)
     lacking = {r: why for r, one in in_force.items() if (why := enforcement.why_not_in_force(one))}

@@ -35,7 +35,8 @@ def read(folder: Path, place: str) -> dict[str, OwnFix]:
         ) from error
     found: dict[str, OwnFix] = {}
     for path in paths:
-        if other := found.get(rule_id := short_id(path.stem.lower())):
+        rule_id = short_id(path.stem.lower())
+        if other := found.get(rule_id):
             raise UsageError(f"{path} and {other.path} are for one rule.", "Keep one of them.")
         found[rule_id] = OwnFix(path, _script(path))
     return found

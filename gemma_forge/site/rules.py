@@ -75,14 +75,14 @@ def with_site(site: Site, rule: Rule) -> Rule:
         if _MADE_UP.search(value) and not _is_given(site, value_name)
     )
     spec = replace(
-        rule.demand,
-        wanted=(*rule.demand.wanted, *_expected_settings(site, rule.id)),
+        rule.spec,
+        wanted=(*rule.spec.wanted, *_expected_settings(site, rule.id)),
         inputs=tuple(inputs.items()),
         placeholder=next(placeholders, None),
         decided=decided_files,
         host_names=site.host_names,
     )
-    return replace(rule, demand=spec, fix_needs_reboot=needs_reboot)
+    return replace(rule, spec=spec, fix_needs_reboot=needs_reboot)
 
 
 def _expected_settings(site: Site, rule_id: str) -> Iterator[ExpectedSetting]:

@@ -142,7 +142,8 @@ def test_a_restore_leaves_the_audit_settings_that_others_have_loaded_since_the_f
 
 def test_enforcing_a_policy_that_is_not_installed_is_a_fault(monkeypatch):
     monkeypatch.setattr(selinux, "_CONTEXT", ".")
-    monkeypatch.setattr(selinux, "_config", lambda: {"SELINUX": "enforcing", "SELINUXTYPE": "none"})
+    config = {"SELINUX": "enforcing", "SELINUXTYPE": "none"}
+    monkeypatch.setattr("gemma_forge.on_host.system.selinux.config", lambda: config)
     assert list(selinux.boot_faults()) == [
         "SELinux would enforce the policy none, which is not installed"
     ]

@@ -153,26 +153,26 @@ def test_a_scan_brings_back_only_the_rules_own_lines_of_a_private_file(conf):
 
 
 def test_an_older_scans_private_lines_reach_neither_drift_nor_the_record():
-    demand = RuleSpec(paths=("/etc/app.conf",), words=("root", "banner"))
+    spec = RuleSpec(paths=("/etc/app.conf",), words=("root", "banner"))
     old = {"/etc/app.conf": RuleLines(CLOSED, (JOB, "Banner on"))}
     new = {"/etc/app.conf": RuleLines(CLOSED, ("Banner off",))}
-    assert drift.changed_lines(demand, old, new)[0].lines == ("-Banner on", "+Banner off")
-    [imported] = legacy.screened_files(old, [RuleFacts(demand=demand)]).values()
+    assert drift.changed_lines(spec, old, new)[0].lines == ("-Banner on", "+Banner off")
+    [imported] = legacy.screened_files(old, [RuleFacts(demand=spec)]).values()
     assert imported.lines == ("Banner on",)
 
 
 def test_the_worker_reads_its_rules_lines_of_a_private_file_and_where_they_hold(conf):
-    def read(demand):
+    def read(spec):
         found = search.lines(str(conf.parent), "")
-        searched = [line.text for line in private_files.found(found, demand)]
-        inspected = private_files.inspected(facts.inspect("file", str(conf)), demand)
+        searched = [line.text for line in private_files.found(found, spec)]
+        inspected = private_files.inspected(facts.inspect("file", str(conf)), spec)
         return searched, inspected.splitlines()[1:]
 
-    demand = RuleSpec(paths=(str(conf),), words=("permitrootlogin", "root"))
-    assert all(JOB in lines for lines in read(demand))
+    spec = RuleSpec(paths=(str(conf),), words=("permitrootlogin", "root"))
+    assert all(JOB in lines for lines in read(spec))
     conf.chmod(0o600)
     shown = ["PermitRootLogin yes", "Match User git"]
-    assert read(demand) == (shown, shown)
+    assert read(spec) == (shown, shown)
     assert read(RuleSpec(paths=("/etc/other",), words=("forcecommand",))) == ([], [])
 
 

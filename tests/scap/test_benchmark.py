@@ -19,7 +19,7 @@ def test_disas_own_benchmark_is_read_with_what_to_do_for_each_rule():
     rule = benchmark.rules["disa_RHEL-09-412080"]
     assert (benchmark.release, len(benchmark.rules)) == ("V2R9", 392)
     assert "StopIdleSessionSec=600" in rule.examples
-    assert any(path.startswith("/etc/systemd/logind.conf") for path in rule.demand.paths)
+    assert any(path.startswith("/etc/systemd/logind.conf") for path in rule.spec.paths)
 
 
 def test_a_zip_gives_the_same_as_its_file():

@@ -37,7 +37,7 @@ VERBS = {
     Kind.REVERT: ("reverts", "bold red"),
     Kind.COPY: ("warns", "bold yellow"),
     Kind.REBOOT: ("reboots", "bold"),
-    Kind.TRACED: ("takes back", "bold red"),
+    Kind.TRACED: ("reverts", "bold red"),
     Kind.REFUSAL: ("is refused", "yellow"),
     Kind.STOP: ("ends", "bold"),
 }

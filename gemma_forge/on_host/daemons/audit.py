@@ -156,11 +156,16 @@ def _settings(lines: Sequence[Line]) -> Iterator[Setting]:
             yield Setting(subject, value, (hider or rule).line, scope)
 
 
+def _auditd_conf() -> dict[str, str]:
+    """Read auditd's own options, each of which is a line `name = value`."""
+    return dict(re.findall(r"(?m)^(\w+)\s*=\s*(\S+)", files.text_of("/etc/audit/auditd.conf")))
+
+
 def _disk_space_faults() -> Iterator[str]:
     """Yield the limits on free space with which auditd would halt the host or not start."""
-    lines = re.findall(r"^(\w+)\s*=\s*(\S+)", files.text_of("/etc/audit/auditd.conf"), re.M)
-    settings = {name: value.lower() for name, value in lines}
-    folder = os.path.dirname(dict(lines).get("log_file", "/var/log/audit/audit.log"))
+    as_written = _auditd_conf()
+    settings = {name: value.lower() for name, value in as_written.items()}
+    folder = os.path.dirname(as_written.get("log_file", "/var/log/audit/audit.log"))
     if not os.path.isdir(folder):
         return
     disk, limits = shutil.disk_usage(folder), {"disk_full": _FULL_DISK_BYTES / 1.5}

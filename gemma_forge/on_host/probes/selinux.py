@@ -5,20 +5,15 @@ from __future__ import annotations
 import glob
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gemma_forge.on_host.daemons.accounts import Account, local_accounts
 from gemma_forge.on_host.daemons.common.reader import Source
-from gemma_forge.on_host.system import files
+from gemma_forge.on_host.system import selinux
 from gemma_forge.on_host.system.commands import run
 
 _CONTEXT = "/sys/fs/selinux/context"
-
-
-def _config() -> dict[str, str]:
-    return dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\w+)", files.text_of("/etc/selinux/config")))
 
 
 def boot_faults() -> Iterator[str]:
@@ -26,7 +21,7 @@ def boot_faults() -> Iterator[str]:
 
     systemd then freezes early in the boot, before the boot guard could reboot the host.
     """
-    config = _config()
+    config = selinux.config()
     name = config.get("SELINUXTYPE", "targeted")
     is_enforced = config.get("SELINUX", "").lower() == "enforcing" and os.path.exists(_CONTEXT)
     if is_enforced and not glob.glob(f"/etc/selinux/{name}/policy/policy.*"):
@@ -38,8 +33,7 @@ def sudo_faults() -> Iterator[str]:
     if not os.path.exists(_CONTEXT):
         return
     policy = json.loads(run(["cvtsudoers", "-f", "json", "-e", "/etc/sudoers"]).stdout or "{}")
-    mapping = files.text_of(f"/etc/selinux/{_config().get('SELINUXTYPE')}/seusers")
-    users = dict(re.findall(r"(?m)^([^#:\s]+):(\w+)", mapping))
+    users = selinux.users()
     for account in local_accounts(Source()):
         wanted = _options_for_everything(account, policy)
         user = _user_of(account, users)

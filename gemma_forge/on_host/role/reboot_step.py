@@ -52,7 +52,7 @@ async def keep(session: RoleSession, step: RebootStep) -> Answer:
     return Answer("It is kept.")
 
 
-def fall_back(session: RoleSession) -> Answer:
+def prepare_good_boot(session: RoleSession) -> Answer:
     """Restore the fixes' files, and choose the last good boot entry for Ansible's next reboot."""
     session.checkpoints.prepare_good_boot()
     return Answer("It has fallen back to its last good boot entry.", Next.REBOOT)

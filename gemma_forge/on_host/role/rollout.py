@@ -154,8 +154,8 @@ async def _restore(session: RoleSession) -> Answer:
     # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
     if claim.change_open and (claim.unrestored or not claim.watched):
         raise _left_open_by_another()
-    if reboot.must_fall_back(claim):
-        return reboot_step.fall_back(session)
+    if reboot.needs_good_boot(claim):
+        return reboot_step.prepare_good_boot(session)
     return Answer(await session.restore())
 
 

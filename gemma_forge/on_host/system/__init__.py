@@ -5,7 +5,7 @@ values. The functions beside it get that text from the host. Code elsewhere that
 these, and never splits the text itself. `tests/on_host/system/` has recorded text for each parser.
 
 The facts are `accounts`, `current_boot`, `files`, `firewall`, `identity`, `loaded_audit`, `mounts`,
-`network`, `packages`, `ports`, `processes`, `sysctls` and `units`. Two modules serve them all:
-`commands` runs every program, and `compare` finds the differences between two readings. Begin with
-`ports`, which is the shortest example.
+`network`, `packages`, `ports`, `processes`, `selinux`, `sysctls` and `units`. Two modules serve
+them all: `commands` runs every program, and `compare` finds the differences between two readings.
+Begin with `ports`, which is a short example.
 """

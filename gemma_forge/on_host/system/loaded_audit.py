@@ -12,7 +12,10 @@ _FLAGS = {"enabled": "-e", "failure": "-f", "backlog_limit": "-b"}
 
 
 class LoadedAudit(NamedTuple):
-    """The kernel's audit rules and switches. The store on the host holds them in this order."""
+    """The kernel's audit rules and switches. The store on the host holds them in this order.
+
+    The record holds digests of its repr, so the names of the class and its fields must not change.
+    """
 
     rules: list[str]
     controls: dict[str, str]  # by auditctl's flag; none where the kernel does not tell

@@ -228,7 +228,8 @@ def _path(
                 if re.fullmatch(r"/proc/[\d/task]+/fd", parent):
                     return _name_of(f"{near}/{name}")
                 target = os.readlink(f"{near}/{name}")
-            written = os.path.join("/" * written.startswith("/") + folder, target)
+            root = "/" if written.startswith("/") else ""
+            written = os.path.join(root + folder, target)
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             raise

@@ -53,7 +53,7 @@ async def diagnose(task: Task, target: Target) -> Diagnosis:
     effects = [effect for run in runs if run for effect in run.side_effects if effect.is_forbidden]
     try:
         unmet = await target.scanner.unmet(rule)
-        read = (await target.host.enforcement({rule.id: rule.demand}, ())).get(rule.id)
+        read = (await target.host.enforcement({rule.id: rule.spec}, ())).get(rule.id)
     except (ScanError, HelperError) as error:
         return Diagnosis(fault=error.cause)
     override, overriding = "", tuple[Place, ...]()
@@ -78,10 +78,10 @@ def _relevant_lines(
     """
     own = [condition for condition in unmet.nearest if lines and condition.path == lines[0].path]
     is_vague = any(c.subject is Subject.MISSING_LINE and ANY in (c.line or ANY) for c in own)
-    names = [wanted.word for wanted in rule.demand.wanted]
+    names = [wanted.word for wanted in rule.spec.wanted]
     names += [name for c in own for name in re.findall(r"^\s*\$?(\w[\w.-]+)", c.line)]
     named = re.compile("|".join(rf"(?<![\w.]){re.escape(n)}(?!\w)" for n in names) or "$^", re.I)
-    readable = set(private_files.found(lines, rule.demand))
+    readable = set(private_files.found(lines, rule.spec))
     lines = [line for line in lines if line in readable or line.place in places]
     near = [line for line in lines if line.place in places or named.search(line.text)]
     return lines if is_vague and len(lines) <= MOST_LINES else near[:MOST_LINES]

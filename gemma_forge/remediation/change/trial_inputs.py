@@ -67,7 +67,7 @@ def _known_rule(task: Task) -> KnownRule:
     rule, state = task.rule, task.state
     info = RuleInfo(
         rule.id,
-        rule.demand,
+        rule.spec,
         rule.stig_ids,
         rule.group,
         described_paths=tuple(paths_in(rule.description)),

@@ -31,9 +31,9 @@ def set_option(path: str, name: str, value: str, section: str = "") -> Edit:
         line = f"umask {value}"
     key = _matching(name.lower())
     key = re.sub(r"\\\.|/", "[./]", key) if kind.slash_is_dot else key
-    terms = {"key": key, "name": name, "value": value, "inline": _flag(kind.inline)}
+    variables = {"key": key, "name": name, "value": value, "inline": _flag(kind.inline)}
     checked = _checked([line], kind) if line else ""
-    return _placing(f"set {name} to {value} in {path}", path, checked, section, **terms)
+    return _placing(f"set {name} to {value} in {path}", path, checked, section, **variables)
 
 
 @typed_edit()
@@ -55,8 +55,10 @@ def replace_line(path: str, old: str, new: str) -> Edit:
     if not old or old == new:
         raise RefusalError("Give text that is in the file as old, and other text as new.")
     grows = _flag(old in new)
-    terms = {"old": _matching(old), "new": new, "done": _matching(new), "grows": grows}
-    return _rewriting(f"in {path}, replace `{old}` by `{new}`", path, "replace_text.awk", **terms)
+    variables = {"old": _matching(old), "new": new, "done": _matching(new), "grows": grows}
+    return _rewriting(
+        f"in {path}, replace `{old}` by `{new}`", path, "replace_text.awk", **variables
+    )
 
 
 @typed_edit()
@@ -69,22 +71,22 @@ def remove_line(path: str, text: str) -> Edit:
     return _rewriting(summary, path, "replace_text.awk", old=_matching(holding), whole="1")
 
 
-def _placing(summary: str, path: str, lines: str, section: str, **terms: str) -> Edit:
+def _placing(summary: str, path: str, lines: str, section: str, **variables: str) -> Edit:
     """Make an edit that puts lines into a file, in the right section and position."""
     kind = format_of(path)
     named = section.strip("[] ") if kind.may_have_sections else ""
     section = kind.section or named
     own = {"before": kind.before, "section": _one_line(section), "lines": lines}
-    first = _WITHOUT_SECTIONS if section and "key" in terms and not kind.section else ""
-    return _rewriting(summary, path, "set_lines.awk", first, **own | terms)
+    first = _WITHOUT_SECTIONS if section and "key" in variables and not kind.section else ""
+    return _rewriting(summary, path, "set_lines.awk", first, **own | variables)
 
 
-def _rewriting(summary: str, path: str, program: str, first: str = "", **terms: str) -> Edit:
-    """Make an edit that filters a file through an awk program, which gets `terms` as variables.
+def _rewriting(summary: str, path: str, program: str, first: str = "", **variables: str) -> Edit:
+    """Make an edit that filters a file through an awk program, which gets the `variables`.
 
     The shell line `first` runs before that. A new sysctl is also loaded into the running kernel.
     """
-    kind, given = format_of(path), {name: value for name, value in terms.items() if value}
+    kind, given = format_of(path), {name: value for name, value in variables.items() if value}
     about = {"check": kind.check, "mode": kind.mode, "program": source_of(program)}
     loaded = "lines" if "lines" in given else "new"
     last = f'{kind.load} <<< "${loaded}"' if kind.load and "=" in given.get(loaded, "") else ""

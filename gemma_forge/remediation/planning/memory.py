@@ -142,7 +142,7 @@ def recall(
         rule_id = task.rule.id
         is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
         is_afresh |= not options.vendor_fixes  # such a run measures a model, so it starts clean
-        # A run that may reboot applies the fix itself, so that a failed boot can take it back.
+        # A run that may reboot applies the fix itself, so as to revert it if the boot fails.
         if (kept := _awaits_reboot(task.state, state.boot)) and (
             kept.run_id == run.id or not (is_afresh or may_reboot)
         ):

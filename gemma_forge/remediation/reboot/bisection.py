@@ -133,7 +133,7 @@ class Bisection:
     async def _give_up(self, failure: FailedBoot, why: str) -> Never:
         health = await once_warm(self._prober.check_essentials)
         await record_probes(health, self._prober, self._record)
-        cause = f"The host did not work after the reboot: {failure}. Fixes were taken back. {why}"
+        cause = f"The host did not work after the reboot: {failure}. Fixes were reverted. {why}"
         if health.failed:
             raise HostNeedsPersonError(
                 f"{cause} These probes still fail: {health}.", "Look at the host now."

@@ -75,5 +75,5 @@ async def _record_missing(known: Sequence[Suspect], rebooter: Rebooter, record: 
     transaction.fail_reboot(record, whole, fault, rebooter.left_in_place, restored=True)
     transaction.lose(record, [fix for fix in missing if fix.change not in whole], fault)
     if whole:
-        said = f"Taken back after the reboot: {text.count(len(whole), 'change')}."
+        said = f"Reverted after the reboot: {text.count(len(whole), 'change')}."
         record.add(events.ChangeReverted(actor=Actor.INTERLOCK, text=said, changes=sorted(whole)))

@@ -83,7 +83,7 @@ class Rebooter:
             await reboot.confirm(host, self._record.run_id, host.boot)
             return None
         failure = FailedBoot(fault, await self._journal_of(fault.broken_units))
-        if reboot.must_fall_back(claim):
+        if reboot.needs_good_boot(claim):
             await reconnecting.reboot_to_good_entry(host)
             self._record.add(events.Booted(boot=host.boot))
         await self._restore(failure)

@@ -151,6 +151,6 @@ def _facts(rule: Rule) -> RuleFacts:
         description=text.shorten(rule.description, DESCRIPTION_TOKENS),
         values={**rule.assigned, **rule.values},
         files=tuple(rule.files[:MOST_FILES]),
-        demand=rule.demand,
+        demand=rule.spec,
         check_digest=rule.check_digest,
     )

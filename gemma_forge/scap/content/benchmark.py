@@ -96,9 +96,9 @@ class Benchmark:
         """
         found = {}
         for rule in self.rules.values():
-            others = [r.demand for r in profile.values() if rule.stig_ids[0] in r.stig_ids]
-            demand = replace(RuleSpec.of_all([rule.demand, *others]), wanted=rule.demand.wanted)
-            found[rule.id] = replace(rule, demand=demand)
+            others = [r.spec for r in profile.values() if rule.stig_ids[0] in r.stig_ids]
+            spec = replace(RuleSpec.of_all([rule.spec, *others]), wanted=rule.spec.wanted)
+            found[rule.id] = replace(rule, spec=spec)
         return found
 
 

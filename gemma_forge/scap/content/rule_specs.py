@@ -30,7 +30,7 @@ def with_spec(rule: Rule, content: Mapping[str, Rule], checks: Checks) -> Rule:
     own = _own(rule, checks)
     required = (_own(content[r], checks) for r in rule.requires if r in content)
     spec = replace(own, words=RuleSpec.of_all([own, *required]).words)
-    return replace(rule, demand=spec, check_digest=checks.digest(rule.check_id, rule.exported))
+    return replace(rule, spec=spec, check_digest=checks.digest(rule.check_id, rule.exported))
 
 
 def _own(rule: Rule, checks: Checks) -> RuleSpec:

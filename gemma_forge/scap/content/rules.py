@@ -47,7 +47,7 @@ class Rule:
     exported: Mapping[str, str] = field(default_factory=dict)  # `values`, by their variables' ids
     requires: tuple[str, ...] = ()  # the rules without which it has no effect
     assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
-    demand: RuleSpec = field(default_factory=RuleSpec)  # filled in for the profile's rules
+    spec: RuleSpec = field(default_factory=RuleSpec)  # filled in for the profile's rules
     check_digest: str = ""  # of its check and its values; also only for the profile's rules
 
     @property

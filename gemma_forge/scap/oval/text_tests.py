@@ -178,7 +178,9 @@ class TextTest:
         field = self.results.field
         if whole := field(target, "filepath"):
             yield from _fitting(whole, named)
-        elif (folder := field(target, "path")) and (name := field(target, "filename")):
+            return
+        folder = field(target, "path")
+        if folder and (name := field(target, "filename")):
             for place in _fitting(folder, named):
                 inside = [n for d, n in map(posixpath.split, named) if d == place.rstrip("/")]
                 yield from (posixpath.join(place, one) for one in _fitting(name, inside))

@@ -13,6 +13,7 @@ from gemma_forge.on_host.system import (
     packages,
     ports,
     processes,
+    selinux,
     sysctls,
     units,
 )
@@ -279,3 +280,10 @@ def test_firewall_zones():
 def test_the_dot_in_a_vlan_devices_name_is_a_slash_in_its_settings_name():
     path, name = "/proc/sys/net/ipv4/conf/eth0.5/rp_filter", "net.ipv4.conf.eth0/5.rp_filter"
     assert (sysctls.name_of(path), sysctls.path_of(name)) == (name, path)
+
+
+def test_selinux_files_are_read_without_their_comments():
+    config = selinux.parse_config(sample("written/selinux_config.txt"))
+    assert config == {"SELINUX": "enforcing", "SELINUXTYPE": "targeted"}
+    users = selinux.parse_users(sample("written/seusers.txt"))
+    assert users == {"%wheel": "staff_u", "root": "unconfined_u", "__default__": "unconfined_u"}
