@@ -1,8 +1,8 @@
 """plan.json: a host's kept changes, as the Ansible role repeats them on other hosts.
 
 `export/rollout.py` writes a `RolloutPlan` with the wire's codec, and the role reads it back. So the
-names of the fields are the file's keys. A change of their meaning needs a new `FORMAT`, and a
-reader for the old one beside `on_host/store/legacy.py`.
+names of the fields are the file's keys, and a step's `type` is the name of its class. A change of
+these needs a new `FORMAT`, and a reader for the old one in `on_host/store/legacy_plan.py`.
 """
 
 from __future__ import annotations

@@ -49,7 +49,8 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
         # Without its spec, which the first release did not record, only the probes can object.
         plan = json.loads((path := Path("fleet/roles/gemma_forge/files/plan.json")).read_text())
         del plan["steps"][0]["fixes"][0]["spec"]
-        plan["rules"] = [{"id": RULE}]
+        for rule in plan["rules"]:
+            del rule["spec"]
         path.write_text(json.dumps(plan))
         traps = {
             # Only the URL shows the first, and the second leaves it all to the watchdog.
