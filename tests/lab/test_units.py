@@ -4,7 +4,7 @@ import pytest
 
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.changes import TakeCheckpoint
-from gemma_forge.protocol.messages.probing import ReadUnits, RestartUnit
+from gemma_forge.protocol.messages.probing import PredictFaults, ReadUnits, RestartUnit
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.remote import claiming, restoring
 from gemma_forge.run.connection import open_host
@@ -33,6 +33,22 @@ async def test_a_restore_reloads_systemd_only_if_that_may_have_read_the_fix(lab)
         assert lab.holds(HAS_MOUNT)
         await restoring.restore(host)
         assert not lab.holds(HAS_MOUNT)
+
+
+async def test_the_probes_see_a_unit_anew_when_a_fix_edits_what_it_was_generated_from(lab):
+    source, unit = "/etc/init.d/legacy", "/run/systemd/system/legacy.service"
+    text = rf"[Unit]\nSourcePath={source}\n[Service]\nExecStart=/bin/sleep 600\n"
+    lab.root(f"mkdir -p /etc/init.d; touch {source}; printf '{text}' > {unit}")
+    lab.root("systemctl daemon-reload; systemctl start legacy; sleep 1")
+    async with open_host(load_settings()) as host:
+        await claiming.claim(host, print)
+        await host.ask(TakeCheckpoint())
+        await host.ask(PredictFaults((), None))
+        before = lab.root(RELOADED)
+        await host.run_fix(f"echo '# edited' >> {source}", FixSource.VENDOR)
+        await host.ask(PredictFaults((), None))
+        assert lab.root(RELOADED) != before
+        await restoring.restore(host)
 
 
 async def test_what_a_person_does_to_a_unit_shows_at_the_next_look(lab):

@@ -15,6 +15,7 @@ from gemma_forge.on_host.attribution import fix_effects, runtime
 from gemma_forge.on_host.attribution.runtime import Delta
 from gemma_forge.on_host.checkpoint import confine, separability
 from gemma_forge.on_host.checkpoint.open_change import OpenChange
+from gemma_forge.on_host.daemons.common import reloads
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.copies import Copies
@@ -136,8 +137,9 @@ class FixRunner:
         finally:
             order_tracker.finish()
             self._journal.end()
-            if self._has_just_contacted_service():
-                units.note_request_by_fix()
+            written = (f"{step.source} {step.path}" for step in self._journal.steps(first))
+            if self._has_just_contacted_service() or any(map(reloads.is_of_units, written)):
+                units.note_change_by_fix()
         return finished, self._journal.steps(first)
 
     def _collect_moved(self) -> dict[str, list[str]]:

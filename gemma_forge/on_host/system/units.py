@@ -222,8 +222,9 @@ class UnitCache:
     run, or when a new unit appears, which may want any of the others. `needs_reload` also looks at
     the unit files.
 
-    One event leaves no trace that is quick to read: a start that ends where it began, because a
-    condition skips it or the unit fails again. `note_possible_start` is for that.
+    Two events leave no trace that is quick to read: a start that ends where it began, because a
+    condition skips it or the unit fails again, and an edit of a file from which a generator makes
+    a unit, such as an init script. `note_unseen_change` is for those.
     """
 
     def __init__(self, unit_folders: Sequence[str] = _UNIT_FOLDERS) -> None:
@@ -252,8 +253,8 @@ class UnitCache:
         shown = self.read() if is_current else self._read_anew()
         return any(unit["NeedDaemonReload"] == "yes" for unit in shown)
 
-    def note_possible_start(self) -> None:
-        """Have the next `read` show all units, since systemd may have been asked to start some."""
+    def note_unseen_change(self) -> None:
+        """Have the next `read` show all units again."""
         self._valid_for = None
 
     def _read_anew(self) -> list[Properties]:
@@ -297,20 +298,20 @@ def needs_reload() -> bool:
 def reload() -> None:
     """Have systemd read the unit files again."""
     run(["systemctl", "daemon-reload"])
-    _CACHE.note_possible_start()
+    _CACHE.note_unseen_change()
 
 
 def control(verb: str, names: Iterable[str], seconds: float = 120) -> bool:
     """Run `systemctl VERB` on these units, and tell whether it succeeded."""
     status = run(["systemctl", verb, "--", *sorted(names)], seconds).status
     if verb in ("start", "restart"):
-        _CACHE.note_possible_start()
+        _CACHE.note_unseen_change()
     return status == 0
 
 
-def note_request_by_fix() -> None:
-    """Note that a fix has contacted a service, and so may have had systemd start a unit."""
-    _CACHE.note_possible_start()
+def note_change_by_fix() -> None:
+    """Note that a fix may have had a unit started, or has edited the source of one."""
+    _CACHE.note_unseen_change()
 
 
 def started(before: dict[str, Unit], after: dict[str, Unit]) -> list[str]:

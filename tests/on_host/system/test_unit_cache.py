@@ -84,5 +84,5 @@ def test_a_unit_file_that_is_too_new_for_its_time_to_tell_is_not_trusted(
 
 
 def test_a_start_that_may_have_left_no_trace_has_all_shown_again(systemd, cache):
-    cache.note_possible_start()
+    cache.note_unseen_change()
     assert systemd.shown_by(cache.read) == ALL
