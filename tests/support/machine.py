@@ -64,7 +64,7 @@ class Machine(FakeHost):
                 fix_needs_reboot=name in self.need_reboot,
                 severity="high" if "ssh" in name else "low",
                 stig_ids=tuple(self.stig_ids.get(name, ())),
-                demand=RuleSpec(paths=("/etc/stig",), words=(name,)) if self.files else RuleSpec(),
+                spec=RuleSpec(paths=("/etc/stig",), words=(name,)) if self.files else RuleSpec(),
                 check_digest=self.checks.get(name, "same"),
             )
             for name, fix in self.fixes.items()
