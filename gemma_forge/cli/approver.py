@@ -15,14 +15,14 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.views import plan_view
-from gemma_forge.cli.views.display import Progress
+from gemma_forge.cli.views.display import ProgressDisplay
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.remediation.change.approval import (
-    Answer,
     ApprovalRequest,
     EditedScript,
     No,
+    PersonsChoice,
     Stop,
     Yes,
     objection,
@@ -43,7 +43,7 @@ def _person() -> str:
 class Approver:
     """Shows each change, and asks until it gets a valid answer."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: ProgressDisplay) -> None:
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             raise UsageError(
                 "--approve needs a terminal to ask at.",
@@ -52,7 +52,7 @@ class Approver:
         self._progress = progress
         self._console = Console(stderr=True, highlight=False)
 
-    async def ask(self, request: ApprovalRequest) -> Answer:
+    async def ask(self, request: ApprovalRequest) -> PersonsChoice:
         """Return the person's answer. The end of the input counts as a request to stop."""
         with self._progress.paused():
             show, ask = self._show, self._ask_to_apply
@@ -87,7 +87,7 @@ class Approver:
         names = text.some([step.rule for step in request.steps], 4)
         self._say(f"The fix for {names} is on the host now, and it {request.overreach}.")
 
-    async def _ask_to_overrule(self, request: ApprovalRequest) -> Answer | None:
+    async def _ask_to_overrule(self, request: ApprovalRequest) -> PersonsChoice | None:
         """Ask once whether to keep a change that goes beyond its rule. None means: ask again."""
         match (await self._input("Keep it all the same? [y]es, [n]o, [s]top: ")).lower():
             case "y" | "yes":
@@ -98,7 +98,7 @@ class Approver:
                 return Stop()
         return None
 
-    async def _ask_to_apply(self, request: ApprovalRequest) -> Answer | None:
+    async def _ask_to_apply(self, request: ApprovalRequest) -> PersonsChoice | None:
         """Ask once whether to apply the change. None means: ask again."""
         said = await self._input("Apply this change? [y]es, [n]o, [e]dit, [v]iew, [s]top: ")
         match said.lower():

@@ -39,7 +39,7 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
         if save_as and not options.dry_run:
             raise UsageError("Only a dry run can be saved as a plan.", "Add --dry-run.")
         settings = checked_settings()
-        progress = display.Progress()
+        progress = display.ProgressDisplay()
         if options.dry_run:
             files = _plan_files(save_as) if save_as else None
             summary, made = asyncio.run(dry_run(settings, options, progress))
@@ -109,7 +109,7 @@ def init(output: Path) -> None:
 
 def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
     work = preview_undo if is_dry else run_undo
-    result = asyncio.run(work(checked_settings(), run_id, rules, display.Progress()))
+    result = asyncio.run(work(checked_settings(), run_id, rules, display.ProgressDisplay()))
     if isinstance(result, str):
         print(text.printable(result))
     else:
@@ -119,7 +119,7 @@ def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
 def doctor(*, with_models: bool) -> bool:
     """Print each check as it is made, and return whether none has failed."""
     settings = checked_settings()
-    from gemma_forge.run.doctor import Check, Doctor, Verdict
+    from gemma_forge.run.doctor import Check, CheckOutcome, Doctor
 
     def show(check: Check) -> None:
         row(check.verdict, f"{check.name}: {check.detail}", _VERDICT_STYLES[check.verdict], 8)
@@ -128,7 +128,7 @@ def doctor(*, with_models: bool) -> bool:
 
     examination = Doctor(settings, show)
     asyncio.run(examination.examine(with_models=with_models))
-    return all(check.verdict is not Verdict.FAILED for check in examination.checks)
+    return all(check.verdict is not CheckOutcome.FAILED for check in examination.checks)
 
 
 def probe(tries: int) -> bool:

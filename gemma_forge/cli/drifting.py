@@ -28,7 +28,7 @@ MOST_LINES = 12  # of one file
 
 def drift(*, as_json: bool) -> int:
     """Scan the host and print the report. Return the command's exit status."""
-    with failure_as_json(as_json), display.Progress() as progress:
+    with failure_as_json(as_json), display.ProgressDisplay() as progress:
         report = asyncio.run(scanning.drift(checked_settings(), progress))
     if as_json:
         print(json.dumps(report.model_dump(mode="json")))

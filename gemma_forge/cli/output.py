@@ -10,7 +10,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.errors import ForgeError
-from gemma_forge.record.enums import Actor, Status
+from gemma_forge.record.enums import Actor, RunStatus
 
 ACTOR_STYLES = {
     Actor.ARCHITECT: "cyan",
@@ -63,5 +63,5 @@ def failure_as_json(as_json: bool) -> Iterator[None]:
         yield
     except ForgeError as error:
         if as_json:
-            print(json.dumps({"status": Status.FAILED, "error": str(error)}))
+            print(json.dumps({"status": RunStatus.FAILED, "error": str(error)}))
         raise

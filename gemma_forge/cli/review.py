@@ -107,7 +107,9 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     say(f"Wrote the report on {state.host_name or run.target}, with run {run.id}, to {output}.")
 
 
-def _saying_if_none(lines: Iterator[transcript.Line]) -> Iterator[transcript.Line]:
+def _saying_if_none(
+    lines: Iterator[transcript.TranscriptLine],
+) -> Iterator[transcript.TranscriptLine]:
     """Pass the lines on, and tell the user if there are none."""
     if first := next(lines, None):
         yield first

@@ -18,7 +18,7 @@ from gemma_forge.models.chat_format import Json
 from gemma_forge.models.completion import Message
 from gemma_forge.models.gemma4 import CLOSE, OPEN, QUOTE
 from gemma_forge.models.raw_text import RawText
-from gemma_forge.models.recovery import CallLocation, RawCall, Reading
+from gemma_forge.models.recovery import CallLocation, ParsedReply, RawCall
 
 _CHANNEL_MARKERS = ("<|channel>", "<channel|>")
 _GEMMA_MARKERS = (OPEN, CLOSE, QUOTE, *_CHANNEL_MARKERS, "<turn|>", "<|tool_response>")
@@ -29,7 +29,7 @@ _TAG = re.compile(r"<[^<>\n]*>|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"""\w+|[^\w\s"'`=,:;()\[\]{}<>]""")
 
 
-def read(raw: RawText, message: Message, tools: Collection[str]) -> Reading:
+def read(raw: RawText, message: Message, tools: Collection[str]) -> ParsedReply:
     """Read the reply's calls from its raw text. `message` is what the server made of it."""
     parsed = recovery.read(message, tools)
     thoughts = (message.reasoning or message.reasoning_content or "").strip()
@@ -42,8 +42,8 @@ def read(raw: RawText, message: Message, tools: Collection[str]) -> Reading:
 
 
 def _read_gemma(
-    raw: RawText, parsed: Reading, has_thoughts: bool, tools: Collection[str]
-) -> Reading:
+    raw: RawText, parsed: ParsedReply, has_thoughts: bool, tools: Collection[str]
+) -> ParsedReply:
     """Read Gemma 4's calls from the raw text. `parsed` is the server's reading of it."""
     text = raw.text
     if has_thoughts and not any(marker in text for marker in _CHANNEL_MARKERS):

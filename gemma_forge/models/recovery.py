@@ -48,7 +48,7 @@ class RawCall:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     """A reply, taken apart into its thoughts, its words and its calls."""
 
     thoughts: str
@@ -63,10 +63,10 @@ class _QuotedCallError(ValueError):
     """The model went on talking after a call, so it may only have quoted it."""
 
 
-def read(message: Message, tools: Collection[str]) -> Reading:
+def read(message: Message, tools: Collection[str]) -> ParsedReply:
     """Take a server's message apart. `tools` has the names of the tools that were offered."""
     inline, words = _split(message.content or "")
-    reading = Reading(message.reasoning or message.reasoning_content or inline, words)
+    reading = ParsedReply(message.reasoning or message.reasoning_content or inline, words)
     try:
         reading = _with_calls(reading, message, tools)
     except _QuotedCallError:
@@ -92,7 +92,7 @@ def _split(content: str) -> tuple[str, str]:
     return thoughts, words + content[at:]
 
 
-def _with_calls(reading: Reading, message: Message, tools: Collection[str]) -> Reading:
+def _with_calls(reading: ParsedReply, message: Message, tools: Collection[str]) -> ParsedReply:
     """Add the calls from `tool_calls`, or else from the answer, or else from the thoughts."""
     if message.tool_calls:
         calls = [

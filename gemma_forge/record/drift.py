@@ -22,7 +22,7 @@ Files = Mapping[str, RuleLines]
 
 
 @dataclass(frozen=True)
-class Baseline:
+class PreviousScan:
     """The host as the previous scan saw it, which a new scan is compared with."""
 
     time: datetime

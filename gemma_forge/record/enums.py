@@ -78,7 +78,7 @@ class Mode(StrEnum):
         return self in (Mode.AGENTS, Mode.NO_MODEL)
 
 
-class Status(StrEnum):
+class RunStatus(StrEnum):
     """Whether a run is going on, and how it ended."""
 
     RUNNING = "running"

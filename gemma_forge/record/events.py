@@ -15,7 +15,7 @@ from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
-from gemma_forge.record.enums import Activity, Actor, Kind, Mode, Status
+from gemma_forge.record.enums import Activity, Actor, Kind, Mode, RunStatus
 from gemma_forge.record.scope import Scope
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.waivers import Waiver
@@ -122,7 +122,7 @@ class RunEnded(Event):
     """The run has ended. This is stored in the run's row of the table `runs`."""
 
     kind = Kind.END
-    status: Status
+    status: RunStatus
     error: str | None = None
     seconds: float | None = None
 

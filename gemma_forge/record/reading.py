@@ -16,7 +16,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.record import events, legacy
 from gemma_forge.record.change import Change
-from gemma_forge.record.enums import Actor, Ending, Kind, Mode, Status
+from gemma_forge.record.enums import Actor, Ending, Kind, Mode, RunStatus
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.replay.replayer import Replayer
 from gemma_forge.record.state import HostState
@@ -50,7 +50,7 @@ class StoredRun:
     id: str
     started: datetime
     mode: Mode
-    status: Status
+    status: RunStatus
     place: RunOnHost
     _summary: str | None
 
@@ -96,15 +96,15 @@ def all_runs(state_dir: Path) -> list[StoredRun]:
     runs = []
     rows = query(state_dir, f"{_RUNS} ORDER BY started, rowid")
     for run_id, started, mode, stored, target, summary, host in rows:
-        is_running = stored == Status.RUNNING
+        is_running = stored == RunStatus.RUNNING
         has_crashed = is_running and not liveness.is_alive(state_dir, run_id)
-        status = Status.CRASHED if has_crashed else stored
+        status = RunStatus.CRASHED if has_crashed else stored
         ended = None if is_running else summary  # a resumed run still has that of its last end
         with reporting_damage(state_dir):
             began = datetime.fromisoformat(started)
             place = codec.place_from(run_id, target, {"seen": began} | parse(state_dir, host))
             runs.append(
-                StoredRun(state_dir, run_id, began, Mode(mode), Status(status), place, ended)
+                StoredRun(state_dir, run_id, began, Mode(mode), RunStatus(status), place, ended)
             )
     return runs
 
@@ -138,7 +138,7 @@ def latest(runs: Sequence[StoredRun]) -> StoredRun:
         return run.mode.remediates and bool(not run.summary or run.summary.get("before"))
 
     def has_scanned(run: StoredRun) -> bool:
-        return run.mode is Mode.DRIFT and run.status is Status.COMPLETE
+        return run.mode is Mode.DRIFT and run.status is RunStatus.COMPLETE
 
     last = next((run for run in reversed(runs) if has_worked(run) or has_scanned(run)), runs[-1])
     on_its_host = next(own for own in by_host(runs) if last in own)
@@ -296,7 +296,7 @@ def _whole_run(
             yield replace(row, event=replace(row.event, target=run.target))
         else:
             yield row
-    if run.status is not Status.RUNNING:
+    if run.status is not RunStatus.RUNNING:
         error, seconds = run.summary.get("error"), run.summary.get("seconds")
         yield replace(
             rows[-1], event=events.RunEnded(status=run.status, error=error, seconds=seconds)

@@ -8,7 +8,7 @@ from datetime import datetime
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Activity, Mode, Status
+from gemma_forge.record.enums import Activity, Mode, RunStatus
 from gemma_forge.record.events import Instructions, OptionsGiven
 from gemma_forge.record.outcome import Outcome
 
@@ -50,7 +50,7 @@ class RunState:
     started: datetime
     options: OptionsGiven
     latest: datetime  # the time of its last event
-    status: Status = Status.RUNNING
+    status: RunStatus = RunStatus.RUNNING
     error: str | None = None
     setup: ScanSetup = ScanSetup()
 
@@ -85,7 +85,7 @@ class RunState:
     @property
     def was_refused(self) -> bool:
         """Tell whether the run failed before its first scan."""
-        return self.status is Status.FAILED and not self.first_results
+        return self.status is RunStatus.FAILED and not self.first_results
 
     @property
     def seconds(self) -> float:

@@ -25,7 +25,7 @@ from gemma_forge.record.storage import codec, database, liveness
 from gemma_forge.record.storage.machines import RunOnHost
 from gemma_forge.text import printable
 
-Listener = Callable[[Event, Findings | None], None]
+EventListener = Callable[[Event, Findings | None], None]
 
 ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)"
 
@@ -57,7 +57,7 @@ class Record:
     def __init__(
         self,
         state_dir: Path,
-        listener: Listener,
+        listener: EventListener,
         run_id: str | None = None,
         *,
         dry: bool = False,

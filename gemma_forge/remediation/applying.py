@@ -16,9 +16,9 @@ from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals, 
 from gemma_forge.remediation.change.transaction import Transaction
 from gemma_forge.remediation.judging import Judging, LostChangeError
 from gemma_forge.remediation.phases import Phases
-from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remediation.selection import Selection
+from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
 
 
@@ -35,7 +35,7 @@ class Applying:
     target: Target
     record: Record
     approvals: Approvals
-    selection: Selection
+    selection: Selector
     judging: Judging
 
     async def apply_ready_fixes(self, actor: Actor) -> Change:
@@ -64,7 +64,7 @@ class Applying:
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""
         plan = self.phases.expect_assignment().plan
-        steps = [Step.of(self.worklist, r) for fix in fixes for r in fix.rule_ids]
+        steps = [PlannedRule.of(self.worklist, r) for fix in fixes for r in fix.rule_ids]
         request = ApprovalRequest(plan, steps, fixes, script.summary if script else "")
         answer = await self.approvals.decide(request)
         if not isinstance(answer, No):

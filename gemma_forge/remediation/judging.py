@@ -19,7 +19,7 @@ from gemma_forge.remediation.change.transaction import LOST
 from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.phases import Open, Phases
 from gemma_forge.remediation.planning import obstacles
-from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.shielding import shielded
 
@@ -162,7 +162,7 @@ class Judging:
 
     async def _accepted_by_a_person(self, change: Change, overreach: str, reason: str) -> str:
         """Ask a person to keep a change that goes beyond its rule. Return the reason to record."""
-        steps = [Step.of(self.worklist, rule_id) for rule_id in change.applied]
+        steps = [PlannedRule.of(self.worklist, rule_id) for rule_id in change.applied]
         request = ApprovalRequest(change.plan, steps, (), overreach=overreach)
         asking = self.approvals.overrules(change.number, request)
         if not await watched(asking, self.watch(contextlib.nullcontext())):

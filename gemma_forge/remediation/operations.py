@@ -31,7 +31,7 @@ from gemma_forge.remediation.phases import (
 )
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remediation.selection import Selection
+from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.worker_scripts import ScriptResult, WorkerScripts
 
@@ -52,7 +52,7 @@ class Operations:
         self.record = record
         self._target = target
         self._phases = phases = Phases()
-        self._selection = Selection(phases, worklist, target.host, record)
+        self._selection = Selector(phases, worklist, target.host, record)
         self._judging = Judging(phases, worklist, record, approvals)
         self._applying = Applying(
             phases, worklist, target, record, approvals, self._selection, self._judging

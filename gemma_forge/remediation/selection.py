@@ -20,7 +20,7 @@ from gemma_forge.site.site_file import SECRET_KEY
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selector:
     """Makes assignments, and ends those that lead to no fix."""
 
     phases: Phases

@@ -22,7 +22,7 @@ from gemma_forge.remediation.phases import Draft, Phases
 from gemma_forge.remediation.planning import refusals
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remediation.selection import Selection
+from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
 
 
@@ -46,7 +46,7 @@ class WorkerScripts:
     worklist: Worklist
     target: Target
     record: Record
-    selection: Selection
+    selection: Selector
     applying: Applying
     judging: Judging
 

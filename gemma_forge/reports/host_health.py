@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.protocol.health import UNITS, Probe
-from gemma_forge.record.enums import Status
+from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 
@@ -40,12 +40,12 @@ def of_host(state: HostState) -> HostHealth:
         detail = runs[-1].error or run.error or (last and last.health.harm) or ""
         detail = detail or "A change could not be restored whole."
         return HostHealth(Level.BAD, "The host needs a person", detail, probes=probes)
-    if run.status in (Status.RUNNING, Status.CRASHED):
+    if run.status in (RunStatus.RUNNING, RunStatus.CRASHED):
         return _of_unfinished(run, probes)
     if run.error or not last:
         return HostHealth(Level.DOUBTFUL, "Health is not known", run.error or "No probe has run.")
     when = f"{last.time:%d %B at %H:%M} UTC"
-    command = RESUME if run.status is Status.STOPPED and not run.is_undo else ""
+    command = RESUME if run.status is RunStatus.STOPPED and not run.is_undo else ""
     stopped = " The run stopped with work left. To go on:" if command else ""
     if down := state.units_down:
         headline = f"{text.count(len(down), 'unit')} {'are' if down[1:] else 'is'} down"
@@ -58,7 +58,7 @@ def of_host(state: HostState) -> HostHealth:
 def _of_unfinished(run: RunState, probes: Sequence[Probe]) -> HostHealth:
     """Describe the host after a run that is still going on or has crashed."""
     change = run.open_change
-    if run.status is Status.RUNNING:
+    if run.status is RunStatus.RUNNING:
         headline = f"Change {change.number} has no verdict" if change else "A run is going on"
         return HostHealth(Level.DOUBTFUL, headline, "These figures will still change.", "", probes)
     if run.is_undo:

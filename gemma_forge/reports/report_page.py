@@ -29,7 +29,7 @@ class ChangeRow:
 
 
 @dataclass(frozen=True)
-class Usage:
+class RoleUsage:
     """The calls and tokens of one role's model."""
 
     role: str
@@ -114,10 +114,10 @@ def _phases(run: RunState, entries: Iterable[ConversationEntry]) -> list[tuple[s
     return [(name, taken) for name, taken in listed if taken >= 0.5]
 
 
-def _usage(entries: Sequence[ConversationEntry]) -> list[Usage]:
+def _usage(entries: Sequence[ConversationEntry]) -> list[RoleUsage]:
     by_role = {role: [e for e in entries if e.is_reply and e.actor is role] for role in AGENTS}
     return [
-        Usage(
+        RoleUsage(
             role,
             len(replies),
             sum(reply.prompt_tokens for reply in replies),

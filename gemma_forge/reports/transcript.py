@@ -26,7 +26,7 @@ POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Line:
+class TranscriptLine:
     """One entry of a transcript, with the iteration that it belongs to."""
 
     iteration: Iteration
@@ -44,7 +44,7 @@ class Line:
         return ", then ".join(self.endings)
 
 
-def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[Line]:
+def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[TranscriptLine]:
     """Yield the entries that the filter admits. With `follow`, go on until the run has ended.
 
     An iteration that is still going on appears as soon as the filter admits it.
@@ -59,7 +59,9 @@ def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[L
             if wanted.admits(iteration, states):
                 shown = list(filter(wanted.shows, iteration.entries))
                 for index in range(seen.get(iteration.number, 0), len(shown)):
-                    yield Line(iteration, iteration.endings(states), shown[index], not index)
+                    yield TranscriptLine(
+                        iteration, iteration.endings(states), shown[index], not index
+                    )
                 seen[iteration.number] = len(shown)
         if not goes_on:
             return
@@ -76,14 +78,14 @@ def format_call(call: RecordedCall) -> str:
     return "\n".join(parts)
 
 
-def json_lines(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
+def json_lines(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
     for line in found:
         place = {"format": FORMAT, "run_id": run.id, "iteration": line.iteration.number}
         about = {"rules": line.iteration.rules, "outcomes": line.endings}
         yield json.dumps(place | about | to_jsonable_python(line.entry)) + "\n"
 
 
-def markdown(run: StoredRun, found: Iterable[Line]) -> Iterator[str]:
+def markdown(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
     """Yield the transcript as Markdown.
 
     Whatever a host or a model wrote is set as code, so that no renderer takes it for markup.

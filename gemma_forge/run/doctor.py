@@ -30,7 +30,7 @@ from gemma_forge.site import site_file, waivers
 HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
 
 
-class Verdict(StrEnum):
+class CheckOutcome(StrEnum):
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"
@@ -42,7 +42,7 @@ class Check:
     """The result of checking one part, with the cure if it failed."""
 
     name: str
-    verdict: Verdict
+    verdict: CheckOutcome
     detail: str
     cure: str = ""
 
@@ -63,7 +63,7 @@ class Doctor:
         for name in HOST_CHECKS:
             if name not in {check.name for check in self.checks}:
                 self._tell(
-                    name, Verdict.SKIPPED, "Not tried, because an earlier check did not pass."
+                    name, CheckOutcome.SKIPPED, "Not tried, because an earlier check did not pass."
                 )
         roles: dict[ModelChoice, list[Role]] = {}
         for role in Role if with_models else ():
@@ -71,20 +71,20 @@ class Doctor:
         for choice, sharing in roles.items():
             await self._examine_model(choice, ", ".join(sharing))
 
-    def _tell(self, name: str, verdict: Verdict, detail: str, cure: str = "") -> None:
+    def _tell(self, name: str, verdict: CheckOutcome, detail: str, cure: str = "") -> None:
         self.checks.append(Check(name, verdict, detail, cure))
         self._show(self.checks[-1])
 
     def _warner(self, name: str) -> Callable[[str], None]:
         """Return a function that reports a warning under the name of this check."""
-        return lambda said: self._tell(name, Verdict.WARNING, said)
+        return lambda said: self._tell(name, CheckOutcome.WARNING, said)
 
     async def _try(self, name: str, step: Callable[[], Awaitable[str]]) -> bool:
         """Run a step, report its sentence or its error, and return whether it passed."""
         try:
-            self._tell(name, Verdict.OK, await step())
+            self._tell(name, CheckOutcome.OK, await step())
         except ForgeError as error:
-            self._tell(name, Verdict.FAILED, error.cause, error.cure)
+            self._tell(name, CheckOutcome.FAILED, error.cause, error.cure)
             return False
         return True
 
@@ -111,12 +111,12 @@ class Doctor:
         """Check the host step by step. `connect` would boot the lab, and stop at a fault."""
         try:
             if not self._settings.target and not lab.is_up():
-                self._tell("SSH", Verdict.SKIPPED, "The lab is down.", "gemma-forge lab up")
+                self._tell("SSH", CheckOutcome.SKIPPED, "The lab is down.", "gemma-forge lab up")
                 return
             settings = self._settings if self._settings.target else lab.fill_in(self._settings)
             host = Host(settings)
         except ForgeError as error:
-            self._tell("SSH", Verdict.FAILED, error.cause, error.cure)
+            self._tell("SSH", CheckOutcome.FAILED, error.cause, error.cure)
             return
         async with contextlib.AsyncExitStack() as stack:
 
@@ -148,7 +148,7 @@ class Doctor:
             )
         self._tell(
             "sudo",
-            Verdict.WARNING,
+            CheckOutcome.WARNING,
             "No sudo password was shown to work, so the rule that removes NOPASSWD is refused.",
             "Give the account a sudoers line without NOPASSWD, and set FORGE_SUDO_PASSWORD_FILE.",
         )
@@ -159,7 +159,7 @@ class Doctor:
         try:
             await choose_datastream(host, settings, self._warner("content"))
         except ForgeError as error:
-            self._tell("content", Verdict.FAILED, error.cause, error.cure)
+            self._tell("content", CheckOutcome.FAILED, error.cause, error.cure)
 
     async def _check_content(self, host: Host, settings: Settings) -> str:
         scanner = await connection.scanner_for(host, settings, self._warner("content"), self._site)

@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.rule import RuleState
-from gemma_forge.record.store import Listener, Record
+from gemma_forge.record.store import EventListener, Record
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
-from gemma_forge.run.session import Access, Session
+from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.survey.survey import Survey
 from gemma_forge.scap.scanning.results import ScanError
 from gemma_forge.settings import Settings
@@ -41,7 +41,7 @@ class DriftReport(BaseModel):
     """What `drift --json` prints, and what the record keeps of a drift or an import."""
 
     run_id: str
-    status: Status = Status.FAILED
+    status: RunStatus = RunStatus.FAILED
     error: str | None = None
     host_name: str = ""
     since: datetime | None = None  # the scan before this one; None for the host's first
@@ -99,10 +99,10 @@ def _described(rule: RuleState) -> Worse:
     )
 
 
-async def drift(settings: Settings, watch: Listener) -> DriftReport:
+async def drift(settings: Settings, watch: EventListener) -> DriftReport:
     """Scan the target, and return the report."""
     given = events.OptionsGiven(mode=Mode.DRIFT, target=settings.target_name)
-    session = Session(settings.state_dir, given, Access.SCAN, watch)
+    session = Session(settings.state_dir, given, CommandAccess.SCAN, watch)
     record = session.record
     with recorded_scan(session) as report:
         survey = Survey(settings, Options(Mode.DRIFT), record)

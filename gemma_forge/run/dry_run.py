@@ -1,22 +1,22 @@
 """`remediate --dry-run`: work out the plan, with no model, no change and no record."""
 
-from gemma_forge.record.enums import Status
-from gemma_forge.record.store import Listener
+from gemma_forge.record.enums import RunStatus
+from gemma_forge.record.store import EventListener
 from gemma_forge.remediation.planning import plan
 from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
 from gemma_forge.run.saved_plan import SavedPlan
-from gemma_forge.run.session import Access, Session
+from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.survey.survey import Survey
 from gemma_forge.settings import Settings
 
 
 async def dry_run(
-    settings: Settings, options: Options, watch: Listener
+    settings: Settings, options: Options, watch: EventListener
 ) -> tuple[Summary, SavedPlan]:
     given = options.as_event(settings.target_name)
-    session = Session(settings.state_dir, given, Access.DRY_RUN, watch)
+    session = Session(settings.state_dir, given, CommandAccess.DRY_RUN, watch)
     with session.recorded() as record:
         survey = Survey(settings, options, record)
         async with connect(settings, record.note, survey.site) as reached:
@@ -24,6 +24,6 @@ async def dry_run(
             await survey.check_input(target)
             kept = await session.enter(target.host)
             worklist = await survey.take(target, kept)
-    summary = Summary(run_id="", mode=options.mode, status=Status.COMPLETE)
+    summary = Summary(run_id="", mode=options.mode, status=RunStatus.COMPLETE)
     summary = summary.with_results(record.state, record.run, list(worklist.tasks))
     return summary, SavedPlan.of(plan.predict_steps(worklist, record), record.state, record.run)

@@ -13,17 +13,17 @@ from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.protocol.messages.session import ReadIdentity
 from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.record import events, reading
-from gemma_forge.record.enums import Activity, Actor, Mode, Status
+from gemma_forge.record.enums import Activity, Actor, Mode, RunStatus
 from gemma_forge.record.run import RunState
 from gemma_forge.record.storage import database
-from gemma_forge.record.store import Listener
+from gemma_forge.record.store import EventListener
 from gemma_forge.remediation.change.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.run import connection, telemetry
 from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
-from gemma_forge.run.session import Access, Session
+from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.survey.survey import Survey
 from gemma_forge.settings import Settings
@@ -59,7 +59,7 @@ class Run:
         self,
         settings: Settings,
         options: Options,
-        watch: Listener,
+        watch: EventListener,
         approver: Callable[[], Ask],
         resumed: RunState | None = None,
     ) -> None:
@@ -69,7 +69,7 @@ class Run:
         self._session = Session(
             settings.state_dir,
             self._options.as_event(settings.target_name),
-            Access.CHANGE,
+            CommandAccess.CHANGE,
             watch,
             resumed_id=resumed.id if resumed else None,
         )
@@ -81,7 +81,7 @@ class Run:
         self._interrupted = False
         self._rule_order: Sequence[str] = ()
         run_id = self._record.run_id
-        self.summary = Summary(run_id=run_id, mode=self._options.mode, status=Status.FAILED)
+        self.summary = Summary(run_id=run_id, mode=self._options.mode, status=RunStatus.FAILED)
 
     async def execute(self) -> None:
         with (

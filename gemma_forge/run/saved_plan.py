@@ -13,7 +13,7 @@ from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.scap.content.rule_places import places_of
 
 FORMAT = 2  # format 1 has no `cards`
@@ -33,10 +33,10 @@ class SavedPlan(BaseModel, frozen=True):
     identity: str  # a digest of all that the scan was made with, and of the site file
     results: dict[str, Result]
     files: dict[str, str]  # by path, a digest of the lines that its rules are about
-    steps: list[Step]
+    steps: list[PlannedRule]
 
     @classmethod
-    def of(cls, steps: Sequence[Step], state: HostState, run: RunState) -> "SavedPlan":
+    def of(cls, steps: Sequence[PlannedRule], state: HostState, run: RunState) -> "SavedPlan":
         return cls(
             made=run.started,
             host_id=state.host_id,

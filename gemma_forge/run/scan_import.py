@@ -16,13 +16,13 @@ from gemma_forge.protocol.fetched_scan import ScanFacts
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.events import HostIdentified, OptionsGiven
-from gemma_forge.record.store import Listener
+from gemma_forge.record.store import EventListener
 from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
 from gemma_forge.remote.redaction import redacted
 from gemma_forge.run import connection, drift
 from gemma_forge.run.drift import DriftReport
-from gemma_forge.run.session import Access, Session
+from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.survey.first_scan import ScanInputs, ScannedRules
 from gemma_forge.scap import archives, files
 from gemma_forge.scap.content import rules
@@ -38,7 +38,7 @@ _CURE = "Name the files that the playbook scan.yml has fetched, or run it again.
 
 
 def import_scan(
-    path: Path, state_dir: Path, site: Site, waivers: Sequence[Waiver], watch: Listener
+    path: Path, state_dir: Path, site: Site, waivers: Sequence[Waiver], watch: EventListener
 ) -> DriftReport:
     """Record one fetched scan as a run. The caller has checked the record for damage already."""
     members = _members(path)
@@ -46,7 +46,7 @@ def import_scan(
     found = _findings(members, about, path, site, waivers)
     _refuse_older(about, state_dir, path)
     given = OptionsGiven(mode=Mode.IMPORT, target=text.printable(about.target))
-    session = Session(state_dir, given, Access.SCAN, watch, is_checked=True)
+    session = Session(state_dir, given, CommandAccess.SCAN, watch, is_checked=True)
     record = session.record
     with drift.recorded_scan(session) as report:
         record.identify(_host(about))

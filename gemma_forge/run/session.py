@@ -22,15 +22,15 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.messages.session import ReadIdentity
 from gemma_forge.protocol.messages.undo import Kept, ListKept
 from gemma_forge.record import events
-from gemma_forge.record.enums import Status
-from gemma_forge.record.store import Listener, Record
+from gemma_forge.record.enums import RunStatus
+from gemma_forge.record.store import EventListener, Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remote import claiming
 from gemma_forge.remote.host import Host
 from gemma_forge.run import connection, standing
 
 
-class Access(Enum):
+class CommandAccess(Enum):
     """What a command may do, which decides how it claims the host."""
 
     DRY_RUN = auto()  # no claim, and nothing is written to the record
@@ -45,14 +45,14 @@ class Session:
         self,
         state_dir: Path,
         options: events.OptionsGiven,
-        access: Access,
-        listener: Listener,
+        access: CommandAccess,
+        listener: EventListener,
         *,
         resumed_id: str | None = None,
         is_checked: bool = False,
     ) -> None:
         """`is_checked` says that the caller has already checked the record for damage."""
-        is_dry = access is Access.DRY_RUN
+        is_dry = access is CommandAccess.DRY_RUN
         self.record = Record(state_dir, listener, resumed_id, dry=is_dry, is_checked=is_checked)
         self._options = options
         self._access = access
@@ -72,17 +72,17 @@ class Session:
         `summarise` is told how the run ended, and makes the summary that the record keeps. A dry
         run needs none. `clock` gives the run's seconds, if they are not simply its wall time.
         """
-        status, error = Status.FAILED, None
+        status, error = RunStatus.FAILED, None
         try:
             if not self._is_resumed:  # a resumed run may still be alive until the host is claimed
                 self.record.begin(self._options)
             yield self.record
-            status = Status.STOPPED if self._is_work_left else Status.COMPLETE
+            status = RunStatus.STOPPED if self._is_work_left else RunStatus.COMPLETE
         except ForgeError as failure:
             error = str(failure)
             raise
         except (KeyboardInterrupt, asyncio.CancelledError):
-            status = Status.STOPPED
+            status = RunStatus.STOPPED
             raise
         finally:
             if summarise:
@@ -100,18 +100,18 @@ class Session:
         Return the changes that the host has kept, of any run.
         """
         record = self.record
-        if self._access is Access.CHANGE:
+        if self._access is CommandAccess.CHANGE:
             await claiming.claim(host, record.note, resuming=self._is_resumed)
-        elif self._access is Access.SCAN:
+        elif self._access is CommandAccess.SCAN:
             await claiming.claim_to_read(host)
         if self._is_resumed:
             record.begin(self._options)
             record.note(f"Going on with run {record.run_id}.")
         kept = list(await host.ask(ListKept()))
         record.identify(connection.identified(await host.ask(ReadIdentity()), kept))
-        if self._access is not Access.DRY_RUN:
+        if self._access is not CommandAccess.DRY_RUN:
             transaction.settle_open_changes(record, kept)
-        if self._access is Access.CHANGE:
+        if self._access is CommandAccess.CHANGE:
             await notices.tell(host, record)
         return kept
 

@@ -9,7 +9,7 @@ from gemma_forge.export import assessment
 from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events, reading
-from gemma_forge.record.enums import Status
+from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.events import OpenRequirement, Standing
 from gemma_forge.record.fleet import FleetHost
 from gemma_forge.record.reading import StoredRun
@@ -60,7 +60,7 @@ def of_each_host(
     order, by_hand = reading.last_events(state_dir), ReviewNotes.read(state_dir).open_by_hand
     reached = [[run for run in runs if run.place.host_name] or runs for runs in hosts]
     latest = [max(runs, key=lambda run: order.get(run.id, 0)) for runs in reached]
-    ended = [run.id for run in latest if run.status not in (Status.RUNNING, Status.CRASHED)]
+    ended = [run.id for run in latest if run.status not in (RunStatus.RUNNING, RunStatus.CRASHED)]
     stored, rows = reading.standings(state_dir, ended), []
     for runs, last, host in zip(hosts, latest, listed, strict=True):
         standing = stored.get(last.id) or of(reading.state_after(runs))
@@ -77,8 +77,9 @@ def of_each_host(
 
 def _trouble(run: StoredRun) -> str | None:
     """Say what is amiss with a host's latest run, if anything is."""
-    if run.status is Status.FAILED:
+    if run.status is RunStatus.FAILED:
         return text.printable(f"Its last run failed: {run.summary.get('error')}")
-    return {Status.RUNNING: "A run is going on.", Status.CRASHED: "Its last run crashed."}.get(
-        run.status
-    )
+    return {
+        RunStatus.RUNNING: "A run is going on.",
+        RunStatus.CRASHED: "Its last run crashed.",
+    }.get(run.status)

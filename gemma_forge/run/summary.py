@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from gemma_forge.protocol.messages.changes import Notice
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
@@ -39,7 +39,7 @@ class Summary(BaseModel, frozen=True):
 
     run_id: str
     mode: Mode
-    status: Status
+    status: RunStatus
     before: dict[str, int] = {}
     after: dict[str, int] = {}
     selection: SelectedFindings | None = None  # for a run on a part of the profile

@@ -12,18 +12,18 @@ from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
 from gemma_forge.record.change import State
-from gemma_forge.record.enums import Mode, Status
-from gemma_forge.record.store import Listener, Record
+from gemma_forge.record.enums import Mode, RunStatus
+from gemma_forge.record.store import EventListener, Record
 from gemma_forge.remediation.planning import access
 from gemma_forge.remediation.target import full_scan, record_probes
 from gemma_forge.remediation.undo import undo_fixes
-from gemma_forge.remediation.undo.undo_plan import Plan, Planner
+from gemma_forge.remediation.undo.undo_plan import Planner, UndoPlan
 from gemma_forge.remote.host import Host
 from gemma_forge.run.connection import Connection, connect
-from gemma_forge.run.session import Access, Session
+from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.scanning.inspector import Inspector
-from gemma_forge.scap.scanning.oscap import Source
+from gemma_forge.scap.scanning.oscap import ScanContent
 from gemma_forge.scap.scanning.scanner import EvidenceScanner
 from gemma_forge.settings import Settings
 
@@ -32,16 +32,16 @@ class UndoSummary(BaseModel, frozen=True):
     """What the record keeps of how an undo ended."""
 
     run_id: str
-    status: Status
+    status: RunStatus
     result: str  # the sentence on what was done, or else the error
     error: str | None
 
 
 async def run_undo(
-    settings: Settings, run_id: str | None, rules: Sequence[str], watch: Listener
+    settings: Settings, run_id: str | None, rules: Sequence[str], watch: EventListener
 ) -> str:
     """Undo, and return a sentence on what was done. Raises if any rule had to stay."""
-    session, said = _session(settings, rules, Access.CHANGE, watch), ""
+    session, said = _session(settings, rules, CommandAccess.CHANGE, watch), ""
 
     def summarise(ended: events.RunEnded) -> UndoSummary:
         own_id, result = session.record.run_id, ended.error or said
@@ -54,10 +54,10 @@ async def run_undo(
 
 
 async def preview_undo(
-    settings: Settings, run_id: str | None, rules: Sequence[str], watch: Listener
-) -> Plan | str:
+    settings: Settings, run_id: str | None, rules: Sequence[str], watch: EventListener
+) -> UndoPlan | str:
     """Plan an undo, and change nothing. Returns a sentence where there is nothing to plan."""
-    session = _session(settings, rules, Access.DRY_RUN, watch)
+    session = _session(settings, rules, CommandAccess.DRY_RUN, watch)
     with session.recorded() as record:
         async with connect(settings, record.note) as reached:
             host = reached.host
@@ -65,7 +65,9 @@ async def preview_undo(
             return planner if isinstance(planner, str) else await planner.plan(host)
 
 
-def _session(settings: Settings, rules: Sequence[str], access: Access, watch: Listener) -> Session:
+def _session(
+    settings: Settings, rules: Sequence[str], access: CommandAccess, watch: EventListener
+) -> Session:
     given = events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name, rules=rules)
     return Session(settings.state_dir, given, access, watch)
 
@@ -91,15 +93,13 @@ async def _undo(
         await record_probes(health, prober, record)
         if await _scan_again(host, settings, record):
             _warn_of_surprises(record, passed, todo.rule_ids)
-        said = (
-            f"Took back the fixes for {undo_fixes.describe(todo)}: {text.some(todo.rule_ids, 6)}."
-        )
+        said = f"Undid the fixes for {undo_fixes.describe(todo)}: {text.some(todo.rule_ids, 6)}."
     if todo.held:
         raise _conflicts(todo, said, is_by_rule=bool(rules))
     return said
 
 
-def _conflicts(todo: Plan, said: str, *, is_by_rule: bool) -> ForgeError:
+def _conflicts(todo: UndoPlan, said: str, *, is_by_rule: bool) -> ForgeError:
     """Say what was undone, why each other rule stays, and the command that finishes the job."""
     commands: dict[str, list[str]] = {}
     for held in todo.held:
@@ -149,7 +149,9 @@ async def _scan_again(host: Host, settings: Settings, record: Record) -> bool:
         inspector = None
         if settings.benchmark and record.state.benchmark_results():
             inspector = await Inspector.prepare(host, Benchmark.read(settings.benchmark))
-        scanner = EvidenceScanner(host, Source(setup.content, setup.profile, tailoring), inspector)
+        scanner = EvidenceScanner(
+            host, ScanContent(setup.content, setup.profile, tailoring), inspector
+        )
         await full_scan(host, scanner, record)
     except ForgeError as error:
         record.warn(f"the undo is done, but the scan after it failed. {error}")

@@ -11,7 +11,7 @@ from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.settings import Settings
 from gemma_forge.tuning import replayer, scores
 from gemma_forge.tuning.cases import Case
-from gemma_forge.tuning.replayer import Decision, Replayer
+from gemma_forge.tuning.replayer import CaseReplayer, Decision
 from gemma_forge.tuning.scores import Estimate
 
 Tries = Mapping[str, Sequence[Decision]]  # by case
@@ -72,7 +72,9 @@ async def evaluate(
 class _Examiner:
     """Puts the cases to the models, and remembers their decisions."""
 
-    def __init__(self, asked: Replayer, cases: Mapping[str, Case], tries: int, say: Say) -> None:
+    def __init__(
+        self, asked: CaseReplayer, cases: Mapping[str, Case], tries: int, say: Say
+    ) -> None:
         self._replayer = asked
         # The cases are asked role by role, so that the instructions stay in the server's cache.
         self._cases = sorted(cases.items(), key=lambda named: (named[1].role, named[0]))

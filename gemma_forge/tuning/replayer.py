@@ -55,7 +55,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Replayer:
+class CaseReplayer:
     """The roles' running models, and the sets of instructions to try on them."""
 
     models: dict[Role, RoleModel]
@@ -100,7 +100,7 @@ class Replayer:
 @contextlib.asynccontextmanager
 async def start(
     settings: Settings, roles: Collection[Role], folders: Sequence[Path | None], say: Say, warn: Say
-) -> AsyncIterator[Replayer]:
+) -> AsyncIterator[CaseReplayer]:
     """Start the roles' models, and load a set of instructions from each folder.
 
     None in place of a folder stands for the default instructions.
@@ -108,4 +108,4 @@ async def start(
     servers = await role_models.check_servers(settings, say, roles)
     sets = [await fitting_instructions(folder, settings, servers, warn) for folder in folders]
     async with role_models.serving(servers, settings, say, warn) as models:
-        yield Replayer(models, sets)
+        yield CaseReplayer(models, sets)

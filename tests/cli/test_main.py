@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge import lab
-from gemma_forge.cli.views.display import Progress
+from gemma_forge.cli.views.display import ProgressDisplay
 from gemma_forge.errors import UsageError
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import ChangeKept
@@ -60,7 +60,7 @@ def test_the_lab_says_that_it_needs_root(monkeypatch):
 
 
 def test_a_models_words_stay_text_on_the_terminal(capsys):
-    Progress()(
+    ProgressDisplay()(
         ChangeKept(actor=Actor.AUDITOR, text="[/bold]\x1b[2J\nfake line", change=1), Findings(3, 3)
     )
     said = capsys.readouterr().err

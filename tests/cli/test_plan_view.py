@@ -1,10 +1,12 @@
 from gemma_forge.cli.views import plan_view
-from gemma_forge.remediation.planning.plan import Risk, Step
+from gemma_forge.remediation.planning.plan import PlannedRule, Risk
 
 
 def step(rule, change, risk=Risk.LOW, needs_reboot=False):
     script = change and f"fix {rule} [bold]"
-    return Step(rule, "Title", "low", (), risk, "it hurts", needs_reboot, script, None, change)
+    return PlannedRule(
+        rule, "Title", "low", (), risk, "it hurts", needs_reboot, script, None, change
+    )
 
 
 def test_a_dry_run_lists_every_change_before_any_script(capsys):

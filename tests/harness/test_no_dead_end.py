@@ -12,7 +12,7 @@ import pytest
 from gemma_forge.harness.tools import architect, auditor, worker
 from gemma_forge.harness.tools.guard import GuardedTool
 from gemma_forge.harness.turns import Turns
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.remediation.planning import offers
 from gemma_forge.run.options import Options
 from gemma_forge.settings import Role
@@ -228,6 +228,6 @@ async def test_the_next_run_tries_again_what_an_interlock_has_deferred(server):
     )
     world = World(sound("package_a", "b") | {"hopeless": None})
     await recorded_run(world, server)
-    assert (world.operations.finished, world.record.run.status) == (True, Status.COMPLETE)
+    assert (world.operations.finished, world.record.run.status) == (True, RunStatus.COMPLETE)
     world.begin(Options(Mode.AGENTS))
     assert world.worklist.open_rules() == ["b"]

@@ -15,7 +15,7 @@ from gemma_forge.engine.inputs import RuleInfo
 from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix, RebootStep
 from gemma_forge.on_host import main
 from gemma_forge.on_host.role import rollout
-from gemma_forge.on_host.role.request import Answer, Next, RolloutError, Verb
+from gemma_forge.on_host.role.request import Next, RoleAnswer, RolloutError, Verb
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.boot import GuardBoot
@@ -47,7 +47,7 @@ def no_waiting(monkeypatch):
 async def test_only_failing_rules_are_fixed_and_a_second_pass_changes_nothing():
     host = RoleHost(failing="a", passing="b")
     host.plan(change(scripts={"a": "pass:a", "b": "pass:b"}))
-    assert await host.take(Verb.CHECK) == Answer("Change 1 would fix a.", Next.REPORT_CHANGED)
+    assert await host.take(Verb.CHECK) == RoleAnswer("Change 1 would fix a.", Next.REPORT_CHANGED)
     assert await host.roll_out() == "Change 1: 1 of 1 rules pass."
     [fix] = host.kept[0].label.fixes
     assert (fix.rule_ids, fix.script, fix.source) == (("a",), "pass:a", FixSource.VENDOR)
@@ -260,7 +260,7 @@ async def rebooted(claim, **plan):
 
 async def test_the_guard_is_armed_under_the_checkpoint_before_a_reboot():
     host = await before_reboot()
-    armed = Answer("Rebooting under the boot guard and the watchdog.", Next.REBOOT)
+    armed = RoleAnswer("Rebooting under the boot guard and the watchdog.", Next.REBOOT)
     assert await host.take(Verb.APPLY, 1) == armed
     assert host.asked[-2:] == [TakeCheckpoint(["kept 0"]), GuardBoot(90)]
 
@@ -275,9 +275,9 @@ async def test_a_guard_that_cannot_be_armed_is_named_on_one_line_and_the_reboot_
 
 async def test_a_sound_trial_boot_is_kept_only_when_the_role_says_so():
     host = await rebooted(ON_TRIAL)
-    assert await host.take(Verb.BOOTED, 1) == Answer("The host is back.")
+    assert await host.take(Verb.BOOTED, 1) == RoleAnswer("The host is back.")
     assert not host.was_asked(KeepChange)
-    assert await host.take(Verb.KEEP, 1) == Answer("It is kept.")
+    assert await host.take(Verb.KEEP, 1) == RoleAnswer("It is kept.")
     assert len(host.was_asked(KeepChange)) == 1
 
 
@@ -323,13 +323,13 @@ async def test_an_unhealthy_trial_boot_is_left_before_the_restore():
     assert not host.was_asked(RestoreCheckpoint)
 
     host.claimed = FALLEN_BACK
-    assert await host.take(Verb.RESTORE, 1) == Answer("It is restored.")
+    assert await host.take(Verb.RESTORE, 1) == RoleAnswer("It is restored.")
     assert len(host.was_asked(RestoreCheckpoint)) == 1
 
 
 async def test_an_unguarded_boot_is_restored_where_it_is():
     host = await rebooted({})
-    assert await host.take(Verb.RESTORE, 1) == Answer("It is restored.")
+    assert await host.take(Verb.RESTORE, 1) == RoleAnswer("It is restored.")
     host.checkpoints.prepare_good_boot.assert_not_called()
 
 

@@ -14,7 +14,7 @@ OUTER = ["0.0.0.0", "*", "[::]", "192.0.2.1", "[::ffff:192.0.2.1]", "0.0.0.0%eth
 def test_a_listener_on_loopback_needs_no_open_port(monkeypatch, address):
     def ss(argv):
         protocol = "tcp " if "--udp" in argv else ""
-        return commands.Finished(0, f"{protocol}LISTEN 0 100 {address}:8005 *:*\n", "")
+        return commands.CommandOutput(0, f"{protocol}LISTEN 0 100 {address}:8005 *:*\n", "")
 
     monkeypatch.setattr(commands, "run", ss)
     monkeypatch.setattr(next_boot, "run", ss)

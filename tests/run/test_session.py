@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from gemma_forge.errors import ForgeError
 from gemma_forge.record import events, reading
-from gemma_forge.record.enums import Mode, Status
-from gemma_forge.run.session import Access, Session
+from gemma_forge.record.enums import Mode, RunStatus
+from gemma_forge.run.session import CommandAccess, Session
 from tests.support.machine import Machine, sound
 
 STATE = Path("state")
@@ -26,14 +26,14 @@ def session_with(access):
 @pytest.mark.parametrize(
     ("raised", "status"),
     [
-        (None, Status.COMPLETE),
-        (ForgeError("It failed.", "Mend it."), Status.FAILED),
-        (KeyboardInterrupt(), Status.STOPPED),
-        (ZeroDivisionError(), Status.FAILED),
+        (None, RunStatus.COMPLETE),
+        (ForgeError("It failed.", "Mend it."), RunStatus.FAILED),
+        (KeyboardInterrupt(), RunStatus.STOPPED),
+        (ZeroDivisionError(), RunStatus.FAILED),
     ],
 )
 def test_the_record_says_how_the_work_ended(raised, status):
-    session = session_with(Access.CHANGE)
+    session = session_with(CommandAccess.CHANGE)
     with (
         pytest.raises(type(raised)) if raised else contextlib.nullcontext(),
         session.recorded(lambda ended: Told(error=ended.error)),
@@ -46,7 +46,7 @@ def test_the_record_says_how_the_work_ended(raised, status):
 
 
 async def test_a_dry_run_learns_which_host_it_is_and_writes_nothing():
-    session = session_with(Access.DRY_RUN)
+    session = session_with(CommandAccess.DRY_RUN)
     with session.recorded() as record:
         await session.enter(Machine(sound("a")).client())
     assert record.state.host_name == "web1"

@@ -5,7 +5,7 @@ from pathlib import Path
 from gemma_forge.harness import ralph, role_instructions, role_models
 from gemma_forge.harness.agents import RoleSetup
 from gemma_forge.record import events
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.store import Record
 from gemma_forge.run.summary import Summary
 from gemma_forge.settings import load_settings
@@ -34,9 +34,9 @@ async def recorded_run(world, server, *, ends=True):
     record.add(events.WorkStarted(text="It begins.", models={"worker": "scripted"}))
     await run(world, server)
     if ends:
-        summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, status=Status.COMPLETE)
+        summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, status=RunStatus.COMPLETE)
         summary = summary.with_results(record.state, record.run, list(world.worklist.tasks))
-        record.end(events.RunEnded(status=Status.COMPLETE), summary)
+        record.end(events.RunEnded(status=RunStatus.COMPLETE), summary)
     return record.run_id
 
 
@@ -47,7 +47,7 @@ def begun(listener=lambda *_: None, run_id=None, mode=Mode.AGENTS, target="host"
 
 
 def end(record):
-    record.end(events.RunEnded(status=Status.COMPLETE), {})
+    record.end(events.RunEnded(status=RunStatus.COMPLETE), {})
 
 
 async def eventful_run(server, *, ends=True, stig_ids=None):

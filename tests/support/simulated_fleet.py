@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.events import Recorded, RuleFacts
 from gemma_forge.record.replay.replayer import Replayer
 from gemma_forge.record.storage import codec, database
@@ -48,7 +48,7 @@ def _host(record: sqlite3.Connection, number, name, facts, chance):
             failing |= set(chance.sample(rules, 3))
         results = {r: Result.FAIL if r in failing else Result.PASS for r in rules}
         told = {"rules": {r: {"outcome": "fixed", "reason": "it works " * 9} for r in rules[:250]}}
-        row = (run_id, time.isoformat(), time.isoformat(), mode, Status.COMPLETE, name)
+        row = (run_id, time.isoformat(), time.isoformat(), mode, RunStatus.COMPLETE, name)
         summary = json.dumps({} if turn else told | {"before": {"fail": 270}})
         record.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, summary))
         happened = [

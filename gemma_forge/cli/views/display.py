@@ -16,7 +16,7 @@ from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
-from gemma_forge.record.enums import Kind, Status
+from gemma_forge.record.enums import Kind, RunStatus
 from gemma_forge.record.events import Event
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.record.run import Findings
@@ -49,7 +49,7 @@ def _line(words: str, tokens: int = 200) -> str:
     return text.shorten(" ".join(text.printable(words).split()), tokens)
 
 
-class Progress:
+class ProgressDisplay:
     """Prints a line for each decision on standard error, above a live status line."""
 
     def __init__(self) -> None:
@@ -147,7 +147,7 @@ def show_summary(summary: Summary) -> None:
             f"Model: {names}; {summary.model_calls} calls, "
             f"{tokens.prompt} prompt and {tokens.completion} completion tokens"
         )
-    if summary.status is Status.STOPPED:
+    if summary.status is RunStatus.STOPPED:
         lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")

@@ -8,12 +8,12 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import hanging
-from gemma_forge.remediation.planning.plan import Risk, Step
+from gemma_forge.remediation.planning.plan import PlannedRule, Risk
 
 _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
 
 
-def show(steps: Sequence[Step], on_host: int) -> None:
+def show(steps: Sequence[PlannedRule], on_host: int) -> None:
     """Print a dry run's plan. An overview comes first, since the scripts can fill 35,000 lines."""
     console = Console(highlight=False)
     console.print(_totals(steps, on_host))
@@ -30,7 +30,7 @@ def show(steps: Sequence[Step], on_host: int) -> None:
                 show_script(console, step.script)
 
 
-def _totals(steps: Sequence[Step], on_host: int) -> str:
+def _totals(steps: Sequence[PlannedRule], on_host: int) -> str:
     ready = [step for step in steps if step.script]
     changes = text.count(len({step.change for step in ready}), "change")
     risky, reboots = sum(s.risk is Risk.HIGH for s in ready), sum(s.needs_reboot for s in ready)
@@ -46,11 +46,11 @@ def _totals(steps: Sequence[Step], on_host: int) -> str:
     return text.printable("\n".join(lines))
 
 
-def _title(group: Sequence[Step]) -> str:
+def _title(group: Sequence[PlannedRule]) -> str:
     return f"Change {group[0].change}" if group[0].change else "No fix is ready"
 
 
-def _outline(group: Sequence[Step]) -> Text:
+def _outline(group: Sequence[PlannedRule]) -> Text:
     line = _line(text.some([step.rule for step in group], 1))
     ready = [step for step in group if step.script]
     if risky := sum(step.risk is Risk.HIGH for step in ready):
@@ -62,7 +62,7 @@ def _outline(group: Sequence[Step]) -> Text:
     return line
 
 
-def show_step(console: Console, step: Step) -> None:
+def show_step(console: Console, step: PlannedRule) -> None:
     facts = Text(f"{step.severity} severity, ")
     facts.append(f"{step.risk} risk", _RISK_STYLES[step.risk])
     facts.append(", needs a reboot" if step.needs_reboot else ", no reboot")

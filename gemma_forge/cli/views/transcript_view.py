@@ -10,12 +10,12 @@ from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import ConversationEntry
-from gemma_forge.reports.transcript import Line, format_call
+from gemma_forge.reports.transcript import TranscriptLine, format_call
 
 _WIDTH = 11
 
 
-def show(run: StoredRun, lines: Iterable[Line], console: Console) -> None:
+def show(run: StoredRun, lines: Iterable[TranscriptLine], console: Console) -> None:
     title = f"Run {run.id} on {run.target} ({run.mode}): {run.status}"
     console.print(Text(text.printable(title), "bold"), soft_wrap=True)
     for line in lines:
@@ -24,7 +24,7 @@ def show(run: StoredRun, lines: Iterable[Line], console: Console) -> None:
         _entry(line.entry, console)
 
 
-def _heading(line: Line, console: Console) -> None:
+def _heading(line: TranscriptLine, console: Console) -> None:
     tone = "green" if Ending.KEPT in line.endings else "yellow"
     rules = text.printable(text.some(line.iteration.rules, 2))
     parts = (Text(line.heading, "bold underline"), Text(line.outcome, tone), Text(rules))

@@ -7,12 +7,12 @@ from gemma_forge.cli.output import row
 from gemma_forge.protocol.messages.undo import Effects
 from gemma_forge.remediation.change import notices
 from gemma_forge.remediation.undo import undo_fixes
-from gemma_forge.remediation.undo.undo_plan import Plan
+from gemma_forge.remediation.undo.undo_plan import UndoPlan
 
 _WIDTH = 10
 
 
-def show(todo: Plan) -> None:
+def show(todo: UndoPlan) -> None:
     for going in todo.going:
         name = text.some(going.rule_ids, 6) or "what the run's reboot changed"
         row("would go", f"{name}: {_summary(going.effects)}.", "green", _WIDTH)

@@ -21,7 +21,7 @@ from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.documents import FixNote
 from gemma_forge.on_host.system import units
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.on_host.tracing import steps
@@ -39,7 +39,7 @@ _NOTED_PARTS = ("packages", "sysctls", "mounts")  # of the ledger; units are fou
 class TracedFix(NamedTuple):
     """How a fix's script ended, and what it changed."""
 
-    finished: Finished
+    finished: CommandOutput
     before: dict[str, FileState | None]  # the paths that it changed, each as it was before
     moved: dict[str, list[str]]  # by part: the packages, units, sysctls and mounts that it changed
 
@@ -116,7 +116,7 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool] = lambda: False,
         before_contact: Callable[[], object] | None = None,
-    ) -> tuple[Finished, list[Step]]:
+    ) -> tuple[CommandOutput, list[Step]]:
         """Run a command as the change's next fix. Return how it ended, and its steps."""
 
         def prepare_for_contact() -> None:

@@ -15,7 +15,7 @@ ACCOUNT, MEMBERSHIP = "account", "membership in"  # topics of settings
 NO_PASSWORD = "none"
 
 
-class Account(NamedTuple):
+class LocalAccount(NamedTuple):
     name: str
     uid: str
     home: str
@@ -29,7 +29,7 @@ class Account(NamedTuple):
         return self.password != "locked"
 
 
-def local_accounts(source: Source) -> list[Account]:
+def local_accounts(source: Source) -> list[LocalAccount]:
     """List the accounts of /etc/passwd, with what /etc/shadow and /etc/group say of them."""
     shadow = accounts.parse_shadow(source.text(accounts.SHADOW))
     groups = accounts.parse_group(source.text(accounts.GROUP))
@@ -39,7 +39,9 @@ def local_accounts(source: Source) -> list[Account]:
         password = _password(entry.password if entry else user.password)
         own = [group.name for group in groups if group.gid == user.gid or name in group.members]
         ageing = _ageing(entry) if entry else ""
-        found.append(Account(name, str(user.uid), user.home, user.shell, password, ageing, own))
+        found.append(
+            LocalAccount(name, str(user.uid), user.home, user.shell, password, ageing, own)
+        )
     return found
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gemma_forge.on_host.daemons.accounts import Account, local_accounts
+from gemma_forge.on_host.daemons.accounts import LocalAccount, local_accounts
 from gemma_forge.on_host.daemons.common.daemon import Daemon, FileFormat
 from gemma_forge.on_host.daemons.common.reader import (
     MOST_DEPTH,
@@ -145,7 +145,7 @@ def _rights(policy: Json, lines: Sequence[Line]) -> Iterator[_Right]:
 
 
 def _by_holder(
-    rights: Sequence[_Right], accounts: Sequence[Account], *, asks_for_passwords: bool
+    rights: Sequence[_Right], accounts: Sequence[LocalAccount], *, asks_for_passwords: bool
 ) -> Iterator[Setting]:
     """Yield what each account and group may run.
 

@@ -56,7 +56,7 @@ def _unit(name: str) -> str:
 def _ports() -> Inspected:
     """List each listening socket with the first program that holds it."""
 
-    def listed(some: list[ports.Listener]) -> str:
+    def listed(some: list[ports.ListeningSocket]) -> str:
         return "\n".join(sorted({f"{one.endpoint} {''.join(one.programs[:1])}" for one in some}))
 
     if not (listeners := ports.listening(with_programs=True)):

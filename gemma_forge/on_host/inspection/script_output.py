@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from gemma_forge.on_host.inspection import privacy
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.protocol.privacy import is_about
 
 _PATH = re.compile(r"(?<![\w.$)}])/\w[\w./*@+-]*")
@@ -18,7 +18,7 @@ _MOST_FILES = 2000  # under each path
 _SHORTEST_LINE = 8  # shorter ones, such as `fi`, occur in any output
 
 
-def screened(result: Finished, script: bytes, words: Collection[str]) -> Finished:
+def screened(result: CommandOutput, script: bytes, words: Collection[str]) -> CommandOutput:
     """Withhold from a script's output the lines of the private files that the script names.
 
     The lines that its rule's `words` are about stay. This is needed because a Worker that may not

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gemma_forge.on_host.daemons.accounts import Account, local_accounts
+from gemma_forge.on_host.daemons.accounts import LocalAccount, local_accounts
 from gemma_forge.on_host.daemons.common.reader import Source
 from gemma_forge.on_host.system import selinux
 from gemma_forge.on_host.system.commands import run
@@ -43,7 +43,7 @@ def sudo_faults() -> Iterator[str]:
             yield f"sudo would fail for {account.name}: {user} lacks the role {wanted['role']}"
 
 
-def _options_for_everything(account: Account, policy: Mapping[str, Any]) -> dict[str, Any]:
+def _options_for_everything(account: LocalAccount, policy: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options of the last sudoers line that lets the account run every command.
 
     Newer releases of sudo list the SELinux role among the options, and older ones separately.
@@ -59,7 +59,7 @@ def _options_for_everything(account: Account, policy: Mapping[str, Any]) -> dict
     return found
 
 
-def _user_of(account: Account, users: Mapping[str, str]) -> str:
+def _user_of(account: LocalAccount, users: Mapping[str, str]) -> str:
     """Return the SELinux user to which the account is mapped."""
     names = (account.name, *(f"%{group}" for group in account.groups), "__default__")
     return next((users[name] for name in names if name in users), "")

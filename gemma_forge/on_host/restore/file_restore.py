@@ -15,7 +15,7 @@ from gemma_forge.on_host.restore.writer import TreeWriter
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage
 from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
@@ -76,7 +76,7 @@ class FileRestore:
                 self.journal.begin(Author.RESTORE, self._keep_copy)
                 self._plan_and_write(steps, ())
 
-    def run_command(self, argv: Sequence[str], seconds: float) -> Finished:
+    def run_command(self, argv: Sequence[str], seconds: float) -> CommandOutput:
         """Run and trace a program such as dnf. The next `run` reverses its writes with the rest.
 
         Where that conflicts outside the system's folders, the program's version stays. An example

@@ -18,7 +18,7 @@ from gemma_forge.engine.inputs import TrialFix, TrialHost, TrialWork
 from gemma_forge.engine.rollout_plan import ChangeStep
 from gemma_forge.engine.trial import Trial
 from gemma_forge.on_host.role.progress import ChangeToKeep
-from gemma_forge.on_host.role.request import Answer, Next, RolloutError
+from gemma_forge.on_host.role.request import Next, RoleAnswer, RolloutError
 from gemma_forge.on_host.role.session import RoleSession
 from gemma_forge.on_host.role.step_inputs import StepInputs, StepNeeds
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeepChange, KeptFix
@@ -50,15 +50,15 @@ class ChangeOnHost:
         if len(session.plan.setups) > 1:
             self._title += f" of run {step.run_id}"
 
-    async def check(self) -> Answer:
+    async def check(self) -> RoleAnswer:
         """Tell what `apply` would try, and change nothing."""
         needs = await self._inputs.find_needs()
         if not needs.fixes:
             return self._nothing_to_do(needs)
         said = [f"{self._title} would fix {', '.join(needs.rule_ids)}.", *_waived(needs)]
-        return Answer(" ".join(said), Next.REPORT_CHANGED)
+        return RoleAnswer(" ".join(said), Next.REPORT_CHANGED)
 
-    async def apply(self) -> Answer:
+    async def apply(self) -> RoleAnswer:
         """Try the fixes that this host needs. If they pass, leave the change open for `keep`."""
         session = self._session
         needs = await self._inputs.find_needs()
@@ -108,9 +108,9 @@ class ChangeOnHost:
         result = f"{len(measured.passing)} of {len(needs.rule_ids)} rules pass"
         if measured.pending_reboot:
             result += f", {len(measured.pending_reboot)} more after a reboot"
-        return Answer(" ".join([f"{self._title}: {result}.", *remarks]), Next.JUDGE_CHANGE)
+        return RoleAnswer(" ".join([f"{self._title}: {result}.", *remarks]), Next.JUDGE_CHANGE)
 
-    async def keep(self) -> Answer:
+    async def keep(self) -> RoleAnswer:
         """Keep the open change, now that the role's probes from outside have passed too."""
         session, claim = self._session, self._session.claim
         if not claim.change_open or claim.restoring or claim.unrestored:
@@ -122,11 +122,11 @@ class ChangeOnHost:
         label = ChangeMetadata(self._step.run_id, claim.boot, progress.to_keep.fixes)
         await session.link.ask(KeepChange([label]))
         session.save_progress(replace(progress, known=progress.to_keep.known_after, to_keep=None))
-        return Answer("It is kept.")
+        return RoleAnswer("It is kept.")
 
-    def _nothing_to_do(self, needs: StepNeeds) -> Answer:
+    def _nothing_to_do(self, needs: StepNeeds) -> RoleAnswer:
         state = "is in place" if needs.was_kept_before else "is not needed"
-        return Answer(" ".join([f"{self._title} {state}.", *_waived(needs)]))
+        return RoleAnswer(" ".join([f"{self._title} {state}.", *_waived(needs)]))
 
     async def _run(self, trial: Trial) -> Evidence:
         """Apply and check the fixes. Stop the rollout if they do any harm but ending a waiver."""
@@ -165,10 +165,10 @@ class ChangeOnHost:
         await self._session.restore_checkpoint()
         await self._session.require_working_app("The change was restored, but the app still fails")
 
-    async def _revert(self, verdict: str, remarks: Sequence[str]) -> Answer:
+    async def _revert(self, verdict: str, remarks: Sequence[str]) -> RoleAnswer:
         """Restore the host. The rollout goes on with the next step."""
         restored = await self._session.restore()
-        return Answer(" ".join([f"{self._title} {verdict}.", *remarks, restored]))
+        return RoleAnswer(" ".join([f"{self._title} {verdict}.", *remarks, restored]))
 
     def _kept_fixes(self, evidence: Evidence) -> tuple[KeptFix, ...]:
         """List the applied scripts for the host's store, each with all its rules in the plan."""

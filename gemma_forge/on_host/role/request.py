@@ -83,7 +83,7 @@ class Next(str, enum.Enum):
 
 
 @dataclass(frozen=True)
-class Answer:
+class RoleAnswer:
     """The helper's answer. Ansible logs the message, like that of a `RolloutError`."""
 
     message: str

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gemma_forge.engine.rollout_plan import PlannedScan
 from gemma_forge.on_host.role.local_scanner import oscap
-from gemma_forge.on_host.role.request import FOLDER, Answer, RolloutError
+from gemma_forge.on_host.role.request import FOLDER, RoleAnswer, RolloutError
 from gemma_forge.on_host.role.session import RoleSession
 from gemma_forge.protocol import codec, fetched_scan
 from gemma_forge.protocol.fetched_scan import ABOUT, ARF, BENCHMARK_ARF, FIXES, RESULTS, ScanFacts
@@ -25,7 +25,7 @@ _REVIEW_SECONDS = 20
 _REVIEW_CHARACTERS = 16_000
 
 
-async def scan(session: RoleSession) -> Answer:
+async def scan(session: RoleSession) -> RoleAnswer:
     """Leave one zip for Ansible to fetch, and for `gemma-forge import` to read."""
     link, planned, benchmark = session.link, session.plan.scan, session.plan.benchmark
     if not planned:
@@ -42,7 +42,7 @@ async def scan(session: RoleSession) -> Answer:
     with zipfile.ZipFile(f"{FOLDER}/scan.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=3) as made:
         for name, data in {ABOUT: about, **members}.items():
             made.writestr(name, data)
-    return Answer("It is scanned.")
+    return RoleAnswer("It is scanned.")
 
 
 async def _facts(session: RoleSession, planned: PlannedScan) -> ScanFacts:

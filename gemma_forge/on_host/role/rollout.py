@@ -27,7 +27,7 @@ from gemma_forge.on_host.local_link import LocalLink
 from gemma_forge.on_host.role import progress, reboot_step, role_scan
 from gemma_forge.on_host.role.change_step import ChangeOnHost
 from gemma_forge.on_host.role.local_scanner import content_path
-from gemma_forge.on_host.role.request import Answer, RoleRequest, RolloutError, Verb, one_line
+from gemma_forge.on_host.role.request import RoleAnswer, RoleRequest, RolloutError, Verb, one_line
 from gemma_forge.on_host.role.session import RoleSession
 from gemma_forge.on_host.store import legacy_plan, store_dir
 from gemma_forge.protocol import codec
@@ -54,7 +54,7 @@ def serve(claim: Claim, checkpoints: Checkpoints) -> None:
 
 async def answer(
     request: RoleRequest, folder: Path, link: Link, checkpoints: Checkpoints
-) -> Answer:
+) -> RoleAnswer:
     """Carry out the request. `folder` holds the role's files."""
     plan = read_plan(folder / "plan.json")
     if request.content:
@@ -117,20 +117,22 @@ def _left_open_by_another() -> RolloutError:
     return RolloutError(f"A change is open. Run `python3 {store_dir.HELPER} restore` or `keep`.")
 
 
-async def _scan(session: RoleSession) -> Answer:
+async def _scan(session: RoleSession) -> RoleAnswer:
     _require_settled_to_read(session.claim)
     return await role_scan.scan(session)
 
 
-async def _check(session: RoleSession) -> Answer:
+async def _check(session: RoleSession) -> RoleAnswer:
     _require_settled_to_read(session.claim)
     step = _step(session)
     if isinstance(step, RebootStep):
-        return Answer("A reboot comes here, if fixes need it and gemma_forge_allow_reboot is set.")
+        return RoleAnswer(
+            "A reboot comes here, if fixes need it and gemma_forge_allow_reboot is set."
+        )
     return await ChangeOnHost(session, step).check()
 
 
-async def _apply(session: RoleSession) -> Answer:
+async def _apply(session: RoleSession) -> RoleAnswer:
     if session.claim.change_open:
         raise _left_open_by_another()
     for path in session.request.app_data:
@@ -142,24 +144,24 @@ async def _apply(session: RoleSession) -> Answer:
     return await ChangeOnHost(session, step).apply()
 
 
-async def _keep(session: RoleSession) -> Answer:
+async def _keep(session: RoleSession) -> RoleAnswer:
     step = _step(session)
     if isinstance(step, RebootStep):
         return await reboot_step.keep(session, step)
     return await ChangeOnHost(session, step).keep()
 
 
-async def _restore(session: RoleSession) -> Answer:
+async def _restore(session: RoleSession) -> RoleAnswer:
     claim = session.claim
     # A change that no watchdog guards may be weeks old, and a restore would undo those weeks.
     if claim.change_open and (claim.unrestored or not claim.watched):
         raise _left_open_by_another()
     if reboot.needs_good_boot(claim):
         return reboot_step.prepare_good_boot(session)
-    return Answer(await session.restore())
+    return RoleAnswer(await session.restore())
 
 
-_HANDLERS: Mapping[Verb, Callable[[RoleSession], Awaitable[Answer]]] = {
+_HANDLERS: Mapping[Verb, Callable[[RoleSession], Awaitable[RoleAnswer]]] = {
     Verb.SCAN: _scan,
     Verb.CHECK: _check,
     Verb.APPLY: _apply,

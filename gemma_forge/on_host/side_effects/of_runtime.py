@@ -28,7 +28,7 @@ class RuntimeBefore:
             self.ports = _ports()
 
 
-def _ports() -> dict[str, ports.Listener]:
+def _ports() -> dict[str, ports.ListeningSocket]:
     """Return the listening ports. A UDP port in the ephemeral range is a client's, and left out."""
     lowest = int((sysctls.value("net.ipv4.ip_local_port_range") or "32768").split()[0])
     lasting = (one for one in ports.listening() if one.protocol == "tcp" or one.port < lowest)

@@ -22,7 +22,7 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 T = TypeVar("T")
 
 
-class Finished(NamedTuple):
+class CommandOutput(NamedTuple):
     """The exit status and the output of a command."""
 
     status: int
@@ -39,12 +39,12 @@ def run(
     seconds: float = 120,
     cwd: str = "/",
     is_cancelled: Callable[[], bool] = _never,
-) -> Finished:
+) -> CommandOutput:
     """Run a command to its end. Kill it when its time is up, or when it is cancelled."""
     try:
         process = start(argv, cwd)
     except OSError as error:
-        return Finished(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+        return CommandOutput(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
     return finish(process, seconds, is_cancelled)
 
 
@@ -64,7 +64,7 @@ def start(argv: Sequence[str], cwd: str) -> subprocess.Popen[bytes]:
 
 def finish(
     process: subprocess.Popen[bytes], seconds: float, is_cancelled: Callable[[], bool]
-) -> Finished:
+) -> CommandOutput:
     """Wait for a command that `start` began, collect its output, and kill its children."""
     with process:
         assert process.stdout
@@ -76,8 +76,8 @@ def finish(
             os.killpg(process.pid, signal.SIGKILL)
     stdout, stderr = (data.decode(errors="replace") for data in output.values())
     if not ended:
-        return Finished(TIMED_OUT, stdout, f"{stderr}\nKilled: no end within {seconds:.0f} s.")
-    return Finished(process.returncode, stdout, stderr)
+        return CommandOutput(TIMED_OUT, stdout, f"{stderr}\nKilled: no end within {seconds:.0f} s.")
+    return CommandOutput(process.returncode, stdout, stderr)
 
 
 def meanwhile(work: Callable[[], T]) -> Callable[[], T]:

@@ -28,7 +28,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Route:
+class IpRoute:
     """One IPv4 route of the main table."""
 
     destination: str  # a network, or "default"
@@ -41,7 +41,7 @@ def devices() -> list[Device]:
     return parse_devices(commands.output("ip", "-json", "address"))
 
 
-def routes() -> list[Route]:
+def routes() -> list[IpRoute]:
     return parse_routes(commands.output("ip", "-json", "-4", "route"))
 
 
@@ -70,15 +70,15 @@ def parse_devices(listed: str) -> list[Device]:
     ]
 
 
-def parse_routes(listed: str) -> list[Route]:
+def parse_routes(listed: str) -> list[IpRoute]:
     """Parse the output of `ip -json -4 route`."""
     return [
-        Route(route["dst"], route.get("dev", ""), route.get("gateway", ""), route.get("type", ""))
+        IpRoute(route["dst"], route.get("dev", ""), route.get("gateway", ""), route.get("type", ""))
         for route in json.loads(listed)
     ]
 
 
-def stored_form(all_devices: Sequence[Device], all_routes: Sequence[Route]) -> dict[str, str]:
+def stored_form(all_devices: Sequence[Device], all_routes: Sequence[IpRoute]) -> dict[str, str]:
     """Map each device to its state, its first IPv4 address and its gateway, in one text.
 
     Devices of containers and virtual machines are left out. A route that only blocks traffic has

@@ -12,7 +12,7 @@ _PROGRAM = re.compile(r'\("(.*?)",pid=\d+,')
 
 
 @dataclass(frozen=True)
-class Listener:
+class ListeningSocket:
     """One socket that waits for clients."""
 
     protocol: str  # "tcp" or "udp"
@@ -35,7 +35,7 @@ class Listener:
         return self.address.startswith("[fe80:")
 
 
-def listening(*, with_programs: bool = False) -> list[Listener]:
+def listening(*, with_programs: bool = False) -> list[ListeningSocket]:
     """List the listening sockets. Naming their programs is slow: `ss` must read every process."""
     argv = ["ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header"]
     if with_programs:
@@ -43,7 +43,7 @@ def listening(*, with_programs: bool = False) -> list[Listener]:
     return parse(commands.run(argv).stdout)
 
 
-def parse(listed: str) -> list[Listener]:
+def parse(listed: str) -> list[ListeningSocket]:
     """Parse the output of `ss`. Its columns are protocol, state, two queues, local and peer."""
     found = []
     for line in listed.split("\n"):
@@ -53,5 +53,5 @@ def parse(listed: str) -> list[Listener]:
         address, _, port = columns[4].rpartition(":")
         if port.isdecimal():
             programs = tuple(dict.fromkeys(_PROGRAM.findall(columns[5])))
-            found.append(Listener(columns[0], address, int(port), programs))
+            found.append(ListeningSocket(columns[0], address, int(port), programs))
     return found

@@ -20,7 +20,7 @@ _SERVICE = re.compile(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)")
 
 
 @dataclass(frozen=True)
-class Status:
+class ProcessStatus:
     """What /proc/PID/stat says of a process."""
 
     state: str  # one letter, as `ps` shows it
@@ -51,7 +51,7 @@ def command_line(pid: int) -> list[str]:
     return files.text_of(f"/proc/{pid}/cmdline").split("\0")[:-1]
 
 
-def status(pid: int) -> Status | None:
+def status(pid: int) -> ProcessStatus | None:
     return parse_stat(files.text_of(f"/proc/{pid}/stat"))
 
 
@@ -81,10 +81,10 @@ def available_memory() -> int:
     return parse_available_memory(files.text_of("/proc/meminfo"))
 
 
-def parse_stat(text: str) -> Status | None:
+def parse_stat(text: str) -> ProcessStatus | None:
     """Parse /proc/PID/stat. The name in its second field may hold spaces and parentheses."""
     fields = text.rpartition(") ")[2].split()
-    return Status(fields[0], int(fields[19])) if fields else None
+    return ProcessStatus(fields[0], int(fields[19])) if fields else None
 
 
 def parse_service(cgroups: str) -> str | None:

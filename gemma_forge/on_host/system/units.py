@@ -77,7 +77,7 @@ class Version(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Command:
+class UnitCommand:
     """One command of a property such as ExecStart."""
 
     program: str
@@ -112,9 +112,9 @@ def parse_show(shown: str, properties: str = "") -> list[Properties]:
     return found
 
 
-def parse_commands(value: str) -> list[Command]:
+def parse_commands(value: str) -> list[UnitCommand]:
     """Parse the value of a property such as ExecStart."""
-    return [Command(program, line) for program, line in _COMMAND.findall(value)]
+    return [UnitCommand(program, line) for program, line in _COMMAND.findall(value)]
 
 
 def commands_in(value: str) -> list[list[str]]:

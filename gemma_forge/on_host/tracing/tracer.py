@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from gemma_forge.on_host.system import commands, files
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
@@ -91,7 +91,7 @@ class Tracer:
         cwd: str = "/",
         is_cancelled: Callable[[], bool] = lambda: False,
         end_survivors: Callable[[], object] = lambda: None,
-    ) -> Finished:
+    ) -> CommandOutput:
         """Run the command to its end. The first few refused writes are added to its stderr.
 
         `end_survivors` is called if any of its processes outlive it.

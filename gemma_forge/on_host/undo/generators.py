@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.system import commands
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 
-RunCommand = Callable[[Sequence[str]], Finished]
+RunCommand = Callable[[Sequence[str]], CommandOutput]
 
 
 class FileGenerator(NamedTuple):
@@ -66,7 +66,7 @@ class Rebuild(NamedTuple):
         """Tell whether this run generates the path."""
         return _rebuild_of(path) == self
 
-    def carry_out(self, run: RunCommand) -> Finished | None:
+    def carry_out(self, run: RunCommand) -> CommandOutput | None:
         """Run the generator, unless the undo has removed it with its package."""
         argv = self.command.split()
         return run(argv) if shutil.which(argv[0], path=commands.PATH) else None

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from gemma_forge.on_host.store import store_dir
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
-from gemma_forge.on_host.system.commands import Finished
+from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState, Tree
 from gemma_forge.on_host.tracing.journal import renamed
 from gemma_forge.on_host.tracing.steps import Author, Step
@@ -77,7 +77,7 @@ class PolicyUndo:
             if module.after and not module.work.delta["packages"]
         ]
 
-    def carry_out(self, run: RunCommand) -> Finished:
+    def carry_out(self, run: RunCommand) -> CommandOutput:
         """Run semodule to undo the module changes, and to rebuild and load the policy.
 
         It is all one commit, so that modules that need each other can go together.

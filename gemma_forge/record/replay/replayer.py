@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gemma_forge.protocol.health import Health
 from gemma_forge.record import events
-from gemma_forge.record.enums import Status
+from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.outcome import verdict_on
 from gemma_forge.record.replay import changes, results, selections
@@ -54,7 +54,7 @@ class Replayer:
         new = RunState(recorded.run_id, recorded.time, options, recorded.time)
         run = state.runs.setdefault(recorded.run_id, new)
         run.options, run.latest = options, recorded.time
-        run.status, run.error, run.reported_seconds = Status.RUNNING, None, None
+        run.status, run.error, run.reported_seconds = RunStatus.RUNNING, None, None
         self._scans.begin(run)
         if run.is_undo and state.last_scan:  # an undo begins with no scan of its own
             run.setup = state.last_scan.run.setup

@@ -56,18 +56,20 @@ class ScanReplayer:
         _note_scan(state, run, scan, results)
 
 
-def _baseline(state: HostState) -> drift.Baseline | None:
+def _baseline(state: HostState) -> drift.PreviousScan | None:
     if not (last := state.last_scan):
         return None
     results = {**state.benchmark_results(), **state.results()}
     facts = {rule_id: state.rules[rule_id].facts for rule_id in results if rule_id in state.rules}
-    return drift.Baseline(last.time, results, facts, last.run.setup.content_version, state.files)
+    return drift.PreviousScan(
+        last.time, results, facts, last.run.setup.content_version, state.files
+    )
 
 
 def _note_drift(
     state: HostState,
     run: RunState,
-    baseline: drift.Baseline,
+    baseline: drift.PreviousScan,
     results: Results,
     scan: events.Scanned,
 ) -> None:

@@ -10,7 +10,7 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.record import events
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
-from gemma_forge.remediation.planning.plan import Step
+from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.remediation.reboot.power_commands import power_command
 
 
@@ -19,7 +19,7 @@ class ApprovalRequest:
     """What a person is asked about: fixes to run, or a change that went beyond its rule."""
 
     plan: str
-    steps: Sequence[Step]
+    steps: Sequence[PlannedRule]
     fixes: tuple[Fix, ...]
     summary: str = ""  # of the Worker's script
     overreach: str = ""  # of a change that has run; the question is then whether to keep it
@@ -56,8 +56,8 @@ class Stop:
     """The person wants the run to stop."""
 
 
-Answer = Yes | No | EditedScript | Stop
-Ask = Callable[[ApprovalRequest], Awaitable[Answer]]
+PersonsChoice = Yes | No | EditedScript | Stop
+Ask = Callable[[ApprovalRequest], Awaitable[PersonsChoice]]
 
 
 def objection(script: str, original: str = "") -> str | None:

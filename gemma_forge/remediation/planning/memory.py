@@ -13,7 +13,7 @@ from gemma_forge.record import events
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.change_text import observed_failure, why_not_closed
-from gemma_forge.record.enums import Mode, Status
+from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import RunState
@@ -206,7 +206,7 @@ def _lessons(
             if _did_harm(change, task) or (run.id in comparable and _failed(change, rule, state)):
                 lessons.failures.append(change.key)
         # Without a kept change the host is as the user found it, and a new run is a new try.
-        is_final = run.options.mode is Mode.AGENTS and run.status is Status.COMPLETE
+        is_final = run.options.mode is Mode.AGENTS and run.status is RunStatus.COMPLETE
         if is_final and run.id in comparable and any(map(state.fixes_in_place, state.changes())):
             lessons.given_up = _why_given_up(rule, run, own, worklist) or lessons.given_up
     return lessons

@@ -41,7 +41,7 @@ class Prerequisite(RuleGroup, frozen=True):
     strict: bool = False
 
 
-class Obstacle(RuleGroup, frozen=True):
+class ManualRules(RuleGroup, frozen=True):
     """Rules that only a person can close."""
 
     output: re.Pattern[str] | None = None
@@ -56,7 +56,7 @@ class Proof(StrEnum):
     YOUNG_PASSWORD = "young password"
 
 
-class Access(RuleGroup, frozen=True):
+class LockoutRisk(RuleGroup, frozen=True):
     """Rules whose fixes could lock gemma-forge's account out, unless the proof holds."""
 
     proof: Proof
@@ -67,8 +67,8 @@ class Order(BaseModel, frozen=True, extra="forbid"):
 
     stage: tuple[Stage, ...]
     prerequisite: tuple[Prerequisite, ...]
-    access: tuple[Access, ...]
-    needs_person: tuple[Obstacle, ...]
+    access: tuple[LockoutRisk, ...]
+    needs_person: tuple[ManualRules, ...]
     risk: tuple[RuleGroup, ...]
 
     @classmethod

@@ -20,7 +20,7 @@ class Risk(StrEnum):
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedRule:
     """What a run would do about one rule. Saved plans and the dry run's JSON hold these."""
 
     rule: str
@@ -36,7 +36,7 @@ class Step:
     undoes: str | None = None  # the rule whose kept fix its script would undo
 
     @classmethod
-    def of(cls, worklist: Worklist, rule_id: str, change: int | None = None) -> "Step":
+    def of(cls, worklist: Worklist, rule_id: str, change: int | None = None) -> "PlannedRule":
         task = worklist[rule_id]
         rule, fix = task.rule, task.ready_fix if task.is_open else None
         if fix and task.is_ready:
@@ -64,7 +64,7 @@ class Step:
         return cls(*about, risk, why, rule.fix_needs_reboot, script, note, change, undoes)
 
 
-def predict_steps(worklist: Worklist, record: Record) -> list[Step]:
+def predict_steps(worklist: Worklist, record: Record) -> list[PlannedRule]:
     """List the steps of a run that always takes the first offer, as `--no-model` does.
 
     It pretends that each fix works, so `record` must be a dry run's.
@@ -74,11 +74,14 @@ def predict_steps(worklist: Worklist, record: Record) -> list[Step]:
     settled = [task.rule.id for task in findings if not task.is_open]
     while offer := next(iter(offers.on_offer(worklist)), None):
         number = None if offer.needs_script else next(numbers)
-        steps += [Step.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
+        steps += [PlannedRule.of(worklist, rule_id, number) for rule_id in offer.rule_ids]
         if offer.needs_script:
             record.pretend(events.Deferred(rules=offer.rule_ids, reason="needs a script"))
             record.pretend(obstacles.lacking(worklist, offer.rule_ids))
         else:
             passing = dict.fromkeys(offer.rule_ids, Result.PASS)
             record.pretend(events.Scanned(results={**state.results(), **passing}))
-    return [*steps, *(Step.of(worklist, rule_id) for rule_id in (*worklist.open_rules(), *settled))]
+    return [
+        *steps,
+        *(PlannedRule.of(worklist, rule_id) for rule_id in (*worklist.open_rules(), *settled)),
+    ]

@@ -108,7 +108,7 @@ def of_failure(failure: str, error: str | None, effects: Effects) -> Conflict | 
         return Conflict(f"dnf could not {verb} {failure}.", f"`dnf {verb} {quoted}` shows why.")
     if failure in (*effects.files, *effects.runtime):
         return Conflict(
-            f"{failure} could not be put back as it was.",
+            f"{failure} could not be restored.",
             "Look in the host's journal for the cause, and mend it.",
         )
     return None

@@ -17,7 +17,7 @@ from gemma_forge.protocol.messages.probing import LoadConfiguration
 from gemma_forge.protocol.messages.undo import UndoFixes, UndoResult
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
-from gemma_forge.remediation.undo.undo_plan import Plan, Planner
+from gemma_forge.remediation.undo.undo_plan import Planner, UndoPlan
 from gemma_forge.remote import restoring
 from gemma_forge.remote.host import Host
 
@@ -37,7 +37,7 @@ class _LeftError(ForgeError):
 
 async def carry_out(
     planner: Planner, host: Host, prober: Prober, record: Record
-) -> tuple[Plan, Health | None]:
+) -> tuple[UndoPlan, Health | None]:
     """Undo every fix that can go, planning anew without those that the host fails to undo.
 
     Returns the plan that was carried out, and the host's health if anything was changed.
@@ -53,12 +53,12 @@ async def carry_out(
     return todo, None
 
 
-def describe(todo: Plan) -> str:
+def describe(todo: UndoPlan) -> str:
     """Say what a plan undoes, as in "3 rules of run X"."""
     return f"{text.count(len(todo.rule_ids), 'rule')} of run {' and '.join(todo.rules)}"
 
 
-async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> Health:
+async def _attempt(todo: UndoPlan, host: Host, prober: Prober, record: Record) -> Health:
     """Carry out the whole plan and keep the result, or restore the host and raise.
 
     To the host an undo is a change like any other: a checkpoint, the work, and a verdict.
@@ -94,7 +94,7 @@ async def _attempt(todo: Plan, host: Host, prober: Prober, record: Record) -> He
     return health
 
 
-async def _undo_on_host(todo: Plan, host: Host) -> None:
+async def _undo_on_host(todo: UndoPlan, host: Host) -> None:
     result = await host.ask(UndoFixes(todo.selections))
     if edited := result.conflicts:
         raise ForgeError(

@@ -57,7 +57,7 @@ class Going:
 
 
 @dataclass(frozen=True)
-class Plan:
+class UndoPlan:
     """What an undo asks of the host, and what would come of it. Callers name it `todo`."""
 
     selections: Mapping[str, UndoSelection]  # by the name of a kept change, the part of it to undo
@@ -108,7 +108,7 @@ class Planner:
         # The pairs of a run and a rule that the person has asked to undo.
         self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}
 
-    async def plan(self, host: Host) -> Plan:
+    async def plan(self, host: Host) -> UndoPlan:
         """Have the host preview the undo, and hold fixes back until no conflict is left."""
         while (todo := self._draft()).selections:
             preview = await host.preview_undo(todo.selections, self._held_fixes())
@@ -120,7 +120,7 @@ class Planner:
             self._hold([self._held_by(obstacle) for obstacle in preview.obstacles])
         return todo
 
-    def hold_failures(self, todo: Plan, result: UndoResult) -> bool:
+    def hold_failures(self, todo: UndoPlan, result: UndoResult) -> bool:
         """Hold the fixes that an undo failed to reverse. Returns False if no fix explains any."""
         found = [
             Held(going.run_id, going.rule_ids, conflict)
@@ -135,7 +135,7 @@ class Planner:
         self._hold(found)
         return bool(found)
 
-    def _draft(self) -> Plan:
+    def _draft(self) -> UndoPlan:
         """Plan to undo every named fix that is not held so far."""
         selections, rules, reapplied = {}, dict[str, list[str]](), []
         for kept in self._on_host.values():
@@ -150,7 +150,7 @@ class Planner:
             if others and selection.fixes is None:
                 reapplied.append(self._with_sources(label, others))
         by_run = {run: list(dict.fromkeys(rule_ids)) for run, rule_ids in rules.items()}
-        return Plan(selections, by_run, reapplied, tuple(self._held))
+        return UndoPlan(selections, by_run, reapplied, tuple(self._held))
 
     def _going_fixes(self, kept: Kept) -> list[KeptFix]:
         run = kept.label.run_id

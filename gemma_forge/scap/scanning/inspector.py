@@ -13,7 +13,7 @@ from gemma_forge.scap.content.excerpt import Excerpts
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning import oscap, scans
-from gemma_forge.scap.scanning.oscap import Source
+from gemma_forge.scap.scanning.oscap import ScanContent
 from gemma_forge.scap.scanning.results import parse_xml, read_results
 
 _NAME = "benchmark.xml"
@@ -40,10 +40,10 @@ class Inspector:
                 )
         return inspector
 
-    def source(self, only: Collection[Rule] = ()) -> Source:
+    def source(self, only: Collection[Rule] = ()) -> ScanContent:
         """Return the benchmark to scan with: the whole of it, or an excerpt with `only` these."""
         excerpt = only and self._excerpts.holding(rule.full_id for rule in only)
-        return Source(_NAME, PROFILE, data=excerpt or self.data)
+        return ScanContent(_NAME, PROFILE, data=excerpt or self.data)
 
     def results(self, done: Completed) -> Results:
         return self.benchmark.under_our_ids(read_results(parse_xml(done.files[oscap.RESULTS])))

@@ -18,7 +18,7 @@ _TAILORING = "tailoring.xml"
 
 
 @dataclass(frozen=True)
-class Command:
+class OscapCommand:
     """One `oscap` command line, with the files that are sent along for it."""
 
     argv: Sequence[str]
@@ -27,7 +27,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Source:
+class ScanContent:
     """The content, the profile and the tailoring with which to scan."""
 
     path: str
@@ -35,11 +35,11 @@ class Source:
     tailoring: bytes | None = None
     data: bytes | None = None  # content that the host lacks, and that is sent along as `path`
 
-    def sent_as(self, name: str, data: bytes) -> "Source":
+    def sent_as(self, name: str, data: bytes) -> "ScanContent":
         """Return this source with other content, which is sent to the host under this name."""
         return replace(self, path=name, data=data)
 
-    def command(self, *words: str) -> Command:
+    def command(self, *words: str) -> OscapCommand:
         """Build an `oscap xccdf` command with these words, for this source."""
         argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", self.profile]
         inputs = {self.path: self.data} if self.data else {}
@@ -47,9 +47,9 @@ class Source:
             argv += ["--tailoring-file", _TAILORING]
             inputs[_TAILORING] = self.tailoring
         by_hand = f"oscap xccdf eval --profile '{self.profile}' {self.path}"
-        return Command([*argv, self.path], inputs, by_hand)
+        return OscapCommand([*argv, self.path], inputs, by_hand)
 
-    def evaluation(self, *options: str) -> Command:
+    def evaluation(self, *options: str) -> OscapCommand:
         """Build the command that scans with this source."""
         return self.command("eval", "--results", RESULTS, *options)
 
@@ -59,14 +59,14 @@ def named(full_ids: Iterable[str]) -> list[str]:
     return [word for full_id in full_ids for word in ("--rule", full_id)]
 
 
-async def run(host: Host, commands: Sequence[Command], seconds: float) -> list[Completed]:
+async def run(host: Host, commands: Sequence[OscapCommand], seconds: float) -> list[Completed]:
     """Run the commands at the same time, and fetch the files that they write."""
     inputs = {name: data for command in commands for name, data in command.inputs.items()}
     outputs = [RESULTS, ARF, "*.result.xml", FIXES]
     return list(await host.ask(RunCommands([c.argv for c in commands], seconds, inputs, outputs)))
 
 
-async def evaluate(host: Host, commands: Sequence[Command], lanes: int) -> list[Completed]:
+async def evaluate(host: Host, commands: Sequence[OscapCommand], lanes: int) -> list[Completed]:
     """Run scans, at most `lanes` of them at a time. Raise `ScanError` if one gives no results."""
     scans = []
     for first in range(0, len(commands), lanes):

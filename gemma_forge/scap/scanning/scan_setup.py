@@ -16,7 +16,7 @@ from gemma_forge.scap.products import systems
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning import oscap
 from gemma_forge.scap.scanning.inspector import Inspector
-from gemma_forge.scap.scanning.oscap import Source, complaint
+from gemma_forge.scap.scanning.oscap import ScanContent, complaint
 from gemma_forge.scap.scanning.results import parse_content
 from gemma_forge.scap.scanning.scanner import QUICK_SECONDS, ContentFile, Scanner
 from gemma_forge.settings import Settings
@@ -53,12 +53,12 @@ async def prepare(
             f"profile {profile} is used. Unset one of them."
         )
     content = ContentFile(host, datastream)
-    source = Source(datastream, profile, tailoring.data if tailoring else None)
+    source = ScanContent(datastream, profile, tailoring.data if tailoring else None)
     if choose:
         values = Values(parse_content(await content.data()), profile, tailoring or None)
         if values.has_profile and (chosen := choose(values.by_name)):
             made = values.tailoring_with(chosen)
-            source = Source(datastream, made.profile, made.data)
+            source = ScanContent(datastream, made.profile, made.data)
     fixes = await _vendor_fixes(host, source)
     inspector = await Inspector.prepare(host, benchmark) if benchmark else None
     room = await host.ask(ReadCapacity())
@@ -67,7 +67,7 @@ async def prepare(
     return Scanner(host, source, inspector, lane_count, content, fixes, tailored)
 
 
-async def _vendor_fixes(host: Host, source: Source) -> Mapping[str, str | None]:
+async def _vendor_fixes(host: Host, source: ScanContent) -> Mapping[str, str | None]:
     """Return the vendor's fix for each rule of the profile, by the rule's full id.
 
     If oscap gives none, find out whether the content, the tailoring or the profile is wrong.

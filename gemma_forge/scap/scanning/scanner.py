@@ -27,8 +27,8 @@ from gemma_forge.scap.scanning.oscap import (
     ARF,
     EVIDENCE,
     RESULTS,
-    Command,
-    Source,
+    OscapCommand,
+    ScanContent,
     named,
 )
 from gemma_forge.scap.scanning.results import (
@@ -75,7 +75,7 @@ class EvidenceScanner:
     """Scans the whole profile for the record, which is all that an undo needs."""
 
     def __init__(
-        self, host: Host, source: Source, inspector: Inspector | None, lane_count: int = 1
+        self, host: Host, source: ScanContent, inspector: Inspector | None, lane_count: int = 1
     ) -> None:
         self.host = host
         self.inspector = inspector
@@ -87,7 +87,7 @@ class EvidenceScanner:
         return (await self._scan_profile([self._source.evaluation(*EVIDENCE)], EVIDENCE))[0]
 
     async def _scan_profile(
-        self, commands: Sequence[Command], options: Sequence[str]
+        self, commands: Sequence[OscapCommand], options: Sequence[str]
     ) -> tuple[FullScan, etree._Element]:
         """Run the commands, and the benchmark with `options`. Also return one results file."""
         inspector = self.inspector
@@ -98,7 +98,7 @@ class EvidenceScanner:
         documents = [parse_xml(one.files[RESULTS]) for one in done]
         return FullScan(scans.merged(documents), done[0].files.get(ARF), inspection), documents[0]
 
-    async def _evaluate(self, *commands: Command) -> list[Completed]:
+    async def _evaluate(self, *commands: OscapCommand) -> list[Completed]:
         return await oscap.evaluate(self.host, commands, self._lanes)
 
 
@@ -108,7 +108,7 @@ class Scanner(EvidenceScanner):
     def __init__(
         self,
         host: Host,
-        source: Source,
+        source: ScanContent,
         inspector: Inspector | None,
         lane_count: int,
         content: ContentFile,
@@ -208,7 +208,7 @@ class Scanner(EvidenceScanner):
         results = OvalResults(parse_xml(files[name]), self.host.account.redact)
         return ways_to_pass.unmet(results, check.get("name", ""), rule)
 
-    async def _holding(self, only: Collection[Rule]) -> Source:
+    async def _holding(self, only: Collection[Rule]) -> ScanContent:
         """Return content with just these rules, which oscap loads much faster than the whole."""
         excerpts = await self._content.excerpts()
         if not excerpts:

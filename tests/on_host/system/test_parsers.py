@@ -20,7 +20,7 @@ from gemma_forge.on_host.system import (
 from gemma_forge.on_host.system.accounts import Group, ShadowEntry, User
 from gemma_forge.on_host.system.mounts import FstabLine
 from gemma_forge.on_host.system.packages import Dependency, Shipped
-from gemma_forge.on_host.system.processes import LoadedFile, Status
+from gemma_forge.on_host.system.processes import LoadedFile, ProcessStatus
 from gemma_forge.on_host.system.units import EnvironmentFile, Unit, Version
 
 
@@ -173,7 +173,7 @@ def test_the_list_of_units():
 
 
 def test_the_status_of_a_process_whose_name_has_spaces_and_parentheses():
-    assert processes.parse_stat(sample("recorded/stat.txt")) == Status("S", 1334880)
+    assert processes.parse_stat(sample("recorded/stat.txt")) == ProcessStatus("S", 1334880)
     assert processes.parse_stat("") is None
 
 
