@@ -127,6 +127,16 @@ async def test_a_later_selinux_module_stays_and_the_fixes_go_through_semodule(la
     assert lab.root(f"ls /var/lib/selinux/targeted | grep -v LOCK; {POLICY}") == f"active\n{wanted}"
 
 
+async def test_a_new_file_under_the_old_name_of_a_renamed_one_gets_advice_that_works(lab):
+    lab.root("echo first > /etc/moved")
+    await keep({"a": "mv /etc/moved /etc/moved.off"})
+    lab.root("echo second > /etc/moved")
+    assert "/etc/moved has been replaced. Delete it" in forge("undo", "--dry-run").stdout
+    lab.root("rm /etc/moved")
+    assert forge("undo").status == 0
+    assert lab.root("cat /etc/moved*") == "first\n"
+
+
 async def test_rules_in_conflict_stay_whole_with_advice_that_works_and_the_rest_go(lab):
     lab.root("printf 'a = 0\\nb = 0\\n' > /etc/shared; printf '\\0' > /etc/binary")
     scripts = {

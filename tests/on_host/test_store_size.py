@@ -11,6 +11,7 @@ import pytest
 from gemma_forge.on_host.restore.file_restore import FileRestore
 from gemma_forge.on_host.store.copies import Copies
 from gemma_forge.on_host.store.vault import Vault
+from gemma_forge.on_host.system import files
 from gemma_forge.on_host.tracing import journal, journal_file
 from gemma_forge.on_host.tracing.steps import Author
 from tests.support import accounts
@@ -164,3 +165,13 @@ def test_a_journal_that_cannot_be_written_anew_stays_a_way_back(change, monkeypa
     before = set_ages(change, 50)
     change.reload()
     assert (change.restore(), picture("etc")) == ([], before)
+
+
+def test_a_text_that_is_not_flushed_never_replaces_its_saved_copy():
+    Path("conf").write_text("old\n")
+    path = str(Path("conf").resolve())
+    vault = Vault("vault")
+    content = vault.save(path, files.describe(path)).content
+    inode = Path(vault.path(content)).stat().st_ino
+    assert vault.add_text(b"old\n") == content
+    assert Path(vault.path(content)).stat().st_ino == inode

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.protocol.fix import FixSource, digest_of
+from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import FixResult
 from gemma_forge.protocol.messages.undo import (
     Effects,
@@ -137,3 +138,13 @@ def test_a_rebuild_that_fails_is_told_from_a_package_of_the_same_name():
     assert conflict.cause == "Without the fix, the host cannot rebuild dconf: bad key file."
     assert of_failure("dconf", "bad key file.", removes) is None
     assert of_failure("dconf", None, removes).cause == "dnf could not remove dconf."
+
+
+def test_an_undo_that_the_host_kept_is_recorded_although_the_reply_was_lost(site):
+    def lose_the_reply(request):
+        if request == "after keep":
+            raise ConnectionLostError("world")
+
+    site.machine.before_request = lose_the_reply
+    assert site.undo("--rule", "a").exit_code == 0
+    assert site.reported()["a"] == "undone"

@@ -105,7 +105,8 @@ class Vault:
                     os.fdatasync(copy.fileno())
                 size = max(copy.tell(), _BLOCK_BYTES)
             is_new = not self.has(content)
-            os.rename(incoming, self.path(content))
+            if is_new or flush:  # a copy that is safe on the disk gives way only to another
+                os.rename(incoming, self.path(content))
             if is_new:
                 self._new[content] = size
                 self.new_bytes += size

@@ -149,7 +149,11 @@ class HostUndoPlan:
         """
         for work in self._works:
             own = [one for one in work.steps if one.path == step.path]
-            if any(one is step for one in own):
+            is_its_step = any(one is step for one in own)
+            if is_its_step and path == step.source:
+                # The fix renamed a file, and something else has taken its old name since.
+                yield work.obstacle(ObstacleKind.FILE, path)
+            elif is_its_step:
                 yield self._obstacle_of(work, path, own[0].before, own[-1].after)
             elif own and not own[0].before and work.delta["packages"]:
                 yield work.obstacle(ObstacleKind.BROUGHT, path)

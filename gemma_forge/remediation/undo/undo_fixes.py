@@ -14,7 +14,7 @@ from gemma_forge.protocol.messages.changes import (
     TakeCheckpoint,
 )
 from gemma_forge.protocol.messages.probing import LoadConfiguration
-from gemma_forge.protocol.messages.undo import UndoFixes, UndoResult
+from gemma_forge.protocol.messages.undo import Kept, ListKept, UndoFixes, UndoResult
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Planner, UndoPlan
@@ -65,6 +65,7 @@ async def _attempt(todo: UndoPlan, host: Host, prober: Prober, record: Record) -
     """
     # A broken app is the usual reason for an undo, so only new failures count.
     broken = {probe.name for probe in (await prober.check_essentials()).failed}
+    kept_before = await host.ask(ListKept())
     await host.ask(TakeCheckpoint())
     try:
         await _undo_on_host(todo, host)
@@ -76,7 +77,7 @@ async def _attempt(todo: UndoPlan, host: Host, prober: Prober, record: Record) -
                 f"The undo would break the host: {health}. Nothing was undone.",
                 "Something has come to depend on those fixes. Undo fewer, with --rule.",
             )
-        await host.ask(KeepChange(todo.reapplied))
+        await _keep(todo, kept_before, host, record)
         for run_id, rule_ids in todo.rules.items():
             transaction.mark_undone(record, run_id, rule_ids)
     except ForgeError as error:
@@ -92,6 +93,16 @@ async def _attempt(todo: UndoPlan, host: Host, prober: Prober, record: Record) -
     if health.failed:
         record.warn(f"the host was unhealthy before the undo, and still is: {health}.")
     return health
+
+
+async def _keep(todo: UndoPlan, kept_before: Sequence[Kept], host: Host, record: Record) -> None:
+    """Keep the undo. If the reply is lost, ask the host whether it has kept it all the same."""
+    try:
+        await host.ask(KeepChange(todo.reapplied))
+    except ConnectionLostError:
+        await restoring.restore_when_reachable(host, record.note)
+        if list(await host.ask(ListKept())) == list(kept_before):
+            raise
 
 
 async def _undo_on_host(todo: UndoPlan, host: Host) -> None:
