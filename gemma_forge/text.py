@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gemma_forge import named_secrets
@@ -68,12 +68,6 @@ def _without_middle(head: str, tail: str) -> str:
     if 2 * min(len(first), len(last)) > len(head):
         return f"{first}\n[...]\n{last}"
     return f"{head} [...] {tail}"
-
-
-def some(names: Sequence[str], limit: int) -> str:
-    """List the first `limit` names, and say how many more there are."""
-    shown = ", ".join(names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
 
 
 def count(number: int, noun: str) -> str:

@@ -18,6 +18,7 @@ from gemma_forge.cli.views import plan_view
 from gemma_forge.cli.views.display import ProgressDisplay
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.wording import some
 from gemma_forge.remediation.change.approval import (
     ApprovalRequest,
     EditedScript,
@@ -84,7 +85,7 @@ class Approver:
 
     def _show_overreach(self, request: ApprovalRequest) -> None:
         self._console.rule("A change that goes beyond its rule", align="left")
-        names = text.some([step.rule for step in request.steps], 4)
+        names = some([step.rule for step in request.steps], 4)
         self._say(f"The fix for {names} is on the host now, and it {request.overreach}.")
 
     async def _ask_to_overrule(self, request: ApprovalRequest) -> PersonsChoice | None:
@@ -119,7 +120,7 @@ class Approver:
                 self._say("Name one rule.")
             case "v" | "view":
                 for fix in await self._choose(request, "Which rules? (Enter for all) "):
-                    self._say(f"  {text.some(fix.rule_ids, 4)}")
+                    self._say(f"  {some(fix.rule_ids, 4)}")
                     plan_view.show_script(self._console, fix.script)
         return None
 

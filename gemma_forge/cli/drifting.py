@@ -13,6 +13,7 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, hanging, show_error, warn
 from gemma_forge.cli.views import display
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.run import Findings
 from gemma_forge.record.storage import database
@@ -60,12 +61,12 @@ def import_scans(paths: Sequence[Path], *, delete: bool) -> None:
             show_error(error)
             failed.append(path.name)
             continue
-        drifted = f" Drifted: {text.some(list(report.worse), 6)}." if report.worse else ""
+        drifted = f" Drifted: {some(list(report.worse), 6)}." if report.worse else ""
         print(text.printable(f"{path.stem}: {text.count(report.findings, 'finding')}.{drifted}"))
         if delete:
             path.unlink()
     if failed:
-        raise ForgeError(f"Not imported: {text.some(failed, 10)}.", "The errors above say why.")
+        raise ForgeError(f"Not imported: {some(failed, 10)}.", "The errors above say why.")
 
 
 def _show(report: DriftReport) -> None:
@@ -80,7 +81,7 @@ def _show(report: DriftReport) -> None:
     _section(console, "Drifted earlier, and not repaired", report.unrepaired)
     _section(console, "Newly asked for, and no drift", report.new_requirements)
     if report.better:
-        said += f" These pass now: {text.some(report.better, 6)}."
+        said += f" These pass now: {some(report.better, 6)}."
     if any(not rule.waived for rule in (report.worse | report.unrepaired).values()):
         said += " To repair: gemma-forge remediate --drifted"
     console.print()

@@ -16,6 +16,7 @@ from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import fleet, reading
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.remote import helper_archive
@@ -114,7 +115,7 @@ class Exporter:
             self._write_poam()
             say(f"Wrote {options.output} for {text.count(done, 'host')}.")
         if failed:
-            raise ForgeError(f"Not exported: {text.some(failed, 10)}.", "The errors above say why.")
+            raise ForgeError(f"Not exported: {some(failed, 10)}.", "The errors above say why.")
 
     def _export(self, name: str, run: StoredRun, output: Path, tell: Callable[[str], None]) -> None:
         options, settings, stig = self._options, self._settings, self._stig
@@ -196,7 +197,7 @@ def save_fix(rule: str, run_id: str | None) -> None:
     if not (named := [rule_id for rule_id in kept if is_spelled_out(rule_id, [rule])]):
         raise UsageError(
             f"No script of the Worker's for {text.shorten(rule, 40)} is on that host.",
-            f"These rules have one: {text.some(list(kept), 12) or 'none'}.",
+            f"These rules have one: {some(list(kept), 12) or 'none'}.",
         )
     proved_in, script = kept[named[0]]
     path = own_fixes.save(folder, named[0], script, proved_in)

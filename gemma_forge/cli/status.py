@@ -14,6 +14,7 @@ from gemma_forge.cli import output as printing
 from gemma_forge.cli import writing
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.export.assessment import CATEGORIES
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import fleet as recorded_fleet
 from gemma_forge.record.fleet import FleetHost
 from gemma_forge.reports import fleet
@@ -69,7 +70,7 @@ def _name_the_others(others: Sequence[FleetHost]) -> None:
     are named.
     """
     if replaced := [host.name for host in others if not host.is_retired]:
-        printing.say(f"Left out, since a newer machine has their place: {text.some(replaced, 5)}.")
+        printing.say(f"Left out, since a newer machine has their place: {some(replaced, 5)}.")
     if retired := len(others) - len(replaced):
         printing.say(f"Left out: {text.count(retired, 'retired host')}.")
 
@@ -114,7 +115,7 @@ def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
         (f"  {row.run_id}" if with_runs else "", "dim"),
     )
     details = [
-        f"Drifted: {text.some(row.drifted, 6)}" if row.drifted else "",
+        f"Drifted: {some(row.drifted, 6)}" if row.drifted else "",
         *(
             f"The waiver of {w.name} {'ended' if w.has_expired else 'ends'} on {w.expires}."
             for w in row.expiring[:3]

@@ -10,6 +10,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export import marks
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
 from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.events import RuleFacts
@@ -279,7 +280,7 @@ def _comment(rule: RuleState, state: HostState) -> str:
 
 def _what_changed(rule_id: str, change: Change) -> str:
     run, label = change.run_for(rule_id), fix_label(change, rule_id)
-    files = text.some(run.touched if run else (), 12)
+    files = some(run.touched if run else (), 12)
     lines = [
         f"Changed by the {label}, in change {change.number} of run {change.run_id}.",
         f"Plan: {change.plan}",

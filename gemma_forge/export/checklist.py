@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export import marks
 from gemma_forge.export.assessment import Assessment, Say
+from gemma_forge.protocol.wording import some
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.site.answers import Status
@@ -60,7 +60,7 @@ def fill(manual: Manual, found: Assessment, earlier: Checklist, say: Say) -> Che
     reviews = {i: _merged(found, i, earlier.reviews.get(i, Review())) for i in stig_ids}
     by_hand = [i for i in stig_ids if (old := earlier.reviews.get(i)) and old.is_set_by_hand]
     if overruled := [i for i in by_hand if reviews[i].status is not earlier.reviews[i].status]:
-        say(f"Warning: the scan overrules the earlier status of {text.some(overruled, 5)}.")
+        say(f"Warning: the scan overrules the earlier status of {some(overruled, 5)}.")
     for answer in found.answers.values():
         if answer.stig_id not in stig_ids:
             say(f"Warning: this STIG has no {answer.stig_id}, which the site file answers.")
@@ -83,7 +83,7 @@ def check_overlap(manual: Manual, found: Assessment, say: Say) -> None:
         )
     beyond = [i for i in found.by_stig_id if i not in stig_ids and found.status(i) is Status.OPEN]
     if beyond:
-        say(f"These findings are in no requirement of this STIG release: {text.some(beyond, 5)}.")
+        say(f"These findings are in no requirement of this STIG release: {some(beyond, 5)}.")
 
 
 def _merged(found: Assessment, stig_id: str, old: Review) -> Review:

@@ -13,6 +13,7 @@ from gemma_forge.export.checklist import Checklist
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.export.scanner_files import Arf, MissingFileError, ScannerFiles
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import fleet
 from gemma_forge.record.state import HostState
 from gemma_forge.scap import files
@@ -154,7 +155,7 @@ def _earlier(request: ExportRequest, stig_ids: set[str], *, merges_output: bool)
     if lost := [
         i for i, review in earlier.reviews.items() if i not in stig_ids and review.holds_work
     ]:
-        said = f"{path} has reviews that this STIG has no place for: {text.some(lost, 3)}."
+        said = f"{path} has reviews that this STIG has no place for: {some(lost, 3)}."
         if is_replaced:
             raise UsageError(said, "Keep that file: name it with --merge, and give a new --output.")
         request.say(f"Warning: {said}")

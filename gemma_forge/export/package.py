@@ -17,6 +17,7 @@ from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
+from gemma_forge.protocol.wording import some
 from gemma_forge.site.site_file import SECRET_KEY, Site
 
 FORMAT = 1
@@ -80,7 +81,7 @@ def _site_file(request: ExportRequest, site: Site) -> bytes:
             raise UsageError(cause, "Set FORGE_SITE to it.")
         return b""
     if changed := sorted({key for key, _ in site.shown_facts.items() ^ used.facts.items()}):
-        request.say(f"Warning: the site file has changed since the scan: {text.some(changed, 5)}.")
+        request.say(f"Warning: the site file has changed since the scan: {some(changed, 5)}.")
     data, left_out = _BOOT_HASH.subn(b"left-out", site.path.read_bytes())
     if SECRET_KEY in site.facts and not left_out:
         raise UsageError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemma_forge import text
 from gemma_forge.engine.inputs import RuleInfo
 from gemma_forge.engine.rollout_plan import (
     FORMAT,
@@ -18,6 +17,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import drift
 from gemma_forge.record.change import Change
 from gemma_forge.record.change_text import fix_label
@@ -115,7 +115,7 @@ def _watched_rules(
 
     if lacked := [rule_id for rule_id in fixed if not can_be_scanned(state.rules[rule_id])]:
         raise UsageError(
-            f"The role needs DISA's benchmark, to check {text.some(lacked, 3)}.",
+            f"The role needs DISA's benchmark, to check {some(lacked, 3)}.",
             "Set FORGE_BENCHMARK to the one that the host was hardened with.",
         )
     wanted = {*fixed, *state.results()}

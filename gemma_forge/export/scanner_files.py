@@ -14,6 +14,7 @@ from gemma_forge.errors import UsageError
 from gemma_forge.export.assessment import status_by_scans
 from gemma_forge.protocol.addresses import is_loopback
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.record.store import arf_path
@@ -181,7 +182,7 @@ def contradictions(
         scanned = status_by_scans(stig_id, results)
         failing = [rule_id for rule_id, result in results.items() if result is Result.FAIL]
         if failing and status is not Status.OPEN:
-            yield f"{stig_id} is {status}, but {text.some(failing, 2)} fails"
+            yield f"{stig_id} is {status}, but {some(failing, 2)} fails"
         elif scanned is Status.OPEN and status is Status.NOT_A_FINDING:
             yield f"{stig_id} is {status}, but no check of it passes"
         elif scanned in _CLOSED and status in _CLOSED and status is not scanned:

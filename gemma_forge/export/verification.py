@@ -14,6 +14,7 @@ from gemma_forge.errors import ForgeError
 from gemma_forge.export import ckl, cklb, package, scanner_files
 from gemma_forge.export.package import ABOUT, BENCHMARK_ARF, CKL, CKLB, CONTENT_ARF, SIGNATURE, SUMS
 from gemma_forge.export.scanner_files import Arf
+from gemma_forge.protocol.wording import some
 from gemma_forge.scap import archives, files
 from gemma_forge.scap.products.rhel9.stig_ids import numbers_in
 
@@ -155,7 +156,7 @@ def _against_scans(members: Mapping[str, bytes], host: str) -> Iterator[str]:
             f"{name}: {fault}" for fault in scanner_files.contradictions(own, numbers, arfs)
         )
     if differing := sorted({i for i, _ in statuses[CKL].items() ^ statuses[CKLB].items()}):
-        yield f"{CKLB} and {CKL} differ in {text.some(differing, 4)}"
+        yield f"{CKLB} and {CKL} differ in {some(differing, 4)}"
 
 
 def _unpacked(data: bytes, name: str) -> archives.Pieces:

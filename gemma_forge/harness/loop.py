@@ -6,10 +6,10 @@ It is also the baseline that the agents must beat.
 import contextlib
 from collections.abc import AsyncIterator
 
-from gemma_forge import text
 from gemma_forge.engine.evidence import regressions_outweigh
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.driver import Driven
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.outcome import known_cause, last_failure
@@ -61,7 +61,7 @@ async def _judge(operations: Operations, change: Change) -> None:
     if evidence.conflicts or regressions_outweigh(
         change.effective, evidence.regressed, mended_later
     ):
-        await operations.revert(Actor.POLICY, f"It made {text.some(evidence.regressed, 4)} fail.")
+        await operations.revert(Actor.POLICY, f"It made {some(evidence.regressed, 4)} fail.")
         return
     try:
         reason = "the scanner accepts the fix and the host works"

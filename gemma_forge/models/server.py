@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.models.chat_format import Json
 from gemma_forge.models.endpoint import (
@@ -14,6 +13,7 @@ from gemma_forge.models.endpoint import (
     retry_while_loading,
 )
 from gemma_forge.models.template import DEFAULT_SWITCH, Template
+from gemma_forge.protocol.wording import some
 
 LOAD_SECONDS = 600
 _UNLOADED_CONTEXT = 4096  # the least with which Ollama and LM Studio load a model by themselves
@@ -245,6 +245,6 @@ def _choose(
         return name
     instead = f", not {wanted}" if wanted else ""
     raise UsageError(
-        f"The server at {endpoint.base_url} serves {text.some(ids, 8) or 'nothing'}{instead}.",
+        f"The server at {endpoint.base_url} serves {some(ids, 8) or 'nothing'}{instead}.",
         "Name the one to use in FORGE_LLM_MODEL.",
     )

@@ -1,7 +1,7 @@
 """Describe a change, and why it failed, in sentences for people and models."""
 
-from gemma_forge import text
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import blame
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
@@ -35,7 +35,7 @@ def observed_failure(change: Change, rule_id: str) -> str | None:
         return f"{fix} does not make it pass{said}"
     if evidence.regressed and change.state is not State.KEPT:
         clash = "undo each other" if evidence.conflicts else "cannot both hold"
-        return f"its fix and {text.some(evidence.conflicts or evidence.regressed, 3)} {clash}"
+        return f"its fix and {some(evidence.conflicts or evidence.regressed, 3)} {clash}"
     return None
 
 
@@ -67,5 +67,5 @@ def why_not_closed(change: Change, rule_id: str) -> str:
 def passes_by_remains(change: Change) -> str:
     """Say that a rule may pass only because of what is left of a change that was not kept."""
     left = change.verdict.left_in_place
-    where = f" in {text.some(left, 3)}" if left else ""
+    where = f" in {some(left, 3)}" if left else ""
     return f"change {change.number} was not kept, so it may pass only by what is left{where}"

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events, reading, store
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.reading import StoredRun
@@ -97,10 +98,10 @@ def _named(fleet: Sequence[FleetHost], given: str, state_dir: Path) -> FleetHost
         or list(filter(answers_to, fleet))[-1:]
     )
     if len(found) > 1:
-        listed = text.some([repr(host.name) for host in found], _LISTED_HOSTS)
+        listed = some([repr(host.name) for host in found], _LISTED_HOSTS)
         raise UsageError(f"{given!r} fits {len(found)} hosts: {listed}.", "Name one of them.")
     if not found:
-        listed = text.some([host.name for host in current], _LISTED_HOSTS) or "none"
+        listed = some([host.name for host in current], _LISTED_HOSTS) or "none"
         raise UsageError(
             f"There is no host {text.shorten(given, 40)!r} in {state_dir}.",
             f"Name it as `gemma-forge status` does: {listed}.",

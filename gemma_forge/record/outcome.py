@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from gemma_forge import text
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import was_cut_short_before
 from gemma_forge.record.change import State
 from gemma_forge.record.change_text import observed_failure, passes_by_remains, why_not_closed
@@ -83,7 +83,7 @@ def _why_it_passes(rule: RuleState) -> str:
         return rule.fixed_by.verdict.reason
     if closer := rule.closed_by:
         whose = "one of the fixes" if closer.rule_ids[1:] else "the fix"
-        return f"passes since another rule's fix: {whose} of {text.some(closer.rule_ids, 3)}"
+        return f"passes since another rule's fix: {whose} of {some(closer.rule_ids, 3)}"
     return "passes now, and no recorded fix accounts for that"
 
 
@@ -137,9 +137,7 @@ def last_failure(rule: RuleState) -> str | None:
     breakers = rule.selection.broken_by
     if breakers and (last.run_id != breakers[-1].run_id or last.number < breakers[-1].number):
         breaker = breakers[-1]
-        return (
-            f"passed until change {breaker.number} ({text.some(breaker.rule_ids, 2)}) undid its fix"
-        )
+        return f"passed until change {breaker.number} ({some(breaker.rule_ids, 2)}) undid its fix"
     return f"passed after change {last.number}, but the scanner now says {rule.result}"
 
 

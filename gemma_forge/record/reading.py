@@ -14,6 +14,7 @@ from typing import Any
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events, legacy
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor, Ending, Kind, Mode, RunStatus
@@ -121,7 +122,7 @@ def find(state_dir: Path, run_id: str | None) -> StoredRun:
         return latest(runs)
     if found := next((run for run in runs if run.id == run_id.strip().lower()), None):
         return found
-    known = text.some([run.id for run in reversed(runs)], LISTED_RUNS)
+    known = some([run.id for run in reversed(runs)], LISTED_RUNS)
     raise UsageError(
         f"There is no run {text.shorten(run_id, 40)!r} in {state_dir}.",
         f"The known runs, newest first: {known}.",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
@@ -78,7 +79,7 @@ class Applying:
         """Open the change and run its fixes. If they fail or do harm, it is reverted at once."""
         for fix in change.fixes:
             if clash := self.worklist.kept_settings.clash_with(fix.script):
-                self.record.warn(f"about the fix of {text.some(fix.rule_ids, 2)}: {clash}.")
+                self.record.warn(f"about the fix of {some(fix.rule_ids, 2)}: {clash}.")
         current = Transaction(change, self.worklist, self.target, self.record)
         self.phases.open(current)
         self.record.add(

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.enums import Activity, Actor
 from gemma_forge.record.store import Record
@@ -39,7 +39,7 @@ class Finishing:
         await self.full_scan()
         await obstacles.note_offenders(self.worklist, self.target.scanner, self.record)
         if reopened := [r for r in self.worklist.open_rules() if r not in was_open]:
-            raise RefusalError(f"{event}, and these fail: {text.some(reopened, 3)}.")
+            raise RefusalError(f"{event}, and these fail: {some(reopened, 3)}.")
         self.phases.finish()
         self.record.add(events.WorkStopped(actor=actor, text=summary))
 

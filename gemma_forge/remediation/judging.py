@@ -10,6 +10,7 @@ from gemma_forge import text
 from gemma_forge.engine import trial
 from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.link import ConnectionLostError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
@@ -172,7 +173,7 @@ class Judging:
     def _record_check(self, actor: Actor, change: Change) -> None:
         scanned = f"{len(change.passing)} of {len(change.applied)} pass{_pending(change)}"
         if change.evidence.regressed:
-            scanned += f", but it makes {text.some(change.evidence.regressed, 3)} fail"
+            scanned += f", but it makes {some(change.evidence.regressed, 3)} fail"
         if change.harm and not change.evidence.results:
             scanned = "not scanned"
         said = f"{scanned}; {change.harm or change.evidence.health}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Actor
@@ -35,7 +36,7 @@ class Selector:
         refusals.check_selection(worklist, rule_ids)
         assignment = Assignment(tuple(rule_ids), plan)
         self.phases.assign(assignment)
-        said = f"{text.count(len(rule_ids), 'rule')} ({text.some(rule_ids, 3)}): {plan}"
+        said = f"{text.count(len(rule_ids), 'rule')} ({some(rule_ids, 3)}): {plan}"
         self.record.add(events.Selected(actor=actor, text=said, rules=rule_ids, plan=plan))
         return assignment
 
@@ -52,7 +53,7 @@ class Selector:
         return rule_ids
 
     def defer(self, actor: Actor, rule_ids: Sequence[str], reason: str) -> None:
-        said = f"{text.some(rule_ids, 3)}: {reason}"
+        said = f"{some(rule_ids, 3)}: {reason}"
         self.record.add(events.Deferred(actor=actor, text=said, rules=rule_ids, reason=reason))
         obstacles.note_lacks(self.worklist, self.record, rule_ids)
 

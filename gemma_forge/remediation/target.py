@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gemma_forge import text
 from gemma_forge.engine.prober import Prober
 from gemma_forge.protocol.health import Health
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
@@ -38,5 +38,5 @@ async def record_probes(health: Health, prober: Prober, record: Record) -> None:
     The units are listed because the probes pass over a failure that no change has caused.
     """
     down = await prober.units_down()
-    said = f"{health}, and these units are down: {text.some(down, 8)}" if down else str(health)
+    said = f"{health}, and these units are down: {some(down, 8)}" if down else str(health)
     record.add(events.Probed(text=said, probes=health.probes, units_down=down))

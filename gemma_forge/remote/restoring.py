@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Callable
 
-from gemma_forge import text
 from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
 from gemma_forge.protocol.messages.changes import RestoreCheckpoint
+from gemma_forge.protocol.wording import some
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.reconnecting import BY_HAND, reconnect
 
@@ -21,7 +21,7 @@ async def restore(host: Host) -> None:
         raise HostNeedsPersonError(f"The restore failed. {error.cause}", BY_HAND) from error
     if left:
         raise HostNeedsPersonError(
-            f"The checkpoint could not be restored whole. Still different: {text.some(left, 20)}.",
+            f"The checkpoint could not be restored whole. Still different: {some(left, 20)}.",
             BY_HAND,
         )
 

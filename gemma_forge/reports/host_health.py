@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from gemma_forge import text
 from gemma_forge.protocol.health import UNITS, Probe
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
@@ -49,7 +50,7 @@ def of_host(state: HostState) -> HostHealth:
     stopped = " The run stopped with work left. To go on:" if command else ""
     if down := state.units_down:
         headline = f"{text.count(len(down), 'unit')} {'are' if down[1:] else 'is'} down"
-        detail = f"{text.some(down, 6)}. Every other probe passed on {when}.{stopped}"
+        detail = f"{some(down, 6)}. Every other probe passed on {when}.{stopped}"
         return HostHealth(Level.DOUBTFUL, headline, detail, command, probes)
     detail = f"Every probe passed on {when}.{stopped}"
     return HostHealth(Level.GOOD, "The host is healthy", detail, command, probes)

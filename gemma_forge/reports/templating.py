@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from gemma_forge import text
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change_text import fix_label, observed_failure
 from gemma_forge.reports import transcript
 from gemma_forge.reports.overview import duration
@@ -46,7 +47,7 @@ def _environment() -> jinja2.Environment:
         "of": text.count,
         "tagged": lambda table, tag: [row for row in table if tag in row.tags],
         "key": lambda change: f"{change.run_id}-{change.number}",
-        "some": text.some,
+        "some": some,
         "format_call": transcript.format_call,
         "number": "{:,}".format,
         "sentence": lambda words: words[:1].upper() + words[1:],

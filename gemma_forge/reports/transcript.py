@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pydantic_core import to_jsonable_python
 
 from gemma_forge import text
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.storage import liveness
@@ -95,7 +96,7 @@ def markdown(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
         if line.is_first:
             yield f"\n## {': '.join(filter(None, (line.heading, line.outcome)))}\n"
             if rules := line.iteration.rules:
-                yield f"\n{text.count(len(rules), 'rule')}: {_span(text.some(rules, 6))}\n"
+                yield f"\n{text.count(len(rules), 'rule')}: {_span(some(rules, 6))}\n"
         yield from (f"\n{block}\n" for block in _blocks(line.entry))
 
 

@@ -10,6 +10,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.messages.inspection import ListUnpackagedFiles, ReadSiteFacts, SiteFacts
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.outcome import NO_VERDICT
 from gemma_forge.run.connection import connect
 from gemma_forge.scap.content.rules import Rule
@@ -83,7 +84,7 @@ def _decisions(
         "name_servers": facts.name_servers,
         "allowed_accounts": own,
         "open_ports": listeners,
-        "trusted_paths": [text.some(unpackaged, _MOST_FILES)] if unpackaged else [],
+        "trusted_paths": [some(unpackaged, _MOST_FILES)] if unpackaged else [],
     }
     coming = [a for r, a in _BROUGHT_ACCOUNTS.items() if results.get(r) is Result.FAIL]
     proposed = {"allowed_accounts": [*own, *coming], "open_ports": list(facts.listeners)}

@@ -12,6 +12,7 @@ from gemma_forge.harness import loop
 from gemma_forge.harness.driver import Driver, Work
 from gemma_forge.protocol.messages.session import ReadIdentity
 from gemma_forge.protocol.messages.undo import ListKept
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Actor, Mode, RunStatus
 from gemma_forge.record.run import RunState
@@ -201,7 +202,7 @@ class Run:
             is_unsure = any(operations.worklist[r].state.has_drifted for r in new)
             cause = "the run, or drift before it," if is_unsure else "the run"
             self._record.warn(
-                f"outside the selection, {cause} brought {findings}: {text.some(new, 10)}."
+                f"outside the selection, {cause} brought {findings}: {some(new, 10)}."
             )
 
     async def _compare_with_start(self, target: Target) -> None:

@@ -11,6 +11,7 @@ from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import PlannedRule
@@ -112,10 +113,10 @@ class SavedPlan(BaseModel, frozen=True):
             compared -= partial & {*self.files}
         moved += sorted(p for p in compared if files.get(p) != self.files.get(p))
         if moved:
-            raise ForgeError(f"The host has changed since the plan: {text.some(moved, 8)}.", _AGAIN)
+            raise ForgeError(f"The host has changed since the plan: {some(moved, 8)}.", _AGAIN)
         if edited := [rule_id for rule_id in self.scripts if not fixes.get(rule_id)]:
             raise ForgeError(
-                f"The plan's script for {text.some(edited, 4)} is not the fix that the content or "
+                f"The plan's script for {some(edited, 4)} is not the fix that the content or "
                 "the site has for it.",
                 "Nothing was changed. To use a script of your own, put it in the site's `fixes` "
                 "folder, and save a new plan.",

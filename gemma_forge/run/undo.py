@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Mode, RunStatus
@@ -93,7 +93,7 @@ async def _undo(
         await record_probes(health, prober, record)
         if await _scan_again(host, settings, record):
             _warn_of_surprises(record, passed, todo.rule_ids)
-        said = f"Undid the fixes for {undo_fixes.describe(todo)}: {text.some(todo.rule_ids, 6)}."
+        said = f"Undid the fixes for {undo_fixes.describe(todo)}: {some(todo.rule_ids, 6)}."
     if todo.held:
         raise _conflicts(todo, said, is_by_rule=bool(rules))
     return said
@@ -163,6 +163,6 @@ def _warn_of_surprises(record: Record, passed: set[str], undone: Sequence[str]) 
     """Warn of other rules that the undo made fail, and of undone rules that still pass."""
     results = record.state.results()
     if also := sorted(r for r in passed.difference(undone) if results.get(r) is Result.FAIL):
-        record.warn(f"these passed before the undo, and fail now too: {text.some(also, 10)}.")
+        record.warn(f"these passed before the undo, and fail now too: {some(also, 10)}.")
     if still := [rule_id for rule_id in undone if results.get(rule_id) is Result.PASS]:
-        record.warn(f"these still pass, by another fix or edit: {text.some(still, 10)}.")
+        record.warn(f"these still pass, by another fix or edit: {some(still, 10)}.")

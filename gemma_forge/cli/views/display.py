@@ -16,6 +16,7 @@ from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import Kind, RunStatus
 from gemma_forge.record.events import Event
 from gemma_forge.record.outcome import Outcome
@@ -128,7 +129,7 @@ def show_summary(summary: Summary) -> None:
     if summary.needs_site:
         console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
     for key, rule_ids in summary.needs_site.items():
-        hanging(console, Text(f"  {key}  ", "yellow"), Text(text.some(rule_ids, 4), "dim"))
+        hanging(console, Text(f"  {key}  ", "yellow"), Text(some(rule_ids, 4), "dim"))
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())
     lines = [
         f"Findings on the host: {summary.before['fail']} before, {summary.after['fail']} after",
@@ -140,7 +141,7 @@ def show_summary(summary: Summary) -> None:
         more = text.count(len(summary.not_in_force), "rule")
         lines.insert(1, f"Findings too, since the scanner passes what is not in force: {more}")
     if summary.units_down:
-        lines.append(f"Units that are down: {text.some(summary.units_down, 8)}")
+        lines.append(f"Units that are down: {some(summary.units_down, 8)}")
     if summary.models:
         names, tokens = ", ".join(dict.fromkeys(summary.models.values())), summary.tokens
         lines.append(

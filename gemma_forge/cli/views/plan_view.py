@@ -8,6 +8,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import hanging
+from gemma_forge.protocol.wording import some
 from gemma_forge.remediation.planning.plan import PlannedRule, Risk
 
 _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
@@ -42,7 +43,7 @@ def _totals(steps: Sequence[PlannedRule], on_host: int) -> str:
         "Installing packages can bring more findings, and the agents may choose other batches.",
     ]
     if undoing := [step.rule for step in steps if step.undoes]:
-        lines.append(f"These fixes would undo a kept one: {text.some(undoing, 6)}.")
+        lines.append(f"These fixes would undo a kept one: {some(undoing, 6)}.")
     return text.printable("\n".join(lines))
 
 
@@ -51,7 +52,7 @@ def _title(group: Sequence[PlannedRule]) -> str:
 
 
 def _outline(group: Sequence[PlannedRule]) -> Text:
-    line = _line(text.some([step.rule for step in group], 1))
+    line = _line(some([step.rule for step in group], 1))
     ready = [step for step in group if step.script]
     if risky := sum(step.risk is Risk.HIGH for step in ready):
         line.append(

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import Actor, Ending, Kind
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import ConversationEntry
@@ -26,7 +27,7 @@ def show(run: StoredRun, lines: Iterable[TranscriptLine], console: Console) -> N
 
 def _heading(line: TranscriptLine, console: Console) -> None:
     tone = "green" if Ending.KEPT in line.endings else "yellow"
-    rules = text.printable(text.some(line.iteration.rules, 2))
+    rules = text.printable(some(line.iteration.rules, 2))
     parts = (Text(line.heading, "bold underline"), Text(line.outcome, tone), Text(rules))
     console.print(Text("\n") + Text("  ").join(filter(None, parts)), soft_wrap=True)
 

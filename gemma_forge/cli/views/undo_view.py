@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gemma_forge import text
 from gemma_forge.cli.output import row
 from gemma_forge.protocol.messages.undo import Effects
+from gemma_forge.protocol.wording import some
 from gemma_forge.remediation.change import notices
 from gemma_forge.remediation.undo import undo_fixes
 from gemma_forge.remediation.undo.undo_plan import UndoPlan
@@ -14,10 +15,10 @@ _WIDTH = 10
 
 def show(todo: UndoPlan) -> None:
     for going in todo.going:
-        name = text.some(going.rule_ids, 6) or "what the run's reboot changed"
+        name = some(going.rule_ids, 6) or "what the run's reboot changed"
         row("would go", f"{name}: {_summary(going.effects)}.", "green", _WIDTH)
     for label in todo.reapplied:
-        names = text.some([rule_id for fix in label.fixes for rule_id in fix.rule_ids], 12)
+        names = some([rule_id for fix in label.fixes for rule_id in fix.rule_ids], 12)
         row("run again", f"{names}: their batch can only go whole.", "yellow", _WIDTH)
     _show_by_reason("left over", todo.leftovers)
     _show_by_reason("in doubt", todo.in_doubt)
@@ -43,5 +44,5 @@ def _summary(effects: Effects) -> str:
         "set back": effects.runtime,
         "take back its changes to": effects.files,
     }
-    said = (f"{verb} {text.some(names, 4)}" for verb, names in parts.items() if names)
+    said = (f"{verb} {some(names, 4)}" for verb, names in parts.items() if names)
     return "; ".join(said) or "nothing of it is left to take back"

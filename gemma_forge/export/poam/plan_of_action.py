@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gemma_forge import text
 from gemma_forge.export import marks
 from gemma_forge.export.assessment import CATEGORIES, Assessment
+from gemma_forge.protocol.wording import some
 from gemma_forge.scap.content.manual import Manual, Requirement
 from gemma_forge.site.answers import Status
 
@@ -119,7 +119,7 @@ class Poam:
 
     def _comment(self, name: str) -> str:
         said = [
-            f"On {text.some(hosts, 5)}: {words}" if self._sources[1:] else words
+            f"On {some(hosts, 5)}: {words}" if self._sources[1:] else words
             for words, hosts in self._comments[name].items()
             if words
         ]

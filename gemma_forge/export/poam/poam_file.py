@@ -8,12 +8,12 @@ import openpyxl
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.poam import poam_csv, poam_table, workbook
 from gemma_forge.export.poam.plan_of_action import CHECKS, COLUMNS, Poam
 from gemma_forge.export.poam.poam_table import CURE, NEW_FILE
 from gemma_forge.export.poam.workbook import Tab, Workbook
+from gemma_forge.protocol.wording import some
 from gemma_forge.scap import archives
 
 SUFFIXES = (".xlsx", ".csv")
@@ -44,7 +44,7 @@ def as_xlsx(
     if say and earlier:
         say(f'Updating the sheet "{tab.name}".')
     if say and formulas:
-        say(f"Warning: cells with formulas are left as they are: {text.some(formulas, 8)}.")
+        say(f"Warning: cells with formulas are left as they are: {some(formulas, 8)}.")
     return written
 
 
@@ -89,7 +89,7 @@ def _tab_to_update(book: Workbook, path: Path) -> Tab:
     if not fitting:
         raise poam_table.no_poam(path)
     if len(fitting) > 1:
-        names = text.some([f'"{tab.name}"' for tab in fitting], 5)
+        names = some([f'"{tab.name}"' for tab in fitting], 5)
         raise UsageError(
             f"{path} has a POA&M on several sheets: {names}.",
             f'Name the one to update "{SHEET}". {NEW_FILE}',

@@ -2,6 +2,7 @@
 
 from gemma_forge.harness.briefing.common import harm, join, why_it_failed
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import culprit_of, local_obstacle
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.change_text import fix_label
@@ -9,7 +10,7 @@ from gemma_forge.record.outcome import last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.offers import Offer, on_offer
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.text import as_output, count, shorten, some
+from gemma_forge.text import as_output, count, shorten
 
 RECENT = 2  # changes told in full
 OLDER = 6  # rules with one line each

@@ -4,11 +4,12 @@ from itertools import groupby
 
 from gemma_forge.harness.briefing.common import harm, join, what_changed
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import culprit_of, was_cut_short_before
 from gemma_forge.record.change import Change, FixRun
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.text import as_output, count, shorten, some
+from gemma_forge.text import as_output, count, shorten
 
 DETAILED = 2  # rules that are told with their description
 REMEMBERED = 4  # scripts of earlier runs that the Auditor gets in full

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
-from gemma_forge.text import as_output, some
+from gemma_forge.text import as_output
 
 
 def join(lines: Iterable[str]) -> str:

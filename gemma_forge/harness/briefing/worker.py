@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
 from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.change_text import fix_label, why_not_closed
@@ -16,7 +17,7 @@ from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
 from gemma_forge.remediation.worker_scripts import ScriptResult
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval.conditions import Offender, Subject, Way
-from gemma_forge.text import as_output, count, shorten, some
+from gemma_forge.text import as_output, count, shorten
 
 DETAILED = 2  # rules that the Worker gets in full
 RECENT = 2  # attempts told in full

@@ -3,6 +3,7 @@
 from gemma_forge import text
 from gemma_forge.harness.briefing import architect
 from gemma_forge.harness.tools.guard import ToolFunction
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.operations import Operations
 
@@ -17,7 +18,7 @@ def tools(operations: Operations) -> list[ToolFunction]:
     async def defer_rule(rule_id: str, reason: str) -> str:
         """Give a rule up for this run."""
         deferred = operations.defer(Actor.ARCHITECT, rule_id, reason)
-        return f"Deferred {text.some(deferred, 3)}.\n{architect.scan_summary(operations)}"
+        return f"Deferred {some(deferred, 3)}.\n{architect.scan_summary(operations)}"
 
     async def finish(summary: str) -> str:
         """End the run."""

@@ -9,6 +9,7 @@ from gemma_forge.harness.briefing import search_pages, worker
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.inspection import Topic
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.edits.edit import TypedEdit, full_path
@@ -65,7 +66,7 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
 
     async def give_up(reason: str) -> str:
         """Leave the rule open, because no fix can work on this host."""
-        return f"Deferred {text.some(operations.give_up(Actor.WORKER, reason), 3)}."
+        return f"Deferred {some(operations.give_up(Actor.WORKER, reason), 3)}."
 
     edits = [_as_tool(edit, operations) for edit in typed_edits()]
     return [

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import httpx2
 
-from gemma_forge import paths, text
+from gemma_forge import paths
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.models.embedded import hub, smollm3
 from gemma_forge.models.probing import gguf_header
+from gemma_forge.protocol.wording import some
 
 GEMMA_REPOSITORY = "ggml-org/gemma-4-E4B-it-GGUF"
 QUANTS = ("Q4_0", "Q4_K_M", "Q8_0")  # best for a CPU first
@@ -129,7 +130,7 @@ def _pick(names: Iterable[str], choice: str | None, where: str, *, prefer: bool 
         return found[0]
     if options := found or _candidates(listed, None):
         raise UsageError(
-            f"{where} has these models: {text.some(options, 12)}.",
+            f"{where} has these models: {some(options, 12)}.",
             "Name one of them in FORGE_LLM_MODEL, after a slash.",
         )
     raise UsageError(f"{where} holds no GGUF model.", _FORMS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.common.reader import Line
@@ -44,9 +43,3 @@ def quoted(line: Line) -> str:
     if not (line.text and is_shown(line.path)):
         return line.where
     return f"`{' '.join(line.text.split())[:_LONGEST_LINE]}` ({line.where})"
-
-
-def some(names: Sequence[str], limit: int = 4) -> str:
-    """List the first few names, and count the rest."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more

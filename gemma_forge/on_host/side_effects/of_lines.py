@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.on_host.daemons.common.reader import Line, places_of
-from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, quoted, some
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, quoted
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope, is_plain_value
 from gemma_forge.protocol.rule_spec import first_name_in, words_in
+from gemma_forge.protocol.wording import some
 
 _COMMENT = re.compile(r"#(?!include)|;|//|$")
 _SHELL_WORDS = {"export", "readonly", "typeset", "declare", "xr", "rx"}

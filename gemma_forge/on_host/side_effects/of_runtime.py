@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from gemma_forge.on_host.side_effects.effect import Effect, EffectKind, some
+from gemma_forge.on_host.side_effects.effect import Effect, EffectKind
 from gemma_forge.on_host.side_effects.rule_scope import RuleScope
 from gemma_forge.on_host.system import firewall, packages, ports, sysctls, units
+from gemma_forge.protocol.wording import some
+
+_MOST_NAMED = 4
 
 
 class RuntimeBefore:
@@ -70,7 +73,9 @@ class RuntimeJudge:
         points = (p for p in self._moved.get("mounts", ()) if not self._started_its_own)
         if unasked := [p for p in points if not (scope.names("mount") or scope.covers(p))]:
             yield Effect(
-                EffectKind.OUT_OF_SCOPE, f"changes the mount of {some(unasked)}", unasked[0]
+                EffectKind.OUT_OF_SCOPE,
+                f"changes the mount of {some(unasked, _MOST_NAMED)}",
+                unasked[0],
             )
         is_asked = any(re.search("firewall|tables", word) for word in scope.spec.words)
         was = self._before.firewall
@@ -90,9 +95,13 @@ class RuntimeJudge:
                 if is_asked and self._scope.spec.removes
                 else EffectKind.OUT_OF_SCOPE
             )
-            yield Effect(kind, f"removes the package {some(removed)}", removed[0])
+            yield Effect(kind, f"removes the package {some(removed, _MOST_NAMED)}", removed[0])
         if not is_asked and (added := [name for name in others if name in kept]):
-            yield Effect(EffectKind.OUT_OF_SCOPE, f"installs the package {some(added)}", added[0])
+            yield Effect(
+                EffectKind.OUT_OF_SCOPE,
+                f"installs the package {some(added, _MOST_NAMED)}",
+                added[0],
+            )
 
     def _of_units(self, names: Sequence[str], steady: Collection[str]) -> Iterator[Effect]:
         scope, before, now = self._scope, self._before.running, units.invocations()
@@ -127,9 +136,9 @@ class RuntimeJudge:
                 if is_local or (is_asked and self._started_its_own)
                 else EffectKind.WIDENING
             )
-            yield Effect(kind, f"opens {some(opened)}", opened[0])
+            yield Effect(kind, f"opens {some(opened, _MOST_NAMED)}", opened[0])
         if closed := sorted(before.keys() - now.keys()):
-            yield Effect(EffectKind.NOTE, f"closes {some(closed)}", closed[0])
+            yield Effect(EffectKind.NOTE, f"closes {some(closed, _MOST_NAMED)}", closed[0])
 
     def _of_sysctls(self, at_boot: Collection[str]) -> Iterator[Effect]:
         """Yield the sysctls that the rule does not explain.
@@ -144,4 +153,6 @@ class RuntimeJudge:
         unasked = [name for name in names if not (name.endswith(ends) or name.startswith(families))]
         if unasked and not self._started_its_own:
             first = sorted(unasked, key=len)
-            yield Effect(EffectKind.OUT_OF_SCOPE, f"sets the kernel's {some(first)}", first[0])
+            yield Effect(
+                EffectKind.OUT_OF_SCOPE, f"sets the kernel's {some(first, _MOST_NAMED)}", first[0]
+            )

@@ -7,6 +7,7 @@ from datetime import date
 
 from gemma_forge import text
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
@@ -90,7 +91,7 @@ class Approvals:
             match await self._ask(request):
                 case Yes():
                     rule_ids = [step.rule for step in request.steps]
-                    self._tell(f"Yes to {text.some(rule_ids, 3)}.", approved=rule_ids)
+                    self._tell(f"Yes to {some(rule_ids, 3)}.", approved=rule_ids)
                     break
                 case No() as refusal:
                     return refusal

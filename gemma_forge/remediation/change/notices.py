@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 
-from gemma_forge import text
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import ForgetNotices, ListNotices, Notice
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
@@ -42,7 +42,7 @@ def sentence(reason: str, names: Sequence[str], limit: int) -> str:
     """Give one reason, worded for a single thing, for all these. Name at most `limit`."""
     if len(names) == 1:
         return f"{names[0]}: {reason}."
-    return f"{text.some(names, limit)}. For each of these {len(names)}: {reason}."
+    return f"{some(names, limit)}. For each of these {len(names)}: {reason}."
 
 
 def _line(reason: str, group: Sequence[Notice]) -> str:

@@ -14,6 +14,7 @@ from gemma_forge.errors import HostNeedsPersonError
 from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeepChange, KeptFix
 from gemma_forge.protocol.messages.undo import Kept, ListKept
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Actor
@@ -217,7 +218,7 @@ def _record_removal(record: Record, fix: KeptFix, fault: str, *, is_cause: bool)
     record.add(
         events.HarmTraced(
             actor=Actor.INTERLOCK,
-            text=f"the fix of {text.some(fix.rule_ids, 3)}: after the reboot, {fault}",
+            text=f"the fix of {some(fix.rule_ids, 3)}: after the reboot, {fault}",
             change=fix.change,
             rules=fix.rule_ids,
             fault=fault,
@@ -228,7 +229,7 @@ def _record_removal(record: Record, fix: KeptFix, fault: str, *, is_cause: bool)
 
 def mark_undone(record: Record, run_id: str, rule_ids: Sequence[str]) -> None:
     """Record that a person has undone a run's fixes for these rules."""
-    said = f"{text.count(len(rule_ids), 'rule')} of run {run_id}: {text.some(rule_ids, 6)}"
+    said = f"{text.count(len(rule_ids), 'rule')} of run {run_id}: {some(rule_ids, 6)}"
     record.add(events.Undone(text=said, run=run_id, rules=rule_ids))
 
 

@@ -5,9 +5,9 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gemma_forge import text
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.blame import counts_as_try
 from gemma_forge.record.store import Record
@@ -76,7 +76,7 @@ async def note_offenders(worklist: Worklist, scanner: Scanner, record: Record) -
                 if found := [
                     str(one) for condition in unmet.nearest for one in condition.offenders
                 ]:
-                    why = f"{entry.reason}: {text.some(found, _MOST_OFFENDERS)}"
+                    why = f"{entry.reason}: {some(found, _MOST_OFFENDERS)}"
                     record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
 
 

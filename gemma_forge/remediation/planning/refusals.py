@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.wording import some
 from gemma_forge.remediation.planning import offers
 from gemma_forge.remediation.planning.worklist import Worklist
 
@@ -23,7 +23,7 @@ def check_selection(worklist: Worklist, rule_ids: Sequence[str]) -> None:
         if why := worklist.why_hopeless(rule_id):
             raise SelectionError(rule_id, why)
         if not is_offered and (waiting := worklist.waits_for(rule_id, rule_ids)):
-            raise RefusalError(f"{rule_id} must wait for {text.some(waiting, 3)}.")
+            raise RefusalError(f"{rule_id} must wait for {some(waiting, 3)}.")
 
 
 def check_tries_left(worklist: Worklist, rule_id: str) -> None:
@@ -35,7 +35,7 @@ def check_all_tried(worklist: Worklist) -> None:
     """Refuse to finish while an open rule has not been tried."""
     tasks = (worklist[rule_id] for rule_id in worklist.open_rules())
     if untried := [task.rule.id for task in tasks if task.is_untried and not task.blocked]:
-        raise RefusalError(f"Untried rules remain: {text.some(untried, 3)}.")
+        raise RefusalError(f"Untried rules remain: {some(untried, 3)}.")
 
 
 def check_reason(reason: str) -> None:

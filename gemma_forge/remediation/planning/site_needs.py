@@ -7,6 +7,7 @@ from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.messages.inspection import FindUnreachable, ReadSiteFacts
 from gemma_forge.protocol.messages.session import RunCommands
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change.approval import objection
@@ -54,7 +55,7 @@ async def note_unlisted_accounts(tasks: Iterable[Task], host: Host, record: Reco
             allowed = re.compile("|".join(["^root$", *task.rule.values.values()]))
             accounts = (await host.ask(ReadSiteFacts())).accounts
             others = [name for name in accounts if not allowed.search(name)]
-            lacked = text.some(others, 20)
+            lacked = some(others, 20)
             why = f"needs a person: `{_ACCOUNTS}` lacks {lacked}, and no account is ever deleted"
             record.add(events.ObstaclesFound(needs_person={task.rule.id: why}))
 
@@ -70,7 +71,7 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
         if servers and (faults := await host.ask(FindUnreachable(servers))):
             noun = "log server" if key == "log_server" else "time server"
             record.warn(
-                f"the host cannot reach the {noun} {text.some(faults, 4)}. "
+                f"the host cannot reach the {noun} {some(faults, 4)}. "
                 f"Check `{key}` in the site file."
             )
 

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gemma_forge import text
 from gemma_forge.protocol.messages.undo import Effects, Obstacle, ObstacleKind
+from gemma_forge.protocol.wording import some
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def of_obstacle(obstacle: Obstacle, other_writers: Sequence[str]) -> Conflict:
     """
     cause, cure = _cause_and_cure(obstacle)
     if other_writers and obstacle.kind not in (ObstacleKind.BROUGHT, ObstacleKind.USED):
-        cure += f" If the fix of {text.some(other_writers, 12)} made that change, undo it too."
+        cure += f" If the fix of {some(other_writers, 12)} made that change, undo it too."
     return Conflict(cause, cure)
 
 
@@ -65,7 +65,7 @@ def _cause_and_cure(obstacle: Obstacle) -> tuple[str, str]:
             )
         case ObstacleKind.NEEDED:
             return (
-                f"The fix installed {name}, which is now required by {text.some(detail, 6)}.",
+                f"The fix installed {name}, which is now required by {some(detail, 6)}.",
                 f"If that can go too, run `dnf remove {quoted}`.",
             )
         case ObstacleKind.MODULE:
@@ -75,7 +75,7 @@ def _cause_and_cure(obstacle: Obstacle) -> tuple[str, str]:
             )
         case ObstacleKind.USED:
             return (
-                f"The fix installed {name}, which the fix of {text.some(detail, 6)} needs.",
+                f"The fix installed {name}, which the fix of {some(detail, 6)} needs.",
                 "Resolve the conflict that keeps that fix in place, and both can be undone.",
             )
         case ObstacleKind.BROUGHT:

@@ -15,6 +15,7 @@ from gemma_forge.protocol.messages.changes import (
 )
 from gemma_forge.protocol.messages.probing import LoadConfiguration
 from gemma_forge.protocol.messages.undo import Kept, ListKept, UndoFixes, UndoResult
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, transaction
 from gemma_forge.remediation.undo.undo_plan import Planner, UndoPlan
@@ -29,7 +30,7 @@ class _LeftError(ForgeError):
         errors = result.errors
         failures = [f"{name}: {errors[name]}" if name in errors else name for name in result.left]
         super().__init__(
-            f"The undo could not change back: {text.some(failures, 20)}. Nothing was undone.",
+            f"The undo could not change back: {some(failures, 20)}. Nothing was undone.",
             "Check that the package repositories answer and that those units can start.",
         )
         self.result = result
@@ -109,7 +110,7 @@ async def _undo_on_host(todo: UndoPlan, host: Host) -> None:
     result = await host.ask(UndoFixes(todo.selections))
     if edited := result.conflicts:
         raise ForgeError(
-            f"Edited since the undo was planned: {text.some(edited, 20)}. Nothing was undone.",
+            f"Edited since the undo was planned: {some(edited, 20)}. Nothing was undone.",
             "Run the undo again.",
         )
     if result.left:

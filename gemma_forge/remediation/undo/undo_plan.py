@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeptFix
@@ -20,6 +19,7 @@ from gemma_forge.protocol.messages.undo import (
     UndoResult,
     UndoSelection,
 )
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import legacy
 from gemma_forge.record.change import Change
 from gemma_forge.remediation.undo import undo_conflicts
@@ -41,7 +41,7 @@ class Held:
 
     @property
     def name(self) -> str:
-        return text.some(self.rule_ids, 12) or "what the run's reboot changed"
+        return some(self.rule_ids, 12) or "what the run's reboot changed"
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Planner:
                 whose = f"run {run_id}" if run_id else "any run"
                 raise UsageError(
                     f"--rule {pattern!r} matches no fix that {whose} has on this host.",
-                    f"It has: {text.some(list(latest), 12) or 'none'}.",
+                    f"It has: {some(list(latest), 12) or 'none'}.",
                 )
         # The pairs of a run and a rule that the person has asked to undo.
         self._named = {(run, r) for r, run in latest.items() if matches(r, patterns or ["*"])}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from lxml import etree
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.scap import files
 from gemma_forge.scap.content import tailoring
 from gemma_forge.scap.products.rhel9.stig_ids import stig_ids_of
@@ -45,7 +45,7 @@ def read(path: Path) -> SavedScan:
     if not scans:
         raise UsageError(f"{path} holds no results of rules.{hint}", _CURE)
     if len(scans) > 1:
-        listed = text.some([f"{scan.target or 'a host'} in {name}" for name, scan in scans], 5)
+        listed = some([f"{scan.target or 'a host'} in {name}" for name, scan in scans], 5)
         raise UsageError(f"{path} holds {len(scans)} scans: {listed}.", "Give one at a time.")
     return scans[0][1]
 
