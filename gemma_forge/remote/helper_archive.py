@@ -25,9 +25,12 @@ main(serve, take_step)
 
 
 def build() -> bytes:
-    """Return the helper's program, which a run and the Ansible role both send to the host."""
+    """Return the helper's program, which a run and the Ansible role both send to the host.
+
+    It is compressed, because a copy stays in the host's store for as long as a change is kept.
+    """
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__main__.py", _MAIN)
         archive.writestr("gemma_forge/__init__.py", "")
         errors = resources.files("gemma_forge") / "errors.py"
