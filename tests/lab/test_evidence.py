@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import os
 import zipfile
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from tests.support.lab import Lab
 from tests.support.scripted import CHECK, FINISH, KEEP, call, last_message, select
 from tests.support.stig import small_manual
 
+pytestmark = pytest.mark.lab
 JOBS = """\
 0 1 1 1 * root mysqldump -phunter2 app
 0 2 1 1 * root curl -u root:hunter2 http://127.0.0.1/
@@ -71,7 +71,7 @@ def test_a_worker_fixes_a_rule_in_a_private_file_and_sees_no_other_line(lab, ser
 @pytest.fixture
 def clone(lab):
     """A second lab with the first one's machine id, name and SSH host keys."""
-    other = Lab(3 if os.environ.get("FORGELAB_INSTANCE") == "7" else 7, lived_in=False)
+    other = Lab(2, lived_in=False)
     other.root(f"echo {lab.root('cat /etc/machine-id').strip()} > /etc/machine-id")
     yield other
     other.control("down")

@@ -111,7 +111,8 @@ async def test_a_unit_that_fails_too_slowly_to_be_given_up_is_harm(lab):
 def test_an_fstab_line_that_mount_rejects_is_not_kept(lab):
     rule = "mount_option_dev_shm_nodev"
     ended = forge("remediate", "--no-model", "--json", tailoring=lab.tailoring(rule))
-    assert "broke the host: next boot failed (mount rejects the options" in ended.stderr
+    assert "next boot failed (mount rejects the options" in ended.stderr
+    assert "interlock reverts The change broke the host." in ended.stderr
     assert "needs a kernel that lets root mount it anew" in ended.json["rules"][rule]["reason"]
     assert lab.differences() == []
 
