@@ -24,7 +24,7 @@ FORGE_TAILORING=tailoring.xml gemma-forge remediate --rule {RULE} --json
 
 
 @pytest.mark.lab
-@pytest.mark.slow
+@pytest.mark.slow(minutes=15)
 def test_the_bundle_installs_and_the_embedded_model_fixes_a_rule(lab, tmp_path):
     subprocess.run(["ssh-keygen", "-qt", "ecdsa", "-N", "", "-f", "key"], check=True)
     arguments = f"ARGS=--model --output {tmp_path}/bundle.tar --sign {tmp_path}/key"

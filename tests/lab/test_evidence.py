@@ -86,7 +86,7 @@ def open_by_host():
     return sorted(sum(row["open"].values()) for row in forge("status", "--json").json["hosts"])
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_a_clone_is_another_host_and_a_reinstalled_one_replaces_itself(lab, clone):
     for each in (lab, clone):
         small_content.install(each)
@@ -114,7 +114,7 @@ def test_a_clone_is_another_host_and_a_reinstalled_one_replaces_itself(lab, clon
     assert (open_by_host(), len(recorded("SELECT id FROM runs"))) == ([6], 4)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_fetched_scans_join_a_released_record_and_tell_its_clone_apart(lab, clone, monkeypatch):
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring("accounts_tmout"))
     Path("released").mkdir()

@@ -19,6 +19,7 @@ EXPORT = ("export", "--format", "ansible", "--output", "fleet")
 JINJA = "{{ 6 * 7 }} {% raw"
 
 
+@pytest.mark.slow(minutes=8)
 def test_a_whole_run_brings_two_pristine_labs_to_the_same_scan(lab):
     assert forge("remediate", "--no-model", "--allow-reboot").status == 0
     forge(*EXPORT)
@@ -33,6 +34,7 @@ def test_a_whole_run_brings_two_pristine_labs_to_the_same_scan(lab):
         assert all(other.works() for other in labs.values())
 
 
+@pytest.mark.slow(minutes=1.5)
 def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
     fix = f"{SOUND_FIX}; echo '{JINJA}' > /etc/note; [ ! -e /run/trap ] || . /run/trap"
     server.play(architect=[select(RULE), FINISH], worker=[script(fix)], auditor=[CHECK, KEEP])
@@ -71,6 +73,7 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
         assert set(second.differences()) == ANSIBLES_OWN
 
 
+@pytest.mark.slow(minutes=1.5)
 def test_three_hosts_are_rolled_out_watched_repaired_and_exported(lab, monkeypatch):
     delay, tmout, home = "accounts_logon_fail_delay", "accounts_tmout", "partition_for_home"
     stig_ids = ("RHEL-09-412050", "RHEL-09-412035", "RHEL-09-231010")

@@ -136,7 +136,7 @@ def test_the_second_administrator_gets_root_with_their_own_key_and_password(live
     assert said == b"0\n"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_hardening_kills_reboots_and_a_read_only_usr_are_no_loss(lived_in):
     lab = lived_in
     lab.admin_works()

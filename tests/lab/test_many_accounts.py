@@ -21,7 +21,7 @@ done'
 """
 
 
-@pytest.mark.parametrize("count", [300, 5000])
+@pytest.mark.parametrize("count", [300, pytest.param(5000, marks=pytest.mark.slow(minutes=6))])
 def test_the_store_takes_a_few_copies_of_shadow_and_the_undo_spares_a_new_password(lab, count):
     lab.root(ADD_ACCOUNTS.format(last=20000 + count))
     before = lab.root("cat /etc/shadow")

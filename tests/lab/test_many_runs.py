@@ -107,7 +107,7 @@ def test_a_cis_dry_run_on_a_stig_host_says_that_it_would_undo_the_crypto_policy(
     assert "changing the crypto policy from FIPS" in clashing[0]["risk_reason"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_the_role_of_several_runs_brings_another_host_to_the_same_scan(lab):
     forge("remediate", "--no-model", tailoring=lab.tailoring(TMOUT, PACKAGE, *SSH))
     forge("remediate", "--no-model", tailoring=lab.tailoring(DELAY, *CHRONY))

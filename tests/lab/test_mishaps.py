@@ -114,7 +114,7 @@ def test_the_watchdog_acts_after_a_power_cut_under_noexec_and_umask_077(lab, ser
     assert sorted(lab.fingerprint() ^ before) == []
 
 
-@slow
+@slow(minutes=1)
 def test_a_slow_model_keeps_its_lease_and_a_second_controller_is_refused(lab, server, thinking):
     process = open_change(lab, server, thinking, SOUND_FIX)
     began = time.monotonic()

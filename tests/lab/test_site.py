@@ -107,7 +107,7 @@ def test_an_account_that_a_package_brings_is_proposed_and_named(lab):
     assert "lacks postfix, and" in remediate(listed).json["rules"][ACCOUNTS]["reason"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_the_firewall_starts_with_the_sites_ports_and_follows_them(lab):
     lab.root("systemd-run -q -u debug python3 -m http.server 8080")
     lab.tailoring(FIREWALL, "service_firewalld_enabled", "firewalld_sshd_port_enabled")

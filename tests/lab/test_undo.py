@@ -37,7 +37,7 @@ def test_undo_takes_back_one_rule_of_a_batch_then_the_rest_and_spares_later_edit
     assert lab.works()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=5)
 @pytest.mark.parametrize("options", [(), ("--allow-reboot",)], ids=["no reboot", "reboot"])
 def test_undo_after_a_full_run_brings_back_the_first_scan_and_etc(lab, options):
     first = lab.scan()

@@ -363,7 +363,7 @@ async def test_a_rule_that_stays_holds_the_fix_whose_package_it_needs(lab, use):
     assert (forge("undo").status, demo(lab)) == (0, [])
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_aide_stays_for_its_cron_job_and_no_cache_of_the_package_manager_is_named(lab, monkeypatch):
     others = ["package_postfix_installed", "package_rng-tools_installed"]
     rules = ["package_aide_installed", "aide_scan_notification", *others]

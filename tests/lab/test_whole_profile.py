@@ -26,7 +26,7 @@ def judged_after_a_reboot(lab, run):
     return list(results.values()).count("fail")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=8)
 def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(lab, server):
     lab.root(KNOWN_NAME_SERVERS)
     sound_agents.play(server, SCRIPTS)
@@ -54,7 +54,7 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
     assert judged_after_a_reboot(lab, second) == left <= 30
 
 
-@pytest.mark.slow
+@pytest.mark.slow(minutes=1)
 def test_a_proved_script_is_offered_again_and_a_hardened_host_is_left_alone(lab, server):
     rule, hopeless = "chronyd_server_directive", "enable_authselect"
     settings = {"llm_base_url": server.url, "tailoring": lab.tailoring(rule, hopeless)}

@@ -1,6 +1,7 @@
 """Divide the slow lab tests into slices, of which CI runs one, chosen by the commit."""
 
 SLICE_MINUTES = 3
+MOST_MINUTES = 8  # with a longer test, CI would take more than half an hour
 USUAL_MINUTES = 0.4  # a longer test says so: @pytest.mark.slow(minutes=5)
 
 
@@ -24,5 +25,5 @@ def of_commit(items, commit):
         and item.get_closest_marker("lab")
         and not item.get_closest_marker("vm")
     }
-    made = slices(minutes) or [set()]
+    made = slices({test: own for test, own in minutes.items() if own <= MOST_MINUTES}) or [set()]
     return made[int(commit, 16) % len(made)]
