@@ -18,12 +18,13 @@ from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.export.scanner_files import SCAN_AGAIN, Arf
 from gemma_forge.protocol.wording import some
-from gemma_forge.site.site_file import SECRET_KEY, Site
+from gemma_forge.site.site_file import SECRET_KEY, Site, text_without_commands
 
 FORMAT = 1
 ABOUT, SUMS, SIGNATURE = "package.json", "SHA256SUMS", "SHA256SUMS.sig"
 CKLB, CKL = "checklist.cklb", "checklist.ckl"
 CONTENT_ARF, BENCHMARK_ARF = "scans/content.arf.xml.gz", "scans/benchmark.arf.xml.gz"
+_LEFT_OUT = "left-out"
 _BOOT_HASH = re.compile(rb"(?i)grub\.pbkdf2\.[\w.]+(\\?\r?\n\s*[0-9a-f.]{16,})*")
 
 
@@ -73,7 +74,10 @@ def _refuse_other_hosts(arfs: Sequence[Arf], recorded: str, in_checklist: str) -
 
 
 def _site_file(request: ExportRequest, site: Site) -> bytes:
-    """Return the site file without the boot password's hash. Warn if it has changed."""
+    """Return the site file without the boot password's hash and the checks' commands.
+
+    Warn if it has changed since the scan.
+    """
     used = request.state.site
     if not site.path:
         if used.path:
@@ -82,7 +86,11 @@ def _site_file(request: ExportRequest, site: Site) -> bytes:
         return b""
     if changed := sorted({key for key, _ in site.shown_facts.items() ^ used.facts.items()}):
         request.say(f"Warning: the site file has changed since the scan: {some(changed, 5)}.")
-    data, left_out = _BOOT_HASH.subn(b"left-out", site.path.read_bytes())
+    if site.checks:
+        data = text_without_commands(site.path, _LEFT_OUT).encode()
+    else:
+        data = site.path.read_bytes()
+    data, left_out = _BOOT_HASH.subn(_LEFT_OUT.encode(), data)
     if SECRET_KEY in site.facts and not left_out:
         raise UsageError(
             f"The `{SECRET_KEY}` of {site.path} cannot be left out of the package.",

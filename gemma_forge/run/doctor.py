@@ -25,6 +25,7 @@ from gemma_forge.run.survey import preflight
 from gemma_forge.scap.content.tailoring import Tailoring
 from gemma_forge.scap.scanning.scan_setup import choose_datastream, scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
+from gemma_forge.site import rules as site_rules
 from gemma_forge.site import site_file, waivers
 
 HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
@@ -165,6 +166,7 @@ class Doctor:
         scanner = await connection.scanner_for(host, settings, self._warner("content"), self._site)
         rules = await scanner.applicable_content()
         site_needs.check_own_fixes(self._site, rules)
+        site_rules.fixed_anyway(self._site, rules.values())
         waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
         await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
         also = f" The {scanner.benchmark.name} runs too." if scanner.benchmark else ""

@@ -16,7 +16,7 @@ from gemma_forge.run.connection import connect
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
 from gemma_forge.site import keys, manual_steps, rules
-from gemma_forge.site.site_file import Site
+from gemma_forge.site.site_file import JOB_SECONDS, Site
 
 _WIDTH = 98
 _LONGEST_VALUE = 60
@@ -33,6 +33,21 @@ _HEAD = """\
 # Nothing is decided yet. Where a setting applies, take its # away and put your value in.
 # Paths count from this file.
 format: 1
+"""
+_WORKLOADS = f"""\
+# Commands that must still succeed after each fix. bash runs them as root, on the twin and often on
+# the host, so they should be quick and change nothing.
+#checks:
+#  portal: curl -fsS http://127.0.0.1:8443/health
+
+# Jobs that even the twin leaves alone: full paths of cron files or scripts, and names of units.
+#never_run: [/etc/cron.d/billing, billing.timer]
+
+# How many seconds one job may run on the twin.
+#job_seconds: {JOB_SECONDS:g}
+
+# Rules or STIG IDs to fix although a rehearsal, or evidence of use on the host, speaks against it.
+#fix_anyway: [sysctl_net_ipv4_conf_all_forwarding]
 """
 
 
@@ -51,6 +66,7 @@ async def init(
     parts = [
         _HEAD.format(host=_one_line(scan.host_name)),
         *_decisions(scan.profile, scan.results, facts, unpackaged),
+        _WORKLOADS,
         _values(scan.profile),
         "# A folder of <rule id>.sh, which are tried before the vendor's fixes.\n#fixes: fixes\n",
         _answers(scan.profile, scan.results),

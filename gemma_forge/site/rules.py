@@ -1,13 +1,16 @@
 """Work out what the site file means for a rule: its settings, its fix, or the key it lacks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gemma_forge.errors import UsageError
 from gemma_forge.protocol import script_inputs
 from gemma_forge.protocol.rule_spec import ExpectedSetting
+from gemma_forge.scap.content.names import suggestion
 from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
+from gemma_forge.scap.scanning.results import short_id
 from gemma_forge.site import built_in_fixes, keys, validators
 from gemma_forge.site.site_file import Site
 
@@ -56,6 +59,23 @@ def missing_key(site: Site, rule: Rule) -> str | None:
         key in site.facts or any(v in rule.assigned for v in keys.by_name()[key].values)
     )
     return placeholder_key(site, rule) or (None if is_chosen else key)
+
+
+def fixed_anyway(site: Site, content: Iterable[Rule]) -> frozenset[str]:
+    """Return the ids of the rules that `fix_anyway` names. An unknown name raises UsageError."""
+    names = [(name, rule.id) for rule in content for name in (rule.id, *rule.stig_ids)]
+    found: set[str] = set()
+    for written in site.fix_anyway:
+        wanted = short_id(written.lower())
+        named = {rule_id for name, rule_id in names if name.lower() == wanted}
+        if not named:
+            raise UsageError(
+                f"{site.places['fix_anyway']}: {written!r} in `fix_anyway` names no rule or "
+                "STIG ID.",
+                suggestion(wanted, (name for name, _ in names)),
+            )
+        found |= named
+    return frozenset(found)
 
 
 def with_site(site: Site, rule: Rule) -> Rule:

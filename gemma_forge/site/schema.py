@@ -194,6 +194,22 @@ def _prose(node: yaml.Node, info: ValidationInfo) -> str:
     return _text(node, info)
 
 
+def command(node: yaml.Node, info: ValidationInfo) -> str:
+    """Return a shell command as it was written, and refuse one of which YAML has dropped a part.
+
+    It may hold a secret, so no message quotes it.
+    """
+    written, file = exact_text(node), _context(info).file
+    if file.has_tag(node):
+        raise SchemaError("YAML would drop the ! from the command", "Put it in quotes.", node)
+    if file.is_cut_off_by_comment(node):
+        cure = "Put it in quotes, or put a space after the # of a comment."
+        raise SchemaError("the # would cut the command off", cure, node)
+    if "\0" in written:
+        raise SchemaError("the command holds a null character", "Put it in single quotes.", node)
+    return written
+
+
 def _day(node: yaml.Node, info: ValidationInfo) -> date:
     return _parse_day(_text(node, info))
 

@@ -12,6 +12,7 @@ from gemma_forge.site.site_schema import SiteSchema
 from gemma_forge.site.yaml_file import YamlFile
 
 SECRET_KEY = "boot_password_hash"
+JOB_SECONDS = 30.0
 # An empty list of ports or accounts is a decision. An empty list of servers decides nothing.
 _MAY_BE_EMPTY = ("open_ports", "allowed_accounts")
 _ADVICE = f"Write `key: value` lines, as `gemma-forge init` does. {answers.ADVICE}"
@@ -31,11 +32,16 @@ class Site:
 
     path: Path | None = None
     facts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # by their keys
-    places: Mapping[str, str] = field(default_factory=dict)  # the file and line of each fact
+    places: Mapping[str, str] = field(default_factory=dict)  # the file and line of each key
     values: Mapping[str, SiteValue] = field(default_factory=dict)  # of the content, by name
     fixes_folder: Path | None = None
     fixes: Mapping[str, OwnFix] = field(default_factory=dict)  # by rule id, in lower case
     answers: tuple[Answer, ...] = ()
+    # Each check's bash command, by its name. A command may hold a secret.
+    checks: Mapping[str, str] = field(default_factory=dict, repr=False)
+    never_run: tuple[str, ...] = ()  # full paths of cron files or scripts, and names of units
+    fix_anyway: tuple[str, ...] = ()  # as written; `rules.fixed_anyway` turns them into rule ids
+    job_seconds: float = JOB_SECONDS  # the time limit of one job on the twin
 
     @property
     def shown_facts(self) -> dict[str, str]:
@@ -50,10 +56,17 @@ class Site:
 
     @property
     def digest(self) -> str:
-        """Return a digest of all that affects a fix: the facts, the values and the own fixes."""
+        """Return a digest of all that affects a fix, or decides whether it is applied.
+
+        The digest is recorded, so of the checks only the names count. The last three keys count
+        only if one is given, because older records and saved plans have a digest without them.
+        """
         values = sorted((name, given.value) for name, given in self.values.items())
         scripts = sorted((rule_id, fix.script) for rule_id, fix in self.fixes.items())
-        known = (sorted(self.facts.items()), values, scripts)
+        known: tuple[object, ...] = (sorted(self.facts.items()), values, scripts)
+        guards = (sorted(self.checks), sorted(self.never_run), sorted(self.fix_anyway))
+        if any(guards):
+            known += guards
         return _digest(repr(known)) if any(known) else ""
 
     @property
@@ -92,7 +105,7 @@ def read(path: Path | None) -> Site:
     return Site(
         path=path,
         facts=facts,
-        places={key: places[key] for key in facts},
+        places=places,
         values={
             name: SiteValue(schema.exact_text(node), file.place(node))
             for name, node in written.values.items()
@@ -100,4 +113,15 @@ def read(path: Path | None) -> Site:
         fixes_folder=folder,
         fixes=own_fixes.read(folder, places["fixes"]) if folder else {},
         answers=tuple(entry.answer for entry in written.answers),
+        checks={name: schema.exact_text(node) for name, node in written.checks.items()},
+        never_run=written.never_run,
+        fix_anyway=written.fix_anyway,
+        job_seconds=float(written.job_seconds[0]) if written.job_seconds else JOB_SECONDS,
     )
+
+
+def text_without_commands(path: Path, word: str) -> str:
+    """Return the text of a site file with checks, with `word` in place of each one's command."""
+    file = YamlFile(path, "FORGE_SITE", _ADVICE)
+    checks = schema.validate(file, SiteSchema, file.root).checks if file.root else {}
+    return file.text_with(word, in_place_of=checks.values())

@@ -14,6 +14,7 @@ from gemma_forge.site.schema import (
     Format,
     SchemaError,
     Section,
+    command,
     count_texts,
     display_text,
     exact_text,
@@ -21,6 +22,8 @@ from gemma_forge.site.schema import (
 )
 
 MOST_ITEMS = 1000
+MOST_CHECKS = 100
+_CHECK_NAME = re.compile(r"\w[\w .-]{0,59}")
 _BLANKS = ("", "~", "null", "Null", "NULL")
 
 Words = tuple[str, ...]
@@ -90,6 +93,32 @@ def _content_values(node: yaml.Node, info: ValidationInfo) -> Mapping[str, yaml.
     return found
 
 
+def _checks(node: yaml.Node, info: ValidationInfo) -> Mapping[str, yaml.Node]:
+    """Return the node of each check's command, by the check's name.
+
+    A command may hold a secret, and a mistake may turn it into a name. So only valid names are
+    quoted.
+    """
+    if not isinstance(node, yaml.MappingNode):
+        cure = "Indent `name: command` lines under it, with no dash."
+        raise SchemaError("`checks` is not a mapping", cure)
+    if len(node.value) > MOST_CHECKS:
+        raise SchemaError(f"there are {len(node.value)} checks", f"Give at most {MOST_CHECKS}.")
+    count_texts(node, info)
+    found = {}
+    for key, value in node.value:
+        name = exact_text(key)
+        if not _CHECK_NAME.fullmatch(name):
+            cure = "Write `name: command`, with a name of up to 60 letters, digits and `_-. `."
+            raise SchemaError("this is not the name of a check", cure, key)
+        if name in found:
+            raise SchemaError(f"the check `{name}` comes twice", "Give each its own name.", key)
+        if command(value, info) in _BLANKS:
+            raise SchemaError("this check has no command", "Write `name: command`.", key)
+        found[name] = value
+    return found
+
+
 class SiteSchema(Section, frozen=True, arbitrary_types_allowed=True):
     """The keys of the site file. `keys.toml` says which rules each of the facts decides."""
 
@@ -110,6 +139,11 @@ class SiteSchema(Section, frozen=True, arbitrary_types_allowed=True):
     allowed_accounts: Annotated[Words, _words(validators.account, most=MOST_ITEMS)] = ()
     open_ports: Annotated[Words, _words(validators.port, most=MOST_ITEMS, split=_into_ports)] = ()
     trusted_paths: Annotated[Words, _words(validators.trusted_path, most=MOST_ITEMS)] = ()
+
+    checks: Annotated[Mapping[str, yaml.Node], PlainValidator(_checks)] = {}
+    never_run: Annotated[Words, _words(validators.job, most=MOST_ITEMS)] = ()
+    fix_anyway: Annotated[Words, _words(validators.rule_name, most=MOST_ITEMS)] = ()
+    job_seconds: Annotated[Words, _words(validators.seconds, split=_without_spaces)] = ()
 
     values: Annotated[Mapping[str, yaml.Node], PlainValidator(_content_values)] = {}
     fixes: Annotated[str, BeforeValidator(exact_text)] = ""  # a folder, relative to the site file

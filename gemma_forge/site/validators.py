@@ -14,6 +14,8 @@ from gemma_forge.protocol.places import normalised
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _HOST_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![\d-]+$){_LABEL}")
 _PROTOCOLS = "tcp|udp|sctp"
+_UNIT = r"\w[\w:.@\\-]{0,240}\.(service|timer|socket|path)"
+_LONGEST_JOB = 3600
 _OPEN_TO_ALL = ("/", "/home", "/tmp", "/var", "/var/tmp", "/dev", "/dev/shm")
 
 
@@ -78,6 +80,38 @@ def trusted_path(word: str) -> str:
     if path in _OPEN_TO_ALL:
         raise ValueError("the app's own folder, since every account can put a program in that one")
     return path
+
+
+def job(word: str) -> str:
+    """Check the full path of a cron file or a script, or the name of a unit with its type."""
+    if word.startswith("/"):
+        return normalised(
+            _matching(word, r"/[^*?\['\0]+", "one file's full path, with no wildcard")
+        )
+    if re.fullmatch(_UNIT, word, re.ASCII):
+        return word
+    if re.fullmatch(r"\w[\w.@-]{0,40}", word, re.ASCII):
+        raise ValueError(
+            f"the full path, such as /etc/cron.d/{word}, or the unit with its type, such as "
+            f"{word}.timer. A bare name could mean either"
+        )
+    raise ValueError("a full path with no arguments, or a unit such as billing.timer")
+
+
+def rule_name(word: str) -> str:
+    expected = "a rule's id or a STIG ID, with no wildcard"
+    return _matching(word, r"\w[\w.-]{0,250}", expected)
+
+
+def seconds(word: str) -> str:
+    """Check a time limit, which may have a unit, and return its seconds."""
+    if found := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]{1,2})?)([a-z]*)", word.lower()):
+        number, unit = float(found[1]), found[2]
+        if unit in ("m", "min", "mins", "minute", "minutes"):
+            number, unit = number * 60, "s"
+        if unit in ("", "s", "sec", "secs", "second", "seconds") and 1 <= number <= _LONGEST_JOB:
+            return str(number)
+    raise ValueError(f"from 1 to {_LONGEST_JOB} seconds, such as 90 or 5min")
 
 
 def boot_user(word: str) -> str:

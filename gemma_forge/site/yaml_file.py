@@ -6,6 +6,7 @@ so parsing never expands one. `schema.py` checks the nodes against a pydantic mo
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,7 @@ from gemma_forge.settings import ENCODING
 LARGEST_FILE = 256 << 10
 DEEPEST = 20
 _COMMENT = re.compile(r"\s+#\w")
+_ANCHOR = re.compile(r"(&\S+\s+)?")
 
 
 class YamlFile:
@@ -43,6 +45,7 @@ class YamlFile:
                 f"{where} is not YAML.",
                 "Indent with spaces, and put a text that holds a colon in quotes.",
             ) from error
+        self._written = written
         self._lines = [*re.split("[\n\x85\u2028\u2029]", written), ""]  # as YAML counts them
 
     def _check_depth(self, written: str) -> None:
@@ -64,3 +67,21 @@ class YamlFile:
     def is_cut_off_by_comment(self, node: yaml.Node) -> bool:
         """Tell whether the value is followed by a `#` that was likely meant as text, as in #12."""
         return bool(_COMMENT.match(self._lines[node.end_mark.line], node.end_mark.column))
+
+    def _span_of(self, node: yaml.Node) -> tuple[int, int]:
+        """Return where a value begins and ends in the text, without its anchor and last spaces."""
+        anchor = _ANCHOR.match(self._written, node.start_mark.index)
+        assert anchor
+        start = anchor.end()
+        return start, start + len(self._written[start : node.end_mark.index].rstrip())
+
+    def has_tag(self, node: yaml.Node) -> bool:
+        """Tell whether the value begins with a `!`, which YAML drops together with its word."""
+        return self._written.startswith("!", self._span_of(node)[0])
+
+    def text_with(self, word: str, in_place_of: Iterable[yaml.Node]) -> str:
+        """Return the file's text, with `word` in place of each of these values."""
+        written = self._written
+        for start, end in sorted(set(map(self._span_of, in_place_of)), reverse=True):
+            written = written[:start] + word + written[end:]
+        return written

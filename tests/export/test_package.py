@@ -165,3 +165,9 @@ def test_what_disas_text_makes_a_finding_is_not_called_not_applicable(monkeypatc
     assert (found["home"]["status"], found["gnome"]["status"]) == ("open", "not_applicable")
     assert "needs a file system of its own" in found["home"]["comments"]
     assert json.loads(site.command("status", "--json").stdout)["hosts"][0]["open"]["cat_2"] == 1
+
+
+def test_the_package_has_the_site_file_without_its_secrets(site):
+    Path("site.yaml").write_text(f"boot_password_hash: {HASH}\nchecks:\n  db: login hunter2\n")
+    assert not export(site).error
+    assert members()["site.yaml"] == b"boot_password_hash: left-out\nchecks:\n  db: left-out\n"

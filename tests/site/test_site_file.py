@@ -1,12 +1,13 @@
 import traceback
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.scap.content.values import Value
-from gemma_forge.site import content_values, keys, site_file
+from gemma_forge.site import content_values, keys, rules, site_file
 from gemma_forge.site.site_schema import SiteSchema
 from tests.support import work
 
@@ -104,6 +105,20 @@ def test_a_log_server_may_have_a_port(written, plain):
         ),
         ("answers: [{stig_id: RHEL-09-231190, status: open}]", "has no `comment`"),
         ("format: 1", "comes twice"),
+        ("never_run: [billing]", "/etc/cron.d/billing, or the unit with its type"),
+        ("never_run: /opt/job.sh --full", "a full path with no arguments"),
+        ("never_run: [/etc/cron.d/*]", "with no wildcard"),
+        ("fix_anyway: [sysctl_*]", "with no wildcard"),
+        ("job_seconds: 0", "from 1 to 3600 seconds"),
+        ("job_seconds: 1,500", "from 1 to 3600 seconds"),
+        ("job_seconds: 2h", "from 1 to 3600 seconds"),
+        ("checks: [login hunter2]", "not a mapping"),
+        ("checks: {a: [ -f hunter2 ]}", "Put it in quotes"),
+        ("checks: {a: ! grep hunter2 x}", "would drop the !"),
+        ('checks: {a: "hunter2\\0"}', "null character"),
+        ("checks: {login hunter2}", "has no command"),
+        ("checks: {login -p=hunter2 -H a: b}", "not the name of a check"),
+        ("checks: {a: hunter2, a: b}", "`a` comes twice"),
     ],
 )
 def test_a_mistake_names_its_line(line, said):
@@ -140,6 +155,7 @@ def test_not_even_a_traceback_quotes_a_secret(line):
 
 def test_every_fact_of_the_schema_is_described_in_keys_toml():
     facts = SiteSchema.model_fields.keys() - {"format", "values", "fixes", "answers"}
+    facts -= {"checks", "never_run", "fix_anyway", "job_seconds"}
     assert facts == keys.by_name().keys()
 
 
@@ -224,3 +240,64 @@ def test_sizes_paths_and_rules_are_read_as_meant_or_refused(line, plain):
     else:
         with pytest.raises(UsageError, match="is wrong for"):
             site_file.read(Path("site.yaml"))
+
+
+WORKLOADS = """\
+\ufeffChecks:
+  pörtal: &curl curl -u app:hunter2 http://127.0.0.1/#top  # a comment
+  again: *curl
+  no backlog: '! test -e /hunter2'
+  orders: |
+    cd /opt/app
+    ./count hunter2
+
+Never Run: /etc/cron.d//billing, Billing.timer
+job-seconds: 2 min
+fix_anyway: RHEL-09-253075
+""".replace("\n", "\r\n")
+
+
+def test_checks_and_jobs_are_read_as_written_and_no_command_is_shown():
+    site = read(WORKLOADS)
+    assert site.checks == {
+        "pörtal": "curl -u app:hunter2 http://127.0.0.1/#top",
+        "again": "curl -u app:hunter2 http://127.0.0.1/#top",
+        "no backlog": "! test -e /hunter2",
+        "orders": "cd /opt/app\n./count hunter2",
+    }
+    assert site.never_run == ("/etc/cron.d/billing", "Billing.timer")
+    assert (site.job_seconds, read(CLEAN).job_seconds) == (120, 30)
+    assert "hunter2" not in f"{site} {site.shown_facts} {site.host_names}"
+
+
+def test_a_command_that_a_comment_would_cut_off_is_refused():
+    with pytest.raises(UsageError, match="line 2: the # would cut the command off"):
+        read("checks:\n  a: grep -q #1 /etc/app")
+
+
+def test_the_text_without_commands_says_all_the_rest():
+    site = read(WORKLOADS)
+    written = site_file.text_without_commands(Path("site.yaml"), "left-out")
+    assert "hunter2" not in written
+    expected = replace(site, checks=dict.fromkeys(site.checks, "left-out"), places={})
+    assert replace(read(written), places={}) == expected
+
+
+def test_the_digest_changes_with_what_decides_a_fix_and_tells_nothing_of_a_command():
+    more = ["", "checks: {a: b}", "never_run: a.timer", "fix_anyway: a"]
+    assert len({read(CLEAN + line).digest for line in more}) == len(more)
+    assert read(CLEAN + "checks: {a: c}").digest == read(CLEAN + "checks: {a: b}").digest
+    assert read(CLEAN + "checks:\nnever_run: []\njob_seconds: 5").digest == read(CLEAN).digest
+    assert read(CLEAN).digest.startswith("ef2cd5ab9afefb19")  # as records and saved plans have it
+
+
+def test_fix_anyway_takes_rule_ids_and_stig_ids_and_refuses_an_unknown_name():
+    content = [
+        SimpleNamespace(id=name, stig_ids=[f"RHEL-09-00000{number}"])
+        for name, number in [("one", 1), ("also_one", 1), ("Two", 2), ("three", 3)]
+    ]
+    site = read("fix_anyway: [rhel-09-000001, xccdf_org.ssgproject.content_rule_two]")
+    assert rules.fixed_anyway(site, content) == {"one", "also_one", "Two"}
+    with pytest.raises(UsageError, match="line 2: 'thre' in `fix_anyway`") as refusal:
+        rules.fixed_anyway(read("\nfix_anyway: thre"), content)
+    assert refusal.value.cure == "Did you mean three?"

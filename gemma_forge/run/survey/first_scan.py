@@ -51,6 +51,7 @@ class ScannedRules:
         self.facts = {rule.id: _facts(rule) for rule in self.rules.values()}
         self._content = {**scan.content, **self.rules}
         site_needs.check_own_fixes(site, self._content)
+        self.fixed_anyway = site_rules.fixed_anyway(site, self._content.values())
 
     def record(self, record: Record, seen: Seen, kept: Sequence[Kept], boot: str) -> None:
         """Record the rules, their results, the waivers and the site's facts."""
