@@ -7,6 +7,7 @@ Security Guide (SSG). DISA's own benchmark can run beside it.
 - `scanning/` runs `oscap` on the target and reads its results. Begin there, with `scanner`.
 - `content/` reads what each rule asks for.
 - `oval/` explains why a check fails.
+- `offenders/` keeps a vendor's fix to what its rule's check fails.
 - `products/` knows the supported systems.
 - `files` and `archives` open the files that users bring, within limits on size and memory.
 """

@@ -63,13 +63,18 @@ class Checks:
 
     def digest(self, definition_id: str, exported: Mapping[str, str]) -> str:
         """Return a digest of what a check tests. Its comments and versions do not count."""
-        parts, pending = dict[str, str](), [definition_id]
-        while pending:
-            if (item_id := pending.pop()) in self._items and item_id not in parts:
-                parts[item_id] = self._without_remarks(item_id)
-                pending += _OVAL_ID.findall(parts[item_id])
-        known = repr((sorted(parts.values()), sorted(exported.items())))
+        parts = [self._without_remarks(item.get("id", "")) for item in self.items_of(definition_id)]
+        known = repr((sorted(parts), sorted(exported.items())))
         return hashlib.sha256(known.encode()).hexdigest()[:16] if parts else ""
+
+    def items_of(self, definition_id: str) -> list[etree._Element]:
+        """List a check's definition, and then every OVAL item that it refers to, however far."""
+        found, pending = dict[str, etree._Element](), [definition_id]
+        while pending:
+            if (item_id := pending.pop()) in self._items and item_id not in found:
+                found[item_id] = self._items[item_id]
+                pending += _OVAL_ID.findall(self._without_remarks(item_id))
+        return list(found.values())
 
     def _without_remarks(self, item_id: str) -> str:
         if item_id not in self._plain:

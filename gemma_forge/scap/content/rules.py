@@ -49,6 +49,7 @@ class Rule:
     assigned: Mapping[str, str] = field(default_factory=dict)  # the values that its fix uses
     spec: RuleSpec = field(default_factory=RuleSpec)  # filled in for the profile's rules
     check_digest: str = ""  # of its check and its values; also only for the profile's rules
+    narrowed_fix: str | None = None  # the vendor fix kept to the offenders, if it needs that
 
     @property
     def origin(self) -> RuleOrigin:

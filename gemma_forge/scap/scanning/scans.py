@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lxml import etree
 
@@ -12,6 +12,7 @@ from gemma_forge.scap.content import rule_specs
 from gemma_forge.scap.content.benchmark import Benchmark, Inspection
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.rules import Rule, read_rules
+from gemma_forge.scap.offenders import narrowing
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.scanning.results import read_results
 
@@ -65,7 +66,9 @@ class FirstScan(FullScan):
         """Add the rules to a scan. `document` is one of the scanner's results files."""
         rules = read_rules(document, fixes)
         if checks:
-            rules |= {r: rule_specs.with_spec(rules[r], rules, checks) for r in scan.results}
+            for rule_id in scan.results:
+                rule = rule_specs.with_spec(rules[rule_id], rules, checks)
+                rules[rule_id] = replace(rule, narrowed_fix=narrowing.narrowed_fix(rule, checks))
         profiles = document.iterfind("{*}Profile")
         stig = next((p for p in profiles if p.get("id", "").endswith("_profile_stig")), None)
         return cls(
