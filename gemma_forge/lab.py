@@ -28,7 +28,12 @@ def _run(step: str, *options: str) -> None:
 
 
 def up(
-    say: Callable[[str], None], *, pristine: bool = False, lived_in: bool = False, vm: bool = False
+    say: Callable[[str], None],
+    *,
+    pristine: bool = False,
+    lived_in: bool = False,
+    server: bool = False,
+    vm: bool = False,
 ) -> None:
     """Build the lab if need be, and boot it. With `pristine`, all changes made in it are lost.
 
@@ -38,7 +43,12 @@ def up(
     say(f"The embedded lab needs root: it installs Debian packages here and boots {guest}.")
     kind = ["--vm"] if vm else []
     _run("build", *kind)
-    _run("reset" if pristine else "up", *kind, *(["--lived-in"] if lived_in else []))
+    additions = []
+    if lived_in:
+        additions.append("--lived-in")
+    if server:
+        additions.append("--server")
+    _run("reset" if pristine else "up", *kind, *additions)
 
 
 def is_up() -> bool:
@@ -52,7 +62,7 @@ def down() -> None:
 
 
 def check() -> int:
-    """Print whether the work on a lived-in lab is intact, and return the exit status."""
+    """Print whether the work on a lived-in lab or a server is intact. Return the exit status."""
     return subprocess.run(_command("check"), check=False).returncode
 
 

@@ -139,7 +139,7 @@ def probe(tries: int) -> bool:
     return asyncio.run(probe_servers(settings, tries))
 
 
-def lab_up(*, lived_in: bool, vm: bool) -> None:
-    lab.up(say, lived_in=lived_in, vm=vm)
+def lab_up(*, lived_in: bool, server: bool, vm: bool) -> None:
+    lab.up(say, lived_in=lived_in, server=server, vm=vm)
     for name, value in lab.environment().items():
         print(f"{name}={value}")

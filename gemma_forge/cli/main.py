@@ -221,17 +221,20 @@ def probe(
 LivedIn = Annotated[
     bool, typer.Option("--lived-in", help="Add services and users that write all the time.")
 ]
+Server = Annotated[
+    bool, typer.Option("--server", help="Add a portal, an FTP drop, a backup account and jobs.")
+]
 Vm = Annotated[
     bool, typer.Option("--vm", help="Boot a virtual machine with its own kernel, not a container.")
 ]
 
 
 @lab_app.command()
-def up(lived_in: LivedIn = False, vm: Vm = False) -> None:
+def up(lived_in: LivedIn = False, server: Server = False, vm: Vm = False) -> None:
     """Build the lab if need be, boot it, and print the settings that name it."""
     from gemma_forge.cli import commands
 
-    commands.lab_up(lived_in=lived_in, vm=vm)
+    commands.lab_up(lived_in=lived_in, server=server, vm=vm)
 
 
 @lab_app.command()
@@ -243,16 +246,16 @@ def down() -> None:
 
 
 @lab_app.command()
-def reset(lived_in: LivedIn = False, vm: Vm = False) -> None:
+def reset(lived_in: LivedIn = False, server: Server = False, vm: Vm = False) -> None:
     """Boot the pristine lab. Every change made in it is lost."""
     from gemma_forge import lab
 
-    lab.up(output.say, pristine=True, lived_in=lived_in, vm=vm)
+    lab.up(output.say, pristine=True, lived_in=lived_in, server=server, vm=vm)
 
 
 @lab_app.command()
 def check() -> None:
-    """Tell whether all the work on a lived-in lab is whole, and name each loss."""
+    """Tell whether all the work on a lived-in lab or a server is whole, and name each loss."""
     from gemma_forge import lab
 
     raise typer.Exit(lab.check())
