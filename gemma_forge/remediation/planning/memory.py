@@ -76,7 +76,8 @@ def ready_fixes(
     fixes: dict[str, list[Fix]] = {rule_id: [] for rule_id in rules}
     for rule in rules.values():
         if rule.vendor_fix is not None:
-            fixes[rule.id].append(Fix((rule.id,), rule.vendor_fix, FixSource.VENDOR))
+            vendors = rule.narrowed_fix or rule.vendor_fix
+            fixes[rule.id].append(Fix((rule.id,), vendors, FixSource.VENDOR))
     offered: set[str] = set()
     for one in proved:
         # The script changes all of its rules, so this run must be allowed to fix each.
@@ -226,7 +227,7 @@ def _did_harm(change: Change, task: Task) -> bool:
     if not (at_once or change.key in task.state.harmful_at_boot):
         return False
     return not change.source_of(rule.id).is_packaged or _script(change, rule.id) in (
-        rule.vendor_fix,
+        rule.narrowed_fix or rule.vendor_fix,
         *(fix.script for fix in task.fixes),
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Activity, Mode
@@ -101,7 +101,7 @@ class Survey:
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)
         if planned := run.options.planned:
-            return {r: [f for f in fixes[r] if f.digest == planned.get(r)][:1] for r in fixes}
+            return {r: _planned_fix(profile[r], fixes[r], planned.get(r)) for r in fixes}
         return fixes
 
     async def collect_review_evidence(self, host: Host) -> None:
@@ -128,3 +128,14 @@ class Survey:
         if not is_wanted or not reading.has_kept_scripts(state_dir):
             return []
         return memory.proved_scripts(reading.all_hosts(state_dir), self._record.run.setup.identity)
+
+
+def _planned_fix(rule: Rule, fixes: Sequence[Fix], digest: str | None) -> list[Fix]:
+    """Return the one of a rule's fixes that a saved plan names by its digest, or nothing.
+
+    A plan that holds the vendor's own text gets it kept to the offenders. That runs the approved
+    commands, on fewer paths.
+    """
+    if rule.narrowed_fix and digest == digest_of(rule.vendor_fix or ""):
+        digest = digest_of(rule.narrowed_fix)
+    return [fix for fix in fixes if fix.digest == digest][:1]

@@ -15,7 +15,7 @@ for path; do
     else
         continue
     fi
-    if grep -qxF -- "${name//$'\n'/?}" "${0%/*}/offenders"; then
+    if grep -aqxF -- "${name//[[:cntrl:]]/}" "${0%/*}/offenders"; then
         "${command[0]}" "${flags[@]}" "${command[@]:1}" "$path" || status=$?
     fi
 done
