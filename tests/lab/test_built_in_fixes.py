@@ -145,3 +145,30 @@ def test_roots_password_gets_an_age_limit_only_if_it_has_none_to_expire(lab):
     lab.root("usermod --password '*' root")
     assert run(lab, script) == 0
     assert lab.root("getent shadow root").split(":")[4] == "60"
+
+
+def test_the_shells_timeout_can_be_read_twice(lab):
+    script = "var_accounts_tmout=600\n" + built_in_fixes.script("shell_timeout.sh")
+    twice = "su - admin -c 'set -e; . /etc/profile; echo $TMOUT; ! (TMOUT=0) 2>&-' 2>&1"
+    assert run(lab, script) == 0
+    written = lab.root("cat /etc/profile.d/tmout.sh")
+    assert (lab.root(twice), lab.scan("accounts_tmout")) == ("600\n", {"accounts_tmout": "pass"})
+
+    lab.root("printf 'TMOUT=900; readonly TMOUT\\nexport A=1\\n' > /etc/profile.d/site.sh")
+    assert run(lab, script) == 0
+    assert (lab.root(twice), lab.root("cat /etc/profile.d/tmout.sh")) == ("600\n", written)
+    assert lab.root("cat /etc/profile.d/site.sh") == f"{written}export A=1\n"
+
+    lab.root("echo 'export A=1 TMOUT=900' > /etc/profile.d/site.sh")
+    assert run(lab, script) == 1
+    assert lab.root("cat /etc/profile.d/site.sh") == "export A=1 TMOUT=900\n"
+
+
+@pytest.mark.slow(minutes=1)
+def test_an_open_ftp_port_gets_the_helper_that_lets_its_passive_ports_in(lab):
+    script = built_in_fixes.script("open_ports.sh")
+    helpers = "nft list ruleset | grep -o 'ct helper set .*' | sort -u"
+    assert run(lab, f"open_ports='20-21/tcp 69/tcp 80/tcp'\n{script}") == 0
+    assert lab.root(helpers) == 'ct helper set "helper-ftp-tcp"\n'
+    assert run(lab, f"open_ports='80/tcp'\n{script}") == 0
+    assert lab.root(helpers) == ""
