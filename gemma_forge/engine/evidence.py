@@ -43,9 +43,10 @@ class Measurement:
     regressed: tuple[str, ...] = ()  # they passed before the change, and fail now
     conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of the change's
 
-    # Each of these three ends the measurement, and rules out keeping the change.
+    # Each of these four ends the measurement, and rules out keeping the change.
     altered_scanner_file: str | None = None
     error: str | None = None  # why the host or the scanner did not answer
+    ended_use: str | None = None  # what the Worker's script has taken away from the host's work
     ended_waivers: tuple[str, ...] = ()  # waived rules that failed before, and pass now
     blamed: str | None = None  # the rule whose fix ended the waiver, if only one can have
 
@@ -61,6 +62,8 @@ class Measurement:
             return f"it altered the scanner or its content ({self.altered_scanner_file})"
         if self.error:
             return f"the host can no longer be checked ({self.error})"
+        if self.ended_use:
+            return f"it {self.ended_use}"
         if self.ended_waivers:
             return f"it also changes {some(self.ended_waivers, 3)}, which a waiver holds as it is"
         return None

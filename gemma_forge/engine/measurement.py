@@ -52,6 +52,9 @@ async def measure(
         for path in files:
             if _is_part_of(host.scanner, path):
                 return replace(found, altered_scanner_file=path)
+        # A script that the host has refused to run has changed nothing, and so has done no harm.
+        if found.differences != Differences() and (ended := _use_ended_by_worker(evidence)):
+            return replace(found, ended_use=ended)
         wanted = [*near_rules.to_scan(evidence.rule_ids, found.differences, rules), *inspected]
         fresh = await host.scanner.scan([r for r in wanted if r not in still_valid])
         readings = await _read_enforcement_after(host.link, inputs, evidence)
@@ -102,6 +105,17 @@ async def read_enforcement(
     """Ask by rule whether its program uses its setting. A rule that no reader knows is left out."""
     expected = {rule_id: spec.wanted for rule_id, spec in specs.items() if spec.wanted}
     return await link.ask(CheckEnforcement(expected, tuple(unloaded)))
+
+
+def _use_ended_by_worker(evidence: Evidence) -> str | None:
+    """Describe a use that the Worker's script has ended, so that it is restored at once.
+
+    A ready fix needs no such hurry: the trial drops it from its batch, and the usual ones are known
+    beforehand.
+    """
+    rule_ids = (r for fix in evidence.fixes if not fix.is_ready for r in fix.rule_ids)
+    outcomes = (evidence.outcomes[r] for r in rule_ids if r in evidence.outcomes)
+    return next((e.text for outcome in outcomes for e in outcome.forbidden if e.ends_use), None)
 
 
 def _is_part_of(scanner: RuleScanner, path: str) -> bool:

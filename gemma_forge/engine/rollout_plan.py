@@ -98,5 +98,6 @@ class RolloutPlan:
     waivers: Mapping[str, str] = field(default_factory=dict)  # by rule, its last day as YYYY-MM-DD
     units_down: tuple[str, ...] = ()  # they fail on the first host too, so a reboot may break them
     open_ports: tuple[str, ...] | None = None  # from the site file, if it lists them
+    fix_anyway: tuple[str, ...] = ()  # the rules that the site file names under that key
     benchmark: PlannedBenchmark | None = None
     scan: PlannedScan | None = None  # the first release had no scan playbook

@@ -137,7 +137,10 @@ class Trial:
                 self._evidence = replace(self._evidence, first_harm=None)
 
     async def _run(self, one: TrialFix) -> FixOutcome:
-        request = RunFix(one.fix.script, one.fix.source, one.spec, self._inputs.fix_seconds)
+        fix, seconds = one.fix, self._inputs.fix_seconds
+        request = RunFix(
+            fix.script, fix.source, one.spec, seconds, guards_uses=not one.is_wanted_anyway
+        )
         with self._listener.timed(TrialWork.FIX):
             result = await self._host.link.ask(request)
         forbidden = tuple(

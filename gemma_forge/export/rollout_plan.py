@@ -51,6 +51,7 @@ def build(
         waivers={rule.id: rule.waiver.expires.isoformat() for rule in rules if rule.waiver},
         units_down=tuple(state.units_down),
         open_ports=None if ports is None else tuple(ports.split()),
+        fix_anyway=tuple(state.site.fix_anyway),
         benchmark=_benchmark(state, benchmark, rules) if benchmark else None,
         scan=_scan(state),
     )

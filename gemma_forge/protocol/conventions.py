@@ -7,6 +7,7 @@ import re
 STORE = "/var/lib/gemma-forge"  # holds the open checkpoint and the kept changes
 COPY_DAYS = 30  # how long the host keeps its copies of what a restore removed or overwrote
 DAYS_AHEAD = 7  # a password or an account that expires within these days counts as a fault
+MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"  # the content's value for a password's life
 
 # The name of a unit or a package. No command can take it for an option.
 PLAIN_NAME = re.compile(r"\w[\w@.:+-]*")

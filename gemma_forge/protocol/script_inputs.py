@@ -22,6 +22,11 @@ def value_in(script: str, name: str) -> str | None:
     return found[1] if found else None
 
 
+def values_in(script: str) -> dict[str, str]:
+    """Return the first value of each name that the script assigns in this way."""
+    return dict(reversed(re.findall(r"(?m)^(\w+)='([^']*)'", script)))
+
+
 def begins_with(script: str, name: str) -> bool:
     """Tell whether the script's first line assigns the name, as a built-in fix does its key."""
     return script.startswith(f"{name}=")

@@ -206,6 +206,8 @@ class SiteRead(Event):
     origins: Mapping[str, str] = field(default_factory=dict)  # who set a value, if not the profile
     answers: Sequence[Answer] = ()
     tailoring: str = ""  # a description of what FORGE_TAILORING changes
+    fix_anyway: Sequence[str] = ()  # the ids of the rules that the file names under that key
+    checks: Sequence[str] = ()  # only their names, since a command may hold a secret
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -274,7 +276,7 @@ class ObstaclesFound(Event):
     """Reasons were found why some rules cannot be fixed. Each field is by rule."""
 
     kind = Kind.OBSTACLES
-    blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix could lock us out
+    blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix may not be tried
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
     wants_key: Mapping[str, str] = field(default_factory=dict)  # the site file's key that it needs

@@ -63,6 +63,7 @@ class RunState:
     changes: dict[int, Change] = field(default_factory=dict)
     deferred: dict[str, str] = field(default_factory=dict)  # by rule, the reason
     stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
+    blocked: set[str] = field(default_factory=set)  # the rules whose fix it was not to try
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # of its findings, at its end
     has_arf: bool = False
     warnings: list[str] = field(default_factory=list)

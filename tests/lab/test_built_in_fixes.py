@@ -54,7 +54,7 @@ def test_user_namespaces_are_left_alone_while_a_process_uses_one(lab):
     lab.root("systemd-run -q -u sandbox unshare --user sleep 600")
     reason = remediate(lab, NAMESPACES).json["rules"][NAMESPACES]["reason"]
     lab.root("systemctl stop sandbox")
-    assert "user namespaces are in use" in reason
+    assert "needs a user namespace: sandbox.service" in reason
 
 
 def test_the_boot_user_is_renamed_unless_it_is_an_account(lab):

@@ -358,3 +358,28 @@ def test_ansible_waits_for_two_deadlines_two_more_boots_and_the_watchdog():
         known[name] = jinja2.Template(value).render(known)
     wait = read("tasks/reboot.yml")[0]["ansible.builtin.reboot"]["reboot_timeout"]
     assert int(jinja2.Template(wait).render(known)) == 4 * 300 + 120 + 240
+
+
+# Evidence of use
+
+
+async def test_a_fix_that_would_end_a_use_is_left_out_and_the_others_go_on():
+    host = RoleHost(failing="ab")
+    host.uses = {"b": "would stop routing"}
+    steps = [change(scripts={"a": "pass:a", "b": "pass:b unroute"})]
+    host.plan(*steps)
+    left_out = "Left out: b, whose fix would stop routing."
+    assert (await host.take(Verb.CHECK)).message == f"Change 1 would fix a. {left_out}"
+    assert await host.roll_out() == f"Change 1: 1 of 1 rules pass. {left_out}"
+    assert "pass:b unroute" not in host.story
+
+    host.plan(*steps, fix_anyway=("b",))
+    assert await host.roll_out(rollout="second") == "Change 1: 1 of 1 rules pass."
+
+
+@pytest.mark.parametrize("source", [FixSource.VENDOR, FixSource.MODEL])
+async def test_a_fix_that_ends_a_use_unforeseen_is_restored_and_the_rollout_goes_on(source):
+    host = RoleHost(failing="a")
+    host.plan(change(source=source, scripts={"a": "pass:a unroute"}))
+    assert "Left out: a, whose fix would stop routing. It is restored." in await host.roll_out()
+    assert host.state.ran == []

@@ -35,6 +35,7 @@ REDACTED = {
     "Inspect": ["output", "file.lines", "reachable"],
     "Search": ["path", "text"],
     "PredictFaults": ["faults.description", "faults.quote"],
+    "FindUses": [""],
     "GuardBoot": [""],
 }
 # Names that are shown to a person, and must stay usable.

@@ -3,7 +3,7 @@
 A script is a list of words: `pass:RULE`, `fail:RULE`, `harm` (the app is down), `mine` (harm that
 only the full probes see), `cut`, `exit:N`, `atboot:RULE`, `costly` (it loses a setting),
 `stray` (it does what no model may), `shadow:RULE` and `unshadow:RULE` (another line wins), `late`
-(the app is down after a boot), `dropin` (it would start in a new way).
+(the app is down after a boot), `dropin` (it would start in a new way), `unroute` (it ends a use).
 
 A test changes an answer by replacing its method. `make lint` checks this file with mypy. What
 depends on a real host is tested on the lab.
@@ -34,6 +34,7 @@ from gemma_forge.protocol.messages.changes import (
     SideEffect,
     TakeCheckpoint,
 )
+from gemma_forge.protocol.messages.in_use import FindUses
 from gemma_forge.protocol.messages.inspection import (
     CheckEnforcement,
     Enforcement,
@@ -112,6 +113,7 @@ class FakeHost:
         self.untold: list[Notice] = []
         self.all_units = {"app.service": RUNNING, "other.service": RUNNING}
         self.down_after_reboot: list[str] = []
+        self.uses: dict[str, str] = {}  # by rule, the evidence of use against it
         self.files: dict[str, list[str]] = {}  # lines, by path
         self.before_request: Callable[[str], object] = lambda name: None
         self.account = Account(load_settings(target="world"))
@@ -153,6 +155,7 @@ class FakeHost:
             RestartUnit.answered_by(self.restart_unit),
             CheckEnforcement.answered_by(self.enforcement),
             ReadRuleLines.answered_by(self.rule_lines),
+            FindUses.answered_by(self.find_uses),
             FindUnreachable.answered_by(lambda _: ()),
             Inspect.answered_by(self.inspect),
             Search.answered_by(self.search),
@@ -187,6 +190,8 @@ class FakeHost:
                 is_forbidden = request.source.is_by_model or verb == "costly"
                 place = Place("/etc/site", 2)
                 effects.append(SideEffect(f"is {verb} at {place}", is_forbidden, places=(place,)))
+            if verb == "unroute" and request.guards_uses:
+                effects.append(SideEffect("would stop routing", True, ends_use=True))
             if verb.endswith("shadow"):
                 self.state["read"].add(argument)
                 self.state["shadowed"].discard(argument)
@@ -295,6 +300,9 @@ class FakeHost:
             r: shadowed if r in self.state["shadowed"] else holds
             for r in self.state["read"] | self.state["shadowed"]
         }
+
+    def find_uses(self, request: FindUses) -> dict[str, str]:
+        return {rule.id: self.uses[rule.id] for rule in request.rules if rule.id in self.uses}
 
     def rule_lines(self, _: ReadRuleLines) -> dict[str, RuleLines]:
         return {path: RuleLines(CLOSED, tuple(own)) for path, own in self.files.items()}

@@ -1,7 +1,8 @@
 """A host in memory for the Ansible role's steps. It answers the helper's requests, and plays oscap.
 
 A script is a list of words: `pass:RULE`, `fail:RULE`, `write:PATH`, `harm` (the app is down),
-`costly` (it loses a setting) and `shadow:RULE` (another line wins). Each script writes `FILE`.
+`costly` (it loses a setting), `unroute` (it ends a use) and `shadow:RULE` (another line wins). Each
+script writes `FILE`.
 """
 
 import copy
@@ -24,7 +25,7 @@ from gemma_forge.on_host.role import rollout
 from gemma_forge.on_host.role.request import Next, RoleRequest, Verb
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.protocol.messages import boot, changes, inspection, probing, session, undo
+from gemma_forge.protocol.messages import boot, changes, in_use, inspection, probing, session, undo
 from gemma_forge.protocol.messages.inspection import Enforcement, SettingStatus
 from gemma_forge.protocol.places import Place
 from tests.support.fake_host import RUNNING
@@ -61,6 +62,7 @@ class RoleHost:
         self.boot, self.claimed = "boot 1", {}
         self.units = {"app.service": RUNNING, "other.service": RUNNING}
         self.why_no_guard = None
+        self.uses = {}  # by rule, the evidence of use against it
         self.checkpoints = mock.create_autospec(Checkpoints, instance=True)
 
     def plan(self, *steps, **fields):
@@ -109,6 +111,7 @@ class RoleHost:
             changes.ForgetNotices: lambda _: None,
             undo.ListKept: lambda _: tuple(self.kept),
             inspection.CheckEnforcement: self._enforcement,
+            in_use.FindUses: self._find_uses,
             probing.ReadUnits: lambda _: dict(self.units),
             probing.PredictFaults: lambda _: probing.FutureFaults(),
             probing.LoadConfiguration: lambda _: None,
@@ -152,10 +155,15 @@ class RoleHost:
                 self.state.is_app_up = False
             elif verb == "shadow":
                 self.state.shadowed.append(argument)
+            elif verb == "unroute" and request.guards_uses:
+                effects.append(changes.SideEffect("would stop routing", True, ends_use=True))
             elif verb == "costly":
                 effects.append(changes.SideEffect(f"loses `{SECRET}`", True, "/etc/site:2"))
         touched = _written([request.script])
         return changes.FixResult(0, SECRET, touched=touched, side_effects=tuple(effects))
+
+    def _find_uses(self, request):
+        return {rule.id: self.uses[rule.id] for rule in request.rules if rule.id in self.uses}
 
     def _differences(self, _):
         return changes.Differences(_written(self.state.ran[len(self.saved.ran) :]))

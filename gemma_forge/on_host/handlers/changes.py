@@ -12,6 +12,7 @@ from gemma_forge.on_host.checkpoint import watchdog
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.handlers.session import SHOWN_CHARACTERS
+from gemma_forge.on_host.in_use.guard import UseGuard
 from gemma_forge.on_host.inspection import file_versions, script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices
 from gemma_forge.on_host.side_effects.watch import SideEffectWatch
@@ -41,11 +42,13 @@ class ChangeHandlers:
         checkpoints: Checkpoints,
         readings: Readings,
         restarted: RestartedServices,
+        uses: UseGuard,
         is_cancelled: Callable[[], bool],
     ) -> None:
         self._checkpoints = checkpoints
         self._readings = readings
         self._restarted = restarted
+        self._uses = uses
         self._is_cancelled = is_cancelled
 
     def routes(self) -> list[Route]:
@@ -65,6 +68,16 @@ class ChangeHandlers:
         ]
 
     def _run_fix(self, request: RunFix) -> FixResult:
+        """Run the script unless it plainly ends a use. A use that it ends is a side effect."""
+        if not request.guards_uses:
+            return self._trace_fix(request)
+        watch = self._uses.watch()
+        if objections := watch.objections_to(request.script):
+            return FixResult(0, side_effects=objections)
+        result = self._trace_fix(request)
+        return replace(result, side_effects=(*watch.ended_uses(), *result.side_effects))
+
+    def _trace_fix(self, request: RunFix) -> FixResult:
         """Run the script under the tracer, and then describe what it did."""
         change, script, spec = self._checkpoints.change, request.script.encode(), request.spec
         watch = None

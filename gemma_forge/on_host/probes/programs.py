@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gemma_forge.on_host.probes.services import Service
 from gemma_forge.on_host.store.store_dir import scratch_folder
-from gemma_forge.on_host.system import files, packages, processes, units
+from gemma_forge.on_host.system import cron, files, packages, processes, units
 from gemma_forge.on_host.system.commands import PATH, run
 from gemma_forge.on_host.system.units import commands_in
 from gemma_forge.protocol.faults import Fault
@@ -43,9 +43,9 @@ def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for service in (*services, *units.show(PROPERTIES, timed)):
         found.setdefault(service["User"] or "root", set()).update(_of_service(service))
-    for account, command in _cron_jobs():
-        words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", command)
-        found.setdefault(account, set()).update(_with_neighbours(words))
+    for job in cron.jobs():
+        words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", job.command)
+        found.setdefault(job.account, set()).update(_with_neighbours(words))
     return found
 
 
@@ -62,16 +62,6 @@ def _of_service(service: Service) -> set[str]:
     loaded = [file.path for file in processes.loaded_code(pid) if not file.is_deleted]
     held = map(os.path.realpath, glob.glob(f"/proc/{pid}/fd/*"))
     return {*_with_neighbours(words), *_code_under(folder), *filter(_is_code, (*loaded, *held))}
-
-
-def _cron_jobs() -> Iterator[tuple[str, str]]:
-    """Yield the account and the command of each cron job."""
-    when = r"(?m)^\s*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+"
-    for path in ("/etc/crontab", *glob.glob("/etc/cron.d/*")):
-        yield from re.findall(rf"{when}(\S+)[ \t]+(.*)", files.text_of(path))
-    for path in glob.glob("/var/spool/cron/*"):
-        for command in re.findall(rf"{when}(.*)", files.text_of(path)):
-            yield os.path.basename(path), command
 
 
 def _is_code(path: str) -> bool:

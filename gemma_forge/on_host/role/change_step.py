@@ -55,7 +55,7 @@ class ChangeOnHost:
         needs = await self._inputs.find_needs()
         if not needs.fixes:
             return self._nothing_to_do(needs)
-        said = [f"{self._title} would fix {', '.join(needs.rule_ids)}.", *_waived(needs)]
+        said = [f"{self._title} would fix {', '.join(needs.rule_ids)}.", *_left_out(needs)]
         return RoleAnswer(" ".join(said), Next.REPORT_CHANGED)
 
     async def apply(self) -> RoleAnswer:
@@ -75,7 +75,7 @@ class ChangeOnHost:
             trial = Trial(host, self._inputs.for_trial(fixes, known, needs), _Unheard())
             return await self._run(trial)
 
-        fixes, remarks = list(needs.fixes), _waived(needs)
+        fixes, remarks = list(needs.fixes), _left_out(needs)
         evidence = await try_fixes(fixes)
         while ended := _measured(evidence).ended_waivers:
             await self._restore_between_trials()
@@ -126,20 +126,21 @@ class ChangeOnHost:
 
     def _nothing_to_do(self, needs: StepNeeds) -> RoleAnswer:
         state = "is in place" if needs.was_kept_before else "is not needed"
-        return RoleAnswer(" ".join([f"{self._title} {state}.", *_waived(needs)]))
+        if needs.in_use and not needs.was_kept_before:
+            state = "is not applied"
+        return RoleAnswer(" ".join([f"{self._title} {state}.", *_left_out(needs)]))
 
     async def _run(self, trial: Trial) -> Evidence:
-        """Apply and check the fixes. Stop the rollout if they do any harm but ending a waiver."""
+        """Apply and check the fixes. Stop the rollout at any harm but an ended waiver or use."""
         await trial.apply()
         if status := trial.evidence.script_status:
             rule_id = trial.evidence.rule_ids[0]
             raise RolloutError(f"{self._title}: the script of {rule_id} ended with {status}.")
         await trial.check()
         evidence = trial.evidence
-        only_ends_waiver = _measured(evidence).ended_waivers and not (
-            evidence.health and evidence.health.failed
-        )
-        if evidence.harm and not only_ends_waiver:
+        is_left_out = _measured(evidence).ended_waivers or _measured(evidence).ended_use
+        has_failed_probe = evidence.health and evidence.health.failed
+        if evidence.harm and (has_failed_probe or not is_left_out):
             culprit = f", from the fix of {evidence.culprit} on" if evidence.culprit else ""
             raise RolloutError(f"{self._title} broke the host{culprit}: {evidence.harm}.")
         return evidence
@@ -190,23 +191,25 @@ def _measured(evidence: Evidence) -> Measurement:
     return evidence.measurement or Measurement()
 
 
-def _waived(needs: StepNeeds) -> list[str]:
-    """Say which failing rules get no fix because of a waiver."""
-    return [
+def _left_out(needs: StepNeeds) -> list[str]:
+    """Say which failing rules get no fix because of a waiver, or of evidence of use."""
+    waived_rules = [
         f"Left out: {rule_id}, which is waived."
         if rule_id == waived
         else f"Left out: {rule_id}, whose script is also the fix of {waived}, which is waived."
         for rule_id, waived in needs.held_by_waiver.items()
     ]
+    in_use = [f"Left out: {rule_id}, whose fix {harm}." for rule_id, harm in needs.in_use.items()]
+    return [*waived_rules, *in_use]
 
 
 def _obstacles(evidence: Evidence) -> list[str]:
     """Say which fixes met something of this host's own, and where."""
-    said = [
-        f"Left out: {rule_id}, whose fix has a side effect at {outcome.forbidden[0].where or '?'}."
-        for rule_id, outcome in evidence.outcomes.items()
-        if outcome.forbidden
-    ]
+    said = []
+    for rule_id, outcome in evidence.outcomes.items():
+        for effect in outcome.forbidden[:1]:
+            what = effect.text if effect.ends_use else f"has a side effect at {effect.where or '?'}"
+            said.append(f"Left out: {rule_id}, whose fix {what}.")
     for rule_id, enforcement in evidence.overridden.items():
         where = f" (see {enforcement.places[0]})" if enforcement.places else ""
         said.append(f"Left out: {rule_id}, whose fix is not in force{where}.")

@@ -17,7 +17,9 @@ from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix
 from gemma_forge.on_host.role.local_scanner import LocalScanner
 from gemma_forge.on_host.role.progress import KnownResults
 from gemma_forge.on_host.role.session import RoleSession
-from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol import script_inputs
+from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.messages.undo import Kept, ListKept
 from gemma_forge.protocol.results import Result, Results
@@ -29,6 +31,7 @@ class StepNeeds:
 
     fixes: Sequence[TrialFix]
     held_by_waiver: Mapping[str, str]  # by failing rule, the waived rule that its script is for
+    in_use: Mapping[str, str]  # by failing rule, the use that its fix would end
     was_kept_before: bool  # by an earlier rollout, or by the run itself
     scanned: Results
     unloaded: Sequence[PendingReload]  # of all fixes that the host has kept
@@ -72,8 +75,11 @@ class StepInputs:
             if waived:
                 held_by_waiver.update({r: r if r in waived else waived[0] for r in own})
             elif own:
-                fixes += _trial_fixes(planned, own)
-        return StepNeeds(fixes, held_by_waiver, bool(earlier), scanned, unloaded)
+                fixes += _trial_fixes(planned, own, self._plan.fix_anyway)
+        in_use = await self._uses_against(fixes)
+        harmful = {one.fix.script for one in fixes if in_use.keys() & one.fix.rule_ids}
+        fixes = [one for one in fixes if one.fix.script not in harmful]
+        return StepNeeds(fixes, held_by_waiver, in_use, bool(earlier), scanned, unloaded)
 
     async def known_results(self, needs: StepNeeds) -> KnownResults:
         """Return every rule's result before the step. Scan the profile if that is not known yet."""
@@ -117,6 +123,16 @@ class StepInputs:
         mended = {r for fix in fixes if self._waived.isdisjoint(fix.rules) for r in fix.rules}
         return mended.union(self._step.accepted_regressions)
 
+    async def _uses_against(self, fixes: Sequence[TrialFix]) -> Mapping[str, str]:
+        """Ask for evidence of use against the fixes' rules. As in a run, the site's own may try."""
+        rules = [
+            RuleDemand(r, self._specs[r].wanted, script_inputs.values_in(one.fix.script))
+            for one in fixes
+            if not one.is_wanted_anyway and one.fix.source is not FixSource.SITE
+            for r in one.fix.rule_ids
+        ]
+        return await self._session.link.ask(FindUses(rules)) if rules else {}
+
     def _changes(self) -> list[ChangeStep]:
         return [step for step in self._plan.steps if isinstance(step, ChangeStep)]
 
@@ -139,8 +155,13 @@ class StepInputs:
         return counting.of_passing(scanned, {**readings, **counting.by_site(specs, {})})
 
 
-def _trial_fixes(planned: PlannedFix, rule_ids: Sequence[str]) -> list[TrialFix]:
+def _trial_fixes(
+    planned: PlannedFix, rule_ids: Sequence[str], fix_anyway: Sequence[str]
+) -> list[TrialFix]:
     """Give a script the shape that it had in the run: a ready fix is one `Fix` for each rule."""
     whole = Fix(tuple(rule_ids), "\n".join(planned.script), planned.source)
     fixes = [replace(whole, rule_ids=(r,)) for r in rule_ids] if whole.is_ready else [whole]
-    return [TrialFix(fix, planned.spec, planned.accepted) for fix in fixes]
+    return [
+        TrialFix(fix, planned.spec, planned.accepted, set(fix.rule_ids) <= set(fix_anyway))
+        for fix in fixes
+    ]

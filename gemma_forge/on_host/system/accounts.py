@@ -6,6 +6,9 @@ lines are skipped, the last fields of a line may be missing, and the first line 
 
 from __future__ import annotations
 
+import contextlib
+import platform
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +17,9 @@ from gemma_forge.on_host.system import files
 PASSWD = "/etc/passwd"
 SHADOW = "/etc/shadow"
 GROUP = "/etc/group"
+LASTLOG = "/var/log/lastlog"
+# One account's record in it: a time, a terminal and a host. On ARM the time has 64 bits.
+_LAST_LOGIN = struct.Struct("=q288x" if platform.machine() == "aarch64" else "=I288x")
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,14 @@ def users() -> dict[str, User]:
 
 def shadow() -> dict[str, ShadowEntry]:
     return parse_shadow(files.text_of(SHADOW))
+
+
+def last_login(uid: int) -> int:
+    """Return when the account last logged in, in seconds since 1970, or 0 if it never has."""
+    with contextlib.suppress(OSError, struct.error), open(LASTLOG, "rb") as file:
+        file.seek(uid * _LAST_LOGIN.size)
+        return int(_LAST_LOGIN.unpack(file.read(_LAST_LOGIN.size))[0])
+    return 0
 
 
 def parse_passwd(text: str) -> dict[str, User]:

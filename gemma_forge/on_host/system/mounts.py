@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from gemma_forge.on_host.system import commands, files
 
 DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
+NFS = ("nfs", "nfs4")
 # Mounts in these places, and of these types, come and go while the host does its usual work.
 _FLEETING_PLACES = re.compile(
     r"/(run|proc|sys|media|var/lib/(container[sd]|docker|kubelet|rancher))/"

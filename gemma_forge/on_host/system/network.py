@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gemma_forge.on_host.system import commands, compare
+from gemma_forge.on_host.system import commands, compare, files
 
 _BLOCKS = "blocks"
 _OF_CONTAINERS = re.compile(r"veth|docker|podman|cni|br-|virbr|vnet")
@@ -45,6 +45,36 @@ def routes() -> list[IpRoute]:
     return parse_routes(commands.output("ip", "-json", "-4", "route"))
 
 
+def route_to(peer: str, own_address: str) -> IpRoute | None:
+    """Return the IPv4 route that a packet from that address of ours takes, by any table."""
+    asked = commands.run(["ip", "-json", "-4", "route", "get", peer, "from", own_address])
+    return None if asked.status else next(iter(parse_routes(asked.stdout)), None)
+
+
+def routed_devices() -> list[str]:
+    """List the devices that have an IPv4 route in the main table. This runs no command."""
+    return parse_routed_devices(files.text_of("/proc/net/route"))
+
+
+def routed_ipv6_devices() -> list[str]:
+    return parse_routed_ipv6_devices(files.text_of("/proc/net/ipv6_route"))
+
+
+def forwarded_ipv4_packets() -> int:
+    """Count the packets that the kernel has forwarded since the boot."""
+    return parse_forwarded_ipv4_packets(files.text_of("/proc/net/snmp"))
+
+
+def forwarded_ipv6_packets() -> int:
+    found = re.search(r"Ip6OutForwDatagrams\s+(\d+)", files.text_of("/proc/net/snmp6"))
+    return int(found[1]) if found else 0
+
+
+def is_of_containers(device: str) -> bool:
+    """Tell by its name whether a device leads to containers or virtual machines."""
+    return bool(_OF_CONTAINERS.match(device))
+
+
 def read() -> dict[str, str]:
     """Return what a checkpoint covers of the network, in the form in which it stores that."""
     return stored_form(devices(), routes())
@@ -78,6 +108,23 @@ def parse_routes(listed: str) -> list[IpRoute]:
     ]
 
 
+def parse_routed_devices(text: str) -> list[str]:
+    """Parse /proc/net/route. A route that only blocks traffic has the device `*`."""
+    return sorted({line.split()[0] for line in text.splitlines()[1:]} - {"lo", "*"})
+
+
+def parse_routed_ipv6_devices(text: str) -> list[str]:
+    """Parse /proc/net/ipv6_route, without the link-local and multicast routes of every device."""
+    rows = [line.split() for line in text.splitlines() if not line.startswith(("fe80", "ff"))]
+    return sorted({row[9] for row in rows if len(row) > 9} - {"lo"})
+
+
+def parse_forwarded_ipv4_packets(snmp: str) -> int:
+    """Parse /proc/net/snmp, in which a line of names is followed by a line of numbers."""
+    rows = [line.split() for line in snmp.splitlines() if line.startswith("Ip: ")]
+    return int(dict(zip(*rows)).get("ForwDatagrams", 0)) if len(rows) == 2 else 0
+
+
 def stored_form(all_devices: Sequence[Device], all_routes: Sequence[IpRoute]) -> dict[str, str]:
     """Map each device to its state, its first IPv4 address and its gateway, in one text.
 
@@ -87,7 +134,7 @@ def stored_form(all_devices: Sequence[Device], all_routes: Sequence[IpRoute]) ->
     found = {f"{r.special_type} {r.destination}": _BLOCKS for r in all_routes if r.special_type}
     gateways = {r.device: r.gateway for r in all_routes if r.destination == "default"}
     for device in all_devices:
-        if not _OF_CONTAINERS.match(device.name):
+        if not is_of_containers(device.name):
             state = "up" if device.is_up else "down"
             facts = [state, *device.ipv4_addresses[:1], gateways.get(device.name)]
             found[device.name] = " ".join(filter(None, facts))

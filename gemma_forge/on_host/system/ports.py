@@ -9,6 +9,8 @@ from gemma_forge.on_host.system import commands
 from gemma_forge.protocol import addresses
 
 _PROGRAM = re.compile(r'\("(.*?)",pid=\d+,')
+_IPV4_END = r"(?:\[::ffff:)?(\d+\.\d+\.\d+\.\d+)\]?(?:%\S+)?:\d+"
+_IPV4_CONNECTION = re.compile(rf"(?m)^\d+ +\d+ +{_IPV4_END} +{_IPV4_END}")
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,14 @@ def parse(listed: str) -> list[ListeningSocket]:
             programs = tuple(dict.fromkeys(_PROGRAM.findall(columns[5])))
             found.append(ListeningSocket(columns[0], address, int(port), programs))
     return found
+
+
+def connected_addresses() -> list[tuple[str, str]]:
+    """List our IPv4 address and the peer's for the open TCP connections, each pair once."""
+    argv = ["ss", "--tcp", "--numeric", "--no-header", "state", "established"]
+    return parse_connections(commands.run(argv).stdout)
+
+
+def parse_connections(listed: str) -> list[tuple[str, str]]:
+    """Parse the output of `ss` for one state. Its columns are two queues, local and peer."""
+    return list(dict.fromkeys(_IPV4_CONNECTION.findall(listed)))

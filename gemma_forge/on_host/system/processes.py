@@ -6,6 +6,7 @@ not in use.
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -16,6 +17,7 @@ from gemma_forge.on_host.system import files
 _DELETED = " (deleted)"
 # A line of `maps` has the addresses, the permissions, three numbers and the path.
 _EXECUTABLE_MAPPING = re.compile(r"^\S+ ..x. \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
+_OUR_CGROUP = re.compile(r"/[^/\n]*gemma(-|\\x2d|_)forge")
 _SERVICE = re.compile(r"/system\.slice/(?:[^/\n]+\.slice/)*([^/\n]+\.service)")
 
 
@@ -37,9 +39,34 @@ class LoadedFile:
 
 def pids_of(program: str) -> list[int]:
     """List the processes of this name on the host itself, without those in its containers."""
-    own = _pid_namespace("self")
+    own = _namespace("self", "pid")
     named = [pid for pid in _all_pids() if name_of(pid) == program]
-    return [pid for pid in named if _pid_namespace(str(pid)) == own]
+    return [pid for pid in named if _namespace(str(pid), "pid") == own]
+
+
+def with_our_root() -> list[int]:
+    """List the processes that see the host's own files, and so are in no container or chroot."""
+    own, found = os.stat("/"), []
+    for pid in _all_pids():
+        with contextlib.suppress(OSError):
+            if os.path.samestat(own, os.stat(f"/proc/{pid}/root")):
+                found.append(pid)
+    return found
+
+
+def in_other_user_namespaces() -> list[int]:
+    own = _namespace("self", "user")
+    return [pid for pid in _all_pids() if _namespace(str(pid), "user") not in (own, "")]
+
+
+def is_ours(pid: int) -> bool:
+    """Tell whether the process runs in one of gemma-forge's own units."""
+    return bool(_OUR_CGROUP.search(files.text_of(f"/proc/{pid}/cgroup")))
+
+
+def program_of(pid: int) -> str:
+    """Return the path of the process's program, also if that is gone. A kernel thread has none."""
+    return _link(f"/proc/{pid}/exe").removesuffix(_DELETED)
 
 
 def name_of(pid: int) -> str:
@@ -113,5 +140,11 @@ def _all_pids() -> list[int]:
     return [int(os.path.basename(folder)) for folder in glob.glob("/proc/[0-9]*")]
 
 
-def _pid_namespace(process: str) -> str:
-    return os.path.basename(os.path.realpath(f"/proc/{process}/ns/pid"))
+def _namespace(process: str, kind: str) -> str:
+    return _link(f"/proc/{process}/ns/{kind}")
+
+
+def _link(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return os.readlink(path)
+    return ""

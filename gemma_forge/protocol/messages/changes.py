@@ -55,6 +55,7 @@ class SideEffect:
     # accepts a side effect by this text, so it is only ever compared as a whole.
     where: str = ""
     places: tuple[Place, ...] = ()  # the lines that `text` names
+    ends_use: bool = False  # it takes away what the host is using. `text` then quotes no file.
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class RunFix(Request[FixResult]):
     seconds: float | None = None  # None for the default of its source
     # Files to put beside the script, by name. The controller's `Host.ask` fills this in.
     secret_files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Judge the fix against the host's evidence of use. A script that plainly ends a use is not run.
+    guards_uses: bool = False
 
     @property
     def script_seconds(self) -> float:

@@ -96,7 +96,7 @@ class Replayer:
             case events.Recalled():
                 selections.apply_recall(state, run, event)
             case events.ObstaclesFound():
-                selections.apply_obstacles(state, event)
+                selections.apply_obstacles(state, run, event)
             case events.Deferred():
                 selections.apply_deferral(state, run, event)
             case events.PersonAnswered():

@@ -66,7 +66,8 @@ def apply_recall(state: HostState, run: RunState, recalled: events.Recalled) -> 
             selection.deferred = recalled.given_up.get(rule_id)
 
 
-def apply_obstacles(state: HostState, found: events.ObstaclesFound) -> None:
+def apply_obstacles(state: HostState, run: RunState, found: events.ObstaclesFound) -> None:
+    run.blocked.update(found.blocked)
     for rule_id, why in found.blocked.items():
         rule_of(state, rule_id).selection.blocked = why
     for rule_id, lacked in found.lacks.items():

@@ -39,7 +39,11 @@ def for_change(
 ) -> TrialInputs:
     """Return the change's fixes, and all rules as they stand before it."""
     fixes = [
-        TrialFix(fix, state.spec_of(change, _rules_served_by(fix, change, worklist)))
+        TrialFix(
+            fix,
+            state.spec_of(change, _rules_served_by(fix, change, worklist)),
+            is_wanted_anyway=set(fix.rule_ids) <= set(state.site.fix_anyway),
+        )
         for fix in change.fixes
     ]
     return TrialInputs(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.protocol.conventions import DAYS_AHEAD
+from gemma_forge.protocol.conventions import DAYS_AHEAD, MAXIMUM_AGE
 from gemma_forge.protocol.messages.probing import ReadPasswordAge
 from gemma_forge.protocol.messages.session import TryPassword
 from gemma_forge.record import events
@@ -11,8 +11,6 @@ from gemma_forge.remediation.planning.order import Proof
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.rules import Rule
-
-_MAXIMUM_AGE = "var_accounts_maximum_age_login_defs"
 
 
 async def try_password(host: Host, warn: Callable[[str], None]) -> None:
@@ -45,5 +43,5 @@ async def _is_proved(proof: Proof, rule: Rule, host: Host) -> bool:
         return host.account.is_root or host.account.password_has_worked
     if proof is Proof.NOT_ROOT:
         return not host.account.is_root
-    age, limit = await host.ask(ReadPasswordAge()), rule.values.get(_MAXIMUM_AGE, "")
+    age, limit = await host.ask(ReadPasswordAge()), rule.values.get(MAXIMUM_AGE, "")
     return age is None or not limit.isdigit() or age + DAYS_AHEAD < int(limit)

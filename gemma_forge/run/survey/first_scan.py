@@ -137,6 +137,8 @@ class ScannedRules:
             origins={n: "the site file" if n.lower() in own else "the tailoring" for n in tailored},
             answers=site.answers,
             tailoring=self._setup.tailored,
+            fix_anyway=tuple(sorted(self.fixed_anyway)),
+            checks=tuple(site.checks),
         )
 
 

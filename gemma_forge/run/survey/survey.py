@@ -11,7 +11,7 @@ from gemma_forge.record.scope import check_names
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remediation.change import transaction
-from gemma_forge.remediation.planning import access, memory, obstacles, site_needs
+from gemma_forge.remediation.planning import access, in_use, memory, obstacles, site_needs
 from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
@@ -65,6 +65,7 @@ class Survey:
         await site_needs.note_unlisted_accounts(worklist.selected(), host, record)
         await site_needs.warn_of_unreachable(self.site, host, record)
         await self.collect_review_evidence(host)
+        await in_use.block_rules_in_use(worklist, host, record)
         record.add(await access.unproved(worklist, host))
         obstacles.note_what_the_site_leaves(worklist, record)
         obstacles.note_needs_of_people(worklist, record, profile)

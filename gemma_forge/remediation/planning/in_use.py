@@ -1,0 +1,33 @@
+"""Block a rule whose fix would end something that the host is using, until the site wants it."""
+
+from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
+from gemma_forge.protocol.results import Result
+from gemma_forge.record import events
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remote.host import Host
+
+_CURE = "to fix it all the same, name the rule under `fix_anyway` in the site file"
+
+
+async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> None:
+    """Ask the host for evidence against the selected rules, and record it as their obstacle.
+
+    A rule for which the site has a script of its own is not blocked, since that script may meet the
+    rule in a harmless way. The host judges it by what it does.
+    """
+    wanted = record.state.site.fix_anyway
+    rules = [
+        RuleDemand(task.rule.id, task.rule.spec.wanted, task.rule.values)
+        for task in worklist.selected()
+        if task.result is not Result.PASS and task.rule.id not in wanted and not _has_own_fix(task)
+    ]
+    if rules and (found := await host.ask(FindUses(rules))):
+        blocked = {rule_id: f"{harm}; {_CURE}" for rule_id, harm in found.items()}
+        record.add(events.ObstaclesFound(blocked=blocked))
+
+
+def _has_own_fix(task: Task) -> bool:
+    return any(fix.source is FixSource.SITE for fix in task.fixes)
