@@ -20,6 +20,7 @@ _MADE_UP = re.compile(r"(?i)change_?me|\blogcollector\b|\bexample\.(com|org|net)
 _PUBLIC = re.compile(r"\.ntp\.(mil|org)\b")
 _LOG_PLACEHOLDER = "logcollector"
 _LONGEST_POLL = "16"
+_TIMEOUT = "var_accounts_tmout"
 # Our scripts for rules whose vendor fix is missing or has failed.
 _FALLBACK_FIXES = {
     "use_pam_wheel_for_su": "pam_wheel.sh",
@@ -149,6 +150,8 @@ def fallback_fix(rule: Rule) -> str | None:
     """Return our script for a rule whose vendor fix is missing or has failed, if we have one."""
     if rule.origin is RuleOrigin.BENCHMARK:
         return built_in_fixes.for_benchmark(stig_id_of(rule.id))
+    if rule.id == "accounts_tmout" and (seconds := rule.values.get(_TIMEOUT, "")).isdigit():
+        return script_inputs.header({_TIMEOUT: seconds}) + built_in_fixes.script("shell_timeout.sh")
     approved = "".join(rule.values.values())
     if (found := _SSH_ALGORITHMS.fullmatch(rule.id)) and re.fullmatch(r"[\w@.,-]+", approved):
         setting = f"{found[1]}@openssh-{found[2] or 'client'}"
