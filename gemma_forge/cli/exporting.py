@@ -77,7 +77,7 @@ class Exporter:
         is_assessed = options.is_assessed
         waiver_file = None if options.form is Export.ARF else settings.waivers
         self._waivers = waivers.read(waiver_file) if waiver_file else None
-        self._site = site_file.read(settings.site if is_assessed else None)
+        self._site = site_file.read(None if options.form is Export.ARF else settings.site)
         self._answers = self._site.answers if self._site.path else None
         self._stig = manual.read(options.stig) if options.stig and is_assessed else None
         if options.form in _SUFFIXES:
@@ -129,7 +129,8 @@ class Exporter:
         if options.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):
-                number = rollout.write(state, named, helper_archive.build(), benchmark, output, say)
+                program, checks = helper_archive.build(), self._site.checks
+                number = rollout.write(state, named, program, benchmark, checks, output, say)
             changes = text.count(number, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
         elif options.form is Export.ARF:

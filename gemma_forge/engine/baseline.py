@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from gemma_forge.protocol.faults import Fault, FaultKind
 from gemma_forge.protocol.health import NEXT_RESTART
-from gemma_forge.protocol.messages.probing import FutureFaults, UnitStatus
+from gemma_forge.protocol.messages.probing import FutureFaults, PortStatus, UnitStatus
 
 
 @dataclass(frozen=True)
 class ProbeBaseline:
-    """The host's units and its predicted faults at one moment."""
+    """The host's units, its ports and its predicted faults at one moment."""
 
     units: Mapping[str, UnitStatus] = field(default_factory=dict)
     future: FutureFaults = field(default_factory=FutureFaults)
+    ports: Sequence[PortStatus] = ()  # those that are guarded
+
+    @property
+    def web_ports(self) -> tuple[int, ...]:
+        """The ports that have answered an HTTP request."""
+        return tuple(sorted({one.port for one in self.ports if one.http_status}))
+
+    def new_port_faults(self, now: Sequence[PortStatus]) -> list[Fault]:
+        """Return a fault for each port that is worse off than in the baseline."""
+        faults = (
+            Fault(f"port {was.port}/tcp {trouble}", unit=was.unit)
+            for was in self.ports
+            if (trouble := _port_trouble(was, now))
+        )
+        return list(dict.fromkeys(faults))
 
     def new_unit_faults(self, now: Mapping[str, UnitStatus]) -> list[Fault]:
         """Return a fault for each unit that is worse off than in the baseline."""
@@ -67,3 +83,27 @@ def _worsening(was: UnitStatus, now: UnitStatus) -> FaultKind | None:
     if was.wanted and now.running and not now.wanted:
         return FaultKind.UNIT_DISABLED
     return None
+
+
+def _port_trouble(was: PortStatus, ports: Sequence[PortStatus]) -> str | None:
+    """Tell in what way a port has become worse, if it has. To listen more widely is no fault."""
+    same = [one for one in ports if one.port == was.port]
+    if not same:
+        return "is closed"
+    now = next((one for one in same if one.is_loopback == was.is_loopback), same[0])
+    if now.is_loopback and not was.is_loopback:
+        return "is closed to other hosts"
+    if now.is_full and not was.is_full:
+        return "accepts no more clients"
+    if was.http_status and _badness(now.http_status) > _badness(was.http_status):
+        answer = f"answers HTTP {now.http_status}" if now.http_status else "gives no answer"
+        return f"{answer}, where it answered HTTP {was.http_status}"
+    return None
+
+
+def _badness(http_status: int | None) -> int:
+    """Rank an answer: it works, it refuses this request, or the server is in trouble."""
+    if http_status is None or http_status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return 2
+    is_refusal = http_status >= HTTPStatus.BAD_REQUEST
+    return 1 if is_refusal and http_status != HTTPStatus.TOO_MANY_REQUESTS else 0

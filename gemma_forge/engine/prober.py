@@ -9,17 +9,23 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 from gemma_forge.engine.baseline import ProbeBaseline, ProbeBaselines
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.faults import Fault, FaultKind
-from gemma_forge.protocol.health import NEXT_RESTART, UNITS, Health, Probe
+from gemma_forge.protocol.health import NEXT_RESTART, PORTS, UNITS, Health, Probe
 from gemma_forge.protocol.link import HelperError, Link
-from gemma_forge.protocol.messages.probing import FutureFaults, PredictFaults, ReadUnits
-from gemma_forge.protocol.messages.session import RunCommands
+from gemma_forge.protocol.messages.probing import (
+    AskPorts,
+    FutureFaults,
+    PortStatus,
+    PredictFaults,
+    ReadUnits,
+)
+from gemma_forge.protocol.messages.session import Completed, RunCommands
 
 PAUSES = (0, 1, 2)  # seconds before each try: one slow answer, or a restart, is not an outage
 WARM_UP_SECONDS = 60
@@ -36,12 +42,22 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Workloads:
-    """What the site has said about the work that the host must go on doing."""
+class HealthSettings:
+    """The site's own settings for the probes: what must work, and how to tell."""
 
     health_command: str = ""  # a bash script that exits with 0 while the app works
     app_units: tuple[str, ...] = ()  # units that must be running
     open_ports: tuple[str, ...] | None = None  # those that must stay open; None for all
+    # More bash scripts that must exit with 0, by name. They may hold secrets.
+    checks: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def guards(self, port: PortStatus) -> bool:
+        """Tell whether a port must stay open. `open_ports` says nothing of loopback."""
+        if self.open_ports is None or port.is_loopback:
+            return True
+        listed = (one.removesuffix("/tcp") for one in self.open_ports if one.endswith("/tcp"))
+        spans = (numbers.split("-") for numbers in listed)
+        return any(int(span[0]) <= port.port <= int(span[-1]) for span in spans)
 
 
 class UrlProbe(Protocol):
@@ -88,14 +104,14 @@ class Prober:
     def __init__(
         self,
         host: Link,
-        workloads: Workloads,
+        settings: HealthSettings,
         *,
         outside: OutsideProbes | None = None,
         screen: Callable[[str], str] | None = None,
         baselines: ProbeBaselines | None = None,
     ) -> None:
         self._host = host
-        self._workloads = workloads
+        self._settings = settings
         self._outside = outside or OutsideProbes()
         self._screen = screen
         self._baselines = baselines or ProbeBaselines()
@@ -107,13 +123,18 @@ class Prober:
 
     @property
     def guards_app(self) -> bool:
-        """Whether a URL or a command tells if the app works."""
-        return bool(self._outside.url or self._workloads.health_command)
+        """Whether a URL, a command or a check of the site's tells if the app works."""
+        return bool(self._outside.url or self._settings.health_command or self._settings.checks)
 
     async def remember(self) -> None:
         """Take a new baseline, so that what is wrong now does not count against a later change."""
-        now = ProbeBaseline(await self._host.ask(ReadUnits()), await self._predict())
-        self._baselines = ProbeBaselines(latest=now, first=self._baselines.first or now)
+        units, first = await self._host.ask(ReadUnits()), self._baselines.first
+        # Only the first baseline tries which ports speak HTTP, so no other port is opened twice.
+        ports = await self._host.ask(AskPorts(first.web_ports if first else None))
+        # The units lack the jobs that timers start, whose ports come and go.
+        guarded = tuple(one for one in ports if one.unit in units and self._settings.guards(one))
+        now = ProbeBaseline(units, await self._predict(), guarded)
+        self._baselines = ProbeBaselines(latest=now, first=first or now)
 
     def known_faults(self) -> list[Fault]:
         """List the faults that were already predicted when the latest baseline was taken."""
@@ -131,11 +152,15 @@ class Prober:
         start, latest = self._baselines.start, self._baselines.latest
         # A new way to start a service is no fault in itself, and each change was checked for it.
         future = replace(start.future, starts=latest.future.starts)
-        return await self._check_against(ProbeBaseline(start.units, future))
+        return await self._check_against(replace(start, future=future))
 
     async def check_essentials(self) -> Health:
-        """Probe only the login and the app. A reboot or an undo changes the rest by design."""
-        return Health(await self._run([*self._outside_checks(), *self._app_checks()]))
+        """Probe only the login, the app and the site's checks.
+
+        A reboot or an undo changes the rest by design.
+        """
+        checks = [*self._outside_checks(), *self._app_checks(), *self._site_checks()]
+        return Health(await self._run(checks))
 
     async def outage(self) -> Health | None:
         """Return the app's probes if one fails. This is quick enough to ask after every fix."""
@@ -196,9 +221,7 @@ class Prober:
         await self.remember()
         latest = self._baselines.latest
         running = {name: unit for name, unit in start.units.items() if unit.running}
-        self._baselines = ProbeBaselines(
-            latest, ProbeBaseline({**latest.units, **running}, start.future)
-        )
+        self._baselines = ProbeBaselines(latest, replace(start, units={**latest.units, **running}))
         return broken
 
     async def units_down(self) -> tuple[str, ...] | None:
@@ -213,8 +236,10 @@ class Prober:
         """Run the outside probes beside those on the host, which takes one request at a time."""
 
         async def on_host() -> tuple[Probe, ...]:
-            present = await self._run([*self._app_checks(), self._units_check(baseline)])
-            return (*present, *await self._future_probes(baseline))
+            checks = [*self._app_checks(), *self._site_checks(), self._units_check(baseline)]
+            if baseline.ports:
+                checks.append(_Check(PORTS, functools.partial(self._port_faults, baseline)))
+            return (*await self._run(checks), *await self._future_probes(baseline))
 
         outside, inside = await _all_of(self._run(self._outside_checks()), on_host())
         return Health((*outside, *inside))
@@ -229,11 +254,18 @@ class Prober:
 
     def _app_checks(self) -> list[_Check]:
         checks = []
-        if self._workloads.health_command:
+        if self._settings.health_command:
             checks.append(_Check(_APP_COMMAND, self._command_faults))
-        if self._workloads.app_units:
+        if self._settings.app_units:
             checks.append(_Check(_APP_UNITS, self._app_unit_faults))
         return checks
+
+    def _site_checks(self) -> list[_Check]:
+        """List the site file's checks. They may be slow, so `outage` does not run them."""
+        return [
+            _Check(f"check `{name}`", functools.partial(self._site_check_faults, command))
+            for name, command in self._settings.checks.items()
+        ]
 
     def _units_check(self, baseline: ProbeBaseline) -> _Check:
         return _Check(UNITS, functools.partial(self._unit_faults, baseline))
@@ -261,24 +293,45 @@ class Prober:
         return [fault] if fault else []
 
     async def _command_faults(self) -> list[Fault]:
-        script = {"health.sh": self._workloads.health_command.encode()}
         began = time.monotonic()
-        [done] = await self._host.ask(RunCommands([["bash", "health.sh"]], COMMAND_SECONDS, script))
+        done = await self._run_script(self._settings.health_command)
         self._command_seconds = time.monotonic() - began
         return [Fault(f"exit status {done.status}", quote=done.output)] if done.status else []
+
+    async def _site_check_faults(self, command: str) -> list[Fault]:
+        """Run a check. Its output is dropped, since an error may repeat a secret of the command."""
+        done = await self._run_script(command)
+        return [Fault(f"exit status {done.status}")] if done.status else []
+
+    async def _run_script(self, script: str) -> Completed:
+        """Run a script from a file, so that it shows in no command line."""
+        files = {"health.sh": script.encode()}
+        [done] = await self._host.ask(RunCommands([["bash", "health.sh"]], COMMAND_SECONDS, files))
+        return done
+
+    async def _port_faults(self, baseline: ProbeBaseline) -> list[Fault]:
+        """Compare the ports of the services that still run.
+
+        Whether a service may be gone is for the probe of the units to say.
+        """
+        faults = baseline.new_port_faults(await self._host.ask(AskPorts(baseline.web_ports)))
+        if not faults:
+            return []
+        units = await self._host.ask(ReadUnits())
+        return [fault for fault in faults if fault.unit in units and units[fault.unit].running]
 
     async def _app_unit_faults(self) -> list[Fault]:
         units = await self._host.ask(ReadUnits())
         running = {name for name, unit in units.items() if unit.running}
-        down = [name for name in self._workloads.app_units if name not in running]
+        down = [name for name in self._settings.app_units if name not in running]
         return [Fault(f"{', '.join(down)} not running")] if down else []
 
     async def _unit_faults(self, baseline: ProbeBaseline) -> list[Fault]:
         return baseline.new_unit_faults(await self._host.ask(ReadUnits()))
 
     async def _predict(self) -> FutureFaults:
-        workloads = self._workloads
-        return await self._host.ask(PredictFaults(workloads.app_units, workloads.open_ports))
+        settings = self._settings
+        return await self._host.ask(PredictFaults(settings.app_units, settings.open_ports))
 
     async def _future_probes(self, baseline: ProbeBaseline) -> list[Probe]:
         """Return a result for each of the host's live probes, which it names itself."""

@@ -16,6 +16,9 @@ from gemma_forge.protocol.messages.inspection import PendingReload
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
 
 FORMAT = 2
+# The file beside plan.json that has the site's checks, if there are any. A command may hold a
+# secret, and plan.json is there to be read and passed around.
+CHECKS_FILE = "checks.json"
 
 
 @dataclass(frozen=True)
@@ -99,5 +102,6 @@ class RolloutPlan:
     units_down: tuple[str, ...] = ()  # they fail on the first host too, so a reboot may break them
     open_ports: tuple[str, ...] | None = None  # from the site file, if it lists them
     fix_anyway: tuple[str, ...] = ()  # the rules that the site file names under that key
+    has_checks: bool = False  # they are in `CHECKS_FILE`
     benchmark: PlannedBenchmark | None = None
     scan: PlannedScan | None = None  # the first release had no scan playbook

@@ -6,14 +6,18 @@ The role's tasks are the same for every host. All that a model or a host wrote i
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gemma_forge import paths, text
+from gemma_forge.atomic_write import replace_file
+from gemma_forge.engine.rollout_plan import CHECKS_FILE
 from gemma_forge.errors import UsageError
 from gemma_forge.export import rollout_plan
 from gemma_forge.export.assessment import Say
 from gemma_forge.protocol import codec
+from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
 from gemma_forge.record.state import HostState
 from gemma_forge.scap.content.benchmark import Benchmark
@@ -27,12 +31,14 @@ def write(
     run_id: str | None,
     program: bytes,
     benchmark: Benchmark | None,
+    checks: Mapping[str, str],
     folder: Path,
     say: Say,
 ) -> int:
     """Write the role with that run's fixes, or with all that the host has. Count the changes.
 
-    `program` is what the role runs on each host. The playbooks of an earlier export are kept.
+    `program` is what the role runs on each host, and `checks` are the site file's. The playbooks of
+    an earlier export are kept.
     """
     in_place = [change for change in state.changes() if state.fixes_in_place(change)]
     chosen = [change for change in in_place if run_id in (None, change.run_id)]
@@ -44,6 +50,12 @@ def write(
         )
     _warn_of_missing_runs(state, in_place[: in_place.index(chosen[0])], say)
     plan = rollout_plan.build(state, chosen, benchmark, only_run=run_id)
+    plan = replace(plan, has_checks=bool(checks))
+    if lacked := [name for name in state.site.checks if name not in checks]:
+        say(
+            f"Warning: the role lacks checks that the last run had: {some(lacked, 5)}. "
+            "Set FORGE_SITE to the site file, and export again."
+        )
     files = {
         "helper.pyz": program,
         "plan.json": f"{json.dumps(codec.to_json(plan), indent=1)}\n".encode(),
@@ -61,9 +73,15 @@ def write(
     (role / "files").mkdir(exist_ok=True)
     for name, data in files.items():
         (role / "files" / name).write_bytes(data)
+    names = list(files)
+    (role / "files" / CHECKS_FILE).unlink(missing_ok=True)
+    if checks:
+        replace_file(role / "files" / CHECKS_FILE, f"{json.dumps(checks, indent=1)}\n".encode())
+        names.append(CHECKS_FILE)
+        say(f"{role / 'files' / CHECKS_FILE} has the checks' commands, with any secret in them.")
     (role / "vars").mkdir(exist_ok=True)
     (role / "vars/main.yml").write_text(
-        f"---\ngemma_forge_steps: {len(plan.steps)}\ngemma_forge_files: [{', '.join(files)}]\n"
+        f"---\ngemma_forge_steps: {len(plan.steps)}\ngemma_forge_files: [{', '.join(names)}]\n"
     )
     return len(chosen)
 

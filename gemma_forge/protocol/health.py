@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gemma_forge.protocol.faults import Fault, FaultKind
 
 UNITS = "units"  # the name of the probe that watches all systemd units
+PORTS = "ports"  # the name of the probe that watches the services' TCP ports
 NEXT_RESTART = "next restart"  # the name of the probe that predicts if services would start again
 
 

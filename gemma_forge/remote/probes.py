@@ -1,9 +1,10 @@
 """Set up a run's prober, with the probes that only another machine can make."""
 
 import functools
+from collections.abc import Mapping
 
 from gemma_forge import text
-from gemma_forge.engine.prober import OutsideProbes, Prober, Workloads
+from gemma_forge.engine.prober import HealthSettings, OutsideProbes, Prober
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.remote.app_url import AppUrl
@@ -14,17 +15,20 @@ from gemma_forge.settings import Settings
 SENTENCE_TOKENS = 100  # the most that one probe's sentence may have
 
 
-def prober_for(host: Host, settings: Settings) -> Prober:
-    """Return a prober that also logs in over SSH, and fetches the app's URL if one is set."""
+def prober_for(host: Host, settings: Settings, checks: Mapping[str, str] | None = None) -> Prober:
+    """Return a prober that also logs in over SSH, and fetches the app's URL if one is set.
+
+    `checks` are the site file's.
+    """
     open_ports = None if host.open_ports is None else tuple(host.open_ports)
-    workloads = Workloads(settings.health_command or "", tuple(settings.app_units), open_ports)
+    health = HealthSettings(
+        settings.health_command or "", tuple(settings.app_units), open_ports, checks or {}
+    )
     outside = OutsideProbes(
         log_in=functools.partial(login_fault, host.account),
         url=AppUrl(str(settings.health_url)) if settings.health_url else None,
     )
-    return Prober(
-        host, workloads, outside=outside, screen=functools.partial(screened, host.account)
-    )
+    return Prober(host, health, outside=outside, screen=functools.partial(screened, host.account))
 
 
 async def login_fault(account: Account) -> Fault | None:

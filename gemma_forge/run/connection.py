@@ -31,7 +31,7 @@ class Connection:
     site: Site
 
     def prober(self) -> Prober:
-        return prober_for(self.host, self.settings)
+        return prober_for(self.host, self.settings, self.site.checks)
 
     async def target(self, warn: Callable[[str], None]) -> Target:
         """Set the scanner up, which refuses wrong content, and return it with a prober."""

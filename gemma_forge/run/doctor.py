@@ -176,7 +176,8 @@ class Doctor:
         if await host.ask(HasUnrestoredChange()):
             raise ForgeError("An earlier run left a change that it could not restore.", BY_HAND)
         await preflight.check_app_data(host, settings)
-        health = await preflight.first_probes(prober := prober_for(host, settings))
+        prober = prober_for(host, settings, self._site.checks)
+        health = await preflight.first_probes(prober)
         preflight.refuse_unhealthy(health, prober, self._warner("health"))
         return f"Passed: {', '.join(one.name for one in health.probes)}."
 

@@ -1,17 +1,25 @@
 """The prober that a run and the role share, against a host that answers from its attributes."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from gemma_forge import text
 from gemma_forge.engine import prober as probing
 from gemma_forge.engine.baseline import ProbeBaselines
-from gemma_forge.engine.prober import OutsideProbes, Prober, Workloads
+from gemma_forge.engine.prober import HealthSettings, OutsideProbes, Prober
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.faults import Fault, FaultKind
 from gemma_forge.protocol.link import HelperError
-from gemma_forge.protocol.messages.probing import FutureFaults, PredictFaults, ReadUnits, UnitStatus
+from gemma_forge.protocol.messages.probing import (
+    AskPorts,
+    FutureFaults,
+    PortStatus,
+    PredictFaults,
+    ReadUnits,
+    UnitStatus,
+)
 from gemma_forge.protocol.messages.session import Completed
 
 RUNNING = UnitStatus(running=True, wanted=True)
@@ -25,9 +33,13 @@ class Host:
         self.units = dict.fromkeys(FIVE, RUNNING)
         self.faults, self.starts, self.proved = [], dict.fromkeys(FIVE, "old"), []
         self.command, self.asked = Completed(0), []
+        self.ports, self.requests = [], []
 
     async def ask(self, request):
         self.asked.append(type(request))
+        self.requests.append(request)
+        if isinstance(request, AskPorts):
+            return tuple(self.ports)
         if isinstance(request, ReadUnits):
             return dict(self.units)
         if isinstance(request, PredictFaults):
@@ -43,8 +55,8 @@ def host(monkeypatch):
     return Host()
 
 
-async def prober_of(host, workloads=None, **more):
-    prober = Prober(host, workloads or Workloads(), **more)
+async def prober_of(host, settings=None, **more):
+    prober = Prober(host, settings or HealthSettings(), **more)
     await prober.remember()
     return prober
 
@@ -84,7 +96,7 @@ async def test_a_unit_is_asked_again_unless_systemd_has_given_up(host, now, word
 
 @pytest.mark.parametrize(("screen", "is_quoted"), [(None, False), (str, True)])
 async def test_the_hosts_own_text_is_quoted_only_through_a_screen(host, screen, is_quoted):
-    prober = await prober_of(host, Workloads("check"), screen=screen)
+    prober = await prober_of(host, HealthSettings("check"), screen=screen)
     host.command = Completed(3, "token=hunter2")
     host.faults = [Fault("PAM cannot read a line of sshd", quote="auth bindpw=hunter2")]
     health = await prober.check()
@@ -98,13 +110,15 @@ async def test_a_baseline_reaches_a_prober_in_another_process(host):
     stored = json.dumps(codec.to_json((await prober_of(host)).baselines))
     host.units[FIVE[1]] = FAILED
     host.faults.append(Fault("a new fault"))
-    later = Prober(host, Workloads(), baselines=codec.from_json(ProbeBaselines, json.loads(stored)))
+    later = Prober(
+        host, HealthSettings(), baselines=codec.from_json(ProbeBaselines, json.loads(stored))
+    )
     harm = f"units failed ({FIVE[1]} failed); next boot failed (a new fault)"
     assert (await later.check()).harm == harm
 
 
 async def test_checks_leave_the_baselines_as_they_are(host):
-    prober = await prober_of(host, Workloads("check", (FIVE[0],)))
+    prober = await prober_of(host, HealthSettings("check", (FIVE[0],)))
     before = prober.baselines
     host.units[FIVE[0]] = FAILED
     outage = await prober.outage()
@@ -124,7 +138,7 @@ async def test_after_a_reboot_only_a_unit_that_ran_at_the_start_still_counts(hos
 
 
 async def test_a_helper_that_cannot_run_the_command_fails_its_probe(host):
-    prober = await prober_of(host, Workloads("check"))
+    prober = await prober_of(host, HealthSettings("check"))
     host.command = HelperError("web1", "bash is gone")
     assert (await prober.outage()).harm == "app command failed (On web1: bash is gone.)"
 
@@ -144,3 +158,67 @@ async def test_the_login_is_tried_again_and_the_url_is_left_to_its_own_retries(h
     prober = await prober_of(host, outside=OutsideProbes(log_in, Url()))
     assert (await prober.check_essentials()).harm == "app URL failed (HTTP 502)"
     assert sorted(tries) == ["login", "login", "url"]
+
+
+WEB = PortStatus(80, FIVE[0], http_status=200)
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "trouble"),
+    [
+        ({}, None, "is closed"),
+        ({}, {"is_loopback": True}, "is closed to other hosts"),
+        ({"is_loopback": True}, {}, None),
+        ({}, {"is_full": True}, "accepts no more clients"),
+        ({}, {"http_status": 403}, "answers HTTP 403, where it answered HTTP 200"),
+        (
+            {"http_status": 404},
+            {"http_status": None},
+            "gives no answer, where it answered HTTP 404",
+        ),
+        ({}, {"http_status": 302}, None),
+        ({}, {"http_status": 429}, None),
+        ({"http_status": 502}, {"http_status": 503}, None),
+        ({"unit": "nightly-job.service"}, None, None),
+    ],
+)
+async def test_a_port_that_gets_worse_is_harm(host, was, now, trouble):
+    host.ports = [replace(WEB, **was)]
+    prober = await prober_of(host)
+    host.ports = [] if now is None else [replace(WEB, **now)]
+    harm = trouble and f"ports failed ({FIVE[0]}: port 80/tcp {trouble})"
+    assert (await prober.check()).harm == harm
+    assert (await prober.check_against_start()).harm == harm
+
+
+async def test_a_port_may_go_with_a_service_that_a_fix_removes(host):
+    host.ports = [WEB]
+    prober = await prober_of(host)
+    host.ports, host.units[FIVE[0]] = [], UnitStatus()
+    assert not (await prober.check()).failed
+
+
+async def test_open_ports_decides_only_about_ports_that_other_hosts_reach(host):
+    host.ports = [PortStatus(n, FIVE[0], is_loopback=n == 25) for n in (25, 53, 80, 8005)]
+    prober = await prober_of(host, HealthSettings(open_ports=("53/udp", "8000-8010/tcp")))
+    assert [one.port for one in prober.baselines.latest.ports] == [25, 8005]
+
+
+async def test_only_the_first_baseline_tries_which_ports_speak_http(host):
+    host.ports = [WEB, PortStatus(3306, FIVE[0])]
+    prober = await prober_of(host)
+    await prober.check()
+    await prober.forgive_reboot()
+    await prober.remember()
+    asked = [one.web_ports for one in host.requests if isinstance(one, AskPorts)]
+    assert asked == [None, (80,), (80,), (80,)]
+
+
+async def test_a_check_is_named_and_nothing_of_its_command_is_told(host):
+    prober = await prober_of(host, HealthSettings(checks={"portal": "login hunter2"}), screen=str)
+    host.command = Completed(7, stderr="login hunter2: refused")
+    for health in (await prober.check(), await prober.check_essentials()):
+        assert health.harm == "check `portal` failed (exit status 7)"
+        assert "hunter2" not in repr(health)
+    assert "hunter2" not in str(host.requests[-1].argvs)
+    assert await prober.outage() is None  # which follows each of a run's hundreds of fixes

@@ -3,6 +3,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from gemma_forge.protocol.messages.session import Completed
 from tests.support.cli import COMMAND, invoke
 from tests.support.site import Site
 
@@ -44,3 +45,26 @@ def test_the_plan_has_the_regressions_that_the_run_kept_and_the_rules_to_watch(m
     assert [step["accepted_regressions"] for step in plan["steps"]] == [["x"]]
     slow = {rule["id"]: rule["is_slow_to_check"] for rule in plan["rules"]}
     assert slow == {"a": False, "b": False, "x": False, "rpm_verify_y": True}
+
+
+def test_a_checks_command_reaches_one_private_file_of_the_role_and_nothing_else(monkeypatch):
+    Path("site.yaml").write_text("checks: {portal: login hunter2}")
+    monkeypatch.setenv("FORGE_SITE", "site.yaml")
+    site = Site(monkeypatch, {"a": "pass:a"})
+    run = site.machine.run
+    site.machine.run = lambda request: (Completed(1, "hunter2"),)
+    site.run()
+    assert "unhealthy before any change: check `portal` failed" in site.last.error.cause
+    site.machine.run = run
+    site.run()
+    site.report()
+    assert site.plan()["has_checks"]
+    checks = Path("fleet/roles/gemma_forge/files/checks.json")
+    telling = {p for p in Path().rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()}
+    assert telling == {Path("site.yaml"), checks}
+    assert checks.stat().st_mode & 0o777 == 0o600
+
+    monkeypatch.delenv("FORGE_SITE")
+    said = site.command("export", "--format", "ansible", "--output", "fleet").output
+    assert "the role lacks checks that the last run had: portal" in " ".join(said.split())
+    assert not checks.exists()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from gemma_forge.engine.prober import Workloads
+from gemma_forge.engine.prober import HealthSettings
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.messages.changes import Differences
 from gemma_forge.protocol.messages.session import Completed
@@ -97,7 +97,7 @@ async def test_no_fix_runs_while_the_app_is_down(server, first):
 
 async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     world = World(sound("a") | {"b": "pass:b mine"} | sound("c"))
-    world.prober._workloads = Workloads(health_command="check")
+    world.prober._settings = HealthSettings(health_command="check")
 
     def run_command(_):
         return (Completed(int(world.state["mined"])),)

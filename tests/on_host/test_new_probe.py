@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gemma_forge.engine.prober import Prober, Workloads
+from gemma_forge.engine.prober import HealthSettings, Prober
 from gemma_forge.on_host import probes
 from gemma_forge.on_host.handlers import probing
 from gemma_forge.on_host.probes import next_boot, next_login, next_restart, registry, service_start
@@ -53,9 +53,10 @@ async def test_a_new_module_is_a_probe_whose_new_faults_are_harm(add_module, mon
     add_module(EXAMPLE.replace("/etc/nologin", "nologin"))
     monkeypatch.setattr(probing.units, "read", dict)
     monkeypatch.setattr(probing, "list_services", lambda _: [])
+    monkeypatch.setattr(probing.PortAsker, "ask", lambda *_: ())
     for built_in in (next_restart.NextRestart, next_boot.NextBoot, next_login.NextLogin):
         monkeypatch.setattr(built_in, "faults", lambda *_: ())
-    prober = Prober(HostWithoutUnits(), Workloads())
+    prober = Prober(HostWithoutUnits(), HealthSettings())
     await prober.remember()
     assert str(await prober.check()) == "all 5 probes passed"
 

@@ -383,3 +383,18 @@ async def test_a_fix_that_ends_a_use_unforeseen_is_restored_and_the_rollout_goes
     host.plan(change(source=source, scripts={"a": "pass:a unroute"}))
     assert "Left out: a, whose fix would stop routing. It is restored." in await host.roll_out()
     assert host.state.ran == []
+
+
+# The site's checks
+
+
+async def test_a_check_that_a_change_breaks_stops_the_rollout_and_is_only_named():
+    host = RoleHost(failing="a")
+    host.plan(change(scripts={"a": "pass:a harm"}), has_checks=True)
+    with pytest.raises(RolloutError, match=r"checks\.json is missing or damaged"):
+        await host.roll_out()
+    Path("checks.json").write_text(json.dumps({"portal": f"login {SECRET}"}))
+    with pytest.raises(RolloutError, match="broke the host: check `portal` failed") as stop:
+        await host.roll_out(health_command="")
+    assert SECRET not in str(stop.value)
+    assert host.state.ran == []

@@ -48,6 +48,7 @@ from gemma_forge.protocol.messages.inspection import (
     SettingStatus,
 )
 from gemma_forge.protocol.messages.probing import (
+    AskPorts,
     FutureFaults,
     LoadConfiguration,
     PredictFaults,
@@ -150,6 +151,7 @@ class FakeHost:
             GuardBoot.answered_by(lambda _: None),
             RebootHost.answered_by(self.reboot),
             ReadUnits.answered_by(self.units),
+            AskPorts.answered_by(lambda _: ()),
             PredictFaults.answered_by(self.predict_faults),
             LoadConfiguration.answered_by(self.load_configuration),
             RestartUnit.answered_by(self.restart_unit),

@@ -2,7 +2,7 @@
 
 import functools
 
-from gemma_forge.engine.prober import OutsideProbes, Prober, Workloads
+from gemma_forge.engine.prober import HealthSettings, OutsideProbes, Prober
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
@@ -29,13 +29,13 @@ async def _log_in():
 class MachineProber(Prober):
     """The real baselines and comparisons, with no pauses and no network."""
 
-    def __init__(self, host, _settings=None):
+    def __init__(self, host, _settings=None, checks=None):
         self.url = MachineUrl(host._transport)
         outside, screen = (
             OutsideProbes(_log_in, self.url),
             functools.partial(screened, host.account),
         )
-        super().__init__(host, Workloads(), outside=outside, screen=screen)
+        super().__init__(host, HealthSettings(checks=checks or {}), outside=outside, screen=screen)
 
     async def _run(self, checks):
         return tuple([self._probe(check.name, await check.find_faults()) for check in checks])

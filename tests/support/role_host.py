@@ -113,6 +113,7 @@ class RoleHost:
             inspection.CheckEnforcement: self._enforcement,
             in_use.FindUses: self._find_uses,
             probing.ReadUnits: lambda _: dict(self.units),
+            probing.AskPorts: lambda _: (),
             probing.PredictFaults: lambda _: probing.FutureFaults(),
             probing.LoadConfiguration: lambda _: None,
             boot.GuardBoot: lambda _: self.why_no_guard,

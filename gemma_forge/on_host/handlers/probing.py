@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.probes import next_login, next_restart, registry, service_start
+from gemma_forge.on_host.probes.ask_ports import PortAsker
 from gemma_forge.on_host.probes.live_probe import ProbeContext
 from gemma_forge.on_host.probes.services import list_services
 from gemma_forge.on_host.system import commands, units
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.probing import (
+    AskPorts,
     FutureFaults,
     LoadConfiguration,
     PredictFaults,
@@ -31,10 +33,12 @@ class ProbeHandlers:
         self._account = account
         self._restarted = restarted
         self._probes = registry.find_probes()
+        self._ports = PortAsker()
 
     def routes(self) -> list[Route]:
         return [
             ReadUnits.answered_by(_read_units),
+            AskPorts.answered_by(lambda request: self._ports.ask(request.web_ports)),
             PredictFaults.answered_by(self._predict_faults),
             LoadConfiguration.answered_by(_load_configuration),
             RestartUnit.answered_by(_restart_unit),

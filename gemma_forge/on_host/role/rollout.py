@@ -18,8 +18,8 @@ from pathlib import Path
 
 from gemma_forge.engine import reboot
 from gemma_forge.engine.inputs import ScanFailedError
-from gemma_forge.engine.prober import Prober, Workloads
-from gemma_forge.engine.rollout_plan import FORMAT, ChangeStep, RebootStep, RolloutPlan
+from gemma_forge.engine.prober import HealthSettings, Prober
+from gemma_forge.engine.rollout_plan import CHECKS_FILE, FORMAT, ChangeStep, RebootStep, RolloutPlan
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints, renewing
 from gemma_forge.on_host.handlers import routes
@@ -62,8 +62,9 @@ async def answer(
     claim = await _claim(link, request, plan)
     progress_file = folder / "progress.json"
     baselines = progress.load(progress_file, request.rollout).baselines
-    workloads = Workloads(request.health_command, request.app_units, plan.open_ports)
-    prober = Prober(link, workloads, baselines=baselines)
+    checks = _read_checks(folder / CHECKS_FILE) if plan.has_checks else {}
+    health = HealthSettings(request.health_command, request.app_units, plan.open_ports, checks)
+    prober = Prober(link, health, baselines=baselines)
     session = RoleSession(request, plan, claim, link, checkpoints, prober, progress_file)
     return await _HANDLERS[request.verb](session)
 
@@ -79,6 +80,17 @@ def read_plan(path: Path) -> RolloutPlan:
         return codec.from_json(RolloutPlan, stored)
     except (ValueError, KeyError, TypeError) as error:
         raise RolloutError(f"plan.json is damaged ({error}). Export the role anew.") from error
+
+
+def _read_checks(path: Path) -> Mapping[str, str]:
+    """Read the site's checks. An error does not say what is wrong, since that could quote one."""
+    try:
+        checks = json.loads(path.read_text())
+    except (OSError, ValueError):
+        checks = None
+    if not isinstance(checks, dict) or not all(isinstance(one, str) for one in checks.values()):
+        raise RolloutError(f"{path.name} is missing or damaged. Export the role anew.")
+    return checks
 
 
 def _with_content(plan: RolloutPlan, content: str) -> RolloutPlan:

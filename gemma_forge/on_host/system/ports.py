@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from gemma_forge.on_host.system import commands
+from gemma_forge.on_host.system import commands, sysctls
 from gemma_forge.protocol import addresses
 
 _PROGRAM = re.compile(r'\("(.*?)",pid=\d+,')
@@ -21,6 +21,9 @@ class ListeningSocket:
     address: str  # as `ss` writes it: `0.0.0.0`, `*`, `[::1]` or `[fe80::1]%eth0`
     port: int
     programs: tuple[str, ...]  # the names of those that hold the socket, if they were asked for
+    pids: tuple[int, ...] = ()  # and their processes
+    queued: int = 0  # for TCP, the connections that the program has yet to accept
+    backlog: int = 0  # for TCP, how many of those the kernel keeps
 
     @property
     def endpoint(self) -> str:
@@ -55,8 +58,18 @@ def parse(listed: str) -> list[ListeningSocket]:
         address, _, port = columns[4].rpartition(":")
         if port.isdecimal():
             programs = tuple(dict.fromkeys(_PROGRAM.findall(columns[5])))
-            found.append(ListeningSocket(columns[0], address, int(port), programs))
+            pids = tuple(map(int, re.findall(r'",pid=(\d+),', columns[5])))
+            queued, backlog = int(columns[2]), int(columns[3])
+            found.append(
+                ListeningSocket(columns[0], address, int(port), programs, pids, queued, backlog)
+            )
     return found
+
+
+def ephemeral() -> range:
+    """Return the ports that the kernel gives to programs which ask for any free one."""
+    first, last = (sysctls.value("net.ipv4.ip_local_port_range") or "32768 60999").split()
+    return range(int(first), int(last) + 1)
 
 
 def connected_addresses() -> list[tuple[str, str]]:

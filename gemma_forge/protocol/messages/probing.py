@@ -1,4 +1,4 @@
-"""Requests that the probes make: how the units are now, and what would fail later."""
+"""Requests that the probes make: how the units and ports are now, and what would fail later."""
 
 from __future__ import annotations
 
@@ -27,6 +27,25 @@ class ReadUnits(Request[Mapping[Verbatim, UnitStatus]]):
     """Return the state of each systemd unit, by its name."""
 
     answer_seconds = 3 * QUICK_SECONDS
+
+
+@dataclass(frozen=True)
+class PortStatus:
+    """One TCP port on which a service listens."""
+
+    port: int
+    unit: Verbatim
+    is_loopback: bool = False  # only this host can reach it
+    is_full: bool = False  # the service does not accept its clients, and the kernel turns more away
+    http_status: int | None = None  # None if it was not asked, or gave no answer in HTTP
+
+
+@dataclass(frozen=True)
+class AskPorts(Request[tuple[PortStatus, ...]]):
+    """List the lasting TCP ports of the host's services. No port but a web server's is opened."""
+
+    # The ports that are to get an HTTP request. None finds them out, by trying each web server's.
+    web_ports: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)

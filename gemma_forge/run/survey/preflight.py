@@ -75,8 +75,8 @@ def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]
     if health.failed:
         raise ForgeError(
             f"The host is unhealthy before any change: {health}.",
-            "Mend that first, or correct FORGE_HEALTH_URL, FORGE_HEALTH_COMMAND and "
-            "FORGE_APP_UNITS. Harm from a fix could not be told from this.",
+            "Mend that first, or correct FORGE_HEALTH_URL, FORGE_HEALTH_COMMAND, FORGE_APP_UNITS "
+            "or the site file's `checks`. Harm from a fix could not be told from this.",
         )
     for fault in prober.known_faults():
         warn(f"before any change, {fault}.")

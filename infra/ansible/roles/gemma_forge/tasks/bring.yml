@@ -6,5 +6,6 @@
     mode: "0600"
     directory_mode: "0700"
   loop: "{{ gemma_forge_files }}"
+  diff: false # the site's checks may hold secrets
   changed_when: false
   check_mode: false
