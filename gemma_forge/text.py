@@ -72,7 +72,8 @@ def _without_middle(head: str, tail: str) -> str:
 
 def count(number: int, noun: str) -> str:
     """Write a number with its noun, as in "1 rule" or "2 rules"."""
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    plural = f"{noun}es" if noun.endswith("x") else f"{noun}s"
+    return f"{number} {noun if number == 1 else plural}"
 
 
 def printable(text: str) -> str:

@@ -107,6 +107,10 @@ def remediate(
     allow_reboot: Annotated[
         bool, typer.Option("--allow-reboot", help="Reboot the target when fixes need that.")
     ] = False,
+    no_rehearsal: Annotated[
+        bool,
+        typer.Option("--no-rehearsal", help="Do not try the fixes on a twin of the host first."),
+    ] = False,
     max_minutes: Annotated[
         float | None, typer.Option(metavar="N", help="End the run within about N minutes.")
     ] = None,
@@ -128,6 +132,7 @@ def remediate(
         retry=retry,
         approve=approve,
         dry_run=dry_run,
+        rehearsal=not no_rehearsal,
         tries=tries,
     )
     commands.remediate(options, plan, save_plan, as_json=as_json)

@@ -1,10 +1,12 @@
-"""The helper's command line.
+"""The helper's command line. The archive's `__main__` runs the two commands of the twin.
 
 | Command           | Run by         | Does                                                |
 | ----------------- | -------------- | --------------------------------------------------- |
 | `serve`           | the controller | answers requests on standard input                  |
 | `step`            | Ansible        | takes one step of the role                          |
 | `watch LEASE`     | systemd        | is the watchdog                                     |
+| `keep-twin`       | systemd        | is the twin's keeper                                |
+| `reside`          | the twin       | is the helper inside the twin                       |
 | `fall-back`       | systemd        | leaves a trial boot that has failed                 |
 | `restore`, `keep` | a person       | restores the open change, or accepts the host as is |
 """

@@ -12,9 +12,9 @@ import threading
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.handlers import routes
-from gemma_forge.on_host.local_link import reason_for
-from gemma_forge.protocol import codec, frames
-from gemma_forge.protocol.frames import AnswerFrame, RequestFrame
+from gemma_forge.on_host.twin import wire
+from gemma_forge.protocol import frames
+from gemma_forge.protocol.frames import RequestFrame
 from gemma_forge.protocol.link import Router
 
 _STDIN, _STDOUT = 0, 1
@@ -32,17 +32,14 @@ def serve(claim: Claim, checkpoints: Checkpoints) -> None:
     router = routes.router(claim, checkpoints, is_cancelled=lambda: not waiting.empty())
     with contextlib.suppress(BrokenPipeError), open(_STDOUT, "wb", closefd=False) as answers:
         while frame := waiting.get():
-            answers.write(_answer(router, frame))
+            answers.write(wire.answer(router, frame))
             answers.flush()
 
 
-def _answer(router: Router, frame: RequestFrame) -> bytes:
-    try:
-        request = codec.from_json(router.request_type(frame.name), frame.fields)
-        reply = codec.encode(request.reply_type(), router.answer(request))
-        return frames.pack(AnswerFrame(frame.id, reply))
-    except Exception as error:  # noqa: BLE001  this process must live on to restore the host
-        return frames.pack(AnswerFrame(frame.id, error=reason_for(error)))
+def router_inside_twin() -> Router:
+    """Return the same handlers for the helper inside a twin, which has a claim of its own."""
+    claim = Claim()
+    return routes.router(claim, Checkpoints(claim))
 
 
 def _listen(waiting: queue.SimpleQueue[RequestFrame | None], claim: Claim) -> None:

@@ -32,6 +32,7 @@ class HelperError(ForgeError):
     """The helper is alive, but could not do what was asked."""
 
     def __init__(self, target: str, reason: str) -> None:
+        self.reason = reason
         super().__init__(f"On {target}: {reason}.", "Mend that on the host, and run again.")
 
 
@@ -82,6 +83,9 @@ class Router:
 
     def __init__(self, routes: Iterable[Route]) -> None:
         self._routes = {route.request_type.__name__: route for route in routes}
+
+    def answers(self, name: str) -> bool:
+        return name in self._routes
 
     def request_type(self, name: str) -> type[Request[object]]:
         """Return the class of the request that has this name on the wire."""

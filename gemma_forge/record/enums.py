@@ -33,6 +33,7 @@ class Kind(StrEnum):
     WAIVERS = "waivers"
     MEMORY = "memory"
     OBSTACLES = "obstacles"
+    REHEARSAL = "rehearsal"
     INSTRUCTIONS = "instructions"
     MODEL_REQUEST = "model_request"
     MODEL_REPLY = "model_reply"
@@ -105,6 +106,7 @@ class Activity(StrEnum):
     """What a run spends its time on."""
 
     MODEL = "model"
+    REHEARSAL = "rehearsal"
     FIXES = "fixes"
     FULL_SCANS = "full scans"
     CHECKS = "checks of changes"

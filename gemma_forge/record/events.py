@@ -14,6 +14,7 @@ from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Activity, Actor, Kind, Mode, RunStatus
 from gemma_forge.record.scope import Scope
@@ -59,6 +60,7 @@ class OptionsGiven(Event):
     approve: bool = False
     tries: int | None = None
     drifted: bool = False
+    rehearsal: bool = False
     planned: Mapping[str, str] = field(
         default_factory=dict
     )  # a saved plan's script digests, by rule
@@ -280,6 +282,26 @@ class ObstaclesFound(Event):
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
     wants_key: Mapping[str, str] = field(default_factory=dict)  # the site file's key that it needs
+
+
+@dataclass(frozen=True)
+class LeftOutFix:
+    """A fix that a rehearsal has kept from the host."""
+
+    rules: Sequence[str]
+    digest: str  # of its script
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearsed(Event):
+    """Fixes were tried on a twin of the host."""
+
+    kind = Kind.REHEARSAL
+    workloads: Sequence[Workload]  # one with a fault is uncovered
+    passed: Mapping[str, Sequence[str]]  # by rule, the digests of the scripts that did no harm
+    left_out: Sequence[LeftOutFix]
+    not_rehearsed: Mapping[str, str]  # by rule, why the twin could not show what its fix does
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,6 +58,9 @@ class Selection:
     lacks: str | None = None  # a rule that it builds on, and that stays open
     needs_person: str | None = None  # why no script can close it
     wants_key: str | None = None  # the key that it needs in the site file
+    rehearsed: set[str] = field(default_factory=set)  # digests of its fixes that passed on a twin
+    left_out: dict[str, str] = field(default_factory=dict)  # by digest, why one did not
+    not_rehearsed: str | None = None  # why a twin could not show what its fix does
 
 
 @dataclass
@@ -145,7 +148,12 @@ class RuleState:
         refusal = (
             f"has a fix that is not wanted. {declined[-1].verdict.reason}" if declined else None
         )
-        return selection.blocked or lack or refusal or selection.needs_person
+        return selection.blocked or lack or refusal or selection.needs_person or self.left_out
+
+    @property
+    def left_out(self) -> str | None:
+        """Say why a rehearsal has kept the rule's first such fix from the host, if it has."""
+        return next(iter(self.selection.left_out.values()), None)
 
     @property
     def kept_script(self) -> str:

@@ -1,12 +1,13 @@
 """What the record knows of one run. Only `replay` modifies it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Mode, RunStatus
 from gemma_forge.record.events import Instructions, OptionsGiven
@@ -65,6 +66,7 @@ class RunState:
     stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
     blocked: set[str] = field(default_factory=set)  # the rules whose fix it was not to try
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # of its findings, at its end
+    workloads: Sequence[Workload] = ()  # of its first rehearsal; one with a fault is uncovered
     has_arf: bool = False
     warnings: list[str] = field(default_factory=list)
     copies: list[Notice] = field(default_factory=list)

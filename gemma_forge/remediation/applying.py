@@ -1,4 +1,4 @@
-"""Get fixes approved, and apply them to the host as one change."""
+"""Get fixes approved and rehearsed, and apply them to the host as one change."""
 
 import contextlib
 from collections import Counter
@@ -19,12 +19,13 @@ from gemma_forge.remediation.judging import Judging, LostChangeError
 from gemma_forge.remediation.phases import Phases
 from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.rehearsing.rehearser import Rehearser
 from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
 
 
 class DeclinedError(RefusalError):
-    """A person said no to the fixes, and the assignment has ended."""
+    """A person or a rehearsal said no to the fixes, and the assignment has ended."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Applying:
     approvals: Approvals
     selection: Selector
     judging: Judging
+    rehearser: Rehearser | None  # None under --no-rehearsal
 
     async def apply_ready_fixes(self, actor: Actor) -> Change:
         """Apply the next untried ready fix of each assigned rule that has one."""
@@ -47,8 +49,9 @@ class Applying:
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        fixes = await self._approved(tuple(ready.values()), None)
-        change = replace(self.selection.next_change(tuple(ready)), fixes=fixes)
+        fixes = await self._rehearsed(await self._approved(tuple(ready.values()), None))
+        rule_ids = tuple(rule_id for fix in fixes for rule_id in fix.rule_ids)
+        change = replace(self.selection.next_change(rule_ids), fixes=fixes)
         return await self._apply(actor, _by_source(fixes), change)
 
     async def apply_script(self, script: Script) -> Change:
@@ -56,11 +59,24 @@ class Applying:
         rule_ids = self.phases.expect_assignment().rule_ids
         proposed = Fix(rule_ids, script.fix, FixSource.MODEL)
         [fix] = await self._approved((proposed,), script)
+        if self.rehearser and not await self.rehearser.cleared([fix]):
+            raise RefusalError(f"It was not applied, because {self.rehearser.why_left_out(fix)}.")
         if fix != proposed:
             script = replace(script, fix=fix.script, is_typed=False, is_edited=True)
         change = replace(self.selection.next_change(rule_ids, script), fixes=(fix,))
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
         return await self._apply(Actor.WORKER, said, change)
+
+    async def _rehearsed(self, fixes: tuple[Fix, ...]) -> tuple[Fix, ...]:
+        """Return the ready fixes that pass on the twin. If none does, the assignment ends."""
+        if not self.rehearser:
+            return fixes
+        if cleared := await self.rehearser.cleared(fixes):
+            return cleared
+        change = self.selection.next_change(tuple(r for fix in fixes for r in fix.rule_ids))
+        said = self.rehearser.why_left_out(fixes[0]) or ""
+        self.selection.hand_back(Actor.INTERLOCK, change, said)
+        raise DeclinedError(f"Nothing was applied, because {said}.")
 
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""

@@ -31,6 +31,7 @@ from gemma_forge.remediation.phases import (
 )
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.rehearsing.rehearser import Rehearser
 from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
 from gemma_forge.remediation.worker_scripts import ScriptResult, WorkerScripts
@@ -47,6 +48,7 @@ class Operations:
         approvals: Approvals,
         *,
         may_reboot: bool = False,
+        rehearser: Rehearser | None = None,
     ) -> None:
         self.worklist = worklist
         self.record = record
@@ -55,7 +57,7 @@ class Operations:
         self._selection = Selector(phases, worklist, target.host, record)
         self._judging = Judging(phases, worklist, record, approvals)
         self._applying = Applying(
-            phases, worklist, target, record, approvals, self._selection, self._judging
+            phases, worklist, target, record, approvals, self._selection, self._judging, rehearser
         )
         self._scripts = WorkerScripts(
             phases, worklist, target, record, self._selection, self._applying, self._judging

@@ -5,10 +5,10 @@ import zipfile
 from importlib import resources
 
 _PACKAGES = ("protocol", "engine", "on_host")
-# The watchdog runs from the same file and should load as little as it can. So the handlers and the
-# role's code are imported only by their own commands, which do so before any fix runs.
+# The watchdog and the twin run from the same file, and should load as little as they can. So each
+# command imports only its own code, and does so before any fix runs.
 _MAIN = """\
-from gemma_forge.on_host.main import main
+import sys
 
 def serve(*arguments):
     from gemma_forge.on_host import server
@@ -20,7 +20,23 @@ def take_step(*arguments):
 
     rollout.serve(*arguments)
 
-main(serve, take_step)
+def ordinary_router():
+    from gemma_forge.on_host import server
+
+    return server.router_inside_twin()
+
+if sys.argv[1:] == ["keep-twin"]:
+    from gemma_forge.on_host.twin import keeper
+
+    keeper.serve()
+elif sys.argv[1:] == ["reside"]:
+    from gemma_forge.on_host.twin import resident
+
+    resident.serve(ordinary_router)
+else:
+    from gemma_forge.on_host.main import main
+
+    main(serve, take_step)
 """
 
 

@@ -24,16 +24,19 @@ class Options:
     retry: bool = False
     approve: bool = False
     dry_run: bool = False
+    rehearsal: bool = True
     tries: int | None = None
     plan: SavedPlan | None = None
     planned: Mapping[str, str] = field(default_factory=dict)  # each script's digest, by rule
 
     def applying(self, plan: SavedPlan) -> "Options":
         """Return the options that run exactly this saved plan."""
-        if replace(self, max_minutes=None, allow_reboot=False) != Options(self.mode):
+        if replace(self, max_minutes=None, allow_reboot=False, rehearsal=True) != Options(
+            self.mode
+        ):
             raise UsageError(
                 "A plan is applied exactly as it was saved.",
-                "Beside --plan, give only --allow-reboot, --max-minutes or --json.",
+                "Beside --plan, give only --allow-reboot, --max-minutes, --no-rehearsal or --json.",
             )
         scripts = plan.scripts
         return replace(
@@ -62,6 +65,7 @@ class Options:
             retry=self.retry,
             approve=self.approve,
             tries=self.tries,
+            rehearsal=self.rehearsal,
             planned=self.planned,
             **asdict(self.scope),
         )

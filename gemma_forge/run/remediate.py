@@ -20,6 +20,8 @@ from gemma_forge.record.storage import database
 from gemma_forge.record.store import EventListener
 from gemma_forge.remediation.change.approval import Approvals, Ask
 from gemma_forge.remediation.operations import Operations
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.rehearsing.rehearser import Rehearser
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.run import connection, telemetry
 from gemma_forge.run.connection import connect
@@ -27,6 +29,7 @@ from gemma_forge.run.options import Options
 from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.survey.survey import Survey
+from gemma_forge.run.twin_settings import twin_settings
 from gemma_forge.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -115,7 +118,17 @@ class Run:
         async with connect(self._settings, record.note, self._survey.site) as reached:
             self._started = time.monotonic()  # booting the lab is not the run's time
             target = await reached.target(record.warn)
-            operations = await self._prepare(target)
+            worklist = await self._prepare(target)
+            settings = twin_settings(reached.settings, reached.site)
+            rehearser = Rehearser(worklist, target, record, settings)
+            operations = Operations(
+                worklist,
+                target,
+                record,
+                self._approvals,
+                may_reboot=self._options.allow_reboot,
+                rehearser=rehearser if self._options.rehearsal else None,
+            )
             if self._options.scope.drifted and not record.run.selected:
                 scans = sum(bool(run.first_results) for run in record.state.runs.values())
                 unknown = "The record has no earlier scan of this host to compare with."
@@ -129,15 +142,16 @@ class Run:
                 self._announce(list(models.items()))
                 # Leave twice the survey's time for the last scan: a hardened host scans more
                 # slowly, and a restore may come first.
-                await self._supervise(operations, work, last_scan_seconds=2 * surveyed)
+                whole = self._after_rehearsal(work, rehearser)
+                await self._supervise(operations, whole, last_scan_seconds=2 * surveyed)
                 if record.run.changes and not self._interrupted:
                     await self._survey.collect_review_evidence(target.host)
                 await self._compare_with_start(target)
         if not operations.finished:
             self._session.note_work_left()
 
-    async def _prepare(self, target: Target) -> Operations:
-        """Claim and survey the host, and return the operations for whoever decides."""
+    async def _prepare(self, target: Target) -> Worklist:
+        """Claim and survey the host, and return the rules to work on."""
         record, options = self._record, self._options
         await self._survey.check_input(target)
         kept = await self._session.enter(target.host)
@@ -146,9 +160,13 @@ class Run:
             record.note(f"Applying the plan {options.plan.digest}.")
         worklist = await self._survey.take(target, kept)
         self._rule_order = list(worklist.tasks)
-        return Operations(
-            worklist, target, record, self._approvals, may_reboot=options.allow_reboot
-        )
+        return worklist
+
+    async def _after_rehearsal(self, work: Work, rehearser: Rehearser) -> None:
+        with contextlib.closing(work):  # it never begins if the rehearsal fails
+            if self._options.rehearsal and rehearser.worklist.open_rules():
+                await rehearser.rehearse_ready_fixes()
+            await work
 
     def _announce(self, models: Sequence[tuple[str, str]]) -> None:
         run, names = self._record.run, ", ".join(dict.fromkeys(name for _, name in models))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from gemma_forge.protocol.messages.changes import Notice
+from gemma_forge.protocol.workloads import Workload, WorkloadKind
 from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
 from gemma_forge.record.run import RunState
@@ -25,6 +26,21 @@ class RuleSummary(BaseModel, frozen=True):
     reason: str
     evidence: str | None = None  # for a rule that passes: "scanner only", or what is in force
     side_effects: list[str] = []  # of its kept fix
+    not_rehearsed: str | None = None  # why no twin has shown what its kept fix does
+
+
+class WorkloadSummary(BaseModel, frozen=True):
+    """One workload that a rehearsal has found."""
+
+    name: str
+    kind: WorkloadKind
+    covered: bool
+    reason: str | None = None  # why it is uncovered
+
+    @classmethod
+    def of(cls, workload: Workload) -> "WorkloadSummary":
+        reason = str(workload.fault) if workload.fault else None
+        return cls(name=workload.name, kind=workload.kind, covered=not reason, reason=reason)
 
 
 class SelectedFindings(BaseModel, frozen=True):
@@ -51,6 +67,7 @@ class Summary(BaseModel, frozen=True):
     not_in_force: dict[str, str] = {}  # of the whole host; `after` counts them as passing
     needs_site: dict[str, list[str]] = {}  # by the site file's key, the rules that wait for it
     unchecked: dict[str, str] = {}
+    workloads: list[WorkloadSummary] = []
     copies: list[Notice] = []
     units_down: list[str] = []
     error: str | None = None
@@ -65,6 +82,7 @@ class Summary(BaseModel, frozen=True):
             "model_calls": run.model_calls,
             "tokens": Tokens(prompt=run.prompt_tokens, completion=run.completion_tokens),
             "copies": run.copies,
+            "workloads": list(map(WorkloadSummary.of, run.workloads)),
         }
         if not (order and run.before):
             return self.model_copy(update=told)
@@ -78,6 +96,7 @@ class Summary(BaseModel, frozen=True):
                 reason=verdict.reason,
                 evidence=rule.evidence,
                 side_effects=rule.side_effects,
+                not_rehearsed=rule.selection.not_rehearsed if rule.kept_by else None,
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
         told |= {

@@ -30,7 +30,7 @@ def test_dry_run_approval_waiver_and_evidence(lab, monkeypatch):
     assert "PermitRootLogin no" in plan[1]["script"]
     assert (lab.differences(), recorded("SELECT id FROM runs")) == ([], [])
 
-    command = (COMMAND, "remediate", "--no-model", "--approve", "--json")
+    command = (COMMAND, "remediate", "--no-model", "--no-rehearsal", "--approve", "--json")
     with on_a_terminal(*command, VISUAL="sed -i '$a touch /etc/edited'") as terminal:
         assert f"{X11}  RHEL-09-255155" in terminal.answer(QUESTION, "n")
         terminal.answer("Which rules?", "*x11*")

@@ -41,7 +41,10 @@ class SayingYes(subprocess.Popen):
         return super().communicate(timeout=timeout)[0], self._shown.result(timeout)
 
 
-def start(*arguments, command=(COMMAND,), approving=False, **settings):
+def start(*arguments, command=(COMMAND,), approving=False, rehearsing=False, **settings):
+    """Only tests of the rehearsal have one. The others are about what guards the host itself."""
+    if arguments[:1] == ("remediate",) and command == (COMMAND,) and not rehearsing:
+        arguments = (*arguments, "--no-rehearsal")
     environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
     if approving:
         return SayingYes([*command, *arguments, "--approve"], environment)

@@ -46,7 +46,9 @@ class Site:
         return No(refused, "not on this host", "operator") if refused else Yes()
 
     def command(self, *arguments):
-        """Its `error` is the one that the command would print."""
+        """Its `error` is the one that the command would print. A fake host has no twin."""
+        if arguments[0] == "remediate":
+            arguments = (*arguments, "--no-rehearsal")
         result = CliRunner().invoke(app, list(map(str, arguments)))
         if not isinstance(result.exception, ForgeError | SystemExit | None):
             raise result.exception

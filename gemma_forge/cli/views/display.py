@@ -29,6 +29,7 @@ VERBS = {
     Kind.NOTE: ("", ""),
     Kind.MEMORY: ("", ""),
     Kind.SCAN: ("scanned", "bold"),
+    Kind.REHEARSAL: ("rehearsed:", "bold"),
     Kind.SELECT: ("selects", "bold"),
     Kind.DEFER: ("defers", "bold yellow"),
     Kind.APPROVAL: ("", ""),

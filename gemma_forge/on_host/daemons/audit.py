@@ -156,6 +156,10 @@ def _settings(lines: Sequence[Line]) -> Iterator[Setting]:
             yield Setting(subject, value, (hider or rule).line, scope)
 
 
+def log_file() -> str:
+    return _auditd_conf().get("log_file", "/var/log/audit/audit.log")
+
+
 def _auditd_conf() -> dict[str, str]:
     """Read auditd's own options, each of which is a line `name = value`."""
     return dict(re.findall(r"(?m)^(\w+)\s*=\s*(\S+)", files.text_of("/etc/audit/auditd.conf")))

@@ -20,9 +20,20 @@ def _restart_faults(pid: int) -> Iterator[str]:
             yield "PostgreSQL rejects its configuration or its data folder"
 
 
+def _twin_settings() -> dict[str, str]:
+    """Keep a twin's server from opening every table for writing, which would copy each one whole.
+
+    It would do so to sync its data folder, since to the twin the host's files look like a crash.
+    """
+    servers = (pid for name in ("postgres", "postmaster") for pid in processes.pids_of(name))
+    paths = {os.path.realpath(f"/proc/{pid}/cwd/postgresql.auto.conf") for pid in servers}
+    return dict.fromkeys(filter(os.path.isfile, paths), "\nfsync = off\nautovacuum = off\n")
+
+
 DAEMON = Daemon(
     "postgresql",
     restart_faults=_restart_faults,
     other_folders=("pgsql",),
     is_reloaded_before_probes=True,
+    twin_settings=_twin_settings,
 )

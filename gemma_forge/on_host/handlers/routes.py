@@ -8,12 +8,13 @@ from collections.abc import Callable
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.daemons.common.readings import Readings
-from gemma_forge.on_host.handlers import boot, in_use, inspection, undo
+from gemma_forge.on_host.handlers import boot, in_use, inspection, twin, undo
 from gemma_forge.on_host.handlers.changes import ChangeHandlers
 from gemma_forge.on_host.handlers.probing import ProbeHandlers
 from gemma_forge.on_host.handlers.session import SessionHandlers
 from gemma_forge.on_host.in_use.guard import UseGuard
 from gemma_forge.on_host.probes.service_start import RestartedServices
+from gemma_forge.on_host.twin.launcher import Launcher
 from gemma_forge.protocol.link import Router
 
 
@@ -33,5 +34,6 @@ def router(
             *in_use.routes(uses),
             *undo.routes(checkpoints),
             *boot.routes(checkpoints),
+            *twin.routes(Launcher(claim, is_cancelled)),
         ]
     )

@@ -33,7 +33,8 @@ WATCHDOG = "gemma-forge-watchdog.service"
 WATCHDOG_FILE = f"/etc/systemd/system/{WATCHDOG}"
 WATCHDOG_LINK = f"/etc/systemd/system/sysinit.target.wants/{WATCHDOG}"
 BOOT_GUARD = "gemma-forge-boot-guard"  # the name of its folder in /etc, and its units' prefix
-OWN_UNITS = (WATCHDOG, BOOT_GUARD)  # the prefixes of all our units' names
+TWIN = "gemma-forge-twin.service"
+OWN_UNITS = (WATCHDOG, BOOT_GUARD, TWIN)  # the prefixes of all our units' names
 
 _RESERVE = f"{HOME}/reserve"
 RESERVE_BYTES = 100 << 20

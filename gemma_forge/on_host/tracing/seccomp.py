@@ -25,7 +25,8 @@ _SET_FILTER = 1
 _NO_SLOWDOWN, _NEW_LISTENER, _NO_INTERRUPTS = 4, 8, 32
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _CONTINUE = 1
-_NO_NEW_PRIVILEGES = 38  # linux/prctl.h
+_HAS_CAPABILITY, _NO_NEW_PRIVILEGES = 23, 38  # linux/prctl.h
+_CAP_SYS_ADMIN = 21
 
 
 class FilterRule(NamedTuple):
@@ -98,9 +99,9 @@ class Listener:
     """
 
     def __init__(self, library: Libseccomp, program: bytes) -> None:
-        # The kernel requires this flag of any user but root. We do not set it for root, because it
-        # would break su and sudo in a fix.
-        if os.geteuid():
+        # The kernel requires this flag without CAP_SYS_ADMIN, as in a twin. Elsewhere we do not set
+        # it, because it would break su and sudo in a fix.
+        if os.geteuid() or not LIBC.prctl(_HAS_CAPABILITY, _CAP_SYS_ADMIN, 0, 0, 0):
             LIBC.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         code = ctypes.create_string_buffer(program)
         header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))

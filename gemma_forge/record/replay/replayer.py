@@ -97,6 +97,8 @@ class Replayer:
                 selections.apply_recall(state, run, event)
             case events.ObstaclesFound():
                 selections.apply_obstacles(state, run, event)
+            case events.Rehearsed():
+                selections.apply_rehearsal(state, run, event)
             case events.Deferred():
                 selections.apply_deferral(state, run, event)
             case events.PersonAnswered():

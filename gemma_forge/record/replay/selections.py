@@ -78,6 +78,19 @@ def apply_obstacles(state: HostState, run: RunState, found: events.ObstaclesFoun
         rule_of(state, rule_id).selection.wants_key = key
 
 
+def apply_rehearsal(state: HostState, run: RunState, found: events.Rehearsed) -> None:
+    run.workloads = run.workloads or found.workloads
+    for rule_id, digests in found.passed.items():
+        selection = rule_of(state, rule_id).selection
+        selection.rehearsed.update(digests)
+        selection.not_rehearsed = None
+    for fix in found.left_out:
+        for rule_id in fix.rules:
+            rule_of(state, rule_id).selection.left_out[fix.digest] = fix.reason
+    for rule_id, why in found.not_rehearsed.items():
+        rule_of(state, rule_id).selection.not_rehearsed = why
+
+
 def apply_deferral(state: HostState, run: RunState, deferred: events.Deferred) -> None:
     for rule_id in deferred.rules:
         rule_of(state, rule_id).selection.deferred = run.deferred[rule_id] = deferred.reason

@@ -61,13 +61,17 @@ class Task:
     @property
     def ready_fix(self) -> Fix | None:
         """Return the next ready fix to try, if one is left and may be tried."""
+        return next(iter(self.ready_fixes), None)
+
+    @property
+    def ready_fixes(self) -> list[Fix]:
+        """List the ready fixes that are left and may be tried, in order."""
         is_declined = any(change.was_declined and not change.script for change in self.attempts)
         if self.blocked or is_declined or not self.has_attempts_left:
-            return None
-        spent = self._spent_scripts()
-        return next(
-            (fix for fix in self._edited_fix() or self.fixes if fix.script not in spent), None
-        )
+            return []
+        spent, left_out = self._spent_scripts(), self.state.selection.left_out
+        unspent = [fix for fix in self._edited_fix() or self.fixes if fix.script not in spent]
+        return [fix for fix in unspent if not (left_out and fix.digest in left_out)]
 
     @property
     def is_ready(self) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
+from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.session import Completed, RunCommands
-from gemma_forge.remote.host import Host
 from gemma_forge.scap.scanning.results import ScanError
 
 SCAN_SECONDS = 3600  # some rules walk every local disk
@@ -59,14 +59,14 @@ def named(full_ids: Iterable[str]) -> list[str]:
     return [word for full_id in full_ids for word in ("--rule", full_id)]
 
 
-async def run(host: Host, commands: Sequence[OscapCommand], seconds: float) -> list[Completed]:
+async def run(host: Link, commands: Sequence[OscapCommand], seconds: float) -> list[Completed]:
     """Run the commands at the same time, and fetch the files that they write."""
     inputs = {name: data for command in commands for name, data in command.inputs.items()}
     outputs = [RESULTS, ARF, "*.result.xml", FIXES]
     return list(await host.ask(RunCommands([c.argv for c in commands], seconds, inputs, outputs)))
 
 
-async def evaluate(host: Host, commands: Sequence[OscapCommand], lanes: int) -> list[Completed]:
+async def evaluate(host: Link, commands: Sequence[OscapCommand], lanes: int) -> list[Completed]:
     """Run scans, at most `lanes` of them at a time. Raise `ScanError` if one gives no results."""
     scans = []
     for first in range(0, len(commands), lanes):

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from lxml import etree
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
@@ -177,8 +178,11 @@ class Scanner(EvidenceScanner):
                 return {**rules.read_rules(document, self.fixes), **disas}
         return {**(await self.first_scan()).content, **disas}
 
-    async def scan(self, only: Collection[Rule]) -> Results:
-        """Scan only these rules, each with the content or with the benchmark."""
+    async def scan(self, only: Collection[Rule], on: Link | None = None) -> Results:
+        """Scan only these rules, each with the content or with the benchmark.
+
+        `on` is the link to a twin of the host, if that is to be scanned.
+        """
         own, disas = (
             [r for r in only if r.origin is RuleOrigin.CONTENT],
             [r for r in only if r.origin is RuleOrigin.BENCHMARK],
@@ -187,7 +191,7 @@ class Scanner(EvidenceScanner):
         commands = [source.evaluation(*named(lane)) for lane in lanes.deal(ids, self._lanes)]
         if inspector := self.inspector if disas else None:
             commands.append(inspector.source(disas).evaluation(*named(r.full_id for r in disas)))
-        done = await self._evaluate(*commands)
+        done = await oscap.evaluate(on or self.host, commands, self._lanes)
         inspected = inspector.results(done.pop()) if inspector else {}
         return {**scans.merged([parse_xml(one.files[RESULTS]) for one in done]), **inspected}
 

@@ -67,3 +67,9 @@ class Daemon:
     is_reloaded_before_probes: bool = False
     # By systemctl's verb, the command to run where its unit refuses that verb.
     own_commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    # For the twin:
+    site_names: Callable[[], Iterable[str]] = tuple  # the host names that it serves over HTTP
+    twin_settings: Callable[[], Mapping[str, str]] = (
+        dict  # lines to add to the twin's files, by path
+    )

@@ -1,0 +1,223 @@
+"""Rehearse fixes on the twin, and leave out those that break a workload or do not last.
+
+1. Boot the untouched twin, and exercise its workloads. That is the baseline.
+2. Run the fixes. A fix after which a port or a web server stops answering is left out at once.
+3. Scan, and run the fixes of the rules that fail only now or fail still. Repeat until none is left.
+4. Reboot, scan again, and exercise the workloads.
+5. If one is broken, find the fix by bisection. Go back to before it, and go on at 2 without it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemma_forge.engine.inputs import ScanFailedError
+from gemma_forge.engine.rehearsal import bisection
+from gemma_forge.engine.rehearsal.results import Candidate, Effect, Findings, LeftOut
+from gemma_forge.engine.rehearsal.timeline import Timeline
+from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.twin import HOST_STATE
+from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
+from gemma_forge.protocol.workloads import Workload, WorkloadKind
+
+Scan = Callable[[Sequence[str]], Awaitable[Results]]  # of these rules, on the running twin
+
+_SLOW_FIX_SECONDS = 1.0  # such a fix may have started a service, which goes on working
+_MOST_FALSE_ALARMS = 2
+_UNSTEADY = Fault("sometimes fails on the same twin")
+
+
+class Baseline(NamedTuple):
+    """The untouched twin."""
+
+    state: int  # after one boot, so that what only a first boot does is done
+    workloads: tuple[Workload, ...]  # one with a fault is uncovered
+
+
+async def take_baseline(twin: Twin) -> Baseline:
+    """Boot the untouched twin, and find and exercise its workloads."""
+    await twin.boot(HOST_STATE)
+    return Baseline(await twin.save(), await twin.find_workloads())
+
+
+class Rehearsal:
+    """One rehearsal. The candidates come in the order in which their fixes run."""
+
+    def __init__(
+        self,
+        twin: Twin,
+        baseline: Baseline,
+        candidates: Sequence[Candidate],
+        scan: Scan,
+        note: Callable[[str], None],
+    ) -> None:
+        self._twin = twin
+        self._workloads = {one.number: one for one in baseline.workloads}
+        self._candidates = candidates
+        self._scan_on_twin = scan
+        self._note = note
+        self._timeline = Timeline(twin, baseline.state)
+        self._watched = {one.number for one in self._covered()}  # asked after each fix
+        self._false_alarms: Counter[int] = Counter()
+        self._left_out: list[LeftOut] = []
+
+    async def run(self) -> Findings:
+        failing = [one.rule_id for one in self._candidates if one.is_failing]
+        if not (waiting := self._next_fixes(failing)):
+            return Findings(tuple(self._workloads.values()))
+        await self._timeline.boot(0)
+        while True:
+            passing = await self._apply_until_none_is_left(waiting)
+            lasting, broken = await self._reboot_and_exercise(passing)
+            if not broken:
+                break
+            waiting = await self._go_back_to_before_the_harm(broken)
+        await self._leave_out_what_a_boot_takes_back([r for r in passing if r not in lasting])
+        passed = [fix for one in self._candidates for fix in one.fixes if self._has_passed(fix)]
+        workloads = tuple(self._workloads.values())
+        return Findings(workloads, tuple(passed), tuple(self._left_out), tuple(lasting))
+
+    # Steps 2 and 3
+
+    async def _apply_until_none_is_left(self, waiting: Sequence[Fix]) -> list[str]:
+        """Run these fixes and all that follow from them. Return the rules that they have closed."""
+        results: dict[str, Result] = {}
+        to_scan = [one.rule_id for one in self._candidates]
+        while True:
+            for fix in waiting:
+                if self._may_run(fix):
+                    await self._apply(fix)
+            await self._timeline.save_end()
+            results.update(await self._scan(to_scan))
+            to_scan = [rule_id for rule_id in to_scan if results.get(rule_id) is not Result.PASS]
+            failing = [rule_id for rule_id in to_scan if results.get(rule_id) is Result.FAIL]
+            if not (waiting := self._next_fixes(failing)):
+                break
+        own = (one for one in self._candidates if one.is_failing or self._fix_run_for(one))
+        return [one.rule_id for one in own if results.get(one.rule_id) is Result.PASS]
+
+    def _next_fixes(self, rule_ids: Sequence[str]) -> list[Fix]:
+        """Return each rule's first fix that has neither run nor been left out."""
+        own = (one for one in self._candidates if one.rule_id in rule_ids)
+        firsts = (next(filter(self._may_run, one.fixes), None) for one in own)
+        return [fix for fix in firsts if fix]
+
+    def _may_run(self, fix: Fix) -> bool:
+        if self._has_run(fix) or any(one.fix.script == fix.script for one in self._left_out):
+            return False
+        own = (one for one in self._candidates if one.rule_id in fix.rule_ids)
+        needs = {rule_id for one in own for rule_id in one.needs}
+        needed = (one for one in self._candidates if one.rule_id in needs and one.is_failing)
+        return all(any(not self._is_left_out(other) for other in one.fixes) for one in needed)
+
+    async def _apply(self, fix: Fix) -> None:
+        """Run one fix, and leave it out if it brings an outage twice."""
+        timeline, point = self._timeline, self._timeline.end
+        if not (outage := await self._outage_after(fix)):
+            return
+        await timeline.cut(point)
+        numbers = self._watched.intersection(one.number for one in outage)
+        is_older = await self._twin.outage(numbers, when_idle=False)
+        if not is_older:
+            effect = await self._traced(fix)
+            again = await self._twin.outage(numbers, when_idle=True) if numbers else outage
+            await timeline.boot(point)
+            if again:
+                self._leave_out(LeftOut(fix, again, effect))
+                return
+        self._watched -= numbers  # if an earlier fix is at fault, the bisection will find it
+        await timeline.append(fix)
+
+    async def _outage_after(self, fix: Fix) -> tuple[Workload, ...]:
+        """Run a fix, and return what no longer answers. It may have ended the whole twin."""
+        try:
+            is_slow = await self._timeline.append(fix) > _SLOW_FIX_SECONDS
+            return await self._twin.outage(self._watched, when_idle=is_slow)
+        except HelperError as error:
+            fault = Fault("ends while the fix runs", quote=error.reason)
+            return (Workload(-1, "the whole twin", WorkloadKind.SERVICE, fault),)
+
+    # Steps 4 and 5
+
+    async def _reboot_and_exercise(
+        self, passing: Sequence[str]
+    ) -> tuple[list[str], list[Workload]]:
+        """Return those of the rules that still pass after a reboot, and the broken workloads."""
+        if not self._timeline.end:
+            return [], []
+        try:
+            await self._timeline.boot(self._timeline.end)
+        except NoTwinError as error:
+            return [], list(bisection.unbootable(self._covered(), error).values())
+        results = await self._scan(passing)  # before the workloads, which write files of their own
+        lasting = [rule_id for rule_id in passing if results.get(rule_id) is not Result.FAIL]
+        return lasting, list(await self._twin.broken([one.number for one in self._covered()]))
+
+    async def _go_back_to_before_the_harm(self, broken: Sequence[Workload]) -> list[Fix]:
+        """Leave out the fixes that break these workloads. Return those that must run again."""
+        timeline = self._timeline
+        names = some([one.name for one in broken], 3)
+        self._note(f"On the twin, these no longer work: {names}. Looking for the fix at fault.")
+        culprits = await bisection.culprits(broken, timeline, self._twin)
+        for point, own in sorted(culprits.items()):
+            await timeline.boot(point - 1)
+            fix = timeline.fixes[point - 1]
+            self._leave_out(LeftOut(fix, tuple(own), await self._traced(fix)))
+        explained = {one.number for own in culprits.values() for one in own}
+        for number in {one.number for one in broken} - explained:
+            self._false_alarms[number] += 1
+            if self._false_alarms[number] >= _MOST_FALSE_ALARMS:
+                self._workloads[number] = replace(self._workloads[number], fault=_UNSTEADY)
+                self._watched.discard(number)
+        return await timeline.cut(min(culprits, default=timeline.end + 1) - 1)
+
+    async def _leave_out_what_a_boot_takes_back(self, rule_ids: Sequence[str]) -> None:
+        for one in self._candidates:
+            if one.rule_id in rule_ids and (fix := self._fix_run_for(one)):
+                scripts = [ran.script for ran in self._timeline.fixes]
+                await self._timeline.boot(scripts.index(fix.script))
+                own = replace(fix, rule_ids=(one.rule_id,))
+                self._left_out.append(LeftOut(own, (), await self._traced(fix)))
+
+    # What the steps share
+
+    def _covered(self) -> list[Workload]:
+        return [one for one in self._workloads.values() if not one.fault]
+
+    def _has_run(self, fix: Fix) -> bool:
+        return any(ran.script == fix.script for ran in self._timeline.fixes)
+
+    def _is_left_out(self, fix: Fix) -> bool:
+        same = (one.fix for one in self._left_out if one.fix.script == fix.script)
+        return any(set(other.rule_ids) & set(fix.rule_ids) for other in same)
+
+    def _has_passed(self, fix: Fix) -> bool:
+        return self._has_run(fix) and not self._is_left_out(fix)
+
+    def _fix_run_for(self, candidate: Candidate) -> Fix | None:
+        return next(filter(self._has_run, reversed(candidate.fixes)), None)
+
+    def _leave_out(self, found: LeftOut) -> None:
+        """Leave a script out for every rule that has it."""
+        own = (fix for one in self._candidates for fix in one.fixes)
+        for fix in dict.fromkeys(fix for fix in own if fix.script == found.fix.script):
+            self._left_out.append(replace(found, fix=fix))
+
+    async def _traced(self, fix: Fix) -> Effect:
+        with contextlib.suppress(HelperError):  # the fix has ended the twin
+            return await self._twin.run_traced(fix)
+        return Effect()
+
+    async def _scan(self, rule_ids: Sequence[str]) -> Results:
+        """Scan on the twin. If a fix has broken the scanner, the trial on the host will say so."""
+        with contextlib.suppress(ScanFailedError):
+            return await self._scan_on_twin(rule_ids) if rule_ids else {}
+        return {}

@@ -1,0 +1,47 @@
+"""What a rehearsal is given, and what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.messages.changes import ChangedFile, Differences
+from gemma_forge.protocol.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A rule that the run may fix."""
+
+    rule_id: str
+    fixes: Sequence[Fix]  # in the order in which the run would try them
+    is_failing: bool = True  # if not, its fix runs only if another fix makes the rule fail
+    needs: Sequence[str] = ()  # rules without which it is not fixed
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one fix did on the twin."""
+
+    changed_files: tuple[ChangedFile, ...] = ()
+    differences: Differences = field(default_factory=Differences)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A fix that must not reach the host."""
+
+    fix: Fix
+    broken: tuple[Workload, ...]  # empty if it breaks nothing, but a boot takes it back
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class Findings:
+    """How a rehearsal has ended."""
+
+    workloads: tuple[Workload, ...]  # one with a fault is uncovered
+    passed: tuple[Fix, ...] = ()  # they ran together, and no workload broke
+    left_out: tuple[LeftOut, ...] = ()
+    closed: tuple[str, ...] = ()  # the rules that the fixes made pass, also after the twin's reboot

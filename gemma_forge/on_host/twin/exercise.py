@@ -1,0 +1,176 @@
+"""Take the twin through its workloads, and compare how each goes with its baseline."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemma_forge.on_host.twin.machine import Machine
+from gemma_forge.on_host.twin.resident_messages import (
+    Attempt,
+    FinishBoot,
+    ListWorkloads,
+    WaitUntilIdle,
+)
+from gemma_forge.on_host.twin.wire import PeerGoneError, PeerSilentError
+from gemma_forge.on_host.twin.workloads import ports
+from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.on_host.twin.workloads.ports import Port
+from gemma_forge.on_host.twin.workloads.registry import AnyWorkload
+from gemma_forge.on_host.twin.workloads.services import Service
+from gemma_forge.on_host.twin.workloads.web import WebRequest
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.messages.twin import NoTwin
+from gemma_forge.protocol.workloads import Workload, WorkloadKind
+
+_FIRST_PORT_SECONDS = 10
+_USUAL_SECONDS = 60  # the time limit of all but jobs and checks
+_QUICK_SECONDS = 0.2  # a slower request is not made after every fix
+_RESTART_PAUSES = (0.5, 1, 1.5)  # a fix may have restarted the service
+_OF_THE_SITE = (WorkloadKind.JOB, WorkloadKind.CHECK)
+
+
+class _Known(NamedTuple):
+    """A workload that has worked on the untouched twin."""
+
+    workload: AnyWorkload
+    baseline: Observation
+    seconds: float
+
+
+class Exercise:
+    """Knows the workloads of one host, and what a boot of its twin must wait for."""
+
+    def __init__(self, machine: Machine, facts: HostFacts) -> None:
+        self._machine = machine
+        self._facts = facts
+        self._covered: dict[int, _Known] = {}  # by number, in the order in which they run
+        self._awaited = ports.find(facts)
+        self._port_seconds: float = _FIRST_PORT_SECONDS
+        self._last_port_seconds = 0.0
+        self._kept_off: list[str] = []  # units that hang in a twin
+
+    def boot(self, state: int) -> NoTwin | None:
+        """Boot a state, and wait until its services answer. Say why if that fails."""
+        machine = self._machine
+        try:
+            machine.boot(state, self._kept_off)
+            booted = machine.resident.ask(
+                FinishBoot(self._facts, self._awaited, self._port_seconds)
+            )
+        except PeerGoneError:
+            return self._no_boot()
+        if booted.is_in_emergency:
+            return self._no_boot()
+        self._last_port_seconds = booted.port_seconds
+        own = (known.workload for known in self._covered.values())
+        needed = {one.unit for one in own if isinstance(one, Service)}
+        if stuck := sorted(set(booted.stuck_units) - needed - set(self._kept_off)):
+            self._kept_off += stuck
+            return self.boot(state)  # stopping them has also stopped the units that need them
+        return None
+
+    def find(self) -> tuple[Workload, ...]:
+        """Find and exercise all workloads of the running twin, and take that as their baseline."""
+        self._port_seconds = 2 * self._last_port_seconds + 2
+        found = dict(enumerate(self._machine.resident.ask(ListWorkloads(self._facts))))
+        self._awaited = [
+            port for port in self._awaited if self._attempt(port, _USUAL_SECONDS).fault is None
+        ]
+        self._covered, results = {}, []
+        for number, workload in found.items():
+            began = time.monotonic()
+            seen = self._attempt(workload, self._time_limit(workload, 0))
+            if not seen.fault:
+                self._covered[number] = _Known(workload, seen, time.monotonic() - began)
+            results.append(Workload(number, workload.name, workload.kind, seen.fault))
+            if not self._machine.is_running:
+                self._start_over(before=number)
+        return tuple(results)
+
+    def broken(self, numbers: Collection[int]) -> tuple[Workload, ...]:
+        """Exercise these workloads, after the jobs that come before them. Return the broken."""
+        last, found = max(numbers, default=-1), []
+        for number, known in self._covered.items():
+            is_earlier_job = known.workload.kind is WorkloadKind.JOB and number < last
+            if number in numbers or is_earlier_job:
+                result = self._compare(number)
+                if result.fault and number in numbers:
+                    found.append(result)
+                if not self._machine.is_running and number < last:
+                    self._start_over(before=number, without=[one.number for one in found])
+        return tuple(found)
+
+    def outage(self, numbers: Collection[int], *, when_idle: bool) -> tuple[Workload, ...]:
+        """Ask each port, and make one quick request on each. Return those that keep failing."""
+        if when_idle:
+            self._machine.resident.ask(WaitUntilIdle())
+        failing = [one for one in map(self._compare, self._quick(numbers)) if one.fault]
+        for pause in _RESTART_PAUSES:
+            if all(one.fault and one.fault.description == ports.BLOCKED for one in failing):
+                break
+            time.sleep(pause)
+            failing = [one for one in (self._compare(one.number) for one in failing) if one.fault]
+        return tuple(failing)
+
+    def _quick(self, numbers: Collection[int]) -> list[int]:
+        own = {number: self._covered[number] for number in sorted(numbers)}
+        requests: dict[int, int] = {}  # by port, the first one
+        for number, known in own.items():
+            if isinstance(known.workload, WebRequest) and known.seconds < _QUICK_SECONDS:
+                requests.setdefault(known.workload.port, number)
+        asked = [number for number, known in own.items() if isinstance(known.workload, Port)]
+        return [*asked, *requests.values()]
+
+    def _compare(self, number: int) -> Workload:
+        workload, baseline, seconds = self._covered[number]
+        seen = self._attempt(workload, self._time_limit(workload, seconds))
+        return Workload(number, workload.name, workload.kind, seen.regression_from(baseline))
+
+    def _time_limit(self, workload: AnyWorkload, usual_seconds: float) -> float:
+        """Return how long a workload may take. One that has worked gets ample room."""
+        limit = (
+            self._facts.settings.job_seconds if workload.kind in _OF_THE_SITE else _USUAL_SECONDS
+        )
+        return max(limit, 3 * usual_seconds)
+
+    def _attempt(self, workload: AnyWorkload, seconds: float) -> Observation:
+        """Exercise one workload. If it hangs or passes a limit, the twin is halted."""
+        machine = self._machine
+        try:
+            seen = machine.resident.ask(Attempt(workload, self._facts, seconds))
+        except PeerGoneError as error:
+            why = "shuts the twin down"
+            if isinstance(error, PeerSilentError):
+                why = f"does not end within {seconds:.0f} s"
+            seen = Observation(Fault(machine.excess or why))
+            machine.halt()
+        except OSError as error:
+            seen = Observation(Fault("cannot be tried", quote=str(error)))
+        if isinstance(workload, Port) and not seen.fault:
+            return replace(seen, fault=workload.fault_from_outside())
+        return seen
+
+    def _start_over(self, before: int, without: Sequence[int] = ()) -> None:
+        """Boot the same state again after a workload has ended the twin, and rerun earlier jobs."""
+        if no_twin := self.boot(self._machine.state):
+            raise OSError(no_twin.cause)
+        for number, (workload, _, seconds) in self._covered.items():
+            if workload.kind is WorkloadKind.JOB and number < before and number not in without:
+                self._attempt(workload, self._time_limit(workload, seconds))
+                if not self._machine.is_running:
+                    self._start_over(before, [*without, number])
+                    return
+
+    def _no_boot(self) -> NoTwin:
+        machine = self._machine
+        if machine.excess:
+            cause = f"the twin's boot {machine.excess}"
+            cure = "Make room on the host, or list its largest services under `never_run`"
+        else:
+            cause, cure = "the twin does not boot", "Mend what its log shows"
+        no_twin = NoTwin(cause, cure, machine.log())
+        machine.halt()
+        return no_twin

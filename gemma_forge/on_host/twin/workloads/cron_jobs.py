@@ -1,0 +1,106 @@
+"""Cron jobs: each is run as cron would run it, under its own account and through PAM."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gemma_forge.on_host.system import commands, cron
+from gemma_forge.on_host.system.cron import CronJob
+from gemma_forge.on_host.twin.workloads import common, outputs, services
+from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.workloads import WorkloadKind
+
+_AT_BOOT = "@reboot"
+_REFUSED_BY_PAM = 224  # systemd's exit status for that
+_ENVIRONMENT = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
+# The end of a line that hides the job's errors, or mails or logs them. We want to read them.
+_HIDES_ERRORS = re.compile(r"\s2>>?\s*(&1|[^\s|;&]+)(?=\s*(\|[^|;&]*|>>?\s*\S+)?\s*$)")
+_BOTH_STREAMS = re.compile(r"\s&(>>?\s*\S+\s*)$")
+
+
+@dataclass(frozen=True)
+class CronRun:
+    job: CronJob  # without a command if the site has ruled it out
+
+    kind = WorkloadKind.JOB
+
+    @property
+    def name(self) -> str:
+        account = f" (as {self.job.account})" if self.job.account else ""
+        return f"the cron job {self.job.place}{account}"
+
+    def attempt(self, facts: HostFacts) -> Observation:
+        if not self.job.command:
+            return Observation(common.NEVER_RUN)
+        began, unit = outputs.now(), f"cron-job-{os.urandom(4).hex()}.service"
+        done = commands.run(_command(self.job, unit, "--wait", "--pipe"), common.NO_LIMIT)
+        if done.status == _REFUSED_BY_PAM:
+            why = common.telling(services.journal_of(unit))
+            return Observation(Fault("is refused by PAM", quote=why))
+        return replace(common.observed(done), outputs=outputs.written_since(began))
+
+
+def find(facts: HostFacts) -> Iterator[CronRun]:
+    """Yield the jobs in the order of their time of day, since one may feed the next.
+
+    The scripts of cron.daily and the like are jobs of their own, so their `run-parts` is none.
+    """
+    ruled_out = [path for path in facts.settings.never_run if path.startswith("/")]
+    for job in sorted([*cron.jobs(), *cron.periodic_scripts()], key=_time_of_day):
+        if not (job.schedule == _AT_BOOT or job.starts_periodic_scripts or job.path in ruled_out):
+            calls_one = any(path in job.command for path in ruled_out)
+            yield CronRun(replace(job, command="") if calls_one else job)
+    for path in ruled_out:  # the twin has an empty file there
+        yield CronRun(CronJob(path, 0, "", ""))
+
+
+def start_boot_jobs() -> None:
+    """Start the `@reboot` jobs, and do not wait: many of them are daemons."""
+    for number, job in enumerate(cron.jobs()):
+        if job.schedule == _AT_BOOT:
+            with contextlib.suppress(OSError):
+                commands.run(_command(job, f"cron-boot-{number}", "--property=KillMode=process"))
+
+
+def script_of(job: CronJob) -> str:
+    """Return a script that does what cron does with the job, but lets its errors be seen."""
+    command, *lines = (part.replace("\\%", "%") for part in re.split(r"(?<!\\)%", job.command))
+    command = _BOTH_STREAMS.sub(r" \1", _HIDES_ERRORS.sub("", command))
+    environment = {**_ENVIRONMENT, **job.environment}
+    script = [f"export {name}={shlex.quote(value)}" for name, value in environment.items()]
+    feed = shlex.quote("".join(f"{line}\n" for line in lines))
+    script.append(f'cd "$HOME"; printf %s {feed} | "$SHELL" -c {shlex.quote(command)}')
+    return "\n".join(script)
+
+
+def _command(job: CronJob, unit: str, *options: str) -> list[str]:
+    try:
+        account = pwd.getpwnam(job.account)
+    except KeyError:
+        raise OSError(f"there is no account {job.account}") from None
+    script = common.script_file(script_of(job))
+    os.chown(script, account.pw_uid, account.pw_gid)
+    argv = ["systemd-run", "--quiet", "--collect", f"--unit={unit}", f"--uid={job.account}"]
+    if service := _pam_service(job):
+        argv.append(f"--property=PAMName={service}")
+    return [*argv, *options, "/bin/sh", script]
+
+
+def _pam_service(job: CronJob) -> str | None:
+    """Name the PAM service of the host's cron. cronie uses none for root's jobs under /etc."""
+    if os.path.exists("/etc/pam.d/crond"):
+        return None if job.account == "root" and job.path.startswith("/etc/") else "crond"
+    return "cron" if os.path.exists("/etc/pam.d/cron") else None
+
+
+def _time_of_day(job: CronJob) -> tuple[int, ...]:
+    """Return the first hour and minute of a schedule. One that has none comes first."""
+    minute, hour, *_ = [*job.schedule.split(), "", ""]
+    return tuple(int(n[0]) if (n := re.match(r"\d+", part)) else 0 for part in (hour, minute))

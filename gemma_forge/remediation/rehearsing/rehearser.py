@@ -1,0 +1,142 @@
+"""Try a run's fixes on a twin of the host, before any of them reaches the host."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from gemma_forge import text
+from gemma_forge.engine.inputs import ScanFailedError
+from gemma_forge.engine.rehearsal import rehearsal
+from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
+from gemma_forge.engine.rehearsal.results import Candidate, Findings
+from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
+from gemma_forge.errors import ForgeError
+from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.twin import TwinSettings
+from gemma_forge.protocol.results import Result, Results
+from gemma_forge.record import coverage, events
+from gemma_forge.record.enums import Activity
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.rehearsing import wording
+from gemma_forge.remediation.target import Target
+from gemma_forge.remote import twins
+from gemma_forge.scap.content.names import matches
+from gemma_forge.scap.scanning import check_costs
+from gemma_forge.scap.scanning.results import ScanError
+
+_WITHOUT_A_TWIN = "Or give --no-rehearsal, to work on the host directly."
+_WANTED_ANYWAY = "the site file lists it under `fix_anyway`"
+_NO_EFFECT = "the rule does not pass on the twin, so its effect did not show there"
+
+
+@dataclass(frozen=True)
+class Rehearser:
+    """Rehearses all ready fixes at a run's start, and any other fix when its turn comes."""
+
+    worklist: Worklist
+    target: Target
+    record: Record
+    settings: TwinSettings
+
+    async def rehearse_ready_fixes(self) -> Findings:
+        """Rehearse the fixes of the open rules, and of those that they make fail in turn."""
+        tasks = [task for task in self.worklist.selected() if _may_be_fixed(task)]
+        skipped = {task.rule.id: why for task in tasks if (why := self._why_not(task.rule.id))}
+        self.record.note("Rehearsing on a twin of the host.")
+        candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
+        findings = await self._rehearse(candidates, skipped)
+        self.record.note(coverage.sentence(findings.workloads))
+        return findings
+
+    async def cleared(self, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
+        """Return those of the fixes that may reach the host. New ones are rehearsed first."""
+        new = [fix for fix in fixes if not self._is_settled(fix)]
+        if candidates := [Candidate(r, [fix]) for fix in new for r in fix.rule_ids]:
+            self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a new twin.")
+            await self._rehearse(candidates, {})
+        return tuple(fix for fix in fixes if not self.why_left_out(fix))
+
+    def why_left_out(self, fix: Fix) -> str | None:
+        reasons = (self.worklist[r].state.selection.left_out.get(fix.digest) for r in fix.rule_ids)
+        return next(filter(None, reasons), None)
+
+    def _is_settled(self, fix: Fix) -> bool:
+        """Tell whether the fix has been rehearsed in this run, or is not to be."""
+        own = [self.worklist[rule_id].state.selection for rule_id in fix.rule_ids]
+        if all(fix.digest in selection.rehearsed for selection in own):
+            return True
+        return bool(self.why_left_out(fix)) or all(map(self._why_not, fix.rule_ids))
+
+    def _why_not(self, rule_id: str) -> str | None:
+        if rule_id in self.record.state.site.fix_anyway:
+            return _WANTED_ANYWAY
+        return why_not_rehearsed(rule_id)
+
+    def _candidate(self, task: Task) -> Candidate:
+        globs = self.worklist.builds_on(task.rule.id)
+        needs = [other for other in self.worklist.tasks if globs and matches(other, globs)]
+        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs)
+
+    async def _rehearse(self, candidates: Sequence[Candidate], skipped: dict[str, str]) -> Findings:
+        record = self.record
+        with record.timed(Activity.REHEARSAL):
+            async with self._twin() as twin:
+
+                async def scan(rule_ids: Sequence[str]) -> Results:
+                    rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
+                    try:
+                        return await self.target.scanner.scan(rules, on=twin.link)
+                    except (ScanError, HelperError) as error:
+                        raise ScanFailedError(error.cause) from error
+
+                baseline = await rehearsal.take_baseline(twin)
+                own = rehearsal.Rehearsal(twin, baseline, candidates, scan, record.note)
+                findings = await own.run()
+        self._record(findings, skipped)
+        return findings
+
+    @contextlib.asynccontextmanager
+    async def _twin(self) -> AsyncIterator[Twin]:
+        try:
+            async with twins.of(self.target.host, self.settings) as twin:
+                yield twin
+        except NoTwinError as error:
+            raise ForgeError(error.cause, f"{error.cure} {_WITHOUT_A_TWIN}") from error
+
+    def _record(self, findings: Findings, skipped: dict[str, str]) -> None:
+        passed: dict[str, list[str]] = {}
+        for fix in findings.passed:
+            for rule_id in fix.rule_ids:
+                passed.setdefault(rule_id, []).append(fix.digest)
+        left_out = [
+            events.LeftOutFix(one.fix.rule_ids, one.fix.digest, wording.why_left_out(one))
+            for one in findings.left_out
+        ]
+        no_effect = {rule_id: _NO_EFFECT for rule_id in passed if rule_id not in findings.closed}
+        self.record.add(
+            events.Rehearsed(
+                text=wording.summary(findings),
+                workloads=findings.workloads,
+                passed=passed,
+                left_out=left_out,
+                not_rehearsed=skipped | no_effect,
+            )
+        )
+        for one in left_out:
+            self.record.note(f"{', '.join(one.rules)}: {one.reason}.")
+
+
+def _may_be_fixed(task: Task) -> bool:
+    """Tell whether the run would apply a fix for the rule, now or if another fix made it fail."""
+    if task.is_open:
+        return bool(task.ready_fix)
+    state = task.state
+    is_ruled_out = state.waiver or task.refusal or state.selection.deferred is not None
+    may_fail = task.result in (Result.PASS, Result.NOT_APPLICABLE)
+    is_quick = not (check_costs.is_slow(task.rule.id) or check_costs.asks_systemd(task.rule.id))
+    if task.result is Result.PASS and not is_quick:  # should it fail, its fix is rehearsed then
+        return False
+    return may_fail and not is_ruled_out and bool(task.ready_fix)

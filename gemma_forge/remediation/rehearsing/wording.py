@@ -1,0 +1,69 @@
+"""Say in words what a rehearsal has found."""
+
+from collections.abc import Sequence
+
+from gemma_forge import text
+from gemma_forge.engine.rehearsal.results import Effect, Findings, LeftOut
+from gemma_forge.protocol.rule_spec import words_in
+from gemma_forge.protocol.wording import some
+from gemma_forge.remote.diffs import FileDiff
+
+_MOST_WORKLOADS = 2
+_MOST_CHANGES = 3
+_LINE_TOKENS = 40
+
+
+def summary(findings: Findings) -> str:
+    passed = len({fix.script for fix in findings.passed})
+    left_out = len({one.fix.script for one in findings.left_out})
+    return f"{text.count(passed, 'fix')} broke no workload, and {left_out} had to be left out"
+
+
+def why_left_out(one: LeftOut) -> str:
+    """Name the workloads that the fix breaks, with their errors, and the lines that it changes."""
+    broken = [str(workload).rstrip(".") for workload in one.broken]
+    if broken:
+        harm = "; ".join(broken[:_MOST_WORKLOADS])
+        if others := [workload.name for workload in one.broken[_MOST_WORKLOADS:]]:
+            harm += f"; it also breaks {some(others, _MOST_WORKLOADS)}"
+        said = f"the {one.fix.source.label} broke a workload on the twin: {harm}"
+    else:
+        said = (
+            f"a boot takes the {one.fix.source.label} back: on the twin the rule passed, and "
+            "failed again after a reboot"
+        )
+    did = _effect(one.effect, " ".join(broken))
+    return f"{said}. The fix {did}" if did else said
+
+
+def _effect(effect: Effect, harm: str) -> str:
+    """Say what a fix does. Of a package, its name tells more than its many files."""
+    moved = effect.differences
+    verbs = (("installs", moved.installed), ("removes", moved.removed))
+    if packages := [f"{verb} {some(names, _MOST_CHANGES)}" for verb, names in verbs if names]:
+        return " and ".join(packages)
+    changes = _changes([FileDiff.of(file) for file in effect.changed_files], harm)
+    return f"changes {some(changes, _MOST_CHANGES)}" if changes else ""
+
+
+def _changes(diffs: Sequence[FileDiff], harm: str) -> list[str]:
+    """Describe each changed line or mode, first those that share most words with the harm."""
+    found = [change for diff in diffs if not diff.path.endswith("-") for change in _of_file(diff)]
+    named = set(words_in(harm))
+    return sorted(found, key=lambda change: -len(named.intersection(words_in(change))))
+
+
+def _of_file(diff: FileDiff) -> list[str]:
+    path, lines = diff.path, [line for line in diff.lines or () if _is_a_setting(line)]
+    if diff.old_access and diff.new_access and diff.old_access != diff.new_access:
+        return [f"{path} (from {diff.old_access} to {diff.new_access})"]
+    added = [line for line in lines if line[0] == "+"]
+    if shown := added or lines:
+        verb = "writes" if added else "removes"
+        return [f"{path} ({verb} `{text.shorten(x[1:].strip(), _LINE_TOKENS)}`)" for x in shown]
+    return [path if diff.new_access else f"{path} (removes it)"]
+
+
+def _is_a_setting(line: str) -> bool:
+    own = line[1:].strip()
+    return line.startswith(("+", "-")) and bool(own) and not own.startswith("#")
