@@ -58,7 +58,7 @@ def test_a_web_server_gets_a_whole_request_and_no_other_program_gets_a_connectio
             web.getsockname()[1]: 403,
             database.getsockname()[1]: None,
         }
-        assert heard[0].startswith(b"HEAD / ")
+        assert heard[0].startswith(b"GET / ")
         assert heard[0].endswith(b"\r\n\r\n")
 
         asker.ask(web_ports=())

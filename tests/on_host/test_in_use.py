@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.on_host.daemons.common.reader import Setting
+from gemma_forge.on_host.daemons.common.reader import Line, Setting
 from gemma_forge.on_host.daemons.common.readings import Reading
 from gemma_forge.on_host.in_use import (
     asymmetric_routes,
@@ -16,6 +16,7 @@ from gemma_forge.on_host.in_use import (
     mount_options,
     network_mounts,
     password_age,
+    router_advertisements,
     selinux_denials,
     user_namespaces,
     wireless,
@@ -174,12 +175,49 @@ def test_strict_filtering_is_held_back_by_an_asymmetric_connection(
     host.printed = {
         "ip -json address": '[{"ifname": "eth1", "flags": [], "link_type": "ether", '
         '"addr_info": [{"family": "inet", "local": "198.51.100.2"}]}]',
-        "ss": "0      0      [::ffff:198.51.100.2]:443  [::ffff:203.0.113.9]:50000\n",
+        "ss": "ESTAB 0      0      [::ffff:198.51.100.2]:443  [::ffff:203.0.113.9]:50000\n",
         "ip -json -4 route get 203.0.113.9 from 198.51.100.2": f'[{{"dst": "a", {route}}}]',
     }
     use = asymmetric_routes.AsymmetricRoutes(host.context())
     harm = "drop the packets of 203.0.113.9, which reaches eth1 and is answered by eth0"
     assert use.harm_of_rule(wants("sysctl", name, "1")) == (harm if is_in_use else None)
+
+
+@pytest.mark.parametrize(
+    ("path", "device", "value", "is_in_use"),
+    [
+        ("/etc/sysctl.d/a.conf", "eth1", "0", True),
+        ("/etc/sysctl.d/a.conf", "all", "2", True),
+        ("/etc/sysctl.d/a.conf", "all", "0", False),
+        ("/etc/sysctl.d/a.conf", "eth1", "2", False),
+        ("/usr/lib/sysctl.d/a.conf", "all", "2", False),
+    ],
+)
+def test_strict_filtering_is_held_back_by_the_sites_own_line(
+    router, path, device, value, is_in_use
+):
+    name = f"net.ipv4.conf.{device}.rp_filter"
+    router.set_sysctl(name, value)
+    router.settings["sysctl"] = [Setting(name, value, Line(path, 3))]
+    router.printed["ip -json address"] = "[]"
+    use = asymmetric_routes.AsymmetricRoutes(router.context())
+    harm = use.harm_of_rule(wants("sysctl", "net.ipv4.conf.all.rp_filter", "1"))
+    assert f"which {path}:3 lets in" in harm if is_in_use else harm is None
+
+
+def test_a_device_that_learns_its_routes_needs_the_default_unless_a_file_names_it(host):
+    def harm():
+        rule = wants("sysctl", "net.ipv6.conf.default.accept_ra", "0")
+        return router_advertisements.RouterAdvertisements(host.context()).harm_of_rule(rule)
+
+    own = "net.ipv6.conf.wan6.accept_ra"
+    host.printed["ip -json -6 route"] = '[{"dst": "default", "dev": "wan6"}]'
+    host.set_sysctl(own, 0)  # as NetworkManager sets it
+    assert harm() is None
+    host.set_sysctl(own, 1)
+    assert "routes from wan6" in harm()
+    host.settings["sysctl"] = [Setting(own, "1")]
+    assert harm() is None
 
 
 def test_user_namespaces_are_in_use_while_a_unit_asks_for_one(host, monkeypatch):

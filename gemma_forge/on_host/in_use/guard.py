@@ -12,6 +12,7 @@ from gemma_forge.on_host.in_use.kernel_modules import KernelModules
 from gemma_forge.on_host.in_use.mount_options import MountOptions
 from gemma_forge.on_host.in_use.network_mounts import NetworkMounts
 from gemma_forge.on_host.in_use.password_age import PasswordAge
+from gemma_forge.on_host.in_use.router_advertisements import RouterAdvertisements
 from gemma_forge.on_host.in_use.selinux_denials import SelinuxDenials
 from gemma_forge.on_host.in_use.use import SERVICE_PROPERTIES, Harm, Use, UseContext
 from gemma_forge.on_host.in_use.user_namespaces import UserNamespaces
@@ -20,11 +21,12 @@ from gemma_forge.on_host.system import cron, units
 from gemma_forge.protocol.messages.changes import SideEffect
 from gemma_forge.protocol.messages.in_use import RuleDemand
 
-FRESH_SECONDS = 60  # how long evidence is reused; a run has hundreds of fixes
+FRESH_SECONDS = 300  # how long evidence is reused; to gather it takes up to a second
 KINDS: tuple[Callable[[UseContext], Use], ...] = (
     Ipv4Forwarding,
     Ipv6Forwarding,
     AsymmetricRoutes,
+    RouterAdvertisements,
     UserNamespaces,
     PasswordAge,
     MountOptions,

@@ -3,7 +3,7 @@
 A connection that is opened and dropped is not harmless. MariaDB, sshd and fail2ban count it against
 the client, and a listener that waits for one client ends with it. It also proves nothing, because
 the kernel accepts it by itself. So most ports are judged by the kernel's table alone. Only a web
-server gets a request, which is a whole `HEAD /`.
+server gets a request, which is a whole `GET /`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import contextlib
 import functools
 import re
 import socket
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,7 +23,8 @@ from gemma_forge.protocol.messages.probing import PortStatus
 WEB_SERVERS = frozenset(("nginx", "httpd", "apache2", "haproxy", "caddy", "lighttpd"))
 FIRST_SECONDS = 1  # a slower page is not asked for again, since every change would wait for it
 LATER_SECONDS = 5
-_REQUEST = b"HEAD / HTTP/1.0\r\nHost: localhost\r\nUser-Agent: gemma-forge\r\n\r\n"
+_REQUEST = b"GET / HTTP/1.0\r\nHost: localhost\r\nUser-Agent: gemma-forge\r\n\r\n"
+_PIECE_BYTES = 1 << 16
 _STATUS_LINE = re.compile(rb"HTTP/[\d.]+ (\d{3})")
 
 
@@ -90,12 +92,15 @@ def _owner_of(listener: ListeningSocket) -> _Owner | None:
 
 
 def _http_status(listener: ListeningSocket, seconds: float) -> int | None:
-    """Ask for the first page's header. A port that wants TLS answers that with 400."""
+    """Ask for the first page, and return the answer's status. A port for TLS answers 400."""
     address = listener.address.replace("[", "").replace("]", "").partition("%")[0]
     address = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-    with contextlib.suppress(OSError):
-        with socket.create_connection((address, listener.port), seconds) as line:
-            line.sendall(_REQUEST)
-            found = _STATUS_LINE.match(line.recv(1 << 16))
-        return int(found[1]) if found else None
-    return None
+    found, deadline = None, time.monotonic() + seconds
+    endpoint = (address, listener.port)
+    with contextlib.suppress(OSError), socket.create_connection(endpoint, seconds) as line:
+        line.sendall(_REQUEST)
+        found = _STATUS_LINE.match(line.recv(_PIECE_BYTES))
+        # The rest is read too, so that the server logs no broken connection.
+        while found and time.monotonic() < deadline and line.recv(_PIECE_BYTES):
+            pass
+    return int(found[1]) if found else None

@@ -10,7 +10,7 @@ from gemma_forge.protocol import addresses
 
 _PROGRAM = re.compile(r'\("(.*?)",pid=\d+,')
 _IPV4_END = r"(?:\[::ffff:)?(\d+\.\d+\.\d+\.\d+)\]?(?:%\S+)?:\d+"
-_IPV4_CONNECTION = re.compile(rf"(?m)^\d+ +\d+ +{_IPV4_END} +{_IPV4_END}")
+_IPV4_CONNECTION = re.compile(rf"(?m)^\S+ +\d+ +\d+ +{_IPV4_END} +{_IPV4_END}")
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,14 @@ def ephemeral() -> range:
 
 
 def connected_addresses() -> list[tuple[str, str]]:
-    """List our IPv4 address and the peer's for the open TCP connections, each pair once."""
-    argv = ["ss", "--tcp", "--numeric", "--no-header", "state", "established"]
+    """List our IPv4 address and the peer's for the TCP connections, each pair once.
+
+    Those that have ended within the last minute may be among them.
+    """
+    argv = ["ss", "--tcp", "--numeric", "--no-header", "state", "synchronized"]
     return parse_connections(commands.run(argv).stdout)
 
 
 def parse_connections(listed: str) -> list[tuple[str, str]]:
-    """Parse the output of `ss` for one state. Its columns are two queues, local and peer."""
+    """Parse the output of `ss` for TCP alone. Its columns are state, two queues, local and peer."""
     return list(dict.fromkeys(_IPV4_CONNECTION.findall(listed)))
