@@ -59,7 +59,7 @@ class Host:
         """`open_ports` and `secrets` are the site file's."""
         self.settings = settings
         self.open_ports = open_ports
-        self._secrets = secrets or {}
+        self.secrets = secrets or {}
         self._transport = transport or SshLink(Account(settings))
         self._predicted: dict[str, tuple[float, FutureFaults]] = {}  # by the request's repr
         self.account = self._transport.account
@@ -113,7 +113,7 @@ class Host:
             return fix
         own = {
             name: one
-            for name, one in self._secrets.items()
+            for name, one in self.secrets.items()
             if script_inputs.begins_with(fix.script, name)
         }
         return replace(fix, secret_files=own)

@@ -10,6 +10,7 @@ from gemma_forge.protocol.faults import Fault
 from gemma_forge.remote.app_url import AppUrl
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.ssh import SAY_READY, Account
+from gemma_forge.remote.twins import TwinHost
 from gemma_forge.settings import Settings
 
 SENTENCE_TOKENS = 100  # the most that one probe's sentence may have
@@ -29,6 +30,16 @@ def prober_for(host: Host, settings: Settings, checks: Mapping[str, str] | None 
         url=AppUrl(str(settings.health_url)) if settings.health_url else None,
     )
     return Prober(host, health, outside=outside, screen=functools.partial(screened, host.account))
+
+
+def prober_for_twin(twin: TwinHost) -> Prober:
+    """Return a prober for a twin, with no probe from outside and none of the site's own.
+
+    Nothing outside can reach a twin. The site's checks are workloads there, and may be uncovered.
+    """
+    open_ports = None if twin.open_ports is None else tuple(twin.open_ports)
+    health = HealthSettings(open_ports=open_ports)
+    return Prober(twin, health, screen=functools.partial(screened, twin.account))
 
 
 async def login_fault(account: Account) -> Fault | None:

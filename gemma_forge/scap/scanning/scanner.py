@@ -126,6 +126,13 @@ class Scanner(EvidenceScanner):
         self._full_ids = list(fixes_by_full_id)
         self._content = content
 
+    def for_twin(self, twin: Host) -> "Scanner":
+        """Return a scanner with the same content and profile that scans the host's twin."""
+        fixes = {full_id: self.fixes[short_id(full_id)] for full_id in self._full_ids}
+        return Scanner(
+            twin, self._source, self.inspector, self._lanes, self._content, fixes, self.tailored
+        )
+
     async def identity(self) -> str:
         """Return a digest of the content, the profile, the tailoring and the benchmark."""
         data = await self._content.data()
