@@ -1,0 +1,85 @@
+"""A run with the user's defaults keeps the work of hosts that it has never seen.
+
+The hosts are those of `workload_cases.toml`, whose header explains the keys, and the lab's server.
+"""
+
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import forge
+
+pytestmark = pytest.mark.lab
+
+CASES = tomllib.loads(Path(__file__).with_name("workload_cases.toml").read_text())
+KEPT = ("fixed", "pending_reboot")
+
+
+@pytest.fixture
+def changed_lab(lab):
+    """Reset the lab after the test, which adds accounts, services and network links to it."""
+    yield lab
+    losses = lab.losses()
+    lab.control("reset")
+    assert losses == []
+
+
+def remediate(*arguments):
+    return forge("remediate", "--no-model", "--json", *arguments, rehearsing=True)
+
+
+def succeeds(lab, script):
+    """Run one of a case's scripts. What it prints is shown if the test fails."""
+    try:
+        print(lab.control("root", "bash", "-ec", script))
+    except subprocess.CalledProcessError as error:
+        print(error.stdout)
+        return False
+    return True
+
+
+def broken_workloads(lab):
+    try:
+        lab.control("check")
+    except subprocess.CalledProcessError as error:
+        return [line for line in error.stdout.splitlines() if line.startswith("BROKEN")] or [error]
+    return []
+
+
+@pytest.mark.slow(minutes=1)
+@pytest.mark.parametrize("name", CASES)
+def test_the_work_survives_and_a_rule_left_open_names_it(changed_lab, name):
+    lab, case = changed_lab, CASES[name]
+    assert succeeds(lab, case["setup"])
+
+    # `survives` is not tried first: a restart or a login would hand the run evidence of the work.
+    run = remediate(*(f"--rule={rule}" for rule in case["rules"]))
+    assert (run.status, run.json["status"]) == (0, "complete")
+    if case.get("reboot"):
+        lab.control("reboot")
+
+    rule = run.json["rules"][case["rules"][0]]
+    print(rule)
+    assert succeeds(lab, case["survives"]), rule
+    if rule["outcome"] == "fixed" and "in_force" in case:
+        assert succeeds(lab, case["in_force"]), rule
+    if rule["outcome"] not in KEPT:
+        assert any(word in rule["reason"] for word in case["reason_names"]), rule
+
+
+@pytest.mark.slow(minutes=10)
+def test_a_whole_run_with_reboots_keeps_every_workload_of_the_server(changed_lab):
+    lab = changed_lab
+    lab.control("up", "--server")
+    assert broken_workloads(lab) == []
+
+    run = remediate("--allow-reboot")
+    assert (run.status, run.json["status"]) == (0, "complete")
+    assert run.json["after"]["fail"] < run.json["before"]["fail"] / 2
+    assert broken_workloads(lab) == []
+
+    lab.control("reboot")
+    assert broken_workloads(lab) == []
+    assert lab.works()
