@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.on_host.tracing.journal import Journal
 from tests.support.trees import OpenChange, picture
 
 FIX = """
@@ -195,3 +196,25 @@ def test_the_tree_is_what_the_second_writer_alone_would_have_made(seed, tmp_path
         assert change.restore() == [], number
 
         assert picture(scene.shared) == picture(scene.alone), number
+
+
+@pytest.mark.parametrize("then", ["", "; chmod 600 tree/rc", "; sed -i s/one/1/ tree/rc"])
+def test_a_line_appended_just_after_a_fixs_rename_is_not_taken_for_the_fixs(
+    tmp_path, monkeypatch, then
+):
+    path = tmp_path / "tree" / "rc"
+    path.parent.mkdir()
+    path.write_text("one\n\n\numask 002\n\n\ntwo\n")
+    close = Journal.close
+
+    def close_late(journal, closed, *more):
+        if closed == str(path) and path.read_text() == "one\n\n\n\n\ntwo\n":
+            with path.open("a") as file:
+                file.write("theirs\n")
+        close(journal, closed, *more)
+
+    monkeypatch.setattr(Journal, "close", close_late)
+    change = OpenChange(tmp_path)
+    change.fix(f"sed -i /umask/d tree/rc{then}")
+    assert change.restore() == []
+    assert path.read_text() == "one\n\n\numask 002\n\n\ntwo\ntheirs\n"

@@ -166,8 +166,11 @@ class Journal:
             if not (now and saved) or now.is_unwritten_since(saved):
                 break
 
-    def close(self, path: str, author: Author | None = None) -> None:
+    def close(self, path: str, author: Author | None = None, left: FileState | None = None) -> None:
         """Record the state of a path after a write. `author` replaces the step's author.
+
+        `left` is the file as the fix left it, if that is known. It counts if someone else has
+        changed the file since.
 
         This never fails. If the state cannot be read, a restore will name the path as a conflict.
         """
@@ -177,7 +180,9 @@ class Journal:
         with contextlib.suppress(OSError):
             after = files.describe(path)
             if after and after.is_file and step.holds_content:
-                after = self._with_content(path, after)
+                after = self.read(path, after)
+        if left and not (after and after.content == left.content):
+            after = left
         step = step._replace(after=after, author=author or step.author)
         if after and after.has_other_names and not step.is_in_place and step.before:
             # The path has become a hard link, and that must come after the steps on the file's
@@ -297,7 +302,7 @@ class Journal:
         else:
             self._write({"others": step}, needed=False)
 
-    def _with_content(self, path: str, state: FileState) -> FileState:
+    def read(self, path: str, state: FileState) -> FileState:
         """Return the state with its digest, and save the content if it is text.
 
         A merge needs the text as the fix left it, to tell the fix's lines from later ones of

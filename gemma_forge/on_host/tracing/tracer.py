@@ -18,6 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from gemma_forge.on_host.system import commands, files
 from gemma_forge.on_host.system.commands import CommandOutput
@@ -43,6 +44,17 @@ _STUCK_SECONDS = 30  # a network share may hang under us
 _MOST_REFUSALS = 5
 
 
+class _Placed(NamedTuple):
+    """A finished file that the command is renaming into place, as `sed -i` does."""
+
+    source: str
+    state: FileState  # read before the rename, so it holds nothing that others write afterwards
+
+    @property
+    def has_arrived(self) -> bool:
+        return files.identity(self.source) != self.state.identity
+
+
 class _OpenFile:
     """A file that the command may still be changing. It has an open step in the journal."""
 
@@ -51,6 +63,7 @@ class _OpenFile:
         self.is_new = False  # the command made it
         self.is_written = False  # it was opened for writing, and may still be open
         self.holder = ""  # a descriptor in /proc by which it was last seen open
+        self.placed: _Placed | None = None
 
 
 class Tracer:
@@ -243,7 +256,8 @@ class Tracer:
             return self._journal.open_rename(source, path)
         # The command wrote a new version aside, or in a place that is not covered, and now puts it
         # in place. That is recorded as a write to the new path and a removal of the old one.
-        if not files.identity(path):
+        is_replacing = bool(files.identity(path))
+        if not is_replacing:
             self._made.add(path)
         is_written = source in self._open_files and self._open_files[source].is_written
         for name in (
@@ -251,6 +265,9 @@ class Tracer:
         ):
             self._open_step(name, call, CallType.RENAME, files.describe(name))
             self._open_files[name].is_written = is_written and name == path
+        is_shared = is_replacing and path in self._open_files and path not in self._made
+        if is_shared and moved.is_file and not (is_written and source in self._descriptors()):
+            self._open_files[path].placed = _Placed(source, self._journal.read(source, moved))
         self._made.discard(source)
         return None
 
@@ -285,6 +302,9 @@ class Tracer:
             there.has_other_names or (there.is_folder and call_type is not CallType.ACCESS)
         ):
             self._close_finished(None)
+        earlier = self._open_files.get(path)
+        if earlier and earlier.placed:
+            self._close_step(path)
         self._journal.open(
             path, with_content=call_type is not CallType.ACCESS, needed=self._needs_copies
         )
@@ -323,8 +343,9 @@ class Tracer:
                 self._close_step(path)
 
     def _close_step(self, path: str) -> None:
-        self._journal.close(path, Author.BOTH if self._other_writers.stop_watching(path) else None)
-        del self._open_files[path]
+        placed = self._open_files.pop(path).placed
+        author = Author.BOTH if self._other_writers.stop_watching(path) else None
+        self._journal.close(path, author, placed.state if placed and placed.has_arrived else None)
 
     def _descriptors(self) -> dict[str, str]:
         """Return, by path, a descriptor in /proc through which the command is writing that file."""
