@@ -37,8 +37,7 @@ async def culprits(
     """Map the point after each harmful fix to the workloads that it breaks.
 
     The workloads are broken at the timeline's end. Each boot exercises all of them, so that their
-    searches share it. A workload is left out unless its difference repeats: it must work twice
-    before the fix, and fail twice after it.
+    searches share it. A workload is left out unless its difference repeats twice more.
     """
     seen: dict[int, Broken] = {0: {}, timeline.end: {one.number: one for one in broken}}
     suspects: dict[int, list[Workload]] = {}
@@ -52,10 +51,21 @@ async def culprits(
             seen[middle] = await broken_at(middle, broken, timeline, twin)
         suspects.setdefault(bad, []).append(workload)
 
-    found = {}
-    for point, own in suspects.items():
-        after = await broken_at(point, own, timeline, twin)
-        before = await broken_at(point - 1, own, timeline, twin) if after else {}
-        if repeated := [one for number, one in after.items() if number not in before]:
-            found[point] = repeated
-    return found
+    found = {point: await _repeating(point, own, timeline, twin) for point, own in suspects.items()}
+    return {point: own for point, own in found.items() if own}
+
+
+async def _repeating(
+    point: int, workloads: Sequence[Workload], timeline: Timeline, twin: Twin
+) -> list[Workload]:
+    """Return those of the workloads that fail at the point and work just before it, each time."""
+    left = list(workloads)
+    for tried in (point, point - 1, point - 1, point):
+        if not left:
+            break
+        broken = await broken_at(tried, left, timeline, twin)
+        if tried == point:
+            left = list(broken.values())
+        else:
+            left = [one for one in left if one.number not in broken]
+    return left

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ Scan = Callable[[Sequence[str]], Awaitable[Results]]  # of these rules, on the r
 
 _SLOW_FIX_SECONDS = 1.0  # such a fix may have started a service, which goes on working
 _MOST_FALSE_ALARMS = 2
+_MOST_TRIES = 3
 _UNSTEADY = Fault("sometimes fails on the same twin")
 
 
@@ -46,6 +47,14 @@ async def take_baseline(twin: Twin) -> Baseline:
     """Boot the untouched twin, and find and exercise its workloads."""
     await twin.boot(HOST_STATE)
     return Baseline(await twin.save(), await twin.find_workloads())
+
+
+class _Ending(NamedTuple):
+    """How the twin stands after all fixes and a reboot."""
+
+    lasting: Sequence[str] = ()  # rules that the fixes have closed
+    lost: Sequence[str] = ()  # rules that they had closed before the reboot only
+    broken: Sequence[Workload] = ()
 
 
 class Rehearsal:
@@ -67,40 +76,54 @@ class Rehearsal:
         self._timeline = Timeline(twin, baseline.state)
         self._watched = {one.number for one in self._covered()}  # asked after each fix
         self._false_alarms: Counter[int] = Counter()
+        self._wanted: list[Fix] = []  # every fix that has been due, in order
         self._left_out: list[LeftOut] = []
 
     async def run(self) -> Findings:
-        failing = [one.rule_id for one in self._candidates if one.is_failing]
-        if not (waiting := self._next_fixes(failing)):
+        self._wanted = self._next_fixes([one.rule_id for one in self._candidates if one.is_failing])
+        if not self._wanted:
             return Findings(tuple(self._workloads.values()))
         await self._timeline.boot(0)
-        while True:
-            passing = await self._apply_until_none_is_left(waiting)
-            lasting, broken = await self._reboot_and_exercise(passing)
-            if not broken:
-                break
-            waiting = await self._go_back_to_before_the_harm(broken)
-        await self._leave_out_what_a_boot_takes_back([r for r in passing if r not in lasting])
+        while (ending := await self._try_all()).broken:
+            await self._go_back_to_before_the_harm(ending.broken)
+        closed = [*ending.lasting, *await self._leave_out_what_a_boot_takes_back(ending.lost)]
         passed = [fix for one in self._candidates for fix in one.fixes if self._has_passed(fix)]
         workloads = tuple(self._workloads.values())
-        return Findings(workloads, tuple(passed), tuple(self._left_out), tuple(lasting))
+        return Findings(workloads, tuple(passed), tuple(self._left_out), tuple(closed))
+
+    async def _try_all(self) -> _Ending:
+        """Take steps 2 to 4. If the twin ends by itself, go on from its last saved point."""
+        tries = 1
+        while True:
+            try:
+                return await self._reboot_and_exercise(await self._apply_until_none_is_left())
+            except NoTwinError as error:
+                if not (self._timeline.end and self._covered()):
+                    raise
+                return _Ending(broken=list(bisection.unbootable(self._covered(), error).values()))
+            except HelperError:
+                if tries == _MOST_TRIES:
+                    raise
+                tries += 1
+                await self._timeline.cut(self._timeline.last_saved)
 
     # Steps 2 and 3
 
-    async def _apply_until_none_is_left(self, waiting: Sequence[Fix]) -> list[str]:
-        """Run these fixes and all that follow from them. Return the rules that they have closed."""
+    async def _apply_until_none_is_left(self) -> list[str]:
+        """Run the wanted fixes and all that follow from them. Return the rules that they close."""
         results: dict[str, Result] = {}
         to_scan = [one.rule_id for one in self._candidates]
         while True:
-            for fix in waiting:
+            for fix in self._wanted:
                 if self._may_run(fix):
                     await self._apply(fix)
             await self._timeline.save_end()
             results.update(await self._scan(to_scan))
             to_scan = [rule_id for rule_id in to_scan if results.get(rule_id) is not Result.PASS]
             failing = [rule_id for rule_id in to_scan if results.get(rule_id) is Result.FAIL]
-            if not (waiting := self._next_fixes(failing)):
+            if not (more := self._next_fixes(failing)):
                 break
+            self._wanted += more
         own = (one for one in self._candidates if one.is_failing or self._fix_run_for(one))
         return [one.rule_id for one in own if results.get(one.rule_id) is Result.PASS]
 
@@ -121,14 +144,17 @@ class Rehearsal:
     async def _apply(self, fix: Fix) -> None:
         """Run one fix, and leave it out if it brings an outage twice."""
         timeline, point = self._timeline, self._timeline.end
-        if not (outage := await self._outage_after(fix)):
+        try:
+            is_slow = await timeline.append(fix) > _SLOW_FIX_SECONDS
+        except HelperError:
+            is_slow = False  # it has ended the twin, which the next line finds
+        if not (outage := await self._outage(self._watched, when_idle=is_slow)):
             return
         await timeline.cut(point)
         numbers = self._watched.intersection(one.number for one in outage)
-        is_older = await self._twin.outage(numbers, when_idle=False)
-        if not is_older:
+        if not await self._outage(numbers, when_idle=False):
             effect = await self._traced(fix)
-            again = await self._twin.outage(numbers, when_idle=True) if numbers else outage
+            again = await self._outage(numbers, when_idle=True)
             await timeline.boot(point)
             if again:
                 self._leave_out(LeftOut(fix, again, effect))
@@ -136,33 +162,29 @@ class Rehearsal:
         self._watched -= numbers  # if an earlier fix is at fault, the bisection will find it
         await timeline.append(fix)
 
-    async def _outage_after(self, fix: Fix) -> tuple[Workload, ...]:
-        """Run a fix, and return what no longer answers. It may have ended the whole twin."""
+    async def _outage(self, numbers: Collection[int], *, when_idle: bool) -> tuple[Workload, ...]:
+        """Return those of the workloads that no longer answer, or the twin if that has ended."""
         try:
-            is_slow = await self._timeline.append(fix) > _SLOW_FIX_SECONDS
-            return await self._twin.outage(self._watched, when_idle=is_slow)
+            return await self._twin.outage(numbers, when_idle=when_idle)
         except HelperError as error:
-            fault = Fault("ends while the fix runs", quote=error.reason)
+            fault = Fault("ends when the fix runs", quote=error.reason)
             return (Workload(-1, "the whole twin", WorkloadKind.SERVICE, fault),)
 
     # Steps 4 and 5
 
-    async def _reboot_and_exercise(
-        self, passing: Sequence[str]
-    ) -> tuple[list[str], list[Workload]]:
-        """Return those of the rules that still pass after a reboot, and the broken workloads."""
+    async def _reboot_and_exercise(self, passing: Sequence[str]) -> _Ending:
         if not self._timeline.end:
-            return [], []
-        try:
-            await self._timeline.boot(self._timeline.end)
-        except NoTwinError as error:
-            return [], list(bisection.unbootable(self._covered(), error).values())
+            return _Ending()
+        await self._timeline.boot(self._timeline.end)
         results = await self._scan(passing)  # before the workloads, which write files of their own
-        lasting = [rule_id for rule_id in passing if results.get(rule_id) is not Result.FAIL]
-        return lasting, list(await self._twin.broken([one.number for one in self._covered()]))
+        return _Ending(
+            lasting=[rule_id for rule_id in passing if results.get(rule_id) is not Result.FAIL],
+            lost=[rule_id for rule_id in passing if results.get(rule_id) is Result.FAIL],
+            broken=await self._twin.broken([one.number for one in self._covered()]),
+        )
 
-    async def _go_back_to_before_the_harm(self, broken: Sequence[Workload]) -> list[Fix]:
-        """Leave out the fixes that break these workloads. Return those that must run again."""
+    async def _go_back_to_before_the_harm(self, broken: Sequence[Workload]) -> None:
+        """Leave out the fixes that break these workloads, and go back to before the first."""
         timeline = self._timeline
         names = some([one.name for one in broken], 3)
         self._note(f"On the twin, these no longer work: {names}. Looking for the fix at fault.")
@@ -177,15 +199,29 @@ class Rehearsal:
             if self._false_alarms[number] >= _MOST_FALSE_ALARMS:
                 self._workloads[number] = replace(self._workloads[number], fault=_UNSTEADY)
                 self._watched.discard(number)
-        return await timeline.cut(min(culprits, default=timeline.end + 1) - 1)
+        await timeline.cut(min(culprits, default=timeline.end + 1) - 1)
 
-    async def _leave_out_what_a_boot_takes_back(self, rule_ids: Sequence[str]) -> None:
-        for one in self._candidates:
-            if one.rule_id in rule_ids and (fix := self._fix_run_for(one)):
-                scripts = [ran.script for ran in self._timeline.fixes]
-                await self._timeline.boot(scripts.index(fix.script))
-                own = replace(fix, rule_ids=(one.rule_id,))
-                self._left_out.append(LeftOut(own, (), await self._traced(fix)))
+    async def _leave_out_what_a_boot_takes_back(self, lost: Sequence[str]) -> list[str]:
+        """Fix the lost rules again, and reboot. Leave out those lost again, and return the rest.
+
+        A rule may also have been lost to a later fix, and then the second try lasts.
+        """
+        own = (self._fix_run_for(one) for one in self._candidates if one.rule_id in lost)
+        if not (fixes := [fix for fix in own if fix]):
+            return []
+        timeline, twin = self._timeline, self._twin
+        await timeline.boot(timeline.end)
+        for fix in fixes:
+            await twin.run(fix)
+        await twin.boot(await twin.save())
+        results = await self._scan(lost)
+        scripts = [fix.script for fix in timeline.fixes]
+        for fix in fixes:
+            if failing := tuple(r for r in fix.rule_ids if results.get(r) is Result.FAIL):
+                await timeline.boot(scripts.index(fix.script))
+                effect = await self._traced(fix)
+                self._left_out.append(LeftOut(replace(fix, rule_ids=failing), (), effect))
+        return [rule_id for rule_id in lost if results.get(rule_id) is Result.PASS]
 
     # What the steps share
 

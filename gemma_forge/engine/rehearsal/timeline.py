@@ -25,6 +25,10 @@ class Timeline:
     def end(self) -> int:
         return len(self.fixes)
 
+    @property
+    def last_saved(self) -> int:
+        return max(self._states)
+
     def middle(self, first: int, last: int) -> int:
         """Return a point between two others, if possible the saved one nearest their middle."""
         middle = (first + last) // 2
@@ -58,10 +62,9 @@ class Timeline:
                 self._states[reached] = await self._twin.save()
         await self._twin.boot(self._states[point])
 
-    async def cut(self, point: int) -> list[Fix]:
-        """Go back to a point, and end the timeline there. Return the fixes that came after it."""
-        await self.boot(point)
-        later, self.fixes = self.fixes[point:], self.fixes[:point]
+    async def cut(self, point: int) -> None:
+        """End the timeline at a point, and boot the twin there."""
+        del self.fixes[point:]
         self._states = {saved: state for saved, state in self._states.items() if saved <= point}
         self._unsaved_seconds = 0.0
-        return later
+        await self.boot(point)

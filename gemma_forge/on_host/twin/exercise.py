@@ -105,8 +105,11 @@ class Exercise:
 
     def outage(self, numbers: Collection[int], *, when_idle: bool) -> tuple[Workload, ...]:
         """Ask each port, and make one quick request on each. Return those that keep failing."""
+        machine = self._machine
         if when_idle:
-            self._machine.resident.ask(WaitUntilIdle())
+            machine.resident.ask(WaitUntilIdle())
+        if not machine.is_running:
+            raise OSError(f"it {machine.excess or 'shuts the twin down'}")
         failing = [one for one in map(self._compare, self._quick(numbers)) if one.fault]
         for pause in _RESTART_PAUSES:
             if all(one.fault and one.fault.description == ports.BLOCKED for one in failing):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemma_forge.on_host.system import mounts
-from gemma_forge.on_host.twin import kernel, resident_messages, stand_ins, wire
+from gemma_forge.on_host.twin import kernel, layers, resident_messages, stand_ins, wire
 from gemma_forge.on_host.twin.container import Container
 from gemma_forge.on_host.twin.layers import Layers
 from gemma_forge.on_host.twin.limits import Guard, Limits
@@ -53,6 +53,9 @@ class Machine:
         Path(self._shared, os.path.basename(resident_messages.PROGRAM)).write_bytes(program)
         self._door = wire.listen(f"{self._shared}/{os.path.basename(resident_messages.DOOR)}")
         self.layers = Layers(_FOLDER, table)
+        # A link among the twin's files could lead one of our writes to the host's own.
+        for mount in layers.local_file_systems(table):
+            kernel.set_flags(mount.point, {"ro", *kernel.FLAGS.keys() & set(mount.options)})
         self.guard = Guard(limits, _FOLDER)
         self.state = HOST_STATE  # from which the running twin was booted
         self.excess: str | None = None  # why the guard has ended it
@@ -114,6 +117,12 @@ class Machine:
         while True:
             time.sleep(_GUARD_SECONDS)
             boot = self._boot
-            if boot and not self.excess and (excess := self.guard.excess()):
+            if not boot or self.excess:
+                continue
+            try:
+                excess = self.guard.excess()
+            except (OSError, LookupError) as error:  # no twin may run unguarded
+                excess = f"keeps the twin's guard from reading the host's load ({error})"
+            if excess:
                 self.excess = excess
                 boot.container.kill()

@@ -21,7 +21,7 @@ _AT_BOOT = "@reboot"
 _REFUSED_BY_PAM = 224  # systemd's exit status for that
 _ENVIRONMENT = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
 # The end of a line that hides the job's errors, or mails or logs them. We want to read them.
-_HIDES_ERRORS = re.compile(r"\s2>>?\s*(&1|[^\s|;&]+)(?=\s*(\|[^|;&]*|>>?\s*\S+)?\s*$)")
+_HIDES_ERRORS = re.compile(r"""\s2>>?\s*(&1|[^\s|;&'"()`]+)(?=\s*(\|[^|;&]*|>>?\s*\S+)?\s*$)""")
 _BOTH_STREAMS = re.compile(r"\s&(>>?\s*\S+\s*)$")
 
 
