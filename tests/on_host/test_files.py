@@ -66,6 +66,22 @@ def test_a_label_that_the_file_system_shows_and_refuses_to_set_stops_no_restore(
     assert (change.restore(), picture("opt")) == ([], expected)
 
 
+def test_a_file_comes_back_without_a_label_that_its_mount_refuses_and_is_named(change, monkeypatch):
+    """As on a twin under SELinux, where all files have one label."""
+
+    def refuse(*_, **__):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setattr(os, "listxattr", lambda *_, **__: ["security.selinux"])
+    monkeypatch.setattr(os, "getxattr", lambda *_, **__: b"system_u:object_r:etc_t:s0")
+    shell("echo old > opt/app/conf")
+    change.fix("rm opt/app/conf")
+    monkeypatch.setattr(os, "getxattr", lambda *_, **__: b"system_u:object_r:usr_t:s0")
+    monkeypatch.setattr(os, "setxattr", refuse)
+    assert change.restore() == ["opt/app/conf"]
+    assert Path("opt/app/conf").read_text() == "old\n"
+
+
 def test_content_modes_links_and_absence_come_back(change):
     shell(r"echo odd > etc/odd$' \n\xff'; echo old > etc/sub/conf; ln -s sub/conf etc/link")
     Path("etc/sub/conf").chmod(0o640)

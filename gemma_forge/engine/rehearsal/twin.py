@@ -19,6 +19,7 @@ from gemma_forge.protocol.messages.twin import (
     BootTwin,
     ExerciseWorkloads,
     FindWorkloads,
+    ForgetTwinState,
     LookForOutage,
     NoTwin,
     SaveTwin,
@@ -79,6 +80,9 @@ class Twin:
 
     async def save(self) -> int:
         return await self._host.ask(SaveTwin())
+
+    async def forget(self, state: int) -> None:
+        await self._host.ask(ForgetTwinState(state))
 
     async def find_workloads(self) -> tuple[Workload, ...]:
         return await self._host.ask(FindWorkloads())

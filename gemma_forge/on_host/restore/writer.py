@@ -31,6 +31,7 @@ from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing.journal import Journal, renamed
 
 _SET_FLAGS = 0x40086602  # linux/fs.h
+_LABEL = "security.selinux"
 
 
 class TreeWriter:
@@ -290,7 +291,20 @@ def _set_access(path: str, state: FileState) -> None:
                 os.removexattr(near, name)
         for name, value in state.xattrs.items():
             if xattrs.get(name) != value:  # vfat shows a label, and refuses to have one set
-                os.setxattr(near, name, bytes.fromhex(value))
+                _set_attribute(near, name, bytes.fromhex(value))
         if not stat.S_ISLNK(state.mode) and os.fstat(descriptor).st_mode != state.mode:
             os.chmod(near, stat.S_IMODE(state.mode))
     _lock(path, state.locks)
+
+
+def _set_attribute(near: str, name: str, value: bytes) -> None:
+    """Set an extended attribute, but go without an SELinux label that the mount does not take.
+
+    A twin's mounts have one label for all files. A file must come back there too, and `_verify`
+    still reports that its label differs.
+    """
+    try:
+        os.setxattr(near, name, value)
+    except OSError as error:
+        if name != _LABEL or error.errno != errno.EOPNOTSUPP:
+            raise

@@ -31,6 +31,7 @@ from gemma_forge.protocol.messages.twin import (
     BootTwin,
     ExerciseWorkloads,
     FindWorkloads,
+    ForgetTwinState,
     LookForOutage,
     NoTwin,
     SaveTwin,
@@ -96,6 +97,7 @@ def _router(machine: Machine, exercise: Exercise) -> Router:
         [
             BootTwin.answered_by(lambda request: exercise.boot(request.state)),
             SaveTwin.answered_by(lambda _: machine.save()),
+            ForgetTwinState.answered_by(lambda request: machine.layers.forget(request.state)),
             FindWorkloads.answered_by(lambda _: exercise.find()),
             ExerciseWorkloads.answered_by(lambda request: exercise.broken(request.numbers)),
             LookForOutage.answered_by(

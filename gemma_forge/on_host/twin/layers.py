@@ -68,9 +68,11 @@ class Layers:
     def apply_mount_flags(self) -> None:
         """Give each piece the flags that a boot would: the host's, changed by the twin's fstab."""
         fstab = mounts.parse_fstab(files.text_of(f"{self.root}/etc/fstab"))
+        hosts_fstab = mounts.parse_fstab(files.text_of("/etc/fstab"))
         for piece in self._pieces:
             if os.path.ismount(self.root + piece.point):
-                kernel.set_flags(self.root + piece.point, flags_at_boot(piece.mount, fstab))
+                flags = flags_at_boot(piece.mount, hosts_fstab, fstab)
+                kernel.set_flags(self.root + piece.point, flags)
 
     def unmount(self) -> None:
         """Throw away all that was written since the last `mount`."""
@@ -92,6 +94,16 @@ class Layers:
             raise
         self._states.append((layer, *self._states[self._mounted_state]))
         return len(self._states) - 1
+
+    def forget(self, state: int) -> None:
+        """Delete a saved state's own layer. That state must not be mounted again."""
+        own = self._states[state][:1]
+        is_built_on = any(set(own) & set(layers[1:]) for layers in self._states)
+        if not own or is_built_on or state == self._mounted_state:
+            raise OSError(f"state {state} of the twin is still needed")
+        shutil.rmtree(own[0])
+        self._states[state] = own  # so that it no longer counts as built on the layers beneath
+        self._copies = {}
 
     def _add_pieces(self, path: str, mount: mounts.Mount, table: Sequence[mounts.Mount]) -> None:
         """Make a piece of the folder, or else one of each of its subfolders.
@@ -178,9 +190,15 @@ def local_file_systems(table: Sequence[mounts.Mount]) -> Iterator[mounts.Mount]:
             left_out.append(point)
 
 
-def flags_at_boot(mount: mounts.Mount, fstab: Sequence[mounts.FstabLine]) -> set[str]:
-    """Return a mount's restrictions as they are now, with those that fstab adds or lifts."""
+def flags_at_boot(
+    mount: mounts.Mount, hosts_fstab: Sequence[mounts.FstabLine], fstab: Sequence[mounts.FstabLine]
+) -> set[str]:
+    """Return a mount's restrictions as they are now, with those that `fstab` adds or lifts.
+
+    One that comes from the host's fstab goes if the twin's no longer names it, as after an undo.
+    """
     flags = set(mount.options) & kernel.FLAGS.keys()
+    flags -= {o for line in hosts_fstab if line.point == mount.point for o in line.options}
     for option in (o for line in fstab if line.point == mount.point for o in line.options):
         if option in kernel.FLAGS:
             flags.add(option)

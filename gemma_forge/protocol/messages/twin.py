@@ -69,6 +69,13 @@ class SaveTwin(Request[int]):
 
 
 @dataclass(frozen=True)
+class ForgetTwinState(Request[None]):
+    """Free the memory of a saved state. Neither the running twin nor a state may build on it."""
+
+    state: int
+
+
+@dataclass(frozen=True)
 class FindWorkloads(Request[tuple[Workload, ...]]):
     """Find the workloads of the booted twin, and exercise them all.
 
