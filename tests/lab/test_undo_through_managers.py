@@ -8,17 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gemma_forge.protocol.fix import FixSource
-from gemma_forge.protocol.messages.changes import (
-    ChangeMetadata,
-    KeepChange,
-    KeptFix,
-    TakeCheckpoint,
-)
-from gemma_forge.remote import claiming
-from gemma_forge.run.connection import open_host
-from gemma_forge.settings import load_settings
 from tests.support import releases, small_content
+from tests.support.changes import RUN, keep
 from tests.support.cli import forge, recorded, released_command
 
 pytestmark = pytest.mark.lab
@@ -29,7 +20,6 @@ rpm -qa 'demo*' | xargs -r rpm -e
 rm -rf /opt/managers /usr/local/sbin/{dnf,dconf,add-fcontext} /{etc,usr/lib}/demo*
 rm -rf /etc/selinux/targeted /var/lib/selinux/*
 """
-RUN = "20260101-000000-aaaa"
 INSTALL = "dnf install -y demo"
 PUBLISH = "cp /opt/managers/all/demo-2.rpm /opt/managers/repo/"
 UPDATE = f"{PUBLISH}; dnf upgrade -y demo"
@@ -62,19 +52,6 @@ def lab(lab):
     lab.root(SET_UP)
     yield lab
     lab.root(CLEAN_UP)
-
-
-async def keep(*changes):
-    """Each change holds its scripts by rule."""
-    async with open_host(load_settings()) as host:
-        await claiming.claim(host, print)
-        for number, scripts in enumerate(changes, 1):
-            await host.ask(TakeCheckpoint())
-            for script in scripts.values():
-                done = await host.run_fix(script, FixSource.VENDOR)
-                assert done.status == 0, done.output
-            fixes = [KeptFix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
-            await host.ask(KeepChange([ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes)]))
 
 
 def demo(lab):

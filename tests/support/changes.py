@@ -21,6 +21,21 @@ from gemma_forge.remote.probes import prober_for
 from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 
+RUN = "20260101-000000-aaaa"
+
+
+async def keep(*changes):
+    """Keeps these changes unchecked, as the run `RUN`. Each holds its scripts by rule."""
+    async with open_host(load_settings()) as host:
+        await claiming.claim(host, print)
+        for number, scripts in enumerate(changes, 1):
+            await host.ask(TakeCheckpoint())
+            for script in scripts.values():
+                done = await host.run_fix(script, FixSource.VENDOR)
+                assert done.status == 0, done.output
+            fixes = [KeptFix(change=number, rule_ids=(r,), script=s) for r, s in scripts.items()]
+            await host.ask(KeepChange([ChangeMetadata(run_id=RUN, boot=host.boot, fixes=fixes)]))
+
 
 async def harm_of(*changes):
     """What the probes say of each change, which is a list of fixes. Each is taken back."""
