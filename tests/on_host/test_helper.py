@@ -1,5 +1,4 @@
 import ast
-import shutil
 import subprocess
 import sys
 import time
@@ -87,14 +86,6 @@ def test_a_service_that_dbus_starts_and_ends_is_no_difference():
     before = host(dispatcher="inactive", hostnamed="active", enabled="active")
     found = before.differences(host(dispatcher="active", hostnamed="inactive", enabled="inactive"))
     assert (found["started"], found["stopped"]) == ([], ["enabled"])
-
-
-@pytest.fixture
-def rockys_python():
-    python = shutil.which("python3.9")
-    if not python or subprocess.run([python, "-V"], check=False).returncode:
-        pytest.skip("there is no python3.9 on PATH")
-    return python
 
 
 @pytest.mark.python39
