@@ -82,14 +82,15 @@ class Rehearsal:
     async def run(self) -> Findings:
         self._wanted = self._next_fixes([one.rule_id for one in self._candidates if one.is_failing])
         if not self._wanted:
-            return Findings(tuple(self._workloads.values()))
+            return Findings(tuple(self._workloads.values()), state=self._timeline.end_state)
         await self._timeline.boot(0)
         while (ending := await self._try_all()).broken:
             await self._go_back_to_before_the_harm(ending.broken)
-        closed = [*ending.lasting, *await self._leave_out_what_a_boot_takes_back(ending.lost)]
+        regained, state = await self._leave_out_what_a_boot_takes_back(ending.lost)
+        closed = (*ending.lasting, *regained)
         passed = [fix for one in self._candidates for fix in one.fixes if self._has_passed(fix)]
         workloads = tuple(self._workloads.values())
-        return Findings(workloads, tuple(passed), tuple(self._left_out), tuple(closed))
+        return Findings(workloads, tuple(passed), tuple(self._left_out), closed, state)
 
     async def _try_all(self) -> _Ending:
         """Take steps 2 to 4. If the twin ends by itself, go on from its last saved point."""
@@ -201,19 +202,21 @@ class Rehearsal:
                 self._watched.discard(number)
         await timeline.cut(min(culprits, default=timeline.end + 1) - 1)
 
-    async def _leave_out_what_a_boot_takes_back(self, lost: Sequence[str]) -> list[str]:
-        """Fix the lost rules again, and reboot. Leave out those lost again, and return the rest.
+    async def _leave_out_what_a_boot_takes_back(self, lost: Sequence[str]) -> tuple[list[str], int]:
+        """Fix the lost rules again, and reboot. Leave out those lost again.
 
-        A rule may also have been lost to a later fix, and then the second try lasts.
+        A rule may also have been lost to a later fix, and then the second try lasts. Return such
+        rules, and the twin's state after the second try.
         """
         own = (self._fix_run_for(one) for one in self._candidates if one.rule_id in lost)
         if not (fixes := [fix for fix in own if fix]):
-            return []
+            return [], self._timeline.end_state
         timeline, twin = self._timeline, self._twin
         await timeline.boot(timeline.end)
         for fix in fixes:
             await twin.run(fix)
-        await twin.boot(await twin.save())
+        state = await twin.save()
+        await twin.boot(state)
         results = await self._scan(lost)
         scripts = [fix.script for fix in timeline.fixes]
         for fix in fixes:
@@ -221,7 +224,7 @@ class Rehearsal:
                 await timeline.boot(scripts.index(fix.script))
                 effect = await self._traced(fix)
                 self._left_out.append(LeftOut(replace(fix, rule_ids=failing), (), effect))
-        return [rule_id for rule_id in lost if results.get(rule_id) is Result.PASS]
+        return [rule_id for rule_id in lost if results.get(rule_id) is Result.PASS], state
 
     # What the steps share
 

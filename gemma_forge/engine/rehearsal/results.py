@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.messages.changes import ChangedFile, Differences
+from gemma_forge.protocol.messages.twin import HOST_STATE
 from gemma_forge.protocol.workloads import Workload
 
 
@@ -45,3 +46,4 @@ class Findings:
     passed: tuple[Fix, ...] = ()  # they ran together, and no workload broke
     left_out: tuple[LeftOut, ...] = ()
     closed: tuple[str, ...] = ()  # the rules that the fixes made pass, also after the twin's reboot
+    state: int = HOST_STATE  # the twin's saved state that has the fixes that passed

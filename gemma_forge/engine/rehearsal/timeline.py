@@ -26,6 +26,11 @@ class Timeline:
         return len(self.fixes)
 
     @property
+    def end_state(self) -> int:
+        """Return the twin's state at the timeline's end, which must have been saved."""
+        return self._states[self.end]
+
+    @property
     def last_saved(self) -> int:
         return max(self._states)
 
