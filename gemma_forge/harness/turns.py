@@ -96,7 +96,7 @@ class Turns:
             turn.open_rules, turn.refused_selection = left, None
             turn.calls = turn.silences = 0
             turn.refusals.clear()
-        scripts = sum(bool(change.script and change.evidence.runs) for change in own)
+        scripts = sum(change.is_workers_try for change in own)
         if scripts > turn.scripts:  # scripts count against the rule's budget, not the turn's
             turn.scripts, turn.calls = scripts, 0
 

@@ -31,7 +31,7 @@ class State(StrEnum):
     KEPT = "kept"
     REVERTED = "reverted"
     FAILED = "failed"  # the script or the try did not work, and the host was restored
-    ABANDONED = "abandoned"  # the selection was handed back with nothing applied
+    ABANDONED = "abandoned"  # nothing was applied: it was handed back, declined or left out
     UNRESTORED = "unrestored"  # not kept, but the host could not be restored whole
     UNDONE = "undone"  # kept, and then removed after a failed reboot or found missing
 
@@ -109,6 +109,7 @@ class Verdict:
     actor: Actor | None = None
     reason: str = ""
     helped: bool = False  # a try that was not enough, and that the next try builds on
+    left_out: bool = False  # a rehearsal kept it from the host; the reason quotes the twin
     explanation: str = ""  # the Worker's account of a failure
     auditors_reason: str = ""  # the Auditor's account of harm for which an interlock reverted it
     health_after: Health | None = None  # what the probes said after the restore
@@ -190,6 +191,11 @@ class Change:
     def was_declined(self) -> bool:
         """Tell whether a person said no to it before it ran."""
         return self.state is State.ABANDONED and self.verdict.actor is Actor.PERSON
+
+    @property
+    def is_workers_try(self) -> bool:
+        """Tell whether it is a script or an edit of the Worker's that ran on the host or a twin."""
+        return bool(self.script and (self.evidence.runs or self.verdict.left_out))
 
     @property
     def partly_remains(self) -> bool:

@@ -53,6 +53,8 @@ def why_not_closed(change: Change, rule_id: str) -> str:
         return f"the {label} did not make it pass, and was taken out again"
     if change.state is State.KEPT:
         return f"the {label} was kept for other rules, and did not make this one pass"
+    if verdict.left_out:
+        return f"the {label} failed on the twin, and was left out"
     if change.state is State.ABANDONED:
         return verdict.reason
     if change.state is State.UNRESTORED:

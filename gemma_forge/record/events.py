@@ -60,7 +60,7 @@ class OptionsGiven(Event):
     approve: bool = False
     tries: int | None = None
     drifted: bool = False
-    rehearsal: bool = False
+    rehearsal: bool | None = None  # None if it fixes nothing, or if its release had no twin
     planned: Mapping[str, str] = field(
         default_factory=dict
     )  # a saved plan's script digests, by rule

@@ -94,6 +94,8 @@ def _why_it_is_open(rule: RuleState) -> RuleVerdict:
     if attempts and (failure := last_failure(rule)):
         if rule.has_fix_in(attempts[-1]) or attempts[-1].state is State.UNRESTORED:
             return RuleVerdict(Outcome.DEFERRED, failure)
+        if attempts[-1].verdict.left_out:
+            return RuleVerdict(Outcome.DEFERRED, failure)
         made = (attempt for attempt in attempts if attempt.state is not State.ABANDONED)
         if not all(was_cut_short_before(attempt, rule.id) for attempt in made):
             return RuleVerdict(Outcome.REVERTED, failure)
@@ -150,4 +152,5 @@ def known_cause(rule: RuleState) -> str | None:
         return rule.obstacle or rule.undone[harmful[-1].key]
     failed = [change for change in reversed(rule.tries) if observed_failure(change, rule.id)]
     telling = min(failed, key=lambda change: (not change.harm, bool(change.script)), default=None)
-    return rule.obstacle or (observed_failure(telling, rule.id) if telling else None)
+    observed = observed_failure(telling, rule.id) if telling else None
+    return rule.obstacle or rule.left_out or observed

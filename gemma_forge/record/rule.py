@@ -1,6 +1,6 @@
 """What the record knows of one rule on one host. Only `replay` modifies it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -28,6 +28,7 @@ class EarlierReason:
 
     run_id: str
     reason: str
+    left_out: Mapping[str, str] = field(default_factory=dict)  # as in that run's `Selection`
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class RuleState:
     undone: dict[Key, str] = field(default_factory=dict)  # why each kept fix is gone
     undone_by_a_person: set[Key] = field(default_factory=set)  # of those, the ones of `undo`
     harmful_at_boot: dict[Key, str] = field(default_factory=dict)  # how each broke a reboot
+    unrehearsed: dict[Key, str] = field(default_factory=dict)  # why no twin tried a kept fix
     lifted: set[Key] = field(default_factory=set)  # refusals that a later approval has ended
     fixed_by: Change | None = None  # its own kept fix, until the rule fails again
     closed_by: ClosedBy | None = None
@@ -148,12 +150,17 @@ class RuleState:
         refusal = (
             f"has a fix that is not wanted. {declined[-1].verdict.reason}" if declined else None
         )
-        return selection.blocked or lack or refusal or selection.needs_person or self.left_out
+        return selection.blocked or lack or refusal or selection.needs_person
 
     @property
     def left_out(self) -> str | None:
         """Say why a rehearsal has kept the rule's first such fix from the host, if it has."""
         return next(iter(self.selection.left_out.values()), None)
+
+    @property
+    def not_rehearsed(self) -> str | None:
+        """Say why no twin has shown what the rule's kept fix does, if none has."""
+        return self.unrehearsed.get(kept.key) if (kept := self.kept_by) else None
 
     @property
     def kept_script(self) -> str:

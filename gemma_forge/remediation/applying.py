@@ -13,6 +13,7 @@ from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
+from gemma_forge.remediation.change import transaction
 from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals, No
 from gemma_forge.remediation.change.transaction import Transaction
 from gemma_forge.remediation.judging import Judging, LostChangeError
@@ -25,7 +26,7 @@ from gemma_forge.remediation.target import Target
 
 
 class DeclinedError(RefusalError):
-    """A person or a rehearsal said no to the fixes, and the assignment has ended."""
+    """A person said no to the fixes, and the assignment has ended."""
 
 
 @dataclass(frozen=True)
@@ -42,41 +43,50 @@ class Applying:
     rehearser: Rehearser | None  # None under --no-rehearsal
 
     async def apply_ready_fixes(self, actor: Actor) -> Change:
-        """Apply the next untried ready fix of each assigned rule that has one."""
+        """Apply the next untried ready fix of each assigned rule that has one.
+
+        If all of them fail on the twin, the change is returned as left out and the assignment ends.
+        """
         worklist, assignment = self.worklist, self.phases.expect_assignment()
         if not worklist.uses_vendor_fixes:
             raise RefusalError("Vendor fixes are turned off for this run.")
         ready = {r: fix for r in assignment.rule_ids if (fix := worklist[r].ready_fix)}
         if not ready:
             raise RefusalError("The vendor fix is missing, or was already tried on this host.")
-        fixes = await self._rehearsed(await self._approved(tuple(ready.values()), None))
+        approved = await self._approved(tuple(ready.values()), None)
+        cleared = await self._cleared(approved)
+        fixes = cleared or approved
         rule_ids = tuple(rule_id for fix in fixes for rule_id in fix.rule_ids)
         change = replace(self.selection.next_change(rule_ids), fixes=fixes)
+        if not cleared:
+            self.phases.hand_back()
+            return self._leave_out(change)
         return await self._apply(actor, _by_source(fixes), change)
 
     async def apply_script(self, script: Script) -> Change:
-        """Apply the Worker's script for all the assigned rules."""
+        """Apply the Worker's script for all the assigned rules.
+
+        One that fails on the twin is returned as left out, and the assignment goes on.
+        """
         rule_ids = self.phases.expect_assignment().rule_ids
         proposed = Fix(rule_ids, script.fix, FixSource.MODEL)
         [fix] = await self._approved((proposed,), script)
-        if self.rehearser and not await self.rehearser.cleared([fix]):
-            raise RefusalError(f"It was not applied, because {self.rehearser.why_left_out(fix)}.")
         if fix != proposed:
             script = replace(script, fix=fix.script, is_typed=False, is_edited=True)
         change = replace(self.selection.next_change(rule_ids, script), fixes=(fix,))
+        if not await self._cleared([fix]):
+            return self._leave_out(change)
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
         return await self._apply(Actor.WORKER, said, change)
 
-    async def _rehearsed(self, fixes: tuple[Fix, ...]) -> tuple[Fix, ...]:
-        """Return the ready fixes that pass on the twin. If none does, the assignment ends."""
-        if not self.rehearser:
-            return fixes
-        if cleared := await self.rehearser.cleared(fixes):
-            return cleared
-        change = self.selection.next_change(tuple(r for fix in fixes for r in fix.rule_ids))
-        said = self.rehearser.why_left_out(fixes[0]) or ""
-        self.selection.hand_back(Actor.INTERLOCK, change, said)
-        raise DeclinedError(f"Nothing was applied, because {said}.")
+    async def _cleared(self, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
+        """Return those of the fixes that a rehearsal does not keep from the host."""
+        return await self.rehearser.cleared(fixes) if self.rehearser else tuple(fixes)
+
+    def _leave_out(self, change: Change) -> Change:
+        """Record a change of which every fix has failed on the twin."""
+        why = self.rehearser.why_left_out(change.fixes[0]) if self.rehearser else None
+        return transaction.leave_out(self.record, change, why or "")
 
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""

@@ -27,7 +27,7 @@ from gemma_forge.remediation.target import Target
 
 
 class RepeatedScriptError(RefusalError):
-    """The script has failed before, or a person has declined it."""
+    """The script has failed before, on the host or on a twin, or a person has declined it."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
+from gemma_forge.reports import rehearsal
 
 RESUME = "gemma-forge remediate --resume"
 
@@ -46,13 +47,14 @@ def of_host(state: HostState) -> HostHealth:
     if run.error or not last:
         return HostHealth(Level.DOUBTFUL, "Health is not known", run.error or "No probe has run.")
     when = f"{last.time:%d %B at %H:%M} UTC"
+    tried = rehearsal.of_host(state).sentence
     command = RESUME if run.status is RunStatus.STOPPED and not run.is_undo else ""
     stopped = " The run stopped with work left. To go on:" if command else ""
     if down := state.units_down:
         headline = f"{text.count(len(down), 'unit')} {'are' if down[1:] else 'is'} down"
-        detail = f"{some(down, 6)}. Every other probe passed on {when}.{stopped}"
+        detail = f"{some(down, 6)}. Every other probe passed on {when}. {tried}{stopped}"
         return HostHealth(Level.DOUBTFUL, headline, detail, command, probes)
-    detail = f"Every probe passed on {when}.{stopped}"
+    detail = f"Every probe passed on {when}. {tried}{stopped}"
     return HostHealth(Level.GOOD, "The host is healthy", detail, command, probes)
 
 

@@ -58,6 +58,13 @@ def for_rule(rule: RuleState) -> NextStep | None:
         return NextStep(
             f"No script can close it here. {_OR_WAIVE} Otherwise fix it by hand, and run:", again
         )
+    if rule.left_out:
+        return NextStep(
+            "A rehearsal has kept its fix from the host. To leave the rule open, give it a waiver. "
+            "Otherwise mend what the reason names, or accept it and list the rule under fix_anyway "
+            "in the site file. Then run:",
+            again,
+        )
     if rule.not_in_force or any(local_obstacle(change, rule.id) for change in rule.tries[-1:]):
         words = "Edit the line that the reason names by hand, or have the agents try:"
         return NextStep(f"{_OR_WAIVE} {words}", again)

@@ -12,7 +12,7 @@ from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.reports import findings_plot, host_health, rule_table, templating
+from gemma_forge.reports import findings_plot, host_health, rehearsal, rule_table, templating
 from gemma_forge.reports.conversation import AGENTS, Conversation, ConversationEntry
 from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rule_table import SEVERITIES, Row
@@ -59,6 +59,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         unscanned=state.unscanned,
         instructions=run.instructions,
         health=host_health.of_host(state),
+        rehearsal=rehearsal.of_host(state),
         warnings=_warnings(state, runs[runs.index(run) :]),
         copies=[notice for one in recent for notice in one.copies],
         wanted_keys=state.wanted_keys(),

@@ -28,6 +28,8 @@ GROUPS = {
     "excused": "Fails, with a waiver",
     "manual": "No automatic verdict",
     "comeback": "Failed, then fixed",
+    "left_out": "A fix was left out",
+    "unrehearsed": "Kept, but not rehearsed",
     "selected": "In this run's selection",
 }
 
@@ -73,6 +75,8 @@ class Attempt:
             return "kept, and gone since"
         if self.was_reverted_with_batch:
             return "reverted with its batch"
+        if change.verdict.left_out:
+            return "left out"
         return "declined" if change.was_declined else change.state
 
     @property
@@ -160,6 +164,8 @@ def _tags(
         "excused": fails and bool(rule.waiver),
         "manual": rule.result in NO_VERDICT,
         "comeback": is_fixed and any(attempt.failed for attempt in attempts),
+        "left_out": bool(rule.left_out),
+        "unrehearsed": bool(rule.not_rehearsed),
         "selected": rule.id in run.selected and not run.options.scope.is_whole_profile,
     }
     return list(dict.fromkeys([outcome.value, *(tag for tag in GROUPS if holds[tag])]))

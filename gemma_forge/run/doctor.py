@@ -179,6 +179,7 @@ class Doctor:
         prober = prober_for(host, settings, self._site.checks)
         health = await preflight.first_probes(prober)
         preflight.refuse_unhealthy(health, prober, self._warner("health"))
+        preflight.warn_if_app_is_unguarded(prober, self._warner("health"))
         return f"Passed: {', '.join(one.name for one in health.probes)}."
 
     async def _examine_model(self, choice: ModelChoice, name: str) -> None:

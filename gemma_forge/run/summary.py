@@ -27,6 +27,7 @@ class RuleSummary(BaseModel, frozen=True):
     evidence: str | None = None  # for a rule that passes: "scanner only", or what is in force
     side_effects: list[str] = []  # of its kept fix
     not_rehearsed: str | None = None  # why no twin has shown what its kept fix does
+    left_out: list[str] = []  # why a rehearsal has kept each such fix from the host
 
 
 class WorkloadSummary(BaseModel, frozen=True):
@@ -67,6 +68,7 @@ class Summary(BaseModel, frozen=True):
     not_in_force: dict[str, str] = {}  # of the whole host; `after` counts them as passing
     needs_site: dict[str, list[str]] = {}  # by the site file's key, the rules that wait for it
     unchecked: dict[str, str] = {}
+    rehearsal: bool = False  # False under --no-rehearsal
     workloads: list[WorkloadSummary] = []
     copies: list[Notice] = []
     units_down: list[str] = []
@@ -82,6 +84,7 @@ class Summary(BaseModel, frozen=True):
             "model_calls": run.model_calls,
             "tokens": Tokens(prompt=run.prompt_tokens, completion=run.completion_tokens),
             "copies": run.copies,
+            "rehearsal": bool(run.options.rehearsal),
             "workloads": list(map(WorkloadSummary.of, run.workloads)),
         }
         if not (order and run.before):
@@ -96,7 +99,8 @@ class Summary(BaseModel, frozen=True):
                 reason=verdict.reason,
                 evidence=rule.evidence,
                 side_effects=rule.side_effects,
-                not_rehearsed=rule.selection.not_rehearsed if rule.kept_by else None,
+                not_rehearsed=rule.not_rehearsed,
+                left_out=list(rule.selection.left_out.values()),
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
         told |= {

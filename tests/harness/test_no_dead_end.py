@@ -37,6 +37,7 @@ RULES = """package_aide_installed aide_build_database aide_verify_acls mount_opt
     audit_rules_time sshd_a sshd_b sshd_c sshd_disable_root_login disa_RHEL-09-000001""".split()
 EFFECTS = ["pass:{0}"] * 3 + ["pass:{0} harm", "pass:{0} mine", "pass:{0} fail:{1}", "litter"]
 EFFECTS += ["pass:{0} stray", "pass:{0} costly", "pass:{0} shadow:{0}", "pass:{0} cut", "exit:1"]
+EFFECTS += ["pass:{0} breaks"] * 3
 MOST_CALLS = 600
 
 
@@ -53,8 +54,11 @@ class OddWorld(World):
         }
         self._is_root = rng.random() < 0.3
         options = {"tries": rng.choice([None, 1, 2]), "allow_reboot": rng.random() < 0.5}
+        options["rehearsal"] = rng.random() < 0.7
         stig_ids = dict.fromkeys(["sudo_remove_nopasswd", RULES[-1]], ("RHEL-09-000001",))
         super().__init__(fixes, options=options, reboot=names[:1], stig_ids=stig_ids)
+        if options["rehearsal"] and rng.random() < 0.5:  # or else each fix is, when its turn comes
+            self.rehearse()
 
     def begin(self, *arguments):
         self.account.is_root = self._is_root
@@ -152,6 +156,9 @@ async def test_after_any_calls_the_named_ones_are_accepted_and_lead_to_the_end(s
     assert world.operations.finished
     assert "not_attempted" not in world.outcomes().values()
     assert (world.state["harmed"], world.state["mined"]) == (False, False)
+    if world.rehearser:
+        rules = (task.state for task in world.worklist.selected())
+        assert all(rule.not_rehearsed for rule in rules if "breaks" in rule.kept_script)
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -43,7 +43,8 @@ class SayingYes(subprocess.Popen):
 
 def start(*arguments, command=(COMMAND,), approving=False, rehearsing=False, **settings):
     """Only tests of the rehearsal have one. The others are about what guards the host itself."""
-    if arguments[:1] == ("remediate",) and command == (COMMAND,) and not rehearsing:
+    is_a_release = "-c" in command  # see `released_command`
+    if arguments[:1] == ("remediate",) and not (rehearsing or is_a_release):
         arguments = (*arguments, "--no-rehearsal")
     environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
     if approving:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.protocol.messages.session import ReadIdentity
+from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.outcome import verdict_on
 from gemma_forge.record.scope import Scope
@@ -17,6 +18,7 @@ from gemma_forge.run.options import Options
 from gemma_forge.run.survey.survey import Survey
 from gemma_forge.settings import load_settings
 from tests.support.machine import Machine, sound
+from tests.support.twin import StandInRehearser
 
 __all__ = ["World", "sound"]
 
@@ -30,10 +32,11 @@ def at_once(coroutine):
 
 class World(Machine):
     def __init__(self, fixes, scope=(), *, ask=None, options=None, listener=None, **machine):
+        """With the option `rehearsal`, fixes are first tried on `tests.support.twin`'s stand-in."""
         super().__init__(fixes, **machine)
         self.events = []
         options = {"mode": Mode.AGENTS, "scope": Scope(scope)} | (options or {})
-        self.begin(Options(**options), ask, listener)
+        self.begin(Options(**{"rehearsal": False} | options), ask, listener)
 
     def begin(self, options, ask=None, listener=None, run_id=None):
         listener = listener or (lambda event, _: self.events.append(event))
@@ -44,9 +47,19 @@ class World(Machine):
         record.identify(connection.identified(self.identity(ReadIdentity()), self.on_host))
         self.prober = target.prober
         self.worklist = at_once(Survey(load_settings(), options, record).take(target, self.on_host))
+        self.rehearser = None
+        if options.rehearsal:
+            self.rehearser = StandInRehearser(self.worklist, target, record, TwinSettings())
         self.operations = Operations(
-            self.worklist, target, record, Approvals(ask, record), may_reboot=options.allow_reboot
+            *(self.worklist, target, record, Approvals(ask, record)),
+            may_reboot=options.allow_reboot,
+            rehearser=self.rehearser,
         )
+
+    def rehearse(self):
+        """Rehearse the ready fixes, as a run does before its work. Others wait for their turn."""
+        at_once(self.rehearser.rehearse_ready_fixes())
+        return self
 
     def said(self, kind):
         return [(event.actor, event.text) for event in self.events if event.kind == kind]

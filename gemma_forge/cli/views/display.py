@@ -17,6 +17,7 @@ from gemma_forge.cli.output import ACTOR_STYLES, hanging
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.wording import some
+from gemma_forge.record import coverage
 from gemma_forge.record.enums import Kind, RunStatus
 from gemma_forge.record.events import Event
 from gemma_forge.record.outcome import Outcome
@@ -45,6 +46,10 @@ VERBS = {
 }
 LISTED_RULES = 40
 _GIVEN_UP = (Outcome.DEFERRED, Outcome.WAIVED)
+_ABOUT_LEFT_OUT = (
+    "To have a fix that failed on the twin all the same, list its rule under `fix_anyway` in the "
+    "site file. To leave the rule open, waive it."
+)
 
 
 def _line(words: str, tokens: int = 200) -> str:
@@ -110,22 +115,25 @@ def show_summary(summary: Summary) -> None:
     explained = [
         (r, s)
         for r, s in left.items()
-        if s.attempts or s.outcome in _GIVEN_UP or r in summary.not_in_force
+        if s.attempts or s.left_out or s.outcome in _GIVEN_UP or r in summary.not_in_force
     ]
     if explained:
         console.print("\nStill open", style="bold")
     for rule_id, rule in explained[:LISTED_RULES]:
         console.print(Text.assemble("  ", _line(rule_id), (f"  {rule.outcome}", "yellow")))
-        for line in textwrap.wrap(_line(rule.reason), console.width - 4):
-            console.print(Text(f"    {line}", "dim"))
+        for reason in (rule.reason, *(why for why in rule.left_out if why not in rule.reason)):
+            _show_reason(console, reason)
     if len(explained) > LISTED_RULES:
         console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
+    if any(rule.left_out for rule in left.values()):
+        hanging(console, Text("  "), Text(_ABOUT_LEFT_OUT))
     if summary.unchecked:
         console.print("\nNot decided by the scanner", style="bold")
     for why in dict.fromkeys(summary.unchecked.values()):
         alike = [rule_id for rule_id, said in summary.unchecked.items() if said == why]
         console.print(*(Text(f"  {_line(r)}") for r in alike[:LISTED_RULES]), sep="\n")
         console.print(Text(f"    {why}", "dim"))
+    _show_rehearsal(console, summary)
     _show_copies(console, summary.copies)
     if summary.needs_site:
         console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
@@ -141,6 +149,7 @@ def show_summary(summary: Summary) -> None:
     if summary.not_in_force:
         more = text.count(len(summary.not_in_force), "rule")
         lines.insert(1, f"Findings too, since the scanner passes what is not in force: {more}")
+    lines.append(_workloads(summary))
     if summary.units_down:
         lines.append(f"Units that are down: {some(summary.units_down, 8)}")
     if summary.models:
@@ -153,6 +162,42 @@ def show_summary(summary: Summary) -> None:
         lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")
+
+
+def _show_reason(console: Console, reason: str) -> None:
+    for line in textwrap.wrap(_line(reason, 400), console.width - 4):
+        console.print(Text(f"    {line}", "dim"))
+
+
+def _workloads(summary: Summary) -> str:
+    if not summary.workloads:
+        return coverage.nothing_rehearsed(summary.rehearsal)
+    tried = sum(one.covered for one in summary.workloads)
+    return coverage.tally(tried, len(summary.workloads) - tried)
+
+
+def _show_rehearsal(console: Console, summary: Summary) -> None:
+    """List what the twin could not show, and the left-out fixes of rules that were fixed anyway."""
+    fixed = {r: s for r, s in summary.rules.items() if s.outcome is Outcome.FIXED}
+    replaced = [(rule_id, why) for rule_id, rule in fixed.items() for why in rule.left_out]
+    _show_list(console, "Fixed in another way, after a fix was left out", replaced)
+    missed = [(one.name, one.reason or "") for one in summary.workloads if not one.covered]
+    _show_list(console, "Uncovered: these fail on the twin before any fix", missed)
+    if summary.rehearsal:  # if not, one line at the end says it of all fixes
+        groups = coverage.by_reason((r, rule.not_rehearsed) for r, rule in summary.rules.items())
+        marked = [(some(rule_ids, 2), why) for why, rule_ids in groups.items()]
+        _show_list(console, "Kept, but not rehearsed", marked)
+
+
+def _show_list(console: Console, title: str, entries: Sequence[tuple[str, str]]) -> None:
+    """Print names with their reasons under a title, or nothing if there are none."""
+    if entries:
+        console.print(f"\n{title}", style="bold")
+    for name, reason in entries[:LISTED_RULES]:
+        console.print(Text(f"  {_line(name)}"))
+        _show_reason(console, reason)
+    if len(entries) > LISTED_RULES:
+        console.print(f"  and {len(entries) - LISTED_RULES} more, in the report and in --json")
 
 
 def _show_copies(console: Console, notices: Sequence[Notice]) -> None:

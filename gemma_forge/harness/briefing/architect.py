@@ -1,6 +1,6 @@
 """What the Architect is told: how the last changes went, and what is ready."""
 
-from gemma_forge.harness.briefing.common import harm, join, why_it_failed
+from gemma_forge.harness.briefing.common import harm, join, left_out, why_it_failed
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import culprit_of, local_obstacle
@@ -43,6 +43,8 @@ def retell(change: Change) -> list[str]:
     """Tell how one change ended, and why. Some of the lines may be empty."""
     title = f"Change {change.number} ({some(change.rule_ids, 2)})"
     words = shorten(change.verdict.reason, 350)
+    if change.verdict.left_out:
+        return [f"{title} was not made.", left_out([change.verdict.reason], 200)]
     if change.state is State.ABANDONED:
         return [f"{title} was not made. {words}"]
     if change.state is State.FAILED:
@@ -128,7 +130,7 @@ def _is_doubtful(offer: Offer, worklist: Worklist) -> bool:
     failures = task.own_failures + handed_back
     if task.state.obstacle or task.state.harmful_at_boot:  # another fix would cost another reboot
         return True
-    return failures >= DOUBT_AFTER
+    return bool(task.left_out) or failures >= DOUBT_AFTER
 
 
 def _offer_line(offer: Offer, worklist: Worklist) -> str:
@@ -136,6 +138,8 @@ def _offer_line(offer: Offer, worklist: Worklist) -> str:
         return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
     task = worklist[offer.rule_ids[0]]
     note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
+    if task.left_out:
+        note = "its ready fix was left out, needs a script"
     if failure := last_failure(task.state):
         last = task.state.tries[-1]
         failure = (
@@ -144,4 +148,4 @@ def _offer_line(offer: Offer, worklist: Worklist) -> str:
             else failure
         )
         note = f"{count(len(task.state.tries), 'attempt')}, last: {shorten(failure, 45)}"
-    return f"- {offer.name} ({task.state.obstacle or note})"
+    return join([f"- {offer.name} ({task.state.obstacle or note})", left_out(task.left_out, 150)])

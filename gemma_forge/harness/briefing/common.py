@@ -39,3 +39,12 @@ def why_it_failed(change: Change, tokens: int) -> str:
         run.complaint for run in change.evidence.distinct_runs if run.status and run.output
     ]
     return as_output(join([change.verdict.reason, *complaints]), tokens)
+
+
+def left_out(reasons: Iterable[str], tokens: int) -> str:
+    """Tell why a rehearsal has kept fixes from the host, or return "" if it has kept none.
+
+    A reason quotes the workload's error and the host's files, so it is marked as host output.
+    """
+    said = join(reasons)
+    return f"Left out after a test on a copy of the host. {as_output(said, tokens)}" if said else ""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gemma_forge.harness.briefing import architect, cues
-from gemma_forge.harness.briefing.common import harm, join, what_changed, why_it_failed
+from gemma_forge.harness.briefing.common import harm, join, left_out, what_changed, why_it_failed
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import local_obstacle
@@ -81,6 +81,7 @@ def _rule(task: Task) -> list[str]:
         shorten(how, 900),
         f"Values required: {shorten(values, 200)}" if values else "",
         f"The site has not set {key}." if key else "",
+        left_out(task.left_out, 300),
         *(
             join([f"Attempt: {shorten(why_not_closed(c, rule.id), 60)}", _explanation(c, task)])
             for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
@@ -110,6 +111,8 @@ def _fix_text(rule: Rule) -> str:
 def _attempt(change: Change, task: Task) -> list[str]:
     """Tell in full how one earlier attempt at the rule failed."""
     rule_id, run = task.rule.id, change.run_for(task.rule.id)
+    if change.verdict.left_out:
+        return _left_out_attempt(change, task)
     if change.script and change.script.is_typed:
         said = f"Attempt: {shorten(change.script.summary, 200)}. {why_it_failed(change, 300)}"
         return [said, _explanation(change, task)]
@@ -123,6 +126,18 @@ def _attempt(change: Change, task: Task) -> list[str]:
         _script(change, rule_id, run) if run else "",
         as_output(run.output, 200) if run and run.output and not in_the_way else "",
         in_the_way,
+        _explanation(change, task),
+    ]
+
+
+def _left_out_attempt(change: Change, task: Task) -> list[str]:
+    """Tell of a script that failed on the twin. A ready fix that did is told with its rule."""
+    if not change.script:
+        return []
+    return [
+        f"Attempt: {shorten(change.script.summary, 200)}.",
+        "" if change.script.is_typed else f"Its script:\n{shorten(change.script.fix, 300)}",
+        left_out([change.verdict.reason], 300),
         _explanation(change, task),
     ]
 
@@ -211,6 +226,8 @@ def _needs(way: Way) -> Iterator[str]:
 
 def after_script(change: Change, operations: Operations) -> str:
     """Tell the Worker what came of a script that it gave to `apply_fix`."""
+    if change.verdict.left_out:
+        return _after_left_out(change, operations)
     printed = "".join(run.output for run in change.evidence.distinct_runs)
     output, reason = as_output(printed, 400), change.verdict.reason
     if change.state is State.OPEN:
@@ -223,6 +240,8 @@ def after_script(change: Change, operations: Operations) -> str:
 def after_try(tried: ScriptResult, operations: Operations) -> str:
     """Tell the Worker how its try went, and name its next call."""
     change = tried.change
+    if change.verdict.left_out:
+        return _after_left_out(change, operations)
     if change.state is State.OPEN:
         return "The rule passes. The Auditor decides."
     if change.verdict.helped and tried.found:
@@ -237,6 +256,11 @@ def after_try(tried: ScriptResult, operations: Operations) -> str:
             after_failure(operations),
         ]
     )
+
+
+def _after_left_out(change: Change, operations: Operations) -> str:
+    why = left_out([change.verdict.reason], 400)
+    return join(["Failed, and not applied.", why, after_failure(operations)])
 
 
 def after_failure(operations: Operations) -> str:

@@ -30,6 +30,8 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
     async def apply_vendor_fix() -> str:
         """Run the vendor's fixes for the selected rules."""
         change = await operations.apply_vendor_fix(Actor.WORKER)
+        if change.verdict.left_out:
+            return "Nothing was applied, because it failed on a copy of the host."
         if change.state is not State.OPEN:
             return f"The fixes ran, and the host was restored: {change.verdict.reason}"
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."

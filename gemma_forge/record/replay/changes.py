@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gemma_forge.protocol.results import Result
-from gemma_forge.record import events
+from gemma_forge.record import coverage, events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.replay.results import lose_fix, observe, rule_of
 from gemma_forge.record.rule import RuleState
@@ -41,6 +41,8 @@ def _keep(state: HostState, run: RunState, change: Change) -> None:
     for rule_id in change.effective:
         rule = rule_of(state, rule_id)
         rule.fixed_by = change
+        if why := coverage.why_not_rehearsed(change.fix_for(rule_id), rule.selection, run):
+            rule.unrehearsed[change.key] = why
         rule.selection.pending_reboot = rule_id in evidence.pending_reboot and is_same_boot
     observe(state, run, evidence.results, evidence.enforcement, [change])
 

@@ -42,7 +42,9 @@ def _earlier_reason(rule: RuleState, run: RunState, new_result: Result) -> Earli
         return None
     verdict = verdict_on(replace(rule, result=Result.FAIL) if was_left_out else rule)
     if verdict.is_informed:
-        return EarlierReason(rule.selection.run_id or run.id, verdict.reason)
+        return EarlierReason(
+            rule.selection.run_id or run.id, verdict.reason, rule.selection.left_out
+        )
     return rule.selection.earlier
 
 
@@ -64,6 +66,8 @@ def apply_recall(state: HostState, run: RunState, recalled: events.Recalled) -> 
         selection.pending_reboot = rule_id in recalled.pending_reboot
         if selection.deferred is None:
             selection.deferred = recalled.given_up.get(rule_id)
+        if rule_id in recalled.given_up and selection.earlier:  # it is not rehearsed again
+            selection.left_out.update(selection.earlier.left_out)
 
 
 def apply_obstacles(state: HostState, run: RunState, found: events.ObstaclesFound) -> None:

@@ -183,6 +183,15 @@ def abandon(record: Record, change: Change, actor: Actor, reason: str) -> None:
     _save(record, change.judged(State.ABANDONED, actor, reason))
 
 
+def leave_out(record: Record, change: Change, reason: str) -> Change:
+    """Record a change that a rehearsal has kept from the host."""
+    change = change.judged(State.ABANDONED, Actor.INTERLOCK, reason)
+    change = _save(record, replace(change, verdict=replace(change.verdict, left_out=True)))
+    said = f"Change {change.number} failed on the twin, and is left out."
+    record.add(events.Note(actor=Actor.INTERLOCK, text=said, change=change.number))
+    return change
+
+
 def explain(record: Record, change: Change, why: str) -> None:
     """Record the Worker's explanation of why its script failed."""
     _save(record, replace(change, verdict=replace(change.verdict, explanation=why)))

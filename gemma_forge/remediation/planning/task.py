@@ -74,6 +74,12 @@ class Task:
         return [fix for fix in unspent if not (left_out and fix.digest in left_out)]
 
     @property
+    def left_out(self) -> list[str]:
+        """List why a rehearsal has kept ready fixes of the rule from the host."""
+        reasons = self.state.selection.left_out
+        return [reasons[fix.digest] for fix in self.fixes if fix.digest in reasons]
+
+    @property
     def is_ready(self) -> bool:
         """Tell whether it has a ready fix, and builds on no rule that stays open."""
         return bool(self.ready_fix and not self.state.selection.lacks)
@@ -87,8 +93,8 @@ class Task:
 
     @property
     def own_tries(self) -> list[Change]:
-        """List the changes in which a script or an edit of the Worker's ran."""
-        return [change for change in self.attempts if _is_workers_run(change)]
+        """List the changes in which a script or an edit of the Worker's ran, even on a twin."""
+        return [change for change in self.attempts if change.is_workers_try]
 
     @property
     def failures_in_a_row(self) -> int:
@@ -114,9 +120,7 @@ class Task:
         A batch that was reverted for other rules costs no attempt. Nor does a script of the
         Worker's, which counts against the budget of tries.
         """
-        own = [
-            c for c in self.attempts if not _is_workers_run(c) and not is_spared(c, self.rule.id)
-        ]
+        own = [c for c in self.attempts if not c.is_workers_try and not is_spared(c, self.rule.id)]
         return len(own) < MOST_ATTEMPTS
 
     @property
@@ -142,8 +146,3 @@ class Task:
         gone = self.state.undone.keys() - self.state.harmful_at_boot.keys()
         runs = (c.run_for(rule_id) for c in tries if c.key not in gone)
         return {run.script for run in runs if run}
-
-
-def _is_workers_run(change: Change) -> bool:
-    """Tell whether the change is a script or an edit of the Worker's that has run."""
-    return bool(change.script and change.evidence.runs)

@@ -152,7 +152,7 @@ class Worklist:
             is_spent = was_judged(change) and not (
                 change.state is State.KEPT or change.verdict.helped
             )
-            if did_harm or is_spent:
+            if did_harm or is_spent or change.verdict.left_out:
                 is_own = change.run_id == self._run.id
                 when = f"change {change.number}" if is_own else f"run {change.run_id}"
                 return f"This script already failed, in {when}. Change it."

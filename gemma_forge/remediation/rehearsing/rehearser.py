@@ -15,6 +15,7 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage, events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
@@ -44,11 +45,16 @@ class Rehearser:
     async def rehearse_ready_fixes(self) -> Findings:
         """Rehearse the fixes of the open rules, and of those that they make fail in turn."""
         tasks = [task for task in self.worklist.selected() if _may_be_fixed(task)]
-        skipped = {task.rule.id: why for task in tasks if (why := self._why_not(task.rule.id))}
+        # A rule with no ready fix is marked too, since the Worker may write one.
+        skipped = self._skipped([task.rule.id for task in self.worklist.selected()])
         self.record.note("Rehearsing on a twin of the host.")
         candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
         findings = await self._rehearse(candidates, skipped)
-        self.record.note(coverage.sentence(findings.workloads))
+        self.record.note(coverage.tally_of_run(self.record.run))
+        for workload in coverage.uncovered(findings.workloads):
+            self.record.note(f"Uncovered: {workload}")
+        if not self.target.prober.guards_app and (said := wording.unguarded(findings.workloads)):
+            self.record.warn(said)
         return findings
 
     async def cleared(self, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
@@ -56,8 +62,16 @@ class Rehearser:
         new = [fix for fix in fixes if not self._is_settled(fix)]
         if candidates := [Candidate(r, [fix]) for fix in new for r in fix.rule_ids]:
             self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a new twin.")
-            await self._rehearse(candidates, {})
-        return tuple(fix for fix in fixes if not self.why_left_out(fix))
+            await self._rehearse(candidates, self._skipped([one.rule_id for one in candidates]))
+        cleared = tuple(fix for fix in fixes if not self.why_left_out(fix))
+        self._note_what_is_not_rehearsed(cleared)
+        return cleared
+
+    def _note_what_is_not_rehearsed(self, fixes: Sequence[Fix]) -> None:
+        rules = (self.worklist[rule_id].state for fix in fixes for rule_id in fix.rule_ids)
+        groups = coverage.by_reason((rule.id, rule.selection.not_rehearsed) for rule in rules)
+        for why, rule_ids in groups.items():
+            self.record.note(f"Not rehearsed, because {why}: {some(rule_ids, 6)}.")
 
     def why_left_out(self, fix: Fix) -> str | None:
         reasons = (self.worklist[r].state.selection.left_out.get(fix.digest) for r in fix.rule_ids)
@@ -69,6 +83,10 @@ class Rehearser:
         if all(fix.digest in selection.rehearsed for selection in own):
             return True
         return bool(self.why_left_out(fix)) or all(map(self._why_not, fix.rule_ids))
+
+    def _skipped(self, rule_ids: Sequence[str]) -> dict[str, str]:
+        """Say why, for each of these rules whose fixes do not count as rehearsed."""
+        return {rule_id: why for rule_id in rule_ids if (why := self._why_not(rule_id))}
 
     def _why_not(self, rule_id: str) -> str | None:
         if rule_id in self.record.state.site.fix_anyway:

@@ -6,17 +6,31 @@ from gemma_forge import text
 from gemma_forge.engine.rehearsal.results import Effect, Findings, LeftOut
 from gemma_forge.protocol.rule_spec import words_in
 from gemma_forge.protocol.wording import some
+from gemma_forge.protocol.workloads import Workload, WorkloadKind
+from gemma_forge.record import coverage
 from gemma_forge.remote.diffs import FileDiff
 
 _MOST_WORKLOADS = 2
 _MOST_CHANGES = 3
 _LINE_TOKENS = 40
+_ASKED_BY_CLIENTS = (WorkloadKind.PORT, WorkloadKind.REQUEST)
 
 
 def summary(findings: Findings) -> str:
     passed = len({fix.script for fix in findings.passed})
     left_out = len({one.fix.script for one in findings.left_out})
     return f"{text.count(passed, 'fix')} broke no workload, and {left_out} had to be left out"
+
+
+def unguarded(workloads: Sequence[Workload]) -> str | None:
+    """Ask for a health setting if something that clients use is uncovered, or else return None."""
+    missed = [one.name for one in coverage.uncovered(workloads) if one.kind in _ASKED_BY_CLIENTS]
+    if not missed:
+        return None
+    return (
+        f"the twin does not cover {some(missed, 3)}. Set FORGE_HEALTH_URL or FORGE_HEALTH_COMMAND "
+        "to guard the application on the host."
+    )
 
 
 def why_left_out(one: LeftOut) -> str:

@@ -65,7 +65,7 @@ async def first_probes(prober: Prober) -> Health:
 
 
 def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]) -> None:
-    """Refuse a host that fails a probe before any change, and warn of what is not guarded."""
+    """Refuse a host that fails a probe before any change, and warn of the faults that it has."""
     if health.has(FaultKind.UNKNOWN_CA):
         raise ForgeError(
             f"FORGE_HEALTH_URL cannot be checked: {health}.",
@@ -80,6 +80,10 @@ def refuse_unhealthy(health: Health, prober: Prober, warn: Callable[[str], None]
         )
     for fault in prober.known_faults():
         warn(f"before any change, {fault}.")
+
+
+def warn_if_app_is_unguarded(prober: Prober, warn: Callable[[str], None]) -> None:
+    """Ask for a health setting if there is none. This is for a run without a rehearsal."""
     if not prober.guards_app:
         warn(
             "only login and units are guarded. Set FORGE_HEALTH_URL or "

@@ -48,6 +48,9 @@ class Survey:
         health = await preflight.first_probes(target.prober)
         await record_probes(health, target.prober, record)
         preflight.refuse_unhealthy(health, target.prober, record.warn)
+        if not options.rehearsal:
+            record.note("Nothing is rehearsed, because of --no-rehearsal.")
+            preflight.warn_if_app_is_unguarded(target.prober, record.warn)
         await self._check_checkpoints(host)
         await preflight.check_key_types(host, scanner.fixes, record.warn)
         # On a host that we have hardened, the first scan may well be the last.

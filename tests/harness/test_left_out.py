@@ -1,0 +1,112 @@
+"""What the agents are told of a fix that a rehearsal has left out, and how they go on."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.harness import loop
+from gemma_forge.harness.briefing.turn import opening
+from gemma_forge.record.enums import Mode
+from gemma_forge.record.outcome import Outcome
+from gemma_forge.run.options import Options
+from gemma_forge.settings import Role
+from tests.harness.test_no_dead_end import Agents
+from tests.support.runs import recorded_run
+from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, select
+from tests.support.twin import ERROR
+from tests.support.world import World, sound
+
+BREAKING = {"shell": "pass:shell breaks"}
+
+
+def agents_on(fixes, **options):
+    world = World(fixes, options={"rehearsal": True} | options)
+    return world, Agents(world, random.Random(0))
+
+
+async def briefing(agents):
+    await agents.cue()
+    return agents.turns.current.briefing
+
+
+def is_quoted(told):
+    """Tell whether the workload's error is told, and only as the host's output."""
+    lines = [line for line in told.splitlines() if ERROR in line]
+    return bool(lines) and all(line.startswith("> ") for line in lines)
+
+
+async def test_both_agents_are_told_why_and_a_script_may_still_close_the_rule():
+    world, agents = agents_on(BREAKING)
+    world.rehearse()
+    told = await briefing(agents)
+    assert is_quoted(told)
+    assert told.endswith("only with a new plan for it. Else call defer_rule for shell.")
+
+    await agents.call("select_rules", rule_ids=["shell"])
+    told = await briefing(agents)
+    assert is_quoted(told)
+    assert "apply_vendor_fix" not in told
+    failed, _ = await agents.call("try_fix", commands="litter")
+    assert failed.endswith("Call explain_failure.")
+    await agents.call("apply_fix", fix_script="pass:shell")
+    await agents.call("check_health")
+    await agents.call("keep_fix")
+    assert (world.outcomes(), world.state["ran"]) == ({"shell": "fixed"}, ["pass:shell"])
+
+
+@pytest.mark.parametrize("is_rehearsed_first", [True, False])
+async def test_a_rule_with_a_second_ready_fix_is_not_named_for_deferral(
+    monkeypatch, is_rehearsed_first
+):
+    Path("fixes").mkdir()
+    Path("fixes/shell.sh").write_text("pass:shell breaks")
+    Path("site.yaml").write_text("format: 1\nfixes: fixes\n")
+    monkeypatch.setenv("FORGE_SITE", "site.yaml")
+    world, agents = agents_on(sound("shell"))
+    if is_rehearsed_first:
+        world.rehearse()
+    cues = []
+    while not world.operations.open_change:
+        cues.append(await agents.cue())
+        await agents.follow(cues[-1])
+    assert "defer_rule" not in " ".join(cues)
+    assert world.state["ran"] == ["pass:shell"]
+
+
+@pytest.mark.parametrize(("tool", "key"), [("apply_fix", "fix_script"), ("try_fix", "commands")])
+async def test_a_script_that_fails_on_the_twin_costs_a_try_and_is_not_rehearsed_again(tool, key):
+    world, agents = agents_on({"shell": None}, tries=2)
+    await agents.call("select_rules", rule_ids=["shell"])
+    first, _ = await agents.call(tool, **{key: "pass:shell breaks"})
+    assert is_quoted(first)
+    await agents.follow(first)
+    again, _ = await agents.call(tool, **{key: "pass:shell breaks"})
+    assert again.startswith("Refused: This script already failed")
+    last, _ = await agents.call(tool, **{key: "pass:shell breaks too"})
+    assert last.endswith("That was the last try. Call give_up, and say why.")
+    assert is_quoted(await opening(Role.WORKER, world.operations, has_tries=True))
+    await agents.follow(last)
+    assert (len(world.said("rehearsal")), world.state["ran"]) == (2, [])
+    assert world.verdict("shell")[0] is Outcome.DEFERRED
+    assert ERROR in world.verdict("shell")[1]
+
+
+@pytest.mark.parametrize("others", [(), ("other",)])
+async def test_the_policy_goes_on_after_a_fix_is_left_out_at_its_turn(others):
+    world, _ = agents_on(BREAKING | sound(*others), mode=Mode.NO_MODEL)
+    await loop.run_policy(world.operations)
+    assert world.outcomes() == {"shell": "deferred"} | dict.fromkeys(others, "fixed")
+    assert world.verdict("shell")[1].count(ERROR) == 1
+
+
+async def test_a_later_run_that_recalls_the_deferral_still_names_the_broken_workload(server):
+    given_up = call("defer_rule", rule_id="shell", reason="no way")
+    server.play(
+        architect=[given_up, select("other"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP]
+    )
+    world, _ = agents_on(BREAKING | sound("other"))
+    await recorded_run(world.rehearse(), server)
+    world.begin(Options(Mode.AGENTS))
+    assert world.worklist.open_rules() == []
+    assert ERROR in world.verdict("shell")[1]

@@ -1,0 +1,33 @@
+"""A rehearser for the host in memory. A script with the word `breaks` fails on its twin."""
+
+from dataclasses import replace
+
+from gemma_forge.engine.rehearsal.results import Effect, Findings, LeftOut
+from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.workloads import Workload, WorkloadKind
+from gemma_forge.remediation.rehearsing.rehearser import Rehearser
+
+DUMP = Workload(1, "the job /etc/cron.d/dump", WorkloadKind.JOB)
+WEB = Workload(2, "port 80/tcp", WorkloadKind.PORT)
+SYNC = Workload(3, "the job /etc/cron.d/sync", WorkloadKind.JOB, Fault("fails", "no route"))
+ERROR = "This account is not available"
+
+
+class StandInRehearser(Rehearser):
+    """Only the work on the twin is replaced. What it finds is recorded by the product's code."""
+
+    async def _rehearse(self, candidates, skipped):
+        machine = self.target.host._transport
+        broken = replace(DUMP, fault=Fault("fails", f"{ERROR}{machine.noise}"))
+        passed, left_out = [], []
+        for candidate in candidates:
+            for fix in candidate.fixes:
+                if "breaks" not in fix.script.split():
+                    passed.append(fix)
+                    break
+                left_out.append(LeftOut(fix, (broken,), Effect()))
+        closed = tuple(rule_id for fix in passed for rule_id in fix.rule_ids)
+        workloads = getattr(machine, "workloads", (DUMP, WEB, SYNC))
+        findings = Findings(workloads, tuple(passed), tuple(left_out), closed)
+        self._record(findings, skipped)
+        return findings
