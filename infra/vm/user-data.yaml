@@ -13,7 +13,13 @@ ssh_pwauth: false
 ssh_keys:
   ecdsa_private: "${HOST_KEY}"
   ecdsa_public: "${HOST_PUBLIC_KEY}"
-packages: [openscap-scanner, scap-security-guide, nginx, postgresql-server, python3-psycopg2]
+packages:
+  - openscap-scanner
+  - scap-security-guide
+  - systemd-container
+  - nginx
+  - postgresql-server
+  - python3-psycopg2
 write_files:
   - {path: /opt/mission/app.py, permissions: "0755", encoding: b64, content: "${APP}"}
   - {path: /root/provision.sh, permissions: "0700", encoding: b64, content: "${PROVISION}"}
