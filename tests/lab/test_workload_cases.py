@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import forge
+from tests.support.lab import STIG_CONTENT
 
 pytestmark = pytest.mark.lab
 
@@ -26,8 +27,8 @@ def changed_lab(lab):
     assert losses == []
 
 
-def remediate(*arguments):
-    return forge("remediate", "--no-model", "--json", *arguments, rehearsing=True)
+def remediate(*arguments, **settings):
+    return forge("remediate", "--no-model", "--json", *arguments, rehearsing=True, **settings)
 
 
 def succeeds(lab, script):
@@ -55,7 +56,7 @@ def test_the_work_survives_and_a_rule_left_open_names_it(changed_lab, name):
     assert succeeds(lab, case["setup"])
 
     # `survives` is not tried first: a restart or a login would hand the run evidence of the work.
-    run = remediate(*(f"--rule={rule}" for rule in case["rules"]))
+    run = remediate(content=STIG_CONTENT, tailoring=lab.tailoring(*case["rules"]))
     assert (run.status, run.json["status"]) == (0, "complete")
     if case.get("reboot"):
         lab.control("reboot")
