@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gemma_forge.on_host.system import commands, files
-from gemma_forge.on_host.twin import kernel
+from gemma_forge.on_host.twin import kernel, selinux
 
 NSPAWN = "systemd-nspawn"
 
@@ -67,7 +67,7 @@ class Container:
         argv += [f"--bind-ro={outside}:{inside}" for inside, outside in shown.items()]
         with open(log, "wb") as console:
             self._process = subprocess.Popen(
-                ["sh", "-c", _JOIN_CGROUP, cgroup, *argv, *_BOOT],
+                ["sh", "-c", _JOIN_CGROUP, cgroup, *selinux.in_own_domain([*argv, *_BOOT])],
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,

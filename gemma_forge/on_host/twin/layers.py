@@ -15,15 +15,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gemma_forge.on_host.system import files, mounts
-from gemma_forge.on_host.twin import kernel
+from gemma_forge.on_host.twin import kernel, selinux
 from gemma_forge.protocol.messages.twin import HOST_STATE
 
 _LOCAL_TYPES = (*mounts.DISKS, "tmpfs", "squashfs", "iso9660", "erofs")
 _MADE_BY_EACH_BOOT = ("/proc", "/sys", "/dev", "/run")
 _LIFTED_BY = {"rw": "ro", "suid": "nosuid", "exec": "noexec"}
-# With one label on all files, no program in the twin enters a confined domain. There SELinux would
-# deny it the twin's unlabelled /run, and write each denial to the host's audit log.
-_ONE_LABEL = 'context="system_u:object_r:usr_t:s0"'
 _ALL_USERS = "0 0 4294967295"  # /proc/self/uid_map outside a user namespace
 
 
@@ -212,9 +209,7 @@ def _overlay_options() -> list[str]:
         options.append("redirect_dir=on")  # without it, a folder of the host's cannot be renamed
     else:
         options.append("userxattr")  # a user namespace may not set the overlay's usual attributes
-    if os.path.exists("/sys/fs/selinux/enforce"):
-        options.append(_ONE_LABEL)
-    return options
+    return [*options, *selinux.mount_options()]
 
 
 def _make_like(folder: str, model: str) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge.on_host.system import commands, network
-from gemma_forge.on_host.twin import kernel
+from gemma_forge.on_host.twin import kernel, selinux
 
 _GROUP = 28  # the keeper's ends of the devices, which `ip` can then delete in one call
 _SPARE_NEIGHBOUR = {4: "169.254.28.0", 6: "fd28::"}  # for an address that is a network of its own
@@ -104,4 +104,4 @@ def _run_ip(lines: Sequence[str]) -> None:
     """Run the commands. One that fails costs only the workloads that need it, as uncovered."""
     with tempfile.NamedTemporaryFile("w", dir="/run") as batch:
         print(*lines, sep="\n", file=batch, flush=True)
-        commands.run(["ip", "-force", "-batch", batch.name])
+        commands.run(selinux.in_own_domain(["ip", "-force", "-batch", batch.name]))
