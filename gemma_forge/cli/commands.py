@@ -13,12 +13,13 @@ from gemma_forge.cli import writing
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
-from gemma_forge.cli.views import display, plan_view, undo_view
+from gemma_forge.cli.views import blame_view, display, plan_view, undo_view
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.results import Result
 from gemma_forge.reports import templating
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
+from gemma_forge.run.blame import run_blame
 from gemma_forge.run.dry_run import dry_run
 from gemma_forge.run.options import Options
 from gemma_forge.run.remediate import Run, run_to_resume
@@ -114,6 +115,17 @@ def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
         print(text.printable(result))
     else:
         undo_view.show(result)
+
+
+def blame(command: str, *, as_json: bool) -> bool:
+    """Print which fixes break the command, and return whether the twin gave an answer."""
+    with failure_as_json(as_json), display.ProgressDisplay() as progress:
+        answer = asyncio.run(run_blame(checked_settings(), command, progress))
+    if as_json:
+        print(json.dumps(answer.model_dump(mode="json")))
+    else:
+        blame_view.show(answer)
+    return answer.is_answered
 
 
 def doctor(*, with_models: bool) -> bool:

@@ -193,6 +193,20 @@ def undo(
 
 
 @app.command()
+def blame(
+    check: Annotated[
+        str,
+        typer.Option(metavar="COMMAND", help="A bash command that worked before the hardening."),
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Find, on a twin, the fewest kept fixes that break a command. Changes nothing."""
+    from gemma_forge.cli import commands
+
+    raise typer.Exit(0 if commands.blame(check, as_json=as_json) else 1)
+
+
+@app.command()
 def doctor(
     no_model: Annotated[
         bool, typer.Option("--no-model", help="Check only what `remediate --no-model` needs.")
