@@ -1,6 +1,7 @@
 """Carry out the commands that reach a host or a model server, and print their results."""
 
 import asyncio
+import contextlib
 import json
 import shlex
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import preview_undo, run_undo
 from gemma_forge.scap.scanning import saved_scan
 from gemma_forge.scap.scanning.results import counts
+from gemma_forge.settings import load_settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -103,8 +105,11 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
     print(", ".join(f"{number} {name}" for name, number in tally.items() if number))
 
 
-def init(output: Path) -> None:
-    asyncio.run(initializing.init(checked_settings(site=None), output, say, warn))
+def init(output: Path, *, with_twin: bool) -> None:
+    settings = checked_settings(site=None)
+    with contextlib.suppress(UsageError):  # FORGE_SITE may name the file that is yet to be written
+        settings = load_settings()
+    asyncio.run(initializing.init(settings, output, say, warn, with_twin=with_twin))
     print(text.printable(f"Wrote {output}. Fill it in, and set FORGE_SITE={output}."))
 
 
@@ -128,17 +133,20 @@ def blame(command: str, *, as_json: bool) -> bool:
     return answer.is_answered
 
 
-def doctor(*, with_models: bool) -> bool:
+def doctor(*, with_models: bool, with_twin: bool) -> bool:
     """Print each check as it is made, and return whether none has failed."""
     settings = checked_settings()
     from gemma_forge.run.doctor import Check, CheckOutcome, Doctor
 
     def show(check: Check) -> None:
         row(check.verdict, f"{check.name}: {check.detail}", _VERDICT_STYLES[check.verdict], 8)
+        if check.log:
+            for line in ("The end of its log:", *check.log.splitlines()):
+                row("", line, width=8)
         if check.cure:
             row("", f"Cure: {check.cure}", width=8)
 
-    examination = Doctor(settings, show)
+    examination = Doctor(settings, show, with_twin=with_twin)
     asyncio.run(examination.examine(with_models=with_models))
     return all(check.verdict is not CheckOutcome.FAILED for check in examination.checks)
 

@@ -143,11 +143,14 @@ def init(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path(
         "site.yaml"
     ),
+    no_rehearsal: Annotated[
+        bool, typer.Option("--no-rehearsal", help="Do not try the workloads on a twin of the host.")
+    ] = False,
 ) -> None:
     """Write a commented site file from what the host and the content show. Changes nothing."""
     from gemma_forge.cli import commands
 
-    commands.init(output)
+    commands.init(output, with_twin=not no_rehearsal)
 
 
 @app.command()
@@ -211,11 +214,16 @@ def doctor(
     no_model: Annotated[
         bool, typer.Option("--no-model", help="Check only what `remediate --no-model` needs.")
     ] = False,
+    no_rehearsal: Annotated[
+        bool,
+        typer.Option("--no-rehearsal", help="Check only what `remediate --no-rehearsal` needs."),
+    ] = False,
 ) -> None:
-    """Check the settings, the target and each role's model. Changes nothing."""
+    """Check the settings, the target, its twin and each role's model. Changes nothing."""
     from gemma_forge.cli import commands
 
-    raise typer.Exit(0 if commands.doctor(with_models=not no_model) else 1)
+    is_ready = commands.doctor(with_models=not no_model, with_twin=not no_rehearsal)
+    raise typer.Exit(0 if is_ready else 1)
 
 
 @app.command()

@@ -13,6 +13,17 @@ from gemma_forge.remote.reconnecting import BY_HAND, seconds_to_recover
 BUSY_SECONDS = 6  # a controller that has just died still looks alive for a few seconds
 
 
+class HostBusyError(ForgeError):
+    """Another run has the host, so a command that only reads cannot claim it."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(
+            f"Another gemma-forge run is working on {host.account.name}, or has left a "
+            "change open.",
+            "Wait until it ends, or go on with `remediate --resume`.",
+        )
+
+
 async def claim(host: Host, say: Callable[[str], None], *, resuming: bool = False) -> None:
     """Claim the host to change it. A change that an earlier run left open is restored first."""
     answer = await _wait_for_claim(host, say)
@@ -48,9 +59,5 @@ async def claim_to_read(host: Host) -> None:
     began = time.monotonic()
     while (answer := await host.try_claim()).access is not Access.MINE or answer.change_open:
         if time.monotonic() - began > BUSY_SECONDS:
-            raise ForgeError(
-                f"Another gemma-forge run is working on {host.account.name}, or has left a "
-                "change open.",
-                "Wait until it ends, or go on with `remediate --resume`.",
-            )
+            raise HostBusyError(host)
         await asyncio.sleep(1)

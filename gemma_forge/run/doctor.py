@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from gemma_forge import lab
+from gemma_forge.engine.rehearsal.twin import NoTwinError
 from gemma_forge.errors import ForgeError
 from gemma_forge.harness import role_models
 from gemma_forge.harness.context import fitting_instructions
@@ -15,20 +16,25 @@ from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.models.embedded import server as embedded
 from gemma_forge.models.probing import probe
 from gemma_forge.protocol.messages.session import HasUnrestoredChange
+from gemma_forge.record import coverage
 from gemma_forge.record.storage import database
 from gemma_forge.remediation.planning import site_needs
+from gemma_forge.remediation.rehearsing import wording
+from gemma_forge.remote.claiming import HostBusyError
 from gemma_forge.remote.host import Host
 from gemma_forge.remote.probes import prober_for
 from gemma_forge.remote.reconnecting import BY_HAND
 from gemma_forge.run import connection
-from gemma_forge.run.survey import preflight
+from gemma_forge.run.survey import preflight, workloads
+from gemma_forge.run.twin_settings import twin_settings
 from gemma_forge.scap.content.tailoring import Tailoring
 from gemma_forge.scap.scanning.scan_setup import choose_datastream, scanner_version
 from gemma_forge.settings import ModelChoice, Role, Settings, check_state_dir
 from gemma_forge.site import rules as site_rules
 from gemma_forge.site import site_file, waivers
 
-HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint")
+HOST_CHECKS = ("SSH", "sudo", "oscap", "content", "health", "checkpoint", "twin")
+_WITHOUT_A_TWIN = "Or give `remediate` --no-rehearsal, to work on the host directly."
 
 
 class CheckOutcome(StrEnum):
@@ -46,12 +52,17 @@ class Check:
     verdict: CheckOutcome
     detail: str
     cure: str = ""
+    log: str = ""  # the end of the console of a twin that does not boot
 
 
 class Doctor:
     """Checks the settings, the host and the models in turn, and shows each result at once."""
 
-    def __init__(self, settings: Settings, show: Callable[[Check], None]) -> None:
+    def __init__(
+        self, settings: Settings, show: Callable[[Check], None], *, with_twin: bool
+    ) -> None:
+        """`with_twin` is False under --no-rehearsal."""
+        self._with_twin = with_twin
         self._settings = settings
         self._show = show
         self._site = site_file.Site()
@@ -59,8 +70,8 @@ class Doctor:
         self.checks: list[Check] = []
 
     async def examine(self, *, with_models: bool) -> None:
-        await self._try("settings", lambda: self._check_settings(with_models))
-        await self._examine_host()
+        is_site_read = await self._try("settings", lambda: self._check_settings(with_models))
+        await self._examine_host(is_site_read=is_site_read)
         for name in HOST_CHECKS:
             if name not in {check.name for check in self.checks}:
                 self._tell(
@@ -72,8 +83,10 @@ class Doctor:
         for choice, sharing in roles.items():
             await self._examine_model(choice, ", ".join(sharing))
 
-    def _tell(self, name: str, verdict: CheckOutcome, detail: str, cure: str = "") -> None:
-        self.checks.append(Check(name, verdict, detail, cure))
+    def _tell(
+        self, name: str, verdict: CheckOutcome, detail: str, cure: str = "", log: str = ""
+    ) -> None:
+        self.checks.append(Check(name, verdict, detail, cure, log))
         self._show(self.checks[-1])
 
     def _warner(self, name: str) -> Callable[[str], None]:
@@ -108,7 +121,7 @@ class Doctor:
             said.append(f"Waivers that have not expired: {len(self._waivers)}.")
         return " ".join(said)
 
-    async def _examine_host(self) -> None:
+    async def _examine_host(self, *, is_site_read: bool) -> None:
         """Check the host step by step. `connect` would boot the lab, and stop at a fault."""
         try:
             if not self._settings.target and not lab.is_up():
@@ -138,6 +151,8 @@ class Doctor:
                     await self._tell_of_unknown_system(host, settings)
                 await self._try("health", lambda: self._check_health(host, settings))
                 await self._try("checkpoint", lambda: preflight.check_checkpoints(host))
+                if is_site_read:  # or else the twin might run a job that is under `never_run`
+                    await self._examine_twin(host, settings)
 
     async def _check_root(self, host: Host) -> str:
         account = host.account
@@ -179,8 +194,34 @@ class Doctor:
         prober = prober_for(host, settings, self._site.checks)
         health = await preflight.first_probes(prober)
         preflight.refuse_unhealthy(health, prober, self._warner("health"))
-        preflight.warn_if_app_is_unguarded(prober, self._warner("health"))
+        if not self._with_twin:
+            preflight.warn_if_app_is_unguarded(prober, self._warner("health"))
         return f"Passed: {', '.join(one.name for one in health.probes)}."
+
+    async def _examine_twin(self, host: Host, settings: Settings) -> None:
+        """Check that a twin boots, count its workloads, and warn of each uncovered one."""
+        if not self._with_twin:
+            self._tell("twin", CheckOutcome.SKIPPED, "Not tried, because of --no-rehearsal.")
+            return
+        try:
+            found = await workloads.on_a_twin(host, twin_settings(settings, self._site))
+        except HostBusyError as error:
+            self._tell("twin", CheckOutcome.SKIPPED, f"Not tried. {error.cause}", error.cure)
+        except NoTwinError as error:
+            cause = f"No twin of the host can be made: {error.no_twin.cause}."
+            cure = f"{error.cure} {_WITHOUT_A_TWIN}"
+            self._tell("twin", CheckOutcome.FAILED, cause, cure, error.no_twin.log)
+        except ForgeError as error:
+            self._tell("twin", CheckOutcome.FAILED, error.cause, f"{error.cure} {_WITHOUT_A_TWIN}")
+        else:
+            missed = coverage.uncovered(found)
+            tally = coverage.tally(len(found) - len(missed), len(missed))
+            self._tell("twin", CheckOutcome.OK, f"It boots. {tally}")
+            for workload in missed:
+                self._tell("twin", CheckOutcome.WARNING, f"Uncovered: {workload}")
+            prober = prober_for(host, settings, self._site.checks)
+            if not prober.guards_app and (said := wording.unguarded(found)):
+                self._tell("health", CheckOutcome.WARNING, said)
 
     async def _examine_model(self, choice: ModelChoice, name: str) -> None:
         """Check that the model answers and calls a tool. `name` lists the roles that use it."""

@@ -7,15 +7,18 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from gemma_forge import text
-from gemma_forge.errors import UsageError
+from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.messages.inspection import ListUnpackagedFiles, ReadSiteFacts, SiteFacts
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some
+from gemma_forge.record import coverage
 from gemma_forge.record.outcome import NO_VERDICT
-from gemma_forge.run.connection import connect
+from gemma_forge.run.connection import Connection, connect
+from gemma_forge.run.survey import workloads
+from gemma_forge.run.twin_settings import twin_settings
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.settings import Settings
-from gemma_forge.site import keys, manual_steps, rules
+from gemma_forge.site import keys, manual_steps, rules, site_file
 from gemma_forge.site.site_file import JOB_SECONDS, Site
 
 _WIDTH = 98
@@ -34,6 +37,11 @@ _HEAD = """\
 # Paths count from this file.
 format: 1
 """
+_NO_TWIN = "No workload was tried on a twin. `gemma-forge doctor` tells which are uncovered."
+_ABOUT_UNCOVERED = (
+    "These fail on the twin before any fix, so no rehearsal shows whether a fix harms them. Give "
+    "each a command under `checks` if it matters, or more time with `job_seconds`."
+)
 _WORKLOADS = f"""\
 # Commands that must still succeed after each fix. bash runs them as root, on the twin and often on
 # the host, so they should be quick and change nothing.
@@ -52,9 +60,17 @@ _WORKLOADS = f"""\
 
 
 async def init(
-    settings: Settings, output: Path, say: Callable[[str], None], warn: Callable[[str], None]
+    settings: Settings,
+    output: Path,
+    say: Callable[[str], None],
+    warn: Callable[[str], None],
+    *,
+    with_twin: bool,
 ) -> None:
-    """Scan the host, and write a site file in which every setting is still a comment."""
+    """Scan the host, and write a site file in which every setting is still a comment.
+
+    If the settings name a site file already, only the twin uses it.
+    """
     cure = "Name another file with --output, in a folder that you can write."
     if output.exists() or output.is_symlink() or not output.parent.is_dir():
         raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
@@ -63,9 +79,13 @@ async def init(
         say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
         scan, facts = await target.scanner.first_scan(), await target.host.ask(ReadSiteFacts())
         unpackaged = await target.host.ask(ListUnpackagedFiles(target.host.settings.app_units))
+        covered = [_NO_TWIN]
+        if with_twin:
+            covered = await _try_workloads(reached, say, warn)
     parts = [
         _HEAD.format(host=_one_line(scan.host_name)),
         *_decisions(scan.profile, scan.results, facts, unpackaged),
+        _comment(*covered),
         _WORKLOADS,
         _values(scan.profile),
         "# A folder of <rule id>.sh, which are tried before the vendor's fixes.\n#fixes: fixes\n",
@@ -76,6 +96,30 @@ async def init(
         output.write_text("\n".join(parts), "utf-8")
     except OSError as error:
         raise UsageError(f"{output} cannot be written: {error.strerror}.", cure) from error
+
+
+async def _try_workloads(
+    reached: Connection, say: Callable[[str], None], warn: Callable[[str], None]
+) -> list[str]:
+    """Try the workloads on a twin, print what is uncovered, and return that as paragraphs.
+
+    The paragraphs quote no workload's output, because a site file is often shared.
+    """
+    say("Trying the host's workloads on a twin.")
+    try:
+        site = site_file.read(reached.settings.site)
+        found = await workloads.on_a_twin(reached.host, twin_settings(reached.settings, site))
+    except ForgeError as error:
+        warn(f"no workload was tried. {error}")
+        return [_NO_TWIN]
+    missed = coverage.uncovered(found)
+    tally = coverage.tally(len(found) - len(missed), len(missed))
+    say(tally)
+    for workload in missed:
+        say(f"Uncovered: {_one_line(str(workload))}")
+    if not missed:
+        return [tally]
+    return [f"{tally} {_ABOUT_UNCOVERED}", *(f"- {one.summary}" for one in missed)]
 
 
 def _one_line(words: str) -> str:

@@ -101,7 +101,7 @@ def test_doctor_goes_on_after_a_failure_and_gives_each_its_cure(server, tmp_path
     assert [" ".join(verdict) for verdict in verdicts] == [
         *("ok settings", "failed SSH", "Cure"),
         *("skipped sudo", "skipped oscap", "skipped content", "skipped health"),
-        "skipped checkpoint",
+        *("skipped checkpoint", "skipped twin"),
         *("ok architect, worker", "failed auditor", "Cure"),
     ]
     assert "--tool-call-parser gemma4" in ended.stdout

@@ -38,6 +38,6 @@ def test_doctor_passes_on_the_lab_and_changes_nothing(lab, server):
 
     assert (ended.status, [line.split()[0] for line in ended.stdout.splitlines()]) == (
         0,
-        ["ok"] * 8,
+        [*["ok"] * 7, "skipped", "ok"],  # the twin's row is tested in test_twin_check.py
     )
     assert lab.differences() == []

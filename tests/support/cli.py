@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from gemma_forge.cli.main import app
 
 COMMAND = Path(sys.executable).with_name("gemma-forge")
+_WITH_A_TWIN = ("remediate", "doctor", "init")
 
 
 class SayingYes(subprocess.Popen):
@@ -44,7 +45,7 @@ class SayingYes(subprocess.Popen):
 def start(*arguments, command=(COMMAND,), approving=False, rehearsing=False, **settings):
     """Only tests of the rehearsal have one. The others are about what guards the host itself."""
     is_a_release = "-c" in command  # see `released_command`
-    if arguments[:1] == ("remediate",) and not (rehearsing or is_a_release):
+    if arguments and arguments[0] in _WITH_A_TWIN and not (rehearsing or is_a_release):
         arguments = (*arguments, "--no-rehearsal")
     environment = os.environ | {f"FORGE_{k.upper()}": str(v) for k, v in settings.items()}
     if approving:

@@ -22,6 +22,7 @@ from gemma_forge.protocol.messages.session import (
     ClaimAnswer,
     ClaimHost,
     Completed,
+    HasOpenChange,
     HasUnrestoredChange,
     ReadCapacity,
     ReadIdentity,
@@ -44,6 +45,7 @@ class SessionHandlers:
     def routes(self) -> list[Route]:
         return [
             ClaimHost.answered_by(self._claim_host),
+            HasOpenChange.answered_by(lambda _: store_dir.manifest() is not None),
             HasUnrestoredChange.answered_by(lambda _: _has_unrestored_change()),
             ReadIdentity.answered_by(lambda _: identity.read()),
             ReadCapacity.answered_by(lambda _: _capacity()),

@@ -46,6 +46,11 @@ class ClaimHost(Request[ClaimAnswer]):
 
 
 @dataclass(frozen=True)
+class HasOpenChange(Request[bool]):
+    """Tell whether any change is open, whoever is to settle it. Needs no claim."""
+
+
+@dataclass(frozen=True)
 class HasUnrestoredChange(Request[bool]):
     """Tell whether a change is open that only a person can settle. Needs no claim."""
 
