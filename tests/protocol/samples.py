@@ -16,9 +16,11 @@ SCALARS = {bool: True, int: 7, float: 1.5, bytes: b"\0\xff", type(None): None}
 
 
 def request_types():
+    """List what the helper answers. The twin's own processes have more requests among them."""
     for module in pkgutil.iter_modules(messages.__path__, f"{messages.__name__}."):
         importlib.import_module(module.name)
-    return [kind for kind in Request.__subclasses__() if kind.__module__.startswith("gemma_forge")]
+    kinds = Request.__subclasses__()
+    return [kind for kind in kinds if kind.__module__.startswith(messages.__name__)]
 
 
 def sample(hint, text=ODD_TEXT):
