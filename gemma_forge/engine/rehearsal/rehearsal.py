@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gemma_forge.engine.inputs import ScanFailedError
+from gemma_forge.engine.measurement import read_enforcement
 from gemma_forge.engine.rehearsal import bisection
 from gemma_forge.engine.rehearsal.results import Candidate, Effect, Findings, LeftOut
 from gemma_forge.engine.rehearsal.timeline import Timeline
@@ -23,6 +24,7 @@ from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError
+from gemma_forge.protocol.messages.inspection import SettingStatus
 from gemma_forge.protocol.messages.twin import HOST_STATE
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some
@@ -69,27 +71,30 @@ class Rehearsal:
         note: Callable[[str], None],
     ) -> None:
         self._twin = twin
-        self._workloads = {one.number: one for one in baseline.workloads}
+        self._workloads = baseline.workloads
         self._candidates = candidates
         self._scan_on_twin = scan
         self._note = note
         self._timeline = Timeline(twin, baseline.state)
+        self._false_alarms: Counter[int] = Counter()  # by workload
         self._watched = {one.number for one in self._covered()}  # asked after each fix
-        self._false_alarms: Counter[int] = Counter()
         self._wanted: list[Fix] = []  # every fix that has been due, in order
         self._left_out: list[LeftOut] = []
 
     async def run(self) -> Findings:
         self._wanted = self._next_fixes([one.rule_id for one in self._candidates if one.is_failing])
         if not self._wanted:
-            return Findings(tuple(self._workloads.values()), state=self._timeline.end_state)
+            return Findings(self._workloads, state=self._timeline.end_state)
         await self._timeline.boot(0)
         while (ending := await self._try_all()).broken:
             await self._go_back_to_before_the_harm(ending.broken)
         regained, state = await self._leave_out_what_a_boot_takes_back(ending.lost)
         closed = (*ending.lasting, *regained)
         passed = [fix for one in self._candidates for fix in one.fixes if self._has_passed(fix)]
-        workloads = tuple(self._workloads.values())
+        workloads = tuple(
+            replace(one, fault=_UNSTEADY) if self._false_alarms[one.number] else one
+            for one in self._workloads
+        )
         return Findings(workloads, tuple(passed), tuple(self._left_out), closed, state)
 
     async def _try_all(self) -> _Ending:
@@ -195,11 +200,8 @@ class Rehearsal:
             fix = timeline.fixes[point - 1]
             self._leave_out(LeftOut(fix, tuple(own), await self._traced(fix)))
         explained = {one.number for own in culprits.values() for one in own}
-        for number in {one.number for one in broken} - explained:
-            self._false_alarms[number] += 1
-            if self._false_alarms[number] >= _MOST_FALSE_ALARMS:
-                self._workloads[number] = replace(self._workloads[number], fault=_UNSTEADY)
-                self._watched.discard(number)
+        self._false_alarms.update({one.number for one in broken} - explained)
+        self._watched &= {one.number for one in self._covered()}
         await timeline.cut(min(culprits, default=timeline.end + 1) - 1)
 
     async def _leave_out_what_a_boot_takes_back(self, lost: Sequence[str]) -> tuple[list[str], int]:
@@ -229,7 +231,9 @@ class Rehearsal:
     # What the steps share
 
     def _covered(self) -> list[Workload]:
-        return [one for one in self._workloads.values() if not one.fault]
+        """List the workloads to exercise. One false alarm may hide real harm, so it goes on."""
+        own = (one for one in self._workloads if not one.fault)
+        return [one for one in own if self._false_alarms[one.number] < _MOST_FALSE_ALARMS]
 
     def _has_run(self, fix: Fix) -> bool:
         return any(ran.script == fix.script for ran in self._timeline.fixes)
@@ -256,7 +260,16 @@ class Rehearsal:
         return Effect()
 
     async def _scan(self, rule_ids: Sequence[str]) -> Results:
-        """Scan on the twin. If a fix has broken the scanner, the trial on the host will say so."""
-        with contextlib.suppress(ScanFailedError):
-            return await self._scan_on_twin(rule_ids) if rule_ids else {}
-        return {}
+        """Scan on the twin. A rule whose setting is overridden fails, as it would on the host.
+
+        If a fix has broken the scanner, there are no results. The trial on the host will say so.
+        """
+        try:
+            results = await self._scan_on_twin(rule_ids) if rule_ids else {}
+        except ScanFailedError:
+            return {}
+        passing = (one for one in self._candidates if results.get(one.rule_id) is Result.PASS)
+        specs = {one.rule_id: one.spec for one in passing if one.spec.wanted}
+        readings = await read_enforcement(self._twin.link, specs, ()) if specs else {}
+        overridden = (r for r, one in readings.items() if one.force is SettingStatus.OVERRIDDEN)
+        return {**results, **dict.fromkeys(overridden, Result.FAIL)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.messages.changes import ChangedFile, Differences
 from gemma_forge.protocol.messages.twin import HOST_STATE
+from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.workloads import Workload
 
 
@@ -19,6 +20,7 @@ class Candidate:
     fixes: Sequence[Fix]  # in the order in which the run would try them
     is_failing: bool = True  # if not, its fix runs only if another fix makes the rule fail
     needs: Sequence[str] = ()  # rules without which it is not fixed
+    spec: RuleSpec = field(default_factory=RuleSpec)  # by which to tell if its setting is in force
 
 
 @dataclass(frozen=True)

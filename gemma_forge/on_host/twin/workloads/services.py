@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ PROPERTIES = (
 # systemd's own parts and the consoles are no work of the site's. The schedulers' work is the jobs.
 _NO_WORKLOAD = re.compile(r"systemd-|.*getty|gemma-forge-|(crond?|atd|anacron)\.service")
 _JOURNAL_LINES = 30
+_MOST_ENTRIES = 150
+_ERROR_PRIORITIES = ("0", "1", "2", "3")  # from emerg to err
 SKIPPED = Fault("is skipped, because one of its conditions is not met")
 
 
@@ -49,7 +52,7 @@ class Service:
         has_run = unit["ExecMainStartTimestampMonotonic"] != "0" and unit["Result"] == "success"
         is_done = unit["ActiveState"] == "inactive" and has_run
         if unit["ActiveState"] == "active" or (is_done and not self.is_running_on_host):
-            return Observation()
+            return Observation(errors=_logged_errors(self.unit))
         why = "keeps restarting" if unit["SubState"] == "auto-restart" else "fails at its start"
         return Observation(Fault(why, quote=common.telling(journal_of(self.unit))))
 
@@ -89,6 +92,23 @@ def journal_of(unit: str) -> str:
     last = ["journalctl", "--quiet", "--output=cat", f"--lines={_JOURNAL_LINES}"]
     own = commands.run([*last, f"_SYSTEMD_UNIT={unit}"]).stdout
     return own.strip() or commands.run([*last, f"--unit={unit}"]).stdout
+
+
+def _logged_errors(unit: str) -> dict[str, str]:
+    """Return the first error and the first denial that a service has logged in this boot.
+
+    Many a service goes on running although it can no longer read its input or reach its peer.
+    """
+    argv = ["journalctl", "--quiet", "--output=json", "--output-fields=PRIORITY,MESSAGE"]
+    listed = commands.run([*argv, f"--lines={_MOST_ENTRIES}", f"_SYSTEMD_UNIT={unit}"]).stdout
+    found: dict[str, str] = {}
+    for entry in map(json.loads, listed.splitlines()):
+        line = common.telling(str(entry.get("MESSAGE")))
+        if "permission denied" in line.lower():
+            found.setdefault("a denial", line)
+        elif entry.get("PRIORITY") in _ERROR_PRIORITIES:
+            found.setdefault("an error", line)
+    return found
 
 
 def _is_enabled(unit: units.Properties) -> bool:
