@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from gemma_forge.engine.inputs import RuleInfo
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.inspection import PendingReload
+from gemma_forge.protocol.messages.twin import JOB_SECONDS
 from gemma_forge.protocol.rule_spec import ExpectedSetting, RuleSpec
 
 FORMAT = 2
@@ -103,5 +104,7 @@ class RolloutPlan:
     open_ports: tuple[str, ...] | None = None  # from the site file, if it lists them
     fix_anyway: tuple[str, ...] = ()  # the rules that the site file names under that key
     has_checks: bool = False  # they are in `CHECKS_FILE`
+    never_run: tuple[str, ...] = ()  # the site file's jobs and units that a twin leaves alone
+    job_seconds: float = JOB_SECONDS  # the site file's time limit of one job on a twin
     benchmark: PlannedBenchmark | None = None
     scan: PlannedScan | None = None  # the first release had no scan playbook

@@ -1,6 +1,6 @@
 ---
 # ansible-playbook -i INVENTORY rollout.yml --ask-become-pass
-# Say what guards the app first: see roles/gemma_forge/defaults/main.yml.
+# roles/gemma_forge/defaults/main.yml has the settings.
 - name: Find the hosts that answer, so that one which is down stops no other
   hosts: "{{ gemma_forge_hosts | default('all') }}"
   become: true

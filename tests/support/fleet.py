@@ -24,9 +24,16 @@ def other_labs(*instances):
         assert {name: lab.losses() for name, lab in labs.items()} == {name: [] for name in labs}
 
 
-def playbook(folder, labs, *flags, name="rollout", others=None, **variables):
-    """Returns its output, and each host's (changed, failed)."""
+def playbook(folder, labs, *flags, name="rollout", others=None, rehearsing=False, **variables):
+    """Returns its output, and each host's (changed, failed).
+
+    With `rehearsing`, the role has its defaults: it makes a twin, and is given no health URL.
+    """
     hosts = (others or {}) | {own: _host(lab) for own, lab in labs.items()}
+    if not rehearsing:
+        variables["gemma_forge_rehearsal"] = False
+        for own, lab in labs.items():
+            hosts[own]["gemma_forge_health_url"] = lab.environment["FORGE_HEALTH_URL"]
     variables["gemma_forge_command"] = str(COMMAND)
     Path("inventory.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": variables}}))
     command = [
@@ -55,5 +62,4 @@ def _host(lab):
         "ansible_ssh_common_args": known_hosts,
         "ansible_become_password": lab.password,
         "ansible_python_interpreter": "auto_silent",
-        "gemma_forge_health_url": settings["FORGE_HEALTH_URL"],
     }

@@ -33,7 +33,22 @@ from tests.support.fake_host import RUNNING
 CONTENT, FILE = "/content/ds.xml", "/etc/stig"
 SECRET = "hunter2"  # in all that the host quotes
 REQUEST = RoleRequest(
-    Verb.APPLY, 0, "first", 120, 90, 1, "", "check-app", (), (), True, "web2", "", "2027-01-15"
+    verb=Verb.APPLY,
+    step=0,
+    rollout="first",
+    lease=120,
+    boot_seconds=90,
+    fix_seconds=1,
+    content="",
+    health_url="",
+    health_command="check-app",
+    app_units=(),
+    app_data=(),
+    allow_reboot=True,
+    rehearsal=False,
+    target="web2",
+    time="",
+    today="2027-01-15",
 )
 
 

@@ -18,6 +18,7 @@ from gemma_forge.engine.inputs import TrialFix, TrialHost, TrialWork
 from gemma_forge.engine.rollout_plan import ChangeStep
 from gemma_forge.engine.trial import Trial
 from gemma_forge.on_host.role.progress import ChangeToKeep
+from gemma_forge.on_host.role.rehearsed import Rehearsed
 from gemma_forge.on_host.role.request import Next, RoleAnswer, RolloutError
 from gemma_forge.on_host.role.session import RoleSession
 from gemma_forge.on_host.role.step_inputs import StepInputs, StepNeeds
@@ -59,12 +60,65 @@ class ChangeOnHost:
         return RoleAnswer(" ".join(said), Next.REPORT_CHANGED)
 
     async def apply(self) -> RoleAnswer:
-        """Try the fixes that this host needs. If they pass, leave the change open for `keep`."""
+        """Try the fixes that this host needs. If they pass, leave the change open for `keep`.
+
+        If they need a rehearsal first, only say so.
+        """
         session = self._session
         needs = await self._inputs.find_needs()
         if not needs.fixes:
             return self._nothing_to_do(needs)
         await session.require_working_app("The host is unhealthy before any change")
+        if session.request.rehearsal:
+            rehearsed = session.load_progress().rehearsed
+            if self._needs_twin(needs, rehearsed):
+                return RoleAnswer(f"{self._title} waits for a rehearsal.", Next.REHEARSE)
+            needs = self._cleared(needs, rehearsed)
+            if not needs.fixes:
+                return self._nothing_to_do(needs)
+        return await self._try_on_host(needs)
+
+    async def keep(self) -> RoleAnswer:
+        """Keep the open change, now that the role's probes from outside have passed too."""
+        session, claim = self._session, self._session.claim
+        if not claim.change_open or claim.restoring or claim.unrestored:
+            raise RolloutError("The lease ran out, and the watchdog has restored the host.")
+        progress = session.load_progress()
+        if not progress.to_keep:
+            raise RolloutError("The open change is not the one that this rollout has tried.")
+        await session.require_working_app("The app fails")
+        label = ChangeMetadata(self._step.run_id, claim.boot, progress.to_keep.fixes)
+        await session.link.ask(KeepChange([label]))
+        session.save_progress(replace(progress, known=progress.to_keep.known_after, to_keep=None))
+        return RoleAnswer("It is kept.")
+
+    def _needs_twin(self, needs: StepNeeds, rehearsed: Rehearsed) -> bool:
+        """Tell whether the host has had no rehearsal yet, or the step has a fix that is new."""
+        if rehearsed.step is None:
+            return True
+        has_had_twin = rehearsed.step == self._session.request.step
+        return not has_had_twin and any(self._is_new(one, rehearsed) for one in needs.fixes)
+
+    def _is_new(self, one: TrialFix, rehearsed: Rehearsed) -> bool:
+        """Tell whether the fix needs a rehearsal, and has had none."""
+        is_settled = one.fix.digest in rehearsed.passed or rehearsed.why_left_out(one)
+        return not is_settled and not self._inputs.why_not_rehearsed(one)
+
+    def _cleared(self, needs: StepNeeds, rehearsed: Rehearsed) -> StepNeeds:
+        """Return the needs without the fixes that have failed their rehearsal, or have had none."""
+        fixes, harmful = [], dict(needs.harmful)
+        for one in needs.fixes:
+            if why := rehearsed.why_left_out(one):
+                harmful.update(dict.fromkeys(one.fix.rule_ids, why))
+            elif self._is_new(one, rehearsed):  # its rule has begun to fail during the rehearsal
+                harmful.update(dict.fromkeys(one.fix.rule_ids, "was not rehearsed"))
+            else:
+                fixes.append(one)
+        return replace(needs, fixes=fixes, harmful=harmful)
+
+    async def _try_on_host(self, needs: StepNeeds) -> RoleAnswer:
+        """Make the trial, and give the verdict."""
+        session = self._session
         known = await self._inputs.known_results(needs)
         session.save_progress(replace(session.load_progress(), known=known, to_keep=None))
 
@@ -108,25 +162,15 @@ class ChangeOnHost:
         result = f"{len(measured.passing)} of {len(needs.rule_ids)} rules pass"
         if measured.pending_reboot:
             result += f", {len(measured.pending_reboot)} more after a reboot"
+        if session.request.rehearsal:
+            closed = session.load_progress().rehearsed.closed
+            if unshown := [rule_id for rule_id in measured.effective if rule_id not in closed]:
+                remarks.append(f"Not rehearsed: {some(unshown, _MOST_NAMED)}.")
         return RoleAnswer(" ".join([f"{self._title}: {result}.", *remarks]), Next.JUDGE_CHANGE)
-
-    async def keep(self) -> RoleAnswer:
-        """Keep the open change, now that the role's probes from outside have passed too."""
-        session, claim = self._session, self._session.claim
-        if not claim.change_open or claim.restoring or claim.unrestored:
-            raise RolloutError("The lease ran out, and the watchdog has restored the host.")
-        progress = session.load_progress()
-        if not progress.to_keep:
-            raise RolloutError("The open change is not the one that this rollout has tried.")
-        await session.require_working_app("The app fails")
-        label = ChangeMetadata(self._step.run_id, claim.boot, progress.to_keep.fixes)
-        await session.link.ask(KeepChange([label]))
-        session.save_progress(replace(progress, known=progress.to_keep.known_after, to_keep=None))
-        return RoleAnswer("It is kept.")
 
     def _nothing_to_do(self, needs: StepNeeds) -> RoleAnswer:
         state = "is in place" if needs.was_kept_before else "is not needed"
-        if needs.in_use and not needs.was_kept_before:
+        if needs.harmful and not needs.was_kept_before:
             state = "is not applied"
         return RoleAnswer(" ".join([f"{self._title} {state}.", *_left_out(needs)]))
 
@@ -192,15 +236,15 @@ def _measured(evidence: Evidence) -> Measurement:
 
 
 def _left_out(needs: StepNeeds) -> list[str]:
-    """Say which failing rules get no fix because of a waiver, or of evidence of use."""
+    """Say which failing rules get no fix because of a waiver, evidence of use or a rehearsal."""
     waived_rules = [
         f"Left out: {rule_id}, which is waived."
         if rule_id == waived
         else f"Left out: {rule_id}, whose script is also the fix of {waived}, which is waived."
         for rule_id, waived in needs.held_by_waiver.items()
     ]
-    in_use = [f"Left out: {rule_id}, whose fix {harm}." for rule_id, harm in needs.in_use.items()]
-    return [*waived_rules, *in_use]
+    harmful = [f"Left out: {rule_id}, whose fix {why}." for rule_id, why in needs.harmful.items()]
+    return [*waived_rules, *harmful]
 
 
 def _obstacles(evidence: Evidence) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gemma_forge.engine.baseline import ProbeBaselines
 from gemma_forge.engine.rollout_plan import ContentChoice
+from gemma_forge.on_host.role.rehearsed import Rehearsed
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.protocol.messages.inspection import Enforcement
@@ -48,6 +49,7 @@ class Progress:
     baselines: ProbeBaselines = field(default_factory=ProbeBaselines)  # of the prober
     known: KnownResults | None = None
     to_keep: ChangeToKeep | None = None
+    rehearsed: Rehearsed = field(default_factory=Rehearsed)
 
 
 def load(path: Path, rollout: str) -> Progress:

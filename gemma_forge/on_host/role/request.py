@@ -24,6 +24,7 @@ class Verb(str, enum.Enum):
     CHECK = "check"  # tell what `apply` would do
     APPLY = "apply"  # try the step's change or prepare its reboot, and leave that open
     BOOTED = "booted"  # judge the host after that reboot
+    REHEARSE = "rehearse"  # try the fixes of this step and of all later ones on a twin
     KEEP = "keep"
     RESTORE = "restore"
 
@@ -39,10 +40,12 @@ class RoleRequest:
     boot_seconds: int
     fix_seconds: float
     content: str  # empty for the path that the plan names
+    health_url: str
     health_command: str
     app_units: tuple[str, ...]
     app_data: tuple[str, ...]
     allow_reboot: bool
+    rehearsal: bool
     target: str  # the host's name in the inventory
     # By the clock of the machine that runs Ansible, in ISO 8601:
     time: str
@@ -63,10 +66,12 @@ class RoleRequest:
             boot_seconds=int(given["boot_seconds"]),
             fix_seconds=float(given["fix_seconds"]),
             content=given["content"],
+            health_url=given["health_url"],
             health_command=given["health_command"],
             app_units=tuple(f"{n.removesuffix('.service')}.service" for n in given["app_units"]),
             app_data=tuple(given["app_data"]),
             allow_reboot=given["allow_reboot"],
+            rehearsal=given["rehearsal"],
             target=str(given["target"]),
             time=given["time"],
             today=given["today"],
@@ -79,6 +84,7 @@ class Next(str, enum.Enum):
     NOTHING = ""
     JUDGE_CHANGE = "change"  # a change is open: probe it from outside, then keep or restore it
     REBOOT = "reboot"
+    REHEARSE = "rehearse"  # nothing is open: ask for `rehearse`, and then for `apply` again
     REPORT_CHANGED = "needed"  # under --check: the step would change the host
 
 

@@ -3,6 +3,9 @@
 For a change, the role asks for `apply`, which makes a trial and leaves the change open under the
 watchdog. The role then logs in anew, fetches the app's URL, and asks for `keep` or `restore`. For a
 reboot, `apply` arms the boot guard, and `booted` comes between Ansible's reboot and the URL.
+
+If a change needs a rehearsal first, `apply` says so and changes nothing. The role then asks for
+`rehearse`, and for `apply` again.
 """
 
 from __future__ import annotations
@@ -24,7 +27,7 @@ from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints, renewing
 from gemma_forge.on_host.handlers import routes
 from gemma_forge.on_host.local_link import LocalLink
-from gemma_forge.on_host.role import progress, reboot_step, role_scan
+from gemma_forge.on_host.role import progress, reboot_step, rehearsal_step, role_scan
 from gemma_forge.on_host.role.change_step import ChangeOnHost
 from gemma_forge.on_host.role.local_scanner import content_path
 from gemma_forge.on_host.role.request import RoleAnswer, RoleRequest, RolloutError, Verb, one_line
@@ -65,7 +68,7 @@ async def answer(
     checks = _read_checks(folder / CHECKS_FILE) if plan.has_checks else {}
     health = HealthSettings(request.health_command, request.app_units, plan.open_ports, checks)
     prober = Prober(link, health, baselines=baselines)
-    session = RoleSession(request, plan, claim, link, checkpoints, prober, progress_file)
+    session = RoleSession(request, plan, checks, claim, link, checkpoints, prober, progress_file)
     return await _HANDLERS[request.verb](session)
 
 
@@ -156,6 +159,11 @@ async def _apply(session: RoleSession) -> RoleAnswer:
     return await ChangeOnHost(session, step).apply()
 
 
+async def _rehearse(session: RoleSession) -> RoleAnswer:
+    _require_settled_to_read(session.claim)
+    return await rehearsal_step.rehearse(session)
+
+
 async def _keep(session: RoleSession) -> RoleAnswer:
     step = _step(session)
     if isinstance(step, RebootStep):
@@ -178,6 +186,7 @@ _HANDLERS: Mapping[Verb, Callable[[RoleSession], Awaitable[RoleAnswer]]] = {
     Verb.CHECK: _check,
     Verb.APPLY: _apply,
     Verb.BOOTED: reboot_step.judge,
+    Verb.REHEARSE: _rehearse,
     Verb.KEEP: _keep,
     Verb.RESTORE: _restore,
 }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gemma_forge.engine.prober import Prober, once_warm
@@ -23,6 +24,7 @@ class RoleSession:
 
     request: RoleRequest
     plan: RolloutPlan
+    checks: Mapping[str, str] = field(repr=False)  # the site's, by name; they may hold secrets
     claim: ClaimAnswer
     link: Link
     checkpoints: Checkpoints  # for the two things that only the role asks of a checkpoint

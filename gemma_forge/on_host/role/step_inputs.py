@@ -7,12 +7,13 @@ that the host needs, and once more after each reboot. A host that needs nothing 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge.engine import counting
 from gemma_forge.engine.inputs import KnownRule, TrialFix, TrialInputs
 from gemma_forge.engine.measurement import read_enforcement
+from gemma_forge.engine.rehearsal import limits
 from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix
 from gemma_forge.on_host.role.local_scanner import LocalScanner
 from gemma_forge.on_host.role.progress import KnownResults
@@ -31,7 +32,8 @@ class StepNeeds:
 
     fixes: Sequence[TrialFix]
     held_by_waiver: Mapping[str, str]  # by failing rule, the waived rule that its script is for
-    in_use: Mapping[str, str]  # by failing rule, the use that its fix would end
+    # By failing rule, the use that its fix would end, or what a rehearsal has against that fix.
+    harmful: Mapping[str, str]
     was_kept_before: bool  # by an earlier rollout, or by the run itself
     scanned: Results
     unloaded: Sequence[PendingReload]  # of all fixes that the host has kept
@@ -58,28 +60,50 @@ class StepInputs:
     async def find_needs(self) -> StepNeeds:
         """Scan the step's rules, and choose the fixes of those that fail."""
         kept = await self._session.link.ask(ListKept())
-        unloaded = [one for k in kept for fix in k.label.fixes for one in fix.unloaded]
+        return await self.needs_given(kept, await self.scanner.scan(self.to_scan(kept)))
+
+    def to_scan(self, kept: Sequence[Kept]) -> list[str]:
+        """List the step's rules, without those that are known to fail in spite of their fix."""
         earlier = [one for one in kept if self._is_this_change(one)]
         expected = self._expected_to_fail(earlier[-1]) if earlier else ()
-        scanned = await self.scanner.scan([r for r in self._step.rule_ids if r not in expected])
+        return [rule_id for rule_id in self._step.rule_ids if rule_id not in expected]
+
+    async def needs_given(self, kept: Sequence[Kept], scanned: Results) -> StepNeeds:
+        """Choose the fixes of the rules that fail, given the results of those in `to_scan`."""
+        unloaded = [one for k in kept for fix in k.label.fixes for one in fix.unloaded]
         enforcement = await self._enforcement(scanned, unloaded)
         # A setting that only waits for a restart has its fix already.
         overridden = [r for r, one in enforcement.items() if one.force is SettingStatus.OVERRIDDEN]
         failing = {r for r, result in scanned.items() if result is Result.FAIL or r in overridden}
+        fixes, in_use = await self._fixes_for(failing)
+        was_kept = any(map(self._is_this_change, kept))
+        return StepNeeds(fixes, self._held_by_waiver(failing), in_use, was_kept, scanned, unloaded)
 
-        fixes: list[TrialFix] = []
-        held_by_waiver = {}
-        for planned in self._step.fixes:
-            own = [rule_id for rule_id in planned.rules if rule_id in failing]
-            waived = [rule_id for rule_id in planned.rules if rule_id in self._waived]
-            if waived:
-                held_by_waiver.update({r: r if r in waived else waived[0] for r in own})
-            elif own:
-                fixes += _trial_fixes(planned, own, self._plan.fix_anyway)
-        in_use = await self._uses_against(fixes)
-        harmful = {one.fix.script for one in fixes if in_use.keys() & one.fix.rule_ids}
-        fixes = [one for one in fixes if one.fix.script not in harmful]
-        return StepNeeds(fixes, held_by_waiver, in_use, bool(earlier), scanned, unloaded)
+    async def fixes_for_later_failures(self, needs: StepNeeds) -> Sequence[TrialFix]:
+        """Return the fixes of the step's rules that an earlier step may yet make fail.
+
+        As in a run, a rule that passes is left out if its check is slow. Should it come to fail,
+        its fix is rehearsed then.
+        """
+        slow = {rule.id for rule in self._plan.rules if rule.is_slow_to_check or rule.asks_systemd}
+        may_fail = {
+            rule_id
+            for rule_id, result in needs.scanned.items()
+            if result is Result.NOT_APPLICABLE or (result is Result.PASS and rule_id not in slow)
+        }
+        fixes, _ = await self._fixes_for(may_fail.difference(needs.rule_ids))
+        return fixes
+
+    def why_not_rehearsed(self, one: TrialFix) -> str | None:
+        """Say why a fix needs no rehearsal, or return None if it needs one.
+
+        A script needs one if a twin can show any of its rules, also one that passes on this host.
+        """
+        if one.is_wanted_anyway:
+            return "the site file lists the rule under `fix_anyway`"
+        same = (fix for fix in self._step.fixes if _script(fix) == one.fix.script)
+        reasons = [limits.why_not_rehearsed(rule_id) for fix in same for rule_id in fix.rules]
+        return reasons[0] if all(reasons) else None
 
     async def known_results(self, needs: StepNeeds) -> KnownResults:
         """Return every rule's result before the step. Scan the profile if that is not known yet."""
@@ -116,12 +140,47 @@ class StepInputs:
         """Return the rules that may fail after this change without counting against it.
 
         These are the regressions that the run accepted, and the rules that a later step will fix.
+        A fix that a rehearsal has left out will fix nothing.
         """
         changes = self._changes()
         later = changes[changes.index(self._step) + 1 :]
-        fixes = (fix for step in later for fix in step.fixes)
-        mended = {r for fix in fixes if self._waived.isdisjoint(fix.rules) for r in fix.rules}
+        rehearsed = self._session.load_progress().rehearsed
+        planned = (fix for step in later for fix in step.fixes)
+        allowed = (fix for fix in planned if self._waived.isdisjoint(fix.rules))
+        fixes = (one for fix in allowed for one in self._trial_fixes(fix, fix.rules))
+        mended = {r for one in fixes if not rehearsed.why_left_out(one) for r in one.fix.rule_ids}
         return mended.union(self._step.accepted_regressions)
+
+    async def _fixes_for(
+        self, rule_ids: Collection[str]
+    ) -> tuple[Sequence[TrialFix], Mapping[str, str]]:
+        """Return the fixes that may run for these rules, and the evidence of use against others."""
+        fixes: list[TrialFix] = []
+        for planned in self._step.fixes:
+            own = [rule_id for rule_id in planned.rules if rule_id in rule_ids]
+            if own and self._waived.isdisjoint(planned.rules):
+                fixes += self._trial_fixes(planned, own)
+        in_use = await self._uses_against(fixes)
+        harmful = {one.fix.script for one in fixes if in_use.keys() & one.fix.rule_ids}
+        return [one for one in fixes if one.fix.script not in harmful], in_use
+
+    def _held_by_waiver(self, failing: Collection[str]) -> dict[str, str]:
+        held = {}
+        for planned in self._step.fixes:
+            own = [rule_id for rule_id in planned.rules if rule_id in failing]
+            if waived := [rule_id for rule_id in planned.rules if rule_id in self._waived]:
+                held.update({r: r if r in waived else waived[0] for r in own})
+        return held
+
+    def _trial_fixes(self, planned: PlannedFix, rule_ids: Sequence[str]) -> list[TrialFix]:
+        """Give a script its shape in the run: a ready fix is one `Fix` for each rule."""
+        whole = Fix(tuple(rule_ids), _script(planned), planned.source)
+        fixes = [replace(whole, rule_ids=(r,)) for r in rule_ids] if whole.is_ready else [whole]
+        anyway = set(self._plan.fix_anyway)
+        return [
+            TrialFix(fix, planned.spec, planned.accepted, anyway.issuperset(fix.rule_ids))
+            for fix in fixes
+        ]
 
     async def _uses_against(self, fixes: Sequence[TrialFix]) -> Mapping[str, str]:
         """Ask for evidence of use against the fixes' rules. As in a run, the site's own may try."""
@@ -155,13 +214,5 @@ class StepInputs:
         return counting.of_passing(scanned, {**readings, **counting.by_site(specs, {})})
 
 
-def _trial_fixes(
-    planned: PlannedFix, rule_ids: Sequence[str], fix_anyway: Sequence[str]
-) -> list[TrialFix]:
-    """Give a script the shape that it had in the run: a ready fix is one `Fix` for each rule."""
-    whole = Fix(tuple(rule_ids), "\n".join(planned.script), planned.source)
-    fixes = [replace(whole, rule_ids=(r,)) for r in rule_ids] if whole.is_ready else [whole]
-    return [
-        TrialFix(fix, planned.spec, planned.accepted, set(fix.rule_ids) <= set(fix_anyway))
-        for fix in fixes
-    ]
+def _script(planned: PlannedFix) -> str:
+    return "\n".join(planned.script)

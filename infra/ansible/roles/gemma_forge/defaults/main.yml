@@ -1,5 +1,9 @@
 ---
-# Set at least one of the first three, in the inventory or with --extra-vars.
+# Set these in the inventory or with --extra-vars.
+
+# Try the fixes on a twin of each host first. That needs systemd-container on the host.
+# Without a rehearsal, at least one of the next three is required.
+gemma_forge_rehearsal: true
 
 # Fetched from the machine that runs Ansible, so each host needs its own. It must answer 2xx.
 gemma_forge_health_url: ""

@@ -13,15 +13,17 @@
       boot_seconds: "{{ gemma_forge_boot_seconds | int }}"
       fix_seconds: "{{ gemma_forge_fix_seconds }}"
       content: "{{ gemma_forge_content }}"
+      health_url: "{{ gemma_forge_health_url }}"
       health_command: "{{ gemma_forge_health_command }}"
       app_units: "{{ gemma_forge_app_units }}"
       app_data: "{{ gemma_forge_app_data }}"
       allow_reboot: "{{ gemma_forge_allow_reboot | bool }}"
+      rehearsal: "{{ gemma_forge_rehearsal | bool }}"
       target: "{{ inventory_hostname }}"
       time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S.%fZ') }}"
       today: "{{ now(fmt='%Y-%m-%d') }}"
   register: gemma_forge_done
-  no_log: true # the health command may hold a secret
+  no_log: true # the health command or the URL may hold a secret
   ignore_unreachable: true
   failed_when: false
   check_mode: false

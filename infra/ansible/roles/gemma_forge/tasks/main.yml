@@ -3,14 +3,17 @@
   ansible.builtin.assert:
     quiet: true
     that:
-      - (gemma_forge_health_url ~ gemma_forge_health_command ~ gemma_forge_app_units | join) != ""
+      - gemma_forge_rehearsal | string | lower in ["true", "false", "yes", "no"]
+      - >-
+        gemma_forge_rehearsal | bool
+        or (gemma_forge_health_url ~ gemma_forge_health_command ~ gemma_forge_app_units | join) != ""
       - gemma_forge_app_units is not string and gemma_forge_app_data is not string
       - gemma_forge_watchdog_seconds | int >= 30
       - gemma_forge_boot_seconds | int >= 60
     fail_msg: >-
-      This role needs gemma_forge_health_url, _health_command or _app_units,
-      takes units and data as lists, and needs a lease of at least 30 seconds
-      and a boot deadline of at least 60.
+      gemma_forge_rehearsal must be true or false. If it is false, this role needs
+      gemma_forge_health_url, _health_command or _app_units. It takes units and data as lists,
+      and needs a lease of at least 30 seconds and a boot deadline of at least 60.
 
 - name: Check that no other host has failed, and that the app answers
   ansible.builtin.include_tasks: "{{ item }}"

@@ -13,6 +13,10 @@
       vars:
         gemma_forge_verb: apply
 
+    - name: Rehearse first, if the step waits for that
+      ansible.builtin.include_tasks: rehearse.yml
+      when: gemma_forge_done.stdout_lines[1:] == ["rehearse"]
+
     - name: Note what is open
       ansible.builtin.set_fact:
         gemma_forge_open: "{{ (gemma_forge_done.stdout_lines + ['', ''])[1] }}"
@@ -48,6 +52,11 @@
     - name: Note the failure
       ansible.builtin.set_fact:
         gemma_forge_failure: "{{ ansible_failed_result.msg | default('') }}"
+
+    - name: Stop the rollout, with nothing to restore
+      ansible.builtin.fail:
+        msg: "{{ gemma_forge_failure | trim }} That step has changed nothing."
+      when: gemma_forge_rehearsing | default(false) | bool
 
     - name: Wait for a login, which may work only once the watchdog has restored the host
       ansible.builtin.wait_for_connection:
