@@ -129,8 +129,8 @@ class Exporter:
         if options.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):
-                program, checks = helper_archive.build(), self._site.checks
-                number = rollout.write(state, named, program, benchmark, checks, output, say)
+                program = helper_archive.build()
+                number = rollout.write(state, named, program, benchmark, self._site, output, say)
             changes = text.count(number, "change")
             say(f"{changes}. To start: ansible-playbook -i INVENTORY {output / rollout.PLAYBOOK}")
         elif options.form is Export.ARF:

@@ -6,7 +6,7 @@ The role's tasks are the same for every host. All that a model or a host wrote i
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
 from gemma_forge.record.state import HostState
 from gemma_forge.scap.content.benchmark import Benchmark
+from gemma_forge.site.site_file import Site
 
 PLAYBOOK, SCAN_PLAYBOOK = "rollout.yml", "scan.yml"
 _ROLE = Path("roles", "gemma_forge")
@@ -31,14 +32,14 @@ def write(
     run_id: str | None,
     program: bytes,
     benchmark: Benchmark | None,
-    checks: Mapping[str, str],
+    site: Site,
     folder: Path,
     say: Say,
 ) -> int:
     """Write the role with that run's fixes, or with all that the host has. Count the changes.
 
-    `program` is what the role runs on each host, and `checks` are the site file's. The playbooks of
-    an earlier export are kept.
+    `program` is what the role runs on each host. `site` gives the checks and the settings for the
+    twin; without a file, those settings are the last run's. An earlier export's playbooks are kept.
     """
     in_place = [change for change in state.changes() if state.fixes_in_place(change)]
     chosen = [change for change in in_place if run_id in (None, change.run_id)]
@@ -50,7 +51,10 @@ def write(
         )
     _warn_of_missing_runs(state, in_place[: in_place.index(chosen[0])], say)
     plan = rollout_plan.build(state, chosen, benchmark, only_run=run_id)
+    checks = site.checks
     plan = replace(plan, has_checks=bool(checks))
+    if site.path:
+        plan = replace(plan, never_run=site.never_run, job_seconds=site.job_seconds)
     if lacked := [name for name in state.site.checks if name not in checks]:
         say(
             f"Warning: the role lacks checks that the last run had: {some(lacked, 5)}. "

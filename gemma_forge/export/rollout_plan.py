@@ -52,6 +52,8 @@ def build(
         units_down=tuple(state.units_down),
         open_ports=None if ports is None else tuple(ports.split()),
         fix_anyway=tuple(state.site.fix_anyway),
+        never_run=tuple(state.site.never_run),
+        job_seconds=state.site.job_seconds,
         benchmark=_benchmark(state, benchmark, rules) if benchmark else None,
         scan=_scan(state),
     )

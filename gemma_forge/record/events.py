@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from gemma_forge.protocol.health import Probe
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
+from gemma_forge.protocol.messages.twin import JOB_SECONDS
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.workloads import Workload
@@ -210,6 +211,8 @@ class SiteRead(Event):
     tailoring: str = ""  # a description of what FORGE_TAILORING changes
     fix_anyway: Sequence[str] = ()  # the ids of the rules that the file names under that key
     checks: Sequence[str] = ()  # only their names, since a command may hold a secret
+    never_run: Sequence[str] = ()
+    job_seconds: float = JOB_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,3 +68,19 @@ def test_a_checks_command_reaches_one_private_file_of_the_role_and_nothing_else(
     said = site.command("export", "--format", "ansible", "--output", "fleet").output
     assert "the role lacks checks that the last run had: portal" in " ".join(said.split())
     assert not checks.exists()
+
+
+def test_the_twins_settings_are_the_site_files_or_else_the_last_runs(monkeypatch):
+    Path("site.yaml").write_text("never_run: [billing.timer]\njob_seconds: 90")
+    monkeypatch.setenv("FORGE_SITE", "site.yaml")
+    site = Site(monkeypatch, {"a": "pass:a"})
+    site.run()
+
+    def settings():
+        plan = site.plan()
+        return plan["never_run"], plan["job_seconds"]
+
+    Path("site.yaml").write_text("never_run: [/etc/cron.d/mail]\njob_seconds: 60")
+    assert settings() == (["/etc/cron.d/mail"], 60)
+    monkeypatch.delenv("FORGE_SITE")
+    assert settings() == (["billing.timer"], 90)

@@ -139,6 +139,8 @@ class ScannedRules:
             tailoring=self._setup.tailored,
             fix_anyway=tuple(sorted(self.fixed_anyway)),
             checks=tuple(site.checks),
+            never_run=site.never_run,
+            job_seconds=site.job_seconds,
         )
 
 
