@@ -24,6 +24,11 @@ class WorkloadKind(str, enum.Enum):
     REQUEST = "request"
     CHECK = "check"
 
+    @property
+    def is_used_by_clients(self) -> bool:
+        """Tell whether others ask the host for this. If it is uncovered, the app may be too."""
+        return self in (WorkloadKind.PORT, WorkloadKind.REQUEST)
+
 
 @dataclass(frozen=True)
 class Workload:

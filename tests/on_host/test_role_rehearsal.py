@@ -3,8 +3,11 @@
 import json
 from pathlib import Path
 
+import jinja2
 import pytest
+import yaml
 
+from gemma_forge import paths
 from gemma_forge.engine import prober
 from gemma_forge.engine.inputs import RuleInfo
 from gemma_forge.engine.rollout_plan import ChangeStep, ContentChoice, PlannedFix, RebootStep
@@ -224,10 +227,29 @@ async def test_the_log_of_a_twin_that_does_not_boot_stays_out_of_ansibles():
 async def test_a_health_setting_is_required_only_if_no_workload_covers_the_host():
     host = TwinnedHost(failing="a")
     host.plan(change(scripts={"a": "pass:a"}))
-    covered, host.workloads = host.workloads, [UPLOAD]
+    covered, host.workloads = host.workloads, [Workload(1, "port 80", WorkloadKind.PORT, FAILS)]
     with pytest.raises(RolloutError, match=r"No workload works.*Set gemma_forge_health_url"):
         await host.roll_out(health_command="")
 
     host.workloads += covered
     assert await host.roll_out(health_command="") == "Change 1: 1 of 1 rules pass."
-    assert "Warning: if the app is among the uncovered, set gemma_forge_health_url" in host.said[0]
+    assert "Warning: clients use what is uncovered. To guard it, set gemma_forge_" in host.said[0]
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_accepted"),
+    [
+        ({}, True),
+        ({"gemma_forge_rehearsal": False}, False),
+        ({"gemma_forge_rehearsal": "false", "gemma_forge_app_units": ["app"]}, True),
+        ({"gemma_forge_rehearsal": "ture", "gemma_forge_app_units": ["app"]}, False),
+    ],
+)
+def test_the_tasks_ask_for_a_health_setting_only_without_a_rehearsal(variables, is_accepted):
+    role = paths.infra("ansible") / "roles/gemma_forge"
+    known = yaml.safe_load((role / "defaults/main.yml").read_text()) | variables
+    first_task = yaml.safe_load((role / "tasks/main.yml").read_text())[0]
+    jinja = jinja2.Environment()
+    jinja.filters["bool"] = lambda value: str(value).lower() in ("true", "yes")
+    conditions = first_task["ansible.builtin.assert"]["that"]
+    assert all(jinja.compile_expression(one)(**known) for one in conditions) == is_accepted

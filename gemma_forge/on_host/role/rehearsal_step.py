@@ -64,8 +64,9 @@ async def rehearse(session: RoleSession) -> RoleAnswer:
     no_effect = {r: _NO_EFFECT for r in ran if r in work.failing and r not in findings.closed}
     reasons = {**no_effect, **work.exempt}.values()
     said = [rehearsal_wording.summary(findings), rehearsal_wording.not_rehearsed(reasons)]
-    if not _has_health_setting(session) and any(one.fault for one in findings.workloads):
-        said.append(f"Warning: if the app is among the uncovered, set {_HEALTH_SETTINGS}.")
+    is_app_uncovered = any(one.fault and one.kind.is_used_by_clients for one in findings.workloads)
+    if is_app_uncovered and not _has_health_setting(session):
+        said.append(f"Warning: clients use what is uncovered. To guard it, set {_HEALTH_SETTINGS}.")
     return RoleAnswer(" ".join(said))
 
 

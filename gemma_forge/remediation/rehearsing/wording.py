@@ -6,14 +6,13 @@ from gemma_forge import text
 from gemma_forge.engine.rehearsal.results import Effect, Findings, LeftOut
 from gemma_forge.protocol.rule_spec import words_in
 from gemma_forge.protocol.wording import some
-from gemma_forge.protocol.workloads import Workload, WorkloadKind
+from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record import coverage
 from gemma_forge.remote.diffs import FileDiff
 
 _MOST_WORKLOADS = 2
 _MOST_CHANGES = 3
 _LINE_TOKENS = 40
-_ASKED_BY_CLIENTS = (WorkloadKind.PORT, WorkloadKind.REQUEST)
 
 
 def summary(findings: Findings) -> str:
@@ -24,7 +23,7 @@ def summary(findings: Findings) -> str:
 
 def unguarded(workloads: Sequence[Workload]) -> str | None:
     """Ask for a health setting if something that clients use is uncovered, or else return None."""
-    missed = [one.name for one in coverage.uncovered(workloads) if one.kind in _ASKED_BY_CLIENTS]
+    missed = [one.name for one in coverage.uncovered(workloads) if one.kind.is_used_by_clients]
     if not missed:
         return None
     return (
