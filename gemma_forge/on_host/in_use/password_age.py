@@ -19,7 +19,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gemma_forge.on_host.in_use.use import MOST_NAMED, Harm, Use, UseContext
-from gemma_forge.on_host.system import accounts, files
+from gemma_forge.on_host.system import accounts, cron, files
 from gemma_forge.on_host.system.accounts import ShadowEntry
 from gemma_forge.on_host.system.commands import run
 from gemma_forge.protocol.conventions import MAXIMUM_AGE
@@ -117,7 +117,8 @@ def _unattended_work(
 ) -> dict[str, list[str]]:
     """Describe, by account, the work that goes through PAM with nobody at a keyboard."""
     work: dict[str, list[str]] = {}
-    for account, job in {job.account: job for job in reversed(context.cron_jobs)}.items():
+    through_pam = [job for job in context.cron_jobs if cron.pam_service(job)]
+    for account, job in {job.account: job for job in reversed(through_pam)}.items():
         work[account] = [f"cron jobs ({job.place})"]
     for account in _with_at_jobs(users):
         work.setdefault(account, []).append("at jobs")

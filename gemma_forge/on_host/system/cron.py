@@ -61,6 +61,16 @@ def periodic_scripts() -> list[CronJob]:
     ]
 
 
+def pam_service(job: CronJob) -> str:
+    """Name the PAM service that must admit the job's account, or return "" if none must.
+
+    Rocky's cronie asks none for root's jobs under /etc. Debian's cron always asks.
+    """
+    if os.path.exists("/etc/pam.d/cron"):
+        return "cron"
+    return "" if job.account == "root" and job.path.startswith("/etc/") else "crond"
+
+
 def parse(text: str, path: str, owner: str | None = None) -> list[CronJob]:
     """Parse one table. Without an `owner`, each line names its account."""
     found = []

@@ -33,7 +33,7 @@ _OF_THE_SITE = (WorkloadKind.JOB, WorkloadKind.CHECK)
 
 
 class _Known(NamedTuple):
-    """A workload that has worked on the untouched twin."""
+    """A workload, and how it went on the untouched twin."""
 
     workload: AnyWorkload
     baseline: Observation
@@ -47,6 +47,8 @@ class Exercise:
         self._machine = machine
         self._facts = facts
         self._covered: dict[int, _Known] = {}  # by number, in the order in which they run
+        # Also the uncovered ones, if they end: a job may write its file, and fail to send it away.
+        self._jobs: dict[int, _Known] = {}
         self._awaited = ports.find(facts)
         self._port_seconds: float = _FIRST_PORT_SECONDS
         self._last_port_seconds = 0.0
@@ -79,12 +81,15 @@ class Exercise:
         self._awaited = [
             port for port in self._awaited if self._attempt(port, _USUAL_SECONDS).fault is None
         ]
-        self._covered, results = {}, []
+        self._covered, self._jobs, results = {}, {}, []
         for number, workload in found.items():
             began = time.monotonic()
             seen = self._attempt(workload, self._time_limit(workload, 0))
+            known = _Known(workload, seen, time.monotonic() - began)
             if not seen.fault:
-                self._covered[number] = _Known(workload, seen, time.monotonic() - began)
+                self._covered[number] = known
+            if workload.kind is WorkloadKind.JOB and self._machine.is_running:
+                self._jobs[number] = known
             results.append(Workload(number, workload.name, workload.kind, seen.fault))
             if not self._machine.is_running:
                 self._start_over(before=number)
@@ -93,14 +98,12 @@ class Exercise:
     def broken(self, numbers: Collection[int]) -> tuple[Workload, ...]:
         """Exercise these workloads, after the jobs that come before them. Return the broken."""
         last, found = max(numbers, default=-1), []
-        for number, known in self._covered.items():
-            is_earlier_job = known.workload.kind is WorkloadKind.JOB and number < last
-            if number in numbers or is_earlier_job:
-                result = self._compare(number)
-                if result.fault and number in numbers:
-                    found.append(result)
-                if not self._machine.is_running and number < last:
-                    self._start_over(before=number, without=[one.number for one in found])
+        for number in sorted({*numbers, *(job for job in self._jobs if job < last)}):
+            result = self._compare(number)
+            if result.fault and number in numbers:
+                found.append(result)
+            if not self._machine.is_running and number < last:
+                self._start_over(before=number, without=[one.number for one in found])
         return tuple(found)
 
     def outage(self, numbers: Collection[int], *, when_idle: bool) -> tuple[Workload, ...]:
@@ -128,7 +131,7 @@ class Exercise:
         return [*asked, *requests.values()]
 
     def _compare(self, number: int) -> Workload:
-        workload, baseline, seconds = self._covered[number]
+        workload, baseline, seconds = self._covered.get(number) or self._jobs[number]
         seen = self._attempt(workload, self._time_limit(workload, seconds))
         return Workload(number, workload.name, workload.kind, seen.regression_from(baseline))
 
@@ -160,8 +163,8 @@ class Exercise:
         """Boot the same state again after a workload has ended the twin, and rerun earlier jobs."""
         if no_twin := self.boot(self._machine.state):
             raise OSError(no_twin.cause)
-        for number, (workload, _, seconds) in self._covered.items():
-            if workload.kind is WorkloadKind.JOB and number < before and number not in without:
+        for number, (workload, _, seconds) in self._jobs.items():
+            if number < before and number not in without:
                 self._attempt(workload, self._time_limit(workload, seconds))
                 if not self._machine.is_running:
                     self._start_over(before, [*without, number])

@@ -52,3 +52,14 @@ def test_a_jobs_repr_holds_no_secret():
 )
 def test_only_crons_own_lines_count_as_starting_the_periodic_scripts(command, starts_them):
     assert cron.CronJob("/etc/crontab", 1, "root", command).starts_periodic_scripts is starts_them
+
+
+def test_cronie_asks_pam_about_every_job_but_roots_own_under_etc(monkeypatch):
+    monkeypatch.setattr(cron.os.path, "exists", lambda path: path == "/etc/pam.d/crond")
+    places = [
+        ("/etc/cron.d/0hourly", "root"),
+        ("/etc/crontab", "etl"),
+        ("/var/spool/cron/root", "root"),
+    ]
+    jobs = [cron.CronJob(path, 1, account, "true") for path, account in places]
+    assert list(map(cron.pam_service, jobs)) == ["", "crond", "crond"]

@@ -88,16 +88,9 @@ def _command(job: CronJob, unit: str, *options: str) -> list[str]:
     script = common.script_file(script_of(job))
     os.chown(script, account.pw_uid, account.pw_gid)
     argv = ["systemd-run", "--quiet", "--collect", f"--unit={unit}", f"--uid={job.account}"]
-    if service := _pam_service(job):
+    if service := cron.pam_service(job):
         argv.append(f"--property=PAMName={service}")
     return [*argv, *options, "/bin/sh", script]
-
-
-def _pam_service(job: CronJob) -> str | None:
-    """Name the PAM service of the host's cron. cronie uses none for root's jobs under /etc."""
-    if os.path.exists("/etc/pam.d/crond"):
-        return None if job.account == "root" and job.path.startswith("/etc/") else "crond"
-    return "cron" if os.path.exists("/etc/pam.d/cron") else None
 
 
 def _time_of_day(job: CronJob) -> tuple[int, ...]:
