@@ -3,21 +3,17 @@
 import asyncio
 import contextlib
 import json
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic_core import to_jsonable_python
-
 from gemma_forge import lab, text
-from gemma_forge.cli import writing
+from gemma_forge.cli import plans
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
 from gemma_forge.cli.views import blame_view, display, plan_view, undo_view
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.results import Result
-from gemma_forge.reports import templating
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.blame import run_blame
@@ -40,11 +36,13 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
         options = options.applying(SavedPlan.read(plan)) if plan else options
         options.check()
         if save_as and not options.dry_run:
-            raise UsageError("Only a dry run can be saved as a plan.", "Add --dry-run.")
+            raise UsageError(
+                "A run cannot be saved as a plan.", "Use `rehearse --save-plan`, or add --dry-run."
+            )
         settings = checked_settings()
         progress = display.ProgressDisplay()
         if options.dry_run:
-            files = _plan_files(save_as) if save_as else None
+            files = plans.files_for(save_as) if save_as else None
             summary, made = asyncio.run(dry_run(settings, options, progress))
             return _show_plan(summary, made, files, as_json=as_json)
         resumed = asyncio.run(run_to_resume(settings, say)) if options.resume else None
@@ -59,27 +57,13 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
             display.show_summary(run.summary)
 
 
-def _plan_files(name: Path) -> tuple[Path, Path]:
-    """Name the plan's JSON file and its page. Refuse to overwrite a plan that may be approved."""
-    stem = name.with_suffix("") if name.suffix.lower() in (".json", ".html") else name
-    files = Path(f"{stem}.json"), Path(f"{stem}.html")
-    if not stem.parent.is_dir() or any(path.exists() for path in files):
-        cure = "Give --save-plan a new name, in a folder that exists."
-        raise UsageError(f"{files[0]} or {files[1]} exists, or their folder does not.", cure)
-    return files
-
-
 def _show_plan(
-    summary: Summary, plan: SavedPlan, files: tuple[Path, Path] | None, *, as_json: bool
+    summary: Summary, plan: SavedPlan, files: plans.PlanFiles | None, *, as_json: bool
 ) -> None:
     if files:
-        page = templating.render("plan", plan=plan, file_name=shlex.quote(files[0].name))
-        writing.replace(files[0], plan.model_dump_json(indent=1).encode())
-        writing.replace(files[1], page.encode())
-        say(f"Wrote the plan {plan.digest}. Read {files[1]}, and apply it with --plan {files[0]}.")
+        plans.save(plan, files)
     if as_json:
-        steps = {"run_id": None, "plan": to_jsonable_python(plan.steps)}
-        print(json.dumps(summary.model_dump(mode="json") | steps))
+        plans.print_json(summary, plan)
     elif not files:
         plan_view.show(plan.steps, summary.before["fail"])
 

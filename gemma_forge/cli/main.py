@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from gemma_forge.cli import output
-from gemma_forge.cli.flags import review, tuning
-from gemma_forge.cli.flags.choices import AsJson, Severity
+from gemma_forge.cli.flags import choices, review, tuning
+from gemma_forge.cli.flags.choices import AsJson
 from gemma_forge.cli.flags.plain_help import PlainFlagsGroup
 from gemma_forge.errors import ForgeError
 
@@ -53,25 +53,11 @@ def global_flags(
 
 @app.command()
 def remediate(
-    rule: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Fix only the rules whose short id matches. Repeatable."),
-    ] = None,
-    stig_id: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Fix only the rules with this STIG ID. Repeatable."),
-    ] = None,
-    severity: Annotated[
-        list[Severity] | None,
-        typer.Option(case_sensitive=False, help="Fix only rules of this severity. Repeatable."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Leave out these rules or STIG IDs. Repeatable."),
-    ] = None,
-    drifted: Annotated[
-        bool, typer.Option("--drifted", help="Fix only the rules that have got worse on the host.")
-    ] = False,
+    rule: choices.Rules = None,
+    stig_id: choices.StigIds = None,
+    severity: choices.Severities = None,
+    exclude: choices.Excluded = None,
+    drifted: choices.Drifted = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")
     ] = False,
@@ -85,22 +71,10 @@ def remediate(
     approve: Annotated[
         bool, typer.Option("--approve", help="Show each change, and ask before making it.")
     ] = False,
-    no_model: Annotated[
-        bool, typer.Option("--no-model", help="Apply vendor fixes by fixed policy, with no agents.")
-    ] = False,
-    no_vendor_fixes: Annotated[
-        bool,
-        typer.Option("--no-vendor-fixes", help="Make the model write every script, to measure it."),
-    ] = False,
-    tries: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 12."
-        ),
-    ] = None,
-    retry: Annotated[
-        bool, typer.Option("--retry", help="Try again what earlier runs gave up on this host.")
-    ] = False,
+    no_model: choices.NoModel = False,
+    no_vendor_fixes: choices.NoVendorFixes = False,
+    tries: choices.Tries = None,
+    retry: choices.Retry = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the latest run on this target.")
     ] = False,
@@ -111,9 +85,7 @@ def remediate(
         bool,
         typer.Option("--no-rehearsal", help="Do not try the fixes on a twin of the host first."),
     ] = False,
-    max_minutes: Annotated[
-        float | None, typer.Option(metavar="N", help="End the run within about N minutes.")
-    ] = None,
+    max_minutes: choices.MaxMinutes = None,
     as_json: AsJson = False,
 ) -> None:
     """Fix the target's findings, keeping only changes that leave it working."""
@@ -136,6 +108,42 @@ def remediate(
         tries=tries,
     )
     commands.remediate(options, plan, save_plan, as_json=as_json)
+
+
+@app.command()
+def rehearse(
+    rule: choices.Rules = None,
+    stig_id: choices.StigIds = None,
+    severity: choices.Severities = None,
+    exclude: choices.Excluded = None,
+    drifted: choices.Drifted = False,
+    save_plan: Annotated[
+        Path | None,
+        typer.Option(metavar="NAME", help="Save the plan as NAME.html and NAME.json."),
+    ] = None,
+    no_model: choices.NoModel = False,
+    no_vendor_fixes: choices.NoVendorFixes = False,
+    tries: choices.Tries = None,
+    retry: choices.Retry = False,
+    max_minutes: choices.MaxMinutes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fix the findings on a twin of the target, and show what breaks. Changes nothing."""
+    from gemma_forge.cli import rehearsing
+    from gemma_forge.record.enums import Mode
+    from gemma_forge.record.scope import Scope
+    from gemma_forge.run.options import Options
+
+    options = Options(
+        Mode.NO_MODEL if no_model else Mode.AGENTS,
+        scope=Scope(rule or (), stig_id or (), severity or (), exclude or (), drifted),
+        max_minutes=max_minutes,
+        vendor_fixes=not no_vendor_fixes,
+        retry=retry,
+        dry_run=True,
+        tries=tries,
+    )
+    rehearsing.rehearse(options, save_plan, as_json=as_json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Write one run to the record, and keep its host's state up to date."""
 
 import contextlib
+import copy
 import gzip
 import secrets
 import sqlite3
@@ -136,6 +137,17 @@ class Record:
     def pretend(self, event: Event) -> None:
         """Apply an event to the state, but neither store nor show it. This is for a dry run."""
         self._replayer.apply(Recorded(0, self.run_id, self.run.latest, event))
+
+    def scratch_copy(self, listener: EventListener) -> "Record":
+        """Return a record with a copy of the state so far, which stores nothing.
+
+        What is added to it does not reach this record. It needs no `close`.
+        """
+        scratch = copy.copy(self)
+        scratch._replayer = copy.deepcopy(self._replayer)
+        scratch._listener, scratch._is_dry = listener, True
+        scratch._spent = defaultdict(float)
+        return scratch
 
     def note(self, text: str) -> None:
         self.add(events.Note(text=text))

@@ -23,7 +23,7 @@ from gemma_forge.remediation.blame.search import Finding
 from gemma_forge.remediation.blame.suspects import Suspect, UndoCommand
 from gemma_forge.remediation.blame.twin_check import CheckResult, TwinCheck
 from gemma_forge.remediation.undo.undo_plan import Planner
-from gemma_forge.remote import claiming, twins
+from gemma_forge.remote import twins
 from gemma_forge.remote.host import Host
 from gemma_forge.run.connection import Connection, connect
 from gemma_forge.run.session import CommandAccess, Session
@@ -60,10 +60,9 @@ async def run_blame(settings: Settings, command: str, watch: EventListener) -> B
         raise UsageError("--check is empty.", cure)
     site = site_file.read(settings.site)
     given = events.OptionsGiven(mode=Mode.UNDO, target=settings.target_name)
-    session = Session(settings.state_dir, given, CommandAccess.DRY_RUN, watch)
+    session = Session(settings.state_dir, given, CommandAccess.TWIN, watch)
     with session.recorded() as record:
         async with connect(settings, record.note, site) as reached:
-            await claiming.claim_to_read(reached.host)  # a twin needs the claim
             return await _blame(command, reached, await session.enter(reached.host), record)
 
 

@@ -1,4 +1,4 @@
-"""`remediate --dry-run`: work out the plan, with no model, no change and no record."""
+"""`remediate --dry-run`: work out the plan, with no model, twin, change or record."""
 
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.store import EventListener
@@ -26,4 +26,5 @@ async def dry_run(
             worklist = await survey.take(target, kept)
     summary = Summary(run_id="", mode=options.mode, status=RunStatus.COMPLETE)
     summary = summary.with_results(record.state, record.run, list(worklist.tasks))
+    summary = summary.model_copy(update={"rehearsal": False})  # a dry run boots no twin
     return summary, SavedPlan.of(plan.predict_steps(worklist, record), record.state, record.run)

@@ -1,4 +1,4 @@
-"""A saved plan: a dry run as a file, which a change board approves and `--plan` applies."""
+"""A saved plan: the fixes of a rehearsal or a dry run, which people approve and `--plan` runs."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -17,9 +17,26 @@ from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.scap.content.rule_places import places_of
 
-FORMAT = 2  # format 1 has no `cards`
+FORMAT = 3
+_NOT_IN_FORMAT = {1: {"cards", "rehearsal"}, 2: {"rehearsal"}}  # the fields that came later
 LARGEST = 64 << 20
-_AGAIN = "Nothing was changed. Save a new plan with --dry-run --save-plan, and have it approved."
+_AGAIN = "Nothing was changed. Save a new plan with `rehearse --save-plan`, and have it approved."
+
+
+class UncoveredWorkload(BaseModel, frozen=True):
+    """A workload that fails on the twin before any fix, so that no harm to it would show."""
+
+    name: str
+    reason: str
+
+
+class PlanRehearsal(BaseModel, frozen=True):
+    """What the twin has shown of a plan's fixes, and what it could not show."""
+
+    tried: int  # the number of workloads that are covered
+    uncovered: list[UncoveredWorkload]
+    left_out: dict[str, list[str]]  # by rule, why each such fix is not in the plan
+    not_rehearsed: dict[str, str]  # by rule, why the twin did not show what its planned fix does
 
 
 class SavedPlan(BaseModel, frozen=True):
@@ -35,9 +52,16 @@ class SavedPlan(BaseModel, frozen=True):
     results: dict[str, Result]
     files: dict[str, str]  # by path, a digest of the lines that its rules are about
     steps: list[PlannedRule]
+    rehearsal: PlanRehearsal | None = None  # None for a dry run
 
     @classmethod
-    def of(cls, steps: Sequence[PlannedRule], state: HostState, run: RunState) -> "SavedPlan":
+    def of(
+        cls,
+        steps: Sequence[PlannedRule],
+        state: HostState,
+        run: RunState,
+        rehearsal: PlanRehearsal | None = None,
+    ) -> "SavedPlan":
         return cls(
             made=run.started,
             host_id=state.host_id,
@@ -48,11 +72,12 @@ class SavedPlan(BaseModel, frozen=True):
             results=dict(run.first_results),
             files=_files(state, [step.rule for step in steps if step.script]),
             steps=list(steps),
+            rehearsal=rehearsal,
         )
 
     @classmethod
     def read(cls, path: Path) -> "SavedPlan":
-        cure = "Name the .json file that `remediate --dry-run --save-plan` wrote."
+        cure = "Name the .json file that --save-plan wrote."
         try:
             if path.stat().st_size > LARGEST:
                 raise UsageError(f"{path} is larger than any plan, {LARGEST >> 20} MB.", cure)
@@ -70,7 +95,7 @@ class SavedPlan(BaseModel, frozen=True):
     @property
     def digest(self) -> str:
         """Return the id by which the plan is approved. The file's line endings do not change it."""
-        saved = self.model_dump_json(exclude={"cards"} if self.format == 1 else None)
+        saved = self.model_dump_json(exclude=_NOT_IN_FORMAT.get(self.format))
         return hashlib.sha256(saved.encode()).hexdigest()[:16]
 
     @property
@@ -119,7 +144,8 @@ class SavedPlan(BaseModel, frozen=True):
                 f"The plan's script for {some(edited, 4)} is not the fix that the content or "
                 "the site has for it.",
                 "Nothing was changed. To use a script of your own, put it in the site's `fixes` "
-                "folder, and save a new plan.",
+                "folder, and save a new plan. A model's script runs only with the FORGE_STATE_DIR "
+                "of its rehearsal.",
             )
 
 

@@ -1,4 +1,4 @@
-"""The steps that `remediate`, `drift`, `undo`, `import` and the dry runs have in common.
+"""The steps that `remediate`, `drift`, `undo`, `import`, `rehearse` and dry runs share.
 
     session = Session(state_dir, options, access, listener)
     with session.recorded(summarise):              # begin the run, and end it whatever happens
@@ -34,6 +34,7 @@ class CommandAccess(Enum):
     """What a command may do, which decides how it claims the host."""
 
     DRY_RUN = auto()  # no claim, and nothing is written to the record
+    TWIN = auto()  # a dry run that claims the host as a scan does, since a twin needs the claim
     SCAN = auto()  # waits until no change is open, and restores none
     CHANGE = auto()  # restores a change that an earlier run has left open
 
@@ -52,10 +53,11 @@ class Session:
         is_checked: bool = False,
     ) -> None:
         """`is_checked` says that the caller has already checked the record for damage."""
-        is_dry = access is CommandAccess.DRY_RUN
+        is_dry = access in (CommandAccess.DRY_RUN, CommandAccess.TWIN)
         self.record = Record(state_dir, listener, resumed_id, dry=is_dry, is_checked=is_checked)
         self._options = options
         self._access = access
+        self._is_dry = is_dry
         self._is_resumed = resumed_id is not None
         self._is_work_left = False
         if not is_dry:
@@ -102,14 +104,14 @@ class Session:
         record = self.record
         if self._access is CommandAccess.CHANGE:
             await claiming.claim(host, record.note, resuming=self._is_resumed)
-        elif self._access is CommandAccess.SCAN:
+        elif self._access in (CommandAccess.SCAN, CommandAccess.TWIN):
             await claiming.claim_to_read(host)
         if self._is_resumed:
             record.begin(self._options)
             record.note(f"Going on with run {record.run_id}.")
         kept = list(await host.ask(ListKept()))
         record.identify(connection.identified(await host.ask(ReadIdentity()), kept))
-        if self._access is not CommandAccess.DRY_RUN:
+        if not self._is_dry:
             transaction.settle_open_changes(record, kept)
         if self._access is CommandAccess.CHANGE:
             await notices.tell(host, record)

@@ -110,7 +110,12 @@ class ScannerWithTwin(MachineScanner):
     """Scans a `MachineWithTwin`, or its twin."""
 
     def for_twin(self, _=None):
-        return MachineScanner(self._machine.twin.client())
+        return _TwinScanner(self._machine.twin.client())
 
     async def scan(self, only=(), on=None):
         return await (self.for_twin() if on else super()).scan(only)
+
+
+class _TwinScanner(MachineScanner):
+    async def scan(self, only=(), on=None):
+        return await super().scan(only)

@@ -31,6 +31,45 @@ class Severity(StrEnum):
     LOW = "low"
 
 
+# The flags of `remediate` and `rehearse` that select rules, and those about the model.
+Rules = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Fix only the rules whose short id matches. Repeatable."),
+]
+StigIds = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Fix only the rules with this STIG ID. Repeatable."),
+]
+Severities = Annotated[
+    list[Severity] | None,
+    typer.Option(case_sensitive=False, help="Fix only rules of this severity. Repeatable."),
+]
+Excluded = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Leave out these rules or STIG IDs. Repeatable."),
+]
+Drifted = Annotated[
+    bool, typer.Option("--drifted", help="Fix only the rules that have got worse on the host.")
+]
+NoModel = Annotated[
+    bool, typer.Option("--no-model", help="Apply vendor fixes by fixed policy, with no agents.")
+]
+NoVendorFixes = Annotated[
+    bool,
+    typer.Option("--no-vendor-fixes", help="Make the model write every script, to measure it."),
+]
+Tries = Annotated[
+    int | None,
+    typer.Option(min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 12."),
+]
+Retry = Annotated[
+    bool, typer.Option("--retry", help="Try again what earlier runs gave up on this host.")
+]
+MaxMinutes = Annotated[
+    float | None, typer.Option(metavar="N", help="End the run within about N minutes.")
+]
+
+
 class Export(StrEnum):
     """A format in which `export` can write."""
 

@@ -153,15 +153,20 @@ def show_summary(summary: Summary) -> None:
     if summary.units_down:
         lines.append(f"Units that are down: {some(summary.units_down, 8)}")
     if summary.models:
-        names, tokens = ", ".join(dict.fromkeys(summary.models.values())), summary.tokens
-        lines.append(
-            f"Model: {names}; {summary.model_calls} calls, "
-            f"{tokens.prompt} prompt and {tokens.completion} completion tokens"
-        )
+        lines.append(model_line(summary))
     if summary.status is RunStatus.STOPPED:
         lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")
+
+
+def model_line(summary: Summary) -> str:
+    """Name the run's models, and count their calls and tokens."""
+    names, tokens = ", ".join(dict.fromkeys(summary.models.values())), summary.tokens
+    return (
+        f"Model: {names}; {summary.model_calls} calls, "
+        f"{tokens.prompt} prompt and {tokens.completion} completion tokens"
+    )
 
 
 def _show_reason(console: Console, reason: str) -> None:

@@ -41,6 +41,7 @@ def _totals(steps: Sequence[PlannedRule], on_host: int) -> str:
         f"Dry run: nothing was changed. {findings}: {len(ready)} with a fix, in {changes}; of "
         f"those, {risky} of high risk and {reboots} that need a reboot.",
         "Installing packages can bring more findings, and the agents may choose other batches.",
+        "Nothing was rehearsed. `gemma-forge rehearse` tries the fixes on a twin of the host.",
     ]
     if undoing := [step.rule for step in steps if step.undoes]:
         lines.append(f"These fixes would undo a kept one: {some(undoing, 6)}.")

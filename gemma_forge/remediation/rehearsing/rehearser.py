@@ -1,13 +1,14 @@
 """Try a run's fixes on a twin of the host, before any of them reaches the host."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
 from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal import rehearsal
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
+from gemma_forge.engine.rehearsal.rehearsal import Baseline
 from gemma_forge.engine.rehearsal.results import Candidate, Findings
 from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
 from gemma_forge.errors import ForgeError
@@ -32,6 +33,9 @@ _WITHOUT_A_TWIN = "Or give --no-rehearsal, to work on the host directly."
 _WANTED_ANYWAY = "the site file lists it under `fix_anyway`"
 _NO_EFFECT = "the rule does not pass on the twin, so its effect did not show there"
 
+# Lends a twin that is running already, with the state from which a rehearsal is to start.
+LendTwin = Callable[[], contextlib.AbstractAsyncContextManager[tuple[Twin, Baseline]]]
+
 
 @dataclass(frozen=True)
 class Rehearser:
@@ -40,13 +44,13 @@ class Rehearser:
     worklist: Worklist
     target: Target
     record: Record
-    settings: TwinSettings
+    twin_source: TwinSettings | LendTwin  # with settings, each rehearsal starts a new twin
 
     async def rehearse_ready_fixes(self) -> Findings:
         """Rehearse the fixes of the open rules, and of those that they make fail in turn."""
         tasks = [task for task in self.worklist.selected() if _may_be_fixed(task)]
         # A rule with no ready fix is marked too, since the Worker may write one.
-        skipped = self._skipped([task.rule.id for task in self.worklist.selected()])
+        skipped = self.skipped([task.rule.id for task in self.worklist.selected()])
         self.record.note("Rehearsing on a twin of the host.")
         candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
         findings = await self._rehearse(candidates, skipped)
@@ -61,8 +65,8 @@ class Rehearser:
         """Return those of the fixes that may reach the host. New ones are rehearsed first."""
         new = [fix for fix in fixes if not self._is_settled(fix)]
         if candidates := [Candidate(r, [fix]) for fix in new for r in fix.rule_ids]:
-            self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a new twin.")
-            await self._rehearse(candidates, self._skipped([one.rule_id for one in candidates]))
+            self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
+            await self._rehearse(candidates, self.skipped([one.rule_id for one in candidates]))
         cleared = tuple(fix for fix in fixes if not self.why_left_out(fix))
         self._note_what_is_not_rehearsed(cleared)
         return cleared
@@ -84,7 +88,7 @@ class Rehearser:
             return True
         return bool(self.why_left_out(fix)) or all(map(self._why_not, fix.rule_ids))
 
-    def _skipped(self, rule_ids: Sequence[str]) -> dict[str, str]:
+    def skipped(self, rule_ids: Sequence[str]) -> dict[str, str]:
         """Say why, for each of these rules whose fixes do not count as rehearsed."""
         return {rule_id: why for rule_id in rule_ids if (why := self._why_not(rule_id))}
 
@@ -101,7 +105,7 @@ class Rehearser:
     async def _rehearse(self, candidates: Sequence[Candidate], skipped: dict[str, str]) -> Findings:
         record = self.record
         with record.timed(Activity.REHEARSAL):
-            async with self._twin() as twin:
+            async with self._twin() as (twin, baseline):
 
                 async def scan(rule_ids: Sequence[str]) -> Results:
                     rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
@@ -110,17 +114,20 @@ class Rehearser:
                     except (ScanError, HelperError) as error:
                         raise ScanFailedError(error.cause) from error
 
-                baseline = await rehearsal.take_baseline(twin)
                 own = rehearsal.Rehearsal(twin, baseline, candidates, scan, record.note)
                 findings = await own.run()
         self._record(findings, skipped)
         return findings
 
     @contextlib.asynccontextmanager
-    async def _twin(self) -> AsyncIterator[Twin]:
+    async def _twin(self) -> AsyncIterator[tuple[Twin, Baseline]]:
+        if not isinstance(self.twin_source, TwinSettings):
+            async with self.twin_source() as lent:
+                yield lent
+            return
         try:
-            async with twins.of(self.target.host, self.settings) as twin:
-                yield twin
+            async with twins.of(self.target.host, self.twin_source) as twin:
+                yield twin, await rehearsal.take_baseline(twin)
         except NoTwinError as error:
             raise ForgeError(error.cause, f"{error.cure} {_WITHOUT_A_TWIN}") from error
 

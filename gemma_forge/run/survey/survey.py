@@ -8,6 +8,7 @@ from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Activity, Mode
 from gemma_forge.record.scope import check_names
+from gemma_forge.record.storage import rehearsed_scripts
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
 from gemma_forge.remediation.change import transaction
@@ -105,6 +106,11 @@ class Survey:
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)
         if planned := run.options.planned:
+            for rule_id in fixes.keys() & planned.keys():
+                if found := rehearsed_scripts.find(
+                    self._record.state_dir, rule_id, planned[rule_id]
+                ):
+                    fixes[rule_id].append(found)
             return {r: _planned_fix(profile[r], fixes[r], planned.get(r)) for r in fixes}
         return fixes
 

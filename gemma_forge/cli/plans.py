@@ -1,0 +1,43 @@
+"""Write and print the plan of a dry run or a rehearsal."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+from gemma_forge.cli import writing
+from gemma_forge.cli.output import say
+from gemma_forge.errors import UsageError
+from gemma_forge.reports import templating
+from gemma_forge.run.saved_plan import SavedPlan
+from gemma_forge.run.summary import Summary
+
+
+class PlanFiles(NamedTuple):
+    data: Path
+    page: Path
+
+
+def files_for(name: Path) -> PlanFiles:
+    """Name the plan's JSON file and its page. Refuse to overwrite a plan that may be approved."""
+    stem = name.with_suffix("") if name.suffix.lower() in (".json", ".html") else name
+    files = PlanFiles(Path(f"{stem}.json"), Path(f"{stem}.html"))
+    if not stem.parent.is_dir() or any(path.exists() for path in files):
+        cure = "Give --save-plan a new name, in a folder that exists."
+        raise UsageError(f"{files.data} or {files.page} exists, or their folder does not.", cure)
+    return files
+
+
+def save(plan: SavedPlan, files: PlanFiles) -> None:
+    page = templating.render("plan", plan=plan, file_name=shlex.quote(files.data.name))
+    writing.replace(files.data, plan.model_dump_json(indent=1).encode())
+    writing.replace(files.page, page.encode())
+    say(f"Wrote the plan {plan.digest}. Read {files.page}, and apply it with --plan {files.data}.")
+
+
+def print_json(summary: Summary, plan: SavedPlan | None) -> None:
+    """Print the summary with the plan's steps. It has no run's id, since no run was recorded."""
+    steps = {"run_id": None, "plan": to_jsonable_python(plan.steps if plan else [])}
+    print(json.dumps(summary.model_dump(mode="json") | steps))

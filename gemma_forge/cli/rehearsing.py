@@ -1,0 +1,39 @@
+"""Carry out `rehearse`, and print its result."""
+
+import asyncio
+from pathlib import Path
+
+from gemma_forge.cli import plans
+from gemma_forge.cli.configuration import checked_settings
+from gemma_forge.cli.output import failure_as_json
+from gemma_forge.cli.views import display, rehearsal_view
+from gemma_forge.errors import ForgeError
+from gemma_forge.record.storage import rehearsed_scripts
+from gemma_forge.run.options import Options
+from gemma_forge.run.rehearse.command import RehearseCommand, Rehearsed
+
+
+def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
+    with failure_as_json(as_json):
+        options.check()
+        settings = checked_settings()
+        files = plans.files_for(save_as) if save_as else None
+        with display.ProgressDisplay() as progress:
+            result = asyncio.run(RehearseCommand(settings, options, progress).execute())
+        if files:
+            _save(result, files, settings.state_dir)
+    if as_json:
+        plans.print_json(result.summary, result.plan)
+    else:
+        rehearsal_view.show(result.summary, is_whole=bool(result.plan))
+
+
+def _save(result: Rehearsed, files: plans.PlanFiles, state_dir: Path) -> None:
+    if not result.plan:
+        raise ForgeError(
+            "The time was up before the ready fixes were rehearsed, so there is no plan to save.",
+            "Raise --max-minutes, or select fewer rules.",
+        )
+    for fix in result.models_scripts:
+        rehearsed_scripts.save(state_dir, fix)
+    plans.save(result.plan, files)

@@ -1,0 +1,96 @@
+"""Make the plan for the host from what has passed on the twin."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gemma_forge import text
+from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.record import coverage
+from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning import plan
+from gemma_forge.remediation.planning.plan import PlannedRule
+from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.run.rehearse import twin_run
+from gemma_forge.run.rehearse.twin_run import TwinRun
+from gemma_forge.run.saved_plan import PlanRehearsal, SavedPlan, UncoveredWorkload
+from gemma_forge.run.summary import RuleSummary
+
+_BY_MODEL = "a model wrote its script, which passed on the twin"
+_BROUGHT = "it fails only once other fixes have run"
+
+
+def models_scripts(run: TwinRun) -> list[Fix]:
+    """List the Worker's scripts that have closed rules on the twin, each as one rule's fix."""
+    closing = ((rule_id, run.closing_fix(rule_id)) for rule_id in run.worklist.tasks)
+    return [
+        Fix((rule_id,), fix.script, FixSource.PROVED)
+        for rule_id, fix in closing
+        if fix and not fix.is_ready and rule_id not in run.unshown
+    ]
+
+
+def plan_for_host(
+    worklist: Worklist, record: Record, run: TwinRun, told: Mapping[str, RuleSummary]
+) -> SavedPlan:
+    """Plan the fixes that passed on the twin, and those that no twin can show.
+
+    `worklist` and `record` are the host's, and `told` has the outcomes on the twin.
+    """
+    record = record.scratch_copy(lambda *_: None)  # predicting pretends that each fix works
+    twin_run.pretend_failing(record, run.brought)
+    by_model = {fix.rule_ids[0]: fix for fix in models_scripts(run)}
+    fixes = {
+        rule_id: [by_model[rule_id]] if rule_id in by_model else _ready_fixes(task, run)
+        for rule_id, task in worklist.tasks.items()
+    }
+    predicted = plan.predict_steps(twin_run.worklist_with(fixes, worklist, record), record)
+    steps = [replace(step, note=_note(step, run, told, by_model)) for step in predicted]
+    return SavedPlan.of(steps, record.state, record.run, _rehearsal(steps, run, told))
+
+
+def _ready_fixes(task: Task, run: TwinRun) -> Sequence[Fix]:
+    """Return the ready fixes that the host may get for a rule.
+
+    One that did no harm and showed no effect stays in, since the twin may be what kept it from
+    working. `remediate` would try it on the host too.
+    """
+    if task.rule.id in run.unshown:
+        return task.fixes
+    closing = run.closing_fix(task.rule.id)
+    return [closing] if closing else run.passed_fixes(task.rule.id)
+
+
+def _note(
+    step: PlannedRule, run: TwinRun, told: Mapping[str, RuleSummary], by_model: Mapping[str, Fix]
+) -> str | None:
+    """Say where a step's script is from, or why it has none."""
+    note = step.note
+    if not step.script and step.rule in told and step.rule not in run.unshown:
+        note = told[step.rule].reason
+    elif step.script and step.rule in by_model:
+        note = _BY_MODEL
+    if step.rule in run.brought:
+        note = f"{_BROUGHT}; {note}" if note else _BROUGHT
+    return note and text.printable(note)
+
+
+def _rehearsal(
+    steps: Sequence[PlannedRule], run: TwinRun, told: Mapping[str, RuleSummary]
+) -> PlanRehearsal:
+    workloads = run.findings.workloads
+    missed = coverage.uncovered(workloads)
+    planned = {step.rule: told[step.rule] for step in steps if step.script and step.rule in told}
+    return PlanRehearsal(
+        tried=len(workloads) - len(missed),
+        uncovered=[
+            UncoveredWorkload(name=text.printable(one.name), reason=text.printable(str(one.fault)))
+            for one in missed
+        ],
+        left_out={
+            rule_id: [text.printable(why) for why in rule.left_out]
+            for rule_id, rule in told.items()
+            if rule.left_out
+        },
+        not_rehearsed={r: rule.not_rehearsed for r, rule in planned.items() if rule.not_rehearsed},
+    )

@@ -1,0 +1,47 @@
+"""`rehearse` on the real lab, which it must leave as it was."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import forge, recorded
+from tests.support.scenes import RULE, SOUND_FIX
+from tests.support.scripted import CHECK, FINISH, KEEP, script, select, whole_text
+
+pytestmark = pytest.mark.lab
+TWIN_IS_GONE = "! systemctl -q is-active gemma-forge-twin && [ ! -e /run/gemma-forge-twin ]"
+
+
+def test_a_rehearsal_closes_a_rule_on_the_twin_and_leaves_the_host_as_it_was(lab):
+    ended = forge("rehearse", "--no-model", "--json", tailoring=lab.tailoring(RULE))
+
+    assert (ended.status, ended.outcomes) == (0, {RULE: "fixed"})
+    assert [step["rule"] for step in ended.json["plan"] if step["script"]] == [RULE]
+    covered = {one["kind"] for one in ended.json["workloads"] if one["covered"]}
+    assert covered >= {"service", "port"}
+    assert (lab.differences(), recorded("SELECT id FROM runs")) == ([], [])
+    assert lab.holds(TWIN_IS_GONE)
+
+
+@pytest.mark.slow(minutes=3)
+def test_a_script_that_the_agents_prove_on_the_twin_reaches_the_host_by_its_plan(
+    lab, server, monkeypatch
+):
+    monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(RULE))
+    server.play(
+        architect=[select(RULE), FINISH],
+        worker=[script(f"{SOUND_FIX}; systemctl disable nginx"), script(SOUND_FIX)],
+        auditor=[CHECK, KEEP],
+    )
+    flags = ("--no-vendor-fixes", "--json", "--save-plan", "march")
+    ended = forge("rehearse", *flags, llm_base_url=server.url)
+
+    assert (ended.status, ended.outcomes) == (0, {RULE: "fixed"})
+    assert "broke a workload on the twin" in whole_text(server.requests["worker"][1])
+    assert [step["script"] for step in json.loads(Path("march.json").read_text())["steps"]] == [
+        SOUND_FIX
+    ]
+    assert lab.differences() == []
+    assert lab.holds(TWIN_IS_GONE)
+    assert forge("remediate", "--plan", "march.json", "--json").outcomes == {RULE: "fixed"}

@@ -1,0 +1,239 @@
+"""`rehearse` on a host in memory that has a twin."""
+
+import asyncio
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from gemma_forge.protocol.messages.twin import NoTwin
+from gemma_forge.protocol.results import Result
+from gemma_forge.run import connection
+from gemma_forge.run.saved_plan import SavedPlan
+from tests.support import sound_agents
+from tests.support.cli import invoke, recorded
+from tests.support.fake_twin import MachineWithTwin, ScannerWithTwin
+from tests.support.machine import sound
+from tests.support.scripted import CHECK, FINISH, KEEP, script, select, whole_text
+from tests.support.site import Site, outcomes
+
+KERNEL = "sysctl_kernel_kptr_restrict"
+FIXES = sound("a", KERNEL) | {"rough": "pass:rough breaks", "idle": "idle", "hard": None}
+
+
+@pytest.fixture
+def site_with(monkeypatch):
+    async def scanner_for(host, *_):
+        return ScannerWithTwin(host)
+
+    def make(fixes):
+        site = Site(monkeypatch, fixes)
+        site.machine = MachineWithTwin(fixes)
+        monkeypatch.setattr(connection, "scanner_for", scanner_for)
+        return site
+
+    return make
+
+
+@pytest.fixture
+def site(site_with):
+    return site_with(FIXES)
+
+
+@pytest.fixture
+def model(server, monkeypatch):
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    return server
+
+
+def rehearse(site, *flags):
+    """Return the JSON, and check that neither the host nor its twin has anything left of it."""
+    ran = list(site.machine.state["ran"])
+    site.last = site.command("rehearse", "--json", *flags)
+    assert (site.machine.state["ran"], site.machine.states) == (ran, [])
+    return json.loads(site.last.stdout)
+
+
+def scripts(steps):
+    return {step["rule"]: step["script"] for step in steps if step["script"]}
+
+
+def test_each_rule_ends_as_on_the_twin_and_no_run_is_recorded(site):
+    told = rehearse(site, "--no-model")
+
+    assert outcomes(told) == {
+        **{"a": "fixed", KERNEL: "not_attempted"},
+        **dict.fromkeys(("rough", "idle", "hard"), "deferred"),
+    }
+    reasons = {rule_id: rule["reason"] for rule_id, rule in told["rules"].items()}
+    assert reasons["a"].startswith("on the twin, the vendor fix closed it")
+    assert reasons[KERNEL] == "not rehearsed: a twin has no kernel of its own"
+    assert "the nightly job ends with status 1" in reasons["rough"]
+    assert "/etc/stig (writes `pass:rough breaks`)" in reasons["rough"]
+    assert reasons["idle"] == "the vendor fix ran on the twin, and the rule still fails there"
+    assert (told["run_id"], told["status"]) == (None, "complete")
+    assert (told["before"]["fail"], told["after"]["fail"]) == (5, 4)
+    workloads = [(one["name"], one["kind"], one["covered"]) for one in told["workloads"]]
+    assert workloads == [("the nightly job", "job", True), ("the upload", "job", False)]
+    assert scripts(told["plan"]) == {r: FIXES[r] for r in ("a", KERNEL, "idle")}
+    assert recorded("SELECT id FROM runs") == recorded("SELECT id FROM events") == []
+
+
+def test_the_printed_result_has_the_rules_by_outcome_and_the_uncovered_workloads(site):
+    sections = site.command("rehearse", "--no-model").stdout.strip().split("\n\n")
+    closed, unrehearsed, still_open, _, uncovered, totals = sections
+    assert closed.splitlines()[:2] == ["Closed on the twin", "  a"]
+    assert f"  {KERNEL}\n    not rehearsed: a twin has no kernel" in unrehearsed
+    assert "  rough\n    the vendor fix broke a workload on the twin" in still_open
+    assert "  the upload\n    needs the network" in uncovered
+    assert "1 closed on the twin, 2 still open, 2 not rehearsed" in totals
+    assert totals.endswith("Nothing was changed on the host.")
+
+
+def test_the_record_of_earlier_runs_stays_as_it_was(site):
+    site.run("--rule", "a")
+    tables = ("runs", "events", "changes")
+    before = [recorded(f"SELECT * FROM {table}") for table in tables]
+    assert "a" not in rehearse(site, "--no-model")["rules"]
+    assert [recorded(f"SELECT * FROM {table}") for table in tables] == before
+
+
+def test_the_saved_plan_lacks_the_harmful_fix_and_says_what_the_twin_did_not_show(site):
+    rehearse(site, "--no-model", "--save-plan", "march")
+
+    rehearsal = SavedPlan.read(Path("march.json")).rehearsal
+    assert (rehearsal.tried, [one.name for one in rehearsal.uncovered]) == (1, ["the upload"])
+    assert (list(rehearsal.left_out), set(rehearsal.not_rehearsed)) == (["rough"], {KERNEL, "idle"})
+    page = Path("march.html").read_text()
+    for words in ("the upload needs the network", "nightly job ends", "A twin has no kernel"):
+        assert words in page
+    site.command("remediate", "--plan", "march.json")
+    assert sorted(site.machine.state["ran"]) == ["pass:a", f"pass:{KERNEL}"]
+
+
+def test_a_dry_run_says_that_it_has_rehearsed_nothing(site):
+    assert "Nothing was rehearsed" in invoke("remediate", "--dry-run")
+    assert json.loads(invoke("remediate", "--dry-run", "--json"))["rehearsal"] is False
+    site.command("remediate", "--dry-run", "--save-plan", "march")
+    assert "Nothing was rehearsed" in Path("march.html").read_text()
+    assert SavedPlan.read(Path("march.json")).rehearsal is None
+
+
+def test_the_next_ready_fix_takes_the_place_of_one_that_is_left_out(site_with, monkeypatch):
+    site = site_with(sound("a"))
+    Path("fixes").mkdir()
+    Path("fixes/a.sh").write_text("pass:a breaks\n")
+    Path("site.yaml").write_text("fixes: fixes\n")
+    monkeypatch.setenv("FORGE_SITE", "site.yaml")
+    told = rehearse(site, "--no-model")
+    assert (outcomes(told), scripts(told["plan"])) == ({"a": "fixed"}, {"a": "pass:a"})
+    assert "the site's fix broke a workload" in told["rules"]["a"]["left_out"][0]
+
+
+def test_a_rule_that_passes_on_the_untouched_twin_is_not_called_closed(site):
+    site.machine.only_on_twin = {"idle": Result.PASS, "hard": Result.PASS}
+    told = rehearse(site, "--no-model")
+    assert outcomes(told)["idle"] == outcomes(told)["hard"] == "not_attempted"
+    assert "pass on the twin and fail on the host" in told["rules"]["idle"]["not_rehearsed"]
+    assert told["after"]["fail"] == 4
+
+
+def test_the_plan_has_the_fix_of_a_rule_that_another_fix_makes_fail(site_with):
+    site = site_with({"package_a": "pass:package_a fail:b", "b": "pass:b"})
+    site.machine.state["results"]["b"] = Result.NOT_APPLICABLE
+    told = rehearse(site, "--no-model", "--save-plan", "march")
+    assert outcomes(told) == {"package_a": "fixed", "b": "fixed"}
+    assert told["plan"][-1]["note"] == "it fails only once other fixes have run"
+    site.command("remediate", "--plan", "march.json")
+    assert set(site.machine.state["results"].values()) == {Result.PASS}
+
+
+def test_without_a_twin_the_cure_names_no_flag_that_the_command_lacks(site):
+    site.machine.no_twin = NoTwin("systemd-nspawn is not installed", "Install it")
+    told = rehearse(site, "--no-model")
+    assert told["status"] == "failed"
+    assert "systemd-nspawn is not installed. Install it." in told["error"]
+    assert "--no-rehearsal" not in told["error"]
+
+
+def test_a_change_that_another_run_has_left_open_is_not_restored(site, monkeypatch):
+    monkeypatch.setattr("gemma_forge.remote.claiming.BUSY_SECONDS", 0)
+    site.machine.saved, site.machine.has_rebooted = site.machine.state, True
+    assert "has left a change open" in rehearse(site, "--no-model")["error"]
+    assert site.machine.saved
+
+
+def hang_in_the_twin(site, first=lambda: None):
+    """Have the twin never answer the request to exercise its workloads."""
+    ask = site.machine.ask
+
+    async def hanging(request):
+        if type(request).__name__ == "ExerciseWorkloads":
+            first()
+            await asyncio.Event().wait()
+        return await ask(request)
+
+    site.machine.ask = hanging
+
+
+def test_when_the_time_is_up_nothing_is_claimed_and_no_plan_is_saved(site):
+    hang_in_the_twin(site)
+    told = rehearse(site, "--no-model", "--max-minutes", "0.002")
+    assert (told["status"], told["plan"]) == ("stopped", [])
+    assert set(outcomes(told).values()) == {"not_attempted"}
+    told = rehearse(site, "--no-model", "--max-minutes", "0.002", "--save-plan", "march")
+    assert "no plan to save" in told["error"]
+    assert not Path("march.json").exists()
+
+
+def test_ctrl_c_leaves_no_twin(site):
+    hang_in_the_twin(site, lambda: os.kill(os.getpid(), signal.SIGINT))
+    assert "interrupted" in rehearse(site, "--no-model")["error"]
+
+
+def test_the_agents_work_on_the_twin_on_what_the_ready_fixes_leave_open(site, model):
+    sound_agents.play(model, {"hard": "pass:hard", "rough": "pass:rough"})
+    told = rehearse(site)
+
+    assert outcomes(told) == {
+        **dict.fromkeys(("a", "rough", "hard"), "fixed"),
+        **{KERNEL: "not_attempted", "idle": "deferred"},
+    }
+    assert (told["status"], told["models"]["worker"]) == ("complete", "scripted")
+    assert told["model_calls"] == sum(map(len, model.requests.values()))
+    assert scripts(told["plan"]) == FIXES | sound("hard", "rough")
+    assert not any(KERNEL in whole_text(request) for request in model.requests["architect"])
+    assert recorded("SELECT id FROM events") == []
+
+
+def test_a_script_that_breaks_a_workload_is_not_kept_and_earlier_ones_stay(site_with, model):
+    site = site_with({"first": None, "hard": None})
+    model.play(
+        architect=[select("first"), select("hard"), FINISH],
+        worker=[script(s) for s in ("pass:first", "pass:hard breaks", "crash", "pass:hard")],
+        auditor=[CHECK, KEEP, CHECK, KEEP],
+    )
+    told = rehearse(site)
+    assert "the nightly job ends with status 1" in whole_text(model.requests["worker"][2])
+    assert scripts(told["plan"]) == sound("first", "hard")
+    assert site.machine.twin.state["ran"] == ["pass:first", "pass:hard"]
+
+
+def test_a_plan_runs_the_models_script_only_as_it_was_rehearsed(site_with, model):
+    site = site_with({"hard": None})
+    sound_agents.play(model, sound("hard"))
+    rehearse(site, "--save-plan", "march")
+    assert "A model wrote its script" in Path("march.html").read_text()
+
+    Path("edited.json").write_text(Path("march.json").read_text().replace("pass:hard", "harm"))
+    assert "is not the fix" in site.command("remediate", "--plan", "edited.json").error.cause
+    assert outcomes(site.run("--plan", "march.json")) == {"hard": "fixed"}
+    [kept] = site.machine.on_host
+    assert kept.label.fixes[0].source.is_by_model
+
+
+def test_no_model_is_asked_if_the_ready_fixes_leave_nothing_that_a_twin_can_show(site_with, model):
+    told = rehearse(site_with(sound("a") | {KERNEL: None}))
+    assert (told["status"], told["models"], model.requests) == ("complete", {}, {})
