@@ -67,7 +67,15 @@ class _Resident:
     def _attempt(self, request: Attempt) -> Observation:
         if request.workload.kind is WorkloadKind.SERVICE:
             time.sleep(max(self._booted_at + _EARLY_DEATH_SECONDS - time.monotonic(), 0))
-        return request.workload.attempt(request.facts)
+        seen = request.workload.attempt(request.facts)
+        if request.workload.kind in (WorkloadKind.JOB, WorkloadKind.CHECK) and _is_stopping():
+            os._exit(0)  # so that the keeper blames this workload, and not a later one
+        return seen
+
+
+def _is_stopping() -> bool:
+    """Tell whether a shutdown has begun. `reboot` returns at once, and with success."""
+    return commands.run(["systemctl", "is-system-running"]).stdout.strip() == "stopping"
 
 
 def _wait_for_jobs() -> list[str]:
