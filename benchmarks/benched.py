@@ -21,6 +21,16 @@ UNSET = (
     "APP_UNITS",
     "APP_DATA",
 )
+MAKE_FILES = """
+import os, sys
+tops = ("/srv", "/opt", "/home/admin", "/var/lib", "/var/www", "/usr/local", "/usr/share")
+for number in range(int(sys.argv[1])):
+    folder = f"{tops[number % len(tops)]}/bulk/{number // 1000}"
+    os.makedirs(folder, exist_ok=True)
+    with open(f"{folder}/{number}{('.py', '.html', '.txt')[number % 3]}", "w") as file:
+        file.write(os.urandom(5000).hex())
+os.sync()
+"""
 
 
 def remediate(lab, state, flags, own=None, program=None):
@@ -29,7 +39,7 @@ def remediate(lab, state, flags, own=None, program=None):
 
 def run(lab, state, arguments, own=None, program=None):
     """Whatever the settings say, the host is the lab. `state` holds no .env."""
-    settings = {f"FORGE_{name}": "" for name in UNSET} | lab.environment | (own or {})
+    settings = lab_settings(lab) | (own or {})
     environment = model_settings() | os.environ | settings | {"FORGE_STATE_DIR": str(state)}
     state.mkdir(parents=True, exist_ok=True)
     command = [*(program or [COMMAND]), *arguments, "--json"]
@@ -38,6 +48,11 @@ def run(lab, state, arguments, own=None, program=None):
     if summary["status"] == "failed":
         sys.exit(f"The run in {state} failed: {summary['error']}")
     return summary
+
+
+def lab_settings(lab):
+    """Return the settings that name the lab, with those blanked that describe another host."""
+    return {f"FORGE_{name}": "" for name in UNSET} | lab.environment
 
 
 def model_settings():

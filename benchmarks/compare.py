@@ -1,7 +1,7 @@
 """`make bench`: stock remediation against ours, each judged by a scan of the rebooted lab."""
 
 import argparse
-import itertools
+import contextlib
 import json
 import os
 import statistics
@@ -11,8 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import agents, overhead
+from benchmarks import agents, app_watch, overhead, twin
 from benchmarks.benched import costs, remediate
+from gemma_forge.record.enums import Activity
 from gemma_forge.scap import files
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from tests.support.cli import forge as command
@@ -20,7 +21,8 @@ from tests.support.lab import Lab
 from tests.support.vm import VirtualLab
 
 CONTENDERS = ("stock", "no-model", "agents")
-PARTS = ("own-fixes", "lived-in", "narrow", "outage", "agents-outage")  # only when named
+PARTS = ("own-fixes", "lived-in", "narrow", "outage", "agents-outage", "twin")  # only when named
+WHOLE, ON_HOST = "Wall time, seconds", "Of that on the host, seconds"
 
 
 def stock(lab):
@@ -37,10 +39,20 @@ def forge(lab, name, state):
 
 
 def measure(lab, name, state, given):
+    """Time one contender. The app is asked during stock's work too, so that the load is equal."""
     lab.control("reset")
-    began = time.monotonic()
-    claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
-    found = judge(lab, name, state, claimed, round(time.monotonic() - began))
+    log = state / f"{name}-requests.txt"
+    with contextlib.nullcontext() if given.vm else app_watch.watching(lab, log):
+        began = time.monotonic()
+        claimed, own = stock(lab) if name == "stock" else forge(lab, name, state / name)
+        seconds = round(time.monotonic() - began)
+    found = {WHOLE: seconds, ON_HOST: seconds - own.get(f"Seconds in {Activity.REHEARSAL}", 0)}
+    if not given.vm:
+        found |= app_watch.failures(log, [] if name == "stock" else app_watch.reboots(state / name))
+    is_first_round = state.name == "1"  # `in_rounds` names the folders
+    if given.judge_once and not is_first_round:
+        return found | own
+    found = judge(lab, name, state, claimed) | found
     return found | (inspect(lab, state / name, given) if given.benchmark else {}) | own
 
 
@@ -59,12 +71,12 @@ def inspect(lab, state, given):
     return found | {"Of those, not Open in our checklist": len(not_open.intersection(failed))}
 
 
-def judge(lab, name, state, claimed, seconds):
+def judge(lab, name, state, claimed):
     """Claims about the benchmark's rules are for `inspect`."""
     try:
         lab.control("reboot")
     except subprocess.CalledProcessError:
-        return {"Rules claimed fixed": len(claimed), "Boots": "no", "Wall time, seconds": seconds}
+        return {"Rules claimed fixed": len(claimed), "Boots": "no"}
     failed = lab.root("systemctl --failed --plain --no-legend | cut -d' ' -f1").split()
     restarts = lab.holds("systemctl restart mission-app")
     results = lab.scan()
@@ -79,17 +91,16 @@ def judge(lab, name, state, claimed, seconds):
         "App starts again": "yes" if restarts else "no",
         "Failed units": ", ".join(failed) or "none",
         "Login and sudo alive": "yes" if lab.login_works() else "no",
-        "Wall time, seconds": seconds,
         "Model calls": 0,
     }
 
 
 def medians(rounds):
-    """Of the times. Anything else that differs between rounds shows all its values."""
-    found = {label: [one.get(label, "") for one in rounds] for label in rounds[0]}
+    """Take the median of each time. Anything else that differs shows all its values."""
+    found = {label: [one[label] for one in rounds if label in one] for label in rounds[0]}
     return {
         label: statistics.median(values)
-        if "econds" in label and "" not in values
+        if "econds" in label
         else " / ".join(dict.fromkeys(map(str, values)))
         for label, values in found.items()
     }
@@ -104,6 +115,14 @@ def in_rounds(given, state, work):
         if rounds[-1] and given.rounds > 1:
             print(f"Round {number + 1}: {rounds[-1]}", file=sys.stderr)
     return {name: medians([one[name] for one in rounds]) for name in rounds[0]}
+
+
+def ratios(columns):
+    """Compare each contender's times with stock's, and the agents' with those of no model."""
+    for name, other in (("no-model", "stock"), ("agents", "stock"), ("agents", "no-model")):
+        if name in columns and other in columns:
+            whole, on_host = (columns[name][key] / columns[other][key] for key in (WHOLE, ON_HOST))
+            yield f"{name} takes {whole:.2f} times as long as {other}: {on_host:.2f} on the host."
 
 
 def outages(lab, state, given):
@@ -133,6 +152,9 @@ def arguments():
     parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
     parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
     parser.add_argument("--rounds", type=int, default=1, help="times are their medians")
+    parser.add_argument(
+        "--judge-once", action="store_true", help="reboot and scan only after the first round"
+    )
     parser.add_argument("--release", metavar="COMMIT", help="to compare the outage with")
     own = parser.add_argument_group("own-fixes")
     own.add_argument("--seed", type=int, default=1)
@@ -163,9 +185,10 @@ def main():
         given, state, lambda at: {n: measure(lab, n, at, given) for n in names}
     ):
         print(f"\n{table(columns)}\n")
-    for slower, faster in itertools.pairwise(reversed([n for n in CONTENDERS if n in columns])):
-        ratio = columns[slower]["Wall time, seconds"] / columns[faster]["Wall time, seconds"]
-        print(f"{slower} takes {ratio:.2f} times as long as {faster}.")
+    for sentence in ratios(columns):
+        print(sentence)
+    if "twin" in chosen:
+        print(f"\n{table(twin.starts(lab, given.rounds))}")
     if "narrow" in chosen:
         print(f"\n{table({'narrow': overhead.narrow(lab, state / 'narrow')})}")
     if {"outage", "agents-outage"}.intersection(chosen):

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 
+from benchmarks.benched import MAKE_FILES
 from benchmarks.compare import table
 from tests.support.cli import forge, recorded
 from tests.support.lab import Lab
@@ -20,16 +21,6 @@ OUTCOMES = {
     "accounts_tmout": "fixed",
     "file_permission_user_init_files_root": "fixed",
 }
-MAKE_FILES = """
-import os, sys
-tops = ("/srv", "/opt", "/home/admin", "/var/lib", "/var/www", "/usr/local", "/usr/share")
-for number in range(int(sys.argv[1])):
-    folder = f"{tops[number % len(tops)]}/bulk/{number // 1000}"
-    os.makedirs(folder, exist_ok=True)
-    with open(f"{folder}/{number}{('.py', '.html', '.txt')[number % 3]}", "w") as file:
-        file.write(os.urandom(5000).hex())
-os.sync()
-"""
 STORE_SIZE = "du -skc /var/lib/gemma-forge 2>&- | tail -n 1 | cut -f1"
 STILL_RUNNING = "pgrep -af '^python3 -I -c|helper[.]pyz'; systemctl list-units -q 'gemma-forge*'"
 

@@ -61,6 +61,8 @@ def outage(lab, state, flags, release):
     with contextlib.chdir(state):
         own = {"FORGE_TAILORING": lab.tailoring(HARMFUL)}
         program = release and released_command(release)
+    if not release:  # a rehearsal would keep the fix from the host
+        flags = [*flags, "--no-rehearsal"]
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
