@@ -17,7 +17,6 @@ from gemma_forge.protocol.workloads import Workload, WorkloadKind
 from gemma_forge.record import reading
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor
-from gemma_forge.remediation.applying import DeclinedError
 from gemma_forge.remediation.change.approval import Approvals
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.rehearsing import wording
@@ -152,8 +151,8 @@ async def test_a_ready_fix_that_was_not_rehearsed_is_so_when_its_turn_comes(monk
     host = TwinnedHost(monkeypatch, World(FIXES))
     operations = host.operations()
     operations.select(Actor.ARCHITECT, ["bad"], "try")
-    with pytest.raises(DeclinedError, match="Nothing was applied, because the vendor fix broke"):
-        await operations.apply_vendor_fix(Actor.WORKER)
+    verdict = (await operations.apply_vendor_fix(Actor.WORKER)).verdict
+    assert (verdict.left_out, verdict.reason) == (True, REASON)
     assert (host.ran, operations.assignment) == ([], None)
     assert operations.worklist["bad"].ready_fix is None
 
@@ -170,9 +169,11 @@ async def test_a_models_script_reaches_the_host_only_if_it_passes_on_a_twin(monk
     host = TwinnedHost(monkeypatch, World({"bad": None}))
     operations = host.operations()
     operations.select(Actor.ARCHITECT, ["bad"], "try")
-    for _ in range(2):
-        with pytest.raises(RefusalError, match="the script broke a workload on the twin: job"):
-            await operations.run_script(Script(HARMFUL, "a fix"))
+    verdict = (await operations.run_script(Script(HARMFUL, "a fix"))).change.verdict
+    assert verdict.left_out
+    assert verdict.reason.startswith("the script broke a workload on the twin: job")
+    with pytest.raises(RefusalError, match="This script already failed"):
+        await operations.run_script(Script(HARMFUL, "a fix"))
     assert (host.ran, host.twin.starts) == ([], 1)
 
     await operations.run_script(Script("pass:bad", "a better fix"))
