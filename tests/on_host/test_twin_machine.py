@@ -31,7 +31,7 @@ def mount(point, fs_type="xfs", options="rw"):
     ],
 )
 def test_a_mount_has_the_hosts_flags_as_the_twins_fstab_changes_them(now, fstab, flags):
-    assert layers.flags_at_boot(mount("/tmp", options=now), mounts.parse_fstab(fstab)) == flags
+    assert layers.flags_at_boot(mount("/tmp", options=now), [], mounts.parse_fstab(fstab)) == flags
 
 
 def test_only_local_file_systems_are_shown_and_parents_come_first(monkeypatch):

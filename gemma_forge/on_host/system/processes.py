@@ -40,14 +40,14 @@ class LoadedFile:
 def pids_of(program: str) -> list[int]:
     """List the processes of this name on the host itself, without those in its containers."""
     own = _namespace("self", "pid")
-    named = [pid for pid in _all_pids() if name_of(pid) == program]
+    named = [pid for pid in all_pids() if name_of(pid) == program]
     return [pid for pid in named if _namespace(str(pid), "pid") == own]
 
 
 def with_our_root() -> list[int]:
     """List the processes that see the host's own files, and so are in no container or chroot."""
     own, found = os.stat("/"), []
-    for pid in _all_pids():
+    for pid in all_pids():
         with contextlib.suppress(OSError):
             if os.path.samestat(own, os.stat(f"/proc/{pid}/root")):
                 found.append(pid)
@@ -56,7 +56,7 @@ def with_our_root() -> list[int]:
 
 def in_other_user_namespaces() -> list[int]:
     own = _namespace("self", "user")
-    return [pid for pid in _all_pids() if _namespace(str(pid), "user") not in (own, "")]
+    return [pid for pid in all_pids() if _namespace(str(pid), "user") not in (own, "")]
 
 
 def is_ours(pid: int) -> bool:
@@ -99,7 +99,7 @@ def loaded_code(pid: int) -> list[LoadedFile]:
 
 def frozen_in_services() -> list[int]:
     """List the processes under systemd's system.slice that a signal such as SIGSTOP has stopped."""
-    frozen = [pid for pid in _all_pids() if (found := status(pid)) and found.state == "T"]
+    frozen = [pid for pid in all_pids() if (found := status(pid)) and found.state == "T"]
     return [pid for pid in frozen if "/system.slice/" in files.text_of(f"/proc/{pid}/cgroup")]
 
 
@@ -136,7 +136,7 @@ def parse_available_memory(meminfo: str) -> int:
     return int(found[1]) << 10 if found else 0
 
 
-def _all_pids() -> list[int]:
+def all_pids() -> list[int]:
     return [int(os.path.basename(folder)) for folder in glob.glob("/proc/[0-9]*")]
 
 

@@ -7,6 +7,7 @@ from typing import Union
 from gemma_forge.on_host.twin.workloads import (
     checks,
     cron_jobs,
+    grants,
     logins,
     ports,
     services,
@@ -23,6 +24,7 @@ AnyWorkload = Union[
     logins.Login,
     logins.Transfer,
     services.Service,
+    grants.Grant,
     cron_jobs.CronRun,
     timers.TimerJob,
     web.WebRequest,
@@ -37,6 +39,7 @@ def find_all(facts: HostFacts) -> tuple[AnyWorkload, ...]:
         *shells.find(facts),
         *logins.find(facts),
         *services.find(facts),
+        *grants.find(facts),
         *cron_jobs.find(facts),
         *timers.find(facts),
         *web.find(facts),
