@@ -64,6 +64,10 @@ class Trial:
             # The Worker's script is never dropped, and is not measured if it has failed.
             if self.has_outage or not all(one.fix.is_ready for one in fixes):
                 return
+            outcomes = self._evidence.outcomes
+            if ran := [one for one in fixes if outcomes[_name(one)].result.has_run]:
+                self._drop([_name(one) for one in fixes if one not in ran])  # nothing to restore
+                fixes = ran
             useless = await self._fixes_to_drop(fixes)
             if not useless or await self._restore_only(useless, fixes):
                 return

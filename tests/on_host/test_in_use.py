@@ -70,7 +70,7 @@ class Host:
 def host(monkeypatch):
     host = Host()
     monkeypatch.setattr(files, "text_of", lambda path: host.files.get(path, ""))
-    monkeypatch.setattr(processes, "_all_pids", list)
+    monkeypatch.setattr(processes, "all_pids", list)
     for module in (commands, password_age, mount_options):
         monkeypatch.setattr(module, "run", host.run)
     return host

@@ -73,7 +73,7 @@ class ChangeHandlers:
             return self._trace_fix(request)
         watch = self._uses.watch()
         if objections := watch.objections_to(request.script):
-            return FixResult(0, side_effects=objections)
+            return FixResult(0, side_effects=objections, has_run=False)
         result = self._trace_fix(request)
         return replace(result, side_effects=(*watch.ended_uses(), *result.side_effects))
 

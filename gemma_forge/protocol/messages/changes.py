@@ -66,6 +66,7 @@ class FixResult(Printed):
     changed_files: tuple[ChangedFile, ...] = ()
     side_effects: tuple[SideEffect, ...] = ()
     unloaded: tuple[PendingReload, ...] = ()  # settings that a daemon has yet to read
+    has_run: bool = True  # False if the script plainly ends something that the host uses
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,8 @@ class Login:
 
     @property
     def name(self) -> str:
-        return f"the SSH login of {self.key.account} (with an {self.key.key_type} key)"
+        key = self.key
+        return f"the SSH login of {key.account} (with an {key.key_type} key in {key.path})"
 
     def attempt(self, facts: HostFacts) -> Observation:
         with _authorized(self.key, facts) as (options, destination):
