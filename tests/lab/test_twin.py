@@ -193,7 +193,8 @@ async def test_no_job_in_the_twin_reaches_the_host(own_lab, heard_at_gateway):
     ruled_out = [name for name, why in found.items() if why == "is listed under `never_run`"]
     assert [one for one in NEVER_RUN if not any(one in name for name in ruled_out)] == []
 
-    assert found["the SSH login of admin (with an ecdsa key)"] is None
+    login = "the SSH login of admin (with an ecdsa key in /home/admin/.ssh/authorized_keys)"
+    assert found[login] is None
     assert (key[:4], holders) == ("AAAA", "")
 
 

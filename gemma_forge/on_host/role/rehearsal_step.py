@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal import rehearsal, twin
 from gemma_forge.engine.rehearsal.results import Candidate, Findings
-from gemma_forge.engine.rollout_plan import ChangeStep, ContentChoice
+from gemma_forge.engine.rollout_plan import ChangeStep, ContentChoice, RolloutPlan
 from gemma_forge.on_host.role import rehearsal_wording
 from gemma_forge.on_host.role.local_scanner import LocalScanner
 from gemma_forge.on_host.role.rehearsed import Rehearsed
@@ -44,9 +44,11 @@ class _Work:
             self.fixes.setdefault(rule_id, []).append(fix)
             self.setups[rule_id] = setup
 
-    @property
-    def candidates(self) -> list[Candidate]:
-        return [Candidate(r, fixes, r in self.failing) for r, fixes in self.fixes.items()]
+    def candidates(self, plan: RolloutPlan) -> list[Candidate]:
+        specs = {rule.id: rule.spec for rule in plan.rules}
+        return [
+            Candidate(r, own, r in self.failing, spec=specs[r]) for r, own in self.fixes.items()
+        ]
 
 
 async def rehearse(session: RoleSession) -> RoleAnswer:
@@ -120,7 +122,9 @@ async def _rehearse_on_twin(session: RoleSession, work: _Work) -> Findings:
                 "No workload works on this host's twin, so nothing would tell whether a fix breaks "
                 f"the app. Set {_HEALTH_SETTINGS}."
             )
-        trying = rehearsal.Rehearsal(own_twin, baseline, work.candidates, scan, _drop_note)
+        trying = rehearsal.Rehearsal(
+            own_twin, baseline, work.candidates(session.plan), scan, _drop_note
+        )
         return await trying.run()
 
 

@@ -64,7 +64,8 @@ class Rehearser:
     async def cleared(self, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
         """Return those of the fixes that may reach the host. New ones are rehearsed first."""
         new = [fix for fix in fixes if not self._is_settled(fix)]
-        if candidates := [Candidate(r, [fix]) for fix in new for r in fix.rule_ids]:
+        own = ((self.worklist[rule_id].rule, fix) for fix in new for rule_id in fix.rule_ids)
+        if candidates := [Candidate(rule.id, [fix], spec=rule.spec) for rule, fix in own]:
             self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
             await self._rehearse(candidates, self.skipped([one.rule_id for one in candidates]))
         cleared = tuple(fix for fix in fixes if not self.why_left_out(fix))
@@ -100,7 +101,7 @@ class Rehearser:
     def _candidate(self, task: Task) -> Candidate:
         globs = self.worklist.builds_on(task.rule.id)
         needs = [other for other in self.worklist.tasks if globs and matches(other, globs)]
-        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs)
+        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs, task.rule.spec)
 
     async def _rehearse(self, candidates: Sequence[Candidate], skipped: dict[str, str]) -> Findings:
         record = self.record
