@@ -9,7 +9,7 @@ import pytest
 
 from gemma_forge.on_host.system import mounts
 from gemma_forge.on_host.system.mounts import Mount
-from gemma_forge.on_host.twin import layers, limits, network
+from gemma_forge.on_host.twin import container, layers, limits, network
 from gemma_forge.on_host.twin.limits import Guard, Limits
 from gemma_forge.on_host.twin.network import Interface
 
@@ -172,6 +172,12 @@ def test_the_guard_also_caps_the_audit_records_of_all_boots_together(host):
         resize(host.log, 7 * boot)
         is_too_much.append(bool(guard.excess()))
     assert is_too_much == [*[False] * 9, True]
+
+
+def test_the_end_of_the_console_keeps_the_unit_that_failed_first():
+    failure, later = "[FAILED] Failed to start the vault.", [f"line {n}" for n in range(30)]
+    text = "\r\n".join(["Starting the vault...", failure, "", *later])
+    assert container.end_of_console(text).splitlines() == [failure, *later[-15:]]
 
 
 @pytest.mark.python39

@@ -48,6 +48,7 @@ _ENVIRONMENT = {"PATH": commands.PATH, "SYSTEMD_NSPAWN_TMPFS_TMP": "0", "SYSTEMD
 _JOIN_CGROUP = 'echo $$ > "$0/cgroup.procs" && exec nice -n 5 "$@"'
 _NSPAWNS_OWN = "/run/systemd"  # a killed nspawn leaves mounts there, which the next would refuse
 _LOG_LINES = 15
+_EARLIER_FAILURES = 5
 _PAUSE_SECONDS = 0.005
 
 
@@ -80,9 +81,7 @@ class Container:
         return self._process.poll() is None
 
     def log(self) -> str:
-        """Return the last lines of the twin's console."""
-        lines = filter(None, map(str.strip, files.text_of(self._log).splitlines()))
-        return "\n".join(list(lines)[-_LOG_LINES:])
+        return end_of_console(files.text_of(self._log))
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
@@ -112,3 +111,13 @@ class Container:
     def _wait_for(self, event: str) -> None:
         while event not in (self._cgroup / "cgroup.events").read_text():
             time.sleep(_PAUSE_SECONDS)
+
+
+def end_of_console(text: str) -> str:
+    """Return a console's last lines, after the first earlier ones that name a failed unit.
+
+    The unit that has stopped a boot is named long before the console ends.
+    """
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    failures = [line for line in lines[:-_LOG_LINES] if "[FAILED]" in line]
+    return "\n".join([*failures[:_EARLIER_FAILURES], *lines[-_LOG_LINES:]])
