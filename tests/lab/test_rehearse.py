@@ -1,11 +1,12 @@
 """`rehearse` on the real lab, which it must leave as it was."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import forge, recorded
+from tests.support.cli import Ended, forge, recorded, start
 from tests.support.scenes import RULE, SOUND_FIX
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select, whole_text
 
@@ -22,6 +23,20 @@ def test_a_rehearsal_closes_a_rule_on_the_twin_and_leaves_the_host_as_it_was(lab
     assert covered >= {"service", "port"}
     assert (lab.differences(), recorded("SELECT id FROM runs")) == ([], [])
     assert lab.holds(TWIN_IS_GONE)
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_the_middle_of_a_rehearsal_leaves_no_twin(lab):
+    process = start("rehearse", "--no-model", "--json", tailoring=lab.tailoring(RULE))
+    assert any("Rehearsing on a twin" in line for line in process.stderr)
+    assert not lab.holds(TWIN_IS_GONE)
+    process.send_signal(signal.SIGINT)
+    ended = Ended(process)
+
+    assert (ended.status, ended.json["status"]) == (1, "failed")
+    assert "interrupted" in ended.json["error"]
+    assert lab.holds(TWIN_IS_GONE)
+    assert lab.differences() == []
 
 
 @pytest.mark.slow(minutes=3)

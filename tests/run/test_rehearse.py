@@ -1,16 +1,20 @@
 """`rehearse` on a host in memory that has a twin."""
 
 import asyncio
+import hashlib
 import json
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from gemma_forge.protocol.messages.changes import RunFix
 from gemma_forge.protocol.messages.twin import NoTwin
 from gemma_forge.protocol.results import Result
 from gemma_forge.run import connection
+from gemma_forge.run.rehearse import command
 from gemma_forge.run.saved_plan import SavedPlan
 from tests.support import sound_agents
 from tests.support.cli import invoke, recorded
@@ -219,6 +223,34 @@ def test_a_script_that_breaks_a_workload_is_not_kept_and_earlier_ones_stay(site_
     assert "the nightly job ends with status 1" in whole_text(model.requests["worker"][2])
     assert scripts(told["plan"]) == sound("first", "hard")
     assert site.machine.twin.state["ran"] == ["pass:first", "pass:hard"]
+
+
+def test_when_the_agents_time_is_up_the_plan_has_what_they_kept(site_with, model, monkeypatch):
+    site = site_with({"first": None, "hard": None})
+    sound_agents.play(model, sound("first", "hard"))
+    limit, ask = asyncio.timeout_at(None), site.machine.twin.ask
+
+    async def running_out_of_time(request):
+        if isinstance(request, RunFix) and request.script == "pass:hard":
+            limit.reschedule(0)
+            await asyncio.Event().wait()
+        return await ask(request)
+
+    monkeypatch.setattr(command, "asyncio", SimpleNamespace(**vars(asyncio)))
+    monkeypatch.setattr(command.asyncio, "timeout_at", lambda _: limit)
+    site.machine.twin.ask = running_out_of_time
+    told = rehearse(site)
+    assert outcomes(told) == {"first": "fixed", "hard": "not_attempted"}
+    assert (told["status"], scripts(told["plan"])) == ("stopped", sound("first"))
+
+
+def test_a_plan_of_format_2_keeps_its_digest(site):
+    site.command("remediate", "--dry-run", "--save-plan", "march")
+    older = json.loads(Path("march.json").read_text()) | {"format": 2}
+    del older["rehearsal"]
+    saved = json.dumps(older, separators=(",", ":")).encode()
+    Path("older.json").write_bytes(saved)
+    assert SavedPlan.read(Path("older.json")).digest == hashlib.sha256(saved).hexdigest()[:16]
 
 
 def test_a_plan_runs_the_models_script_only_as_it_was_rehearsed(site_with, model):

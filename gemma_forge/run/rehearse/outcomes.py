@@ -32,6 +32,7 @@ def _reworded(rule_id: str, told: RuleSummary, state: HostState, run: TwinRun) -
         reason = f"on the twin, {closer} closed it and broke no workload; {_UNCHANGED}"
     elif told.outcome is Outcome.PENDING_REBOOT and run.closing_fix(rule_id):
         reason = f"on the twin, {reason}; {_UNCHANGED}"
+        not_rehearsed = rule.selection.not_rehearsed
     elif run.passed_fixes(rule_id):
         not_rehearsed = "the rule does not pass on the twin, so its fix showed no effect there"
     return told.model_copy(update={"reason": reason, "not_rehearsed": not_rehearsed})
