@@ -34,9 +34,7 @@ def show(blame: Blame) -> None:
 
 def _culprits(blame: Blame) -> list[str]:
     lines = [f"With every fix in place, the command fails. {blame.failure}"]
-    lines.append(
-        f"It succeeds once the fixes for {text.count(len(blame.rules), 'rule')} are undone:"
-    )
+    lines.append(f"It succeeds after the undo of {text.count(len(blame.rules), 'rule')}:")
     lines += [f"  {rule_id}" for rule_id in blame.rules]
     if not blame.is_fewest:
         lines.append("None of these can stay. A smaller set of other fixes may also do.")
