@@ -6,7 +6,7 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gemma_forge.on_host.system import commands, files
@@ -53,17 +53,32 @@ _PAUSE_SECONDS = 0.005
 
 
 class Container:
-    """One boot of the twin. `shown` maps paths in the twin to the keeper's, all read-only."""
+    """One boot of the twin.
+
+    `shown` maps paths in the twin to the keeper's, all read-only. `options` are more for nspawn.
+    """
 
     def __init__(
-        self, root: str, network: str, cgroup: str, shown: Mapping[str, str], log: str
+        self,
+        root: str,
+        network: str,
+        cgroup: str,
+        shown: Mapping[str, str],
+        log: str,
+        options: Sequence[str],
     ) -> None:
         self._cgroup = Path(cgroup)
         self._log = log
         self._cgroup.mkdir()
         os.makedirs(_NSPAWNS_OWN, exist_ok=True)
         kernel.mount("tmpfs", _NSPAWNS_OWN, "mode=755")
-        argv = [NSPAWN, *_OPTIONS, f"--directory={root}", f"--network-namespace-path={network}"]
+        argv = [
+            NSPAWN,
+            *_OPTIONS,
+            *options,
+            f"--directory={root}",
+            f"--network-namespace-path={network}",
+        ]
         argv.append(f"--hostname={os.uname().nodename}")
         argv += [f"--bind-ro={outside}:{inside}" for inside, outside in shown.items()]
         with open(log, "wb") as console:

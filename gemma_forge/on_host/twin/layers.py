@@ -64,12 +64,14 @@ class Layers:
 
     def apply_mount_flags(self) -> None:
         """Give each piece the flags that a boot would: the host's, changed by the twin's fstab."""
-        fstab = mounts.parse_fstab(files.text_of(f"{self.root}/etc/fstab"))
-        hosts_fstab = mounts.parse_fstab(files.text_of("/etc/fstab"))
         for piece in self._pieces:
             if os.path.ismount(self.root + piece.point):
-                flags = flags_at_boot(piece.mount, hosts_fstab, fstab)
-                kernel.set_flags(self.root + piece.point, flags)
+                kernel.set_flags(self.root + piece.point, self.flags_of(piece.mount))
+
+    def flags_of(self, mount: mounts.Mount) -> set[str]:
+        """Return the flags that a boot of the mounted state would give one of the host's mounts."""
+        fstab = mounts.parse_fstab(files.text_of(f"{self.root}/etc/fstab"))
+        return flags_at_boot(mount, mounts.fstab(), fstab)
 
     def unmount(self) -> None:
         """Throw away all that was written since the last `mount`."""

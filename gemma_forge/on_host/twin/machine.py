@@ -20,6 +20,7 @@ from gemma_forge.on_host.twin.workloads import outputs
 from gemma_forge.protocol.messages.twin import HOST_STATE
 
 _FOLDER = "/run/twin"
+_SHARED_MEMORY = "/dev/shm"  # no piece: nspawn gives the twin an empty one
 _GUARD_SECONDS = 0.05
 _RESIDENT_SECONDS = 300
 
@@ -44,6 +45,7 @@ class Machine:
         self._never_run = never_run
         self._cgroup = cgroup
         table = mounts.table()
+        self._shared_memory = [mount for mount in table if mount.point == _SHARED_MEMORY][-1:]
         # From here on, all that this process and nspawn put into /run ends with them.
         kernel.mount("tmpfs", "/run", "mode=755")
         self._shared = f"{_FOLDER}-shared"
@@ -88,7 +90,10 @@ class Machine:
         Path(self.layers.top, os.path.basename(outputs.POINTS)).write_bytes(os.fsencode(points))
         network = TwinNetwork(self._interfaces)
         shown = {resident_messages.SHARED: self._shared, outputs.TOP_LAYER: self.layers.top}
-        container = Container(root, network.path, self._cgroup, shown, f"{_FOLDER}/console")
+        is_noexec = any("noexec" in self.layers.flags_of(one) for one in self._shared_memory)
+        options = [f"--tmpfs={_SHARED_MEMORY}:mode=1777,noexec"] if is_noexec else []
+        log = f"{_FOLDER}/console"
+        container = Container(root, network.path, self._cgroup, shown, log, options)
         self._boot = _Boot(network, container)
         self._resident = Peer.accept(self._door, _RESIDENT_SECONDS, lambda: container.is_running)
 
