@@ -314,3 +314,33 @@ def test_a_twin_that_does_not_boot_is_reported_with_its_log(own_lab, on_failure)
     assert "the twin does not boot" in said
     assert "--no-rehearsal" in said
     assert "vault" in said.partition("The end of its log")[2]
+
+
+OWN_JOBS = r"""
+useradd -m reporter; loginctl enable-linger reporter
+units=/home/reporter/.config/systemd/user; mkdir -p $units/timers.target.wants
+printf '[Service]\nType=oneshot\nExecStart=test ! -e /etc/broken\n' > $units/report.service
+printf '[Timer]\nOnCalendar=*-02-29\n' > $units/report.timer
+ln -s ../report.timer $units/timers.target.wants/; chown -R reporter: /home/reporter
+cat > /etc/cron.d/own <<'END'
+@reboot reporter test ! -e /etc/broken
+1 2 29 2 * root (test -e /etc/broken || seq 5000) | gzip > /srv/dump.gz
+2 2 29 2 * reporter cp /usr/bin/true /dev/shm/ && /dev/shm/true
+END
+"""
+
+
+@pytest.mark.slow(minutes=1)
+def test_a_users_timer_a_boot_job_a_compressed_dump_and_a_program_in_memory_are_guarded(lab):
+    lab.root(OWN_JOBS)
+    Path("fixes").mkdir()
+    fix = "touch /etc/broken; echo 'tmpfs /dev/shm tmpfs noexec 0 0' >> /etc/fstab"
+    Path("fixes/accounts_tmout.sh").write_text(fix)
+    Path("site.yaml").write_text("fixes: fixes\n")
+    settings = {"site": "site.yaml", "tailoring": lab.tailoring("accounts_tmout")}
+
+    ended = forge("rehearse", "--no-model", "--json", **settings)
+
+    [said] = ended.json["rules"]["accounts_tmout"]["left_out"]
+    for broken in ("own:1", "own:2", "own:3", "report.timer of reporter"):
+        assert broken in said

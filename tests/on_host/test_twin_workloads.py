@@ -67,7 +67,9 @@ def test_jobs_run_in_the_order_of_the_time_of_day(monkeypatch):
         "@reboot root daemon\n1 * * * * root run-parts /etc/cron.hourly\n"
     )
     found, _ = found_jobs(monkeypatch, table)
-    assert [one.job.command for one in found] == ["first", "second", "third"]
+    timed = [one.job.command for one in found if isinstance(one, cron_jobs.CronRun)]
+    assert timed == ["first", "second", "third"]
+    assert [one.job.command for one in found if isinstance(one, cron_jobs.BootJob)] == ["daemon"]
 
 
 def test_a_job_that_names_a_ruled_out_script_is_uncovered_and_does_not_run(monkeypatch):
@@ -151,23 +153,25 @@ def test_a_status_that_is_no_fault_counts_only_if_it_is_a_new_failure(before, af
     assert bool(Observation(status=after).regression_from(Observation(status=before))) is is_worse
 
 
-def wrote(is_empty=False, readers=""):
-    return {"/srv/dump-0": Output("/srv/dump-7", is_empty, readers)}
+def wrote(size=2000, readers=""):
+    return {"/srv/dump-0": Output("/srv/dump-7", size, readers)}
 
 
 @pytest.mark.parametrize(
     ("before", "after", "fault"),
     [
-        (wrote(), wrote(is_empty=True), Fault("leaves /srv/dump-7 empty")),
+        (wrote(), wrote(size=0), Fault("leaves /srv/dump-7 empty")),
         (
             wrote(readers="web"),
             wrote(),
             Fault("writes /srv/dump-7 so that the group web cannot read it"),
         ),
-        (wrote(is_empty=True), wrote(is_empty=True), None),
+        (wrote(size=0), wrote(size=0), None),
+        (wrote(), wrote(size=63), Fault("writes 63 bytes to /srv/dump-7, where it wrote 2000")),
+        (wrote(), wrote(size=1500), None),
         (wrote(), wrote(readers="web"), None),
         (wrote(), {}, None),  # a service may have written it, and not the job
-        ({}, wrote(is_empty=True), None),
+        ({}, wrote(size=0), None),
     ],
 )
 def test_an_output_is_spoiled_if_it_is_now_empty_or_closed_to_its_group(before, after, fault):

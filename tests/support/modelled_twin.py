@@ -52,6 +52,7 @@ class ModelledTwin:
                 messages.StopTwin.answered_by(self._stop),
                 messages.BootTwin.answered_by(self._boot),
                 messages.SaveTwin.answered_by(self._save),
+                messages.ForgetTwinState.answered_by(self._forget),
                 messages.FindWorkloads.answered_by(self._find),
                 messages.ExerciseWorkloads.answered_by(self._exercise),
                 messages.LookForOutage.answered_by(self._outage),
@@ -95,6 +96,9 @@ class ModelledTwin:
         assert not self._is_spent, "A twin must boot anew before it is saved."
         self._states.append(tuple(self._ran))
         return len(self._states) - 1
+
+    def _forget(self, request):
+        self._states[request.state] = None  # so that a later boot of it fails the test
 
     def _find(self, _):
         self._is_spent = True

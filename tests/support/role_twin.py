@@ -56,6 +56,7 @@ class TwinnedHost(RoleHost):
             twin.StopTwin: self._stop,
             twin.BootTwin: self._boot,
             twin.SaveTwin: self._save,
+            twin.ForgetTwinState: lambda _: None,
             twin.FindWorkloads: lambda _: tuple(self.workloads),
             twin.ExerciseWorkloads: self._exercise,
             twin.LookForOutage: lambda _: (),

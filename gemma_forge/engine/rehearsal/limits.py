@@ -19,8 +19,13 @@ _RULES = {
         "kernel_module_*",
     ),
     "boot loader": ("grub2_*", "enable_fips_mode", "enable_dracut_fips_module"),
-    "audit system": ("audit_rules_*", "audit_privileged_commands_*", "service_auditd_enabled"),
-    "SELinux": ("selinux_state", "selinux_policytype", "sebool_*"),
+    "audit system": (
+        "audit_rules_*",
+        "auditd_*",
+        "audit_privileged_commands_*",
+        "service_auditd_enabled",
+    ),
+    "SELinux": ("selinux_*", "sebool_*"),
     "fapolicyd": ("service_fapolicyd_enabled", "fapolicy_*"),
     "USB devices": ("service_usbguard_enabled", "usbguard_*"),
 }

@@ -184,7 +184,7 @@ class Rehearsal:
         await self._timeline.boot(self._timeline.end)
         results = await self._scan(passing)  # before the workloads, which write files of their own
         return _Ending(
-            lasting=[rule_id for rule_id in passing if results.get(rule_id) is not Result.FAIL],
+            lasting=[rule_id for rule_id in passing if results.get(rule_id) is Result.PASS],
             lost=[rule_id for rule_id in passing if results.get(rule_id) is Result.FAIL],
             broken=await self._twin.broken([one.number for one in self._covered()]),
         )

@@ -70,6 +70,8 @@ class Timeline:
     async def cut(self, point: int) -> None:
         """End the timeline at a point, and boot the twin there."""
         del self.fixes[point:]
-        self._states = {saved: state for saved, state in self._states.items() if saved <= point}
+        later = [self._states.pop(saved) for saved in list(self._states) if saved > point]
         self._unsaved_seconds = 0.0
         await self.boot(point)
+        for state in sorted(later, reverse=True):  # each takes memory, and builds on older ones
+            await self._twin.forget(state)

@@ -39,8 +39,10 @@ _OPTIONS = (
     "--private-network",
     f"--drop-capability={','.join(_WITHHELD)}",
     "--oom-score-adjust=1000",  # if the host runs out of memory, the kernel kills these first
-    "--rlimit=RLIMIT_CORE=0",  # the host's handler would store the dump
+    # The twin cannot raise a hard limit, and pam_limits refuses a session in which that fails.
     "--rlimit=RLIMIT_NOFILE=1024:1048576",
+    "--rlimit=RLIMIT_MEMLOCK=8388608:infinity",
+    "--rlimit=RLIMIT_NPROC=65536:infinity",
 )
 # The keeper has mounted all that the twin can have, so a line of fstab could only fail its boot.
 _BOOT = ("--boot", "--", "fstab=no")

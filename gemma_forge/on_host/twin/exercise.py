@@ -172,7 +172,12 @@ class Exercise:
 
     def _no_boot(self) -> NoTwin:
         machine = self._machine
-        if machine.excess:
+        if machine.guard.is_audit_limit_spent:
+            cause = "the host's audit log has grown too much while twins ran"
+            cure = (
+                "Run when the host is quieter, or find the rule that logs so much (`aureport -k`)"
+            )
+        elif machine.excess:
             cause = f"the twin's boot {machine.excess}"
             cure = "Make room on the host, or list its largest services under `never_run`"
         else:

@@ -20,7 +20,7 @@ def unshare(namespaces: int) -> None:
 
 
 def keep_mounts_private() -> None:
-    """Keep this namespace's later mounts from showing on the host. The host's unmounts still do."""
+    """Keep this namespace's later mounts from showing on the host."""
     _mount("none", "/", "", _RECURSIVE | _SLAVE, "")
 
 

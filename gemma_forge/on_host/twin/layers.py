@@ -8,7 +8,9 @@ writes to one more layer on top of its state.
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -18,6 +20,7 @@ from gemma_forge.on_host.system import files, mounts
 from gemma_forge.on_host.twin import kernel, selinux
 from gemma_forge.protocol.messages.twin import HOST_STATE
 
+_DEVICE_TYPES = ("xfs", "ext2", "ext3", "ext4", "vfat", "iso9660")
 _LOCAL_TYPES = (*mounts.DISKS, "tmpfs", "squashfs", "iso9660", "erofs")
 _MADE_BY_EACH_BOOT = ("/proc", "/sys", "/dev", "/run")
 _LIFTED_BY = {"rw": "ro", "suid": "nosuid", "exec": "noexec"}
@@ -44,7 +47,7 @@ class Layers:
         self._pieces: list[_Piece] = []
         os.mkdir(self.root)
         self._empty_top()
-        for mount in local_file_systems(table):
+        for mount in local_file_systems(_without_passing_disks(table)):
             self._add_pieces(mount.point, mount, table)
 
     @property
@@ -187,6 +190,20 @@ def local_file_systems(table: Sequence[mounts.Mount]) -> Iterator[mounts.Mount]:
             yield mount
         else:
             left_out.append(point)
+
+
+def _without_passing_disks(table: Sequence[mounts.Mount]) -> list[mounts.Mount]:
+    """Leave out the disks that no boot would mount, such as a backup's snapshot.
+
+    The host cannot unmount a file system while a twin shows it.
+    """
+    units = map(files.text_of, glob.glob("/etc/systemd/system/*.mount"))
+    of_units = (found for text in units for found in re.findall(r"(?m)^Where *= *(.*?) *$", text))
+    local = (
+        line.point for line in mounts.fstab() if line.fs_type in (*_DEVICE_TYPES, "auto", "none")
+    )
+    points = set(map(os.path.realpath, ["/", *local])).union(of_units)
+    return [one for one in table if one.point in points or one.fs_type not in _DEVICE_TYPES]
 
 
 def flags_at_boot(

@@ -23,6 +23,7 @@ from gemma_forge.protocol.workloads import WorkloadKind
 
 _LOOK_SECONDS = 2
 _STUCK_SECONDS = 20  # with no progress, in an idle twin
+_BUSY_STUCK_SECONDS = 180  # the same in a busy one
 _PORT_SECONDS = 180  # in a twin that is still busy
 _IDLE_SECONDS = 2
 _EARLY_DEATH_SECONDS = 2  # a service counts as started at once, and may still fail in that time
@@ -81,12 +82,15 @@ def _is_stopping() -> bool:
 def _wait_for_jobs() -> list[str]:
     """Wait until systemd has nothing left to start. Stop and list the units that are stuck."""
     stuck: list[str] = []
-    earlier, since = None, time.monotonic()
+    earlier, since, idle_since = None, 0.0, 0.0
     commands.run(["systemctl", "is-system-running", "--wait"], _LOOK_SECONDS)
     while jobs := _jobs():
-        if not common.is_idle(0.1) or jobs != earlier:
-            earlier, since = jobs, time.monotonic()
-        elif time.monotonic() - since > _STUCK_SECONDS:
+        is_idle, now = common.is_idle(0.1), time.monotonic()
+        if jobs != earlier:
+            earlier, since, idle_since = jobs, now, now
+        elif not is_idle:
+            idle_since = now
+        if now - idle_since > _STUCK_SECONDS or now - since > _BUSY_STUCK_SECONDS:
             running = [unit for unit, state in jobs.items() if state == "running"] or [*jobs]
             commands.run(["systemctl", "kill", "--signal=KILL", "--", *running])
             commands.run(["systemctl", "stop", "--no-block", "--", *running])

@@ -15,13 +15,15 @@ from pathlib import Path
 
 from gemma_forge.on_host.daemons.common.registry import DAEMONS
 from gemma_forge.on_host.store import store_dir
-from gemma_forge.on_host.twin.resident_messages import PROGRAM, RESIDENT_UNIT
+from gemma_forge.on_host.twin.resident_messages import PROGRAM, RESIDENT_UNIT, SHARED
 
 # These run jobs by the clock. In the twin a job runs only when it is exercised. `timer` stands for
 # all timers.
 SCHEDULERS = ("timer", "crond.service", "cron.service", "atd.service", "anacron.service")
 
 _UNITS = "/usr/lib/systemd/system"
+_USER_UNITS = "/usr/lib/systemd/user"
+_NEVER = f"[Unit]\nConditionPathExists=!{SHARED}\n"
 _DROP_IN = "zz-gemma-forge-twin.conf"
 _PAM_MODULES = ("/usr/lib*/security", "/usr/lib/*/security")
 _LARGE_LOG, _LOG_TAIL = 1 << 20, 256 << 10
@@ -77,7 +79,8 @@ def adapt(root: str, never_run: Iterable[str]) -> None:
 def keep_off(root: str, units: Iterable[str]) -> None:
     """Keep units from starting, by a condition that is false in the twin. They stay enabled."""
     for unit in units:
-        _write(root, f"{_UNITS}/{unit}.d/{_DROP_IN}", f"[Unit]\nConditionPathExists=!{PROGRAM}\n")
+        for folder in (_UNITS, _USER_UNITS):
+            _write(root, f"{folder}/{unit}.d/{_DROP_IN}", _NEVER)
 
 
 def _disarm(root: str, never_run: Iterable[str]) -> None:
@@ -107,10 +110,12 @@ def _shorten_large_logs(root: str) -> None:
         with contextlib.suppress(OSError):  # it may be rotated meanwhile
             info = os.stat(path)
             is_in_use = time.time() - info.st_mtime < _RECENT_SECONDS
-            if info.st_size > _LARGE_LOG and is_in_use and not path.endswith(".journal"):
+            if info.st_size > _LARGE_LOG and is_in_use:
                 with open(path, "rb") as log:
                     log.seek(-_LOG_TAIL, os.SEEK_END)
-                    Path(root + path).write_bytes(log.read(_LOG_TAIL))
+                    tail = log.read(_LOG_TAIL)
+                if b"\0" not in tail:  # the end of a binary log is of no use to its program
+                    Path(root + path).write_bytes(tail)
 
 
 def _files_at(path: str) -> Iterator[str]:

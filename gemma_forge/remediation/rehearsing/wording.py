@@ -16,9 +16,11 @@ _LINE_TOKENS = 40
 
 
 def summary(findings: Findings) -> str:
-    passed = len({fix.script for fix in findings.passed})
+    ran = {fix.script for fix in findings.passed}
+    closing = {fix.script for fix in findings.passed if set(fix.rule_ids) & set(findings.closed)}
     left_out = len({one.fix.script for one in findings.left_out})
-    return f"{text.count(passed, 'fix')} broke no workload, and {left_out} had to be left out"
+    said = f"{text.count(len(closing), 'fix')} broke no workload, and {left_out} had to be left out"
+    return f"{said}; {len(ran - closing)} showed no effect on the twin" if ran - closing else said
 
 
 def unguarded(workloads: Sequence[Workload]) -> str | None:

@@ -25,7 +25,7 @@ _ERROR = re.compile(
     r"|\bfail(?:ed|ure)\b|\bfatal\b|\berror\b|\btraceback\b",
     re.IGNORECASE,
 )
-_QUOTED_CHARACTERS = 300
+_QUOTED_CHARACTERS = 400
 _IDLE_SHARE = 0.25  # of one core
 
 
@@ -76,15 +76,20 @@ def errors_in(printed: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for line in printed.splitlines():
         for words in _ERROR.findall(line):
-            found.setdefault(words.lower(), line.strip()[:_QUOTED_CHARACTERS])
+            found.setdefault(words.lower(), _quotable(line))
     return found
 
 
 def telling(printed: str) -> str:
     """Return the lines of an output that best tell why something failed: errors, or the last."""
-    lines = [line.strip() for line in printed.splitlines() if line.strip()]
+    lines = [_quotable(line) for line in printed.splitlines() if line.strip()]
     chosen = [line for line in lines if _ERROR.search(line)][-2:] or lines[-2:]
-    return " ".join(dict.fromkeys(chosen))[-_QUOTED_CHARACTERS:]
+    return " ".join(dict.fromkeys(chosen))
+
+
+def _quotable(line: str) -> str:
+    """Return a line whole or not at all. A cut could hide a secret from the redaction."""
+    return line.strip() if len(line) <= _QUOTED_CHARACTERS else "[a very long line]"
 
 
 def script_file(script: str) -> str:

@@ -7,10 +7,11 @@ import os
 import pwd
 import re
 import shlex
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gemma_forge.on_host.system import commands, cron
+from gemma_forge.on_host.system import commands, cron, units
 from gemma_forge.on_host.system.cron import CronJob
 from gemma_forge.on_host.twin.workloads import common, outputs, services
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
@@ -47,14 +48,36 @@ class CronRun:
         return replace(common.observed(done), outputs=outputs.written_since(began))
 
 
-def find(facts: HostFacts) -> Iterator[CronRun]:
+@dataclass(frozen=True)
+class BootJob:
+    """An `@reboot` job. The twin's boot has started it, and it may run for good."""
+
+    job: CronJob
+
+    kind = WorkloadKind.SERVICE
+
+    @property
+    def name(self) -> str:
+        return CronRun(self.job).name
+
+    def attempt(self, _: HostFacts) -> Observation:
+        unit = _boot_unit(self.job)
+        [shown] = units.show("ActiveState", [unit])
+        if shown["ActiveState"] == "failed":
+            return Observation(Fault("fails", quote=common.telling(services.journal_of(unit))))
+        return Observation()
+
+
+def find(facts: HostFacts) -> Iterator[CronRun | BootJob]:
     """Yield the jobs in the order of their time of day, since one may feed the next.
 
     The scripts of cron.daily and the like are jobs of their own, so their `run-parts` is none.
     """
     ruled_out = [path for path in facts.settings.never_run if path.startswith("/")]
     for job in sorted([*cron.jobs(), *cron.periodic_scripts()], key=_time_of_day):
-        if not (job.schedule == _AT_BOOT or job.starts_periodic_scripts or job.path in ruled_out):
+        if job.schedule == _AT_BOOT:
+            yield BootJob(job)
+        elif not (job.starts_periodic_scripts or job.path in ruled_out):
             calls_one = any(path in job.command for path in ruled_out)
             yield CronRun(replace(job, command="") if calls_one else job)
     for path in ruled_out:  # the twin has an empty file there
@@ -63,10 +86,14 @@ def find(facts: HostFacts) -> Iterator[CronRun]:
 
 def start_boot_jobs() -> None:
     """Start the `@reboot` jobs, and do not wait: many of them are daemons."""
-    for number, job in enumerate(cron.jobs()):
+    for job in cron.jobs():
         if job.schedule == _AT_BOOT:
             with contextlib.suppress(OSError):
-                commands.run(_command(job, f"cron-boot-{number}", "--property=KillMode=process"))
+                commands.run(_command(job, _boot_unit(job), "--property=KillMode=process"))
+
+
+def _boot_unit(job: CronJob) -> str:
+    return f"cron-boot-{zlib.crc32(os.fsencode(job.path + job.command))}.service"
 
 
 def script_of(job: CronJob) -> str:
@@ -87,7 +114,7 @@ def _command(job: CronJob, unit: str, *options: str) -> list[str]:
         raise OSError(f"there is no account {job.account}") from None
     script = common.script_file(script_of(job))
     os.chown(script, account.pw_uid, account.pw_gid)
-    argv = ["systemd-run", "--quiet", "--collect", f"--unit={unit}", f"--uid={job.account}"]
+    argv = ["systemd-run", "--quiet", f"--unit={unit}", f"--uid={job.account}"]
     if service := cron.pam_service(job):
         argv.append(f"--property=PAMName={service}")
     return [*argv, *options, "/bin/sh", script]

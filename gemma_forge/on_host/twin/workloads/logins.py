@@ -110,8 +110,10 @@ def find(facts: HostFacts) -> Iterator[Login | Transfer]:
         yield from map(Login, keys)
         for key in keys:
             if "command=" not in key.options or "sftp" in key.options:
-                yield Transfer(key, _writable_folders(key, account, facts))
-                break
+                # Its login is then uncovered too, as with an Ed25519 key in FIPS mode.
+                with contextlib.suppress(OSError):
+                    yield Transfer(key, _writable_folders(key, account, facts))
+                    break
 
 
 def keys_in(path: str, account: pwd.struct_passwd) -> Iterator[Key]:

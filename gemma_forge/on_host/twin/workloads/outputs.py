@@ -22,6 +22,8 @@ POINTS = f"{TOP_LAYER}/points"  # where each piece is, with a NUL after each
 # Logs are emptied by design, and services write to them all the time.
 _IGNORED = ("/var/log/", "/tmp/", "/var/tmp/", "/var/cache/")
 _MOST_FILES = 200
+_SMALL_BYTES = 256
+_LEAST_SHARE = 0.2
 _COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE of linux/time.h
 
 
@@ -30,7 +32,7 @@ class Output:
     """One file that was written."""
 
     path: str
-    is_empty: bool
+    size: int
     readers: str  # the name of its group, if that has other members and they may read it
 
 
@@ -42,20 +44,25 @@ def now() -> int:
 def written_since(time_ns: int) -> dict[str, Output]:
     """Return the files written since then, each by its path without the digits of a date."""
     found: dict[str, Output] = {}
+    of_services = files.open_for_writing()
     for number, point in enumerate(files.text_of(POINTS).split("\0")[:-1]):
         for path, info in _plain_files(f"{TOP_LAYER}/{number}", point.rstrip("/")):
-            if info.st_mtime_ns >= time_ns and len(found) < _MOST_FILES:
-                output = Output(path, info.st_size == 0, _readers(info))
+            if info.st_mtime_ns >= time_ns and path not in of_services and len(found) < _MOST_FILES:
+                output = Output(path, info.st_size, _readers(info))
                 found[re.sub(r"\d+", "0", path)] = output
     return found
 
 
 def spoiled_output(before: Mapping[str, Output], after: Mapping[str, Output]) -> Fault | None:
-    """Tell of a file that was written both times, and is now empty or closed to its group."""
+    """Tell of a file that was written both times, and is now nearly empty or unreadable."""
     for key in sorted(before.keys() & after.keys()):
         old, new = before[key], after[key]
-        if new.is_empty and not old.is_empty:
+        if old.size and not new.size:
             return Fault(f"leaves {new.path} empty")
+        if (
+            old.size > _SMALL_BYTES and new.size < old.size * _LEAST_SHARE
+        ):  # nothing, but compressed
+            return Fault(f"writes {new.size} bytes to {new.path}, where it wrote {old.size}")
         if old.readers and not new.readers:
             return Fault(f"writes {new.path} so that the group {old.readers} cannot read it")
     return None

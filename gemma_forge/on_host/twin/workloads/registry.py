@@ -1,7 +1,9 @@
-"""All kinds of workload. A new kind joins the union and the list of modules here."""
+"""All kinds of workload. A new kind joins the union and the list of finders here."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Union
 
 from gemma_forge.on_host.twin.workloads import (
@@ -15,8 +17,22 @@ from gemma_forge.on_host.twin.workloads import (
     timers,
     web,
 )
-from gemma_forge.on_host.twin.workloads.common import HostFacts
+from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.workloads import WorkloadKind
+
+
+@dataclass(frozen=True)
+class Unlisted:
+    """Stands for the workloads that could not be listed, so that they count as uncovered."""
+
+    name: str
+    kind: WorkloadKind
+    error: str
+
+    def attempt(self, _: HostFacts) -> Observation:
+        return Observation(Fault("cannot all be listed", quote=self.error))
+
 
 AnyWorkload = Union[
     ports.Port,
@@ -26,23 +42,32 @@ AnyWorkload = Union[
     services.Service,
     grants.Grant,
     cron_jobs.CronRun,
+    cron_jobs.BootJob,
     timers.TimerJob,
     web.WebRequest,
     checks.Check,
+    Unlisted,
+]
+
+_FINDERS: list[tuple[str, WorkloadKind, Callable[[HostFacts], Iterable[AnyWorkload]]]] = [
+    ("the ports", WorkloadKind.PORT, ports.find),
+    ("the login shells", WorkloadKind.SHELL, shells.find),
+    ("the SSH logins", WorkloadKind.LOGIN, logins.find),
+    ("the services", WorkloadKind.SERVICE, services.find),
+    ("the services' files", WorkloadKind.SERVICE, grants.find),
+    ("the cron jobs", WorkloadKind.JOB, cron_jobs.find),
+    ("the timers", WorkloadKind.JOB, timers.find),
+    ("the web requests", WorkloadKind.REQUEST, web.find),
+    ("the checks", WorkloadKind.CHECK, checks.find),
 ]
 
 
 def find_all(facts: HostFacts) -> tuple[AnyWorkload, ...]:
     """Find the twin's workloads, in the order in which they are exercised."""
-    found: list[AnyWorkload] = [
-        *ports.find(facts),
-        *shells.find(facts),
-        *logins.find(facts),
-        *services.find(facts),
-        *grants.find(facts),
-        *cron_jobs.find(facts),
-        *timers.find(facts),
-        *web.find(facts),
-        *checks.find(facts),
-    ]
+    found: list[AnyWorkload] = []
+    for name, kind, find in _FINDERS:
+        try:
+            found.extend(find(facts))
+        except (OSError, ValueError, LookupError) as error:
+            found.append(Unlisted(name, kind, str(error)))
     return tuple(sorted(found, key=lambda workload: list(WorkloadKind).index(workload.kind)))

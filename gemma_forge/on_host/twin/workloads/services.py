@@ -18,7 +18,7 @@ PROPERTIES = (
     "ConditionTimestamp,NRestarts,ExecMainStatus,ExecMainStartTimestampMonotonic,Job"
 )
 # systemd's own parts and the consoles are no work of the site's. The schedulers' work is the jobs.
-_NO_WORKLOAD = re.compile(r"systemd-|.*getty|gemma-forge-|(crond?|atd|anacron)\.service")
+_NO_WORKLOAD = re.compile(r"systemd-|.*getty|gemma-forge-|cron-boot-|(crond?|atd|anacron)\.service")
 _JOURNAL_LINES = 30
 _MOST_ENTRIES = 150
 _ERROR_PRIORITIES = ("0", "1", "2", "3")  # from emerg to err
@@ -86,11 +86,12 @@ def was_skipped(unit: units.Properties) -> bool:
     return unit["ConditionResult"] == "no" and unit["ConditionTimestamp"] not in ("", "n/a")
 
 
-def journal_of(unit: str) -> str:
+def journal_of(unit: str, *, is_of_user: bool = False) -> str:
     """Return the last lines that a unit's processes have logged, or else systemd's about it."""
     commands.run(["journalctl", "--sync"])
     last = ["journalctl", "--quiet", "--output=cat", f"--lines={_JOURNAL_LINES}"]
-    own = commands.run([*last, f"_SYSTEMD_UNIT={unit}"]).stdout
+    field = "_SYSTEMD_USER_UNIT" if is_of_user else "_SYSTEMD_UNIT"
+    own = commands.run([*last, f"{field}={unit}"]).stdout
     return own.strip() or commands.run([*last, f"--unit={unit}"]).stdout
 
 

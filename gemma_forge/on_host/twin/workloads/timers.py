@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.on_host.system import commands, units
@@ -13,43 +15,70 @@ from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.workloads import WorkloadKind
 
 _PAUSE_SECONDS = 0.05
+_LINGERING = "/var/lib/systemd/linger"
 
 
 @dataclass(frozen=True)
 class TimerJob:
     timer: str
     unit: str
+    account: str = ""  # whose own systemd has the timer; empty for the system's
 
     kind = WorkloadKind.JOB
 
     @property
     def name(self) -> str:
-        return f"{self.unit} (started by {self.timer})"
+        whose = f" of {self.account}" if self.account else ""
+        return f"{self.unit} (started by {self.timer}{whose})"
 
     def attempt(self, facts: HostFacts) -> Observation:
         if not {self.timer, self.unit}.isdisjoint(facts.settings.never_run):
             return Observation(common.NEVER_RUN)
         began = outputs.now()
-        started = commands.run(["systemctl", "restart", "--", self.unit], common.NO_LIMIT)
-        [unit] = units.show(services.PROPERTIES, [self.unit])
+        started = _systemctl(self.account, "restart", "--", self.unit)
+        unit = self._state()
         while unit["SubState"] == "running" or unit["ActiveState"] == "deactivating":
             time.sleep(_PAUSE_SECONDS)
-            [unit] = units.show(services.PROPERTIES, [self.unit])
+            unit = self._state()
         if unit["LoadState"] in ("masked", "not-found"):  # a fix has removed it by design
             return Observation()
         if services.was_skipped(unit):
             return Observation(services.SKIPPED)
-        logged = services.journal_of(self.unit)
+        logged = services.journal_of(self.unit, is_of_user=bool(self.account))
         if started.status or unit["Result"] != "success":
-            return Observation(Fault("fails", quote=common.telling(logged)))
+            return Observation(Fault("fails", quote=common.telling(logged or started.stderr)))
         return Observation(errors=common.errors_in(logged), outputs=outputs.written_since(began))
+
+    def _state(self) -> units.Properties:
+        if not (shown := _show(self.account, services.PROPERTIES, [self.unit])):
+            raise OSError(f"the systemd of {self.account} does not run")
+        return shown[0]
 
 
 def find(facts: HostFacts) -> Iterator[TimerJob]:
-    """Yield a job for each timer that is active on the host, or that its next boot would start."""
-    loaded = [timer["Id"] for timer in units.show("Id", ["*.timer"])]
-    names = sorted({*loaded, *(name for name in facts.running if name.endswith(".timer"))})
-    for timer in units.show("Id,Unit,LoadState,WantedBy", names):
-        is_wanted = timer["WantedBy"] or timer["Id"] in facts.running
-        if timer["LoadState"] == "loaded" and is_wanted and not timer["Id"].startswith("systemd-"):
-            yield TimerJob(timer["Id"], timer["Unit"])
+    """Yield a job for each timer that is active on the host, or that its next boot would start.
+
+    An account's own timers count if it lingers, since they then run without a login.
+    """
+    running = [name for name in facts.running if name.endswith(".timer")]
+    for account in ("", *map(os.path.basename, sorted(glob.glob(f"{_LINGERING}/*")))):
+        names = ["*.timer"] if account else ["*.timer", *running]
+        timers = {one["Id"]: one for one in _show(account, "Id,Unit,LoadState,WantedBy", names)}
+        for name, timer in sorted(timers.items()):
+            is_wanted = timer["WantedBy"] or name in running
+            if timer["LoadState"] == "loaded" and is_wanted and not name.startswith("systemd-"):
+                yield TimerJob(name, timer["Unit"], account)
+
+
+def _show(account: str, properties: str, names: Sequence[str]) -> list[units.Properties]:
+    shown = _systemctl(account, "show", "--all", "-p", properties, "--", *names)
+    return units.parse_show(shown.stdout, properties)
+
+
+def _systemctl(account: str, *words: str) -> commands.CommandOutput:
+    """Ask the system's systemd, or an account's own."""
+    argv = ["systemctl", *words]
+    if account:
+        own = 'XDG_RUNTIME_DIR=/run/user/$(id -u) exec systemctl --user "$@"'
+        argv = ["runuser", "-u", account, "--", "sh", "-c", own, "sh", *words]
+    return commands.run(argv, common.NO_LIMIT)
