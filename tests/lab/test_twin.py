@@ -22,6 +22,7 @@ SUPPORT = Path(__file__).parents[1] / "support"
 JOBS = "/opt/jobs"
 GUEST, GATEWAY, PORT = "192.0.2.2", "192.0.2.1", 9099
 RULE = "sshd_disable_root_login"
+LOGIN = "the SSH login of admin (with an ecdsa key in /home/admin/.ssh/authorized_keys)"
 INSERT = "\"INSERT INTO assets (name) VALUES ('twin')\""
 SEND = (
     "python3 -c 'import socket as s; "
@@ -96,16 +97,14 @@ def own_lab(lab):
     assert losses == []
 
 
-def add_jobs(lab, scripts, account="root"):
+def add_jobs(lab, scripts):
     """Add a cron job for each script, in this order. Return each job's name as a workload."""
     lines = [f"mkdir -p {JOBS}"]
     for minute, script in enumerate(scripts):
         lines.append(f"echo {quote(script)} > {JOBS}/{minute}")
-        lines.append(
-            f"echo '{minute} 23 30 2 * {account} bash {JOBS}/{minute}' >> /etc/cron.d/jobs"
-        )
+        lines.append(f"echo '{minute} 23 30 2 * root bash {JOBS}/{minute}' >> /etc/cron.d/jobs")
     lab.control("root", "bash", "-ec", "\n".join(lines))
-    return [f"the cron job /etc/cron.d/jobs:{n} (as {account})" for n in range(1, len(scripts) + 1)]
+    return [f"the cron job /etc/cron.d/jobs:{n} (as root)" for n in range(1, len(scripts) + 1)]
 
 
 def start_program(lab, name, source):
@@ -162,12 +161,15 @@ async def test_no_job_in_the_twin_reaches_the_host(own_lab, heard_at_gateway):
 
     async with claimed_host() as host, twins.of(host, settings) as twin:
         await twin.boot(HOST_STATE)
-        found = reasons(await twin.find_workloads())
+        workloads = await twin.find_workloads()
+        found = reasons(workloads)
         print(*found.items(), sep="\n")
         marks = await printed_in(twin, "echo /run/ran-*")
         rows = await printed_in(
             twin, f"cd /; {SQL} \"SELECT name FROM assets WHERE name = 'twin'\""
         )
+        # The first key has gone with the twin that a job shut down, so log in once more.
+        assert await twin.broken([one.number for one in workloads if one.name == LOGIN]) == ()
         key = await printed_in(twin, "cut -d' ' -f2 /run/*/key.pub | head -n 1")
         holders = lab.root(
             f"grep -rlsF -D skip {quote(key.strip())} /etc /home /root /run /tmp; true"
@@ -193,8 +195,7 @@ async def test_no_job_in_the_twin_reaches_the_host(own_lab, heard_at_gateway):
     ruled_out = [name for name, why in found.items() if why == "is listed under `never_run`"]
     assert [one for one in NEVER_RUN if not any(one in name for name in ruled_out)] == []
 
-    login = "the SSH login of admin (with an ecdsa key in /home/admin/.ssh/authorized_keys)"
-    assert found[login] is None
+    assert found[LOGIN] is None
     assert (key[:4], holders) == ("AAAA", "")
 
 
@@ -220,11 +221,11 @@ def test_a_run_keeps_one_fix_and_leaves_out_the_one_that_closes_a_port(lab):
 @pytest.mark.slow(minutes=2)
 def test_bisection_finds_the_fix_that_breaks_a_job(own_lab):
     lab = own_lab
-    [job] = add_jobs(lab, ["ls /etc/cron.d"], account="analyst")
-    access = lab.root("chmod 755 /etc/cron.d; stat -c '%a %z' /etc/cron.d")
-    told, reason = rehearsed_run(lab, "file_permissions_cron_d")
-    assert all(words in reason for words in (job, "Permission denied", "changes /etc/cron.d"))
-    assert lab.root("stat -c '%a %z' /etc/cron.d") == access
+    [job] = add_jobs(lab, ["su - postgres -c true"])
+    before = lab.root("stat -c %z /etc/passwd")
+    told, reason = rehearsed_run(lab, "no_shelllogin_for_systemaccounts")
+    assert all(words in reason for words in (job, "not available", "changes /etc/passwd")), reason
+    assert lab.root("stat -c %z /etc/passwd") == before
     assert {"name": job, "kind": "job", "covered": True, "reason": None} in told["workloads"]
 
 
