@@ -214,3 +214,12 @@ def test_the_reason_begins_with_the_line_that_is_nearest_to_the_harm():
 def test_the_reason_gives_a_changed_mode():
     effect = Effect((changed("/srv/drop", None, None, "-rw------- 0:0"),))
     assert reason(effect, "a").endswith("/srv/drop (from -rw-r--r-- 0:0 to -rw------- 0:0)")
+
+
+def test_of_many_changed_lines_the_one_that_lost_most_is_named_first():
+    old = ["bin:x:2:2::/usr/sbin:/usr/sbin/nologin", "db:x:9:9::/var/db:/bin/bash"]
+    new = ["bin:x:2:2::/usr/sbin:/sbin/nologin", "db:x:9:9::/var/db:/sbin/nologin"]
+    versions = (FileVersion("-rw-r--r-- 0:0", "\n".join(lines)) for lines in (old, new))
+    effect = Effect((ChangedFile("/etc/passwd", *versions),))
+    said = wording.why_left_out(LeftOut(Fix(("a",), "", FixSource.VENDOR), (), effect))
+    assert said.index(new[1]) < said.index(new[0])

@@ -45,13 +45,15 @@ _FILTER_SWITCHES = (
     "PrivateDevices ProtectClock ProtectHostname ProtectKernelLogs ProtectKernelModules "
     "ProtectKernelTunables"
 )
-_NO_FILTERS = [
+# It needs that for these mounts too, and would not start the service without them.
+_OWN_MOUNTS = "BindPaths BindReadOnlyPaths TemporaryFileSystem LogNamespace"
+_NO_SANDBOX = [
     "[Service]",
-    *(f"{name}=" for name in _FILTER_LISTS.split()),
+    *(f"{name}=" for name in f"{_FILTER_LISTS} {_OWN_MOUNTS}".split()),
     *(f"{name}=no" for name in _FILTER_SWITCHES.split()),
 ]
 _SETTINGS = {
-    f"{_UNITS}/service.d/zz-gemma-forge-filters.conf": "\n".join(_NO_FILTERS),
+    f"{_UNITS}/service.d/zz-gemma-forge-sandbox.conf": "\n".join(_NO_SANDBOX),
     f"{_UNITS}/{RESIDENT_UNIT}": _RESIDENT,
     # A journal on disk would be copied with each saved state.
     f"/usr/lib/systemd/journald.conf.d/{_DROP_IN}": "[Journal]\nStorage=volatile\n",

@@ -72,7 +72,14 @@ def _of_file(diff: FileDiff) -> list[str]:
     path, lines = diff.path, [line for line in diff.lines or () if _is_a_setting(line)]
     if diff.old_access and diff.new_access and diff.old_access != diff.new_access:
         return [f"{path} (from {diff.old_access} to {diff.new_access})"]
-    added = [line for line in lines if line[0] == "+"]
+    removed = [set(words_in(line)) for line in lines if line[0] == "-"]
+
+    def words_lost(line: str) -> int:
+        """Count the words that the most similar old line had, and this one lacks."""
+        own = set(words_in(line))
+        return len(max(removed, key=lambda old: len(old & own), default=own) - own)
+
+    added = sorted((line for line in lines if line[0] == "+"), key=words_lost, reverse=True)
     if shown := added or lines:
         verb = "writes" if added else "removes"
         return [f"{path} ({verb} `{text.shorten(x[1:].strip(), _LINE_TOKENS)}`)" for x in shown]
