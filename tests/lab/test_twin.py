@@ -318,7 +318,7 @@ def test_a_twin_that_does_not_boot_is_reported_with_its_log(own_lab, on_failure)
 
 
 OWN_JOBS = r"""
-useradd -m reporter; loginctl enable-linger reporter
+useradd -m reporter; install -D /dev/null /var/lib/systemd/linger/reporter
 units=/home/reporter/.config/systemd/user; mkdir -p $units/timers.target.wants
 printf '[Service]\nType=oneshot\nExecStart=test ! -e /etc/broken\n' > $units/report.service
 printf '[Timer]\nOnCalendar=*-02-29\n' > $units/report.timer

@@ -63,7 +63,7 @@ class BootJob:
     def attempt(self, _: HostFacts) -> Observation:
         unit = _boot_unit(self.job)
         [shown] = units.show("ActiveState", [unit])
-        if shown["ActiveState"] == "failed":
+        if shown["ActiveState"] != "active":
             return Observation(Fault("fails", quote=common.telling(services.journal_of(unit))))
         return Observation()
 
@@ -89,7 +89,7 @@ def start_boot_jobs() -> None:
     for job in cron.jobs():
         if job.schedule == _AT_BOOT:
             with contextlib.suppress(OSError):
-                commands.run(_command(job, _boot_unit(job), "--property=KillMode=process"))
+                commands.run(_command(job, _boot_unit(job), "--remain-after-exit"))
 
 
 def _boot_unit(job: CronJob) -> str:
