@@ -41,6 +41,11 @@ def succeeds(lab, script):
     return True
 
 
+def with_known_miss(name):
+    why = CASES[name].get("missed")
+    return pytest.param(name, marks=[pytest.mark.xfail(reason=why, strict=True)] if why else [])
+
+
 def broken_workloads(lab):
     try:
         lab.control("check")
@@ -50,7 +55,7 @@ def broken_workloads(lab):
 
 
 @pytest.mark.slow(minutes=1)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", list(map(with_known_miss, CASES)))
 def test_the_work_survives_and_a_rule_left_open_names_it(changed_lab, name):
     lab, case = changed_lab, CASES[name]
     assert succeeds(lab, case["setup"])

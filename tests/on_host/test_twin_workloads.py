@@ -10,7 +10,7 @@ import pytest
 from gemma_forge.on_host.system import cron
 from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.cron import CronJob
-from gemma_forge.on_host.twin.workloads import common, cron_jobs, logins, web
+from gemma_forge.on_host.twin.workloads import common, cron_jobs, logins, services, web
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
 from gemma_forge.on_host.twin.workloads.outputs import Output, spoiled_output
 from gemma_forge.protocol.faults import Fault
@@ -177,3 +177,14 @@ def wrote(size=2000, readers=""):
 def test_an_output_is_spoiled_if_it_is_now_empty_or_closed_to_its_group(before, after, fault):
     assert spoiled_output(before, after) == fault
     assert Observation(outputs=after).regression_from(Observation(outputs=before)) == fault
+
+
+def test_a_services_old_error_hides_no_new_one_and_a_failed_connection_is_none():
+    def logged(*lines):
+        entries = [{"PRIORITY": "3", "MESSAGE": line} for line in lines]
+        return Observation(errors=services.errors_among(entries))
+
+    before = logged("module 12 is not loaded")
+    assert not logged("module 13 is not loaded", "cannot connect to db").regression_from(before)
+    worse = logged("module 12 is not loaded", "driver mode 1 not supported")
+    assert worse.regression_from(before).quote == "driver mode 1 not supported"

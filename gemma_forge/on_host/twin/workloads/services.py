@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from gemma_forge.on_host.system import commands, units
@@ -21,6 +21,8 @@ PROPERTIES = (
 _NO_WORKLOAD = re.compile(r"systemd-|.*getty|gemma-forge-|cron-boot-|(crond?|atd|anacron)\.service")
 _JOURNAL_LINES = 30
 _MOST_ENTRIES = 150
+# Such errors come and go: a twin has no network, and its services start at the same time.
+_OF_A_CONNECTION = re.compile(r"(?i)connect|unreachable|resol[vu]|timed? ?out|broken pipe")
 _ERROR_PRIORITIES = ("0", "1", "2", "3")  # from emerg to err
 SKIPPED = Fault("is skipped, because one of its conditions is not met")
 
@@ -96,19 +98,24 @@ def journal_of(unit: str, *, is_of_user: bool = False) -> str:
 
 
 def _logged_errors(unit: str) -> dict[str, str]:
-    """Return the first error and the first denial that a service has logged in this boot.
+    """Return the errors and denials that a service has logged in this boot.
 
     Many a service goes on running although it can no longer read its input or reach its peer.
     """
     argv = ["journalctl", "--quiet", "--output=json", "--output-fields=PRIORITY,MESSAGE"]
     listed = commands.run([*argv, f"--lines={_MOST_ENTRIES}", f"_SYSTEMD_UNIT={unit}"]).stdout
+    return errors_among(map(json.loads, listed.splitlines()))
+
+
+def errors_among(entries: Iterable[Mapping[str, object]]) -> dict[str, str]:
+    """Map each kind of error in a journal, known by its first words, to its first line."""
     found: dict[str, str] = {}
-    for entry in map(json.loads, listed.splitlines()):
+    for entry in entries:
         line = common.telling(str(entry.get("MESSAGE")))
         if "permission denied" in line.lower():
             found.setdefault("a denial", line)
-        elif entry.get("PRIORITY") in _ERROR_PRIORITIES:
-            found.setdefault("an error", line)
+        elif entry.get("PRIORITY") in _ERROR_PRIORITIES and not _OF_A_CONNECTION.search(line):
+            found.setdefault(" ".join(re.findall(r"\b[A-Za-z]+\b", line)[:3]), line)
     return found
 
 
