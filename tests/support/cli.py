@@ -61,9 +61,9 @@ def start(*arguments, command=(COMMAND,), approving=False, rehearsing=False, **s
 
 
 class Ended:
-    def __init__(self, process):
+    def __init__(self, process, seconds=1200):
         try:
-            self.stdout, self.stderr = process.communicate(timeout=1200)
+            self.stdout, self.stderr = process.communicate(timeout=seconds)
         finally:
             process.kill()
         self.status = process.returncode

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cli import forge
+from tests.support.cli import Ended, start
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -33,7 +33,8 @@ AUDIT_LOG = "cat /var/log/audit/audit.log*"
 
 def rehearsed_run(vm, *rules):
     settings = {"site": vm.own_settings["FORGE_SITE"], "tailoring": vm.tailoring(*rules)}
-    ended = forge("remediate", "--no-model", "--json", rehearsing=True, **settings)
+    running = start("remediate", "--no-model", "--json", rehearsing=True, **settings)
+    ended = Ended(running, seconds=3600)  # under emulation, each boot of a twin takes a minute
     assert ended.status == 0
     covered = {one["name"] for one in ended.json["workloads"] if one["covered"]}
     assert {"mission-app.service", "an SFTP transfer by admin", "GET /health on port 80"} <= covered

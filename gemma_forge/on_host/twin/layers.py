@@ -52,7 +52,7 @@ class Layers:
 
     @property
     def points(self) -> list[str]:
-        """Where each piece is. Its place in this list is the name of its folder in a layer."""
+        """List the pieces' paths. A piece's place in this list names its folder in a layer."""
         return [piece.point for piece in self._pieces]
 
     def mount(self, state: int = HOST_STATE) -> None:
