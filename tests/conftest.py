@@ -57,7 +57,8 @@ def pytest_runtest_makereport(item):
     """In CI, fail a test that is skipped for want of the lab, a browser or Python 3.9."""
     report = yield
     is_needed = any(map(item.get_closest_marker, ("lab", "browser", "python39")))
-    if report.skipped and is_needed and os.environ.get("CI"):
+    is_skipped = report.skipped and not hasattr(report, "wasxfail")
+    if is_skipped and is_needed and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"This test may not be skipped in CI: {report.longrepr}"
     return report
