@@ -64,7 +64,7 @@ def _effect(effect: Effect, harm: str) -> str:
 def _changes(diffs: Sequence[FileDiff], harm: str) -> list[str]:
     """Describe each changed line or mode, first those that share most words with the harm."""
     found = [change for diff in diffs if not diff.path.endswith("-") for change in _of_file(diff)]
-    named = set(words_in(harm))
+    named = {word for word in words_in(harm) if not word.isdecimal()}
     return sorted(found, key=lambda change: -len(named.intersection(words_in(change))))
 
 
