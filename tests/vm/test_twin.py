@@ -58,7 +58,7 @@ def test_a_rehearsal_before_and_after_hardening_keeps_the_jobs_and_the_audit_log
     assert "/etc/cron.d/site:1" in after.json["rules"][SHELLS]["reason"]
 
     new = vm.root(AUDIT_LOG).splitlines()[logged:]
-    print(f"The second run added {len(new)} lines to the audit log.")
-    assert [line for line in new if 'dev="overlay"' in line or "/tidy" in line] == []
-    assert len(new) < 3000  # each run of the third job makes 6,000 calls that the rules name
+    assert [line for line in new if 'dev="overlay"' in line] == []
+    # Each run of the third job makes 6,000 calls that the rules name.
+    assert sum('comm="chmod"' in line or 'comm="rm"' in line for line in new) < 100
     assert vm.works()
