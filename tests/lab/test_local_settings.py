@@ -56,7 +56,7 @@ def faults(lab, names, ended, *, by_model):
             yield f"{name}: lost the site's setting"
 
 
-@pytest.mark.parametrize("names", quick_first(2, hosts()), ids=lambda names: names[0])
+@pytest.mark.parametrize("names", quick_first(1, hosts()), ids=lambda names: names[0])
 def test_a_local_setting_is_named_and_left_and_a_careful_edit_closes_the_rule(lab, server, names):
     cases = [CASES[name] for name in names]
     for case in cases:

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.lab
 TWIN_IS_GONE = "! systemctl -q is-active gemma-forge-twin && [ ! -e /run/gemma-forge-twin ]"
 
 
+@pytest.mark.slow
 def test_a_rehearsal_closes_a_rule_on_the_twin_and_leaves_the_host_as_it_was(lab):
     ended = forge("rehearse", "--no-model", "--json", tailoring=lab.tailoring(RULE))
 

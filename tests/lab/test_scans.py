@@ -10,6 +10,7 @@ from tests.support.cli import forge
 pytestmark = pytest.mark.lab
 
 
+@pytest.mark.slow(minutes=1)
 async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     quick = [r for r in lab.profile if not check_costs.is_slow(r)]
     settings = load_settings(tailoring=lab.tailoring(*quick))

@@ -30,6 +30,7 @@ def doctor(**settings):
 
 
 @pytest.mark.usefixtures("failing_job")
+@pytest.mark.slow
 def test_doctor_names_the_uncovered_job_and_asks_for_no_health_setting(lab):
     before = lab.fingerprint()
     status, rows = doctor(health_url="")
