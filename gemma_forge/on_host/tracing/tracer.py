@@ -343,9 +343,10 @@ class Tracer:
                 self._close_step(path)
 
     def _close_step(self, path: str) -> None:
-        placed = self._open_files.pop(path).placed
+        placed = self._open_files[path].placed
         author = Author.BOTH if self._other_writers.stop_watching(path) else None
         self._journal.close(path, author, placed.state if placed and placed.has_arrived else None)
+        del self._open_files[path]
 
     def _descriptors(self) -> dict[str, str]:
         """Return, by path, a descriptor in /proc through which the command is writing that file."""
