@@ -23,6 +23,7 @@ def checklist():
     return {rule["rule_version"]: rule for rule in rules}
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_what_only_the_benchmark_fails_is_open_until_the_agents_close_it(lab, server, monkeypatch):
     wanted = {DELAY: ("/etc/login.defs", "FAILLOG_ENAB yes")}
     monkeypatch.setenv("FORGE_BENCHMARK", str(small_benchmark(wanted, system="/no-such-system")))

@@ -23,6 +23,7 @@ def failing(lab):
     return {rule for rule, result in lab.scan(*RULES).items() if result == "fail"}
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_one_rule_comes_out_of_an_earlier_batch_and_run_and_the_rest_stays(lab, monkeypatch):
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(*RULES))
     first = forge("remediate", "--no-model", "--json", "--exclude", CHRONY[1]).json["run_id"]

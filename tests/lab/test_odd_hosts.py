@@ -58,6 +58,7 @@ def test_a_latin_1_file_that_the_scanner_cannot_read_is_not_blamed_on_the_conten
     assert ended.stdout == "1 error\n"
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_a_file_name_that_is_not_utf_8_from_the_fix_to_its_undo(lab, server):
     fix = r"echo bonjour > /etc/ssh/caf$'\xe9'.conf"
     server.play(

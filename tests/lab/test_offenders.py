@@ -45,6 +45,7 @@ getent passwd flat | cut -d: -f6
 """
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_only_the_offenders_are_changed_and_an_undo_brings_them_back(lab):
     assert lab.holds(HOST)
     others, offenders = lab.root(OTHERS), lab.root(OFFENDERS)

@@ -33,6 +33,7 @@ def boot(lab):
     return lab.root("cat /proc/sys/kernel/random/boot_id")
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_a_rule_waits_for_a_reboot_until_one_is_allowed(lab, server):
     first_boot = boot(lab)
     assert remediate(lab, server, FILE_ONLY).outcomes == {RULE: "pending_reboot"}

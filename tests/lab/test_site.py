@@ -58,6 +58,7 @@ def remediate(site):
     return ended
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_values_replace_placeholders_and_a_changed_one_leaves_only_itself(lab):
     lab.root("echo '*.* @@logcollector' >> /etc/rsyslog.conf")
     lab.root("echo 'root: change_me@localhost' > /etc/aliases")
