@@ -15,7 +15,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.engine.prober import Prober, once_warm
-from gemma_forge.protocol.link import Link
+from gemma_forge.protocol.link import HelperError, Link
 from gemma_forge.protocol.messages.boot import GuardBoot
 from gemma_forge.protocol.messages.changes import ChangeMetadata, KeepChange, TakeCheckpoint
 from gemma_forge.protocol.messages.session import ClaimAnswer
@@ -83,12 +83,16 @@ async def judge(
     """Wait for the app after the reboot, and return the host's fault if it has one.
 
     `claim` is the host's first answer since the reboot. A unit among `needed_units` counts like the
-    app if the reboot has broken it.
+    app if the reboot has broken it. A host on which the helper cannot even ask for the units has
+    failed too, as when fapolicyd now denies every program.
     """
     if fault := fault_found_by_host(claim):
         return fault
     health = await once_warm(prober.check_essentials)
-    broken = await prober.broken_by_reboot()
+    try:
+        broken = await prober.broken_by_reboot()
+    except HelperError as error:
+        return BootFault(BootFailure.UNHEALTHY, health.harm or error.reason)
     down = [f"{unit} is down" for unit in broken if unit in needed_units]
     if harm := health.harm or ", ".join(down):
         return BootFault(BootFailure.UNHEALTHY, harm, tuple(broken))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.changes import harm_of
+from tests.support.changes import harm_of, reboot_after
 from tests.support.cli import forge, recorded
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, script, select
 
@@ -54,6 +54,16 @@ def test_a_rule_waits_for_a_reboot_until_one_is_allowed(lab, server):
 @pytest.mark.slow
 def test_a_script_that_writes_the_wrong_file_does_not_wait_for_a_reboot(lab, server):
     assert remediate(lab, server, "touch /etc/sysctl.d/x.conf").outcomes == {RULE: "reverted"}
+    assert lab.differences() == []
+
+
+@pytest.mark.chaos
+@pytest.mark.slow
+async def test_a_host_that_drops_the_connection_soon_after_the_boot_is_restored(lab):
+    """The app is down until then, so that the run is still waiting for it."""
+    drop = 'sh -c "systemctl stop nginx; sleep 15; pkill -KILL -u admin; systemctl start nginx"'
+    assert "connection was lost" in str(await reboot_after(at_boot(drop)))
+    assert lab.works()
     assert lab.differences() == []
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from gemma_forge.on_host.boot import entries, guard, menu
 from gemma_forge.on_host.checkpoint import watchdog
-from gemma_forge.on_host.daemons import audit, shell, sudo
+from gemma_forge.on_host.daemons import shell, sudo
 from gemma_forge.on_host.daemons.common.reader import NoAnswerError, Source
 from gemma_forge.on_host.probes import next_login
 from gemma_forge.on_host.probes import selinux as selinux_probe
@@ -245,10 +245,3 @@ def test_the_guards_copy_of_a_kernel_has_a_checksum_file_that_names_it(monkeypat
 def test_a_hash_is_locked_by_one_mark_or_by_two(password, is_locked):
     [entry] = accounts.parse_shadow(f"etl:{password}:20000:0::7:::").values()
     assert list(next_login._ageing(entry)) == (["the password of etl is locked"] * is_locked)
-
-
-def test_auditd_is_signalled_by_names_that_audit_3_0_knows():
-    assert audit.DAEMON.own_commands == {
-        "stop": ("auditctl", "--signal", "TERM"),
-        "try-restart": ("auditctl", "--signal", "HUP"),
-    }

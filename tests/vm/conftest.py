@@ -25,6 +25,6 @@ def named_vm(booted_vm, monkeypatch):
 @pytest.fixture
 def vm(named_vm):
     """Pristine. It is reset before a test, so that the last one's state can be looked at."""
-    if not named_vm.app_answers() or named_vm.differences():
+    if not named_vm.works() or named_vm.differences():
         named_vm.control("reset")
     return named_vm

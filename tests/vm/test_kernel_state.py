@@ -56,8 +56,23 @@ async def test_auditd_is_not_told_to_halt_a_host_whose_audit_partition_is_full(v
 async def test_a_limit_with_which_auditd_does_not_start_is_harm(vm):
     fix = AUDITD("admin_space_left", "50%")
     assert "auditd would not start" in (await harm_of([fix]))[0]
-    vm.root(f"{fix}; auditctl --signal stop; sleep 5")
+    vm.root(f"{fix}; systemctl kill --signal=TERM auditd; sleep 5")
     assert not vm.holds("systemctl start auditd")
+
+
+async def test_a_restore_and_a_run_reload_auditd_although_its_unit_refuses_a_restart(vm):
+    def reloads():
+        return vm.root("cat /var/log/audit/audit.log").count("type=DAEMON_CONFIG")
+
+    assert not vm.holds("systemctl restart auditd")
+    at_first = reloads()
+    await harm_of([f"{AUDITD('freq', 100)}; systemctl kill --signal=HUP auditd; sleep 3"])
+    assert reloads() == at_first + 2
+
+    vm.root(AUDITD("freq", 100))
+    ended = forge("remediate", "--no-model", "--json", tailoring=vm.tailoring("auditd_freq"))
+    assert ended.outcomes == {"auditd_freq": "fixed"}
+    assert reloads() == at_first + 3
 
 
 async def test_a_role_for_sudo_that_another_administrator_lacks_is_harm(vm):

@@ -208,10 +208,10 @@ DAEMON = Daemon(
         ),
     ),
     boot_faults=lambda: [*loading_faults(Source()), *_disk_space_faults()],
-    # On RHEL its unit refuses to be stopped or restarted by systemctl. audit 3.0 knows the signals
-    # only by these names, and not yet as `stop` and `reload`.
+    # On RHEL its unit refuses to be stopped or restarted by systemctl. systemd sends the signals,
+    # since SELinux may not let `auditctl --signal` do so.
     own_commands={
-        "stop": ("auditctl", "--signal", "TERM"),
-        "try-restart": ("auditctl", "--signal", "HUP"),
+        "stop": ("systemctl", "kill", "--kill-who=main", "--signal=TERM", "auditd.service"),
+        "try-restart": ("systemctl", "kill", "--kill-who=main", "--signal=HUP", "auditd.service"),
     },
 )

@@ -1,14 +1,17 @@
 """Reboot a run's host over SSH with some kept changes on trial, and restore it if it fails."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.engine import reboot
 from gemma_forge.engine.prober import Prober
-from gemma_forge.engine.reboot import BootFault
+from gemma_forge.engine.reboot import BootFailure, BootFault
 from gemma_forge.errors import HostNeedsPersonError
+from gemma_forge.protocol.link import ConnectionLostError
 from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.protocol.messages.inspection import Inspect
+from gemma_forge.protocol.messages.session import ClaimAnswer
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
@@ -17,6 +20,7 @@ from gemma_forge.remote import reconnecting, restoring
 from gemma_forge.remote.host import Host
 
 _MOST_JOURNALS = 5
+_DROPPED = BootFault(BootFailure.UNHEALTHY, "the connection was lost soon after the boot")
 
 
 @dataclass(frozen=True)
@@ -76,9 +80,7 @@ class Rebooter:
         if warning and not self._has_warned:
             self._has_warned = True
             self._record.warn(warning)
-        claim = await reconnecting.reboot(host)
-        self._record.add(events.Booted(boot=host.boot))
-        fault = await reboot.judge(claim, self._prober, needed_units)
+        claim, fault = await self._boot_and_judge(needed_units)
         if not fault:
             await reboot.confirm(host, self._record.run_id, host.boot)
             return None
@@ -88,6 +90,23 @@ class Rebooter:
             self._record.add(events.Booted(boot=host.boot))
         await self._restore(failure)
         return failure
+
+    async def _boot_and_judge(
+        self, needed_units: Collection[str]
+    ) -> tuple[ClaimAnswer, BootFault | None]:
+        """Reboot, and return the host's latest claim and its fault, if it has one.
+
+        A host that lets the run in and then drops the connection has failed, as after any fix.
+        """
+        host, boot_before = self._host, self._host.boot
+        claim = await reconnecting.reboot(host)
+        self._record.add(events.Booted(boot=claim.boot))
+        with contextlib.suppress(ConnectionLostError):
+            return claim, await reboot.judge(claim, self._prober, needed_units)
+        later = await reconnecting.reconnect(host, after_boot=boot_before)
+        if later.boot != claim.boot:
+            self._record.add(events.Booted(boot=later.boot))
+        return later, reboot.fault_found_by_host(later) or _DROPPED
 
     async def _journal_of(self, units: Sequence[str]) -> str:
         requests = [Inspect("journal", unit) for unit in units[:_MOST_JOURNALS]]

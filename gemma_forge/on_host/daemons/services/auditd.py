@@ -34,8 +34,8 @@ class AuditdConf(UnwatchedReader):
     places = (_PATH,)
     unit = "auditd.service"
     rereads_on_reload = True
-    # Its unit refuses systemctl's verbs. The pause lets it log that it has read the file.
-    load_command = ("sh", "-c", "auditctl --signal HUP && sleep 1")
+    # Its unit refuses to be restarted. The pause lets it log that it has read the file.
+    load_command = ("sh", "-c", f"systemctl kill --kill-who=main --signal=HUP {unit} && sleep 1")
 
     def read(self, source: Source) -> Iterable[Setting]:
         found = [Setting(name, value) for name, value in _DEFAULTS.items()]
