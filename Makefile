@@ -61,7 +61,7 @@ lint: $(UV) ## Check style, types, imports and shell scripts
 	$(RUN) ruff format --check .
 	$(RUN) ruff check .
 	$(RUN) mypy
-	$(RUN) mypy infra/bundle/pack.py infra/lab/guest_agent.py
+	$(RUN) mypy infra/bundle/pack.py infra/lab/guest_agent.py infra/vllm/scripts/require_key.py
 	$(RUN) mypy infra/lab/lived-in
 	$(RUN) mypy tests/support/fake_host.py
 	$(RUN) lint-imports --no-cache

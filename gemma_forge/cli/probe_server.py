@@ -52,7 +52,7 @@ def _show(seen: Observations) -> None:
         table.add_row(
             "on" if cell.thinking else "off",
             "required" if cell.forced else "auto",
-            f"{cell.count(lambda one: one.called)}/{len(cell.tries)}",
+            f"{cell.calls}/{len(cell.tries)}",
             str(cell.count(lambda one: one.recovered)),
             str(cell.thoughts),
             str(cell.count(lambda one: one.cut_off)),
@@ -65,7 +65,7 @@ def _show(seen: Observations) -> None:
 
 def _describe(one: Try | None, remark: str = "") -> str:
     if not (one and one.reply):
-        return "refused by the server" if one else "not tried"
+        return f"failed. {one.failure}" if one else "not tried"
     sizes = (
         f"{text.count(one.reply.completion_tokens, 'token')}, {len(one.words)} characters of text"
     )

@@ -1,6 +1,5 @@
 """Fit a turn into the model's context, however long the turn or the run."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,11 +13,10 @@ from gemma_forge.harness.role_instructions import DEFAULT, InstructionSet
 from gemma_forge.harness.role_models import RoleModel, Say, Servers
 from gemma_forge.models import chat_format
 from gemma_forge.models.server import Server
+from gemma_forge.models.token_estimate import TEMPLATE_TOKENS
 from gemma_forge.record.events import Instructions
 from gemma_forge.settings import Settings
 
-TEMPLATE_TOKENS = 200  # what a chat template adds once
-MESSAGE_TOKENS = 12  # what it adds to each message
 REMINDER_TOKENS = 100  # what the adapter adds when it asks again
 LAST_RESULT_TOKENS = 600
 TOOLS_TOKENS = 450
@@ -98,17 +96,7 @@ class Window:
         messages, tools = chat_format.messages(request), chat_format.tools(request)
         server, llm = self._model.server, self._model.llm
         body = server.request(messages, tools, llm.max_tokens, thinking=llm.thinking)
-        return await server.count_prompt(body) or _estimate(messages, tools)
-
-
-def _estimate(messages: list[chat_format.Json], tools: list[chat_format.Json]) -> int:
-    """Estimate a request's tokens, for a server that cannot count them."""
-    pieces = [
-        json.dumps(tools),
-        *(message["content"] + message.get("reasoning", "") for message in messages),
-        *(json.dumps(call) for message in messages for call in message.get("tool_calls", ())),
-    ]
-    return TEMPLATE_TOKENS + MESSAGE_TOKENS * len(messages) + sum(map(text.count_tokens, pieces))
+        return await server.count_prompt(body) or server.estimate_prompt(body)
 
 
 def _versions(briefing: str, exchanges: Sequence[types.Content]) -> Iterator[list[types.Content]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemma_forge.errors import UsageError
@@ -55,6 +55,11 @@ class RoleModel:
         )
         return cls(server, llm, context - reply)
 
+    def outlasting_restarts(self, say: Say) -> "RoleModel":
+        """Return this model, made to wait for its server if that goes away."""
+        patient = self.llm.model_copy(update={"restart_seconds": LOAD_SECONDS, "say": say})
+        return replace(self, llm=patient)
+
     def warnings(self) -> list[str]:
         """Return what the user should know about the model's chat template."""
         template, name = self.server.template, self.server.model
@@ -100,6 +105,8 @@ async def serving(
                 starting = start_embedded(embedded.install(choice.model, say), log, warn)
                 started[choice.model] = await stack.enter_async_context(starting)
             models[role] = RoleModel.on(server or started[choice.model], thinking=choice.thinking)
+            if server:  # nothing restarts an embedded one
+                models[role] = models[role].outlasting_restarts(warn)
         for warning in dict.fromkeys(w for model in models.values() for w in model.warnings()):
             warn(warning)
         yield models

@@ -46,12 +46,13 @@ def schemas(offered: Iterable[Json]) -> dict[str, Json]:
 
 
 def with_reminder(conversation: list[Json], words: str) -> list[Json]:
-    """Add words from the user at the end of a conversation.
+    """Add words at the end of a conversation, to its last message unless that is the model's.
 
-    If the last message is the user's, they join it: some templates refuse two of those in a row.
+    Some templates refuse two messages of the user in a row. After a tool's result, most of Gemma
+    4's templates would begin the user's turn without closing the model's.
     """
     *earlier, last = conversation
-    if last["role"] == "user":
+    if last["role"] in ("user", "tool"):
         return [*earlier, last | {"content": f"{last['content']}\n{neutralise(words)}"}]
     return [*conversation, {"role": "user", "content": neutralise(words)}]
 

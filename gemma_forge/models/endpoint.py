@@ -55,6 +55,10 @@ class TransientError(ModelServerError):
     """The server cannot be reached or is overloaded, so the same request may work later."""
 
 
+class CrashedError(ModelServerError):
+    """The server has failed during the request, and serves nothing until it is restarted."""
+
+
 class RefusedRequestError(ModelServerError):
     """The server does not accept something in the request."""
 
@@ -103,6 +107,25 @@ def retry_while_loading(
     )
 
 
+def retry_until_restarted(
+    seconds: float, say: Callable[[str], None] | None
+) -> tenacity.AsyncRetrying:
+    """Try again while the server is down, up to `seconds`. vLLM is down too while it loads."""
+
+    def announce_wait(state: tenacity.RetryCallState) -> None:
+        error = state.outcome and state.outcome.exception()
+        if say and state.attempt_number == 1 and isinstance(error, ForgeError):
+            say(f"{error.cause} Waiting up to {seconds / 60:.0f} minutes for it to come back.")
+
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type((CrashedError, TransientError)),
+        wait=tenacity.wait_fixed(LOADING_PAUSE),
+        stop=tenacity.stop_after_delay(seconds),
+        before_sleep=announce_wait,
+        reraise=True,
+    )
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """The address and key of an OpenAI-compatible server."""
@@ -130,11 +153,27 @@ class Endpoint:
                     model=body["model"], messages=body["messages"], extra_body=body
                 )
             except openai.APIError as error:
-                raise self.failure(error) from None
+                failure = self.failure(error)
+                if isinstance(failure, UnparsedReplyError) and await self._is_down():
+                    cause = f"{failure.cause} Since then it is down."
+                    failure = CrashedError(cause, "Read its log, and start it again.")
+                raise failure from None
         try:
             return Completion.model_validate_json(answer.text)
         except ValidationError:
             raise self.bad_answer(answer.text) from None
+
+    async def _is_down(self) -> bool:
+        """Tell whether the server is gone or says that it is unhealthy.
+
+        This tells a crash from a reply that its parser refused: both have the status 500.
+        """
+        async with self._client(PAGE_SECONDS) as client:
+            try:
+                await client.get(self._url_of("/health"), cast_to=str)
+            except openai.APIError as error:
+                return isinstance(error, openai.APIConnectionError | openai.InternalServerError)
+        return False
 
     async def models(self) -> list[Json]:
         """Return the models that the server lists."""
@@ -153,7 +192,7 @@ class Endpoint:
 
         The result is empty if the server has no such page, or does not answer.
         """
-        url = self.base_url.rstrip("/").removesuffix("/v1") + path
+        url = self._url_of(path)
         async with self._client(PAGE_SECONDS) as client:
             try:
                 asking = (
@@ -165,6 +204,9 @@ class Endpoint:
             except (openai.APIError, ValueError):
                 return {}
         return found if isinstance(found, dict) else {}
+
+    def _url_of(self, path: str) -> str:
+        return self.base_url.rstrip("/").removesuffix("/v1") + path
 
     def _client(self, seconds: float) -> openai.AsyncOpenAI:
         return openai.AsyncOpenAI(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gemma_forge.errors import UsageError
+from gemma_forge.models import token_estimate
 from gemma_forge.models.chat_format import Json
 from gemma_forge.models.endpoint import (
     LOADING_CURE,
@@ -46,12 +47,16 @@ class Server:
     can_detokenize: bool = False  # it is vLLM, and no proxy hides /detokenize
 
     @property
+    def is_gemma(self) -> bool:
+        return bool(self.template and self.template.is_gemma4) or "gemma" in self.model.lower()
+
+    @property
     def varied_sampling(self) -> Json:
         """Return the sampling that the model's maker recommends.
 
         For a model that we do not know it is empty, which leaves the choice to the server.
         """
-        name = "gemma" if self.template and self.template.is_gemma4 else self.model.lower()
+        name = "gemma" if self.is_gemma else self.model.lower()
         return next((found for part, found in _RECOMMENDED_SAMPLING.items() if part in name), {})
 
     def request(
@@ -93,6 +98,11 @@ class Server:
             rendered = (await self.endpoint.page("/apply-template", prompt)).get("prompt")
             return await self.count_text(rendered) if rendered else None
         return None
+
+    def estimate_prompt(self, body: Json) -> int:
+        """Estimate a prompt's tokens, where `count_prompt` cannot count them."""
+        estimate = token_estimate.for_gemma if self.is_gemma else token_estimate.for_any_model
+        return estimate(body["messages"], body.get("tools", ()))
 
     async def count_text(self, words: str) -> int | None:
         """Count a text's tokens with the server's tokenizer, if it offers that."""

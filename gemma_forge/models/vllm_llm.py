@@ -1,6 +1,6 @@
 """ADK's model interface over vLLM and other OpenAI-compatible servers."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 
 from google.adk.models.base_llm import BaseLlm
@@ -11,7 +11,12 @@ from pydantic import Field, SecretStr
 from gemma_forge.errors import UsageError
 from gemma_forge.models import asking, chat_format, reply
 from gemma_forge.models.asking import Question
-from gemma_forge.models.endpoint import Endpoint, LoadingError, ModelServerError
+from gemma_forge.models.endpoint import (
+    Endpoint,
+    LoadingError,
+    ModelServerError,
+    retry_until_restarted,
+)
 from gemma_forge.models.server import Server, discover
 
 
@@ -29,6 +34,8 @@ class VllmLlm(BaseLlm):
     api_key: SecretStr | None = None
     thinking: bool = False
     load_seconds: float = Field(default=50, ge=0)  # how long to wait for the model to load
+    restart_seconds: float = Field(default=0, ge=0)  # and for a server that has gone to come back
+    say: Callable[[str], None] | None = Field(default=None, exclude=True)  # tells of that wait
 
     _discovered: Server | None = None
     _needs_effort: bool = False  # the model has thought although it was told not to
@@ -37,13 +44,16 @@ class VllmLlm(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         """Yield one whole response. It never streams: vLLM's streaming parser misfiles answers."""
+        yield await retry_until_restarted(self.restart_seconds, self.say)(self._ask, llm_request)
+
+    async def _ask(self, request: LlmRequest) -> LlmResponse:
         server = await self._server()
         if self._needs_effort:
             server = replace(server, needs_effort=True)
-        replies = await asking.ask(server, question(self, llm_request), self.load_seconds)
+        replies = await asking.ask(server, question(self, request), self.load_seconds)
         if not self.thinking and replies[0].error and replies[0].reasoning:
             self._needs_effort = True
-        yield reply.to_response(replies, server.model)
+        return reply.to_response(replies, server.model)
 
     async def _server(self) -> Server:
         """Find out what the server is, and remember it.

@@ -75,6 +75,11 @@ CASES = {
         True,
         "Chat template: The model did not repeat",
     ),
+    "parser's error": (
+        with_fault(lambda r: "tools" in r, (500, "Failed to parse tool call")),
+        False,
+        "Failed to parse",
+    ),
     "no calls": (
         with_fault(lambda r: "tools" in r, prose("Hi.")),
         False,
@@ -89,6 +94,17 @@ async def test_probe_names_the_layer_and_the_cure(server, capsys, stack, usable,
     server.play(anyone=[stack])
     assert await probe_servers(load_settings(llm_base_url=server.url), 2) is usable
     assert told in capsys.readouterr().out
+
+
+async def test_probe_calls_a_crash_a_crash_and_quotes_the_server(server, capsys):
+    def crash(_):
+        server.pages["/health"] = (503, "")
+        return 500, "out of memory"
+
+    server.pose_as_vllm()
+    server.play(anyone=[lambda request: crash(request) if thinks(request) else sound(request)])
+    assert not await probe_servers(load_settings(llm_base_url=server.url), 1)
+    assert "out of memory Since then it is down." in " ".join(capsys.readouterr().out.split())
 
 
 def test_doctor_goes_on_after_a_failure_and_gives_each_its_cure(server, tmp_path):

@@ -10,6 +10,7 @@ from google.adk.agents import LlmAgent, LoopAgent
 from google.adk.runners import Runner
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.models import endpoint
 from gemma_forge.record.enums import Actor
 from tests.support.runs import run
 from tests.support.scripted import (
@@ -230,6 +231,23 @@ async def test_a_failing_model_server_ends_the_loop_with_its_words(server):
     server.play(architect=[(400, "engine dead")])
     with pytest.raises(ForgeError, match="engine dead"):
         await run(World(sound("a")), server)
+
+
+async def test_a_run_outlasts_a_restart_of_the_server_with_its_change_open(
+    server, monkeypatch, capsys
+):
+    monkeypatch.setattr(endpoint, "PAUSES", (0,))
+
+    def crash(_):
+        server.pages["/health"] = (503, "")
+        return 500, "engine dead"
+
+    away = [crash, (502, ""), (502, "")]
+    server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, *away, KEEP])
+    world = World(sound("a"))
+    await run(world, server)
+    assert world.outcomes() == {"a": "fixed"}
+    assert "engine dead Since then it is down. Waiting up to 10 minutes" in capsys.readouterr().out
 
 
 async def test_thinking_is_per_role_and_recorded_with_its_count_and_prose_is_asked_again(server):

@@ -5,7 +5,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.models import arguments, endpoint
+from gemma_forge.models import arguments, chat_format, endpoint
 from gemma_forge.models.recovery import RawCall
 from gemma_forge.models.vllm_llm import VllmLlm
 from tests.support.asking import ask, calls_in
@@ -105,6 +105,22 @@ async def test_a_transient_failure_is_tried_once_for_each_pause_and_then_raised(
     with pytest.raises(ForgeError, match="bad gateway"):
         await ask(server)
     assert len(server.requests["anyone"]) == 3
+
+
+async def test_restart_seconds_ends_the_wait_for_a_server_that_stays_away(server):
+    said = []
+    server.play(anyone=[(502, "bad gateway")])
+    with pytest.raises(ForgeError, match="bad gateway"):
+        await ask(server, restart_seconds=0.5, say=said.append)
+    assert len(server.requests["anyone"]) > 3
+    assert ["Waiting up to" in words for words in said] == [True]
+
+
+def test_a_reminder_after_a_result_opens_no_turn_of_the_user():
+    result = {"role": "tool", "tool_call_id": "1", "content": "It failed."}
+    assert chat_format.with_reminder([result], "Again.") == [
+        result | {"content": "It failed.\nAgain."}
+    ]
 
 
 async def test_load_seconds_ends_the_wait_for_a_model(server):

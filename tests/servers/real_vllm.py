@@ -60,11 +60,12 @@ def _install():
 
 
 @contextlib.contextmanager
-def serving(folder, reply_file, key):
+def serving(folder, reply_file, key, port=0):
     """Yield the root URL of a server that answers every request with the text in `reply_file`."""
     _install()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
     environment = os.environ | {
         "PATH": f"{STAND_IN / 'bin'}:{os.environ['PATH']}",
         "SERVE_HOST": "127.0.0.1",
@@ -83,7 +84,7 @@ def serving(folder, reply_file, key):
             [SERVE, "main"], env=environment, stdout=output, stderr=output, start_new_session=True
         )
     try:
-        _wait_until_ready(process, f"http://127.0.0.1:{port}/health", log)
+        _wait_until_ready(process, f"http://127.0.0.1:{port}/health", key, log)
         yield f"http://127.0.0.1:{port}"
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -91,11 +92,13 @@ def serving(folder, reply_file, key):
         process.wait()
 
 
-def _wait_until_ready(process, url, log):
+def _wait_until_ready(process, url, key, log):
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with contextlib.suppress(httpx2.TransportError):
-            if httpx2.get(url, trust_env=False).is_success:
+            if httpx2.get(
+                url, headers={"Authorization": f"Bearer {key}"}, trust_env=False
+            ).is_success:
                 return
         time.sleep(1)
     raise AssertionError(f"vLLM did not start:\n{log.read_text()[-4000:]}")

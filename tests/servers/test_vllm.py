@@ -1,15 +1,24 @@
 """Every odd and every sound reply, through the real vLLM server. `make check-vllm` runs these."""
 
+import asyncio
+import contextlib
 import json
+import re
 
 import httpx2
 import pytest
+from google.adk.models.llm_request import LlmRequest
 from pydantic import SecretStr
 
+from gemma_forge.harness import role_instructions
+from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models import asking, endpoint
 from gemma_forge.models.endpoint import Endpoint
 from gemma_forge.models.probing import diagnosis, probe
 from gemma_forge.models.server import discover
+from gemma_forge.models.vllm_llm import VllmLlm
+from gemma_forge.tuning import cases
 from tests.harness.test_ralph import run
 from tests.servers import real_vllm
 from tests.servers.replies import ALL, calls_run, written
@@ -22,6 +31,7 @@ KEY = "a-key"
 class Vllm:
     def __init__(self, root, reply_file):
         self.root, self._reply_file = root, reply_file
+        self.folder = reply_file.parent
 
     def says(self, words):
         self._reply_file.write_bytes(words.encode())
@@ -111,6 +121,7 @@ async def test_probe_finds_no_fault_in_what_serve_sh_starts(vllm, server):
     vllm.behind(server, ALL_PATHS, lambda request: vllm.says(flawless(request)))
     seen = await probe.observe(await vllm.found(server.url), 1, print)
     assert diagnosis.diagnose(seen) == []
+    assert [cell.forced for cell in seen.matrix] == [False, False]
 
 
 async def test_a_prompt_is_counted_as_the_server_then_counts_it(vllm):
@@ -118,3 +129,48 @@ async def test_a_prompt_is_counted_as_the_server_then_counts_it(vllm):
     found, question = await vllm.found(), ALL["empty"].question()
     [reply] = await asking.ask(found, question, 0)
     assert await found.count_prompt(question.body(found)) == reply.prompt_tokens
+
+
+async def test_the_estimate_for_gemma_is_a_little_above_the_count(vllm):
+    found, ratios = await vllm.found(), []
+    for case in cases.built_in().values():
+        told = {"role": "system", "content": role_instructions.default(case.role)}
+        body = found.request([told, *case.messages], tools_of(case.role), 100, thinking=False)
+        ratios.append(found.estimate_prompt(body) / await found.count_prompt(body))
+    assert 1.1 < min(ratios) <= max(ratios) < 1.4
+
+
+@pytest.mark.parametrize("path", ["/invocations", "/tokenize", "/health", "/metrics", "/v1/models"])
+def test_no_path_answers_without_the_key(vllm, path):
+    for headers in ({}, {"Authorization": "Bearer another"}):
+        for method in ("GET", "POST"):
+            answer = httpx2.request(method, vllm.root + path, headers=headers, trust_env=False)
+            assert answer.status_code == 401
+
+
+def test_by_vllms_planner_a_full_context_needs_what_the_docs_say(vllm):
+    """The stand-in offers a cache of 2.2 GiB, and vLLM logs how many contexts that holds."""
+    log = (vllm.folder / "vllm.log").read_text()
+    contexts = float(re.search(r"for 8,192 tokens per request: ([\d.]+)x", log)[1])
+    assert 2.2 / contexts == pytest.approx(1.15, abs=0.02)
+
+
+async def test_a_request_that_kills_the_engine_is_answered_after_the_restart(vllm):
+    """This comes last, since it ends the server that the other tests share."""
+    said = []
+    llm = VllmLlm(base_url=f"{vllm.root}/v1", api_key=KEY, restart_seconds=900, say=said.append)
+    vllm.says("(crash)")
+    request = LlmRequest(contents=[said_by_user("Are you there?")])
+    answer = asyncio.create_task(anext(llm.generate_content_async(request)))
+    with contextlib.suppress(httpx2.TransportError):
+        while not said or vllm.forward("/health"):
+            assert not answer.done()
+            await asyncio.sleep(1)
+    assert "HTTP 500" in said[0]
+
+    vllm.says("I am back.")
+    port = int(vllm.root.rpartition(":")[2])
+    with contextlib.ExitStack() as stack:
+        restart = real_vllm.serving(vllm.folder, vllm.folder / "reply", KEY, port)
+        await asyncio.to_thread(stack.enter_context, restart)
+        assert (await answer).content.parts[0].text == "I am back."

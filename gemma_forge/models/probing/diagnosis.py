@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from gemma_forge.models.endpoint import VLLM_FLAGS
+from gemma_forge.models.endpoint import (
+    VLLM_FLAGS,
+    CrashedError,
+    ModelServerError,
+    TransientError,
+    UnparsedReplyError,
+)
 from gemma_forge.models.probing import faults
 from gemma_forge.models.probing.faults import Layer, LayerFault
 from gemma_forge.models.probing.probe import SCRIPT, Observations, Try
@@ -22,13 +28,20 @@ _ANY_PARSER = f"Update the server and turn its Gemma 4 parsers on (vLLM: {VLLM_F
 
 def diagnose(seen: Observations) -> list[LayerFault]:
     """Return the faults that the observations show, the fatal ones first."""
-    auto = seen.cell(thinking=False, forced=False)
+    auto = seen.unforced(thinking=False)
     found = list(faults.of_template(seen.server.template))
-    if error := seen.plan.error or seen.call.error:
+    if error := _fatal_error(seen):
         return [LayerFault(Layer.SERVER, error.cause, error.cure, fatal=True), *found]
     found += [*_text_faults(seen), *_call_faults(seen, [seen.call, *auto.tries])]
     found += _thinking_faults(seen)
     return sorted(found, key=lambda fault: not fault.fatal)
+
+
+def _fatal_error(seen: Observations) -> ModelServerError | None:
+    """Return the error with which the server went down, or refused a request that agents need."""
+    outages = (e for one in seen.tries if isinstance(e := one.error, CrashedError | TransientError))
+    refusal = None if isinstance(seen.call.error, UnparsedReplyError) else seen.call.error
+    return next(outages, None) or seen.plan.error or refusal
 
 
 def _text_faults(seen: Observations) -> Iterator[LayerFault]:
@@ -60,7 +73,7 @@ def _call_faults(seen: Observations, tries: list[Try]) -> Iterator[LayerFault]:
         problem = "The model calls tools, but the calls arrive as text without their markers."
         yield LayerFault(Layer.PARSER, problem, parser_cure, fatal=True)
     elif not called:
-        why = next((f" ({one.reply.error})" for one in tries if one.reply and one.reply.error), "")
+        why = next((f" ({one.failure})" for one in tries if one.failure), "")
         problem = f"No usable call came in {len(tries)} tries{why}."
         yield LayerFault(Layer.MODEL, problem, f"{parser_cure} {_BETTER_MODEL}", fatal=True)
     elif called < len(tries):
@@ -76,8 +89,7 @@ def _call_faults(seen: Observations, tries: list[Try]) -> Iterator[LayerFault]:
 
 
 def _thinking_faults(seen: Observations) -> Iterator[LayerFault]:
-    off, on = (seen.cell(thinking=thinking, forced=False) for thinking in (False, True))
-    forced = seen.cell(thinking=True, forced=True)
+    off, on = seen.unforced(thinking=False), seen.unforced(thinking=True)
     if any(one.thoughts_in_content for cell in seen.matrix for one in cell.tries):
         cure = _REASONING_PARSER.get(seen.server.kind, _ANY_PARSER)
         yield LayerFault(Layer.PARSER, "Thoughts are left in the answer.", cure)
@@ -87,12 +99,11 @@ def _thinking_faults(seen: Observations) -> Iterator[LayerFault]:
     if off.thoughts:
         problem = "The model thinks with thinking off, which costs tokens."
         yield LayerFault(Layer.TEMPLATE, problem, "Use a template with enable_thinking.")
-    calls_off, calls_on, calls_forced = (c.count(lambda t: t.called) for c in (off, on, forced))
-    if calls_on < calls_off:
-        problem = f"With thinking on, {calls_on} of {len(on.tries)} tries gave a call."
+    if on.calls < off.calls:
+        problem = f"With thinking on, {on.calls} of {len(on.tries)} tries gave a call."
         yield LayerFault(
             Layer.MODEL, problem, "Leave FORGE_LLM_THINKING off, or pay for the retries."
         )
-    if calls_forced < calls_on:
+    if any(cell.thinking and cell.calls < on.calls for cell in seen.matrix):
         problem = "With thinking on, forcing a call gives fewer calls than not forcing one."
         yield LayerFault(Layer.SERVER, problem, "Nothing: gemma-forge never forces one.")

@@ -1,5 +1,6 @@
 """Try each layer between the model and our tools, with no retry to hide a fault."""
 
+import itertools
 import json
 import time
 from collections.abc import Callable
@@ -7,11 +8,10 @@ from dataclasses import dataclass
 
 from gemma_forge.models import chat_format, raw_text, reply
 from gemma_forge.models.chat_format import Json
-from gemma_forge.models.completion import Completion
-from gemma_forge.models.endpoint import ModelServerError, UnparsedReplyError
+from gemma_forge.models.endpoint import ModelServerError
 from gemma_forge.models.recovery import CallLocation
 from gemma_forge.models.reply import Reply
-from gemma_forge.models.server import Server
+from gemma_forge.models.server import Server, ServerKind
 
 TURN_TOKENS = 1024
 MATRIX_TOKENS = 512
@@ -55,6 +55,13 @@ class Try:
         return bool(self.reply and self.reply.calls)
 
     @property
+    def failure(self) -> str | None:
+        """Return the server's error, or why the reply cannot be used."""
+        if self.error:
+            return self.error.cause
+        return self.reply.error if self.reply else None
+
+    @property
     def recovered(self) -> bool:
         """Tell whether a call was found outside `tool_calls`, where the parser had left it."""
         return bool(
@@ -85,6 +92,11 @@ class Cell:
     def count(self, holds: Callable[[Try], object]) -> int:
         """Count the tries for which the test holds."""
         return sum(bool(holds(one)) for one in self.tries)
+
+    @property
+    def calls(self) -> int:
+        """Count the tries that gave a call."""
+        return self.count(lambda one: one.called)
 
     @property
     def thoughts(self) -> int:
@@ -129,8 +141,14 @@ class Observations:
         """Tell whether the model repeated what the tool had returned."""
         return bool(self.answer and TICKET in self.answer.words)
 
-    def cell(self, *, thinking: bool, forced: bool) -> Cell:
-        return next(c for c in self.matrix if (c.thinking, c.forced) == (thinking, forced))
+    @property
+    def tries(self) -> list[Try]:
+        """List the result of every request, in the order in which they were sent."""
+        single = (self.plan, self.structured, self.call, self.answer)
+        return [*filter(None, single), *(one for cell in self.matrix for one in cell.tries)]
+
+    def unforced(self, *, thinking: bool) -> Cell:
+        return next(cell for cell in self.matrix if cell.thinking == thinking and not cell.forced)
 
 
 async def observe(server: Server, tries: int, say: Callable[[str], None]) -> Observations:
@@ -151,7 +169,11 @@ async def observe(server: Server, tries: int, say: Callable[[str], None]) -> Obs
     prompt_count = await server.count_prompt(first)
     call, answer = await _round_trip(server)
     matrix = []
-    for thinking, forced in ((False, False), (False, True), (True, False), (True, True)):
+    # vLLM's gemma4 parser brings no grammar, so there `required` is the same as `auto`.
+    can_force = not (server.kind is ServerKind.VLLM and server.is_gemma)
+    for thinking, forced in itertools.product(
+        (False, True), (False, True) if can_force else (False,)
+    ):
         choice = "required" if forced else "auto"
         say(f"Thinking {'on' if thinking else 'off'}, tool_choice {choice}.")
         body = server.request(
@@ -199,8 +221,6 @@ async def _send(server: Server, body: Json) -> Try:
     began, body = time.monotonic(), raw_text.with_request_fields(server, {"temperature": 0} | body)
     try:
         completion, raw = await raw_text.complete(server, body, patient=False)
-    except UnparsedReplyError:
-        completion, raw = Completion.empty(), None
     except ModelServerError as error:
         return Try(time.monotonic() - began, error=error)
     judged = reply.judge(

@@ -4,26 +4,39 @@ set -euo pipefail
 
 usage() {
     cat >&2 <<'END'
-usage: serve.sh [COMMAND]
+usage: serve.sh [COMMAND] [-- FLAG...]
   all       (default) the 31B, and E4B for the Auditor if a third GPU has room
   main      only the 31B, on two GPUs
   auditor   only E4B, on the GPU that the 31B leaves
   check     say what fits, and start nothing
   fetch     install vLLM and download the weights, and start nothing
-Settings: SERVE_HOST, SERVE_PORT, SERVE_AUDITOR_PORT, SERVE_HOME, VLLM_API_KEY, HF_TOKEN, HF_HOME
+  FLAG      goes to `vllm serve` for the main model, and wins over this script's own
+Settings: SERVE_MODEL (nvfp4, qat, a name on the hub, or a folder), SERVE_REVISION, SERVE_DRAFTER (on),
+  SERVE_FLAGS, SERVE_HOST, SERVE_PORT, SERVE_AUDITOR_PORT, SERVE_HOME, VLLM_API_KEY, HF_TOKEN, HF_HOME
 END
     exit 2
 }
 
 VLLM_VERSION=0.35.0
-MAIN_MODEL=nvidia/Gemma-4-31B-IT-NVFP4
+CUDA_VERSION=13 # that its wheel is built for
+NVFP4=nvidia/Gemma-4-31B-IT-NVFP4
+QAT=google/gemma-4-31B-it-qat-w4a16-ct
+DRAFTER=google/gemma-4-31B-it-assistant
 AUDITOR_MODEL=google/gemma-4-E4B-it
+# A revision pins a model's weights and its chat template.
+declare -A REVISION=(
+    [$NVFP4]=4135a98a9b728a548947683219633b25682223ac
+    [$QAT]=52f3f65bc7a02d555763bc923bd1d9094898219d
+    [$DRAFTER]=627c5ec1458b9086b841a91e0512fd31fd2fbbf1
+    [$AUDITOR_MODEL]=ee0ef6023621cff504d758262d4e04895a5af4a2
+)
+DRAFTED_TOKENS=4
 SMALLEST_MIB=22000 # an L4 reports 23034
-PERCENT=90         # vLLM takes this share of a GPU, and fails unless it is free
+PERCENT=90         # a GPU with less of its memory free counts as in use
 OLDEST_GPU=80      # compute capability 8.0, for bfloat16
 OLDEST_FP8=89      # below this, vLLM's Triton attention refuses an FP8 cache
-ROOMY_MIB=30000    # with less, the 31B leaves room for only half a context in bfloat16
 
+HERE=$(dirname "$(readlink -f "$0")")
 HOST=${SERVE_HOST:-127.0.0.1}
 PORT=${SERVE_PORT:-8000}
 AUDITOR_PORT=${SERVE_AUDITOR_PORT:-8001}
@@ -39,10 +52,52 @@ export CUDA_DEVICE_ORDER=PCI_BUS_ID # the numbering of nvidia-smi
 say() { echo "serve: $*" >&2; }
 die() { say "$*"; exit 1; }
 
+# Sets MAIN_MODEL, its REVISION, MAIN_FLAGS, and MAIN_NEEDS: the models that its server loads.
+choose_model() {
+    local flag own_flags
+    case ${SERVE_MODEL:-nvfp4} in
+        [nN][vV][fF][pP]4) MAIN_MODEL=$NVFP4 ;;
+        [qQ][aA][tT]) MAIN_MODEL=$QAT ;;
+        */*) MAIN_MODEL=$SERVE_MODEL ;;
+        *) die "SERVE_MODEL is $SERVE_MODEL. Give nvfp4, qat, OWNER/NAME on the hub, or a folder's path." ;;
+    esac
+    REVISION[$MAIN_MODEL]=${SERVE_REVISION:-${REVISION[$MAIN_MODEL]:-main}}
+    MAIN_NEEDS=("$MAIN_MODEL") MAIN_FLAGS=(--tensor-parallel-size 2)
+    case ${SERVE_DRAFTER:-off} in
+        [oO][fF][fF]) ;;
+        [oO][nN])
+            MAIN_NEEDS+=("$DRAFTER")
+            MAIN_FLAGS+=(--speculative-config "$(printf \
+                '{"method": "mtp", "model": "%s", "revision": "%s", "num_speculative_tokens": %d}' \
+                "$DRAFTER" "${REVISION[$DRAFTER]}" $DRAFTED_TOKENS)")
+            ;;
+        *) die "SERVE_DRAFTER is $SERVE_DRAFTER. Give on or off." ;;
+    esac
+    read -ra own_flags <<<"${SERVE_FLAGS:-}"
+    for flag in "${own_flags[@]}" "$@"; do
+        [[ ! $flag =~ ^--(host|port|api[-_]key)(=|$) ]] ||
+            die "${flag%%=*} cannot be a flag. Set SERVE_HOST, SERVE_PORT or VLLM_API_KEY."
+        MAIN_FLAGS+=("$flag")
+    done
+}
+
+# Sets GUARD to the flags that ask for the key on every path. Only loopback may go without a key.
+choose_guard() {
+    GUARD=()
+    if [[ ${VLLM_API_KEY:-} ]]; then
+        [[ -r $HERE/require_key.py ]] ||
+            die "require_key.py is missing from $HERE. Install it there, as docs/serving.md says."
+        export PYTHONPATH=$HERE${PYTHONPATH:+:$PYTHONPATH}
+        GUARD=(--middleware require_key.RequireKey)
+    elif ! [[ $HOST =~ ^(127(\.[0-9]+){3}|::1|localhost)$ ]]; then
+        die "others can reach $HOST, and could use the model. Set VLLM_API_KEY, or leave SERVE_HOST unset."
+    fi
+}
+
 # Fills GPUS with the GPUs that are large enough, and BUSY with a message for each that is in use.
 survey() {
     local listing index name total free capability
-    GPUS=() BUSY=() CAPABILITY=() MEMORY=()
+    GPUS=() BUSY=() CAPABILITY=()
     command -v nvidia-smi >/dev/null ||
         die "no NVIDIA driver: nvidia-smi is missing. Without GPUs, leave FORGE_LLM_BASE_URL unset."
     listing=$(nvidia-smi --query-gpu=index,name,memory.total,memory.free,compute_cap \
@@ -59,7 +114,7 @@ survey() {
             say "GPU $index ($name) does not fit: its compute capability is below 8.0."
         else
             GPUS+=("$index")
-            CAPABILITY[index]=$capability MEMORY[index]=$total
+            CAPABILITY[index]=$capability
             ((free * 100 >= total * PERCENT)) ||
                 BUSY[index]="GPU $index ($name) is in use: $free of $total MiB are free, and $PERCENT% must be."
         fi
@@ -103,6 +158,18 @@ install() {
     fi
 }
 
+# Fails early if the driver is too old for vLLM's wheel. A vLLM of your own may suit that driver.
+check_driver() {
+    local vllm old
+    [[ $(nvidia-smi) =~ CUDA\ Version:\ *([0-9]+) ]] && ((BASH_REMATCH[1] < CUDA_VERSION)) || return 0
+    old="the driver supports CUDA ${BASH_REMATCH[1]}, and vLLM's wheel needs $CUDA_VERSION."
+    if vllm=$(command -v vllm) && [[ $vllm != "$VENV"/* ]]; then
+        say "warning: $old $vllm starts only if it was built for the older one."
+    else
+        die "$old Install driver 580 or later, or put a vLLM on PATH that was built for this one."
+    fi
+}
+
 # Fails early if there is no C compiler or no Python.h. Triton needs both to compile a module, but
 # only minutes after the server has begun to load the weights.
 check_compiler() {
@@ -117,10 +184,12 @@ check_compiler() {
 
 # Succeeds if every part of the model is downloaded, so that an interrupted download is resumed.
 has_weights() {
-    local folder=$HUB/models--${1/\//--} snapshot part
-    [[ -s $folder/refs/main ]] || return 1
-    snapshot=$folder/snapshots/$(<"$folder/refs/main")
-    [[ -e $snapshot/config.json && -e $snapshot/tokenizer.json ]] || return 1
+    local folder=$HUB/models--${1/\//--} commit=${REVISION[$1]} snapshot part
+    [[ ! -d $1 ]] || return 0
+    [[ ! -s $folder/refs/$commit ]] || commit=$(<"$folder/refs/$commit")
+    snapshot=$folder/snapshots/$commit
+    [[ -e $snapshot/config.json ]] || return 1
+    [[ -e $snapshot/tokenizer.json || $1 == "$DRAFTER" ]] || return 1 # it uses the 31B's
     [[ -e $snapshot/model.safetensors.index.json ]] || { [[ -e $snapshot/model.safetensors ]]; return; }
     while read -r part; do
         [[ -e $snapshot/$part ]] || return 1
@@ -128,30 +197,42 @@ has_weights() {
 }
 
 fetch() {
-    has_weights "$1" || hf download "$1" >&2 ||
-        die "$1 could not be downloaded. Set HF_TOKEN, or copy its folder into $HUB."
+    local model
+    for model in "$@"; do
+        has_weights "$model" || hf download "$model" --revision "${REVISION[$model]}" >&2 ||
+            die "$model could not be downloaded. Set HF_TOKEN, or copy its folder into $HUB."
+    done
+}
+
+# Keeps vLLM from the hub if all these models are here.
+go_offline_with() {
+    local model
+    for model in "$@"; do
+        has_weights "$model" || { say "the first start downloads $model at revision ${REVISION[$model]}"; return; }
+    done
+    export HF_HUB_OFFLINE=1
 }
 
 # serve MODEL GPUS PORT [FLAG...]
 serve() {
-    local gpu cache=fp8 context=8192
+    local gpu cache=fp8
     for gpu in ${2//,/ }; do ((CAPABILITY[gpu] >= OLDEST_FP8)) || cache=bfloat16; done
-    for gpu in ${2//,/ }; do
-        if [[ $cache != fp8 && $1 == "$MAIN_MODEL" ]] && ((MEMORY[gpu] < ROOMY_MIB)); then context=4096; fi
-    done
-    [[ $cache == fp8 ]] || say "GPUs $2 cannot have an FP8 cache, so it is $cache, with a context of $context."
-    if has_weights "$1"; then export HF_HUB_OFFLINE=1; else say "the first start downloads $1"; fi
-    [[ $HOST == 127.* || $HOST == ::1 || ${VLLM_API_KEY:-} ]] ||
-        say "warning: $HOST is reachable by others, and VLLM_API_KEY is not set."
-    # The cache of two L4s holds one full context, so requests wait their turn.
-    CUDA_VISIBLE_DEVICES=$2 exec vllm serve "$1" --host "$HOST" --port "$3" "${@:4}" \
-        --max-model-len $context --max-num-seqs 1 --gpu-memory-utilization "0.$PERCENT" \
-        --kv-cache-dtype $cache --language-model-only \
+    [[ $cache == fp8 ]] || say "GPUs $2 cannot have an FP8 cache, so it is $cache."
+    # The agents ask one at a time, and use no more context than this. vLLM sizes the cache itself.
+    CUDA_VISIBLE_DEVICES=$2 exec vllm serve "$1" --max-model-len 8192 --max-num-seqs 1 \
+        --revision "${REVISION[$1]}" --kv-cache-dtype $cache --language-model-only \
         --enable-auto-tool-choice --tool-call-parser gemma4 --reasoning-parser gemma4 \
-        --enable-prompt-tokens-details --enable-tokenizer-info-endpoint
+        --enable-prompt-tokens-details --enable-tokenizer-info-endpoint \
+        "${@:4}" --host "$HOST" --port "$3" "${GUARD[@]}"
 }
-serve_main() { serve "$MAIN_MODEL" "$MAIN_GPUS" "$PORT" --tensor-parallel-size 2; }
-serve_auditor() { serve "$AUDITOR_MODEL" "$AUDITOR_GPU" "$AUDITOR_PORT" --tensor-parallel-size 1; }
+serve_main() {
+    go_offline_with "${MAIN_NEEDS[@]}"
+    serve "$MAIN_MODEL" "$MAIN_GPUS" "$PORT" "${MAIN_FLAGS[@]}"
+}
+serve_auditor() {
+    go_offline_with "$AUDITOR_MODEL"
+    serve "$AUDITOR_MODEL" "$AUDITOR_GPU" "$AUDITOR_PORT" --tensor-parallel-size 1
+}
 
 # Runs both servers, and stops the other when one of them ends.
 serve_both() {
@@ -163,15 +244,18 @@ serve_both() {
     wait -n
 }
 
-command=${1:-all}
-(($# < 2)) || usage
+command=all
+if [[ ${1:---} != -- ]]; then command=$1; shift; fi
+if (($#)); then [[ $1 == -- ]] || usage; shift; fi
+check_machine() { choose_guard; survey; assign "$1"; check_driver; check_compiler; }
+choose_model "$@"
 case $command in
-    check) survey; assign all; plan; check_compiler ;;
-    fetch) install; fetch "$MAIN_MODEL"; fetch "$AUDITOR_MODEL" ;;
-    main) survey; assign main; check_compiler; install; serve_main ;;
-    auditor) survey; assign auditor; check_compiler; install; serve_auditor ;;
+    check) check_machine all; plan ;;
+    fetch) install; fetch "${MAIN_NEEDS[@]}" "$AUDITOR_MODEL" ;;
+    main) check_machine main; install; serve_main ;;
+    auditor) check_machine auditor; install; serve_auditor ;;
     all)
-        survey; assign all; plan; check_compiler; install
+        check_machine all; plan; install
         if [[ $AUDITOR_GPU ]]; then serve_both; else serve_main; fi
         ;;
     *) usage ;;

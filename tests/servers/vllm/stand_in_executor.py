@@ -19,6 +19,7 @@ from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 REPLY = Path(os.environ["STAND_IN_REPLY"])
 CACHE_BYTES = int(2.2 * 2**30)  # of each GPU
 END_OF_TURN = 106
+CRASH = "(crash)"  # as a reply, this kills the engine
 
 
 def layers(config):
@@ -92,7 +93,10 @@ class Scripted(Executor):
         return done(self.step) if non_block else self.step
 
     def reply(self):
-        return self.tokenizer.encode(REPLY.read_bytes().decode(), add_special_tokens=False).ids
+        words = REPLY.read_bytes().decode()
+        if words == CRASH:
+            raise RuntimeError("CUDA error, as the test has asked")
+        return self.tokenizer.encode(words, add_special_tokens=False).ids
 
     def check_health(self):
         pass
