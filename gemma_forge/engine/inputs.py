@@ -57,6 +57,7 @@ class TrialFix:
     spec: RuleSpec | None  # what its rules ask for; without it, side effects are not looked for
     accepted: tuple[str, ...] = ()  # places at which a person has accepted a side effect
     is_wanted_anyway: bool = False  # the site names its rules under `fix_anyway`
+    is_sandboxed: bool = False  # see `RunFix`
 
 
 @dataclass(frozen=True)

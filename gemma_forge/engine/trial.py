@@ -143,7 +143,12 @@ class Trial:
     async def _run(self, one: TrialFix) -> FixOutcome:
         fix, seconds = one.fix, self._inputs.fix_seconds
         request = RunFix(
-            fix.script, fix.source, one.spec, seconds, guards_uses=not one.is_wanted_anyway
+            fix.script,
+            fix.source,
+            one.spec,
+            seconds,
+            guards_uses=not one.is_wanted_anyway,
+            is_sandboxed=one.is_sandboxed,
         )
         with self._listener.timed(TrialWork.FIX):
             result = await self._host.link.ask(request)

@@ -97,7 +97,9 @@ class RoleCallbacks:
         self._turn.calls += 1
         llm_request.config.system_instruction = self._instructions  # without ADK's own sentence
         if not self._turns.has_tries:
-            _withhold_tries(llm_request)
+            _withhold(llm_request, worker.names_of_optional_tools())
+        if not self._operations.has_a_twin:
+            _withhold(llm_request, {"run_on_copy"})
         if self._turns.misnames_rules and self._server.kind is ServerKind.LLAMA_CPP:
             self._spell_out_offers(llm_request)
         if self._role is Role.WORKER:
@@ -192,8 +194,7 @@ class RoleCallbacks:
                 declaration.parameters_json_schema = schema
 
 
-def _withhold_tries(request: LlmRequest) -> None:
-    names = worker.names_of_optional_tools()
+def _withhold(request: LlmRequest, names: set[str]) -> None:
     for tool in (one for one in request.config.tools or () if isinstance(one, types.Tool)):
         tool.function_declarations = [
             one for one in tool.function_declarations or () if one.name not in names

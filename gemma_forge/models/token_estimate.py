@@ -12,6 +12,7 @@ _MESSAGE_TOKENS = 12  # what it adds to each message
 # Gemma's vocabulary is large, and its template adds no prose. docs/models.md has the accuracy.
 _GEMMA_PIECE = re.compile(rb" ?[A-Z]?[a-z]{1,5}| ?[^\w\s]| +|.", re.DOTALL)
 _GEMMA_TEMPLATE_TOKENS = 20
+_GEMMA_MESSAGE_TOKENS = 8
 
 
 def for_any_model(messages: Sequence[Json], tools: Sequence[Json]) -> int:
@@ -24,7 +25,7 @@ def for_gemma(messages: Sequence[Json], tools: Sequence[Json]) -> int:
     """Estimate for Gemma, whose template declares the tools without JSON's spaces and quotes."""
     declarations = json.dumps(tools, separators=(",", ":")).replace('"', "")
     written = "\n".join([declarations, *_texts(messages)]).encode(errors="replace")
-    overhead = _GEMMA_TEMPLATE_TOKENS + _MESSAGE_TOKENS * len(messages)
+    overhead = _GEMMA_TEMPLATE_TOKENS + _GEMMA_MESSAGE_TOKENS * len(messages)
     return overhead + len(_GEMMA_PIECE.findall(written))
 
 

@@ -85,8 +85,11 @@ class Applying:
 
     def _leave_out(self, change: Change) -> Change:
         """Record a change of which every fix has failed on the twin."""
-        why = self.rehearser.why_left_out(change.fixes[0]) if self.rehearser else None
-        return transaction.leave_out(self.record, change, why or "")
+        assert self.rehearser
+        fix = change.fixes[0]
+        evidence = replace(change.evidence, overreach=self.rehearser.overreach.get(fix))
+        why = self.rehearser.why_left_out(fix) or ""
+        return transaction.leave_out(self.record, replace(change, evidence=evidence), why)
 
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""

@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Never
 
+from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.messages.inspection import FoundLine, Inspect, Search, Topic
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
@@ -53,6 +54,7 @@ class Operations:
         self.worklist = worklist
         self.record = record
         self._target = target
+        self._rehearser = rehearser
         self._phases = phases = Phases()
         self._selection = Selector(phases, worklist, target.host, record)
         self._judging = Judging(phases, worklist, record, approvals)
@@ -108,6 +110,11 @@ class Operations:
         """Tell whether a person is there to be asked, as under `--approve`."""
         return self.record.run.options.approve
 
+    @property
+    def has_a_twin(self) -> bool:
+        """Tell whether scripts and commands can be tried on a twin of the host."""
+        return self._rehearser is not None
+
     # While the run is idle.
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
@@ -144,6 +151,12 @@ class Operations:
         """Read a fact of the host. Of a private file, only the assigned rules' lines are shown."""
         facts = await self._target.host.ask(Inspect(what, name))
         return private_files.inspected(facts, self._assigned_spec())
+
+    async def look(self, command: str) -> str:
+        """Run any command on a twin, without root, and return what it printed."""
+        if not self._rehearser:
+            raise RefusalError("This run has no copy of the host.")
+        return await self._rehearser.look(command)
 
     async def reachable_ports(self) -> str:
         """List the listening ports that other hosts can reach, one on each line."""

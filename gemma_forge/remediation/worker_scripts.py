@@ -85,7 +85,8 @@ class WorkerScripts:
         if script.is_try:
             await self.diagnosis_of_draft()  # the try is compared with the host as it is before
         change = await self.applying.apply_script(script)
-        if change.verdict.left_out and edit and not edit.is_of_a_file:
+        broke_a_workload = change.verdict.left_out and not change.evidence.overreach
+        if broke_a_workload and edit and not edit.is_of_a_file:
             return self._keep_in_draft(change, edit)
         if not (script.is_try and change.state is State.OPEN):
             return ScriptResult(change)

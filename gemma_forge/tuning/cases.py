@@ -66,7 +66,7 @@ def _basic_tool_for(name: str) -> str | None:
     """Name the tool that this one stands for: a case that wants a fix or a look accepts either."""
     if name in worker.names_of_tries():
         return "apply_fix"
-    return "inspect_host" if name == "search_host" else None
+    return "inspect_host" if name in ("search_host", "run_on_copy") else None
 
 
 def built_in() -> dict[str, Case]:

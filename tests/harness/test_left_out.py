@@ -108,6 +108,21 @@ async def test_the_next_edit_adds_to_an_installation_that_failed_on_the_twin(is_
     assert "breaks" not in " ".join(world.state["ran"])
 
 
+async def test_an_installation_that_goes_beyond_its_rule_is_no_step_for_the_next_edit():
+    world, agents = agents_on({"shell": None})
+    await agents.call("select_rules", rule_ids=["shell"])
+    first = await world.operations.try_edit(Edit("install it", "stray", is_of_a_file=False))
+    assert "beyond its rule: it changes /etc/site" in after_try(first, world.operations)
+    assert (world.operations.assignment.draft.edits, world.state["ran"]) == ((), [])
+
+
+async def test_a_models_script_is_rehearsed_even_if_a_twin_cannot_show_its_rule():
+    world, agents = agents_on({"kernel_module_sctp_disabled": None})
+    await agents.call("select_rules", rule_ids=["kernel_*"])
+    told, _ = await agents.call("apply_fix", fix_script="pass:kernel_module_sctp_disabled breaks")
+    assert (is_quoted(told), world.state["ran"]) == (True, [])
+
+
 @pytest.mark.parametrize("others", [(), ("other",)])
 async def test_the_policy_goes_on_after_a_fix_is_left_out_at_its_turn(others):
     world, _ = agents_on(BREAKING | sound(*others), mode=Mode.NO_MODEL)

@@ -1,4 +1,7 @@
-"""A rehearser for the host in memory. A script with the word `breaks` fails on its twin."""
+"""A rehearser for the host in memory. A script with the word `breaks` fails on its twin.
+
+So does a model's script with the word `stray`.
+"""
 
 from dataclasses import replace
 
@@ -22,6 +25,10 @@ class StandInRehearser(Rehearser):
         passed, left_out = [], []
         for candidate in candidates:
             for fix in candidate.fixes:
+                if "stray" in fix.script.split() and fix.source.is_by_model:
+                    self.overreach[fix] = "changes /etc/site"
+                    left_out.append(LeftOut(fix, (), Effect(), self.overreach[fix]))
+                    continue
                 if "breaks" not in fix.script.split():
                     passed.append(fix)
                     break

@@ -56,6 +56,13 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
             raise RefusalError(error.cause) from error
         return search_pages.page_of(found, path, page)
 
+    async def run_on_copy(command: str) -> str:
+        """Look around with any command, on a copy of the host and without root."""
+        try:
+            return text.as_output(await operations.look(command), 900)
+        except HelperError as error:
+            raise RefusalError(error.cause) from error
+
     async def try_fix(commands: str) -> str:
         """Try bash commands as root, where no edit will do."""
         own = Script(commands, text.shorten(" ".join(commands.split()), 60), is_try=True)
@@ -77,6 +84,7 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
         apply_fix,
         ask_site,
         search_host,
+        run_on_copy,
         *edits,
         try_fix,
         explain_failure,
@@ -91,7 +99,7 @@ def names_of_tries() -> set[str]:
 
 def names_of_optional_tools() -> set[str]:
     """Name the tools that are left out when the model's context is too small for all."""
-    return {"search_host", *names_of_tries()}
+    return {"search_host", "run_on_copy", *names_of_tries()}
 
 
 def _as_tool(edit: TypedEdit[...], operations: Operations) -> ToolFunction:

@@ -27,6 +27,7 @@ from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.on_host.tracing import steps
 from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, ENTRUSTED
 from gemma_forge.on_host.tracing.order_tracker import OrderTracker
+from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.tracing.tracer import Tracer
 from gemma_forge.protocol.fix import as_run, digest_of
@@ -65,6 +66,7 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool],
         before_contact: Callable[[], object] | None = None,
+        sandbox: Sandbox | None = None,
     ) -> TracedFix:
         """Write the script into `folder`, run it there under the tracer, and save its `FixNote`.
 
@@ -73,7 +75,7 @@ class FixRunner:
         with open(f"{folder}/fix.sh", "wb") as file:
             file.write(as_run(script))
         finished, own_steps = self._trace(
-            ["bash", "fix.sh"], folder, seconds, is_cancelled, before_contact
+            ["bash", "fix.sh"], folder, seconds, is_cancelled, before_contact, sandbox
         )
         moved, is_separable = {}, False
         with contextlib.suppress(OSError):  # the probes will say what the fix has broken
@@ -116,6 +118,7 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool] = lambda: False,
         before_contact: Callable[[], object] | None = None,
+        sandbox: Sandbox | None = None,
     ) -> tuple[CommandOutput, list[Step]]:
         """Run a command as the change's next fix. Return how it ended, and its steps."""
 
@@ -131,7 +134,9 @@ class FixRunner:
         first = self._journal.begin(Author.FIX)
         order_tracker = OrderTracker(self._change.ledger, self._journal)
         try:
-            tracer = Tracer(self._journal, prepare_for_contact, order_tracker=order_tracker)
+            tracer = Tracer(
+                self._journal, prepare_for_contact, order_tracker=order_tracker, sandbox=sandbox
+            )
             confined = confine.command(argv)
             finished = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)
         finally:

@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import FileState
-from gemma_forge.protocol.privacy import JOBS, WITHHELD
+from gemma_forge.protocol.privacy import JOBS, SECRET_PATH, WITHHELD
 
 LARGEST_FILE = 256 << 10  # the text of a larger file is neither compared nor shown
 _READ, _SEARCH = 0o4, 0o1
@@ -43,11 +43,12 @@ def is_private(path: str, before: Mapping[str, FileState | None] | None = None) 
 
 
 def private_lines(paths: Iterable[str]) -> dict[str, set[str]]:
-    """Return by path the stripped lines of each of these files that is private."""
+    """Return by path the stripped lines of each of these files that is private or secret."""
     found = {}
     for path in paths:
         with contextlib.suppress(OSError):
-            if os.path.isfile(path) and os.path.getsize(path) <= LARGEST_FILE and is_private(path):
+            is_text = os.path.isfile(path) and os.path.getsize(path) <= LARGEST_FILE
+            if is_text and (is_private(path) or SECRET_PATH.search(path)):
                 found[path] = lines_in(files.text(os.path.realpath(path)))
     return found
 

@@ -27,6 +27,7 @@ class ProcessStatus:
     """What /proc/PID/stat says of a process."""
 
     state: str  # one letter, as `ps` shows it
+    parent: int
     start_ticks: int  # clock ticks between the kernel's boot and the start of the process
 
 
@@ -120,7 +121,7 @@ def available_memory() -> int:
 def parse_stat(text: str) -> ProcessStatus | None:
     """Parse /proc/PID/stat. The name in its second field may hold spaces and parentheses."""
     fields = text.rpartition(") ")[2].split()
-    return ProcessStatus(fields[0], int(fields[19])) if fields else None
+    return ProcessStatus(fields[0], int(fields[1]), int(fields[19])) if fields else None
 
 
 def parse_service(cgroups: str) -> str | None:

@@ -45,6 +45,8 @@ _AREAS = {
     **_under("/var/lib", "containerd containers docker kubelet rancher", CoverageLevel.NONE),
     **dict.fromkeys((store_dir.WATCHDOG_FILE, store_dir.WATCHDOG_LINK), CoverageLevel.NONE),
 }
+# Those of these areas whose content a program makes anew when it is gone.
+_SCRATCH = re.compile(r"/(proc|sys|dev|run|tmp|var/(tmp|cache|lib/(dnf|sss|fapolicyd)))")
 # Where systemd, firewalld, NetworkManager and PostgreSQL write settings when a fix asks them to.
 _SERVICE_SETTINGS = (
     "/etc",
@@ -99,9 +101,17 @@ class Coverage:
 
     def of(self, path: str) -> CoverageLevel:
         """Return the level of this path."""
+        return self._areas.get(self._area_of(path), CoverageLevel.ALL)
+
+    def holds_data(self, path: str) -> bool:
+        """Tell whether the path has content that is worth keeping, and that no restore covers."""
+        is_scratch = _SCRATCH.fullmatch(self._area_of(path))
+        return self.of(path) is not CoverageLevel.ALL and not is_scratch
+
+    def _area_of(self, path: str) -> str:
         while path and path not in self._areas:
             path = path.rpartition("/")[0]
-        return self._areas.get(path, CoverageLevel.ALL)
+        return path
 
     def holds_store(self, folder: str) -> bool:
         """Tell whether our store or our copies lie in this folder."""

@@ -9,10 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import enum
-import os
 import re
-import socket
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,11 +18,10 @@ from gemma_forge.on_host.attribution.scopes import ALL, Scope
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files, units
 from gemma_forge.on_host.system.processes import service_of
-from gemma_forge.on_host.tracing import messages, processes
+from gemma_forge.on_host.tracing import messages, sockets
 from gemma_forge.on_host.tracing.messages import MethodCall
 from gemma_forge.on_host.tracing.seccomp import HeldCall
 
-_LONGEST_MESSAGE, _MOST_PIECES = 1 << 16, 64
 _SYSTEMD = "/org/freedesktop/systemd1"
 _QUERY = re.compile(
     r"(?i)get|list|query|is[A-Z]|can[A-Z]|check|lookup|describe|dump|introspect|ping|hello"
@@ -61,15 +57,27 @@ def in_call(
 ) -> Iterator[ServiceOrder]:
     """Yield the orders in a held call that is not about a file. `name` is the system call's."""
     if name in ("sendmsg", "sendto"):
-        yield from _of_message(_sent(name, call), is_written_by_fix)
+        yield from _of_message(sockets.sent(name, call), is_written_by_fix)
     elif name in ("kill", "pidfd_send_signal") and call.arguments[1] & 0xFFFFFFFF:
         yield from _of_signal(name, call)
-    elif name == "connect":
-        yield ServiceOrder(scopes.of_words(_address(call)))
+    elif name == "connect" and (peer := sockets.peer(name, call)):
+        yield ServiceOrder(scopes.of_words(peer.path or f"port {peer.port}"))
     elif name == "sethostname":
         yield ServiceOrder({"sysctls": [scopes.HOST_NAME]})
     elif name == "ioctl":  # as ifconfig and route use it
         yield ServiceOrder({"network": ALL})
+
+
+def is_query(method: MethodCall) -> bool:
+    """Tell by its name whether a D-Bus call only asks for something."""
+    return bool(_QUERY.match(method.member))
+
+
+def unit_named_in(method: MethodCall) -> str:
+    """Return the unit whose object a D-Bus call is made on, or else the call's first argument."""
+    escaped = method.path.partition("/unit/")[2]
+    name = re.sub(r"_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), escaped)
+    return name or next(iter(method.words), "")
 
 
 def _of_message(data: bytes, is_written_by_fix: Callable[[str], bool]) -> Iterator[ServiceOrder]:
@@ -77,7 +85,7 @@ def _of_message(data: bytes, is_written_by_fix: Callable[[str], bool]) -> Iterat
     if not (method := messages.method_call(data)):
         if part := messages.part_changed_by(data):
             yield ServiceOrder({part: ALL})
-    elif _QUERY.match(method.member):
+    elif is_query(method):
         return
     elif method.path.startswith(_SYSTEMD):
         yield from _to_systemd(method, is_written_by_fix)
@@ -98,9 +106,7 @@ def _to_systemd(
     method: MethodCall, is_written_by_fix: Callable[[str], bool]
 ) -> Iterator[ServiceOrder]:
     """Yield the orders in a D-Bus call to systemd."""
-    escaped = method.path.partition("/unit/")[2]
-    name = re.sub(r"_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), escaped)
-    name = name or next(iter(method.words), "")
+    name = unit_named_in(method)
     if _EDITS_UNIT_FILES.search(method.member):
         # A package marks a unit for a restart by setting a property.
         marked = [name] if "Properties" in method.member and _UNIT.fullmatch(name) else []
@@ -152,24 +158,3 @@ def _of_signal(name: str, call: HeldCall) -> Iterator[ServiceOrder]:
         yield ServiceOrder(scopes.of_words(service), OrderEnd.SOON, [service])
     elif target == 1:  # systemd takes some signals as orders to change the target
         yield ServiceOrder({"units": ALL}, OrderEnd.SOON)
-
-
-def _sent(name: str, call: HeldCall) -> bytes:
-    """Read the beginning of the data that the call sends."""
-    if name == "sendto":
-        return processes.memory(call, call.arguments[1], min(call.arguments[2], _LONGEST_MESSAGE))
-    header = processes.memory(call, call.arguments[1], struct.calcsize("PIPN"))
-    _, _, pieces, count = struct.unpack("PIPN", header)
-    listed = processes.memory(call, pieces, min(count, _MOST_PIECES) * struct.calcsize("PN"))
-    data = b""
-    for address, size in struct.iter_unpack("PN", listed):
-        data += processes.memory(call, address, min(size, _LONGEST_MESSAGE - len(data)))
-    return data
-
-
-def _address(call: HeldCall) -> str:
-    """Describe where a call of connect leads: a socket's path, or a port."""
-    address = processes.memory(call, call.arguments[1], min(call.arguments[2] & 0xFFFF, 110))
-    if struct.unpack_from("H", address)[0] == socket.AF_UNIX:
-        return os.fsdecode(address[2:].partition(b"\0")[0])
-    return f"port {struct.unpack_from('!H', address, 2)[0]}"

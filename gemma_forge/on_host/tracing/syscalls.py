@@ -46,6 +46,7 @@ class DecodedCall(NamedTuple):
     may_create: bool = True  # whether the call can succeed if the path does not exist
     may_overwrite: bool = True  # whether it can succeed if the path exists
     may_read: bool = False  # whether it opens the file for reading too
+    truncates: bool = False  # whether it cuts the file's content off
 
 
 # Each call's type, and one letter for each of its arguments. d is the descriptor of a folder or of
@@ -146,7 +147,9 @@ class SyscallTable:
         if path and call_type is CallType.WRITE:
             creates = bool(flags & os.O_CREAT)
             may_overwrite = not (creates and flags & os.O_EXCL)
-            return DecodedCall(call_type, path, "", creates, may_overwrite, bool(flags & os.O_RDWR))
+            may_read = bool(flags & os.O_RDWR)
+            truncates = bool(flags & os.O_TRUNC) or name in ("creat", "truncate")
+            return DecodedCall(call_type, path, "", creates, may_overwrite, may_read, truncates)
         creates = call_type is CallType.CREATE
         return DecodedCall(call_type, path, "", creates, not creates) if path else None
 

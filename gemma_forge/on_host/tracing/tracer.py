@@ -29,6 +29,7 @@ from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, Journal, rena
 from gemma_forge.on_host.tracing.order_tracker import OrderTracker
 from gemma_forge.on_host.tracing.other_writers import OtherWriters
 from gemma_forge.on_host.tracing.processes import UNKNOWN_PATH, TracedProcesses
+from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.on_host.tracing.seccomp import HeldCall, Listener
 from gemma_forge.on_host.tracing.steps import Author
 from gemma_forge.on_host.tracing.syscalls import CallType, DecodedCall
@@ -73,7 +74,7 @@ class Tracer:
     If the state before a write cannot be saved, the write fails and does not happen. With
     `needs_copies` false it goes on, which is for a restore on a full disk. `before_contact` is
     called each time a fix is about to contact a service. `for_a_fix` is false for a command that a
-    restore runs, such as dnf.
+    restore runs, such as dnf. A command in a `sandbox` is ended at its first violation.
     """
 
     def __init__(
@@ -82,11 +83,13 @@ class Tracer:
         before_contact: Callable[[], object] | None = None,
         *,
         order_tracker: OrderTracker | None = None,
+        sandbox: Sandbox | None = None,
         for_a_fix: bool = True,
         needs_copies: bool = True,
     ) -> None:
         self._before_contact = before_contact
         self._order_tracker = order_tracker
+        self._sandbox = sandbox
         self._for_a_fix = for_a_fix
         self._journal = journal
         self._coverage = journal.coverage
@@ -114,8 +117,12 @@ class Tracer:
         listener: Future[Listener] = Future()
         started = commands.in_thread(functools.partial(self._start, argv, cwd, listener))
         served = commands.in_thread(lambda: self._serve(listener.result()))
+
+        def must_end() -> bool:
+            return is_cancelled() or bool(self._sandbox and self._sandbox.violation)
+
         try:
-            done = commands.finish(started.result(), seconds, is_cancelled)
+            done = commands.finish(started.result(), seconds, must_end)
         finally:
             if listener.exception() or not listener.result().is_deserted():
                 end_survivors()  # before the last steps are closed, as they may have files open
@@ -182,7 +189,7 @@ class Tracer:
             made_before = paths & self._made
             rename = self._prepare(decoded, call) if decoded else None
         except OSError as error:
-            if listener.answer(call, error.errno or errno.EIO) and decoded:
+            if listener.answer(call, error.errno or errno.EIO) and decoded and decoded.path:
                 self._refusals[f"{decoded.path}: {error.strerror}"] = None
             return
         if not decoded:
@@ -209,6 +216,8 @@ class Tracer:
             decoded.source and self._coverage.holds_store(decoded.source)
         ):
             raise OSError(errno.EROFS, "it would change gemma-forge's own store or copies")
+        if self._sandbox:
+            self._sandbox.check(call, decoded, self._made)
         self._note_orders(decoded, call)
         if not path:  # the call is not about a file
             return None

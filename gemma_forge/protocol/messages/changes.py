@@ -84,6 +84,8 @@ class RunFix(Request[FixResult]):
     secret_files: Mapping[str, str] = field(default_factory=dict, repr=False)
     # Judge the fix against the host's evidence of use. A script that plainly ends a use is not run.
     guards_uses: bool = False
+    # End the script when it tries what no restore could take back; see `tracing/sandbox.py`.
+    is_sandboxed: bool = False
 
     @property
     def script_seconds(self) -> float:

@@ -59,9 +59,7 @@ class Transaction:
         scanner = trial_inputs.WorklistScanner(target.scanner, worklist)
         self._trial = Trial(
             TrialHost(target.host, scanner, target.prober, self._restore),
-            trial_inputs.for_change(
-                change, worklist, record.state, target.host.settings.fix_seconds
-            ),
+            trial_inputs.for_change(change, worklist, record, target.host.settings.fix_seconds),
             trial_inputs.RecordingListener(record),
         )
         self._left_in_place: list[str] = []  # files that its restores left, as others edited them

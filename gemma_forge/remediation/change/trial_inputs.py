@@ -15,7 +15,6 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.results import Results
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Activity
-from gemma_forge.record.state import HostState
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -35,14 +34,16 @@ _ACTIVITIES = {
 
 
 def for_change(
-    change: Change, worklist: Worklist, state: HostState, fix_seconds: float | None
+    change: Change, worklist: Worklist, record: Record, fix_seconds: float | None
 ) -> TrialInputs:
     """Return the change's fixes, and all rules as they stand before it."""
+    state = record.state
     fixes = [
         TrialFix(
             fix,
             state.spec_of(change, _rules_served_by(fix, change, worklist)),
             is_wanted_anyway=set(fix.rule_ids) <= set(state.site.fix_anyway),
+            is_sandboxed=fix.source.is_by_model and bool(record.run.options.rehearsal),
         )
         for fix in change.fixes
     ]

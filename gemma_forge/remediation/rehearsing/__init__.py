@@ -1,4 +1,5 @@
 """Connect a run to the engine's rehearsal, and record what that finds.
 
-Begin with `rehearser`. `wording` says why a fix was left out.
+Begin with `rehearser`. `vetting` tries a model's script by itself first. `wording` says
+why a fix was left out.
 """

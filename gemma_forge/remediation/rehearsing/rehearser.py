@@ -2,30 +2,32 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal import rehearsal
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Baseline
-from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Findings
+from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Effect, Findings, LeftOut
 from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage, events
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.remediation.rehearsing import wording
+from gemma_forge.remediation.rehearsing import vetting, wording
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote import twins
 from gemma_forge.remote.host import Host
+from gemma_forge.remote.twins import TwinHost
 from gemma_forge.scap.content.names import matches
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.results import ScanError
@@ -59,6 +61,7 @@ class Rehearser:
     target: Target
     record: Record
     lend_twin: LendTwin
+    overreach: dict[Fix, str] = field(default_factory=dict)  # of the scripts left out for that
 
     async def rehearse_ready_fixes(self) -> Findings:
         """Rehearse the fixes of the open rules, and of those that they make fail in turn."""
@@ -86,6 +89,12 @@ class Rehearser:
         self._note_what_is_not_rehearsed(cleared)
         return cleared
 
+    async def look(self, command: str) -> str:
+        """Run a command of the Worker's on a twin, and return what it printed."""
+        with self.record.timed(Activity.REHEARSAL):
+            async with self.lend_twin() as (twin, baseline):
+                return await vetting.look(TwinHost(self.target.host, twin), baseline.state, command)
+
     def _note_what_is_not_rehearsed(self, fixes: Sequence[Fix]) -> None:
         rules = (self.worklist[rule_id].state for fix in fixes for rule_id in fix.rule_ids)
         groups = coverage.by_reason((rule.id, rule.selection.not_rehearsed) for rule in rules)
@@ -97,11 +106,15 @@ class Rehearser:
         return next(filter(None, reasons), None)
 
     def _is_settled(self, fix: Fix) -> bool:
-        """Tell whether the fix has been rehearsed in this run, or is not to be."""
+        """Tell whether the fix has been rehearsed in this run, or is not to be.
+
+        A model's script is always rehearsed: it may do harm that has nothing to do with its rule.
+        """
         own = [self.worklist[rule_id].state.selection for rule_id in fix.rule_ids]
         if all(fix.digest in selection.rehearsed for selection in own):
             return True
-        return bool(self.why_left_out(fix)) or all(map(self._why_not, fix.rule_ids))
+        is_exempt = not fix.source.is_by_model and all(map(self._why_not, fix.rule_ids))
+        return is_exempt or bool(self.why_left_out(fix))
 
     def skipped(self, rule_ids: Sequence[str]) -> dict[str, str]:
         """Say why, for each of these rules whose fixes do not count as rehearsed."""
@@ -129,10 +142,28 @@ class Rehearser:
                     except (ScanError, HelperError) as error:
                         raise ScanFailedError(error.cause) from error
 
-                own = rehearsal.Rehearsal(twin, baseline, candidates, scan, record.note)
-                findings = await own.run()
+                refused = await self._vet(candidates, twin, baseline)
+                rest = [
+                    replace(one, fixes=[fix for fix in one.fixes if fix not in self.overreach])
+                    for one in candidates
+                ]
+                findings = await rehearsal.Rehearsal(twin, baseline, rest, scan, record.note).run()
+        findings = replace(findings, left_out=(*refused, *findings.left_out))
         self._record(findings, skipped)
         return findings
+
+    async def _vet(
+        self, candidates: Sequence[Candidate], twin: Twin, baseline: Baseline
+    ) -> list[LeftOut]:
+        """Run each script of a model by itself, and return those that go beyond their rules."""
+        refused, on_twin = [], TwinHost(self.target.host, twin)
+        fixes = (fix for one in candidates for fix in one.fixes if fix.source.is_by_model)
+        for fix in dict.fromkeys(fixes):
+            spec = RuleSpec.of_all(self.worklist[r].state.facts.demand for r in fix.rule_ids)
+            if said := await vetting.overreach(on_twin, baseline.state, fix, spec):
+                self.overreach[fix] = said
+                refused.append(LeftOut(fix, (), Effect(), said))
+        return refused
 
     def _record(self, findings: Findings, skipped: dict[str, str]) -> None:
         passed: dict[str, list[str]] = {}

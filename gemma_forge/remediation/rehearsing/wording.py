@@ -36,6 +36,8 @@ def unguarded(workloads: Sequence[Workload]) -> str | None:
 
 def why_left_out(one: LeftOut) -> str:
     """Name the workloads that the fix breaks, with their errors, and the lines that it changes."""
+    if one.overreach:
+        return f"on the twin, the {one.fix.source.label} went beyond its rule: it {one.overreach}"
     broken = [str(workload).rstrip(".") for workload in one.broken]
     if broken:
         harm = "; ".join(broken[:_MOST_WORKLOADS])

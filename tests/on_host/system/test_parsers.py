@@ -173,7 +173,7 @@ def test_the_list_of_units():
 
 
 def test_the_status_of_a_process_whose_name_has_spaces_and_parentheses():
-    assert processes.parse_stat(sample("recorded/stat.txt")) == ProcessStatus("S", 1334880)
+    assert processes.parse_stat(sample("recorded/stat.txt")) == ProcessStatus("S", 219, 1334880)
     assert processes.parse_stat("") is None
 
 
