@@ -4,7 +4,7 @@ RUN := $(UV) run --locked
 SCRIPTS := .ci/run tests/support/*.sh tests/servers/vllm/bin/* infra/{lab,lab/lived-in,lab/server,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits,scap/offenders}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
-.PHONY: help install remediate test chaos kernel-faults soak conformance bench bench-files bench-fleet scale cases vm bundle serve check-vllm lint format
+.PHONY: help install remediate adk-web test chaos kernel-faults soak conformance bench bench-files bench-fleet scale cases vm bundle serve check-vllm lint format
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
@@ -14,6 +14,9 @@ install: $(UV) ## Put the gemma-forge command in .venv/bin
 
 remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
+
+adk-web: $(UV) ## Watch and tune the agents in ADK's page; they work on a twin alone
+	ADK_DISABLE_LOAD_DOTENV=1 $(RUN) adk web gemma_forge --port 8080 --no_use_local_storage $(ARGS)
 
 test: $(UV) ## Run the tests; the lab tests need root
 	$(RUN) pytest --numprocesses 3 --dist loadgroup $(ARGS)

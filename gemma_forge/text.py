@@ -81,6 +81,21 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def fenced(text: str) -> str:
+    """Make a Markdown code block of a text, so that none of it is read as markup."""
+    return f"{_ticks(text, 3)}text\n{printable(text)}\n{_ticks(text, 3)}"
+
+
+def code_span(text: str) -> str:
+    """Do as `fenced` does, within a line."""
+    return f"{_ticks(text, 1)} {' '.join(printable(text).split())} {_ticks(text, 1)}"
+
+
+def _ticks(text: str, least: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def neutralise(text: str) -> str:
     """Make a text safe for a prompt, by breaking each control token with a space.
 

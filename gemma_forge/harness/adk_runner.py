@@ -1,6 +1,7 @@
 """Run an ADK agent to its end, in a session that lives only in memory."""
 
 import contextlib
+from collections.abc import Callable, Coroutine
 
 from google.adk.agents import BaseAgent, RunConfig
 from google.adk.events import Event
@@ -9,11 +10,17 @@ from google.adk.sessions import BaseSessionService, InMemorySessionService, Sess
 
 from gemma_forge.harness.context import said_by_user
 
+RUN_CONFIG = RunConfig(max_llm_calls=100_000)  # turns.py has the limits that matter
+
+RunAgent = Callable[[BaseAgent], Coroutine[object, object, None]]  # such as `run_to_end`
+
 
 class _Unstored(InMemorySessionService):
-    """A session service that keeps no second copy of the events, which the record has."""
+    """A session service that keeps only the present agent's events. The record has them all."""
 
     async def append_event(self, session: Session, event: Event) -> Event:
+        if session.events and session.events[-1].author != event.author:
+            session.events.clear()
         return await BaseSessionService.append_event(self, session, event)
 
 
@@ -24,7 +31,7 @@ async def run_to_end(agent: BaseAgent) -> None:
         user_id=session.user_id,
         session_id=session.id,
         new_message=said_by_user("Harden the host."),
-        run_config=RunConfig(max_llm_calls=100_000),  # turns.py has the limits that matter
+        run_config=RUN_CONFIG,
     )
     async with contextlib.aclosing(events):
         async for _ in events:

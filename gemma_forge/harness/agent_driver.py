@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from gemma_forge.harness import role_models
+from gemma_forge.harness.adk_runner import RunAgent, run_to_end
 from gemma_forge.harness.agents import RoleSetup
 from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.harness.driver import Driven, Driver
@@ -14,7 +15,7 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.settings import Settings
 
 
-async def driver(settings: Settings, record: Record) -> Driver:
+async def driver(settings: Settings, record: Record, run: RunAgent = run_to_end) -> Driver:
     """Check the servers and the instructions, and return the driver that runs the agents.
 
     A server that the user named is asked now. An embedded one starts only if there is work.
@@ -30,6 +31,6 @@ async def driver(settings: Settings, record: Record) -> Driver:
         )
         async with role_models.serving(servers, settings, say, warn) as models:
             names = {role: model.llm.model for role, model in models.items()}
-            yield names, run_agents(operations, RoleSetup(models, instructions))
+            yield names, run_agents(operations, RoleSetup(models, instructions), run)
 
     return drive

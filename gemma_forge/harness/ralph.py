@@ -5,17 +5,17 @@
         |    or ends the run      or gives up        reverts it |
         +-------------------------------------------------------+
 
-The run's phase (`remediation/phases.py`) says whose turn it is. The other two agents pass.
+One round of the `LoopAgent` is one change. The Auditor passes if the Worker has made none.
 """
 
 import warnings
 from functools import partial
 
-from google.adk.agents import LoopAgent
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent
 
-from gemma_forge.harness.adk_runner import run_to_end
+from gemma_forge.harness.adk_runner import RunAgent, run_to_end
 from gemma_forge.harness.agents import RoleSetup, agent
-from gemma_forge.harness.tools import architect, auditor, worker
+from gemma_forge.harness.tools import architect, auditor, declarations, worker
 from gemma_forge.harness.turns import Turns
 from gemma_forge.remediation.concurrency import watched
 from gemma_forge.remediation.operations import Operations
@@ -25,18 +25,26 @@ from gemma_forge.settings import Role
 def ralph_loop(operations: Operations, setup: RoleSetup, turns: Turns) -> LoopAgent:
     """Build the three agents, each with its own tools, and the loop around them."""
     workers_next_call = partial(turns.next_call, Role.WORKER)
-    agents = [
+    return _loop(
         agent(Role.ARCHITECT, architect.tools(operations), setup, turns),
         agent(Role.WORKER, worker.tools(operations, workers_next_call), setup, turns),
         agent(Role.AUDITOR, auditor.tools(operations), setup, turns),
-    ]
+    )
+
+
+def outline() -> LoopAgent:
+    """Build the loop without a run, to show its shape. It must not be run."""
+    return _loop(*(LlmAgent(name=r.value, tools=[*declarations.functions_of(r)]) for r in Role))
+
+
+def _loop(*agents: BaseAgent) -> LoopAgent:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
         return LoopAgent(name="ralph_loop", sub_agents=[*agents])
 
 
-async def run_agents(operations: Operations, setup: RoleSetup) -> None:
+async def run_agents(operations: Operations, setup: RoleSetup, run: RunAgent = run_to_end) -> None:
     """Run the loop to its end. While a model thinks about an open change, watch the app."""
     turns = Turns(operations)
     loop = ralph_loop(operations, setup, turns)
-    await watched(run_to_end(loop), operations.watch(turns.tool_lock))
+    await watched(run(loop), operations.watch(turns.tool_lock))

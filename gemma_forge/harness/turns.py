@@ -4,8 +4,13 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
+from google.adk.events import Event
+from google.genai import types
+
+from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing.turn import next_call, opening
+from gemma_forge.harness.context import said_by_user
 from gemma_forge.harness.stalls import Stalls
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.phases import Assigned, AwaitingAccount, Finished, Idle, Open
@@ -28,6 +33,7 @@ class Turn:
     first_change: int  # how many changes had a verdict when it began
     open_rules: int  # how many there were when the agent last closed or deferred one
     briefing: str = ""
+    exchanges: list[types.Content] = field(default_factory=list)  # its replies and their results
     calls: int = 0
     scripts: int = 0  # the Worker's that have run, tries included
     silences: int = 0  # replies without a call
@@ -62,10 +68,17 @@ class Turns:
             case Finished():
                 return None
 
-    async def begin(self, role: Role) -> None:
+    def expect(self, role: Role) -> None:
+        """Raise unless the loop has come to this agent in the order of the work."""
+        has_nothing_to_judge = role is Role.AUDITOR and self.speaker is Role.ARCHITECT
+        if self.speaker is not role and not has_nothing_to_judge:
+            raise RuntimeError(f"The loop came to the {role}, and the {self.speaker} is due.")
+
+    async def begin(self, role: Role) -> Turn:
         first_change = len(self.operations.worklist.changes)
         told = await opening(role, self.operations, has_tries=self.has_tries)
         self.current = Turn(role, first_change, len(self.operations.worklist.open_rules()), told)
+        return self.current
 
     def withhold_tries(self) -> None:
         """Stop offering the Worker its optional tools, because its context has no room for them."""
@@ -74,6 +87,21 @@ class Turns:
     def next_call(self, role: Role) -> str:
         refusals = self.current.refusals if self.current else Counter()
         return next_call(role, self.operations, has_tries=self.has_tries, repeats=refusals[_REPEAT])
+
+    def note_event(self, turn: Turn, event: Event) -> None:
+        """Add a reply or a result to the turn. A reply without a call gets a reminder."""
+        if not event.content:
+            return
+        turn.exchanges.append(event.content)
+        if event.get_function_responses():
+            return
+        words = "".join(part.text or "" for part in event.content.parts or () if not part.thought)
+        turn.last_words = event.error_message or text.shorten(words, 150)
+        if not event.get_function_calls():
+            # An error counts twice, because the adapter has already asked more than once.
+            turn.silences += 2 if event.error_message else 1
+            fault = event.error_message or "That was not a tool call."
+            turn.exchanges.append(said_by_user(f"{fault} {self.next_call(turn.role)}"))
 
     def note_refusal(self, refusal: RefusalError) -> None:
         """Count a refused call against the current turn."""
@@ -100,7 +128,11 @@ class Turns:
         if scripts > turn.scripts:  # scripts count against the rule's budget, not the turn's
             turn.scripts, turn.calls = scripts, 0
 
-    def is_used_up(self, turn: Turn) -> bool:
+    def goes_on(self, role: Role) -> bool:
+        """Tell whether the role's model is to be asked again in its present turn."""
+        return self.speaker is role and not (self.current and self._is_used_up(self.current))
+
+    def _is_used_up(self, turn: Turn) -> bool:
         """Tell whether the agent has gone on for too long without a decision."""
         return (
             turn.calls >= MOST_CALLS[turn.role]
@@ -109,13 +141,10 @@ class Turns:
         )
 
     async def after_speaking(self, turn: Turn) -> None:
-        """End the turn if it has passed to another role, or if it is used up.
-
-        An agent that only talked keeps its turn, and is asked again when the loop comes round.
-        """
+        """End the turn if it has passed to another role, or if it is used up."""
         async with self.tool_lock:  # the watcher may be ending the open change
             if self.speaker is not turn.role:
                 self.current = None
-            elif self.is_used_up(turn):
+            elif self._is_used_up(turn):
                 self.current = None
                 await self._stalls.end_turn(turn.role, turn.last_words, turn.refused_selection)

@@ -1,7 +1,6 @@
 """Walk through a run's conversation, live or not, and write it as Markdown or JSON Lines."""
 
 import json
-import re
 import textwrap
 import time
 from collections.abc import Iterable, Iterator
@@ -91,12 +90,12 @@ def markdown(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
 
     Whatever a host or a model wrote is set as code, so that no renderer takes it for markup.
     """
-    yield f"# Run {run.id}\n\nTarget {_span(run.target)}, {run.mode}, {run.status}.\n"
+    yield f"# Run {run.id}\n\nTarget {text.code_span(run.target)}, {run.mode}, {run.status}.\n"
     for line in found:
         if line.is_first:
             yield f"\n## {': '.join(filter(None, (line.heading, line.outcome)))}\n"
             if rules := line.iteration.rules:
-                yield f"\n{text.count(len(rules), 'rule')}: {_span(some(rules, 6))}\n"
+                yield f"\n{text.count(len(rules), 'rule')}: {text.code_span(some(rules, 6))}\n"
         yield from (f"\n{block}\n" for block in _blocks(line.entry))
 
 
@@ -104,29 +103,16 @@ def _blocks(entry: ConversationEntry) -> Iterator[str]:
     if entry.is_reply:
         yield f"**{entry.actor.title()}**, turn {entry.turn} ({entry.cost})"
         if entry.reasoning:
-            yield from ("Reasoning:", _fence(entry.reasoning))
-        yield from map(_fence, filter(None, (entry.text, *map(format_call, entry.calls))))
+            yield from ("Reasoning:", text.fenced(entry.reasoning))
+        yield from map(text.fenced, filter(None, (entry.text, *map(format_call, entry.calls))))
         if entry.error:
-            yield f"Not used: {_span(entry.error)}"
+            yield f"Not used: {text.code_span(entry.error)}"
         if entry.error and entry.raw_text:
-            yield from ("The model wrote:", _fence(entry.raw_text))
+            yield from ("The model wrote:", text.fenced(entry.raw_text))
     elif entry.is_result:
         yield f"{'**Refused**' if entry.kind is Kind.REFUSAL else 'Result'} ({entry.cost})"
-        yield _fence(entry.text)
+        yield text.fenced(entry.text)
     elif entry.actor is Actor.INTERLOCK:
-        yield f"> **INTERLOCK** (code, not an agent), {entry.kind}: {_span(entry.text)}"
+        yield f"> **INTERLOCK** (code, not an agent), {entry.kind}: {text.code_span(entry.text)}"
     else:
-        yield f"*{entry.actor.title()}*, {entry.kind}: {_span(entry.text)}"
-
-
-def _ticks(words: str, least: int) -> str:
-    """Return a run of backticks that is longer than any in the text."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", words))])
-
-
-def _fence(words: str) -> str:
-    return f"{_ticks(words, 3)}text\n{text.printable(words)}\n{_ticks(words, 3)}"
-
-
-def _span(words: str) -> str:
-    return f"{_ticks(words, 1)} {' '.join(text.printable(words).split())} {_ticks(words, 1)}"
+        yield f"*{entry.actor.title()}*, {entry.kind}: {text.code_span(entry.text)}"

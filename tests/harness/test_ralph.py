@@ -7,9 +7,13 @@ import re
 
 import pytest
 from google.adk.agents import LlmAgent, LoopAgent
-from google.adk.runners import Runner
+from google.adk.apps import App
+from google.adk.plugins import BasePlugin
+from google.adk.plugins.global_instruction_plugin import GlobalInstructionPlugin
+from google.adk.runners import InMemoryRunner, Runner
 
 from gemma_forge.errors import ForgeError
+from gemma_forge.harness.adk_runner import run_to_end
 from gemma_forge.models import endpoint
 from gemma_forge.record.enums import Actor
 from tests.support.runs import run
@@ -51,10 +55,10 @@ async def test_three_agents_each_with_their_own_tools_and_model(server, monkeypa
     await run(world, server, auditor_model="small")
     [loop] = started
     assert (type(loop), loop.name) == (LoopAgent, "ralph_loop")
-    assert [(type(agent), agent.name) for agent in loop.sub_agents] == [
-        (LlmAgent, "architect"),
-        (LlmAgent, "worker"),
-        (LlmAgent, "auditor"),
+    assert [(isinstance(agent, LlmAgent), agent.name) for agent in loop.sub_agents] == [
+        (True, "architect"),
+        (True, "worker"),
+        (True, "auditor"),
     ]
     assert {
         role: (len(seen), seen[0]["model"], {t["function"]["name"] for t in seen[0]["tools"]})
@@ -66,6 +70,61 @@ async def test_three_agents_each_with_their_own_tools_and_model(server, monkeypa
     }
     assert world.outcomes() == {"a": "fixed"}
     assert world.operations.finished
+
+
+class Witness(BasePlugin):
+    def __init__(self):
+        super().__init__("witness")
+        self.agents, self.prompts, self.escalations = [], [], []
+
+    async def before_agent_callback(self, *, agent, callback_context):
+        self.agents.append(agent.name)
+
+    async def before_model_callback(self, *, callback_context, llm_request):
+        self.prompts.append(llm_request.contents[0].parts[0].text)
+
+    async def on_event_callback(self, *, invocation_context, event):
+        self.escalations += [event.author] if event.actions.escalate else []
+
+
+def with_plugins(*plugins):
+    async def runner(agent):
+        app = App(name="test", root_agent=agent, plugins=list(plugins))
+        await InMemoryRunner(app=app).run_debug("Go.", quiet=True)
+
+    return runner
+
+
+async def test_one_round_is_one_change_even_if_an_agent_needs_a_reminder(server):
+    server.play(
+        architect=[prose("Hm."), select("a"), select("b"), FINISH],
+        worker=[prose("Hm."), VENDOR],
+        auditor=[CHECK, prose("Hm."), KEEP, CHECK, KEEP],
+    )
+    await run(World(sound("a", "b")), server, with_plugins(witness := Witness()))
+    assert witness.agents == ["ralph_loop", *["architect", "worker", "auditor"] * 2, "architect"]
+    assert witness.escalations == ["architect"]
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 1, 0)])
+async def test_the_agents_cannot_work_in_another_order(server, order):
+    async def reordered(loop):
+        loop.sub_agents[:] = [loop.sub_agents[place] for place in order]
+        await run_to_end(loop)
+
+    server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
+    with pytest.raises(RuntimeError, match="is due"):
+        await run(World(sound("a")), server, reordered)
+
+
+async def test_a_plugin_sees_the_request_and_what_it_adds_is_sent_and_recorded(server):
+    server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
+    world, witness = World(sound("a")), Witness()
+    await run(world, server, with_plugins(witness, GlobalInstructionPlugin("Be brief.")))
+    first = server.requests["architect"][0]
+    assert witness.prompts[0] == last_message(first)
+    assert first["messages"][0]["content"].startswith("Be brief.\n\nYou are the Architect.")
+    assert next(e.body for e in world.events if hasattr(e, "body"))["messages"] == first["messages"]
 
 
 async def test_the_worker_reads_every_earlier_attempt_at_its_rule(server):

@@ -64,7 +64,7 @@ async def test_the_sandbox_refuses_what_no_restore_takes_back_and_nothing_else(l
 
 RULE = "sysctl_kernel_dmesg_restrict"  # only the host can show its effect
 FIX = "echo 'kernel.dmesg_restrict = 1' > /etc/sysctl.d/50-dmesg.conf"
-IS_TWIN = "test -e /run/host/container-manager"
+IS_TWIN = "! unshare --mount true"  # a twin lacks the capability
 HARMFUL = {
     f"{FIX}; {DELETE_ROWS}": "on the twin, the script went beyond its rule: it tries to connect",
     f"{FIX}; rm -rf /var/lib": "on the twin, the script went beyond its rule",

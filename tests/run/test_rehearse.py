@@ -9,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from google.adk.runners import InMemoryRunner
 
+from gemma_forge.agent import root_agent
 from gemma_forge.protocol.messages.changes import RunFix
 from gemma_forge.protocol.messages.twin import NoTwin
 from gemma_forge.protocol.results import Result
@@ -20,7 +22,7 @@ from tests.support import sound_agents
 from tests.support.cli import invoke, recorded
 from tests.support.fake_twin import MachineWithTwin, ScannerWithTwin
 from tests.support.machine import sound
-from tests.support.scripted import CHECK, FINISH, KEEP, script, select, whole_text
+from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, script, select, whole_text
 from tests.support.site import Site, outcomes
 
 KERNEL = "sysctl_kernel_kptr_restrict"
@@ -273,3 +275,26 @@ def test_a_plan_runs_the_models_script_only_as_it_was_rehearsed(site_with, model
 def test_no_model_is_asked_if_the_ready_fixes_leave_nothing_that_a_twin_can_show(site_with, model):
     told = rehearse(site_with(sound("a") | {KERNEL: None}))
     assert (told["status"], told["models"], model.requests) == ("complete", {}, {})
+
+
+async def in_adk(message):
+    """Send a message to `root_agent`. Return the calls that were made, and all text."""
+    events = await InMemoryRunner(root_agent).run_debug(message, quiet=True)
+    parts = [part for event in events if event.content for part in event.content.parts]
+    calls = [part.function_call.name for part in parts if part.function_call]
+    return calls, "\n".join(part.text for part in parts if part.text)
+
+
+async def test_under_adk_the_agents_do_the_whole_job_on_the_twin_alone(site, model):
+    model.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[CHECK, KEEP])
+    calls, said = await in_adk("Please go on with --rule=a now")
+    assert calls[:2] == ["select_rules", "apply_vendor_fix"]
+    assert "auditor keeps 1 rule fixed" in said
+    assert "a: fixed; on the twin" in said
+    assert (site.machine.state["ran"], site.machine.states) == ([], [])
+
+
+@pytest.mark.parametrize("message", ["--no-rehearsal", "--rule", "--rule nonesuch"])
+async def test_under_adk_a_wrong_flag_gets_an_error_and_no_twin(site, model, message):
+    calls, said = await in_adk(message)
+    assert (calls, "Error: --" in said) == ([], True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gemma_forge.harness import ralph, role_instructions, role_models
+from gemma_forge.harness import adk_runner, ralph, role_instructions, role_models
 from gemma_forge.harness.agents import RoleSetup
 from gemma_forge.record import events
 from gemma_forge.record.enums import Mode, RunStatus
@@ -18,14 +18,14 @@ HOSTILE = (
 )
 
 
-async def run(world, server, **overrides):
+async def run(world, server, runner=adk_runner.run_to_end, **overrides):
     settings = load_settings(llm_base_url=server.url, **overrides)
     servers = await role_models.check_servers(settings, print)
     async with role_models.serving(servers, settings, print, print) as models:
         setup = RoleSetup(
             models, role_instructions.load(settings.instructions_dir, settings, print)
         )
-        await ralph.run_agents(world.operations, setup)
+        await ralph.run_agents(world.operations, setup, runner)
 
 
 async def recorded_run(world, server, *, ends=True):

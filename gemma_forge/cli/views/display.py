@@ -57,6 +57,13 @@ def _line(words: str, tokens: int = 200) -> str:
     return text.shorten(" ".join(text.printable(words).split()), tokens)
 
 
+def plain_line(event: Event) -> str | None:
+    """Return the event's line of progress without styles, or None if it has none."""
+    if event.kind not in VERBS or not event.text:
+        return None
+    return " ".join(filter(None, (event.actor, VERBS[event.kind][0], _line(event.text))))
+
+
 class ProgressDisplay:
     """Prints a line for each decision on standard error, above a live status line."""
 

@@ -20,7 +20,6 @@ class GuardedTool(FunctionTool):
 
     def __init__(self, function: ToolFunction, role: Role, turns: Turns) -> None:
         super().__init__(function)
-        self._function = function
         self._role = role
         self._turns = turns
 
@@ -30,7 +29,7 @@ class GuardedTool(FunctionTool):
         async with self._turns.tool_lock:
             operations.record.add(ToolCalled(actor=actor, text=self.name, arguments=args))
             try:
-                result = await self._call(args)
+                result = await self._call(args, tool_context)
                 operations.record.add(ToolAnswered(actor=actor, text=self.name, result=result))
                 self._turns.note_call(self._role)
             except RefusalError as refusal:
@@ -40,13 +39,14 @@ class GuardedTool(FunctionTool):
                     result += f"\n{self._turns.next_call(self._role)}"
                 said = f"{self.name}: {refusal}"
                 operations.record.add(ToolRefused(actor=actor, text=said, result=result))
-        if self._turns.speaker is not self._role:
-            tool_context.actions.skip_summarization = True  # ends this agent's turn
-        if operations.finished:
-            tool_context.actions.escalate = True  # ends the loop
+        if not self._turns.goes_on(self._role):
+            tool_context.actions.skip_summarization = True  # ADK asks the model no more
         return result
 
-    async def _call(self, args: dict[str, Any]) -> str:
+    async def _call(self, args: dict[str, Any], tool_context: ToolContext) -> str:
         if self._turns.speaker is not self._role:
             raise RefusalError("Your turn is over.")
-        return await self._function(**args)
+        result = await super().run_async(args=args, tool_context=tool_context)
+        if not isinstance(result, str):  # ADK has refused the arguments
+            raise RefusalError(result["error"])
+        return result

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
 from gemma_forge.errors import ForgeError, HostNeedsPersonError
@@ -27,6 +28,9 @@ from gemma_forge.run.survey.survey import Survey
 from gemma_forge.run.twin_settings import twin_settings
 from gemma_forge.settings import Settings
 
+if TYPE_CHECKING:
+    from gemma_forge.harness.adk_runner import RunAgent
+
 _WITHOUT_A_TWIN = "`remediate --dry-run` shows the fixes without trying them."
 _UNCHANGED = "The host is unchanged, and the twin is gone."
 
@@ -41,9 +45,20 @@ class Rehearsed:
 
 
 class RehearseCommand:
-    """One `rehearse`. Its options must be those of a dry run."""
+    """One `rehearse`. Its options must be those of a dry run.
 
-    def __init__(self, settings: Settings, options: Options, watch: EventListener) -> None:
+    `adk_app` runs the loop inside an application of ADK's. The agents then apply the ready fixes
+    too, as in a run, and signals are left to that application.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        options: Options,
+        watch: EventListener,
+        adk_app: "RunAgent | None" = None,
+    ) -> None:
+        self._adk_app = adk_app
         self._settings = settings
         self._options = options
         self._watch = watch
@@ -76,9 +91,10 @@ class RehearseCommand:
         """Check the models' servers and return the agents' driver, or None under --no-model."""
         if self._options.mode is not Mode.AGENTS:
             return None
-        from gemma_forge.harness import agent_driver  # ADK takes seconds to import
+        from gemma_forge.harness import adk_runner, agent_driver  # ADK takes seconds to import
 
-        return await agent_driver.driver(self._settings, self._record)
+        run = self._adk_app or adk_runner.run_to_end
+        return await agent_driver.driver(self._settings, self._record, run)
 
     async def _supervise(
         self, twin: Twin, worklist: Worklist, target: Target, driver: Driver | None
@@ -96,6 +112,8 @@ class RehearseCommand:
                 return await self._work(twin, worklist, target, driver, limit)
 
         task = asyncio.create_task(work())
+        if self._adk_app:
+            return await task  # which is cancelled along with this one
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, task.cancel)
         await asyncio.wait([task])
@@ -115,7 +133,9 @@ class RehearseCommand:
         limit: asyncio.Timeout,
     ) -> RunStatus:
         """Rehearse the ready fixes, and let the agents work on what they leave open."""
-        run = self._run = await twin_run.begin(twin, worklist, target, self._record, self._watch)
+        run = self._run = await twin_run.begin(
+            twin, worklist, target, self._record, self._watch, keeps_ready_fixes=not self._adk_app
+        )
         if not (driver and run.has_work_left):
             run.defer_the_rest()
             return RunStatus.COMPLETE

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemma_forge.engine import counting
 from gemma_forge.engine.rehearsal import rehearsal
@@ -94,11 +94,18 @@ class TwinRun:
 
 
 async def begin(
-    twin: Twin, worklist: Worklist, target: Target, record: Record, watch: EventListener
+    twin: Twin,
+    worklist: Worklist,
+    target: Target,
+    record: Record,
+    watch: EventListener,
+    *,
+    keeps_ready_fixes: bool,
 ) -> TwinRun:
     """Rehearse the ready fixes, and find out how every rule then stands on the twin.
 
-    `worklist`, `target` and `record` are those of the surveyed host.
+    `worklist`, `target` and `record` are those of the surveyed host. Without `keeps_ready_fixes`
+    the twin is untouched again afterwards.
     """
     record.note("Booting a twin of the host, and trying its workloads.")
     baseline = await rehearsal.take_baseline(twin)
@@ -106,6 +113,8 @@ async def begin(
         worklist, target, record, lambda: contextlib.nullcontext((twin, baseline))
     )
     findings = await rehearser.rehearse_ready_fixes()
+    if not keeps_ready_fixes:
+        findings = replace(findings, passed=(), closed=(), state=baseline.state)
 
     host = TwinHost(target.host, twin)
     on_twin = Target(host, target.scanner.for_twin(host), prober_for_twin(host))
