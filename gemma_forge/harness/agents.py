@@ -48,7 +48,7 @@ class RoleAgent(LlmAgent):
         turns.expect(role)
         while turns.speaker is role:  # an Architect that was stuck gets a new turn
             turn = await turns.begin(role)
-            yield text_event(ctx, self.name, turn.briefing, title="Briefing")
+            yield text_event(ctx, self.name, turn.briefing, title=f"To the {role.title()}:")
             while turns.current is turn:
                 async with contextlib.aclosing(super()._run_async_impl(ctx)) as events:
                     async for event in events:

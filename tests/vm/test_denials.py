@@ -47,9 +47,11 @@ async def test_fapolicyd_is_taken_back_where_it_denies_everything(named_vm, fapo
 
 
 async def test_a_boot_in_which_fapolicyd_denies_everything_is_taken_back(named_vm, fapolicyd):
+    """The rules that fapolicyd has compiled at its start are not the fix's work, so they stay."""
     assert await reboot_after(f"{NO_TRUST}; systemctl enable fapolicyd")
     assert named_vm.works()
-    assert named_vm.fingerprint() == fapolicyd
+    differing = {line.split()[0] for line in named_vm.fingerprint() ^ fapolicyd}
+    assert differing <= {"/etc/fapolicyd/compiled.rules"}
 
 
 def test_trusted_paths_from_init_close_the_rule_with_the_app_able_to_start(named_vm, fapolicyd):
