@@ -54,10 +54,14 @@ async def test_auditd_is_not_told_to_halt_a_host_whose_audit_partition_is_full(v
 
 
 async def test_a_limit_with_which_auditd_does_not_start_is_harm(vm):
-    fix = AUDITD("admin_space_left", "50%")
-    assert "auditd would not start" in (await harm_of([fix]))[0]
-    vm.root(f"{fix}; systemctl kill --signal=TERM auditd; sleep 5")
-    assert not vm.holds("systemctl start auditd")
+    def starts_after(fix):
+        vm.root(f"{fix}; systemctl kill --signal=TERM auditd; sleep 5")
+        return vm.holds("! systemctl is-active auditd && systemctl start auditd")
+
+    percentage, megabytes = AUDITD("admin_space_left", "50%"), AUDITD("admin_space_left", 100)
+    harmless, harmful = await harm_of([percentage], [megabytes])
+    assert (harmless, "auditd would not start" in harmful) == ("", True)
+    assert (starts_after(percentage), starts_after(megabytes)) == (True, False)
 
 
 async def test_a_restore_and_a_run_reload_auditd_although_its_unit_refuses_a_restart(vm):

@@ -6,7 +6,6 @@ The first rule that fits an event counts.
 from __future__ import annotations
 
 import hashlib
-import math
 import os
 import re
 import shutil
@@ -184,7 +183,9 @@ def _disk_space_faults() -> Iterator[str]:
     for name, size in limits.items():
         if settings.get(f"{name}_action") in ("single", "halt") and disk.free < 1.5 * size:
             yield f"auditd would soon stop the host: {folder} is near its {name}"
-    if limits.get("admin_space_left", 0) >= limits.get("space_left", math.inf):
+    # If either is a percentage, auditd only logs that their order is wrong.
+    first, last = settings.get("space_left", ""), settings.get("admin_space_left", "")
+    if first.isdecimal() and last.isdecimal() and int(last) >= int(first):
         yield "auditd would not start, since its admin_space_left is not below its space_left"
 
 
