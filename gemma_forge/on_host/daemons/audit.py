@@ -212,7 +212,7 @@ DAEMON = Daemon(
     # On RHEL its unit refuses to be stopped or restarted by systemctl. systemd sends the signals,
     # since SELinux may not let `auditctl --signal` do so.
     own_commands={
-        "stop": ("systemctl", "kill", "--kill-who=main", "--signal=TERM", "auditd.service"),
-        "try-restart": ("systemctl", "kill", "--kill-who=main", "--signal=HUP", "auditd.service"),
+        verb: ("systemctl", "kill", "--kill-who=main", f"--signal={signal}", "auditd.service")
+        for verb, signal in (("stop", "TERM"), ("try-restart", "HUP"), ("reload", "HUP"))
     },
 )

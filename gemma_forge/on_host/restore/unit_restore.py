@@ -131,6 +131,8 @@ def _start_and_reload(target: TargetState, restored_paths: set[str]) -> None:
     _systemctl(target, "start", units.stopped(before, now))
     _systemctl(target, "try-restart", restarted)
     _systemctl(target, "reload", set(reloads.of(restored_paths, steady)) - restarted)
+    unable = {n for n in reloads.reading(restored_paths, steady) if not steady[n].can_reload}
+    _run_own_commands("reload", unable - restarted)
 
 
 def _systemctl(target: TargetState, verb: str, names: Iterable[str]) -> None:

@@ -22,12 +22,17 @@ def is_of_units(path: str) -> bool:
 
 def of(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:
     """List the running services that read these files and can reload, which costs no outage."""
+    return [name for name in reading(paths, units) if units[name].can_reload]
+
+
+def reading(paths: Iterable[str], units: Mapping[str, Unit]) -> list[str]:
+    """List the running services that read these files."""
     names = {found[1] for path in paths if (found := re.match(r"/(?:etc|var/lib)/([^/.]+)", path))}
     topics = tuple({_DAEMON_BY_FOLDER.get(name, name) for name in names} - {"systemd"})
     return sorted(
         name
         for name, unit in units.items()
-        if unit.running and unit.pid and unit.can_reload and name.startswith(topics)
+        if unit.running and unit.pid and name.startswith(topics)
     )
 
 
