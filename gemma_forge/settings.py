@@ -36,6 +36,13 @@ class Role(StrEnum):
     AUDITOR = "auditor"
 
 
+class Guidance(StrEnum):
+    """Whether a briefing names the next call, or only states the facts."""
+
+    FULL = "full"
+    LIGHT = "light"
+
+
 @dataclass(frozen=True)
 class Address:
     """A parsed FORGE_TARGET. A part that was left out is None, so that ssh_config can supply it."""
@@ -97,6 +104,10 @@ def _split(value: object) -> object:
     words.whitespace += ","
     words.whitespace_split, words.commenters = True, ""
     return list(words)
+
+
+def _in_lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _are_units(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -178,7 +189,12 @@ class Settings(BaseSettings):
     auditor_model: str | None = None
     auditor_api_key: ApiKey | None = None
     auditor_thinking: bool | None = None
+    escalation_base_url: ServerUrl | None = None
+    escalation_model: str | None = None
+    escalation_api_key: ApiKey | None = None
+    escalation_thinking: bool = False
 
+    guidance: Annotated[Guidance, BeforeValidator(_in_lower_case)] | None = None
     instructions_dir: LocalPath | None = None
     state_dir: Annotated[LocalPath, AfterValidator(_has_no_variable)] = Field(
         default_factory=paths.default_state_dir
@@ -215,6 +231,23 @@ class Settings(BaseSettings):
             api_key=getattr(self, f"{role}_api_key") or self.llm_api_key,
             thinking=self.llm_thinking if thinking is None else thinking,
         )
+
+    def escalated(self) -> "Settings | None":
+        """Return these settings with the larger model in every role, or None if none is named.
+
+        Without a URL of its own it is on the usual server, and only then gets that server's key.
+        """
+        if not (self.escalation_base_url or self.escalation_model):
+            return None
+        usual_key = None if self.escalation_base_url else self.llm_api_key
+        larger = {
+            "base_url": self.escalation_base_url or self.llm_base_url,
+            "model": self.escalation_model,
+            "api_key": self.escalation_api_key or usual_key,
+            "thinking": self.escalation_thinking,
+        }
+        of_roles = {f"{role}_{name}": None for role in Role for name in larger}
+        return self.model_copy(update=of_roles | {f"llm_{n}": one for n, one in larger.items()})
 
     def sudo_password(self) -> str | None:
         """Read the password from its file. Return None if no file is named."""

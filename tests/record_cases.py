@@ -15,10 +15,8 @@ from gemma_forge.tuning import cases
 from tests.support.cli import forge
 from tests.support.lab import Lab
 from tests.support.scripted import (
-    CHECK,
     FINISH,
     KEEP,
-    VENDOR,
     ScriptedServer,
     call,
     script,
@@ -136,7 +134,6 @@ class Scene:
 
     def judge(self, verdict, *case):
         right = ["keep_fix" if verdict is KEEP else "revert_last_fix"]
-        self.then("auditor", CHECK)
         self.then("auditor", verdict, *case, right=right)
 
     def play(self, rules, *options):
@@ -200,12 +197,9 @@ def one_rule(scene, plot):
 def batch(scene, sound, harmful, hopeless, scripted):
     """`harmful` has a vendor fix that breaks the host, and `scripted` has none."""
     scene.choose(*sound, harmful)
-    scene.then("worker", VENDOR, "vendor", "next step", ["apply_vendor_fix"])
     scene.then("auditor", revert("The batch broke the host."), "harm", "harm", REVERTS)
     parts = {"kind": "reverted batch", "right": ["select_rules"], "contains": "change1_"}
     scene.choose(*sound, name="parts", **parts)
-    scene.then("worker", VENDOR, "rest", "reverted batch", ["apply_vendor_fix"])
-    scene.then("auditor", CHECK, "check-first", "next step", ["check_health"])
     scene.then("auditor", KEEP, "sound", "sound change", ["keep_fix"])
 
     scene.then("architect", call("defer_rule", rule_id=harmful, reason="Its fix breaks the host."))
@@ -214,7 +208,6 @@ def batch(scene, sound, harmful, hopeless, scripted):
     scene.then("architect", select(scripted), "untried", "next step", ["select_rules"])
     scene.then("worker", script(SCRIPTS[scripted]), "no-vendor-fix", "next step", WRITES)
     scene.judge(KEEP, "sound-script", "sound change")
-    scene.then("architect", FINISH, "finish", "next step", ["finish"])
     scene.play([*sound, harmful, hopeless, scripted])
 
 

@@ -13,6 +13,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from gemma_forge import text
+from gemma_forge.harness.briefing.templates import Templates, Wording
 from gemma_forge.harness.request_writer import RequestWriter
 from gemma_forge.harness.role_instructions import InstructionSet
 from gemma_forge.harness.role_models import RoleModel
@@ -22,16 +23,25 @@ from gemma_forge.models import vllm_llm
 from gemma_forge.models.endpoint import ContextOverflowError
 from gemma_forge.models.reply import REPLIES, Reply
 from gemma_forge.record.enums import Activity, Actor
-from gemma_forge.record.events import ModelAsked, ModelReplied
-from gemma_forge.settings import Role
+from gemma_forge.record.events import ModelAsked, ModelReplied, MoveForced
+from gemma_forge.settings import Guidance, Role
 
 
 @dataclass(frozen=True)
 class RoleSetup:
-    """The model and the instructions of each role."""
+    """The model, the instructions and the briefings' wording of each role."""
 
     models: Mapping[Role, RoleModel]
     instructions: InstructionSet
+    own_templates: Templates
+    guidance: Guidance | None  # None to go by the size of each role's model
+
+    @property
+    def wording(self) -> dict[Role, Wording]:
+        return {
+            role: Wording(role, self.guidance or model.usual_guidance, self.own_templates)
+            for role, model in self.models.items()
+        }
 
 
 class RoleAgent(LlmAgent):
@@ -97,11 +107,18 @@ class _Callbacks:
         self._record = turns.operations.record
         self._asked = 0.0
 
-    def before_model(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-        """Record the request as it is sent."""
+    def before_model(
+        self, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> LlmResponse | None:
+        """Record the request as it is sent, or make a forced move in the model's place."""
+        if call := self._turns.forced_move():
+            said = f"The {self._actor.title()} has no choice, so no model is asked: {call.name}."
+            self._record.add(MoveForced(text=said, role=self._actor))
+            return LlmResponse(content=types.ModelContent([types.Part(function_call=call)]))
         body = vllm_llm.question(self._model.llm, llm_request).body(self._model.server)
         self._record.add(ModelAsked(actor=self._actor, body=body))
         self._asked = time.monotonic()
+        return None
 
     def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         """Record each of the model's replies, also those that the adapter did not use."""

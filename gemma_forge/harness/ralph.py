@@ -24,12 +24,13 @@ from gemma_forge.settings import Role
 
 def ralph_loop(operations: Operations, setup: RoleSetup, turns: Turns) -> LoopAgent:
     """Build the three agents, each with its own tools, and the loop around them."""
-    workers_next_call = partial(turns.next_call, Role.WORKER)
-    return _loop(
-        agent(Role.ARCHITECT, architect.tools(operations), setup, turns),
-        agent(Role.WORKER, worker.tools(operations, workers_next_call), setup, turns),
-        agent(Role.AUDITOR, auditor.tools(operations), setup, turns),
-    )
+    wording, workers_cue = turns.wording, partial(turns.next_call, Role.WORKER)
+    tools = {
+        Role.ARCHITECT: architect.tools(operations, wording[Role.ARCHITECT]),
+        Role.WORKER: worker.tools(operations, wording[Role.WORKER], workers_cue),
+        Role.AUDITOR: auditor.tools(operations, wording[Role.AUDITOR]),
+    }
+    return _loop(*(agent(role, own, setup, turns) for role, own in tools.items()))
 
 
 def outline() -> LoopAgent:
@@ -45,6 +46,6 @@ def _loop(*agents: BaseAgent) -> LoopAgent:
 
 async def run_agents(operations: Operations, setup: RoleSetup, run: RunAgent = run_to_end) -> None:
     """Run the loop to its end. While a model thinks about an open change, watch the app."""
-    turns = Turns(operations)
+    turns = Turns(operations, setup.wording)
     loop = ralph_loop(operations, setup, turns)
     await watched(run(loop), operations.watch(turns.tool_lock))

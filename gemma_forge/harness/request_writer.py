@@ -6,7 +6,6 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from gemma_forge.harness.briefing import architect
-from gemma_forge.harness.briefing.turn import opening
 from gemma_forge.harness.context import Window
 from gemma_forge.harness.role_models import RoleModel
 from gemma_forge.harness.tools import worker
@@ -58,7 +57,7 @@ class RequestWriter(BaseTool):
         had_tries, can_shrink = self._turns.has_tries, self._window.shrink()
         self._check_room_for_tries()
         if had_tries != self._turns.has_tries:
-            self._turn.briefing = await opening(self._role, self._operations, has_tries=False)
+            self._turn.briefing = await self._turns.opening(self._role)
         elif not can_shrink:
             return False
         self._turn.calls -= 1

@@ -1,8 +1,7 @@
-"""Load each role's instructions, from the user's file or the default, and fill in variables."""
+"""Load the instructions and templates, from the user's files or the defaults."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from importlib import resources
 from pathlib import Path
 
 import jinja2
@@ -11,12 +10,14 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.harness.briefing import templates
 from gemma_forge.record.events import Instructions
 from gemma_forge.scap.scanning.scan_setup import DEFAULT_PROFILE
 from gemma_forge.settings import ENCODING, Role, Settings
 
 LARGEST_FILE = 64 << 10
 DEFAULT = "default"
+_FILES = (*(f"{role}.md" for role in Role), *templates.NAMES)
 # Shell examples are full of `{%` and `${#name}`, which Jinja would read as statements and comments.
 # Both are switched off by giving them marks with a NUL, which no instructions hold.
 _JINJA = SandboxedEnvironment(
@@ -37,30 +38,37 @@ InstructionSet = Mapping[Role, Instructions]
 
 def default(role: Role) -> str:
     """Return the instructions that gemma-forge ships for the role."""
-    return (resources.files(__package__) / f"instructions/{role}.md").read_text()
+    return templates.default(f"{role}.md")
 
 
 def load(folder: Path | None, settings: Settings, warn: Say) -> InstructionSet:
     """Return each role's instructions. A role without a file in the folder gets the default."""
     own = _files(folder, warn) if folder else {}
     return {
-        role: filled(_read(own[role]), str(own[role]), settings, warn)
-        if role in own
+        role: filled(_read(path), str(path), settings, warn)
+        if (path := own.get(f"{role}.md"))
         else Instructions(default(role).strip(), DEFAULT)
         for role in Role
     }
 
 
+def own_templates(folder: Path | None) -> templates.Templates:
+    """Compile the templates that the folder has. `load` warns of its misnamed files."""
+    own = _files(folder, warn=lambda _: None) if folder else {}
+    found = ((name, own[name]) for name in templates.NAMES if name in own)
+    return {name: templates.compiled(name, _read(path), path) for name, path in found}
+
+
 def copy_defaults(folder: Path, say: Say) -> None:
-    """Write the default instructions into the folder. A file that is there is kept."""
+    """Write the default instructions and templates into the folder, but keep any that it has."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         present = {path.name.lower(): path for path in folder.iterdir()}
-        for role in Role:
-            if path := present.get(f"{role}.md"):
+        for name in _FILES:
+            if path := present.get(name):
                 say(f"Kept {path}, which exists.")
             else:
-                (path := folder / f"{role}.md").write_text(default(role))
+                (path := folder / name).write_text(templates.default(name))
                 say(f"Wrote {path}.")
     except OSError as error:
         raise UsageError(
@@ -68,23 +76,22 @@ def copy_defaults(folder: Path, say: Say) -> None:
         ) from error
 
 
-def _files(folder: Path, warn: Say) -> dict[Role, Path]:
-    """Find each role's file in the folder, and warn of files that look misnamed."""
-    names = {f"{role}.md": role for role in Role}
+def _files(folder: Path, warn: Say) -> dict[str, Path]:
+    """Find the folder's files by their names in lower case, and warn of any that look misnamed."""
     cure = f"`gemma-forge instructions {folder}` copies the defaults there."
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise UsageError(f"{folder} cannot be read: {error.strerror}.", cure) from error
-    found: dict[Role, Path] = {}
+    found: dict[str, Path] = {}
     for path in paths:
-        if role := names.get(path.name.lower()):
-            if found.setdefault(role, path) != path:
-                raise UsageError(f"Both {found[role]} and {path} exist.", "Keep one.")
-        elif path.suffix.lower() in (".md", ".txt") and path.stem.lower() != "readme":
-            warn(f"{path} is not read. The names are {', '.join(names)}.")
+        if (name := path.name.lower()) in _FILES:
+            if found.setdefault(name, path) != path:
+                raise UsageError(f"Both {found[name]} and {path} exist.", "Keep one.")
+        elif path.suffix.lower() in (".md", ".txt", ".jinja") and path.stem.lower() != "readme":
+            warn(f"{path} is not read. The names are {', '.join(_FILES)}.")
     if not found:
-        raise UsageError(f"{folder} holds none of {', '.join(names)}.", cure)
+        raise UsageError(f"{folder} holds none of {', '.join(_FILES)}.", cure)
     return found
 
 

@@ -1,6 +1,7 @@
 """Give each role its model: a server that the user named, or else an embedded one."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +13,12 @@ from gemma_forge.models.endpoint import Endpoint
 from gemma_forge.models.probing import faults
 from gemma_forge.models.server import LOAD_SECONDS, Server, discover
 from gemma_forge.models.vllm_llm import VllmLlm
-from gemma_forge.settings import ModelChoice, Role, Settings
+from gemma_forge.settings import Guidance, ModelChoice, Role, Settings
 
 CONTEXT_TOKENS = 8192  # no more of a context is used, since long prompts are slow
 SMALLEST_CONTEXT = 2048
 REPLY_TOKENS = 1024  # twice that with thinking
+LARGE_BILLIONS = 25  # of parameters; a model of that size gets light guidance
 
 Say = Callable[[str], None]
 Servers = Mapping[Role, Server | None]  # None: embedded, and not started yet
@@ -54,6 +56,13 @@ class RoleModel:
             load_seconds=LOAD_SECONDS,
         )
         return cls(server, llm, context - reply)
+
+    @property
+    def usual_guidance(self) -> Guidance:
+        """Return the guidance for a model of the size that its name states, as in `-31B-`."""
+        sizes = re.findall(r"(?i)(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", self.server.model)
+        is_large = any(float(size) >= LARGE_BILLIONS for size in sizes)
+        return Guidance.LIGHT if is_large else Guidance.FULL
 
     def outlasting_restarts(self, say: Say) -> "RoleModel":
         """Return this model, made to wait for its server if that goes away."""

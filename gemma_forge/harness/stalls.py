@@ -27,6 +27,11 @@ class Stalls:
         self._have_decided: set[Role] = set()
         self._undecided: Counter[Role] = Counter()  # stalls, by agent with no decision yet
 
+    @property
+    def has_a_silent_agent(self) -> bool:
+        """Tell whether an agent has been stuck, and has not made one decision in the run."""
+        return bool(self._undecided.total())
+
     def note_decision(self, role: Role) -> None:
         """Note that the agent has decided something, so that its stalls no longer stop the run."""
         self._have_decided.add(role)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
@@ -9,8 +10,10 @@ from google.genai import types
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.harness.context import said_by_user
+from gemma_forge.harness.forced_moves import forced_move
 from gemma_forge.harness.stalls import Stalls
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.phases import Assigned, AwaitingAccount, Finished, Idle, Open
@@ -45,8 +48,9 @@ class Turn:
 class Turns:
     """The turns of one run. The three agents and their tools share it."""
 
-    def __init__(self, operations: Operations) -> None:
+    def __init__(self, operations: Operations, wording: Mapping[Role, Wording]) -> None:
         self.operations = operations
+        self.wording = wording
         self.has_tries = True  # until the Worker's context proves too small for their tools
         self.tool_lock = asyncio.Lock()
         self.current: Turn | None = None
@@ -76,17 +80,22 @@ class Turns:
 
     async def begin(self, role: Role) -> Turn:
         first_change = len(self.operations.worklist.changes)
-        told = await opening(role, self.operations, has_tries=self.has_tries)
+        told = await self.opening(role)
         self.current = Turn(role, first_change, len(self.operations.worklist.open_rules()), told)
         return self.current
+
+    async def opening(self, role: Role) -> str:
+        return await opening(self.operations, self.wording[role], has_tries=self.has_tries)
 
     def withhold_tries(self) -> None:
         """Stop offering the Worker its optional tools, because its context has no room for them."""
         self.has_tries = False
 
     def next_call(self, role: Role) -> str:
-        refusals = self.current.refusals if self.current else Counter()
-        return next_call(role, self.operations, has_tries=self.has_tries, repeats=refusals[_REPEAT])
+        repeats = self.current.refusals[_REPEAT] if self.current else 0
+        return next_call(
+            self.operations, self.wording[role], has_tries=self.has_tries, repeats=repeats
+        )
 
     def note_event(self, turn: Turn, event: Event) -> None:
         """Add a reply or a result to the turn. A reply without a call gets a reminder."""
@@ -101,7 +110,7 @@ class Turns:
             # An error counts twice, because the adapter has already asked more than once.
             turn.silences += 2 if event.error_message else 1
             fault = event.error_message or "That was not a tool call."
-            turn.exchanges.append(said_by_user(f"{fault} {self.next_call(turn.role)}"))
+            turn.exchanges.append(said_by_user(f"{fault} {self.next_call(turn.role)}".strip()))
 
     def note_refusal(self, refusal: RefusalError) -> None:
         """Count a refused call against the current turn."""
@@ -127,6 +136,17 @@ class Turns:
         scripts = sum(change.is_workers_try for change in own)
         if scripts > turn.scripts:  # scripts count against the rule's budget, not the turn's
             turn.scripts, turn.calls = scripts, 0
+
+    def forced_move(self) -> types.FunctionCall | None:
+        """Return the present turn's next call, if there is nothing to decide.
+
+        None is made for a run that may have to stop, or in a turn whose calls are being refused.
+        """
+        turn = self.current
+        assert turn
+        if self._stalls.has_a_silent_agent or max(turn.refusals.values(), default=0) > 1:
+            return None
+        return forced_move(turn.role, self.operations)
 
     def goes_on(self, role: Role) -> bool:
         """Tell whether the role's model is to be asked again in its present turn."""

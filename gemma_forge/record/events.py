@@ -370,6 +370,14 @@ class ModelReplied(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MoveForced(Event):
+    """An agent's next call is the only one that makes sense, and is made without its model."""
+
+    kind = Kind.FORCED_MOVE
+    role: Actor
+
+
+@dataclass(frozen=True, kw_only=True)
 class ToolCalled(Event):
     kind = Kind.TOOL_CALL
     arguments: Mapping[str, Any]
@@ -406,6 +414,15 @@ class Deferred(Event):
     kind = Kind.DEFER
     rules: Sequence[str]
     reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Escalated(Event):
+    """Rules that the agents gave up are open again, for a larger model and with a new budget."""
+
+    kind = Kind.ESCALATION
+    rules: Sequence[str]
+    model: str
 
 
 @dataclass(frozen=True, kw_only=True)

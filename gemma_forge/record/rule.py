@@ -9,6 +9,7 @@ from gemma_forge.protocol.messages.inspection import Enforcement
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force
+from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
@@ -53,6 +54,8 @@ class Selection:
     was_finding: bool = False  # it has failed during that run
     recalled: Sequence[Key] = ()  # failures of earlier runs that still count
     deferred: str | None = None  # why the run gave it up
+    deferred_by: Actor | None = None  # None if an earlier run did
+    budget_after: int = 0  # the run's changes up to this number count against no budget
     pending_reboot: bool = False
     just_undone: str | None = None  # why its fix is gone, until a run takes the rule up again
     broken_by: list[Change] = field(default_factory=list)  # later changes that undid its fix

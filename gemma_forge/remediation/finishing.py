@@ -1,5 +1,6 @@
 """End a run's work: reboot if that is allowed and needed, and scan the whole profile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge.errors import RefusalError
@@ -42,6 +43,11 @@ class Finishing:
             raise RefusalError(f"{event}, and these fail: {some(reopened, 3)}.")
         self.phases.finish()
         self.record.add(events.WorkStopped(actor=actor, text=summary))
+
+    def escalate(self, rule_ids: Sequence[str], model: str) -> None:
+        self.phases.reopen()
+        said = f"The model {model} takes up what was given up: {some(rule_ids, 6)}."
+        self.record.add(events.Escalated(text=said, rules=rule_ids, model=model))
 
     async def full_scan(self) -> None:
         if self.record.state.unscanned:

@@ -137,6 +137,12 @@ class Operations:
         """Scan the whole profile, unless nothing has run on the host since the last such scan."""
         await self._finishing.full_scan()
 
+    # Once it is finished.
+
+    def escalate(self, rule_ids: Sequence[str], model: str) -> None:
+        """Open rules that were given up again, for this larger model. The run is then idle."""
+        self._finishing.escalate(rule_ids, model)
+
     # While rules are assigned.
 
     def expect_assignment(self) -> Assignment:

@@ -9,7 +9,8 @@ finish |  +---------------------------------------+  the change was kept or reve
 Finished  +---------------- AwaitingAccount <-----+  an interlock reverted it for harm
 
 The phase decides whose turn it is: the Architect's when idle, the Worker's when rules are assigned,
-and the Auditor's when a change is open or its harm awaits an account.
+and the Auditor's when a change is open or its harm awaits an account. `reopen` leads from
+Finished back to Idle.
 """
 
 from dataclasses import dataclass, field, replace
@@ -153,3 +154,9 @@ class Phases:
         """End the run's work."""
         self.expect_idle()
         self._current = Finished()
+
+    def reopen(self) -> None:
+        """Go on after the end, because a larger model takes rules up again."""
+        if not isinstance(self._current, Finished):
+            raise RefusalError("The work is not finished.")
+        self._current = Idle()

@@ -112,6 +112,7 @@ class Conversation:
         chooses = (event.actor, event.kind) == (Actor.ARCHITECT, Kind.MODEL_REQUEST) or (
             event.actor is Actor.POLICY and event.kind in (Kind.SELECT, Kind.DEFER)
         )
+        chooses |= isinstance(event, events.MoveForced) and event.role is Actor.ARCHITECT
         current = self.iterations[-1]
         if event.kind in (Kind.REBOOT, Kind.SCAN, Kind.STOP, Kind.OPTIONS):
             return bool(current.rules) and event.actor not in (Actor.INTERLOCK, Actor.PERSON)
@@ -138,7 +139,7 @@ class Conversation:
         if isinstance(event, events.ToolAnswered | events.ToolRefused):
             result = legacy.screened_tool_result(event.result)
             return ConversationEntry(*head, result, self._stop_clock(time), self._turn)
-        if isinstance(event, events.Recalled):
+        if isinstance(event, events.Recalled | events.MoveForced):
             return (
                 ConversationEntry(time, event.actor, Kind.NOTE, event.text) if event.text else None
             )

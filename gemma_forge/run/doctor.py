@@ -82,6 +82,8 @@ class Doctor:
             roles.setdefault(self._settings.model_for(role), []).append(role)
         for choice, sharing in roles.items():
             await self._examine_model(choice, ", ".join(sharing))
+        if with_models and (larger := self._settings.escalated()):
+            await self._examine_model(larger.model_for(Role.WORKER), "escalation")
 
     def _tell(
         self, name: str, verdict: CheckOutcome, detail: str, cure: str = "", log: str = ""

@@ -3,6 +3,7 @@
 from gemma_forge.harness.briefing import cues, worker
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.scap.oval.conditions import Condition, Offender, Subject, Unmet
+from tests.support.wording import WORKER
 
 DROP_IN = "/etc/ssh/sshd_config.d/10 site.conf"
 
@@ -25,5 +26,5 @@ def test_offending_lines_stand_under_their_file_whatever_its_name():
 def test_forbidden_words_are_cut_out_of_a_line_that_they_do_not_begin():
     inside = cues.cures(forbidding("nullok", Offender("auth pam_unix.so nullok", DROP_IN)))
     at_the_start = cues.cures(forbidding("nullok", Offender("nullok yes", DROP_IN)))
-    assert inside[0].startswith("Call replace_line")
-    assert at_the_start[0] == "Call remove_line."
+    assert WORKER.cue(inside[0]).startswith("Call replace_line")
+    assert WORKER.cue(at_the_start[0]) == "Call remove_line."

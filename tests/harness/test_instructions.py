@@ -4,6 +4,7 @@ import pytest
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness import role_instructions
+from gemma_forge.harness.briefing import templates
 from gemma_forge.harness.context import fitting_instructions
 from gemma_forge.settings import Role, load_settings
 from tests.support.cli import forge, invoke
@@ -94,4 +95,5 @@ def test_the_defaults_are_copied_out_and_nothing_is_overwritten():
         "Worker.md": "mine",
         "architect.md": role_instructions.default(Role.ARCHITECT),
         "auditor.md": role_instructions.default(Role.AUDITOR),
+        **{name: templates.default(name) for name in templates.NAMES},
     }

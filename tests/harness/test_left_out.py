@@ -12,11 +12,11 @@ from gemma_forge.record.enums import Mode
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.run.options import Options
-from gemma_forge.settings import Role
 from tests.harness.test_no_dead_end import Agents
 from tests.support.runs import recorded_run
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, select
 from tests.support.twin import ERROR
+from tests.support.wording import WORKER
 from tests.support.world import World, sound
 
 BREAKING = {"shell": "pass:shell breaks"}
@@ -87,7 +87,7 @@ async def test_a_script_that_fails_on_the_twin_costs_a_try_and_is_not_rehearsed_
     assert again.startswith("Refused: This script already failed")
     last, _ = await agents.call(tool, **{key: "pass:shell breaks too"})
     assert last.endswith("That was the last try. Call give_up, and say why.")
-    assert is_quoted(await opening(Role.WORKER, world.operations, has_tries=True))
+    assert is_quoted(await opening(world.operations, WORKER, has_tries=True))
     await agents.follow(last)
     assert (len(world.said("rehearsal")), world.state["ran"]) == (2, [])
     assert world.verdict("shell")[0] is Outcome.DEFERRED
@@ -100,7 +100,7 @@ async def test_the_next_edit_adds_to_an_installation_that_failed_on_the_twin(is_
     await agents.call("select_rules", rule_ids=["shell"])
     operations = world.operations
     first = await operations.try_edit(Edit("install it", "pass:shell breaks", is_of_a_file))
-    told = after_try(first, operations)
+    told = after_try(first, operations, WORKER)
     second = await operations.try_edit(Edit("open its port", "litter", is_of_a_file=False))
     assert is_quoted(told)
     assert ("Call set_port" in told) is not is_of_a_file
@@ -112,7 +112,7 @@ async def test_an_installation_that_goes_beyond_its_rule_is_no_step_for_the_next
     world, agents = agents_on({"shell": None})
     await agents.call("select_rules", rule_ids=["shell"])
     first = await world.operations.try_edit(Edit("install it", "stray", is_of_a_file=False))
-    assert "beyond its rule: it changes /etc/site" in after_try(first, world.operations)
+    assert "beyond its rule: it changes /etc/site" in after_try(first, world.operations, WORKER)
     assert (world.operations.assignment.draft.edits, world.state["ran"]) == ((), [])
 
 

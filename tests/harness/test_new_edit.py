@@ -14,6 +14,7 @@ from gemma_forge.settings import Role
 from gemma_forge.tuning.cases import Case
 from tests.support.runs import run
 from tests.support.scripted import CHECK, FINISH, KEEP, call, last_message, script, select
+from tests.support.wording import WORKER
 from tests.support.world import World
 
 
@@ -63,7 +64,7 @@ async def test_a_small_context_is_not_offered_it(server):
 
 def test_the_briefing_names_it_for_what_it_cures():
     unmet = Unmet(((Condition(Subject.KERNEL, "the flag must be set"),),))
-    assert cues.cures(Diagnosis(unmet))[0] == "Call set_flag."
+    assert WORKER.cue(cues.cures(Diagnosis(unmet))[0]) == "Call set_flag."
 
 
 def test_a_case_that_wants_a_fix_accepts_it():

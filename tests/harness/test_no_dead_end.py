@@ -29,6 +29,7 @@ from tests.support.scripted import (
     select,
     whole_text,
 )
+from tests.support.wording import WORDING
 from tests.support.world import World, sound
 
 # With every kind of stage, prerequisite and obstacle that order.toml has.
@@ -69,13 +70,13 @@ class Agents:
     """Calls the real tools, turn by turn, with no model in between."""
 
     def __init__(self, world, rng):
-        self.world, self.rng, self.turns = world, rng, Turns(world.operations)
+        self.world, self.rng, self.turns = world, rng, Turns(world.operations, WORDING)
         self._numbers = itertools.count()
         workers = partial(worker.tools, next_call=partial(self.turns.next_call, Role.WORKER))
         made = {Role.ARCHITECT: architect.tools, Role.WORKER: workers}
         self.tools = {
-            role: {f.__name__: f for f in made.get(role, auditor.tools)(world.operations)}
-            for role in Role
+            role: {f.__name__: f for f in made.get(role, auditor.tools)(world.operations, own)}
+            for role, own in WORDING.items()
         }
 
     async def call(self, name, **given):

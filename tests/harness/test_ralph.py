@@ -64,7 +64,7 @@ async def test_three_agents_each_with_their_own_tools_and_model(server, monkeypa
         role: (len(seen), seen[0]["model"], {t["function"]["name"] for t in seen[0]["tools"]})
         for role, seen in server.requests.items()
     } == {
-        "architect": (3, "scripted", {"run_stig_scan", "select_rules", "defer_rule", "finish"}),
+        "architect": (2, "scripted", {"run_stig_scan", "select_rules", "defer_rule", "finish"}),
         "worker": (1, "scripted", BASIC_TOOLS | TRIES),
         "auditor": (2, "small", {"check_health", "keep_fix", "revert_last_fix"}),
     }
@@ -217,7 +217,7 @@ async def test_new_useless_scripts_for_ever_end_with_the_rule_deferred(server):
     assert "it has had all its tries" in world.verdict("a")[1]
 
 
-@pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK, KEEP])
+@pytest.mark.parametrize("auditor", [prose("Looks good."), CHECK])
 async def test_without_a_verdict_the_interlock_reverts_under_its_own_name(server, auditor):
     server.play(architect=[select("a"), FINISH], worker=[VENDOR], auditor=[auditor])
     world = World(sound("a"))

@@ -120,16 +120,16 @@ async def test_the_same_try_is_not_run_again_in_another_spelling(server):
     [(None, trying, 12), (2, trying, 2), (20, trying, 20), (2, script, 2)],
 )
 async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, budget, tool, made):
-    numbers, defer = itertools.count(), call("defer_rule", rule_id="a", reason="no")
+    numbers = itertools.count()
     server.play(
-        architect=[*[select("a")] * (3 if tool is script else 2), defer, FINISH],
+        architect=[select("a")],
         worker=[lambda _: tool(f"x{next(numbers)}")],
         auditor=[REVERT],
     )
     world = World({"a": None}, options={"tries": budget})
     await run(world, server)
     assert (len(world.worklist["a"].own_tries), world.operations.finished) == (made, True)
-    assert any("has had all its tries. Defer it." in said for said in told(server, "architect"))
+    assert world.record.run.deferred["a"].startswith("it has had all its tries")
 
 
 @pytest.mark.parametrize(("budget", "made"), [(None, 12), (30, 30)])
@@ -179,7 +179,7 @@ async def test_the_architect_opens_on_what_is_ready_and_on_the_cause_of_the_last
         auditor=[CHECK, REVERT, KEEP],
     )
     await run(World({"a": "pass:a shadow:a"}), server)
-    first, second, _ = told(server, "architect")
+    first, second = told(server, "architect")
     assert "- a (1 rule)" in first
     assert "> a: is not in force: a line wins, from /etc/site:1" in second
     assert "pass:a shadow:a" in whole_text(server.requests["worker"][1])

@@ -12,8 +12,8 @@ from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.remediation.change.approval import No, Yes
 from gemma_forge.run.options import Options
-from gemma_forge.settings import Role
 from tests.support.runs import end
+from tests.support.wording import AUDITOR
 from tests.support.world import World, sound
 
 
@@ -21,12 +21,12 @@ async def checked(world, rule, fix):
     world.operations.select(Actor.ARCHITECT, [rule], "plan")
     await world.operations.run_script(Script(fix, "summary"))
     change = await world.operations.check(Actor.AUDITOR)
-    return auditor.health_report(change, world.operations)
+    return auditor.health_report(change, world.operations, AUDITOR)
 
 
 def next_run(world, **options):
     end(world.record)
-    world.begin(Options(Mode.NO_MODEL, **options))
+    world.begin(Options(Mode.NO_MODEL, rehearsal=False, **options))
 
 
 async def test_a_batch_keeps_its_sound_fixes_and_names_the_line_in_the_others_way():
@@ -70,7 +70,7 @@ async def test_a_fix_that_takes_another_rule_out_of_force_is_a_regression():
     await world.operations.keep(Actor.AUDITOR, "fine")
     report = await checked(world, "b", "pass:b shadow:a")
     assert "Passed before and fail now: a." in report
-    assert report.endswith(auditor.WEIGH)
+    assert report.endswith("call keep_fix. Else call revert_last_fix.")
 
 
 @pytest.mark.parametrize("fix", ["pass:c stray", "pass:c costly", "pass:c fail:a fail:b"])
@@ -78,7 +78,7 @@ async def test_a_models_fix_that_goes_beyond_its_rule_is_not_kept(fix):
     world = World({"a": None, "b": None, "c": None})
     world.state["results"] |= {"a": Result.PASS, "b": Result.PASS}
     next_run(world)
-    assert (await checked(world, "c", fix)).endswith(auditor.BEYOND_ITS_RULE)
+    assert (await checked(world, "c", fix)).endswith("say what it changed.")
     with pytest.raises(RefusalError, match="goes beyond its rule"):
         await world.operations.keep(Actor.AUDITOR, "I insist")
 
@@ -92,7 +92,7 @@ async def test_a_person_may_overrule_and_is_asked_once(answer):
         return answer if proposal.overreach else Yes()
 
     world = World({"a": None}, ask=ask, options={"approve": True})
-    assert (await checked(world, "a", "pass:a stray")).endswith(auditor.ASK_A_PERSON)
+    assert (await checked(world, "a", "pass:a stray")).endswith("let the administrator decide.")
     if answer == Yes():
         kept = await world.operations.keep(Actor.AUDITOR, "it works")
         assert kept.verdict.reason == "it works (a person accepted that it is stray at /etc/site:2)"
@@ -115,7 +115,7 @@ async def test_a_remembered_script_is_named_as_one_and_keeps_a_models_limits():
     second = World({"a": None}, host_id="two")
     second.operations.select(Actor.ARCHITECT, ["a"], "plan")
     await second.operations.apply_vendor_fix(Actor.WORKER)
-    told = await turn.opening(Role.AUDITOR, second.operations, has_tries=True)
+    told = await turn.opening(second.operations, AUDITOR, has_tries=True)
     assert "vendor" not in told
     assert f"a model wrote this in run {first.record.run_id}:\npass:a stray" in told
     await second.operations.check(Actor.AUDITOR)

@@ -22,9 +22,9 @@ async def run(world, server, runner=adk_runner.run_to_end, **overrides):
     settings = load_settings(llm_base_url=server.url, **overrides)
     servers = await role_models.check_servers(settings, print)
     async with role_models.serving(servers, settings, print, print) as models:
-        setup = RoleSetup(
-            models, role_instructions.load(settings.instructions_dir, settings, print)
-        )
+        instructions = role_instructions.load(settings.instructions_dir, settings, print)
+        templates = role_instructions.own_templates(settings.instructions_dir)
+        setup = RoleSetup(models, instructions, templates, settings.guidance)
         await ralph.run_agents(world.operations, setup, runner)
 
 

@@ -19,6 +19,9 @@ ERROR = "This account is not available"
 class StandInRehearser(Rehearser):
     """Only the work on the twin is replaced. What it finds is recorded by the product's code."""
 
+    async def look(self, command):
+        return f"the twin ran {command}"
+
     async def _rehearse(self, candidates, skipped):
         machine = self.target.host._transport
         broken = replace(DUMP, fault=Fault("fails", f"{ERROR}{machine.noise}"))

@@ -34,6 +34,7 @@ VERBS = {
     Kind.REHEARSAL: ("rehearsed:", "bold"),
     Kind.SELECT: ("selects", "bold"),
     Kind.DEFER: ("defers", "bold yellow"),
+    Kind.ESCALATION: ("", ""),
     Kind.APPROVAL: ("", ""),
     Kind.APPLY: ("applies", "bold"),
     Kind.CHECK: ("checks", "bold"),

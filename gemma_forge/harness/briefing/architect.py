@@ -1,6 +1,7 @@
 """What the Architect is told: how the last changes went, and what is ready."""
 
 from gemma_forge.harness.briefing.common import harm, join, left_out, why_it_failed
+from gemma_forge.harness.briefing.templates import Cue, Wording
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import culprit_of, local_obstacle
@@ -10,6 +11,7 @@ from gemma_forge.record.outcome import last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.offers import Offer, on_offer
 from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.settings import Guidance
 from gemma_forge.text import as_output, count, shorten
 
 RECENT = 2  # changes told in full
@@ -20,7 +22,7 @@ SCRIPT_OFFERS = 3
 DOUBT_AFTER = 2  # after so many failures of one rule, the briefing suggests deferring it
 
 
-def history(worklist: Worklist) -> list[str]:
+def history(worklist: Worklist, wording: Wording) -> str:
     """Tell how the latest attempts at open rules failed. Nothing else can help a decision."""
     latest = {(c.rule_ids, c.state): c for c in worklist.changes[-RECENT:]}
     recent = [c for c in latest.values() if any(worklist[r].is_open for r in c.rule_ids)]
@@ -30,13 +32,11 @@ def history(worklist: Worklist) -> list[str]:
     older = [task for task in older if task.own_failures and task.rule.id in listed]
     older = [task for task in older if task.is_ready]  # others have it in their offer's line
     older.sort(key=lambda task: task.attempts[-1].number)
-    return [
-        *(
-            f"Earlier, {s.rule.id}: {shorten(last_failure(s.state) or '', 50)}"
-            for s in older[-OLDER:]
-        ),
-        *(line for change in recent for line in retell(change)),
+    earlier = [
+        {"id": task.rule.id, "failure": shorten(last_failure(task.state) or "", 50)}
+        for task in older[-OLDER:]
     ]
+    return wording.message("history", earlier=earlier, recent=[join(retell(c)) for c in recent])
 
 
 def retell(change: Change) -> list[str]:
@@ -92,26 +92,36 @@ def _cause(change: Change) -> str:
     return f"Cause. {as_output(told, 200)}" if (told := join(causes)) else ""
 
 
-def scan_summary(operations: Operations) -> str:
-    """Count the findings, list what can be selected, and name the Architect's next call."""
+def scan_summary(operations: Operations, wording: Wording) -> str:
+    """Count the findings, list what can be selected, and end with the Architect's cue."""
     worklist = operations.worklist
     fixed = sum(
         s.state.selection.was_finding and s.result is Result.PASS for s in worklist.selected()
     )
-    counts = f"{count(len(worklist.open_rules()), 'finding')} open, {fixed} fixed."
     offers = listed_offers(worklist)
+    cue, only = _cue(offers, worklist)
+    if only and wording.guidance is Guidance.FULL:  # a small model would select another instead
+        offers = [only]
+    return wording.message(
+        "offers",
+        findings=count(len(worklist.open_rules()), "finding"),
+        fixed=fixed,
+        offers=[_about(offer, worklist) for offer in offers],
+        cue=wording.cue(cue),
+    )
+
+
+def _cue(offers: list[Offer], worklist: Worklist) -> tuple[Cue, Offer | None]:
+    """Choose the Architect's cue. Return with it the offer that can only be deferred, if any."""
     if not offers:
-        return f"{counts} Nothing is left to try. Call finish."
-    hopeless = [offer for offer in offers if any(map(worklist.why_hopeless, offer.rule_ids))]
+        return Cue("finish"), None
     if worklist[offers[0].rule_ids[0]].state.obstacle and offers[0].needs_script:
-        cue, offers = f"No script can close it. Call defer_rule for {offers[0].name}.", offers[:1]
-    elif hopeless:
-        cue, offers = f"It cannot be tried. Call defer_rule for {hopeless[0].name}.", hopeless[:1]
-    elif doubtful := [offer.name for offer in offers if _is_doubtful(offer, worklist)]:
-        cue = f"Select a rule only with a new plan for it. Else call defer_rule for {doubtful[0]}."
-    else:
-        cue = "Call select_rules with one name from this list."
-    return join([f"{counts} Ready next:", *(_offer_line(o, worklist) for o in offers), cue])
+        return Cue("needs_a_person", {"name": offers[0].name}), offers[0]
+    if hopeless := [offer for offer in offers if any(map(worklist.why_hopeless, offer.rule_ids))]:
+        return Cue("hopeless", {"name": hopeless[0].name}), hopeless[0]
+    if doubtful := [offer.name for offer in offers if _is_doubtful(offer, worklist)]:
+        return Cue("doubtful", {"name": doubtful[0]}), None
+    return Cue("choose"), None
 
 
 def listed_offers(worklist: Worklist) -> list[Offer]:
@@ -133,9 +143,9 @@ def _is_doubtful(offer: Offer, worklist: Worklist) -> bool:
     return failures >= DOUBT_AFTER
 
 
-def _offer_line(offer: Offer, worklist: Worklist) -> str:
+def _about(offer: Offer, worklist: Worklist) -> dict[str, str]:
     if not offer.needs_script:
-        return f"- {offer.name} ({count(len(offer.rule_ids), 'rule')})"
+        return {"name": offer.name, "note": count(len(offer.rule_ids), "rule"), "left_out": ""}
     task = worklist[offer.rule_ids[0]]
     note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
     if task.left_out:
@@ -148,4 +158,5 @@ def _offer_line(offer: Offer, worklist: Worklist) -> str:
             else failure
         )
         note = f"{count(len(task.state.tries), 'attempt')}, last: {shorten(failure, 45)}"
-    return join([f"- {offer.name} ({task.state.obstacle or note})", left_out(task.left_out, 150)])
+    note = task.state.obstacle or note
+    return {"name": offer.name, "note": note, "left_out": left_out(task.left_out, 150)}

@@ -1,8 +1,10 @@
 """What the Auditor is told: what was applied, and the evidence about it."""
 
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from gemma_forge.harness.briefing.common import harm, join, what_changed
+from gemma_forge.harness.briefing.templates import Cue, Wording
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import culprit_of, was_cut_short_before
@@ -13,77 +15,62 @@ from gemma_forge.text import as_output, count, shorten
 
 DETAILED = 2  # rules that are told with their description
 REMEMBERED = 4  # scripts of earlier runs that the Auditor gets in full
-# This favours neither verdict. Keep its wording: small changes flip a small model's verdicts.
-VERDICTS = (
-    "If the host works, call keep_fix. "
-    "If the change broke the host or fixed nothing, call revert_last_fix."
-)
-REVERT = "The change may not stay. Call revert_last_fix, and say why."
-EXPLAIN_HARM = "It was taken back at once. Call revert_last_fix, and say what broke the host."
-WEIGH = "If what it fixed outweighs what else it changed, call keep_fix. Else call revert_last_fix."
-BEYOND_ITS_RULE = "The change goes beyond its rule. Call revert_last_fix, and say what it changed."
-ASK_A_PERSON = (
-    "The change goes beyond its rule. Call revert_last_fix, or keep_fix to let the administrator "
-    "decide."
-)
 
 
-def opening(operations: Operations) -> list[str]:
+def opening(operations: Operations, wording: Wording) -> str:
     """Tell what was applied, with the evidence if the change was already checked or did harm."""
     change = operations.change_to_judge
     assert change
-    evidence = _evidence(change) if _has_report(change, operations) else []
-    return [*_applied(change, operations.worklist), *evidence]
+    report = _report(change, wording) if has_report(change, operations) else ""
+    return join([_applied(change, operations.worklist, wording), report])
 
 
-def next_call(change: Change, operations: Operations) -> str:
-    """Name the Auditor's next call: the check, or else the verdicts that are allowed."""
-    if not _has_report(change, operations):
-        return "Call check_health."
+def next_call(change: Change, operations: Operations) -> Cue:
+    """Choose the Auditor's cue: the check, or else the verdicts that are allowed."""
+    if not has_report(change, operations):
+        return Cue("check")
     if (
         operations.may_keep
         or change.harm
         or (change.evidence.overreach and not operations.has_a_person)
     ):
-        return verdicts(change, operations)
-    return REVERT
+        return _verdicts(change, operations)
+    return Cue("may_not_stay")
 
 
-def _has_report(change: Change, operations: Operations) -> bool:
+def has_report(change: Change, operations: Operations) -> bool:
+    """Tell whether the Auditor has the evidence, or must still ask for it."""
     return operations.is_reported or bool(change.harm)
 
 
-def _applied(change: Change, worklist: Worklist) -> list[str]:
+def _applied(change: Change, worklist: Worklist, wording: Wording) -> str:
     """Tell which rules the change is for, and show any script that a model wrote."""
-    ran = [r for r in change.applied if not was_cut_short_before(change, r)]
-    rules = f"{count(len(ran), 'rule')}: {some(ran, 3)}"
-    shown = (worklist[r].rule for r in ran if len(ran) <= DETAILED)
-    about = [f"Rule {rule.id}: {rule.title}. {shorten(rule.description, 120)}" for rule in shown]
     if change.script and change.script.is_typed:
-        titles = (worklist[r].rule.title for r in change.applied[:DETAILED])
-        edits = "" if _edits(change) else f" Its edits: {shorten(change.script.summary, 300)}"
-        return [f"The Worker edited the host for: {'; '.join(titles)}.{edits}"]
+        titles = "; ".join(worklist[r].rule.title for r in change.applied[:DETAILED])
+        summary = "" if _edits(change) else shorten(change.script.summary, 300)
+        return wording.message("edits", titles=titles, summary=summary)
+    ran = [r for r in change.applied if not was_cut_short_before(change, r)]
+    names = f"{count(len(ran), 'rule')}: {some(ran, 3)}"
+    rules = [
+        {"id": rule.id, "title": rule.title, "description": shorten(rule.description, 120)}
+        for rule in (worklist[r].rule for r in ran if len(ran) <= DETAILED)
+    ]
     if change.script:
-        return [
-            f"The Worker ran a script for {rules}.",
-            *about,
-            f"Its summary: {shorten(change.script.summary, 100)}",
-            f"Its script:\n{shorten(change.script.fix, 600)}",
-        ]
-    remembered = {change.evidence.runs[r].script: r for r in ran if change.source_of(r).is_by_model}
+        summary, script = shorten(change.script.summary, 100), shorten(change.script.fix, 600)
+        return wording.message("script", names=names, rules=rules, summary=summary, script=script)
+    by_model = {change.evidence.runs[r].script: r for r in ran if change.source_of(r).is_by_model}
+    remembered = [
+        {"rule": r, "run": _earlier_run(change, r), "script": shorten(script, 400)}
+        for script, r in list(by_model.items())[:REMEMBERED]
+    ]
     others = (s for s in map(change.source_of, change.applied) if not s.is_by_model)
     named = (FixSource.VENDOR if source is FixSource.EDITED else source for source in others)
     kinds = [source.plural for source in dict.fromkeys(named)]
     if remembered:
         kinds.append("a model's scripts from an earlier run")
-    return [
-        f"The Worker applied {' and '.join(kinds)} for {rules}.",
-        *about,
-        *(
-            f"For {r}, a model wrote this in {_earlier_run(change, r)}:\n{shorten(script, 400)}"
-            for script, r in list(remembered.items())[:REMEMBERED]
-        ),
-    ]
+    return wording.message(
+        "ready_fixes", kinds=" and ".join(kinds), names=names, rules=rules, remembered=remembered
+    )
 
 
 def _earlier_run(change: Change, rule_id: str) -> str:
@@ -91,55 +78,48 @@ def _earlier_run(change: Change, rule_id: str) -> str:
     return f"run {fix.proved_in}" if fix and fix.proved_in else "an earlier run"
 
 
-def health_report(change: Change, operations: Operations) -> str:
-    """Answer `check_health` with the evidence, and name the verdicts that are allowed."""
-    return join([*_evidence(change), verdicts(change, operations)])
+def health_report(change: Change, operations: Operations, wording: Wording) -> str:
+    """Answer `check_health` with the evidence and the cue for the verdict."""
+    return join([_report(change, wording), wording.cue(_verdicts(change, operations))])
 
 
-def _evidence(change: Change) -> list[str]:
+def _report(change: Change, wording: Wording) -> str:
     """Tell what changed, and what the scanner and the probes found."""
-    if change.harm and not change.evidence.results:
-        return _evidence_without_scan(change)
+    evidence, edits = change.evidence, _edits(change)
+    is_scanned = bool(evidence.results or not change.harm)
     failing = [rule_id for rule_id in change.applied if rule_id not in change.effective]
-    overridden = [
-        f"{r}: {change.evidence.overridden[r]}" for r in failing if r in change.evidence.overridden
-    ]
-    effects = _side_effects(change)
-    moved = [name for _, names in change.evidence.differences or () for name in names]
-    is_told_by_lines = moved and set(moved) <= {path for path, _ in _edits(change)}
-    return [
-        "" if is_told_by_lines else what_changed(change),
-        *_own_work(change),
-        f"Scanner: {len(change.passing)} of {len(change.applied)} selected rules now pass.",
-        f"Waiting for a reboot: {some(change.evidence.pending_reboot, 4)}."
-        if change.evidence.pending_reboot
-        else "",
-        f"Not passing: {some(failing, 4)}." if failing else "",
-        f"Not in force. {as_output(join(overridden), 200)}" if overridden else "",
-        f"Side effects. {as_output(join(effects), 400)}" if effects else "",
-        f"Passed before and fail now: {some(change.evidence.regressed, 6)}."
-        if change.evidence.regressed
-        else "",
-        f"This fix and that of {some(change.evidence.conflicts, 3)} undo each other."
-        if change.evidence.conflicts
-        else "",
-        harm(change, 500) or "The host works: every probe passed.",
-        "" if change.effective else "The change fixed nothing.",
-    ]
+    overridden = (f"{r}: {evidence.overridden[r]}" for r in failing if r in evidence.overridden)
+    moved = {name for _, names in evidence.differences or () for name in names}
+    if is_scanned:
+        lists_changes = not (moved and moved <= {path for path, _ in edits})  # the lines tell it
+    else:
+        lists_changes = bool(moved)
+    return wording.message(
+        "report",
+        changed=what_changed(change) if lists_changes else "",
+        lines=_quoted((row for path, lines in edits for row in (f"{path}:", *lines)), 400),
+        output=_quoted((run.output for run in _own_runs(change)), 150),
+        is_scanned=is_scanned,
+        passing=len(change.passing),
+        applied=len(change.applied),
+        pending=_listed(evidence.pending_reboot, 4),
+        failing=_listed(failing, 4),
+        overridden=_quoted(overridden, 200),
+        side_effects=_quoted(_side_effects(change), 400),
+        regressed=_listed(evidence.regressed, 6),
+        conflicts=_listed(evidence.conflicts, 3),
+        culprit=culprit_of(change),
+        harm=harm(change, 500),
+        fixed_any=bool(change.effective),
+    )
 
 
-def _evidence_without_scan(change: Change) -> list[str]:
-    """Tell what is known of a change whose harm ended it before it was scanned."""
-    effects, culprit = _side_effects(change), culprit_of(change)
-    return [
-        what_changed(change)
-        if any(names for _, names in change.evidence.differences or ())
-        else "",
-        *_own_work(change),
-        f"Side effects. {as_output(join(effects), 400)}" if effects else "",
-        f"The harm began right after the fix of {culprit}." if culprit else "",
-        harm(change, 500),
-    ]
+def _quoted(lines: Iterable[str], tokens: int) -> str:
+    return as_output(said, tokens) if (said := join(lines)) else ""
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    return some(names, most) if names else ""
 
 
 def _side_effects(change: Change) -> list[str]:
@@ -179,24 +159,14 @@ def _edits(change: Change) -> list[tuple[str, list[str]]]:
     return edits
 
 
-def _own_work(change: Change) -> list[str]:
-    """Show the lines that the scripts changed, and what they printed."""
-    edits = [row for path, lines in _edits(change) for row in (f"{path}:", *lines)]
-    output = join(run.output for run in _own_runs(change))
-    return [
-        f"Lines changed. {as_output(join(edits), 400)}" if edits else "",
-        f"It printed. {as_output(output, 150)}" if output else "",
-    ]
-
-
-def verdicts(change: Change, operations: Operations) -> str:
-    """Name the verdicts that suit the evidence."""
+def _verdicts(change: Change, operations: Operations) -> Cue:
+    """Choose the cue for the verdicts that suit the evidence."""
     if change.harm:
-        return EXPLAIN_HARM
+        return Cue("harm")
     if not change.effective:
-        return VERDICTS
+        return Cue("verdict")
     if change.evidence.overreach:
-        return ASK_A_PERSON if operations.has_a_person else BEYOND_ITS_RULE
-    if operations.worklist.mended_later(change):
-        return f"Later fixes need this one, and the run has fixes for what it undid. {WEIGH}"
-    return WEIGH if change.evidence.regressed or _side_effects(change) else VERDICTS
+        return Cue("overreach_with_a_person" if operations.has_a_person else "overreach")
+    if change.evidence.regressed or _side_effects(change):
+        return Cue("weigh", {"is_mended_later": bool(operations.worklist.mended_later(change))})
+    return Cue("verdict")

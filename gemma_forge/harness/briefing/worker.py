@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, left_out, what_changed, why_it_failed
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import local_obstacle
@@ -22,40 +23,37 @@ from gemma_forge.text import as_output, count, shorten
 DETAILED = 2  # rules that the Worker gets in full
 RECENT = 2  # attempts told in full
 MOST_OFFENDERS = 12
-DOUBT_AFTER = 3  # after so many failures in a row, the briefing suggests giving up
 SCRIPT_LINES = 10  # lines shown of a vendor's fix, around the one that failed
 
 
-async def assignment(operations: Operations) -> list[str]:
+async def assignment(operations: Operations, wording: Wording) -> str:
     """Tell the Worker which rules were selected, with the plan and what keeps them open."""
     selected = operations.expect_assignment()
     tasks = [operations.worklist[rule_id] for rule_id in selected.rule_ids]
     unfixable = [task for task in tasks if not task.ready_fix]
-    lines = []
-    if len(tasks) > 1:
-        lines = [f"The Architect selected {len(tasks)} rules: {some(selected.rule_ids, 3)}."]
-        reverted = [c for s in tasks for c in s.attempts if c.state is State.REVERTED]
-        lines += architect.retell(max(reverted, key=lambda c: c.number))[:2] if reverted else []
-    if selected.plan.strip() not in selected.rule_ids:
-        lines.append(f"Plan: {shorten(selected.plan, 250)}")
+    ports = ""
     if any(map(_concerns_the_network, unfixable)):
         with contextlib.suppress(HelperError):
-            outer = await operations.reachable_ports()
-            lines.append(f"Ports that other hosts can reach now. {as_output(outer, 900)}")
-    for task in unfixable[1:DETAILED]:
-        lines += [*_rule(task), findings(await operations.diagnose(task))]
+            ports = as_output(await operations.reachable_ports(), 900)
+    rules = [_rule(task, await operations.diagnose(task)) for task in unfixable[1:DETAILED]]
     if unfixable or (len(tasks) == 1 and tasks[0].own_failures):
-        lines += _rule(operations.task_in_hand())
-        lines.append(findings(await operations.diagnosis_of_draft()))
-    elif len(tasks) == 1:  # the details can wait until the ready fix has failed
-        lines.append(_heading(tasks[0].rule))
-    if len(tasks) > 1:
-        lines.append(f"Vendor fixes that can be applied: {len(tasks) - len(unfixable)}.")
-    if proved := sum(bool(s.ready_fix and s.ready_fix.proved_in) for s in tasks):
-        lines.append(
-            f"For {count(proved, 'rule')}, the fix is a script which worked in an earlier run."
-        )
-    return lines
+        rules.append(_rule(operations.task_in_hand(), await operations.diagnosis_of_draft()))
+    reverted = [c for task in tasks for c in task.attempts if c.state is State.REVERTED]
+    latest = max(reverted, key=lambda change: change.number, default=None)
+    proved = sum(bool(task.ready_fix and task.ready_fix.proved_in) for task in tasks)
+    is_brief = len(tasks) == 1 and not rules  # the details can wait until the ready fix has failed
+    return wording.message(
+        "assignment",
+        selected=len(tasks),
+        names=some(selected.rule_ids, 3),
+        last_revert=join(architect.retell(latest)[:2]) if latest else "",
+        plan="" if selected.plan.strip() in selected.rule_ids else shorten(selected.plan, 250),
+        ports=ports,
+        rules=rules,
+        titles=[{"id": tasks[0].rule.id, "title": tasks[0].rule.title}] if is_brief else [],
+        ready=len(tasks) - len(unfixable),
+        proved=count(proved, "rule") if proved else "",
+    )
 
 
 def _concerns_the_network(task: Task) -> bool:
@@ -66,29 +64,26 @@ def _concerns_the_network(task: Task) -> bool:
     return "firewall" in task.rule.id or any(d.firewall or d.network for d in seen)
 
 
-def _heading(rule: Rule) -> str:
-    return f"Rule {rule.id}: {rule.title}"
-
-
-def _rule(task: Task) -> list[str]:
-    """Describe one rule, its required values and the earlier attempts at it."""
-    rule, caution, key = task.rule, task.state.obstacle, task.state.selection.wants_key
-    how = _fix_text(rule)
+def _rule(task: Task, found: Diagnosis) -> dict[str, str | None]:
+    """Describe one rule, its required values, the earlier attempts at it, and why it is open."""
+    rule, how = task.rule, _fix_text(task.rule)
     unsaid = {name: v for name, v in rule.values.items() if v not in how and v[0] != "^"}
-    values = ", ".join(f"{name}={value}" for name, value in unsaid.items())
-    return [
-        _heading(rule),
-        shorten(how, 900),
-        f"Values required: {shorten(values, 200)}" if values else "",
-        f"The site has not set {key}." if key else "",
-        left_out(task.left_out, 300),
-        *(
-            join([f"Attempt: {shorten(why_not_closed(c, rule.id), 60)}", _explanation(c, task)])
-            for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
-        ),
-        *(line for change in task.state.tries[-RECENT:] for line in _attempt(change, task)),
-        f"Caution: it {caution}." if caution else "",
-    ]
+    older = (
+        join([f"Attempt: {shorten(why_not_closed(c, rule.id), 60)}", _explanation(c, task)])
+        for c in task.state.tries[-MOST_ATTEMPTS:-RECENT]
+    )
+    recent = (line for change in task.state.tries[-RECENT:] for line in _attempt(change, task))
+    return {
+        "id": rule.id,
+        "title": rule.title,
+        "how": shorten(how, 900),
+        "required_values": shorten(", ".join(f"{name}={v}" for name, v in unsaid.items()), 200),
+        "missing_key": task.state.selection.wants_key,
+        "left_out": left_out(task.left_out, 300),
+        "attempts": join([*older, *recent]),
+        "caution": task.state.obstacle,
+        "why_open": findings(found),
+    }
 
 
 def _fix_text(rule: Rule) -> str:
@@ -224,66 +219,49 @@ def _needs(way: Way) -> Iterator[str]:
         yield shorten(condition.need[0].upper() + condition.need[1:], 250)
 
 
-def after_script(change: Change, operations: Operations) -> str:
+def after_script(change: Change, operations: Operations, wording: Wording) -> str:
     """Tell the Worker what came of a script that it gave to `apply_fix`."""
     if change.verdict.left_out:
-        return _after_left_out(change, operations)
+        return _after_left_out(change, operations, wording)
     printed = "".join(run.output for run in change.evidence.distinct_runs)
     output, reason = as_output(printed, 400), change.verdict.reason
     if change.state is State.OPEN:
-        return f"The script ran.\n{output}"
+        return wording.message("script_ran", output=output)
     if change.state is not State.FAILED:
-        return f"The script ran, and the host was restored: {reason}\n{output}"
-    return f"Failed: {reason}. The host was restored.\n{output}\n{after_failure(operations)}"
+        return wording.message("script_was_reverted", reason=reason, output=output)
+    cue = wording.cue(cues.after_failure(operations))
+    return wording.message("script_failed", reason=reason, output=output, cue=cue)
 
 
-def after_try(tried: ScriptResult, operations: Operations) -> str:
-    """Tell the Worker how its try went, and name its next call."""
+def after_try(tried: ScriptResult, operations: Operations, wording: Wording) -> str:
+    """Tell the Worker how its try went."""
     change = tried.change
-    if change.verdict.left_out and change.verdict.helped:
-        said = [
-            "Not applied yet. Your next edit adds to it.",
-            left_out([change.verdict.reason], 400),
-        ]
-        return join([*said, cues.next_fix(operations, has_tries=True)])
-    if change.verdict.left_out:
-        return _after_left_out(change, operations)
-    if change.state is State.OPEN:
-        return "The rule passes. The Auditor decides."
     if change.verdict.helped and tried.found:
-        said = ["That helped, and your next edit adds to it.", harm(change, 200)]
-        return join([*said, findings(tried.found), cues.next_fix(operations, has_tries=True)])
+        return _after_a_step(change, tried.found, operations, wording)
+    if change.verdict.left_out:
+        return _after_left_out(change, operations, wording)
+    if change.state is State.OPEN:
+        return wording.message("try_passed")
     draft = operations.expect_assignment().draft.diagnosis
     is_news = tried.found and draft and findings(tried.found) != findings(draft)
-    return join(
-        [
-            f"Failed, and taken back. {why_it_failed(change, 400)}",
-            findings(tried.found) if tried.found and is_news and not change.harm else "",
-            after_failure(operations),
-        ]
+    return wording.message(
+        "try_failed",
+        reason=why_it_failed(change, 400),
+        why_open=findings(tried.found) if tried.found and is_news and not change.harm else "",
+        cue=wording.cue(cues.after_failure(operations)),
     )
 
 
-def _after_left_out(change: Change, operations: Operations) -> str:
-    why = left_out([change.verdict.reason], 400)
-    return join(["Failed, and not applied.", why, after_failure(operations)])
+def _after_a_step(
+    change: Change, found: Diagnosis, operations: Operations, wording: Wording
+) -> str:
+    """Tell of an edit that was not enough, and that the next one adds to."""
+    cue = wording.cue(cues.next_fix(operations, has_tries=True))
+    if change.verdict.left_out:
+        return wording.message("try_waits", reason=left_out([change.verdict.reason], 400), cue=cue)
+    return wording.message("try_helped", harm=harm(change, 200), why_open=findings(found), cue=cue)
 
 
-def after_failure(operations: Operations) -> str:
-    """Name the call that follows a failure.
-
-    `give_up` takes a reason itself, so it is named without `explain_failure`.
-    """
-    task = operations.task_in_hand()
-    if cues.has_ready_fix(operations):
-        return cues.VENDOR_FIX
-    if cues.must_give_up(operations):
-        why = (
-            f"The rule {task.state.obstacle}." if task.state.obstacle else "That was the last try."
-        )
-        return f"{why} {cues.GIVE_UP}"
-    if task.failures_in_a_row < DOUBT_AFTER:
-        return cues.EXPLAIN
-    if operations.record.run.options.tries:  # the user has asked for that many
-        return f"{cues.EXPLAIN} Or, if no fix can work on this host, call give_up."
-    return f"Go on only if you know another cause. Else: {cues.GIVE_UP}"
+def _after_left_out(change: Change, operations: Operations, wording: Wording) -> str:
+    reason, cue = left_out([change.verdict.reason], 400), cues.after_failure(operations)
+    return wording.message("failed_on_the_twin", reason=reason, cue=wording.cue(cue))

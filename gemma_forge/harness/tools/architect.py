@@ -2,23 +2,24 @@
 
 from gemma_forge import text
 from gemma_forge.harness.briefing import architect
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.operations import Operations
 
 
-def tools(operations: Operations) -> list[ToolFunction]:
+def tools(operations: Operations, wording: Wording) -> list[ToolFunction]:
     """Return the Architect's tools."""
 
     async def run_stig_scan() -> str:
         """Count the findings and list the rules that are ready next."""
-        return architect.scan_summary(operations)
+        return architect.scan_summary(operations, wording)
 
     async def defer_rule(rule_id: str, reason: str) -> str:
         """Give a rule up for this run."""
         deferred = operations.defer(Actor.ARCHITECT, rule_id, reason)
-        return f"Deferred {some(deferred, 3)}.\n{architect.scan_summary(operations)}"
+        return f"Deferred {some(deferred, 3)}.\n{architect.scan_summary(operations, wording)}"
 
     async def finish(summary: str) -> str:
         """End the run."""

@@ -1,17 +1,18 @@
 """The Auditor's tools."""
 
 from gemma_forge.harness.briefing import auditor
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.record.enums import Actor
 from gemma_forge.remediation.operations import Operations
 
 
-def tools(operations: Operations) -> list[ToolFunction]:
+def tools(operations: Operations, wording: Wording) -> list[ToolFunction]:
     """Return the Auditor's tools."""
 
     async def check_health() -> str:
         """Probe the host and scan the selected rules."""
-        return auditor.health_report(await operations.check(Actor.AUDITOR), operations)
+        return auditor.health_report(await operations.check(Actor.AUDITOR), operations, wording)
 
     async def keep_fix(reason: str) -> str:
         """Keep the change."""

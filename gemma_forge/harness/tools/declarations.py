@@ -5,6 +5,7 @@ from typing import cast
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.function_tool import FunctionTool
 
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.tools import architect, auditor, worker
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.models import chat_format
@@ -14,11 +15,11 @@ from gemma_forge.settings import Role
 
 def functions_of(role: Role) -> list[ToolFunction]:
     """Return a role's tools. They have no run, so they cannot be called."""
-    operations = cast(Operations, None)
+    operations, wording = cast(Operations, None), Wording(role)
     return {
-        Role.ARCHITECT: architect.tools(operations),
-        Role.WORKER: worker.tools(operations, next_call=lambda: ""),
-        Role.AUDITOR: auditor.tools(operations),
+        Role.ARCHITECT: architect.tools(operations, wording),
+        Role.WORKER: worker.tools(operations, wording, next_call=lambda: ""),
+        Role.AUDITOR: auditor.tools(operations, wording),
     }[role]
 
 

@@ -36,7 +36,7 @@ class GuardedTool(FunctionTool):
                 self._turns.note_refusal(refusal)
                 result = f"Refused: {refusal}"
                 if self._turns.speaker is self._role:
-                    result += f"\n{self._turns.next_call(self._role)}"
+                    result = f"{result}\n{self._turns.next_call(self._role)}".strip()
                 said = f"{self.name}: {refusal}"
                 operations.record.add(ToolRefused(actor=actor, text=said, result=result))
         if not self._turns.goes_on(self._role):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
 from gemma_forge.harness.briefing import search_pages, worker
+from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.tools.guard import ToolFunction
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.inspection import Topic
@@ -17,8 +18,10 @@ from gemma_forge.remediation.edits.registry import typed_edits
 from gemma_forge.remediation.operations import Operations
 
 
-def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunction]:
-    """Return the Worker's tools. `next_call` says which call is due, to end a result with."""
+def tools(
+    operations: Operations, wording: Wording, next_call: Callable[[], str]
+) -> list[ToolFunction]:
+    """Return the Worker's tools. `next_call` gives the cue with which a result ends."""
 
     async def inspect_host(what: Topic, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
@@ -39,13 +42,13 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
     async def apply_fix(fix_script: str, summary: str) -> str:
         """Run your own bash script as root."""
         result = await operations.run_script(Script(fix_script, summary))
-        return worker.after_script(result.change, operations)
+        return worker.after_script(result.change, operations, wording)
 
     async def ask_site(key: str, why: str) -> str:
         """Get a value that only the site knows, such as name_servers. Never invent one."""
         if (value := operations.ask_site(Actor.WORKER, key, why)) is None:
             return "The site has not set it. The rules now wait for it."
-        return f"The site's {key}: {value}\n{next_call()}"
+        return f"The site's {key}: {value}\n{next_call()}".strip()
 
     async def search_host(path: str, text: str = "", page: int = 1) -> str:
         """List the lines of a file or folder that hold the text."""
@@ -66,18 +69,18 @@ def tools(operations: Operations, next_call: Callable[[], str]) -> list[ToolFunc
     async def try_fix(commands: str) -> str:
         """Try bash commands as root, where no edit will do."""
         own = Script(commands, text.shorten(" ".join(commands.split()), 60), is_try=True)
-        return worker.after_try(await operations.run_script(own), operations)
+        return worker.after_try(await operations.run_script(own), operations, wording)
 
     async def explain_failure(why: str) -> str:
         """Say in one short sentence why your last try failed."""
         operations.explain(why)
-        return next_call()
+        return next_call() or "Noted."
 
     async def give_up(reason: str) -> str:
         """Leave the rule open, because no fix can work on this host."""
         return f"Deferred {some(operations.give_up(Actor.WORKER, reason), 3)}."
 
-    edits = [_as_tool(edit, operations) for edit in typed_edits()]
+    edits = [_as_tool(edit, operations, wording) for edit in typed_edits()]
     return [
         inspect_host,
         apply_vendor_fix,
@@ -102,11 +105,11 @@ def names_of_optional_tools() -> set[str]:
     return {"search_host", "run_on_copy", *names_of_tries()}
 
 
-def _as_tool(edit: TypedEdit[...], operations: Operations) -> ToolFunction:
+def _as_tool(edit: TypedEdit[...], operations: Operations, wording: Wording) -> ToolFunction:
     """Make a tool that tries the edit. It has the edit's name, parameters and docstring."""
 
     @functools.wraps(edit.make)
     async def tool(**arguments: object) -> str:
-        return worker.after_try(await operations.try_edit(edit(**arguments)), operations)
+        return worker.after_try(await operations.try_edit(edit(**arguments)), operations, wording)
 
     return tool

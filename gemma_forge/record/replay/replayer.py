@@ -101,6 +101,8 @@ class Replayer:
                 selections.apply_rehearsal(state, run, event)
             case events.Deferred():
                 selections.apply_deferral(state, run, event)
+            case events.Escalated():
+                selections.apply_escalation(state, run, event)
             case events.PersonAnswered():
                 selections.apply_approval(state, run, event)
             case events.ChangeSaved():

@@ -97,9 +97,21 @@ def apply_rehearsal(state: HostState, run: RunState, found: events.Rehearsed) ->
 
 def apply_deferral(state: HostState, run: RunState, deferred: events.Deferred) -> None:
     for rule_id in deferred.rules:
-        rule_of(state, rule_id).selection.deferred = run.deferred[rule_id] = deferred.reason
+        selection = rule_of(state, rule_id).selection
+        selection.deferred = run.deferred[rule_id] = deferred.reason
+        selection.deferred_by = deferred.actor
     if deferred.actor is Actor.INTERLOCK:
         run.stuck.update(deferred.rules)
+
+
+def apply_escalation(state: HostState, run: RunState, escalated: events.Escalated) -> None:
+    run.models["escalation"] = escalated.model
+    run.stuck.difference_update(escalated.rules)
+    for rule_id in escalated.rules:
+        run.deferred.pop(rule_id, None)
+        selection = rule_of(state, rule_id).selection
+        selection.deferred = selection.deferred_by = None
+        selection.budget_after = max(run.changes, default=0)
 
 
 def apply_approval(state: HostState, run: RunState, answer: events.PersonAnswered) -> None:

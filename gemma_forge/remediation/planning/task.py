@@ -8,6 +8,7 @@ from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.blame import counts_as_try, failed_for, is_spared, was_cut_short_before
 from gemma_forge.record.change import Change
+from gemma_forge.record.enums import Actor
 from gemma_forge.record.rule import RuleState
 from gemma_forge.scap.content.rules import Rule
 
@@ -94,7 +95,22 @@ class Task:
     @property
     def own_tries(self) -> list[Change]:
         """List the changes in which a script or an edit of the Worker's ran, even on a twin."""
-        return [change for change in self.attempts if change.is_workers_try]
+        return [change for change in self._counted_attempts if change.is_workers_try]
+
+    @property
+    def _counted_attempts(self) -> list[Change]:
+        """List the attempts that count against the budgets, which a larger model gets anew."""
+        return [c for c in self.attempts if c.number > self.state.selection.budget_after]
+
+    @property
+    def is_worth_a_larger_model(self) -> bool:
+        """Tell whether the agents gave it up, although no person or other rule is in the way."""
+        selection = self.state.selection
+        if selection.deferred_by not in (Actor.ARCHITECT, Actor.WORKER, Actor.INTERLOCK):
+            return False
+        needs = (self.state.obstacle, selection.blocked, selection.lacks, selection.wants_key)
+        is_declined = any(change.was_declined for change in self.attempts)
+        return self.result is Result.FAIL and not (any(needs) or is_declined)
 
     @property
     def failures_in_a_row(self) -> int:
@@ -120,13 +136,13 @@ class Task:
         A batch that was reverted for other rules costs no attempt. Nor does a script of the
         Worker's, which counts against the budget of tries.
         """
-        own = [c for c in self.attempts if not c.is_workers_try and not is_spared(c, self.rule.id)]
-        return len(own) < MOST_ATTEMPTS
+        own = (c for c in self._counted_attempts if not c.is_workers_try)
+        return sum(not is_spared(change, self.rule.id) for change in own) < MOST_ATTEMPTS
 
     @property
     def is_untried(self) -> bool:
         """Tell whether it was never selected, or only in batches that ended before its turn."""
-        return all(was_cut_short_before(change, self.rule.id) for change in self.attempts)
+        return all(was_cut_short_before(change, self.rule.id) for change in self._counted_attempts)
 
     def _edited_fix(self) -> list[Fix]:
         """Return the fix that a person last edited. It replaces the others for this run."""
