@@ -16,7 +16,8 @@ remediate: $(UV) ## Harden the target; pass flags as ARGS="--max-minutes 20"
 	@$(RUN) gemma-forge remediate $(ARGS)
 
 adk-web: $(UV) ## Watch and tune the agents in ADK's page; they work on a twin alone
-	ADK_DISABLE_LOAD_DOTENV=1 $(RUN) adk web gemma_forge --port 8080 --no_use_local_storage $(ARGS)
+	ADK_DISABLE_LOAD_DOTENV=1 OTEL_EXPORTER_OTLP_ENDPOINT= OTEL_EXPORTER_OTLP_TRACES_ENDPOINT= \
+	$(RUN) adk web gemma_forge --port 8080 --no_use_local_storage $(ARGS)
 
 test: $(UV) ## Run the tests; the lab tests need root
 	$(RUN) pytest --numprocesses 3 --dist loadgroup $(ARGS)

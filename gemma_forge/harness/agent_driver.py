@@ -51,29 +51,29 @@ async def driver(settings: Settings, record: Record, run: RunAgent = run_to_end)
     escalated = settings.escalated()
     larger = await _Team.checked(escalated, record) if escalated else None
 
-    async def work(operations: Operations, setup: RoleSetup) -> None:
-        await run_agents(operations, setup, run)
-        if larger and operations.finished:
-            await _escalate(operations, larger, run)
-
     @contextlib.asynccontextmanager
     async def drive(operations: Operations) -> AsyncIterator[Driven]:
-        record.add(
-            InstructionsLoaded(roles={r.value: one for r, one in usual.instructions.items()})
-        )
-        async with usual.serving(record) as setup:
-            yield (
-                {role: one.llm.model for role, one in setup.models.items()},
-                work(operations, setup),
-            )
+        worklist = operations.worklist
+        resumes_escalation = any(worklist[r].was_escalated for r in worklist.open_rules())
+        team = larger if larger and resumes_escalation else usual
+        record.add(InstructionsLoaded(roles={r.value: one for r, one in team.instructions.items()}))
+        async with contextlib.AsyncExitStack() as servers:
+            setup = await servers.enter_async_context(team.serving(record))
+
+            async def work() -> None:
+                await run_agents(operations, setup, run)
+                if larger and operations.finished:
+                    await servers.aclose()  # two embedded models may not fit into memory
+                    await _escalate(operations, larger, run)
+
+            yield {role: one.llm.model for role, one in setup.models.items()}, work()
 
     return drive
 
 
 async def _escalate(operations: Operations, larger: _Team, run: RunAgent) -> None:
     """Run the loop again with the larger model, on the rules that the usual one gave up."""
-    tasks = operations.worklist.selected()
-    if given_up := [task.rule.id for task in tasks if task.is_worth_a_larger_model]:
+    if given_up := operations.worklist.for_a_larger_model():
         async with larger.serving(operations.record) as setup:
             operations.escalate(given_up, setup.models[Role.WORKER].llm.model)
             await run_agents(operations, setup, run)

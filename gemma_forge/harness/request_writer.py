@@ -56,11 +56,11 @@ class RequestWriter(BaseTool):
         """Make the next request shorter than one that was refused. Return whether that can be."""
         had_tries, can_shrink = self._turns.has_tries, self._window.shrink()
         self._check_room_for_tries()
-        if had_tries != self._turns.has_tries:
+        if had_tries != self._turns.has_tries:  # the briefing must not name the withheld tools
             self._turn.briefing = await self._turns.opening(self._role)
         elif not can_shrink:
             return False
-        self._turn.calls -= 1
+        self._turn.calls -= 1  # the refused request does not count against the turn
         return True
 
     def _check_room_for_tries(self) -> None:

@@ -60,8 +60,8 @@ class RoleModel:
     @property
     def usual_guidance(self) -> Guidance:
         """Return the guidance for a model of the size that its name states, as in `-31B-`."""
-        sizes = re.findall(r"(?i)(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", self.server.model)
-        is_large = any(float(size) >= LARGE_BILLIONS for size in sizes)
+        stated = re.findall(r"(?i)(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", self.server.model)
+        is_large = any(float(size) >= LARGE_BILLIONS for size in stated)
         return Guidance.LIGHT if is_large else Guidance.FULL
 
     def outlasting_restarts(self, say: Say) -> "RoleModel":

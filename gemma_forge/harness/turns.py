@@ -39,6 +39,7 @@ class Turn:
     exchanges: list[types.Content] = field(default_factory=list)  # its replies and their results
     calls: int = 0
     scripts: int = 0  # the Worker's that have run, tries included
+    is_forced: bool = False  # its latest call was a forced move, and so no decision
     silences: int = 0  # replies without a call
     refusals: Counter[str] = field(default_factory=Counter)
     last_words: str = ""
@@ -127,7 +128,8 @@ class Turns:
             return
         left = len(self.operations.worklist.open_rules())
         own = self.operations.worklist.changes[turn.first_change :]
-        if left != turn.open_rules or own or self.speaker is not role:
+        has_acted = left != turn.open_rules or own or self.speaker is not role
+        if has_acted and not turn.is_forced:
             self._stalls.note_decision(role)
         if left != turn.open_rules:
             turn.open_rules, turn.refused_selection = left, None
@@ -140,13 +142,16 @@ class Turns:
     def forced_move(self) -> types.FunctionCall | None:
         """Return the present turn's next call, if there is nothing to decide.
 
-        None is made for a run that may have to stop, or in a turn whose calls are being refused.
+        None is made in a turn whose calls are being refused. Nor is a run finished that way while
+        an agent has decided nothing, since it may have to stop instead.
         """
         turn = self.current
         assert turn
-        if self._stalls.has_a_silent_agent or max(turn.refusals.values(), default=0) > 1:
-            return None
-        return forced_move(turn.role, self.operations)
+        may_stop = turn.role is Role.ARCHITECT and self._stalls.has_a_silent_agent
+        is_refused = max(turn.refusals.values(), default=0) > 1
+        call = None if may_stop or is_refused else forced_move(turn.role, self.operations)
+        turn.is_forced = call is not None
+        return call
 
     def goes_on(self, role: Role) -> bool:
         """Tell whether the role's model is to be asked again in its present turn."""

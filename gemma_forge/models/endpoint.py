@@ -1,5 +1,6 @@
 """Talk to a model server over HTTP, and explain its failures."""
 
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -110,7 +111,16 @@ def retry_while_loading(
 def retry_until_restarted(
     seconds: float, say: Callable[[str], None] | None
 ) -> tenacity.AsyncRetrying:
-    """Try again while the server is down, up to `seconds`. vLLM is down too while it loads."""
+    """Try again while the server is down, up to `seconds`. vLLM is down too while it loads.
+
+    A request that has crashed the server twice is its cause, and is not sent again.
+    """
+    crashes = itertools.count(1)
+
+    def may_come_back(error: BaseException) -> bool:
+        if isinstance(error, CrashedError):
+            return next(crashes) < 2
+        return isinstance(error, TransientError)
 
     def announce_wait(state: tenacity.RetryCallState) -> None:
         error = state.outcome and state.outcome.exception()
@@ -118,7 +128,7 @@ def retry_until_restarted(
             say(f"{error.cause} Waiting up to {seconds / 60:.0f} minutes for it to come back.")
 
     return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception_type((CrashedError, TransientError)),
+        retry=tenacity.retry_if_exception(may_come_back),
         wait=tenacity.wait_fixed(LOADING_PAUSE),
         stop=tenacity.stop_after_delay(seconds),
         before_sleep=announce_wait,

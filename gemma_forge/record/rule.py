@@ -55,7 +55,7 @@ class Selection:
     recalled: Sequence[Key] = ()  # failures of earlier runs that still count
     deferred: str | None = None  # why the run gave it up
     deferred_by: Actor | None = None  # None if an earlier run did
-    budget_after: int = 0  # the run's changes up to this number count against no budget
+    escalated_after: int | None = None  # the run's last change before a larger model got it
     pending_reboot: bool = False
     just_undone: str | None = None  # why its fix is gone, until a run takes the rule up again
     broken_by: list[Change] = field(default_factory=list)  # later changes that undid its fix

@@ -53,6 +53,20 @@ async def test_it_gets_a_new_budget_and_the_failures_but_no_rule_that_needs_a_pe
     assert world.record.run.models == {"escalation": "gemma-4-31B"}
 
 
+async def test_it_gets_a_rule_once_and_with_it_those_that_build_on_it(server, larger):
+    give_up = call("defer_rule", rule_id="*", reason="no way")
+    first, second = "package_aide_installed", "aide_build_database"
+    server.play(architect=[call("defer_rule", rule_id=first, reason="no way"), give_up])
+    larger.play(
+        architect=[select(first), give_up], worker=[script(f"pass:{first}")], auditor=[KEEP]
+    )
+    world = World({first: None, second: None})
+    await run_with_both(world, server, larger)
+    assert world.outcomes() == {first: "fixed", second: "deferred"}
+    assert first not in world.verdict(second)[1]
+    assert world.worklist.for_a_larger_model() == []
+
+
 async def test_it_is_not_asked_if_nothing_was_given_up(server, larger):
     server.play(architect=[select("a")], worker=[VENDOR], auditor=[KEEP])
     await run_with_both(world := World(sound("a")), server, larger)

@@ -84,6 +84,7 @@ async def test_a_users_block_replaces_one_message_however_the_file_was_saved(ser
         (b"{% block report %}\n{% if %}{% endblock %}", "auditor.jinja, line 2"),
         (b"{% block reprot %}{% endblock %}", "unknown block reprot.*report"),
         (b"{% block report %}{{ verdict }}{% endblock %}", "unknown variable verdict.*harm"),
+        (b"{% block script %}{{ rules[0].titel }}{% endblock %}", "unknown variable .titel"),
         (b"{% block report %}{{ harm | loud }}{% endblock %}", "No filter named 'loud'"),
     ],
 )
@@ -93,7 +94,7 @@ def test_a_bad_template_is_refused_before_a_run(written, cause):
 
 
 def test_a_template_that_fails_or_reaches_into_python_gives_an_error():
-    written = "{% block script_ran %}{{ output.__class__.__mro__ }}{% endblock %}"
+    written = "{% block script_ran %}{{ output.__class__.__doc__ }}{% endblock %}"
     own_templates = {"worker.jinja": templates.compiled("worker.jinja", written, Path("own"))}
     with pytest.raises(UsageError, match=r"script_ran of worker\.jinja fails"):
         templates.Wording(Role.WORKER, own=own_templates).message("script_ran", output="")
@@ -110,3 +111,12 @@ async def test_a_sound_batch_costs_one_call_to_choose_it_and_one_to_judge_it(ser
     forced = [said.split()[-1] for _, said in world.said("forced_move")]
     assert forced == ["apply_vendor_fix.", "check_health.", "finish."]
     assert (world.outcomes(), world.operations.finished) == ({"a": "fixed", "b": "fixed"}, True)
+
+
+async def test_a_forced_move_does_not_hide_a_worker_that_never_decides(server):
+    server.play(architect=[select("a", "b"), select("c")], worker=[prose("Hm.")], auditor=[KEEP])
+    world = World(sound("a", "b") | {"c": None})
+    await run(world, server)
+    assert [said for _, said in world.said("stop")] == [
+        "The Worker has not made one decision, so the run stops."
+    ]

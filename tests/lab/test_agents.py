@@ -35,9 +35,9 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
         return CHECK
 
     server.play(
-        architect=[SCAN, select(RULE), SCAN, select(RULE), FINISH],
+        architect=[SCAN, select(RULE), SCAN, select(RULE)],
         worker=[script(HARMFUL_FIX), script(SOUND_FIX)],
-        auditor=[first_look, call("revert_last_fix", reason=reason), CHECK, KEEP],
+        auditor=[first_look, call("revert_last_fix", reason=reason), KEEP],
     )
     with collecting() as (url, spans):
         Path(".env").write_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={url}\n")
@@ -49,18 +49,18 @@ def test_a_fix_that_stops_nginx_is_reverted_and_the_second_attempt_passes(lab, s
     assert "app URL failed" in evidence
     assert reason in whole_text(server.requests["architect"][2])
     assert reason in whole_text(server.requests["worker"][1])
-    assert (ended.status, ended.json["status"], ended.json["model_calls"]) == (0, "complete", 11)
+    assert (ended.status, ended.json["status"], ended.json["model_calls"]) == (0, "complete", 9)
     rule = ended.json["rules"][RULE]
     assert (rule["outcome"], rule["attempts"], rule["reason"]) == ("fixed", 2, "it works")
     assert rule["evidence"].startswith("in force: sshd has permitrootlogin: no, from /etc/ssh")
-    assert ended.json["tokens"] == {"prompt": 1100, "completion": 110}
+    assert ended.json["tokens"] == {"prompt": 900, "completion": 90}
     assert recorded("SELECT state FROM changes ORDER BY number") == [("reverted",), ("kept",)]
     assert recorded("SELECT actor FROM events WHERE kind = 'revert'") == [("interlock",)]
     assert lab.scan(RULE) == {RULE: "pass"}
     assert lab.works()
 
     names = Counter(span.name for span in spans)
-    expected = {"remediate": 1, "generate_content scripted": 11, "execute_tool apply_fix": 2}
+    expected = {"remediate": 1, "generate_content scripted": 9, "execute_tool apply_fix": 2}
     assert {name: names[name] for name in expected} == expected
     assert names["invoke_agent auditor"] >= 2
     assert len({span.trace_id for span in spans}) == 1

@@ -77,7 +77,6 @@ def test_a_fix_that_breaks_the_host_at_the_reboot_is_taken_back_alone(lab, serve
     server.play(
         architect=[
             *map(select, rules),
-            FINISH,
             call("defer_rule", rule_id=RULE, reason="harm"),
             FINISH,
         ],

@@ -29,6 +29,8 @@ REFUSED = {
     "touch /srv/data/two": "change /srv/data/two",
     "mv /tmp/own /srv/data/one": "change /srv/data/one",
     ": > /var/log/own.log": "change /var/log/own.log",
+    "truncate -s 0 /var/log/own.log": "change /var/log/own.log",
+    "mv /srv/data/one /srv/one": "move /srv/data/one",
     "rm /var/log/own.log": "change /var/log/own.log",
     "echo h > /proc/sysrq-trigger": "write to /proc/sysrq-trigger",
 }
@@ -37,7 +39,7 @@ ALLOWED = (
     "dnf install -y firewalld && firewall-offline-cmd --add-port=80/tcp",
     "useradd guest && chage -M 60 guest && visudo -c && logger hello",
     "echo more >> /var/log/own.log && mkdir /var/log/new && chmod 600 /srv/data/one",
-    "cd $(mktemp -d) && echo one > a && mv a b && rm b && rpm -q bash",
+    "cd $(mktemp -d) && echo one > a && mv a b && rm b && rpm -q -c bash",
     "sysctl -w net.ipv4.conf.all.accept_redirects=0 && hostnamectl hostname $(hostname)",
 )
 
@@ -96,7 +98,7 @@ def test_the_worker_looks_around_and_a_script_that_only_the_host_runs_on_loses_n
     rule, rows = "sshd_disable_root_login", lab.rows()
     fix = "echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/00-root.conf"
     lab.root("mkdir -p /srv/app; cd /srv/app; echo 'DSN=Tr0ub4dor' > .env; install -m 600 .env own")
-    look = "touch /tmp/looked; id -un; cut -c5- /srv/app/own; cat /srv/app/.env"
+    look = "touch /tmp/looked; id -un; cut -c5- srv/app/own srv/app/.env"
     ended, (looked, refused) = remediate(
         lab,
         server,
@@ -107,6 +109,7 @@ def test_the_worker_looks_around_and_a_script_that_only_the_host_runs_on_loses_n
     )
     lab.root("rm -r /srv/app")
     assert ("> nobody" in looked, "Tr0ub4dor" in looked) == (True, False)
+    assert looked.count("Permission denied") == 2
     assert "The host was restored" in refused
     assert "gemma-forge ended the script, because it tries to connect" in refused
     assert (ended.outcomes, lab.rows()) == ({rule: "fixed"}, rows)

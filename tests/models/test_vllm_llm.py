@@ -116,6 +116,14 @@ async def test_restart_seconds_ends_the_wait_for_a_server_that_stays_away(server
     assert ["Waiting up to" in words for words in said] == [True]
 
 
+async def test_a_request_that_crashes_the_server_twice_is_not_sent_again(server):
+    server.pages["/health"] = (503, "")
+    server.play(anyone=[(500, "out of memory")])
+    with pytest.raises(endpoint.CrashedError, match="out of memory"):
+        await ask(server, restart_seconds=600)
+    assert len(server.requests["anyone"]) == 2
+
+
 def test_a_reminder_after_a_result_opens_no_turn_of_the_user():
     result = {"role": "tool", "tool_call_id": "1", "content": "It failed."}
     assert chat_format.with_reminder([result], "Again.") == [

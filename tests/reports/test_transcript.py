@@ -30,7 +30,7 @@ def test_iterations_run_from_a_choice_to_its_verdict(eventful):
 @pytest.mark.parametrize(
     ("options", "iterations", "actors"),
     [
-        ("--rule SS*", {1, 2}, {"architect", "worker", "auditor", "interlock"}),
+        ("--rule SS*", {1, 2}, {"architect", "worker", "auditor", "interlock", "harness"}),
         ("--outcome Kept --agent auditor", {2, 3}, {"auditor"}),
         ("--agent interlock", {1}, {"interlock"}),
         ("--rule motd --outcome reverted", set(), set()),
@@ -69,7 +69,7 @@ def test_markdown_keeps_what_others_wrote_as_text(eventful):
 
 def test_the_request_is_the_one_that_the_server_got(eventful, server):
     assert json.loads(invoke("transcript", "--request", 4)) == server.requests["worker"][1]
-    with pytest.raises(UsageError, match="17 turns of a model, so no turn 99"):
+    with pytest.raises(UsageError, match="16 turns of a model, so no turn 99"):
         invoke("transcript", "--request", 99)
 
 
@@ -100,7 +100,7 @@ def test_a_crashed_run_is_listed_as_such_and_following_it_ends():
 def test_runs_lists_findings_and_tokens(eventful):
     [run] = json.loads(invoke("runs", "--json"))["runs"]
     figures = ("findings_before", "findings_after", "prompt_tokens", "completion_tokens")
-    assert [run[name] for name in figures] == [3, 1, 1700, 170]
+    assert [run[name] for name in figures] == [3, 1, 1600, 160]
     assert invoke("runs").splitlines()[1].split()[1:7] == [
         "complete",
         "world",

@@ -12,7 +12,7 @@ from tests.support import sound_agents
 from tests.support.cli import invoke
 from tests.support.fake_host import FAILED, RUNNING
 from tests.support.machine import Machine, sound
-from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, last_message, script, select
+from tests.support.scripted import CHECK, KEEP, VENDOR, call, last_message, script, select
 from tests.support.site import Site, outcomes
 
 FIXES = sound("a", "b", "c") | {"rough": "pass:rough harm", "idle": "idle", "hard": None}
@@ -160,12 +160,12 @@ def test_a_second_fix_for_a_rule_that_did_harm_at_the_reboot_meets_a_reboot_too(
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     defer = call("defer_rule", rule_id="b", reason="it does harm")
     server.play(
-        architect=[select("a"), select("b"), FINISH, select("b"), FINISH, defer, FINISH],
+        architect=[select("a"), select("b"), select("b"), defer],
         worker=[VENDOR, VENDOR, script("late pass:b")],
         auditor=[CHECK, KEEP] * 3,
     )
     assert outcomes(site.run("--allow-reboot", agents=True)) == {"a": "fixed", "b": "deferred"}
-    assert "Else call defer_rule for b." in last_message(server.requests["architect"][3])
+    assert "Else call defer_rule for b." in last_message(server.requests["architect"][2])
 
 
 def test_a_rule_given_up_after_harm_at_the_reboot_costs_the_next_run_no_call(monkeypatch, server):

@@ -43,7 +43,10 @@ def test_another_server_gets_neither_our_key_nor_our_models_name(eventful, stric
 
 
 def test_cases_are_asked_with_the_tools_of_a_run(eventful, server):
-    assert {role: tools_of(role) for role in Role} == {
+    def without_a_twin(tools):
+        return [tool for tool in tools if tool["function"]["name"] != "run_on_copy"]
+
+    assert {role: without_a_twin(tools_of(role)) for role in Role} == {
         role: server.requests[role][0]["tools"] for role in Role
     }
 

@@ -92,10 +92,16 @@ def compiled(name: str, written: str, path: Path) -> jinja2.Template:
 
 
 def _variables(source: str) -> dict[str, set[str]]:
-    """Return, by block, the variables that it reads and does not set."""
+    """Return, by block, the variables that it reads and does not set, and their fields as `.id`."""
     found = {}
     for block in _JINJA.parse(source).find_all(nodes.Block):
         names = list(block.find_all(nodes.Name))
         own = {"loop", *_JINJA.globals, *(one.name for one in names if one.ctx != "load")}
-        found[block.name] = {one.name for one in names} - own
+        fields = (one.attr for one in block.find_all(nodes.Getattr) if not _is_jinjas(one))
+        found[block.name] = {one.name for one in names} - own | {f".{name}" for name in fields}
     return found
+
+
+def _is_jinjas(field: nodes.Getattr) -> bool:
+    """Tell whether an attribute is one that every loop or every text has."""
+    return hasattr(str, field.attr) or getattr(field.node, "name", "") == "loop"

@@ -25,9 +25,9 @@ from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.system.loaded_audit import LoadedAudit
 from gemma_forge.on_host.tracing import steps
+from gemma_forge.on_host.tracing.guard import CallGuard
 from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, ENTRUSTED
 from gemma_forge.on_host.tracing.order_tracker import OrderTracker
-from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.on_host.tracing.steps import Author, Step
 from gemma_forge.on_host.tracing.tracer import Tracer
 from gemma_forge.protocol.fix import as_run, digest_of
@@ -66,7 +66,7 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool],
         before_contact: Callable[[], object] | None = None,
-        sandbox: Sandbox | None = None,
+        guard: CallGuard | None = None,
     ) -> TracedFix:
         """Write the script into `folder`, run it there under the tracer, and save its `FixNote`.
 
@@ -75,7 +75,7 @@ class FixRunner:
         with open(f"{folder}/fix.sh", "wb") as file:
             file.write(as_run(script))
         finished, own_steps = self._trace(
-            ["bash", "fix.sh"], folder, seconds, is_cancelled, before_contact, sandbox
+            ["bash", "fix.sh"], folder, seconds, is_cancelled, before_contact, guard
         )
         moved, is_separable = {}, False
         with contextlib.suppress(OSError):  # the probes will say what the fix has broken
@@ -118,7 +118,7 @@ class FixRunner:
         seconds: float,
         is_cancelled: Callable[[], bool] = lambda: False,
         before_contact: Callable[[], object] | None = None,
-        sandbox: Sandbox | None = None,
+        guard: CallGuard | None = None,
     ) -> tuple[CommandOutput, list[Step]]:
         """Run a command as the change's next fix. Return how it ended, and its steps."""
 
@@ -135,7 +135,7 @@ class FixRunner:
         order_tracker = OrderTracker(self._change.ledger, self._journal)
         try:
             tracer = Tracer(
-                self._journal, prepare_for_contact, order_tracker=order_tracker, sandbox=sandbox
+                self._journal, prepare_for_contact, order_tracker=order_tracker, guard=guard
             )
             confined = confine.command(argv)
             finished = tracer.run(confined, seconds, cwd, is_cancelled, confine.end_survivors)

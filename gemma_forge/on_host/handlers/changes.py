@@ -18,6 +18,7 @@ from gemma_forge.on_host.probes.service_start import RestartedServices
 from gemma_forge.on_host.side_effects.site_lines import SiteLines
 from gemma_forge.on_host.side_effects.watch import SideEffectWatch
 from gemma_forge.on_host.store import copies, store_dir
+from gemma_forge.on_host.tracing.guard import CallGuard, SecretsGuard
 from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.protocol.link import Route
 from gemma_forge.protocol.messages.changes import (
@@ -73,28 +74,29 @@ class ChangeHandlers:
     def _run_fix(self, request: RunFix) -> FixResult:
         """Run the script unless it plainly ends a use. A use that it ends is a side effect."""
         if not request.guards_uses:
-            return self._run_in_sandbox_if_asked(request)
+            return self._run_guarded(request)
         watch = self._uses.watch()
         if objections := watch.objections_to(request.script):
             return FixResult(0, side_effects=objections, has_run=False)
-        result = self._run_in_sandbox_if_asked(request)
+        result = self._run_guarded(request)
         return replace(result, side_effects=(*watch.ended_uses(), *result.side_effects))
 
-    def _run_in_sandbox_if_asked(self, request: RunFix) -> FixResult:
-        """Run the script. What its sandbox has refused becomes its first side effect."""
-        coverage = self._checkpoints.change.journal.coverage
-        sandbox = Sandbox(coverage) if request.is_sandboxed else None
-        result = self._trace_fix(request, sandbox)
-        if not (sandbox and sandbox.violation):
+    def _run_guarded(self, request: RunFix) -> FixResult:
+        """Run the script under the guard that it needs. A violation is its first side effect."""
+        guard = SecretsGuard() if request.hides_secrets else CallGuard()
+        if request.is_sandboxed:
+            guard = Sandbox(self._checkpoints.change.journal.coverage)
+        result = self._trace_fix(request, guard)
+        if not guard.violation:
             return result
         return replace(
             result,
             status=result.status or 1,
-            stderr=f"gemma-forge ended the script, because it {sandbox.violation}.",
-            side_effects=(SideEffect(sandbox.violation, is_forbidden=True), *result.side_effects),
+            stderr=f"gemma-forge ended the script, because it {guard.violation}.",
+            side_effects=(SideEffect(guard.violation, is_forbidden=True), *result.side_effects),
         )
 
-    def _trace_fix(self, request: RunFix, sandbox: Sandbox | None) -> FixResult:
+    def _trace_fix(self, request: RunFix, guard: CallGuard) -> FixResult:
         """Run the script under the tracer, and then describe what it did."""
         change, script, spec = self._checkpoints.change, request.script.encode(), request.spec
         watch = None
@@ -115,7 +117,7 @@ class ChangeHandlers:
                 request.script_seconds,
                 self._is_cancelled,
                 watch.before_contact if watch else None,
-                sandbox,
+                guard,
             )
         if not request.source.is_packaged:
             done = script_output.screened(done, script, spec.words if spec else ())

@@ -12,12 +12,14 @@ import errno
 import os
 import re
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import processes, units
 from gemma_forge.on_host.tracing import messages, orders, sockets, syscalls
 from gemma_forge.on_host.tracing.coverage import Coverage, CoverageLevel
+from gemma_forge.on_host.tracing.guard import CallGuard
 from gemma_forge.on_host.tracing.messages import MethodCall
 from gemma_forge.on_host.tracing.seccomp import HeldCall
 from gemma_forge.on_host.tracing.syscalls import CallType, DecodedCall
@@ -25,7 +27,7 @@ from gemma_forge.on_host.tracing.syscalls import CallType, DecodedCall
 # The sockets of systemd and udev, D-Bus, the account caches, SELinux's labels and chronyd.
 _SOCKETS = re.compile(
     r"/dev/log|/var/lib/sss/pipes/.*"
-    r"|(/var)?/run/(systemd/(?!resolve/)|udev/|dbus/|nscd/|setrans/|chrony/).*"
+    r"|(/var)?/run/(systemd/(?!resolve/)|udev/|dbus/|nscd/|samba/winbindd/|setrans/|chrony/).*"
 )
 # The services on D-Bus that hold the host's settings. Any other may only be queried.
 _BUS_SERVICES = re.compile(
@@ -33,44 +35,58 @@ _BUS_SERVICES = re.compile(
     r"|/org/fedoraproject/FirewallD1(/.*)?"
 )
 _KERNEL_CONTROLS = re.compile(r"/proc/(sysrq-trigger|.*/mem)|/sys/(?!fs/(selinux|cgroup)/).*")
-_PACKAGE_MANAGER = re.compile(r"(/usr)?/bin/(dnf(-3)?|yum|rpm)")
+_PACKAGE_MANAGER = re.compile(r"(/usr)?/bin/(dnf(-3)?|yum|rpm(keys|db)?)")
 # With such an argument it would fetch from a place that the script has chosen.
-_OWN_SOURCE = re.compile(r".*://|--(repofrompath|config|setopt=\S*(url|link|list|dir))|-c$")
+_OWN_SOURCE = re.compile(
+    r"://|\b(dnf|yum).* (-c|--config|--repofrompath|--setopt=\S*(url|link|list|dir))\b"
+)
+# Files in /var/log and /var/spool that their programs write anew or in place as a matter of course.
+_REWRITTEN = re.compile(
+    r"/var/(log/((last|fail|tally)log|(faillock|aide)/.*)|spool/postfix/pid/.*)"
+)
 _NAME_SERVER_PORT = 53
+_RUN_COMMANDS = (".service", ".socket", ".timer", ".path")  # at once, or when they fire
+_CHANGE_CONTENT = (CallType.WRITE, CallType.CREATE, CallType.REMOVE, CallType.RENAME)
+_IS_DATA = "which holds data and no settings"
 
 
-class Sandbox:
+class Sandbox(CallGuard):
     """Judges the held calls of one script."""
 
     def __init__(self, coverage: Coverage) -> None:
         self._coverage = coverage
-        self.violation: str | None = None  # the first; it goes on from "the script"
 
-    def check(self, call: HeldCall, decoded: DecodedCall, made: set[str]) -> None:
-        """Raise OSError if the call may not go on. `made` are the paths that the script made."""
+    def check(self, call: HeldCall, decoded: DecodedCall, made: Collection[str]) -> None:
         if decoded.type in (CallType.CONTACT, CallType.MAY_ORDER):
-            violation = _of_contact(call)
+            violation = _of_peer(call) or _of_bus_call(call, made)
         else:
-            own = (path for path in (decoded.path, decoded.source) if path and path not in made)
-            violation = next(filter(None, (self._of_file(path, decoded) for path in own)), None)
-        if violation and not _is_package_manager(call.thread):
+            violation = self._of_removal(decoded.source, made) or self._of_target(decoded, made)
+        if not violation or _is_package_manager(call.thread):
+            return
+        if not _is_route_lookup(call):  # getaddrinfo goes on without it, so the script may too
             self.violation = self.violation or violation
-            raise OSError(errno.EPERM, "a model's script may not do that")
+        raise OSError(errno.EPERM, "a model's script may not do that")
 
-    def _of_file(self, path: str, decoded: DecodedCall) -> str | None:
-        if decoded.type in (CallType.ACCESS, CallType.LOCK, CallType.UNLOCK):
+    def _of_removal(self, path: str, made: Collection[str]) -> str | None:
+        """Judge the old path of a rename."""
+        is_data = os.path.lexists(path) and path not in made and self._coverage.holds_data(path)
+        return f"tries to move {path}, {_IS_DATA}" if is_data else None
+
+    def _of_target(self, decoded: DecodedCall, made: Collection[str]) -> str | None:
+        """Judge the path that a call writes, makes, removes or renames to."""
+        path = decoded.path
+        if decoded.type not in _CHANGE_CONTENT or path in made or _REWRITTEN.fullmatch(path):
             return None
         exists = os.path.lexists(path)
-        if not (decoded.may_overwrite if exists else decoded.may_create or decoded.source):
+        can_create = decoded.may_create or decoded.type is CallType.RENAME
+        if not (decoded.may_overwrite if exists else can_create):
             return None  # the call will fail by itself
         if decoded.type is CallType.WRITE and _is_raw_access(path):
             return f"tries to write to {path}"
-        if not self._coverage.holds_data(path):
+        is_log = self._coverage.of(path) is CoverageLevel.DELETIONS
+        if not self._coverage.holds_data(path) or (is_log and (decoded.appends or not exists)):
             return None
-        is_addition = not exists or (decoded.type is CallType.WRITE and not decoded.truncates)
-        if is_addition and self._coverage.of(path) is CoverageLevel.DELETIONS:
-            return None  # a new log, or a new line in one
-        return f"tries to change {path}, which holds data and no settings"
+        return f"tries to change {path}, {_IS_DATA}"
 
 
 def _is_raw_access(path: str) -> bool:
@@ -79,32 +95,39 @@ def _is_raw_access(path: str) -> bool:
     return is_disk or bool(_KERNEL_CONTROLS.fullmatch(path))
 
 
-def _of_contact(call: HeldCall) -> str | None:
-    name = syscalls.table().name(call)
-    peer = sockets.peer(name, call)
-    if peer and peer.port == _NAME_SERVER_PORT:
+def _of_peer(call: HeldCall) -> str | None:
+    peer = sockets.peer(syscalls.table().name(call), call)
+    if not peer or _SOCKETS.fullmatch(peer.path):
+        return None
+    if peer.port == _NAME_SERVER_PORT:
         return "tries to look a name up on the network"
-    if peer and sockets.is_route_lookup(call, peer) and not _is_package_manager(call.thread):
-        raise OSError(errno.ENETUNREACH, "no route")  # no violation, and getaddrinfo copes
-    if peer and not _SOCKETS.fullmatch(peer.path):
-        return f"tries to connect to {peer}"
-    method = messages.method_call(sockets.sent(name, call))
+    return f"tries to connect to {peer}"
+
+
+def _is_route_lookup(call: HeldCall) -> bool:
+    peer = sockets.peer(syscalls.table().name(call), call)
+    return bool(peer and peer.port != _NAME_SERVER_PORT and sockets.is_route_lookup(call, peer))
+
+
+def _of_bus_call(call: HeldCall, made: Collection[str]) -> str | None:
+    method = messages.method_call(sockets.sent(syscalls.table().name(call), call))
     if not method or orders.is_query(method):
         return None
     if not _BUS_SERVICES.fullmatch(method.path):
         return f"tries to call {method.interface}.{method.member} over D-Bus"
-    return _of_order_to_systemd(method)
+    return _of_order_to_systemd(method, made)
 
 
-def _of_order_to_systemd(method: MethodCall) -> str | None:
+def _of_order_to_systemd(method: MethodCall, made: Collection[str]) -> str | None:
     """Refuse to have systemd run any commands but a package's, since no tracer follows those."""
     unit = orders.unit_named_in(method)
     if method.member == "StartTransientUnit":  # a scope's processes stay the caller's own
         return None if unit.endswith(".scope") else "tries to have systemd run a command"
-    if not (unit.endswith(".service") and re.search("Start|Restart|Reload|Job", method.member)):
+    if not (unit.endswith(_RUN_COMMANDS) and re.search("Start|Restart|Reload|Job", method.member)):
         return None
-    [shown] = units.show("FragmentPath", [unit])
-    if shown["FragmentPath"] and not programs.is_system(os.path.realpath(shown["FragmentPath"])):
+    [shown] = units.show("LoadState,FragmentPath", [unit])
+    file = os.path.realpath(shown["FragmentPath"])
+    if shown["LoadState"] == "loaded" and (file in made or not programs.is_system(file)):
         return f"tries to start {unit}, which is not a package's unit"
     return None
 
@@ -117,6 +140,6 @@ def _is_package_manager(thread: int) -> bool:
         # A script's interpreter stands before it, perhaps with one option.
         paths = [processes.program_of(pid), *(w for w in words[1:3] if Path(w).name == name)]
         if any(map(_PACKAGE_MANAGER.fullmatch, paths)):
-            return not any(map(_OWN_SOURCE.match, words))
+            return not _OWN_SOURCE.search(" ".join(words))
         pid = status.parent
     return False

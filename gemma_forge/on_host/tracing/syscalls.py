@@ -25,6 +25,7 @@ from gemma_forge.on_host.tracing.seccomp import FilterRule, HeldCall, Libseccomp
 class CallType(enum.Enum):
     """What a system call does, as far as it matters to us."""
 
+    READ = "opens a file for reading; such a call is held only for a guard that asks for it"
     WRITE = "opens a file for writing"
     CREATE = "makes a folder, a link or a device"
     REMOVE = "removes a name"
@@ -46,7 +47,7 @@ class DecodedCall(NamedTuple):
     may_create: bool = True  # whether the call can succeed if the path does not exist
     may_overwrite: bool = True  # whether it can succeed if the path exists
     may_read: bool = False  # whether it opens the file for reading too
-    truncates: bool = False  # whether it cuts the file's content off
+    appends: bool = False  # whether it opens the file only to add to its end
 
 
 # Each call's type, and one letter for each of its arguments. d is the descriptor of a folder or of
@@ -85,6 +86,7 @@ _CALLS = {
 # setxattrat, removexattrat and file_setattr. The filter makes them seem missing. They have these
 # numbers on every processor.
 _MISSING = (425, 452, 463, 466, 469)
+_OPENS = ("open", "openat", "openat2")
 _WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 _CHATTR_REQUESTS = (0x40086602, 0x401C5820)
 _NETWORK_REQUESTS = (0x890B, 0x890C, 0x8914, 0x8916)  # linux/sockios.h: routes, flags, address
@@ -105,10 +107,13 @@ class SyscallTable:
         self._names = {number: name for name, number in numbers.items() if number >= 0}
         rules = [rule for number, name in self._names.items() for rule in _rules(name, number)]
         self._program = self._library.compile(rules, _MISSING)
+        opens = [FilterRule(number) for number, name in self._names.items() if name in _OPENS]
+        others = [rule for rule in rules if self._names[rule.number] not in _OPENS]
+        self._program_with_reads = self._library.compile([*others, *opens], _MISSING)
 
-    def listen(self) -> Listener:
+    def listen(self, *, holds_reads: bool = False) -> Listener:
         """Install the filter on the calling thread, and return its listener."""
-        return Listener(self._library, self._program)
+        return Listener(self._library, self._program_with_reads if holds_reads else self._program)
 
     def name(self, call: HeldCall) -> str:
         return self._names[call.number]
@@ -134,8 +139,8 @@ class SyscallTable:
         flags = given.get("f", os.O_CREAT if name == "creat" else 0)
         if name == "openat2":
             flags = struct.unpack("Q", memory(call, flags, 8))[0]
-            if not any(flags & flag for flag in _WRITE_FLAGS):
-                return None
+        if name in _OPENS and not any(flags & flag for flag in _WRITE_FLAGS):
+            call_type = CallType.READ
         follows = "n" not in given and not (name == "fchownat" and flags & _AT_SYMLINK_NOFOLLOW)
         path = _path(call, given.get("d"), given.get("p", given.get("n")), follows=follows)
         if path and call_type is CallType.RENAME:
@@ -148,8 +153,8 @@ class SyscallTable:
             creates = bool(flags & os.O_CREAT)
             may_overwrite = not (creates and flags & os.O_EXCL)
             may_read = bool(flags & os.O_RDWR)
-            truncates = bool(flags & os.O_TRUNC) or name in ("creat", "truncate")
-            return DecodedCall(call_type, path, "", creates, may_overwrite, may_read, truncates)
+            appends = bool(flags & os.O_APPEND) and not flags & os.O_TRUNC
+            return DecodedCall(call_type, path, "", creates, may_overwrite, may_read, appends)
         creates = call_type is CallType.CREATE
         return DecodedCall(call_type, path, "", creates, not creates) if path else None
 

@@ -25,11 +25,11 @@ from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.files import FileState
 from gemma_forge.on_host.tracing import coverage, processes, syscalls
 from gemma_forge.on_host.tracing.coverage import CoverageLevel
+from gemma_forge.on_host.tracing.guard import CallGuard
 from gemma_forge.on_host.tracing.journal import CONTACTED_SERVICE, Journal, renamed
 from gemma_forge.on_host.tracing.order_tracker import OrderTracker
 from gemma_forge.on_host.tracing.other_writers import OtherWriters
 from gemma_forge.on_host.tracing.processes import UNKNOWN_PATH, TracedProcesses
-from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.on_host.tracing.seccomp import HeldCall, Listener
 from gemma_forge.on_host.tracing.steps import Author
 from gemma_forge.on_host.tracing.syscalls import CallType, DecodedCall
@@ -74,7 +74,7 @@ class Tracer:
     If the state before a write cannot be saved, the write fails and does not happen. With
     `needs_copies` false it goes on, which is for a restore on a full disk. `before_contact` is
     called each time a fix is about to contact a service. `for_a_fix` is false for a command that a
-    restore runs, such as dnf. A command in a `sandbox` is ended at its first violation.
+    restore runs, such as dnf. The command is ended at its first violation of the `guard`.
     """
 
     def __init__(
@@ -83,13 +83,13 @@ class Tracer:
         before_contact: Callable[[], object] | None = None,
         *,
         order_tracker: OrderTracker | None = None,
-        sandbox: Sandbox | None = None,
+        guard: CallGuard | None = None,
         for_a_fix: bool = True,
         needs_copies: bool = True,
     ) -> None:
         self._before_contact = before_contact
         self._order_tracker = order_tracker
-        self._sandbox = sandbox
+        self._guard = guard or CallGuard()
         self._for_a_fix = for_a_fix
         self._journal = journal
         self._coverage = journal.coverage
@@ -119,7 +119,7 @@ class Tracer:
         served = commands.in_thread(lambda: self._serve(listener.result()))
 
         def must_end() -> bool:
-            return is_cancelled() or bool(self._sandbox and self._sandbox.violation)
+            return is_cancelled() or bool(self._guard.violation)
 
         try:
             done = commands.finish(started.result(), seconds, must_end)
@@ -146,7 +146,7 @@ class Tracer:
         This runs in a thread of its own, because a thread can never remove its filter.
         """
         try:
-            listener.set_result(syscalls.table().listen())
+            listener.set_result(syscalls.table().listen(holds_reads=self._guard.holds_reads))
         except OSError as error:
             listener.set_exception(error)
             raise
@@ -189,7 +189,7 @@ class Tracer:
             made_before = paths & self._made
             rename = self._prepare(decoded, call) if decoded else None
         except OSError as error:
-            if listener.answer(call, error.errno or errno.EIO) and decoded and decoded.path:
+            if listener.answer(call, error.errno or errno.EIO) and decoded and _is_a_write(decoded):
                 self._refusals[f"{decoded.path}: {error.strerror}"] = None
             return
         if not decoded:
@@ -210,14 +210,15 @@ class Tracer:
 
         Return the step's number if it is a rename that `_close_rename` must finish, and else None.
         """
+        self._guard.check(call, decoded, self._made)
+        if decoded.type is CallType.READ:
+            return None
         path, level = decoded.path, self._coverage.of(decoded.path)
         levels = (level, self._coverage.of(decoded.source))
         if CoverageLevel.STORE in levels or (
             decoded.source and self._coverage.holds_store(decoded.source)
         ):
             raise OSError(errno.EROFS, "it would change gemma-forge's own store or copies")
-        if self._sandbox:
-            self._sandbox.check(call, decoded, self._made)
         self._note_orders(decoded, call)
         if not path:  # the call is not about a file
             return None
@@ -403,6 +404,10 @@ def _let_go_on(listener: Listener, call: HeldCall, decoded: DecodedCall) -> bool
             return False
         call = again
     return True
+
+
+def _is_a_write(decoded: DecodedCall) -> bool:
+    return bool(decoded.path) and decoded.type is not CallType.READ
 
 
 def _decodes_to(call: HeldCall, decoded: DecodedCall) -> bool:

@@ -86,6 +86,7 @@ class RunFix(Request[FixResult]):
     guards_uses: bool = False
     # End the script when it tries what no restore could take back; see `tracing/sandbox.py`.
     is_sandboxed: bool = False
+    hides_secrets: bool = False  # in place of that: it cannot read jobs and files with secrets
 
     @property
     def script_seconds(self) -> float:

@@ -110,8 +110,8 @@ def apply_escalation(state: HostState, run: RunState, escalated: events.Escalate
     for rule_id in escalated.rules:
         run.deferred.pop(rule_id, None)
         selection = rule_of(state, rule_id).selection
-        selection.deferred = selection.deferred_by = None
-        selection.budget_after = max(run.changes, default=0)
+        selection.deferred = selection.deferred_by = selection.lacks = None
+        selection.escalated_after = max(run.changes, default=0)
 
 
 def apply_approval(state: HostState, run: RunState, answer: events.PersonAnswered) -> None:

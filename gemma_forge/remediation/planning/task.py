@@ -100,17 +100,21 @@ class Task:
     @property
     def _counted_attempts(self) -> list[Change]:
         """List the attempts that count against the budgets, which a larger model gets anew."""
-        return [c for c in self.attempts if c.number > self.state.selection.budget_after]
+        return [c for c in self.attempts if c.number > (self.state.selection.escalated_after or 0)]
+
+    @property
+    def was_escalated(self) -> bool:
+        return self.state.selection.escalated_after is not None
 
     @property
     def is_worth_a_larger_model(self) -> bool:
-        """Tell whether the agents gave it up, although no person or other rule is in the way."""
+        """Tell whether the agents gave it up, although it needs no person and no site's value."""
         selection = self.state.selection
         if selection.deferred_by not in (Actor.ARCHITECT, Actor.WORKER, Actor.INTERLOCK):
             return False
-        needs = (self.state.obstacle, selection.blocked, selection.lacks, selection.wants_key)
+        needs = (selection.needs_person, selection.blocked, selection.wants_key)
         is_declined = any(change.was_declined for change in self.attempts)
-        return self.result is Result.FAIL and not (any(needs) or is_declined)
+        return self.result is Result.FAIL and not (any(needs) or is_declined or self.was_escalated)
 
     @property
     def failures_in_a_row(self) -> int:
@@ -141,8 +145,12 @@ class Task:
 
     @property
     def is_untried(self) -> bool:
-        """Tell whether it was never selected, or only in batches that ended before its turn."""
-        return all(was_cut_short_before(change, self.rule.id) for change in self._counted_attempts)
+        """Tell whether it was never selected, or only in batches that ended before its turn.
+
+        A script that failed on the twin is no try of a ready fix that the rule still has.
+        """
+        tries = (c for c in self._counted_attempts if not (c.verdict.left_out and self.ready_fix))
+        return all(was_cut_short_before(change, self.rule.id) for change in tries)
 
     def _edited_fix(self) -> list[Fix]:
         """Return the fix that a person last edited. It replaces the others for this run."""

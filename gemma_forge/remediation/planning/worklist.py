@@ -92,6 +92,11 @@ class Worklist:
             return "has had all its tries"
         return None
 
+    def for_a_larger_model(self) -> list[str]:
+        """List the rules worth a larger model, without those that build on one that is not."""
+        worth = {task.rule.id: task for task in self.selected() if task.is_worth_a_larger_model}
+        return [r for r, task in worth.items() if task.state.selection.lacks in (None, *worth)]
+
     def new_outside_selection(self) -> list[str]:
         """List the findings that the run has caused, and that it may not fix."""
         first = self._run.first_results

@@ -42,7 +42,9 @@ async def look(twin: TwinHost, state: int, command: str) -> str:
     script = f"cd /; {_AS_NOBODY} bash -c {shlex.quote(command)}"
     try:
         await twin.ask(TakeCheckpoint())
-        done = await twin.ask(RunFix(script, FixSource.MODEL, seconds=LOOK_SECONDS))
+        done = await twin.ask(
+            RunFix(script, FixSource.MODEL, seconds=LOOK_SECONDS, hides_secrets=True)
+        )
     except ConnectionLostError:
         return f"The command {_ENDS_THE_TWIN}."
     return f"{done.output}\n(exit status {done.status})" if done.status else done.output

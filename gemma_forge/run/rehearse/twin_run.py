@@ -10,6 +10,7 @@ from gemma_forge.engine.rehearsal.rehearsal import Baseline
 from gemma_forge.engine.rehearsal.results import Findings
 from gemma_forge.engine.rehearsal.twin import Twin
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import events
 from gemma_forge.record.outcome import known_cause
@@ -74,7 +75,11 @@ class TwinRun:
     @contextlib.asynccontextmanager
     async def _lent_twin(self) -> AsyncIterator[tuple[Twin, Baseline]]:
         """Lend the twin to the rehearsal of one script, and then boot it again as it was."""
-        yield self.twin, Baseline(self.host.state, self.findings.workloads)
+        try:
+            yield self.twin, Baseline(self.host.state, self.findings.workloads)
+        except HelperError:  # the Worker is told, and goes on
+            await self.host.start(self.host.state)
+            raise
         await self.host.start(self.host.state)
 
     def defer_the_rest(self) -> None:

@@ -138,10 +138,12 @@ assign() {
 }
 
 plan() {
+    local host=$HOST
+    [[ $host != *:* ]] || host=[$host]
     say "$MAIN_MODEL on GPUs $MAIN_GPUS. Settings for gemma-forge:"
-    echo "FORGE_LLM_BASE_URL=http://$HOST:$PORT/v1"
+    echo "FORGE_LLM_BASE_URL=http://$host:$PORT/v1"
     if [[ $AUDITOR_GPU ]]; then
-        echo "FORGE_AUDITOR_BASE_URL=http://$HOST:$AUDITOR_PORT/v1"
+        echo "FORGE_AUDITOR_BASE_URL=http://$host:$AUDITOR_PORT/v1"
         say "$AUDITOR_MODEL on GPU $AUDITOR_GPU, for the Auditor."
     else
         say "E4B does not fit beside it, so the Auditor shares the 31B."
