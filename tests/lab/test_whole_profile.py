@@ -34,9 +34,10 @@ def test_sound_scripts_close_what_stock_cannot_and_are_reused_on_another_host(la
     first = forge(*command, llm_base_url=server.url)
     left = judged_after_a_reboot(lab, first)
 
+    assert list(first.json["not_in_force"]) == ["selinux_state"]  # the lab's kernel has no SELinux
     forge("report", "--output", "report.html")
     with opened("report.html") as page:
-        assert page.inner_text(".figures .after b") == str(left)
+        assert page.inner_text(".figures .after b") == str(left + len(first.json["not_in_force"]))
         page.select_option("#outcome", "comeback")
         page.get_by_role("button", name="Install firewalld").click()
         assert "app URL" in page.inner_text(f"#rule-{FIREWALL[0]} .probes .bad")

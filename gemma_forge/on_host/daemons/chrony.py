@@ -68,10 +68,11 @@ def _settings(lines: Iterable[Line]) -> Iterator[Setting]:
         name, *arguments = line.text.split()
         name, value = name.lower(), " ".join(arguments)
         if name in _SOURCES and arguments:
-            maxpoll = re.findall(r"\bmaxpoll\s+(\S+)", value) or [_DEFAULT_MAXPOLL]
+            maxpoll = re.findall(r"\bmaxpoll\s+(\S+)", value)
             others = re.sub(r"\s*\bmaxpoll\s+\S+", "", " ".join(arguments[1:]))
             yield Setting.about(SOURCE, arguments[:1], f"{name} {others}".strip(), line)
-            yield Setting("maxpoll", maxpoll[-1], line, f"for {arguments[0]}")
+            poll = maxpoll[-1] if maxpoll else _DEFAULT_MAXPOLL
+            yield Setting("maxpoll", poll, line, f"for {arguments[0]}", is_implied=not maxpoll)
         elif name in (*_REPEATED.split(), "include", "confdir", "sourcedir"):
             yield Setting(f"{name} {value}".strip(), "", line, grants=name.endswith("allow"))
         else:

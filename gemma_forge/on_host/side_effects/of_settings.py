@@ -108,7 +108,7 @@ class SettingsJudge:
 
         A rule may ask for the laxer value everywhere, but only a person may widen that access.
         """
-        if not (was.scope and was.line.path) or was.grants:
+        if not (was.scope and was.line.path) or was.grants or was.is_implied:
             return False
         for_all = (s for s in self._after[program].settings or () if s.key == (was.key[0], ""))
         instead = now or next((setting for setting in for_all if setting.is_read), None)

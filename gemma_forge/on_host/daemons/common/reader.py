@@ -57,6 +57,7 @@ class Setting(NamedTuple):
     # The parts of a name such as "source ntp1", which `about` makes.
     topic: str = ""
     subjects: tuple[str, ...] = ()
+    is_implied: bool = False  # its line leaves the value to the program's default
 
     @classmethod
     def about(cls, topic: str, subjects: Sequence[str], value: str, line: Line) -> Setting:
