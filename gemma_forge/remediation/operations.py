@@ -202,7 +202,7 @@ class Operations:
         self._scripts.explain(why)
 
     def ask_site(self, actor: Actor, key: str, why: str) -> str | None:
-        """Return a value of the site file. If it is not set, defer the assigned rules for it."""
+        """Return a value of the site file. If it is not set, defer the rules that need it."""
         return self._selection.ask_site(actor, key, why)
 
     def give_up(self, actor: Actor, reason: str) -> Sequence[str]:

@@ -74,6 +74,9 @@ class Selector:
         if value is not None and key != SECRET_KEY:
             return value
         reason = f"needs `{key}` in the site file: {text.shorten(why, 80)}"
+        # The Worker was briefed on the rule in hand. The others may not need the key.
+        waiting = [r for r in rule_ids if self.worklist[r].state.selection.wants_key == key]
+        rule_ids = tuple(waiting) or (self.task_in_hand().rule.id,)
         self.hand_back(actor, self.next_change(rule_ids), reason)
         self.record.add(events.ObstaclesFound(wants_key=dict.fromkeys(rule_ids, key)))
         self.defer(actor, rule_ids, reason)

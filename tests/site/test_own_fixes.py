@@ -70,6 +70,15 @@ def test_the_worker_gets_a_value_that_the_site_has_and_waits_for_another(
     assert "<code>log_server</code>" in site.report().read_text()
 
 
+def test_a_rule_that_was_only_selected_with_another_does_not_wait_for_its_key(monkeypatch, server):
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    asked = call("ask_site", key="log_server", why="it is needed")
+    give_up = call("defer_rule", rule_id="b", reason="no way")
+    server.play(architect=[select("a", "b"), give_up], worker=[asked])
+    told = Site(monkeypatch, {"a": None, "b": None}).run(agents=True)
+    assert told["needs_site"] == {"log_server": ["a"]}
+
+
 def test_no_rule_waits_for_the_site_while_it_has_an_untried_fix(monkeypatch, fixes, server):
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
     asked = call("ask_site", key="log_server", why="it may be needed")
