@@ -54,7 +54,9 @@ def test_a_script_that_the_agents_prove_on_the_twin_reaches_the_host_by_its_plan
     ended = forge("rehearse", *flags, llm_base_url=server.url)
 
     assert (ended.status, ended.outcomes) == (0, {RULE: "fixed"})
-    assert "went beyond its rule: it deletes" in whole_text(server.requests["worker"][1])
+    assert "on the twin, the script went beyond its rule" in whole_text(
+        server.requests["worker"][1]
+    )
     assert [step["script"] for step in json.loads(Path("march.json").read_text())["steps"]] == [
         SOUND_FIX
     ]
