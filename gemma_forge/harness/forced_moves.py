@@ -3,7 +3,7 @@
 from google.genai import types
 
 from gemma_forge.harness.briefing import architect, auditor
-from gemma_forge.record.outcome import known_cause, last_failure
+from gemma_forge.record.outcome import with_last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.settings import Role
@@ -45,8 +45,7 @@ def _of_worker(operations: Operations) -> types.FunctionCall | None:
 
 
 def _reason(task: Task, why: str) -> str:
-    failure = None if known_cause(task.state) else last_failure(task.state)
-    return f"it {why}; {failure}" if failure else f"it {why}"
+    return with_last_failure(f"it {why}", task.state)
 
 
 def _call(name: str, **arguments: str) -> types.FunctionCall:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gemma_forge.errors import RefusalError
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import WorkStopped
-from gemma_forge.record.outcome import known_cause, last_failure
+from gemma_forge.record.outcome import with_last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.offers import on_offer
 from gemma_forge.remediation.planning.refusals import SelectionError
@@ -71,7 +71,7 @@ class Stalls:
         offers = on_offer(operations.worklist)
         if hopeless:
             self._defer([hopeless.rule_id], f"it {hopeless.why}")
-        elif self._undecided[Role.ARCHITECT] or (self._undecided.total() and not offers):
+        elif self._undecided[Role.ARCHITECT] or (self.has_a_silent_agent and not offers):
             self._stop(self._undecided.most_common(1)[0][0])
         elif offers:
             self._defer(offers[0].rule_ids, "the Architect was stuck on it")
@@ -80,9 +80,8 @@ class Stalls:
                 await operations.finish(Actor.INTERLOCK, "Every rule was tried or deferred.")
 
     def _defer(self, rule_ids: Sequence[str], why: str) -> None:
-        rule = self._operations.worklist[rule_ids[0]].state
-        if len(rule_ids) == 1 and not known_cause(rule) and (failure := last_failure(rule)):
-            why += f"; {failure}"
+        if len(rule_ids) == 1:
+            why = with_last_failure(why, self._operations.worklist[rule_ids[0]].state)
         self._operations.defer_stuck(rule_ids, why)
 
     def _stop(self, role: Role) -> None:

@@ -99,13 +99,8 @@ def retry_while_loading(
         if on_first_wait and state.attempt_number == 1:
             on_first_wait()
 
-    return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception_type(LoadingError),
-        wait=tenacity.wait_fixed(LOADING_PAUSE),
-        stop=tenacity.stop_after_delay(seconds),
-        after=after_failure,
-        reraise=True,
-    )
+    is_loading = tenacity.retry_if_exception_type(LoadingError)
+    return _retry_for(seconds, is_loading).copy(after=after_failure)
 
 
 def retry_until_restarted(
@@ -127,11 +122,16 @@ def retry_until_restarted(
         if say and state.attempt_number == 1 and isinstance(error, ForgeError):
             say(f"{error.cause} Waiting up to {seconds / 60:.0f} minutes for it to come back.")
 
+    is_down = tenacity.retry_if_exception(may_come_back)
+    return _retry_for(seconds, is_down).copy(before_sleep=announce_wait)
+
+
+def _retry_for(seconds: float, condition: tenacity.retry_base) -> tenacity.AsyncRetrying:
+    """Try again while the condition holds, up to `seconds`, and then raise the last error."""
     return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(may_come_back),
+        retry=condition,
         wait=tenacity.wait_fixed(LOADING_PAUSE),
         stop=tenacity.stop_after_delay(seconds),
-        before_sleep=announce_wait,
         reraise=True,
     )
 

@@ -148,6 +148,12 @@ def last_failure(rule: RuleState) -> str | None:
     return f"passed after change {last.number}, but the scanner now says {rule.result}"
 
 
+def with_last_failure(reason: str, rule: RuleState) -> str:
+    """Add the rule's last failure to a reason for deferring it, unless its cause is known."""
+    failure = None if known_cause(rule) else last_failure(rule)
+    return f"{reason}; {failure}" if failure else reason
+
+
 def known_cause(rule: RuleState) -> str | None:
     """Say why the rule is open, from known obstacles and evidence, and not a model's words.
 
