@@ -214,8 +214,19 @@ network() {
     printf '127.0.0.1 localhost forgelab\n::1 localhost\n' >/etc/hosts
     put /etc/resolv.conf </dev/null
     systemd-machine-id-setup
-    printf '[main]\nplugins=keyfile\n\n[device]\nmatch-device=interface-name:host0\nmanaged=1\n' |
-        put /etc/NetworkManager/NetworkManager.conf
+    # On Rocky a udev rule keeps NetworkManager from veth links. A container has no udev.
+    put /etc/NetworkManager/NetworkManager.conf <<END
+[main]
+plugins=keyfile
+
+[device]
+match-device=interface-name:host0
+managed=1
+
+[device-veth]
+match-device=driver:veth,except:interface-name:host0
+managed=0
+END
     put /etc/NetworkManager/system-connections/host0.nmconnection 600 <<END
 [connection]
 id=host0
