@@ -10,11 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.benched import costs, remediate
-from gemma_forge.harness.tools.worker import names_of_tries
+from gemma_forge.harness.tools.worker import names_of_edits
 
 CLOSED = ("fixed", "pending_reboot")
 TRIES = (1, 2, 4, 8)
-FIXING = {"apply_fix", *names_of_tries()}
+FIXING = {"apply_fix", *names_of_edits()}
 OWN_CASES = Path(__file__).parents[1] / "tests" / "lab" / "local_settings.toml"
 
 

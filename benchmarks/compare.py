@@ -161,7 +161,11 @@ def arguments():
     own.add_argument("--rules", type=int, default=40, help="how many to draw")
     own.add_argument("--every", type=int, default=1, help="take only every Nth of those drawn")
     own.add_argument("--tries", type=int, default=8)
-    own.add_argument("--without", choices=("briefing", "edits"), help="to see what that part adds")
+    own.add_argument(
+        "--without",
+        choices=("briefing", "edits", "examples", "resampling"),
+        help="to see what that part adds",
+    )
     cases = parser.add_argument_group("lived-in")
     cases.add_argument("--cases", type=Path, default=agents.OWN_CASES)
     return parser.parse_args()

@@ -3,6 +3,7 @@
 import sys
 
 from gemma_forge.cli.main import main
+from gemma_forge.harness import repeats
 from gemma_forge.harness.briefing import cues, worker
 from gemma_forge.harness.briefing.templates import Cue
 from gemma_forge.harness.tools import worker as worker_tools
@@ -11,6 +12,10 @@ part = sys.argv.pop(1)
 if part == "briefing":  # the rule's description stays
     worker.findings = lambda found: ""
     cues.cures = lambda found: [Cue("edit", {"tool": "the edit that suits the rule", "path": ""})]
+elif part == "examples":
+    worker.most_similar_closed = lambda worklist, task: None
+elif part == "resampling":
+    repeats.MOST_RESAMPLES = 0
 else:
     worker_tools.typed_edits = lambda: []
     cues.cures = lambda found: [cues.COMMANDS]

@@ -13,6 +13,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from gemma_forge import text
+from gemma_forge.harness import repeats
 from gemma_forge.harness.briefing.templates import Templates, Wording
 from gemma_forge.harness.request_writer import RequestWriter
 from gemma_forge.harness.role_instructions import InstructionSet
@@ -120,14 +121,19 @@ class _Callbacks:
         self._asked = time.monotonic()
         return None
 
-    def after_model(self, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        """Record each of the model's replies, also those that the adapter did not use."""
+    def after_model(
+        self, callback_context: CallbackContext, llm_response: LlmResponse
+    ) -> LlmResponse | None:
+        """Record each of the model's replies, used or not. Drop one that repeats a failed fix."""
         self._record.spend(Activity.MODEL, time.monotonic() - self._asked)
         _remove_credentials(llm_response)
+        is_dropped = self._turns.drops_as_repeat(llm_response.get_function_calls())
         replies = (llm_response.custom_metadata or {}).get(REPLIES, ())
         for reply in map(Reply.model_validate, replies):
             details = reply.model_dump(mode="json", exclude={"words"})
+            details["error"] = reply.error or (repeats.WHY_UNUSED if is_dropped else None)
             self._record.add(ModelReplied(actor=self._actor, text=reply.words, **details))
+        return LlmResponse() if is_dropped else None
 
     async def on_model_error(
         self, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception

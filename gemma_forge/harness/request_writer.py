@@ -5,6 +5,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
+from gemma_forge.harness import repeats
 from gemma_forge.harness.briefing import architect
 from gemma_forge.harness.context import Window
 from gemma_forge.harness.role_models import RoleModel
@@ -13,6 +14,9 @@ from gemma_forge.harness.turns import Turn, Turns
 from gemma_forge.models import chat_format
 from gemma_forge.models.server import ServerKind
 from gemma_forge.settings import Role
+
+_WIDE_SAMPLING = {"temperature": 1.1, "top_p": 1.0}
+_OTHER_SEEDS = 1000  # far from the seeds that failures give
 
 
 class RequestWriter(BaseTool):
@@ -50,6 +54,7 @@ class RequestWriter(BaseTool):
             self._spell_out_offers(llm_request)
         if self._role is Role.WORKER:
             self._sample_after_failure(llm_request)
+            self._avoid_repeat(llm_request)
         await self._window.fill(llm_request, self._turn.briefing, self._turn.exchanges)
 
     async def shorten_next(self) -> bool:
@@ -78,6 +83,15 @@ class RequestWriter(BaseTool):
         if failures := failed_scripts + self._turn.refusals.total():
             varied = {"temperature": None, **self._server.varied_sampling, "seed": failures}
             request.config = request.config.model_copy(update=varied)
+
+    def _avoid_repeat(self, request: LlmRequest) -> None:
+        """Sample more widely after a reply was dropped as a repeat. At last, withhold its edit."""
+        if not (dropped := self._turn.repeated_tools):
+            return
+        seed = (request.config.seed or 0) + _OTHER_SEEDS * len(dropped)
+        request.config = request.config.model_copy(update=_WIDE_SAMPLING | {"seed": seed})
+        if len(dropped) == repeats.MOST_RESAMPLES:
+            _withhold(request, worker.names_of_edits().intersection(dropped))
 
     def _spell_out_offers(self, request: LlmRequest) -> None:
         """Limit the rule names in the Architect's tools to those on offer, with an enum.

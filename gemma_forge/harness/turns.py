@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
@@ -10,6 +10,7 @@ from google.genai import types
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
+from gemma_forge.harness import repeats
 from gemma_forge.harness.briefing.templates import Wording
 from gemma_forge.harness.briefing.turn import next_call, opening
 from gemma_forge.harness.context import said_by_user
@@ -42,6 +43,7 @@ class Turn:
     is_forced: bool = False  # its latest call was a forced move, and so no decision
     silences: int = 0  # replies without a call
     refusals: Counter[str] = field(default_factory=Counter)
+    repeated_tools: list[str] = field(default_factory=list)  # of the replies dropped in a row
     last_words: str = ""
     refused_selection: SelectionError | None = None  # its last selection of a hopeless rule
 
@@ -93,9 +95,9 @@ class Turns:
         self.has_tries = False
 
     def next_call(self, role: Role) -> str:
-        repeats = self.current.refusals[_REPEAT] if self.current else 0
+        refused = self.current.refusals[_REPEAT] if self.current else 0
         return next_call(
-            self.operations, self.wording[role], has_tries=self.has_tries, repeats=repeats
+            self.operations, self.wording[role], has_tries=self.has_tries, repeats=refused
         )
 
     def note_event(self, turn: Turn, event: Event) -> None:
@@ -112,6 +114,18 @@ class Turns:
             turn.silences += 2 if event.error_message else 1
             fault = event.error_message or "That was not a tool call."
             turn.exchanges.append(said_by_user(f"{fault} {self.next_call(turn.role)}".strip()))
+
+    def drops_as_repeat(self, calls: Sequence[types.FunctionCall]) -> bool:
+        """Tell whether a reply with these calls is to be dropped, and the model sampled again."""
+        turn = self.current
+        assert turn
+        tool = repeats.repeated_tool(calls, self.operations)
+        if not tool or len(turn.repeated_tools) == repeats.MOST_RESAMPLES:
+            turn.repeated_tools.clear()
+            return False
+        turn.repeated_tools.append(tool)
+        turn.calls -= 1  # a dropped reply does not count against the turn
+        return True
 
     def note_refusal(self, refusal: RefusalError) -> None:
         """Count a refused call against the current turn."""

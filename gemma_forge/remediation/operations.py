@@ -35,7 +35,7 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing.rehearser import Rehearser
 from gemma_forge.remediation.selection import Selector
 from gemma_forge.remediation.target import Target
-from gemma_forge.remediation.worker_scripts import ScriptResult, WorkerScripts
+from gemma_forge.remediation.worker_scripts import TryResult, WorkerScripts
 
 
 class Operations:
@@ -189,13 +189,17 @@ class Operations:
         """Apply and check each assigned rule's next ready fix, the vendor's or any other."""
         return await self._applying.apply_ready_fixes(actor)
 
-    async def run_script(self, script: Script) -> ScriptResult:
+    async def run_script(self, script: Script) -> Change:
         """Run a script of the Worker's, after the edits that have helped."""
         return await self._scripts.run_script(script)
 
-    async def try_edit(self, edit: Edit) -> ScriptResult:
+    async def try_edit(self, edit: Edit) -> TryResult:
         """Try a typed edit, after the edits that have helped."""
         return await self._scripts.try_edit(edit)
+
+    def is_repeat(self, fix: str | Edit) -> bool:
+        """Tell whether a script or an edit would be refused, because it was tried before."""
+        return self._scripts.is_repeat(fix)
 
     def explain(self, why: str) -> None:
         """Record the Worker's account of its last failure."""

@@ -1,9 +1,9 @@
-"""Run the Worker's own scripts and typed edits. All go one way, and count against one budget.
+"""Run the Worker's own scripts and typed edits. Both count against one budget.
 
-They differ only in who judges one that ran and was not enough. A script of `apply_fix` goes to the
-Auditor. A *try*, which is a typed edit or a script of `try_fix`, is reverted at once, and the
-Worker goes on. Services load a try only after the scanner and the readers of settings accept it, so
-a try that fails and changed only files has cost no outage.
+They differ in who judges one that ran and was not enough. A script goes to the Auditor. A *try*,
+which is a typed edit, is reverted at once, and the Worker goes on. Services load a try only after
+the scanner and the readers of settings accept it, so a try that fails and changed only files has
+cost no outage.
 """
 
 from dataclasses import dataclass, replace
@@ -31,11 +31,11 @@ class RepeatedScriptError(RefusalError):
 
 
 @dataclass(frozen=True)
-class ScriptResult:
-    """What came of a script of the Worker's."""
+class TryResult:
+    """What came of a typed edit."""
 
     change: Change
-    found: Diagnosis | None = None  # with a try in place, if it ran well and was not enough
+    found: Diagnosis | None = None  # with the try in place, if it ran well and was not enough
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,35 @@ class WorkerScripts:
     applying: Applying
     judging: Judging
 
-    async def run_script(self, script: Script) -> ScriptResult:
-        if edits := self.phases.expect_assignment().draft.edits:
-            steps = as_script(edits)
-            # The status is tested on a line of its own, since `||` would turn their `set -e` off.
-            fix = f"(\n{steps.fix})\n[ $? = 0 ] || exit 1\n{script.fix}"
-            script = replace(script, fix=fix, summary=f"{steps.summary}; {script.summary}")
-        return await self._run(script, None)
+    async def run_script(self, script: Script) -> Change:
+        return await self._apply(self._after_draft(script))
 
-    async def try_edit(self, edit: Edit) -> ScriptResult:
+    async def try_edit(self, edit: Edit) -> TryResult:
         earlier = self.phases.expect_assignment().draft.edits
         if edit in earlier:
             raise RefusalError("You have made this edit already. Make the next one.")
-        return await self._run(as_script([*earlier, edit]), edit)
+        task = self.selection.task_in_hand()
+        await self.diagnosis_of_draft()  # the try is compared with the host as it is before
+        change = await self._apply(as_script([*earlier, edit]))
+        broke_a_workload = change.verdict.left_out and not change.evidence.overreach
+        if broke_a_workload and not edit.is_of_a_file:
+            return self._keep_in_draft(change, edit)
+        if change.state is not State.OPEN:
+            return TryResult(change)
+        if not change.evidence.overreach:
+            change = await self.judging.examine()
+        if change.effective and not (change.evidence.overreach or change.harm):
+            await self.judging.load_and_probe()
+            change = self.judging.report(Actor.WORKER)
+            if not change.harm:
+                return TryResult(change)
+        return await self._revert_try(change, task, edit)
+
+    def is_repeat(self, fix: str | Edit) -> bool:
+        earlier = self.phases.expect_assignment().draft.edits
+        if isinstance(fix, str):
+            return bool(self.worklist.why_not_again(self._after_draft(Script(fix, "")).fix))
+        return fix in earlier or bool(self.worklist.why_not_again(as_script([*earlier, fix]).fix))
 
     async def diagnosis_of_draft(self) -> Diagnosis:
         draft = self.phases.expect_assignment().draft
@@ -78,36 +94,26 @@ class WorkerScripts:
             raise RefusalError("No failure waits for an explanation.")
         transaction.explain(self.record, tried[-1], " ".join(why.split()))
 
-    async def _run(self, script: Script, edit: Edit | None) -> ScriptResult:
-        """Run a whole script. `edit` is the typed edit that it ends with, if any."""
-        self._refuse_if_not_allowed(script)
-        task = self.selection.task_in_hand()
-        if script.is_try:
-            await self.diagnosis_of_draft()  # the try is compared with the host as it is before
-        change = await self.applying.apply_script(script)
-        broke_a_workload = change.verdict.left_out and not change.evidence.overreach
-        if broke_a_workload and edit and not edit.is_of_a_file:
-            return self._keep_in_draft(change, edit)
-        if not (script.is_try and change.state is State.OPEN):
-            return ScriptResult(change)
-        if not change.evidence.overreach:
-            change = await self.judging.examine()
-        if change.effective and not (change.evidence.overreach or change.harm):
-            await self.judging.load_and_probe()
-            change = self.judging.report(Actor.WORKER)
-            if not change.harm:
-                return ScriptResult(change)
-        return await self._revert_try(change, task, edit)
+    def _after_draft(self, script: Script) -> Script:
+        """Put the edits that have helped in front of a script."""
+        if not (edits := self.phases.expect_assignment().draft.edits):
+            return script
+        steps = as_script(edits)
+        # The status is tested on a line of its own, since `||` would turn their `set -e` off.
+        fix = f"(\n{steps.fix})\n[ $? = 0 ] || exit 1\n{script.fix}"
+        return replace(script, fix=fix, summary=f"{steps.summary}; {script.summary}")
 
-    def _refuse_if_not_allowed(self, script: Script) -> None:
+    async def _apply(self, script: Script) -> Change:
+        """Apply a whole script, unless it is not allowed."""
         for rule_id in self.phases.expect_assignment().rule_ids:
             refusals.check_tries_left(self.worklist, rule_id)
         if why := objection(script.fix):
             raise RefusalError(why)
         if why := self.worklist.why_not_again(script.fix):
             raise RepeatedScriptError(why)
+        return await self.applying.apply_script(script)
 
-    def _keep_in_draft(self, change: Change, edit: Edit) -> ScriptResult:
+    def _keep_in_draft(self, change: Change, edit: Edit) -> TryResult:
         """Let the next edit add to one that failed on the twin, as a firewall needs its ports.
 
         The two are rehearsed together before either reaches the host.
@@ -116,24 +122,22 @@ class WorkerScripts:
         self.phases.revise(
             Draft((*self.phases.expect_assignment().draft.edits, edit), nothing_unmet)
         )
-        return ScriptResult(transaction.note_that_it_helped(self.record, change), nothing_unmet)
+        return TryResult(transaction.note_that_it_helped(self.record, change), nothing_unmet)
 
-    async def _revert_try(self, change: Change, task: Task, edit: Edit | None) -> ScriptResult:
-        """Revert a try that was not enough. If it is an edit that helped, it joins the draft."""
+    async def _revert_try(self, change: Change, task: Task, edit: Edit) -> TryResult:
+        """Revert a try that was not enough. If it has helped, it joins the draft."""
         phase = self.phases.expect_open()
         draft, found = phase.assignment.draft, await self._what_is_left(change, task, edit)
         is_nearer = found and draft.diagnosis and found.is_nearer_than(draft.diagnosis)
         reason = _why_not(change)
-        if edit and is_nearer and not change.evidence.overreach:
+        if is_nearer and not change.evidence.overreach:
             phase.transaction.note_that_it_helped()
             draft, reason = Draft((*draft.edits, edit), found), f"it helps, but {reason}"
         change = await self.judging.revert(Actor.WORKER, reason, State.FAILED)
         self.phases.revise(draft)
-        return ScriptResult(change, found)
+        return TryResult(change, found)
 
-    async def _what_is_left(
-        self, change: Change, task: Task, edit: Edit | None
-    ) -> Diagnosis | None:
+    async def _what_is_left(self, change: Change, task: Task, edit: Edit) -> Diagnosis | None:
         """Find out what the rule still lacks while the failed try is in place, if that can help."""
         if not change.harm:
             return None if change.evidence.overreach else await diagnose(task, self.target)
@@ -141,7 +145,7 @@ class WorkerScripts:
         # harm, as a firewall needs its ports, so such an edit counts as leaving nothing unmet.
         differences = change.evidence.differences
         is_promising = change.effective or (differences and differences.firewall)
-        if edit and not edit.is_of_a_file and is_promising and not change.evidence.fault:
+        if not edit.is_of_a_file and is_promising and not change.evidence.fault:
             return Diagnosis()
         return None
 

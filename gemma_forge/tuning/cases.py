@@ -7,7 +7,14 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from gemma_forge.errors import UsageError
 from gemma_forge.harness.tools import worker
@@ -22,6 +29,8 @@ OWN_FOLDER = "cases"  # in the state folder
 _SUBJECTS = ("fix_script", "rule_ids", "rule_id")  # the argument that holds a call's decision
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+# Stored cases may name `try_fix`, whose work `apply_fix` now does.
+_PresentName = AfterValidator(lambda tool: "apply_fix" if tool == "try_fix" else tool)
 
 
 class Case(BaseModel, frozen=True, extra="forbid"):
@@ -33,7 +42,7 @@ class Case(BaseModel, frozen=True, extra="forbid"):
     split: Annotated[Literal["tune", "test"], _AnyCase] = "tune"
     label: str = "user-labelled"
     source: str = ""
-    right: tuple[Annotated[str, _AnyCase], ...] = Field(min_length=1)  # names of tools
+    right: tuple[Annotated[str, _AnyCase, _PresentName], ...] = Field(min_length=1)  # of tools
     contains: str = ""  # the call's script or rules must hold this text
     lacks: str = ""  # and must not hold this one
     messages: list[Json] = Field(min_length=1)  # without the instructions
@@ -64,7 +73,7 @@ class Case(BaseModel, frozen=True, extra="forbid"):
 
 def _basic_tool_for(name: str) -> str | None:
     """Name the tool that this one stands for: a case that wants a fix or a look accepts either."""
-    if name in worker.names_of_tries():
+    if name in worker.names_of_edits():
         return "apply_fix"
     return "inspect_host" if name in ("search_host", "run_on_copy") else None
 

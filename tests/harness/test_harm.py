@@ -80,7 +80,9 @@ async def test_no_model_is_asked_while_the_host_is_harmed(server, fix, auditor):
     assert (world.state["ran"], world.operations.finished) == ([], True)
 
 
-@pytest.mark.parametrize("first", [VENDOR, script("pass:b harm"), call("try_fix", commands="harm")])
+@pytest.mark.parametrize(
+    "first", [VENDOR, script("pass:b harm"), call("add_line", path="/etc/stig", lines=[" harm x"])]
+)
 async def test_no_fix_runs_while_the_app_is_down(server, first):
     """Not the rest of the batch, and not a second fix that the Worker asked for in one reply."""
     reply = copy.deepcopy(first)

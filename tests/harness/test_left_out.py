@@ -49,7 +49,7 @@ async def test_both_agents_are_told_why_and_a_script_may_still_close_the_rule():
     told = await briefing(agents)
     assert is_quoted(told)
     assert "apply_vendor_fix" not in told
-    failed, _ = await agents.call("try_fix", commands="litter")
+    failed, _ = await agents.call("add_line", lines=["litter x"])
     assert failed.endswith("Call explain_failure.")
     await agents.call("apply_fix", fix_script="pass:shell")
     await agents.call("check_health")
@@ -76,16 +76,15 @@ async def test_a_rule_with_a_second_ready_fix_is_not_named_for_deferral(
     assert world.state["ran"] == ["pass:shell"]
 
 
-@pytest.mark.parametrize(("tool", "key"), [("apply_fix", "fix_script"), ("try_fix", "commands")])
-async def test_a_script_that_fails_on_the_twin_costs_a_try_and_is_not_rehearsed_again(tool, key):
+async def test_a_script_that_fails_on_the_twin_costs_a_try_and_is_not_rehearsed_again():
     world, agents = agents_on({"shell": None}, tries=2)
     await agents.call("select_rules", rule_ids=["shell"])
-    first, _ = await agents.call(tool, **{key: "pass:shell breaks"})
+    first, _ = await agents.call("apply_fix", fix_script="pass:shell breaks")
     assert is_quoted(first)
     await agents.follow(first)
-    again, _ = await agents.call(tool, **{key: "pass:shell breaks"})
+    again, _ = await agents.call("apply_fix", fix_script="pass:shell breaks")
     assert again.startswith("Refused: This script already failed")
-    last, _ = await agents.call(tool, **{key: "pass:shell breaks too"})
+    last, _ = await agents.call("apply_fix", fix_script="pass:shell breaks too")
     assert last.endswith("That was the last try. Call give_up, and say why.")
     assert is_quoted(await opening(world.operations, WORKER, has_tries=True))
     await agents.follow(last)

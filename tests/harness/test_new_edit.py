@@ -33,8 +33,8 @@ def added(monkeypatch):
 
 def test_it_is_declared_by_its_signature_after_the_other_edits():
     declared = [tool["function"] for tool in tools_of(Role.WORKER)]
-    assert [tool["name"] for tool in declared[-5:-2]] == ["set_port", "set_flag", "try_fix"]
-    assert declared[-4] == {
+    assert [tool["name"] for tool in declared[-4:-2]] == ["set_port", "set_flag"]
+    assert declared[-3] == {
         "name": "set_flag",
         "description": "Set a flag.",
         "parameters": {

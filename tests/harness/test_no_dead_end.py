@@ -105,8 +105,13 @@ class Agents:
         known = {
             "rule_ids": rng.sample(names, rng.randint(1, 3)),
             "rule_id": rng.choice([*rules, *offered]),
-            **dict.fromkeys(("fix_script", "commands"), script),
-            **{"path": "/etc/stig", "paths": ["/etc/stig"], "lines": [f"{new} x"], "mode": "0600"},
+            "fix_script": script,
+            **{
+                "path": "/etc/stig",
+                "paths": ["/etc/stig"],
+                "lines": [f" {script}"],
+                "mode": "0600",
+            },
             **{"what": "ports", "key": "name_servers", "port": "443/tcp"},
             "state": {"set_unit": "enabled", "set_port": "open"}.get(tool, "installed"),
         }
@@ -114,7 +119,7 @@ class Agents:
 
     async def call_anything(self):
         names = list(self.tools[self.turns.speaker])
-        likely = {"select_rules": 8, "apply_vendor_fix": 8, "apply_fix": 4, "try_fix": 4}
+        likely = {"select_rules": 8, "apply_vendor_fix": 8, "apply_fix": 4, "add_line": 4}
         [name] = self.rng.choices(names, [likely.get(name, 1) for name in names])
         return await self.call(name)
 

@@ -26,11 +26,7 @@ GIVE_UP = call("give_up", reason="nothing works here")
 
 
 def trying(words):
-    return call("try_fix", commands=words)
-
-
-def adding(word):
-    return call("add_line", path="/etc/stig", lines=[f" {word} x"])
+    return call("add_line", path="/etc/stig", lines=[f" {words} x"])
 
 
 def told(server, role):
@@ -41,7 +37,7 @@ async def test_failed_tries_need_no_auditor_and_load_nothing_and_a_good_one_runs
     bad = ["useless", "exit:3", "pass:a stray", "pass:a shadow:a"]
     server.play(
         architect=[select("a"), FINISH],
-        worker=[*map(trying, bad), trying("pass:a")],
+        worker=[*map(trying, bad), trying("pass:a unshadow:a")],
         auditor=[KEEP],
     )
     world, loads, runs = World({"a": None}), [], []
@@ -53,7 +49,8 @@ async def test_failed_tries_need_no_auditor_and_load_nothing_and_a_good_one_runs
     world.load_configuration = load
     await run(world, server)
     assert [change.state for change in world.worklist.changes] == [State.FAILED] * 4 + [State.KEPT]
-    assert (world.state["ran"], loads, runs.count("run_fix")) == (["pass:a"], [["pass:a"]], 5)
+    [kept] = world.state["ran"]
+    assert ("unshadow:a" in kept, loads, runs.count("run_fix")) == (True, [[kept]], 5)
     causes = ["still fails", "exit status was 3", "is stray at /etc/site:2", "a line wins"]
     assert all(map(str.__contains__, told(server, "worker")[1:], causes))
     [report] = told(server, "auditor")
@@ -86,19 +83,17 @@ async def test_the_workers_sentence_reaches_its_next_try_the_architect_and_the_r
 
 
 async def test_edits_that_help_add_up_and_others_are_dropped(server):
-    edits = [adding("useless"), adding("step"), adding("step"), adding("pass:a")]
+    edits = [trying("useless"), trying("step"), trying("step"), trying("pass:a")]
     server.play(architect=[select("a"), FINISH], worker=edits, auditor=[KEEP])
     world = World({"a": None})
     await run(world, server)
     assert [change.verdict.helped for change in world.worklist.changes] == [False, True, False]
-    assert "made this edit already" in told(server, "worker")[3]
     [kept] = world.state["ran"]
     assert ["useless" in kept, "step" in kept, "pass:a" in kept] == [False, True, True]
 
 
-@pytest.mark.parametrize("tool", [trying, script])
-async def test_a_script_runs_after_the_edits_that_helped(server, tool):
-    worker = [adding("step"), tool("pass:a")]
+async def test_a_script_runs_after_the_edits_that_helped(server):
+    worker = [trying("step"), script("pass:a")]
     server.play(architect=[select("a"), FINISH], worker=worker, auditor=[CHECK, KEEP])
     world = World({"a": None})
     await run(world, server)
@@ -106,13 +101,43 @@ async def test_a_script_runs_after_the_edits_that_helped(server, tool):
     assert kept.index("step") < kept.index("pass:a")
 
 
-async def test_the_same_try_is_not_run_again_in_another_spelling(server):
-    again = [trying("useless"), trying("# anew\n  useless\n"), script("useless"), GIVE_UP]
+def offered(request):
+    return [tool["function"]["name"] for tool in request["tools"]]
+
+
+async def test_a_repeated_edit_is_sampled_again_and_never_joins_the_conversation(server):
+    replies = [trying("useless")] * 3 + [script("pass:a")]
+    server.play(architect=[select("a"), FINISH], worker=replies, auditor=[KEEP])
+    world = World({"a": None})
+    await run(world, server)
+    _, first, wider, last = server.requests["worker"]
+    assert first["messages"] == wider["messages"] == last["messages"]
+    assert len({request["seed"] for request in (first, wider, last)}) == 3
+    assert ["add_line" in offered(request) for request in (wider, last)] == [True, False]
+    errors = [event.error for event in world.events if event.kind == "model_reply"]
+    assert errors.count("it repeats a fix that has failed") == 2
+    assert (world.said("refusal"), world.outcomes()) == ([], {"a": "fixed"})
+
+
+async def test_a_script_that_comes_again_in_any_spelling_and_every_sample_is_refused(server):
+    again = [script("exit:1"), *[script("# anew\n  exit:1\n")] * 3, GIVE_UP]
     server.play(architect=[select("a"), FINISH], worker=again)
     world = World({"a": None})
     await run(world, server)
     assert len(world.worklist["a"].own_tries) == 1
-    assert all("already failed" in said for said in told(server, "worker")[2:])
+    assert ["already failed" in said for said in told(server, "worker")] == [False] * 4 + [True]
+
+
+async def test_the_kept_edit_of_a_similar_rule_is_shown_and_that_of_another_kind_is_not(server):
+    rules = ["sshd_disable_rhosts", "sshd_disable_x11", "accounts_tmout"]
+    server.play(
+        architect=[*map(select, rules), FINISH],
+        worker=[trying(f"pass:{rule}") for rule in rules],
+        auditor=[KEEP],
+    )
+    await run(World(dict.fromkeys(rules)), server)
+    example = "This closed it: add to /etc/stig: pass:sshd_disable_rhosts x"
+    assert [example in said for said in told(server, "worker")] == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +158,7 @@ async def test_the_budget_ends_the_tries_of_a_worker_that_would_go_on(server, bu
 
 
 @pytest.mark.parametrize(("budget", "made"), [(None, 12), (30, 30)])
-async def test_scripts_of_both_tools_share_one_budget(server, budget, made):
+async def test_edits_and_scripts_share_one_budget(server, budget, made):
     numbers, tools = itertools.count(), itertools.cycle([trying, script])
     server.play(
         architect=[select("a")],

@@ -7,7 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.cli import forge, recorded
-from tests.support.scripted import FINISH, KEEP, call, last_message, select, whole_text
+from tests.support.scripted import (
+    FINISH,
+    KEEP,
+    REVERT,
+    call,
+    last_message,
+    script,
+    select,
+    whole_text,
+)
 
 pytestmark = pytest.mark.lab
 
@@ -120,14 +129,13 @@ def test_each_kind_of_check_is_put_plainly_and_each_kind_of_edit_closes_its_rule
 
 
 def test_failed_tries_at_files_cost_no_outage_and_leave_nothing(lab, server):
-    rule, good = "sshd_disable_root_login", "echo 'PermitRootLogin no' >> /etc/ssh/sshd_config"
-    deny = "echo 'deny all;' > /etc/nginx/conf.d/deny.conf"
+    rule = "sshd_disable_root_login"
     answers, started = [], "systemctl show -p InvocationID nginx sshd postgresql"
     before, stop = lab.root(started), threading.Event()
     tries = {
         "Invalid syntax": call("set_option", path="/etc/ssh/sshd_config", name="Root", value="no"),
         "still fails": call("add_line", path="/etc/ssh/sshd_config", lines=["# no root"]),
-        "deny.conf": call("try_fix", commands=f"{good}; {deny}"),
+        "deny.conf": call("add_line", path="/etc/nginx/conf.d/deny.conf", lines=["deny all;"]),
     }
     server.play(architect=[select(rule), FINISH], worker=[*tries.values(), GIVE_UP])
 
@@ -172,6 +180,6 @@ def test_the_worker_can_look_things_up_but_finds_no_secret(lab, server):
 def test_a_fix_that_leaves_a_broken_line_for_sysctl_is_not_kept(lab, server):
     rule = "sysctl_net_ipv4_conf_all_accept_redirects"
     fix = f"printf '[all]\\n{FORWARD} = 0\\n' > /etc/sysctl.d/zz.conf; sysctl -w {FORWARD}=0"
-    server.play(architect=[select(rule), FINISH], worker=[call("try_fix", commands=fix), GIVE_UP])
-    assert remediate(lab, server, [rule]).outcomes == {rule: "deferred"}
-    assert "systemd-sysctl would fail" in last_message(server.requests["worker"][1])
+    server.play(architect=[select(rule), FINISH], worker=[script(fix)], auditor=[REVERT])
+    assert remediate(lab, server, [rule]).outcomes == {rule: "reverted"}
+    assert "systemd-sysctl would fail" in last_message(server.requests["auditor"][0])

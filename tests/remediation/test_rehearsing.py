@@ -169,7 +169,7 @@ async def test_a_models_script_reaches_the_host_only_if_it_passes_on_a_twin(monk
     host = TwinnedHost(monkeypatch, World({"bad": None}))
     operations = host.operations()
     operations.select(Actor.ARCHITECT, ["bad"], "try")
-    verdict = (await operations.run_script(Script(HARMFUL, "a fix"))).change.verdict
+    verdict = (await operations.run_script(Script(HARMFUL, "a fix"))).verdict
     assert verdict.left_out
     assert verdict.reason.startswith("the script broke a workload on the twin: job")
     with pytest.raises(RefusalError, match="This script already failed"):

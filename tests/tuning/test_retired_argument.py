@@ -1,9 +1,10 @@
-"""`apply_fix` once had a `revert_script`. Recorded turns and users' cases still show it."""
+"""Recorded turns and stored cases may show `try_fix`, and `revert_script` of `apply_fix`."""
 
 from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models import arguments, chat_format
 from gemma_forge.models.recovery import RawCall
 from gemma_forge.settings import Role
+from gemma_forge.tuning.cases import Case
 
 GIVEN = {"fix_script": "true", "revert_script": "false", "summary": "mine"}
 CALL = RawCall(name="apply_fix", arguments=GIVEN)
@@ -18,3 +19,8 @@ def test_a_turn_is_replayed_with_its_recorded_tools_which_require_it():
     properties = {name: {"type": "string"} for name in GIVEN}
     recorded = {"type": "object", "properties": properties, "required": list(GIVEN)}
     assert arguments.checked(CALL, {"apply_fix": recorded}) == GIVEN
+
+
+def test_a_stored_case_that_wants_try_fix_now_wants_apply_fix():
+    stored = {"role": "worker", "right": ["Try_Fix"], "messages": [{"role": "user", "content": ""}]}
+    assert Case.model_validate(stored).right == ("apply_fix",)

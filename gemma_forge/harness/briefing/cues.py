@@ -24,7 +24,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     """Choose the cue for the Worker's next fix.
 
     A small model tends to repeat itself. So each failure, and each of the `repeats` (calls that
-    were refused as repetitions), moves on to the next tool that might work.
+    were refused as repetitions), moves on to the next tool that might work. It never goes back to
+    one that has failed.
     """
     task, found = operations.task_in_hand(), operations.expect_assignment().draft.diagnosis
     if cue := _without_a_script(operations):
@@ -36,7 +37,7 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     if key and is_open_ended and not task.own_tries:
         return Cue("ask_site", {"key": key})
     known = cures(found)
-    return known[(task.failures_in_a_row + repeats) % len(known)]
+    return known[min(task.failures_in_a_row + repeats, len(known) - 1)]
 
 
 def after_failure(operations: Operations) -> Cue:

@@ -1,7 +1,8 @@
 """The Worker's tools."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gemma_forge import text
 from gemma_forge.errors import RefusalError
@@ -25,10 +26,8 @@ def tools(
 
     async def inspect_host(what: Topic, name: str = "") -> str:
         """Read a fact. name is a full path, a unit or a package; ports needs none."""
-        try:
+        with _host_errors_as_refusals():
             return text.as_output(await operations.inspect(what, name), 900)
-        except HelperError as error:
-            raise RefusalError(error.cause) from error
 
     async def apply_vendor_fix() -> str:
         """Run the vendor's fixes for the selected rules."""
@@ -41,8 +40,8 @@ def tools(
 
     async def apply_fix(fix_script: str, summary: str) -> str:
         """Run your own bash script as root."""
-        result = await operations.run_script(Script(fix_script, summary))
-        return worker.after_script(result.change, operations, wording)
+        change = await operations.run_script(Script(fix_script, summary))
+        return worker.after_script(change, operations, wording)
 
     async def ask_site(key: str, why: str) -> str:
         """Get a value that only the site knows, such as name_servers. Never invent one."""
@@ -53,23 +52,14 @@ def tools(
     async def search_host(path: str, text: str = "", page: int = 1) -> str:
         """List the lines of a file or folder that hold the text."""
         path = full_path(path)
-        try:
+        with _host_errors_as_refusals():
             found = await operations.search(path, text.strip())
-        except HelperError as error:
-            raise RefusalError(error.cause) from error
         return search_pages.page_of(found, path, page)
 
     async def run_on_copy(command: str) -> str:
         """Look around with any command, on a copy of the host and without root."""
-        try:
+        with _host_errors_as_refusals():
             return text.as_output(await operations.look(command), 900)
-        except HelperError as error:
-            raise RefusalError(error.cause) from error
-
-    async def try_fix(commands: str) -> str:
-        """Try bash commands as root, where no edit will do."""
-        own = Script(commands, text.shorten(" ".join(commands.split()), 60), is_try=True)
-        return worker.after_try(await operations.run_script(own), operations, wording)
 
     async def explain_failure(why: str) -> str:
         """Say in one short sentence why your last try failed."""
@@ -89,20 +79,27 @@ def tools(
         search_host,
         run_on_copy,
         *edits,
-        try_fix,
         explain_failure,
         give_up,
     ]
 
 
-def names_of_tries() -> set[str]:
-    """Name the tools that run a try: the typed edits and `try_fix`."""
-    return {"try_fix", *(edit.name for edit in typed_edits())}
+def names_of_edits() -> set[str]:
+    return {edit.name for edit in typed_edits()}
 
 
 def names_of_optional_tools() -> set[str]:
     """Name the tools that are left out when the model's context is too small for all."""
-    return {"search_host", "run_on_copy", *names_of_tries()}
+    return {"search_host", "run_on_copy", *names_of_edits()}
+
+
+@contextlib.contextmanager
+def _host_errors_as_refusals() -> Iterator[None]:
+    """Tell the Worker why the host could not be read, so that the run goes on."""
+    try:
+        yield
+    except HelperError as error:
+        raise RefusalError(error.cause) from error
 
 
 def _as_tool(edit: TypedEdit[...], operations: Operations, wording: Wording) -> ToolFunction:

@@ -97,7 +97,7 @@ def _rewriting(summary: str, path: str, program: str, first: str = "", **variabl
 def _text_file(path: str) -> str:
     """Return the normalised path, and refuse account files and files with secrets."""
     if SECRET_PATH.search(path := full_path(path)) or path in _ACCOUNT_FILES:
-        raise RefusalError(f"{path} is not edited by hand. Use its own command in try_fix.")
+        raise RefusalError(f"{path} is not edited by hand. Use its own command in apply_fix.")
     return path
 
 

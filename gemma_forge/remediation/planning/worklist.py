@@ -71,11 +71,7 @@ class Worklist:
         return [rule_id for rule_id, task in self.tasks.items() if task.is_open]
 
     def tries_left(self, task: Task) -> int:
-        """Count the tries that the Worker has left for a rule.
-
-        The usual budget counts only tries. One that the user has set counts the scripts of
-        `apply_fix` too.
-        """
+        """Count the scripts and edits that the Worker may still try for a rule."""
         harmful_tries = sum(bool(change.is_try and change.harm) for change in task.own_tries)
         if harmful_tries >= MOST_HARMFUL_TRIES:
             return 0
