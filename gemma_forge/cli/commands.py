@@ -17,7 +17,7 @@ from gemma_forge.cli.views import blame_view, display, plan_view, undo_view
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.results import Result
-from gemma_forge.run import check_errors
+from gemma_forge.run import check_errors, proposals
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.blame import run_blame
@@ -35,7 +35,14 @@ from gemma_forge.settings import load_settings
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
-def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_json: bool) -> None:
+def remediate(
+    options: Options,
+    plan: Path | None,
+    proposal: str | None,
+    save_as: Path | None,
+    *,
+    as_json: bool,
+) -> None:
     """Do a run or a dry run. The run's summary is printed even if the run fails."""
     with failure_as_json(as_json):
         options = options.applying(SavedPlan.read(plan)) if plan else options
@@ -45,6 +52,8 @@ def remediate(options: Options, plan: Path | None, save_as: Path | None, *, as_j
                 "A run cannot be saved as a plan.", "Use `rehearse --save-plan`, or add --dry-run."
             )
         settings = checked_settings()
+        if proposal is not None:
+            options = options.accepting(proposals.find(settings.state_dir, proposal))
         progress = display.ProgressDisplay()
         if options.dry_run:
             files = plans.files_for(save_as) if save_as else None

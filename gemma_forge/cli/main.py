@@ -68,6 +68,9 @@ def remediate(
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Run exactly the scripts of a saved plan.")
     ] = None,
+    proposal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Apply a proposal that `proposals` shows.")
+    ] = None,
     approve: Annotated[
         bool, typer.Option("--approve", help="Show each change, and ask before making it.")
     ] = False,
@@ -107,7 +110,7 @@ def remediate(
         rehearsal=not no_rehearsal,
         tries=tries,
     )
-    commands.remediate(options, plan, save_plan, as_json=as_json)
+    commands.remediate(options, plan, proposal, save_plan, as_json=as_json)
 
 
 @app.command()

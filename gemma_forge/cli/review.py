@@ -1,4 +1,4 @@
-"""Carry out `runs`, `transcript` and `report`."""
+"""Carry out `runs`, `transcript`, `proposals` and `report`."""
 
 import contextlib
 import json
@@ -15,14 +15,15 @@ from rich.text import Text
 from gemma_forge import text
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.flags.choices import Form
-from gemma_forge.cli.output import say, warn
-from gemma_forge.cli.views import transcript_view
+from gemma_forge.cli.output import failure_as_json, say, warn
+from gemma_forge.cli.views import proposal_view, transcript_view
 from gemma_forge.errors import UsageError
-from gemma_forge.record import reading
+from gemma_forge.record import reading, waiver_draft
 from gemma_forge.record.storage.database import FILE_NAME, DamagedRecordError
 from gemma_forge.reports import report_page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
+from gemma_forge.run import proposals
 from gemma_forge.scap.content import manual
 from gemma_forge.site import waivers
 
@@ -89,6 +90,27 @@ def show_request(run_id: str | None, turn: int, output: Path | None) -> None:
     _, body = run.request(turn)
     with _written(output, run.state_dir) as file:
         print(json.dumps(body, indent=2), file=file)
+
+
+def show_proposals(run_id: str | None, *, with_scripts: bool, as_json: bool) -> None:
+    with failure_as_json(as_json):
+        settings = checked_settings()
+        newer = waivers.read(settings.waivers) if settings.waivers else None
+        state = reading.state_with_waivers(reading.find(settings.state_dir, run_id), newer, warn)
+    waiting = proposals.waiting(state)
+    drafts = {r.id: draft for r in state.rules.values() if (draft := waiver_draft.for_rule(r))}
+    if as_json:
+        told = [proposal.model_dump(mode="json") for proposal in waiting]
+        print(json.dumps({"proposals": told, "waiver_drafts": drafts}))
+        return
+    console = Console(highlight=False)
+    counted = (
+        f"{text.count(len(waiting), 'proposal')} and {text.count(len(drafts), 'drafted waiver')}"
+    )
+    console.print(Text(text.printable(f"{state.host_name} has {counted}.")))
+    for proposal in waiting:
+        proposal_view.show(console, proposal, with_script=with_scripts)
+    proposal_view.show_waiver_drafts(console, drafts)
 
 
 def report(run_id: str | None, output: Path, stig: Path | None) -> None:

@@ -31,6 +31,7 @@ class FixSource(str, Enum):
     UNREVIEWED = "unreviewed"  # a model's script in that folder, which no person has reviewed yet
     MODEL = "model"  # the Worker wrote it for this change
     PROVED = "proved"  # it closed the rule in an earlier run, and is trusted like a model's
+    PROPOSAL = "proposal"  # a model wrote it, and a person has accepted its side effects
     EDITED = "edited"  # a ready fix that a person edited when asked to approve it
     UNKNOWN = "unknown"  # the host has kept it without its source, and the record lacks it
 
@@ -40,7 +41,7 @@ class FixSource(str, Enum):
 
         Such a script is allowed fewer side effects, and is given none of the site's secrets.
         """
-        return self in (FixSource.MODEL, FixSource.PROVED, FixSource.UNREVIEWED, FixSource.UNKNOWN)
+        return self not in (FixSource.VENDOR, FixSource.BUILT_IN, FixSource.SITE, FixSource.EDITED)
 
     @property
     def is_packaged(self) -> bool:
@@ -48,7 +49,7 @@ class FixSource(str, Enum):
 
         Such scripts get a longer time limit, and their output is not screened for private files.
         """
-        return self not in (FixSource.MODEL, FixSource.PROVED, FixSource.EDITED)
+        return self not in (FixSource.MODEL, FixSource.PROVED, FixSource.PROPOSAL, FixSource.EDITED)
 
     @property
     def label(self) -> str:
@@ -67,6 +68,7 @@ _LABELS = {
     FixSource.UNREVIEWED: "site's unreviewed fix",
     FixSource.MODEL: "script",
     FixSource.PROVED: "proved script",
+    FixSource.PROPOSAL: "proposal",
     FixSource.EDITED: "edited vendor fix",
     FixSource.UNKNOWN: "fix",
 }

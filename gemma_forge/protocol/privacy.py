@@ -32,6 +32,7 @@ JOBS = re.compile(
 NOT_SHOWN = "Not shown: this file may hold secrets."
 PRIVATE = "(Not everyone may read this file, so only the lines of your rules are shown.)"
 WITHHELD = "[a line of a private file]"
+HIDDEN_WORD = "[hidden]"  # in a private line that is shown all the same
 
 _FOLDERS = re.compile(r"/[\w./-]*/")
 # Names that stand inside a line: PAM's modules, and sudo's tags and options.

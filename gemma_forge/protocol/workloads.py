@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.places import Place
 
 
 class WorkloadKind(str, enum.Enum):
@@ -31,6 +32,15 @@ class WorkloadKind(str, enum.Enum):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What on the host defines a workload. Only one field is set."""
+
+    job: Place | None = None  # a cron job
+    unit: str = ""
+    port: int = 0  # whichever unit listens there
+
+
+@dataclass(frozen=True)
 class Workload:
     """One workload, and how it went on the twin. The record stores it."""
 
@@ -38,6 +48,7 @@ class Workload:
     name: str
     kind: WorkloadKind
     fault: Fault | None = None  # its description completes a sentence that begins with the name
+    origin: Origin | None = None  # only of one that a fix has broken
 
     def __str__(self) -> str:
         return f"{self.name} {self.fault}" if self.fault else self.name

@@ -17,6 +17,7 @@ from gemma_forge.protocol.messages.changes import Differences, KeptFix, SideEffe
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor
+from gemma_forge.record.proposal import Proposal
 from gemma_forge.remote.diffs import FileDiff
 
 Key = tuple[str, int]  # the id of a change's run, and the change's number in that run
@@ -31,7 +32,7 @@ class State(StrEnum):
     KEPT = "kept"
     REVERTED = "reverted"
     FAILED = "failed"  # the script or the try did not work, and the host was restored
-    ABANDONED = "abandoned"  # nothing was applied: it was handed back, declined or left out
+    ABANDONED = "abandoned"  # nothing was applied: handed back, declined, left out or proposed
     UNRESTORED = "unrestored"  # not kept, but the host could not be restored whole
     UNDONE = "undone"  # kept, and then removed after a failed reboot or found missing
 
@@ -130,6 +131,7 @@ class Change:
     evidence: ChangeEvidence = field(default_factory=ChangeEvidence)
     state: State = State.OPEN
     verdict: Verdict = field(default_factory=Verdict)
+    proposal: Proposal | None = None  # if so, nothing was applied
 
     def judged(self, state: State, actor: Actor, reason: str) -> "Change":
         """Return the change in a new state, with who decided that and why."""
@@ -140,6 +142,15 @@ class Change:
     @property
     def key(self) -> Key:
         return self.run_id, self.number
+
+    @property
+    def name(self) -> str:
+        """Return the name by which a person asks for the change's proposal."""
+        return f"{self.run_id}/{self.number}"
+
+    @property
+    def command_to_apply(self) -> str:
+        return f"gemma-forge remediate --proposal {self.name}"
 
     @property
     def is_try(self) -> bool:

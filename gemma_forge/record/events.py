@@ -66,6 +66,7 @@ class OptionsGiven(Event):
     planned: Mapping[str, str] = field(
         default_factory=dict
     )  # a saved plan's script digests, by rule
+    proposal: str = ""  # the name of the proposal that it applies
 
     @property
     def scope(self) -> Scope:
@@ -287,6 +288,7 @@ class ObstaclesFound(Event):
 
     kind = Kind.OBSTACLES
     blocked: Mapping[str, str] = field(default_factory=dict)  # why its fix may not be tried
+    in_use: Mapping[str, str] = field(default_factory=dict)  # of those, what its fix would end
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
     wants_key: Mapping[str, str] = field(default_factory=dict)  # the site file's key that it needs
@@ -299,6 +301,8 @@ class LeftOutFix:
     rules: Sequence[str]
     digest: str  # of its script
     reason: str
+    broken: Sequence[Workload] = ()
+    overreach: str | None = None  # what a model's script did that it may not
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,6 +314,7 @@ class Rehearsed(Event):
     passed: Mapping[str, Sequence[str]]  # by rule, the digests of the scripts that did no harm
     left_out: Sequence[LeftOutFix]
     not_rehearsed: Mapping[str, str]  # by rule, why the twin could not show what its fix does
+    uses_shown: Sequence[str] = ()  # blocked rules whose evidence of use the twin has too
 
 
 @dataclass(frozen=True, kw_only=True)

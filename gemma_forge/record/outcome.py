@@ -34,6 +34,7 @@ class RuleVerdict:
 
 
 NO_VERDICT = (Result.NOT_CHECKED, Result.ERROR, Result.UNKNOWN)
+PROPOSED = "a proposal waits for a person"
 _LEFT_OUT = "the profile or the tailoring of the last scan leaves it out"
 
 
@@ -62,6 +63,8 @@ def verdict_on(rule: RuleState) -> RuleVerdict:
     if selection.pending_reboot:
         why = f": {rule.enforcement.reason}" if rule.enforcement else ""
         return RuleVerdict(Outcome.PENDING_REBOOT, f"the fix is in place and needs a reboot{why}")
+    if (change := rule.proposed) and change.proposal:
+        return RuleVerdict(Outcome.DEFERRED, f"{PROPOSED}, since {change.proposal.conflict}")
     found, cause = _why_it_is_open(rule), known_cause(rule)
     if selection.blocked:
         found = RuleVerdict(Outcome.DEFERRED, selection.blocked)
@@ -159,6 +162,8 @@ def known_cause(rule: RuleState) -> str | None:
 
     Of several failures, one that did harm is named first.
     """
+    if rule.selection.blocked:
+        return rule.selection.blocked
     if harmful := [c for c in rule.tries if c.key in rule.harmful_at_boot]:
         return rule.obstacle or rule.undone[harmful[-1].key]
     failed = [change for change in reversed(rule.tries) if observed_failure(change, rule.id)]

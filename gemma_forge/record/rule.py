@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gemma_forge.protocol.error_cause import ErrorCause
+from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.messages.inspection import Enforcement
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force
 from gemma_forge.record.enums import Actor
-from gemma_forge.record.events import RuleFacts
+from gemma_forge.record.events import LeftOutFix, RuleFacts
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.site.waivers import Waiver
@@ -30,7 +32,7 @@ class EarlierReason:
 
     run_id: str
     reason: str
-    left_out: Mapping[str, str] = field(default_factory=dict)  # as in that run's `Selection`
+    left_out: Mapping[str, LeftOutFix] = field(default_factory=dict)  # as in that run's `Selection`
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,19 @@ class Selection:
     just_undone: str | None = None  # why its fix is gone, until a run takes the rule up again
     broken_by: list[Change] = field(default_factory=list)  # later changes that undid its fix
     blocked: str | None = None  # why its fix may not be tried
+    in_use: str | None = None  # what its fix would end, if that is why it is blocked
+    is_use_on_twin: bool = False  # so the Worker may look for a way around it there
     lacks: str | None = None  # a rule that it builds on, and that stays open
     needs_person: str | None = None  # why no script can close it
     wants_key: str | None = None  # the key that it needs in the site file
     rehearsed: set[str] = field(default_factory=set)  # digests of its fixes that passed on a twin
-    left_out: dict[str, str] = field(default_factory=dict)  # by digest, why one did not
+    left_out: dict[str, LeftOutFix] = field(default_factory=dict)  # those that did not, by digest
     not_rehearsed: str | None = None  # why a twin could not show what its fix does
+
+    @property
+    def bar(self) -> str | None:
+        """Say why not even the Worker may try the rule, if that is so."""
+        return None if self.in_use and self.is_use_on_twin else self.blocked
 
 
 @dataclass
@@ -168,12 +177,51 @@ class RuleState:
         refusal = (
             f"has a fix that is not wanted. {declined[-1].verdict.reason}" if declined else None
         )
-        return selection.blocked or lack or refusal or selection.needs_person
+        return selection.bar or lack or refusal or selection.needs_person
 
     @property
     def left_out(self) -> str | None:
         """Say why a rehearsal has kept the rule's first such fix from the host, if it has."""
-        return next(iter(self.selection.left_out.values()), None)
+        return next((fix.reason for fix in self.selection.left_out.values()), None)
+
+    @property
+    def broken_workloads(self) -> list[Workload]:
+        """List the workloads that the rule's fixes have broken on a twin."""
+        return [workload for fix in self.selection.left_out.values() for workload in fix.broken]
+
+    @property
+    def conflict(self) -> str | None:
+        """Say how the rule's fix collides with the site's own work or settings, if it does."""
+        if self.selection.in_use:
+            return f"its fix {self.selection.in_use}"
+        on_twin = [fix.reason for fix in self.selection.left_out.values() if not fix.overreach]
+        overridden = filter(
+            None, (change.evidence.overridden.get(self.id) for change in self.tries)
+        )
+        return next(
+            iter([*on_twin, *(f"its fix is not in force: {why}" for why in overridden)]), None
+        )
+
+    @property
+    def proposed(self) -> Change | None:
+        """Return the change whose proposal waits for a person, if the rule still needs one."""
+        if self.result is not Result.FAIL or self.waiver:
+            return None
+        for change in reversed(self.changes.values()):
+            if change.proposal:
+                return change
+            if change.source_of(self.id) is FixSource.PROPOSAL:  # it has been applied
+                return None
+        return None
+
+    def accepted_for(self, fix: Fix) -> tuple[str, ...]:
+        """Return the places of the side effects that a person accepts by applying this proposal."""
+        if fix.source is not FixSource.PROPOSAL:
+            return ()
+        proposals = (change.proposal for change in self.changes.values())
+        return tuple(
+            at for one in proposals if one and one.script == fix.script for at in one.accepted
+        )
 
     @property
     def not_rehearsed(self) -> str | None:

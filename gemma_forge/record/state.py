@@ -128,6 +128,9 @@ class HostState:
         fixes = change.kept_fixes() if change.state is State.KEPT else ()
         return [f for f in fixes if all(change.key not in self.rules[r].undone for r in f.rule_ids)]
 
+    def proposal_named(self, name: str) -> Change | None:
+        return next((c for c in self.changes() if c.proposal and c.name == name), None)
+
     def changes(self) -> Iterator[Change]:
         """Return the changes of all runs, oldest first."""
         return (change for run in self.runs.values() for change in run.changes.values())

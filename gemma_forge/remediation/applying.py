@@ -12,6 +12,8 @@ from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
+from gemma_forge.record.outcome import PROPOSED
+from gemma_forge.record.proposal import Proposal
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import transaction
 from gemma_forge.remediation.change.approval import ApprovalRequest, Approvals, No
@@ -66,7 +68,8 @@ class Applying:
     async def apply_script(self, script: Script) -> Change:
         """Apply the Worker's script for all the assigned rules.
 
-        One that fails on the twin is returned as left out, and the assignment goes on.
+        One that fails on the twin is returned as left out, and the assignment goes on. One that
+        becomes a proposal is not applied either, and its rules are deferred.
         """
         rule_ids = self.phases.expect_assignment().rule_ids
         proposed = Fix(rule_ids, script.fix, FixSource.MODEL)
@@ -74,6 +77,8 @@ class Applying:
         if fix != proposed:
             script = replace(script, fix=fix.script, is_typed=False, is_edited=True)
         change = replace(self.selection.next_change(rule_ids, script), fixes=(fix,))
+        if self.rehearser and (proposal := await self.rehearser.rehearse_script(fix)):
+            return self._propose(change, script, proposal)
         if not await self._cleared([fix]):
             return self._leave_out(change)
         said = f"{'a try' if script.is_try else 'a script'}: {script.summary}"
@@ -86,10 +91,17 @@ class Applying:
     def _leave_out(self, change: Change) -> Change:
         """Record a change of which every fix has failed on the twin."""
         assert self.rehearser
-        fix = change.fixes[0]
-        evidence = replace(change.evidence, overreach=self.rehearser.overreach.get(fix))
-        why = self.rehearser.why_left_out(fix) or ""
-        return transaction.leave_out(self.record, replace(change, evidence=evidence), why)
+        found = self.rehearser.left_out(change.fixes[0])
+        assert found
+        evidence = replace(change.evidence, overreach=found.overreach)
+        return transaction.leave_out(self.record, replace(change, evidence=evidence), found.reason)
+
+    def _propose(self, change: Change, script: Script, proposal: Proposal) -> Change:
+        """Record a proposal, and end the assignment."""
+        self.phases.hand_back()
+        change = transaction.propose(self.record, change, proposal)
+        self.selection.defer(Actor.WORKER, change.rule_ids, f"{PROPOSED}: {script.summary}")
+        return change
 
     async def _approved(self, fixes: tuple[Fix, ...], script: Script | None) -> tuple[Fix, ...]:
         """Return the fixes to run. Under `--approve`, a person may edit or decline them first."""

@@ -9,7 +9,12 @@ from collections.abc import Sequence
 from typing import Never
 
 from gemma_forge.errors import RefusalError
-from gemma_forge.protocol.messages.inspection import FoundLine, Inspect, Search, Topic
+from gemma_forge.protocol.messages.inspection import (
+    FoundLine,
+    Inspect,
+    Search,
+    Topic,
+)
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Actor

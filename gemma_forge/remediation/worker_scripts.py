@@ -15,7 +15,7 @@ from gemma_forge.record.store import Record
 from gemma_forge.remediation.applying import Applying
 from gemma_forge.remediation.change import transaction
 from gemma_forge.remediation.change.approval import objection
-from gemma_forge.remediation.change.diagnosis import Diagnosis, diagnose
+from gemma_forge.remediation.change.diagnosis import Diagnosis, broken_workloads, diagnose
 from gemma_forge.remediation.edits.edit import Edit, as_script
 from gemma_forge.remediation.judging import Judging
 from gemma_forge.remediation.phases import Draft, Phases
@@ -111,7 +111,16 @@ class WorkerScripts:
             raise RefusalError(why)
         if why := self.worklist.why_not_again(script.fix):
             raise RepeatedScriptError(why)
-        return await self.applying.apply_script(script)
+        change = await self.applying.apply_script(script)
+        if change.verdict.left_out:
+            await self._read_broken_workloads()
+        return change
+
+    async def _read_broken_workloads(self) -> None:
+        """Add to the draft's diagnosis what a script has just broken on the twin."""
+        found = await broken_workloads(self.selection.task_in_hand(), self.target)
+        diagnosis = replace(await self.diagnosis_of_draft(), workloads=found)
+        self.phases.revise(replace(self.phases.expect_assignment().draft, diagnosis=diagnosis))
 
     def _keep_in_draft(self, change: Change, edit: Edit) -> TryResult:
         """Let the next edit add to one that failed on the twin, as a firewall needs its ports.

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from gemma_forge.protocol.results import Result
+from gemma_forge.record import waiver_draft
 from gemma_forge.record.blame import local_obstacle
 from gemma_forge.record.change_text import observed_failure
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on
@@ -12,6 +13,11 @@ from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.site import manual_steps
 
 _OR_WAIVE = "If the site cannot meet it, waive it."
+_ABOUT_A_DRAFT = (
+    "Its fix would end work that the host does. Mend what the reason names and run again, or "
+    "accept that and list the rule under fix_anyway in the site file. To leave the rule open, name "
+    "an approver in this waiver and add it to the waiver file:"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ def for_rule(rule: RuleState) -> NextStep | None:
         )
     if outcome is Outcome.PENDING_REBOOT:
         return NextStep("Reboot the host, or let a run do so:", f"{again} --allow-reboot")
+    if rule.proposed:
+        return NextStep("Read the proposal above. To accept it:", rule.proposed.command_to_apply)
+    if draft := waiver_draft.for_rule(rule):
+        return NextStep(_ABOUT_A_DRAFT, draft)
     if rule.refusals:
         words = "A person has declined its fix. To be asked again:"
         return NextStep(words, f"{again} --approve")

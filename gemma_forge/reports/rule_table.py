@@ -78,6 +78,8 @@ class Attempt:
             return "reverted with its batch"
         if change.verdict.left_out:
             return "left out"
+        if change.proposal:
+            return "proposed"
         return "declined" if change.was_declined else change.state
 
     @property

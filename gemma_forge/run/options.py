@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from gemma_forge.errors import UsageError
+from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.events import OptionsGiven
 from gemma_forge.record.scope import Scope
 from gemma_forge.run.saved_plan import SavedPlan
+
+_BESIDE_A_PLAN = "--allow-reboot, --max-minutes, --no-rehearsal or --json"
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,29 @@ class Options:
     tries: int | None = None
     plan: SavedPlan | None = None
     planned: Mapping[str, str] = field(default_factory=dict)  # each script's digest, by rule
+    proposal: str = ""  # the name of the one to apply
 
     def applying(self, plan: SavedPlan) -> "Options":
         """Return the options that run exactly this saved plan."""
-        if replace(self, max_minutes=None, allow_reboot=False, rehearsal=True) != Options(
-            self.mode
-        ):
-            raise UsageError(
-                "A plan is applied exactly as it was saved.",
-                "Beside --plan, give only --allow-reboot, --max-minutes, --no-rehearsal or --json.",
-            )
+        self._refuse_other_flags("plan", "saved")
         scripts = plan.scripts
         return replace(
             self, mode=Mode.NO_MODEL, scope=Scope([*scripts]), plan=plan, planned=scripts
         )
+
+    def accepting(self, proposed: Change) -> "Options":
+        """Return the options that apply exactly this change's proposal."""
+        self._refuse_other_flags("proposal", "made")
+        scope = Scope(proposed.rule_ids)
+        return replace(self, mode=Mode.NO_MODEL, scope=scope, proposal=proposed.name)
+
+    def _refuse_other_flags(self, what: str, verb: str) -> None:
+        plain = replace(self, max_minutes=None, allow_reboot=False, rehearsal=True)
+        if plain != Options(self.mode):
+            raise UsageError(
+                f"A {what} is applied exactly as it was {verb}.",
+                f"Beside --{what}, give only {_BESIDE_A_PLAN}.",
+            )
 
     def check(self) -> None:
         """Refuse options that contradict each other."""
@@ -67,6 +79,7 @@ class Options:
             tries=self.tries,
             rehearsal=self.rehearsal,
             planned=self.planned,
+            proposal=self.proposal,
             **asdict(self.scope),
         )
 
@@ -82,4 +95,5 @@ class Options:
             approve=self.approve or earlier.approve,
             tries=self.tries or earlier.tries,
             planned=earlier.planned,
+            proposal=earlier.proposal,
         )

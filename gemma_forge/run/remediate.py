@@ -23,7 +23,7 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing.rehearser import Rehearser, new_twins
 from gemma_forge.remediation.target import Target, record_probes
-from gemma_forge.run import connection, telemetry
+from gemma_forge.run import connection, proposals, telemetry
 from gemma_forge.run.connection import connect
 from gemma_forge.run.options import Options
 from gemma_forge.run.session import CommandAccess, Session
@@ -133,8 +133,7 @@ class Run:
                 scans = sum(bool(run.first_results) for run in record.state.runs.values())
                 unknown = "The record has no earlier scan of this host to compare with."
                 record.note("Nothing has drifted on this host." if scans > 1 else unknown)
-            tasks = (operations.worklist[r] for r in operations.worklist.open_rules())
-            if all(task.blocked for task in tasks) and not operations.will_reboot:
+            if not (self._may_have_work(worklist) or operations.will_reboot):
                 return
             surveyed = time.monotonic() - self._started
             async with driver(operations) as (models, work):
@@ -158,9 +157,20 @@ class Run:
         if options.plan:
             options.plan.check_host(record.state)
             record.note(f"Applying the plan {options.plan.digest}.")
+        if options.proposal:
+            proposals.check_host(record.state, options.proposal)
+            record.note(f"Applying the proposal {options.proposal}.")
         worklist = await self._survey.take(target, kept)
         self._rule_order = list(worklist.tasks)
         return worklist
+
+    def _may_have_work(self, worklist: Worklist) -> bool:
+        """Tell whether an open rule is not blocked, or a Worker may get around its block."""
+        has_worker_and_twin = self._options.mode is Mode.AGENTS and self._options.rehearsal
+        return any(
+            not task.blocked or (has_worker_and_twin and task.state.selection.in_use)
+            for task in (worklist[rule_id] for rule_id in worklist.open_rules())
+        )
 
     async def _after_rehearsal(self, work: Work, rehearser: Rehearser) -> None:
         with contextlib.closing(work):  # it never begins if the rehearsal fails

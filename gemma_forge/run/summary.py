@@ -6,12 +6,14 @@ from pydantic import BaseModel
 
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.workloads import Workload, WorkloadKind
+from gemma_forge.record import waiver_draft
 from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on, why_no_verdict
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.run import check_errors
 from gemma_forge.run.check_errors import CheckErrorSummary
+from gemma_forge.run.proposals import ProposalSummary
 from gemma_forge.scap.scanning.results import counts
 
 
@@ -31,6 +33,8 @@ class RuleSummary(BaseModel, frozen=True):
     site_lines: list[str] = []  # those side effects that name what it took of the site's
     not_rehearsed: str | None = None  # why no twin has shown what its kept fix does
     left_out: list[str] = []  # why a rehearsal has kept each such fix from the host
+    proposal: ProposalSummary | None = None
+    waiver_draft: str | None = None  # an entry for the waiver file, which lacks its approver
 
 
 class WorkloadSummary(BaseModel, frozen=True):
@@ -83,6 +87,16 @@ class Summary(BaseModel, frozen=True):
         """The `unchecked` rules, apart from those whose check ended in an error."""
         return {r: why for r, why in self.unchecked.items() if r not in self.check_errors}
 
+    @property
+    def proposals(self) -> list[ProposalSummary]:
+        """The rules' proposals, each once."""
+        found = (rule.proposal for rule in self.rules.values())
+        return list({one.script: one for one in found if one}.values())
+
+    @property
+    def waiver_drafts(self) -> dict[str, str]:
+        return {r: rule.waiver_draft for r, rule in self.rules.items() if rule.waiver_draft}
+
     def with_results(self, state: HostState, run: RunState, order: Sequence[str]) -> "Summary":
         """Return the summary with the run's results filled in.
 
@@ -110,7 +124,11 @@ class Summary(BaseModel, frozen=True):
                 side_effects=rule.side_effects,
                 site_lines=rule.site_lines,
                 not_rehearsed=rule.not_rehearsed,
-                left_out=list(rule.selection.left_out.values()),
+                left_out=[fix.reason for fix in rule.selection.left_out.values()],
+                proposal=ProposalSummary.of(change, is_recorded=bool(self.run_id))
+                if (change := rule.proposed)
+                else None,
+                waiver_draft=waiver_draft.for_rule(rule),
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
         told |= {

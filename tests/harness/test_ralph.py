@@ -39,7 +39,7 @@ BASIC_TOOLS = set(
     "inspect_host apply_vendor_fix apply_fix ask_site explain_failure give_up".split()
 )
 TRIES = set("set_option add_line replace_line remove_line set_mode set_unit set_package".split())
-TRIES |= {"set_owner", "set_port", "search_host"}
+TRIES |= {"set_owner", "grant_access", "set_port", "search_host"}
 
 
 async def test_three_agents_each_with_their_own_tools_and_model(server, monkeypatch):

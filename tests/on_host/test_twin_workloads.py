@@ -188,3 +188,18 @@ def test_a_services_old_error_hides_no_new_one_and_a_failed_connection_is_none()
     assert not logged("module 13 is not loaded", "cannot connect to db").regression_from(before)
     worse = logged("module 12 is not loaded", "driver mode 1 not supported")
     assert worse.regression_from(before).quote == "driver mode 1 not supported"
+
+
+@pytest.mark.parametrize(
+    ("table", "runs"),
+    [
+        ("0 1 * * * root dump a\n0 1 * * * root dump b", "dump a"),
+        ("X=1\n0 1 * * * root nice dump a\n0 1 * * * root dump b", "nice dump a"),
+        ("0 1 * * * root dump b", "dump a"),
+        ("0 1 * * * root true\n0 1 * * * root dump a\n0 1 * * * root dump b", "dump a"),
+    ],
+)
+def test_a_job_runs_as_a_fix_has_edited_it_and_a_removed_one_still_runs(table, runs):
+    job = CronJob("/etc/cron.d/dumps", 1, "root", "dump a", "0 1 * * *")
+    now = cron_jobs.CronRun(job, ("dump b",)).as_it_is_now(cron.parse(table, job.path))
+    assert now.command == runs

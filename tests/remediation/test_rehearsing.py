@@ -103,7 +103,8 @@ def test_the_json_lists_the_workloads_and_why_one_is_uncovered(host):
 def test_the_findings_replay_from_the_record(host):
     told = remediate()
     [state] = reading.all_hosts(Path("state"))
-    assert state.rules["bad"].selection.left_out == {digest_of(HARMFUL): REASON}
+    left_out = state.rules["bad"].selection.left_out[digest_of(HARMFUL)]
+    assert (left_out.reason, [one.name for one in left_out.broken]) == (REASON, ["job"])
     assert state.rules["good"].selection.rehearsed == {digest_of("pass:good")}
     assert [one.name for one in state.runs[told["run_id"]].workloads] == host.twin.workloads
 

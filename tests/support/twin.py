@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from gemma_forge.engine.rehearsal.results import Effect, Findings, LeftOut
 from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.messages.changes import SideEffect
 from gemma_forge.protocol.workloads import Workload, WorkloadKind
-from gemma_forge.remediation.rehearsing.rehearser import Rehearser
+from gemma_forge.remediation.rehearsing import vetting
+from gemma_forge.remediation.rehearsing.rehearser import Rehearser, TwinResult
 
 DUMP = Workload(1, "the job /etc/cron.d/dump", WorkloadKind.JOB)
 WEB = Workload(2, "port 80/tcp", WorkloadKind.PORT)
@@ -22,15 +24,14 @@ class StandInRehearser(Rehearser):
     async def look(self, command):
         return f"the twin ran {command}"
 
-    async def _rehearse(self, candidates, skipped):
+    async def _rehearse(self, candidates, *, looks_for_uses=False):
         machine = self.target.host._transport
         broken = replace(DUMP, fault=Fault("fails", f"{ERROR}{machine.noise}"))
-        passed, left_out = [], []
+        passed, left_out, refused = [], [], []
         for candidate in candidates:
             for fix in candidate.fixes:
                 if "stray" in fix.script.split() and fix.source.is_by_model:
-                    self.overreach[fix] = "changes /etc/site"
-                    left_out.append(LeftOut(fix, (), Effect(), self.overreach[fix]))
+                    refused.append(vetting.refusal(fix, [SideEffect("changes /etc/site", True)]))
                     continue
                 if "breaks" not in fix.script.split():
                     passed.append(fix)
@@ -38,6 +39,4 @@ class StandInRehearser(Rehearser):
                 left_out.append(LeftOut(fix, (broken,), Effect()))
         closed = tuple(rule_id for fix in passed for rule_id in fix.rule_ids)
         workloads = getattr(machine, "workloads", (DUMP, WEB, SYNC))
-        findings = Findings(workloads, tuple(passed), tuple(left_out), closed)
-        self._record(findings, skipped)
-        return findings
+        return TwinResult(Findings(workloads, tuple(passed), tuple(left_out), closed), refused)

@@ -63,6 +63,18 @@ def transcript(
 
 
 @app.command(rich_help_panel=PANEL)
+def proposals(
+    run: RunId = None,
+    scripts: Annotated[bool, typer.Option("--scripts", help="Print each whole script.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the proposals and the drafted waivers that wait for a person, on a run's host."""
+    from gemma_forge.cli import review
+
+    review.show_proposals(run, with_scripts=scripts, as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
 def report(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
     run: RunId = None,

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
-from gemma_forge.cli.views import check_error_view
+from gemma_forge.cli.views import check_error_view, proposal_view
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.wording import some
@@ -134,7 +134,7 @@ def show_summary(summary: Summary) -> None:
             _show_reason(console, reason)
     if len(explained) > LISTED_RULES:
         console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
-    if any(rule.left_out for rule in left.values()):
+    if any(rule.left_out and not rule.proposal for rule in left.values()):
         hanging(console, Text("  "), Text(_ABOUT_LEFT_OUT))
     check_error_view.show(console, summary.check_errors)
     if unchecked := summary.without_a_check:
@@ -146,6 +146,7 @@ def show_summary(summary: Summary) -> None:
     _show_site_lines(console, summary)
     _show_rehearsal(console, summary)
     _show_copies(console, summary.copies)
+    proposal_view.show_all(console, summary)
     if summary.needs_site:
         console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
     for key, rule_ids in summary.needs_site.items():

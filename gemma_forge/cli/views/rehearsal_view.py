@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import hanging
-from gemma_forge.cli.views import check_error_view, display
+from gemma_forge.cli.views import check_error_view, display, proposal_view
 from gemma_forge.record import coverage
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.run.summary import Summary
@@ -43,6 +43,7 @@ def _show_rules(console: Console, summary: Summary) -> list[str]:
     _section(console, "Still open", ((r, why) for r in still_open for why in _reasons(summary, r)))
     _section(console, "Not decided by the scanner", summary.without_a_check.items())
     check_error_view.show(console, summary.check_errors)
+    proposal_view.show_all(console, summary)
     counted = f"{len(closed)} closed on the twin, {len(still_open)} still open"
     return [
         f"Findings: {summary.before['fail']} on the host, {summary.after['fail']} on the twin"

@@ -101,6 +101,14 @@ class Rehearsal:
         )
         return Findings(workloads, tuple(passed), tuple(self._left_out), closed, state)
 
+    async def closes_all_without_harm(self) -> bool:
+        """Tell whether the fixes close every rule and break nothing. No culprit is looked for."""
+        rule_ids = [one.rule_id for one in self._candidates]
+        self._wanted = self._next_fixes(rule_ids)
+        await self._timeline.boot(0)
+        ending = await self._try_all()
+        return not ending.broken and set(ending.lasting) == set(rule_ids)
+
     async def _try_all(self) -> _Ending:
         """Take steps 2 to 4. If the twin ends by itself, go on from its last saved point."""
         tries = 1

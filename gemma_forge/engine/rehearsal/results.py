@@ -38,9 +38,8 @@ class LeftOut:
     """A fix that must not reach the host."""
 
     fix: Fix
-    broken: tuple[Workload, ...]  # if empty, it overreaches or a boot takes it back
+    broken: tuple[Workload, ...]  # if empty, a boot takes it back
     effect: Effect
-    overreach: str | None = None  # what a model's script did that it may not
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,8 @@ def _about(offer: Offer, worklist: Worklist) -> dict[str, str]:
         return {"name": offer.name, "note": count(len(offer.rule_ids), "rule"), "left_out": ""}
     task = worklist[offer.rule_ids[0]]
     note = "has no vendor fix, needs a script" if worklist.uses_vendor_fixes else "needs a script"
+    if task.state.selection.in_use:
+        note = "its ready fix would end something in use, needs a script"
     if task.left_out:
         note = "its ready fix was left out, needs a script"
     if failure := last_failure(task.state):

@@ -36,7 +36,7 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     is_open_ended = any(ANY in condition.line for condition in found.unmet.nearest)
     if key and is_open_ended and not task.own_tries:
         return Cue("ask_site", {"key": key})
-    known = cures(found)
+    known = [*_for_workloads(found), *cures(found)]
     return known[min(task.failures_in_a_row + repeats, len(known) - 1)]
 
 
@@ -59,6 +59,18 @@ def _without_a_script(operations: Operations) -> Cue | None:
     if task.state.obstacle and task.own_tries:
         return Cue("obstacle", {"obstacle": task.state.obstacle})
     return None if all(map(worklist.tries_left, tasks)) else Cue("last_try")
+
+
+def _for_workloads(found: Diagnosis) -> list[Cue]:
+    """List the calls that could let a broken workload live with the rule's fix."""
+    if not (source := next(iter(found.workloads.values()), None)):
+        return []
+    if any(one.subject in (Subject.MODE, Subject.OWNER) for one in found.unmet.nearest):
+        return [Cue("grant")]
+    if not source.lines:
+        return []
+    path = source.lines[-1].path  # of a script, if the job or the unit calls one
+    return [_on(replace_line, path, "mend"), _on(add_line, path, "mend")]
 
 
 def cures(found: Diagnosis) -> list[Cue]:

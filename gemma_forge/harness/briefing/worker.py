@@ -95,7 +95,21 @@ def _rule(task: Task, found: Diagnosis) -> dict[str, str | None]:
         "attempts": join([*older, *recent]),
         "caution": task.state.obstacle,
         "why_open": findings(found),
+        "in_use": as_output(task.state.selection.in_use, 200)
+        if task.state.selection.in_use
+        else "",
+        "workloads": _workloads(found),
     }
+
+
+def _workloads(found: Diagnosis) -> str:
+    """Tell as whom the broken workloads run, and quote their lines."""
+    rows = []
+    for name, source in found.workloads.items():
+        if source.accounts:
+            rows.append(f"{name} runs as {' and '.join(source.accounts)}.")
+        rows += _by_file([Offender(line.text, line.path) for line in source.lines], "has")
+    return as_output(join(rows), 700) if rows else ""
 
 
 def _fix_text(rule: Rule) -> str:
@@ -233,6 +247,8 @@ def _needs(way: Way) -> Iterator[str]:
 
 def after_script(change: Change, operations: Operations, wording: Wording) -> str:
     """Tell the Worker what came of a script that it gave to `apply_fix`."""
+    if change.proposal:
+        return wording.message("proposed")
     if change.verdict.left_out:
         return _after_left_out(change, operations, wording)
     printed = "".join(run.output for run in change.evidence.distinct_runs)
@@ -248,6 +264,8 @@ def after_script(change: Change, operations: Operations, wording: Wording) -> st
 def after_try(tried: TryResult, operations: Operations, wording: Wording) -> str:
     """Tell the Worker how its try went."""
     change = tried.change
+    if change.proposal:
+        return wording.message("proposed")
     if change.verdict.helped and tried.found:
         return _after_a_step(change, tried.found, operations, wording)
     if change.verdict.left_out:
@@ -276,4 +294,11 @@ def _after_a_step(
 
 def _after_left_out(change: Change, operations: Operations, wording: Wording) -> str:
     reason, cue = left_out([change.verdict.reason], 400), cues.after_failure(operations)
-    return wording.message("failed_on_the_twin", reason=reason, cue=wording.cue(cue))
+    found = operations.expect_assignment().draft.diagnosis
+    left_out_fixes = operations.task_in_hand().state.selection.left_out.values()
+    is_first_harm = sum(bool(fix.broken) for fix in left_out_fixes) == 1
+    is_news = found and is_first_harm and not change.evidence.overreach
+    workloads = _workloads(found) if found and is_news else ""
+    return wording.message(
+        "failed_on_the_twin", reason=reason, workloads=workloads, cue=wording.cue(cue)
+    )

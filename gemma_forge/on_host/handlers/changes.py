@@ -15,6 +15,7 @@ from gemma_forge.on_host.handlers.session import SHOWN_CHARACTERS
 from gemma_forge.on_host.in_use.guard import UseGuard
 from gemma_forge.on_host.inspection import file_versions, script_output
 from gemma_forge.on_host.probes.service_start import RestartedServices
+from gemma_forge.on_host.side_effects.of_files import is_transient
 from gemma_forge.on_host.side_effects.site_lines import SiteLines
 from gemma_forge.on_host.side_effects.watch import SideEffectWatch
 from gemma_forge.on_host.store import copies, store_dir
@@ -29,6 +30,7 @@ from gemma_forge.protocol.messages.changes import (
     ListNotices,
     ReadChangedFiles,
     ReadDifferences,
+    ReadProposedFiles,
     RestoreCheckpoint,
     RestoreFixes,
     RunFix,
@@ -62,6 +64,7 @@ class ChangeHandlers:
             RunFix.answered_by(self._run_fix),
             ReadDifferences.answered_by(lambda _: checkpoints.change.differences()),
             ReadChangedFiles.answered_by(self._changed_files),
+            ReadProposedFiles.answered_by(self._proposed_files),
             RestoreFixes.answered_by(
                 lambda request: checkpoints.fixes.restore_only(request.scripts)
             ),
@@ -151,3 +154,8 @@ class ChangeHandlers:
     def _changed_files(self, request: ReadChangedFiles) -> tuple[ChangedFile, ...]:
         change = self._checkpoints.change
         return file_versions.of(request.paths, change.changed_files(), change.vault)
+
+    def _proposed_files(self, request: ReadProposedFiles) -> tuple[ChangedFile, ...]:
+        change = self._checkpoints.change
+        before = {p: was for p, was in change.changed_files().items() if not is_transient(p)}
+        return file_versions.of_proposal(before, change.vault, request.script)

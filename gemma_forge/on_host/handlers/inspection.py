@@ -14,6 +14,7 @@ from gemma_forge.on_host.inspection import (
     search,
     site_facts,
     unreadable,
+    workload_source,
 )
 from gemma_forge.on_host.log_delivery.delivery import Deliveries, with_delivery
 from gemma_forge.on_host.store import store_dir
@@ -28,6 +29,7 @@ from gemma_forge.protocol.messages.inspection import (
     ListUnpackagedFiles,
     ReadRuleLines,
     ReadSiteFacts,
+    ReadWorkloadSource,
     Search,
 )
 from gemma_forge.protocol.places import Place
@@ -57,6 +59,7 @@ def routes(readings: Readings) -> list[Route]:
         ListUnpackagedFiles.answered_by(lambda request: site_facts.unpackaged(request.app_units)),
         FindUnreachable.answered_by(lambda request: site_facts.unreachable(request.servers)),
         Inspect.answered_by(lambda request: facts.inspect(request.topic, request.name)),
+        ReadWorkloadSource.answered_by(lambda request: workload_source.read(request.origin)),
         Search.answered_by(lambda request: search.lines(request.path, request.words)),
     ]
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from gemma_forge.on_host.inspection import privacy
+from gemma_forge.on_host.inspection import masking, privacy
 from gemma_forge.on_host.store.vault import Vault
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.files import FileState
@@ -21,6 +21,8 @@ from gemma_forge.protocol.privacy import SECRET_PATH
 MOST_FILES = 300
 MOST_FILES_OF_A_FIX = 40
 _MOST_NEIGHBOURS = 500
+# Other folders hold programs, and an app's settings whose secrets no pattern would find.
+_SETTINGS = ("/etc/", "/boot/")
 
 
 def of(
@@ -34,17 +36,42 @@ def of(
     Those under /etc come first, because a package may bring thousands of others.
     """
     chosen = sorted(paths, key=lambda path: not path.startswith("/etc/"))[:most]
-    return _without_copied_lines([_changed_file(path, before, vault) for path in chosen], before)
+    found = [_changed_file(path, before, vault, _SETTINGS) for path in chosen]
+    return _without_copied_lines(found, before)
 
 
-def _changed_file(path: str, before: Mapping[str, FileState | None], vault: Vault) -> ChangedFile:
+def of_proposal(
+    before: Mapping[str, FileState | None], vault: Vault, script: str
+) -> tuple[ChangedFile, ...]:
+    """Return both versions of each file, wherever it lies. A private one comes back masked."""
+    known = masking.words_of(script)
+
+    def masked(version: FileVersion | None) -> FileVersion | None:
+        if not (version and version.text):
+            return version
+        lines = (masking.masked(line, known) for line in version.text.splitlines())
+        return replace(version, text="\n".join(lines))
+
+    found = [_changed_file(p, before, vault, ("/",)) for p in sorted(before)[:MOST_FILES_OF_A_FIX]]
+    return tuple(
+        ChangedFile(file.path, masked(file.old), masked(file.new)) if file.is_private else file
+        for file in _without_copied_lines(found, before)
+    )
+
+
+def _changed_file(
+    path: str, before: Mapping[str, FileState | None], vault: Vault, shown: tuple[str, ...]
+) -> ChangedFile:
+    """Describe both versions of a file, with their text if it lies under a `shown` folder."""
+    is_shown = path.startswith(shown) and not SECRET_PATH.search(path)
     old = new = None
     if was := before.get(path):
         is_saved = was.is_file and was.content
-        old = _version(path, was, os.path.realpath(vault.path(was.content)) if is_saved else path)
+        source = os.path.realpath(vault.path(was.content)) if is_saved else path
+        old = _version(was, source if is_shown else None)
     with contextlib.suppress(OSError):
         if now := files.describe(path):
-            new = _version(path, now, path)
+            new = _version(now, path if is_shown else None)
     return ChangedFile(path, old, new, privacy.is_private(path, before))
 
 
@@ -78,12 +105,10 @@ def _without_copied_lines(
     return tuple(map(screened, found))
 
 
-def _version(path: str, entry: FileState, source: str) -> FileVersion:
-    """Describe one version of the file at `path`. Its text is read from `source`."""
-    # Other folders hold programs, and an app's settings whose secrets no pattern would find.
-    is_shown = path.startswith(("/etc/", "/boot/")) and not SECRET_PATH.search(path)
+def _version(entry: FileState, source: str | None) -> FileVersion:
+    """Describe one version of a file. Its text is read from `source`, if there is one."""
     data = None
-    if is_shown and entry.is_file and entry.size <= privacy.LARGEST_FILE:
+    if source and entry.is_file and entry.size <= privacy.LARGEST_FILE:
         with contextlib.suppress(OSError):
             data = files.text(source)
     text = None if data is None else data.decode(errors="replace")

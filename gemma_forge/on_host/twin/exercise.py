@@ -18,7 +18,7 @@ from gemma_forge.on_host.twin.wire import PeerGoneError, PeerSilentError
 from gemma_forge.on_host.twin.workloads import ports
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
 from gemma_forge.on_host.twin.workloads.ports import Port
-from gemma_forge.on_host.twin.workloads.registry import AnyWorkload
+from gemma_forge.on_host.twin.workloads.registry import AnyWorkload, origin_of
 from gemma_forge.on_host.twin.workloads.services import Service
 from gemma_forge.on_host.twin.workloads.web import WebRequest
 from gemma_forge.protocol.faults import Fault, FaultKind
@@ -157,7 +157,9 @@ class Exercise:
     def _compare(self, number: int, known: _Known) -> Workload:
         workload, baseline, seconds = known
         seen = self._attempt(workload, self._time_limit(workload, seconds))
-        return Workload(number, workload.name, workload.kind, seen.regression_from(baseline))
+        fault = seen.regression_from(baseline)
+        origin = origin_of(workload) if fault else None
+        return Workload(number, workload.name, workload.kind, fault, origin)
 
     def _time_limit(self, workload: AnyWorkload, usual_seconds: float) -> float:
         """Return how long a workload may take. One that has worked gets ample room."""

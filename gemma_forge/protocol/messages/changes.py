@@ -136,6 +136,16 @@ class ReadChangedFiles(Request[tuple[ChangedFile, ...]]):
 
 
 @dataclass(frozen=True)
+class ReadProposedFiles(Request[tuple[ChangedFile, ...]]):
+    """Return both versions of the files that the open change wrote, for a person who must judge it.
+
+    They may lie anywhere. Of a private one, only public words and those of the script are left.
+    """
+
+    script: str
+
+
+@dataclass(frozen=True)
 class RestoreFixes(Request[bool]):
     """Restore what some fixes of the open change wrote, and leave the other fixes in place.
 

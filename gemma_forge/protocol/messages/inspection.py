@@ -11,6 +11,7 @@ from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
 from gemma_forge.protocol.places import Place
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 from gemma_forge.protocol.screening import Lines, Name, Verbatim
+from gemma_forge.protocol.workloads import Origin
 
 MOST_FOUND_LINES = 2000
 
@@ -170,3 +171,18 @@ class Search(Request[tuple[FoundLine, ...]]):
 
     path: str
     words: str
+
+
+@dataclass(frozen=True)
+class WorkloadSource:
+    """What a workload runs, and as whom. In a private line, only the public words are left."""
+
+    accounts: tuple[Name, ...] = ()
+    lines: tuple[FoundLine, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReadWorkloadSource(Request[WorkloadSource]):
+    """Read a workload's cron line or unit, and the site's own scripts that it calls."""
+
+    origin: Origin

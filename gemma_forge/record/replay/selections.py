@@ -28,7 +28,8 @@ def select(state: HostState, run: RunState, results: Results) -> None:
             rule.worsened = replace(rule.worsened, awaits_a_run=False)
         selection = rule.selection
         if selection.run_id == run.id:  # the run is being resumed
-            selection.blocked = selection.wants_key = selection.just_undone = None
+            selection.blocked = selection.in_use = selection.wants_key = None
+            selection.just_undone, selection.is_use_on_twin = None, False
         else:
             rule.selection = Selection(run.id, _earlier_reason(rule, run, results[rule.id]))
 
@@ -73,7 +74,8 @@ def apply_recall(state: HostState, run: RunState, recalled: events.Recalled) -> 
 def apply_obstacles(state: HostState, run: RunState, found: events.ObstaclesFound) -> None:
     run.blocked.update(found.blocked)
     for rule_id, why in found.blocked.items():
-        rule_of(state, rule_id).selection.blocked = why
+        selection = rule_of(state, rule_id).selection
+        selection.blocked, selection.in_use = why, found.in_use.get(rule_id)
     for rule_id, lacked in found.lacks.items():
         rule_of(state, rule_id).selection.lacks = lacked
     for rule_id, why in found.needs_person.items():
@@ -90,9 +92,11 @@ def apply_rehearsal(state: HostState, run: RunState, found: events.Rehearsed) ->
         selection.not_rehearsed = None
     for fix in found.left_out:
         for rule_id in fix.rules:
-            rule_of(state, rule_id).selection.left_out[fix.digest] = fix.reason
+            rule_of(state, rule_id).selection.left_out[fix.digest] = fix
     for rule_id, why in found.not_rehearsed.items():
         rule_of(state, rule_id).selection.not_rehearsed = why
+    for rule_id in found.uses_shown:
+        rule_of(state, rule_id).selection.is_use_on_twin = True
 
 
 def apply_deferral(state: HostState, run: RunState, deferred: events.Deferred) -> None:

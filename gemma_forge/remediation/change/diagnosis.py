@@ -2,11 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.protocol.link import HelperError
-from gemma_forge.protocol.messages.inspection import FoundLine, Search, SettingStatus
+from gemma_forge.protocol.messages.inspection import (
+    FoundLine,
+    ReadWorkloadSource,
+    Search,
+    SettingStatus,
+    WorkloadSource,
+)
 from gemma_forge.protocol.places import Place
 from gemma_forge.remediation.change import private_files
 from gemma_forge.remediation.planning.task import Task
@@ -17,6 +23,7 @@ from gemma_forge.scap.oval.patterns import ANY
 from gemma_forge.scap.scanning.results import ScanError
 
 MOST_FILES = 3
+MOST_WORKLOADS = 2
 MOST_LINES = 20  # of each file
 
 
@@ -29,6 +36,7 @@ class Diagnosis:
     lines: Sequence[FoundLine] = ()  # those that bear on it, as they are
     fault: str = ""  # why the host could not tell
     override_place: Place | None = None  # the first line that `override` names
+    workloads: Mapping[str, WorkloadSource] = field(default_factory=dict)  # that fixes broke
 
     @property
     def overriding_line(self) -> FoundLine | None:
@@ -65,7 +73,18 @@ async def diagnose(task: Task, target: Target) -> Diagnosis:
     for path in list(dict.fromkeys(paths))[:MOST_FILES]:
         with contextlib.suppress(HelperError):
             lines += _relevant_lines(await target.host.ask(Search(path, "")), rule, unmet, places)
-    return Diagnosis(unmet, override, lines, override_place=next(iter(overriding), None))
+    winner, workloads = next(iter(overriding), None), await broken_workloads(task, target)
+    return Diagnosis(unmet, override, lines, override_place=winner, workloads=workloads)
+
+
+async def broken_workloads(task: Task, target: Target) -> dict[str, WorkloadSource]:
+    """Read, by name, what the workloads run that the rule's fixes have broken on a twin."""
+    names = {one.origin: one.name for one in task.state.broken_workloads if one.origin}
+    found = {}
+    for origin, name in list(names.items())[:MOST_WORKLOADS]:
+        with contextlib.suppress(HelperError):
+            found[name] = await target.host.ask(ReadWorkloadSource(origin))
+    return found
 
 
 def _relevant_lines(

@@ -18,6 +18,8 @@ from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Actor
+from gemma_forge.record.outcome import PROPOSED
+from gemma_forge.record.proposal import Proposal
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.change import notices, trial_evidence, trial_inputs
 from gemma_forge.remediation.planning.worklist import Worklist
@@ -188,6 +190,12 @@ def leave_out(record: Record, change: Change, reason: str) -> Change:
     said = f"Change {change.number} failed on the twin, and is left out."
     record.add(events.Note(actor=Actor.INTERLOCK, text=said, change=change.number))
     return change
+
+
+def propose(record: Record, change: Change, proposal: Proposal) -> Change:
+    """Record a change that passed on the twin, and is left to a person."""
+    proposed = replace(change, proposal=proposal)
+    return _save(record, proposed.judged(State.ABANDONED, Actor.WORKER, PROPOSED))
 
 
 def note_that_it_helped(record: Record, change: Change) -> Change:

@@ -42,6 +42,7 @@ def for_change(
         TrialFix(
             fix,
             state.spec_of(change, _rules_served_by(fix, change, worklist)),
+            accepted=state.rules[fix.rule_ids[0]].accepted_for(fix),
             is_wanted_anyway=set(fix.rule_ids) <= set(state.site.fix_anyway),
             is_sandboxed=fix.source.is_by_model and bool(record.run.options.rehearsal),
         )

@@ -1,4 +1,4 @@
-"""The typed edits of modes, owners, units, packages and the firewall.
+"""The typed edits of modes, owners, ACLs, units, packages and the firewall.
 
 Their docstrings are sent to the model.
 """
@@ -17,7 +17,9 @@ from gemma_forge.scap.oval.conditions import Subject
 UnitState = Literal["enabled", "disabled", "masked"]
 PackageState = Literal["installed", "removed"]
 PortState = Literal["open", "closed"]
+Right = Literal["enter", "read", "write"]
 
+_ACL_RIGHTS = {"enter": "X", "read": "rX", "write": "rwX"}
 _UNIT_COMMANDS = {
     "enabled": "systemctl unmask {unit}\nsystemctl enable --now {unit}",
     "disabled": "systemctl disable --now {unit}",
@@ -43,6 +45,14 @@ def set_owner(paths: list[str], owner: str = "", group: str = "") -> Edit:
     if group:
         both += f":{_name(group)}"
     return _on_files(paths, f"chown {both}", f"the owner {both}" if owner else f"the group {group}")
+
+
+@typed_edit()
+def grant_access(path: str, account: str, right: Right) -> Edit:
+    """Give one account a right to a file or folder, by an ACL."""
+    path, entry = full_path(path), f"u:{_name(account)}:{_ACL_RIGHTS[right]}"
+    summary = f"let {account} {right} {path}"
+    return Edit.of(summary, f"setfacl -m {entry} -- {shlex.quote(path)}")
 
 
 def _on_files(paths: Sequence[str], command: str, what: str) -> Edit:

@@ -1,6 +1,7 @@
 """Block a rule whose fix would end something that the host is using, until the site wants it."""
 
 from gemma_forge.protocol.fix import FixSource
+from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import events
@@ -20,14 +21,24 @@ async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> 
     """
     wanted = record.state.site.fix_anyway
     rules = [
-        RuleDemand(task.rule.id, task.rule.spec.wanted, task.rule.values)
+        _demand(task)
         for task in worklist.selected()
         if task.result is not Result.PASS and task.rule.id not in wanted and not _has_own_fix(task)
     ]
     if rules and (found := await host.ask(FindUses(rules))):
         blocked = {rule_id: f"{harm}; {_CURE}" for rule_id, harm in found.items()}
-        record.add(events.ObstaclesFound(blocked=blocked))
+        record.add(events.ObstaclesFound(blocked=blocked, in_use=found))
+
+
+async def shown_on(twin: Link, worklist: Worklist) -> list[str]:
+    """List the blocked rules against which a twin has evidence too. It can judge a way around."""
+    rules = [_demand(task) for task in worklist.selected() if task.state.selection.in_use]
+    return list(await twin.ask(FindUses(rules))) if rules else []
+
+
+def _demand(task: Task) -> RuleDemand:
+    return RuleDemand(task.rule.id, task.rule.spec.wanted, task.rule.values)
 
 
 def _has_own_fix(task: Task) -> bool:
-    return any(fix.source is FixSource.SITE for fix in task.fixes)
+    return any(fix.source in (FixSource.SITE, FixSource.PROPOSAL) for fix in task.fixes)

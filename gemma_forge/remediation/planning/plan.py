@@ -41,7 +41,7 @@ class PlannedRule:
         rule, fix = task.rule, task.ready_fix if task.is_open else None
         if fix and task.is_ready:
             script, note = fix.script, fix.proved_in and f"its script worked in run {fix.proved_in}"
-            if fix.source in (FixSource.SITE, FixSource.UNREVIEWED, FixSource.BUILT_IN):
+            if fix.source not in (FixSource.VENDOR, FixSource.PROVED, FixSource.EDITED):
                 note = f"it is the {fix.source.label}"
             note = task.state.refusals[-1].verdict.reason if task.state.refusals else note
         elif task.is_open:

@@ -77,8 +77,8 @@ class Task:
     @property
     def left_out(self) -> list[str]:
         """List why a rehearsal has kept ready fixes of the rule from the host."""
-        reasons = self.state.selection.left_out
-        return [reasons[fix.digest] for fix in self.fixes if fix.digest in reasons]
+        found = self.state.selection.left_out
+        return [found[fix.digest].reason for fix in self.fixes if fix.digest in found]
 
     @property
     def is_ready(self) -> bool:
@@ -112,7 +112,7 @@ class Task:
         selection = self.state.selection
         if selection.deferred_by not in (Actor.ARCHITECT, Actor.WORKER, Actor.INTERLOCK):
             return False
-        needs = (selection.needs_person, selection.blocked, selection.wants_key)
+        needs = (selection.needs_person, selection.bar, selection.wants_key, self.state.proposed)
         is_declined = any(change.was_declined for change in self.attempts)
         return self.result is Result.FAIL and not (any(needs) or is_declined or self.was_escalated)
 

@@ -80,8 +80,12 @@ class Worklist:
     def why_hopeless(self, rule_id: str) -> str | None:
         """Say why the rule can only be deferred, if nothing else is left for it."""
         task = self[rule_id]
-        if task.blocked:
-            return f"has a fix that {task.blocked}"
+        if bar := task.state.selection.bar:
+            return f"has a fix that {bar}"
+        options = self._run.options
+        is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
+        if task.state.proposed and not (task.ready_fix or is_afresh):
+            return "has a proposal, which waits for a person"
         if not task.has_attempts_left:
             return f"has had its {MOST_ATTEMPTS} attempts"
         if not (task.ready_fix or self.tries_left(task)):

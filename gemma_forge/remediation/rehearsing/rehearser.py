@@ -2,28 +2,31 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal import rehearsal
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Baseline
-from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Effect, Findings, LeftOut
+from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Findings
 from gemma_forge.engine.rehearsal.twin import NoTwinError, Twin
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.protocol.results import Result, Results
-from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage, events
 from gemma_forge.record.enums import Activity
+from gemma_forge.record.proposal import Proposal
 from gemma_forge.record.store import Record
+from gemma_forge.remediation.planning import in_use
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing import vetting, wording
+from gemma_forge.remediation.rehearsing.proposing import Proposing
+from gemma_forge.remediation.rehearsing.vetting import LentTwin
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote import twins
 from gemma_forge.remote.host import Host
@@ -54,6 +57,16 @@ def new_twins(host: Host, settings: TwinSettings) -> LendTwin:
 
 
 @dataclass(frozen=True)
+class TwinResult:
+    """What one visit to the twin has shown."""
+
+    findings: Findings
+    refused: Sequence[events.LeftOutFix] = ()  # scripts of a model that failed by themselves
+    uses_shown: Sequence[str] = ()  # see `events.Rehearsed`
+    proposal: Proposal | None = None
+
+
+@dataclass(frozen=True)
 class Rehearser:
     """Rehearses all ready fixes at a run's start, and any other fix when its turn comes."""
 
@@ -61,7 +74,6 @@ class Rehearser:
     target: Target
     record: Record
     lend_twin: LendTwin
-    overreach: dict[Fix, str] = field(default_factory=dict)  # of the scripts left out for that
 
     async def rehearse_ready_fixes(self) -> Findings:
         """Rehearse the fixes of the open rules, and of those that they make fail in turn."""
@@ -70,7 +82,9 @@ class Rehearser:
         skipped = self.skipped([task.rule.id for task in self.worklist.selected()])
         self.record.note("Rehearsing on a twin of the host.")
         candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
-        findings = await self._rehearse(candidates, skipped)
+        result = await self._rehearse(candidates, looks_for_uses=True)
+        self._record(result, skipped)
+        findings = result.findings
         self.record.note(coverage.tally_of_run(self.record.run))
         for workload in coverage.uncovered(findings.workloads):
             self.record.note(f"Uncovered: {workload}")
@@ -80,20 +94,30 @@ class Rehearser:
 
     async def cleared(self, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
         """Return those of the fixes that may reach the host. New ones are rehearsed first."""
-        new = [fix for fix in fixes if not self._is_settled(fix)]
-        own = ((self.worklist[rule_id].rule, fix) for fix in new for rule_id in fix.rule_ids)
-        if candidates := [Candidate(rule.id, [fix], spec=rule.spec) for rule, fix in own]:
-            self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
-            await self._rehearse(candidates, self.skipped([one.rule_id for one in candidates]))
-        cleared = tuple(fix for fix in fixes if not self.why_left_out(fix))
+        await self._rehearse_new(fixes)
+        cleared = tuple(fix for fix in fixes if not self.left_out(fix))
         self._note_what_is_not_rehearsed(cleared)
         return cleared
 
+    async def rehearse_script(self, fix: Fix) -> Proposal | None:
+        """Rehearse the Worker's script. Return a proposal if only a person may apply it."""
+        return await self._rehearse_new([fix])
+
+    async def _rehearse_new(self, fixes: Sequence[Fix]) -> Proposal | None:
+        new = [fix for fix in fixes if not self._is_settled(fix)]
+        own = ((self.worklist[rule_id].rule, fix) for fix in new for rule_id in fix.rule_ids)
+        if not (candidates := [Candidate(rule.id, [fix], spec=rule.spec) for rule, fix in own]):
+            return None
+        self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
+        result = await self._rehearse(candidates)
+        if not result.proposal:
+            self._record(result, self.skipped([one.rule_id for one in candidates]))
+        return result.proposal
+
     async def look(self, command: str) -> str:
         """Run a command of the Worker's on a twin, and return what it printed."""
-        with self.record.timed(Activity.REHEARSAL):
-            async with self.lend_twin() as (twin, baseline):
-                return await vetting.look(TwinHost(self.target.host, twin), baseline.state, command)
+        async with self._lent_twin() as lent:
+            return await vetting.look(lent.host, lent.baseline.state, command)
 
     def _note_what_is_not_rehearsed(self, fixes: Sequence[Fix]) -> None:
         rules = (self.worklist[rule_id].state for fix in fixes for rule_id in fix.rule_ids)
@@ -101,9 +125,10 @@ class Rehearser:
         for why, rule_ids in groups.items():
             self.record.note(f"Not rehearsed, because {why}: {some(rule_ids, 6)}.")
 
-    def why_left_out(self, fix: Fix) -> str | None:
-        reasons = (self.worklist[r].state.selection.left_out.get(fix.digest) for r in fix.rule_ids)
-        return next(filter(None, reasons), None)
+    def left_out(self, fix: Fix) -> events.LeftOutFix | None:
+        """Return why a rehearsal has kept the fix from the host, if one has."""
+        found = (self.worklist[r].state.selection.left_out.get(fix.digest) for r in fix.rule_ids)
+        return next(filter(None, found), None)
 
     def _is_settled(self, fix: Fix) -> bool:
         """Tell whether the fix has been rehearsed in this run, or is not to be.
@@ -114,7 +139,7 @@ class Rehearser:
         if all(fix.digest in selection.rehearsed for selection in own):
             return True
         is_exempt = not fix.source.is_by_model and all(map(self._why_not, fix.rule_ids))
-        return is_exempt or bool(self.why_left_out(fix))
+        return is_exempt or bool(self.left_out(fix))
 
     def skipped(self, rule_ids: Sequence[str]) -> dict[str, str]:
         """Say why, for each of these rules whose fixes do not count as rehearsed."""
@@ -130,9 +155,9 @@ class Rehearser:
         needs = [other for other in self.worklist.tasks if globs and matches(other, globs)]
         return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs, task.rule.spec)
 
-    async def _rehearse(self, candidates: Sequence[Candidate], skipped: dict[str, str]) -> Findings:
-        record = self.record
-        with record.timed(Activity.REHEARSAL):
+    @contextlib.asynccontextmanager
+    async def _lent_twin(self) -> AsyncIterator[LentTwin]:
+        with self.record.timed(Activity.REHEARSAL):
             async with self.lend_twin() as (twin, baseline):
 
                 async def scan(rule_ids: Sequence[str]) -> Results:
@@ -142,50 +167,75 @@ class Rehearser:
                     except (ScanError, HelperError) as error:
                         raise ScanFailedError(error.cause) from error
 
-                refused = await self._vet(candidates, twin, baseline)
-                rest = [
-                    replace(one, fixes=[fix for fix in one.fixes if fix not in self.overreach])
-                    for one in candidates
-                ]
-                findings = await rehearsal.Rehearsal(twin, baseline, rest, scan, record.note).run()
-        findings = replace(findings, left_out=(*refused, *findings.left_out))
-        self._record(findings, skipped)
-        return findings
+                host = TwinHost(self.target.host, twin)
+                yield LentTwin(twin, host, baseline, scan, self.record.note)
 
-    async def _vet(
-        self, candidates: Sequence[Candidate], twin: Twin, baseline: Baseline
-    ) -> list[LeftOut]:
-        """Run each script of a model by itself, and return those that go beyond their rules."""
-        refused, on_twin = [], TwinHost(self.target.host, twin)
-        fixes = (fix for one in candidates for fix in one.fixes if fix.source.is_by_model)
-        for fix in dict.fromkeys(fixes):
-            spec = RuleSpec.of_all(self.worklist[r].state.facts.demand for r in fix.rule_ids)
-            if said := await vetting.overreach(on_twin, baseline.state, fix, spec):
-                self.overreach[fix] = said
-                refused.append(LeftOut(fix, (), Effect(), said))
-        return refused
+    async def _rehearse(
+        self, candidates: Sequence[Candidate], *, looks_for_uses: bool = False
+    ) -> TwinResult:
+        """Vet each script of a model by itself, and then rehearse together all that is left."""
+        refused: list[events.LeftOutFix] = []
+        async with self._lent_twin() as lent:
+            uses_shown = (
+                await in_use.shown_on(lent.twin.link, self.worklist) if looks_for_uses else []
+            )
+            for fix, tasks in self._by_models(candidates).items():
+                found = await _vet(lent, fix, tasks)
+                if isinstance(found, Proposal):
+                    return TwinResult(Findings(lent.baseline.workloads), proposal=found)
+                if found:
+                    refused.append(found)
+            out = {one.digest for one in refused}
+            rest = [
+                replace(one, fixes=[fix for fix in one.fixes if fix.digest not in out])
+                for one in candidates
+            ]
+            return TwinResult(await lent.rehearsal(rest).run(), refused, uses_shown)
 
-    def _record(self, findings: Findings, skipped: dict[str, str]) -> None:
+    def _by_models(self, candidates: Sequence[Candidate]) -> dict[Fix, list[Task]]:
+        """Map each fix that a model wrote to the rules that have its script."""
+        pairs = [(fix, one.rule_id) for one in candidates for fix in one.fixes]
+        return {
+            fix: [self.worklist[rule_id] for other, rule_id in pairs if other.script == fix.script]
+            for fix, _ in pairs
+            if fix.source.is_by_model
+        }
+
+    def _record(self, result: TwinResult, skipped: dict[str, str]) -> None:
+        findings = result.findings
         passed: dict[str, list[str]] = {}
         for fix in findings.passed:
             for rule_id in fix.rule_ids:
                 passed.setdefault(rule_id, []).append(fix.digest)
-        left_out = [
-            events.LeftOutFix(one.fix.rule_ids, one.fix.digest, wording.why_left_out(one))
-            for one in findings.left_out
-        ]
+        left_out = [*result.refused, *map(wording.for_record, findings.left_out)]
         no_effect = dict.fromkeys(findings.without_effect, NO_EFFECT)
         self.record.add(
             events.Rehearsed(
-                text=wording.summary(findings),
+                text=wording.summary(findings, len(result.refused)),
                 workloads=findings.workloads,
                 passed=passed,
                 left_out=left_out,
                 not_rehearsed=skipped | no_effect,
+                uses_shown=result.uses_shown,
             )
         )
         for one in left_out:
             self.record.note(f"{', '.join(one.rules)}: {one.reason}.")
+
+
+async def _vet(
+    lent: LentTwin, fix: Fix, tasks: Sequence[Task]
+) -> Proposal | events.LeftOutFix | None:
+    """Run a model's script by itself. Return None if it may go on to the rehearsal.
+
+    A way around something that the host uses is always for a person to accept.
+    """
+    vetted = await vetting.run(lent, fix, tasks)
+    if not (vetted.forbidden or any(task.state.selection.in_use for task in tasks)):
+        return None
+    if fix.is_ready:
+        return vetting.refusal(fix, vetted.forbidden)
+    return await Proposing(lent, tasks, fix).judge(vetted)
 
 
 def _may_be_fixed(task: Task) -> bool:

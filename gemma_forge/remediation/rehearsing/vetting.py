@@ -1,12 +1,19 @@
 """Run what a model wrote on the twin, traced as on the host, to see what else it does."""
 
 import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from gemma_forge.engine.rehearsal.rehearsal import Baseline, Rehearsal, Scan
+from gemma_forge.engine.rehearsal.results import Candidate
+from gemma_forge.engine.rehearsal.twin import Twin
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
-from gemma_forge.protocol.messages.changes import RunFix, TakeCheckpoint
+from gemma_forge.protocol.messages.changes import RunFix, SideEffect, TakeCheckpoint
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.wording import some
+from gemma_forge.record.events import LeftOutFix
+from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remote.twins import TwinHost
 
 LOOK_SECONDS = 30
@@ -15,22 +22,60 @@ _AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs"
 _ENDS_THE_TWIN = "brings the whole twin down"
 
 
-async def overreach(twin: TwinHost, state: int, fix: Fix, spec: RuleSpec) -> str | None:
-    """Run a script on a saved state, and say what it does that a model's script may not.
+@dataclass(frozen=True)
+class LentTwin:
+    """A running twin, with what is needed to try fixes on it."""
 
-    The sentence goes on from "the script". One that cannot be followed there is refused too.
+    twin: Twin
+    host: TwinHost
+    baseline: Baseline
+    scan: Scan
+    note: Callable[[str], None]
+
+    def rehearsal(self, candidates: Sequence[Candidate]) -> Rehearsal:
+        return Rehearsal(self.twin, self.baseline, candidates, self.scan, self.note)
+
+
+@dataclass(frozen=True)
+class Vetted:
+    """How a model's script ended on the twin, and what it did that it may not."""
+
+    status: int
+    forbidden: tuple[SideEffect, ...]
+
+
+async def run(lent: LentTwin, fix: Fix, tasks: Sequence[Task]) -> Vetted:
+    """Run a script for these rules on the untouched twin, in the sandbox. Its change stays open.
+
+    One that cannot be followed there is refused too.
     """
-    await twin.start(state)
-    seconds = twin.settings.fix_seconds
+    twin, rules = lent.host, [task.state for task in tasks]
+    request = RunFix(
+        fix.script,
+        fix.source,
+        RuleSpec.of_all(rule.facts.demand for rule in rules),
+        twin.settings.fix_seconds,
+        guards_uses=any(rule.selection.in_use for rule in rules),
+        is_sandboxed=True,
+    )
+    await twin.start(lent.baseline.state)
     try:
         await twin.ask(TakeCheckpoint())
-        done = await twin.ask(RunFix(fix.script, fix.source, spec, seconds, is_sandboxed=True))
+        done = await twin.ask(request)
     except ConnectionLostError:
-        return _ENDS_THE_TWIN
+        return Vetted(1, (SideEffect(_ENDS_THE_TWIN, is_forbidden=True),))
     except HelperError as error:
-        return f"cannot be followed ({error.reason})"
-    forbidden = [effect.text for effect in done.side_effects if effect.is_forbidden]
-    return some(forbidden, _MOST_EFFECTS) if forbidden else None
+        return Vetted(1, (SideEffect(f"cannot be followed ({error.reason})", is_forbidden=True),))
+    accepted = rules[0].accepted_for(fix)
+    forbidden = (e for e in done.side_effects if e.is_forbidden and e.where not in accepted)
+    return Vetted(done.status, tuple(forbidden))
+
+
+def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
+    """Leave a script out for these side effects."""
+    overreach = some([effect.text for effect in forbidden], _MOST_EFFECTS)
+    reason = f"on the twin, the {fix.source.label} went beyond its rule: it {overreach}"
+    return LeftOutFix(fix.rule_ids, fix.digest, reason, overreach=overreach)
 
 
 async def look(twin: TwinHost, state: int, command: str) -> str:

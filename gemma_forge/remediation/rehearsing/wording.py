@@ -8,6 +8,7 @@ from gemma_forge.protocol.rule_spec import words_in
 from gemma_forge.protocol.wording import some
 from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record import coverage
+from gemma_forge.record.events import LeftOutFix
 from gemma_forge.remote.diffs import FileDiff
 
 _MOST_WORKLOADS = 2
@@ -15,10 +16,11 @@ _MOST_CHANGES = 3
 _LINE_TOKENS = 40
 
 
-def summary(findings: Findings) -> str:
+def summary(findings: Findings, refused: int) -> str:
+    """Count the fixes by how they did. `refused` counts those that went beyond their rules."""
     ran = {fix.script for fix in findings.passed}
     closing = {fix.script for fix in findings.passed if set(fix.rule_ids) & set(findings.closed)}
-    left_out = len({one.fix.script for one in findings.left_out})
+    left_out = refused + len({one.fix.script for one in findings.left_out})
     said = f"{text.count(len(closing), 'fix')} broke no workload, and {left_out} had to be left out"
     return f"{said}; {len(ran - closing)} showed no effect on the twin" if ran - closing else said
 
@@ -34,10 +36,12 @@ def unguarded(workloads: Sequence[Workload]) -> str | None:
     )
 
 
+def for_record(one: LeftOut) -> LeftOutFix:
+    return LeftOutFix(one.fix.rule_ids, one.fix.digest, why_left_out(one), one.broken)
+
+
 def why_left_out(one: LeftOut) -> str:
     """Name the workloads that the fix breaks, with their errors, and the lines that it changes."""
-    if one.overreach:
-        return f"on the twin, the {one.fix.source.label} went beyond its rule: it {one.overreach}"
     broken = [str(workload).rstrip(".") for workload in one.broken]
     if broken:
         harm = "; ".join(broken[:_MOST_WORKLOADS])

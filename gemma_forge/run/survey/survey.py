@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gemma_forge.errors import ForgeError
-from gemma_forge.protocol.fix import Fix, digest_of
+from gemma_forge.protocol.fix import Fix, FixSource, digest_of
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Activity, Mode
@@ -101,8 +101,14 @@ class Survey:
     def _ready_fixes(
         self, profile: Mapping[str, Rule], kept: Sequence[Kept]
     ) -> dict[str, list[Fix]]:
-        """Return each rule's ready fixes in order. Under a saved plan, only the plan's is left."""
+        """Return each rule's ready fixes in order. Under a saved plan, only the plan's is left.
+
+        So is only a proposal's, in the run that applies it.
+        """
         state, run = self._record.state, self._record.run
+        if (change := state.proposal_named(run.options.proposal)) and change.proposal:
+            script = change.proposal.script
+            return {r: [Fix((r,), script, FixSource.PROPOSAL)] for r in change.rule_ids}
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)
         if planned := run.options.planned:

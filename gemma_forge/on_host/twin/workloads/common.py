@@ -50,6 +50,7 @@ class Observation:
     status: int = 0  # of a command whose failure is no fault, such as a key's forced command
     errors: Mapping[str, str] = field(default_factory=dict)  # printed lines, by their telling words
     outputs: Mapping[str, Output] = field(default_factory=dict)  # files that it wrote
+    is_edited: bool = False  # a fix has changed its command, perhaps into one that does nothing
 
     def regression_from(self, baseline: Observation) -> Fault | None:
         """Tell in what way this went worse than the baseline, if it did."""
@@ -60,6 +61,8 @@ class Observation:
             return Fault(f"ends with status {self.status}", quote=" ".join(new[:1]))
         if new:
             return Fault("prints an error", quote=new[0])
+        if self.is_edited and baseline.outputs and self.outputs.keys().isdisjoint(baseline.outputs):
+            return Fault(f"no longer writes {next(iter(baseline.outputs.values())).path}")
         return spoiled_output(baseline.outputs, self.outputs)
 
 

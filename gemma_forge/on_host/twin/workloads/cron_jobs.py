@@ -8,8 +8,8 @@ import pwd
 import re
 import shlex
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from gemma_forge.on_host.system import commands, cron, units
 from gemma_forge.on_host.system.cron import CronJob
@@ -29,6 +29,7 @@ _BOTH_STREAMS = re.compile(r"\s&(>>?\s*\S+\s*)$")
 @dataclass(frozen=True)
 class CronRun:
     job: CronJob  # without a command if the site has ruled it out
+    others: tuple[str, ...] = field(default=(), repr=False)  # the other commands of its table
 
     kind = WorkloadKind.JOB
 
@@ -40,11 +41,24 @@ class CronRun:
         if not self.job.command:
             return Observation(common.NEVER_RUN)
         began, unit = outputs.now(), f"cron-job-{os.urandom(4).hex()}.service"
-        done = commands.run(_command(self.job, unit, "--wait", "--pipe"), common.NO_LIMIT)
+        job = self.as_it_is_now(cron.jobs())
+        done = commands.run(_command(job, unit, "--wait", "--pipe"), common.NO_LIMIT)
         if done.status == _REFUSED_BY_PAM:
             why = common.telling(services.journal_of(unit))
             return Observation(Fault("is refused by PAM", quote=why))
-        return replace(common.observed(done), outputs=outputs.written_since(began))
+        seen = replace(common.observed(done), outputs=outputs.written_since(began))
+        return replace(seen, is_edited=job.command != self.job.command)
+
+    def as_it_is_now(self, jobs: Sequence[CronJob]) -> CronJob:
+        """Find the job among today's, since a fix may have edited its line.
+
+        If it is gone, the old one is returned. So removing a job does not hide the harm to it.
+        """
+        was = self.job
+        table = [job for job in jobs if (job.path, job.schedule) == (was.path, was.schedule)]
+        same = [job for job in table if job.command == was.command]
+        edited = [job for job in table if job.command not in self.others]
+        return min(same or edited, key=lambda job: abs(job.line - was.line), default=was)
 
 
 @dataclass(frozen=True)
@@ -73,12 +87,14 @@ def find(facts: HostFacts) -> Iterator[CronRun | BootJob]:
     The scripts of cron.daily and the like are jobs of their own, so their `run-parts` is none.
     """
     ruled_out = [path for path in facts.settings.never_run if path.startswith("/")]
-    for job in sorted([*cron.jobs(), *cron.periodic_scripts()], key=_time_of_day):
+    jobs = sorted([*cron.jobs(), *cron.periodic_scripts()], key=_time_of_day)
+    for job in jobs:
         if job.schedule == _AT_BOOT:
             yield BootJob(job)
         elif not (job.starts_periodic_scripts or job.path in ruled_out):
             calls_one = any(path in job.command for path in ruled_out)
-            yield CronRun(replace(job, command="") if calls_one else job)
+            others = tuple(one.command for one in jobs if one.path == job.path and one is not job)
+            yield CronRun(replace(job, command="") if calls_one else job, others)
 
 
 def start_boot_jobs() -> None:

@@ -21,7 +21,8 @@ from gemma_forge.on_host.twin.workloads import (
 )
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
 from gemma_forge.protocol.faults import Fault
-from gemma_forge.protocol.workloads import WorkloadKind
+from gemma_forge.protocol.places import Place
+from gemma_forge.protocol.workloads import Origin, WorkloadKind
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,17 @@ _FINDERS: list[tuple[str, WorkloadKind, Callable[[HostFacts], Iterable[AnyWorklo
     ("the web requests", WorkloadKind.REQUEST, web.find),
     ("the checks", WorkloadKind.CHECK, checks.find),
 ]
+
+
+def origin_of(workload: AnyWorkload) -> Origin | None:
+    """Say what defines a workload, if that is a cron job, a system unit or a web server."""
+    if isinstance(workload, (cron_jobs.CronRun, cron_jobs.BootJob)):
+        return Origin(job=Place(workload.job.path, workload.job.line))
+    if isinstance(workload, timers.TimerJob):
+        return None if workload.account else Origin(unit=workload.unit)
+    if isinstance(workload, (services.Service, grants.Grant)):
+        return Origin(unit=workload.unit)
+    return Origin(port=workload.port) if isinstance(workload, web.WebRequest) else None
 
 
 def find_all(facts: HostFacts) -> tuple[AnyWorkload, ...]:

@@ -1,0 +1,89 @@
+"""Read what a workload runs: its job or its unit, and the site's scripts that those call."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gemma_forge.on_host.inspection import masking, search
+from gemma_forge.on_host.probes import programs
+from gemma_forge.on_host.system import cron, ports, processes, units
+from gemma_forge.protocol.messages.inspection import FoundLine, WorkloadSource
+from gemma_forge.protocol.places import Place
+from gemma_forge.protocol.workloads import Origin
+
+_MOST_LINES = 25  # of each file
+_MOST_SCRIPTS = 2
+_UNIT_PROPERTIES = "User,FragmentPath,DropInPaths,ExecStartPre,ExecStart"
+_PATH = re.compile(r"(?<![\w>])/[\w./@+-]+")
+_HOW_IT_RUNS = re.compile(r"Exec|User|Group|Supplementary|UMask|WorkingDirectory|PAMName")
+
+
+def read(origin: Origin) -> WorkloadSource:
+    if origin.job:
+        return _of_job(origin.job)
+    unit = origin.unit or _unit_on_port(origin.port)
+    return _of_unit(unit) if unit else WorkloadSource()
+
+
+def _of_job(place: Place) -> WorkloadSource:
+    for job in (*cron.jobs(), *cron.periodic_scripts()):
+        if Place(job.path, job.line) == place:
+            own = [line for line in _lines_of(job.path) if line.number == job.line]
+            return WorkloadSource((job.account,), (*own, *_scripts_in([job.command])))
+    return WorkloadSource()
+
+
+def _of_unit(name: str) -> WorkloadSource:
+    """Read a unit. A package's own file is left out, since that is not the site's to change."""
+    [unit] = units.show(_UNIT_PROPERTIES, [name])
+    paths = [unit["FragmentPath"], *unit["DropInPaths"].split()]
+    own = (line for path in paths if not programs.is_system(path) for line in _lines_of(path))
+    commands = (
+        command.line
+        for key in ("ExecStartPre", "ExecStart")
+        for command in units.parse_commands(unit[key])
+    )
+    lines = (*(line for line in own if _HOW_IT_RUNS.match(line.text)), *_scripts_in(commands))
+    return WorkloadSource(_accounts_of(name) or (unit["User"] or "root",), lines)
+
+
+def _unit_on_port(port: int) -> str | None:
+    sockets = (one for one in ports.listening(with_programs=True) if one.port == port)
+    found = (processes.service_of(pid) for one in sockets for pid in one.pids)
+    return next(filter(None, found), None)
+
+
+def _accounts_of(unit: str) -> tuple[str, ...]:
+    """Name the accounts under which the unit's processes run."""
+    names = set()
+    for pid in processes.all_pids():
+        with contextlib.suppress(OSError, KeyError):  # it has ended, or has no account
+            if processes.service_of(pid) == unit:
+                names.add(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
+    return tuple(sorted(names))
+
+
+def _scripts_in(commands: Iterable[str]) -> Iterator[FoundLine]:
+    """Yield the first lines of the site's own scripts that these commands name."""
+    named = dict.fromkeys(path for command in commands for path in _PATH.findall(command))
+    scripts = [path for path in named if not programs.is_system(path) and _is_script(path)]
+    for path in scripts[:_MOST_SCRIPTS]:
+        yield from _lines_of(path)[:_MOST_LINES]
+
+
+def _is_script(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(2) == b"#!" or path.endswith(".sh")
+    return False
+
+
+def _lines_of(path: str) -> list[FoundLine]:
+    lines = search.lines(path, "") if os.path.isfile(path) else ()
+    return [replace(x, text=masking.masked(x.text)) if x.is_private else x for x in lines]
