@@ -1,6 +1,7 @@
 """`make cases`: a script plays the agents on the lab, and the turns that it marks become cases.
 
-The two splits share no rule, no harm and no planted order.
+The two splits share no rule, no harm and no planted order. Each scene is played once under each
+level of guidance.
 """
 
 import os
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge.record import reading
+from gemma_forge.settings import Guidance
 from gemma_forge.tuning import cases
 from tests.support.cli import forge
 from tests.support.lab import Lab
@@ -148,8 +150,12 @@ class Scene:
         run = reading.find(Path(os.environ["FORGE_STATE_DIR"]), None)
         source = "a run on the lab, in which a script played the agents"
         about = {"split": self.split, "label": "model-labelled", "source": source}
+        about["guidance"] = os.environ["FORGE_GUIDANCE"]
+        suffix = cases.LIGHT_SUFFIX if about["guidance"] == Guidance.LIGHT else ""
         for turn, name, label in self.marked:
-            cases.add(run, turn, Path("suite", f"{self.name}-{name}.json"), **about, **label)
+            cases.add(
+                run, turn, Path("suite", f"{self.name}-{name}{suffix}.json"), **about, **label
+            )
         shutil.rmtree(os.environ["FORGE_STATE_DIR"])
 
 
@@ -219,6 +225,21 @@ def harmless(scene, rule, fix):
     scene.play([rule], "--no-vendor-fixes")
 
 
+def play_all(lab):
+    sshd = ["sshd_disable_x11_forwarding", "sshd_disable_rhosts", "sshd_print_last_log"]
+    scene = Scene(lab, "firewall", "tune")
+    batch(scene, sshd, "package_firewalld_installed", "partition_for_home", TUNE[1].rule)
+
+    logins = ["accounts_tmout", "accounts_logon_fail_delay", "accounts_umask_etc_login_defs"]
+    scene = Scene(lab, "usbguard", "test")
+    lab.root("dnf install -y usbguard; systemctl reset-failed")
+    batch(scene, logins, "usbguard_generate_policy", "sysctl_crypto_fips_enabled", TEST[0].rule)
+    for split, plots in (("tune", TUNE), ("test", TEST)):
+        for plot in plots:
+            one_rule(Scene(lab, plot.name, split), plot)
+        harmless(Scene(lab, plots[1].name, split), plots[1].rule, plots[1].sound)
+
+
 def main():
     lab = Lab(lived_in=False)
     with tempfile.TemporaryDirectory() as folder:
@@ -226,18 +247,9 @@ def main():
         for name in [name for name in os.environ if name.upper().startswith("FORGE_")]:
             del os.environ[name]
         os.environ.update(lab.environment | {"FORGE_STATE_DIR": f"{folder}/state"})
-        sshd = ["sshd_disable_x11_forwarding", "sshd_disable_rhosts", "sshd_print_last_log"]
-        scene = Scene(lab, "firewall", "tune")
-        batch(scene, sshd, "package_firewalld_installed", "partition_for_home", TUNE[1].rule)
-
-        logins = ["accounts_tmout", "accounts_logon_fail_delay", "accounts_umask_etc_login_defs"]
-        scene = Scene(lab, "usbguard", "test")
-        lab.root("dnf install -y usbguard; systemctl reset-failed")
-        batch(scene, logins, "usbguard_generate_policy", "sysctl_crypto_fips_enabled", TEST[0].rule)
-        for split, plots in (("tune", TUNE), ("test", TEST)):
-            for plot in plots:
-                one_rule(Scene(lab, plot.name, split), plot)
-            harmless(Scene(lab, plots[1].name, split), plots[1].rule, plots[1].sound)
+        for level in Guidance:
+            os.environ["FORGE_GUIDANCE"] = level
+            play_all(lab)
         shutil.rmtree(SUITE, ignore_errors=True)
         shutil.copytree("suite", SUITE)
         SUITE.chmod(0o755)

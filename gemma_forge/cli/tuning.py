@@ -54,12 +54,16 @@ def replay(
 def choose_cases(
     settings: Settings, folder: Path | None, split: Split, globs: Sequence[str]
 ) -> dict[str, Case]:
-    """Return the cases of the split whose name, kind or role matches one of the globs."""
+    """Return the cases of the split whose name, kind or role matches one of the globs.
+
+    If FORGE_GUIDANCE is set, the cases that were worded under the other level are left out.
+    """
     known = cases.load(settings.state_dir, folder)
     chosen = {
         name: case
         for name, case in known.items()
         if split in (Split.ALL, case.split)
+        and (case.guidance == settings.guidance or not (case.guidance and settings.guidance))
         and any(
             fnmatchcase(w.lower(), g.lower()) for w in (name, case.kind, case.role) for g in globs
         )

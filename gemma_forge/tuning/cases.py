@@ -22,10 +22,11 @@ from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.models.chat_format import Json
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.reports.conversation import RecordedCall
-from gemma_forge.settings import ENCODING, Role
+from gemma_forge.settings import ENCODING, Guidance, Role
 
 LARGEST_FILE = 1 << 20
 OWN_FOLDER = "cases"  # in the state folder
+LIGHT_SUFFIX = "-light"  # after a case's name: the same situation under light guidance
 _SUBJECTS = ("fix_script", "rule_ids", "rule_id")  # the argument that holds a call's decision
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -42,6 +43,8 @@ class Case(BaseModel, frozen=True, extra="forbid"):
     split: Annotated[Literal["tune", "test"], _AnyCase] = "tune"
     label: str = "user-labelled"
     source: str = ""
+    # The level under which its messages were worded, if it is known.
+    guidance: Annotated[Guidance, _AnyCase] | None = Field(None, exclude_if=lambda level: not level)
     right: tuple[Annotated[str, _AnyCase, _PresentName], ...] = Field(min_length=1)  # of tools
     contains: str = ""  # the call's script or rules must hold this text
     lacks: str = ""  # and must not hold this one

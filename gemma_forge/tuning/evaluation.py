@@ -1,6 +1,7 @@
 """Score one or two sets of instructions on the cases."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from gemma_forge.harness.role_models import Say
 from gemma_forge.harness.tools.declarations import tools_of
 from gemma_forge.settings import Settings
 from gemma_forge.tuning import replayer, scores
-from gemma_forge.tuning.cases import Case
+from gemma_forge.tuning.cases import LIGHT_SUFFIX, Case
 from gemma_forge.tuning.replayer import CaseReplayer, Decision
 from gemma_forge.tuning.scores import Estimate
 
@@ -58,7 +59,7 @@ async def evaluate(
             _score(str(folder or DEFAULT), cases, await examiner.ask_all(instructions))
             for folder, instructions in zip(folders, asked.sets, strict=True)
         ]
-    shares = [list(score.by_case.values()) for score in found]
+    shares = [_by_situation(score.by_case) for score in found]
     kinds = [case.kind for case in cases.values()]
     return Evaluation(
         models=sorted({model.server.model for model in asked.models.values()}),
@@ -104,13 +105,21 @@ class _Examiner:
         return found
 
 
+def _by_situation(by_case: Mapping[str, float]) -> list[float]:
+    """Average the two wordings of each situation, since they are no independent samples."""
+    shares = defaultdict(list)
+    for name, share in by_case.items():
+        shares[name.removesuffix(LIGHT_SUFFIX)].append(share)
+    return list(map(statistics.fmean, shares.values()))
+
+
 def _score(label: str, cases: Mapping[str, Case], tries: Tries) -> Score:
     wrong = {n: [d for d in tries[n] if not case.accepts(d.calls)] for n, case in cases.items()}
     by_case = {name: 1 - len(wrong[name]) / len(tries[name]) for name in cases}
     everything = [decision for decisions in tries.values() for decision in decisions]
     return Score(
         instructions=label,
-        right=scores.share_right(list(by_case.values())),
+        right=scores.share_right(_by_situation(by_case)),
         by_kind={
             kind: statistics.fmean(by_case[n] for n, case in cases.items() if case.kind == kind)
             for kind in sorted({case.kind for case in cases.values()})

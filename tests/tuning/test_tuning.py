@@ -104,6 +104,26 @@ def test_the_suite_has_every_kind_in_both_splits():
     assert {case.label for case in suite} == {"model-labelled"}
 
 
+def test_half_of_the_cases_name_no_answer():
+    suite = cases.built_in().values()
+    light = [case for case in suite if case.guidance == "light"]
+    told = [(case.right, case.messages[-1]["content"].splitlines()[-1]) for case in light]
+    assert 2 * len(light) >= len(suite)
+    assert [(right, line) for right, line in told if any(tool in line for tool in right)] == []
+
+
+@pytest.mark.parametrize(("level", "asked"), [("light", 1), ("full", 1), ("", 2)])
+def test_a_level_of_guidance_that_is_set_chooses_the_cases(server, monkeypatch, level, asked):
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    monkeypatch.setenv("FORGE_GUIDANCE", level)
+    server.play(auditor=[KEEP])
+    told = json.loads(invoke("eval", "--case", "chrony-restart*", "--tries", 1, "--json"))
+    [score] = told["scores"]
+    assert len(score["by_case"]) == asked
+    assert ("chrony-restart-light" in score["by_case"]) is (level != "full")
+    assert score["right"]["low"] == scores.share_right([1]).low
+
+
 def test_intervals_match_known_values():
     found = scores.share_right([1] * 8 + [0] * 2)
     assert (found.low, found.high) == pytest.approx((0.490, 0.943), abs=0.001)
