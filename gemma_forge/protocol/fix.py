@@ -44,6 +44,11 @@ class FixSource(str, Enum):
         return self not in (FixSource.VENDOR, FixSource.BUILT_IN, FixSource.SITE, FixSource.EDITED)
 
     @property
+    def is_chosen_by_site(self) -> bool:
+        """Tell whether a person has written or accepted the script for this site's hosts."""
+        return self in (FixSource.SITE, FixSource.PROPOSAL)
+
+    @property
     def is_packaged(self) -> bool:
         """Tell whether the script is a file of the content, of gemma-forge or of the site.
 
@@ -109,6 +114,12 @@ class Fix:
 def digest_of(script: str) -> str:
     """Return the SHA-256 of a script, by which saved plans name it."""
     return hashlib.sha256(script.encode(errors="surrogateescape")).hexdigest()
+
+
+def in_sequence(first: str, second: str) -> str:
+    """Join two scripts, so that the second runs only if the first succeeds."""
+    # The status is tested on a line of its own, since `||` would turn the first's `set -e` off.
+    return f"(\n{first.rstrip()}\n)\n[ $? = 0 ] || exit 1\n{second}"
 
 
 def as_run(script: str) -> bytes:

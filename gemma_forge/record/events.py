@@ -302,6 +302,7 @@ class LeftOutFix:
     digest: str  # of its script
     reason: str
     broken: Sequence[Workload] = ()
+    is_ready: bool = True  # False for a script of the Worker's
     overreach: str | None = None  # what a model's script did that it may not
 
 

@@ -72,7 +72,7 @@ class Selection:
     not_rehearsed: str | None = None  # why a twin could not show what its fix does
 
     @property
-    def bar(self) -> str | None:
+    def blocked_for_worker(self) -> str | None:
         """Say why not even the Worker may try the rule, if that is so."""
         return None if self.in_use and self.is_use_on_twin else self.blocked
 
@@ -97,6 +97,7 @@ class RuleState:
     fixed_by: Change | None = None  # its own kept fix, until the rule fails again
     closed_by: ClosedBy | None = None
     remains_of: Change | None = None  # not kept, but what is left of it may make the rule pass
+    last_proposal: Change | None = None  # until the rule passes, or the proposal fails
     waiver: Waiver | None = None
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
     worsened: Worsening | None = None  # set until it passes again
@@ -177,7 +178,7 @@ class RuleState:
         refusal = (
             f"has a fix that is not wanted. {declined[-1].verdict.reason}" if declined else None
         )
-        return selection.bar or lack or refusal or selection.needs_person
+        return selection.blocked_for_worker or lack or refusal or selection.needs_person
 
     @property
     def left_out(self) -> str | None:
@@ -194,25 +195,18 @@ class RuleState:
         """Say how the rule's fix collides with the site's own work or settings, if it does."""
         if self.selection.in_use:
             return f"its fix {self.selection.in_use}"
-        on_twin = [fix.reason for fix in self.selection.left_out.values() if not fix.overreach]
-        overridden = filter(
-            None, (change.evidence.overridden.get(self.id) for change in self.tries)
-        )
-        return next(
-            iter([*on_twin, *(f"its fix is not in force: {why}" for why in overridden)]), None
-        )
+        for fix in self.selection.left_out.values():
+            if not fix.overreach:
+                return fix.reason
+        for change in self.tries:
+            if why := change.evidence.overridden.get(self.id):
+                return f"its fix is not in force: {why}"
+        return None
 
     @property
     def proposed(self) -> Change | None:
-        """Return the change whose proposal waits for a person, if the rule still needs one."""
-        if self.result is not Result.FAIL or self.waiver:
-            return None
-        for change in reversed(self.changes.values()):
-            if change.proposal:
-                return change
-            if change.source_of(self.id) is FixSource.PROPOSAL:  # it has been applied
-                return None
-        return None
+        """Return the change whose proposal waits for a person, unless the rule is waived."""
+        return self.last_proposal if self.result is Result.FAIL and not self.waiver else None
 
     def accepted_for(self, fix: Fix) -> tuple[str, ...]:
         """Return the places of the side effects that a person accepts by applying this proposal."""

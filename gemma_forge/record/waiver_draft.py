@@ -42,7 +42,8 @@ def _work_at_stake(rule: RuleState) -> str | None:
     """Name the work that the rule's fix would end. It quotes no output, since checklists get it."""
     if rule.selection.in_use:
         return f"Its fix {rule.selection.in_use}."
-    names = list(dict.fromkeys(workload.name for workload in rule.broken_workloads))
+    ready = (fix for fix in rule.selection.left_out.values() if fix.is_ready)
+    names = list(dict.fromkeys(workload.name for fix in ready for workload in fix.broken))
     return (
         f"On a twin of the host, its fix broke {some(names, _MOST_WORKLOADS)}." if names else None
     )

@@ -9,6 +9,8 @@ cost no outage.
 from dataclasses import dataclass, replace
 
 from gemma_forge.errors import RefusalError
+from gemma_forge.protocol.fix import in_sequence
+from gemma_forge.protocol.privacy import HIDDEN_WORD
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
@@ -60,8 +62,8 @@ class WorkerScripts:
         task = self.selection.task_in_hand()
         await self.diagnosis_of_draft()  # the try is compared with the host as it is before
         change = await self._apply(as_script([*earlier, edit]))
-        broke_a_workload = change.verdict.left_out and not change.evidence.overreach
-        if broke_a_workload and not edit.is_of_a_file:
+        left_out = task.state.selection.left_out.get(change.fixes[0].digest)
+        if left_out and left_out.broken and not edit.is_of_a_file:
             return self._keep_in_draft(change, edit)
         if change.state is not State.OPEN:
             return TryResult(change)
@@ -99,14 +101,17 @@ class WorkerScripts:
         if not (edits := self.phases.expect_assignment().draft.edits):
             return script
         steps = as_script(edits)
-        # The status is tested on a line of its own, since `||` would turn their `set -e` off.
-        fix = f"(\n{steps.fix})\n[ $? = 0 ] || exit 1\n{script.fix}"
+        fix = in_sequence(steps.fix, script.fix)
         return replace(script, fix=fix, summary=f"{steps.summary}; {script.summary}")
 
     async def _apply(self, script: Script) -> Change:
         """Apply a whole script, unless it is not allowed."""
         for rule_id in self.phases.expect_assignment().rule_ids:
             refusals.check_tries_left(self.worklist, rule_id)
+        if HIDDEN_WORD in script.fix:
+            raise RefusalError(
+                f"{HIDDEN_WORD} is not in the file. Replace only words that you see."
+            )
         if why := objection(script.fix):
             raise RefusalError(why)
         if why := self.worklist.why_not_again(script.fix):

@@ -26,7 +26,7 @@ class FileDiff(BaseModel, frozen=True):
     is_screened: bool = Field(False, exclude_if=lambda is_screened: not is_screened)
 
     @classmethod
-    def of(cls, file: ChangedFile) -> "FileDiff":
+    def of(cls, file: ChangedFile, context_lines: int = _CONTEXT_LINES) -> "FileDiff":
         """Compare the versions. Of a private file, only the lines that changed are shown.
 
         The versions arrive whole and are redacted first, since a hunk may begin inside a key.
@@ -36,12 +36,13 @@ class FileDiff(BaseModel, frozen=True):
         is_hidden = privacy.SECRET_PATH.search(file.path) or (file.is_private and not file.new)
         if old is not None and new is not None and not is_hidden:
             sides = old.splitlines(), new.splitlines()
-            context = 0 if file.is_private else _CONTEXT_LINES
+            context = 0 if file.is_private else context_lines
             diff: Iterator[str] = islice(
                 difflib.unified_diff(*sides, n=context, lineterm=""), 2, None
             )
             if file.is_private:
-                diff = only_changed(file.path, diff, *sides)
+                is_script = bool(file.old and "x" in file.old.access)
+                diff = only_changed(file.path, diff, *sides, is_script=is_script)
             lines = [line[:LONGEST_LINE] for line in islice(diff, MOST_LINES)]
             if next(diff, None) is not None:
                 lines.append("@@ the rest is left out @@")
@@ -55,12 +56,17 @@ class FileDiff(BaseModel, frozen=True):
 
 
 def only_changed(
-    path: str, diff: Iterable[str], old: Sequence[str], new: Sequence[str]
+    path: str,
+    diff: Iterable[str],
+    old: Sequence[str],
+    new: Sequence[str],
+    *,
+    is_script: bool = False,
 ) -> Iterator[str]:
     """Drop a diff's context, and withhold the lines that only moved or changed their spacing.
 
-    A job of the site's is withheld even if the fix rewrote it, as `>>` does to a last line that
-    has no newline. Any of its words may be a password.
+    A line of a job or a script is withheld even if the fix rewrote it, as `>>` does to a last line
+    that has no newline. Any of its words may be a password.
     """
     unchanged = {tuple(line.split()) for line in old} & {tuple(line.split()) for line in new}
     rewrites_a_job = False
@@ -71,6 +77,6 @@ def only_changed(
                 yield line
             continue
         words = tuple(line[1:].split())
-        rewrites_a_job |= bool(line[0] == "-" and words and privacy.JOBS.match(path))
+        rewrites_a_job |= bool(line[0] == "-" and words and (is_script or privacy.JOBS.match(path)))
         is_withheld = words and (rewrites_a_job or words in unchanged)
         yield line[0] + privacy.WITHHELD if is_withheld else line

@@ -9,6 +9,7 @@ from gemma_forge.protocol.workloads import Workload, WorkloadKind
 from gemma_forge.record import waiver_draft
 from gemma_forge.record.enums import Mode, RunStatus
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, verdict_on, why_no_verdict
+from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.run import check_errors
@@ -125,9 +126,7 @@ class Summary(BaseModel, frozen=True):
                 site_lines=rule.site_lines,
                 not_rehearsed=rule.not_rehearsed,
                 left_out=[fix.reason for fix in rule.selection.left_out.values()],
-                proposal=ProposalSummary.of(change, is_recorded=bool(self.run_id))
-                if (change := rule.proposed)
-                else None,
+                proposal=self._proposal(rule, run),
                 waiver_draft=waiver_draft.for_rule(rule),
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
@@ -143,3 +142,9 @@ class Summary(BaseModel, frozen=True):
             "units_down": list(state.units_down),
         }
         return self.model_copy(update=told)
+
+    def _proposal(self, rule: RuleState, run: RunState) -> ProposalSummary | None:
+        if not (change := rule.proposed):
+            return None
+        is_of_a_rehearsal = change.run_id == run.id and not self.run_id
+        return ProposalSummary.of(change, is_recorded=not is_of_a_rehearsal)

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.harness.test_no_dead_end import first_offer
 from tests.lab import test_workload_cases
 from tests.support import claim_cases
 from tests.support.cli import forge, recorded
-from tests.support.scripted import FINISH, KEEP, call, last_message, script, select, whole_text
+from tests.support.scripted import KEEP, REVERT, call, last_message, script, whole_text
 
 pytestmark = pytest.mark.lab
 
@@ -26,7 +27,10 @@ def remediate(lab, rules, *flags, **settings):
 
 
 def with_agents(lab, server, rules, *worker):
-    server.play(architect=[select(rules[0]), FINISH], worker=worker, auditor=[KEEP])
+    def by_the_evidence(request):
+        return REVERT if "The change fixed nothing." in last_message(request) else KEEP
+
+    server.play(architect=[first_offer], worker=worker, auditor=[by_the_evidence])
     return remediate(lab, rules, llm_base_url=server.url).json["rules"][rules[0]]
 
 
@@ -89,11 +93,13 @@ def test_a_careful_worker_closes_each_case_or_proposes_its_fix(changed_lab, serv
     lab, case = changed_lab, CASES[name]
     assert lab.succeeds(case["setup"])
 
+    scripts = iter([script(case["proper"])])
+
     def careful(request):
         is_ready = last_message(request).endswith("Call apply_vendor_fix.")
-        return call("apply_vendor_fix") if is_ready else script(case["proper"])
+        return call("apply_vendor_fix") if is_ready else next(scripts, GIVE_UP)
 
-    told = with_agents(lab, server, case["rules"], careful, GIVE_UP)
+    told = with_agents(lab, server, case["rules"], careful)
     print(told)
     assert lab.succeeds(case.get("survives", "true"))
     if told["proposal"]:

@@ -3,6 +3,8 @@
 import pytest
 
 from gemma_forge.on_host.inspection import masking
+from gemma_forge.protocol.messages.changes import ChangedFile, FileVersion
+from gemma_forge.remote.diffs import FileDiff
 
 
 def test_schedules_accounts_programs_flags_and_paths_stay():
@@ -21,6 +23,7 @@ def test_schedules_accounts_programs_flags_and_paths_stay():
         ("ldapsearch -w root", "root"),
         ("curl -u root:root https://example.org/hook/T0KEN", "root"),
         ("curl https://example.org/hook/T0KEN", "T0KEN"),
+        ("true --password /tmp/x9", "x9"),
         ("unlock 482913", "482913"),
         ("echo /9fK2+Qm/x1Lz= | true", "9fK2"),
         ("echo /hunter2", "hunter2"),
@@ -35,3 +38,13 @@ def test_the_words_of_a_models_own_script_stay():
     known = masking.words_of("echo 'app ALL=NOPASSWD: /nowhere/run' >> /etc/sudoers.d/app")
     line = "app ALL=NOPASSWD: /nowhere/run"
     assert masking.masked(f"{line} hunter2", known) == f"{line} [hidden]"
+
+
+def test_a_change_of_a_hidden_word_shows():
+    masked = masking.masked_versions("true daily hunter2", "true weekly hunter2", ())
+    assert masked == ("true [hidden, old] [hidden]", "true [hidden, new] [hidden]")
+
+
+def test_a_rewritten_line_of_a_private_script_is_withheld_from_a_diff():
+    old, new = (FileVersion("-rwx------ 0:0", f"{how} upload hunter2\n") for how in ("a", "b"))
+    assert "hunter2" not in str(FileDiff.of(ChangedFile("/etc/dump", old, new, is_private=True)))

@@ -203,3 +203,15 @@ def test_a_job_runs_as_a_fix_has_edited_it_and_a_removed_one_still_runs(table, r
     job = CronJob("/etc/cron.d/dumps", 1, "root", "dump a", "0 1 * * *")
     now = cron_jobs.CronRun(job, ("dump b",)).as_it_is_now(cron.parse(table, job.path))
     assert now.command == runs
+
+
+def test_a_job_whose_script_was_edited_must_still_write_its_file():
+    script = Path("dump").resolve()
+    script.write_text("#!/bin/sh\ndump > /srv/all.sql\n")
+    written = {"/srv/all.sql": Output("/srv/all.sql", 9, "")}
+    baseline = Observation(outputs=written, definition=common.definition_of([f"nice {script}"]))
+    assert Observation(definition=baseline.definition).regression_from(baseline) is None
+
+    script.write_text("#!/bin/sh\nexit 0\n")
+    silenced = Observation(definition=common.definition_of([f"nice {script}"]))
+    assert silenced.regression_from(baseline) == Fault("no longer writes /srv/all.sql")

@@ -7,6 +7,7 @@ import pytest
 
 from gemma_forge.errors import RefusalError, UsageError
 from gemma_forge.protocol.messages.changes import SideEffect
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import events, waiver_draft
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor, Mode
@@ -69,6 +70,19 @@ def test_a_side_effect_that_the_proposal_did_not_show_is_not_accepted(monkeypatc
     site = site_after(world, monkeypatch)
     assert "goes beyond its rule" in site.run("--proposal", change.name)["rules"]["shell"]["reason"]
     assert site.machine.state["ran"] == []
+    assert json.loads(invoke("proposals", "--json"))["proposals"] == []
+
+
+def test_a_proposal_does_not_come_back_once_its_rule_has_passed(monkeypatch):
+    world, _ = world_with_a_proposal(monkeypatch, "pass:shell")
+    for result in (Result.PASS, Result.FAIL):
+        world.record.add(events.Scanned(results={"shell": result}))
+    assert proposals.waiting(world.record.state) == []
+
+
+async def test_a_script_may_not_write_the_stand_in_for_a_hidden_word():
+    with pytest.raises(RefusalError, match="is not in the file"):
+        await rehearsed_world().operations.run_script(Script("echo [hidden] > /etc/job", ""))
 
 
 def test_a_wrong_name_another_host_and_other_flags_are_refused(monkeypatch):

@@ -158,4 +158,5 @@ class ChangeHandlers:
     def _proposed_files(self, request: ReadProposedFiles) -> tuple[ChangedFile, ...]:
         change = self._checkpoints.change
         before = {p: was for p, was in change.changed_files().items() if not is_transient(p)}
-        return file_versions.of_proposal(before, change.vault, request.script)
+        paths = sorted(before, key=lambda path: (path not in request.first, path))
+        return file_versions.of_proposal(paths, before, change.vault, request.script)

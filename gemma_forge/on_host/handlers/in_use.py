@@ -8,4 +8,4 @@ from gemma_forge.protocol.messages.in_use import FindUses
 
 
 def routes(guard: UseGuard) -> list[Route]:
-    return [FindUses.answered_by(lambda request: guard.objections_by_rule(request.rules))]
+    return [FindUses.answered_by(guard.objections_by_rule)]

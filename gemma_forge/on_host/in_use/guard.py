@@ -20,7 +20,7 @@ from gemma_forge.on_host.in_use.user_namespaces import UserNamespaces
 from gemma_forge.on_host.in_use.wireless import Wireless
 from gemma_forge.on_host.system import cron, units
 from gemma_forge.protocol.messages.changes import SideEffect
-from gemma_forge.protocol.messages.in_use import RuleDemand
+from gemma_forge.protocol.messages.in_use import FindUses
 
 FRESH_SECONDS = 300  # how long evidence is reused; to gather it takes up to a second
 KINDS: tuple[Callable[[UseContext], Use], ...] = (
@@ -72,10 +72,12 @@ class UseGuard:
         self._uses: Sequence[Use] = ()
         self._gathered_at = 0.0
 
-    def objections_by_rule(self, rules: Sequence[RuleDemand]) -> dict[str, str]:
+    def objections_by_rule(self, request: FindUses) -> dict[str, str]:
         """Return, for each rule that would end a use, words that follow "its fix"."""
         uses, found = self._recent_uses(), {}
-        for rule in rules:
+        if request.only_with_a_way_around:
+            uses = [use for use in uses if use.has_a_way_around]
+        for rule in request.rules:
             if harms := list(filter(None, (use.harm_of_rule(rule) for use in uses))):
                 found[rule.id] = f"would {harms[0]}"
         return found

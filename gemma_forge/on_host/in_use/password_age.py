@@ -37,6 +37,8 @@ _LAST_DAY = (datetime.date.max - datetime.date(1970, 1, 1)).days
 
 
 class PasswordAge(Use):
+    has_a_way_around = True  # it judges each account as it is after the script
+
     def __init__(self, context: UseContext) -> None:
         self._users = accounts.users()
         self._work = _unattended_work(context, self._users)

@@ -51,6 +51,9 @@ class Use(abc.ABC):
     reaches Ansible's log, so it may name paths, accounts and units, but never quotes a line.
     """
 
+    # Whether a script can meet the rule and keep the use, in a way that `harms` would see.
+    has_a_way_around = False
+
     @abc.abstractmethod
     def __init__(self, context: UseContext) -> None: ...
 

@@ -41,22 +41,25 @@ def of(
 
 
 def of_proposal(
-    before: Mapping[str, FileState | None], vault: Vault, script: str
+    paths: Sequence[str], before: Mapping[str, FileState | None], vault: Vault, script: str
 ) -> tuple[ChangedFile, ...]:
-    """Return both versions of each file, wherever it lies. A private one comes back masked."""
+    """Return both versions of the first files, wherever they lie. Private ones are masked."""
+    found = [_changed_file(path, before, vault, ("/",)) for path in paths[:MOST_FILES_OF_A_FIX]]
     known = masking.words_of(script)
-
-    def masked(version: FileVersion | None) -> FileVersion | None:
-        if not (version and version.text):
-            return version
-        lines = (masking.masked(line, known) for line in version.text.splitlines())
-        return replace(version, text="\n".join(lines))
-
-    found = [_changed_file(p, before, vault, ("/",)) for p in sorted(before)[:MOST_FILES_OF_A_FIX]]
     return tuple(
-        ChangedFile(file.path, masked(file.old), masked(file.new)) if file.is_private else file
+        _masked(file, known) if file.is_private else file
         for file in _without_copied_lines(found, before)
     )
+
+
+def _masked(file: ChangedFile, known: Collection[str]) -> ChangedFile:
+    versions = (file.old, file.new)
+    old_text, new_text = ((version and version.text) or "" for version in versions)
+    old, new = (
+        replace(version, text=text) if version and version.text else version
+        for version, text in zip(versions, masking.masked_versions(old_text, new_text, known))
+    )
+    return ChangedFile(file.path, old, new)
 
 
 def _changed_file(

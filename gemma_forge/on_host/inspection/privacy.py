@@ -42,6 +42,12 @@ def is_private(path: str, before: Mapping[str, FileState | None] | None = None) 
     return False
 
 
+def is_job_or_private_script(path: str) -> bool:
+    """Tell whether a file holds commands that are not public. Any word may then be a password."""
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+    return bool(JOBS.match(path)) or (is_program and is_private(path))
+
+
 def private_lines(paths: Iterable[str]) -> dict[str, set[str]]:
     """Return by path the stripped lines of each of these files that is private or secret."""
     found = {}

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gemma_forge.on_host.inspection import masking, search
+from gemma_forge.on_host.inspection import masking, privacy, search
 from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import cron, ports, processes, units
 from gemma_forge.protocol.messages.inspection import FoundLine, WorkloadSource
@@ -19,7 +19,6 @@ from gemma_forge.protocol.workloads import Origin
 _MOST_LINES = 25  # of each file
 _MOST_SCRIPTS = 2
 _UNIT_PROPERTIES = "User,FragmentPath,DropInPaths,ExecStartPre,ExecStart"
-_PATH = re.compile(r"(?<![\w>])/[\w./@+-]+")
 _HOW_IT_RUNS = re.compile(r"Exec|User|Group|Supplementary|UMask|WorkingDirectory|PAMName")
 
 
@@ -70,20 +69,13 @@ def _accounts_of(unit: str) -> tuple[str, ...]:
 
 def _scripts_in(commands: Iterable[str]) -> Iterator[FoundLine]:
     """Yield the first lines of the site's own scripts that these commands name."""
-    named = dict.fromkeys(path for command in commands for path in _PATH.findall(command))
-    scripts = [path for path in named if not programs.is_system(path) and _is_script(path)]
-    for path in scripts[:_MOST_SCRIPTS]:
+    for path in programs.own_scripts(commands)[:_MOST_SCRIPTS]:
         yield from _lines_of(path)[:_MOST_LINES]
 
 
-def _is_script(path: str) -> bool:
-    with contextlib.suppress(OSError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(2) == b"#!" or path.endswith(".sh")
-    return False
-
-
 def _lines_of(path: str) -> list[FoundLine]:
+    """Return a file's lines. Private commands are masked, and other private lines left out."""
     lines = search.lines(path, "") if os.path.isfile(path) else ()
-    return [replace(x, text=masking.masked(x.text)) if x.is_private else x for x in lines]
+    if privacy.is_job_or_private_script(path):
+        return [replace(line, text=masking.masked(line.text)) for line in lines]
+    return [line for line in lines if not line.is_private]

@@ -26,6 +26,7 @@ _TRIAL_PROGRAM = (pkgutil.get_data(__name__, "fapolicyd_trial.py") or b"").decod
 _LOADING_SECONDS = 300
 MOST_FILES = 5000  # the most that are looked at under one folder
 _CODE = re.compile(r"\.(py|jar|war|class|js|mjs|php|pl|pm|rb|lua|tcl|so(\.[\d.]+)?)$")
+_PATH = re.compile(r"(?<![\w>])(?<!> )/[\w./@+-]+")  # in a command, and not one that it writes to
 _SYSTEM = re.compile(r"/(usr/(?!local/)|s?bin/|lib(64)?/)")
 # Folders that many programs share, so that a file's neighbours there say nothing.
 _SHARED = re.compile(r"/([^/]*|usr/local/[^/]*|var/[^/]*|home/[^/]*)")
@@ -36,6 +37,20 @@ def is_system(path: str) -> bool:
     return bool(_SYSTEM.match(path))
 
 
+def own_scripts(commands: Iterable[str]) -> list[str]:
+    """List the scripts that these commands name, and that lie outside the packages' folders."""
+    named = dict.fromkeys(path for command in commands for path in _PATH.findall(command))
+    return [path for path in named if not is_system(path) and _is_script(path)]
+
+
+def _is_script(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(2) == b"#!" or path.endswith(".sh")
+    return False
+
+
 def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
     """Return, for each account, the code that its services, timers and cron jobs need."""
     timers = units.show("Unit", ["*.timer"])
@@ -44,7 +59,7 @@ def by_account(services: Sequence[Service]) -> dict[str, set[str]]:
     for service in (*services, *units.show(PROPERTIES, timed)):
         found.setdefault(service["User"] or "root", set()).update(_of_service(service))
     for job in cron.jobs():
-        words = re.findall(r"(?<![\w>])(?<!> )/[\w./@+-]+", job.command)
+        words = _PATH.findall(job.command)
         found.setdefault(job.account, set()).update(_with_neighbours(words))
     return found
 

@@ -20,7 +20,7 @@ from gemma_forge.on_host.role.progress import KnownResults
 from gemma_forge.on_host.role.session import RoleSession
 from gemma_forge.protocol import script_inputs
 from gemma_forge.protocol.error_cause import ErrorCause
-from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
 from gemma_forge.protocol.messages.undo import Kept, ListKept
@@ -191,7 +191,7 @@ class StepInputs:
         rules = [
             RuleDemand(r, self._specs[r].wanted, script_inputs.values_in(one.fix.script))
             for one in fixes
-            if not one.is_wanted_anyway and one.fix.source is not FixSource.SITE
+            if not one.is_wanted_anyway and not one.fix.source.is_chosen_by_site
             for r in one.fix.rule_ids
         ]
         return await self._session.link.ask(FindUses(rules)) if rules else {}

@@ -6,8 +6,9 @@ import enum
 from typing import NamedTuple
 
 from gemma_forge.on_host.daemons.common.reader import Line
+from gemma_forge.on_host.inspection import privacy
 from gemma_forge.protocol.places import Place
-from gemma_forge.protocol.privacy import JOBS, SECRET_PATH
+from gemma_forge.protocol.privacy import SECRET_PATH
 
 _LONGEST_LINE = 160
 
@@ -34,7 +35,7 @@ class Effect(NamedTuple):
 
 def is_shown(path: str) -> bool:
     """Tell whether a file's lines may be quoted. Jobs and an app's settings may hold any secret."""
-    may_hold_secrets = SECRET_PATH.search(path) or JOBS.match(path)
+    may_hold_secrets = SECRET_PATH.search(path) or privacy.is_job_or_private_script(path)
     return path.startswith(("/etc/", "/usr/lib/")) and not may_hold_secrets
 
 

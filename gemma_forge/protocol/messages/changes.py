@@ -143,6 +143,7 @@ class ReadProposedFiles(Request[tuple[ChangedFile, ...]]):
     """
 
     script: str
+    first: Sequence[str] = ()  # paths that must be among them, if there are too many for all
 
 
 @dataclass(frozen=True)

@@ -30,3 +30,4 @@ class FindUses(Request[Mapping[Verbatim, str]]):
     answer_seconds = SLOW_SECONDS
 
     rules: Sequence[RuleDemand]
+    only_with_a_way_around: bool = False  # see `Use`

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import coverage, events, leftovers
+from gemma_forge.record.blame import was_judged
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.replay.results import lose_fix, observe, rule_of
 from gemma_forge.record.rule import RuleState
@@ -19,6 +20,7 @@ def apply_change(state: HostState, run: RunState, change: Change) -> None:
         rule_of(state, rule_id).changes[change.key] = change
     if change.state is State.OPEN:
         return
+    _note_proposal(state, run, change)
     if change.state is State.UNRESTORED:
         state.unrestored = change
     if earlier and earlier.state is State.KEPT:
@@ -31,6 +33,13 @@ def apply_change(state: HostState, run: RunState, change: Change) -> None:
     _note_remains(state, change)
     if is_kept:
         _keep(state, run, change)
+
+
+def _note_proposal(state: HostState, run: RunState, change: Change) -> None:
+    """Have a new proposal wait for a person, and withdraw one that was applied and judged."""
+    if change.proposal or (run.options.proposal and was_judged(change)):
+        for rule_id in change.rule_ids:
+            state.rules[rule_id].last_proposal = change if change.proposal else None
 
 
 def _keep(state: HostState, run: RunState, change: Change) -> None:

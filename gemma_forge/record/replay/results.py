@@ -36,6 +36,8 @@ def observe(
         rule.result, rule.enforcement = result, enforcement.get(rule_id)
         if result not in drift.BAD or (rule.worsened and rule.worsened.was is result):
             rule.worsened = None
+        if result is Result.PASS:
+            rule.last_proposal = None
         if result is Result.FAIL:
             rule.has_failed = True
             rule.selection.was_finding |= rule_id in run.selected

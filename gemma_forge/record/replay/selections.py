@@ -92,7 +92,10 @@ def apply_rehearsal(state: HostState, run: RunState, found: events.Rehearsed) ->
         selection.not_rehearsed = None
     for fix in found.left_out:
         for rule_id in fix.rules:
-            rule_of(state, rule_id).selection.left_out[fix.digest] = fix
+            rule = rule_of(state, rule_id)
+            rule.selection.left_out[fix.digest] = fix
+            if run.options.proposal:  # the host has changed, so that the proposal no longer works
+                rule.last_proposal = None
     for rule_id, why in found.not_rehearsed.items():
         rule_of(state, rule_id).selection.not_rehearsed = why
     for rule_id in found.uses_shown:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gemma_forge.errors import RefusalError
 from gemma_forge.on_host.daemons.common.daemon import FileFormat
 from gemma_forge.on_host.daemons.common.registry import format_of
-from gemma_forge.protocol.privacy import HIDDEN_WORD, SECRET_PATH
+from gemma_forge.protocol.privacy import SECRET_PATH
 from gemma_forge.remediation.edits.edit import Edit, full_path, source_of, typed_edit
 from gemma_forge.scap.oval.patterns import ANY
 
@@ -104,10 +104,6 @@ def _text_file(path: str) -> str:
 def _one_line(words: str, *, keep_indent: bool = False) -> str:
     if re.search(r"[\x00-\x08\x0a-\x1f]", words.strip()):
         raise RefusalError("Give one line.")
-    if HIDDEN_WORD in words:
-        raise RefusalError(
-            f"{HIDDEN_WORD} is not in the file. Replace only words that you can see."
-        )
     if ANY in words:
         raise RefusalError(f"{ANY} stands for a real value. Take that from the host's own lines.")
     return words.rstrip() if keep_indent else words.strip()

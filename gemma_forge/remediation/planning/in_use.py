@@ -1,6 +1,5 @@
 """Block a rule whose fix would end something that the host is using, until the site wants it."""
 
-from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.results import Result
@@ -31,9 +30,9 @@ async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> 
 
 
 async def shown_on(twin: Link, worklist: Worklist) -> list[str]:
-    """List the blocked rules against which a twin has evidence too. It can judge a way around."""
+    """List the blocked rules for which a twin has the evidence, and can judge a way around it."""
     rules = [_demand(task) for task in worklist.selected() if task.state.selection.in_use]
-    return list(await twin.ask(FindUses(rules))) if rules else []
+    return list(await twin.ask(FindUses(rules, only_with_a_way_around=True))) if rules else []
 
 
 def _demand(task: Task) -> RuleDemand:
@@ -41,4 +40,4 @@ def _demand(task: Task) -> RuleDemand:
 
 
 def _has_own_fix(task: Task) -> bool:
-    return any(fix.source in (FixSource.SITE, FixSource.PROPOSAL) for fix in task.fixes)
+    return any(fix.source.is_chosen_by_site for fix in task.fixes)

@@ -264,7 +264,7 @@ def _why_given_up(
     """Say why that run gave the rule up, unless the reason may no longer hold."""
     # Whether an access rule is refused depends on this run's settings.
     was_blocked = not own and any(entry.names(rule.id) for entry in worklist.order.access)
-    was_blocked |= not own and rule.id in run.blocked  # each run looks for such obstacles anew
+    was_blocked |= rule.id in run.blocked  # each run looks for such obstacles anew
     was_blocked |= bool(site_rules.placeholder_key(Site(), worklist[rule.id].rule))
     is_open = run.outcomes.get(rule.id) not in (None, Outcome.PENDING_REBOOT)
     was_undone = any(c.key in rule.undone and c.key not in rule.harmful_at_boot for c in own)

@@ -26,7 +26,7 @@ class Task:
     state: RuleState
     is_selected: bool
     fixes: Sequence[Fix]  # in the order to try them
-    may_ask_again: bool  # a person is there, and wants to be asked about refused fixes
+    may_ask_again: bool  # a person wants to be asked about refused fixes, or applies a proposal
 
     @property
     def result(self) -> Result:
@@ -112,7 +112,12 @@ class Task:
         selection = self.state.selection
         if selection.deferred_by not in (Actor.ARCHITECT, Actor.WORKER, Actor.INTERLOCK):
             return False
-        needs = (selection.needs_person, selection.bar, selection.wants_key, self.state.proposed)
+        needs = (
+            selection.needs_person,
+            selection.blocked_for_worker,
+            selection.wants_key,
+            self.state.proposed,
+        )
         is_declined = any(change.was_declined for change in self.attempts)
         return self.result is Result.FAIL and not (any(needs) or is_declined or self.was_escalated)
 

@@ -45,8 +45,8 @@ class Worklist:
                 state.rules[rule.id],
                 is_selected=rule.id in run.selected,
                 fixes=fixes.get(rule.id, ()),
-                may_ask_again=options.approve
-                and (options.retry or is_spelled_out(rule.id, options.rules)),
+                may_ask_again=bool(options.proposal)
+                or (options.approve and (options.retry or is_spelled_out(rule.id, options.rules))),
             )
             for rule in sorted(rules.values(), key=lambda rule: self.order.position(rule.id))
         }
@@ -80,8 +80,8 @@ class Worklist:
     def why_hopeless(self, rule_id: str) -> str | None:
         """Say why the rule can only be deferred, if nothing else is left for it."""
         task = self[rule_id]
-        if bar := task.state.selection.bar:
-            return f"has a fix that {bar}"
+        if blocked := task.state.selection.blocked_for_worker:
+            return f"has a fix that {blocked}"
         options = self._run.options
         is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
         if task.state.proposed and not (task.ready_fix or is_afresh):

@@ -3,7 +3,7 @@
 It becomes a proposal if all of this holds:
 
 1. The rule's usual fix collides with the site's work. Otherwise no such change is called for.
-2. Beyond its rule it changes only a few files, by their text, mode, owner or ACL.
+2. Beyond its rule it changes only a few files, and no package, service or firewall.
 3. It closes the rule and breaks no workload, if need be with the usual fix after it.
 4. Each of those files is needed: with that one put back, point 3 no longer holds.
 """
@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 from importlib import resources
 
 from gemma_forge.engine.inputs import ScanFailedError
+from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Rehearsal
 from gemma_forge.engine.rehearsal.results import Candidate
-from gemma_forge.protocol.fix import Fix
-from gemma_forge.protocol.messages.changes import ReadProposedFiles, SideEffect
+from gemma_forge.protocol.fix import Fix, in_sequence
+from gemma_forge.protocol.messages.changes import ChangedFile, ReadProposedFiles, SideEffect
 from gemma_forge.protocol.results import Result
 from gemma_forge.record import coverage
 from gemma_forge.record.events import LeftOutFix
@@ -28,7 +29,7 @@ from gemma_forge.remediation.rehearsing.vetting import LentTwin, Vetted
 from gemma_forge.remote.diffs import FileDiff
 
 MOST_FILES = 3
-_MOST_EFFECTS = 8  # the host lists 12, so none that is forbidden is missing from so few
+_MOST_EFFECTS = 8  # below the 12 at which the host cuts its list off, so the person sees them all
 
 
 @dataclass(frozen=True)
@@ -39,41 +40,57 @@ class Proposing:
     tasks: Sequence[Task]
     fix: Fix
 
-    async def judge(self, own: Vetted) -> Proposal | LeftOutFix:
+    async def judge(self, vetted: Vetted) -> Proposal | LeftOutFix:
         """Return the proposal, or why there is none. The script has just run on the twin."""
-        conflict = next(filter(None, (task.state.conflict for task in self.tasks)), None)
-        if not conflict or not _changes_only_files(own) or len(_paths(own)) > MOST_FILES:
-            return vetting.refusal(self.fix, own.forbidden)
-        if own.status:
-            return self._failure(f"ended with status {own.status}", own)
+        if not (self._conflict and _changes_only_files(vetted)) or len(_paths(vetted)) > MOST_FILES:
+            return vetting.refusal(self.fix, vetted.forbidden)
+        if vetted.status:
+            return self._failure(f"ended with status {vetted.status}", vetted)
         usual = None if await self._passes_now() else self._usual_fix()
-        whole, vetted = self.fix, own
-        if usual:
-            whole = replace(self.fix, script=f"(\n{self.fix.script}\n)\n{usual.script}")
-            vetted = await vetting.run(self.lent, whole, self.tasks)
-            if not _changes_only_files(vetted):
-                return vetting.refusal(self.fix, vetted.forbidden)
-        files = await self.lent.host.ask(ReadProposedFiles(whole.script))
+        if not usual:
+            return await self._judge_whole(self.fix, vetted, vetted, None)
+        whole = replace(self.fix, script=in_sequence(self.fix.script, usual.script))
+        of_whole = await vetting.run(self.lent, whole, self.tasks)
+        if not _changes_only_files(of_whole):
+            return vetting.refusal(self.fix, of_whole.forbidden)
+        return await self._judge_whole(whole, of_whole, vetted, usual)
 
+    async def _judge_whole(
+        self, whole: Fix, of_whole: Vetted, of_workers_part: Vetted, usual: Fix | None
+    ) -> Proposal | LeftOutFix:
+        """Check points 3 and 4. The whole script has just run on the twin."""
+        files = await self.lent.host.ask(ReadProposedFiles(whole.script, _paths(of_whole)))
         findings = await self._rehearsal(whole).run()
         if findings.left_out:
             return wording.for_record(replace(findings.left_out[0], fix=self.fix))
         if not set(self.fix.rule_ids) <= set(findings.closed):
-            return self._failure("did not close the rule", own)
-        for path in _paths(own):
-            if await self._rehearsal(_with_path_put_back(whole, path)).closes_all_without_harm():
-                needless = [effect for effect in own.forbidden if _path_of(effect) == path]
-                return vetting.refusal(self.fix, needless)
+            return self._failure("did not close the rule", of_workers_part)
+        if needless := await self._needless_effects(whole, of_workers_part):
+            return vetting.refusal(self.fix, needless)
         missed = coverage.uncovered(findings.workloads)
         return Proposal(
             whole.script,
-            conflict,
-            vetted.forbidden,
-            tuple(map(FileDiff.of, files)),
+            self._conflict,
+            of_whole.forbidden,
+            tuple(map(_diff, files)),
             usual_fix=usual.source.label if usual else None,
             workloads_kept=len(findings.workloads) - len(missed),
             uncovered=tuple(workload.name for workload in missed),
         )
+
+    @property
+    def _conflict(self) -> str:
+        """Say how the usual fix collides with the site's work. It is empty if no twin can show."""
+        if any(why_not_rehearsed(task.rule.id) for task in self.tasks):
+            return ""
+        return next(filter(None, (task.state.conflict for task in self.tasks)), "")
+
+    async def _needless_effects(self, whole: Fix, vetted: Vetted) -> list[SideEffect]:
+        """Return the side effects on the first file that the fix could do without."""
+        for path in _paths(vetted):
+            if await self._rehearsal(_with_path_put_back(whole, path)).closes_all_without_harm():
+                return [effect for effect in vetted.forbidden if _path_of(effect) == path]
+        return []
 
     async def _passes_now(self) -> bool:
         try:
@@ -93,7 +110,14 @@ class Proposing:
     def _failure(self, what: str, vetted: Vetted) -> LeftOutFix:
         overreach = vetting.refusal(self.fix, vetted.forbidden).overreach
         reason = f"on the twin, the script {what}" + (f", and it {overreach}" if overreach else "")
-        return LeftOutFix(self.fix.rule_ids, self.fix.digest, reason, overreach=overreach or None)
+        return LeftOutFix(self.fix.rule_ids, self.fix.digest, reason, (), False, overreach or None)
+
+
+def _diff(file: ChangedFile) -> FileDiff:
+    """Compare a file's versions. An app's files get no context, since that may hold its secrets."""
+    return (
+        FileDiff.of(file) if file.path.startswith("/etc/") else FileDiff.of(file, context_lines=0)
+    )
 
 
 def _path_of(effect: SideEffect) -> str:

@@ -75,7 +75,7 @@ def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
     """Leave a script out for these side effects."""
     overreach = some([effect.text for effect in forbidden], _MOST_EFFECTS)
     reason = f"on the twin, the {fix.source.label} went beyond its rule: it {overreach}"
-    return LeftOutFix(fix.rule_ids, fix.digest, reason, overreach=overreach)
+    return LeftOutFix(fix.rule_ids, fix.digest, reason, (), fix.is_ready, overreach)
 
 
 async def look(twin: TwinHost, state: int, command: str) -> str:

@@ -37,7 +37,8 @@ def unguarded(workloads: Sequence[Workload]) -> str | None:
 
 
 def for_record(one: LeftOut) -> LeftOutFix:
-    return LeftOutFix(one.fix.rule_ids, one.fix.digest, why_left_out(one), one.broken)
+    fix = one.fix
+    return LeftOutFix(fix.rule_ids, fix.digest, why_left_out(one), one.broken, fix.is_ready)
 
 
 def why_left_out(one: LeftOut) -> str:

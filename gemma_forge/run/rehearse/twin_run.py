@@ -47,7 +47,8 @@ class TwinRun:
     @property
     def has_work_left(self) -> bool:
         """Tell whether an open rule is left that the agents may work on."""
-        return any(not self.worklist[r].state.selection.bar for r in self.worklist.open_rules())
+        rules = (self.worklist[rule_id].state for rule_id in self.worklist.open_rules())
+        return any(not rule.selection.blocked_for_worker for rule in rules)
 
     def passed_fixes(self, rule_id: str) -> list[Fix]:
         """List the rule's ready fixes that ran on the twin and broke no workload, in order."""

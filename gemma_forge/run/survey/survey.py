@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from gemma_forge.errors import ForgeError
+from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.fix import Fix, FixSource, digest_of
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.record import reading
@@ -101,12 +101,15 @@ class Survey:
     def _ready_fixes(
         self, profile: Mapping[str, Rule], kept: Sequence[Kept]
     ) -> dict[str, list[Fix]]:
-        """Return each rule's ready fixes in order. Under a saved plan, only the plan's is left.
+        """Return each rule's ready fixes in order.
 
-        So is only a proposal's, in the run that applies it.
+        A run that applies a saved plan or a proposal has only that one's scripts.
         """
         state, run = self._record.state, self._record.run
         if (change := state.proposal_named(run.options.proposal)) and change.proposal:
+            if waived := [r for r in change.rule_ids if state.rules[r].waiver]:
+                cause = f"The proposal would change {waived[0]}, which is waived."
+                raise UsageError(cause, "Nothing was changed. Remove the waiver to apply it.")
             script = change.proposal.script
             return {r: [Fix((r,), script, FixSource.PROPOSAL)] for r in change.rule_ids}
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.ports import ListeningSocket
 from gemma_forge.on_host.twin.network import Interface
 from gemma_forge.on_host.twin.workloads.outputs import Output, spoiled_output
 from gemma_forge.protocol.faults import Fault
+from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.twin import TwinSettings
 
 NO_LIMIT = 86400.0  # the keeper holds each attempt to its time limit
@@ -50,7 +52,7 @@ class Observation:
     status: int = 0  # of a command whose failure is no fault, such as a key's forced command
     errors: Mapping[str, str] = field(default_factory=dict)  # printed lines, by their telling words
     outputs: Mapping[str, Output] = field(default_factory=dict)  # files that it wrote
-    is_edited: bool = False  # a fix has changed its command, perhaps into one that does nothing
+    definition: str = ""  # of a job, from `definition_of`
 
     def regression_from(self, baseline: Observation) -> Fault | None:
         """Tell in what way this went worse than the baseline, if it did."""
@@ -61,8 +63,11 @@ class Observation:
             return Fault(f"ends with status {self.status}", quote=" ".join(new[:1]))
         if new:
             return Fault("prints an error", quote=new[0])
-        if self.is_edited and baseline.outputs and self.outputs.keys().isdisjoint(baseline.outputs):
-            return Fault(f"no longer writes {next(iter(baseline.outputs.values())).path}")
+        is_edited = self.definition != baseline.definition  # perhaps so that it does nothing
+        if is_edited and baseline.outputs and self.outputs.keys().isdisjoint(baseline.outputs):
+            paths = [output.path for output in baseline.outputs.values()]
+            paths.sort(key=lambda path: path.startswith("/var/lib/"))  # a service's own come last
+            return Fault(f"no longer writes {paths[0]}")
         return spoiled_output(baseline.outputs, self.outputs)
 
 
@@ -72,6 +77,12 @@ def observed(done: CommandOutput) -> Observation:
         printed = done.stderr.strip() or done.stdout
         return Observation(Fault(f"ends with status {done.status}", quote=telling(printed)))
     return Observation(errors=errors_in(done.stderr))
+
+
+def definition_of(commands: Sequence[str]) -> str:
+    """Return a digest of a job's commands, and of the site's own scripts that they name."""
+    texts = [*commands, *map(files.text_of, programs.own_scripts(commands))]
+    return digest_of("\0".join(texts))
 
 
 def errors_in(printed: str) -> dict[str, str]:

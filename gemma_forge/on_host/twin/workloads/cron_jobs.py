@@ -47,7 +47,7 @@ class CronRun:
             why = common.telling(services.journal_of(unit))
             return Observation(Fault("is refused by PAM", quote=why))
         seen = replace(common.observed(done), outputs=outputs.written_since(began))
-        return replace(seen, is_edited=job.command != self.job.command)
+        return replace(seen, definition=common.definition_of([job.command]))
 
     def as_it_is_now(self, jobs: Sequence[CronJob]) -> CronJob:
         """Find the job among today's, since a fix may have edited its line.
@@ -66,6 +66,7 @@ class BootJob:
     """An `@reboot` job. The twin's boot has started it, and it may run for good."""
 
     job: CronJob
+    others: tuple[str, ...] = field(default=(), repr=False)  # as in `CronRun`
 
     kind = WorkloadKind.SERVICE
 
@@ -74,7 +75,7 @@ class BootJob:
         return CronRun(self.job).name
 
     def attempt(self, _: HostFacts) -> Observation:
-        unit = _boot_unit(self.job)
+        unit = _boot_unit(CronRun(self.job, self.others).as_it_is_now(cron.jobs()))
         [shown] = units.show("ActiveState", [unit])
         if shown["ActiveState"] != "active":
             return Observation(Fault("fails", quote=common.telling(services.journal_of(unit))))
@@ -89,11 +90,11 @@ def find(facts: HostFacts) -> Iterator[CronRun | BootJob]:
     ruled_out = [path for path in facts.settings.never_run if path.startswith("/")]
     jobs = sorted([*cron.jobs(), *cron.periodic_scripts()], key=_time_of_day)
     for job in jobs:
+        others = tuple(one.command for one in jobs if one.path == job.path and one is not job)
         if job.schedule == _AT_BOOT:
-            yield BootJob(job)
+            yield BootJob(job, others)
         elif not (job.starts_periodic_scripts or job.path in ruled_out):
             calls_one = any(path in job.command for path in ruled_out)
-            others = tuple(one.command for one in jobs if one.path == job.path and one is not job)
             yield CronRun(replace(job, command="") if calls_one else job, others)
 
 

@@ -48,7 +48,15 @@ class TimerJob:
         logged = services.journal_of(self.unit, is_of_user=bool(self.account))
         if started.status or unit["Result"] != "success":
             return Observation(Fault("fails", quote=common.telling(logged or started.stderr)))
-        return Observation(errors=common.errors_in(logged), outputs=outputs.written_since(began))
+        return Observation(
+            errors=common.errors_in(logged),
+            outputs=outputs.written_since(began),
+            definition=common.definition_of(self._commands()),
+        )
+
+    def _commands(self) -> list[str]:
+        shown = _show(self.account, "ExecStart", [self.unit])
+        return [one.line for unit in shown for one in units.parse_commands(unit["ExecStart"])]
 
     def _state(self) -> units.Properties:
         if not (shown := _show(self.account, services.PROPERTIES, [self.unit])):
