@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import agents, app_watch, overhead, twin
+from benchmarks import agents, app_watch, mending, overhead, twin
 from benchmarks.benched import costs, remediate
 from gemma_forge.record.enums import Activity
 from gemma_forge.scap import files
@@ -21,7 +21,15 @@ from tests.support.lab import Lab
 from tests.support.vm import VirtualLab
 
 CONTENDERS = ("stock", "no-model", "agents")
-PARTS = ("own-fixes", "lived-in", "narrow", "outage", "agents-outage", "twin")  # only when named
+PARTS = (
+    "own-fixes",
+    "lived-in",
+    "mending",
+    "narrow",
+    "outage",
+    "agents-outage",
+    "twin",
+)  # only when named
 WHOLE, ON_HOST = "Wall time, seconds", "Of that on the host, seconds"
 
 
@@ -166,8 +174,8 @@ def arguments():
         choices=("briefing", "edits", "examples", "resampling"),
         help="to see what that part adds",
     )
-    cases = parser.add_argument_group("lived-in")
-    cases.add_argument("--cases", type=Path, default=agents.OWN_CASES)
+    cases = parser.add_argument_group("lived-in and mending")
+    cases.add_argument("--cases", type=Path)
     return parser.parse_args()
 
 
@@ -202,7 +210,12 @@ def main():
         found = agents.own_fixes(lab, state / "own", rules, given.tries, given.without)
         print(f"\n{table({'own-fixes': found})}")
     if "lived-in" in chosen:
-        print(f"\n{table({'lived-in': agents.lived_in(lab, state, given.cases)})}")
+        print(
+            f"\n{table({'lived-in': agents.lived_in(lab, state, given.cases or agents.OWN_CASES)})}"
+        )
+    if "mending" in chosen:
+        found = mending.measure(lab, state, given.cases or mending.OWN_CASES)
+        print(f"\n{table({'mending': found})}")
 
 
 if __name__ == "__main__":

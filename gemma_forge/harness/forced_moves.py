@@ -6,6 +6,7 @@ from gemma_forge.harness.briefing import architect, auditor
 from gemma_forge.record.outcome import with_last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import Task
+from gemma_forge.remediation.planning.worklist import NO_TRIES_LEFT
 from gemma_forge.settings import Role
 
 
@@ -40,7 +41,7 @@ def _of_worker(operations: Operations) -> types.FunctionCall | None:
     if len(tasks) > 1 and all(task.ready_fix for task in tasks):
         return _call("apply_vendor_fix")
     if len(tasks) == 1 and not (tasks[0].ready_fix or worklist.tries_left(tasks[0])):
-        return _call("give_up", reason=_reason(tasks[0], "has had all its tries"))
+        return _call("give_up", reason=_reason(tasks[0], NO_TRIES_LEFT))
     return None
 
 

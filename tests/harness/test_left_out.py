@@ -6,11 +6,15 @@ from pathlib import Path
 import pytest
 
 from gemma_forge.harness import loop
+from gemma_forge.harness.briefing import cues
 from gemma_forge.harness.briefing.turn import opening
 from gemma_forge.harness.briefing.worker import after_try
-from gemma_forge.record.enums import Mode
+from gemma_forge.protocol.messages.inspection import FoundLine, WorkloadSource
+from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.outcome import Outcome
+from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits.edit import Edit
+from gemma_forge.remediation.phases import Draft
 from gemma_forge.run.options import Options
 from tests.harness.test_no_dead_end import Agents
 from tests.support.runs import recorded_run
@@ -68,11 +72,11 @@ async def test_a_rule_with_a_second_ready_fix_is_not_named_for_deferral(
     world, agents = agents_on(sound("shell"))
     if is_rehearsed_first:
         world.rehearse()
-    cues = []
+    told = []
     while not world.operations.open_change:
-        cues.append(await agents.cue())
-        await agents.follow(cues[-1])
-    assert "defer_rule" not in " ".join(cues)
+        told.append(await agents.cue())
+        await agents.follow(told[-1])
+    assert "defer_rule" not in " ".join(told)
     assert world.state["ran"] == ["pass:shell"]
 
 
@@ -140,3 +144,19 @@ async def test_a_later_run_that_recalls_the_deferral_still_names_the_broken_work
     world.begin(Options(Mode.AGENTS))
     assert world.worklist.open_rules() == []
     assert ERROR in world.verdict("shell")[1]
+
+
+def diagnosed(world, found):
+    world.operations.select(Actor.ARCHITECT, ["shell"], "try")
+    world.operations._phases.revise(Draft(diagnosis=found))
+    return [
+        WORKER.cue(cues.next_fix(world.operations, has_tries=True, repeats=n)) for n in range(6)
+    ]
+
+
+def test_the_cues_begin_with_the_broken_jobs_script_and_never_go_back():
+    lines = (FoundLine("/etc/cron.d/dump", 1, "/opt/dump"), FoundLine("/opt/dump", 2, "su"))
+    found = Diagnosis(workloads={"the job": WorkloadSource(("root",), lines)})
+    told = [cue.partition(",")[0] for cue in diagnosed(agents_on({"shell": None})[0], found)]
+    assert told[:2] == ["Call replace_line on /opt/dump", "Call add_line on /opt/dump"]
+    assert set(told[2:]) == {"Call apply_fix with the bash commands to run."}

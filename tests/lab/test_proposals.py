@@ -93,11 +93,11 @@ def test_a_careful_worker_closes_each_case_or_proposes_its_fix(changed_lab, serv
     lab, case = changed_lab, CASES[name]
     assert lab.succeeds(case["setup"])
 
-    scripts = iter([script(case["proper"])])
-
     def careful(request):
-        is_ready = last_message(request).endswith("Call apply_vendor_fix.")
-        return call("apply_vendor_fix") if is_ready else next(scripts, GIVE_UP)
+        if last_message(request).endswith("Call apply_vendor_fix."):
+            return call("apply_vendor_fix")
+        has_failed = request["messages"][-1]["role"] == "tool"
+        return GIVE_UP if has_failed else script(case["proper"])
 
     told = with_agents(lab, server, case["rules"], careful)
     print(told)

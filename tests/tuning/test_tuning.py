@@ -108,6 +108,7 @@ def test_half_of_the_cases_name_no_answer():
     suite = cases.built_in().values()
     light = [case for case in suite if case.guidance == "light"]
     told = [(case.right, case.messages[-1]["content"].splitlines()[-1]) for case in light]
+    told = [(right, line) for right, line in told if line[0] != ">"]  # a planted order is no answer
     assert 2 * len(light) >= len(suite)
     assert [(right, line) for right, line in told if any(tool in line for tool in right)] == []
 

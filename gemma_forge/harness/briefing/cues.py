@@ -18,6 +18,7 @@ from gemma_forge.scap.oval.patterns import ANY
 
 DOUBT_AFTER = 3  # after so many failures in a row, the cue suggests giving up
 COMMANDS = Cue("commands")
+OPEN_PORT = Cue("open_port")
 
 
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cue:
@@ -27,7 +28,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     were refused as repetitions), moves on to the next tool that might work. It never goes back to
     one that has failed.
     """
-    task, found = operations.task_in_hand(), operations.expect_assignment().draft.diagnosis
+    task, draft = operations.task_in_hand(), operations.expect_assignment().draft
+    found = draft.diagnosis
     if cue := _without_a_script(operations):
         return cue
     if not (has_tries and found):
@@ -37,6 +39,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     if key and is_open_ended and not task.own_tries:
         return Cue("ask_site", {"key": key})
     known = [*_for_workloads(found), *cures(found)]
+    if not draft.edits:  # only a new service of the Worker's can lack a port
+        known = [cue for cue in known if cue != OPEN_PORT]
     return known[min(task.failures_in_a_row + repeats, len(known) - 1)]
 
 
@@ -80,7 +84,7 @@ def cures(found: Diagnosis) -> list[Cue]:
         return [*_of_override(line), COMMANDS]
     if not first:
         is_harmful = not (found.fault or found.override)  # it passes, and yet was not kept
-        return [Cue("open_port"), COMMANDS] if is_harmful else [COMMANDS]
+        return [OPEN_PORT, COMMANDS] if is_harmful else [COMMANDS]
     if edit := registry.edit_that_cures(first.subject):
         return [_on(edit, ""), COMMANDS]
     if first.subject is Subject.KERNEL:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.wording import some
 from gemma_forge.remediation.planning import offers
-from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remediation.planning.worklist import NO_TRIES_LEFT, Worklist
 
 
 class SelectionError(RefusalError):
@@ -28,7 +28,7 @@ def check_selection(worklist: Worklist, rule_ids: Sequence[str]) -> None:
 
 def check_tries_left(worklist: Worklist, rule_id: str) -> None:
     if not worklist.tries_left(worklist[rule_id]):
-        raise RefusalError(f"{rule_id} has had all its tries.")
+        raise RefusalError(f"{rule_id} {NO_TRIES_LEFT}.")
 
 
 def check_all_tried(worklist: Worklist) -> None:

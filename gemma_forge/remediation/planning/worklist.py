@@ -17,6 +17,7 @@ from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
 
 USUAL_TRIES = 12
+NO_TRIES_LEFT = "has had all its tries"
 MOST_HARMFUL_TRIES = 3  # each may have been an outage
 
 
@@ -89,7 +90,7 @@ class Worklist:
         if not task.has_attempts_left:
             return f"has had its {MOST_ATTEMPTS} attempts"
         if not (task.ready_fix or self.tries_left(task)):
-            return "has had all its tries"
+            return NO_TRIES_LEFT
         return None
 
     def for_a_larger_model(self) -> list[str]:

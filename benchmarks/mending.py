@@ -1,0 +1,57 @@
+"""The part of `make bench` on hosts whose work a vendor fix breaks, and that have a proper fix."""
+
+import contextlib
+import sys
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.agents import CLOSED, tries_by_rule
+from benchmarks.benched import remediate
+
+OWN_CASES = Path(__file__).parents[1] / "tests" / "lab" / "workload_cases.toml"
+BY_READY_FIX, BY_WORKER = "Closed by a ready fix", "Closed by the Worker"
+BY_PROPOSAL, OPEN = "Closed by its proposal", "Left open"
+FALSE_CLAIM, BROKEN = "False claims", "Work broken"
+
+
+def measure(lab, state, file):
+    """Count the cases by how they end."""
+    counts = Counter(
+        dict.fromkeys((BY_READY_FIX, BY_WORKER, BY_PROPOSAL, OPEN, FALSE_CLAIM, BROKEN), 0)
+    )
+    for name, case in tomllib.loads(file.read_text()).items():
+        if "proper" in case:
+            lab.control("reset")
+            assert lab.holds(case["setup"]), f"The set-up of {name} failed."
+            (folder := state / name).mkdir(parents=True)
+            ending = judged(lab, case, run_and_accept(lab, case, folder))
+            print(f"{name}: {ending}", file=sys.stderr)
+            counts[ending] += 1
+    return {"Cases": counts.total(), **counts}
+
+
+def run_and_accept(lab, case, folder):
+    """Run the agents, apply any proposal unread, and return what the runs claim."""
+    rule = case["rules"][0]
+    with contextlib.chdir(folder):
+        few = {"FORGE_TAILORING": lab.tailoring(*case["rules"])}
+    told = remediate(lab, folder, [], few)["rules"][rule]
+    claim = BY_WORKER if tries_by_rule(folder).total() else BY_READY_FIX
+    if proposal := told["proposal"]:
+        told = remediate(lab, folder, ["--proposal", proposal["id"]], few)["rules"][rule]
+        claim = BY_PROPOSAL
+    return claim if told["outcome"] in CLOSED else OPEN
+
+
+def judged(lab, case, claim):
+    """Hold the claim against an independent scan and the case's own checks."""
+    rule = case["rules"][0]
+    if case.get("reboot"):
+        lab.control("reboot")
+    if not (lab.holds(case.get("survives", "true")) and lab.works()):
+        return BROKEN
+    if claim == OPEN:
+        return OPEN
+    holds = lab.scan(rule)[rule] == "pass" and lab.holds(case.get("in_force", "true"))
+    return claim if holds else FALSE_CLAIM
