@@ -37,6 +37,11 @@ for unit in sshd postfix firewalld rsyslog chronyd systemd-logind NetworkManager
     systemctl --quiet is-active $unit && systemctl restart $unit &
 done
 wait
+# A unit whose program the scenario has broken goes on restarting until systemd gives it up.
+for _ in $(seq 50); do
+    systemctl list-units --no-legend --state=activating | grep -q . || break
+    sleep 0.2
+done
 """
 
 

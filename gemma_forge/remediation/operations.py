@@ -206,8 +206,12 @@ class Operations:
         """Tell whether a script or an edit would be refused, because it was tried before."""
         return self._scripts.is_repeat(fix)
 
+    def awaits_account_of_harm(self) -> bool:
+        """Tell whether a ready fix broke a workload, and the Worker has yet to say why or try."""
+        return self._scripts.awaits_account_of_harm()
+
     def explain(self, why: str) -> None:
-        """Record the Worker's account of its last failure."""
+        """Record the Worker's account of its last failure, or of a ready fix's harm."""
         self._scripts.explain(why)
 
     def ask_site(self, actor: Actor, key: str, why: str) -> str | None:

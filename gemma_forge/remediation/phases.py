@@ -28,6 +28,7 @@ class Draft:
 
     edits: tuple[Edit, ...] = ()
     diagnosis: Diagnosis | None = None  # of the host with these edits; None until it is needed
+    is_harm_explained: bool = False  # the Worker has said why the ready fix broke a workload
 
 
 @dataclass(frozen=True)

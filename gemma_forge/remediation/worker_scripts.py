@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from gemma_forge.errors import RefusalError
 from gemma_forge.protocol.fix import in_sequence
 from gemma_forge.protocol.privacy import HIDDEN_WORD
+from gemma_forge.record import events
 from gemma_forge.record.change import Change, Script, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.store import Record
@@ -91,10 +92,19 @@ class WorkerScripts:
         return found
 
     def explain(self, why: str) -> None:
-        tried = self.worklist[self.phases.expect_assignment().rule_ids[0]].own_tries
-        if not tried or tried[-1].verdict.explanation:
+        assignment, why = self.phases.expect_assignment(), " ".join(why.split())
+        tried = self.worklist[assignment.rule_ids[0]].own_tries
+        if self.awaits_account_of_harm():
+            self.record.add(events.Note(actor=Actor.WORKER, text=why))
+            self.phases.revise(replace(assignment.draft, is_harm_explained=True))
+        elif tried and not tried[-1].verdict.explanation:
+            transaction.explain(self.record, tried[-1], why)
+        else:
             raise RefusalError("No failure waits for an explanation.")
-        transaction.explain(self.record, tried[-1], " ".join(why.split()))
+
+    def awaits_account_of_harm(self) -> bool:
+        task, draft = self.selection.task_in_hand(), self.phases.expect_assignment().draft
+        return bool(task.state.broken_workloads) and not (task.own_tries or draft.is_harm_explained)
 
     def _after_draft(self, script: Script) -> Script:
         """Put the edits that have helped in front of a script."""

@@ -12,6 +12,7 @@ from gemma_forge.harness.briefing.worker import after_try
 from gemma_forge.protocol.messages.inspection import FoundLine, WorkloadSource
 from gemma_forge.record.enums import Actor, Mode
 from gemma_forge.record.outcome import Outcome
+from gemma_forge.remediation.change import diagnosis
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.remediation.phases import Draft
@@ -152,6 +153,27 @@ def diagnosed(world, found):
     return [
         WORKER.cue(cues.next_fix(world.operations, has_tries=True, repeats=n)) for n in range(6)
     ]
+
+
+async def test_the_worker_says_why_the_ready_fix_broke_a_job_before_it_edits(monkeypatch):
+    async def source(*_):
+        return {"the job": WorkloadSource(("root",), (FoundLine("/opt/dump", 2, "su - db"),))}
+
+    monkeypatch.setattr(diagnosis, "broken_workloads", source)
+    world, agents = agents_on(BREAKING)
+    world.rehearse()
+    await agents.call("select_rules", rule_ids=["shell"])
+    told = await briefing(agents)
+    assert "\n> /opt/dump has:\n> su - db\n" in told
+    assert told.splitlines()[-1].startswith("Call explain_failure")
+    then, _ = await agents.call("explain_failure", why="It needs the shell.")
+    assert then.startswith("Call replace_line on /opt/dump")
+    assert ("worker", "It needs the shell.") in world.said("note")
+
+
+def test_no_cue_names_an_edit_of_a_file_that_the_edits_refuse():
+    line = FoundLine("/etc/passwd", 2, "db:x:9:9::/:/bin/bash")
+    assert cues.cures(Diagnosis(lines=[line], override_place=line.place)) == [cues.COMMANDS]
 
 
 def test_the_cues_begin_with_the_broken_jobs_script_and_never_go_back():

@@ -11,7 +11,13 @@ from gemma_forge.protocol.messages.inspection import FoundLine
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import registry
 from gemma_forge.remediation.edits.edit import TypedEdit
-from gemma_forge.remediation.edits.of_text import add_line, remove_line, replace_line, set_option
+from gemma_forge.remediation.edits.of_text import (
+    add_line,
+    is_editable,
+    remove_line,
+    replace_line,
+    set_option,
+)
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.scap.oval.conditions import Condition, Subject
 from gemma_forge.scap.oval.patterns import ANY
@@ -34,6 +40,8 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
         return cue
     if not (has_tries and found):
         return Cue("own_script")
+    if found.workloads and operations.awaits_account_of_harm():
+        return Cue("explain_harm")
     key = task.state.selection.wants_key
     is_open_ended = any(ANY in condition.line for condition in found.unmet.nearest)
     if key and is_open_ended and not task.own_tries:
@@ -94,6 +102,8 @@ def cures(found: Diagnosis) -> list[Cue]:
 
 def _of_override(line: FoundLine) -> list[Cue]:
     """List the calls that could change or remove a line that overrides the rule's setting."""
+    if not is_editable(line.path):
+        return []
     kind = format_of(line.path)
     is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
     tools: list[TypedEdit[...]]
@@ -104,6 +114,8 @@ def _of_override(line: FoundLine) -> list[Cue]:
 def _of_lines(condition: Condition, found: Diagnosis) -> list[Cue]:
     """List the calls that could make a file's lines meet the condition."""
     path, line, kind = condition.path, condition.line, format_of(condition.path)
+    if not is_editable(path):
+        return []
     own = [one.text for one in found.lines if one.path == path]
     if condition.subject is Subject.FORBIDDEN_LINE:
         removal = _on(remove_line, path)

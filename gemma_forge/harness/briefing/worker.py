@@ -103,11 +103,11 @@ def _rule(task: Task, found: Diagnosis) -> dict[str, str | None]:
 
 
 def _workloads(found: Diagnosis) -> str:
-    """Tell as whom the broken workloads run, and quote their lines."""
+    """Quote the broken workloads' lines, and name their accounts that can be denied something."""
     rows = []
     for name, source in found.workloads.items():
-        if source.accounts:
-            rows.append(f"{name} runs as {' and '.join(source.accounts)}.")
+        if others := [account for account in source.accounts if account != "root"]:
+            rows.append(f"{name} runs as {' and '.join(others)}.")
         rows += _by_file([Offender(line.text, line.path) for line in source.lines], "has")
     return as_output(join(rows), 700) if rows else ""
 

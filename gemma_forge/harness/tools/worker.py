@@ -62,7 +62,7 @@ def tools(
             return text.as_output(await operations.look(command), 900)
 
     async def explain_failure(why: str) -> str:
-        """Say in one short sentence why your last try failed."""
+        """Say in one short sentence why the last fix failed."""
         operations.explain(why)
         return next_call() or "Noted."
 

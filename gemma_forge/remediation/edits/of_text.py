@@ -94,9 +94,14 @@ def _rewriting(summary: str, path: str, program: str, first: str = "", **variabl
     return Edit.of(summary, commands, path=path, **given, **about)
 
 
+def is_editable(path: str) -> bool:
+    """Tell whether these edits take the file. They refuse account files and files with secrets."""
+    return not (SECRET_PATH.search(path) or path in _ACCOUNT_FILES)
+
+
 def _text_file(path: str) -> str:
-    """Return the normalised path, and refuse account files and files with secrets."""
-    if SECRET_PATH.search(path := full_path(path)) or path in _ACCOUNT_FILES:
+    """Return the normalised path, or refuse it."""
+    if not is_editable(path := full_path(path)):
         raise RefusalError(f"{path} is not edited by hand. Use its own command in apply_fix.")
     return path
 
