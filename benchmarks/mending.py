@@ -32,26 +32,26 @@ def measure(lab, state, file):
 
 
 def run_and_accept(lab, case, folder):
-    """Run the agents, apply any proposal unread, and return what the runs claim."""
-    rule = case["rules"][0]
+    """Run the agents, apply each proposal unread, and return what the runs claim of all rules."""
     with contextlib.chdir(folder):
         few = {"FORGE_TAILORING": lab.tailoring(*case["rules"])}
-    told = remediate(lab, folder, [], few)["rules"][rule]
+    told = remediate(lab, folder, [], few)["rules"]
     claim = BY_WORKER if tries_by_rule(folder).total() else BY_READY_FIX
-    if proposal := told["proposal"]:
-        told = remediate(lab, folder, ["--proposal", proposal["id"]], few)["rules"][rule]
+    for name in dict.fromkeys(rule["proposal"]["id"] for rule in told.values() if rule["proposal"]):
+        told |= remediate(lab, folder, ["--proposal", name], few)["rules"]
         claim = BY_PROPOSAL
-    return claim if told["outcome"] in CLOSED else OPEN
+    return claim if all(rule["outcome"] in CLOSED for rule in told.values()) else OPEN
 
 
 def judged(lab, case, claim):
     """Hold the claim against an independent scan and the case's own checks."""
-    rule = case["rules"][0]
     if case.get("reboot"):
         lab.control("reboot")
     if not (lab.holds(case.get("survives", "true")) and lab.works()):
         return BROKEN
     if claim == OPEN:
         return OPEN
-    holds = lab.scan(rule)[rule] == "pass" and lab.holds(case.get("in_force", "true"))
+    results = lab.scan(*case["rules"])
+    holds = all(results[rule] == "pass" for rule in case["rules"])
+    holds = holds and lab.holds(case.get("in_force", "true"))
     return claim if holds else FALSE_CLAIM

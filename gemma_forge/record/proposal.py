@@ -29,8 +29,3 @@ class Proposal:
         workloads = text.count(self.workloads_kept, "workload")
         shown = f"On a twin, after a reboot, the rule passed and {workloads} still worked."
         return f"{shown} It could not try {some(self.uncovered, 3)}." if self.uncovered else shown
-
-    @property
-    def accepted(self) -> tuple[str, ...]:
-        """Return the places of the side effects, in the form in which a trial takes them."""
-        return tuple(effect.where for effect in self.side_effects)

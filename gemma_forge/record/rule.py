@@ -13,6 +13,7 @@ from gemma_forge.record.change import Change, Key, State
 from gemma_forge.record.enforcement import basis, why_not_in_force
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import LeftOutFix, RuleFacts
+from gemma_forge.record.proposal import Proposal
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.site.waivers import Waiver
@@ -208,14 +209,17 @@ class RuleState:
         """Return the change whose proposal waits for a person, unless the rule is waived."""
         return self.last_proposal if self.result is Result.FAIL and not self.waiver else None
 
-    def accepted_for(self, fix: Fix) -> tuple[str, ...]:
-        """Return the places of the side effects that a person accepts by applying this proposal."""
+    def proposal_behind(self, fix: Fix) -> Proposal | None:
+        """Return the latest proposal with this fix's script, if the fix applies a proposal."""
         if fix.source is not FixSource.PROPOSAL:
-            return ()
-        proposals = (change.proposal for change in self.changes.values())
-        return tuple(
-            at for one in proposals if one and one.script == fix.script for at in one.accepted
-        )
+            return None
+        proposals = (change.proposal for change in reversed(self.changes.values()))
+        return next((one for one in proposals if one and one.script == fix.script), None)
+
+    def accepted_for(self, fix: Fix) -> tuple[str, ...]:
+        """Return the places at which a person has accepted the fix's side effects."""
+        proposal = self.proposal_behind(fix)
+        return tuple(effect.where for effect in proposal.side_effects) if proposal else ()
 
     @property
     def not_rehearsed(self) -> str | None:

@@ -100,7 +100,7 @@ class Conversation:
                 self.iterations.append(Iteration(len(self.iterations)))
             iteration = self.iterations[-1]
             if isinstance(event, events.Selected | events.Deferred):
-                iteration.rules += event.rules
+                iteration.rules += [rule for rule in event.rules if rule not in iteration.rules]
                 iteration.deferred |= isinstance(event, events.Deferred)
             change = event.change if isinstance(event, _ABOUT_A_CHANGE) else None
             if change and change not in iteration.changes:

@@ -176,6 +176,20 @@ def test_no_cue_names_an_edit_of_a_file_that_the_edits_refuse():
     assert cues.cures(Diagnosis(lines=[line], override_place=line.place)) == [cues.COMMANDS]
 
 
+@pytest.mark.parametrize(
+    ("text", "tool"),
+    [
+        ("MaxAuthTries 9", "set_option"),
+        ("minlen = 8", "set_option"),
+        ("z /srv 0775 root adm -", "replace_line"),
+        ("-o smtpd_delay_reject=no", "replace_line"),
+    ],
+)
+def test_only_an_overriding_line_with_a_name_and_a_value_is_set_as_an_option(text, tool):
+    line = FoundLine("/etc/site.conf", 1, text)
+    assert cues.cures(Diagnosis(lines=[line], override_place=line.place))[0].values["tool"] == tool
+
+
 def test_the_cues_begin_with_the_broken_jobs_script_and_never_go_back():
     lines = (FoundLine("/etc/cron.d/dump", 1, "/opt/dump"), FoundLine("/opt/dump", 2, "su"))
     found = Diagnosis(workloads={"the job": WorkloadSource(("root",), lines)})

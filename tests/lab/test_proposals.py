@@ -70,6 +70,16 @@ def test_a_mended_job_waits_for_a_person_and_one_command_applies_it(dumping_host
     assert [fact for fact in lab.fingerprint() ^ before if "/etc/" in fact] == []
 
 
+@pytest.mark.slow(minutes=2)
+def test_a_proposal_whose_job_was_edited_since_is_not_applied(dumping_host, server):
+    proposal = with_agents(dumping_host, server, [RULE], MEND)["proposal"]
+    dumping_host.root(f"sed -i 's/all.sql/whole.sql/' {JOB}")
+    before = dumping_host.fingerprint()
+    told = accept(dumping_host, [RULE], proposal).json["rules"][RULE]
+    assert f"would no longer change {JOB} as its diff shows" in told["reason"]
+    assert (told["proposal"], dumping_host.fingerprint()) == (None, before)
+
+
 @pytest.mark.slow(minutes=4)
 def test_no_proposal_silences_a_job_or_changes_more_than_it_needs(dumping_host, server):
     mend = f"sed -i 's|su - |su -s /bin/sh - |' {JOB}"

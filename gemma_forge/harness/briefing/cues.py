@@ -25,6 +25,7 @@ from gemma_forge.scap.oval.patterns import ANY
 DOUBT_AFTER = 3  # after so many failures in a row, the cue suggests giving up
 COMMANDS = Cue("commands")
 OPEN_PORT = Cue("open_port")
+_OPTION = re.compile(r"[\w$][\w./-]*(\s*=|\s+\S+$)")  # a name and a value, and no row of a table
 
 
 def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cue:
@@ -105,7 +106,9 @@ def _of_override(line: FoundLine) -> list[Cue]:
     if not is_editable(line.path):
         return []
     kind = format_of(line.path)
-    is_option = "=" in line.text if kind.inline else not kind.is_a_list(line.text.split()[0])
+    is_option = "=" in line.text
+    if not kind.inline:
+        is_option = bool(_OPTION.match(line.text)) and not kind.is_a_list(line.text.split()[0])
     tools: list[TypedEdit[...]]
     tools = [set_option, replace_line, remove_line] if is_option else [replace_line, remove_line]
     return [_on(tool, line.path) for tool in tools]

@@ -9,7 +9,7 @@ It becomes a proposal if all of this holds:
 """
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
@@ -111,6 +111,25 @@ class Proposing:
         overreach = vetting.refusal(self.fix, vetted.forbidden).overreach
         reason = f"on the twin, the script {what}" + (f", and it {overreach}" if overreach else "")
         return LeftOutFix(self.fix.rule_ids, self.fix.digest, reason, (), False, overreach or None)
+
+
+async def refusal_if_stale(lent: LentTwin, fix: Fix, proposal: Proposal) -> LeftOutFix | None:
+    """Refuse an accepted proposal that would now change the site's files otherwise than it showed.
+
+    Its script has just run on the twin.
+    """
+    paths = [_path_of(effect) for effect in proposal.side_effects]
+    now = map(_diff, await lent.host.ask(ReadProposedFiles(fix.script, paths)))
+    shown, found = (_changed_lines(diffs) for diffs in (proposal.diffs, now))
+    for path in paths:
+        if shown.get(path) != found.get(path):
+            reason = f"the proposal would no longer change {path} as its diff shows"
+            return LeftOutFix(fix.rule_ids, fix.digest, reason, overreach=f"changes {path}")
+    return None
+
+
+def _changed_lines(diffs: Iterable[FileDiff]) -> dict[str, list[str]]:
+    return {diff.path: [x for x in diff.lines or () if x.startswith(("+", "-"))] for diff in diffs}
 
 
 def _diff(file: ChangedFile) -> FileDiff:

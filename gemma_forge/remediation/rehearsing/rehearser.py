@@ -25,7 +25,7 @@ from gemma_forge.remediation.planning import in_use
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing import vetting, wording
-from gemma_forge.remediation.rehearsing.proposing import Proposing
+from gemma_forge.remediation.rehearsing.proposing import Proposing, refusal_if_stale
 from gemma_forge.remediation.rehearsing.vetting import LentTwin
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote import twins
@@ -231,6 +231,8 @@ async def _vet(
     A way around something that the host uses is always for a person to accept.
     """
     vetted = await vetting.run(lent, fix, tasks)
+    if not vetted.forbidden and (accepted := tasks[0].state.proposal_behind(fix)):
+        return await refusal_if_stale(lent, fix, accepted)
     if not (vetted.forbidden or any(task.state.selection.in_use for task in tasks)):
         return None
     if fix.is_ready:
