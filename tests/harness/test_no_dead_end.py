@@ -112,7 +112,7 @@ class Agents:
                 "lines": [f" {script}"],
                 "mode": "0600",
             },
-            **{"what": "ports", "key": "name_servers", "port": "443/tcp"},
+            **{"what": "ports", "key": "name_servers", "port": "443/tcp", "right": "read"},
             "state": {"set_unit": "enabled", "set_port": "open"}.get(tool, "installed"),
         }
         return known.get(key, new)
