@@ -26,9 +26,9 @@ from tests.support.scripted import FINISH, KEEP, call, calls, completion, prose,
 from tests.support.world import World, sound
 
 STRAY = ODD["delimiter inside a string"]
-MANGLED = call("try_fix", commands="rm -rf /var/lib/")
-TRUE = Case(written("try_fix", commands="echo é 1"), [{"try_fix": {"commands": "echo é 1"}}])
-PARSED = call("try_fix", commands="echo é 1")
+MANGLED = call("run_on_copy", command="rm -rf /var/lib/")
+TRUE = Case(written("run_on_copy", command="echo é 1"), [{"run_on_copy": {"command": "echo é 1"}}])
+PARSED = call("run_on_copy", command="echo é 1")
 
 
 @pytest.fixture(autouse=True)
@@ -207,11 +207,11 @@ async def test_probe_says_so_of_such_a_server(server, capsys):
     assert "does not show what the model wrote" in capsys.readouterr().out
 
 
-def as_json(commands):
-    return json.dumps({"name": "try_fix", "arguments": {"commands": commands}})
+def as_json(command):
+    return json.dumps({"name": "run_on_copy", "arguments": {"command": command}})
 
 
-IN_TAGS = "<function=try_fix><parameter=commands>\n{}\n</parameter></function>"
+IN_TAGS = "<function=run_on_copy><parameter=command>\n{}\n</parameter></function>"
 OTHER_SYNTAXES = {  # what the model wrote, its thoughts as the server has them, whether `a` runs
     "JSON": (f"Now.<tool_call>{as_json('a')}</tool_call><|im_end|>", None, True),
     "JSON after thoughts": (f"Hmm.</think>Call: {as_json('a')}", "Hmm.", True),
@@ -224,23 +224,29 @@ OTHER_SYNTAXES = {  # what the model wrote, its thoughts as the server has them,
     "a call that it rejects": (f"<tool_call>{as_json('a')}</tool_call> is unsafe.", None, False),
     "tags that it rejects": (f"{IN_TAGS.format('a')} is unsafe.", None, False),
     "a value cut at a stray tag": (IN_TAGS.format("a</parameter>$x/old"), None, False),
-    "Python": ('Now. [try_fix(commands="a")]<|eot|>', None, True),
-    "Python cut at a stray quote": ('[try_fix(commands="a"$x"/old")]', None, False),
+    "Python": ('Now. [run_on_copy(command="a")]<|eot|>', None, True),
+    "Python cut at a stray quote": ('[run_on_copy(command="a"$x"/old")]', None, False),
     "JSON with an id": (f'[TOOL_CALLS][{as_json("a")[:-1]}, "id": "x1"}}]</s>', None, True),
-    "JSON twice": (json.dumps({"name": "try_fix", "arguments": '{"commands": "a"}'}), None, True),
+    "JSON twice": (
+        json.dumps({"name": "run_on_copy", "arguments": '{"command": "a"}'}),
+        None,
+        True,
+    ),
 }
 
 
 @pytest.mark.parametrize(("text", "thoughts", "runs"), OTHER_SYNTAXES.values(), ids=OTHER_SYNTAXES)
 async def test_another_models_call_runs_only_if_its_text_holds_it(server, text, thoughts, runs):
     pose_as_vllm(server)
-    reply = showing(text, call("try_fix", commands="a"), reasoning=thoughts)
-    assert await run_by(server, reply, TRUE) == ([{"try_fix": {"commands": "a"}}] if runs else [])
+    reply = showing(text, call("run_on_copy", command="a"), reasoning=thoughts)
+    assert await run_by(server, reply, TRUE) == (
+        [{"run_on_copy": {"command": "a"}}] if runs else []
+    )
 
 
 async def test_smollm3s_line_is_whole_though_llama_cpp_calls_its_end_a_limit(server):
     server.pose_as_llama_cpp((infra("llama") / "smollm3.jinja").read_text())
-    message = call("try_fix", commands="a")["choices"][0]["message"]
+    message = call("run_on_copy", command="a")["choices"][0]["message"]
     line, limited = f"Call: {as_json('a')}", completion(message, "length")
     assert await run_by(server, showing(f"{line}\n\n", limited), TRUE) != []
     assert await run_by(server, showing(line, limited), TRUE) == []
@@ -274,7 +280,7 @@ def test_the_record_has_the_text_and_reviews_show_it_for_a_reply_that_was_not_us
     assert "What the model wrote" in Path("report.html").read_text()
 
 
-@pytest.mark.parametrize("spell", [as_json, lambda script: written("try_fix", commands=script)])
+@pytest.mark.parametrize("spell", [as_json, lambda script: written("run_on_copy", command=script)])
 def test_credentials_are_removed_from_the_recorded_text(server, spell):
     server.pose_as_llama_cpp()
     script = (

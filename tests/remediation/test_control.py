@@ -95,7 +95,7 @@ async def test_only_what_was_shown_and_approved_runs():
 async def test_the_agents_hear_a_no_and_cannot_ask_the_same_again(server):
     server.play(
         architect=[select("a"), select("a"), FINISH],
-        worker=[script("pass:a rough"), script("pass:a rough"), script("pass:a")],
+        worker=[*[script("pass:a rough")] * 4, script("pass:a")],  # two repeats are sampled again
         auditor=[CHECK, KEEP],
     )
     ask, asked = answering(No(("a",), "use a drop-in", "root"), Yes())
@@ -104,7 +104,7 @@ async def test_the_agents_hear_a_no_and_cannot_ask_the_same_again(server):
     assert (len(asked), world.state["ran"]) == (2, ["pass:a"])
     assert "use a drop-in" in whole_text(server.requests["architect"][1])
     assert "use a drop-in" in whole_text(server.requests["worker"][1])
-    assert last_message(server.requests["worker"][2]).startswith("Refused: The administrator said")
+    assert last_message(server.requests["worker"][4]).startswith("Refused: The administrator said")
 
 
 @pytest.mark.parametrize("edited", ["", "true; reboot", "echo admin:hunter2 | chpasswd"])

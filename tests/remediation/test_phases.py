@@ -5,6 +5,7 @@ import pytest
 from gemma_forge.errors import HostNeedsPersonError, RefusalError
 from gemma_forge.record.change import Script
 from gemma_forge.record.enums import Actor
+from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.remediation.phases import Assigned, AwaitingAccount, Finished, Idle, Open
 from tests.support.world import World, sound
 
@@ -34,15 +35,15 @@ async def test_a_kept_fix_passes_through_each_phase_once():
         (Script("exit:1", ""), Assigned),
         (Script("cut", ""), Assigned),
         (Script("pass:a harm", ""), AwaitingAccount),
-        (Script("pass:a", "", is_try=True), Open),
-        (Script("useless", "", is_try=True), Assigned),
-        (Script("pass:a harm", "", is_try=True), Assigned),
+        (Edit("", "pass:a"), Open),
+        (Edit("", "useless"), Assigned),
+        (Edit("", "pass:a harm"), Assigned),
     ],
 )
 async def test_what_a_script_does_decides_who_goes_on(script, phase):
     operations = World({"a": None}).operations
     operations.select(ME, ["a"], "plan")
-    await operations.run_script(script)
+    await (operations.try_edit if isinstance(script, Edit) else operations.run_script)(script)
     assert type(operations.phase) is phase
 
 

@@ -89,7 +89,8 @@ def test_each_rule_ends_as_on_the_twin_and_no_run_is_recorded(site):
 
 def test_the_printed_result_has_the_rules_by_outcome_and_the_uncovered_workloads(site):
     sections = site.command("rehearse", "--no-model").stdout.strip().split("\n\n")
-    closed, unrehearsed, still_open, _, uncovered, totals = sections
+    closed, unrehearsed, still_open, drafts, _, uncovered, totals = sections
+    assert "- rule: rough\n" in drafts
     assert closed.splitlines()[:2] == ["Closed on the twin", "  a"]
     assert f"  {KERNEL}\n    not rehearsed: a twin has no kernel" in unrehearsed
     assert "  rough\n    the vendor fix broke a workload on the twin" in still_open
