@@ -72,6 +72,7 @@ def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monk
     first = forge("remediate", "--no-model", "--json", "--rule", "sshd_*").json["run_id"]
     forge("undo", "--rule", X11)
     lab.root("sed -si '/X11Forwarding/d; 1i X11Forwarding no' /etc/ssh/sshd_config{,.d/*}")
+    lab.root("systemctl restart sshd")  # a setting that its daemon has not read is open
     second = forge("remediate", "--no-model", "--json")
     assert second.outcomes == {DELAY: "fixed"}
 

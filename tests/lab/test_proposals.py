@@ -18,6 +18,10 @@ CASES = test_workload_cases.CASES | claim_cases.CASES
 DUMP, JOB = CASES["su-to-database-account"], "/etc/cron.d/database-dump"
 RULE, PASSWORD = DUMP["rules"][0], "tr0ub4dor"
 MEND = call("replace_line", path=JOB, old="su - postgres", new="su -s /bin/sh - postgres")
+WITH_A_PROPER_FIX = """su-to-database-account site-served-from-home setgid-mail-helper
+    profile-read-twice expires-in-ten-days mode-reset-at-boot postfix-service-override
+    renewal-for-named-site log-shipper clock-monitoring key-exchange-override
+    another-drop-in-wins"""
 GIVE_UP = call("give_up", reason="the job needs the shell")
 
 
@@ -98,7 +102,7 @@ def test_no_proposal_silences_a_job_or_changes_more_than_it_needs(dumping_host, 
 
 
 @pytest.mark.slow(minutes=3)
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "proper" in case])
+@pytest.mark.parametrize("name", WITH_A_PROPER_FIX.split())
 def test_a_careful_worker_closes_each_case_or_proposes_its_fix(changed_lab, server, name):
     lab, case = changed_lab, CASES[name]
     assert lab.succeeds(case["setup"])
