@@ -3,7 +3,9 @@
 import contextlib
 import json
 import random
+import re
 import sqlite3
+import subprocess
 import sys
 import tomllib
 from collections import Counter
@@ -15,11 +17,21 @@ from gemma_forge.harness.tools.worker import names_of_edits
 CLOSED = ("fixed", "pending_reboot")
 TRIES = (1, 2, 4, 8)
 FIXING = {"apply_fix", *names_of_edits()}
-OWN_CASES = Path(__file__).parents[1] / "tests" / "lab" / "local_settings.toml"
+ROOT = Path(__file__).parents[1]
+OWN_CASES = ROOT / "tests" / "lab" / "local_settings.toml"
+
+
+def unknown_to_the_project(rules):
+    """Keep the rules that no code, test or case names, so that nobody has tuned for them."""
+    listed = ["git", "ls-files", "gemma_forge", "tests", "benchmarks"]
+    paths = subprocess.check_output(listed, cwd=ROOT, text=True).splitlines()
+    texts = ((ROOT / path).read_text(errors="replace") for path in paths)
+    words = {word for text in texts for word in re.findall(r"[\w-]+", text)}
+    return [rule for rule in rules if rule not in words]
 
 
 def draw(findings, seed, size):
-    """Evenly spaced through the families, so that each has its share. No finding is left out."""
+    """Draw rules evenly spaced through the families, so that each family has its share."""
     dice = random.Random(seed)
     order = sorted(sorted(findings), key=lambda rule: (rule.partition("_")[0], dice.random()))
     step, start = len(order) / size, dice.random()

@@ -144,6 +144,16 @@ def outages(lab, state, given):
     }
 
 
+def rules_to_draw(lab, state, findings, given):
+    """List the findings that `--no-model` closes in the lab, and that the project never names."""
+    scan = given.no_model_scan or state / "1" / "no-model-scan.json"
+    if not scan.exists():
+        scan.parent.mkdir(exist_ok=True)
+        measure(lab, "no-model", state / "1", given)
+    results = json.loads(scan.read_text())
+    return agents.unknown_to_the_project([rule for rule in findings if results[rule] == "pass"])
+
+
 def table(columns):
     rows = [["", *columns], ["---"] * (len(columns) + 1)]
     for label in dict.fromkeys(label for column in columns.values() for label in column):
@@ -168,6 +178,8 @@ def arguments():
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--rules", type=int, default=40, help="how many to draw")
     own.add_argument("--every", type=int, default=1, help="take only every Nth of those drawn")
+    own.add_argument("--rule", action="append", help="take this one, and draw none; repeatable")
+    own.add_argument("--no-model-scan", type=Path, help="an earlier bench's no-model-scan.json")
     own.add_argument("--tries", type=int, default=8)
     own.add_argument(
         "--without",
@@ -206,7 +218,10 @@ def main():
     if {"outage", "agents-outage"}.intersection(chosen):
         print(f"\n{table(in_rounds(given, state, lambda at: outages(lab, at, given)))}")
     if "own-fixes" in chosen:
-        rules = agents.draw(findings, given.seed, given.rules)[:: given.every]
+        if not (rules := given.rule):
+            pool = rules_to_draw(lab, state, findings, given)
+            print(f"Drawing from {len(pool)} rules.")
+            rules = agents.draw(pool, given.seed, given.rules)[:: given.every]
         found = agents.own_fixes(lab, state / "own", rules, given.tries, given.without)
         print(f"\n{table({'own-fixes': found})}")
     if "lived-in" in chosen:

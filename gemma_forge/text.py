@@ -81,6 +81,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str) -> str:
+    """Make a text printable, and join its words with single spaces."""
+    return " ".join(printable(text).split())
+
+
 def fenced(text: str) -> str:
     """Make a Markdown code block of a text, so that none of it is read as markup."""
     return f"{_ticks(text, 3)}text\n{printable(text)}\n{_ticks(text, 3)}"
@@ -88,7 +93,7 @@ def fenced(text: str) -> str:
 
 def code_span(text: str) -> str:
     """Do as `fenced` does, within a line."""
-    return f"{_ticks(text, 1)} {' '.join(printable(text).split())} {_ticks(text, 1)}"
+    return f"{_ticks(text, 1)} {one_line(text)} {_ticks(text, 1)}"
 
 
 def _ticks(text: str, least: int) -> str:

@@ -110,7 +110,7 @@ def _section(console: Console, title: str, rules: Mapping[str, Worse]) -> None:
         )
         console.print(named, soft_wrap=True)
         if rule.reason:
-            hanging(console, Text("    "), Text(" ".join(text.printable(rule.reason).split())))
+            hanging(console, Text("    "), Text(text.one_line(rule.reason)))
         for file in rule.files:
             _show_file(console, file)
 

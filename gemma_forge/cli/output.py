@@ -53,7 +53,7 @@ def hanging(console: Console, head: Text, body: Text) -> None:
 def row(label: str, words: str, style: str = "", width: int = 13) -> None:
     """Print a label and its text as one row of two columns."""
     head = Text(f"{label:<{width}} ", style or "bold")
-    hanging(Console(), head, Text(" ".join(text.printable(words).split())))
+    hanging(Console(), head, Text(text.one_line(words)))
 
 
 @contextlib.contextmanager

@@ -22,6 +22,21 @@ def repeated_tool(calls: Sequence[types.FunctionCall], operations: Operations) -
     return next((call.name for call in calls if _is_repeat(call, operations)), None)
 
 
+def without_failed_scripts(
+    exchanges: Sequence[types.Content], operations: Operations
+) -> list[types.Content]:
+    """Leave the failed scripts and their results out of a turn.
+
+    A small model copies a script that it can see, however widely it is sampled.
+    """
+    hidden = set()
+    for index, content in enumerate(exchanges):
+        calls = (part.function_call for part in content.parts or () if part.function_call)
+        if any(call.name == "apply_fix" and _is_repeat(call, operations) for call in calls):
+            hidden |= {index, index + 1}
+    return [content for index, content in enumerate(exchanges) if index not in hidden]
+
+
 def _is_repeat(call: types.FunctionCall, operations: Operations) -> bool:
     arguments = call.args or {}
     if not operations.assignment:

@@ -55,7 +55,10 @@ class RequestWriter(BaseTool):
         if self._role is Role.WORKER:
             self._sample_after_failure(llm_request)
             self._avoid_repeat(llm_request)
-        await self._window.fill(llm_request, self._turn.briefing, self._turn.exchanges)
+        exchanges = self._turn.exchanges
+        if "apply_fix" in self._turn.repeated_tools:
+            exchanges = repeats.without_failed_scripts(exchanges, self._operations)
+        await self._window.fill(llm_request, self._turn.briefing, exchanges)
 
     async def shorten_next(self) -> bool:
         """Make the next request shorter than one that was refused. Return whether that can be."""

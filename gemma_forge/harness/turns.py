@@ -163,7 +163,8 @@ class Turns:
         assert turn
         may_stop = turn.role is Role.ARCHITECT and self._stalls.has_a_silent_agent
         is_refused = max(turn.refusals.values(), default=0) > 1
-        call = None if may_stop or is_refused else forced_move(turn.role, self.operations)
+        guidance = self.wording[turn.role].guidance
+        call = None if may_stop or is_refused else forced_move(turn.role, self.operations, guidance)
         turn.is_forced = call is not None
         return call
 

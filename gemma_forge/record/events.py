@@ -20,6 +20,7 @@ from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Activity, Actor, Kind, Mode, RunStatus
 from gemma_forge.record.scope import Scope
+from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.waivers import Waiver
 
@@ -71,6 +72,10 @@ class OptionsGiven(Event):
     @property
     def scope(self) -> Scope:
         return Scope(self.rules, self.stig_ids, self.severities, self.excluded, self.drifted)
+
+    def starts_afresh(self, rule_id: str) -> bool:
+        """Tell whether the user wants the rule tried again, whatever earlier runs found."""
+        return self.retry or is_spelled_out(rule_id, self.rules)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,7 +31,7 @@ def for_rule(rule: RuleState) -> str | None:
         reason += f" The Worker found no fix that keeps both: {selection.deferred}"
     entry = {
         "rule": rule.id,
-        "reason": " ".join(text.printable(reason).split()),
+        "reason": text.one_line(reason),
         "approver": "",
         "expires": date.today() + timedelta(days=DAYS),
     }

@@ -123,7 +123,10 @@ class Operations:
     # While the run is idle.
 
     def select(self, actor: Actor, names: Sequence[str], plan: str) -> Assignment:
-        """Hand the named rules to the Worker. Of a reverted batch, only one part is taken."""
+        """Hand the named rules to the Worker.
+
+        Only one part of a reverted batch is taken, and only related rules that need a script.
+        """
         return self._selection.select(actor, names, plan)
 
     def defer(self, actor: Actor, name: str, reason: str) -> list[str]:

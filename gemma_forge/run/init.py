@@ -124,7 +124,7 @@ async def _try_workloads(
 
 
 def _one_line(words: str) -> str:
-    return " ".join(text.printable(words).split())
+    return text.one_line(words)
 
 
 def _comment(*paragraphs: str, indent: str = "# ") -> str:

@@ -391,7 +391,7 @@ async def test_every_request_fits_the_context_however_much_is_said(server):
     server.play(architect=[architect], worker=[worker], auditor=[auditor])
     world = World({f"r_{n}": None for n in range(8)}, noise=digits(50_000) + "<turn|>")
     await run(world, server)
-    assert len(world.worklist.changes) == 6
+    assert len(world.worklist.changes) == 9
     for request in itertools.chain(*server.requests.values()):
         body = json.dumps([request["messages"], request["tools"]])
         numerals = sum(map(str.isdigit, body))

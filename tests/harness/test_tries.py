@@ -1,6 +1,7 @@
 """The Worker's cheap tries, through the real loop, on a host in memory."""
 
 import itertools
+import json
 
 import pytest
 
@@ -126,6 +127,30 @@ async def test_a_script_that_comes_again_in_any_spelling_and_every_sample_is_ref
     await run(world, server)
     assert len(world.worklist["a"].own_tries) == 1
     assert ["already failed" in said for said in told(server, "worker")] == [False] * 4 + [True]
+
+
+async def test_a_repeated_script_is_sampled_again_without_the_failed_one_in_sight(server):
+    why = call("explain_failure", why="It has a typo.")
+    replies = [script("exit:1 typo-here"), why, script("exit:1 typo-here"), script("pass:a")]
+    server.play(architect=[select("a"), FINISH], worker=replies, auditor=[KEEP])
+    world = World({"a": None})
+    await run(world, server)
+    first, again = (json.dumps(one["messages"]) for one in server.requests["worker"][2:])
+    assert ("typo-here" in first, "typo-here" in again) == (True, False)
+    assert "It has a typo." in again
+    assert world.outcomes() == {"a": "fixed"}
+
+
+async def test_a_failed_script_costs_no_try_of_an_unrelated_rule_selected_with_its_own(server):
+    server.play(
+        architect=[select("a", "b"), select("b"), FINISH],
+        worker=[script("exit:1"), GIVE_UP, script("pass:b")],
+        auditor=[KEEP],
+    )
+    world = World({"a": None, "b": None})
+    await run(world, server)
+    assert world.outcomes() == {"a": "deferred", "b": "fixed"}
+    assert len(world.worklist["b"].attempts) == 1
 
 
 async def test_the_kept_edit_of_a_similar_rule_is_shown_and_that_of_another_kind_is_not(server):

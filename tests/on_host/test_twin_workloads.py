@@ -201,7 +201,7 @@ def test_a_services_old_error_hides_no_new_one_and_a_failed_connection_is_none()
 )
 def test_a_job_runs_as_a_fix_has_edited_it_and_a_removed_one_still_runs(table, runs):
     job = CronJob("/etc/cron.d/dumps", 1, "root", "dump a", "0 1 * * *")
-    now = cron_jobs.CronRun(job, ("dump b",)).as_it_is_now(cron.parse(table, job.path))
+    now = cron_jobs.as_it_is_now(job, ("dump b",), cron.parse(table, job.path))
     assert now.command == runs
 
 

@@ -45,6 +45,21 @@ EDITS = [
     ),
     ("/etc/a.conf", "s\ta\n", replace_line, ("s a", "s a m 1"), "s a m 1\n"),
     ("/etc/a.conf", "u (ALL) NP: x\nNP:\n", replace_line, ("NP:", ""), "u (ALL)  x\n"),
+    (
+        "/etc/pam.d/x",
+        "#auth required a.so\nauth  sufficient u.so nullok\nauth required deny.so\n",
+        add_line,
+        (["auth required a.so", "auth sufficient u.so", "auth required b.so"],),
+        "#auth required a.so\nauth required a.so\nauth  sufficient u.so nullok\n"
+        "auth required b.so\nauth required deny.so\n",
+    ),
+    (
+        "/etc/pam.d/x",
+        "auth required u.sox\n",
+        add_line,
+        (["auth required a.so", "auth required u.so"],),
+        "auth required u.sox\nauth required a.so\nauth required u.so\n",
+    ),
     ("/etc/a.conf", "a.b 1\naxb 2\n# a.b\n", remove_line, ("a.b",), "axb 2\n# a.b\n"),
 ]
 

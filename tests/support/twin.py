@@ -24,7 +24,7 @@ class StandInRehearser(Rehearser):
     async def look(self, command):
         return f"the twin ran {command}"
 
-    async def _rehearse(self, candidates, *, looks_for_uses=False):
+    async def _rehearse(self, candidates, *, is_first=False):
         machine = self.target.host._transport
         broken = replace(DUMP, fault=Fault("fails", f"{ERROR}{machine.noise}"))
         passed, left_out, refused = [], [], []

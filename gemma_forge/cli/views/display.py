@@ -55,7 +55,7 @@ _ABOUT_LEFT_OUT = (
 
 
 def _line(words: str, tokens: int = 200) -> str:
-    return text.shorten(" ".join(text.printable(words).split()), tokens)
+    return text.shorten(text.one_line(words), tokens)
 
 
 def plain_line(event: Event) -> str | None:

@@ -86,4 +86,4 @@ def show_script(console: Console, script: str) -> None:
 
 
 def _line(words: str) -> Text:
-    return Text(" ".join(text.printable(words).split()))
+    return Text(text.one_line(words))

@@ -51,7 +51,7 @@ def show_waiver_drafts(console: Console, drafts: Mapping[str, str]) -> None:
 
 
 def _row(console: Console, label: str, words: str) -> None:
-    plain = " ".join(text.printable(words).split())
+    plain = text.one_line(words)
     hanging(console, Text(f"  {label:{_LABEL_WIDTH}}", "dim"), Text(plain))
 
 

@@ -80,4 +80,4 @@ def _section(console: Console, title: str, entries: Iterable[tuple[str, str]]) -
 
 
 def _line(words: str, style: str = "") -> Text:
-    return Text(" ".join(text.printable(words).split()), style)
+    return Text(text.one_line(words), style)

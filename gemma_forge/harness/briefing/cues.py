@@ -124,7 +124,10 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[Cue]:
         removal = _on(remove_line, path)
         offending = (one.text for one in condition.offenders if one.path == path)
         is_part = line and not any(one.startswith(line) for one in offending)
-        return [_on(replace_line, path, "cut_text"), removal] if is_part else [removal]
+        if not is_part:
+            return [removal]
+        cut = _on(replace_line, path, "cut_text")
+        return [Cue(cut.name, {**cut.values, "text": line}), removal]  # the check's own words
     if not line or ANY in line:
         return [_on(replace_line, path, "change_a_line")] if own or condition.offenders else []
     name = re.split(r"[\s=]", line.strip())[0]

@@ -39,7 +39,7 @@ def tools(
         return f"Applied the vendor fixes of {text.count(len(change.applied), 'rule')}."
 
     async def apply_fix(fix_script: str, summary: str) -> str:
-        """Run your own bash script as root."""
+        """Fix the host with bash commands, run as root. Give their text, not a file's name."""
         change = await operations.run_script(Script(fix_script, summary))
         return worker.after_script(change, operations, wording)
 
@@ -57,9 +57,10 @@ def tools(
         return search_pages.page_of(found, path, page)
 
     async def run_on_copy(command: str) -> str:
-        """Look around with any command, on a copy of the host and without root."""
+        """Only to look: run a command without root on a copy of the host. It fixes nothing."""
         with _host_errors_as_refusals():
-            return text.as_output(await operations.look(command), 900)
+            output = text.as_output(await operations.look(command), 900)
+        return wording.message("looked", output=output, cue=next_call())
 
     async def explain_failure(why: str) -> str:
         """Say in one short sentence why the last fix failed."""

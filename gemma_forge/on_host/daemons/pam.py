@@ -218,6 +218,7 @@ DAEMON = Daemon(
             (f"{_FOLDER}/*",),
             lists="-?(auth|account|password|session)",
             inline=True,
+            is_ordered=True,
             line=r"-?(auth|account|password|session)\s+(\w+|\[.*\])\s+\S+.*|@include \S+",
         ),
         FileFormat(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import pwd
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -59,12 +57,8 @@ def _unit_on_port(port: int) -> str | None:
 
 def _accounts_of(unit: str) -> tuple[str, ...]:
     """Name the accounts under which the unit's processes run."""
-    names = set()
-    for pid in processes.all_pids():
-        with contextlib.suppress(OSError, KeyError):  # it has ended, or has no account
-            if processes.service_of(pid) == unit:
-                names.add(pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name)
-    return tuple(sorted(names))
+    running = processes.services_and_accounts()
+    return tuple(sorted({account for service, account in running if service == unit}))
 
 
 def _scripts_in(commands: Iterable[str]) -> Iterator[FoundLine]:

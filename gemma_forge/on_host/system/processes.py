@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import pwd
 import re
 import time
 from dataclasses import dataclass
@@ -101,6 +102,16 @@ def has_ended(pid: int) -> bool:
 def service_of(pid: int) -> str | None:
     """Name the system service to which the process belongs, if there is one."""
     return parse_service(files.text_of(f"/proc/{pid}/cgroup"))
+
+
+def services_and_accounts() -> list[tuple[str, str]]:
+    """List the service and the account of each process that belongs to a system service."""
+    found = []
+    for pid in all_pids():
+        with contextlib.suppress(OSError, KeyError):  # it has ended, or has no account
+            if unit := service_of(pid):
+                found.append((unit, pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name))
+    return found
 
 
 def loaded_code(pid: int) -> list[LoadedFile]:

@@ -44,11 +44,23 @@ class Diagnosis:
         return next((line for line in self.lines if line.place == self.override_place), None)
 
     def is_nearer_than(self, earlier: "Diagnosis") -> bool:
-        """Tell whether less is unmet than before, or the line that won over the setting is gone."""
-        if self.fault or earlier.fault or self.unmet.size > earlier.unmet.size:
+        """Tell whether less is unmet than before, or the line that won over the setting is gone.
+
+        A package that is no longer missing always counts, although its files may bring new faults.
+        """
+        if self.fault or earlier.fault:
+            return False
+        if _packages(self.unmet) < _packages(earlier.unmet):
+            return True
+        if self.unmet.size > earlier.unmet.size:
             return False
         was, now = earlier.override_place, self.override_place
         return self.unmet.size < earlier.unmet.size or bool(was and was != now)
+
+
+def _packages(unmet: Unmet) -> int:
+    """Count the packages that must be installed or removed."""
+    return sum(condition.subject is Subject.PACKAGE for condition in unmet.nearest)
 
 
 async def diagnose(task: Task, target: Target) -> Diagnosis:

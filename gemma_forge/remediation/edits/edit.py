@@ -28,7 +28,7 @@ class Edit:
     def of(cls, summary: str, commands: str, **variables: str) -> "Edit":
         """Make an edit whose commands get these values in environment variables."""
         exported = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
-        return cls(" ".join(text.printable(summary).split()), "\n".join([*exported, commands]))
+        return cls(text.one_line(summary), "\n".join([*exported, commands]))
 
 
 @dataclass(frozen=True)

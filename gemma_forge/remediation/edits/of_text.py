@@ -44,8 +44,10 @@ def add_line(path: str, lines: list[str], before: str = "") -> Edit:
         raise RefusalError("Give at least one line.")
     section = rows.pop(0) if rows[1:] and re.fullmatch(r"\[.+\]", rows[0]) else ""
     above = {"before": _matching(_one_line(before).lower())} if before.strip() else {}
-    summary = f"add to {path}: {' | '.join(rows)}"
-    return _placing(summary, path, _checked(rows, format_of(path)), section, **above)
+    summary, kind = f"add to {path}: {' | '.join(rows)}", format_of(path)
+    if kind.is_ordered and len(rows) > 1 and not above:
+        return _rewriting(summary, path, "interleave_lines.awk", lines=_checked(rows, kind))
+    return _placing(summary, path, _checked(rows, kind), section, **above)
 
 
 @typed_edit()

@@ -22,7 +22,6 @@ from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
-from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.site import rules as site_rules
 from gemma_forge.site.site_file import Site
@@ -154,7 +153,7 @@ def recall(
     failures, given_up, pending = {}, {}, []
     for task in worklist.selected():
         rule_id = task.rule.id
-        is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
+        is_afresh = options.starts_afresh(rule_id)
         is_afresh |= not options.vendor_fixes  # such a run measures a model, so it starts clean
         # A run that may reboot applies the fix itself, so as to revert it if the boot fails.
         if (kept := _awaits_reboot(task.state, state.boot)) and (

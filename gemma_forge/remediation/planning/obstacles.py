@@ -25,12 +25,14 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
     """Record which of these rules need a person, going by `order.toml` and their fixes' output."""
     found = {}
     for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
-        if any(fix.source not in (FixSource.VENDOR, FixSource.PROVED) for fix in task.fixes):
-            continue  # a person has given what it needs
-        rule_id = task.rule.id
+        rule_id, order = task.rule.id, worklist.order
         runs = (c.run_for(rule_id) for c in task.state.tries if counts_as_try(c, rule_id))
-        printed = "\n".join(run.output for run in runs if run)
-        if why := worklist.order.why_a_person(rule_id, printed):
+        why = order.why_a_person(rule_id, "\n".join(run.output for run in runs if run))
+        has_own_fix = any(f.source not in (FixSource.VENDOR, FixSource.PROVED) for f in task.fixes)
+        # A built-in or site's fix brings what a person would. Only its failure can show otherwise.
+        if has_own_fix and (task.ready_fix or why == order.why_a_person(rule_id)):
+            continue
+        if why:
             found[rule_id] = why
     if found:
         record.add(events.ObstaclesFound(needs_person=found))

@@ -75,6 +75,17 @@ def within_one_part(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
     return next(filter(None, shared), list(rule_ids))
 
 
+def for_one_script(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
+    """Of the rules that need a script, keep the first and those that are about the same file.
+
+    The Worker is briefed on the first, and a failed script costs each selected rule a try.
+    """
+    scripted = [worklist[r].rule for r in rule_ids if not worklist[r].ready_fix]
+    paths = set(scripted[0].spec.paths) if scripted else set()
+    unrelated = {rule.id for rule in scripted[1:] if paths.isdisjoint(rule.spec.paths)}
+    return [rule_id for rule_id in rule_ids if rule_id not in unrelated]
+
+
 def _without_ready_fix(worklist: Worklist, rule_ids: Sequence[str]) -> list[Offer]:
     """Offer related rules with the same obstacle together, so that one call can defer them."""
     groups = defaultdict(list)

@@ -12,7 +12,7 @@ from gemma_forge.remediation.planning.batches import Batches
 from gemma_forge.remediation.planning.clashes import KeptSettings
 from gemma_forge.remediation.planning.order import Order
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
-from gemma_forge.scap.content.names import is_spelled_out, matches
+from gemma_forge.scap.content.names import matches
 from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.scap.content.rules import Rule
 
@@ -47,7 +47,7 @@ class Worklist:
                 is_selected=rule.id in run.selected,
                 fixes=fixes.get(rule.id, ()),
                 may_ask_again=bool(options.proposal)
-                or (options.approve and (options.retry or is_spelled_out(rule.id, options.rules))),
+                or (options.approve and options.starts_afresh(rule.id)),
             )
             for rule in sorted(rules.values(), key=lambda rule: self.order.position(rule.id))
         }
@@ -83,9 +83,7 @@ class Worklist:
         task = self[rule_id]
         if blocked := task.state.selection.blocked_for_worker:
             return f"has a fix that {blocked}"
-        options = self._run.options
-        is_afresh = options.retry or is_spelled_out(rule_id, options.rules)
-        if task.state.proposed and not (task.ready_fix or is_afresh):
+        if task.state.proposed and not (task.ready_fix or self._run.options.starts_afresh(rule_id)):
             return "has a proposal, which waits for a person"
         if not task.has_attempts_left:
             return f"has had its {MOST_ATTEMPTS} attempts"

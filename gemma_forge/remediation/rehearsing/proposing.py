@@ -60,7 +60,8 @@ class Proposing:
     ) -> Proposal | LeftOutFix:
         """Check points 3 and 4. The whole script has just run on the twin."""
         files = await self.lent.host.ask(ReadProposedFiles(whole.script, _paths(of_whole)))
-        findings = await self._rehearsal(whole).run()
+        rehearsal = await self._rehearsal(whole)
+        findings = await rehearsal.run()
         if findings.left_out:
             return wording.for_record(replace(findings.left_out[0], fix=self.fix))
         if not set(self.fix.rule_ids) <= set(findings.closed):
@@ -88,7 +89,8 @@ class Proposing:
     async def _needless_effects(self, whole: Fix, vetted: Vetted) -> list[SideEffect]:
         """Return the side effects on the first file that the fix could do without."""
         for path in _paths(vetted):
-            if await self._rehearsal(_with_path_put_back(whole, path)).closes_all_without_harm():
+            without_it = await self._rehearsal(_with_path_put_back(whole, path))
+            if await without_it.closes_all_without_harm():
                 return [effect for effect in vetted.forbidden if _path_of(effect) == path]
         return []
 
@@ -100,17 +102,21 @@ class Proposing:
         return all(results.get(rule_id) is Result.PASS for rule_id in self.fix.rule_ids)
 
     def _usual_fix(self) -> Fix | None:
-        """Return the ready fix of the first rule that has one, although it has failed alone."""
-        return next((task.fixes[0] for task in self.tasks if task.fixes), None)
+        """Return the ready fix that has failed alone on a twin, or else the rules' first one."""
+        fixes = [(task, fix) for task in self.tasks for fix in task.fixes]
+        left_out = [fix for task, fix in fixes if fix.digest in task.state.selection.left_out]
+        return next(iter(left_out or [fix for _, fix in fixes]), None)
 
-    def _rehearsal(self, fix: Fix) -> Rehearsal:
+    async def _rehearsal(self, fix: Fix) -> Rehearsal:
         own = [Candidate(task.rule.id, [fix], spec=task.rule.spec) for task in self.tasks]
-        return self.lent.rehearsal(own)
+        return await self.lent.rehearsal(own)
 
     def _failure(self, what: str, vetted: Vetted) -> LeftOutFix:
-        overreach = vetting.refusal(self.fix, vetted.forbidden).overreach
+        overreach = vetting.overreach_of(vetted.forbidden)
         reason = f"on the twin, the script {what}" + (f", and it {overreach}" if overreach else "")
-        return LeftOutFix(self.fix.rule_ids, self.fix.digest, reason, (), False, overreach or None)
+        return LeftOutFix(
+            self.fix.rule_ids, self.fix.digest, reason, is_ready=False, overreach=overreach or None
+        )
 
 
 async def refusal_if_stale(lent: LentTwin, fix: Fix, proposal: Proposal) -> LeftOutFix | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
-from gemma_forge.engine.rehearsal import rehearsal
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Baseline
 from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Findings
@@ -37,19 +36,20 @@ from gemma_forge.scap.scanning.results import ScanError
 
 _WITHOUT_A_TWIN = "Or give --no-rehearsal, to work on the host directly."
 _WANTED_ANYWAY = "the site file lists it under `fix_anyway`"
+NOTHING_REHEARSED = Findings(workloads=())
 
-# Lends a running twin for one rehearsal, with the state from which that is to start.
-LendTwin = Callable[[], contextlib.AbstractAsyncContextManager[tuple[Twin, Baseline]]]
+# Lends a twin for one rehearsal, with the baseline from which that is to start if it has one.
+LendTwin = Callable[[], contextlib.AbstractAsyncContextManager[tuple[Twin, Baseline | None]]]
 
 
 def new_twins(host: Host, settings: TwinSettings) -> LendTwin:
     """Return a lender that makes a new twin of the host for each rehearsal."""
 
     @contextlib.asynccontextmanager
-    async def lend() -> AsyncIterator[tuple[Twin, Baseline]]:
+    async def lend() -> AsyncIterator[tuple[Twin, None]]:
         try:
             async with twins.of(host, settings) as twin:
-                yield twin, await rehearsal.take_baseline(twin)
+                yield twin, None
         except NoTwinError as error:
             raise ForgeError(error.cause, f"{error.cure} {_WITHOUT_A_TWIN}") from error
 
@@ -60,7 +60,7 @@ def new_twins(host: Host, settings: TwinSettings) -> LendTwin:
 class TwinResult:
     """What one visit to the twin has shown."""
 
-    findings: Findings
+    findings: Findings = NOTHING_REHEARSED
     refused: Sequence[events.LeftOutFix] = ()  # scripts of a model that failed by themselves
     uses_shown: Sequence[str] = ()  # see `events.Rehearsed`
     proposal: Proposal | None = None
@@ -82,7 +82,7 @@ class Rehearser:
         skipped = self.skipped([task.rule.id for task in self.worklist.selected()])
         self.record.note("Rehearsing on a twin of the host.")
         candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
-        result = await self._rehearse(candidates, looks_for_uses=True)
+        result = await self._rehearse(candidates, is_first=True)
         self._record(result, skipped)
         findings = result.findings
         self.record.note(coverage.tally_of_run(self.record.run))
@@ -117,7 +117,7 @@ class Rehearser:
     async def look(self, command: str) -> str:
         """Run a command of the Worker's on a twin, and return what it printed."""
         async with self._lent_twin() as lent:
-            return await vetting.look(lent.host, lent.baseline.state, command)
+            return await vetting.look(lent.host, lent.untouched_state, command)
 
     def _note_what_is_not_rehearsed(self, fixes: Sequence[Fix]) -> None:
         rules = (self.worklist[rule_id].state for fix in fixes for rule_id in fix.rule_ids)
@@ -168,21 +168,25 @@ class Rehearser:
                         raise ScanFailedError(error.cause) from error
 
                 host = TwinHost(self.target.host, twin)
-                yield LentTwin(twin, host, baseline, scan, self.record.note)
+                yield LentTwin(twin, host, scan, self.record.note, baseline)
 
     async def _rehearse(
-        self, candidates: Sequence[Candidate], *, looks_for_uses: bool = False
+        self, candidates: Sequence[Candidate], *, is_first: bool = False
     ) -> TwinResult:
-        """Vet each script of a model by itself, and then rehearse together all that is left."""
+        """Vet each script of a model by itself, and then rehearse together all that is left.
+
+        A run's first rehearsal also lists the workloads, and the evidence of use that a twin has.
+        """
         refused: list[events.LeftOutFix] = []
+        uses_shown: Sequence[str] = ()
         async with self._lent_twin() as lent:
-            uses_shown = (
-                await in_use.shown_on(lent.twin.link, self.worklist) if looks_for_uses else []
-            )
+            if is_first:
+                await lent.take_baseline()
+                uses_shown = await in_use.shown_on(lent.twin.link, self.worklist)
             for fix, tasks in self._by_models(candidates).items():
                 found = await _vet(lent, fix, tasks)
                 if isinstance(found, Proposal):
-                    return TwinResult(Findings(lent.baseline.workloads), proposal=found)
+                    return TwinResult(proposal=found)
                 if found:
                     refused.append(found)
             out = {one.digest for one in refused}
@@ -190,7 +194,10 @@ class Rehearser:
                 replace(one, fixes=[fix for fix in one.fixes if fix.digest not in out])
                 for one in candidates
             ]
-            return TwinResult(await lent.rehearsal(rest).run(), refused, uses_shown)
+            if not (is_first or any(one.fixes for one in rest)):
+                return TwinResult(refused=refused)
+            rehearsal = await lent.rehearsal(rest)
+            return TwinResult(await rehearsal.run(), refused, uses_shown)
 
     def _by_models(self, candidates: Sequence[Candidate]) -> dict[Fix, list[Task]]:
         """Map each fix that a model wrote to the rules that have its script."""

@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gemma_forge.engine.rehearsal.rehearsal import Baseline, Rehearsal, Scan
+from gemma_forge.engine.rehearsal.rehearsal import Baseline, Rehearsal, Scan, take_baseline
 from gemma_forge.engine.rehearsal.results import Candidate
 from gemma_forge.engine.rehearsal.twin import Twin
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
 from gemma_forge.protocol.messages.changes import RunFix, SideEffect, TakeCheckpoint
+from gemma_forge.protocol.messages.twin import HOST_STATE
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.events import LeftOutFix
@@ -22,18 +23,27 @@ _AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs"
 _ENDS_THE_TWIN = "brings the whole twin down"
 
 
-@dataclass(frozen=True)
+@dataclass
 class LentTwin:
-    """A running twin, with what is needed to try fixes on it."""
+    """A twin, with what is needed to try fixes on it."""
 
     twin: Twin
     host: TwinHost
-    baseline: Baseline
     scan: Scan
     note: Callable[[str], None]
+    baseline: Baseline | None  # None until it is needed, since it costs a boot and an exercise
 
-    def rehearsal(self, candidates: Sequence[Candidate]) -> Rehearsal:
-        return Rehearsal(self.twin, self.baseline, candidates, self.scan, self.note)
+    @property
+    def untouched_state(self) -> int:
+        return self.baseline.state if self.baseline else HOST_STATE
+
+    async def take_baseline(self) -> Baseline:
+        """Return the baseline. If there is none yet, boot the untouched twin and exercise it."""
+        self.baseline = self.baseline or await take_baseline(self.twin)
+        return self.baseline
+
+    async def rehearsal(self, candidates: Sequence[Candidate]) -> Rehearsal:
+        return Rehearsal(self.twin, await self.take_baseline(), candidates, self.scan, self.note)
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ async def run(lent: LentTwin, fix: Fix, tasks: Sequence[Task]) -> Vetted:
         guards_uses=any(rule.selection.in_use for rule in rules),
         is_sandboxed=True,
     )
-    await twin.start(lent.baseline.state)
+    await twin.start(lent.untouched_state)
     try:
         await twin.ask(TakeCheckpoint())
         done = await twin.ask(request)
@@ -73,9 +83,14 @@ async def run(lent: LentTwin, fix: Fix, tasks: Sequence[Task]) -> Vetted:
 
 def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
     """Leave a script out for these side effects."""
-    overreach = some([effect.text for effect in forbidden], _MOST_EFFECTS)
+    overreach = overreach_of(forbidden)
     reason = f"on the twin, the {fix.source.label} went beyond its rule: it {overreach}"
-    return LeftOutFix(fix.rule_ids, fix.digest, reason, (), fix.is_ready, overreach)
+    return LeftOutFix(fix.rule_ids, fix.digest, reason, is_ready=fix.is_ready, overreach=overreach)
+
+
+def overreach_of(forbidden: Sequence[SideEffect]) -> str:
+    """Word the first few of these side effects."""
+    return some([effect.text for effect in forbidden], _MOST_EFFECTS)
 
 
 async def look(twin: TwinHost, state: int, command: str) -> str:

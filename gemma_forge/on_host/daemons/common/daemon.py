@@ -18,6 +18,7 @@ class FileFormat:
     option: str = ""  # how a new option is written; without it, as the file's other options are
     lists: str = ""  # names that stand on many lines, so that setting one replaces no line
     inline: bool = False  # several options may share a line
+    is_ordered: bool = False  # what a line does depends on the lines around it
     before: str = ""  # new lines go above the first line that matches this in lower case
     section: str = ""  # the section that new lines go into
     has_sections: bool = False  # new lines go into the section that the edit names

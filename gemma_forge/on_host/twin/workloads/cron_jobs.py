@@ -41,24 +41,13 @@ class CronRun:
         if not self.job.command:
             return Observation(common.NEVER_RUN)
         began, unit = outputs.now(), f"cron-job-{os.urandom(4).hex()}.service"
-        job = self.as_it_is_now(cron.jobs())
+        job = as_it_is_now(self.job, self.others, cron.jobs())
         done = commands.run(_command(job, unit, "--wait", "--pipe"), common.NO_LIMIT)
         if done.status == _REFUSED_BY_PAM:
             why = common.telling(services.journal_of(unit))
             return Observation(Fault("is refused by PAM", quote=why))
         seen = replace(common.observed(done), outputs=outputs.written_since(began))
         return replace(seen, definition=common.definition_of([job.command]))
-
-    def as_it_is_now(self, jobs: Sequence[CronJob]) -> CronJob:
-        """Find the job among today's, since a fix may have edited its line.
-
-        If it is gone, the old one is returned. So removing a job does not hide the harm to it.
-        """
-        was = self.job
-        table = [job for job in jobs if (job.path, job.schedule) == (was.path, was.schedule)]
-        same = [job for job in table if job.command == was.command]
-        edited = [job for job in table if job.command not in self.others]
-        return min(same or edited, key=lambda job: abs(job.line - was.line), default=was)
 
 
 @dataclass(frozen=True)
@@ -75,11 +64,23 @@ class BootJob:
         return CronRun(self.job).name
 
     def attempt(self, _: HostFacts) -> Observation:
-        unit = _boot_unit(CronRun(self.job, self.others).as_it_is_now(cron.jobs()))
+        unit = _boot_unit(as_it_is_now(self.job, self.others, cron.jobs()))
         [shown] = units.show("ActiveState", [unit])
         if shown["ActiveState"] != "active":
             return Observation(Fault("fails", quote=common.telling(services.journal_of(unit))))
         return Observation()
+
+
+def as_it_is_now(was: CronJob, others: Sequence[str], jobs: Sequence[CronJob]) -> CronJob:
+    """Find a job among today's `jobs`, since a fix may have edited its line.
+
+    `others` are the other commands that its table had. If the job is gone, the old one is returned.
+    So removing a job does not hide the harm to it.
+    """
+    table = [job for job in jobs if (job.path, job.schedule) == (was.path, was.schedule)]
+    same = [job for job in table if job.command == was.command]
+    edited = [job for job in table if job.command not in others]
+    return min(same or edited, key=lambda job: abs(job.line - was.line), default=was)
 
 
 def find(facts: HostFacts) -> Iterator[CronRun | BootJob]:

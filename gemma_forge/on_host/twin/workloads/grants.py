@@ -6,9 +6,7 @@ twin cannot make, such as a login with a password.
 
 from __future__ import annotations
 
-import contextlib
 import os
-import pwd
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -44,11 +42,9 @@ class Grant:
 def find(facts: HostFacts) -> Iterator[Grant]:
     """Yield a grant for each account that runs a service, and may read private files of others."""
     units: dict[str, str] = {}  # by account
-    for pid in processes.all_pids():
-        with contextlib.suppress(OSError, KeyError):  # it has ended, or has no account
-            uid, unit = os.stat(f"/proc/{pid}").st_uid, processes.service_of(pid)
-            if uid and unit and unit in facts.running and not unit.startswith("systemd-"):
-                units.setdefault(pwd.getpwuid(uid).pw_name, unit)
+    for unit, account in processes.services_and_accounts():
+        if account != "root" and unit in facts.running and not unit.startswith("systemd-"):
+            units.setdefault(account, unit)
     for account, unit in sorted(units.items()):
         private = ["-type", "f", "!", "-perm", "-o=r", "!", "-user", account]
         if paths := _find_as(account, [*_PLACES, *private, "-readable"]):
