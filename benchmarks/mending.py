@@ -32,14 +32,24 @@ def measure(lab, state, file):
 
 
 def run_and_accept(lab, case, folder):
-    """Run the agents, apply each proposal unread, and return what the runs claim of all rules."""
+    """Run the agents, apply each proposal unread, and return what the runs claim of all rules.
+
+    Of two proposals for one line, the first makes the second stale. A user would then have the
+    agents try that rule again, and so does this.
+    """
     with contextlib.chdir(folder):
         few = {"FORGE_TAILORING": lab.tailoring(*case["rules"])}
     told = remediate(lab, folder, [], few)["rules"]
     claim = BY_WORKER if tries_by_rule(folder).total() else BY_READY_FIX
-    for name in dict.fromkeys(rule["proposal"]["id"] for rule in told.values() if rule["proposal"]):
-        told |= remediate(lab, folder, ["--proposal", name], few)["rules"]
-        claim = BY_PROPOSAL
+    for _ in case["rules"]:
+        waiting = {r: rule["proposal"]["id"] for r, rule in told.items() if rule["proposal"]}
+        for name in dict.fromkeys(waiting.values()):
+            told |= remediate(lab, folder, ["--proposal", name], few)["rules"]
+            claim = BY_PROPOSAL
+        failed = [r for r in waiting if told[r]["outcome"] not in CLOSED]
+        if 0 < len(failed) < len(waiting):
+            again = [word for r in failed for word in ("--rule", r)]
+            told |= remediate(lab, folder, again, few)["rules"]
     return claim if all(rule["outcome"] in CLOSED for rule in told.values()) else OPEN
 
 

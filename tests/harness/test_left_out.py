@@ -17,6 +17,7 @@ from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits.edit import Edit
 from gemma_forge.remediation.phases import Draft
 from gemma_forge.run.options import Options
+from gemma_forge.scap.oval.conditions import Condition, Offender, Subject, Unmet
 from tests.harness.test_no_dead_end import Agents
 from tests.support.runs import recorded_run
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, call, select
@@ -188,6 +189,15 @@ def test_no_cue_names_an_edit_of_a_file_that_the_edits_refuse():
 def test_only_an_overriding_line_with_a_name_and_a_value_is_set_as_an_option(text, tool):
     line = FoundLine("/etc/site.conf", 1, text)
     assert cues.cures(Diagnosis(lines=[line], override_place=line.place))[0].values["tool"] == tool
+
+
+def test_the_cues_never_name_the_mode_that_has_shut_a_workload_out():
+    home = Offender("/home/portal has 0711", described="/home/portal")
+    unmet = Unmet(((Condition(Subject.MODE, "0750", offenders=(home,)),),))
+    found = Diagnosis(unmet, workloads={"the site": WorkloadSource(("nginx",))})
+    told = diagnosed(agents_on({"shell": None})[0], found)
+    assert told[0].startswith("Call grant_access on /home/portal,")
+    assert not [cue for cue in told if "set_mode" in cue]
 
 
 def test_the_cues_begin_with_the_broken_jobs_script_and_never_go_back():

@@ -11,6 +11,7 @@ from gemma_forge.protocol.messages.inspection import FoundLine
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.edits import registry
 from gemma_forge.remediation.edits.edit import TypedEdit
+from gemma_forge.remediation.edits.of_system import grant_access
 from gemma_forge.remediation.edits.of_text import (
     add_line,
     is_editable,
@@ -47,7 +48,7 @@ def next_fix(operations: Operations, *, has_tries: bool, repeats: int = 0) -> Cu
     is_open_ended = any(ANY in condition.line for condition in found.unmet.nearest)
     if key and is_open_ended and not task.own_tries:
         return Cue("ask_site", {"key": key})
-    known = [*_for_workloads(found), *cures(found)]
+    known = _grants(found) or [*_mends(found), *cures(found)]
     if not draft.edits:  # only a new service of the Worker's can lack a port
         known = [cue for cue in known if cue != OPEN_PORT]
     return known[min(task.failures_in_a_row + repeats, len(known) - 1)]
@@ -74,13 +75,23 @@ def _without_a_script(operations: Operations) -> Cue | None:
     return None if all(map(worklist.tries_left, tasks)) else Cue("last_try")
 
 
-def _for_workloads(found: Diagnosis) -> list[Cue]:
-    """List the calls that could let a broken workload live with the rule's fix."""
-    if not (source := next(iter(found.workloads.values()), None)):
+def _grants(found: Diagnosis) -> list[Cue]:
+    """List the calls for a workload that a new mode or owner has shut out.
+
+    The plain cure is not among them, since that is what broke the workload.
+    """
+    of_access = [c for c in found.unmet.nearest if c.subject in (Subject.MODE, Subject.OWNER)]
+    if not (found.workloads and of_access):
         return []
-    if any(one.subject in (Subject.MODE, Subject.OWNER) for one in found.unmet.nearest):
-        return [Cue("grant")]
-    if not source.lines:
+    paths = [offender.described for offender in of_access[0].offenders]
+    first = _on(grant_access, paths[0] if len(paths) == 1 else "", "grant")
+    return [first, *_mends(found), _on(grant_access, "", "grant"), COMMANDS]
+
+
+def _mends(found: Diagnosis) -> list[Cue]:
+    """List the edits that could let a broken workload live with the rule's fix."""
+    source = next(iter(found.workloads.values()), None)
+    if not (source and source.lines):
         return []
     path = source.lines[-1].path  # of a script, if the job or the unit calls one
     return [_on(replace_line, path, "mend"), _on(add_line, path, "mend")]

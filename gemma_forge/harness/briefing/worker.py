@@ -170,7 +170,10 @@ def _explanation(change: Change, task: Task) -> str:
 
 
 def _script(change: Change, rule_id: str, run: FixRun) -> str:
-    """Show a model's script, or the part of a packaged fix near the line that bash blamed."""
+    """Show a model's script, a short packaged fix, or a long one up to the line that bash blamed.
+
+    No other part of a script is shown, since a small model copies it and runs it as it is.
+    """
     if change.source_of(rule_id).is_by_model:
         return f"Its script:\n{shorten(run.script, 300)}"
     rows = list(enumerate(run.script.splitlines(), 1))
@@ -179,8 +182,10 @@ def _script(change: Change, rule_id: str, run: FixRun) -> str:
     rows = rows if blamed else [row for row in rows if not _is_frame(row[1])]
     end = sum(n <= int(blamed[1]) for n, _ in rows) + 2 if blamed else len(rows)
     shown = [row for _, row in rows[:end][-SCRIPT_LINES:]]
-    which = "Its script" if len(shown) == len(rows) else "Part of its script"
-    return f"{which}:\n{shorten(join(shown), 350)}"
+    told = shorten(join(shown), 350)
+    if told == join(row for _, row in rows):
+        return f"Its script:\n{told}"
+    return f"Part of its script:\n{told}" if blamed else ""
 
 
 def _is_frame(row: str) -> bool:

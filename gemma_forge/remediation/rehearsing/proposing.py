@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
+from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Rehearsal
@@ -29,6 +30,7 @@ from gemma_forge.remediation.rehearsing.vetting import LentTwin, Vetted
 from gemma_forge.remote.diffs import FileDiff
 
 MOST_FILES = 3
+_OUTPUT_TOKENS = 100
 _MOST_EFFECTS = 8  # below the 12 at which the host cuts its list off, so the person sees them all
 
 
@@ -45,7 +47,8 @@ class Proposing:
         if not (self._conflict and _changes_only_files(vetted)) or len(_paths(vetted)) > MOST_FILES:
             return vetting.refusal(self.fix, vetted.forbidden)
         if vetted.status:
-            return self._failure(f"ended with status {vetted.status}", vetted)
+            said = text.shorten(text.one_line(vetted.output), _OUTPUT_TOKENS) or "nothing"
+            return self._failure(f"ended with status {vetted.status} (it said: {said})", vetted)
         usual = None if await self._passes_now() else self._usual_fix()
         if not usual:
             return await self._judge_whole(self.fix, vetted, vetted, None)

@@ -52,6 +52,7 @@ class Vetted:
 
     status: int
     forbidden: tuple[SideEffect, ...]
+    output: str = ""
 
 
 async def run(lent: LentTwin, fix: Fix, tasks: Sequence[Task]) -> Vetted:
@@ -78,7 +79,7 @@ async def run(lent: LentTwin, fix: Fix, tasks: Sequence[Task]) -> Vetted:
         return Vetted(1, (SideEffect(f"cannot be followed ({error.reason})", is_forbidden=True),))
     accepted = rules[0].accepted_for(fix)
     forbidden = (e for e in done.side_effects if e.is_forbidden and e.where not in accepted)
-    return Vetted(done.status, tuple(forbidden))
+    return Vetted(done.status, tuple(forbidden), done.output)
 
 
 def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
