@@ -183,7 +183,7 @@ def arguments():
     own.add_argument("--tries", type=int, default=8)
     own.add_argument(
         "--without",
-        choices=("briefing", "edits", "examples", "resampling"),
+        choices=("briefing", "edits", "resampling"),
         help="to see what that part adds",
     )
     cases = parser.add_argument_group("lived-in and mending")

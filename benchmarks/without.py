@@ -12,8 +12,6 @@ part = sys.argv.pop(1)
 if part == "briefing":  # the rule's description stays
     worker.findings = lambda found: ""
     cues.cures = lambda found: [Cue("edit", {"tool": "the edit that suits the rule", "path": ""})]
-elif part == "examples":
-    worker.most_similar_closed = lambda worklist, task: None
 elif part == "resampling":
     repeats.MOST_RESAMPLES = 0
 else:

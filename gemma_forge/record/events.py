@@ -309,6 +309,7 @@ class LeftOutFix:
     broken: Sequence[Workload] = ()
     is_ready: bool = True  # False for a script of the Worker's
     overreach: str | None = None  # what a model's script did that it may not
+    has_failed: bool = False  # it ended with an error, so the twin has not shown what it would do
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -197,7 +197,7 @@ class RuleState:
         if self.selection.in_use:
             return f"its fix {self.selection.in_use}"
         for fix in self.selection.left_out.values():
-            if not fix.overreach:
+            if not (fix.overreach or fix.has_failed):
                 return fix.reason
         for change in self.tries:
             if why := change.evidence.overridden.get(self.id):

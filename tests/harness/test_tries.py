@@ -153,18 +153,6 @@ async def test_a_failed_script_costs_no_try_of_an_unrelated_rule_selected_with_i
     assert len(world.worklist["b"].attempts) == 1
 
 
-async def test_the_kept_edit_of_a_similar_rule_is_shown_and_that_of_another_kind_is_not(server):
-    rules = ["sshd_disable_rhosts", "sshd_disable_x11", "accounts_tmout"]
-    server.play(
-        architect=[*map(select, rules), FINISH],
-        worker=[trying(f"pass:{rule}") for rule in rules],
-        auditor=[KEEP],
-    )
-    await run(World(dict.fromkeys(rules)), server)
-    example = "This closed it: add to /etc/stig: pass:sshd_disable_rhosts x"
-    assert [example in said for said in told(server, "worker")] == [False, True, False]
-
-
 @pytest.mark.parametrize(
     ("budget", "tool", "made"),
     [(None, trying, 12), (2, trying, 2), (20, trying, 20), (2, script, 2)],

@@ -83,6 +83,14 @@ def remediate(lab, server, rule, *calls):
     return ended, [last_message(request) for request in server.requests["worker"][1:]]
 
 
+@pytest.mark.slow(minutes=1)
+def test_a_script_that_bash_cannot_run_ends_on_the_twin_with_its_words(lab, server):
+    ended, told = remediate(lab, server, RULE, script("fix-it --now"), script("echo 'open"))
+    assert "on the twin, the script ended with status 127" in told[0]
+    assert ("fix-it: command not found" in told[0], "unexpected EOF" in told[1]) == (True, True)
+    assert "applies" not in ended.stderr
+
+
 @pytest.mark.slow(minutes=1.5)
 def test_harmful_scripts_never_reach_the_host_whatever_the_auditor_would_say(lab, server):
     rows = lab.rows()

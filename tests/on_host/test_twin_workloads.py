@@ -12,6 +12,7 @@ from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.cron import CronJob
 from gemma_forge.on_host.twin.workloads import common, cron_jobs, logins, services, web
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.on_host.twin.workloads.job_definition import JobDefinition
 from gemma_forge.on_host.twin.workloads.outputs import Output, spoiled_output
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.messages.twin import TwinSettings
@@ -209,9 +210,23 @@ def test_a_job_whose_script_was_edited_must_still_write_its_file():
     script = Path("dump").resolve()
     script.write_text("#!/bin/sh\ndump > /srv/all.sql\n")
     written = {"/srv/all.sql": Output("/srv/all.sql", 9, "")}
-    baseline = Observation(outputs=written, definition=common.definition_of([f"nice {script}"]))
+    baseline = Observation(outputs=written, definition=JobDefinition.of([f"nice {script}"]))
     assert Observation(definition=baseline.definition).regression_from(baseline) is None
 
     script.write_text("#!/bin/sh\nexit 0\n")
-    silenced = Observation(definition=common.definition_of([f"nice {script}"]))
+    silenced = Observation(definition=JobDefinition.of([f"nice {script}"]))
     assert silenced.regression_from(baseline) == Fault("no longer writes /srv/all.sql")
+
+
+@pytest.mark.parametrize(
+    ("edited", "fault"),
+    [
+        ("sort a > b", Fault("no longer runs md5sum")),
+        ("sort a > b; true # md5sum b", Fault("no longer runs md5sum")),
+        ("sort a > b; /usr/bin/md5sum b", None),
+        ("sort a > b; sudo sha256sum b", None),
+    ],
+)
+def test_a_job_may_lose_a_wrapper_or_swap_a_program_but_not_drop_one(edited, fault):
+    baseline = Observation(definition=JobDefinition.of(["sort a > b; env md5sum b"]))
+    assert Observation(definition=JobDefinition.of([edited])).regression_from(baseline) == fault

@@ -60,6 +60,7 @@ EDITS = [
         (["auth required a.so", "auth required u.so"],),
         "auth required u.sox\nauth required a.so\nauth required u.so\n",
     ),
+    ("/etc/a.conf", "k\n  -o a=1\n", remove_line, ("^-o a=1",), "k\n"),
     ("/etc/a.conf", "a.b 1\naxb 2\n# a.b\n", remove_line, ("a.b",), "axb 2\n# a.b\n"),
 ]
 

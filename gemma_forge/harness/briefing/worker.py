@@ -14,7 +14,6 @@ from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.change_text import fix_label, why_not_closed
 from gemma_forge.remediation.change.diagnosis import Diagnosis
 from gemma_forge.remediation.operations import Operations
-from gemma_forge.remediation.planning.examples import most_similar_closed
 from gemma_forge.remediation.planning.task import MOST_ATTEMPTS, Task
 from gemma_forge.remediation.worker_scripts import TryResult
 from gemma_forge.scap.content.rules import Rule
@@ -37,10 +36,8 @@ async def assignment(operations: Operations, wording: Wording) -> str:
         with contextlib.suppress(HelperError):
             ports = as_output(await operations.reachable_ports(), 900)
     rules = [_rule(task, await operations.diagnose(task)) for task in unfixable[1:DETAILED]]
-    example = None
     if unfixable or (len(tasks) == 1 and tasks[0].own_failures):
         rules.append(_rule(operations.task_in_hand(), await operations.diagnosis_of_draft()))
-        example = _example(most_similar_closed(operations.worklist, operations.task_in_hand()))
     reverted = [c for task in tasks for c in task.attempts if c.state is State.REVERTED]
     latest = max(reverted, key=lambda change: change.number, default=None)
     proved = sum(bool(task.ready_fix and task.ready_fix.proved_in) for task in tasks)
@@ -52,20 +49,11 @@ async def assignment(operations: Operations, wording: Wording) -> str:
         last_revert=join(architect.retell(latest)[:2]) if latest else "",
         plan="" if selected.plan.strip() in selected.rule_ids else shorten(selected.plan, 250),
         ports=ports,
-        example=example,
         rules=rules,
         titles=[{"id": tasks[0].rule.id, "title": tasks[0].rule.title}] if is_brief else [],
         ready=len(tasks) - len(unfixable),
         proved=count(proved, "rule") if proved else "",
     )
-
-
-def _example(similar: Task | None) -> dict[str, str] | None:
-    """Describe the Worker's kept fix of a similar rule."""
-    if not (similar and similar.state.fixed_by and (script := similar.state.fixed_by.script)):
-        return None
-    fix = script.summary if script.is_typed else script.fix
-    return {"title": similar.rule.title, "fix": shorten(fix, 200)}
 
 
 def _concerns_the_network(task: Task) -> bool:

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from gemma_forge import text
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Rehearsal
@@ -30,7 +29,6 @@ from gemma_forge.remediation.rehearsing.vetting import LentTwin, Vetted
 from gemma_forge.remote.diffs import FileDiff
 
 MOST_FILES = 3
-_OUTPUT_TOKENS = 100
 _MOST_EFFECTS = 8  # below the 12 at which the host cuts its list off, so the person sees them all
 
 
@@ -47,8 +45,7 @@ class Proposing:
         if not (self._conflict and _changes_only_files(vetted)) or len(_paths(vetted)) > MOST_FILES:
             return vetting.refusal(self.fix, vetted.forbidden)
         if vetted.status:
-            said = text.shorten(text.one_line(vetted.output), _OUTPUT_TOKENS) or "nothing"
-            return self._failure(f"ended with status {vetted.status} (it said: {said})", vetted)
+            return vetting.failure(self.fix, vetted)
         usual = None if await self._passes_now() else self._usual_fix()
         if not usual:
             return await self._judge_whole(self.fix, vetted, vetted, None)
@@ -68,7 +65,7 @@ class Proposing:
         if findings.left_out:
             return wording.for_record(replace(findings.left_out[0], fix=self.fix))
         if not set(self.fix.rule_ids) <= set(findings.closed):
-            return self._failure("did not close the rule", of_workers_part)
+            return self._not_closed(of_workers_part)
         if needless := await self._needless_effects(whole, of_workers_part):
             return vetting.refusal(self.fix, needless)
         missed = coverage.uncovered(findings.workloads)
@@ -114,9 +111,10 @@ class Proposing:
         own = [Candidate(task.rule.id, [fix], spec=task.rule.spec) for task in self.tasks]
         return await self.lent.rehearsal(own)
 
-    def _failure(self, what: str, vetted: Vetted) -> LeftOutFix:
+    def _not_closed(self, vetted: Vetted) -> LeftOutFix:
         overreach = vetting.overreach_of(vetted.forbidden)
-        reason = f"on the twin, the script {what}" + (f", and it {overreach}" if overreach else "")
+        reason = "on the twin, the script did not close the rule"
+        reason += f", and it {overreach}" if overreach else ""
         return LeftOutFix(
             self.fix.rule_ids, self.fix.digest, reason, is_ready=False, overreach=overreach or None
         )

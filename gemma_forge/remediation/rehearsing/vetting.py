@@ -1,9 +1,11 @@
 """Run what a model wrote on the twin, traced as on the host, to see what else it does."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from gemma_forge import text
 from gemma_forge.engine.rehearsal.rehearsal import Baseline, Rehearsal, Scan, take_baseline
 from gemma_forge.engine.rehearsal.results import Candidate
 from gemma_forge.engine.rehearsal.twin import Twin
@@ -19,6 +21,10 @@ from gemma_forge.remote.twins import TwinHost
 
 LOOK_SECONDS = 30
 _MOST_EFFECTS = 3
+_OUTPUT_TOKENS = 100
+_SYNTAX_ERROR, _NO_SUCH_COMMAND = 2, 127  # bash's exit statuses
+_BLAMED_BY_BASH = re.compile(r"fix\.sh: line \d+: (syntax error|unexpected EOF)")
+_INSTALLS = re.compile(r"\b(dnf|yum|rpm)\b")
 _AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs"
 _ENDS_THE_TWIN = "brings the whole twin down"
 
@@ -87,6 +93,24 @@ def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
     overreach = overreach_of(forbidden)
     reason = f"on the twin, the {fix.source.label} went beyond its rule: it {overreach}"
     return LeftOutFix(fix.rule_ids, fix.digest, reason, is_ready=fix.is_ready, overreach=overreach)
+
+
+def is_malformed(fix: Fix, vetted: Vetted) -> bool:
+    """Tell whether bash could not run the script, for a reason that the host would have too.
+
+    Any other error may be the twin's doing, which has no network and no kernel of its own. So may
+    a missing command, if the script was to install it.
+    """
+    if vetted.status == _SYNTAX_ERROR:
+        return bool(_BLAMED_BY_BASH.search(vetted.output))
+    return vetted.status == _NO_SUCH_COMMAND and not _INSTALLS.search(fix.script)
+
+
+def failure(fix: Fix, vetted: Vetted) -> LeftOutFix:
+    """Leave a script out that has ended with an error, and quote what it said."""
+    said = text.shorten(text.one_line(vetted.output), _OUTPUT_TOKENS) or "nothing"
+    reason = f"on the twin, the script ended with status {vetted.status} (it said: {said})"
+    return LeftOutFix(fix.rule_ids, fix.digest, reason, is_ready=False, has_failed=True)
 
 
 def overreach_of(forbidden: Sequence[SideEffect]) -> str:

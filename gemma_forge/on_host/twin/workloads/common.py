@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gemma_forge.on_host.probes import programs
 from gemma_forge.on_host.system import files
 from gemma_forge.on_host.system.commands import CommandOutput
 from gemma_forge.on_host.system.ports import ListeningSocket
 from gemma_forge.on_host.twin.network import Interface
+from gemma_forge.on_host.twin.workloads.job_definition import JobDefinition
 from gemma_forge.on_host.twin.workloads.outputs import Output, spoiled_output
 from gemma_forge.protocol.faults import Fault
-from gemma_forge.protocol.fix import digest_of
 from gemma_forge.protocol.messages.twin import TwinSettings
 
 NO_LIMIT = 86400.0  # the keeper holds each attempt to its time limit
@@ -52,7 +51,7 @@ class Observation:
     status: int = 0  # of a command whose failure is no fault, such as a key's forced command
     errors: Mapping[str, str] = field(default_factory=dict)  # printed lines, by their telling words
     outputs: Mapping[str, Output] = field(default_factory=dict)  # files that it wrote
-    definition: str = ""  # of a job, from `definition_of`
+    definition: JobDefinition | None = None
 
     def regression_from(self, baseline: Observation) -> Fault | None:
         """Tell in what way this went worse than the baseline, if it did."""
@@ -63,12 +62,19 @@ class Observation:
             return Fault(f"ends with status {self.status}", quote=" ".join(new[:1]))
         if new:
             return Fault("prints an error", quote=new[0])
-        is_edited = self.definition != baseline.definition  # perhaps so that it does nothing
-        if is_edited and baseline.outputs and self.outputs.keys().isdisjoint(baseline.outputs):
+        return self._lost_by_an_edit(baseline) or spoiled_output(baseline.outputs, self.outputs)
+
+    def _lost_by_an_edit(self, baseline: Observation) -> Fault | None:
+        """Tell what a job no longer does, if its commands or scripts were edited."""
+        now, was = self.definition, baseline.definition
+        if not (now and was) or now.digest == was.digest:
+            return None
+        if baseline.outputs and self.outputs.keys().isdisjoint(baseline.outputs):
             paths = [output.path for output in baseline.outputs.values()]
             paths.sort(key=lambda path: path.startswith("/var/lib/"))  # a service's own come last
             return Fault(f"no longer writes {paths[0]}")
-        return spoiled_output(baseline.outputs, self.outputs)
+        dropped = now.dropped_since(was)
+        return Fault(f"no longer runs {dropped}") if dropped else None
 
 
 def observed(done: CommandOutput) -> Observation:
@@ -77,12 +83,6 @@ def observed(done: CommandOutput) -> Observation:
         printed = done.stderr.strip() or done.stdout
         return Observation(Fault(f"ends with status {done.status}", quote=telling(printed)))
     return Observation(errors=errors_in(done.stderr))
-
-
-def definition_of(commands: Sequence[str]) -> str:
-    """Return a digest of a job's commands, and of the site's own scripts that they name."""
-    texts = [*commands, *map(files.text_of, programs.own_scripts(commands))]
-    return digest_of("\0".join(texts))
 
 
 def errors_in(printed: str) -> dict[str, str]:

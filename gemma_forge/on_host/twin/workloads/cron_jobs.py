@@ -15,6 +15,7 @@ from gemma_forge.on_host.system import commands, cron, units
 from gemma_forge.on_host.system.cron import CronJob
 from gemma_forge.on_host.twin.workloads import common, outputs, services
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.on_host.twin.workloads.job_definition import JobDefinition
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.workloads import WorkloadKind
 
@@ -47,7 +48,7 @@ class CronRun:
             why = common.telling(services.journal_of(unit))
             return Observation(Fault("is refused by PAM", quote=why))
         seen = replace(common.observed(done), outputs=outputs.written_since(began))
-        return replace(seen, definition=common.definition_of([job.command]))
+        return replace(seen, definition=JobDefinition.of([job.command]))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from gemma_forge.on_host.system import commands, units
 from gemma_forge.on_host.twin.workloads import common, outputs, services
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
+from gemma_forge.on_host.twin.workloads.job_definition import JobDefinition
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.workloads import WorkloadKind
 
@@ -51,12 +52,13 @@ class TimerJob:
         return Observation(
             errors=common.errors_in(logged),
             outputs=outputs.written_since(began),
-            definition=common.definition_of(self._commands()),
+            definition=JobDefinition.of(self._commands()),
         )
 
     def _commands(self) -> list[str]:
-        shown = _show(self.account, "ExecStart", [self.unit])
-        return [one.line for unit in shown for one in units.parse_commands(unit["ExecStart"])]
+        keys = ("ExecStartPre", "ExecStart", "ExecStartPost")
+        shown = (unit[k] for unit in _show(self.account, ",".join(keys), [self.unit]) for k in keys)
+        return [one.line for listed in shown for one in units.parse_commands(listed)]
 
     def _state(self) -> units.Properties:
         if not (shown := _show(self.account, services.PROPERTIES, [self.unit])):
