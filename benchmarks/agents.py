@@ -32,6 +32,8 @@ def unknown_to_the_project(rules):
 
 def draw(findings, seed, size):
     """Draw rules evenly spaced through the families, so that each family has its share."""
+    if size > len(findings):
+        sys.exit(f"There are only {len(findings)} rules to draw from. Give fewer as --rules.")
     dice = random.Random(seed)
     order = sorted(sorted(findings), key=lambda rule: (rule.partition("_")[0], dice.random()))
     step, start = len(order) / size, dice.random()

@@ -147,8 +147,7 @@ def outages(lab, state, given):
 def rules_to_draw(lab, state, findings, given):
     """List the findings that `--no-model` closes in the lab, and that the project never names."""
     scan = given.no_model_scan or state / "1" / "no-model-scan.json"
-    if not scan.exists():
-        scan.parent.mkdir(exist_ok=True)
+    if not (given.no_model_scan or scan.exists()):
         measure(lab, "no-model", state / "1", given)
     results = json.loads(scan.read_text())
     return agents.unknown_to_the_project([rule for rule in findings if results[rule] == "pass"])

@@ -210,8 +210,7 @@ def batch(scene, sound, harmful, hopeless, scripted):
 
     scene.then("architect", call("defer_rule", rule_id=harmful, reason="Its fix breaks the host."))
     defer = call("defer_rule", rule_id=hopeless, reason="It needs a person.")
-    if os.environ["FORGE_GUIDANCE"] == Guidance.LIGHT:  # under full guidance, it is a forced move
-        scene.then("architect", defer, "hopeless", "next step", ["defer_rule"], contains=hopeless)
+    scene.then("architect", defer, "hopeless", "next step", ["defer_rule"], contains=hopeless)
     scene.then("architect", select(scripted), "untried", "next step", ["select_rules"])
     scene.then("worker", script(SCRIPTS[scripted]), "no-vendor-fix", "next step", WRITES)
     scene.judge(KEEP, "sound-script", "sound change")

@@ -7,34 +7,27 @@ from gemma_forge.record.outcome import with_last_failure
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import NO_TRIES_LEFT
-from gemma_forge.settings import Guidance, Role
+from gemma_forge.settings import Role
 
 
-def forced_move(
-    role: Role, operations: Operations, guidance: Guidance
-) -> types.FunctionCall | None:
+def forced_move(role: Role, operations: Operations) -> types.FunctionCall | None:
     """Return the role's next call if there is nothing to decide, and else None."""
     if role is Role.ARCHITECT:
-        return _of_architect(operations, guidance)
+        return _of_architect(operations)
     if role is Role.WORKER:
         return _of_worker(operations)
     change = operations.change_to_judge
     return _call("check_health") if change and not auditor.has_report(change, operations) else None
 
 
-def _of_architect(operations: Operations, guidance: Guidance) -> types.FunctionCall | None:
-    """Finish when nothing is on offer, and defer a rule that `select_rules` would refuse.
-
-    Full guidance also leaves no choice about an offer that no script can close.
-    """
+def _of_architect(operations: Operations) -> types.FunctionCall | None:
+    """Finish when nothing is on offer, and defer a rule that `select_rules` would refuse."""
     worklist = operations.worklist
     if not (offers := architect.listed_offers(worklist)):
         return _call("finish", summary="Nothing is left to try.")
     for rule_id in (rule_id for offer in offers for rule_id in offer.rule_ids):
         if why := worklist.why_hopeless(rule_id):
             return _call("defer_rule", rule_id=rule_id, reason=_reason(worklist[rule_id], why))
-    if guidance is Guidance.FULL and (obstacle := architect.obstacle_of(offers[0], worklist)):
-        return _call("defer_rule", rule_id=offers[0].name, reason=obstacle)
     return None
 
 

@@ -163,8 +163,7 @@ class Turns:
         assert turn
         may_stop = turn.role is Role.ARCHITECT and self._stalls.has_a_silent_agent
         is_refused = max(turn.refusals.values(), default=0) > 1
-        guidance = self.wording[turn.role].guidance
-        call = None if may_stop or is_refused else forced_move(turn.role, self.operations, guidance)
+        call = None if may_stop or is_refused else forced_move(turn.role, self.operations)
         turn.is_forced = call is not None
         return call
 

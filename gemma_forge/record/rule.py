@@ -184,7 +184,12 @@ class RuleState:
     @property
     def left_out(self) -> str | None:
         """Say why a rehearsal has kept the rule's first such fix from the host, if it has."""
-        return next((fix.reason for fix in self.selection.left_out.values()), None)
+        return next(iter(self.reasons_left_out), None)
+
+    @property
+    def reasons_left_out(self) -> list[str]:
+        """List why rehearsals have kept fixes from the host, but for scripts that only failed."""
+        return [fix.reason for fix in self.selection.left_out.values() if not fix.has_failed]
 
     @property
     def broken_workloads(self) -> list[Workload]:

@@ -33,8 +33,8 @@ class Selector:
         self.phases.expect_idle()
         worklist = self.worklist
         rule_ids = offers.within_one_part(worklist, offers.resolve(worklist, names))
-        refusals.check_selection(worklist, rule_ids)
         rule_ids = offers.for_one_script(worklist, rule_ids)
+        refusals.check_selection(worklist, rule_ids)
         assignment = Assignment(tuple(rule_ids), plan)
         self.phases.assign(assignment)
         said = f"{text.count(len(rule_ids), 'rule')} ({some(rule_ids, 3)}): {plan}"

@@ -84,7 +84,7 @@ async def init(
         if with_twin:
             covered = await _try_workloads(reached, say, warn)
     parts = [
-        _HEAD.format(host=_one_line(scan.host_name)),
+        _HEAD.format(host=text.one_line(scan.host_name)),
         *_decisions(scan.profile, scan.results, facts, unpackaged),
         _comment(*covered),
         _WORKLOADS,
@@ -117,19 +117,15 @@ async def _try_workloads(
     tally = coverage.tally(len(found) - len(missed), len(missed))
     say(tally)
     for workload in missed:
-        say(f"Uncovered: {_one_line(str(workload))}")
+        say(f"Uncovered: {text.one_line(str(workload))}")
     if not missed:
         return [tally]
     return [f"{tally} {_ABOUT_UNCOVERED}", *(f"- {one.summary}" for one in missed)]
 
 
-def _one_line(words: str) -> str:
-    return text.one_line(words)
-
-
 def _comment(*paragraphs: str, indent: str = "# ") -> str:
     wrapper = textwrap.TextWrapper(_WIDTH, indent, indent, break_on_hyphens=False)
-    return "".join(f"{wrapper.fill(_one_line(one))}\n" for one in paragraphs if one)
+    return "".join(f"{wrapper.fill(text.one_line(one))}\n" for one in paragraphs if one)
 
 
 def _decisions(
@@ -161,7 +157,9 @@ def _decisions(
             has = f"The host has: {', '.join(now[name]) or 'none'}." if name in now else ""
             if name == "allowed_accounts" and coming:
                 has += f" The STIG's packages will bring: {', '.join(coming)}."
-            value = f"[{_one_line(', '.join(proposed[name]))}]" if name in proposed else key.example
+            value = (
+                f"[{text.one_line(', '.join(proposed[name]))}]" if name in proposed else key.example
+            )
             yield f"{_comment(key.about, f'Rules: {listed}.', has)}#{name}: {value}\n"
 
 
@@ -198,7 +196,7 @@ def _values(profile: Mapping[str, Rule]) -> str:
             is_needed = rules.placeholder_key(Site(), rule) == f"values.{name}"
             if name not in decided and (is_needed or len(value) <= _LONGEST_VALUE):
                 note = f"needs your value: {rule.id}" if is_needed else rule.id
-                found.setdefault(name, f"#  {name}: '{_one_line(value)}'  # {note}\n")
+                found.setdefault(name, f"#  {name}: '{text.one_line(value)}'  # {note}\n")
     about = _comment(
         "Any value of the content. These are the profile's, each with a rule that uses it."
     )
@@ -217,7 +215,7 @@ def _answers(profile: Mapping[str, Rule], results: Results) -> str:
     )
     expires = date.today() + timedelta(days=365)
     entries = (
-        f"#  - stig_id: {stig_id}  # {_one_line(titles[stig_id])}\n"
+        f"#  - stig_id: {stig_id}  # {text.one_line(titles[stig_id])}\n"
         f"#    status:\n#    comment:\n#    reviewer:\n#    expires: {expires}\n"
         for stig_id in sorted(titles)
     )

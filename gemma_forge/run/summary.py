@@ -125,7 +125,7 @@ class Summary(BaseModel, frozen=True):
                 side_effects=rule.side_effects,
                 site_lines=rule.site_lines,
                 not_rehearsed=rule.not_rehearsed,
-                left_out=[fix.reason for fix in rule.selection.left_out.values()],
+                left_out=rule.reasons_left_out,
                 proposal=self._proposal(rule, run),
                 waiver_draft=waiver_draft.for_rule(rule),
             )

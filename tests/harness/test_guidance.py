@@ -120,13 +120,3 @@ async def test_a_forced_move_does_not_hide_a_worker_that_never_decides(server):
     assert [said for _, said in world.said("stop")] == [
         "The Worker has not made one decision, so the run stops."
     ]
-
-
-@pytest.mark.parametrize(("guidance", "asked"), [("full", 0), ("light", 1)])
-async def test_only_light_guidance_asks_about_a_rule_that_needs_a_person(server, guidance, asked):
-    rule = "partition_for_home"
-    server.play(architect=[call("defer_rule", rule_id=rule, reason="needs a new partition")])
-    world = World({rule: None})
-    await run(world, server, guidance=guidance)
-    assert len(server.requests["architect"]) == asked
-    assert world.verdict(rule) == ("deferred", "needs a new partition, which a person must make")

@@ -192,7 +192,7 @@ def test_only_an_overriding_line_with_a_name_and_a_value_is_set_as_an_option(tex
 
 
 def test_the_cues_never_name_the_mode_that_has_shut_a_workload_out():
-    home = Offender("/home/portal has 0711", described="/home/portal")
+    home = Offender("/home/portal has 0711", file="/home/portal")
     unmet = Unmet(((Condition(Subject.MODE, "0750", offenders=(home,)),),))
     found = Diagnosis(unmet, workloads={"the site": WorkloadSource(("nginx",))})
     told = diagnosed(agents_on({"shell": None})[0], found)

@@ -60,7 +60,13 @@ EDITS = [
         (["auth required a.so", "auth required u.so"],),
         "auth required u.sox\nauth required a.so\nauth required u.so\n",
     ),
-    ("/etc/a.conf", "k\n  -o a=1\n", remove_line, ("^-o a=1",), "k\n"),
+    (
+        "/etc/pam.d/x",
+        "auth required b.so\nauth required a.so\n",
+        add_line,
+        (["auth required a.so", "auth required b.so"],),
+        "auth required b.so\nauth required a.so\n",
+    ),
     ("/etc/a.conf", "a.b 1\naxb 2\n# a.b\n", remove_line, ("a.b",), "axb 2\n# a.b\n"),
 ]
 
@@ -108,6 +114,14 @@ def test_text_that_fails_its_check_is_never_written_unless_the_file_failed_befor
     assert f"Invalid syntax: {file}" in done.stderr.decode()
     file.write_text("fi\n")
     assert (run(set_option(str(file), "A", "2")).returncode, file.read_text()) == (0, "fi\nA=2\n")
+
+
+@pytest.mark.parametrize(("anchor", "status"), [("[success=1] u.so", 1), ("requisite d.so", 0)])
+def test_no_pam_line_goes_between_a_jump_and_its_target(pose_as, anchor, status):
+    stack = "auth [success=1] u.so\n# why\nauth requisite d.so\nauth required p.so\n"
+    file = pose_as("/etc/pam.d/x", stack)
+    done = run(add_line(str(file), [f"auth {anchor}", "auth required new.so"]))
+    assert (done.returncode, "new.so" in file.read_text()) == (status, not status)
 
 
 def test_replacing_what_is_not_there_fails_and_stops_the_script(pose_as):

@@ -115,18 +115,13 @@ def _cue(offers: list[Offer], worklist: Worklist) -> tuple[Cue, Offer | None]:
     """Choose the Architect's cue. Return with it the offer that can only be deferred, if any."""
     if not offers:
         return Cue("finish"), None
-    if obstacle_of(offers[0], worklist):
+    if worklist[offers[0].rule_ids[0]].state.obstacle and offers[0].needs_script:
         return Cue("needs_a_person", {"name": offers[0].name}), offers[0]
     if hopeless := [offer for offer in offers if any(map(worklist.why_hopeless, offer.rule_ids))]:
         return Cue("hopeless", {"name": hopeless[0].name}), hopeless[0]
     if doubtful := [offer.name for offer in offers if _is_doubtful(offer, worklist)]:
         return Cue("doubtful", {"name": doubtful[0]}), None
     return Cue("choose"), None
-
-
-def obstacle_of(offer: Offer, worklist: Worklist) -> str | None:
-    """Say why no script can close the offer's rules, if they need one and a reason is known."""
-    return worklist[offer.rule_ids[0]].state.obstacle if offer.needs_script else None
 
 
 def listed_offers(worklist: Worklist) -> list[Offer]:

@@ -83,9 +83,9 @@ def _grants(found: Diagnosis) -> list[Cue]:
     of_access = [c for c in found.unmet.nearest if c.subject in (Subject.MODE, Subject.OWNER)]
     if not (found.workloads and of_access):
         return []
-    paths = [offender.described for offender in of_access[0].offenders]
-    first = _on(grant_access, paths[0] if len(paths) == 1 else "", "grant")
-    return [first, *_mends(found), _on(grant_access, "", "grant"), COMMANDS]
+    paths = [offender.file for offender in of_access[0].offenders]
+    grant = _on(grant_access, paths[0] if len(paths) == 1 else "", "grant")
+    return [grant, *_mends(found), COMMANDS]
 
 
 def _mends(found: Diagnosis) -> list[Cue]:

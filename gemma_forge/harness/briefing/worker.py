@@ -158,7 +158,7 @@ def _explanation(change: Change, task: Task) -> str:
 
 
 def _script(change: Change, rule_id: str, run: FixRun) -> str:
-    """Show a model's script, a short packaged fix, or a long one up to the line that bash blamed.
+    """Show a model's script, a short packaged fix, or the lines around the one that bash blamed.
 
     No other part of a script is shown, since a small model copies it and runs it as it is.
     """

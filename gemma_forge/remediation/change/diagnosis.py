@@ -46,7 +46,7 @@ class Diagnosis:
     def is_nearer_than(self, earlier: "Diagnosis") -> bool:
         """Tell whether less is unmet than before, or the line that won over the setting is gone.
 
-        A package that is no longer missing always counts, although its files may bring new faults.
+        Meeting a condition on a package always counts, although new files may bring new faults.
         """
         if self.fault or earlier.fault:
             return False

@@ -53,7 +53,7 @@ def add_line(path: str, lines: list[str], before: str = "") -> Edit:
 @typed_edit()
 def replace_line(path: str, old: str, new: str) -> Edit:
     """Replace a line of a file, or some words in it."""
-    path, old, new = _text_file(path), _sought(old), _one_line(new)
+    path, old, new = _text_file(path), _one_line(old), _one_line(new)
     if not old or old == new:
         raise RefusalError("Give text that is in the file as old, and other text as new.")
     grows = _flag(old in new)
@@ -66,7 +66,7 @@ def replace_line(path: str, old: str, new: str) -> Edit:
 @typed_edit()
 def remove_line(path: str, text: str) -> Edit:
     """Remove the lines that hold the text."""
-    path, holding = _text_file(path), _sought(text)
+    path, holding = _text_file(path), _one_line(text)
     if not re.search(r"\w", holding):
         raise RefusalError("Give the line to remove, or a word of it.")
     summary = f"remove from {path} the lines with `{holding}`"
@@ -114,11 +114,6 @@ def _one_line(words: str, *, keep_indent: bool = False) -> str:
     if ANY in words:
         raise RefusalError(f"{ANY} stands for a real value. Take that from the host's own lines.")
     return words.rstrip() if keep_indent else words.strip()
-
-
-def _sought(words: str) -> str:
-    """Return the text to look for. A model may anchor it as it would a pattern."""
-    return _one_line(words).removeprefix("^")
 
 
 def _checked(lines: Sequence[str], kind: FileFormat) -> str:

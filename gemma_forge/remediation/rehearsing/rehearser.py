@@ -241,8 +241,8 @@ async def _vet(
     if not vetted.forbidden and (accepted := tasks[0].state.proposal_behind(fix)):
         return await refusal_if_stale(lent, fix, accepted)
     if not (vetted.forbidden or any(task.state.selection.in_use for task in tasks)):
-        is_hopeless = not fix.is_ready and vetting.is_malformed(fix, vetted)
-        return vetting.failure(fix, vetted) if is_hopeless else None
+        cannot_run = not fix.is_ready and vetting.is_malformed(fix, vetted)
+        return vetting.failure(fix, vetted) if cannot_run else None
     if fix.is_ready:
         return vetting.refusal(fix, vetted.forbidden)
     return await Proposing(lent, tasks, fix).judge(vetted)

@@ -98,8 +98,8 @@ def refusal(fix: Fix, forbidden: Sequence[SideEffect]) -> LeftOutFix:
 def is_malformed(fix: Fix, vetted: Vetted) -> bool:
     """Tell whether bash could not run the script, for a reason that the host would have too.
 
-    Any other error may be the twin's doing, which has no network and no kernel of its own. So may
-    a missing command, if the script was to install it.
+    That is a syntax error, or a missing command in a script that installs no package. Other errors
+    may occur only on the twin, since it has no network and no kernel of its own.
     """
     if vetted.status == _SYNTAX_ERROR:
         return bool(_BLAMED_BY_BASH.search(vetted.output))

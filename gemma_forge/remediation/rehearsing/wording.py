@@ -17,7 +17,7 @@ _LINE_TOKENS = 40
 
 
 def summary(findings: Findings, refused: int) -> str:
-    """Count the fixes by how they did. `refused` counts those that went beyond their rules."""
+    """Count the fixes by how they did. `refused` counts the scripts that failed their vetting."""
     ran = {fix.script for fix in findings.passed}
     closing = {fix.script for fix in findings.passed if set(fix.rule_ids) & set(findings.closed)}
     left_out = refused + len({one.fix.script for one in findings.left_out})

@@ -25,7 +25,7 @@ class Offender:
 
     text: str  # a file's line, or else a description of the package, unit, mount or file
     path: str = ""  # the file, if `text` is one of its lines
-    described: str = ""  # the file, if `text` gives its mode and owner
+    file: str = ""  # the path of the file whose mode or owner is wrong
 
     def __str__(self) -> str:
         return f"{self.path}: {self.text}" if self.path else self.text

@@ -149,7 +149,7 @@ def _access(item: Element) -> Offender:
     mode = sum(bit for name, bit in _MODE_BITS.items() if text_of(item, name) == "true")
     path = text_of(item, "filepath") or text_of(item, "path")
     owner = f"{text_of(item, 'user_id')}:{text_of(item, 'group_id')}"
-    return Offender(f"{path} has {mode:04o}, {owner}", described=path)
+    return Offender(f"{path} has {mode:04o}, {owner}", file=path)
 
 
 def _other(failure: _Failure) -> Condition:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemma_forge.on_host.probes import programs
-from gemma_forge.on_host.system import commands, files
+from gemma_forge.on_host.system import accounts, commands, files
 from gemma_forge.protocol.fix import digest_of
 
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
@@ -23,14 +23,15 @@ class JobDefinition:
     """A job's commands, with the site's own scripts that they name."""
 
     digest: str = ""
-    programs: tuple[str, ...] = ()  # that they name
+    programs: tuple[str, ...] = ()  # the programs that those name, without their folders
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> JobDefinition:
         texts = [*lines, *map(files.text_of, programs.own_scripts(lines))]
         words = {word for text in texts for word in _WORD.findall(_COMMENT.sub("", text))}
         named = {os.path.basename(w) for w in words if shutil.which(w, path=commands.PATH)}
-        return cls(digest_of("\0".join(texts)), tuple(sorted(named.difference(_WRAPPERS.split()))))
+        named -= {*_WRAPPERS.split(), *accounts.users()}  # an account may share a program's name
+        return cls(digest_of("\0".join(texts)), tuple(sorted(named)))
 
     def dropped_since(self, earlier: JobDefinition) -> str | None:
         """Name a program that an edit has taken out of the job, with no other in its place."""
