@@ -57,8 +57,7 @@ def _unit_on_port(port: int) -> str | None:
 
 def _accounts_of(unit: str) -> tuple[str, ...]:
     """Name the accounts under which the unit's processes run."""
-    running = processes.services_and_accounts()
-    return tuple(sorted({account for service, account in running if service == unit}))
+    return tuple(sorted({one.account for one in processes.of_services() if one.unit == unit}))
 
 
 def _scripts_in(commands: Iterable[str]) -> Iterator[FoundLine]:

@@ -40,6 +40,13 @@ class LoadedFile:
     is_deleted: bool  # it was removed or replaced since, as by an update
 
 
+@dataclass(frozen=True)
+class ServiceProcess:
+    pid: int
+    unit: str
+    account: str
+
+
 def pids_of(program: str) -> list[int]:
     """List the processes of this name on the host itself, without those in its containers."""
     own = _namespace("self", "pid")
@@ -104,13 +111,14 @@ def service_of(pid: int) -> str | None:
     return parse_service(files.text_of(f"/proc/{pid}/cgroup"))
 
 
-def services_and_accounts() -> list[tuple[str, str]]:
-    """List the service and the account of each process that belongs to a system service."""
+def of_services() -> list[ServiceProcess]:
+    """List the processes that belong to system services."""
     found = []
     for pid in all_pids():
         with contextlib.suppress(OSError, KeyError):  # it has ended, or has no account
             if unit := service_of(pid):
-                found.append((unit, pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name))
+                account = pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
+                found.append(ServiceProcess(pid, unit, account))
     return found
 
 
