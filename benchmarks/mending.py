@@ -41,8 +41,11 @@ def run_and_accept(lab, case, folder):
         few = {"FORGE_TAILORING": lab.tailoring(*case["rules"])}
     told = remediate(lab, folder, [], few)["rules"]
     claim = BY_WORKER if tries_by_rule(folder).total() else BY_READY_FIX
+    applied = set()
     for _ in case["rules"]:
-        waiting = {r: rule["proposal"]["id"] for r, rule in told.items() if rule["proposal"]}
+        proposed = {r: rule["proposal"]["id"] for r, rule in told.items() if rule["proposal"]}
+        waiting = {r: name for r, name in proposed.items() if name not in applied}
+        applied.update(waiting.values())
         for name in dict.fromkeys(waiting.values()):
             told |= remediate(lab, folder, ["--proposal", name], few)["rules"]
             claim = BY_PROPOSAL

@@ -19,6 +19,7 @@ _SERVICE_COMMAND = (
     'if [[ -f $action && -x $action ]]; then "$action" "${@:3}"; '
     'else systemctl "${2-}" "${1%.service}.service"; fi; }; '
 )
+BLAMED_LINE = re.compile(r"fix\.sh: line (\d+)")  # how bash names a line of a fix that failed
 _CALLS_SERVICE = re.compile(r"(?m)^[^#\n]*(?<![\w./-])service[ \t]")
 
 

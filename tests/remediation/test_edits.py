@@ -124,6 +124,14 @@ def test_no_pam_line_goes_between_a_jump_and_its_target(pose_as, anchor, status)
     assert (done.returncode, "new.so" in file.read_text()) == (status, not status)
 
 
+@pytest.mark.parametrize(("before", "status"), [("d.so", 1), ("p.so", 0)])
+def test_nor_does_one_line_that_is_put_before_another(pose_as, before, status):
+    stack = "auth [success=1] u.so\nauth requisite d.so\nauth required p.so\n"
+    file = pose_as("/etc/pam.d/x", stack)
+    done = run(add_line(str(file), ["auth required new.so"], before))
+    assert (done.returncode, "new.so" in file.read_text()) == (status, not status)
+
+
 def test_replacing_what_is_not_there_fails_and_stops_the_script(pose_as):
     file = pose_as("/etc/a.conf", "a\n")
     done = run(replace_line(str(file), "b", "c"), add_line(str(file), ["d"]))

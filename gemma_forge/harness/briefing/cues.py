@@ -137,8 +137,7 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[Cue]:
         is_part = line and not any(one.startswith(line) for one in offending)
         if not is_part:
             return [removal]
-        cut = _on(replace_line, path, "cut_text")
-        return [Cue(cut.name, {**cut.values, "text": line}), removal]  # the check's own words
+        return [_on(replace_line, path, "cut_text", text=line), removal]  # the check's own words
     if not line or ANY in line:
         return [_on(replace_line, path, "change_a_line")] if own or condition.offenders else []
     name = re.split(r"[\s=]", line.strip())[0]
@@ -152,10 +151,10 @@ def _of_lines(condition: Condition, found: Diagnosis) -> list[Cue]:
     return [_on(tool, path) for tool in tools]
 
 
-def _on(edit: TypedEdit[...], path: str, block: str = "edit") -> Cue:
+def _on(edit: TypedEdit[...], path: str, block: str = "edit", **values: str) -> Cue:
     """Make the cue for an edit of a file, and name the file only if its path is harmless.
 
     The path comes from the host, and a cue is not marked as host output.
     """
     is_plain = re.fullmatch(r"/[\w./@+-]{1,100}", path)
-    return Cue(block, {"tool": edit.name, "path": path if is_plain else ""})
+    return Cue(block, {"tool": edit.name, "path": path if is_plain else "", **values})

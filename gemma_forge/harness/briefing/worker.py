@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from gemma_forge.harness.briefing import architect, cues
 from gemma_forge.harness.briefing.common import harm, join, left_out, what_changed, why_it_failed
 from gemma_forge.harness.briefing.templates import Wording
+from gemma_forge.protocol.fix import BLAMED_LINE
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.blame import local_obstacle
@@ -166,7 +167,7 @@ def _script(change: Change, rule_id: str, run: FixRun) -> str:
         return f"Its script:\n{shorten(run.script, 300)}"
     rows = list(enumerate(run.script.splitlines(), 1))
     rows = [(n, row.strip()) for n, row in rows if not re.match(r"\s*(#|$)", row)]
-    blamed = re.search(r"fix\.sh: line (\d+)", run.output)
+    blamed = BLAMED_LINE.search(run.output)
     rows = rows if blamed else [row for row in rows if not _is_frame(row[1])]
     end = sum(n <= int(blamed[1]) for n, _ in rows) + 2 if blamed else len(rows)
     shown = [row for _, row in rows[:end][-SCRIPT_LINES:]]

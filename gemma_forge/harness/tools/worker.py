@@ -57,7 +57,7 @@ def tools(
         return search_pages.page_of(found, path, page)
 
     async def run_on_copy(command: str) -> str:
-        """Only to look: run a command without root on a copy of the host. It fixes nothing."""
+        """Run a command without root on a copy of the host, to look around. It fixes nothing."""
         with _host_errors_as_refusals():
             output = text.as_output(await operations.look(command), 900)
         return wording.message("looked", output=output, cue=next_call())

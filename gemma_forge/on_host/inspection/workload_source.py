@@ -16,7 +16,7 @@ from gemma_forge.protocol.workloads import Origin
 
 _MOST_LINES = 25  # of each file
 _MOST_SCRIPTS = 2
-_UNIT_PROPERTIES = "User,FragmentPath,DropInPaths,ExecStartPre,ExecStart"
+_UNIT_PROPERTIES = f"User,FragmentPath,DropInPaths,{units.START_PROPERTIES}"
 _HOW_IT_RUNS = re.compile(r"Exec|User|Group|Supplementary|UMask|WorkingDirectory|PAMName")
 
 
@@ -40,11 +40,7 @@ def _of_unit(name: str) -> WorkloadSource:
     [unit] = units.show(_UNIT_PROPERTIES, [name])
     paths = [unit["FragmentPath"], *unit["DropInPaths"].split()]
     own = (line for path in paths if not programs.is_system(path) for line in _lines_of(path))
-    commands = (
-        command.line
-        for key in ("ExecStartPre", "ExecStart")
-        for command in units.parse_commands(unit[key])
-    )
+    commands = units.start_commands(unit)
     lines = (*(line for line in own if _HOW_IT_RUNS.match(line.text)), *_scripts_in(commands))
     return WorkloadSource(_accounts_of(name) or (unit["User"] or "root",), lines)
 

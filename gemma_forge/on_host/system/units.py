@@ -37,6 +37,7 @@ _UNIT_FOLDERS = (
     *(f"{root}/systemd/system" for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib")),
     *(f"{root}/systemd/system.control" for root in ("/etc", "/run")),
 )
+START_PROPERTIES = "ExecStartPre,ExecStart,ExecStartPost"
 _COMMAND = re.compile(r"path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
 _ENVIRONMENT_FILE = re.compile(r"^(/.*) \(ignore_errors=(yes|no)\)$", re.MULTILINE)
 
@@ -121,6 +122,12 @@ def parse_show(shown: str, properties: str = "") -> list[Properties]:
 def parse_commands(value: str) -> list[UnitCommand]:
     """Parse the value of a property such as ExecStart."""
     return [UnitCommand(program, line) for program, line in _COMMAND.findall(value)]
+
+
+def start_commands(unit: Properties) -> list[str]:
+    """List the command lines that start a unit, which was shown with `START_PROPERTIES`."""
+    values = (unit[name] for name in START_PROPERTIES.split(","))
+    return [command.line for value in values for command in parse_commands(value)]
 
 
 def commands_in(value: str) -> list[list[str]]:

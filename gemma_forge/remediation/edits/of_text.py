@@ -46,7 +46,9 @@ def add_line(path: str, lines: list[str], before: str = "") -> Edit:
     above = {"before": _matching(_one_line(before).lower())} if before.strip() else {}
     summary, kind = f"add to {path}: {' | '.join(rows)}", format_of(path)
     if kind.is_ordered and len(rows) > 1 and not above:
-        return _rewriting(summary, path, "interleave_lines.awk", lines=_checked(rows, kind))
+        return _rewriting(
+            summary, path, _adding("interleave_lines.awk"), lines=_checked(rows, kind)
+        )
     return _placing(summary, path, _checked(rows, kind), section, **above)
 
 
@@ -59,7 +61,7 @@ def replace_line(path: str, old: str, new: str) -> Edit:
     grows = _flag(old in new)
     variables = {"old": _matching(old), "new": new, "done": _matching(new), "grows": grows}
     return _rewriting(
-        f"in {path}, replace `{old}` by `{new}`", path, "replace_text.awk", **variables
+        f"in {path}, replace `{old}` by `{new}`", path, source_of("replace_text.awk"), **variables
     )
 
 
@@ -70,7 +72,9 @@ def remove_line(path: str, text: str) -> Edit:
     if not re.search(r"\w", holding):
         raise RefusalError("Give the line to remove, or a word of it.")
     summary = f"remove from {path} the lines with `{holding}`"
-    return _rewriting(summary, path, "replace_text.awk", old=_matching(holding), whole="1")
+    return _rewriting(
+        summary, path, source_of("replace_text.awk"), old=_matching(holding), whole="1"
+    )
 
 
 def _placing(summary: str, path: str, lines: str, section: str, **variables: str) -> Edit:
@@ -80,7 +84,12 @@ def _placing(summary: str, path: str, lines: str, section: str, **variables: str
     section = kind.section or named
     own = {"before": kind.before, "section": _one_line(section), "lines": lines}
     first = _WITHOUT_SECTIONS if section and "key" in variables and not kind.section else ""
-    return _rewriting(summary, path, "set_lines.awk", first, **own | variables)
+    return _rewriting(summary, path, _adding("set_lines.awk"), first, **own | variables)
+
+
+def _adding(name: str) -> str:
+    """Return the text of an awk program that adds lines."""
+    return f"{source_of('shared.awk')}\n{source_of(name)}"
 
 
 def _rewriting(summary: str, path: str, program: str, first: str = "", **variables: str) -> Edit:
@@ -89,7 +98,9 @@ def _rewriting(summary: str, path: str, program: str, first: str = "", **variabl
     The shell line `first` runs before that. A new sysctl is also loaded into the running kernel.
     """
     kind, given = format_of(path), {name: value for name, value in variables.items() if value}
-    about = {"check": kind.check, "mode": kind.mode, "program": source_of(program)}
+    about = {"check": kind.check, "mode": kind.mode, "program": program}
+    if kind.is_ordered:
+        about["has_jumps"] = "1"
     loaded = "lines" if "lines" in given else "new"
     last = f'{kind.load} <<< "${loaded}"' if kind.load and "=" in given.get(loaded, "") else ""
     commands = "\n".join(filter(None, (first, source_of("rewrite.sh"), last)))

@@ -1,6 +1,5 @@
 # Gives the option that matches $key its $value, wherever it is set. Adds those of $lines that are
 # still missing. With no $lines, the new option is written as the file's first one is.
-function squeezed(text) { gsub(/[ \t\r]+/, " ", text); gsub(/^ | $/, "", text); return text }
 function with_value(row, start,    rest, quote, end) {
     rest = substr(row, start); quote = substr(rest, 1, 1)
     if (quote ~ /["']/ && ENVIRON["value"] !~ /^["']/ && (end = index(substr(rest, 2), quote)))
@@ -30,5 +29,6 @@ END {
         if (!(squeezed(wanted[n]) in present)) added = added wanted[n] "\n"
     if (added != "" && section != "" && !after) added = "[" section "]\n" added
     place = stop ? stop : after ? after + 1 : NR + 1
+    if (added != "") refuse_within_a_jump(place - 1)
     for (n = 1; n <= NR + 1; n++) printf "%s%s", (n == place ? added : ""), (n <= NR ? rows[n] "\n" : "")
 }

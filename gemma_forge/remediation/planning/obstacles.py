@@ -27,13 +27,14 @@ def note_needs_of_people(worklist: Worklist, record: Record, rule_ids: Iterable[
     for task in (worklist[r] for r in rule_ids if not worklist[r].state.selection.needs_person):
         rule_id, order = task.rule.id, worklist.order
         runs = (c.run_for(rule_id) for c in task.state.tries if counts_as_try(c, rule_id))
-        why = order.why_a_person(rule_id, "\n".join(run.output for run in runs if run))
+        entry = order.manual_entry(rule_id, "\n".join(run.output for run in runs if run))
+        if not entry:
+            continue
         has_own_fix = any(f.source not in (FixSource.VENDOR, FixSource.PROVED) for f in task.fixes)
         # A built-in or site's fix brings what a person would. Only its failure can show otherwise.
-        if has_own_fix and (task.ready_fix or why == order.why_a_person(rule_id)):
-            continue
-        if why:
-            found[rule_id] = why
+        has_shown_it = entry.output and not task.ready_fix
+        if has_shown_it or not has_own_fix:
+            found[rule_id] = entry.reason
     if found:
         record.add(events.ObstaclesFound(needs_person=found))
 

@@ -76,9 +76,10 @@ def within_one_part(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
 
 
 def for_one_script(worklist: Worklist, rule_ids: Sequence[str]) -> list[str]:
-    """Of the rules that need a script, keep the first and those that are about the same file.
+    """Narrow a selection to the rules that one script can fix together.
 
-    The Worker is briefed on the first, and a failed script costs each selected rule a try.
+    Of the rules that need a script, the first stays, and those that are about the same files. The
+    Worker is briefed on the first, and a failed script costs each selected rule a try.
     """
     scripted = [worklist[r].rule for r in rule_ids if not worklist[r].ready_fix]
     paths = set(scripted[0].spec.paths) if scripted else set()

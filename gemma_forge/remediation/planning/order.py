@@ -90,7 +90,7 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     def known_risk(self, rule_id: str) -> str | None:
         return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
 
-    def why_a_person(self, rule_id: str, fix_output: str = "") -> str | None:
-        """Say why only a person can close the rule, given what its fixes have printed."""
+    def manual_entry(self, rule_id: str, fix_output: str = "") -> ManualRules | None:
+        """Find the entry that leaves the rule to a person, given what its fixes have printed."""
         named = (entry for entry in self.needs_person if entry.names(rule_id))
-        return next((e.reason for e in named if not e.output or e.output.search(fix_output)), None)
+        return next((e for e in named if not e.output or e.output.search(fix_output)), None)

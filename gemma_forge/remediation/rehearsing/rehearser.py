@@ -36,7 +36,7 @@ from gemma_forge.scap.scanning.results import ScanError
 
 _WITHOUT_A_TWIN = "Or give --no-rehearsal, to work on the host directly."
 _WANTED_ANYWAY = "the site file lists it under `fix_anyway`"
-NOTHING_REHEARSED = Findings(workloads=())
+_NOTHING_REHEARSED = Findings(workloads=())
 
 # Lends a twin for one rehearsal, with the baseline from which that is to start if it has one.
 LendTwin = Callable[[], contextlib.AbstractAsyncContextManager[tuple[Twin, Baseline | None]]]
@@ -60,7 +60,7 @@ def new_twins(host: Host, settings: TwinSettings) -> LendTwin:
 class TwinResult:
     """What one visit to the twin has shown."""
 
-    findings: Findings = NOTHING_REHEARSED
+    findings: Findings = _NOTHING_REHEARSED
     refused: Sequence[events.LeftOutFix] = ()  # scripts of a model that failed by themselves
     uses_shown: Sequence[str] = ()  # see `events.Rehearsed`
     proposal: Proposal | None = None

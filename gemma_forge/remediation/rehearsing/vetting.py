@@ -9,7 +9,7 @@ from gemma_forge import text
 from gemma_forge.engine.rehearsal.rehearsal import Baseline, Rehearsal, Scan, take_baseline
 from gemma_forge.engine.rehearsal.results import Candidate
 from gemma_forge.engine.rehearsal.twin import Twin
-from gemma_forge.protocol.fix import Fix, FixSource
+from gemma_forge.protocol.fix import BLAMED_LINE, Fix, FixSource
 from gemma_forge.protocol.link import ConnectionLostError, HelperError
 from gemma_forge.protocol.messages.changes import RunFix, SideEffect, TakeCheckpoint
 from gemma_forge.protocol.messages.twin import HOST_STATE
@@ -23,7 +23,7 @@ LOOK_SECONDS = 30
 _MOST_EFFECTS = 3
 _OUTPUT_TOKENS = 100
 _SYNTAX_ERROR, _NO_SUCH_COMMAND = 2, 127  # bash's exit statuses
-_BLAMED_BY_BASH = re.compile(r"fix\.sh: line \d+: (syntax error|unexpected EOF)")
+_CANNOT_PARSE = re.compile(f"{BLAMED_LINE.pattern}: (syntax error|unexpected EOF)")
 _INSTALLS = re.compile(r"\b(dnf|yum|rpm)\b")
 _AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs"
 _ENDS_THE_TWIN = "brings the whole twin down"
@@ -102,14 +102,16 @@ def is_malformed(fix: Fix, vetted: Vetted) -> bool:
     may occur only on the twin, since it has no network and no kernel of its own.
     """
     if vetted.status == _SYNTAX_ERROR:
-        return bool(_BLAMED_BY_BASH.search(vetted.output))
+        return bool(_CANNOT_PARSE.search(vetted.output))
     return vetted.status == _NO_SUCH_COMMAND and not _INSTALLS.search(fix.script)
 
 
 def failure(fix: Fix, vetted: Vetted) -> LeftOutFix:
-    """Leave a script out that has ended with an error, and quote what it said."""
+    """Leave a script out that has ended with an error, with what it said and its side effects."""
     said = text.shorten(text.one_line(vetted.output), _OUTPUT_TOKENS) or "nothing"
     reason = f"on the twin, the script ended with status {vetted.status} (it said: {said})"
+    if vetted.forbidden:
+        reason += f", and it {overreach_of(vetted.forbidden)}"
     return LeftOutFix(fix.rule_ids, fix.digest, reason, is_ready=False, has_failed=True)
 
 

@@ -52,6 +52,7 @@ class Observation:
     errors: Mapping[str, str] = field(default_factory=dict)  # printed lines, by their telling words
     outputs: Mapping[str, Output] = field(default_factory=dict)  # files that it wrote
     definition: JobDefinition | None = None
+    variables: frozenset[str] = frozenset()  # those that a login got from its key
 
     def regression_from(self, baseline: Observation) -> Fault | None:
         """Tell in what way this went worse than the baseline, if it did."""
@@ -62,6 +63,8 @@ class Observation:
             return Fault(f"ends with status {self.status}", quote=" ".join(new[:1]))
         if new:
             return Fault("prints an error", quote=new[0])
+        if lost := baseline.variables - self.variables:
+            return Fault(f"no longer gets the variable {min(lost)}")
         return self._lost_by_an_edit(baseline) or spoiled_output(baseline.outputs, self.outputs)
 
     def _lost_by_an_edit(self, baseline: Observation) -> Fault | None:

@@ -8,18 +8,20 @@ in each folder where its service holds a file open for writing.
 from __future__ import annotations
 
 import os
+import pwd
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gemma_forge.on_host.system import commands, files, processes
+from gemma_forge.on_host.twin.workloads import outputs
 from gemma_forge.on_host.twin.workloads.common import HostFacts, Observation
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.wording import some
 from gemma_forge.protocol.workloads import WorkloadKind
 
 _PLACES = ("/etc", "/var/log")  # where the STIG takes such rights away
-_PASSING = ("/dev/", "/proc/", "/sys/", "/run/", "/tmp/", "/var/tmp/", "/var/log/")
+_PASSING = ("/dev/", "/proc/", "/sys/", "/run/", *outputs.SCRATCH_FOLDERS)
 _MOST_FILES = 500
 
 
@@ -56,7 +58,7 @@ def find(facts: HostFacts) -> Iterator[Grant]:
     pids = defaultdict(list)  # the same
     for process in processes.of_services():
         is_wanted = process.unit in facts.running and not process.unit.startswith("systemd-")
-        if is_wanted and process.account != "root":
+        if is_wanted and pwd.getpwnam(process.account).pw_uid != 0:
             units.setdefault(process.account, process.unit)
             pids[process.account].append(process.pid)
     for account, unit in sorted(units.items()):

@@ -22,8 +22,8 @@ _WRAPPERS = "su sudo runuser setpriv env nice sh bash true false echo printf log
 class JobDefinition:
     """A job's commands, with the site's own scripts that they name."""
 
-    digest: str = ""
-    programs: tuple[str, ...] = ()  # the programs that those name, without their folders
+    digest: str
+    programs: tuple[str, ...]  # the programs that those name, without their folders
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> JobDefinition:

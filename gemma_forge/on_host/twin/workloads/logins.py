@@ -17,7 +17,7 @@ import re
 import stat
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gemma_forge.on_host.system import accounts, commands, files
@@ -28,6 +28,7 @@ from gemma_forge.protocol.workloads import WorkloadKind
 
 _KEY_LINE = re.compile(r"(?:(.*?)\s+)?(?:sk-)?(ssh-rsa|ssh-ed25519|ecdsa)\S*\s+(AAAA[\w+/=]+)")
 _OPTION = re.compile(r'[\w-]+(?:="(?:\\"|[^"])*")?')
+_VARIABLE = re.compile(r'(?i)environment="(\w+)=')
 _KEY_FILES = re.compile(r"(?im)^\s*AuthorizedKeysFile[\s=]+(.+)$")
 _USUAL_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 _SHORT_RSA_BYTES = 270  # a public key of 2,048 bits has 279
@@ -77,7 +78,18 @@ class Login:
             return Observation(Fault("is refused", quote=common.telling(done.stderr)))
         # A forced command, or an account that is only for SFTP, may well fail `true`.
         said = common.errors_in(f"{done.stdout}\n{done.stderr}") if done.status else {}
-        return Observation(status=done.status, errors=said)
+        return Observation(status=done.status, errors=said, variables=self._variables(facts))
+
+    def _variables(self, facts: HostFacts) -> frozenset[str]:
+        """Name those of the variables set by the key's options that a session really gets."""
+        options = _OPTION.findall(self.key.options)
+        names = [found[1] for one in options if (found := _VARIABLE.match(one))]
+        if not names:
+            return frozenset()
+        unforced = ",".join(one for one in options if not one.lower().startswith("command="))
+        with _authorized(replace(self.key, options=unforced), facts) as (flags, destination):
+            listed = commands.run(["ssh", *flags, destination, "env"], common.NO_LIMIT).stdout
+        return frozenset(names) & {line.partition("=")[0] for line in listed.splitlines()}
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ TOP_LAYER = "/run/gemma-forge-written"  # all that this boot has written, in a f
 POINTS = f"{TOP_LAYER}/points"  # where each piece is, with a NUL after each
 
 # Logs are emptied by design, and services write to them all the time.
-_IGNORED = ("/var/log/", "/tmp/", "/var/tmp/", "/var/cache/")
+SCRATCH_FOLDERS = ("/var/log/", "/tmp/", "/var/tmp/", "/var/cache/")
 _MOST_FILES = 200
 _SMALL_BYTES = 256
 _LEAST_SHARE = 0.2
@@ -69,7 +69,7 @@ def spoiled_output(before: Mapping[str, Output], after: Mapping[str, Output]) ->
 
 
 def _plain_files(folder: str, shown_as: str) -> Iterator[tuple[str, os.stat_result]]:
-    if f"{shown_as}/".startswith(_IGNORED):
+    if f"{shown_as}/".startswith(SCRATCH_FOLDERS):
         return
     with contextlib.suppress(OSError):  # files come and go
         for entry in list(os.scandir(folder)):

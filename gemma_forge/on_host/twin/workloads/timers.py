@@ -56,9 +56,8 @@ class TimerJob:
         )
 
     def _commands(self) -> list[str]:
-        keys = ("ExecStartPre", "ExecStart", "ExecStartPost")
-        shown = (unit[k] for unit in _show(self.account, ",".join(keys), [self.unit]) for k in keys)
-        return [one.line for listed in shown for one in units.parse_commands(listed)]
+        shown = _show(self.account, units.START_PROPERTIES, [self.unit])
+        return [line for unit in shown for line in units.start_commands(unit)]
 
     def _state(self) -> units.Properties:
         if not (shown := _show(self.account, services.PROPERTIES, [self.unit])):
