@@ -1,7 +1,7 @@
 # uv from PATH, or else a private copy in .tools.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
-SCRIPTS := .ci/run tests/support/*.sh tests/servers/vllm/bin/* infra/{lab,lab/lived-in,lab/server,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits,remediation/rehearsing,scap/offenders}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
+SCRIPTS := .ci/run tests/support/*.sh tests/servers/vllm/bin/* infra/{lab,lab/lived-in,lab/server,lab/machine,vm,bundle}/*.sh infra/lab/machine/{payload,grubby,grub2-mkconfig,grub.d/*} infra/vllm/scripts/*.sh gemma_forge/{site/built_in,remediation/edits,remediation/rehearsing,scap/offenders,engine}/*.sh infra/lab/guest/{provision.sh,dnf,update-crypto-policies}
 SHELL := bash
 
 .PHONY: help install remediate adk-web test chaos kernel-faults soak conformance bench bench-files bench-fleet scale cases vm bundle serve check-vllm lint format

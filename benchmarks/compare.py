@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def forge(lab, name, state):
 
 def measure(lab, name, state, given):
     """Time one contender. The app is asked during stock's work too, so that the load is equal."""
-    lab.control("reset")
+    lab.control("reset", *["--server"] * given.server)
     log = state / f"{name}-requests.txt"
     with contextlib.nullcontext() if given.vm else app_watch.watching(lab, log):
         began = time.monotonic()
@@ -61,6 +62,8 @@ def measure(lab, name, state, given):
     if given.judge_once and not is_first_round:
         return found | own
     found = judge(lab, name, state, claimed) | found
+    if given.server:
+        found["Workloads that fail"] = ", ".join(broken_workloads(lab)) or "none"
     return found | (inspect(lab, state / name, given) if given.benchmark else {}) | own
 
 
@@ -101,6 +104,14 @@ def judge(lab, name, state, claimed):
         "Login and sudo alive": "yes" if lab.login_works() else "no",
         "Model calls": 0,
     }
+
+
+def broken_workloads(lab):
+    try:
+        lab.control("check")
+    except subprocess.CalledProcessError as error:
+        return re.findall(r"(?m)^(?:BROKEN|LOST) +(.*)", error.stdout) or ["the check itself"]
+    return []
 
 
 def medians(rounds):
@@ -168,6 +179,8 @@ def arguments():
     )
     parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
     parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
+    parser.add_argument("--profile", default="stig", help="such as cis, for the three contenders")
+    parser.add_argument("--server", action="store_true", help="give them the lab as a server")
     parser.add_argument("--rounds", type=int, default=1, help="times are their medians")
     parser.add_argument(
         "--judge-once", action="store_true", help="reboot and scan only after the first round"
@@ -198,6 +211,7 @@ def main():
     state = Path(tempfile.mkdtemp(prefix="gemma-forge-bench-"))
     print(f"Records and scans go to {state}.", file=sys.stderr)
     lab = VirtualLab() if given.vm else Lab(lived_in=False)
+    lab.profile_name = lab.own_settings["FORGE_PROFILE"] = given.profile
     if given.benchmark:
         lab.own_settings["FORGE_BENCHMARK"] = str(given.benchmark.resolve())
     if "own-fixes" in chosen or not given.only:

@@ -6,30 +6,25 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic_core import to_jsonable_python
-
 from gemma_forge import lab, text
 from gemma_forge.cli import plans
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say, warn
-from gemma_forge.cli.views import blame_view, display, plan_view, undo_view
+from gemma_forge.cli.views import blame_view, display, plan_view, scan_view, undo_view
 from gemma_forge.errors import UsageError
-from gemma_forge.protocol.error_cause import ErrorCause
-from gemma_forge.protocol.results import Result
+from gemma_forge.record.events import Event, Note
+from gemma_forge.record.run import Findings
 from gemma_forge.run import check_errors, proposals
 from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.blame import run_blame
-from gemma_forge.run.check_errors import CheckErrorSummary
 from gemma_forge.run.dry_run import dry_run
 from gemma_forge.run.options import Options
 from gemma_forge.run.remediate import Run, run_to_resume
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import preview_undo, run_undo
-from gemma_forge.scap.scanning import saved_scan
-from gemma_forge.scap.scanning.results import counts
 from gemma_forge.settings import load_settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
@@ -87,42 +82,26 @@ def _show_plan(
     if as_json:
         plans.print_json(summary, plan)
     elif not files:
-        plan_view.show(plan.steps, summary.before["fail"], summary.check_errors)
+        plan_view.show(
+            plan.steps, summary.before["fail"], summary.check_errors, plan.count_sentence
+        )
 
 
 def scan(saved: Path | None, *, as_json: bool) -> None:
+    def tell(event: Event, _: Findings | None) -> None:
+        if isinstance(event, Note):
+            say(event.text)
+
     with failure_as_json(as_json):
-        found = (
-            saved_scan.read(saved)
-            if saved
-            else asyncio.run(scanning.scan(checked_settings(), say, warn))
-        )
-    errors = {
-        rule_id: CheckErrorSummary.of(found.error_causes.get(rule_id, ErrorCause()))
-        for rule_id, result in sorted(found.results.items())
-        if result.is_check_error
-    }
+        if saved:
+            found = scanning.of_file(saved)
+        else:
+            found = asyncio.run(scanning.of_target(checked_settings(), tell))
     if as_json:
-        told = {"counts": counts(found.results), "rules": found.results, "stig_ids": found.stig_ids}
-        more = {"not_in_force": found.not_in_force, "check_errors": to_jsonable_python(errors)}
-        print(json.dumps(told | more))
+        print(json.dumps(found.model_dump(mode="json")))
     else:
-        _show_scan(found, errors)
-    check_errors.raise_if_unreadable(errors)
-
-
-def _show_scan(found: saved_scan.SavedScan, errors: check_errors.CheckErrors) -> None:
-    for rule_id in sorted(r for r, result in found.results.items() if result is Result.FAIL):
-        # DISA's rule ids are only numbers, so the STIG ID is printed beside them.
-        also = found.stig_ids.get(rule_id, ()) if rule_id.startswith("SV-") else ()
-        print(text.printable("  ".join(("fail", rule_id, *also))))
-    for rule_id, why in sorted(found.not_in_force.items()):
-        print(text.printable(f"open  {rule_id}  {why}"))
-    for rule_id, error in errors.items():
-        print(text.printable(f"{found.results[rule_id]}  {rule_id}  {error.reason}"))
-    for cure in dict.fromkeys(error.cure for error in errors.values() if error.lines):
-        print(text.printable(f"cure  {cure}"))
-    print(", ".join(f"{number} {name}" for name, number in counts(found.results).items() if number))
+        scan_view.show(found)
+    check_errors.raise_if_unreadable(found.check_errors)
 
 
 def init(output: Path, *, with_twin: bool) -> None:

@@ -1,5 +1,6 @@
 """Carry out `export`, `verify` and `save-fix`."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.flags.choices import Export
 from gemma_forge.cli.output import say, show_error, warn
 from gemma_forge.errors import ForgeError, UsageError
-from gemma_forge.export import ckl, cklb, evidence, package, rollout, verification
+from gemma_forge.export import ckl, cklb, evidence, package, rollout, verification, xccdf
 from gemma_forge.export.evidence import ExportRequest
 from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
@@ -26,7 +27,7 @@ from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.names import is_spelled_out
 from gemma_forge.site import own_fixes, site_file, waivers
 
-_SUFFIXES = {Export.CKL: ".ckl", Export.CKLB: ".cklb", Export.PACKAGE: ".zip"}
+_SUFFIXES = {Export.CKL: ".ckl", Export.CKLB: ".cklb", Export.XCCDF: ".xml", Export.PACKAGE: ".zip"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class ExportOptions:
                 "Choose one of those formats, and name no run and no file to merge.",
             )
         if self.form is Export.POAM and self.output.suffix.lower() not in poam_file.SUFFIXES:
-            raise UsageError("A POA&M is XLSX or CSV.", "End the output's name in .xlsx or .csv.")
+            raise UsageError(
+                "A POA&M is XLSX, XLSM or CSV.", "End the output's name in .xlsx, .xlsm or .csv."
+            )
 
 
 class Exporter:
@@ -78,9 +81,10 @@ class Exporter:
         waiver_file = None if options.form is Export.ARF else settings.waivers
         self._waivers = waivers.read(waiver_file) if waiver_file else None
         self._site = site_file.read(None if options.form is Export.ARF else settings.site)
-        self._answers = self._site.answers if self._site.path else None
         self._stig = manual.read(options.stig) if options.stig and is_assessed else None
         if options.form in _SUFFIXES:
+            if not (self._stig or options.is_fleet):  # a missing manual may be the lesser obstacle
+                evidence.refuse_other_standard(reading.state_of_host(self._run))
             evidence.required_manual(self._stig)
         self._hosts = fleet.hosts(settings.state_dir)
         departed = fleet.departed_names(self._hosts) if options.is_fleet else set()
@@ -122,10 +126,8 @@ class Exporter:
         state = reading.state_with_waivers(
             run, self._waivers, lambda words: tell(f"Warning: {words}")
         )
-        named = options.run_id and run.id
-        request = ExportRequest(
-            state, settings.state_dir, named, output, stig, options.merge, tell, self._answers
-        )
+        state, named = reading.with_site(state, self._site), options.run_id and run.id
+        request = ExportRequest(state, settings.state_dir, named, output, stig, options.merge, tell)
         if options.form is Export.ANSIBLE:
             benchmark = Benchmark.read(settings.benchmark) if settings.benchmark else None
             with writing.reporting_faults(output):
@@ -138,19 +140,24 @@ class Exporter:
         elif options.form is Export.POAM:
             evidence.add_to_poam(self._poam, name, request)
         elif options.form is Export.PACKAGE:
-            report = report_page.render(state, run, stig)
+            report = functools.partial(report_page.render, state, run, stig)
             files = package.files_of(request, report, self._site, settings.waivers)
             writing.replace(output, package.sealed(files, options.key))
+        elif options.form is Export.XCCDF:
+            with writing.reporting_faults(output):
+                xccdf.check_output(output)
+            filled, found = evidence.filled_checklist(request, merges_output=False)
+            writing.replace(output, xccdf.write(evidence.required_manual(stig), filled, found))
         else:
             write = cklb.write if options.form is Export.CKLB else ckl.write
-            filled = evidence.filled_checklist(request)
+            filled, _ = evidence.filled_checklist(request)
             writing.replace(output, write(evidence.required_manual(stig), filled))
 
     def _write_poam(self) -> None:
         if self._options.form is Export.POAM:
             with writing.reporting_faults(output := self._options.output):
                 writing.replace(output, poam_file.updated(self._poam, output, say))
-            say(f"{text.count(len(self._poam.requirements), 'open finding')}, by STIG ID.")
+            say(f"The POA&M lists {text.count(len(self._poam.requirements), 'requirement')}.")
 
 
 def _about(host: str) -> Callable[[str], None]:

@@ -179,11 +179,19 @@ def scan(
 
 
 @app.command()
-def drift(as_json: AsJson = False) -> None:
+def drift(
+    accept: Annotated[
+        bool,
+        typer.Option(
+            "--accept", help="Accept the accounts, keys and ports that it last called new."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Scan and record, and name what got worse since the host's last state. Exits with 4 if any."""
     from gemma_forge.cli import drifting
 
-    raise typer.Exit(drifting.drift(as_json=as_json))
+    raise typer.Exit(drifting.drift(as_json=as_json, accepts=accept))
 
 
 @app.command()

@@ -31,7 +31,9 @@ def files_for(name: Path) -> PlanFiles:
 
 
 def save(plan: SavedPlan, files: PlanFiles) -> None:
-    page = templating.render("plan", plan=plan, file_name=shlex.quote(files.data.name))
+    page = templating.render(
+        "plan", plan.marking, plan=plan, file_name=shlex.quote(files.data.name)
+    )
     writing.replace(files.data, plan.model_dump_json(indent=1).encode())
     writing.replace(files.page, page.encode())
     say(f"Wrote the plan {plan.digest}. Read {files.page}, and apply it with --plan {files.data}.")

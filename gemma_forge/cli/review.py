@@ -1,4 +1,4 @@
-"""Carry out `runs`, `transcript`, `proposals` and `report`."""
+"""Carry out `runs`, `transcript`, `proposals`, `report` and `show`."""
 
 import contextlib
 import json
@@ -13,19 +13,24 @@ from rich.table import Table
 from rich.text import Text
 
 from gemma_forge import text
+from gemma_forge.assessment.review_notes import assessed
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.flags.choices import Form
 from gemma_forge.cli.output import failure_as_json, say, warn
-from gemma_forge.cli.views import proposal_view, transcript_view
+from gemma_forge.cli.views import proposal_view, requirement_view, transcript_view
 from gemma_forge.errors import UsageError
 from gemma_forge.record import reading, waiver_draft
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.state import HostState
 from gemma_forge.record.storage.database import FILE_NAME, DamagedRecordError
-from gemma_forge.reports import report_page, transcript
+from gemma_forge.reports import dossier, report_page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
 from gemma_forge.run import proposals
 from gemma_forge.scap.content import manual
-from gemma_forge.site import waivers
+from gemma_forge.settings import Settings
+from gemma_forge.site import site_file, waivers
+from gemma_forge.site.site_file import Site
 
 _FORM_BY_SUFFIX = {".md": Form.MARKDOWN, ".markdown": Form.MARKDOWN, ".jsonl": Form.JSONL}
 _STATUS_STYLES = {"complete": "green", "failed": "red", "crashed": "red"}
@@ -72,15 +77,17 @@ def _table(found: Iterable[Overview], *, stacked: bool) -> Table:
 def show_transcript(
     run_id: str | None, wanted: Filter, form: Form | None, output: Path | None, *, follow: bool
 ) -> None:
-    run = reading.find(checked_settings().state_dir, run_id)
+    settings = checked_settings()
+    run = reading.find(settings.state_dir, run_id)
+    marking = _site_if_sound(settings).marking or run.marking()
     form = form or _FORM_BY_SUFFIX.get(output.suffix.lower() if output else "", Form.TEXT)
     lines = _saying_if_none(transcript.lines(run, wanted, follow=follow))
     with _written(output, run.state_dir) as file:
         if form is Form.TEXT:
-            transcript_view.show(run, lines, Console(file=file))
+            transcript_view.show(run, lines, marking, Console(file=file))
             return
         write = transcript.markdown if form is Form.MARKDOWN else transcript.json_lines
-        for piece in write(run, lines):
+        for piece in write(run, lines, marking):
             print(piece, end="", file=file, flush=follow)
 
 
@@ -98,7 +105,11 @@ def show_proposals(run_id: str | None, *, with_scripts: bool, as_json: bool) -> 
         newer = waivers.read(settings.waivers) if settings.waivers else None
         state = reading.state_with_waivers(reading.find(settings.state_dir, run_id), newer, warn)
     waiting = proposals.waiting(state)
-    drafts = {r.id: draft for r in state.rules.values() if (draft := waiver_draft.for_rule(r))}
+    drafts = {
+        rule.id: draft
+        for rule in state.rules.values()
+        if (draft := waiver_draft.for_rule(rule, state.host_name))
+    }
     if as_json:
         told = [proposal.model_dump(mode="json") for proposal in waiting]
         print(json.dumps({"proposals": told, "waiver_drafts": drafts}))
@@ -116,6 +127,35 @@ def show_proposals(run_id: str | None, *, with_scripts: bool, as_json: bool) -> 
 def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     settings = checked_settings()
     run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
+    state = _as_of_today(run, settings)
+    html = report_page.render(state, run, disas)
+    with _written(output, run.state_dir) as file:
+        file.write(html)
+    say(f"Wrote the report on {state.host_name or run.target}, with run {run.id}, to {output}.")
+
+
+def show(name: str, run_id: str | None, stig: Path | None, *, as_json: bool) -> None:
+    with failure_as_json(as_json):
+        settings = checked_settings()
+        run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
+        state = _as_of_today(run, settings)
+        if not (found := assessed(state, settings.state_dir, disas)):
+            raise UsageError(f"{run.target} has no scan on record.", "Run `gemma-forge drift`.")
+        dossiers = dossier.named(found, name)
+    if as_json:
+        print(json.dumps({"shown": [one.model_dump(mode="json") for one in dossiers]}))
+        return
+    console = Console(highlight=False)
+    if state.site.marking:
+        console.print(Text(text.one_line(state.site.marking), "bold"))
+    for number, one in enumerate(dossiers):
+        if number:
+            console.print()
+        requirement_view.show_dossier(console, one)
+
+
+def _as_of_today(run: StoredRun, settings: Settings) -> HostState:
+    """Return the host's state with today's waivers and site file, or else the recorded ones."""
     try:
         newer = waivers.read(settings.waivers) if settings.waivers else None
         state = reading.state_with_waivers(run, newer, warn)
@@ -124,10 +164,15 @@ def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     except UsageError as error:
         warn(f"FORGE_WAIVERS is not used. The report shows the waivers on record. {error}")
         state = reading.state_with_waivers(run, None, warn)
-    html = report_page.render(state, run, disas)
-    with _written(output, run.state_dir) as file:
-        file.write(html)
-    say(f"Wrote the report on {state.host_name or run.target}, with run {run.id}, to {output}.")
+    return reading.with_site(state, _site_if_sound(settings))
+
+
+def _site_if_sound(settings: Settings) -> Site:
+    try:
+        return site_file.read(settings.site)
+    except UsageError as error:
+        warn(f"FORGE_SITE is not used, so the answers and the marking on record count. {error}")
+        return Site()
 
 
 def _saying_if_none(

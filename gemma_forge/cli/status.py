@@ -13,18 +13,17 @@ from gemma_forge import text
 from gemma_forge.cli import output as printing
 from gemma_forge.cli import writing
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.export.assessment import CATEGORIES
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import coverage
+from gemma_forge.record import coverage, waiver_matching
 from gemma_forge.record import fleet as recorded_fleet
 from gemma_forge.record.fleet import FleetHost
 from gemma_forge.reports import fleet
 from gemma_forge.reports.fleet import HostRow, SharedFinding
 from gemma_forge.run import standing
-from gemma_forge.site import waivers
+from gemma_forge.site import site_file, waivers
 
 SHARED_FINDINGS = 10
-_COLUMNS = "CAT I   II  III  Errors  Drift  Expiring  Last scan"
+_COLUMNS = "CAT I   II  III   CORA  Errors  Drift  Expiring  Last scan"
 
 
 def status(output: Path | None, *, as_json: bool) -> None:
@@ -33,7 +32,12 @@ def status(output: Path | None, *, as_json: bool) -> None:
         given = waivers.read(settings.waivers) if settings.waivers else None
         known = recorded_fleet.hosts(settings.state_dir)
         current = [host for host in known if host.is_current]
-        rows = fleet.most_pressing_first(standing.of_each_host(settings.state_dir, current, given))
+        site = site_file.read(settings.site)
+        rows = standing.of_each_host(settings.state_dir, current, given, site)
+        rows = fleet.most_pressing_first(rows)
+        names = [{*row.standing.host_names, row.name} for row in rows]
+        for warning in waiver_matching.unmatched_hosts(given or (), names):
+            printing.warn(warning)
         if output:
             writing.refuse_the_record(output, settings.state_dir)
             writing.replace(output, fleet.page(rows).encode())
@@ -82,8 +86,13 @@ def _as_json(row: HostRow) -> dict[str, object]:
         "target": row.target,
         "run_id": row.run_id,
         "open": dict(zip(("cat_1", "cat_2", "cat_3"), row.categories, strict=True)),
+        "standard": row.tally and row.tally.standard,
+        "requirements": row.tally and row.count,
+        "cora": row.cora,
         "check_errors": row.check_errors,
         "drifted": row.drifted,
+        "added": row.standing.added,
+        "is_pressing": bool(row.drift or row.is_in_doubt),
         "expiring_waivers": row.expiring,
         "last_scan": row.standing.scanned,
         "note": row.note or None,
@@ -94,9 +103,11 @@ def _show(rows: Sequence[HostRow]) -> None:
     """Print the rows as plain lines, since a table of rich's takes seconds for a thousand rows."""
     console = Console(highlight=False)
     width = max(len("Host"), *(len(row.name) for row in rows))
-    with_runs = not sys.stdout.isatty() or console.width >= width + 84
+    with_runs = not sys.stdout.isatty() or console.width >= width + 91
     head = f"{'Host':<{width}}  {_COLUMNS}{'   Run' if with_runs else ''}"
     lines = [Text(head, "bold"), *(_line(row, width, with_runs=with_runs) for row in rows)]
+    if marking := fleet.marking_of(rows):
+        lines.insert(0, Text(text.one_line(marking), "bold"))
     console.print(Text("\n").join(lines), soft_wrap=True)
     if shared := fleet.shared_findings(rows)[:SHARED_FINDINGS]:
         console.print("\nOpen on most hosts" if rows[1:] else "\nGravest findings", style="bold")
@@ -106,19 +117,21 @@ def _show(rows: Sequence[HostRow]) -> None:
 
 def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
     scanned = row.standing.scanned
-    first, second, third = row.categories if scanned else "---"
+    first, second, third = row.categories if row.is_of_stig else "---"
+    cora = f"{row.cora.score}%" if row.cora else "-"
     line = Text.assemble(
         f"{row.name:<{width}}  ",
         (f"{first:>5}", "bold red" if row.categories[0] else ""),
-        f"{second:>5}{third:>5}",
+        f"{second:>5}{third:>5}{cora:>7}",
         (f"{len(row.check_errors) or '-':>8}", "bold red" if row.check_errors else "dim"),
-        (f"{len(row.drifted) or '-':>7}", "bold red" if row.drifted else "dim"),
+        (f"{len(row.drift) or '-':>7}", "bold red" if row.drift else "dim"),
         (f"{len(row.expiring) or '-':>10}  ", "yellow" if row.expiring else "dim"),
         (f"{scanned:%Y-%m-%d}" if scanned else "never     ", "yellow" if row.is_stale else ""),
         (f"  {row.run_id}" if with_runs else "", "dim"),
     )
     details = [
-        f"Drifted: {some(row.drifted, 6)}" if row.drifted else "",
+        f"Drifted: {some(row.drift, 6)}" if row.drift else "",
+        f"Its last scan is over {fleet.STALE_DAYS} days old." if scanned and row.is_stale else "",
         *(
             f"Could not check {some(rule_ids, 3)}: {reason}."
             for reason, rule_ids in list(coverage.by_reason(row.check_errors.items()).items())[:3]
@@ -136,5 +149,4 @@ def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
 
 def _finding(finding: SharedFinding, hosts: int) -> Text:
     number = f"{len(finding.hosts):>{len(str(hosts))}} of {hosts}  " if hosts > 1 else ""
-    category = CATEGORIES.get(finding.severity, "II")
-    return Text(text.printable(f"{number}CAT {category:<3}  {finding.stig_id}  "))
+    return Text(text.printable(f"{number}CAT {finding.category:<3}  {finding.stig_id}  "))

@@ -10,9 +10,11 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.messages.changes import ChangedFile, Differences, FixResult, SideEffect
 from gemma_forge.protocol.messages.inspection import Enforcement
+from gemma_forge.protocol.messages.offenders import Offenders
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.wording import some
 
+HELD = "which a waiver or an undo holds as it is"
 _MOST_TOLD = 3
 
 
@@ -38,23 +40,25 @@ class Measurement:
     passing: tuple[str, ...] = ()
     pending_reboot: tuple[str, ...] = ()  # they will pass after a reboot or a restart
     overridden: Mapping[str, Enforcement] = field(default_factory=dict)  # another setting wins
+    excepted: tuple[str, ...] = ()  # they fail only for the offenders that a waiver excepts
 
     # Of all rules:
     regressed: tuple[str, ...] = ()  # they passed before the change, and fail now
     conflicts: tuple[str, ...] = ()  # regressed rules whose own fix had undone one of the change's
     broken_checks: tuple[str, ...] = ()  # they passed or failed before, and end in an error now
+    offenders: Offenders = field(default_factory=dict)  # of those that have exceptions
 
     # Each of these four ends the measurement, and rules out keeping the change.
     altered_scanner_file: str | None = None
     error: str | None = None  # why the host or the scanner did not answer
     ended_use: str | None = None  # what the Worker's script has taken away from the host's work
-    ended_waivers: tuple[str, ...] = ()  # waived rules that failed before, and pass now
+    ended_waivers: tuple[str, ...] = ()  # held rules that pass now, or lost an excepted offender
     blamed: str | None = None  # the rule whose fix ended the waiver, if only one can have
 
     @property
     def effective(self) -> tuple[str, ...]:
-        """The change's rules that pass now, or will after a reboot."""
-        return self.passing + self.pending_reboot
+        """The change's rules that pass now, will after a reboot, or fail only as excepted."""
+        return self.passing + self.pending_reboot + self.excepted
 
     @property
     def fault(self) -> str | None:
@@ -66,7 +70,7 @@ class Measurement:
         if self.ended_use:
             return f"it {self.ended_use}"
         if self.ended_waivers:
-            return f"it also changes {some(self.ended_waivers, 3)}, which a waiver holds as it is"
+            return f"it also changes {some(self.ended_waivers, 3)}, {HELD}"
         if self.broken_checks:
             return f"it leaves the scanner unable to check {some(self.broken_checks, 3)}"
         return None

@@ -16,6 +16,7 @@ from gemma_forge.engine.prober import Prober
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload
+from gemma_forge.protocol.messages.offenders import Offender, Offenders
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 
@@ -43,7 +44,9 @@ class KnownRule:
     info: RuleInfo
     result: Result = Result.NOT_SELECTED  # FAIL also while its setting is not in force
     enforcement: Enforcement | None = None  # if the scanner passes it, and a reader can tell
-    is_waived: bool = False
+    is_held: bool = False  # a waiver or an undo wants it to stay as it is
+    exceptions: tuple[str, ...] = ()  # the accounts and paths that a waiver excepts
+    offenders: tuple[Offender, ...] = ()  # listed only if it has exceptions
     kept_script: str = ""  # of an earlier fix for it that the host still has
     kept_files: tuple[str, ...] = ()  # the files which that fix wrote
     undone_by: tuple[str, ...] = ()  # the rules of the latest change that made its fix fail again
@@ -84,6 +87,9 @@ class RuleScanner(Protocol):
 
     async def scan(self, rule_ids: Sequence[str]) -> Results:
         """Return the rules' results, or raise `ScanFailedError`."""
+
+    async def offenders(self, rule_ids: Sequence[str]) -> Offenders:
+        """List what makes these rules fail. A rule whose check cannot tell is left out."""
 
     async def fails_on_live_state_only(self, rule_id: str) -> bool:
         """Tell whether the rule's files are right, so that a reboot will make it pass."""

@@ -27,6 +27,7 @@ from gemma_forge.protocol.messages.inspection import (
     PendingReload,
     SettingStatus,
 )
+from gemma_forge.protocol.messages.offenders import Offender, are_all_excepted, excepted_among
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 
@@ -58,6 +59,8 @@ async def measure(
         wanted = [*near_rules.to_scan(evidence.rule_ids, found.differences, rules), *inspected]
         fresh = await host.scanner.scan([r for r in wanted if r not in still_valid])
         readings = await _read_enforcement_after(host.link, inputs, evidence)
+        listed = [r for r in fresh if rules[r].exceptions]
+        offenders = await host.scanner.offenders(listed) if listed else {}
     except HelperError as error:
         return replace(found, error=error.cause)
     except ScanFailedError as error:
@@ -68,10 +71,16 @@ async def measure(
     enforcement = counting.of_passing(scanned, readings)
     results = counting.overlaid(scanned, enforcement)
     passing = tuple(r for r in evidence.applied if results.get(r) is Result.PASS)
+    excepted = tuple(
+        r for r in evidence.applied if are_all_excepted(offenders.get(r), rules[r].exceptions)
+    )
     found = replace(found, results=results, enforcement=enforcement, passing=passing)
+    found = replace(found, offenders=offenders, excepted=excepted)
 
     now_passing = _moved(rules, results, Result.FAIL, Result.PASS)
-    if waived := tuple(r for r in now_passing if rules[r].is_waived):
+    held = [r for r in now_passing if rules[r].is_held]
+    held += [r for r, now in offenders.items() if _has_lost_an_exception(rules[r], now)]
+    if waived := tuple(dict.fromkeys(held)):
         waived_files = rules[waived[0]].info.files
         blamed = evidence.only_writer(lambda path: path in waived_files)
         return replace(found, ended_waivers=waived, blamed=blamed)
@@ -80,6 +89,7 @@ async def measure(
         rule_id
         for rule_id in evidence.applied
         if scanned.get(rule_id) is Result.FAIL
+        and rule_id not in excepted
         and await _waits_for_reboot(rules[rule_id], evidence, host.scanner)
     ]
     waiting += [r for r in evidence.applied if r in enforcement and r not in passing]
@@ -110,6 +120,11 @@ async def read_enforcement(
     """Ask by rule whether its program uses its setting. A rule that no reader knows is left out."""
     expected = {rule_id: spec.wanted for rule_id, spec in specs.items() if spec.wanted}
     return await link.ask(CheckEnforcement(expected, tuple(unloaded)))
+
+
+def _has_lost_an_exception(rule: KnownRule, now: Collection[Offender]) -> bool:
+    """Tell whether the change has altered an offender that a waiver excepts."""
+    return any(one not in now for one in excepted_among(rule.offenders, rule.exceptions))
 
 
 def _use_ended_by_worker(evidence: Evidence) -> str | None:

@@ -37,7 +37,8 @@ def to_scan(
             (info.group in groups and rule.result is not Result.PASS and not info.asks_systemd)
             # A fix for DISA's check may spoil the content's check of the same requirement.
             or not benchmark_requirements.isdisjoint(info.stig_ids)
-            or rule.is_waived
+            or rule.is_held
+            or bool(rule.exceptions)
             # A new package may make a rule apply.
             or (bool(differences.installed) and rule.result is Result.NOT_APPLICABLE)
             or not changed.isdisjoint(rule.kept_files)

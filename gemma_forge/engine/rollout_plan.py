@@ -68,6 +68,15 @@ class RebootStep:
 
 
 @dataclass(frozen=True)
+class PlannedWaiver:
+    """A waiver of one rule. Each host decides whether it holds there."""
+
+    last_day: str  # as YYYY-MM-DD
+    hosts: tuple[str, ...] = ()  # none means all
+    exceptions: tuple[str, ...] = ()  # accounts and paths; none means the whole rule
+
+
+@dataclass(frozen=True)
 class PlannedBenchmark:
     """DISA's benchmark, which the role brings along."""
 
@@ -99,7 +108,8 @@ class RolloutPlan:
     rules: tuple[RuleInfo, ...]
     # False for format 1, which names only the fixes' rules and not what the run accepted.
     watches_other_rules: bool = True
-    waivers: Mapping[str, str] = field(default_factory=dict)  # by rule, its last day as YYYY-MM-DD
+    waivers: Mapping[str, tuple[PlannedWaiver, ...]] = field(default_factory=dict)  # by rule
+    marking: str = ""  # the site file's
     units_down: tuple[str, ...] = ()  # they fail on the first host too, so a reboot may break them
     open_ports: tuple[str, ...] | None = None  # from the site file, if it lists them
     fix_anyway: tuple[str, ...] = ()  # the rules that the site file names under that key

@@ -54,7 +54,8 @@ def write(manual: Manual, checklist: Checklist) -> bytes:
         "rules": [_rule(r, checklist.reviews[r.stig_id]) | shared for r in manual.requirements],
     }
     document = {
-        "title": f"{asset['HOST_NAME']} {manual.id}",
+        # DISA's schema has no field for the marking, so it leads the title and the comments.
+        "title": " ".join(filter(None, (asset.get("MARKING"), asset["HOST_NAME"], manual.id))),
         "id": str(uuid.uuid4()),
         "cklb_version": "1.0",
         "active": False,

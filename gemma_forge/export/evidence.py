@@ -1,25 +1,27 @@
 """Produce one host's evidence: its checklist, its rows of a POA&M, or its scanner's file."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemma_forge import text
+from gemma_forge.assessment.assessment import Assessment, Say
+from gemma_forge.assessment.review_notes import ReviewNotes
+from gemma_forge.assessment.reviews import SetByHand
 from gemma_forge.errors import UsageError
-from gemma_forge.export import assessment, checklist, ckl, cklb, scanner_files
-from gemma_forge.export.assessment import Assessment, Say
+from gemma_forge.export import checklist, ckl, cklb, scanner_files
 from gemma_forge.export.checklist import Checklist
 from gemma_forge.export.poam.plan_of_action import Poam
-from gemma_forge.export.review_notes import ReviewNotes
 from gemma_forge.export.scanner_files import Arf, MissingFileError, ScannerFiles
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import fleet
-from gemma_forge.record.state import HostState
+from gemma_forge.record.enums import Standard
+from gemma_forge.record.state import HostState, LastScan
+from gemma_forge.record.verdicts import Verdict
 from gemma_forge.scap import files
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.scap.products.rhel9 import RHEL9
-from gemma_forge.site.answers import Answer, Status
+from gemma_forge.site.answers import Status
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,10 @@ class ExportRequest:
     stig: Manual | None
     merge: Path | None
     say: Say
-    answers: Sequence[Answer] | None = None  # if given, these replace the recorded ones
 
     @functools.cached_property
     def scans(self) -> ScannerFiles:
-        assessment.last_scan(self.state, lambda _: None)
+        last_scan(self.state, lambda _: None)
         return scanner_files.of_host(self.state, self.state_dir)
 
     def check(self) -> list[Arf]:
@@ -47,12 +48,12 @@ class ExportRequest:
     @functools.cached_property
     def _by_scans(self) -> Assessment:
         """Assess the host, and check each status against the scanner's files."""
-        found = assessment.assess(self.state, self.say, self.stig)
+        found = _assess(self.state, self.say, self.stig)
         try:
             arfs = self.check()
         except MissingFileError as error:
             self.say(f"Warning: the record was not checked against the scanner's file. {error}")
-            return replace(found, source=f"{found.source} No ARF of that scan is on record.")
+            return replace(found, remark="No ARF of that scan is on record.")
         numbers = scanner_files.numbers_in_manual(self.stig) if self.stig else {}
         named = {name for arf in arfs for names in arf.names.values() for name in names}
         stig_ids = sorted(numbers or (name for name in named if not name.startswith("SV-")))
@@ -65,34 +66,83 @@ class ExportRequest:
     def assess(self, earlier: Checklist | None) -> Assessment:
         """Assess the host with people's reviews, and save those for later exports.
 
-        A requirement that a person has set to Open in the `earlier` checklist stays Open in every
-        export, until another checklist is merged.
+        A status that a person has chosen in the `earlier` checklist stands in every output, until
+        another checklist is merged.
         """
-        found, stig = self._by_scans, self.stig
-        notes = ReviewNotes.read(self.state_dir)
-        if self.answers is not None:
-            found = replace(found, answers={answer.stig_id: answer for answer in self.answers})
-        host = next(iter(self.state.runs))
+        found, answers = self._by_scans, self.state.site.answers
+        notes, host = ReviewNotes.read(self.state_dir), next(iter(self.state.runs))
         if earlier and earlier.reviews:
-            comments = {
-                stig_id: text.printable(review.own_comments)
+            chosen = {
+                stig_id: SetByHand(review.status, text.printable(review.own_comments))
                 for stig_id, review in earlier.reviews.items()
-                if review.is_set_by_hand and review.status is Status.OPEN
+                if review.is_set_by_hand and _stands(review.status, found.verdicts.get(stig_id))
             }
-            notes.remember_open_by_hand(host, comments)
-        outdated: set[str] = set()
-        if stig:
-            notes.remember_texts(found.answers.values(), stig)
-            outdated = notes.outdated(found.answers.values(), stig)
+            notes.remember_by_hand(host, chosen)
+        if self.stig:
+            notes.compare_texts(answers, self.stig)
         notes.save(self.state_dir, self.say)
-        return replace(found, outdated=outdated, open_by_hand=notes.open_by_hand.get(host, {}))
+        return replace(found, reviews=notes.reviews_of(host, answers))
+
+
+def _stands(chosen: Status, verdict: Verdict | None) -> bool:
+    """Tell whether a person's status counts: it is Open, or nothing else decides."""
+    return chosen is Status.OPEN or bool(verdict and verdict.status is Status.NOT_REVIEWED)
+
+
+def last_scan(state: HostState, say: Say) -> LastScan:
+    """Return the host's last full scan, or raise if a fix was made after it."""
+    changer = state.unscanned
+    if not state.last_scan or (changer and not changer.is_undo):
+        run = changer or next(reversed(state.runs.values()))
+        raise UsageError(
+            f"Run {run.id} is {run.status}, and did not end with a full scan.",
+            "Let it end, or go on with `remediate --resume`.",
+        )
+    if changer:
+        say(
+            f"Warning: the host was not scanned after the undo {changer.id}. The rules whose fixes "
+            "it undid count as open."
+        )
+    return state.last_scan
+
+
+def refuse_other_standard(state: HostState) -> None:
+    if state.standard is not Standard.STIG:
+        raise UsageError(
+            f"This format lists DISA's requirements, and {state.host_name} was last scanned with a "
+            f"{state.standard} profile, which checks others.",
+            "Use `report` or `--format arf`. Or unset FORGE_PROFILE, and run `gemma-forge drift`.",
+        )
+
+
+def _assess(state: HostState, say: Say, manual: Manual | None) -> Assessment:
+    """Assess the host by DISA's STIG. Raise if the record cannot support that."""
+    scan = last_scan(state, say)
+    refuse_other_standard(state)
+    known = (state.rules[rule_id].facts for rule_id in state.known_rules)
+    if not any(facts.stig_ids or facts.rule_numbers for facts in known):
+        raise UsageError(
+            f"Run {scan.run.id} has no STIG IDs on record.",
+            "Run `remediate` again, with content that has them. On a hardened host that is a scan.",
+        )
+    if (last := state.last_inspection) and last.failed_alone and last.beside is not scan:
+        say(
+            f"Warning: DISA's benchmark last ran on {last.beside.time:%Y-%m-%d}, and what only it "
+            "failed then stays Open. Set FORGE_BENCHMARK, and run `gemma-forge drift`."
+        )
+    if errors := state.check_errors():
+        say(
+            f"Warning: the scanner could not check {text.count(len(errors), 'rule')}, and any of "
+            f"them may be a finding: {some(list(errors), 3)}."
+        )
+    return Assessment(state, scan, manual)
 
 
 def arf(request: ExportRequest) -> bytes:
     """Return the named run's ARF, or else the latest one that shows the host's last known state."""
     state = request.state
     if not request.run_id:
-        assessment.last_scan(state, request.say)
+        last_scan(state, request.say)
         request.check()
         return request.scans.unpacked(request.scans.content)
     run = state.runs[request.run_id]
@@ -111,9 +161,9 @@ def arf(request: ExportRequest) -> bytes:
 
 def add_to_poam(poam: Poam, host: str, request: ExportRequest) -> None:
     found = request.assess(_read_checklist(request.merge) if request.merge else None)
-    if request.stig:
-        checklist.check_overlap(request.stig, found, request.say)
+    checklist.check_overlap(found, request.say)
     poam.add(host, found)
+    _say_count(found, request.say)
 
 
 def required_manual(stig: Manual | None) -> Manual:
@@ -126,20 +176,25 @@ def required_manual(stig: Manual | None) -> Manual:
     return stig
 
 
-def filled_checklist(request: ExportRequest, *, merges_output: bool = True) -> Checklist:
+def filled_checklist(
+    request: ExportRequest, *, merges_output: bool = True
+) -> tuple[Checklist, Assessment]:
     """Fill in the host's checklist. With `merges_output`, an existing output is merged."""
     stig = required_manual(request.stig)
     stig_ids = {requirement.stig_id for requirement in stig.requirements}
     earlier = _earlier(request, stig_ids, merges_output=merges_output)
     found = request.assess(earlier)
     filled = checklist.fill(stig, found, earlier, request.say)
-    statuses = [review.status for review in filled.reviews.values()]
-    counts = (f"{statuses.count(s)} {s.replace('_', ' ')}" for s in Status)
-    said = f"{len(statuses)} requirements: {', '.join(counts)}."
-    if in_error := stig_ids.intersection(found.requirements_in_error()):
-        said += f" The scanner could not check {len(in_error)} of them."
-    request.say(said)
-    return filled
+    _say_count(found, request.say)
+    return filled, found
+
+
+def _say_count(found: Assessment, say: Say) -> None:
+    in_error = len(found.in_error())
+    unchecked = f" The scanner could not check {in_error} of them." if in_error else ""
+    say(f"{found.tally}, of {len(found.verdicts)}.{unchecked}")
+    if found.manual and replace(found, manual=None).tally.count != found.tally.count:
+        say("Without --stig the count differs: this manual is not the release that is built in.")
 
 
 def _earlier(request: ExportRequest, stig_ids: set[str], *, merges_output: bool) -> Checklist:

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -29,12 +29,15 @@ _BOOT_HASH = re.compile(rb"(?i)grub\.pbkdf2\.[\w.]+(\\?\r?\n\s*[0-9a-f.]{16,})*"
 
 
 def files_of(
-    request: ExportRequest, report: str, site: Site, waivers: Path | None
+    request: ExportRequest, report: Callable[[], str], site: Site, waivers: Path | None
 ) -> dict[str, bytes]:
-    """Return the package's files by name, without the checksums and the signature."""
+    """Return the package's files by name, without the checksums and the signature.
+
+    `report` renders that page. It is called after a merged checklist's reviews have been saved.
+    """
     stig, scans = evidence.required_manual(request.stig), request.scans
-    filled = evidence.filled_checklist(request, merges_output=False)
-    found, poam = request.assess(None), Poam(stig)
+    filled, found = evidence.filled_checklist(request, merges_output=False)
+    poam = Poam(stig)
     poam.add(found.host_name, found)
     _refuse_other_hosts(request.check(), found.host_name, filled.asset["HOST_NAME"])
     about = {
@@ -44,13 +47,15 @@ def files_of(
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "stig": stig.reference,
         "source": found.source,
+        "marking": request.state.site.marking,
+        "requirements": found.tally.count.model_dump(),
     }
     own = {
         ABOUT: json.dumps(about, indent=1).encode() + b"\n",
         CKLB: cklb.write(stig, filled),
         CKL: ckl.write(stig, filled),
         "poam.xlsx": poam_file.as_xlsx(poam, b"", request.output),
-        "report.html": report.encode(),
+        "report.html": report().encode(),
         CONTENT_ARF: scans.content,
         BENCHMARK_ARF: scans.benchmark,
         "tailoring.xml": base64.b64decode(scans.run.setup.tailoring),
@@ -101,12 +106,9 @@ def _site_file(request: ExportRequest, site: Site) -> bytes:
 
 def _recorded_waivers(request: ExportRequest) -> bytes:
     """Write the record's waivers as a waiver file. It is JSON, which is valid YAML too."""
-    held = dict.fromkeys(rule.waiver for rule in request.state.rules.values() if rule.waiver)
-    listed = [
-        {"rule": w.name, "reason": w.reason, "approver": w.approver, "expires": str(w.expires)}
-        for w in held
-    ]
-    return json.dumps(listed, indent=1).encode() if listed else b""
+    held = dict.fromkeys(rule.granted for rule in request.state.rules.values() if rule.granted)
+    listed = [waiver.as_entry() for waiver in held]
+    return json.dumps(listed, indent=1, default=str).encode() if listed else b""
 
 
 def sealed(files: Mapping[str, bytes], key: Path | None) -> bytes:

@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from gemma_forge import paths, text
+from gemma_forge.assessment.assessment import Say
 from gemma_forge.atomic_write import replace_file
 from gemma_forge.engine.rollout_plan import CHECKS_FILE
 from gemma_forge.errors import UsageError
 from gemma_forge.export import rollout_plan
-from gemma_forge.export.assessment import Say
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.change import Change
@@ -60,6 +60,7 @@ def write(
     plan = replace(plan, has_checks=bool(checks))
     if site.path:
         plan = replace(plan, never_run=site.never_run, job_seconds=site.job_seconds)
+        plan = replace(plan, marking=site.marking)
     if lacked := [name for name in state.site.checks if name not in checks]:
         say(
             f"Warning: the role lacks checks that the last run had: {some(lacked, 5)}. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gemma_forge.engine.exceptions import sparing
 from gemma_forge.engine.inputs import RuleInfo
 from gemma_forge.engine.rollout_plan import (
     FORMAT,
@@ -10,6 +11,7 @@ from gemma_forge.engine.rollout_plan import (
     PlannedBenchmark,
     PlannedFix,
     PlannedScan,
+    PlannedWaiver,
     RebootStep,
     RolloutPlan,
 )
@@ -29,7 +31,7 @@ from gemma_forge.scap.content.origin import RuleOrigin
 from gemma_forge.scap.content.rules import paths_in
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.scap.scanning.results import SSG_PREFIX
-from gemma_forge.site import manual_steps
+from gemma_forge.site import manual_steps, waivers
 
 _BENCHMARK = "benchmark.xml"  # its name among the role's files
 
@@ -48,7 +50,8 @@ def build(
         {step.run_id: _setup_of(state.runs[step.run_id]) for step in steps},
         SSG_PREFIX,
         tuple(map(_rule_info, rules)),
-        waivers={rule.id: rule.waiver.expires.isoformat() for rule in rules if rule.waiver},
+        waivers=_waivers(state, rules),
+        marking=state.site.marking,
         units_down=tuple(state.units_down),
         open_ports=None if ports is None else tuple(ports.split()),
         fix_anyway=tuple(state.site.fix_anyway),
@@ -57,6 +60,16 @@ def build(
         benchmark=_benchmark(state, benchmark, rules) if benchmark else None,
         scan=_scan(state),
     )
+
+
+def _waivers(state: HostState, rules: Sequence[RuleState]) -> dict[str, tuple[PlannedWaiver, ...]]:
+    """List by rule the waivers of all hosts that have not expired."""
+    known = {rule.id: rule.facts.other_names for rule in rules}
+    holding = [w for w in waivers.of_known_rules(state.waiver_file, known) if not w.has_expired]
+    return {
+        rule_id: tuple(PlannedWaiver(w.expires.isoformat(), w.hosts, w.exceptions) for w in own)
+        for rule_id, own in waivers.all_by_rule(holding, known).items()
+    }
 
 
 def _steps(
@@ -77,19 +90,21 @@ def _steps(
 def _change_step(state: HostState, change: Change) -> ChangeStep:
     fixes = tuple(_fix(state, change, fix) for fix in state.fixes_in_place(change))
     rules = [state.rules[rule_id] for fix in fixes for rule_id in fix.rules]
+    evidence = change.evidence
     stay_open = (
         rule.id
         for rule in rules
-        if rule.result is Result.FAIL and not (rule.worsened or rule.selection.pending_reboot)
+        if rule.result is Result.FAIL
+        and not (rule.worsened or rule.selection.pending_reboot or rule.id in evidence.excepted)
     )
     return ChangeStep(
         change.run_id,
         change.number,
         fix_label(change),
         fixes,
-        pending_reboot=change.evidence.pending_reboot,
+        pending_reboot=evidence.pending_reboot,
         stay_open=tuple(stay_open),
-        accepted_regressions=change.evidence.regressed,
+        accepted_regressions=evidence.regressed,
     )
 
 
@@ -101,7 +116,7 @@ def _fix(state: HostState, change: Change, fix: KeptFix) -> PlannedFix:
     return PlannedFix(
         fix.rule_ids,
         fix.source,
-        tuple(fix.script.split("\n")),
+        tuple(sparing(fix.script, ()).split("\n")),
         spec if spec.words else None,  # the first release did not record what a rule asks for
         tuple(accepted),
         run.touched if run else (),

@@ -10,8 +10,8 @@ from pathlib import Path
 from lxml import etree
 
 from gemma_forge import text
+from gemma_forge.assessment.statuses import status_by_scans
 from gemma_forge.errors import UsageError
-from gemma_forge.export.assessment import status_by_scans
 from gemma_forge.protocol.addresses import is_loopback
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
+from gemma_forge.protocol.messages.offenders import Item, Offenders
 from gemma_forge.protocol.messages.session import Identity
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.screening import Verbatim
 
-FORMAT = 2  # format 1 lacks `error_causes`
+FORMAT = 2  # format 1 lacks the fields from `error_causes` on
 
 # The zip's members:
 ABOUT = "scan.json"  # a `ScanFacts`
@@ -40,3 +41,6 @@ class ScanFacts:
     files: Mapping[Verbatim, RuleLines]  # by path
     reviews: Mapping[Verbatim, str]  # by STIG ID, the output of the command for its manual review
     error_causes: Mapping[Verbatim, ErrorCause] = field(default_factory=dict)  # by full rule id
+    offenders: Offenders = field(default_factory=dict)  # of the rules that have exceptions
+    inventory: tuple[Item, ...] | None = None
+    review_commands: Mapping[Verbatim, Verbatim] = field(default_factory=dict)  # by STIG ID

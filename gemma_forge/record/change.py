@@ -15,6 +15,7 @@ from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.messages.changes import Differences, KeptFix, SideEffect
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload
+from gemma_forge.protocol.messages.offenders import Offenders
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.proposal import Proposal
@@ -90,6 +91,8 @@ class ChangeEvidence:
     overridden: Mapping[str, str] = field(default_factory=dict)  # why a rule's fix is not in force
     overreach: str | None = None  # why only a person may keep the change
     pending_reboot: tuple[str, ...] = ()  # rules that will pass after a reboot
+    excepted: tuple[str, ...] = ()  # rules that now fail only for what a waiver excepts
+    offenders: Offenders = field(default_factory=dict)  # those left, of rules with exceptions
     regressed: tuple[str, ...] = ()  # rules that passed before the change, and fail now
     conflicts: tuple[str, ...] = ()  # regressed rules whose own fix once broke one of this change's
     fault: str | None = None  # harm that keeps the scanner or the probes from answering
@@ -180,8 +183,8 @@ class Change:
 
     @property
     def effective(self) -> list[str]:
-        """List the rules that pass now, or will after a reboot."""
-        return [*self.passing, *self.evidence.pending_reboot]
+        """List the rules that pass now, will after a reboot, or fail only as excepted."""
+        return [*self.passing, *self.evidence.pending_reboot, *self.evidence.excepted]
 
     @property
     def harm(self) -> str | None:

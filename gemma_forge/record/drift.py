@@ -58,16 +58,19 @@ class PreviousScan:
     def _what_is_new(self, rule: RuleState, was: Result, content_version: str) -> str | None:
         """Say what is asked of the rule now and was not at the previous scan, if anything."""
         old, new = self.facts.get(rule.id, RuleFacts()), rule.facts
-        for name in sorted(old.values.keys() & new.values.keys()):
-            if old.values[name] != new.values[name]:
-                return f"{name} was {old.values[name][:60]}, and is now {new.values[name][:60]}"
+        # What we have added to a value from the host is no new demand.
+        asked = {**new.values, **new.site_parts}
+        earlier = {**old.values, **new.site_parts, **old.site_parts}
+        for name in sorted(earlier.keys() & asked.keys()):
+            if earlier[name] != asked[name]:
+                return f"{name} was {earlier[name][:60]}, and is now {asked[name][:60]}"
         if rule.not_in_force:
             same = _in_force_parts(old.demand) == _in_force_parts(new.demand)
             return None if same else "more is now asked of its program, or by the site file"
         is_new_content = (
             content_version != self.content_version and rule.origin is RuleOrigin.CONTENT
         )
-        if old.check_digest and new.check_digest:
+        if old.check_digest and new.check_digest and not new.site_parts:  # a digest covers values
             if old.check_digest != new.check_digest:
                 return "its check has changed"
             is_new_content &= was is Result.NOT_APPLICABLE  # no digest tells where a rule applies

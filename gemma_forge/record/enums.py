@@ -58,6 +58,8 @@ class Kind(StrEnum):
     STOP = "stop"
     STANDING = "standing"
     RETIRED = "retired"
+    INVENTORY = "inventory"
+    ACCEPTED = "accepted"
     # These two are stored as rows of the tables `changes` and `runs`.
     CHANGE = "change"
     END = "end"
@@ -79,6 +81,17 @@ class Mode(StrEnum):
     @property
     def remediates(self) -> bool:
         return self in (Mode.AGENTS, Mode.NO_MODEL)
+
+
+class Standard(StrEnum):
+    """Whose requirements a host is counted by. It follows from the profile of its last scan."""
+
+    STIG = "STIG"
+    CIS = "CIS"
+
+    @classmethod
+    def of_profile(cls, name: str) -> "Standard":
+        return cls.CIS if name.partition("_")[0] == "cis" else cls.STIG
 
 
 class RunStatus(StrEnum):

@@ -13,6 +13,8 @@ from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.health import Probe
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.messages.inspection import Enforcement, RuleLines
+from gemma_forge.protocol.messages.offenders import Item, Offenders
+from gemma_forge.protocol.messages.session import Asset
 from gemma_forge.protocol.messages.twin import JOB_SECONDS
 from gemma_forge.protocol.results import Results
 from gemma_forge.protocol.rule_spec import RuleSpec
@@ -20,7 +22,9 @@ from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, Script
 from gemma_forge.record.enums import Activity, Actor, Kind, Mode, RunStatus
 from gemma_forge.record.scope import Scope
+from gemma_forge.record.verdicts import Verdicts
 from gemma_forge.scap.content.names import is_spelled_out
+from gemma_forge.scap.products.rhel9.stig_ids import other_names
 from gemma_forge.site.answers import Answer
 from gemma_forge.site.waivers import Waiver
 
@@ -92,6 +96,7 @@ class HostIdentified(Event):
     cards: Sequence[str] = ()  # digests of its network cards' hardware addresses
     boot: str = ""  # the kernel's id for this boot
     booted: datetime | None = None  # by the controller's clock
+    asset: Asset = field(default_factory=Asset)
     seen: datetime | None = (
         None  # when the host was looked at; a fetched scan is older than its run
     )
@@ -137,14 +142,6 @@ class RunEnded(Event):
     seconds: float | None = None
 
 
-@dataclass(frozen=True)
-class OpenRequirement:
-    """A requirement of the STIG that the host does not meet."""
-
-    severity: str
-    title: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class Standing(Event):
     """How the host stands at a run's end. It saves `status` from reading its whole history."""
@@ -152,12 +149,16 @@ class Standing(Event):
     kind = Kind.STANDING
     scanned: datetime | None = None
     is_changed_since: bool = False
-    open: Mapping[str, OpenRequirement] = field(default_factory=dict)  # by STIG ID
-    failing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # their STIG IDs, by rule
+    verdicts: Verdicts | None = None  # None if it was never scanned, or by an older release
+    answers: Sequence[Answer] = ()
+    host_names: Sequence[str] = ()
+    marking: str = ""
+    failing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # other names, by rule
+    added: Sequence[Item] = ()  # to the inventory, and not accepted
     drifted: Sequence[str] = ()  # rules
-    # By rule, why the scanner could not check it. None if an older release wrote the event.
-    check_errors: Mapping[str, str] | None = None
+    check_errors: Mapping[str, str] | None = None  # by rule, why the scanner could not check it
     waivers: Mapping[str, Waiver] = field(default_factory=dict)  # by rule
+    exceptions: Sequence[Waiver] = ()  # the failing rules' waivers with exceptions, not joined
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +190,14 @@ class RuleFacts:
     demand: RuleSpec = field(default_factory=RuleSpec)  # the rule's spec, under its stored key
     rule_numbers: tuple[str, ...] = ()  # DISA's numbers for the rule
     check_digest: str = ""
+    cis_numbers: tuple[str, ...] = ()
+    # The site's part of each value that we complete from the host, such as with system accounts.
+    site_parts: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def other_names(self) -> tuple[str, ...]:
+        """Its STIG IDs and V-numbers."""
+        return other_names(self.stig_ids, self.rule_numbers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +206,7 @@ class Surveyed(Event):
 
     kind = Kind.RULES
     rules: Mapping[str, RuleFacts]
+    taken_back: Sequence[str] = ()  # the rules on the host's own list of undone fixes
     other_runs: Mapping[str, Sequence[str]] | None = None  # by run, the rules fixed on the host
     host_name: str = ""
     boot: str = ""
@@ -222,6 +232,7 @@ class SiteRead(Event):
     checks: Sequence[str] = ()  # only their names, since a command may hold a secret
     never_run: Sequence[str] = ()
     job_seconds: float = JOB_SECONDS
+    marking: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,11 +245,12 @@ class EvidenceCollected(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class WaiversRead(Event):
-    """The waiver file has been read. Both fields are by rule."""
+    """The waiver file has been read. The first two fields have this host's waivers, by rule."""
 
     kind = Kind.WAIVERS
     rules: Mapping[str, Waiver]
     expired: Mapping[str, Waiver] = field(default_factory=dict)
+    listed: Sequence[Waiver] | None = None  # all of the file, for the role; older releases lack it
 
 
 @dataclass(frozen=True)
@@ -248,6 +260,22 @@ class BenchmarkScan:
     results: Results
     name: str
     skips_platform: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class InventoryRead(Event):
+    """The host's inventory was read, and differs so from the last one. In the first, all is new."""
+
+    kind = Kind.INVENTORY
+    new: Sequence[Item] = ()
+    gone: Sequence[Item] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditionsAccepted(Event):
+    """A person has accepted all that was added to the inventory, so that it is drift no longer."""
+
+    kind = Kind.ACCEPTED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,6 +293,7 @@ class Scanned(Event):
     assumed: tuple[str, ...] = ()  # rules whose results are those of the scan before
     # By rule, why its check ended in an error. None if nobody looked, so known causes stay.
     error_causes: Mapping[str, ErrorCause] | None = None
+    offenders: Offenders | None = None  # of the rules that have exceptions; None if nobody looked
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ class RuleVerdict:
 
 NO_VERDICT = (Result.NOT_CHECKED, Result.ERROR, Result.UNKNOWN)
 PROPOSED = "a proposal waits for a person"
+TO_LIFT = "To have one back, name its rule with --rule, or give --retry."
 _LEFT_OUT = "the profile or the tailoring of the last scan leaves it out"
 
 
@@ -55,6 +56,10 @@ def verdict_on(rule: RuleState) -> RuleVerdict:
         return RuleVerdict(_why_it_is_open(rule).outcome, why_no_verdict(rule), is_informed=False)
     if selection.just_undone:
         return RuleVerdict(Outcome.UNDONE, selection.just_undone)
+    if rule.taken_back and rule.result is Result.FAIL:
+        by = f"the undo {run_id}" if (run_id := rule.taken_back.run_id) else "an undo on the host"
+        why = f"its fix was taken back by {by}, and stays away until a person asks for it"
+        return RuleVerdict(Outcome.DEFERRED, why, is_informed=False)
     if (worse := rule.worsened) and rule.has_drifted and worse.awaits_a_run:
         since = f"{worse.since:%Y-%m-%d %H:%M} UTC"
         return RuleVerdict(

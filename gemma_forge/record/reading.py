@@ -14,8 +14,9 @@ from typing import Any
 
 from gemma_forge import text
 from gemma_forge.errors import UsageError
+from gemma_forge.protocol.addresses import host_in
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import events, legacy
+from gemma_forge.record import events, legacy, waiver_matching
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor, Ending, Kind, Mode, RunStatus
 from gemma_forge.record.events import Recorded
@@ -25,6 +26,7 @@ from gemma_forge.record.storage import codec, liveness
 from gemma_forge.record.storage.database import DamagedRecordError, parse, query, reporting_damage
 from gemma_forge.record.storage.machines import RunOnHost
 from gemma_forge.site import waivers
+from gemma_forge.site.site_file import Site
 from gemma_forge.site.waivers import Waiver
 
 LISTED_RUNS = 20
@@ -69,6 +71,12 @@ class StoredRun:
         """Return the run's events whose id is greater than `after`."""
         rows = query(self.state_dir, f"{_EVENTS} ORDER BY id", json.dumps([self.id]), after)
         return _decoded(self.state_dir, rows)
+
+    def marking(self) -> str:
+        """Return the marking that the run's site file had."""
+        statement = "SELECT data FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
+        rows = query(self.state_dir, statement, self.id, events.SiteRead.kind)
+        return str(parse(self.state_dir, rows[-1][0]).get("marking", "")) if rows else ""
 
     def change_states(self) -> dict[int, str]:
         statement = "SELECT number, state FROM changes WHERE run_id = ?"
@@ -189,20 +197,31 @@ def state_with_waivers(
     """
     replayer = Replayer(events_of_host(run.state_dir, run.place))
     state = replayer.state
-    rules = state.rules.values()
-    if newer_waivers is None:
-        recorded = {rule.id: rule.waiver for rule in rules if rule.waiver}
-        holding = waivers.unexpired(list(dict.fromkeys(recorded.values())), warn)
-        read = events.WaiversRead(rules={r: w for r, w in recorded.items() if w in holding})
-    else:
-        stig_ids = {rule.id: rule.facts.stig_ids for rule in rules}
-        read = events.WaiversRead(
-            rules=waivers.by_rule(waivers.unexpired(newer_waivers, warn), stig_ids),
-            expired=waivers.expired_by_rule(newer_waivers, stig_ids),
-        )
+    known, given = state.names_by_rule(), newer_waivers
+    if given is None:
+        given = waivers.of_known_rules(state.waiver_file, known)
+    read = waiver_matching.for_host(given, state, known, warn)
     if own := state.runs.get(run.id):
         replayer.apply(events.Recorded(0, own.id, own.latest, read))
     return state
+
+
+def with_site(state: HostState, site: Site) -> HostState:
+    """Give the state the answers and the marking of today's site file, if there is one.
+
+    Like waivers, those are often written after a run.
+    """
+    if site.path:
+        state.site = replace(state.site, answers=site.answers, marking=site.marking)
+    return state
+
+
+def names_of_hosts(state_dir: Path) -> list[set[str]]:
+    """Return for each host of the record the names by which a waiver may mean it."""
+    return [
+        {name for run in runs for name in (run.place.host_name, host_in(run.target)) if name}
+        for runs in by_host(all_runs(state_dir))
+    ]
 
 
 def state_after(runs: Sequence[StoredRun]) -> HostState:

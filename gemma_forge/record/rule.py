@@ -7,6 +7,7 @@ from datetime import datetime
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.messages.inspection import Enforcement
+from gemma_forge.protocol.messages.offenders import Offender, are_all_excepted
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.change import Change, Key, State
@@ -46,6 +47,16 @@ class Worsening:
     new_requirement: str | None  # what is newly asked of the host; None means drift
     lines: Sequence[FileDiff] = ()  # the changed lines that concern the rule
     awaits_a_run: bool = True  # no run has selected the rule since
+    offenders: Sequence[Offender] = ()  # for a rule that failed before too, those that are new
+
+
+@dataclass(frozen=True)
+class TakenBack:
+    """A person has undone a rule's fix. No run plans it again until one is told to."""
+
+    run_id: str  # of the undo; empty if only the host's own list tells of it
+    time: datetime
+    was_named: bool  # with --rule, and not as a part of a whole run
 
 
 @dataclass
@@ -99,7 +110,11 @@ class RuleState:
     closed_by: ClosedBy | None = None
     remains_of: Change | None = None  # not kept, but what is left of it may make the rule pass
     last_proposal: Change | None = None  # until the rule passes, or the proposal fails
-    waiver: Waiver | None = None
+    granted: Waiver | None = None  # its waiver on this host, whole or with exceptions
+    offenders: tuple[Offender, ...] | None = None  # listed only while it has exceptions
+    fixed_offenders: list[Offender] = field(default_factory=list)  # likewise
+    last_undo: TakenBack | None = None  # until a fix for the rule is kept again
+    is_undo_lifted: bool = False  # for the latest run that remediates
     ended_waiver: Waiver | None = None  # expired, or no longer in the file
     worsened: Worsening | None = None  # set until it passes again
     selection: Selection = field(default_factory=Selection)
@@ -107,6 +122,30 @@ class RuleState:
     @property
     def origin(self) -> RuleOrigin:
         return origin_of(self.id)
+
+    @property
+    def exceptions(self) -> tuple[str, ...]:
+        """Return the accounts and paths that a waiver excepts."""
+        return self.granted.exceptions if self.granted else ()
+
+    @property
+    def waiver(self) -> Waiver | None:
+        """Return the waiver that covers all that is wrong with the rule, if there is one.
+
+        With exceptions that holds only once no other offender is left.
+        """
+        is_covered = not self.exceptions or are_all_excepted(self.offenders, self.exceptions)
+        return self.granted if is_covered else None
+
+    @property
+    def taken_back(self) -> TakenBack | None:
+        """Return the undo that keeps the rule's fix away, if one does."""
+        return None if self.is_undo_lifted else self.last_undo
+
+    @property
+    def is_held(self) -> bool:
+        """Tell whether a waiver or an undo wants the rule to stay as it is."""
+        return bool(self.waiver or self.taken_back)
 
     @property
     def has_drifted(self) -> bool:

@@ -15,20 +15,20 @@ class Scope:
     rules: Sequence[str] = ()
     stig_ids: Sequence[str] = ()
     severities: Sequence[str] = ()
-    excluded: Sequence[str] = ()  # rule ids or STIG IDs
+    excluded: Sequence[str] = ()  # rule ids, STIG IDs or V-numbers
     drifted: bool = False  # only those that have got worse on the host
 
     @property
     def is_whole_profile(self) -> bool:
         return not any(vars(self).values())
 
-    def holds(self, rule_id: str, stig_ids: Sequence[str], severity: str) -> bool:
+    def holds(self, rule_id: str, other_names: Sequence[str], severity: str) -> bool:
         """Tell whether the flags select this rule. The caller applies `drifted`."""
-        named = matches(rule_id, self.rules) or any(matches(i, self.stig_ids) for i in stig_ids)
+        named = matches(rule_id, self.rules) or any(matches(i, self.stig_ids) for i in other_names)
         return (
             (named or not (self.rules or self.stig_ids))
             and (severity in self.severities or not self.severities)
-            and not any(matches(name, self.excluded) for name in (rule_id, *stig_ids))
+            and not any(matches(name, self.excluded) for name in (rule_id, *other_names))
         )
 
     def resuming(self, earlier: "Scope") -> "Scope":
@@ -43,10 +43,10 @@ class Scope:
 
     def check(self, profile: Collection[Rule]) -> None:
         """Raise UsageError if a STIG ID or an exclusion matches nothing, or no rule is left."""
-        stig_ids = [stig_id for rule in profile for stig_id in rule.stig_ids]
+        stig_ids = [stig_id for rule in profile for stig_id in rule.other_names]
         check_names("--stig-id", self.stig_ids, stig_ids)
         check_names("--exclude", self.excluded, [*(rule.id for rule in profile), *stig_ids])
-        if not any(self.holds(rule.id, rule.stig_ids, rule.severity) for rule in profile):
+        if not any(self.holds(rule.id, rule.other_names, rule.severity) for rule in profile):
             raise UsageError(f"No rule of the profile is left by {self}.", "Select more.")
 
     def __str__(self) -> str:

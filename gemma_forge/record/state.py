@@ -3,21 +3,28 @@
 The state follows from the host's events alone. `replay` builds it, and nothing else modifies it.
 """
 
+import base64
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from gemma_forge.protocol.addresses import host_in
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.health import Health
 from gemma_forge.protocol.messages.changes import KeptFix
 from gemma_forge.protocol.messages.inspection import PendingReload, RuleLines
+from gemma_forge.protocol.messages.offenders import Item
+from gemma_forge.protocol.messages.session import Asset
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record import events
 from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Standard
 from gemma_forge.record.rule import RuleState
-from gemma_forge.record.run import Findings, RunState
+from gemma_forge.record.run import Findings, RunState, ScanSetup
+from gemma_forge.scap.content import tailoring
+from gemma_forge.site.waivers import Waiver
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,14 @@ class Reboot:
     run_id: str
 
 
+@dataclass(frozen=True)
+class Addition:
+    """When an item appeared in the inventory, other than by a run."""
+
+    since: datetime  # the time of the scan before
+    reported_by: str = ""  # the first `drift` or import that has named it
+
+
 @dataclass
 class HostState:
     """A host's identity, rules and runs, after all of its events so far."""
@@ -60,6 +75,7 @@ class HostState:
     host_name: str = ""
     names: set[str] = field(default_factory=set)  # every name that the host has had
     cards: Sequence[str] = ()  # digests of its network cards' hardware addresses
+    assets: list[Asset] = field(default_factory=list)  # its addresses over time, the latest last
     boot: str = ""  # its latest boot id
     rules: dict[str, RuleState] = field(default_factory=dict)
     known_rules: Sequence[str] = ()  # the rules that the latest content describes
@@ -77,6 +93,29 @@ class HostState:
     site: events.SiteRead = field(default_factory=events.SiteRead)  # of the latest run
     review_evidence: Mapping[str, str] = field(default_factory=dict)  # by STIG ID
     kept_since_scan: list[Change] = field(default_factory=list)
+    waiver_file: Sequence[Waiver] = ()  # its entries, also those for other hosts
+    inventory: Sequence[Item] | None = None  # at the last scan that read it
+    additions: dict[Item, Addition] = field(default_factory=dict)  # until gone or accepted
+
+    @property
+    def asset(self) -> Asset:
+        return self.assets[-1] if self.assets else Asset()
+
+    @property
+    def all_names(self) -> set[str]:
+        """Return the names and addresses by which a waiver may mean this host."""
+        targets = (host_in(run.options.target) for run in list(self.runs.values())[-1:])
+        return {self.host_name, self.asset.full_name, *self.asset.addresses, *targets} - {""}
+
+    @property
+    def standard(self) -> Standard:
+        """Tell by the last scan's profile whose requirements the host is counted by."""
+        setup = self.last_scan.run.setup if self.last_scan else ScanSetup()
+        base = tailoring.base_profile(base64.b64decode(setup.tailoring), setup.profile)
+        return Standard.of_profile(base)
+
+    def names_by_rule(self) -> dict[str, tuple[str, ...]]:
+        return {rule.id: rule.facts.other_names for rule in self.rules.values()}
 
     def results(self) -> Results:
         """Return the result of each rule of the last scan. A setting that is not in force fails."""

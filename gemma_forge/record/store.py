@@ -73,7 +73,7 @@ class Record:
         self._log = structlog.get_logger(run=self.run_id)
         if not is_checked:
             database.check(state_dir)  # writing to a damaged file would spread the damage
-        self._database = database.open_for_writing(state_dir)
+        self._database = None if dry else database.open_for_writing(state_dir)
         self._life = contextlib.ExitStack()
         self._spent: dict[Activity, float] = defaultdict(float)
 
@@ -195,7 +195,8 @@ class Record:
         self.close()
 
     def close(self) -> None:
-        self._database.close()
+        if self._database:
+            self._database.close()
         self._life.close()
 
     def _read_state(self, unwritten: Sequence[Recorded] = ()) -> None:
@@ -218,7 +219,7 @@ class Record:
 
     def _write(self, statement: str, *values: object) -> None:
         with self._writing():
-            if not self._is_dry:
+            if self._database and not self._is_dry:
                 self._database.execute(statement, values)
 
     @contextlib.contextmanager

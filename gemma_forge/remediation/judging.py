@@ -181,5 +181,6 @@ class Judging:
 
 
 def _pending(change: Change) -> str:
-    pending = change.evidence.pending_reboot
-    return f", {len(pending)} more after a reboot" if pending else ""
+    pending, excepted = change.evidence.pending_reboot, change.evidence.excepted
+    said = f", {len(pending)} more after a reboot" if pending else ""
+    return f"{said}, {len(excepted)} more but for their exceptions" if excepted else said

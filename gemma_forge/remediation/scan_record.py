@@ -1,41 +1,78 @@
-"""Put a scan of the whole profile into the record, with what is in force and the files' lines."""
+"""Put a scan of the whole profile into the record, with all that the host shows beside it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from gemma_forge import text
 from gemma_forge.engine import counting
 from gemma_forge.protocol.messages.inspection import Enforcement, ReadRuleLines, RuleLines
-from gemma_forge.protocol.messages.undo import ListKept
+from gemma_forge.protocol.messages.offenders import Item, Offenders, ReadInventory
+from gemma_forge.protocol.messages.session import RunCommands
+from gemma_forge.protocol.messages.undo import ListKept, ListTakenBack
 from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import drift, events, legacy
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
+from gemma_forge.scap.scanning.scanner import EvidenceScanner
 from gemma_forge.scap.scanning.scans import FullScan
+from gemma_forge.site import manual_steps
+
+_COMMAND_SECONDS = 20  # for a command that gathers evidence for a reviewer
+_TIMED_OUT = 124
 
 
 @dataclass(frozen=True)
 class Seen:
-    """What the host shows beside the scanner: which settings are in force, and the rules' lines."""
+    """What the host shows beside the scanner's results."""
 
     enforcement: Mapping[str, Enforcement]
     files: Mapping[str, RuleLines]
+    reviews: Mapping[str, str]  # by STIG ID, the command for its review, with its output
+    offenders: Offenders  # of the rules that have exceptions
+    inventory: Sequence[Item] | None  # None in a scan that an older role has fetched
     time: datetime | None = None  # when it was seen, for an imported scan
+    taken_back: Sequence[str] = ()  # rules whose fixes a person has undone there
 
 
-async def observe(host: Host, facts: Mapping[str, RuleFacts], record: Record) -> Seen:
-    """Ask the host which of the rules' settings are in force, and read the rules' lines."""
+async def observe(
+    host: Host,
+    scanner: EvidenceScanner,
+    facts: Mapping[str, RuleFacts],
+    with_exceptions: Collection[str],
+    record: Record,
+) -> Seen:
+    """Ask the host for all that goes with a scan."""
     specs = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Activity.FULL_SCANS):
         # Fixes that the Ansible role applied are not in the record, so the host is asked too.
         fixes = (fix for kept in await host.ask(ListKept()) for fix in kept.label.fixes)
         unloaded = {*record.state.unloaded(), *(one for fix in fixes for one in fix.unloaded)}
         read = await host.enforcement(specs, sorted(unloaded))
-        return Seen(read, await host.ask(ReadRuleLines(drift.watched(facts.values()))))
+        return Seen(
+            read,
+            await host.ask(ReadRuleLines(drift.watched(facts.values()))),
+            await review_evidence(host),
+            await scanner.offenders(with_exceptions),
+            await host.ask(ReadInventory()),
+            taken_back=await host.ask(ListTakenBack()),
+        )
+
+
+async def review_evidence(host: Host) -> dict[str, str]:
+    """Run the commands for the requirements that no rule checks. Return each with its output."""
+    commands = {i: one.command for i, one in manual_steps.reviews().items() if one.command}
+    argvs = [["bash", "-c", command] for command in commands.values()]
+    printed = await host.ask(RunCommands(argvs, _COMMAND_SECONDS))
+    return {
+        stig_id: manual_steps.as_evidence(command, done.output)
+        for (stig_id, command), done in zip(commands.items(), printed, strict=True)
+        if done.status != _TIMED_OUT
+    }
 
 
 def add(
@@ -83,8 +120,27 @@ def add(
         made=made,
         assumed=tuple(scan.assumed),
         error_causes=scan.error_causes,
+        offenders=seen.offenders,
     )
+    if seen.inventory is not None:
+        add_inventory(seen.inventory, record)
     record.add(scanned)
+    if seen.reviews != state.review_evidence:
+        record.add(events.EvidenceCollected(by_stig_id=seen.reviews))
+
+
+def add_inventory(now: Sequence[Item], record: Record) -> None:
+    """Record how the inventory differs from the last one, if it does."""
+    before = record.state.inventory
+    had, has = set(before or ()), set(now)
+    if before is None or had != has:
+        new, gone = [one for one in now if one not in had], sorted(had - has, key=str)
+        record.add(events.InventoryRead(new=new, gone=gone))
+
+
+def warn_of_additions(record: Record) -> None:
+    if added := list(map(str, record.state.additions)):
+        record.warn(f"new on the host, and neither gone nor accepted: {some(added, 10)}.")
 
 
 def _in_words(

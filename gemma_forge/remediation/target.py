@@ -28,7 +28,8 @@ async def full_scan(host: Host, scanner: EvidenceScanner, record: Record) -> Non
     with record.timed(Activity.FULL_SCANS):
         scan = await scanner.scan_as_evidence()
     facts = {rule.id: rule.facts for rule in record.state.rules.values()}
-    seen = await scan_record.observe(host, facts, record)
+    with_exceptions = [rule.id for rule in record.state.rules.values() if rule.exceptions]
+    seen = await scan_record.observe(host, scanner, facts, with_exceptions, record)
     scan_record.add(scan, seen, facts, record, record.run.selected)
 
 

@@ -57,6 +57,6 @@ def build() -> bytes:
             for file in folder.iterdir():
                 if (file / "__init__.py").is_file():
                     folders[f"{place}/{file.name}"] = file
-                elif file.name.endswith((".py", ".service")):
+                elif file.name.endswith((".py", ".service", ".sh")):
                     archive.writestr(f"{place}/{file.name}", file.read_bytes())
     return buffer.getvalue()

@@ -1,14 +1,16 @@
 """Describe the fleet for `status`: a row for each host, and the findings that hosts share."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
+from gemma_forge.assessment.tally import Cora, Count, Tally, category_of
+from gemma_forge.record.enums import Standard
 from gemma_forge.record.events import Standing
 from gemma_forge.reports import templating
-from gemma_forge.site.waivers import Waiver
+from gemma_forge.site.waivers import Waiver, lapsed
 
 EXPIRING_DAYS = 30
 STALE_DAYS = 35  # a monthly scan has been missed
@@ -23,19 +25,37 @@ class HostRow:
     target: str
     run_id: str  # its latest run, by which `export` and `report` find the host
     standing: Standing
+    tally: Tally | None  # None if it was never scanned
     trouble: str | None
 
     @functools.cached_property
+    def count(self) -> Count:
+        return self.tally.count if self.tally else Count()
+
+    @property
     def categories(self) -> tuple[int, ...]:
-        """Count its open requirements of CAT I, II and III. An unknown severity counts as II."""
-        found = Counter(one.severity for one in self.standing.open.values())
-        return found["high"], found.total() - found["high"] - found["low"], found["low"]
+        """Count its open requirements of CAT I, II and III."""
+        return tuple(self.count.by_category.values())
+
+    @property
+    def is_of_stig(self) -> bool:
+        return bool(self.tally and self.tally.standard is Standard.STIG)
+
+    @functools.cached_property
+    def cora(self) -> Cora | None:
+        return self.tally.cora if self.tally else None
 
     @functools.cached_property
     def drifted(self) -> list[str]:
-        """Return the rules that have got worse, except those that a valid waiver allows."""
-        waived = {r for r, waiver in self.standing.waivers.items() if not waiver.has_expired}
+        """Return the rules that have got worse, except those that a waiver allows as a whole."""
+        own = self.standing.waivers
+        waived = {r for r, waiver in own.items() if not (waiver.has_expired or waiver.exceptions)}
         return [rule_id for rule_id in self.standing.drifted if rule_id not in waived]
+
+    @functools.cached_property
+    def drift(self) -> list[str]:
+        """Name the drifted rules, and the accounts, keys and ports that are new."""
+        return [*self.drifted, *map(str, self.standing.added)]
 
     @property
     def check_errors(self) -> Mapping[str, str]:
@@ -47,6 +67,7 @@ class HostRow:
         """Return the waivers that expire soon, or have expired while their rule still fails."""
         last_day = date.today() + timedelta(EXPIRING_DAYS)
         found = {waiver for waiver in self.standing.waivers.values() if waiver.expires <= last_day}
+        found.update(lapsed(self.standing.exceptions))
         return sorted(found, key=lambda waiver: (waiver.expires, waiver.name))
 
     @property
@@ -55,10 +76,16 @@ class HostRow:
         return not scanned or datetime.now(UTC) - scanned > timedelta(STALE_DAYS)
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Tell whether its counts or its waivers cannot be relied on."""
+        has_lapsed = any(waiver.has_expired for waiver in self.expiring)
+        return bool(self.trouble or self.check_errors or self.is_stale or has_lapsed)
+
+    @property
     def note(self) -> str:
-        if self.trouble:
-            return self.trouble
-        return "It was changed after its last scan." if self.standing.is_changed_since else ""
+        changed = "It was changed after its last scan." if self.standing.is_changed_since else ""
+        other = f"{self.tally}." if self.tally and not self.is_of_stig else ""
+        return " ".join(filter(None, (self.trouble or changed, other)))
 
 
 @dataclass(frozen=True)
@@ -70,22 +97,26 @@ class SharedFinding:
     title: str
     hosts: Sequence[int]  # their indexes in the list of rows
 
+    @property
+    def category(self) -> str:
+        return category_of(self.severity)
+
 
 def most_pressing_first(rows: Sequence[HostRow]) -> list[HostRow]:
-    """Sort the hosts: those with drift first, then with trouble or errors, then by findings."""
+    """Sort the hosts: those with drift first, then those in doubt, then by findings."""
 
     def place(row: HostRow) -> tuple[object, ...]:
-        is_in_doubt = row.trouble or row.check_errors
-        return not row.drifted, not is_in_doubt, *(-n for n in row.categories), row.name
+        findings = (*row.categories, row.count.open)
+        return not row.drift, not row.is_in_doubt, *(-n for n in findings), row.name
 
     return sorted(rows, key=place)
 
 
 def shared_findings(rows: Sequence[HostRow]) -> list[SharedFinding]:
-    """Return the open requirements: those of most hosts first, and then the most severe."""
+    """Return the STIG's open requirements: those of most hosts first, and then the most severe."""
     hosts, about = defaultdict(list), {}
     for number, row in enumerate(rows):
-        for name, requirement in row.standing.open.items():
+        for name, requirement in row.tally.open.items() if row.tally and row.is_of_stig else ():
             hosts[name].append(number)
             if requirement.title or name not in about:
                 about[name] = requirement
@@ -94,11 +125,17 @@ def shared_findings(rows: Sequence[HostRow]) -> list[SharedFinding]:
     return sorted(found, key=lambda f: (-len(f.hosts), grade.get(f.severity, 1), f.stig_id))
 
 
+def marking_of(rows: Sequence[HostRow]) -> str:
+    """Join the markings of all the hosts."""
+    return " / ".join(sorted({row.standing.marking for row in rows} - {""}))
+
+
 def page(rows: Sequence[HostRow]) -> str:
     """Render the fleet's HTML page."""
     findings = shared_findings(rows)
     return templating.render(
         "fleet",
+        marking_of(rows),
         rows=rows,
         findings=findings,
         # A finding's hosts are written as a bit mask, which keeps the page small.

@@ -28,7 +28,7 @@ class NextStep:
     command: str = ""
 
 
-def for_rule(rule: RuleState) -> NextStep | None:
+def for_rule(rule: RuleState, host_name: str) -> NextStep | None:
     """Return the advice for a rule, or None if nothing is left to do."""
     outcome, selection = verdict_on(rule).outcome, rule.selection
     again = f"gemma-forge remediate --rule {shlex.quote(rule.id)}"
@@ -50,7 +50,11 @@ def for_rule(rule: RuleState) -> NextStep | None:
         return NextStep("Reboot the host, or let a run do so:", f"{again} --allow-reboot")
     if rule.proposed:
         return NextStep("Read the proposal above. To accept it:", rule.proposed.command_to_apply)
-    if draft := waiver_draft.for_rule(rule):
+    draft = waiver_draft.for_rule(rule, host_name)
+    if rule.taken_back:
+        words = f"Its fix stays away until you run `{again}`."
+        return NextStep(f"{words} To waive it:", draft) if draft else NextStep(words)
+    if draft:
         return NextStep(_ABOUT_A_DRAFT, draft)
     if rule.refusals:
         words = "A person has declined its fix. To be asked again:"

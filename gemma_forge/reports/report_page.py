@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from gemma_forge.assessment import comments, headline
+from gemma_forge.assessment.review_notes import assessed
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.change import Change, State
@@ -49,6 +51,9 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     recent = [r for r in runs if r is run or runs[-1].latest - r.latest < timedelta(COPY_DAYS)]
     return templating.render(
         "report",
+        state.site.marking,
+        headline=headline.of(assessed(state, stored.state_dir, manual)),
+        offenders_of=comments.offenders,
         host=state.host_name or run.options.target,
         as_of=runs[-1].latest,
         run=Overview.of(run),

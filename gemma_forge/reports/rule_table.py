@@ -7,6 +7,7 @@ from gemma_forge.protocol.results import Result
 from gemma_forge.record.blame import culprit_of, failed_for, unblamed_rules
 from gemma_forge.record.change import Change, FixRun, State
 from gemma_forge.record.change_text import observed_failure, why_not_closed
+from gemma_forge.record.enums import Standard
 from gemma_forge.record.outcome import NO_VERDICT, Outcome, RuleVerdict, verdict_on
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.run import RunState
@@ -124,6 +125,7 @@ class Row:
     tags: Sequence[str]
     next_step: NextStep | None
     requirements: Sequence[Requirement]  # DISA's
+    names: Sequence[str]  # STIG IDs and V-numbers, or numbers in the CIS benchmark
 
     @property
     def title(self) -> str:
@@ -142,13 +144,15 @@ class Row:
 
 def of_host(state: HostState, run: RunState, manual: Manual | None) -> list[Row]:
     """Return the table's rows, the most pressing first."""
-    rows = []
+    rows, is_of_cis = [], state.standard is Standard.CIS
     for rule in state.rules.values():
         if rule.has_failed or rule.result in NO_VERDICT:
             verdict, attempts = verdict_on(rule), [Attempt(rule, c) for c in rule.changes.values()]
             own = manual.checked_by(rule.facts.stig_ids, rule.facts.rule_numbers) if manual else []
             tags = _tags(rule, verdict.outcome, attempts, run)
-            rows.append(Row(rule, verdict, attempts, tags, next_step.for_rule(rule), own))
+            advice = next_step.for_rule(rule, state.host_name)
+            names = rule.facts.cis_numbers if is_of_cis else rule.facts.other_names
+            rows.append(Row(rule, verdict, attempts, tags, advice, own, names))
     return sorted(rows, key=_most_pressing)
 
 

@@ -8,14 +8,18 @@ import jinja2
 from markupsafe import Markup
 
 from gemma_forge import text
+from gemma_forge.assessment.open_requirements import by_wait
 from gemma_forge.protocol.wording import some
 from gemma_forge.record.change_text import fix_label, observed_failure
 from gemma_forge.reports import transcript
 from gemma_forge.reports.overview import duration
 
 
-def render(page: str, /, **values: object) -> str:
-    """Render the template `page`.html, with `page`.css and `page`.js inlined if they exist."""
+def render(page: str, marking: str, /, **values: object) -> str:
+    """Render the template `page`.html, with `page`.css and `page`.js inlined if they exist.
+
+    The site's `marking` stands at the top and at the foot.
+    """
     script = _asset(f"{page}.js")
     styles = dict.fromkeys(("report.css", f"{page}.css"))
     return (
@@ -24,6 +28,7 @@ def render(page: str, /, **values: object) -> str:
         .render(
             style=Markup("".join(map(_asset, styles))),
             script=Markup(script),
+            marking=marking,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             **values,
         )
@@ -48,6 +53,7 @@ def _environment() -> jinja2.Environment:
         "tagged": lambda table, tag: [row for row in table if tag in row.tags],
         "key": lambda change: f"{change.run_id}-{change.number}",
         "some": some,
+        "by_wait": by_wait,
         "format_call": transcript.format_call,
         "number": "{:,}".format,
         "sentence": lambda words: words[:1].upper() + words[1:],

@@ -78,18 +78,21 @@ def format_call(call: RecordedCall) -> str:
     return "\n".join(parts)
 
 
-def json_lines(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
+def json_lines(run: StoredRun, found: Iterable[TranscriptLine], marking: str) -> Iterator[str]:
     for line in found:
         place = {"format": FORMAT, "run_id": run.id, "iteration": line.iteration.number}
         about = {"rules": line.iteration.rules, "outcomes": line.endings}
-        yield json.dumps(place | about | to_jsonable_python(line.entry)) + "\n"
+        marked = {"marking": marking} if marking else {}
+        yield json.dumps(place | marked | about | to_jsonable_python(line.entry)) + "\n"
 
 
-def markdown(run: StoredRun, found: Iterable[TranscriptLine]) -> Iterator[str]:
+def markdown(run: StoredRun, found: Iterable[TranscriptLine], marking: str) -> Iterator[str]:
     """Yield the transcript as Markdown.
 
     Whatever a host or a model wrote is set as code, so that no renderer takes it for markup.
     """
+    if marking:
+        yield f"**{text.code_span(marking)}**\n\n"
     yield f"# Run {run.id}\n\nTarget {text.code_span(run.target)}, {run.mode}, {run.status}.\n"
     for line in found:
         if line.is_first:

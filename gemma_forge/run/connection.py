@@ -89,5 +89,6 @@ def identified(
         cards=identity.cards,
         boot=identity.boot,
         booted=None if identity.uptime is None else seen - timedelta(seconds=identity.uptime),
+        asset=identity.asset,
         seen=seen,
     )

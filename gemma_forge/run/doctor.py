@@ -184,7 +184,7 @@ class Doctor:
         rules = await scanner.applicable_content()
         site_needs.check_own_fixes(self._site, rules)
         site_rules.fixed_anyway(self._site, rules.values())
-        waivers.by_rule(self._waivers, {rule.id: rule.stig_ids for rule in rules.values()})
+        waivers.all_by_rule(self._waivers, {rule.id: rule.other_names for rule in rules.values()})
         await preflight.check_key_types(host, scanner.fixes, self._warner("SSH"))
         also = f" The {scanner.benchmark.name} runs too." if scanner.benchmark else ""
         return f"{scanner.datastream} applies, and has the profile {scanner.profile}.{also}"

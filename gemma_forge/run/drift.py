@@ -6,10 +6,14 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from gemma_forge.assessment.review_notes import assessed
+from gemma_forge.assessment.tally import Count
+from gemma_forge.protocol.messages.offenders import ItemKind
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.drift import BAD
-from gemma_forge.record.enums import Mode, RunStatus
+from gemma_forge.record.enums import Actor, Mode, RunStatus, Standard
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.store import EventListener, Record
 from gemma_forge.remote.diffs import FileDiff
@@ -38,6 +42,17 @@ class Worse(BaseModel):
     reason: str | None
     files: list[FileDiff]
     waived: bool
+    undone: bool  # by a person, so that no repair takes it up
+    offenders: list[str]  # those that are new, if the rule has exceptions and failed before too
+
+
+class Added(BaseModel):
+    """An account, a right, a key, a port or a setuid file that the host did not have before."""
+
+    kind: ItemKind
+    name: str
+    detail: str
+    since: datetime  # the last scan without it
 
 
 class DriftReport(BaseModel):
@@ -48,10 +63,14 @@ class DriftReport(BaseModel):
     error: str | None = None
     host_name: str = ""
     since: datetime | None = None  # the scan before this one; None for the host's first
-    findings: int = 0
+    standard: Standard = Standard.STIG
+    requirements: Count | None = None
+    findings: int = 0  # rules that fail
     worse: dict[str, Worse] = {}
     unrepaired: dict[str, Worse] = {}  # drift that an earlier scan has named
     new_requirements: dict[str, Worse] = {}
+    added: list[Added] = []
+    added_earlier: list[Added] = []  # and neither gone nor accepted
     better: list[str] = []
     check_errors: dict[str, CheckErrorSummary] = {}  # all of the host's, new or not
 
@@ -77,7 +96,12 @@ def comparing(record: Record, report: DriftReport) -> Iterator[None]:
     report.since, before = state.last_scan.time if state.last_scan else None, state.results()
     yield
     report.host_name, report.findings = state.host_name, state.findings(record.run).on_host
+    if found := assessed(state, record.state_dir):
+        report.standard, report.requirements = found.standard, found.tally.count
     report.check_errors = check_errors.on_host(state, state.rules)
+    for item, addition in state.additions.items():
+        listed = report.added if addition.reported_by == record.run_id else report.added_earlier
+        listed.append(Added(**vars(item), since=addition.since))
     for rule in state.rules.values():
         if (worse := rule.worsened) and worse.run_id == record.run_id:
             (report.worse if rule.has_drifted else report.new_requirements)[rule.id] = _described(
@@ -102,11 +126,13 @@ def _described(rule: RuleState) -> Worse:
         reason=rule.worsened.new_requirement or rule.not_in_force or error,
         files=list(rule.worsened.lines),
         waived=bool(rule.waiver),
+        undone=bool(rule.taken_back),
+        offenders=list(map(str, rule.worsened.offenders)),
     )
 
 
-async def drift(settings: Settings, watch: EventListener) -> DriftReport:
-    """Scan the target, and return the report."""
+async def drift(settings: Settings, watch: EventListener, *, accepts: bool = False) -> DriftReport:
+    """Scan the target, and return the report. `accepts` what earlier scans found added."""
     given = events.OptionsGiven(mode=Mode.DRIFT, target=settings.target_name)
     session = Session(settings.state_dir, given, CommandAccess.SCAN, watch)
     record = session.record
@@ -115,12 +141,17 @@ async def drift(settings: Settings, watch: EventListener) -> DriftReport:
         async with connect(settings, record.note, survey.site) as reached:
             target = await reached.target(record.warn)
             kept = await session.enter(target.host)
+            added = [str(item) for item, one in record.state.additions.items() if one.reported_by]
+            if accepts and added:
+                words = f"Accepted as part of the host: {some(added, 10)}."
+                record.add(events.AdditionsAccepted(actor=Actor.PERSON, text=words))
             with comparing(record, report):
                 rules = await survey.scan(target, kept, as_evidence=True)
-            await survey.collect_review_evidence(target.host)
             # A package, a unit or a kernel value has no lines to show, so ask the scanner why.
             unexplained = [
-                r for r, worse in report.worse.items() if not (worse.files or worse.reason)
+                r
+                for r, worse in report.worse.items()
+                if not (worse.files or worse.reason or worse.offenders)
             ]
             for rule_id in unexplained[:_MOST_DIAGNOSED]:
                 with contextlib.suppress(ScanError):

@@ -25,6 +25,7 @@ async def dry_run(
             kept = await session.enter(target.host)
             worklist = await survey.take(target, kept)
     summary = Summary(run_id="", mode=options.mode, status=RunStatus.COMPLETE)
-    summary = summary.with_results(record.state, record.run, list(worklist.tasks))
+    summary = summary.with_results(record.state, record.run, list(worklist.tasks), record.state_dir)
     summary = summary.model_copy(update={"rehearsal": False})  # a dry run boots no twin
-    return summary, SavedPlan.of(plan.predict_steps(worklist, record), record.state, record.run)
+    steps = plan.predict_steps(worklist, record)
+    return summary, SavedPlan.of(steps, record.state, record.run, summary)

@@ -37,6 +37,9 @@ _HEAD = """\
 # Nothing is decided yet. Where a setting applies, take its # away and put your value in.
 # Paths count from this file.
 format: 1
+
+# The marking that every page and export shows.
+#marking: CUI
 """
 _NO_TWIN = "No workload was tried on a twin. `gemma-forge doctor` tells which are uncovered."
 _ABOUT_UNCOVERED = (

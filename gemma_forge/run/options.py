@@ -34,8 +34,8 @@ class Options:
     proposal: str = ""  # the name of the one to apply
 
     def applying(self, plan: SavedPlan) -> "Options":
-        """Return the options that run exactly this saved plan."""
-        self._refuse_other_flags("plan", "saved")
+        """Return the options that run exactly this saved plan. --retry allows its undone fixes."""
+        replace(self, retry=False)._refuse_other_flags("plan", "saved")
         scripts = plan.scripts
         return replace(
             self, mode=Mode.NO_MODEL, scope=Scope([*scripts]), plan=plan, planned=scripts

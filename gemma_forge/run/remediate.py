@@ -104,7 +104,9 @@ class Run:
         ending = {"status": ended.status, "error": ended.error, "seconds": ended.seconds}
         self.summary = self.summary.model_copy(update=ending)
         if record.has_begun:
-            self.summary = self.summary.with_results(record.state, record.run, self._rule_order)
+            self.summary = self.summary.with_results(
+                record.state, record.run, self._rule_order, record.state_dir
+            )
         return self.summary
 
     async def _execute(self) -> None:
@@ -129,7 +131,7 @@ class Run:
                 may_reboot=self._options.allow_reboot,
                 rehearser=rehearser if self._options.rehearsal else None,
             )
-            if self._options.scope.drifted and not record.run.selected:
+            if self._options.scope.drifted and not (record.run.selected or record.state.additions):
                 scans = sum(bool(run.first_results) for run in record.state.runs.values())
                 unknown = "The record has no earlier scan of this host to compare with."
                 record.note("Nothing has drifted on this host." if scans > 1 else unknown)
@@ -143,8 +145,6 @@ class Run:
                 # slowly, and a restore may come first.
                 whole = self._after_rehearsal(work, rehearser)
                 await self._supervise(operations, whole, last_scan_seconds=2 * surveyed)
-                if record.run.changes and not self._interrupted:
-                    await self._survey.collect_review_evidence(target.host)
                 await self._compare_with_start(target)
         if not operations.finished:
             self._session.note_work_left()
@@ -156,6 +156,8 @@ class Run:
         kept = await self._session.enter(target.host)
         if options.plan:
             options.plan.check_host(record.state)
+            if not options.retry:
+                options.plan.check_undos(record.state)
             record.note(f"Applying the plan {options.plan.digest}.")
         if options.proposal:
             proposals.check_host(record.state, options.proposal)

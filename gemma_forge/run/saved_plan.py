@@ -8,6 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from gemma_forge import text
+from gemma_forge.assessment.headline import Headline
+from gemma_forge.assessment.open_requirements import OpenRequirement
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.fix import Fix, digest_of
 from gemma_forge.protocol.results import Result
@@ -19,13 +21,15 @@ from gemma_forge.run import check_errors
 from gemma_forge.run.check_errors import CheckErrorSummary
 from gemma_forge.scap.content.rule_places import places_of
 
-FORMAT = 4
-# By format, the fields that came later.
-_NOT_IN_FORMAT = {
-    1: {"cards", "rehearsal", "check_errors"},
-    2: {"rehearsal", "check_errors"},
-    3: {"check_errors"},
+FORMAT = 5
+# The fields that each format has brought.
+_NEW_IN_FORMAT = {
+    2: {"cards"},
+    3: {"rehearsal"},
+    4: {"check_errors"},
+    5: {*Headline.model_fields, "marking"},
 }
+_FIRST_TO_SPARE_UNDOS = 5
 LARGEST = 64 << 20
 _AGAIN = "Nothing was changed. Save a new plan with `rehearse --save-plan`, and have it approved."
 
@@ -46,13 +50,14 @@ class PlanRehearsal(BaseModel, frozen=True):
     not_rehearsed: dict[str, str]  # by rule, why the twin did not show what its planned fix does
 
 
-class SavedPlan(BaseModel, frozen=True):
+class SavedPlan(Headline, frozen=True):
     """The planned scripts, with enough about the host to tell whether it has changed since."""
 
     format: int = FORMAT
     made: datetime
     host_id: str
     host_name: str
+    marking: str = ""
     cards: tuple[str, ...] = ()  # its network cards, which tell it from its clones
     content_version: str
     identity: str  # a digest of all that the scan was made with, and of the site file
@@ -68,9 +73,14 @@ class SavedPlan(BaseModel, frozen=True):
         steps: Sequence[PlannedRule],
         state: HostState,
         run: RunState,
+        on_host: Headline,
         rehearsal: PlanRehearsal | None = None,
     ) -> "SavedPlan":
         return cls(
+            standard=on_host.standard,
+            requirements=on_host.requirements,
+            open_requirements=on_host.open_requirements,
+            marking=state.site.marking,
             made=run.started,
             host_id=state.host_id,
             host_name=text.printable(state.host_name),
@@ -104,13 +114,24 @@ class SavedPlan(BaseModel, frozen=True):
     @property
     def digest(self) -> str:
         """Return the id by which the plan is approved. The file's line endings do not change it."""
-        saved = self.model_dump_json(exclude=_NOT_IN_FORMAT.get(self.format))
+        later = {name for n, names in _NEW_IN_FORMAT.items() if n > self.format for name in names}
+        saved = self.model_dump_json(exclude=later)
         return hashlib.sha256(saved.encode()).hexdigest()[:16]
 
     @property
     def scripts(self) -> dict[str, str]:
         """Return the digest of each rule's script."""
         return {step.rule: digest_of(step.script) for step in self.steps if step.script}
+
+    @property
+    def left_open(self) -> list[OpenRequirement]:
+        """List the open requirements that have no rule, or a rule without a script here."""
+        scripts = self.scripts
+        return [
+            one
+            for one in self.open_requirements
+            if not one.rules or any(rule.id not in scripts for rule in one.rules)
+        ]
 
     def check_host(self, state: HostState) -> None:
         """Refuse another machine. Without cards, only the name tells a host from its clone."""
@@ -122,6 +143,17 @@ class SavedPlan(BaseModel, frozen=True):
             raise UsageError(
                 f"The plan is for {self.host_name}, and {state.host_name} is another machine.",
                 "Check FORGE_TARGET, or save a plan for this host.",
+            )
+
+    def check_undos(self, state: HostState) -> None:
+        """Refuse the plan if it has a fix that a person has undone without its knowing."""
+        undos = ((r, state.rules[r].last_undo) for r in self.scripts if r in state.rules)
+        knew_of_undos = self.format >= _FIRST_TO_SPARE_UNDOS
+        undone = [r for r, undo in undos if undo and (undo.time > self.made or not knew_of_undos)]
+        if undone:
+            raise ForgeError(
+                f"The plan has fixes that a person has undone: {some(undone, 8)}.",
+                f"{_AGAIN} To apply them all the same, add --retry.",
             )
 
     def check(self, state: HostState, run: RunState, fixes: Mapping[str, Sequence[Fix]]) -> None:

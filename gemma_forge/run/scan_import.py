@@ -17,7 +17,6 @@ from gemma_forge.record import reading
 from gemma_forge.record.enums import Mode
 from gemma_forge.record.events import HostIdentified, OptionsGiven
 from gemma_forge.record.store import EventListener
-from gemma_forge.remediation.planning import site_needs
 from gemma_forge.remediation.scan_record import Seen
 from gemma_forge.remote.redaction import redacted
 from gemma_forge.run import connection, drift
@@ -31,9 +30,11 @@ from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.scanning import scans
 from gemma_forge.scap.scanning.results import read_results, results_in, short_id
 from gemma_forge.scap.scanning.scans import FirstScan, FullScan
+from gemma_forge.site import manual_steps
 from gemma_forge.site.site_file import Site
 from gemma_forge.site.waivers import Waiver
 
+_OLDER = "# the command of an older release"
 _CURE = "Name the files that the playbook scan.yml has fetched, or run it again."
 
 
@@ -51,8 +52,7 @@ def import_scan(
     with drift.recorded_scan(session) as report:
         record.identify(_host(about))
         with drift.comparing(record, report):
-            found.record(record, _seen(about), about.kept, about.boot)
-        site_needs.note_review_evidence(text.each_string(about.reviews, _told), record)
+            found.record(record, _seen(about), found.waivers_on(record), about.kept, about.boot)
     return report
 
 
@@ -159,4 +159,10 @@ def _told(words: str) -> str:
 def _seen(about: ScanFacts) -> Seen:
     read = {r: redacted(one) for r, one in about.enforcement.items()}
     lines = {path: redacted(one) for path, one in about.files.items()}
-    return Seen(read, lines, _time_of(about))
+    offenders = {r: tuple(map(redacted, listed)) for r, listed in about.offenders.items()}
+    inventory = None if about.inventory is None else tuple(map(redacted, about.inventory))
+    reviews = {
+        stig_id: manual_steps.as_evidence(about.review_commands.get(stig_id, _OLDER), _told(output))
+        for stig_id, output in about.reviews.items()
+    }
+    return Seen(read, lines, reviews, offenders, inventory, _time_of(about))

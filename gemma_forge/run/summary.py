@@ -1,9 +1,12 @@
 """The summary of a run, which `remediate --json` prints and the record keeps."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pydantic import BaseModel
 
+from gemma_forge.assessment import headline
+from gemma_forge.assessment.headline import Headline
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.workloads import Workload, WorkloadKind
 from gemma_forge.record import waiver_draft
@@ -37,6 +40,11 @@ class RuleSummary(BaseModel, frozen=True):
     proposal: ProposalSummary | None = None
     waiver_draft: str | None = None  # an entry for the waiver file, which lacks its approver
 
+    @property
+    def reasons(self) -> list[str]:
+        """The reason, and then those of the left-out fixes that it does not give."""
+        return [self.reason, *(why for why in self.left_out if why not in self.reason)]
+
 
 class WorkloadSummary(BaseModel, frozen=True):
     """One workload that a rehearsal has found."""
@@ -59,7 +67,7 @@ class SelectedFindings(BaseModel, frozen=True):
     after: int
 
 
-class Summary(BaseModel, frozen=True):
+class Summary(Headline, frozen=True):
     """How a run ended. The field names are the keys of the JSON."""
 
     run_id: str
@@ -89,6 +97,10 @@ class Summary(BaseModel, frozen=True):
         return {r: why for r, why in self.unchecked.items() if r not in self.check_errors}
 
     @property
+    def open_rules(self) -> dict[str, RuleSummary]:
+        return {r: rule for r, rule in self.rules.items() if rule.outcome is not Outcome.FIXED}
+
+    @property
     def proposals(self) -> list[ProposalSummary]:
         """The rules' proposals, each once."""
         found = (rule.proposal for rule in self.rules.values())
@@ -98,7 +110,9 @@ class Summary(BaseModel, frozen=True):
     def waiver_drafts(self) -> dict[str, str]:
         return {r: rule.waiver_draft for r, rule in self.rules.items() if rule.waiver_draft}
 
-    def with_results(self, state: HostState, run: RunState, order: Sequence[str]) -> "Summary":
+    def with_results(
+        self, state: HostState, run: RunState, order: Sequence[str], state_dir: Path
+    ) -> "Summary":
         """Return the summary with the run's results filled in.
 
         `order` lists the profile's rules. It is empty if the run ended before its first scan.
@@ -127,10 +141,11 @@ class Summary(BaseModel, frozen=True):
                 not_rehearsed=rule.not_rehearsed,
                 left_out=rule.reasons_left_out,
                 proposal=self._proposal(rule, run),
-                waiver_draft=waiver_draft.for_rule(rule),
+                waiver_draft=waiver_draft.for_rule(rule, state.host_name),
             )
         narrowed = SelectedFindings(before=run.before.selected, after=state.findings(run).selected)
         told |= {
+            **dict(headline.of_host(state, state_dir)),
             "before": counts(run.first_scan),
             "after": counts(state.scanner_results()),
             "not_in_force": {r.id: why for r in state.rules.values() if (why := r.not_in_force)},

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from gemma_forge.errors import ForgeError, UsageError
+from gemma_forge.protocol.messages.offenders import ReadInventory
 from gemma_forge.protocol.messages.undo import Kept
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import events
+from gemma_forge.record import events, waiver_draft
 from gemma_forge.record.change import State
 from gemma_forge.record.enums import Mode, RunStatus
+from gemma_forge.record.outcome import TO_LIFT
 from gemma_forge.record.store import EventListener, Record
+from gemma_forge.remediation import scan_record
 from gemma_forge.remediation.planning import access
 from gemma_forge.remediation.target import full_scan, record_probes
 from gemma_forge.remediation.undo import undo_fixes
@@ -50,7 +53,21 @@ async def run_undo(
     with session.recorded(summarise) as record:
         async with connect(settings, record.note) as reached:
             said = await _undo(reached, await session.enter(reached.host), record, run_id, rules)
-    return said
+    return "\n".join([said, *_what_follows(record)])
+
+
+def _what_follows(record: Record) -> list[str]:
+    """Say that the undone fixes stay away, and offer a waiver for each that was named."""
+    state = record.state
+    undone = [
+        r for r in state.rules.values() if r.taken_back and r.taken_back.run_id == record.run_id
+    ]
+    if not undone:
+        return []
+    said = [f"No run, repair or role plans an undone fix again. {TO_LIFT}"]
+    if drafts := [draft for r in undone if (draft := waiver_draft.for_rule(r, state.host_name))]:
+        said += ["For the checklist, complete this and add it to the waiver file:", *drafts]
+    return [part.rstrip() for part in said]
 
 
 async def preview_undo(
@@ -86,6 +103,9 @@ async def _undo(
         return planner
     await access.try_password(host, record.warn)
     passed = {r for r, result in record.state.results().items() if result is Result.PASS}
+    # The scan after the undo takes all that is new for the undo's work, so look before it too.
+    scan_record.add_inventory(await host.ask(ReadInventory()), record)
+    scan_record.warn_of_additions(record)
     prober = reached.prober()
     todo, health = await undo_fixes.carry_out(planner, host, prober, record)
     said = "Nothing was undone."

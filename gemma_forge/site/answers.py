@@ -11,9 +11,10 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator
 
 from gemma_forge.scap.products.rhel9 import RHEL9
-from gemma_forge.scap.products.rhel9.stig_ids import is_stig_id
+from gemma_forge.scap.products.rhel9.stig_ids import is_stig_id, stig_id_for
 from gemma_forge.site.schema import Day, Entries, Prose, SchemaError, Section, Text, display_text
 
+EVIDENCE_DIGITS = 12
 ADVICE = "Give each answer `stig_id`, `status`, `comment`, `reviewer` and `expires`."
 
 
@@ -42,6 +43,7 @@ class Answer:
     comment: str
     reviewer: str
     expires: date  # the last day on which it holds
+    evidence: str = ""  # the digest of the evidence that it was given for, if it is tied to that
 
     @property
     def has_expired(self) -> bool:
@@ -52,12 +54,20 @@ class Answer:
 
 
 def _stig_id(written: str) -> str:
-    stig_id = written.upper()
+    stig_id = stig_id_for(written) or written.upper()
     if not is_stig_id(stig_id):
         raise SchemaError(
-            f"{stig_id[:40]!r} is not a STIG ID", f"Write it like {RHEL9.stig_id_prefix}-231190."
+            f"{stig_id[:40]!r} is not a STIG ID or a known V-number",
+            f"Write it like {RHEL9.stig_id_prefix}-231190.",
         )
     return stig_id
+
+
+def _evidence(written: str) -> str:
+    if not re.fullmatch(f"[0-9a-f]{{{EVIDENCE_DIGITS}}}", written.lower()):
+        cure = "Copy the one that the checklist or `gemma-forge show` gives."
+        raise SchemaError(f"{written[:40]!r} is not a digest of evidence", cure)
+    return written.lower()
 
 
 def _status(node: yaml.Node) -> Status:
@@ -80,10 +90,11 @@ class AnswerEntry(Section, frozen=True):
     comment: Prose
     reviewer: Prose
     expires: Day
+    evidence: Annotated[Text, AfterValidator(_evidence)] = ""
 
     @property
     def answer(self) -> Answer:
-        return Answer(self.stig_id, self.status, self.comment, self.reviewer, self.expires)
+        return Answer(**dict(self))
 
 
 def _one_for_each_requirement(entries: tuple[AnswerEntry, ...]) -> tuple[AnswerEntry, ...]:

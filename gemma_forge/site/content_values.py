@@ -13,6 +13,7 @@ from gemma_forge.site.site_file import Site, SiteValue
 # The content's fixes paste a value into shell and sed unquoted, so its characters are restricted.
 _ALWAYS_SAFE = re.compile(r"[\w@%+=:,. -]", re.ASCII)
 _NEVER_SAFE = re.compile(r"['`]|\$[({]")
+_ACCOUNTS = "allowed_accounts"  # its value also gets the host's own system accounts
 
 
 def chosen(
@@ -32,7 +33,7 @@ def chosen(
     for key, words in site.facts.items():
         names = keys.by_name()[key].values if key in keys.by_name() else ()
         for name in (name for name in names if name in known):
-            if key == "allowed_accounts":
+            if key == _ACCOUNTS:
                 listed = "|".join(map(re.escape, sorted({*words, *system_accounts})))
                 value = f"{known[name].in_profile}|^({listed})$"
             else:
@@ -53,6 +54,14 @@ def chosen(
                 "Take it out of one of the two.",
             )
     return found
+
+
+def site_parts(site: Site, names: Collection[str]) -> dict[str, str]:
+    """Return what the site itself says for those of these values that `chosen` completes."""
+    if _ACCOUNTS not in site.facts:
+        return {}
+    listed = " ".join(sorted(site.facts[_ACCOUNTS]))
+    return {name: listed for name in keys.by_name()[_ACCOUNTS].values if name in names}
 
 
 def _checked(value: Value, given: SiteValue) -> str:

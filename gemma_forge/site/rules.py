@@ -26,6 +26,7 @@ _TIMEOUT = "var_accounts_tmout"
 _FALLBACK_FIXES = {
     "use_pam_wheel_for_su": "pam_wheel.sh",
     "sysctl_user_max_user_namespaces_no_remediation": "user_namespaces.sh",
+    "sudo_remove_nopasswd": "sudo_passwords.sh",
     "file_sshd_50_redhat_exists": "sshd_includes.sh",
     "sshd_include_crypto_policy": "sshd_includes.sh",
 }
@@ -98,7 +99,7 @@ def missing_key(site: Site, rule: Rule) -> str | None:
 
 def fixed_anyway(site: Site, content: Iterable[Rule]) -> frozenset[str]:
     """Return the ids of the rules that `fix_anyway` names. An unknown name raises UsageError."""
-    names = [(name, rule.id) for rule in content for name in (rule.id, *rule.stig_ids)]
+    names = [(name, rule.id) for rule in content for name in (rule.id, *rule.other_names)]
     found: set[str] = set()
     for written in site.fix_anyway:
         wanted = short_id(written.lower())

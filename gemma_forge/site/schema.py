@@ -89,6 +89,7 @@ class Section(BaseModel, frozen=True, extra="forbid"):
     noun: ClassVar[str]  # what messages call the mapping, such as "waiver"
     synonyms: ClassVar[Mapping[str, str]] = {}  # other keys that people write, with their fields
     blanks: ClassVar[tuple[str, ...]] = ("",)  # a key with one of these values counts as left out
+    never_blank: ClassVar[tuple[str, ...]] = ()  # but for these, whose validators refuse that
 
     _nodes: Mapping[str, yaml.Node] = PrivateAttr()
 
@@ -138,7 +139,7 @@ class Section(BaseModel, frozen=True, extra="forbid"):
                 raise SchemaError(f"`{text.shorten(name, 30)}` comes twice", cure, key)
             keys[name] = key
             is_blank = isinstance(value, yaml.ScalarNode) and value.value.strip() in cls.blanks
-            if name not in known or not is_blank:
+            if name not in known or not is_blank or name in cls.never_blank:
                 values[name] = value
         return keys, values
 
@@ -210,7 +211,7 @@ def command(node: yaml.Node, info: ValidationInfo) -> str:
     return written
 
 
-def _day(node: yaml.Node, info: ValidationInfo) -> date:
+def day(node: yaml.Node, info: ValidationInfo) -> date:
     return _parse_day(_text(node, info))
 
 
@@ -241,6 +242,6 @@ def _known_format(version: str) -> str:
 
 Text = Annotated[str, BeforeValidator(_text)]
 Prose = Annotated[str, BeforeValidator(_prose)]  # a text that must not have lost its end to a `#`
-Day = Annotated[date, BeforeValidator(_day)]
+Day = Annotated[date, BeforeValidator(day)]
 Format = Annotated[Text, AfterValidator(_known_format)]
 Entries = Annotated[tuple[T, ...], FailFast(), BeforeValidator(items_of)]  # one entry needs no dash

@@ -38,6 +38,7 @@ class Site:
     fixes_folder: Path | None = None
     fixes: Mapping[str, OwnFix] = field(default_factory=dict)  # by rule id, in lower case
     answers: tuple[Answer, ...] = ()
+    marking: str = ""  # such as CUI, for every page and export
     # Each check's bash command, by its name. A command may hold a secret.
     checks: Mapping[str, str] = field(default_factory=dict, repr=False)
     never_run: tuple[str, ...] = ()  # full paths of cron files or scripts, and names of units
@@ -126,6 +127,7 @@ def read(path: Path | None) -> Site:
         fixes_folder=folder,
         fixes=own_fixes.read(folder, places["fixes"]) if folder else {},
         answers=tuple(entry.answer for entry in written.answers),
+        marking=written.marking,
         checks={name: schema.exact_text(node) for name, node in written.checks.items()},
         never_run=written.never_run,
         fix_anyway=written.fix_anyway,

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, ClassVar
 
 import yaml
-from pydantic import BeforeValidator, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
 
 from gemma_forge.site import validators
 from gemma_forge.site.answers import AnswerEntries
 from gemma_forge.site.schema import (
     FORMAT,
     Format,
+    Prose,
     SchemaError,
     Section,
     command,
@@ -23,6 +24,7 @@ from gemma_forge.site.schema import (
 
 MOST_ITEMS = 1000
 MOST_CHECKS = 100
+_LONGEST_MARKING = 100
 _CHECK_NAME = re.compile(r"\w[\w .-]{0,59}")
 _BLANKS = ("", "~", "null", "Null", "NULL")
 
@@ -125,6 +127,12 @@ def _checks(node: yaml.Node, info: ValidationInfo) -> Mapping[str, yaml.Node]:
     return found
 
 
+def _marking(written: str) -> str:
+    if len(written) > _LONGEST_MARKING:
+        raise SchemaError("the marking is too long", f"Give up to {_LONGEST_MARKING} characters.")
+    return written
+
+
 class SiteSchema(Section, frozen=True, arbitrary_types_allowed=True):
     """The keys of the site file. `keys.toml` says which rules each of the facts decides."""
 
@@ -157,6 +165,7 @@ class SiteSchema(Section, frozen=True, arbitrary_types_allowed=True):
     fix_anyway: Annotated[Words, _words(validators.rule_name, most=MOST_ITEMS)] = ()
     job_seconds: Annotated[Words, _words(validators.seconds, split=_without_spaces)] = ()
 
+    marking: Annotated[Prose, AfterValidator(_marking)] = ""
     values: Annotated[Mapping[str, yaml.Node], PlainValidator(_content_values)] = {}
     fixes: Annotated[str, BeforeValidator(exact_text)] = ""  # a folder, relative to the site file
     answers: AnswerEntries = ()

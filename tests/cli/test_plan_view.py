@@ -19,6 +19,7 @@ def test_a_dry_run_lists_every_change_before_any_script(capsys):
         ],
         on_host=4,
         errors={},
+        count="Requirements: 4 open",
     )
     totals, overview, first, *_ = capsys.readouterr().out.split("\n\n")
     assert "4 findings on the host: 3 with a fix, in 2 changes" in " ".join(totals.split())

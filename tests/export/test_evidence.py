@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,9 +10,9 @@ import openpyxl
 import pytest
 from lxml import etree
 
+from gemma_forge.assessment.statuses import roll_up
 from gemma_forge.errors import UsageError
 from gemma_forge.export import ckl, cklb
-from gemma_forge.export.assessment import roll_up
 from gemma_forge.protocol.results import Result
 from gemma_forge.record.enums import Actor
 from tests.support.cli import invoke
@@ -62,8 +63,10 @@ def test_a_checklist_says_what_was_changed_and_why(world, form):
     assert [review.status for review in found.values()] == [
         *("not_a_finding", "not_a_finding", "open", "not_reviewed")
     ]
-    assert "Changed by the script (my script), in change 3" in found[SSH].comments
-    assert "Kept by the auditor: it works" in found[SSH].comments
+    assert re.search(
+        r"by the script \(my script\) on .*change 3\).\nFiles changed: /etc/stig",
+        found[SSH].comments,
+    )
     assert "needs a disk </pre>" in found[DISK].comments
     assert "disk: fail" in found[DISK].details
     assert Path(f"a.{form}").stat().st_mode & 0o077 == 0
@@ -87,7 +90,7 @@ def test_what_people_wrote_survives_merges_in_either_format(world):
         "a.cklb",
         {
             SSH: lambda rule: rule.update(comments=f"Seen by us.\n{rule['comments']}"),
-            MOTD: lambda rule: rule.update(comments=rule["comments"].replace("Plan", "OURS Plan")),
+            MOTD: lambda rule: rule.update(comments=rule["comments"].replace("Files", "OUR Files")),
             DISK: lambda rule: rule.update(status="not_applicable", overrides=override),
             BY_HAND: lambda rule: rule.update(status="not_a_finding", finding_details="Looked."),
         },
@@ -100,7 +103,7 @@ def test_what_people_wrote_survives_merges_in_either_format(world):
     assert reviews("a.cklb") == once == reviews("b.ckl")
     assert once[SSH].comments.startswith("Seen by us.")
     assert once[SSH].comments.count("Changed by") == 1
-    assert "OURS Plan" in once[MOTD].comments
+    assert "OUR Files" in once[MOTD].comments
     assert (once[DISK].status, once[DISK].severity_reason) == ("open", "behind a guard")
     assert "the status was not_applicable" in once[DISK].details
     assert (once[BY_HAND].status, once[BY_HAND].details[:7]) == ("not_a_finding", "Looked.")

@@ -30,7 +30,9 @@ def test_the_plan_has_the_waivers_that_hold_at_the_export(monkeypatch):
         waiver.format(site.stig_ids["a"], "2999-01-31") + waiver.format("b", "2001-01-31")
     )
     monkeypatch.setenv("FORGE_WAIVERS", "waivers.yaml")
-    assert site.plan()["waivers"] == {"a": "2999-01-31"}
+    assert site.plan()["waivers"] == {
+        "a": [{"last_day": "2999-01-31", "hosts": [], "exceptions": []}]
+    }
 
 
 def test_the_plan_has_the_regressions_that_the_run_kept_and_the_rules_to_watch(monkeypatch):

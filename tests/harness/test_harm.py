@@ -101,8 +101,8 @@ async def test_harm_that_only_the_apps_command_shows_ends_a_batch_too(server):
     world = World(sound("a") | {"b": "pass:b mine"} | sound("c"))
     world.prober._settings = HealthSettings(health_command="check")
 
-    def run_command(_):
-        return (Completed(int(world.state["mined"])),)
+    def run_command(request):
+        return (Completed(int(world.state["mined"])),) * len(request.argvs)
 
     world.run = run_command
     server.play(architect=[select("*"), FINISH], worker=[VENDOR], auditor=[WHY])

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from gemma_forge import lab as embedded
+from gemma_forge.on_host.store import taken_back
 from tests.support.lab import STIG_CONTENT, Lab
 
 
@@ -27,6 +28,7 @@ def lab(booted_lab, monkeypatch, request):
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setenv("FORGE_CONTENT", STIG_CONTENT)
     yield booted_lab
+    booted_lab.root(f"rm -f {taken_back.PATH}")  # an undo leaves it for the role
     losses = booted_lab.losses()
     if losses or booted_lab.differences():
         booted_lab.control("reset")

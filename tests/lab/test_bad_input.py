@@ -76,7 +76,7 @@ def test_content_for_another_platform(lab):
 def test_every_command_that_chooses_content_refuses_another_major_version(lab):
     lab.root("sed -i 's/^VERSION_ID=.*/VERSION_ID=\"10.1\"/' /etc/os-release")
     name = "Red Hat Enterprise Linux 10.1"
-    refused(lab, 2, [name, "Rocky Linux 9", "FORGE_CONTENT"], content="")
+    refused(lab, 2, [name, "and RHEL 9", "FORGE_CONTENT"], content="")
     for command in (["scan"], ["init", "--output", "site.yaml"], ["remediate", "--dry-run"]):
         ended = forge(*command, content=CONTENT)
         assert (ended.status, name in ended.stderr) == (2, True)

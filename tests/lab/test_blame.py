@@ -36,7 +36,7 @@ async def test_the_printed_undo_mends_a_command_that_two_fixes_break(lab):
     assert (ended.status, ended.json["status"], ended.json["rules"]) == (0, "found", rules)
     assert (lab.fingerprint(), lab.root(STORE)) == before
     assert lab.left_behind() == ["/var/lib/gemma-forge"]
-    stored = b"".join(path.read_bytes() for path in Path("state").iterdir() if path.is_file())
+    stored = b"".join(path.read_bytes() for path in Path().glob("state/*") if path.is_file())
     assert b"s3cret" not in stored + ended.stdout.encode()
     Path("waivers.yaml").write_text(ended.json["waivers"])
     assert [waiver.name for waiver in waivers.read(Path("waivers.yaml"))] == rules

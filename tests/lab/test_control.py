@@ -79,7 +79,7 @@ def test_an_export_tells_of_the_fixes_of_earlier_runs_that_still_stand(lab, monk
     stig = small_manual("RHEL-09-255045", "RHEL-09-255155")
     invoke("export", "--format", "cklb", "--output", "a.cklb", "--stig", stig)
     root, x11 = json.loads(Path("a.cklb").read_text())["stigs"][0]["rules"]
-    assert f"in change 1 of run {first}" in root["comments"]
+    assert f"(run {first}, change 1)" in root["comments"]
     assert x11["status"] == "not_a_finding"
     assert "no recorded fix accounts for that" in x11["comments"]
     role = forge("export", second.json["run_id"], "--format", "ansible", "--output", "fleet")

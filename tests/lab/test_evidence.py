@@ -10,7 +10,7 @@ import pytest
 from tests.support import small_content
 from tests.support.cli import forge, recorded, released_command
 from tests.support.fleet import playbook
-from tests.support.lab import Lab
+from tests.support.lab import Lab, shows_no_drift
 from tests.support.scripted import CHECK, FINISH, KEEP, call, last_message, select
 from tests.support.stig import small_manual
 
@@ -108,7 +108,7 @@ def test_a_clone_is_another_host_and_a_reinstalled_one_replaces_itself(lab, clon
     clone.control("reset")  # with a machine id of its own
     small_content.install(clone)
     clone.root("hostname db1")
-    assert forge("drift", **settings_of(clone)).status == 0
+    assert shows_no_drift(forge("drift", "--json", **settings_of(clone)))
     assert open_by_host() == [6, 7]
     assert forge("retire", "db1").status == 0
     assert (open_by_host(), len(recorded("SELECT id FROM runs"))) == ([6], 4)
@@ -129,7 +129,8 @@ def test_fetched_scans_join_a_released_record_and_tell_its_clone_apart(lab, clon
     forge("export", "--format", "ansible", "--output", "fleet")
     playbook("fleet", {"copy": clone, "original": lab}, name="scan")
     hosts = forge("status", "--json").json["hosts"]
-    assert {row["target"]: sum(row["open"].values()) for row in hosts} == {"copy": 1, "original": 0}
+    found = {row["target"]: row["requirements"]["open"] for row in hosts}
+    assert found == {"copy": found["original"] + 1, "original": found["original"]}
 
 
 def test_a_worker_reads_its_rules_lines_of_sshd_config(lab, server, monkeypatch):

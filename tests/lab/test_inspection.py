@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import forge
+from tests.support.lab import shows_no_drift
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select
 from tests.support.small_benchmark import small_benchmark
 from tests.support.stig import small_manual
@@ -33,7 +34,7 @@ def test_what_only_the_benchmark_fails_is_open_until_the_agents_close_it(lab, se
     assert (review := checklist()[DELAY])["status"] == "open"
     assert "platform check accepts only RHEL itself" in review["finding_details"]
 
-    assert forge("drift", benchmark="").status == 0
+    assert shows_no_drift(forge("drift", "--json", benchmark=""))
     assert checklist()[DELAY]["status"] == "open"
 
     fix = script("echo 'FAILLOG_ENAB yes' >> /etc/login.defs")

@@ -130,13 +130,14 @@ def test_a_host_of_the_first_release_is_known_under_a_new_name_and_can_be_undone
     monkeypatch.setenv("FORGE_TARGET", "admin@alias")
     monkeypatch.setenv("HOME", str(lab.home_with_alias("alias")))
     releases.put_on(lab, "abbff4d")
-    added_since = {"not_in_force": {}, "check_errors": {}}
-    assert forge("scan", "--json").json == printed["scan"] | added_since
+    assert releases.as_far_as(printed["scan"], forge("scan", "--json").json) == printed["scan"]
 
     run = forge("remediate", "--no-model", "--json")
-    assert run.outcomes == {"gone": "fixed", "rough": "deferred", "unwanted": "deferred"}
+    assert run.outcomes == dict.fromkeys(("gone", "rough", "unwanted"), "deferred")
+    assert "taken back by the undo" in run.json["rules"]["gone"]["reason"]
     assert "the app needs it off" in run.json["rules"]["unwanted"]["reason"]
     assert run.json["rules"]["rough"]["attempts"] == 0
+    run = forge("remediate", "--no-model", "--json", "--rule", "gone")
 
     assert "Applying" not in forge("undo", "--rule", "alone").stderr
     assert forge("undo", "--rule", "first").status == 0

@@ -43,7 +43,8 @@ def stored(lab, monkeypatch):
 def test_its_saved_plan_is_applied_and_all_its_changes_are_undone(lab):
     releases.put_on(lab, "291f9d2")
     assert as_far_as(PRINTED["scan"], forge("scan", "--json").json) == PRINTED["scan"]
-    planned = forge("remediate", "--plan", "march.json", "--json")
+    assert "has undone: gone" in forge("remediate", "--plan", "march.json").stderr
+    planned = forge("remediate", "--plan", "march.json", "--retry", "--json")
     assert planned.outcomes["gone"] == "fixed"
 
     lab.root("echo '# theirs' >> /etc/site/shared.conf")

@@ -6,6 +6,7 @@ from gemma_forge.run.connection import connect
 from gemma_forge.scap.scanning import check_costs
 from gemma_forge.settings import load_settings
 from tests.support.cli import forge
+from tests.support.lab import shows_no_drift
 
 pytestmark = pytest.mark.lab
 
@@ -30,7 +31,7 @@ def test_a_narrow_run_scans_only_its_own_corner_first(lab, monkeypatch):
     delay, root, banner = "accounts_logon_fail_delay", "sshd_disable_root_login", "banner_etc_issue"
     passing = ("require_emergency_target_auth", "file_ownership_binary_dirs")
     monkeypatch.setenv("FORGE_TAILORING", lab.tailoring(delay, root, banner, *passing))
-    assert forge("drift").status == 0
+    assert shows_no_drift(forge("drift", "--json"))
     ended = forge("remediate", "--no-model", "--json", "--rule", root)
     assert "(4 results from 20" in ended.stderr
     assert ended.outcomes == {root: "fixed"}

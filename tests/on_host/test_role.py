@@ -12,11 +12,11 @@ import yaml
 from gemma_forge import paths
 from gemma_forge.engine import prober
 from gemma_forge.engine.inputs import RuleInfo
-from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix, RebootStep
+from gemma_forge.engine.rollout_plan import ChangeStep, PlannedFix, PlannedWaiver, RebootStep
 from gemma_forge.on_host import main
 from gemma_forge.on_host.role import rollout
 from gemma_forge.on_host.role.request import Next, RoleAnswer, RolloutError, Verb
-from gemma_forge.on_host.store import store_dir
+from gemma_forge.on_host.store import store_dir, taken_back
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.boot import GuardBoot
 from gemma_forge.protocol.messages.changes import (
@@ -182,7 +182,9 @@ async def test_the_results_of_an_earlier_rollout_are_not_trusted():
 )
 async def test_a_waived_rule_gets_no_fix_until_its_waiver_has_expired(last_day, ran):
     host = RoleHost(failing="ab")
-    host.plan(change(scripts={"a": "pass:a", "b": "pass:b"}), waivers={"a": last_day})
+    host.plan(
+        change(scripts={"a": "pass:a", "b": "pass:b"}), waivers={"a": (PlannedWaiver(last_day),)}
+    )
     said = await host.roll_out()
     assert host.state.ran == ran
     assert ("Left out: a, which is waived." in said) == (len(ran) == 1)
@@ -191,7 +193,7 @@ async def test_a_waived_rule_gets_no_fix_until_its_waiver_has_expired(last_day, 
 async def test_a_script_that_is_also_for_a_waived_rule_does_not_run():
     host = RoleHost(failing="ab")
     fix = PlannedFix(("a", "b"), FixSource.MODEL, ("pass:a pass:b",))
-    host.plan(ChangeStep("run", 1, "", (fix,)), waivers={"a": "2999-01-01"})
+    host.plan(ChangeStep("run", 1, "", (fix,)), waivers={"a": (PlannedWaiver("2999-01-01"),)})
     assert "Left out: b, whose script is also the fix of a" in await host.roll_out()
     assert not host.was_asked(RunFix)
 
@@ -200,17 +202,17 @@ async def test_a_script_that_is_also_for_a_waived_rule_does_not_run():
 async def test_a_fix_that_makes_a_waived_rule_pass_is_left_out_and_the_rest_is_kept(culprit):
     host = RoleHost(failing="abcdew")
     scripts = {rule: f"pass:{rule}" for rule in "abcde"} | {culprit: f"pass:{culprit} pass:w"}
-    host.plan(change(scripts=scripts), waivers={"w": "2999-01-01"})
+    host.plan(change(scripts=scripts), waivers={"w": (PlannedWaiver("2999-01-01"),)})
     assert await host.roll_out() == (
         f"Change 1: 4 of 5 rules pass. Left out: {culprit}, whose fix also changes w, which a "
-        "waiver holds as it is."
+        "waiver or an undo holds as it is."
     )
     assert [r for r, result in host.state.results.items() if result == "fail"] == [culprit, "w"]
 
 
 async def test_a_change_whose_only_fix_ends_a_waiver_is_restored():
     host = RoleHost(failing="aw")
-    host.plan(change(scripts={"a": "pass:a pass:w"}), waivers={"w": "2999-01-01"})
+    host.plan(change(scripts={"a": "pass:a pass:w"}), waivers={"w": (PlannedWaiver("2999-01-01"),)})
     assert "fixed nothing on this host. Left out: a" in await host.roll_out()
     assert (host.kept, host.state.ran) == ([], [])
 
@@ -402,3 +404,28 @@ async def test_a_check_that_a_change_breaks_stops_the_rollout_and_is_only_named(
         await host.roll_out(health_command="")
     assert SECRET not in str(stop.value)
     assert host.state.ran == []
+
+
+@pytest.mark.parametrize(
+    ("named", "ran"), [("web2", []), ("*.site.example", []), ("db1", ["pass:a"])]
+)
+async def test_a_waiver_for_some_hosts_holds_on_those_alone(named, ran):
+    host = RoleHost(["a"])
+    host.plan(
+        change(scripts={"a": "pass:a"}), waivers={"a": (PlannedWaiver("2999-01-01", (named,)),)}
+    )
+    await host.roll_out()
+    assert host.state.ran == ran
+
+
+async def test_a_fix_that_was_undone_on_this_host_is_left_out_until_a_run_has_fixed_it(monkeypatch):
+    monkeypatch.setattr(taken_back, "PATH", "taken-back.json")
+    host = RoleHost(["a"])
+    host.plan(change(scripts={"a": "pass:a"}))
+    taken_back.update(undone=["a"], fixed=())
+    assert "a, which a person has undone on this host" in await host.roll_out()
+    assert host.state.ran == []
+
+    taken_back.update(undone=(), fixed=["a"])
+    await host.roll_out()
+    assert host.state.ran == ["pass:a"]

@@ -10,7 +10,13 @@ import yaml
 from gemma_forge import paths
 from gemma_forge.engine import prober
 from gemma_forge.engine.inputs import RuleInfo
-from gemma_forge.engine.rollout_plan import ChangeStep, ContentChoice, PlannedFix, RebootStep
+from gemma_forge.engine.rollout_plan import (
+    ChangeStep,
+    ContentChoice,
+    PlannedFix,
+    PlannedWaiver,
+    RebootStep,
+)
 from gemma_forge.on_host.role.request import Next, RolloutError, Verb
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.messages.changes import TakeCheckpoint
@@ -160,7 +166,7 @@ async def test_fixes_that_a_waiver_or_a_use_rules_out_do_not_run_on_the_twin():
     host.plan(
         change(1, scripts={"a": "pass:a fail:v"}),
         change(2, scripts={rule: f"pass:{rule}" for rule in "uvw"}),
-        waivers={"w": "2999-01-01"},
+        waivers={"w": (PlannedWaiver("2999-01-01"),)},
     )
     await host.roll_out()
     assert host.twins == [["pass:a fail:v"]]

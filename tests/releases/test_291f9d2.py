@@ -5,9 +5,11 @@ tests/lab/test_released_host.py has what needs the host: its store, its saved pl
 
 import csv
 import json
+import re
 import sqlite3
 import tarfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -41,6 +43,10 @@ def stored(monkeypatch):
 def export(kind, output, *flags):
     invoke("export", "--format", kind, "--output", output, "--stig", releases.manual(), *flags)
     return Path(output)
+
+
+def facts_in(comments):
+    return set(re.findall(r"\d{8}-\d{6}-\w{4}|change \d+|/etc/\S+\.conf", comments))
 
 
 def reviews_in(checklist):
@@ -105,7 +111,8 @@ def test_a_new_checklist_has_the_same_reviews_and_the_status_that_was_set_by_han
     assert "No guard at night." in new[releases.OPEN_BY_HAND][1]
     assert new[releases.ANSWERED][0] == "not_applicable"
     assert {i: status for i, (status, _) in new.items()} == {i: s for i, (s, _) in old.items()}
-    assert [new[i] for i in STIG_IDS.values()] == [old[i] for i in STIG_IDS.values()]
+    for stig_id in STIG_IDS.values():  # the words are new, and name the same runs and files
+        assert facts_in(new[stig_id][1]) == facts_in(old[stig_id][1])
 
 
 def test_its_digest_of_disas_text_still_shows_that_an_answer_is_outdated():
@@ -132,10 +139,12 @@ def rows_of(poam):
 
 
 @pytest.mark.parametrize("name", ["poam.csv", "poam.xlsx"])
-def test_an_update_leaves_its_poam_as_it_is(name):
+def test_an_update_only_adds_the_controls_to_its_poam(name):
     before = rows_of(Path(name))
     assert len(before) == 5
-    assert rows_of(export("poam", name)) == before
+    for number, row in enumerate(rows_of(export("poam", name))):
+        assert [*row[:2], *row[3:]] == [*before[number][:2], *before[number][3:]]
+        assert row[2] == ("CM-6" if number else "Security Control Number")
 
 
 def test_its_package_is_verified_and_a_new_one_holds_its_scans():
@@ -160,7 +169,8 @@ def test_its_role_is_exported_with_the_same_plan():
     new = read_plan(Path("role/roles/gemma_forge/files/plan.json"))
     old = legacy_plan.read(PRINTED["plan"])
     assert as_far_as_format_1(new) == as_far_as_format_1(old)
-    assert (new.scan, new.benchmark) == (old.scan, old.benchmark)
+    assert old.scan.reviews.keys() <= new.scan.reviews.keys()
+    assert (replace(new.scan, reviews=old.scan.reviews), new.benchmark) == (old.scan, old.benchmark)
 
 
 def test_the_journal_of_its_open_change_is_enough_for_a_restore(tmp_path):

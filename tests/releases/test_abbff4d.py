@@ -52,7 +52,7 @@ def test_its_checklist_has_the_same_statuses_and_now_the_reasons_of_all_runs():
     new, old = (document["stigs"][0]["rules"] for document in (new, old))
     assert [rule["status"] for rule in new] == [rule["status"] for rule in old]
     comments = dict(zip(small_content.FILES, (rule["comments"] for rule in new), strict=True))
-    assert f"change 2 of run {BATCH}" in comments["alone"]
+    assert f"(run {BATCH}, change 2)" in comments["alone"]
     assert f"taken back by the undo {UNDO}" in comments["gone"]
     assert "breaks the host: app URL failed" in comments["rough"]
     assert "the app needs it off" in comments["unwanted"]

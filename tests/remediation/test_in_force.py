@@ -2,8 +2,9 @@
 
 import pytest
 
+from gemma_forge.assessment import comments
+from gemma_forge.assessment.assessment import Assessment
 from gemma_forge.errors import ForgeError, RefusalError
-from gemma_forge.export import assessment
 from gemma_forge.harness import loop
 from gemma_forge.harness.briefing import auditor, turn
 from gemma_forge.protocol.fix import FixSource
@@ -53,9 +54,9 @@ async def test_a_rule_that_passes_from_the_start_is_open_while_another_line_wins
     world.state |= {"shadowed": {"a"}, "read": {"b"}}
     next_run(world)
     await loop.run_policy(world.operations)
-    found = assessment.assess(world.record.state, print)
+    found = Assessment(world.record.state, world.record.state.last_scan)
     assert [found.status(f"ID-{n}") for n in "abc"] == ["open", "not_a_finding", "not_a_finding"]
-    assert [found.details(f"ID-{n}").splitlines()[1] for n in "abc"] == [
+    assert [comments.details(found, f"ID-{n}").splitlines()[1] for n in "abc"] == [
         "a: passes the scanner, but is not in force: a line wins, from /etc/site:1",
         "b: pass (in force: /etc/stig:1 holds)",
         "c: pass (scanner only)",

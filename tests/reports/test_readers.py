@@ -99,7 +99,7 @@ def test_an_open_rule_shows_what_it_requires_and_the_next_step(site):
     steps = {
         "kernel": "--rule kernel --allow-reboot",
         "unwanted": "--rule unwanted --approve",
-        "undone": "To fix it:",
+        "undone": "Its fix stays away until you run",
         "lapsed": "Renew its waiver",
         "rough": "spares what it broke",
         "excused": "Nothing until",

@@ -32,7 +32,9 @@ def finished(world):
         world.rehearse()
     asyncio.run(loop.run_policy(world.operations))
     summary = Summary(run_id=record.run_id, mode=Mode.NO_MODEL, status=RunStatus.COMPLETE)
-    summary = summary.with_results(record.state, record.run, list(world.worklist.tasks))
+    summary = summary.with_results(
+        record.state, record.run, list(world.worklist.tasks), record.state_dir
+    )
     record.end(events.RunEnded(status=RunStatus.COMPLETE), summary)
     return summary
 

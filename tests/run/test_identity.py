@@ -14,6 +14,7 @@ import pytest
 from gemma_forge.export import package
 from gemma_forge.protocol.messages.session import Identity
 from tests.support.machine import Machine, sound
+from tests.support.releases import NEW_IN_FORMAT_5
 from tests.support.site import Site
 from tests.support.stig import small_manual
 
@@ -204,7 +205,8 @@ def test_a_plan_of_format_1_keeps_its_id_and_knows_its_host_by_name(monkeypatch)
     original = site.new("one")
     site.command("remediate", "--dry-run", "--save-plan", "p")
     saved = json.loads(Path("p.json").read_text()) | {"format": 1}
-    del saved["cards"], saved["rehearsal"], saved["check_errors"]  # format 1 had none of them
+    for later in ("cards", "rehearsal", "check_errors", *NEW_IN_FORMAT_5):
+        del saved[later]
     Path("p.json").write_text(older := json.dumps(saved, separators=(",", ":")))
     site.new("two", name="web2", cards=("card 2",))
     assert "another machine" in site.run("--plan", "p.json")["error"]

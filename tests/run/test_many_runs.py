@@ -203,7 +203,8 @@ def test_after_an_undo_and_a_resume_all_outputs_show_the_host_as_it_last_was(sit
     assert site.poam()["a"].startswith("Undone: its fix was taken back by the undo")
     assert (site.reported()["a"], site.role()) == ("undone", [])
 
-    assert outcomes(site.run("--resume"))["a"] == site.reported()["a"] == "fixed"
+    assert outcomes(site.run("--resume"))["a"] == site.reported()["a"] == "deferred"
+    assert outcomes(site.run("--retry"))["a"] == site.reported()["a"] == "fixed"
     assert (site.checklist()["a"]["status"], site.role()) == ("not_a_finding", ["a", "b", "c"])
 
 

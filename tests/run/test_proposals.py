@@ -112,9 +112,9 @@ def test_a_later_run_leaves_the_rule_to_its_proposal_unless_it_is_named(monkeypa
 def test_a_drafted_waiver_names_the_work_and_holds_only_with_an_approver():
     world = rehearsed_world()
     rule = world.record.state.rules["shell"]
-    assert waiver_draft.for_rule(rule) is None
+    assert waiver_draft.for_rule(rule, "web1") is None
     world.operations.give_up(Actor.WORKER, "no: way # out\n- rule: other")
-    Path("waivers.yaml").write_text(draft := waiver_draft.for_rule(rule))
+    Path("waivers.yaml").write_text(draft := waiver_draft.for_rule(rule, "web1"))
     with pytest.raises(UsageError, match="approver"):
         waivers.read(Path("waivers.yaml"))
 

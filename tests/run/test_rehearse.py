@@ -22,6 +22,7 @@ from tests.support import sound_agents
 from tests.support.cli import invoke, recorded
 from tests.support.fake_twin import MachineWithTwin, ScannerWithTwin
 from tests.support.machine import sound
+from tests.support.releases import NEW_IN_FORMAT_5
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, script, select, whole_text
 from tests.support.site import Site, outcomes
 
@@ -84,7 +85,7 @@ def test_each_rule_ends_as_on_the_twin_and_no_run_is_recorded(site):
     workloads = [(one["name"], one["kind"], one["covered"]) for one in told["workloads"]]
     assert workloads == [("the nightly job", "job", True), ("the upload", "job", False)]
     assert scripts(told["plan"]) == {r: FIXES[r] for r in ("a", KERNEL, "idle")}
-    assert recorded("SELECT id FROM runs") == recorded("SELECT id FROM events") == []
+    assert not Path("state/runs.sqlite").exists()
 
 
 def test_the_printed_result_has_the_rules_by_outcome_and_the_uncovered_workloads(site):
@@ -212,7 +213,7 @@ def test_the_agents_work_on_the_twin_on_what_the_ready_fixes_leave_open(site, mo
     assert told["model_calls"] == sum(map(len, model.requests.values()))
     assert scripts(told["plan"]) == FIXES | sound("hard", "rough")
     assert not any(KERNEL in whole_text(request) for request in model.requests["architect"])
-    assert recorded("SELECT id FROM events") == []
+    assert not Path("state/runs.sqlite").exists()
 
 
 def test_a_script_that_breaks_a_workload_is_not_kept_and_earlier_ones_stay(site_with, model):
@@ -248,12 +249,12 @@ def test_when_the_agents_time_is_up_the_plan_has_what_they_kept(site_with, model
 
 
 @pytest.mark.parametrize(
-    ("number", "later"), [(2, ["rehearsal", "check_errors"]), (3, ["check_errors"])]
+    ("number", "later"), [(2, ["rehearsal", "check_errors"]), (3, ["check_errors"]), (4, [])]
 )
 def test_a_plan_of_an_older_format_keeps_its_digest(site, number, later):
     site.command("remediate", "--dry-run", "--save-plan", "march")
     older = json.loads(Path("march.json").read_text()) | {"format": number}
-    for field in later:
+    for field in (*later, *NEW_IN_FORMAT_5):
         del older[field]
     saved = json.dumps(older, separators=(",", ":")).encode()
     Path("older.json").write_bytes(saved)

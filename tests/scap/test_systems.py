@@ -43,7 +43,13 @@ def test_os_release_is_parsed(sample, system):
 
 
 @pytest.mark.parametrize(
-    ("system", "name"), [(ROCKY_9, "ssg-rl9-ds.xml"), (RHEL_9, "ssg-rhel9-ds.xml")]
+    ("system", "name"),
+    [
+        (ROCKY_9, "ssg-rl9-ds.xml"),
+        (RHEL_9, "ssg-rhel9-ds.xml"),
+        (ALMA_9, "ssg-almalinux9-ds.xml"),
+        (System("ol", ("fedora",), "Oracle Linux Server", "9.5"), "ssg-ol9-ds.xml"),
+    ],
 )
 def test_a_supported_system_gets_its_own_content(system, name):
     assert datastream_for(system, None, pytest.fail) == f"{CONTENT_FOLDER}/{name}"
@@ -57,14 +63,14 @@ def test_another_system_is_refused_by_name_and_never_gets_content_for_rhel_9(nam
     with pytest.raises(UsageError) as refusal:
         datastream_for(system, named, pytest.fail)
     assert name in refusal.value.cause
-    assert "Rocky Linux 9 and RHEL 9" in refusal.value.cause
+    assert "CentOS Stream and RHEL 9" in refusal.value.cause
     assert "FORGE_CONTENT" in refusal.value.cure
 
 
-def test_another_rebuild_is_told_which_content_to_name():
-    with pytest.raises(UsageError, match=r"AlmaLinux 9\.4") as refusal:
-        datastream_for(ALMA_9, None, pytest.fail)
-    assert f"{CONTENT_FOLDER}/ssg-almalinux9-ds.xml" in refusal.value.cure
+def test_another_rebuild_is_told_to_name_its_content():
+    with pytest.raises(UsageError, match="New") as refusal:
+        datastream_for(System("new", ("rhel",), "New", "9"), None, pytest.fail)
+    assert "FORGE_CONTENT" in refusal.value.cure
 
 
 @pytest.mark.parametrize("system", [ROCKY_9, ALMA_9, System("new", ("rhel",), "New", "9")])

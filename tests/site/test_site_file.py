@@ -155,7 +155,7 @@ def test_not_even_a_traceback_quotes_a_secret(line):
 
 def test_every_fact_of_the_schema_is_described_in_keys_toml():
     facts = SiteSchema.model_fields.keys() - {"format", "values", "fixes", "answers"}
-    facts -= {"checks", "never_run", "fix_anyway", "job_seconds"}
+    facts -= {"checks", "never_run", "fix_anyway", "job_seconds", "marking"}
     assert facts == keys.by_name().keys()
 
 
@@ -305,7 +305,7 @@ def test_the_digest_changes_with_what_decides_a_fix_and_tells_nothing_of_a_comma
 
 def test_fix_anyway_takes_rule_ids_and_stig_ids_and_refuses_an_unknown_name():
     content = [
-        SimpleNamespace(id=name, stig_ids=[f"RHEL-09-00000{number}"])
+        SimpleNamespace(id=name, other_names=[f"RHEL-09-00000{number}"])
         for name, number in [("one", 1), ("also_one", 1), ("Two", 2), ("three", 3)]
     ]
     site = read("fix_anyway: [rhel-09-000001, xccdf_org.ssgproject.content_rule_two]")

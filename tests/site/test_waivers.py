@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -142,3 +143,41 @@ def test_a_file_full_of_aliases_is_read_or_refused_with_little_work(written, exp
 def test_waivers_share_texts_through_aliases():
     shared = read(f"- {ONE % 'Night jobs'}\n- {SHARING % 'b'}\n")[1]
     assert shared == Waiver("b", "Night jobs", "ISSO", date(2099, 6, 30))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "hosts: [db1, 'app*']\n    except: [postgres, /srv/my drop]",
+        "Host: DB1., app*\n    Except: postgres, /srv//my drop/",
+        "hosts:\n      - db1 app*\n    exceptions:\n      - postgres\n      - /srv/my drop",
+    ],
+)
+def test_hosts_and_exceptions_read_the_same_in_each_spelling(keys):
+    [waiver] = read(f"{CLEAN}    {keys}\n")
+    assert (waiver.hosts, waiver.exceptions) == (("db1", "app*"), ("postgres", "/srv/my drop"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "except:",
+        "except: []",
+        "hosts: ~",
+        "except: /",
+        "except: /srv/*",
+        "except: /a /b",
+        "hosts: a/b",
+        "hosts: all except db1",
+        "hosts: all",
+    ],
+)
+def test_a_list_that_would_widen_the_waiver_is_refused_with_its_line(line):
+    with pytest.raises(UsageError, match=r"line [37]"):
+        read(f"{CLEAN}    {line}\n")
+
+
+def test_exceptions_add_up_and_a_waiver_of_the_whole_rule_wins():
+    one, other = (replace(WAIVER, exceptions=(name,)) for name in ("a", "/b"))
+    assert waivers.by_rule([one, other], IDS)["accounts_tmout"].exceptions == ("a", "/b")
+    assert waivers.by_rule([one, WAIVER], IDS) == {"accounts_tmout": WAIVER}

@@ -100,5 +100,7 @@ def invoke(*arguments):
 
 
 def recorded(statement):
+    if not Path("state/runs.sqlite").exists():
+        return []
     with closing(sqlite3.connect("state/runs.sqlite")) as database:
         return database.execute(statement).fetchall()

@@ -47,6 +47,7 @@ from gemma_forge.protocol.messages.inspection import (
     Search,
     SettingStatus,
 )
+from gemma_forge.protocol.messages.offenders import Item, ReadInventory
 from gemma_forge.protocol.messages.probing import (
     AskPorts,
     FutureFaults,
@@ -70,6 +71,7 @@ from gemma_forge.protocol.messages.session import (
 from gemma_forge.protocol.messages.undo import (
     Kept,
     ListKept,
+    ListTakenBack,
     PreviewUndo,
     UndoFixes,
     UndoPreview,
@@ -116,6 +118,8 @@ class FakeHost:
         self.down_after_reboot: list[str] = []
         self.uses: dict[str, str] = {}  # by rule, the evidence of use against it
         self.files: dict[str, list[str]] = {}  # lines, by path
+        self.taken_back: set[str] = set()
+        self.inventory: list[Item] = []
         self.before_request: Callable[[str], object] = lambda name: None
         self.account = Account(load_settings(target="world"))
         self.account.password_has_worked = True
@@ -146,6 +150,7 @@ class FakeHost:
             ListNotices.answered_by(lambda _: tuple(self.untold)),
             ForgetNotices.answered_by(lambda _: self.untold.clear()),
             ListKept.answered_by(lambda _: tuple(self.on_host)),
+            ListTakenBack.answered_by(lambda _: tuple(sorted(self.taken_back))),
             PreviewUndo.answered_by(self.preview_undo),
             UndoFixes.answered_by(self.undo),
             GuardBoot.answered_by(lambda _: None),
@@ -158,6 +163,7 @@ class FakeHost:
             RestartUnit.answered_by(self.restart_unit),
             CheckEnforcement.answered_by(self.enforcement),
             ReadRuleLines.answered_by(self.rule_lines),
+            ReadInventory.answered_by(lambda _: tuple(self.inventory)),
             FindUses.answered_by(self.find_uses),
             FindUnreachable.answered_by(lambda _: ()),
             Inspect.answered_by(self.inspect),
@@ -239,6 +245,8 @@ class FakeHost:
         return tuple(self.unrestorable)
 
     def keep(self, request: KeepChange) -> None:
+        fixed = (r for label in request.labels for fix in label.fixes for r in fix.rule_ids)
+        self.taken_back = self.taken_back.union(request.undone).difference(fixed)
         self.before_request("keep")
         self.saved, self.has_rebooted = None, False
         self.on_host += [Kept(f"{label.run_id} {label.fixes}", label) for label in request.labels]

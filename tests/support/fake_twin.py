@@ -12,7 +12,15 @@ from gemma_forge.protocol import codec
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.link import HelperError, Router
-from gemma_forge.protocol.messages import changes, in_use, inspection, probing, session, undo
+from gemma_forge.protocol.messages import (
+    changes,
+    in_use,
+    inspection,
+    offenders,
+    probing,
+    session,
+    undo,
+)
 from gemma_forge.protocol.messages.changes import RunFix
 from gemma_forge.protocol.messages.session import Capacity, Completed, ReadCapacity, RunCommands
 from gemma_forge.protocol.messages.twin import (
@@ -34,7 +42,7 @@ JOB = Workload(0, "the nightly job", WorkloadKind.JOB)
 UNCOVERED = Workload(1, "the upload", WorkloadKind.JOB, Fault("needs the network"))
 _REQUESTS = {
     name: value
-    for module in (changes, in_use, inspection, probing, session, undo)
+    for module in (changes, in_use, inspection, offenders, probing, session, undo)
     for name, value in vars(module).items()
 }
 

@@ -33,10 +33,21 @@ def wait_for(condition, seconds=180):
     return time.monotonic() - began
 
 
+def added_in(drift):
+    """Return what a drift calls new, but for the keys that the lived-in users keep adding."""
+    theirs = ("for analyst", "for developer")
+    return [one for one in drift["added"] if not one["name"].endswith(theirs)]
+
+
+def shows_no_drift(ended):
+    told = ended.json
+    return told["status"] == "complete" and not (told["worse"] or added_in(told))
+
+
 class Lab:
     def __init__(self, instance=None, *, lived_in=True):
         self._lived_in, self._day, self._cut = lived_in, None, None
-        self.own_settings = {}  # for a benchmark's run
+        self.own_settings, self.profile_name = {}, "stig"  # for a benchmark's run
         self._variables = os.environ | ({"FORGELAB_INSTANCE": str(instance)} if instance else {})
         self.name = f"forgelab{self._variables.get('FORGELAB_INSTANCE', '')}"
         self.control("build")
@@ -120,7 +131,8 @@ class Lab:
 
     def oscap(self, options):
         """The last result that it prints for each rule."""
-        said = self.root(f"oscap xccdf eval --profile stig --progress {options} {CONTENT}; true")
+        options += f" --profile {self.profile_name}"
+        said = self.root(f"oscap xccdf eval --progress {options} {CONTENT}; true")
         return dict(re.findall(rf"^{RULE}(.+):(\w+)$", said, re.MULTILINE))
 
     def failed_by_benchmark(self, data):

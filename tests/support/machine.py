@@ -51,6 +51,7 @@ class Machine(FakeHost):
         self.fixes, self.need_reboot, self.stig_ids = dict(fixes), reboot, stig_ids or {}
         self.left_out = ()  # by a tailoring
         self.version, self.checks = "0.1", {}  # of the content; its checks' digests
+        self.offenders = {}  # by rule
         self.error_causes = {}  # by rule, for those whose result is an error
 
     def target(self):
@@ -101,6 +102,9 @@ class MachineScanner:
         results = await self.scan()
         arf = arf_of(results, self._machine.stig_ids)
         return FullScan(results, arf, error_causes=self._machine.error_causes)
+
+    async def offenders(self, rule_ids):
+        return {r: tuple(self._machine.offenders.get(r, ())) for r in rule_ids}
 
     async def fails_on_live_state_only(self, rule):
         return any(f"atboot:{rule.id}" in script for script in self._machine.state["ran"])

@@ -20,6 +20,7 @@ SETTINGS = {
     "FORGE_TAILORING": "tailoring.xml",
     "FORGE_BENCHMARK": "benchmark.xml",
 }
+NEW_IN_FORMAT_5 = ("standard", "requirements", "open_requirements", "marking")  # of a saved plan
 
 
 def load_record(dump):

@@ -25,7 +25,16 @@ from gemma_forge.on_host.role import rollout
 from gemma_forge.on_host.role.request import Next, RoleRequest, Verb
 from gemma_forge.protocol import codec
 from gemma_forge.protocol.fix import FixSource
-from gemma_forge.protocol.messages import boot, changes, in_use, inspection, probing, session, undo
+from gemma_forge.protocol.messages import (
+    boot,
+    changes,
+    in_use,
+    inspection,
+    offenders,
+    probing,
+    session,
+    undo,
+)
 from gemma_forge.protocol.messages.inspection import Enforcement, SettingStatus
 from gemma_forge.protocol.places import Place
 from tests.support.fake_host import RUNNING
@@ -114,6 +123,8 @@ class RoleHost:
         self.asked.append(request)
         return {
             session.ClaimHost: self._claim,
+            session.ReadIdentity: lambda _: session.Identity("two", "web2.site.example"),
+            offenders.ReadInventory: lambda _: (),
             session.RunCommands: self._run_commands,
             changes.TakeCheckpoint: self._take_checkpoint,
             changes.RunFix: self._run_fix,

@@ -35,7 +35,9 @@ async def recorded_run(world, server, *, ends=True):
     await run(world, server)
     if ends:
         summary = Summary(run_id=record.run_id, mode=Mode.AGENTS, status=RunStatus.COMPLETE)
-        summary = summary.with_results(record.state, record.run, list(world.worklist.tasks))
+        summary = summary.with_results(
+            record.state, record.run, list(world.worklist.tasks), record.state_dir
+        )
         record.end(events.RunEnded(status=RunStatus.COMPLETE), summary)
     return record.run_id
 

@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+import yaml
 from typer.testing import CliRunner
 
 from gemma_forge.cli import commands
@@ -24,8 +25,8 @@ async def _scanner_for(host, *_):
 
 
 class Site:
-    def __init__(self, monkeypatch, fixes, **machine):
-        self.stig_ids = {name: f"RHEL-09-{n:06}" for n, name in enumerate(fixes)}
+    def __init__(self, monkeypatch, fixes, stig_ids=None, **machine):
+        self.stig_ids = stig_ids or {name: f"RHEL-09-{n:06}" for n, name in enumerate(fixes)}
         self.machine = Machine(
             fixes, stig_ids={r: [i] for r, i in self.stig_ids.items()}, **machine
         )
@@ -127,3 +128,21 @@ class Site:
 
 def outcomes(told):
     return {name: rule["outcome"] for name, rule in told["rules"].items()}
+
+
+def write_yaml(monkeypatch, variable, content):
+    """Write a waiver file or a site file, and name it in that variable."""
+    path = Path(f"{variable.lower()}.yaml")
+    path.write_text(yaml.safe_dump(content))
+    monkeypatch.setenv(variable, str(path))
+
+
+def waive(monkeypatch, *entries):
+    usual = {"reason": "The app needs it", "approver": "ISSO", "expires": "2099-01-01"}
+    write_yaml(monkeypatch, "FORGE_WAIVERS", [usual | entry for entry in entries])
+
+
+def answer(monkeypatch, *entries, **keys):
+    usual = {"status": "not_a_finding", "comment": "Seen", "reviewer": "ISSO"}
+    answers = [usual | {"expires": "2099-01-01"} | entry for entry in entries]
+    write_yaml(monkeypatch, "FORGE_SITE", {"answers": answers, **keys})

@@ -38,7 +38,9 @@ Rules = Annotated[
 ]
 StigIds = Annotated[
     list[str] | None,
-    typer.Option(metavar="GLOB", help="Fix only the rules with this STIG ID. Repeatable."),
+    typer.Option(
+        metavar="GLOB", help="Fix only the rules with this STIG ID or V-number. Repeatable."
+    ),
 ]
 Severities = Annotated[
     list[Severity] | None,
@@ -63,7 +65,7 @@ Tries = Annotated[
     typer.Option(min=1, max=100, metavar="N", help="The Worker's tries for a rule. Default: 12."),
 ]
 Retry = Annotated[
-    bool, typer.Option("--retry", help="Try again what earlier runs gave up on this host.")
+    bool, typer.Option("--retry", help="Try again what was given up or undone on this host.")
 ]
 MaxMinutes = Annotated[
     float | None, typer.Option(metavar="N", help="End the run within about N minutes.")
@@ -76,6 +78,7 @@ class Export(StrEnum):
     CKLB = "cklb"
     CKL = "ckl"
     POAM = "poam"
+    XCCDF = "xccdf"
     ARF = "arf"
     ANSIBLE = "ansible"
     PACKAGE = "package"

@@ -87,6 +87,31 @@ def report(
 
 
 @app.command(rich_help_panel=PANEL)
+def show(
+    name: Annotated[str, typer.Argument(metavar="ID", help="A STIG ID, V-number or rule id.")],
+    run: RunId = None,
+    stig: Stig = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show one requirement on a run's host: its text, state, evidence and history."""
+    from gemma_forge.cli import review
+
+    review.show(name, run, stig, as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def stig_diff(
+    old: Annotated[Path, typer.Argument(help="DISA's earlier manual STIG: its XCCDF or its zip.")],
+    new: Annotated[Path, typer.Argument(help="The later one.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two releases of DISA's STIG, and name the answers, waivers and hosts concerned."""
+    from gemma_forge.cli import releases
+
+    releases.stig_diff(old, new, as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
 def export(
     form: Annotated[Export, typer.Option("--format", case_sensitive=False)],
     output: Annotated[

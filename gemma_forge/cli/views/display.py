@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.output import ACTOR_STYLES, hanging
-from gemma_forge.cli.views import check_error_view, proposal_view
+from gemma_forge.cli.views import check_error_view, proposal_view, requirement_view
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.wording import some
@@ -36,6 +36,7 @@ VERBS = {
     Kind.DEFER: ("defers", "bold yellow"),
     Kind.ESCALATION: ("", ""),
     Kind.APPROVAL: ("", ""),
+    Kind.ACCEPTED: ("", ""),
     Kind.APPLY: ("applies", "bold"),
     Kind.CHECK: ("checks", "bold"),
     Kind.KEEP: ("keeps", "bold green"),
@@ -47,7 +48,6 @@ VERBS = {
     Kind.STOP: ("ends", "bold"),
 }
 LISTED_RULES = 40
-_GIVEN_UP = (Outcome.DEFERRED, Outcome.WAIVED)
 _ABOUT_LEFT_OUT = (
     "To have a fix that failed on the twin all the same, list its rule under `fix_anyway` in the "
     "site file. To leave the rule open, waive it."
@@ -120,21 +120,8 @@ class ProgressDisplay:
 
 def show_summary(summary: Summary) -> None:
     console = Console()
-    left = {r: s for r, s in summary.rules.items() if s.outcome is not Outcome.FIXED}
-    explained = [
-        (r, s)
-        for r, s in left.items()
-        if s.attempts or s.left_out or s.outcome in _GIVEN_UP or r in summary.not_in_force
-    ]
-    if explained:
-        console.print("\nStill open", style="bold")
-    for rule_id, rule in explained[:LISTED_RULES]:
-        console.print(Text.assemble("  ", _line(rule_id), (f"  {rule.outcome}", "yellow")))
-        for reason in (rule.reason, *(why for why in rule.left_out if why not in rule.reason)):
-            _show_reason(console, reason)
-    if len(explained) > LISTED_RULES:
-        console.print(f"  and {len(explained) - LISTED_RULES} more, in the record and in --json")
-    if any(rule.left_out and not rule.proposal for rule in left.values()):
+    requirement_view.show_open(console, summary)
+    if any(rule.left_out and not rule.proposal for rule in summary.open_rules.values()):
         hanging(console, Text("  "), Text(_ABOUT_LEFT_OUT))
     check_error_view.show(console, summary.check_errors)
     if unchecked := summary.without_a_check:
@@ -167,7 +154,7 @@ def show_summary(summary: Summary) -> None:
     if summary.not_in_force:
         more = text.count(len(summary.not_in_force), "rule")
         lines.insert(1, f"Findings too, since the scanner passes what is not in force: {more}")
-    lines.append(_workloads(summary))
+    lines = [summary.count_sentence, *lines, _workloads(summary)]
     if summary.units_down:
         lines.append(f"Units that are down: {some(summary.units_down, 8)}")
     if summary.models:

@@ -16,9 +16,10 @@ from gemma_forge.run.check_errors import CheckErrors
 _RISK_STYLES = {Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "bold red"}
 
 
-def show(steps: Sequence[PlannedRule], on_host: int, errors: CheckErrors) -> None:
+def show(steps: Sequence[PlannedRule], on_host: int, errors: CheckErrors, count: str) -> None:
     """Print a dry run's plan. An overview comes first, since the scripts can fill 35,000 lines."""
     console = Console(highlight=False)
+    console.print(count, style="bold", soft_wrap=True)
     console.print(_totals(steps, on_host, errors))
     check_error_view.show(console, errors)
     groups = [list(group) for _, group in groupby(steps, lambda step: step.change)]

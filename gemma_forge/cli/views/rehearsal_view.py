@@ -40,21 +40,17 @@ def _show_rules(console: Console, summary: Summary) -> list[str]:
         ((r, why) for r in closed for why in rules[r].left_out),
     )
     _section(console, "Not rehearsed", ((r, rules[r].reason) for r in unrehearsed))
-    _section(console, "Still open", ((r, why) for r in still_open for why in _reasons(summary, r)))
+    _section(console, "Still open", ((r, why) for r in still_open for why in rules[r].reasons))
     _section(console, "Not decided by the scanner", summary.without_a_check.items())
     check_error_view.show(console, summary.check_errors)
     proposal_view.show_all(console, summary)
     counted = f"{len(closed)} closed on the twin, {len(still_open)} still open"
     return [
+        f"{summary.count_sentence}, on the twin",
         f"Findings: {summary.before['fail']} on the host, {summary.after['fail']} on the twin"
         + check_error_view.clause(summary.check_errors),
         f"Rules: {counted}, {len(unrehearsed)} not rehearsed",
     ]
-
-
-def _reasons(summary: Summary, rule_id: str) -> list[str]:
-    rule = summary.rules[rule_id]
-    return [rule.reason, *(why for why in rule.left_out if why not in rule.reason)]
 
 
 def _show_workloads(console: Console, summary: Summary) -> str:

@@ -16,7 +16,9 @@ from gemma_forge.reports.transcript import TranscriptLine, format_call
 _WIDTH = 11
 
 
-def show(run: StoredRun, lines: Iterable[TranscriptLine], console: Console) -> None:
+def show(run: StoredRun, lines: Iterable[TranscriptLine], marking: str, console: Console) -> None:
+    if marking:
+        console.print(Text(text.one_line(marking), "bold"))
     title = f"Run {run.id} on {run.target} ({run.mode}): {run.status}"
     console.print(Text(text.printable(title), "bold"), soft_wrap=True)
     for line in lines:

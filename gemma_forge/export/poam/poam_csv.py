@@ -22,19 +22,24 @@ _DELIMITERS = ",;\t"  # which one Excel writes depends on the locale
 def updated(poam: Poam, earlier: bytes, path: Path) -> bytes:
     """Return the file's new content. It begins with a BOM, so that Excel reads it as UTF-8."""
     earlier = earlier.removeprefix(codecs.BOM_UTF8)
-    delimiter, rows = _read(earlier, path) if earlier.strip() else (",", [[*COLUMNS]])
+    new = [[_as_text(poam.marking)], [*COLUMNS]] if poam.marking else [[*COLUMNS]]
+    delimiter, rows = _read(earlier, path) if earlier.strip() else (",", new)
     table = _table(rows)
     width = len(rows[poam_table.heading_row(table) or 0])
     _refuse_shifted_cells(table, width, path)
     for row, column, words in poam_table.edits(poam, table, path):
         rows += [[] for _ in range(row + 1 - len(rows))]
         rows[row] += [""] * (width - len(rows[row]))
-        is_formula = words.lstrip().startswith(("=", "+", "-", "@"))
-        rows[row][column] = f"'{words}" if is_formula else words
+        rows[row][column] = _as_text(words)
     with io.TextIOWrapper(written := io.BytesIO(), "utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
         file.flush()
         return written.getvalue()
+
+
+def _as_text(words: str) -> str:
+    """Keep a spreadsheet from taking the words for a formula."""
+    return f"'{words}" if words.lstrip().startswith(("=", "+", "-", "@")) else words
 
 
 def _read(data: bytes, path: Path) -> tuple[str, list[list[str]]]:

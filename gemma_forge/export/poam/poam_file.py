@@ -8,6 +8,7 @@ import openpyxl
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 
+from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.export.poam import poam_csv, poam_table, workbook
 from gemma_forge.export.poam.plan_of_action import CHECKS, COLUMNS, Poam
@@ -16,7 +17,7 @@ from gemma_forge.export.poam.workbook import Tab, Workbook
 from gemma_forge.protocol.wording import some
 from gemma_forge.scap import archives
 
-SUFFIXES = (".xlsx", ".csv")
+SUFFIXES = (".xlsx", ".xlsm", ".csv")
 SHEET = "POA&M"
 
 
@@ -26,6 +27,9 @@ def updated(poam: Poam, path: Path, say: Callable[[str], None] | None = None) ->
     size = path.stat().st_size if path.is_file() else 0
     archives.check_size(size, poam_csv.LARGEST if is_csv else workbook.LARGEST, path, CURE)
     earlier = path.read_bytes() if size else b""
+    if path.suffix.lower() == ".xlsm" and not earlier:
+        cure = "Download the POA&M's template from eMASS and name that, or end the name in .xlsx."
+        raise UsageError(f"There is no workbook {path} to fill in.", cure)
     if is_csv:
         return poam_csv.updated(poam, earlier, path)
     return as_xlsx(poam, earlier, path, say)
@@ -36,7 +40,7 @@ def as_xlsx(
 ) -> bytes:
     """Return the updated workbook. If `earlier` is empty, a new one is made."""
     try:
-        book = Workbook(earlier or _new_book(), path, CURE)
+        book = Workbook(earlier or _new_book(poam.marking), path, CURE)
         tab = _tab_to_update(book, path)
         written, formulas = _update(poam, book, tab, path)
     except (*archives.DAMAGE, LookupError, SyntaxError) as error:
@@ -97,16 +101,21 @@ def _tab_to_update(book: Workbook, path: Path) -> Tab:
     return fitting[0]
 
 
-def _new_book() -> bytes:
+def _new_book(marking: str) -> bytes:
     book = openpyxl.Workbook()
     sheet = book.worksheets[0]
-    sheet.title, sheet.freeze_panes = SHEET, "C2"
-    sheet.row_dimensions[1].height = 48
+    top = 2 if marking else 1
+    sheet.title, sheet.freeze_panes = SHEET, f"C{top + 1}"
+    sheet.row_dimensions[top].height = 48
+    if marking:
+        banner = sheet.cell(1, 1, text.one_line(marking))
+        banner.data_type, banner.font = "s", Font(name="Calibri", size=11, bold=True)
+        sheet.print_title_rows = f"1:{top}"
     for column, (name, width) in enumerate(COLUMNS.items(), 1):
-        cell = sheet.cell(1, column, name)
+        cell = sheet.cell(top, column, name)
         cell.alignment = Alignment(wrap_text=True, vertical="top")
         cell.font = Font(name="Calibri", size=11, bold=True)
         sheet.column_dimensions[get_column_letter(column)].width = width
-    sheet.auto_filter.ref = sheet.dimensions
+    sheet.auto_filter.ref = f"A{top}:{get_column_letter(len(COLUMNS))}{top}"
     book.save(written := io.BytesIO())
     return written.getvalue()

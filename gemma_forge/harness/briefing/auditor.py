@@ -103,6 +103,7 @@ def _report(change: Change, wording: Wording) -> str:
         passing=len(change.passing),
         applied=len(change.applied),
         pending=_listed(evidence.pending_reboot, 4),
+        excepted=_listed(evidence.excepted, 4),
         failing=_listed(failing, 4),
         overridden=_quoted(overridden, 200),
         side_effects=_quoted(_side_effects(change), 400),

@@ -82,6 +82,7 @@ def _rule(task: Task, found: Diagnosis) -> dict[str, str | None]:
         "missing_key": task.state.selection.wants_key,
         "left_out": left_out(task.left_out, 300),
         "attempts": join([*older, *recent]),
+        "exceptions": some(task.state.exceptions, 8) if task.state.exceptions else "",
         "caution": task.state.obstacle,
         "why_open": findings(found),
         "in_use": as_output(task.state.selection.in_use, 200)

@@ -36,11 +36,18 @@ _JSON_TOKEN = re.compile(
 Json = dict[str, Any]
 
 
-class _Right(NamedTuple):
+class Right(NamedTuple):
+    """One command that an account or a group may run as one target account."""
+
     who: str
-    name: str
+    command: str
+    target: str
     needs_password: bool
     line: Line
+
+    @property
+    def name(self) -> str:
+        return f"run {self.command} as {self.target}"
 
 
 class Sudo(Reader):
@@ -69,6 +76,11 @@ class Sudo(Reader):
     def expected(self, lines: Sequence[str], paths: Sequence[str]) -> Iterable[ExpectedSetting]:
         for setting in _written_defaults(unplaced(lines)):
             yield ExpectedSetting(self.program, setting.name, setting.value, setting.name)
+
+
+def rights(source: Source) -> list[Right]:
+    """List all rights of the policy. Raise NoAnswerError if sudo's parser gives none."""
+    return list(_rights(read_policy(source), list(_walk(source, _MAIN, 0))))
 
 
 def read_policy(source: Source) -> Json:
@@ -167,7 +179,7 @@ def _defaults(policy: Json, lines: Sequence[Line]) -> Iterator[Setting]:
                 yield Setting(name, {True: "on", False: "off"}.get(value, value), line, scope)
 
 
-def _rights(policy: Json, lines: Sequence[Line]) -> Iterator[_Right]:
+def _rights(policy: Json, lines: Sequence[Line]) -> Iterator[Right]:
     rules = [line for line in lines if not re.match(r"Defaults|\w+_Alias\s", line.text)]
     for entry in policy.get("User_Specs", ()):
         for spec in entry["Cmnd_Specs"]:
@@ -178,13 +190,11 @@ def _rights(policy: Json, lines: Sequence[Line]) -> Iterator[_Right]:
                     tag = "NOPASSWD" if is_free else "^(?!.*NOPASSWD)"
                     named = rf"^[^=]*(?<![\w%]){re.escape(who)}\b"
                     line = _line_with(rules, named, tag, re.escape(command))
-                    yield from (
-                        _Right(who, f"run {command} as {t}", not is_free, line) for t in targets
-                    )
+                    yield from (Right(who, command, t, not is_free, line) for t in targets)
 
 
 def _by_holder(
-    rights: Sequence[_Right], accounts: Sequence[LocalAccount], *, asks_for_passwords: bool
+    rights: Sequence[Right], accounts: Sequence[LocalAccount], *, asks_for_passwords: bool
 ) -> Iterator[Setting]:
     """Yield what each account and group may run.
 

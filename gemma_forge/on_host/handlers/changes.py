@@ -18,7 +18,7 @@ from gemma_forge.on_host.probes.service_start import RestartedServices
 from gemma_forge.on_host.side_effects.of_files import is_transient
 from gemma_forge.on_host.side_effects.site_lines import SiteLines
 from gemma_forge.on_host.side_effects.watch import SideEffectWatch
-from gemma_forge.on_host.store import copies, store_dir
+from gemma_forge.on_host.store import copies, store_dir, taken_back
 from gemma_forge.on_host.tracing.guard import CallGuard, SecretsGuard
 from gemma_forge.on_host.tracing.sandbox import Sandbox
 from gemma_forge.protocol.link import Route
@@ -37,6 +37,7 @@ from gemma_forge.protocol.messages.changes import (
     SideEffect,
     TakeCheckpoint,
 )
+from gemma_forge.protocol.messages.undo import ListTakenBack
 
 
 class ChangeHandlers:
@@ -69,10 +70,16 @@ class ChangeHandlers:
                 lambda request: checkpoints.fixes.restore_only(request.scripts)
             ),
             RestoreCheckpoint.answered_by(lambda _: tuple(checkpoints.restore())),
-            KeepChange.answered_by(lambda request: checkpoints.keep(request.labels)),
+            KeepChange.answered_by(self._keep),
+            ListTakenBack.answered_by(lambda _: tuple(sorted(taken_back.read()))),
             ListNotices.answered_by(lambda _: tuple(copies.pending_notices(store_dir.COPIES))),
             ForgetNotices.answered_by(lambda _: copies.forget_notices(store_dir.COPIES)),
         ]
+
+    def _keep(self, request: KeepChange) -> None:
+        self._checkpoints.keep(request.labels)
+        fixed = [r for label in request.labels for fix in label.fixes for r in fix.rule_ids]
+        taken_back.update(request.undone, fixed)
 
     def _run_fix(self, request: RunFix) -> FixResult:
         """Run the script unless it plainly ends a use. A use that it ends is a side effect."""

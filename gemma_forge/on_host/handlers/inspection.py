@@ -10,6 +10,7 @@ from gemma_forge.on_host.daemons.common.readings import Readings
 from gemma_forge.on_host.inspection import (
     facts,
     in_force,
+    inventory,
     rule_lines,
     search,
     site_facts,
@@ -32,6 +33,7 @@ from gemma_forge.protocol.messages.inspection import (
     ReadWorkloadSource,
     Search,
 )
+from gemma_forge.protocol.messages.offenders import ReadInventory
 from gemma_forge.protocol.places import Place
 
 _MOST_LINES = 100  # of one file
@@ -55,6 +57,7 @@ def routes(readings: Readings) -> list[Route]:
         FindUnreadableLines.answered_by(find_unreadable_lines),
         CheckEnforcement.answered_by(check_enforcement),
         ReadRuleLines.answered_by(lambda request: rule_lines.read(request.words_by_place)),
+        ReadInventory.answered_by(lambda _: inventory.read()),
         ReadSiteFacts.answered_by(lambda _: site_facts.read(readings)),
         ListUnpackagedFiles.answered_by(lambda request: site_facts.unpackaged(request.app_units)),
         FindUnreachable.answered_by(lambda request: site_facts.unreachable(request.servers)),

@@ -11,10 +11,12 @@ from pathlib import Path
 from gemma_forge.on_host.boot import guard
 from gemma_forge.on_host.checkpoint import readiness, watchdog
 from gemma_forge.on_host.checkpoint.claim import Claim, SessionConfig
+from gemma_forge.on_host.inspection import offenders
 from gemma_forge.on_host.probes import password
 from gemma_forge.on_host.store import legacy, store_dir
 from gemma_forge.on_host.system import commands, current_boot, identity, processes
 from gemma_forge.protocol.link import Route
+from gemma_forge.protocol.messages.offenders import ListOffenders, Offenders
 from gemma_forge.protocol.messages.session import (
     Access,
     Capacity,
@@ -52,6 +54,7 @@ class SessionHandlers:
             CheckReadiness.answered_by(_readiness),
             TryPassword.answered_by(self._try_password),
             RunCommands.answered_by(self._run_commands),
+            ListOffenders.answered_by(self._list_offenders),
         ]
 
     def _claim_host(self, request: ClaimHost) -> ClaimAnswer:
@@ -81,6 +84,12 @@ class SessionHandlers:
             for argv in request.argvs
         ]
         return tuple(wait() for wait in waits)
+
+    def _list_offenders(self, request: ListOffenders) -> Offenders:
+        outputs = ("results.xml", "*.result.xml")
+        scan = RunCommands([request.argv], request.answer_seconds, request.inputs, outputs)
+        written = self._run(request.argv, scan).files
+        return offenders.by_rule(written) if outputs[0] in written else {}
 
     def _run(self, argv: Sequence[str], request: RunCommands) -> Completed:
         with store_dir.scratch_folder() as folder:

@@ -13,7 +13,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from gemma_forge.engine.evidence import Evidence, Measurement, regressions_outweigh
+from gemma_forge.engine.evidence import HELD, Evidence, Measurement, regressions_outweigh
 from gemma_forge.engine.inputs import TrialFix, TrialHost, TrialWork
 from gemma_forge.engine.rollout_plan import ChangeStep
 from gemma_forge.engine.trial import Trial
@@ -127,7 +127,7 @@ class ChangeOnHost:
             host = TrialHost(
                 session.link, self._inputs.scanner, session.prober, session.restore_checkpoint
             )
-            trial = Trial(host, self._inputs.for_trial(fixes, known, needs), _Unheard())
+            trial = Trial(host, await self._inputs.for_trial(fixes, known, needs), _Unheard())
             return await self._run(trial)
 
         fixes, remarks = list(needs.fixes), _left_out(needs)
@@ -160,6 +160,8 @@ class ChangeOnHost:
         result = f"{len(measured.passing)} of {len(needs.rule_ids)} rules pass"
         if measured.pending_reboot:
             result += f", {len(measured.pending_reboot)} more after a reboot"
+        if measured.excepted:
+            result += f", {len(measured.excepted)} more but for their exceptions"
         remarks += _site_lines(evidence)
         if session.request.rehearsal:
             closed = session.load_progress().rehearsed.closed
@@ -240,7 +242,7 @@ def _why_a_fix_must_go(evidence: Evidence) -> str | None:
     """Say what one of the fixes does that rules it out, although the host still works."""
     measured = _measured(evidence)
     if ended := measured.ended_waivers:
-        return f"also changes {some(ended, _MOST_NAMED)}, which a waiver holds as it is"
+        return f"also changes {some(ended, _MOST_NAMED)}, {HELD}"
     if broken := measured.broken_checks:
         return f"leaves the scanner unable to check {some(broken, _MOST_NAMED)}"
     return None
@@ -257,15 +259,10 @@ def _site_lines(evidence: Evidence) -> list[str]:
 
 
 def _left_out(needs: StepNeeds) -> list[str]:
-    """Say which rules get no fix because of a waiver, a use, a rehearsal or a check's error."""
-    waived_rules = [
-        f"Left out: {rule_id}, which is waived."
-        if rule_id == waived
-        else f"Left out: {rule_id}, whose script is also the fix of {waived}, which is waived."
-        for rule_id, waived in needs.held_by_waiver.items()
-    ]
+    """Say which rules get no fix because of a waiver, an undo, a use, a twin or a check's error."""
+    held = [f"Left out: {rule_id}, {why}." for rule_id, why in needs.held.items()]
     harmful = [f"Left out: {rule_id}, whose fix {why}." for rule_id, why in needs.harmful.items()]
-    return [*waived_rules, *harmful, *error_remarks(needs.check_errors)]
+    return [*held, *harmful, *error_remarks(needs.check_errors)]
 
 
 def _obstacles(evidence: Evidence) -> list[str]:

@@ -14,6 +14,7 @@ from gemma_forge.engine.rollout_plan import ContentChoice, RolloutPlan
 from gemma_forge.on_host.role.request import FOLDER
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.link import Link
+from gemma_forge.protocol.messages.offenders import ListOffenders, Offenders
 from gemma_forge.protocol.messages.session import RunCommands
 from gemma_forge.protocol.results import Result, Results, combined
 from gemma_forge.protocol.wording import some
@@ -33,18 +34,23 @@ async def oscap(
     link: Link, setup: ContentChoice, words: Sequence[str], outputs: Sequence[str]
 ) -> Mapping[str, bytes]:
     """Run `oscap xccdf` with these words, and return the files that it was to write."""
-    argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", setup.profile]
-    inputs = {}
-    if setup.tailoring:
-        argv += ["--tailoring-file", _TAILORING]
-        inputs[_TAILORING] = base64.b64decode(setup.tailoring)
-    argv.append(content_path(setup))
+    argv, inputs = _command(setup, words)
     [done] = await link.ask(
         RunCommands([argv], _SCAN_SECONDS, inputs, [*outputs, error_causes.OVAL_FILES])
     )
     if done.status not in _SCANNED or not done.files.keys() >= set(outputs):
         raise ScanFailedError(f"oscap failed: {done.stderr[-300:].strip()}")
     return done.files
+
+
+def _command(setup: ContentChoice, words: Sequence[str]) -> tuple[list[str], dict[str, bytes]]:
+    """Return the command line of `oscap xccdf` with these words, and the files that it reads."""
+    argv = ["oscap", "xccdf", *words, "--skip-validation", "--profile", setup.profile]
+    inputs = {}
+    if setup.tailoring:
+        argv += ["--tailoring-file", _TAILORING]
+        inputs[_TAILORING] = base64.b64decode(setup.tailoring)
+    return [*argv, content_path(setup)], inputs
 
 
 def results_in(data: bytes) -> dict[str, Result]:
@@ -128,6 +134,12 @@ class LocalScanner:
         causes = await causes_of_errors(self._link, self._setup, own)
         found = {own[full_id]: cause for full_id, cause in causes.items()}
         return {rule_id: found.get(rule_id, ErrorCause()) for rule_id in in_error}
+
+    async def offenders(self, rule_ids: Sequence[str]) -> Offenders:
+        if not (chosen := _options("--rule", self._content_ids(rule_ids))):
+            return {}
+        words = ["eval", "--results", _RESULTS, error_causes.OPTION, *chosen]
+        return await self._link.ask(ListOffenders(*_command(self._setup, words)))
 
     async def fails_on_live_state_only(self, rule_id: str) -> bool:
         """Answer as the run did for the same script. Only the controller can read OVAL results."""

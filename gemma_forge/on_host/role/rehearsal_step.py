@@ -7,9 +7,10 @@ made a new rule apply. The rehearsal itself is a run's: see `engine/rehearsal`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from gemma_forge.engine.exceptions import with_exceptions_passing
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal import rehearsal, twin
 from gemma_forge.engine.rehearsal.results import NO_EFFECT, Candidate, Findings
@@ -24,7 +25,8 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError, Link
 from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.protocol.messages.undo import ListKept
-from gemma_forge.protocol.results import Results
+from gemma_forge.protocol.results import Result, Results
+from gemma_forge.protocol.rule_spec import RuleSpec
 
 _HEALTH_SETTINGS = "gemma_forge_health_url, _health_command or _app_units"
 
@@ -43,8 +45,9 @@ class _Work:
             self.fixes.setdefault(rule_id, []).append(fix)
             self.setups[rule_id] = setup
 
-    def candidates(self, plan: RolloutPlan) -> list[Candidate]:
-        specs = {rule.id: rule.spec for rule in plan.rules}
+    def candidates(self, plan: RolloutPlan, excepting: Collection[str]) -> list[Candidate]:
+        # With exceptions, only the offenders tell whether a fix has worked.
+        specs = {r.id: RuleSpec() if r.id in excepting else r.spec for r in plan.rules}
         return [
             Candidate(r, own, r in self.failing, spec=specs[r]) for r, own in self.fixes.items()
         ]
@@ -110,9 +113,15 @@ async def _rehearse_on_twin(session: RoleSession, work: _Work) -> Findings:
             rules = [(rule_id, work.setups[rule_id]) for rule_id in rule_ids]
             try:
                 results = await _scan_by_setup(session, own_twin.link, rules)
+                found: dict[str, Result] = {}
+                for setup, own in results.items():
+                    lister = LocalScanner(own_twin.link, session.plan, setup, ()).offenders
+                    found.update(
+                        await with_exceptions_passing(own, session.holds.exceptions, lister)
+                    )
             except HelperError as error:
                 raise ScanFailedError(error.cause) from error
-            return {r: result for own in results.values() for r, result in own.items()}
+            return found
 
         baseline = await rehearsal.take_baseline(own_twin)
         if all(one.fault for one in baseline.workloads) and not _has_health_setting(session):
@@ -121,7 +130,11 @@ async def _rehearse_on_twin(session: RoleSession, work: _Work) -> Findings:
                 f"the app. Set {_HEALTH_SETTINGS}."
             )
         trying = rehearsal.Rehearsal(
-            own_twin, baseline, work.candidates(session.plan), scan, _drop_note
+            own_twin,
+            baseline,
+            work.candidates(session.plan, session.holds.exceptions),
+            scan,
+            _drop_note,
         )
         return await trying.run()
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from gemma_forge.engine.rollout_plan import PlannedScan
 from gemma_forge.on_host.role.local_scanner import (
+    LocalScanner,
     causes_of_errors,
     error_remarks,
     oscap,
@@ -22,6 +23,7 @@ from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.fetched_scan import ABOUT, ARF, BENCHMARK_ARF, FIXES, RESULTS, ScanFacts
 from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.inspection import CheckEnforcement, ReadRuleLines
+from gemma_forge.protocol.messages.offenders import ReadInventory
 from gemma_forge.protocol.messages.session import ReadIdentity, RunCommands
 from gemma_forge.protocol.messages.undo import ListKept
 
@@ -60,6 +62,7 @@ async def _facts(
 ) -> ScanFacts:
     """Read what a run reads beside its scan."""
     link, benchmark = session.link, session.plan.benchmark
+    scanner = LocalScanner(link, session.plan, planned.setup, ())
     kept = await link.ask(ListKept())
     unloaded = [one for k in kept for fix in k.label.fixes for one in fix.unloaded]
     return ScanFacts(
@@ -80,6 +83,9 @@ async def _facts(
         files=await link.ask(ReadRuleLines(planned.words_by_place)),
         reviews=await _review_outputs(link, planned.reviews),
         error_causes=causes,
+        review_commands=planned.reviews,
+        offenders=await scanner.offenders(list(session.holds.exceptions)),
+        inventory=await link.ask(ReadInventory()),
     )
 
 

@@ -27,7 +27,7 @@ from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints, renewing
 from gemma_forge.on_host.handlers import routes
 from gemma_forge.on_host.local_link import LocalLink
-from gemma_forge.on_host.role import progress, reboot_step, rehearsal_step, role_scan
+from gemma_forge.on_host.role import holds, progress, reboot_step, rehearsal_step, role_scan
 from gemma_forge.on_host.role.change_step import ChangeOnHost
 from gemma_forge.on_host.role.local_scanner import content_path
 from gemma_forge.on_host.role.request import RoleAnswer, RoleRequest, RolloutError, Verb, one_line
@@ -68,7 +68,10 @@ async def answer(
     checks = _read_checks(folder / CHECKS_FILE) if plan.has_checks else {}
     health = HealthSettings(request.health_command, request.app_units, plan.open_ports, checks)
     prober = Prober(link, health, baselines=baselines)
-    session = RoleSession(request, plan, checks, claim, link, checkpoints, prober, progress_file)
+    held = await holds.on_this_host(link, plan, request)
+    session = RoleSession(
+        request, plan, checks, claim, link, checkpoints, prober, progress_file, held
+    )
     return await _HANDLERS[request.verb](session)
 
 

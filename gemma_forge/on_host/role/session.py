@@ -10,6 +10,7 @@ from gemma_forge.engine.prober import Prober, once_warm
 from gemma_forge.engine.rollout_plan import RolloutPlan
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.role import progress
+from gemma_forge.on_host.role.holds import Holds
 from gemma_forge.on_host.role.progress import Progress
 from gemma_forge.on_host.role.request import RoleRequest, RolloutError
 from gemma_forge.on_host.store import copies
@@ -30,6 +31,7 @@ class RoleSession:
     checkpoints: Checkpoints  # for the two things that only the role asks of a checkpoint
     prober: Prober
     progress_file: Path
+    holds: Holds
 
     def load_progress(self) -> Progress:
         return progress.load(self.progress_file, self.request.rollout)

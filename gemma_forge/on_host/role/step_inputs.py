@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemma_forge.engine import counting
+from gemma_forge.engine.exceptions import sparing
 from gemma_forge.engine.inputs import KnownRule, TrialFix, TrialInputs
 from gemma_forge.engine.measurement import read_enforcement
 from gemma_forge.engine.rehearsal import limits
@@ -23,6 +24,7 @@ from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload, SettingStatus
+from gemma_forge.protocol.messages.offenders import are_all_excepted
 from gemma_forge.protocol.messages.undo import Kept, ListKept
 from gemma_forge.protocol.results import Result, Results
 
@@ -32,7 +34,7 @@ class StepNeeds:
     """What this host needs of a step, by a scan of the step's own rules."""
 
     fixes: Sequence[TrialFix]
-    held_by_waiver: Mapping[str, str]  # by failing rule, the waived rule that its script is for
+    held: Mapping[str, str]  # by failing rule, why a waiver or an undo keeps its fix away
     # By failing rule, the use that its fix would end, or what a rehearsal has against that fix.
     harmful: Mapping[str, str]
     was_kept_before: bool  # by an earlier rollout, or by the run itself
@@ -56,8 +58,7 @@ class StepInputs:
         self._plan = plan = session.plan
         self._setup = plan.setups[step.run_id]
         self._specs = {rule.id: rule.spec for rule in plan.rules}
-        today = session.request.today
-        self._waived = {rule_id for rule_id, last_day in plan.waivers.items() if last_day >= today}
+        self._held, self._exceptions = session.holds.whole, session.holds.exceptions
         self.scanner = LocalScanner(session.link, plan, self._setup, step.pending_reboot)
 
     async def find_needs(self) -> StepNeeds:
@@ -79,9 +80,11 @@ class StepInputs:
         # A setting that only waits for a restart has its fix already.
         overridden = [r for r, one in enforcement.items() if one.force is SettingStatus.OVERRIDDEN]
         failing = {r for r, result in scanned.items() if result is Result.FAIL or r in overridden}
-        fixes, in_use = await self._fixes_for(failing)
+        excepted = await self._left_by_exceptions(failing)
+        fixes, in_use = await self._fixes_for(failing - excepted.keys())
+        held = {**excepted, **self._why_held(failing)}
         was_kept = any(map(self._is_this_change, kept))
-        return StepNeeds(fixes, self._held_by_waiver(failing), in_use, was_kept, scanned, unloaded)
+        return StepNeeds(fixes, held, in_use, was_kept, scanned, unloaded)
 
     async def fixes_for_later_failures(self, needs: StepNeeds) -> Sequence[TrialFix]:
         """Return the fixes of the step's rules that an earlier step may yet make fail.
@@ -105,7 +108,7 @@ class StepInputs:
         """
         if one.is_wanted_anyway:
             return "the site file lists the rule under `fix_anyway`"
-        same = (fix for fix in self._step.fixes if _script(fix) == one.fix.script)
+        same = (fix for fix in self._step.fixes if self._script(fix) == one.fix.script)
         reasons = [limits.why_not_rehearsed(rule_id) for fix in same for rule_id in fix.rules]
         return reasons[0] if all(reasons) else None
 
@@ -121,19 +124,23 @@ class StepInputs:
         enforcement = await self._enforcement(scanned, needs.unloaded)
         return known.updated(counting.overlaid(scanned, enforcement), enforcement)
 
-    def for_trial(
+    async def for_trial(
         self, fixes: Sequence[TrialFix], known: KnownResults, needs: StepNeeds
     ) -> TrialInputs:
         """Return the inputs for a trial of these fixes."""
         planned = (fix for step in self._changes() for fix in step.fixes)
         touched = {rule_id: fix.touched for fix in planned for rule_id in fix.rules}
+        listed = [rule_id for rule_id in self._exceptions if rule_id not in self._held]
+        offenders = await self.scanner.offenders(listed)
         rules = {
             info.id: KnownRule(
                 # The record does not have the content's flag, but it knows what the run found.
                 replace(info, fix_needs_reboot=info.id in self._step.pending_reboot),
                 known.results.get(info.id, Result.NOT_SELECTED),
                 known.enforcement.get(info.id),
-                is_waived=info.id in self._waived,
+                is_held=info.id in self._held,
+                exceptions=self._exceptions.get(info.id, ()),
+                offenders=offenders.get(info.id, ()),
                 kept_files=touched.get(info.id, ()),
             )
             for info in self._plan.rules
@@ -150,7 +157,7 @@ class StepInputs:
         later = changes[changes.index(self._step) + 1 :]
         rehearsed = self._session.load_progress().rehearsed
         planned = (fix for step in later for fix in step.fixes)
-        allowed = (fix for fix in planned if self._waived.isdisjoint(fix.rules))
+        allowed = (fix for fix in planned if self._held.keys().isdisjoint(fix.rules))
         fixes = (one for fix in allowed for one in self._trial_fixes(fix, fix.rules))
         mended = {r for one in fixes if not rehearsed.why_left_out(one) for r in one.fix.rule_ids}
         return mended.union(self._step.accepted_regressions)
@@ -162,23 +169,42 @@ class StepInputs:
         fixes: list[TrialFix] = []
         for planned in self._step.fixes:
             own = [rule_id for rule_id in planned.rules if rule_id in rule_ids]
-            if own and self._waived.isdisjoint(planned.rules):
+            if own and self._held.keys().isdisjoint(planned.rules):
                 fixes += self._trial_fixes(planned, own)
         in_use = await self._uses_against(fixes)
         harmful = {one.fix.script for one in fixes if in_use.keys() & one.fix.rule_ids}
         return [one for one in fixes if one.fix.script not in harmful], in_use
 
-    def _held_by_waiver(self, failing: Collection[str]) -> dict[str, str]:
-        held = {}
+    def _why_held(self, failing: Collection[str]) -> dict[str, str]:
+        """Say of the failing rules which are held themselves, or share a script with one."""
+        reasons = {}
         for planned in self._step.fixes:
-            own = [rule_id for rule_id in planned.rules if rule_id in failing]
-            if waived := [rule_id for rule_id in planned.rules if rule_id in self._waived]:
-                held.update({r: r if r in waived else waived[0] for r in own})
-        return held
+            held = [rule_id for rule_id in planned.rules if rule_id in self._held]
+            for rule_id in (r for r in planned.rules if r in failing and held):
+                other = rule_id if rule_id in held else held[0]
+                shared = "" if rule_id in held else f"whose script is also the fix of {other}, "
+                reasons[rule_id] = f"{shared}which {self._held[other]}"
+        return reasons
+
+    async def _left_by_exceptions(self, failing: Collection[str]) -> dict[str, str]:
+        """Say of the failing rules with exceptions which have nothing else to fix, or may not."""
+        listed = [rule_id for rule_id in failing if rule_id in self._exceptions]
+        offenders, reasons = await self.scanner.offenders(listed), {}
+        for rule_id in listed:
+            if rule_id not in offenders:
+                reasons[rule_id] = "which has exceptions, and whose offenders cannot be listed"
+            elif are_all_excepted(offenders[rule_id], self._exceptions[rule_id]):
+                reasons[rule_id] = "which fails only for what its waiver excepts"
+        return reasons
+
+    def _script(self, planned: PlannedFix) -> str:
+        """Return the script with a header for this host's exceptions, if it has any."""
+        own = {name for rule_id in planned.rules for name in self._exceptions.get(rule_id, ())}
+        return sparing("\n".join(planned.script), own)
 
     def _trial_fixes(self, planned: PlannedFix, rule_ids: Sequence[str]) -> list[TrialFix]:
         """Give a script its shape in the run: a ready fix is one `Fix` for each rule."""
-        whole = Fix(tuple(rule_ids), _script(planned), planned.source)
+        whole = Fix(tuple(rule_ids), self._script(planned), planned.source)
         fixes = [replace(whole, rule_ids=(r,)) for r in rule_ids] if whole.is_ready else [whole]
         anyway = set(self._plan.fix_anyway)
         return [
@@ -193,6 +219,7 @@ class StepInputs:
             for one in fixes
             if not one.is_wanted_anyway and not one.fix.source.is_chosen_by_site
             for r in one.fix.rule_ids
+            if r not in self._exceptions
         ]
         return await self._session.link.ask(FindUses(rules)) if rules else {}
 
@@ -216,7 +243,3 @@ class StepInputs:
         specs = {rule_id: self._specs[rule_id] for rule_id in scanned}
         readings = await read_enforcement(self._session.link, specs, unloaded)
         return counting.of_passing(scanned, {**readings, **counting.by_site(specs, {})})
-
-
-def _script(planned: PlannedFix) -> str:
-    return "\n".join(planned.script)

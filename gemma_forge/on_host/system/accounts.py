@@ -7,6 +7,7 @@ lines are skipped, the last fields of a line may be missing, and the first line 
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import platform
 import re
@@ -20,6 +21,8 @@ PASSWD = "/etc/passwd"
 SHADOW = "/etc/shadow"
 GROUP = "/etc/group"
 LASTLOG = "/var/log/lastlog"
+_KEY_FILES = re.compile(r"(?im)^\s*AuthorizedKeysFile[\s=]+(.+)$")
+_USUAL_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 # One account's record in it: a time, a terminal and a host. On ARM the time has 64 bits.
 _LAST_LOGIN = struct.Struct("=q288x" if platform.machine() == "aarch64" else "=I288x")
 
@@ -73,6 +76,13 @@ def last_login(uid: int) -> int:
         file.seek(uid * _LAST_LOGIN.size)
         return int(_LAST_LOGIN.unpack(file.read(_LAST_LOGIN.size))[0])
     return 0
+
+
+def key_file_patterns() -> list[str]:
+    """List sshd's `AuthorizedKeysFile` settings, and its default."""
+    paths = ["/etc/ssh/sshd_config", *glob.glob("/etc/ssh/sshd_config.d/*.conf")]
+    named = (value for path in paths for value in _KEY_FILES.findall(files.text_of(path)))
+    return [*(word.strip('"') for value in named for word in value.split()), *_USUAL_KEY_FILES]
 
 
 def key_files(patterns: Iterable[str], name: str, uid: int, home: str) -> list[str]:

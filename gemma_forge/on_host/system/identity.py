@@ -6,10 +6,11 @@ import hmac
 import os
 from collections.abc import Sequence
 
-from gemma_forge.on_host.system import current_boot, files, network
-from gemma_forge.protocol.messages.session import Identity
+from gemma_forge.on_host.system import commands, current_boot, files, network
+from gemma_forge.protocol.messages.session import Asset, Identity
 
 _MACHINE_IDS = ("/etc/machine-id", "/sys/class/dmi/id/product_uuid")
+_RESOLVER_SECONDS = 2
 _NET = "/sys/class/net"
 _RANDOM = "1"  # NET_ADDR_RANDOM of linux/netdevice.h
 
@@ -21,14 +22,27 @@ def read() -> Identity:
     its own. systemd wants the machine id kept secret, so only a keyed digest of it leaves the host.
     """
     ids = [files.text_of(path).strip().lower() for path in _MACHINE_IDS]
-    name = os.uname().nodename
+    name, devices = os.uname().nodename, network.devices()
+    cards = hardware_addresses(devices)
     return Identity(
         host_id=_digest(" ".join(ids) if any(ids) else name),
         host_name=name,
-        cards=tuple(_digest(address) for address in hardware_addresses(network.devices())),
+        cards=tuple(_digest(address) for address in cards),
         boot=current_boot.boot_id(),
         uptime=current_boot.uptime(),
+        asset=Asset(_full_name(name), _addresses(devices), tuple(cards)),
     )
+
+
+def _full_name(name: str) -> str:
+    """Add the domain that the resolver knows, unless the name has one."""
+    known = "" if "." in name else commands.run(["hostname", "--fqdn"], _RESOLVER_SECONDS).stdout
+    return known.strip() if known.startswith(f"{name}.") else name
+
+
+def _addresses(devices: Sequence[network.Device]) -> tuple[str, ...]:
+    own = (device for device in devices if not network.is_of_containers(device.name))
+    return tuple(one.partition("/")[0] for device in own for one in device.global_addresses)
 
 
 def hardware_addresses(devices: Sequence[network.Device]) -> list[str]:

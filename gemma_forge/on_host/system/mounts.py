@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from gemma_forge.on_host.system import commands, files
 
 DISKS = ("xfs", "ext2", "ext3", "ext4", "btrfs", "zfs", "vfat")
+LOCAL = (*DISKS, "tmpfs")
 NFS = ("nfs", "nfs4")
 # Mounts in these places, and of these types, come and go while the host does its usual work.
 _FLEETING_PLACES = re.compile(

@@ -199,6 +199,7 @@ class KeepChange(Request[None]):
 
     # Only an undo that applies other fixes again has more than one.
     labels: Sequence[ChangeMetadata] = ()
+    undone: Sequence[str] = ()  # for an undo, its rules; the Ansible role then leaves them alone
 
 
 @dataclass(frozen=True)

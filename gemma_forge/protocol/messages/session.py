@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gemma_forge.protocol.link import QUICK_SECONDS, SLOW_SECONDS, Request
-from gemma_forge.protocol.screening import Verbatim
+from gemma_forge.protocol.screening import Name, Verbatim
 
 _LONGEST_UPTIME = 1e10
 
@@ -56,6 +56,15 @@ class HasUnrestoredChange(Request[bool]):
 
 
 @dataclass(frozen=True)
+class Asset:
+    """What a checklist says of a host beside its name. The record and fetched scans store it."""
+
+    full_name: Name = ""  # with its domain, if it has one
+    addresses: tuple[Name, ...] = ()
+    hardware_addresses: tuple[Name, ...] = ()
+
+
+@dataclass(frozen=True)
 class Identity:
     """Which machine a host is. Fetched scans store it."""
 
@@ -65,6 +74,7 @@ class Identity:
     cards: tuple[Verbatim, ...] = ()  # digests of the network cards' hardware addresses
     boot: Verbatim = ""
     uptime: float | None = None  # seconds
+    asset: Asset = Asset()
 
     def __post_init__(self) -> None:
         if self.uptime is not None and not 0 <= self.uptime < _LONGEST_UPTIME:

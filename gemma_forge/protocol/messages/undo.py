@@ -26,6 +26,11 @@ class Kept:
 
 
 @dataclass(frozen=True)
+class ListTakenBack(Request[tuple[Verbatim, ...]]):
+    """List the rules whose fixes a person has undone on the host, from whichever controller."""
+
+
+@dataclass(frozen=True)
 class ListKept(Request[tuple[Kept, ...]]):
     """List the kept changes, oldest first."""
 

@@ -6,8 +6,9 @@ from gemma_forge.protocol.results import Result
 from gemma_forge.record import coverage, events, leftovers
 from gemma_forge.record.blame import was_judged
 from gemma_forge.record.change import Change, State
+from gemma_forge.record.replay import additions
 from gemma_forge.record.replay.results import lose_fix, observe, rule_of
-from gemma_forge.record.rule import RuleState
+from gemma_forge.record.rule import RuleState, TakenBack
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState, LastProbes
 
@@ -49,11 +50,12 @@ def _keep(state: HostState, run: RunState, change: Change) -> None:
     is_same_boot = change.boot == state.boot or not (change.boot and state.boot)
     for rule_id in change.effective:
         rule = rule_of(state, rule_id)
-        rule.fixed_by = change
+        rule.fixed_by, rule.last_undo = change, None
         if why := coverage.why_not_rehearsed(change.fix_for(rule_id), rule.selection, run):
             rule.unrehearsed[change.key] = why
         rule.selection.pending_reboot = rule_id in evidence.pending_reboot and is_same_boot
     observe(state, run, evidence.results, evidence.enforcement, [change])
+    additions.note_fixed(state, evidence.offenders)
 
 
 def _note_remains(state: HostState, change: Change) -> None:
@@ -108,6 +110,9 @@ def apply_traced_harm(state: HostState, change: Change, traced: events.HarmTrace
 def apply_undo(state: HostState, run: RunState, undone: events.Undone) -> None:
     """Remove the fixes that a person has undone."""
     why = f"its fix was taken back by the undo {run.id}"
+    for rule in (rule_of(state, rule_id) for rule_id in undone.rules):
+        rule.last_undo = TakenBack(run.id, run.latest, bool(run.options.rules))
+        rule.is_undo_lifted = False
     if undone.run not in state.runs:  # the Ansible role or another controller had kept them
         left = set(state.unrecorded_fixes.get(undone.run, ())) - set(undone.rules)
         state.unrecorded_fixes = {**state.unrecorded_fixes, undone.run: sorted(left)}
@@ -131,6 +136,8 @@ def remove_fixes(
     for rule_id in rule_ids:
         rule = rule_of(state, rule_id)
         rule.undone[change.key] = why
+        if rule.fixed_offenders:  # they are back, and the next scan lists them
+            rule.offenders, rule.fixed_offenders = None, []
         if not rule.kept_by or rule.fixed_by is change:
             lose_fix(rule, why)
             lost.append(rule)

@@ -7,7 +7,7 @@ from gemma_forge.record import events
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.outcome import verdict_on
-from gemma_forge.record.replay import changes, results, selections
+from gemma_forge.record.replay import additions, changes, results, selections
 from gemma_forge.record.replay.scans import ScanReplayer
 from gemma_forge.record.run import Moment, RunState
 from gemma_forge.record.state import HostState, LastProbes, Reboot
@@ -67,6 +67,12 @@ class Replayer:
                 state.host_id, state.host_name = event.host_id, event.host_name
                 state.names.add(event.host_name)
                 state.cards = event.cards
+                if event.asset.full_name and event.asset != state.asset:
+                    state.assets.append(event.asset)
+            case events.InventoryRead():
+                additions.apply_inventory(state, run, event)
+            case events.AdditionsAccepted():
+                additions.accept_reported(state)
             case events.SiteRead():
                 state.site = event
             case events.EvidenceCollected():

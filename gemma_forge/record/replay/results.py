@@ -34,7 +34,8 @@ def observe(
         was = rule.result
         was_undecided = was is Result.NOT_SELECTED or was.is_check_error
         rule.result, rule.enforcement = result, enforcement.get(rule_id)
-        if result not in drift.BAD or (rule.worsened and rule.worsened.was is result):
+        worse = rule.worsened
+        if result not in drift.BAD or (worse and worse.was is result and not worse.offenders):
             rule.worsened = None
         if result is Result.PASS:
             rule.last_proposal = None

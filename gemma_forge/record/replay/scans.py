@@ -7,8 +7,9 @@ from gemma_forge.engine import counting
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import drift, events, leftovers
 from gemma_forge.record.change import Change
-from gemma_forge.record.replay import changes, selections
+from gemma_forge.record.replay import additions, changes, selections
 from gemma_forge.record.replay.results import note_boot, observe, rule_of
+from gemma_forge.record.rule import TakenBack
 from gemma_forge.record.run import RunState, ScanSetup
 from gemma_forge.record.state import HostState, LastInspection, LastScan
 
@@ -45,6 +46,11 @@ class ScanReplayer:
             state.files = {path: file for path, file in files.items() if file}
         if baseline:
             _note_drift(state, run, baseline, compared, scan)
+        if scan.offenders is not None:
+            since = baseline.time if baseline and state.unscanned is not run else None
+            additions.apply_offenders(state, run.id, scan.offenders, since)
+        if run.options.mode.only_scans:
+            additions.note_reported(state, run.id)
         if is_first:
             state.unrestored, state.kept_since_scan = None, []
         if is_first and run.options.mode.remediates:
@@ -96,6 +102,8 @@ def _apply_survey(
         survey.identity or run.setup.identity,
     )
     note_boot(state, survey.boot)
+    for rule in (rule_of(state, rule_id) for rule_id in survey.taken_back):
+        rule.last_undo = rule.last_undo or TakenBack("", run.started, was_named=False)
     if survey.other_runs is not None:
         _compare_with_store(state, run, survey.other_runs, results)
 

@@ -21,8 +21,10 @@ def select(state: HostState, run: RunState, results: Results) -> None:
     rules = [rule_of(state, rule_id) for rule_id in results]
     if scope.drifted:
         rules = [rule for rule in rules if rule.has_drifted or rule.id in run.selected]
-    rules = [r for r in rules if scope.holds(r.id, r.facts.stig_ids, r.facts.severity)]
+    rules = [r for r in rules if scope.holds(r.id, r.facts.other_names, r.facts.severity)]
     run.selected = frozenset(rule.id for rule in rules)
+    for rule in state.rules.values():
+        rule.is_undo_lifted = _lifts_undo(run, rule)
     for rule in rules:
         if rule.worsened:
             rule.worsened = replace(rule.worsened, awaits_a_run=False)
@@ -32,6 +34,12 @@ def select(state: HostState, run: RunState, results: Results) -> None:
             selection.just_undone, selection.is_use_on_twin = None, False
         else:
             rule.selection = Selection(run.id, _earlier_reason(rule, run, results[rule.id]))
+
+
+def _lifts_undo(run: RunState, rule: RuleState) -> bool:
+    """Tell whether the run asks for an undone fix. A resumed run may predate the undo."""
+    is_asked_for = rule.id in run.selected and run.options.starts_afresh(rule.id)
+    return bool(is_asked_for and rule.last_undo and rule.last_undo.time <= run.started)
 
 
 def _earlier_reason(rule: RuleState, run: RunState, new_result: Result) -> EarlierReason | None:
@@ -54,9 +62,11 @@ def apply_waivers(state: HostState, read: events.WaiversRead) -> None:
     for rule_id in (*read.rules, *read.expired):
         rule_of(state, rule_id)
     for rule in state.rules.values():
-        ended = read.expired.get(rule.id) or rule.waiver or rule.ended_waiver
-        rule.waiver = read.rules.get(rule.id)
-        rule.ended_waiver = None if rule.waiver else ended
+        ended = read.expired.get(rule.id) or rule.granted or rule.ended_waiver
+        rule.granted = read.rules.get(rule.id)
+        rule.ended_waiver = None if rule.granted else ended
+    own = tuple(dict.fromkeys(read.rules.values()))
+    state.waiver_file = own if read.listed is None else read.listed
 
 
 def apply_recall(state: HostState, run: RunState, recalled: events.Recalled) -> None:

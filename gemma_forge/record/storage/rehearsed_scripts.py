@@ -16,7 +16,8 @@ FOLDER = "rehearsed-scripts"
 def save(state_dir: Path, fix: Fix) -> None:
     """Store a script that has passed on a twin, for each of its rules."""
     try:
-        (state_dir / FOLDER).mkdir(0o700, exist_ok=True)
+        for folder in (state_dir, state_dir / FOLDER):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
         for rule_id in fix.rule_ids:
             replace_file(_path(state_dir, rule_id, fix.digest), fix.script.encode())
     except OSError as error:

@@ -24,6 +24,8 @@ def for_record(evidence: Evidence) -> ChangeEvidence:
         overridden={rule_id: one.reason for rule_id, one in evidence.overridden.items()},
         overreach=evidence.overreach,
         pending_reboot=measured.pending_reboot,
+        excepted=measured.excepted,
+        offenders=measured.offenders,
         regressed=measured.regressed,
         conflicts=measured.conflicts,
         fault=measured.fault,

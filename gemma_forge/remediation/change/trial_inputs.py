@@ -12,6 +12,7 @@ from gemma_forge.engine.inputs import (
     TrialWork,
 )
 from gemma_forge.protocol.fix import Fix
+from gemma_forge.protocol.messages.offenders import Offenders
 from gemma_forge.protocol.results import Results
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Activity
@@ -88,7 +89,9 @@ def _known_rule(task: Task) -> KnownRule:
         info,
         state.result,
         state.enforcement,
-        is_waived=bool(state.waiver),
+        is_held=state.is_held,
+        exceptions=state.exceptions,
+        offenders=state.offenders or (),
         kept_script=state.kept_script,
         kept_files=state.touched,
         undone_by=tuple(breakers[-1].applied) if breakers else (),
@@ -111,6 +114,9 @@ class WorklistScanner:
             return await self._scanner.scan([self._worklist[r].rule for r in rule_ids])
         except ScanError as error:
             raise ScanFailedError(error.cause) from error
+
+    async def offenders(self, rule_ids: Sequence[str]) -> Offenders:
+        return await self._scanner.offenders(rule_ids)
 
     async def fails_on_live_state_only(self, rule_id: str) -> bool:
         return await self._scanner.fails_on_live_state_only(self._worklist[rule_id].rule)

@@ -15,8 +15,8 @@ _CURE = "to fix it all the same, name the rule under `fix_anyway` in the site fi
 async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> None:
     """Ask the host for evidence against the selected rules, and record it as their obstacle.
 
-    A rule for which the site has a script of its own is not blocked, since that script may meet the
-    rule in a harmless way. The host judges it by what it does.
+    A rule for which the site has a script of its own, or exceptions, is not blocked, since its fix
+    may then be harmless. The host judges it by what it does.
     """
     wanted = record.state.site.fix_anyway
     rules = [
@@ -40,4 +40,4 @@ def _demand(task: Task) -> RuleDemand:
 
 
 def _has_own_fix(task: Task) -> bool:
-    return any(fix.source.is_chosen_by_site for fix in task.fixes)
+    return bool(task.state.exceptions) or any(f.source.is_chosen_by_site for f in task.fixes)

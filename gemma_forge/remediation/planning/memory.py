@@ -4,9 +4,10 @@ Only scripts and observations are remembered, never a model's advice.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gemma_forge import text
+from gemma_forge.engine.exceptions import sparing
 from gemma_forge.on_host.daemons.common.registry import script_to_load
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.messages.inspection import SettingStatus
@@ -85,7 +86,7 @@ def ready_fixes(
         # The script changes all of its rules, so this run must be allowed to fix each.
         its_rules = [state.rules[r] for r in one.rule_ids if r in run.selected]
         if len(its_rules) == len(one.rule_ids) and not any(
-            r.waiver or r.refusals for r in its_rules
+            r.is_held or r.refusals for r in its_rules
         ):
             for rule_id in set(one.fixed) - offered:
                 place = 0 if one.vendor_fixes_were_on else len(fixes[rule_id])
@@ -125,14 +126,22 @@ def put_earlier_fixes_first(
     for rule_id, (run_id, fix) in latest.items():
         if rule_id not in fixes or not (rule := state.rules[rule_id]).has_drifted:
             continue
-        same = [ready for ready in fixes[rule_id] if ready.script == fix.script]
+        script = sparing(fix.script, ())
+        same = [ready for ready in fixes[rule_id] if ready.script == script]
         others = (state.rules[r] for r in fix.rule_ids if r in state.rules)
         change = rule.changes.get((run_id, fix.change))
         # If the kept fix was the vendor's or the site's, today's text of it is the one to use.
         is_replaced = change and change.source_of(rule_id).is_packaged
-        if not same and not is_replaced and not any(r.waiver or r.refusals for r in others):
-            same = [Fix((rule_id,), fix.script, FixSource.PROVED, run_id)]
+        if not same and not is_replaced and not any(r.is_held or r.refusals for r in others):
+            same = [Fix((rule_id,), script, FixSource.PROVED, run_id)]
         fixes[rule_id] = [*same, *(ready for ready in fixes[rule_id] if ready not in same)]
+
+
+def spare_exceptions(fixes: dict[str, list[Fix]], state: HostState) -> None:
+    """Keep each rule's fixes away from the accounts and paths that its waivers except."""
+    for rule_id, own in fixes.items():
+        if exceptions := rule_id in state.rules and state.rules[rule_id].exceptions:
+            fixes[rule_id] = [replace(fix, script=sparing(fix.script, exceptions)) for fix in own]
 
 
 @dataclass
@@ -208,7 +217,9 @@ def _lessons(
     rule, lessons = task.state, _Lessons()
     for run in earlier:
         own = [c for c in rule.changes.values() if c.run_id == run.id and c.state != State.OPEN]
-        if run.outcomes.get(rule.id) is Outcome.FIXED:
+        outcome = run.outcomes.get(rule.id)
+        was_narrowed = outcome is Outcome.WAIVED and any(c.worked_for(rule.id) for c in own)
+        if outcome is Outcome.FIXED or was_narrowed:
             # It has drifted since, and can be fixed again with any fix that did no harm.
             worked = {_script(c, rule.id) for c in own if c.worked_for(rule.id)}
             harmful = (rule.changes[key] for key in lessons.failures)

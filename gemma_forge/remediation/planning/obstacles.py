@@ -59,13 +59,21 @@ def note_what_the_site_leaves(worklist: Worklist, record: Record) -> None:
         own = by_stig_id[stig_id_of(rule_id)]
         is_unscanned = all(rule.result is Result.NOT_SELECTED for rule in own)
         for rule in own:
-            if rule.waiver or rule.refusals or matches(rule.id, excluded):
+            if rule.is_held or rule.exceptions or rule.refusals or matches(rule.id, excluded):
                 blocked[rule_id] = f"is the requirement of {rule.id}, which is to stay as it is"
             elif is_unscanned and tailoring.may_leave_out(tailored, rule.id):
                 blocked[rule_id] = (
                     f"is the requirement of {rule.id}, which the tailoring leaves out"
                 )
     if blocked:
+        record.add(events.ObstaclesFound(blocked=blocked))
+
+
+def note_unlisted_offenders(worklist: Worklist, record: Record) -> None:
+    """Block a rule with exceptions whose offenders are unknown, since its fix could change them."""
+    why = "could change what a waiver excepts, since the scanner cannot list the rule's offenders"
+    rules = (task.state for task in worklist.selected() if task.is_open)
+    if blocked := {rule.id: why for rule in rules if rule.exceptions and rule.offenders is None}:
         record.add(events.ObstaclesFound(blocked=blocked))
 
 

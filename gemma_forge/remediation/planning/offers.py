@@ -158,6 +158,8 @@ def _why_closed(worklist: Worklist, rule_ids: Sequence[str]) -> str:
         return "it is outside this run"
     if task.state.waiver:
         return "it is waived"
+    if task.state.taken_back:
+        return "a person has taken its fix back"
     if task.refusal:
         return "the administrator has declined to fix it"
     if task.state.selection.deferred is not None:

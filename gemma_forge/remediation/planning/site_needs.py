@@ -1,12 +1,10 @@
 """Check the site file against the content and the host, and note what waits for it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
-from gemma_forge import text
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.messages.inspection import FindUnreachable, ReadSiteFacts
-from gemma_forge.protocol.messages.session import RunCommands
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
 from gemma_forge.record.store import Record
@@ -14,12 +12,10 @@ from gemma_forge.remediation.change.approval import objection
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content.names import suggestion
-from gemma_forge.site import manual_steps, rules
+from gemma_forge.site import rules
 from gemma_forge.site.site_file import Site
 
 _NTP_PORT = 123
-_EVIDENCE_TOKENS = 500
-_COMMAND_SECONDS = 20  # for a command that gathers evidence for a reviewer
 _ACCOUNTS = "allowed_accounts"
 
 
@@ -76,20 +72,3 @@ async def warn_of_unreachable(site: Site, host: Host, record: Record) -> None:
                 f"the host cannot reach the {noun} {some(faults, 4)}. "
                 f"Check `{key}` in the site file."
             )
-
-
-async def collect_review_evidence(host: Host, record: Record) -> None:
-    """Run the commands whose output a person needs for the manual reviews, and record it."""
-    commands = {i: one.command for i, one in manual_steps.reviews().items() if one.command}
-    argvs = [["bash", "-c", command] for command in commands.values()]
-    printed = [done.output for done in await host.ask(RunCommands(argvs, _COMMAND_SECONDS))]
-    note_review_evidence(dict(zip(commands, printed, strict=True)), record)
-
-
-def note_review_evidence(printed: Mapping[str, str], record: Record) -> None:
-    commands = {i: one.command for i, one in manual_steps.reviews().items() if i in printed}
-    shown = {
-        stig_id: f"$ {command}\n{text.shorten(printed[stig_id], _EVIDENCE_TOKENS) or '(no output)'}"
-        for stig_id, command in commands.items()
-    }
-    record.add(events.EvidenceCollected(by_stig_id=shown))

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.blame import counts_as_try, failed_for, is_spared, was_cut_short_before
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor
@@ -48,9 +49,16 @@ class Task:
 
     @property
     def stays_open(self) -> bool:
-        """Tell whether the rule fails, and was deferred, waived or declined."""
-        is_given_up = self.state.selection.deferred is not None or self.state.waiver or self.refusal
+        """Tell whether the rule fails, and was deferred, waived, undone or declined."""
+        is_given_up = (
+            self.state.selection.deferred is not None or self.state.is_held or self.refusal
+        )
         return self.result is Result.FAIL and bool(is_given_up)
+
+    @property
+    def spec_on_twin(self) -> RuleSpec:
+        """Return what must be in force on a twin. With exceptions, only the offenders tell."""
+        return RuleSpec() if self.state.exceptions else self.rule.spec
 
     @property
     def is_open(self) -> bool:

@@ -110,7 +110,7 @@ class Worklist:
         if not all(self.order.stage[self.order.position(r)].rewrites for r in change.applied):
             return []
         tasks = (self[rule_id] for rule_id in change.evidence.regressed)
-        return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.waiver]
+        return [t.rule.id for t in tasks if t.is_selected and t.is_ready and not t.state.is_held]
 
     def waits_for(self, rule_id: str, selected: Collection[str] = ()) -> list[str]:
         """List the open rules to be tried before this one, apart from the `selected` ones."""

@@ -108,7 +108,7 @@ class Proposing:
         return next(iter(left_out or [fix for _, fix in fixes]), None)
 
     async def _rehearsal(self, fix: Fix) -> Rehearsal:
-        own = [Candidate(task.rule.id, [fix], spec=task.rule.spec) for task in self.tasks]
+        own = [Candidate(task.rule.id, [fix], spec=task.spec_on_twin) for task in self.tasks]
         return await self.lent.rehearsal(own)
 
     def _not_closed(self, vetted: Vetted) -> LeftOutFix:

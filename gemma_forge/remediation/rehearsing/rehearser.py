@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from gemma_forge import text
+from gemma_forge.engine.exceptions import with_exceptions_passing
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Baseline
@@ -105,8 +106,8 @@ class Rehearser:
 
     async def _rehearse_new(self, fixes: Sequence[Fix]) -> Proposal | None:
         new = [fix for fix in fixes if not self._is_settled(fix)]
-        own = ((self.worklist[rule_id].rule, fix) for fix in new for rule_id in fix.rule_ids)
-        if not (candidates := [Candidate(rule.id, [fix], spec=rule.spec) for rule, fix in own]):
+        own = ((self.worklist[rule_id], fix) for fix in new for rule_id in fix.rule_ids)
+        if not (candidates := [Candidate(t.rule.id, [fix], spec=t.spec_on_twin) for t, fix in own]):
             return None
         self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
         result = await self._rehearse(candidates)
@@ -153,7 +154,7 @@ class Rehearser:
     def _candidate(self, task: Task) -> Candidate:
         globs = self.worklist.builds_on(task.rule.id)
         needs = [other for other in self.worklist.tasks if globs and matches(other, globs)]
-        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs, task.rule.spec)
+        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs, task.spec_on_twin)
 
     @contextlib.asynccontextmanager
     async def _lent_twin(self) -> AsyncIterator[LentTwin]:
@@ -162,8 +163,14 @@ class Rehearser:
 
                 async def scan(rule_ids: Sequence[str]) -> Results:
                     rules = [self.worklist[rule_id].rule for rule_id in rule_ids]
+                    scanner = self.target.scanner
+                    exceptions = {r: self.worklist[r].state.exceptions for r in rule_ids}
                     try:
-                        return await self.target.scanner.scan(rules, on=twin.link)
+                        return await with_exceptions_passing(
+                            await scanner.scan(rules, on=twin.link),
+                            exceptions,
+                            lambda failing: scanner.offenders(failing, on=twin.link),
+                        )
                     except (ScanError, HelperError) as error:
                         raise ScanFailedError(error.cause) from error
 
@@ -253,7 +260,7 @@ def _may_be_fixed(task: Task) -> bool:
     if task.is_open:
         return bool(task.ready_fix)
     state = task.state
-    is_ruled_out = state.waiver or task.refusal or state.selection.deferred is not None
+    is_ruled_out = state.is_held or task.refusal or state.selection.deferred is not None
     may_fail = task.result in (Result.PASS, Result.NOT_APPLICABLE)
     is_quick = not (check_costs.is_slow(task.rule.id) or check_costs.asks_systemd(task.rule.id))
     if task.result is Result.PASS and not is_quick:  # should it fail, its fix is rehearsed then

@@ -99,7 +99,7 @@ async def _attempt(todo: UndoPlan, host: Host, prober: Prober, record: Record) -
 async def _keep(todo: UndoPlan, kept_before: Sequence[Kept], host: Host, record: Record) -> None:
     """Keep the undo. If the reply is lost, ask the host whether it has kept it all the same."""
     try:
-        await host.ask(KeepChange(todo.reapplied))
+        await host.ask(KeepChange(todo.reapplied, todo.rule_ids))
     except ConnectionLostError:
         await restoring.restore_when_reachable(host, record.note)
         if list(await host.ask(ListKept())) == list(kept_before):

@@ -71,7 +71,7 @@ function filter() {
   }
 }
 
-// Find rules by a rule's id or by a STIG ID. Several rules may share one STIG ID.
+// Find rules by a rule's id, a STIG ID or a V-number. Several rules may share one STIG ID.
 function rulesNamed(name) {
   const wanted = name.toLowerCase().replace(/^(rule|stig)-/, "");
   return rules.filter((rule) => rule.dataset.names.trim().split(" ").includes(wanted));
@@ -94,7 +94,7 @@ function readAddress() {
     if (control.selectedIndex < 0) control.value = "";
   }
   const named = rulesNamed(anchor);
-  if (!named.length && /^(rule-|stig-|\w{4}-\d\d-\d{6}$)/i.test(anchor)) {
+  if (!named.length && /^(rule-|stig-|\w{4}-\d\d-\d{6}$|v-\d+$)/i.test(anchor)) {
     search.value = anchor.replace(/^(rule|stig)-/i, "");
     anchor = "rules";
   }

@@ -157,7 +157,10 @@ class RehearseCommand:
         seconds = round(time.monotonic() - self._started, 1)
         summary = Summary(run_id="", mode=self._options.mode, status=status, seconds=seconds)
         if not run:
-            return Rehearsed(summary.with_results(record.state, record.run, list(worklist.tasks)))
+            order = list(worklist.tasks)
+            return Rehearsed(
+                summary.with_results(record.state, record.run, order, record.state_dir)
+            )
         summary = outcomes.with_results(summary, record.state, run)
         plan = planning.plan_for_host(worklist, record, run, summary.rules)
         scripts = [fix for fix in planning.models_scripts(run) if fix.rule_ids[0] in plan.scripts]

@@ -16,7 +16,9 @@ def with_results(summary: Summary, on_host: HostState, run: TwinRun) -> Summary:
     on_twin = run.record.state
     rules = on_twin.rules | {rule_id: on_host.rules[rule_id] for rule_id in run.unshown}
     state = replace(on_twin, rules=rules, units_down=on_host.units_down)
-    summary = summary.with_results(state, run.record.run, list(run.worklist.tasks))
+    summary = summary.with_results(
+        state, run.record.run, list(run.worklist.tasks), run.record.state_dir
+    )
     told = {r: _reworded(r, rule, state, run) for r, rule in summary.rules.items()}
     return summary.model_copy(update={"rules": told})
 
@@ -34,6 +36,6 @@ def _reworded(rule_id: str, told: RuleSummary, state: HostState, run: TwinRun) -
     elif told.outcome is Outcome.PENDING_REBOOT and run.closing_fix(rule_id):
         reason = f"on the twin, {reason}; {_UNCHANGED}"
         not_rehearsed = rule.selection.not_rehearsed
-    elif run.passed_fixes(rule_id):
+    elif told.outcome is not Outcome.WAIVED and run.passed_fixes(rule_id):
         not_rehearsed = NO_EFFECT
     return told.model_copy(update={"reason": reason, "not_rehearsed": not_rehearsed})

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
+from gemma_forge.assessment import headline
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.record import coverage
 from gemma_forge.record.store import Record
@@ -37,6 +38,7 @@ def plan_for_host(
 
     `worklist` and `record` are the host's, and `told` has the outcomes on the twin.
     """
+    on_host = headline.of_host(record.state, record.state_dir)
     record = record.scratch_copy(lambda *_: None)  # predicting pretends that each fix works
     twin_run.pretend_failing(record, run.brought)
     by_model = {fix.rule_ids[0]: fix for fix in models_scripts(run)}
@@ -46,7 +48,7 @@ def plan_for_host(
     }
     predicted = plan.predict_steps(twin_run.worklist_with(fixes, worklist, record), record)
     steps = [replace(step, note=_note(step, run, told, by_model)) for step in predicted]
-    return SavedPlan.of(steps, record.state, record.run, _rehearsal(steps, run, told))
+    return SavedPlan.of(steps, record.state, record.run, on_host, _rehearsal(steps, run, told))
 
 
 def _ready_fixes(task: Task, run: TwinRun) -> Sequence[Fix]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gemma_forge import text
 from gemma_forge.protocol.messages.undo import Kept
-from gemma_forge.record import events
+from gemma_forge.record import events, reading, waiver_matching
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remediation import scan_record
@@ -17,9 +17,9 @@ from gemma_forge.scap.content import tailoring
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.scanning.scans import FirstScan
+from gemma_forge.site import content_values
 from gemma_forge.site import keys as site_keys
 from gemma_forge.site import rules as site_rules
-from gemma_forge.site import waivers
 from gemma_forge.site.site_file import Site
 from gemma_forge.site.waivers import Waiver
 
@@ -48,27 +48,38 @@ class ScannedRules:
         self._scan, self._setup, self._site, self._waivers = scan, setup, site, given
         own = {rule.id: site_rules.with_site(site, rule) for rule in scan.profile.values()}
         self.rules = own | (setup.benchmark.rules_beside(own) if setup.benchmark else {})
-        self.facts = {rule.id: _facts(rule) for rule in self.rules.values()}
+        self.facts = {rule.id: _facts(rule, site) for rule in self.rules.values()}
         self._content = {**scan.content, **self.rules}
         site_needs.check_own_fixes(site, self._content)
         self.fixed_anyway = site_rules.fixed_anyway(site, self._content.values())
 
-    def record(self, record: Record, seen: Seen, kept: Sequence[Kept], boot: str) -> None:
+    def waivers_on(self, record: Record) -> events.WaiversRead:
+        """Match the waivers to the record's host, and warn of those that name an unknown one."""
+        state = record.state
+        if any(waiver.hosts for waiver in self._waivers):
+            hosts = [state.all_names, *reading.names_of_hosts(record.state_dir)]
+            for warning in waiver_matching.unmatched_hosts(self._waivers, hosts):
+                record.warn(warning)
+        known = {rule.id: rule.other_names for rule in self._content.values()}
+        return waiver_matching.for_host(self._waivers, state, known, record.warn)
+
+    def record(
+        self, record: Record, seen: Seen, read: events.WaiversRead, kept: Sequence[Kept], boot: str
+    ) -> None:
         """Record the rules, their results, the waivers and the site's facts."""
-        stig_ids = {rule.id: rule.stig_ids for rule in self._content.values()}
-        read = events.WaiversRead(
-            rules=waivers.by_rule(waivers.unexpired(self._waivers, record.warn), stig_ids),
-            expired=waivers.expired_by_rule(self._waivers, stig_ids),
-        )
         self._tell_of_benchmark(record)
-        record.add(self._description(record, {*read.rules, *read.expired}, kept, boot))
+        described = self._description(record, {*read.rules, *read.expired}, kept, boot)
+        undone = [rule_id for rule_id in seen.taken_back if rule_id in self.facts]
+        record.add(replace(described, taken_back=undone))
         scope = record.run.options.scope
         selected = [
-            r for r, one in self.facts.items() if scope.holds(r, one.stig_ids, one.severity)
+            r for r, one in self.facts.items() if scope.holds(r, one.other_names, one.severity)
         ]
         scan_record.add(self._scan, seen, self.facts, record, None if scope.drifted else selected)
         record.add(read)
         record.add(self._site_read())
+        for warning in waiver_matching.unmatched_exceptions(record.state):
+            record.warn(warning)
 
     def _tell_of_benchmark(self, record: Record) -> None:
         benchmark, scan = self._setup.benchmark, self._scan
@@ -136,6 +147,7 @@ class ScannedRules:
             facts=site.shown_facts,
             origins={n: "the site file" if n.lower() in own else "the tailoring" for n in tailored},
             answers=site.answers,
+            marking=site.marking,
             tailoring=self._setup.tailored,
             fix_anyway=tuple(sorted(self.fixed_anyway)),
             checks=tuple(site.checks),
@@ -150,7 +162,7 @@ def _names(rule: Rule) -> RuleFacts:
     return RuleFacts(*names, rule_numbers=rule.rule_numbers)
 
 
-def _facts(rule: Rule) -> RuleFacts:
+def _facts(rule: Rule, site: Site) -> RuleFacts:
     return replace(
         _names(rule),
         description=text.shorten(rule.description, DESCRIPTION_TOKENS),
@@ -158,4 +170,6 @@ def _facts(rule: Rule) -> RuleFacts:
         files=tuple(rule.files[:MOST_FILES]),
         demand=rule.spec,
         check_digest=rule.check_digest,
+        cis_numbers=rule.cis_numbers,
+        site_parts=content_values.site_parts(site, rule.values),
     )

@@ -32,7 +32,7 @@ async def of(state: HostState, options: Options, target: Target, identity: str) 
         return None
     facts = {rule_id: state.rules[rule_id].facts for rule_id in results}
     places = {rule_id: set(places_of(one.demand)) for rule_id, one in facts.items()}
-    selected = {r for r, one in facts.items() if scope.holds(r, one.stig_ids, one.severity)}
+    selected = {r for r, one in facts.items() if scope.holds(r, one.other_names, one.severity)}
     # Rules about the same files are scanned too, or a fix would be blamed for their older failure.
     near = {place for rule_id in selected for place in places[rule_id]}
     slow = {r for r in places if check_costs.is_slow(r) or check_costs.asks_systemd(r)}

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from gemma_forge.assessment.review_notes import ReviewNotes
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.fix import Fix, FixSource, digest_of
 from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol.results import Result
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import reading
 from gemma_forge.record.enums import Activity, Mode
+from gemma_forge.record.outcome import TO_LIFT
 from gemma_forge.record.scope import check_names
 from gemma_forge.record.storage import rehearsed_scripts
 from gemma_forge.record.store import Record
@@ -34,6 +38,7 @@ class Survey:
         self._record = record
         self._waivers = waivers.read(settings.waivers)
         self.site = site_file.read(settings.site)
+        ReviewNotes.read(settings.state_dir)  # the summary needs them, so refuse damaged ones now
 
     async def check_input(self, target: Target) -> None:
         """Refuse a rule name or an app's path that is wrong. This is quick."""
@@ -58,6 +63,8 @@ class Survey:
         may_be_last = (options.scope.is_whole_profile and kept) or options.scope.drifted
         as_evidence = bool(may_be_last and not options.dry_run)
         profile = await self.scan(target, kept, as_evidence=as_evidence)
+        scan_record.warn_of_additions(record)
+        self._tell_of_undone_fixes()
         fixes = self._ready_fixes(profile, kept)
         if options.plan:
             options.plan.check(record.state, record.run, fixes)
@@ -68,9 +75,9 @@ class Survey:
         record.add(site_needs.obstacles(self.site, worklist.selected()))
         await site_needs.note_unlisted_accounts(worklist.selected(), host, record)
         await site_needs.warn_of_unreachable(self.site, host, record)
-        await self.collect_review_evidence(host)
         await in_use.block_rules_in_use(worklist, host, record)
         record.add(await access.unproved(worklist, host))
+        obstacles.note_unlisted_offenders(worklist, record)
         obstacles.note_what_the_site_leaves(worklist, record)
         obstacles.note_needs_of_people(worklist, record, profile)
         obstacles.note_lacks(worklist, record, [r for r in profile if worklist[r].stays_open])
@@ -94,9 +101,20 @@ class Survey:
             self._options.scope.check(found.rules.values())
         if self._options.resume:
             transaction.drop_missing_changes(record, kept)
-        seen = await scan_record.observe(host, found.facts, record)
-        found.record(record, seen, kept, host.boot)
+        read = found.waivers_on(record)
+        excepting = [r for r, one in read.rules.items() if one.exceptions and r in found.facts]
+        seen = await scan_record.observe(host, scanner, found.facts, excepting, record)
+        found.record(record, seen, read, kept, host.boot)
         return found.rules
+
+    def _tell_of_undone_fixes(self) -> None:
+        record = self._record
+        selected = (record.state.rules[rule_id] for rule_id in sorted(record.run.selected))
+        undone = [rule for rule in selected if rule.last_undo and rule.result is Result.FAIL]
+        if held := [rule.id for rule in undone if rule.taken_back]:
+            record.note(f"These undone fixes stay away: {some(held, 8)}. {TO_LIFT}")
+        if lifted := [rule.id for rule in undone if not rule.taken_back]:
+            record.note(f"These undone fixes are tried again, as you ask: {some(lifted, 8)}.")
 
     def _ready_fixes(
         self, profile: Mapping[str, Rule], kept: Sequence[Kept]
@@ -114,6 +132,7 @@ class Survey:
             return {r: [Fix((r,), script, FixSource.PROPOSAL)] for r in change.rule_ids}
         fixes = memory.ready_fixes(profile, self._proved_scripts(), state, run, self.site)
         memory.put_earlier_fixes_first(fixes, kept, state)
+        memory.spare_exceptions(fixes, state)
         if planned := run.options.planned:
             for rule_id in fixes.keys() & planned.keys():
                 if found := rehearsed_scripts.find(
@@ -122,11 +141,6 @@ class Survey:
                     fixes[rule_id].append(found)
             return {r: _planned_fix(profile[r], fixes[r], planned.get(r)) for r in fixes}
         return fixes
-
-    async def collect_review_evidence(self, host: Host) -> None:
-        """Record what the host prints for manual requirements, in a run on the whole profile."""
-        if self._options.scope.is_whole_profile and not self._options.dry_run:
-            await site_needs.collect_review_evidence(host, self._record)
 
     async def _check_checkpoints(self, host: Host) -> None:
         """Warn if no checkpoint could be taken.

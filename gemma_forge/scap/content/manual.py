@@ -13,10 +13,6 @@ from gemma_forge.scap import files
 from gemma_forge.scap.products.rhel9 import RHEL9
 from gemma_forge.scap.products.rhel9.stig_ids import numbers_in
 
-_CURE = (
-    f"Give --stig the zip of DISA's {RHEL9.name} STIG, or the file in it named *Manual-xccdf.xml."
-)
-
 
 @dataclass(frozen=True)
 class Requirement:
@@ -69,14 +65,16 @@ class Manual:
         }
 
 
-def read(path: Path) -> Manual:
+def read(path: Path, given_to: str = "--stig") -> Manual:
     """Read the one manual STIG in an XML file or a zip."""
+    cure = f"Give {given_to} the zip of DISA's {RHEL9.name} STIG, "
+    cure += "or the file in it named *Manual-xccdf.xml."
     found = []
-    for name, root in files.documents(path, _CURE):
+    for name, root in files.documents(path, cure):
         if root.find("{*}Group/{*}Rule/{*}check/{*}check-content") is not None:
             found.append(_manual(root, PurePath(name).name))
     if len(found) != 1:
-        raise UsageError(f"{path} holds {len(found) or 'no'} manual STIGs.", _CURE)
+        raise UsageError(f"{path} holds {len(found) or 'no'} manual STIGs.", cure)
     return found[0]
 
 

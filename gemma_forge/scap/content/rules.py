@@ -8,10 +8,11 @@ from lxml import etree
 
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
-from gemma_forge.scap.products.rhel9.stig_ids import rule_numbers_of, stig_ids_of
+from gemma_forge.scap.products.rhel9.stig_ids import other_names, rule_numbers_of, stig_ids_of
 from gemma_forge.scap.scanning.results import short_id
 
 _BASH = "urn:xccdf:fix:script:sh"
+_CIS = "cisecurity.org/benchmark/"
 _OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _ASSIGNED = re.compile(r"^(\w+)='", re.MULTILINE)
 _PATH = re.compile(r"/(?:etc|usr|var|boot|root|home|opt)/[\w./-]*\w")
@@ -40,6 +41,7 @@ class Rule:
     stig_ids: tuple[str, ...] = ()
     rule_numbers: tuple[str, ...] = ()  # DISA's, such as SV-257777
     controls: tuple[str, ...] = ()  # of NIST SP 800-53
+    cis_numbers: tuple[str, ...] = ()  # its recommendations in the system's CIS benchmark
     disruption: str = "unknown"  # how disruptive the content expects the vendor fix to be
     fix_text: str = ""  # the content's instructions for a person, if it has any
     examples: tuple[str, ...] = ()  # the names and lines that its description sets off as code
@@ -54,6 +56,11 @@ class Rule:
     @property
     def origin(self) -> RuleOrigin:
         return origin_of(self.id)
+
+    @property
+    def other_names(self) -> tuple[str, ...]:
+        """Its STIG IDs and V-numbers."""
+        return other_names(self.stig_ids, self.rule_numbers)
 
     @property
     def files(self) -> list[str]:
@@ -113,6 +120,7 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             stig_ids=stig_ids_of(element),
             rule_numbers=rule_numbers_of(element),
             controls=tuple((reference.text or "").strip() for reference in controls),
+            cis_numbers=cis_numbers_of(element),
             disruption=about_fix.get("disruption", "unknown"),
             assigned={
                 n: names[n]
@@ -126,6 +134,12 @@ def read_rules(document: etree._Element, fixes: Mapping[str, str | None]) -> dic
             requires=tuple(short_id(e.get("idref", "")) for e in element.iterfind("{*}requires")),
         )
     return rules
+
+
+def cis_numbers_of(rule: etree._Element) -> tuple[str, ...]:
+    """Return the recommendations of a CIS benchmark that an XCCDF rule cites, such as 5.4.3.2."""
+    references = rule.iterfind("{*}reference")
+    return tuple((e.text or "").strip() for e in references if _CIS in e.get("href", ""))
 
 
 def _examples(description: etree._Element | None) -> tuple[str, ...]:

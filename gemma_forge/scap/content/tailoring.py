@@ -42,6 +42,13 @@ def is_named(profile: str, name: str | None) -> bool:
     return name in (profile, profile.split("_profile_")[-1])
 
 
+def base_profile(data: bytes, profile: str) -> str:
+    """Return the short name of the content's profile that a tailored one extends, or its own."""
+    own = parse_xml(data).iter("{*}Profile") if data else ()
+    extended = (one.get("extends") for one in own if is_named(one.get("id", ""), profile))
+    return (next(extended, None) or profile).split("_profile_")[-1]
+
+
 def values_set_by(data: bytes) -> set[str]:
     """Return the names of the values that a tailoring sets or selects."""
     choices = parse_xml(data).iter("{*}set-value", "{*}refine-value") if data else ()

@@ -15,12 +15,9 @@ class Product:
     supported: str
     # For each of those, by the ID in /etc/os-release: the datastream that scap-security-guide has.
     datastreams: Mapping[str, str]
-    # The same for the other rebuilds. Their users must name the content themselves.
-    other_datastreams: Mapping[str, str]
     # What follows `content_benchmark_` in the id of the benchmark in each of those datastreams.
     benchmarks: tuple[str, ...]
 
     def is_its_content(self, file_name: str, benchmark: str) -> bool:
         """Tell from a datastream's name or benchmark whether it is for the product or a rebuild."""
-        names = (*self.datastreams.values(), *self.other_datastreams.values())
-        return file_name in names or benchmark in self.benchmarks
+        return file_name in self.datastreams.values() or benchmark in self.benchmarks

@@ -71,12 +71,10 @@ def datastream_for(system: System, named: NamedContent | None, warn: Callable[[s
             return named.path
         if system.id in RHEL9.datastreams:
             return f"{CONTENT_FOLDER}/{RHEL9.datastreams[system.id]}"
-        usual = RHEL9.other_datastreams.get(system.id)
-        example = f", such as {CONTENT_FOLDER}/{usual}" if usual else ""
         raise UsageError(
             f"{runs}, but {supports}.",
             f"To try it on this relative of {RHEL9.name}, set FORGE_CONTENT to the system's own "
-            f"datastream{example}.",
+            "datastream.",
         )
     cure = (
         "Check that FORGE_TARGET is the host that you mean. To try this system all the same, set "
@@ -96,6 +94,5 @@ def datastream_for(system: System, named: NamedContent | None, warn: Callable[[s
 
 
 def _is_rhel9_or_rebuild(system: System) -> bool:
-    family = {*RHEL9.datastreams, *RHEL9.other_datastreams}
-    is_related = not family.isdisjoint((system.id, *system.related_ids))
+    is_related = not RHEL9.datastreams.keys().isdisjoint((system.id, *system.related_ids))
     return is_related and system.major_version == RHEL9.major_version

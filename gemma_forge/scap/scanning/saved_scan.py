@@ -1,13 +1,11 @@
 """Read results that a scanner saved elsewhere, as XCCDF 1.1, XCCDF 1.2 or ARF."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from lxml import etree
 
 from gemma_forge.errors import UsageError
-from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some
 from gemma_forge.scap import files
@@ -31,8 +29,6 @@ class SavedScan:
     target: str
     results: Results
     stig_ids: dict[str, tuple[str, ...]]
-    not_in_force: dict[str, str] = field(default_factory=dict)  # known only of a live host
-    error_causes: Mapping[str, ErrorCause] = field(default_factory=dict)  # likewise
 
 
 def read(path: Path) -> SavedScan:

@@ -14,13 +14,14 @@ from gemma_forge.engine import error_causes
 from gemma_forge.errors import ForgeError
 from gemma_forge.protocol.error_cause import ErrorCause
 from gemma_forge.protocol.link import Link
+from gemma_forge.protocol.messages.offenders import ListOffenders, Offenders
 from gemma_forge.protocol.messages.session import Completed
 from gemma_forge.protocol.results import Results
 from gemma_forge.remote.host import Host
 from gemma_forge.scap.content import rules
 from gemma_forge.scap.content.checks import Checks
 from gemma_forge.scap.content.excerpt import Excerpts
-from gemma_forge.scap.content.origin import RuleOrigin
+from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.content.rules import Rule
 from gemma_forge.scap.oval import ways_to_pass
 from gemma_forge.scap.oval.conditions import Unmet
@@ -127,6 +128,18 @@ class EvidenceScanner:
             for full_id, cause in causes.items()
         }
 
+    async def offenders(self, rule_ids: Collection[str], on: Link | None = None) -> Offenders:
+        """List what makes these rules of the content fail, on the host or on the twin `on`."""
+        full_ids = [SSG_PREFIX + r for r in rule_ids if origin_of(r) is RuleOrigin.CONTENT]
+        if not full_ids:
+            return {}
+        command = (await self._holding(full_ids)).evaluation(error_causes.OPTION, *named(full_ids))
+        return await (on or self.host).ask(ListOffenders(command.argv, command.inputs))
+
+    async def _holding(self, full_ids: Collection[str]) -> ScanContent:
+        """Return content that has at least these rules."""
+        return self._source
+
     async def _evaluate(self, *commands: OscapCommand) -> list[Completed]:
         return await oscap.evaluate(self.host, commands, self._lanes)
 
@@ -222,7 +235,8 @@ class Scanner(EvidenceScanner):
             [r for r in only if r.origin is RuleOrigin.CONTENT],
             [r for r in only if r.origin is RuleOrigin.BENCHMARK],
         )
-        ids, source = [rule.full_id for rule in own], await self._holding(own)
+        ids = [rule.full_id for rule in own]
+        source = await self._holding(ids)
         commands = [source.evaluation(*named(lane)) for lane in lanes.deal(ids, self._lanes)]
         if inspector := self.inspector if disas else None:
             commands.append(inspector.source(disas).evaluation(*named(r.full_id for r in disas)))
@@ -237,7 +251,7 @@ class Scanner(EvidenceScanner):
     async def unmet(self, rule: Rule) -> Unmet:
         """Scan one rule, and say what must change on the host for it to pass."""
         inspector = self.inspector if rule.origin is RuleOrigin.BENCHMARK else None
-        source = inspector.source([rule]) if inspector else await self._holding([rule])
+        source = inspector.source([rule]) if inspector else await self._holding([rule.full_id])
         [done] = await self._evaluate(source.evaluation("--oval-results", "--rule", rule.full_id))
         files = done.files
         path = f".//{{*}}rule-result[@idref='{rule.full_id}']/{{*}}check/{{*}}check-content-ref"
@@ -247,9 +261,9 @@ class Scanner(EvidenceScanner):
         results = OvalResults(parse_xml(files[name]), self.host.account.redact)
         return ways_to_pass.unmet(results, check.get("name", ""), rule)
 
-    async def _holding(self, only: Collection[Rule]) -> ScanContent:
+    async def _holding(self, full_ids: Collection[str]) -> ScanContent:
         """Return content with just these rules, which oscap loads much faster than the whole."""
         excerpts = await self._content.excerpts()
         if not excerpts:
             return self._source
-        return self._source.sent_as(_CONTENT, excerpts.holding(rule.full_id for rule in only))
+        return self._source.sent_as(_CONTENT, excerpts.holding(full_ids))

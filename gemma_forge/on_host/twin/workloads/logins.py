@@ -29,8 +29,6 @@ from gemma_forge.protocol.workloads import WorkloadKind
 _KEY_LINE = re.compile(r"(?:(.*?)\s+)?(?:sk-)?(ssh-rsa|ssh-ed25519|ecdsa)\S*\s+(AAAA[\w+/=]+)")
 _OPTION = re.compile(r'[\w-]+(?:="(?:\\"|[^"])*")?')
 _VARIABLE = re.compile(r'(?i)environment="(\w+)=')
-_KEY_FILES = re.compile(r"(?im)^\s*AuthorizedKeysFile[\s=]+(.+)$")
-_USUAL_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 _SHORT_RSA_BYTES = 270  # a public key of 2,048 bits has 279
 _KEYS_OF_AN_ACCOUNT = 3
 _SHARED_FOLDERS = ("/srv/*", "/srv/*/*", "/data/*", "/data/*/*", "/var/www/*")
@@ -115,7 +113,7 @@ class Transfer:
 
 def find(facts: HostFacts) -> Iterator[Login | Transfer]:
     """Yield a login for each kind of key of each account, and a transfer if it can use SFTP."""
-    patterns = _key_file_patterns()
+    patterns = accounts.key_file_patterns()
     for account in _accounts():
         keys = [key for path in _key_files(account, patterns) for key in keys_in(path, account)]
         keys = list(dict.fromkeys(keys))[:_KEYS_OF_AN_ACCOUNT]
@@ -151,12 +149,6 @@ def _accounts() -> list[pwd.struct_passwd]:
             account = pwd.getpwuid(os.stat(home).st_uid)
             found.setdefault(account.pw_name, account)
     return list(found.values())
-
-
-def _key_file_patterns() -> list[str]:
-    paths = ["/etc/ssh/sshd_config", *glob.glob("/etc/ssh/sshd_config.d/*.conf")]
-    named = (value for path in paths for value in _KEY_FILES.findall(files.text_of(path)))
-    return [*(word.strip('"') for value in named for word in value.split()), *_USUAL_KEY_FILES]
 
 
 def _key_files(account: pwd.struct_passwd, patterns: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@
 - `applicability.toml` has the requirements that apply although the content says they do not.
 - `check_texts.toml` has what DISA's check texts ask of the running host, for all of CAT I.
 - `review_commands.toml` has the requirements that a person reviews, each with a command that helps.
+- `controls.toml` has the control of NIST SP 800-53 for each CCI that the STIG cites.
 - `benchmark_fixes.toml` has built-in fixes for what only DISA's benchmark finds.
 
 Tables that go by the content's rule ids, such as the order of rules, are not here. Those ids are
@@ -22,9 +23,10 @@ RHEL9 = Product(
     name="RHEL 9",
     stig_id_prefix="RHEL-09",
     major_version="9",
-    supported="Rocky Linux 9 and RHEL 9",
-    datastreams={"rocky": "ssg-rl9-ds.xml", "rhel": "ssg-rhel9-ds.xml"},
-    other_datastreams={
+    supported="Rocky Linux, AlmaLinux, Oracle Linux, CentOS Stream and RHEL 9",
+    datastreams={
+        "rocky": "ssg-rl9-ds.xml",
+        "rhel": "ssg-rhel9-ds.xml",
         "almalinux": "ssg-almalinux9-ds.xml",
         "centos": "ssg-cs9-ds.xml",
         "ol": "ssg-ol9-ds.xml",

@@ -3,16 +3,29 @@
 import functools
 from fnmatch import fnmatchcase
 
+from pydantic import BaseModel
+
 from gemma_forge.scap.products.rhel9 import RHEL9, read_table
 
 
-def why_it_applies(stig_id: str) -> str | None:
-    """Say why DISA's text applies this requirement to every host. None if it does not."""
-    return next((why for glob, why in _reasons().items() if fnmatchcase(stig_id, glob)), None)
+class AlwaysApplies(BaseModel, frozen=True, extra="forbid"):
+    """One entry of `applicability.toml`, whose top explains the fields."""
+
+    ids: tuple[str, ...]
+    reason: str = "its package is required, and its absence makes this a finding too"
+    after: str = ""
+    cure: str = "install the package, and run again"
+    waits_for: str = "decision"
 
 
 @functools.cache
-def _reasons() -> dict[str, str]:
-    table = read_table("applicability.toml")
+def of(stig_id: str) -> AlwaysApplies | None:
+    """Say why DISA's text applies this requirement to every host. None if it does not."""
     prefix = RHEL9.stig_id_prefix
-    return {f"{prefix}-{n}": entry["reason"] for entry in table["always"] for n in entry["ids"]}
+    own = (e for e in _entries() for glob in e.ids if fnmatchcase(stig_id, f"{prefix}-{glob}"))
+    return next(own, None)
+
+
+@functools.cache
+def _entries() -> list[AlwaysApplies]:
+    return [AlwaysApplies(**entry) for entry in read_table("applicability.toml")["always"]]

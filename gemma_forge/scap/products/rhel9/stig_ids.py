@@ -6,7 +6,7 @@ and also when DISA gives the requirement another STIG ID.
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lxml import etree
@@ -46,6 +46,29 @@ def _names(rule: etree._Element) -> list[str]:
     return [(element.text or "").strip() for element in named]
 
 
+def other_names(stig_ids: Iterable[str], rule_numbers: Iterable[str]) -> tuple[str, ...]:
+    """List the names by which people may ask for a rule beside its id: STIG IDs and V-numbers."""
+    stig_ids = tuple(stig_ids)
+    numbers = (*(number.removeprefix("S") for number in rule_numbers), *map(v_number, stig_ids))
+    return (*stig_ids, *dict.fromkeys(filter(None, numbers)))
+
+
+def v_number(stig_id: str) -> str | None:
+    """Return a requirement's V-number. It has the digits of the rule number."""
+    return _v_numbers().get(stig_id)
+
+
+def stig_id_for(name: str) -> str | None:
+    """Return the STIG ID for a V-number or a rule id of DISA's, if the table has it."""
+    found = re.fullmatch(r"(?i)S?V-(\d+)(r\d+(_rule)?)?", name)
+    return _by_number().get(f"SV-{found[1]}") if found else None
+
+
+def all_severities() -> Mapping[str, str]:
+    """Return the severity of each requirement of the STIG, by STIG ID."""
+    return _severities()
+
+
 def severity_of(stig_id: str) -> str | None:
     """Return the severity that DISA gives a requirement. The content's rules may have another."""
     return _severities().get(stig_id)
@@ -59,6 +82,11 @@ def _table() -> dict[str, Any]:
 @functools.cache
 def _by_number() -> dict[str, str]:
     return {f"SV-{number}": f"{_PREFIX}-{own}" for number, own in _table()[_PREFIX]}
+
+
+@functools.cache
+def _v_numbers() -> dict[str, str]:
+    return {stig_id: number.removeprefix("S") for number, stig_id in _by_number().items()}
 
 
 @functools.cache

@@ -17,6 +17,7 @@ _BY_EARLIER_SCAN = "Status by an earlier scan"
 _BY_ANSWER = "Status by the site's answer"
 _IN_RUN = "in gemma-forge run"
 _RUN_ID = re.compile(rf"{_IN_RUN} ([\w-]+)\.")
+_DEVICES = "Devices affected:"
 
 
 def status_lines(scanned: Status, answered: Status | None) -> list[str]:
@@ -40,6 +41,21 @@ def run_phrase(run_id: str) -> str:
 def run_ids_in(details: str) -> list[str]:
     """Read the ids that `run_phrase` wrote into the details."""
     return _RUN_ID.findall(details)
+
+
+def devices_line(devices: str) -> str:
+    """Write the hosts of a POA&M's row, for a table that has no column for them."""
+    return marked(f"{_DEVICES} {', '.join(devices.splitlines())}") if devices else ""
+
+
+def devices_in(comments: str) -> str:
+    """Read the hosts that `devices_line` wrote, one to a line."""
+    lines = re.findall(rf"\[gemma-forge\]\s+{_DEVICES}(.*)", comments)
+    return "\n".join(name.strip() for line in lines[-1:] for name in line.split(","))
+
+
+def without_devices(comments: str) -> str:
+    return _OURS.sub(lambda m: "" if m["words"].startswith(_DEVICES) else m[0], comments).strip()
 
 
 def marked(words: str) -> str:
