@@ -61,13 +61,16 @@ def test_only_what_is_new_is_drift_and_a_repair_spares_what_was_excepted_or_undo
     drifted = forge("drift", "--json")
     assert (drifted.status, drifted.json["worse"].keys()) == (4, {NOPASSWD, DELAY})
     assert drifted.json["worse"][NOPASSWD]["offenders"] == ["/etc/sudoers.d/eve (of eve)"]
-    kinds = ["account", "sudo right", "SSH key", "listening port", "setuid or setgid file"]
+    kinds = ["account", *["sudo right"] * 2, "SSH key", "listening port", "setuid or setgid file"]
     assert [one["kind"] for one in added_in(drifted.json)] == kinds
 
     repaired = forge("remediate", "--no-model", "--drifted", "--json")
     assert repaired.outcomes == {NOPASSWD: "waived", DELAY: "fixed"}
     assert lab.holds(f"{SPARED}; ! grep -q '^eve.*NOPASSWD' /etc/sudoers.d/eve")
     assert lab.scan(UNDONE) == {UNDONE: "fail"}
+    [host] = forge("status", "--json").json["hosts"]
+    rights = [one["name"] for one in host["added"] if one["kind"] == "sudo right"]
+    assert rights == ["eve may run ALL as ALL"]
     comments = forge("show", STICKY, "--json").json["shown"][0]["comments"]
     assert "were fixed: /srv/other" in comments
     assert "excepts: /srv/drop." in comments

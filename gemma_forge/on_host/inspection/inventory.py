@@ -41,6 +41,7 @@ def _accounts() -> Iterator[Item]:
 def _sudo_rights() -> Iterator[Item]:
     """Yield each right of sudo's policy, and for a group's right also that of each member.
 
+    One that needs no password is two items, so that it is still new once a repair asks for one.
     A command's arguments may hold a secret, so only a digest of them is given.
     """
     source = Source()
@@ -50,11 +51,12 @@ def _sudo_rights() -> Iterator[Item]:
             program, _, arguments = right.command.partition(" ")
             if arguments:
                 program += f" (arguments {_digest(arguments.encode(errors='replace'))[:8]})"
-            how = "with" if right.needs_password else "without"
+            needs = [""] if right.needs_password else ["", ", without a password"]
             members = (one.name for one in known if right.who in (f"%{g}" for g in one.groups))
             for who in (right.who, *members):
-                name = f"{who} may run {program} as {right.target}, {how} a password"
-                yield Item(ItemKind.SUDO_RIGHT, name, right.line.where)
+                for how in needs:
+                    name = f"{who} may run {program} as {right.target}{how}"
+                    yield Item(ItemKind.SUDO_RIGHT, name, right.line.where)
 
 
 def _keys() -> Iterator[Item]:
