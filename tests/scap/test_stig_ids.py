@@ -33,6 +33,6 @@ def test_every_requirement_of_disas_manual_is_known_by_its_number():
 
 def test_no_requirement_is_held_to_apply_for_which_disa_makes_an_exception():
     required = manual.read(shared(MANUAL)).requirements
-    always = [one for one in required if applicability.why_it_applies(one.stig_id)]
+    always = [one for one in required if applicability.of(one.stig_id)]
     assert {"RHEL-09-231045", "RHEL-09-231050", "RHEL-09-251015"} < {r.stig_id for r in always}
     assert not [one.stig_id for one in always if re.search("(?i)not applicable", one.check)]
