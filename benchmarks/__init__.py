@@ -1,1 +1,1 @@
-"""The measurements of docs/performance.md. Each has a `make` target."""
+"""The measurements of docs/internals/performance.md. Each has a `make` target."""

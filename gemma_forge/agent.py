@@ -1,4 +1,4 @@
-"""The agent that `adk web gemma_forge` and `adk run gemma_forge` load; see docs/tuning.md."""
+"""The agent that `adk web gemma_forge` and `adk run gemma_forge` load."""
 
 from gemma_forge.cli.adk_app import TwinRehearsal
 from gemma_forge.harness import ralph

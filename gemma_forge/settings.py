@@ -142,7 +142,7 @@ ApiKey = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 
 class Settings(BaseSettings):
-    """The `FORGE_*` settings. docs/usage.md describes each of them."""
+    """The `FORGE_*` settings. docs/reference/usage.md describes each of them."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,

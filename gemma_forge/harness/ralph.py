@@ -40,7 +40,9 @@ def outline() -> LoopAgent:
 
 def _loop(*agents: BaseAgent) -> LoopAgent:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "LoopAgent is deprecated")  # docs/adr/0001-loop-agent.md
+        warnings.filterwarnings(
+            "ignore", "LoopAgent is deprecated"
+        )  # docs/internals/adr/0001-loop-agent.md
         return LoopAgent(name="ralph_loop", sub_agents=[*agents])
 
 

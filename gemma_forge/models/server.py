@@ -81,7 +81,7 @@ class Server:
             body |= {"tools": list(tools), "tool_choice": "auto"}
         if tools and not thinking and self.template and self.template.has_one_line_calls:
             body["stop"] = ["\n"]  # with any other template, this would cut scripts short
-            # Without this, llama.cpp applies its grammar too late; see docs/gotchas.md.
+            # Without this, llama.cpp applies its grammar too late; see docs/internals/gotchas.md.
             body["tool_choice"] = "required"
         return body
 

@@ -25,7 +25,10 @@ from gemma_forge.site import schema
 from gemma_forge.site.schema import Day, Entries, Format, Prose, SchemaError, Section, Text
 from gemma_forge.site.yaml_file import YamlFile
 
-_ADVICE = "Give each waiver `rule`, `reason`, `approver` and `expires`, as docs/control.md shows."
+_ADVICE = (
+    "Give each waiver `rule`, `reason`, `approver` and `expires`, "
+    "as docs/reference/control.md shows."
+)
 _MOST_NAMES = 1000
 _HOST = re.compile(r"[\w.:*?-]{1,253}", re.ASCII)
 _NO_NAMES = {"all", "any", "every", "not", "no", "except", "but", "and", "or", "only"}

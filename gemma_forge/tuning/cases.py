@@ -122,7 +122,7 @@ def _read_all(folder: Traversable) -> dict[str, Case]:
 
 
 def _read(file: Traversable) -> Case:
-    cure = "Correct it, or move it away. docs/tuning.md describes format 1."
+    cure = "Correct it, or move it away. docs/reference/tuning.md describes format 1."
     try:
         with file.open("r", encoding=ENCODING) as opened:
             if len(written := opened.read(LARGEST_FILE + 1)) > LARGEST_FILE:

@@ -10,7 +10,7 @@ from tests.support.cli import forge
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow(minutes=1)]
 
-PAGE = Path(__file__).parents[2] / "docs/in-force.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/in-force.md"
 
 
 def test_the_manual_counts_the_rules_that_rest_on_the_scanner_alone(lab):

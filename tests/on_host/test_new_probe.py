@@ -1,4 +1,4 @@
-"""Adding a live probe takes one new module. The example is the one in docs/code.md."""
+"""Adding a live probe takes one new module. The example is the one in docs/internals/code.md."""
 
 import importlib
 import subprocess

@@ -1,4 +1,4 @@
-"""The example of docs/tracing.md works as the page tells it, and the page names real modules."""
+"""The example of docs/internals/tracing.md works as told, and the page names real modules."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from gemma_forge import on_host
 from gemma_forge.on_host.tracing.steps import Author
 from tests.support.trees import OpenChange, shell
 
-PAGE = Path(__file__).parents[2] / "docs" / "tracing.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/tracing.md"
 BEFORE = "PASS_MAX_DAYS 99999\nUMASK 022\n"
 
 

@@ -1,8 +1,8 @@
-"""The examples in docs/code.md, which tests run as they stand."""
+"""The examples in docs/internals/code.md, which tests run as they stand."""
 
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "code.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/code.md"
 
 
 def example(path):

@@ -1,4 +1,4 @@
-"""The boot guard, which brings the host back from a reboot that fails. See docs/boot.md.
+"""The boot guard, which brings the host back from a reboot that fails. See docs/reference/boot.md.
 
 Begin with `guard`. It uses `entries` to read GRUB's boot entries, `menu` to add an entry of its
 own, and `units` to set the trial boot's deadline.

@@ -7,5 +7,5 @@ beside files. `fix_runner` runs each fix under the tracer. At the verdict, `keep
 journal into kept changes, or `change_restore` restores the host. All that a restore needs is on the
 disk, so the watchdog can do it when the holder of the `claim` has gone silent.
 
-Begin with `lifecycle`. docs/tracing.md follows one fix through all of it.
+Begin with `lifecycle`. docs/internals/tracing.md follows one fix through all of it.
 """

@@ -11,5 +11,5 @@ that state, and not the host.
 An undo uses all of this too. It alone passes in an `undo.managed_files.ManagedFiles`, so code that
 asks for `managed_files` runs only in an undo.
 
-Begin with `host_restore`. docs/tracing.md follows one fix through a restore.
+Begin with `host_restore`. docs/internals/tracing.md follows one fix through a restore.
 """

@@ -6,5 +6,5 @@ change is kept, its steps become a `documents.KeptChange`, which `kept_changes` 
 undo. `copies` keeps, for a person, each file that a restore overwrites. Only `legacy` knows what
 older releases stored differently.
 
-Begin with `store_dir`. docs/tracing.md describes each file of the store.
+Begin with `store_dir`. docs/internals/tracing.md describes each file of the store.
 """

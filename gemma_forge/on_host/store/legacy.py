@@ -3,7 +3,7 @@
 A kept change of format 1, from the first release, lists all that changed between its checkpoint and
 its verdict, and does not say who wrote what. `load` and `divide` turn it into today's `KeptChange`.
 They count as the fixes' work only what the scripts account for. The rest is left alone, and named.
-docs/recovery.md has the rules for users.
+docs/reference/recovery.md has the rules for users.
 
 An open checkpoint of format 2 from before the ledger existed lacks some keys, which
 `upgrade_manifest` fills in.

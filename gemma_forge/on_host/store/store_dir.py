@@ -1,6 +1,7 @@
 """The layout of the store's folder on the host, and the functions that read and write in it.
 
-The folder holds the open checkpoint and the kept changes. docs/tracing.md describes each file.
+The folder holds the open checkpoint and the kept changes. docs/internals/tracing.md describes
+each file.
 """
 
 from __future__ import annotations

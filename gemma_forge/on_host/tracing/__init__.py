@@ -8,5 +8,5 @@ go on, and records the new state once the fix has finished with the file. Such a
 kernel do its work, outside the filter: `orders` recognises those calls, and `order_tracker` tells
 `attribution.ledger` when each begins and ends.
 
-Begin with `tracer`. docs/tracing.md follows one fix through all of it.
+Begin with `tracer`. docs/internals/tracing.md follows one fix through all of it.
 """

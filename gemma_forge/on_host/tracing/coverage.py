@@ -1,8 +1,8 @@
 """Say, for each place on the host, how much of a fix's work there can be restored.
 
 By default everything can. The exceptions are places whose content belongs to running programs, such
-as logs, caches and the app's data. The tracer asks before it records a step. docs/safety.md has the
-same table for users.
+as logs, caches and the app's data. The tracer asks before it records a step.
+docs/reference/safety.md has the same table for users.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 A restore brings back files that the tracer has saved. It cannot bring back rows that a database
 server has deleted, an overwritten data file or a sent packet. So the tracer asks `Sandbox.check`
 before it lets such a script's call go on. The package manager is exempt, since it needs its
-repositories and keeps files of its own. docs/safety.md has the same rules for users.
+repositories and keeps files of its own. docs/reference/safety.md has the same rules for users.
 """
 
 from __future__ import annotations

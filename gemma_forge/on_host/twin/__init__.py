@@ -1,6 +1,6 @@
-"""Make a twin of the host, and exercise the host's workloads on it. docs/twin.md has the design.
+"""Make a twin of the host, and exercise the host's workloads on it.
 
-Three processes take part, each of them a copy of the helper:
+docs/reference/twin.md has the design. Three processes take part, each of them a copy of the helper:
 
 - The helper starts and stops the keeper, and passes requests on to it (`launcher`).
 - The *keeper* is a systemd service with its own mounts and network (`keeper`). It builds the twin's

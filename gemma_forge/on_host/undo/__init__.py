@@ -11,5 +11,5 @@ reverted. `checkpoint.lifecycle.Checkpoints.undo` makes the plan again, and `car
 `rebase_later_changes` prepares new versions of the changes that stay, and `checkpoint.keeping`
 stores them once the undo is kept. What is undone is called *going*, and the rest *staying*.
 
-Begin with `host_plan`. docs/tracing.md follows one fix through an undo.
+Begin with `host_plan`. docs/internals/tracing.md follows one fix through an undo.
 """

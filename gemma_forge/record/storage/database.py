@@ -47,8 +47,8 @@ class DamagedRecordError(UsageError):
         super().__init__(
             f"The record {state_dir / FILE_NAME} is damaged: {said}.",
             f"Do not delete it. Move {FILE_NAME}* to another folder, and the next run starts a "
-            "new record; `undo` works without the old one. docs/record.md shows how to save what "
-            "is still readable.",
+            "new record; `undo` works without the old one. docs/internals/record.md shows how "
+            "to save what is still readable.",
         )
 
 

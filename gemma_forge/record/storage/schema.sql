@@ -1,4 +1,4 @@
--- Format 2. docs/record.md describes it. Format 1 has the same tables; record/legacy reads its rows.
+-- Format 2. docs/internals/record.md describes it. Format 1 has the same tables; record/legacy reads its rows.
 BEGIN IMMEDIATE;
 
 CREATE TABLE IF NOT EXISTS runs (
