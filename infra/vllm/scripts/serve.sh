@@ -1,5 +1,5 @@
 #!/bin/bash
-# Serves Gemma 4 with vLLM. docs/reference/serving.md has the sizing, and the source of each figure.
+# Serves Gemma 4 with vLLM. docs/reference/models.md has the sizing, and the source of each figure.
 set -euo pipefail
 
 usage() {
@@ -86,7 +86,7 @@ choose_guard() {
     GUARD=()
     if [[ ${VLLM_API_KEY:-} ]]; then
         [[ -r $HERE/require_key.py ]] ||
-            die "require_key.py is missing from $HERE. Install it there, as docs/reference/serving.md says."
+            die "require_key.py is missing from $HERE. Install it there, as docs/reference/models.md says."
         export PYTHONPATH=$HERE${PYTHONPATH:+:$PYTHONPATH}
         GUARD=(--middleware require_key.RequireKey)
     elif ! [[ $HOST =~ ^(127(\.[0-9]+){3}|::1|localhost)$ ]]; then
