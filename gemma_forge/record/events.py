@@ -72,6 +72,9 @@ class OptionsGiven(Event):
         default_factory=dict
     )  # a saved plan's script digests, by rule
     proposal: str = ""  # the name of the proposal that it applies
+    max_minutes: float | None = None
+    allow_reboot: bool = False
+    dry_run: bool = False  # also for `rehearse`; such a run is never stored
 
     @property
     def scope(self) -> Scope:
@@ -168,6 +171,7 @@ class Note(Event):
     kind = Kind.NOTE
     warning: str | None = None  # the text without its label, if it is a warning
     change: int | None = None
+    begins: Activity | None = None  # the long step that it announces
 
 
 # What is known of the host
@@ -196,7 +200,7 @@ class RuleFacts:
 
     @property
     def other_names(self) -> tuple[str, ...]:
-        """Its STIG IDs and V-numbers."""
+        """Return the STIG IDs and V-numbers by which people may name the rule."""
         return other_names(self.stig_ids, self.rule_numbers)
 
 

@@ -12,6 +12,7 @@ from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity, Mode, RunStatus
 from gemma_forge.record.events import Instructions, OptionsGiven
 from gemma_forge.record.outcome import Outcome
+from gemma_forge.record.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class RunState:
     reported_seconds: float | None = None  # as its summary says, which leaves out its set-up
     phases: Counter[Activity] = field(default_factory=Counter)
     course: list[Moment] = field(default_factory=list)  # the curve of findings over time
+    timing: Timing = field(default_factory=Timing)
 
     @property
     def is_undo(self) -> bool:

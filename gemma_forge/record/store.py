@@ -149,8 +149,8 @@ class Record:
         scratch._spent = defaultdict(float)
         return scratch
 
-    def note(self, text: str) -> None:
-        self.add(events.Note(text=text))
+    def note(self, text: str, begins: Activity | None = None) -> None:
+        self.add(events.Note(text=text, begins=begins))
 
     def warn(self, text: str) -> None:
         self.add(events.warning(printable(text)))

@@ -24,7 +24,7 @@ class Target:
 
 async def full_scan(host: Host, scanner: EvidenceScanner, record: Record) -> None:
     """Scan the whole profile as evidence, and put the results into the record."""
-    record.note("Scanning the whole profile.")
+    record.note("Scanning the whole profile.", begins=Activity.FULL_SCANS)
     with record.timed(Activity.FULL_SCANS):
         scan = await scanner.scan_as_evidence()
     facts = {rule.id: rule.facts for rule in record.state.rules.values()}

@@ -80,6 +80,9 @@ class Options:
             rehearsal=self.rehearsal,
             planned=self.planned,
             proposal=self.proposal,
+            max_minutes=self.max_minutes,
+            allow_reboot=self.allow_reboot,
+            dry_run=self.dry_run,
             **asdict(self.scope),
         )
 

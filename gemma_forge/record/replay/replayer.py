@@ -7,10 +7,11 @@ from gemma_forge.record import events
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.outcome import verdict_on
-from gemma_forge.record.replay import additions, changes, results, selections
+from gemma_forge.record.replay import additions, changes, results, selections, timing
 from gemma_forge.record.replay.scans import ScanReplayer
 from gemma_forge.record.run import Moment, RunState
 from gemma_forge.record.state import HostState, LastProbes, Reboot
+from gemma_forge.record.timing import Timing
 
 # Each of these adds a point to the run's curve of findings over time.
 _ON_THE_CURVE = (
@@ -40,11 +41,13 @@ class Replayer:
         if isinstance(event, events.OptionsGiven):
             self._begin(recorded, event)
         run = self.state.runs[recorded.run_id]
-        run.clock += max((recorded.time - run.latest).total_seconds(), 0)
+        seconds = max((recorded.time - run.latest).total_seconds(), 0)
+        run.clock += seconds
         run.latest = recorded.time
         self._apply_to_host(run, event)
         self._apply_to_rules(run, event)
         _apply_to_run(run, event)
+        timing.apply(run, event, seconds)
         if isinstance(event, _ON_THE_CURVE) and run.before:
             self._extend_curve(run, event)
 
@@ -55,6 +58,7 @@ class Replayer:
         run = state.runs.setdefault(recorded.run_id, new)
         run.options, run.latest = options, recorded.time
         run.status, run.error, run.reported_seconds = RunStatus.RUNNING, None, None
+        run.timing = Timing(earlier_changes=len(run.changes))
         self._scans.begin(run)
         if run.is_undo and state.last_scan:  # an undo begins with no scan of its own
             run.setup = state.last_scan.run.setup

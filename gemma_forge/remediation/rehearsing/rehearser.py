@@ -81,7 +81,7 @@ class Rehearser:
         tasks = [task for task in self.worklist.selected() if _may_be_fixed(task)]
         # A rule with no ready fix is marked too, since the Worker may write one.
         skipped = self.skipped([task.rule.id for task in self.worklist.selected()])
-        self.record.note("Rehearsing on a twin of the host.")
+        self.record.note("Rehearsing on a twin of the host.", begins=Activity.REHEARSAL)
         candidates = [self._candidate(task) for task in tasks if task.rule.id not in skipped]
         result = await self._rehearse(candidates, is_first=True)
         self._record(result, skipped)
@@ -109,7 +109,8 @@ class Rehearser:
         own = ((self.worklist[rule_id], fix) for fix in new for rule_id in fix.rule_ids)
         if not (candidates := [Candidate(t.rule.id, [fix], spec=t.spec_on_twin) for t, fix in own]):
             return None
-        self.record.note(f"Rehearsing {text.count(len(new), 'more fix')} on a twin.")
+        said = f"Rehearsing {text.count(len(new), 'more fix')} on a twin."
+        self.record.note(said, begins=Activity.REHEARSAL)
         result = await self._rehearse(candidates)
         if not result.proposal:
             self._record(result, self.skipped([one.rule_id for one in candidates]))
