@@ -486,6 +486,7 @@ class Applied(Event):
     kind = Kind.APPLY
     change: int | None = None
     script: Script | None = None
+    watchdog_seconds: int | None = None  # of silence, after which the host restores the change
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,6 +43,7 @@ _ABOUT_HOST = f"""coalesce(
     {legacy.HOST_NAME_SQL},
     '{{}}')"""
 _RUNS = f"SELECT id, started, mode, status, target, summary, {_ABOUT_HOST} FROM runs"
+_ONE_RUN = f"{_RUNS} WHERE id = ?"
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,24 @@ class StoredRun:
         with reporting_damage(self.state_dir):
             return {number: Ending(state) for number, state in rows}
 
+    def changes(self, after: int = 0) -> dict[int, Change]:
+        """Return the run's changes by their row ids, where that is greater than `after`.
+
+        A change gets a new and greater row id each time that it is saved.
+        """
+        statement = "SELECT rowid, data FROM changes WHERE run_id = ? AND rowid > ? ORDER BY rowid"
+        rows = query(self.state_dir, statement, self.id, after)
+        with reporting_damage(self.state_dir):
+            return {
+                row: codec.change_from(self.id, parse(self.state_dir, data)) for row, data in rows
+            }
+
+    def requests(self) -> list[dict[str, Any]]:
+        """Return the body that was sent to a model in each turn."""
+        statement = "SELECT data FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
+        rows = query(self.state_dir, statement, self.id, Kind.MODEL_REQUEST)
+        return [legacy.screened_request(parse(self.state_dir, data)) for (data,) in rows]
+
     def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
         """Return who was asked in that turn, and the body that was sent to the model."""
         statement = "SELECT id FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
@@ -102,20 +121,28 @@ class StoredRun:
 
 def all_runs(state_dir: Path) -> list[StoredRun]:
     """Return all runs of the record, oldest first."""
-    runs = []
     rows = query(state_dir, f"{_RUNS} ORDER BY started, rowid")
-    for run_id, started, mode, stored, target, summary, host in rows:
-        is_running = stored == RunStatus.RUNNING
-        has_crashed = is_running and not liveness.is_alive(state_dir, run_id)
-        status = RunStatus.CRASHED if has_crashed else stored
-        ended = None if is_running else summary  # a resumed run still has that of its last end
-        with reporting_damage(state_dir):
-            began = datetime.fromisoformat(started)
-            place = codec.place_from(run_id, target, {"seen": began} | parse(state_dir, host))
-            runs.append(
-                StoredRun(state_dir, run_id, began, Mode(mode), RunStatus(status), place, ended)
-            )
-    return runs
+    return [_stored_run(state_dir, row) for row in rows]
+
+
+def run_with_id(state_dir: Path, run_id: str) -> StoredRun | None:
+    """Read one run's row, and none of the others."""
+    rows = query(state_dir, _ONE_RUN, run_id)
+    return _stored_run(state_dir, rows[0]) if rows else None
+
+
+def _stored_run(state_dir: Path, row: Sequence[Any]) -> StoredRun:
+    run_id, started, mode, status, target, summary, host = row
+    if status == RunStatus.RUNNING and not liveness.is_alive(state_dir, run_id):
+        # Read the row again, since the run may just have ended properly.
+        [(_, _, _, status, _, summary, _)] = query(state_dir, _ONE_RUN, run_id)
+        status = RunStatus.CRASHED if status == RunStatus.RUNNING else status
+    if status in (RunStatus.RUNNING, RunStatus.CRASHED):
+        summary = None  # a resumed run still has that of its last end
+    with reporting_damage(state_dir):
+        began = datetime.fromisoformat(started)
+        place = codec.place_from(run_id, target, {"seen": began} | parse(state_dir, host))
+        return StoredRun(state_dir, run_id, began, Mode(mode), RunStatus(status), place, summary)
 
 
 def find(state_dir: Path, run_id: str | None) -> StoredRun:
@@ -172,7 +199,7 @@ def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
     runs = all_runs(state_dir)
     places = {run.id: run.place for run in runs} | {place.run_id: place}
     host_of = legacy.host_of_each(state_dir, list(places.values()))
-    return _events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
+    return events_of([run for run in runs if host_of[run.id] == host_of[place.run_id]])
 
 
 def state_of_machine(state_dir: Path, target: str, found: events.HostIdentified) -> HostState:
@@ -226,7 +253,7 @@ def names_of_hosts(state_dir: Path) -> list[set[str]]:
 
 def state_after(runs: Sequence[StoredRun]) -> HostState:
     """Return a host's state, given all its runs."""
-    return Replayer(_events_of(runs)).state
+    return Replayer(events_of(runs)).state
 
 
 def all_hosts(state_dir: Path) -> list[HostState]:
@@ -250,6 +277,12 @@ def last_events(state_dir: Path) -> dict[str, int]:
     """
     last = "SELECT coalesce(max(id), 0) FROM events WHERE run_id = runs.id"
     return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
+
+
+def newest_event(state_dir: Path) -> int:
+    """Return the id of the record's newest event, which tells cheaply whether it has grown."""
+    rows = query(state_dir, "SELECT coalesce(max(id), 0) FROM events")
+    return int(rows[0][0]) if rows else 0
 
 
 def retired_runs(state_dir: Path) -> set[str]:
@@ -276,7 +309,7 @@ def _decoded(state_dir: Path, rows: Sequence[Any]) -> list[Recorded]:
         ]
 
 
-def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
+def events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
     """Return these runs' events in the order in which they happened, without tool calls."""
     if not runs:
         return []
@@ -291,12 +324,12 @@ def _events_of(runs: Sequence[StoredRun]) -> list[Recorded]:
     whole = [
         one
         for run in runs
-        for one in _whole_run(run, sorted(rows[run.id], key=lambda one: one.id), changes[run.id])
+        for one in whole_run(run, sorted(rows[run.id], key=lambda one: one.id), changes[run.id])
     ]
     return sorted(whole, key=lambda one: one.id)
 
 
-def _whole_run(
+def whole_run(
     run: StoredRun, rows: Sequence[Recorded], changes: Sequence[Change]
 ) -> Iterator[Recorded]:
     """Yield a run's events, with its changes and its end inserted where they happened.

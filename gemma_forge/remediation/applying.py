@@ -124,7 +124,13 @@ class Applying:
         current = Transaction(change, self.worklist, self.target, self.record)
         self.phases.open(current)
         self.record.add(
-            events.Applied(actor=actor, text=said, change=change.number, script=change.script)
+            events.Applied(
+                actor=actor,
+                text=said,
+                change=change.number,
+                script=change.script,
+                watchdog_seconds=self.target.host.settings.watchdog_seconds,
+            )
         )
         state_if_lost = State.FAILED if change.script else State.REVERTED
         with contextlib.suppress(LostChangeError):  # the returned change says so

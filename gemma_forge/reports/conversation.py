@@ -67,10 +67,13 @@ class Iteration:
     """One pass of the loop: the rules that were chosen, and what was said and done about them."""
 
     number: int  # 0 for the set-up
+    first_event: int = 0  # its id in the record
     rules: list[str] = field(default_factory=list)
     changes: list[int] = field(default_factory=list)
     deferred: bool = False
     entries: list[ConversationEntry] = field(default_factory=list)
+    # By change, how many entries there were when the last event about it had been shown.
+    settled_at: dict[int, int] = field(default_factory=dict)
 
     def endings(self, states: Mapping[int, str]) -> list[Ending]:
         """Return how each of its changes ended. `states` has the changes' states by number."""
@@ -97,7 +100,7 @@ class Conversation:
         for one in recorded:
             self.last_id, event = one.id, one.event
             if self._opens_iteration(event):
-                self.iterations.append(Iteration(len(self.iterations)))
+                self.iterations.append(Iteration(len(self.iterations), one.id))
             iteration = self.iterations[-1]
             if isinstance(event, events.Selected | events.Deferred):
                 iteration.rules += [rule for rule in event.rules if rule not in iteration.rules]
@@ -107,6 +110,8 @@ class Conversation:
                 iteration.changes.append(change)
             if entry := self._entry(event, one.time):
                 iteration.entries.append(entry)
+            if change and not (event.actor in AGENTS and isinstance(event, events.Note)):
+                iteration.settled_at[change] = len(iteration.entries)
 
     def _opens_iteration(self, event: Event) -> bool:
         chooses = (event.actor, event.kind) == (Actor.ARCHITECT, Kind.MODEL_REQUEST) or (

@@ -14,7 +14,14 @@ from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
-from gemma_forge.reports import findings_plot, host_health, rehearsal, rule_table, templating
+from gemma_forge.reports import (
+    conversation_page,
+    findings_plot,
+    host_health,
+    rehearsal,
+    rule_table,
+    templating,
+)
 from gemma_forge.reports.conversation import AGENTS, Conversation, ConversationEntry
 from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rule_table import SEVERITIES, Row
@@ -52,6 +59,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     return templating.render(
         "report",
         state.site.marking,
+        parts=("conversation", "embedded_conversation"),
         headline=headline.of(assessed(state, stored.state_dir, manual)),
         offenders_of=comments.offenders,
         host=state.host_name or run.options.target,
@@ -77,7 +85,8 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         severities=_by_severity(table),
         changes=[ChangeRow(change, _ending(change, state)) for change in state.changes()],
         mode_of={one.id: one.options.mode for one in runs},
-        iterations=[iteration for iteration in iterations if iteration.rules],
+        iterations=conversation_page.shown(iterations, run.changes),
+        requests=conversation_page.packed_requests(stored.requests()),
         iteration_of={(run.id, n): i.number for i in iterations for n in i.changes},
         deferral_of={rule: i.number for i in iterations if i.deferred for rule in i.rules},
         plot=findings_plot.of(run) if run.changes or run.is_undo else None,

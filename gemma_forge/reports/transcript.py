@@ -68,11 +68,15 @@ def lines(run: StoredRun, wanted: Filter, *, follow: bool = False) -> Iterator[T
         time.sleep(POLL_SECONDS)
 
 
+def format_argument(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def format_call(call: RecordedCall) -> str:
     """Write a call with one argument a line. A script keeps its own lines, indented."""
     parts = [call.name]
     for name, value in call.arguments.items():
-        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        shown = format_argument(value)
         body = f"\n{textwrap.indent(shown, '    ')}" if "\n" in shown else f" {shown}"
         parts.append(f"  {name}:{body}")
     return "\n".join(parts)

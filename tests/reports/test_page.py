@@ -46,10 +46,9 @@ def test_the_first_screen_answers_and_the_table_is_searched_filtered_and_opened(
         for evidence in ("pass:ssh harm", "app URL: HTTP 502", "nginx is down", "Interlock"):
             expect(story.get_by_text(evidence).first).to_be_visible()
         expect(story.locator(".diff .add").last).to_contain_text("+pass:ssh")
-        story.get_by_text("The whole of iteration 2").click()
-        expect(story.get_by_text("leave nginx alone")).to_be_hidden()
-        story.get_by_text("Reasoning").click()
-        expect(story.get_by_text("leave nginx alone")).to_be_visible()
+        story.get_by_text("Read iteration 2").click()
+        expect(page.locator("#iteration-2 .reasoning")).to_contain_text("leave nginx alone")
+        expect(page.locator("#iteration-2 > details > summary")).to_be_focused()
 
 
 @pytest.mark.browser

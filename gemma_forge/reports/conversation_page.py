@@ -1,0 +1,136 @@
+"""Lay a run's conversation out for a page: the report and `view` show it in the same way."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Kind
+from gemma_forge.reports.conversation import ConversationEntry, Iteration
+
+# An iteration without rules is named for the first of these kinds of entry that it has.
+_TITLES = {Kind.REBOOT: "Reboot", Kind.STOP: "End", Kind.SCAN: "Scan"}
+
+
+@dataclass(frozen=True)
+class Said:
+    """A step of an iteration: a model's reply, a tool's result, or an act of code."""
+
+    entry: ConversationEntry
+    is_last_of_turn: bool  # a request that was tried again has several replies
+    was_refused: bool  # a tool has refused this reply's call
+
+    @property
+    def is_failure(self) -> bool:
+        return bool(self.entry.error) or self.entry.kind in (Kind.REFUSAL, Kind.TRACED)
+
+    def commands(self, run_id: str) -> list[str]:
+        """Write the commands that ask this turn again, and that make it a case for `eval`.
+
+        The case names the tool that the model has called, unless that call was no use.
+        """
+        entry = self.entry
+        is_usable = entry.calls and not (entry.error or self.was_refused)
+        tool = entry.calls[0].name if is_usable else "TOOL"
+        turn = (run_id, "--turn", str(entry.turn))
+        return [
+            shlex.join(("gemma-forge", "replay", *turn)),
+            shlex.join(("gemma-forge", "add-case", *turn, "--right", tool)),
+        ]
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A step of an iteration: how one of its changes ended."""
+
+    change: Change
+
+    @property
+    def is_failure(self) -> bool:
+        is_untried = self.change.state is State.ABANDONED and not self.change.verdict.left_out
+        return not is_untried and self.change.state not in (State.KEPT, State.OPEN)
+
+    @property
+    def ending(self) -> str:
+        if self.change.verdict.left_out:
+            return "left out"
+        return "declined" if self.change.was_declined else self.change.state
+
+
+@dataclass(frozen=True)
+class ShownIteration:
+    """An iteration with its steps in reading order."""
+
+    iteration: Iteration
+    steps: Sequence[Said | Judged]
+
+    @property
+    def number(self) -> int:
+        return self.iteration.number
+
+    @property
+    def title(self) -> str:
+        """Name an iteration that has no rules."""
+        kinds = {entry.kind for entry in self.iteration.entries}
+        titles = (title for kind, title in _TITLES.items() if kind in kinds)
+        return next(titles, "Choosing rules") if self.number else "Set-up"
+
+    @property
+    def verdicts(self) -> list[Judged]:
+        return [step for step in self.steps if isinstance(step, Judged)]
+
+    @property
+    def failures(self) -> int:
+        return sum(step.is_failure for step in self.steps)
+
+    @property
+    def turns(self) -> list[int]:
+        replies = (entry for entry in self.iteration.entries if entry.is_reply)
+        return sorted({entry.turn for entry in replies if entry.turn})
+
+    @property
+    def began(self) -> datetime:
+        return self.iteration.entries[0].time
+
+
+def shown(iterations: Sequence[Iteration], changes: Mapping[int, Change]) -> list[ShownIteration]:
+    """Lay out the iterations in which something was said. `changes` are the run's, by number."""
+    return [ShownIteration(one, _steps(one, changes)) for one in iterations if one.entries]
+
+
+def _steps(iteration: Iteration, changes: Mapping[int, Change]) -> list[Said | Judged]:
+    """List an iteration's entries, with each change's verdict after the last entry about it."""
+    entries = iteration.entries
+    last_reply = {entry.turn: entry for entry in entries if entry.is_reply}
+    refused = {entry.turn for entry in entries if entry.kind is Kind.REFUSAL}
+    due = {number: at for number, at in iteration.settled_at.items() if number in changes}
+    steps: list[Said | Judged] = []
+    for index, entry in enumerate(entries):
+        if not entry.is_result:  # a result stays beside its call
+            for number in [number for number, at in due.items() if at <= index]:
+                steps.append(Judged(changes[number]))
+                del due[number]
+        if entry.text or entry.is_reply:
+            steps.append(Said(entry, last_reply.get(entry.turn) is entry, entry.turn in refused))
+    return [*steps, *(Judged(changes[number]) for number in due)]
+
+
+def packed_requests(bodies: Sequence[Mapping[str, Any]]) -> str:
+    """Write a run's requests as JSON for conversation.js, with each repeated part only once.
+
+    Nearly all of a request is in earlier ones: the instructions, the tools and the turn's earlier
+    messages. So each is a list of indexes into `parts`: first the body without its messages, and
+    then each message.
+    """
+    parts: dict[str, int] = {}
+
+    def index_of(part: object) -> int:
+        return parts.setdefault(json.dumps(part), len(parts))
+
+    turns = [
+        [index_of({**body, "messages": []}), *map(index_of, body["messages"])] for body in bodies
+    ]
+    return f'{{"parts": [{",".join(parts)}], "turns": {json.dumps(turns)}}}'
