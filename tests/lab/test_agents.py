@@ -9,7 +9,7 @@ from tests.support.browser import opened
 from tests.support.cli import Ended, forge, recorded
 from tests.support.collector import collecting
 from tests.support.lab import STIG_CONTENT
-from tests.support.scenes import HARMFUL_FIX, RULE, SOUND_FIX, remediate
+from tests.support.one_rule import HARMFUL_FIX, RULE, SOUND_FIX, remediate
 from tests.support.scripted import (
     CHECK,
     FINISH,

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Ended, forge
-from tests.support.scenes import RULE, remediate
+from tests.support.one_rule import RULE, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, ScriptedServer, call, select
 
 pytestmark = pytest.mark.lab

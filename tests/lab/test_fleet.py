@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cli import Ended, forge
 from tests.support.fleet import ANSIBLES_OWN, other_labs, playbook
-from tests.support.scenes import RULE, SOUND_FIX, remediate
+from tests.support.one_rule import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select
 from tests.support.small_benchmark import small_benchmark
 from tests.support.stig import small_manual

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.cli import Ended, start
 from tests.support.lab import STIG_CONTENT, wait_for
-from tests.support.scenes import RULE, SOUND_FIX
+from tests.support.one_rule import RULE, SOUND_FIX
 from tests.support.scripted import CHECK, KEEP, REVERT, ScriptedServer, script, select
 
 pytestmark = [pytest.mark.lab, pytest.mark.chaos]

@@ -8,7 +8,7 @@ import pytest
 from tests.support import releases, small_content
 from tests.support.cli import Ended, forge, invoke
 from tests.support.fleet import other_labs, playbook
-from tests.support.scenes import RULE, SOUND_FIX, remediate
+from tests.support.one_rule import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select
 
 pytestmark = pytest.mark.lab

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.cli import Ended, forge, recorded
 from tests.support.lab import wait_for
-from tests.support.scenes import HARMFUL_FIX, RULE, SOUND_FIX, remediate
+from tests.support.one_rule import HARMFUL_FIX, RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, script, select
 
 pytestmark = [pytest.mark.lab, pytest.mark.chaos]

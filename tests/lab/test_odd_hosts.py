@@ -11,7 +11,7 @@ from gemma_forge.run.connection import open_host
 from gemma_forge.settings import load_settings
 from tests.support.browser import opened
 from tests.support.cli import Ended, forge
-from tests.support.scenes import RULE, SOUND_FIX, remediate
+from tests.support.one_rule import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, call, last_message, script, select
 
 pytestmark = pytest.mark.lab

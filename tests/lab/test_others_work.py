@@ -9,7 +9,7 @@ import pytest
 from tests.support.browser import opened
 from tests.support.cli import Ended, forge, released_command
 from tests.support.lab import STIG_CONTENT, wait_for
-from tests.support.scenes import RULE, SOUND_FIX, remediate
+from tests.support.one_rule import RULE, SOUND_FIX, remediate
 from tests.support.scripted import CHECK, FINISH, KEEP, REVERT, ScriptedServer, call, script, select
 
 pytestmark = pytest.mark.lab

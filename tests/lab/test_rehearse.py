@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Ended, forge, recorded, start
-from tests.support.scenes import RULE, SOUND_FIX
+from tests.support.one_rule import RULE, SOUND_FIX
 from tests.support.scripted import CHECK, FINISH, KEEP, script, select, whole_text
 
 pytestmark = pytest.mark.lab
