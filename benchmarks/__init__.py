@@ -1,1 +1,1 @@
-"""The measurements of docs/internals/performance.md. Each has a `make` target."""
+"""The measurements of docs/internals/performance.md and results.md. Each has a `make` target."""

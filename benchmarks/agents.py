@@ -7,7 +7,6 @@ import re
 import sqlite3
 import subprocess
 import sys
-import tomllib
 from collections import Counter
 from pathlib import Path
 
@@ -18,7 +17,6 @@ CLOSED = ("fixed", "pending_reboot")
 TRIES = (1, 2, 4, 8)
 FIXING = {"apply_fix", *names_of_edits()}
 ROOT = Path(__file__).parents[1]
-OWN_CASES = ROOT / "tests" / "lab" / "local_settings.toml"
 
 
 def unknown_to_the_project(rules):
@@ -84,10 +82,10 @@ def own_fixes(lab, state, rules, tries, without=None):
     } | costs(summary, state, len(claimed))
 
 
-def lived_in(lab, state, file):
+def lived_in(lab, state, cases):
     """Each case on a lab of its own: `--no-model` first, and then the agents on what it left."""
     counts = Counter()
-    for name, case in tomllib.loads(file.read_text()).items():
+    for name, case in cases.items():
         lab.control("reset")
         assert lab.holds(case["setup"]), f"The set-up of {name} failed."
         rule, folder = case["rules"][0], state / name

@@ -10,7 +10,7 @@ import sys
 from gemma_forge import env_file
 from tests.support.cli import COMMAND
 
-L4_WRITING, L4_READING = 15, 1000  # tokens a second; docs/internals/performance.md has the sources
+L4_WRITING, L4_READING = 15, 1000  # tokens a second; docs/reference/models.md has the source
 UNSET = (
     "BENCHMARK",
     "TAILORING",

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import agents, app_watch, mending, overhead, twin
+from benchmarks import agents, app_watch, cases, mending, overhead, twin
 from benchmarks.benched import costs, remediate
 from gemma_forge.record.enums import Activity
 from gemma_forge.scap import files
@@ -177,6 +177,7 @@ def arguments():
     parser.add_argument(
         "--vm", action="store_true", help="on the virtual machine, with a site file"
     )
+    parser.add_argument("--site", type=Path, help="a site file for gemma-forge's contenders")
     parser.add_argument("--benchmark", type=Path, help="DISA's, to run with and to judge by")
     parser.add_argument("--stig", type=Path, help="DISA's manual, to compare our checklist too")
     parser.add_argument("--profile", default="stig", help="such as cis, for the three contenders")
@@ -198,8 +199,11 @@ def arguments():
         choices=("briefing", "edits", "resampling"),
         help="to see what that part adds",
     )
-    cases = parser.add_argument_group("lived-in and mending")
-    cases.add_argument("--cases", type=Path)
+    hosts = parser.add_argument_group("lived-in and mending")
+    hosts.add_argument(
+        "--cases", type=Path, nargs=1, help="a file of cases, in place of the tests'"
+    )
+    hosts.add_argument("--case", action="append", help="run only this one; repeatable")
     return parser.parse_args()
 
 
@@ -212,6 +216,8 @@ def main():
     print(f"Records and scans go to {state}.", file=sys.stderr)
     lab = VirtualLab() if given.vm else Lab(lived_in=False)
     lab.profile_name = lab.own_settings["FORGE_PROFILE"] = given.profile
+    if given.site:
+        lab.own_settings["FORGE_SITE"] = str(given.site.resolve())
     if given.benchmark:
         lab.own_settings["FORGE_BENCHMARK"] = str(given.benchmark.resolve())
     if "own-fixes" in chosen or not given.only:
@@ -238,11 +244,10 @@ def main():
         found = agents.own_fixes(lab, state / "own", rules, given.tries, given.without)
         print(f"\n{table({'own-fixes': found})}")
     if "lived-in" in chosen:
-        print(
-            f"\n{table({'lived-in': agents.lived_in(lab, state, given.cases or agents.OWN_CASES)})}"
-        )
+        hosts = cases.load(given.cases or cases.WITH_LOCAL_SETTINGS, given.case)
+        print(f"\n{table({'lived-in': agents.lived_in(lab, state, hosts)})}")
     if "mending" in chosen:
-        found = mending.measure(lab, state, given.cases or mending.OWN_CASES)
+        found = mending.measure(lab, state, cases.load(given.cases or cases.WITH_WORK, given.case))
         print(f"\n{table({'mending': found})}")
 
 

@@ -2,25 +2,22 @@
 
 import contextlib
 import sys
-import tomllib
 from collections import Counter
-from pathlib import Path
 
 from benchmarks.agents import CLOSED, tries_by_rule
 from benchmarks.benched import remediate
 
-OWN_CASES = Path(__file__).parents[1] / "tests" / "lab" / "workload_cases.toml"
 BY_READY_FIX, BY_WORKER = "Closed by a ready fix", "Closed by the Worker"
 BY_PROPOSAL, OPEN = "Closed by its proposal", "Left open"
 FALSE_CLAIM, BROKEN = "False claims", "Work broken"
 
 
-def measure(lab, state, file):
+def measure(lab, state, cases):
     """Count the cases by how they end."""
     counts = Counter(
         dict.fromkeys((BY_READY_FIX, BY_WORKER, BY_PROPOSAL, OPEN, FALSE_CLAIM, BROKEN), 0)
     )
-    for name, case in tomllib.loads(file.read_text()).items():
+    for name, case in cases.items():
         if "proper" in case:
             lab.control("reset")
             assert lab.holds(case["setup"]), f"The set-up of {name} failed."

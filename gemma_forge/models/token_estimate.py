@@ -10,7 +10,7 @@ from gemma_forge.models.chat_format import Json
 TEMPLATE_TOKENS = 200  # what a chat template adds once
 _MESSAGE_TOKENS = 12  # what it adds to each message
 # Gemma's vocabulary is large, and its template adds no prose.
-# docs/reference/models.md has the accuracy.
+# docs/internals/results.md has the accuracy.
 _GEMMA_PIECE = re.compile(rb" ?[A-Z]?[a-z]{1,5}| ?[^\w\s]| +|.", re.DOTALL)
 _GEMMA_TEMPLATE_TOKENS = 20
 _GEMMA_MESSAGE_TOKENS = 8
