@@ -1,4 +1,4 @@
-"""Read `.env`, taking each value as it was written and skipping no line.
+"""Read `.env`, taking each value as it was written and skipping no line, and add to it.
 
 python-dotenv is not used: it expands `${name}`, decodes backslash escapes and skips what it cannot
 parse. Each of those can switch a health check or a waiver off.
@@ -6,8 +6,10 @@ parse. Each of those can switch a health check or a waiver off.
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
+from gemma_forge.atomic_write import replace_file
 from gemma_forge.errors import UsageError
 
 ENV_FILE = ".env"
@@ -46,6 +48,29 @@ def read() -> dict[str, str]:
             values[line["name"].upper()] = _value(line)
         position = line.end()
     return values
+
+
+def add(values: Mapping[str, str]) -> None:
+    """Append a line for each value to `.env`, which is made if need be."""
+    written = _text()
+    if written and not written.endswith("\n"):
+        written += "\n"
+    written += "".join(f"{name}={_quoted(value)}\n" for name, value in values.items())
+    try:
+        replace_file(Path(ENV_FILE), written.encode())
+    except (OSError, UnicodeError) as error:
+        raise UsageError(
+            f"{' and '.join(values)} cannot be written to {ENV_FILE}: {error}.",
+            "Work in a folder that you can write, or set that in the environment.",
+        ) from error
+
+
+def _quoted(value: str) -> str:
+    """Return the value as it must be written for `read` to give it back."""
+    if re.fullmatch(r"[\w@:./-]+", value):
+        return value
+    escaped = re.sub(r'(["\\])', r"\\\1", value)
+    return f'"{escaped}"'
 
 
 def _text() -> str:

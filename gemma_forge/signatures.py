@@ -6,6 +6,7 @@ on a quoted name in the file of allowed signers.
 """
 
 import base64
+import re
 import subprocess
 import tempfile
 import textwrap
@@ -16,6 +17,7 @@ from gemma_forge.errors import ForgeError, UsageError
 
 NAMESPACE = "gemma-forge"
 _FRAME = "-----BEGIN SSH SIGNATURE-----\n{}\n-----END SSH SIGNATURE-----\n"
+_BARE_KEY = re.compile(r"^(?=(?:ssh|ecdsa|sk)-\S+ AAAA)", re.MULTILINE)
 
 
 class BadSignatureError(Exception):
@@ -57,16 +59,23 @@ def check(data: bytes, signature: bytes, signers: Path | None) -> str:
         if not signers:
             return f"the {key}"
         allowed = Path(scratch, "signers")
-        allowed.write_text(signers.read_text("utf-8-sig", errors="replace"), "utf-8")
+        allowed.write_text(_allowed_signers(signers), "utf-8")
         found = _keygen("find-principals", "-f", allowed, "-s", path)
         for name in found.stdout.decode(errors="replace").splitlines():
             options = ("-n", NAMESPACE, "-f", allowed, "-I", name, "-s", path)
             if not _keygen("verify", *options, data=data).returncode:
                 return f"{name}, with the {key}"
     raise BadSignatureError(
-        f"is by the {key}, which {signers} does not allow (each of its lines is a name, and then "
-        "a public key)"
+        f"is by the {key}, which {signers} does not allow (it is a .pub file, or each of its lines "
+        "is a name and then a public key)"
     )
+
+
+def _allowed_signers(signers: Path) -> str:
+    """Read a file of allowed signers. The key of a plain `.pub` file gets that file's name."""
+    name = re.sub(r"[^\w.@-]", "_", signers.name)
+    written = signers.read_text("utf-8-sig", errors="replace")
+    return _BARE_KEY.sub(f"{name} ", written)
 
 
 def _is_as_written(signature: bytes) -> bool:

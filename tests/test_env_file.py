@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge import env_file
 from gemma_forge.errors import UsageError
 from gemma_forge.settings import load_settings
 from tests.support.cli import forge
@@ -98,3 +99,11 @@ def test_a_variable_in_the_records_folder_starts_no_new_record(monkeypatch):
 def test_a_comma_in_a_quoted_path_stays():
     Path(".env").write_text("FORGE_APP_DATA=/srv/a#1,'/srv/b,c'\n")
     assert load_settings().app_data == ("/srv/a#1", "/srv/b,c")
+
+
+@pytest.mark.parametrize("value", ["admin@web1", "my site #2.yaml", "'a' \"b\" \\", *COMMANDS])
+def test_an_added_value_is_read_back_and_the_earlier_lines_stay(value):
+    Path(".env").write_text("# Ours\nFORGE_PROFILE=cis")
+    env_file.add({"FORGE_SITE": value})
+    assert env_file.read() == {"FORGE_PROFILE": "cis", "FORGE_SITE": value}
+    assert Path(".env").read_text().startswith("# Ours\n")

@@ -1,7 +1,6 @@
 """Carry out the commands that reach a host or a model server, and print their results."""
 
 import asyncio
-import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +9,12 @@ from gemma_forge import lab, text
 from gemma_forge.cli import plans
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.output import failure_as_json, row, say, warn
+from gemma_forge.cli.output import failure_as_json, row, say
 from gemma_forge.cli.views import blame_view, display, plan_view, scan_view, undo_view
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Event, Note
 from gemma_forge.record.run import Findings
 from gemma_forge.run import check_errors, proposals
-from gemma_forge.run import init as initializing
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.blame import run_blame
 from gemma_forge.run.dry_run import dry_run
@@ -25,7 +23,6 @@ from gemma_forge.run.remediate import Run, run_to_resume
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 from gemma_forge.run.undo import preview_undo, run_undo
-from gemma_forge.settings import load_settings
 
 _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -102,14 +99,6 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
     else:
         scan_view.show(found)
     check_errors.raise_if_unreadable(found.check_errors)
-
-
-def init(output: Path, *, with_twin: bool) -> None:
-    settings = checked_settings(site=None)
-    with contextlib.suppress(UsageError):  # FORGE_SITE may name the file that is yet to be written
-        settings = load_settings()
-    asyncio.run(initializing.init(settings, output, say, warn, with_twin=with_twin))
-    print(text.printable(f"Wrote {output}. Fill it in, and set FORGE_SITE={output}."))
 
 
 def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:

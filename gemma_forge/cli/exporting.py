@@ -168,7 +168,10 @@ def _about(host: str) -> Callable[[str], None]:
 def verify(path: Path, signers: Path | None) -> bool:
     """Check a package, print what was found, and return whether it is whole."""
     if signers and not signers.is_file():
-        raise ForgeError(f"There is no file {signers}.", "Name OpenSSH's allowed-signers file.")
+        raise ForgeError(
+            f"There is no file {signers}.",
+            "Name the signer's .pub file, or OpenSSH's allowed-signers file.",
+        )
     found = verification.verify(path, signers)
     for fault in found.faults:
         print(text.printable(f"FAILED: {fault}."))

@@ -151,6 +151,10 @@ def rehearse(
 
 @app.command()
 def init(
+    target: Annotated[
+        str | None,
+        typer.Argument(help="Such as admin@web1. It is saved in .env, with the site file's name."),
+    ] = None,
     output: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path(
         "site.yaml"
     ),
@@ -158,10 +162,10 @@ def init(
         bool, typer.Option("--no-rehearsal", help="Do not try the workloads on a twin of the host.")
     ] = False,
 ) -> None:
-    """Write a commented site file from what the host and the content show. Changes nothing."""
-    from gemma_forge.cli import commands
+    """Write a commented site file from what the host and the content show. Changes no host."""
+    from gemma_forge.cli import initializing
 
-    commands.init(output, with_twin=not no_rehearsal)
+    initializing.init(target, output, with_twin=not no_rehearsal)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`init`: write a site file from what the host and the content show. It changes nothing."""
+"""`init`: write a site file from what the host and the content show. It changes no host."""
 
 import re
 import textwrap
@@ -14,7 +14,8 @@ from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage
 from gemma_forge.record.outcome import NO_VERDICT
-from gemma_forge.run.connection import Connection, connect
+from gemma_forge.remediation.planning import access
+from gemma_forge.run.connection import Connection, connect, open_host
 from gemma_forge.run.survey import workloads
 from gemma_forge.run.twin_settings import twin_settings
 from gemma_forge.scap.content.rules import Rule
@@ -33,7 +34,7 @@ _BROUGHT_ACCOUNTS = {
     "package_libreswan_installed": "unbound",
 }
 _HEAD = """\
-# The site's own facts for {host}. Name this file in FORGE_SITE.
+# The site's own facts for {host}. FORGE_SITE must name this file.
 # Nothing is decided yet. Where a setting applies, take its # away and put your value in.
 # Paths count from this file.
 format: 1
@@ -41,6 +42,7 @@ format: 1
 # The marking that every page and export shows.
 #marking: CUI
 """
+_OTHER_OUTPUT = "Name another file with --output, in a folder that you can write."
 _NO_TWIN = "No workload was tried on a twin. `gemma-forge doctor` tells which are uncovered."
 _ABOUT_UNCOVERED = (
     "No rehearsal shows whether a fix harms these. If one matters, give it a command under "
@@ -63,6 +65,19 @@ _WORKLOADS = f"""\
 """
 
 
+def check_output(output: Path) -> None:
+    """Refuse a site file that exists already, or has no folder to go into."""
+    if output.exists() or output.is_symlink() or not output.parent.is_dir():
+        cause = f"{output} exists, or its folder does not. Nothing is overwritten."
+        raise UsageError(cause, _OTHER_OUTPUT)
+
+
+async def check_login(settings: Settings) -> None:
+    """Log in, become root and try the sudo password once. Raise if one of them fails."""
+    async with open_host(settings) as host:
+        await access.check_password(host)
+
+
 async def init(
     settings: Settings,
     output: Path,
@@ -75,9 +90,6 @@ async def init(
 
     If the settings name a site file already, only the twin uses it.
     """
-    cure = "Name another file with --output, in a folder that you can write."
-    if output.exists() or output.is_symlink() or not output.parent.is_dir():
-        raise UsageError(f"{output} exists, or its folder does not. Nothing is overwritten.", cure)
     async with connect(settings.model_copy(update={"benchmark": None}), say) as reached:
         target = await reached.target(warn)
         say(f"Scanning {reached.settings.target} with the profile {target.scanner.profile}.")
@@ -99,7 +111,8 @@ async def init(
         output.touch(0o600, exist_ok=False)
         output.write_text("\n".join(parts), "utf-8")
     except OSError as error:
-        raise UsageError(f"{output} cannot be written: {error.strerror}.", cure) from error
+        cause = f"{output} cannot be written: {error.strerror}."
+        raise UsageError(cause, _OTHER_OUTPUT) from error
 
 
 async def _try_workloads(

@@ -118,6 +118,14 @@ def test_a_signature_must_be_there_and_by_an_allowed_key(site):
     assert "cannot sign with nokey" in export(site, "--sign", "nokey").error.cause
 
 
+def test_the_signers_public_key_can_stand_for_a_file_of_allowed_signers(site):
+    export(site, "--sign", "key")
+    assert (
+        "signed by key.pub, with" in site.command("verify", "p.zip", "--signers", "key.pub").stdout
+    )
+    assert "which other.pub does not allow" in faults(Path("p.zip").read_bytes(), "other.pub")
+
+
 def test_a_status_that_the_scan_contradicts_fails_also_with_a_good_signature(site):
     export(site)
     files = {name: data for name, data in members().items() if name != package.SUMS}

@@ -148,7 +148,8 @@ def export(
 def verify(
     package: Annotated[Path, typer.Argument(help="A zip from `export --format package`.")],
     signers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="OpenSSH's file of allowed signers.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The signer's .pub file, or allowed signers."),
     ] = None,
 ) -> None:
     """Check a package's checksums and signature, and its statuses against its scanner files."""

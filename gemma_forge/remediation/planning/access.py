@@ -18,14 +18,19 @@ async def try_password(host: Host, warn: Callable[[str], None]) -> None:
 
     This is done before any fix, while a NOPASSWD rule is still there to fall back on.
     """
-    if host.account.password_has_worked:
-        return
     try:
-        async with await host.account.log_in() as connection:
-            await host.account.try_password(connection)
-        await host.account.offer_password(lambda password: host.ask(TryPassword(password)))
+        await check_password(host)
     except ForgeError as error:
         warn(str(error))
+
+
+async def check_password(host: Host) -> None:
+    """Try the account's sudo password once, if it has one, and raise if it is refused."""
+    if host.account.password_has_worked:
+        return
+    async with await host.account.log_in() as connection:
+        await host.account.try_password(connection)
+    await host.account.offer_password(lambda password: host.ask(TryPassword(password)))
 
 
 async def unproved(worklist: Worklist, host: Host) -> events.ObstaclesFound:
