@@ -61,12 +61,13 @@ class Assessment:
     @functools.cached_property
     def verdicts(self) -> Mapping[str, Verdict]:
         """Return what scans and commands say of each requirement."""
-        return {name: self._verdict(name, severity) for name, severity in self._severities.items()}
+        found = {name: self._verdict(name, severity) for name, severity in self._severities.items()}
+        return found if self.manual else found | self.reviews.unlisted(self.standard, found)
 
     @functools.cached_property
     def tally(self) -> Tally:
         verdicts = Verdicts.of(self.standard, self.verdicts)
-        return Tally.of(verdicts, self.reviews, by_manual=bool(self.manual))
+        return Tally.of(verdicts, self.reviews)
 
     @property
     def is_by_its_manual(self) -> bool:
@@ -172,8 +173,8 @@ class Assessment:
     def _severities(self) -> Mapping[str, str]:
         """Map every requirement to its severity.
 
-        Without a manual they are those that the rules cite or a person calls Open, and the rest of
-        the built-in table if that is for this STIG.
+        Without a manual they are those that the rules cite, and the rest of the built-in table if
+        that is for this STIG.
         """
         if self.manual and self.standard is Standard.STIG:
             return {one.stig_id: one.severity for one in self.manual.requirements}
@@ -183,8 +184,6 @@ class Assessment:
             if name != rules[0].id
         }
         is_of_table = not cited.keys().isdisjoint(all_severities())
-        if self.standard is Standard.STIG:
-            cited = dict.fromkeys(self.reviews.opened, "") | cited
         return cited | dict(all_severities()) if is_of_table else cited
 
     def _has_error(self, name: str) -> bool:

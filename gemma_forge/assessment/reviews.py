@@ -1,9 +1,10 @@
 """Give a requirement its final status, from its verdict and from what people have decided."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gemma_forge.record.enums import Standard
 from gemma_forge.record.verdicts import Verdict
 from gemma_forge.site.answers import Answer, Status
 
@@ -28,6 +29,15 @@ class Reviews:
         """Return the requirements that a person calls Open."""
         answered = {i for i, one in self.answers.items() if one.status is Status.OPEN}
         return answered | {i for i, one in self.by_hand.items() if one.status is Status.OPEN}
+
+    def unlisted(self, standard: Standard, listed: Container[str]) -> dict[str, Verdict]:
+        """Return a verdict for each STIG ID that a person calls Open, and that is not listed.
+
+        Without a manual such an Open must count, as it may be of another release of the STIG.
+        """
+        names = sorted(self.opened) if standard is Standard.STIG else []
+        unscanned = Verdict("", Status.NOT_REVIEWED, takes_answer=True)
+        return {name: unscanned for name in names if name not in listed}
 
     def status(self, stig_id: str, verdict: Verdict) -> Status:
         """Return the final status. A person's Open always stands, and a failed check does too."""

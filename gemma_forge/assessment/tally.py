@@ -12,7 +12,6 @@ from gemma_forge.record.verdicts import Verdict, Verdicts
 from gemma_forge.site.answers import Status
 
 CATEGORIES = {"high": "I", "medium": "II", "low": "III"}  # by severity
-_UNLISTED = Verdict("", Status.NOT_REVIEWED)  # a requirement of another release of the STIG
 _CORA_WEIGHTS = {"I": 10, "II": 4, "III": 1}
 _CORA_LOW_SHARE, _CORA_HIGH, _CORA_VERY_HIGH = 0.05, 10, 20
 
@@ -59,14 +58,11 @@ class Tally:
     totals: Mapping[str, int]  # by category
 
     @classmethod
-    def of(cls, verdicts: Verdicts, reviews: Reviews, *, by_manual: bool = False) -> "Tally":
-        """Count. Unless a manual lists the requirements, a person's Open counts for any STIG ID."""
-        is_listed = by_manual or verdicts.standard is not Standard.STIG
-        unlisted = dict.fromkeys(() if is_listed else reviews.opened, _UNLISTED)
+    def of(cls, verdicts: Verdicts, reviews: Reviews) -> "Tally":
         names = sorted({*verdicts.unsettled, *reviews.answers, *reviews.by_hand})
         by_status: dict[Status, dict[str, Verdict]] = {status: {} for status in Status}
         for name in names:
-            if verdict := verdicts.find(name) or unlisted.get(name):
+            if verdict := verdicts.find(name):
                 by_status[reviews.status(name, verdict)][name] = verdict
         totals = _by_category(verdicts.unsettled)
         for severity, settled in verdicts.settled.items():

@@ -18,10 +18,11 @@ from gemma_forge.export.poam import poam_file
 from gemma_forge.export.poam.plan_of_action import Poam
 from gemma_forge.protocol.fix import FixSource
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import fleet, reading
+from gemma_forge.record import fleet, reading, waiver_matching
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.remote import helper_archive
 from gemma_forge.reports import report_page
+from gemma_forge.run import standing
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.content.benchmark import Benchmark
 from gemma_forge.scap.content.names import is_spelled_out
@@ -87,6 +88,11 @@ class Exporter:
                 evidence.refuse_other_standard(reading.state_of_host(self._run))
             evidence.required_manual(self._stig)
         self._hosts = fleet.hosts(settings.state_dir)
+        if any(waiver.hosts for waiver in self._waivers or ()):
+            rows = standing.of_each_host(settings.state_dir, self._hosts, None, self._site)
+            names = [{*row.standing.host_names, row.name} for row in rows]
+            for warning in waiver_matching.unmatched_hosts(self._waivers or (), names):
+                warn(warning)
         departed = fleet.departed_names(self._hosts) if options.is_fleet else set()
         self._poam = Poam(self._stig, departed)
 

@@ -39,6 +39,9 @@ class Verdicts:
                 settled.setdefault(verdict.severity, []).append(name)
         return cls(standard, {n: one for n, one in by_id.items() if not one.is_settled}, settled)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.unsettled or any(name in names for names in self.settled.values())
+
     def find(self, name: str) -> Verdict | None:
         """Return a requirement's verdict. All settled ones read as Not a Finding."""
         own = (severity for severity, names in self.settled.items() if name in names)

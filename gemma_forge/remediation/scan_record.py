@@ -9,7 +9,7 @@ from gemma_forge.engine import counting
 from gemma_forge.protocol.messages.inspection import Enforcement, ReadRuleLines, RuleLines
 from gemma_forge.protocol.messages.offenders import Item, Offenders, ReadInventory
 from gemma_forge.protocol.messages.session import RunCommands
-from gemma_forge.protocol.messages.undo import ListKept, ListTakenBack
+from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import drift, events, legacy
@@ -17,6 +17,7 @@ from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import RuleFacts
 from gemma_forge.record.store import Record
 from gemma_forge.remote.host import Host
+from gemma_forge.remote.twins import TwinHost
 from gemma_forge.scap.content.origin import RuleOrigin, origin_of
 from gemma_forge.scap.scanning.scanner import EvidenceScanner
 from gemma_forge.scap.scanning.scans import FullScan
@@ -34,9 +35,8 @@ class Seen:
     files: Mapping[str, RuleLines]
     reviews: Mapping[str, str]  # by STIG ID, the command for its review, with its output
     offenders: Offenders  # of the rules that have exceptions
-    inventory: Sequence[Item] | None  # None in a scan that an older role has fetched
+    inventory: Sequence[Item] | None  # None on a twin, and in a scan that an older role has fetched
     time: datetime | None = None  # when it was seen, for an imported scan
-    taken_back: Sequence[str] = ()  # rules whose fixes a person has undone there
 
 
 async def observe(
@@ -46,7 +46,11 @@ async def observe(
     with_exceptions: Collection[str],
     record: Record,
 ) -> Seen:
-    """Ask the host for all that goes with a scan."""
+    """Ask the host for all that goes with a scan.
+
+    A twin's disks are not walked for the inventory, since drift does not matter there.
+    """
+    is_twin = isinstance(host, TwinHost)
     specs = {rule_id: known.demand for rule_id, known in facts.items()}
     with record.timed(Activity.FULL_SCANS):
         # Fixes that the Ansible role applied are not in the record, so the host is asked too.
@@ -58,8 +62,7 @@ async def observe(
             await host.ask(ReadRuleLines(drift.watched(facts.values()))),
             await review_evidence(host),
             await scanner.offenders(with_exceptions),
-            await host.ask(ReadInventory()),
-            taken_back=await host.ask(ListTakenBack()),
+            None if is_twin else await host.ask(ReadInventory()),
         )
 
 

@@ -1,18 +1,19 @@
 """`scan`: list a host's open requirements and failing rules. It changes and records nothing."""
 
-from collections import defaultdict
+from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from gemma_forge.assessment import headline
+from gemma_forge.assessment.assessment import Assessment
 from gemma_forge.assessment.headline import Headline
-from gemma_forge.assessment.reviews import Reviews
-from gemma_forge.assessment.statuses import status_by_scans
-from gemma_forge.assessment.tally import Tally
+from gemma_forge.assessment.tally import Count
 from gemma_forge.protocol.error_cause import ErrorCause
-from gemma_forge.protocol.results import Result, Results
-from gemma_forge.record.enums import Mode, Standard
+from gemma_forge.protocol.results import Result
+from gemma_forge.record import events
+from gemma_forge.record.enums import Mode
+from gemma_forge.record.replay.replayer import Replayer
 from gemma_forge.record.store import EventListener
-from gemma_forge.record.verdicts import Verdict, Verdicts
 from gemma_forge.run import check_errors
 from gemma_forge.run.check_errors import CheckErrorSummary
 from gemma_forge.run.connection import connect
@@ -22,6 +23,7 @@ from gemma_forge.run.survey.survey import Survey
 from gemma_forge.scap.products.rhel9.stig_ids import all_severities
 from gemma_forge.scap.scanning import saved_scan
 from gemma_forge.scap.scanning.results import counts
+from gemma_forge.scap.scanning.saved_scan import SavedScan
 from gemma_forge.settings import Settings
 
 
@@ -64,9 +66,8 @@ def of_file(path: Path) -> ScanReport:
     """Read results that were made elsewhere."""
     found = saved_scan.read(path)
     in_error = sorted(rule_id for rule_id, result in found.results.items() if result.is_check_error)
-    tally = _tally(found.results, found.stig_ids)
     return ScanReport(
-        requirements=tally.count if tally else None,
+        requirements=_count(found),
         counts=counts(found.results),
         rules=dict(found.results),
         stig_ids=found.stig_ids,
@@ -74,16 +75,15 @@ def of_file(path: Path) -> ScanReport:
     )
 
 
-def _tally(results: Results, stig_ids: dict[str, tuple[str, ...]]) -> Tally | None:
-    """Count requirements by these results alone. None if they are for another STIG."""
-    own: dict[str, dict[str, Result]] = defaultdict(dict)
-    for rule_id, names in stig_ids.items():
-        for name in names:
-            own[name][rule_id] = results[rule_id]
-    if own.keys().isdisjoint(all_severities()):
+def _count(found: SavedScan) -> Count | None:
+    """Count requirements as for a host with this one scan. None if it is for another STIG."""
+    if all_severities().keys().isdisjoint(chain.from_iterable(found.stig_ids.values())):
         return None
-    verdicts = {
-        name: Verdict(severity, status_by_scans(name, own[name]))
-        for name, severity in all_severities().items()
-    }
-    return Tally.of(Verdicts.of(Standard.STIG, verdicts), Reviews())
+    facts = {r: events.RuleFacts(stig_ids=found.stig_ids.get(r, ())) for r in found.results}
+    happened = (
+        events.OptionsGiven(mode=Mode.IMPORT),
+        events.Surveyed(rules=facts),
+        events.Scanned(results=found.results),
+    )
+    state = Replayer(events.Recorded(0, "", datetime.now(UTC), one) for one in happened).state
+    return Assessment(state, state.last_scan).tally.count if state.last_scan else None

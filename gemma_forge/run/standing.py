@@ -72,8 +72,10 @@ def of_each_host(
         if not standing or (standing.scanned and not standing.verdicts):
             standing = of(reading.state_after(runs))
         standing, tally = _as_of_today(standing, given, site), None
-        if standing.verdicts:
-            tally = Tally.of(standing.verdicts, notes.reviews_of(runs[0].id, standing.answers))
+        if verdicts := standing.verdicts:
+            reviews = notes.reviews_of(runs[0].id, standing.answers)
+            unsettled = {**verdicts.unsettled, **reviews.unlisted(verdicts.standard, verdicts)}
+            tally = Tally.of(replace(verdicts, unsettled=unsettled), reviews)
         newest = max(runs, key=lambda run: order.get(run.id, 0))
         rows.append(HostRow(host.name, last.target, last.id, standing, tally, _trouble(newest)))
     return rows

@@ -81,6 +81,8 @@ def test_a_waiver_holds_only_on_its_hosts_and_a_near_name_is_proposed(site, monk
     waive(monkeypatch, {"rule": "a", "hosts": ["WEB*"]}, {"rule": "b", "hosts": ["web11"]})
     assert outcomes(site.run()) == {"a": "waived", "b": "fixed"}
     assert "web11, which is not in the record. Did you mean web1?" in site.last.stderr
+    exported = site.command("export", "--format", "poam", "--output", "a.csv").stderr
+    assert exported.count("which is not in the record") == exported.count("web11") == 1
 
 
 def test_a_new_offender_is_drift_under_a_waiver_and_an_excepted_one_is_not(site, monkeypatch):

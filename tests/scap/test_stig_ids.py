@@ -5,7 +5,7 @@ from lxml import etree
 
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.products.rhel9 import applicability
-from gemma_forge.scap.products.rhel9.stig_ids import severity_of, stig_ids_of
+from gemma_forge.scap.products.rhel9.stig_ids import all_severities, stig_ids_of
 from tests.support.stig import MANUAL, shared
 
 
@@ -28,7 +28,7 @@ def test_a_rule_number_stands_in_where_the_content_has_no_stig_id(references, st
 def test_every_requirement_of_disas_manual_is_known_by_its_number():
     required = manual.read(shared(MANUAL)).requirements
     assert [stig_ids_of(rule(one.rule_id)) for one in required] == [(r.stig_id,) for r in required]
-    assert [severity_of(one.stig_id) for one in required] == [one.severity for one in required]
+    assert [all_severities()[one.stig_id] for one in required] == [one.severity for one in required]
 
 
 def test_no_requirement_is_held_to_apply_for_which_disa_makes_an_exception():

@@ -39,7 +39,7 @@ def show_open(console: Console, summary: Summary) -> None:
     for wait, group in by_wait(listed).items():
         console.print(f"\nStill open, waiting for {wait.words}: {len(group)}", style="bold")
         for one in group[:LISTED]:
-            hanging(console, Text("  ") + heading(one), Text(text.one_line(one.title)))
+            hanging(console, Text("  ") + _heading(one), Text(text.one_line(one.title)))
             show_rules(rule.id for rule in one.rules)
             _show_reasons(console, filter(None, [one.reason]))
         _show_rest(console, len(group))
@@ -50,7 +50,7 @@ def show_open(console: Console, summary: Summary) -> None:
         _show_rest(console, len(others))
 
 
-def heading(one: OpenRequirement) -> Text:
+def _heading(one: OpenRequirement) -> Text:
     label = (f"{one.label:<7}", "bold red" if one.category == "I" else "")
     return Text.assemble(label, f"  {text.one_line(one.id)}  ")
 

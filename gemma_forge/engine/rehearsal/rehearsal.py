@@ -281,7 +281,7 @@ class Rehearsal:
         except ScanFailedError:
             return {}
         passing = (one for one in self._candidates if results.get(one.rule_id) is Result.PASS)
-        specs = {one.rule_id: one.spec for one in passing if one.spec.wanted}
+        specs = {one.rule_id: one.spec_on_twin for one in passing if one.spec_on_twin.wanted}
         readings = await read_enforcement(self._twin.link, specs, ()) if specs else {}
         overridden = (r for r, one in readings.items() if one.force is SettingStatus.OVERRIDDEN)
         return {**results, **dict.fromkeys(overridden, Result.FAIL)}

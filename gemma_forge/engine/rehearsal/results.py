@@ -23,6 +23,12 @@ class Candidate:
     is_failing: bool = True  # if not, its fix runs only if another fix makes the rule fail
     needs: Sequence[str] = ()  # rules without which it is not fixed
     spec: RuleSpec = field(default_factory=RuleSpec)  # by which to tell if its setting is in force
+    has_exceptions: bool = False  # a waiver excepts some of its accounts or paths
+
+    @property
+    def spec_on_twin(self) -> RuleSpec:
+        """Return what must be in force on the twin. With exceptions, only the offenders tell."""
+        return RuleSpec() if self.has_exceptions else self.spec
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
 from gemma_forge.scap.content.manual import Manual
 from gemma_forge.scap.products.rhel9 import controls
-from gemma_forge.scap.products.rhel9.stig_ids import is_stig_id, stig_id_for
+from gemma_forge.scap.products.rhel9.stig_ids import is_stig_id, rule_number_for, stig_id_for
 from gemma_forge.site.answers import Status
 
 CHECKS, DEVICES, COMMENTS = "Security Checks", "Devices Affected", "Comments"
@@ -115,11 +115,11 @@ class Poam:
         A row of several V-numbers is the owner's own, and gives an empty name.
         """
         name = next(iter(row.get(CHECKS, "").split()), "").rstrip(",;")
-        number = re.fullmatch(r"(?i)S?(V-\d+)(r\d+(_rule)?)?", name)
+        number = rule_number_for(name)
         if number and len(set(re.findall(r"(?i)V-(\d+)", row[CHECKS]))) > 1:
             return ""
         if number and self.manual:
-            for required in self.manual.checked_by((), [f"S{number[1].upper()}"]):
+            for required in self.manual.checked_by((), [number]):
                 return required.stig_id
         return stig_id_for(name) or (name.upper() if is_stig_id(name.upper()) else name)
 

@@ -26,7 +26,6 @@ from gemma_forge.protocol.link import HelperError, Link
 from gemma_forge.protocol.messages.twin import TwinSettings
 from gemma_forge.protocol.messages.undo import ListKept
 from gemma_forge.protocol.results import Result, Results
-from gemma_forge.protocol.rule_spec import RuleSpec
 
 _HEALTH_SETTINGS = "gemma_forge_health_url, _health_command or _app_units"
 
@@ -46,10 +45,10 @@ class _Work:
             self.setups[rule_id] = setup
 
     def candidates(self, plan: RolloutPlan, excepting: Collection[str]) -> list[Candidate]:
-        # With exceptions, only the offenders tell whether a fix has worked.
-        specs = {r.id: RuleSpec() if r.id in excepting else r.spec for r in plan.rules}
+        specs = {rule.id: rule.spec for rule in plan.rules}
         return [
-            Candidate(r, own, r in self.failing, spec=specs[r]) for r, own in self.fixes.items()
+            Candidate(r, own, r in self.failing, spec=specs[r], has_exceptions=r in excepting)
+            for r, own in self.fixes.items()
         ]
 
 

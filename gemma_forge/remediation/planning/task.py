@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from gemma_forge.engine.rehearsal.results import Candidate
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.protocol.results import Result
-from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.blame import counts_as_try, failed_for, is_spared, was_cut_short_before
 from gemma_forge.record.change import Change
 from gemma_forge.record.enums import Actor
@@ -55,10 +55,10 @@ class Task:
         )
         return self.result is Result.FAIL and bool(is_given_up)
 
-    @property
-    def spec_on_twin(self) -> RuleSpec:
-        """Return what must be in force on a twin. With exceptions, only the offenders tell."""
-        return RuleSpec() if self.state.exceptions else self.rule.spec
+    def candidate(self, fixes: Sequence[Fix]) -> Candidate:
+        """Return the rule as a rehearsal of these fixes takes it."""
+        has_exceptions = bool(self.state.exceptions)
+        return Candidate(self.rule.id, fixes, spec=self.rule.spec, has_exceptions=has_exceptions)
 
     @property
     def is_open(self) -> bool:

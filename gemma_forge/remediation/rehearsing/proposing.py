@@ -16,7 +16,6 @@ from importlib import resources
 from gemma_forge.engine.inputs import ScanFailedError
 from gemma_forge.engine.rehearsal.limits import why_not_rehearsed
 from gemma_forge.engine.rehearsal.rehearsal import Rehearsal
-from gemma_forge.engine.rehearsal.results import Candidate
 from gemma_forge.protocol.fix import Fix, in_sequence
 from gemma_forge.protocol.messages.changes import ChangedFile, ReadProposedFiles, SideEffect
 from gemma_forge.protocol.results import Result
@@ -108,7 +107,7 @@ class Proposing:
         return next(iter(left_out or [fix for _, fix in fixes]), None)
 
     async def _rehearsal(self, fix: Fix) -> Rehearsal:
-        own = [Candidate(task.rule.id, [fix], spec=task.spec_on_twin) for task in self.tasks]
+        own = [task.candidate([fix]) for task in self.tasks]
         return await self.lent.rehearsal(own)
 
     def _not_closed(self, vetted: Vetted) -> LeftOutFix:

@@ -107,7 +107,7 @@ class Rehearser:
     async def _rehearse_new(self, fixes: Sequence[Fix]) -> Proposal | None:
         new = [fix for fix in fixes if not self._is_settled(fix)]
         own = ((self.worklist[rule_id], fix) for fix in new for rule_id in fix.rule_ids)
-        if not (candidates := [Candidate(t.rule.id, [fix], spec=t.spec_on_twin) for t, fix in own]):
+        if not (candidates := [task.candidate([fix]) for task, fix in own]):
             return None
         said = f"Rehearsing {text.count(len(new), 'more fix')} on a twin."
         self.record.note(said, begins=Activity.REHEARSAL)
@@ -155,7 +155,7 @@ class Rehearser:
     def _candidate(self, task: Task) -> Candidate:
         globs = self.worklist.builds_on(task.rule.id)
         needs = [other for other in self.worklist.tasks if globs and matches(other, globs)]
-        return Candidate(task.rule.id, task.ready_fixes, task.is_open, needs, task.spec_on_twin)
+        return replace(task.candidate(task.ready_fixes), is_failing=task.is_open, needs=needs)
 
     @contextlib.asynccontextmanager
     async def _lent_twin(self) -> AsyncIterator[LentTwin]:

@@ -64,12 +64,21 @@ class ScannedRules:
         return waiver_matching.for_host(self._waivers, state, known, record.warn)
 
     def record(
-        self, record: Record, seen: Seen, read: events.WaiversRead, kept: Sequence[Kept], boot: str
+        self,
+        record: Record,
+        seen: Seen,
+        read: events.WaiversRead,
+        kept: Sequence[Kept],
+        boot: str,
+        taken_back: Sequence[str] = (),
     ) -> None:
-        """Record the rules, their results, the waivers and the site's facts."""
+        """Record the rules, their results, the waivers and the site's facts.
+
+        `taken_back` is the host's own list of the rules whose fixes a person has undone.
+        """
         self._tell_of_benchmark(record)
         described = self._description(record, {*read.rules, *read.expired}, kept, boot)
-        undone = [rule_id for rule_id in seen.taken_back if rule_id in self.facts]
+        undone = [rule_id for rule_id in taken_back if rule_id in self.facts]
         record.add(replace(described, taken_back=undone))
         scope = record.run.options.scope
         selected = [

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gemma_forge.assessment.review_notes import ReviewNotes
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.fix import Fix, FixSource, digest_of
-from gemma_forge.protocol.messages.undo import Kept
+from gemma_forge.protocol.messages.undo import Kept, ListTakenBack
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import reading
@@ -104,7 +104,7 @@ class Survey:
         read = found.waivers_on(record)
         excepting = [r for r, one in read.rules.items() if one.exceptions and r in found.facts]
         seen = await scan_record.observe(host, scanner, found.facts, excepting, record)
-        found.record(record, seen, read, kept, host.boot)
+        found.record(record, seen, read, kept, host.boot, await host.ask(ListTakenBack()))
         return found.rules
 
     def _tell_of_undone_fixes(self) -> None:

@@ -59,7 +59,7 @@ class Rule:
 
     @property
     def other_names(self) -> tuple[str, ...]:
-        """Its STIG IDs and V-numbers."""
+        """Return the STIG IDs and V-numbers by which people may name the rule."""
         return other_names(self.stig_ids, self.rule_numbers)
 
     @property

@@ -58,20 +58,24 @@ def v_number(stig_id: str) -> str | None:
     return _v_numbers().get(stig_id)
 
 
+def rule_number_for(name: str) -> str | None:
+    """Return the rule number for a V-number or a rule id of DISA's, as a person may write them."""
+    found = re.fullmatch(r"(?i)S?V-(\d+)(r\d+(_rule)?)?", name)
+    return f"SV-{found[1]}" if found else None
+
+
 def stig_id_for(name: str) -> str | None:
     """Return the STIG ID for a V-number or a rule id of DISA's, if the table has it."""
-    found = re.fullmatch(r"(?i)S?V-(\d+)(r\d+(_rule)?)?", name)
-    return _by_number().get(f"SV-{found[1]}") if found else None
+    number = rule_number_for(name)
+    return _by_number().get(number) if number else None
 
 
 def all_severities() -> Mapping[str, str]:
-    """Return the severity of each requirement of the STIG, by STIG ID."""
+    """Return the severity of each requirement of the STIG, by STIG ID.
+
+    These are DISA's. The content's rules may have others.
+    """
     return _severities()
-
-
-def severity_of(stig_id: str) -> str | None:
-    """Return the severity that DISA gives a requirement. The content's rules may have another."""
-    return _severities().get(stig_id)
 
 
 @functools.cache
