@@ -11,14 +11,14 @@ from google.adk.events import Event
 
 import gemma_forge
 from gemma_forge.cli.configuration import checked_settings
-from gemma_forge.cli.views import display
+from gemma_forge.cli.views import progress_display
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.harness import adk_runner
 from gemma_forge.harness.agents import text_event
 from gemma_forge.record import events
 from gemma_forge.record.enums import Mode
-from gemma_forge.record.run import Findings
 from gemma_forge.record.scope import Scope
+from gemma_forge.record.store import RunSoFar
 from gemma_forge.run.options import Options
 from gemma_forge.run.rehearse.command import RehearseCommand
 from gemma_forge.run.summary import Summary
@@ -75,9 +75,9 @@ class _Relay:
                 self.events.put_nowait(event)
                 await self.events.join()  # ADK stores an event before its agent goes on
 
-    def _tell(self, event: events.Event, _: Findings | None) -> None:
+    def _tell(self, event: events.Event, _: RunSoFar | None) -> None:
         """Show what the terminal would, since `adk run` prints no calls."""
-        if line := display.plain_line(event):
+        if line := progress_display.plain_line(event):
             self._say(line)
 
     def _say(self, words: str) -> None:

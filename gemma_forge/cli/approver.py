@@ -15,7 +15,7 @@ from rich.text import Text
 
 from gemma_forge import text
 from gemma_forge.cli.views import plan_view
-from gemma_forge.cli.views.display import ProgressDisplay
+from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.errors import UsageError
 from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.wording import some

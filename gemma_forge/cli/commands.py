@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,10 +11,18 @@ from gemma_forge.cli import plans
 from gemma_forge.cli.approver import Approver
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, row, say
-from gemma_forge.cli.views import blame_view, display, plan_view, scan_view, undo_view
+from gemma_forge.cli.views import (
+    blame_view,
+    display,
+    next_steps_view,
+    plan_view,
+    scan_view,
+    undo_view,
+)
+from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.errors import UsageError
 from gemma_forge.record.events import Event, Note
-from gemma_forge.record.run import Findings
+from gemma_forge.record.store import RunSoFar
 from gemma_forge.run import check_errors, proposals
 from gemma_forge.run import scan as scanning
 from gemma_forge.run.blame import run_blame
@@ -46,10 +55,11 @@ def remediate(
         settings = checked_settings()
         if proposal is not None:
             options = options.accepting(proposals.find(settings.state_dir, proposal))
-        progress = display.ProgressDisplay()
+        progress = ProgressDisplay()
         if options.dry_run:
             files = plans.files_for(save_as) if save_as else None
-            summary, made = asyncio.run(dry_run(settings, options, progress))
+            with progress:
+                summary, made = asyncio.run(dry_run(settings, options, progress))
             _show_plan(summary, made, files, as_json=as_json)
         else:
             resumed = asyncio.run(run_to_resume(settings, say)) if options.resume else None
@@ -59,7 +69,8 @@ def remediate(
     check_errors.raise_if_unreadable(summary.check_errors)
 
 
-def _execute(run: Run, progress: display.ProgressDisplay, *, as_json: bool) -> Summary:
+def _execute(run: Run, progress: ProgressDisplay, *, as_json: bool) -> Summary:
+    say("To watch the run in a browser, start `gemma-forge view` in another terminal.")
     try:
         with progress:
             asyncio.run(run.execute())
@@ -69,6 +80,7 @@ def _execute(run: Run, progress: display.ProgressDisplay, *, as_json: bool) -> S
             print(json.dumps(run.summary.model_dump(mode="json")))
         elif run.summary.after:
             display.show_summary(run.summary)
+            next_steps_view.show(run.next_steps(sys.exception()))
 
 
 def _show_plan(
@@ -85,7 +97,7 @@ def _show_plan(
 
 
 def scan(saved: Path | None, *, as_json: bool) -> None:
-    def tell(event: Event, _: Findings | None) -> None:
+    def tell(event: Event, _: RunSoFar | None) -> None:
         if isinstance(event, Note):
             say(event.text)
 
@@ -103,7 +115,7 @@ def scan(saved: Path | None, *, as_json: bool) -> None:
 
 def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
     work = preview_undo if is_dry else run_undo
-    result = asyncio.run(work(checked_settings(), run_id, rules, display.ProgressDisplay()))
+    result = asyncio.run(work(checked_settings(), run_id, rules, ProgressDisplay()))
     if isinstance(result, str):
         print(text.printable(result))
     else:
@@ -112,7 +124,7 @@ def undo(run_id: str | None, rules: Sequence[str], *, is_dry: bool) -> None:
 
 def blame(command: str, *, as_json: bool) -> bool:
     """Print which fixes break the command, and return whether the twin gave an answer."""
-    with failure_as_json(as_json), display.ProgressDisplay() as progress:
+    with failure_as_json(as_json), ProgressDisplay() as progress:
         answer = asyncio.run(run_blame(checked_settings(), command, progress))
     if as_json:
         print(json.dumps(answer.model_dump(mode="json")))

@@ -11,13 +11,14 @@ from rich.text import Text
 from gemma_forge import text
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json, hanging, show_error, warn
-from gemma_forge.cli.views import check_error_view, display
+from gemma_forge.cli.views import check_error_view
+from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.protocol.messages.offenders import Item
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import events
-from gemma_forge.record.run import Findings
 from gemma_forge.record.storage import database
+from gemma_forge.record.store import RunSoFar
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.run import check_errors
 from gemma_forge.run import drift as scanning
@@ -33,7 +34,7 @@ _ABOUT_ADDED = "Remove what does not belong there. To keep the rest: gemma-forge
 
 def drift(*, as_json: bool, accepts: bool) -> int:
     """Scan the host and print the report. Return the command's exit status."""
-    with failure_as_json(as_json), display.ProgressDisplay() as progress:
+    with failure_as_json(as_json), ProgressDisplay() as progress:
         report = asyncio.run(scanning.drift(checked_settings(), progress, accepts=accepts))
     if as_json:
         print(json.dumps(report.model_dump(mode="json")))
@@ -56,7 +57,7 @@ def import_scans(paths: Sequence[Path], *, delete: bool) -> None:
     database.check(settings.state_dir)
     failed, warned = [], set[str]()
 
-    def warn_once(event: events.Event, _: Findings | None) -> None:
+    def warn_once(event: events.Event, _: RunSoFar | None) -> None:
         if isinstance(event, events.Note) and event.warning and event.warning not in warned:
             warned.add(event.warning)
             warn(event.warning)

@@ -6,10 +6,11 @@ from pathlib import Path
 from gemma_forge.cli import plans
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json
-from gemma_forge.cli.views import display, rehearsal_view
+from gemma_forge.cli.views import next_steps_view, rehearsal_view
+from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.errors import ForgeError
 from gemma_forge.record.storage import rehearsed_scripts
-from gemma_forge.run import check_errors
+from gemma_forge.run import check_errors, next_steps
 from gemma_forge.run.options import Options
 from gemma_forge.run.rehearse.command import RehearseCommand, Rehearsed
 
@@ -19,7 +20,7 @@ def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
         options.check()
         settings = checked_settings()
         files = plans.files_for(save_as) if save_as else None
-        with display.ProgressDisplay() as progress:
+        with ProgressDisplay() as progress:
             result = asyncio.run(RehearseCommand(settings, options, progress).execute())
         if files:
             _save(result, files, settings.state_dir)
@@ -27,6 +28,10 @@ def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
         plans.print_json(result.summary, result.plan)
     else:
         rehearsal_view.show(result.summary, is_whole=bool(result.plan))
+        given, saved = options.as_event(settings.target_name), files.data if files else None
+        next_steps_view.show(
+            next_steps.after_rehearsal(result.summary, given, settings.site, saved)
+        )
     check_errors.raise_if_unreadable(result.summary.check_errors)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 
@@ -20,13 +21,22 @@ from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.events import Event, Recorded
 from gemma_forge.record.replay.replayer import Replayer
-from gemma_forge.record.run import Findings, RunState
+from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.record.storage import codec, database, liveness
 from gemma_forge.record.storage.machines import RunOnHost
 from gemma_forge.text import printable
 
-EventListener = Callable[[Event, Findings | None], None]
+
+class RunSoFar(NamedTuple):
+    """A run and its host, as the events so far describe them. Both go on changing."""
+
+    state: HostState
+    run: RunState
+
+
+# Gets each event with the run after it, or with None before the run has begun.
+EventListener = Callable[[Event, RunSoFar | None], None]
 
 ADD_EVENT = "INSERT INTO events (run_id, time, actor, kind, text, data) VALUES (?, ?, ?, ?, ?, ?)"
 
@@ -69,7 +79,6 @@ class Record:
         self._replayer = Replayer()
         self._place = RunOnHost(self.run_id, "")
         self._listener = listener
-        self._is_dry = dry
         self._log = structlog.get_logger(run=self.run_id)
         if not is_checked:
             database.check(state_dir)  # writing to a damaged file would spread the damage
@@ -80,6 +89,10 @@ class Record:
     @property
     def state(self) -> HostState:
         return self._replayer.state
+
+    @property
+    def _is_dry(self) -> bool:
+        return self._database is None
 
     @property
     def has_begun(self) -> bool:
@@ -122,7 +135,7 @@ class Record:
 
     def add(self, event: Event) -> None:
         """Store an event, apply it to the state, and pass it to the listener."""
-        event, findings = replace(event, text=printable(event.text)), None
+        event = replace(event, text=printable(event.text))
         if self.has_begun or isinstance(event, events.OptionsGiven):
             recorded = Recorded(0, self.run_id, datetime.now(UTC), event)
             if isinstance(event, events.ChangeSaved) and event.change.run_id != self.run_id:
@@ -131,8 +144,7 @@ class Record:
             else:
                 self._replayer.apply(recorded)
                 self._store(recorded)
-            findings = self.run.after
-        self._listener(event, findings)
+        self._listener(event, RunSoFar(self.state, self.run) if self.has_begun else None)
 
     def pretend(self, event: Event) -> None:
         """Apply an event to the state, but neither store nor show it. This is for a dry run."""
@@ -145,7 +157,7 @@ class Record:
         """
         scratch = copy.copy(self)
         scratch._replayer = copy.deepcopy(self._replayer)
-        scratch._listener, scratch._is_dry = listener, True
+        scratch._listener, scratch._database = listener, None
         scratch._spent = defaultdict(float)
         return scratch
 
@@ -219,7 +231,7 @@ class Record:
 
     def _write(self, statement: str, *values: object) -> None:
         with self._writing():
-            if self._database and not self._is_dry:
+            if self._database:
                 self._database.execute(statement, values)
 
     @contextlib.contextmanager

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from gemma_forge.record.events import Event
+from gemma_forge.record.enums import Activity
+from gemma_forge.record.events import Event, Note
 
 
 class Stage(Enum):
@@ -32,3 +33,8 @@ class Timing:
     deferrals: int = 0
     turns: int = 0  # of the models
     turn_seconds: float = 0.0  # of all those turns together
+
+    @property
+    def is_scanning(self) -> bool:
+        """Tell whether the step is a scan of the whole profile, other than the first."""
+        return isinstance(self.step, Note) and self.step.begins is Activity.FULL_SCANS

@@ -16,9 +16,10 @@ RECOVERY_SECONDS = 240  # for the watchdog's restore, after the lease has run ou
 # A trial boot may use its deadline twice, before and after the initramfs. Two boots follow.
 _BOOT_DEADLINES = 4
 RELABEL_SECONDS = 6 * 3600  # a relabel for SELinux has no limit of its own
+RESTORE_COMMAND = f"python3 {STORE}/helper.pyz restore"
 # The cure for a change that is left open.
 BY_HAND = (
-    f"As root on the host, run `python3 {STORE}/helper.pyz restore` to go back to the "
+    f"As root on the host, run `{RESTORE_COMMAND}` to go back to the "
     "checkpoint, or the same with `keep` to accept the host as it is."
 )
 

@@ -40,19 +40,19 @@ class Progress:
     total: int  # the findings that it is to work on; a fix can bring more
     doing: str
     seconds_left: float | None  # an estimate; None while there is no basis, and after the end
-    seconds_in_step: float = 0.0  # the part of `seconds_left` that the present step will take
+    seconds_in_step: float = 0.0  # the part of the estimate that the present step will take
+    seconds_at_least: float | None = None  # the host's share, until a model's speed is known
 
     def later(self, seconds: float) -> "Progress":
         """Return the progress so many seconds later, if no event has come meanwhile.
 
         A step that overruns does not use up the time of the steps that follow it.
         """
-        if self.seconds_left is None:
-            return self
         passed = min(seconds, self.seconds_in_step)
         return replace(
             self,
-            seconds_left=self.seconds_left - passed,
+            seconds_left=self.seconds_left and self.seconds_left - passed,
+            seconds_at_least=self.seconds_at_least and self.seconds_at_least - passed,
             seconds_in_step=self.seconds_in_step - passed,
         )
 
@@ -60,7 +60,8 @@ class Progress:
     def time_left(self) -> str:
         """Put the estimate into words that are no more exact than it is. Empty if there is none."""
         if self.seconds_left is None:
-            return ""
+            at_least = int((self.seconds_at_least or 0) / 60)
+            return f"more than {at_least} min left" if at_least else ""
         minutes = self.seconds_left / 60
         if minutes < 1.5:
             return "about a minute left"
@@ -84,6 +85,8 @@ def of(state: HostState, run: RunState) -> Progress:
         return Progress(done, total, _DOING_AFTER_END[run.status], None)
     if not (estimate := time_left.estimate(run, findings, left)):
         return Progress(done, total, _doing(run), None)
+    if estimate.lacks_model:
+        return Progress(done, total, _doing(run), None, estimate.in_step, estimate.seconds)
     return Progress(done, total, _doing(run), estimate.seconds, estimate.in_step)
 
 
@@ -104,14 +107,15 @@ def _doing(run: RunState) -> str:
     timing = run.timing
     if run.is_undo and timing.stage is not Stage.CONNECTING:
         return "Undoing fixes"
-    return _DOING_IN_STAGE.get(timing.stage) or _step_of_the_work(timing, run.options.dry_run)
+    host = "the twin" if run.options.dry_run else "the host"
+    if timing.is_scanning:
+        return f"Scanning {host}"
+    return _DOING_IN_STAGE.get(timing.stage) or _step_of_the_work(timing, host)
 
 
-def _step_of_the_work(timing: Timing, is_on_twin: bool) -> str:
-    rules, host = _named(timing.in_hand), "the twin" if is_on_twin else "the host"
+def _step_of_the_work(timing: Timing, host: str) -> str:
+    rules = _named(timing.in_hand)
     match timing.step:
-        case events.Note(begins=Activity.FULL_SCANS):
-            return f"Scanning {host}"
         case events.Note(begins=Activity.REHEARSAL):
             return f"Rehearsing on a twin: {rules}"
         case events.ModelAsked(actor=Actor.WORKER):

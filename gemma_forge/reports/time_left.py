@@ -33,6 +33,7 @@ _DEFERRAL = Price(turns=1.5)
 _LAST_SCAN = Price(scans=2)  # a hardened host scans more slowly
 _REBOOT = Price(scans=2)
 
+_OVERRUN = 0.4  # a rehearsal that searches for a fix at fault needs this share of its time again
 _SHARE_THAT_FAILS = 0.08  # of the ready fixes
 _TRIES_PER_RULE = 1.0  # on average, since the agents defer many rules at once
 _RULES_OF_TRUST = 6  # after so many rules, the run's own tries count as much as that figure
@@ -43,6 +44,7 @@ _BATCHES_OF_TRUST = 5  # the same for the prices, against the run's own pace
 class Estimate:
     seconds: float
     in_step: float  # the part of it that the present step will take
+    lacks_model: bool = False  # no model has had a turn yet, so its time is not counted
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def estimate(
 ) -> Estimate | None:
     """Estimate the time that a run needs for those of its findings that are left.
 
-    Return None before the first scan, and with agents before a model's first turn.
+    Return None before its first scan has ended.
     """
     timing = run.timing
     scan = timing.seconds[Stage.FIRST_SCAN]
@@ -84,14 +86,13 @@ def estimate(
     if timing.stage is Stage.ENDING:
         seconds = max(speed.of(_LAST_SCAN) - timing.seconds[Stage.ENDING], 0)
         return Estimate(seconds, seconds)
-    if run.options.mode is Mode.AGENTS and not timing.turns:
-        return None
+    lacks_model = run.options.mode is Mode.AGENTS and not timing.turns
     rehearsal = _rehearsal(run, speed, len(left))
     work = _pace(run, speed) * speed.of_steps(_steps_to_come(run, findings, left))
     passed = min(timing.step_seconds, step := _present_step(run, speed))
     seconds = rehearsal + work + _ending(run, speed, has_work=bool(left))
     seconds = min(max(seconds - passed, 0), _seconds_allowed(run))
-    return Estimate(seconds, min(rehearsal or step - passed, seconds))
+    return Estimate(seconds, min(rehearsal or step - passed, seconds), lacks_model)
 
 
 def _rehearsal(run: RunState, speed: _Speed, findings: int) -> float:
@@ -99,7 +100,8 @@ def _rehearsal(run: RunState, speed: _Speed, findings: int) -> float:
     if not run.options.rehearsal or run.timing.stage is Stage.WORK:
         return 0.0
     usual = speed.of(_TWIN) + findings * speed.of(_FIX_ON_TWIN)
-    return max(usual - run.timing.seconds[Stage.REHEARSAL], 0)
+    spent = run.timing.seconds[Stage.REHEARSAL]
+    return max(usual - spent, _OVERRUN * spent)
 
 
 def _ending(run: RunState, speed: _Speed, *, has_work: bool) -> float:

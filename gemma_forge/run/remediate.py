@@ -23,8 +23,9 @@ from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing.rehearser import Rehearser, new_twins
 from gemma_forge.remediation.target import Target, record_probes
-from gemma_forge.run import connection, proposals, telemetry
+from gemma_forge.run import connection, next_steps, proposals, telemetry
 from gemma_forge.run.connection import connect
+from gemma_forge.run.next_steps import Step
 from gemma_forge.run.options import Options
 from gemma_forge.run.session import CommandAccess, Session
 from gemma_forge.run.summary import Summary
@@ -95,6 +96,10 @@ class Run:
             await self._execute()
         if self._interrupted:
             raise ForgeError("The run was interrupted. No change is open.", "Go on with --resume.")
+
+    def next_steps(self, failure: BaseException | None) -> list[Step]:
+        """List what a person should do, now that `execute` has ended or raised this failure."""
+        return next_steps.after_run(self.summary, self._record.state, self._record.run, failure)
 
     def _seconds(self) -> float:
         return round(self._earlier_seconds + time.monotonic() - self._started, 1)

@@ -5,11 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemma_forge import lab
-from gemma_forge.cli.views.display import ProgressDisplay
 from gemma_forge.errors import UsageError
-from gemma_forge.record.enums import Actor
-from gemma_forge.record.events import ChangeKept
-from gemma_forge.record.run import Findings
 from tests.support.cli import forge
 
 
@@ -57,14 +53,6 @@ def test_the_lab_says_that_it_needs_root(monkeypatch):
     monkeypatch.setattr(lab.os, "geteuid", lambda: 1000)
     with pytest.raises(UsageError, match="needs root"):
         lab.up(print)
-
-
-def test_a_models_words_stay_text_on_the_terminal(capsys):
-    ProgressDisplay()(
-        ChangeKept(actor=Actor.AUDITOR, text="[/bold]\x1b[2J\nfake line", change=1), Findings(3, 3)
-    )
-    said = capsys.readouterr().err
-    assert said.endswith("keeps [/bold]\\x1b[2J fake line (3 left on the host)\n")
 
 
 def test_approve_without_a_terminal_is_refused_before_any_host_is_asked():

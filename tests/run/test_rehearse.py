@@ -90,7 +90,7 @@ def test_each_rule_ends_as_on_the_twin_and_no_run_is_recorded(site):
 
 def test_the_printed_result_has_the_rules_by_outcome_and_the_uncovered_workloads(site):
     sections = site.command("rehearse", "--no-model").stdout.strip().split("\n\n")
-    closed, unrehearsed, still_open, drafts, _, uncovered, totals = sections
+    closed, unrehearsed, still_open, drafts, _, uncovered, totals, next_steps = sections
     assert "- rule: rough\n" in drafts
     assert closed.splitlines()[:2] == ["Closed on the twin", "  a"]
     assert f"  {KERNEL}\n    not rehearsed: a twin has no kernel" in unrehearsed
@@ -98,6 +98,7 @@ def test_the_printed_result_has_the_rules_by_outcome_and_the_uncovered_workloads
     assert "  the upload\n    needs the network" in uncovered
     assert "1 closed on the twin, 2 still open, 2 not rehearsed" in totals
     assert totals.endswith("Nothing was changed on the host.")
+    assert "gemma-forge rehearse --no-model --save-plan plan\n" in next_steps
 
 
 def test_the_record_of_earlier_runs_stays_as_it_was(site):

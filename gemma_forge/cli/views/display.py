@@ -1,52 +1,23 @@
-"""Show a run on the terminal: its progress while it works, and its summary at the end."""
+"""Show the summary of a run that has ended."""
 
-import contextlib
 import textwrap
-import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections.abc import Sequence
 
 from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
 from rich.text import Text
 
 from gemma_forge import text
-from gemma_forge.cli.output import ACTOR_STYLES, hanging
+from gemma_forge.cli.output import hanging
 from gemma_forge.cli.views import check_error_view, proposal_view, requirement_view
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.messages.changes import Notice
 from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage
-from gemma_forge.record.enums import Kind, RunStatus
-from gemma_forge.record.events import Event
 from gemma_forge.record.outcome import Outcome
-from gemma_forge.record.run import Findings
 from gemma_forge.remediation.change.notices import by_reason
 from gemma_forge.run.summary import Summary
 
-VERBS = {
-    Kind.START: ("", ""),
-    Kind.NOTE: ("", ""),
-    Kind.MEMORY: ("", ""),
-    Kind.SCAN: ("scanned", "bold"),
-    Kind.REHEARSAL: ("rehearsed:", "bold"),
-    Kind.SELECT: ("selects", "bold"),
-    Kind.DEFER: ("defers", "bold yellow"),
-    Kind.ESCALATION: ("", ""),
-    Kind.APPROVAL: ("", ""),
-    Kind.ACCEPTED: ("", ""),
-    Kind.APPLY: ("applies", "bold"),
-    Kind.CHECK: ("checks", "bold"),
-    Kind.KEEP: ("keeps", "bold green"),
-    Kind.REVERT: ("reverts", "bold red"),
-    Kind.COPY: ("warns", "bold yellow"),
-    Kind.REBOOT: ("reboots", "bold"),
-    Kind.TRACED: ("reverts", "bold red"),
-    Kind.REFUSAL: ("is refused", "yellow"),
-    Kind.STOP: ("ends", "bold"),
-}
 LISTED_RULES = 40
 _ABOUT_LEFT_OUT = (
     "To have a fix that failed on the twin all the same, list its rule under `fix_anyway` in the "
@@ -56,66 +27,6 @@ _ABOUT_LEFT_OUT = (
 
 def _line(words: str, tokens: int = 200) -> str:
     return text.shorten(text.one_line(words), tokens)
-
-
-def plain_line(event: Event) -> str | None:
-    """Return the event's line of progress without styles, or None if it has none."""
-    if event.kind not in VERBS or not event.text:
-        return None
-    return " ".join(filter(None, (event.actor, VERBS[event.kind][0], _line(event.text))))
-
-
-class ProgressDisplay:
-    """Prints a line for each decision on standard error, above a live status line."""
-
-    def __init__(self) -> None:
-        self._console = Console(stderr=True)
-        self._spinner = Spinner("dots")
-        self._live = Live(
-            self._spinner, console=self._console, transient=True, refresh_per_second=2
-        )
-        self._started = time.monotonic()
-        self._left = ""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._live.stop()
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Hide the status line while a person is asked something."""
-        self._live.stop()
-        try:
-            yield
-        finally:
-            self._live.start()
-
-    def __call__(self, event: Event, findings: Findings | None) -> None:
-        if findings and findings.selected == findings.on_host:
-            self._left = f"{findings.on_host} left on the host"
-        elif findings:
-            self._left = (
-                f"{findings.selected} left in the selection, {findings.on_host} on the host"
-            )
-        if event.kind is Kind.START:
-            self._live.start()  # only now, because set-up prints its own progress
-        doing = "is thinking" if event.kind is Kind.MODEL_REQUEST else "is working"
-        self._spinner.update(text=Text(f"Findings: {self._left} | {event.actor} {doing}"))
-        if event.kind in VERBS and (event.text or event.kind is not Kind.MEMORY):
-            self._print(event)
-
-    def _print(self, event: Event) -> None:
-        verb, style = VERBS[event.kind]
-        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
-        head = Text.assemble(
-            (f"{minutes:3}:{seconds:02} ", "dim"), (f"{event.actor:10}", ACTOR_STYLES[event.actor])
-        )
-        left = f" ({self._left})" if event.kind is Kind.KEEP else ""
-        words = event.text if event.kind is Kind.COPY else _line(event.text)  # keep paths whole
-        body = Text.assemble((verb and f"{verb} ", style), words, (left, "green"))
-        hanging(self._console, head, body)
 
 
 def show_summary(summary: Summary) -> None:
@@ -159,8 +70,6 @@ def show_summary(summary: Summary) -> None:
         lines.append(f"Units that are down: {some(summary.units_down, 8)}")
     if summary.models:
         lines.append(model_line(summary))
-    if summary.status is RunStatus.STOPPED:
-        lines.append("`gemma-forge remediate --resume` goes on.")
     title = f"Run {summary.run_id} ({summary.mode}): {summary.status} after {summary.seconds:.0f} s"
     console.print(Text(f"\n{title}", "bold"), Text(text.printable("\n".join(lines))), sep="\n")
 

@@ -42,6 +42,8 @@ def apply(run: RunState, event: events.Event, seconds: float) -> None:
 
 
 def _stage_after(run: RunState, event: events.Event) -> Stage:
+    """Return the stage after the event. A rehearsal alone ends with a scan of its twin."""
+    options = run.options
     match run.timing.stage, event:
         case _, events.WorkStopped():
             return Stage.ENDING
@@ -49,10 +51,14 @@ def _stage_after(run: RunState, event: events.Event) -> Stage:
             return Stage.FIRST_SCAN
         case Stage.FIRST_SCAN, events.Scanned():
             return Stage.SETTING_UP
+        case Stage.REHEARSAL, events.Scanned() if run.timing.is_scanning:
+            return Stage.SETTING_UP
         case Stage.SETTING_UP, events.WorkStarted():
-            return Stage.REHEARSAL if run.options.rehearsal else Stage.WORK
+            return Stage.REHEARSAL if options.rehearsal and not options.dry_run else Stage.WORK
         case Stage.SETTING_UP, events.Note(begins=Activity.REHEARSAL):
             return Stage.REHEARSAL
-        case Stage.REHEARSAL, events.Rehearsed() | events.ModelAsked() | events.Rebooting():
+        case Stage.REHEARSAL, events.Rehearsed() if not options.dry_run:
+            return Stage.WORK
+        case Stage.REHEARSAL, events.ModelAsked() | events.Rebooting():  # there was none to do
             return Stage.WORK
     return run.timing.stage

@@ -13,9 +13,9 @@ from gemma_forge.protocol.fix import Fix
 from gemma_forge.protocol.link import HelperError
 from gemma_forge.protocol.results import Result, Results
 from gemma_forge.record import events
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.outcome import known_cause
-from gemma_forge.record.run import Findings as FindingCounts
-from gemma_forge.record.store import EventListener, Record
+from gemma_forge.record.store import EventListener, Record, RunSoFar
 from gemma_forge.remediation.change.approval import Approvals
 from gemma_forge.remediation.operations import Operations
 from gemma_forge.remediation.planning import obstacles, offers
@@ -113,7 +113,7 @@ async def begin(
     `worklist`, `target` and `record` are those of the surveyed host. Without `keeps_ready_fixes`
     the twin is untouched again afterwards.
     """
-    record.note("Booting a twin of the host, and trying its workloads.")
+    record.note("Booting a twin of the host, and trying its workloads.", begins=Activity.REHEARSAL)
     baseline = await rehearsal.take_baseline(twin)
     rehearser = Rehearser(
         worklist, target, record, lambda: contextlib.nullcontext((twin, baseline))
@@ -171,9 +171,8 @@ def pretend_failing(record: Record, rule_ids: Collection[str]) -> None:
 def _without_counts(watch: EventListener) -> EventListener:
     """Pass the twin's events on without its counts of findings, which read as the host's."""
 
-    def listen(event: events.Event, _: FindingCounts | None) -> None:
-        if not isinstance(event, events.Scanned):
-            watch(event, None)
+    def listen(event: events.Event, so_far: RunSoFar | None) -> None:
+        watch(replace(event, text="") if isinstance(event, events.Scanned) else event, so_far)
 
     return listen
 
