@@ -79,7 +79,9 @@ def of(state: HostState, run: RunState) -> Progress:
     findings = [rule for rule_id in run.selected if _is_to_work_on(rule := state.rules[rule_id])]
     if not run.options.mode.remediates:
         findings = []
-    left = [rule for rule in findings if _is_left(rule)]
+    # After a reboot these still read as failing, until the next scan.
+    activated = {r for change in state.kept_since_scan for r in change.evidence.pending_reboot}
+    left = [r for r in findings if _is_left(r) and not (r.id in activated and r.kept_by)]
     done, total = len(findings) - len(left), len(findings)
     if run.status is not RunStatus.RUNNING:
         return Progress(done, total, _DOING_AFTER_END[run.status], None)

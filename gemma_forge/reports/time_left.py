@@ -27,7 +27,8 @@ class Price:
 
 _TWIN = Price(scans=1.5)  # booting one, and trying its workloads before and after
 _FIX_ON_TWIN = Price(scans=0.015)
-_BATCH = Price(scans=0.35, turns=2)  # a change of ready fixes
+_BATCH = Price(scans=0.15, turns=2)  # a change of ready fixes, apart from the fixes themselves
+_FIX = Price(scans=0.02)
 _TRY = Price(scans=1.5, turns=3)  # a script of the Worker's, with its rehearsal
 _DEFERRAL = Price(turns=1.5)
 _LAST_SCAN = Price(scans=2)  # a hardened host scans more slowly
@@ -37,7 +38,7 @@ _OVERRUN = 0.4  # a rehearsal that searches for a fix at fault needs this share 
 _SHARE_THAT_FAILS = 0.08  # of the ready fixes
 _TRIES_PER_RULE = 1.0  # on average, since the agents defer many rules at once
 _RULES_OF_TRUST = 6  # after so many rules, the run's own tries count as much as that figure
-_BATCHES_OF_TRUST = 5  # the same for the prices, against the run's own pace
+_TRUST = Price(scans=5, turns=15)  # after this much work, its own pace counts as much as the prices
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Steps:
     """How many steps of each kind the work takes."""
 
     batches: float
+    fixes: float
     tries: float
     deferrals: float
 
@@ -67,8 +69,12 @@ class _Speed:
         return price.scans * self.scan + price.turns * self.turn
 
     def of_steps(self, steps: _Steps) -> float:
-        batches, tries = steps.batches * self.of(_BATCH), steps.tries * self.of(_TRY)
-        return batches + tries + steps.deferrals * self.of(_DEFERRAL)
+        return (
+            steps.batches * self.of(_BATCH)
+            + steps.fixes * self.of(_FIX)
+            + steps.tries * self.of(_TRY)
+            + steps.deferrals * self.of(_DEFERRAL)
+        )
 
 
 def estimate(
@@ -123,7 +129,7 @@ def _present_step(run: RunState, speed: _Speed) -> float:
             return speed.of(_TWIN)
         case events.Rebooting():
             return speed.of(_REBOOT)
-    return speed.of(_BATCH)
+    return speed.of(_BATCH) + len(run.timing.in_hand) * speed.of(_FIX)
 
 
 def _seconds_allowed(run: RunState) -> float:
@@ -137,9 +143,10 @@ def _seconds_allowed(run: RunState) -> float:
 def _pace(run: RunState, speed: _Speed) -> float:
     """Return how many times its price the work so far has taken."""
     changes = run.settled_changes[run.timing.earlier_changes :]
-    tries = sum(bool(change.script) for change in changes)
-    priced = speed.of_steps(_Steps(len(changes) - tries, tries, run.timing.deferrals))
-    trust = _BATCHES_OF_TRUST * speed.of(_BATCH)
+    batches = [change for change in changes if not change.script]
+    fixes, tries = sum(len(batch.rule_ids) for batch in batches), len(changes) - len(batches)
+    priced = speed.of_steps(_Steps(len(batches), fixes, tries, run.timing.deferrals))
+    trust = speed.of(_TRUST)
     return (run.timing.seconds[Stage.WORK] + trust) / (priced + trust)
 
 
@@ -148,12 +155,12 @@ def _steps_to_come(
 ) -> _Steps:
     hopeless = [rule for rule in left if _needs_a_person(rule)]
     ready = sum(_may_have_a_ready_fix(rule, run) for rule in left if not _needs_a_person(rule))
-    # The first batches are large, and the last rules go one by one.
-    batches = 0 if run.options.dry_run else min(ready, 1.6 * math.sqrt(ready))
+    fixes = 0 if run.options.dry_run else ready  # `rehearse` has run them in its first stage
+    batches = min(fixes, 1.6 * math.sqrt(fixes))  # the first are large, and the last hold one rule
     if run.options.mode is not Mode.AGENTS:
-        return _Steps(batches, 0, 0)
+        return _Steps(batches, fixes, 0, 0)
     hard = len(left) - len(hopeless) - ready + _SHARE_THAT_FAILS * ready
-    return _Steps(batches, hard * _tries_per_rule(findings), len(hopeless) + hard / 2)
+    return _Steps(batches, fixes, hard * _tries_per_rule(findings), len(hopeless) + hard / 2)
 
 
 def _needs_a_person(rule: RuleState) -> bool:

@@ -61,6 +61,15 @@ def test_a_terminal_gets_a_status_line_and_its_cursor_back(terminal, capsys):
     assert said.rindex("\x1b[?25h") > said.rindex("\x1b[?25l")
 
 
+def test_a_status_line_that_comes_back_erases_no_line_above_it(terminal, capsys):
+    with ProgressDisplay() as display:
+        show(display, TimedRun(200), events.Note(text="Begun.", begins=Activity.REHEARSAL))
+        with display.paused():
+            capsys.readouterr()
+        before_the_status = capsys.readouterr().err.partition("findings done")[0]
+    assert "\x1b[1A" not in before_the_status  # the cursor goes up
+
+
 def test_no_status_line_garbles_a_models_download(terminal, capsys):
     with ProgressDisplay() as display:
         show(display, TimedRun(200), events.Note(text="Fetching the model."))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Actor, Mode
 from gemma_forge.reports import progress
@@ -28,6 +29,17 @@ def test_a_finding_is_done_once_it_is_fixed_or_given_up():
     run.change(run.rules[4:5], 10, works=False)
     run.add(events.Deferred(actor=Actor.ARCHITECT, rules=run.rules[5:7], reason="no way"))
     assert (now(run).done, now(run).total) == (6, 10)
+
+
+def test_the_count_does_not_fall_between_a_reboot_and_its_scan(monkeypatch):
+    site, counts = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"]), []
+
+    def count(_display, _event, so_far):
+        counts.append(progress.of(*so_far).done)
+
+    monkeypatch.setattr(ProgressDisplay, "__call__", count)
+    site.run("--allow-reboot")
+    assert (counts, counts[-1]) == (sorted(counts), 1)
 
 
 def test_what_an_earlier_run_gave_up_is_not_to_be_done():

@@ -72,9 +72,7 @@ class ProgressDisplay:
         self._started = time.monotonic()
         self._latest: tuple[Progress, float] | None = None  # with the time at which it was true
         self._spinner = Spinner("dots")
-        self._live = Live(
-            console=self._console, get_renderable=self._status, transient=True, refresh_per_second=2
-        )
+        self._live: Live | None = None  # while the status line is shown
         self._has_status_line = False
         self._has_ended = threading.Event()
         self._logger = threading.Thread(target=self._log_until_the_end, daemon=True)
@@ -87,7 +85,7 @@ class ProgressDisplay:
 
     def __exit__(self, *_: object) -> None:
         self._has_status_line = False
-        self._live.stop()
+        self._hide_status()
         self._has_ended.set()
         if self._logger.is_alive():
             self._logger.join()
@@ -96,24 +94,39 @@ class ProgressDisplay:
     def paused(self) -> Iterator[None]:
         """Hide the status line while a person is asked something."""
         latest, self._latest = self._latest, None
-        self._live.stop()
+        self._hide_status()
         try:
             yield
         finally:
             self._latest = latest
-            if self._has_status_line:
-                self._live.start()
+            self._show_status()
 
     def __call__(self, event: Event, so_far: RunSoFar | None) -> None:
         if so_far and so_far.run.options.mode.remediates:
             # It is worked out here, since the threads that show it must not read a changing state.
             self._latest = (progress.of(*so_far), time.monotonic())
             if so_far.run.timing.stage in _WITHOUT_STATUS:
-                self._live.stop()
-            elif self._has_status_line:
-                self._live.start()
+                self._hide_status()
+            else:
+                self._show_status()
         if event.kind in VERBS and (event.text or event.kind not in (Kind.MEMORY, Kind.SCAN)):
             self._print(event, _findings_left(so_far) if event.kind is Kind.KEEP else "")
+
+    def _show_status(self) -> None:
+        # A `Live` that is started again would erase as many lines as it last drew, so each is new.
+        if self._has_status_line and not self._live:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._status,
+                transient=True,
+                refresh_per_second=2,
+            )
+            self._live.start(refresh=True)
+
+    def _hide_status(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
 
     def _print(self, event: Event, findings_left: str) -> None:
         verb, style = VERBS[event.kind]
