@@ -74,7 +74,8 @@ class Approver:
         console.rule(f"A change for {text.count(len(request.steps), 'rule')}", align="left")
         self._say(f"Plan: {request.plan}")
         for step in request.steps:
-            plan_view.show_step(console, step if step.rule in scripts else replace(step, note=None))
+            shown = step if step.rule in scripts else replace(step, note=None)
+            plan_view.show_step(console, shown, "may need a reboot" if step.needs_reboot else None)
             if step.rule in scripts and (len(scripts) == 1 or lines <= SHOWN_LINES):
                 plan_view.show_script(console, scripts[step.rule])
         if not scripts:

@@ -90,10 +90,10 @@ def _show_plan(
         plans.save(plan, files)
     if as_json:
         plans.print_json(summary, plan)
-    elif not files:
-        plan_view.show(
-            plan.steps, summary.before["fail"], summary.check_errors, plan.count_sentence
-        )
+    elif files:
+        plan_view.show_overview(plan)
+    else:
+        plan_view.show(plan, summary.before["fail"])
 
 
 def scan(saved: Path | None, *, as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """Write and print the plan of a dry run or a rehearsal."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ from pydantic_core import to_jsonable_python
 
 from gemma_forge.cli import writing
 from gemma_forge.cli.output import say
+from gemma_forge.cli.views import plan_page
 from gemma_forge.errors import UsageError
-from gemma_forge.reports import templating
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 
@@ -31,15 +30,14 @@ def files_for(name: Path) -> PlanFiles:
 
 
 def save(plan: SavedPlan, files: PlanFiles) -> None:
-    page = templating.render(
-        "plan", plan.marking, plan=plan, file_name=shlex.quote(files.data.name)
-    )
+    page = plan_page.render(plan, files.data.name)
     writing.replace(files.data, plan.model_dump_json(indent=1).encode())
     writing.replace(files.page, page.encode())
     say(f"Wrote the plan {plan.digest}. Read {files.page}, and apply it with --plan {files.data}.")
 
 
 def print_json(summary: Summary, plan: SavedPlan | None) -> None:
-    """Print the summary with the plan's steps. It has no run's id, since no run was recorded."""
+    """Print the summary with the steps and the forecast. No run was recorded, so it has no id."""
     steps = {"run_id": None, "plan": to_jsonable_python(plan.steps if plan else [])}
-    print(json.dumps(summary.model_dump(mode="json") | steps))
+    forecast = {"forecast": plan.forecast.model_dump(mode="json") if plan else None}
+    print(json.dumps(summary.model_dump(mode="json") | steps | forecast))

@@ -6,7 +6,7 @@ from pathlib import Path
 from gemma_forge.cli import plans
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.cli.output import failure_as_json
-from gemma_forge.cli.views import next_steps_view, rehearsal_view
+from gemma_forge.cli.views import next_steps_view, plan_view, rehearsal_view
 from gemma_forge.cli.views.progress_display import ProgressDisplay
 from gemma_forge.errors import ForgeError
 from gemma_forge.record.storage import rehearsed_scripts
@@ -21,13 +21,16 @@ def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
         settings = checked_settings()
         files = plans.files_for(save_as) if save_as else None
         with ProgressDisplay() as progress:
-            result = asyncio.run(RehearseCommand(settings, options, progress).execute())
+            command = RehearseCommand(settings, options, progress, with_diffs=bool(files))
+            result = asyncio.run(command.execute())
         if files:
             _save(result, files, settings.state_dir)
     if as_json:
         plans.print_json(result.summary, result.plan)
     else:
         rehearsal_view.show(result.summary, is_whole=bool(result.plan))
+        if files and result.plan:
+            plan_view.show_overview(result.plan)
         given, saved = options.as_event(settings.target_name), files.data if files else None
         next_steps_view.show(
             next_steps.after_rehearsal(result.summary, given, settings.site, saved)

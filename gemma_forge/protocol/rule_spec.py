@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 HOMES = "~"  # among a rule's paths: every home folder
 Comparison = tuple[str, str]  # one of OVAL's operations, and the value to compare with
@@ -69,6 +69,10 @@ class RuleSpec:
     def forbids_file(self, path: str) -> bool:
         """Tell whether the rule fails for as long as this file exists."""
         return any(re.fullmatch(pattern, path, re.DOTALL) for pattern in self.forbidden_files)
+
+    def with_decided_files(self) -> RuleSpec:
+        """Return the spec of a built-in fix, which may rewrite the files that the site decides."""
+        return replace(self, whole_files=self.whole_files + self.decided)
 
     @classmethod
     def of_all(cls, specs: Iterable[RuleSpec]) -> RuleSpec:

@@ -5,7 +5,7 @@ The state follows from the host's events alone. `replay` builds it, and nothing 
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from gemma_forge.protocol.addresses import host_in
@@ -141,7 +141,7 @@ class HostState:
         """
         spec = RuleSpec.of_all(self.rules[rule_id].facts.demand for rule_id in rule_ids)
         if change.source_of(rule_ids[0]) is FixSource.BUILT_IN:
-            return replace(spec, whole_files=spec.whole_files + spec.decided)
+            return spec.with_decided_files()
         return spec
 
     def wanted_keys(self) -> dict[str, list[str]]:

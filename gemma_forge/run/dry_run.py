@@ -1,9 +1,11 @@
 """`remediate --dry-run`: work out the plan, with no model, twin, change or record."""
 
 from gemma_forge.record.enums import RunStatus
-from gemma_forge.record.store import EventListener
+from gemma_forge.record.store import EventListener, Record
 from gemma_forge.remediation.planning import plan
+from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.run.connection import connect
+from gemma_forge.run.forecast import making
 from gemma_forge.run.options import Options
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.session import CommandAccess, Session
@@ -24,8 +26,13 @@ async def dry_run(
             await survey.check_input(target)
             kept = await session.enter(target.host)
             worklist = await survey.take(target, kept)
+            summary = _summary(record, worklist, options)  # before predicting pretends any result
+            steps = plan.predict_steps(worklist, record)
+            forecast = await making.forecast(steps, worklist, target.host, record.state)
+    return summary, SavedPlan.of(steps, record.state, record.run, summary, forecast)
+
+
+def _summary(record: Record, worklist: Worklist, options: Options) -> Summary:
     summary = Summary(run_id="", mode=options.mode, status=RunStatus.COMPLETE)
     summary = summary.with_results(record.state, record.run, list(worklist.tasks), record.state_dir)
-    summary = summary.model_copy(update={"rehearsal": False})  # a dry run boots no twin
-    steps = plan.predict_steps(worklist, record)
-    return summary, SavedPlan.of(steps, record.state, record.run, summary)
+    return summary.model_copy(update={"rehearsal": False})  # a dry run boots no twin

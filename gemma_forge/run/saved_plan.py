@@ -19,15 +19,18 @@ from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.run import check_errors
 from gemma_forge.run.check_errors import CheckErrorSummary
+from gemma_forge.run.forecast.making import with_reboots
+from gemma_forge.run.forecast.model import Forecast
 from gemma_forge.scap.content.rule_places import places_of
 
-FORMAT = 5
+FORMAT = 6
 # The fields that each format has brought.
 _NEW_IN_FORMAT = {
     2: {"cards"},
     3: {"rehearsal"},
     4: {"check_errors"},
     5: {*Headline.model_fields, "marking"},
+    6: {"forecast"},
 }
 _FIRST_TO_SPARE_UNDOS = 5
 LARGEST = 64 << 20
@@ -66,6 +69,7 @@ class SavedPlan(Headline, frozen=True):
     steps: list[PlannedRule]
     rehearsal: PlanRehearsal | None = None  # None for a dry run
     check_errors: dict[str, CheckErrorSummary] = {}  # rules that may need a fix which it lacks
+    forecast: Forecast = Forecast()  # empty in a plan of an earlier format
 
     @classmethod
     def of(
@@ -74,6 +78,7 @@ class SavedPlan(Headline, frozen=True):
         state: HostState,
         run: RunState,
         on_host: Headline,
+        forecast: Forecast,
         rehearsal: PlanRehearsal | None = None,
     ) -> "SavedPlan":
         return cls(
@@ -89,7 +94,8 @@ class SavedPlan(Headline, frozen=True):
             identity=run.setup.identity,
             results=dict(run.first_results),
             files=_files(state, [step.rule for step in steps if step.script]),
-            steps=list(steps),
+            steps=with_reboots(steps, forecast),
+            forecast=forecast,
             rehearsal=rehearsal,
             check_errors=check_errors.on_host(state, run.selected),
         )
@@ -132,6 +138,23 @@ class SavedPlan(Headline, frozen=True):
             for one in self.open_requirements
             if not one.rules or any(rule.id not in scripts for rule in one.rules)
         ]
+
+    @property
+    def other_unfixed(self) -> list[PlannedRule]:
+        """List the rules without a script that none of the open requirements accounts for."""
+        listed = {rule.id for one in self.left_open for rule in one.rules}
+        return [step for step in self.steps if not step.script and step.rule not in listed]
+
+    def why_open(self, requirement: OpenRequirement) -> str:
+        """Say why the plan leaves a requirement open."""
+        steps = {step.rule: step for step in self.steps}
+        reasons = [requirement.reason]
+        for rule in requirement.rules:
+            if rule.id not in steps:
+                reasons.append(rule.reason)
+            elif not steps[rule.id].script:
+                reasons.append(steps[rule.id].note)
+        return "; ".join(dict.fromkeys(filter(None, reasons))) or "it has no fix"
 
     def check_host(self, state: HostState) -> None:
         """Refuse another machine. Without cards, only the name tells a host from its clone."""

@@ -1,31 +1,28 @@
-from gemma_forge.cli.views import plan_view
-from gemma_forge.remediation.planning.plan import PlannedRule, Risk
+"""A dry run's plan in the terminal."""
+
+from gemma_forge.protocol.messages.forecast import Lag
+from tests.support.machine import sound
+from tests.support.site import Site
+
+SSH, SUDO = "sshd_disable_root_login", "sudo_remove_nopasswd"
 
 
-def step(rule, change, risk=Risk.LOW, needs_reboot=False):
-    script = change and f"fix {rule} [bold]"
-    return PlannedRule(
-        rule, "Title", "low", (), risk, "it hurts", needs_reboot, script, None, change
+def test_a_dry_run_gives_the_overview_and_lists_every_change_before_any_script(monkeypatch):
+    site = Site(
+        monkeypatch, sound(SSH, SUDO) | {"chronyd_a": "pass:chronyd_a [bold]", "disk": None}
     )
+    site.machine.lags = {"chronyd_a": (Lag("chronyd", "port", "it runs"),)}
+    printed = site.command("remediate", "--dry-run").stdout
+    totals, overview, risks, changes, first, *_, last = printed.split("\n\n")
 
-
-def test_a_dry_run_lists_every_change_before_any_script(capsys):
-    plan_view.show(
-        [
-            step("motd", 1),
-            step("ssh", 1, Risk.HIGH, needs_reboot=True),
-            step("disk", None, Risk.HIGH),
-            step("sudo", 2, Risk.HIGH),
-        ],
-        on_host=4,
-        errors={},
-        count="Requirements: 4 open",
-    )
-    totals, overview, first, *_ = capsys.readouterr().out.split("\n\n")
-    assert "4 findings on the host: 3 with a fix, in 2 changes" in " ".join(totals.split())
-    assert overview.splitlines() == [
-        "Change 1        motd and 1 more, 1 of high risk, needs a reboot",
-        "No fix is ready disk",
-        "Change 2        sudo, high risk",
+    assert "4 findings on the host" in totals
+    assert "  Reboot         None, but a restart of chronyd." in overview
+    assert "Which files they edit is unknown" in overview
+    assert "its root's logins is fine; it was not rehearsed" in risks
+    assert changes.splitlines()[1:] == [
+        "   1. The SSH server and time (2 fixes)",
+        f"   2. Title of {SUDO} (1 fix)",
     ]
-    assert "    | fix motd [bold]" in first
+    assert "low severity, no known risk, needs a restart of chronyd" in first
+    assert "    | pass:chronyd_a [bold]" in first
+    assert last.startswith("No fix is ready: 1 rule\n  disk")

@@ -20,7 +20,7 @@ def test_a_listener_on_loopback_needs_no_open_port(monkeypatch, address):
     monkeypatch.setattr(next_boot, "run", ss)
     is_outer = address in OUTER
     assert (8005 in next_boot._listening_ports()) is is_outer
-    assert ("8005/tcp" in site_facts._listeners()) is is_outer
+    assert ("8005/tcp" in site_facts.listeners()) is is_outer
     inspected = facts.inspect("ports", "")
     assert ":8005/tcp" in inspected.output
     assert (":8005/tcp" in inspected.reachable) is is_outer

@@ -205,7 +205,7 @@ def test_a_plan_of_format_1_keeps_its_id_and_knows_its_host_by_name(monkeypatch)
     original = site.new("one")
     site.command("remediate", "--dry-run", "--save-plan", "p")
     saved = json.loads(Path("p.json").read_text()) | {"format": 1}
-    for later in ("cards", "rehearsal", "check_errors", *NEW_IN_FORMAT_5):
+    for later in ("cards", "rehearsal", "check_errors", "forecast", *NEW_IN_FORMAT_5):
         del saved[later]
     Path("p.json").write_text(older := json.dumps(saved, separators=(",", ":")))
     site.new("two", name="web2", cards=("card 2",))

@@ -15,16 +15,15 @@ from gemma_forge.agent import root_agent
 from gemma_forge.protocol.messages.changes import RunFix
 from gemma_forge.protocol.messages.twin import NoTwin
 from gemma_forge.protocol.results import Result
-from gemma_forge.run import connection
 from gemma_forge.run.rehearse import command
 from gemma_forge.run.saved_plan import SavedPlan
 from tests.support import sound_agents
 from tests.support.cli import invoke, recorded
-from tests.support.fake_twin import MachineWithTwin, ScannerWithTwin
+from tests.support.fake_twin import site_with_twin
 from tests.support.machine import sound
 from tests.support.releases import NEW_IN_FORMAT_5
 from tests.support.scripted import CHECK, FINISH, KEEP, VENDOR, script, select, whole_text
-from tests.support.site import Site, outcomes
+from tests.support.site import outcomes
 
 KERNEL = "sysctl_kernel_kptr_restrict"
 FIXES = sound("a", KERNEL) | {"rough": "pass:rough breaks", "idle": "idle", "hard": None}
@@ -32,16 +31,7 @@ FIXES = sound("a", KERNEL) | {"rough": "pass:rough breaks", "idle": "idle", "har
 
 @pytest.fixture
 def site_with(monkeypatch):
-    async def scanner_for(host, *_):
-        return ScannerWithTwin(host)
-
-    def make(fixes):
-        site = Site(monkeypatch, fixes)
-        site.machine = MachineWithTwin(fixes)
-        monkeypatch.setattr(connection, "scanner_for", scanner_for)
-        return site
-
-    return make
+    return lambda fixes: site_with_twin(monkeypatch, fixes)
 
 
 @pytest.fixture
@@ -250,16 +240,23 @@ def test_when_the_agents_time_is_up_the_plan_has_what_they_kept(site_with, model
 
 
 @pytest.mark.parametrize(
-    ("number", "later"), [(2, ["rehearsal", "check_errors"]), (3, ["check_errors"]), (4, [])]
+    ("number", "later"),
+    [
+        (2, ["rehearsal", "check_errors", *NEW_IN_FORMAT_5]),
+        (3, ["check_errors", *NEW_IN_FORMAT_5]),
+        (4, NEW_IN_FORMAT_5),
+        (5, []),
+    ],
 )
 def test_a_plan_of_an_older_format_keeps_its_digest(site, number, later):
     site.command("remediate", "--dry-run", "--save-plan", "march")
     older = json.loads(Path("march.json").read_text()) | {"format": number}
-    for field in (*later, *NEW_IN_FORMAT_5):
+    for field in (*later, "forecast"):
         del older[field]
     saved = json.dumps(older, separators=(",", ":")).encode()
     Path("older.json").write_bytes(saved)
     assert SavedPlan.read(Path("older.json")).digest == hashlib.sha256(saved).hexdigest()[:16]
+    assert outcomes(site.run("--plan", "older.json", "--no-rehearsal"))["a"] == "fixed"
 
 
 def test_a_plan_runs_the_models_script_only_as_it_was_rehearsed(site_with, model):

@@ -34,6 +34,7 @@ from gemma_forge.protocol.messages.changes import (
     SideEffect,
     TakeCheckpoint,
 )
+from gemma_forge.protocol.messages.forecast import DescribeExposure, FindLags, Lag
 from gemma_forge.protocol.messages.in_use import FindUses
 from gemma_forge.protocol.messages.inspection import (
     CheckEnforcement,
@@ -117,6 +118,7 @@ class FakeHost:
         self.all_units = {"app.service": RUNNING, "other.service": RUNNING}
         self.down_after_reboot: list[str] = []
         self.uses: dict[str, str] = {}  # by rule, the evidence of use against it
+        self.lags: dict[str, tuple[Lag, ...]] = {}  # by rule
         self.files: dict[str, list[str]] = {}  # lines, by path
         self.taken_back: set[str] = set()
         self.inventory: list[Item] = []
@@ -164,6 +166,8 @@ class FakeHost:
             CheckEnforcement.answered_by(self.enforcement),
             ReadRuleLines.answered_by(self.rule_lines),
             ReadInventory.answered_by(lambda _: tuple(self.inventory)),
+            FindLags.answered_by(lambda _: self.lags),
+            DescribeExposure.answered_by(lambda request: f"its {request.exposure.value} is fine"),
             FindUses.answered_by(self.find_uses),
             FindUnreachable.answered_by(lambda _: ()),
             Inspect.answered_by(self.inspect),

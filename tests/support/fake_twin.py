@@ -36,7 +36,9 @@ from gemma_forge.protocol.messages.twin import (
     StopTwin,
 )
 from gemma_forge.protocol.workloads import Workload, WorkloadKind
+from gemma_forge.run import connection
 from tests.support.machine import Machine, MachineScanner
+from tests.support.site import Site
 
 JOB = Workload(0, "the nightly job", WorkloadKind.JOB)
 UNCOVERED = Workload(1, "the upload", WorkloadKind.JOB, Fault("needs the network"))
@@ -124,6 +126,17 @@ class ScannerWithTwin(MachineScanner):
 
     async def scan(self, only=(), on=None):
         return await (self.for_twin() if on else super()).scan(only)
+
+
+def site_with_twin(monkeypatch, fixes, **machine):
+    async def scanner_for(host, *_):
+        return ScannerWithTwin(host)
+
+    site = Site(monkeypatch, fixes)
+    stig_ids = {rule_id: [stig_id] for rule_id, stig_id in site.stig_ids.items()}
+    site.machine = MachineWithTwin(fixes, stig_ids=stig_ids, **machine)
+    monkeypatch.setattr(connection, "scanner_for", scanner_for)
+    return site
 
 
 class _TwinScanner(MachineScanner):

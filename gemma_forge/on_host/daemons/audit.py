@@ -114,6 +114,9 @@ class Audit(Reader):
         told = (name for name in names if name in known or not name.startswith(("-", _EXCEPTION)))
         return {name: known.get(name, "not audited") for name in told}
 
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        return bool(re.search(r"augenrules\s+--load|auditctl\s+-R|auditd\s+restart", line))
+
     def instance(self) -> str:
         loaded = LoadedAudit.read()
         return hashlib.sha256(repr(loaded).encode()).hexdigest() if loaded.controls else ""

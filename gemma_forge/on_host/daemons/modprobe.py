@@ -48,6 +48,10 @@ class Modprobe(Reader):
         loaded = re.findall(r"^\S+", files.text_of("/proc/modules"), re.MULTILINE)
         return {name: "loaded" for name in names if name.split()[-1] in loaded}
 
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        is_removal = re.search(r"\b(rmmod|modprobe\s+(-r|--remove))\s", line)
+        return bool(is_removal) and name.split()[-1] in line.replace("-", "_")
+
 
 def _settings(lines: Iterable[Line]) -> Iterator[Setting]:
     for line in lines:

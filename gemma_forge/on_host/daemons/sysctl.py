@@ -40,6 +40,9 @@ class Sysctl(Reader):
         read = {name: sysctls.value(name) for name in names}
         return {name: value for name, value in read.items() if value}
 
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        return bool(re.search(rf"\bsysctl\s.*(--system|--load|-p\b|{re.escape(name)}=)", line))
+
 
 def _boot_faults() -> list[str]:
     """List the files on which systemd-sysctl would fail.

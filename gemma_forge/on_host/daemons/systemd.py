@@ -20,6 +20,8 @@ from gemma_forge.on_host.daemons.common.reader import (
 from gemma_forge.on_host.system import commands, current_boot
 from gemma_forge.protocol.rule_spec import ExpectedSetting
 
+# A line of a script after which the service manager has read its files again.
+RELOADS_MANAGER = r"(?i)systemctl.*\s(daemon-re(load|exec)|enable|disable|(un)?mask)\b"
 COMMENT = "[#;]"
 
 
@@ -72,6 +74,11 @@ class SystemdConf(Reader):
         asked = ",".join(sorted(set(names))) if self.program == "systemd" else ""
         shown = commands.run(["systemctl", "show", "-p", asked]).stdout if asked else ""
         return {s.name: s.value for s in assignments(unplaced(shown.splitlines()))}
+
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        if self.program == "systemd":
+            return bool(re.search(RELOADS_MANAGER, line))
+        return super().is_loaded_by(line, name)
 
     def instance(self) -> str:
         if self.program != "systemd":

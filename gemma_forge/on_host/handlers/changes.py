@@ -148,6 +148,7 @@ class ChangeHandlers:
             done.stderr[-SHOWN_CHARACTERS:],
             touched=tuple(p for p in before if p.startswith("/etc/") and not os.path.isdir(p)),
             changed_files=versions,
+            moves_packages=bool(moved.get("packages")),
         )
         if not watch:
             return result

@@ -66,6 +66,7 @@ def _read_units(_: ReadUnits) -> Mapping[str, UnitStatus]:
             failed=unit.state == "failed",
             starting=unit.is_starting,
             restarting=unit.restarting,
+            invocation=unit.invocation,
             wanted=unit.wanted and not unit.skipped,
         )
         for name, unit in units.read().items()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from gemma_forge.on_host.checkpoint.claim import Claim
 from gemma_forge.on_host.checkpoint.lifecycle import Checkpoints
 from gemma_forge.on_host.daemons.common.readings import Readings
-from gemma_forge.on_host.handlers import boot, in_use, inspection, twin, undo
+from gemma_forge.on_host.handlers import boot, forecast, in_use, inspection, twin, undo
 from gemma_forge.on_host.handlers.changes import ChangeHandlers
 from gemma_forge.on_host.handlers.probing import ProbeHandlers
 from gemma_forge.on_host.handlers.session import SessionHandlers
@@ -32,6 +32,7 @@ def router(
             *ProbeHandlers(claim, account, restarted).routes(),
             *inspection.routes(readings),
             *in_use.routes(uses),
+            *forecast.routes(),
             *undo.routes(checkpoints),
             *boot.routes(checkpoints),
             *twin.routes(Launcher(claim, is_cancelled)),

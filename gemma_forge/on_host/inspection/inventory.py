@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gemma_forge.on_host.daemons import sudo
 from gemma_forge.on_host.daemons.accounts import local_accounts
@@ -25,6 +26,13 @@ _OUT_OF_REACH = (
     "/var/lib/docker",
     f"{store_dir.HOME}*",
 )
+
+
+class AuthorizedKey(NamedTuple):
+    owner: str
+    kind: str
+    path: str
+    fingerprint: str
 
 
 def read() -> tuple[Item, ...]:
@@ -60,6 +68,11 @@ def _sudo_rights() -> Iterator[Item]:
 
 
 def _keys() -> Iterator[Item]:
+    for key in authorized_keys():
+        yield Item(ItemKind.KEY, f"{key.fingerprint} for {key.owner}", f"{key.kind} in {key.path}")
+
+
+def authorized_keys() -> Iterator[AuthorizedKey]:
     patterns = accounts.key_file_patterns()
     owners: dict[str, str] = {}  # system accounts share homes such as /root
     for user in accounts.users().values():
@@ -69,7 +82,7 @@ def _keys() -> Iterator[Item]:
         for key_type, encoded in _KEY.findall(files.text_of(path)):
             with contextlib.suppress(binascii.Error):
                 fingerprint = f"SHA256:{_digest(base64.b64decode(encoded))}"
-                yield Item(ItemKind.KEY, f"{fingerprint} for {owner}", f"{key_type} in {path}")
+                yield AuthorizedKey(owner, key_type, path, fingerprint)
 
 
 def _digest(data: bytes) -> str:

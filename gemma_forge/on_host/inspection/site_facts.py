@@ -37,7 +37,7 @@ def read(readings: Readings) -> SiteFacts:
         system_accounts=[
             line.text.split()[1] for line in packaged if re.match(r"u!?\s", line.text)
         ],
-        listeners=_listeners(),
+        listeners=listeners(),
     )
 
 
@@ -46,7 +46,7 @@ def unpackaged(app_units: Sequence[str]) -> tuple[str, ...]:
     return tuple(programs.unpackaged(list_services(app_units)))
 
 
-def _listeners() -> dict[str, str]:
+def listeners() -> dict[str, str]:
     """Return the listening programs by port, without those that only this host can reach."""
     # A link-local address is where the DHCPv6 client listens.
     return {

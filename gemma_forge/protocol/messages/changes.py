@@ -68,6 +68,7 @@ class FixResult(Printed):
     side_effects: tuple[SideEffect, ...] = ()
     unloaded: tuple[PendingReload, ...] = ()  # settings that a daemon has yet to read
     has_run: bool = True  # False if the script plainly ends something that the host uses
+    moves_packages: bool = False  # it installed or removed one, whose files are among its own
 
 
 @dataclass(frozen=True)

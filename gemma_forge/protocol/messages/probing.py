@@ -20,6 +20,7 @@ class UnitStatus:
     starting: bool = False
     restarting: bool = False  # it has ended, and systemd is about to start it again
     wanted: bool = False  # the next boot would start it
+    invocation: Verbatim = field(default="", compare=False)  # an id that changes at each start
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Block a rule whose fix would end something that the host is using, until the site wants it."""
 
+from collections.abc import Collection
+
 from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
 from gemma_forge.protocol.results import Result
@@ -22,7 +24,7 @@ async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> 
     rules = [
         _demand(task)
         for task in worklist.selected()
-        if task.result is not Result.PASS and task.rule.id not in wanted and not _has_own_fix(task)
+        if task.result is not Result.PASS and not is_exempt(task, wanted)
     ]
     if rules and (found := await host.ask(FindUses(rules))):
         blocked = {rule_id: f"{harm}; {_CURE}" for rule_id, harm in found.items()}
@@ -39,5 +41,7 @@ def _demand(task: Task) -> RuleDemand:
     return RuleDemand(task.rule.id, task.rule.spec.wanted, task.rule.values)
 
 
-def _has_own_fix(task: Task) -> bool:
-    return bool(task.state.exceptions) or any(f.source.is_chosen_by_site for f in task.fixes)
+def is_exempt(task: Task, wanted_anyway: Collection[str]) -> bool:
+    """Tell whether no evidence is looked for: the site wants the fix, or has one of its own."""
+    has_own_fix = task.state.exceptions or any(f.source.is_chosen_by_site for f in task.fixes)
+    return task.rule.id in wanted_anyway or bool(has_own_fix)

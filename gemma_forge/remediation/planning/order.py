@@ -1,4 +1,4 @@
-"""Read what `order.toml` knows of rules: their order, their prerequisites and their risks.
+"""Read what `order.toml` knows of rules: their order, prerequisites, risks and subjects.
 
 The comments in that file explain each table and field.
 """
@@ -10,7 +10,10 @@ from importlib import resources
 
 from pydantic import BaseModel, Field
 
+from gemma_forge.protocol.messages.forecast import Exposure
+from gemma_forge.protocol.workloads import WorkloadKind
 from gemma_forge.scap.content.names import matches
+from gemma_forge.scap.content.rules import Rule
 
 
 class RuleGroup(BaseModel, frozen=True, extra="forbid"):
@@ -62,6 +65,29 @@ class LockoutRisk(RuleGroup, frozen=True):
     proof: Proof
 
 
+class KnownRisk(RuleGroup, frozen=True):
+    """What fixes of one kind are known to break. `reason` says what that is."""
+
+    sets: re.Pattern[str] | None = None
+    exposure: Exposure | None = None
+    workloads: tuple[WorkloadKind, ...] = ()
+    searched: bool = False
+
+    def setting_of(self, rule: Rule) -> str | None:
+        """Return the setting by which the rule has this risk, as `name=value`, if it has one."""
+        pairs = [(wanted.name, wanted.value) for wanted in rule.spec.wanted]
+        pairs += [*rule.assigned.items(), *rule.values.items()]
+        settings = (f"{name}={value}" for name, value in pairs)
+        return next((one for one in settings if self.sets and self.sets.search(one)), None)
+
+
+class Subject(BaseModel, frozen=True, extra="forbid"):
+    """What some rules are about, in the words by which a plan names its changes."""
+
+    name: str
+    rules: tuple[str, ...]
+
+
 class Order(BaseModel, frozen=True, extra="forbid"):
     """All of `order.toml`. Each field is one of its tables."""
 
@@ -69,7 +95,8 @@ class Order(BaseModel, frozen=True, extra="forbid"):
     prerequisite: tuple[Prerequisite, ...]
     access: tuple[LockoutRisk, ...]
     needs_person: tuple[ManualRules, ...]
-    risk: tuple[RuleGroup, ...]
+    risk: tuple[KnownRisk, ...]
+    subject: tuple[Subject, ...]
 
     @classmethod
     def load(cls) -> "Order":
@@ -87,8 +114,12 @@ class Order(BaseModel, frozen=True, extra="forbid"):
         entries = (entry for entry in self.prerequisite if entry.strict or not strict)
         return [glob for entry in entries if entry.names(rule_id) for glob in entry.needs]
 
-    def known_risk(self, rule_id: str) -> str | None:
-        return next((entry.reason for entry in self.risk if entry.names(rule_id)), None)
+    def known_risk(self, rule: Rule) -> KnownRisk | None:
+        """Find the first risk that names the rule, or one of the settings that it makes."""
+        return next((one for one in self.risk if one.names(rule.id) or one.setting_of(rule)), None)
+
+    def subject_of(self, rule_id: str) -> str | None:
+        return next((one.name for one in self.subject if matches(rule_id, one.rules)), None)
 
     def manual_entry(self, rule_id: str, fix_output: str = "") -> ManualRules | None:
         """Find the entry that leaves the rule to a person, given what its fixes have printed."""

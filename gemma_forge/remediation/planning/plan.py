@@ -29,7 +29,7 @@ class PlannedRule:
     stig_ids: tuple[str, ...]
     risk: Risk
     risk_reason: str | None
-    needs_reboot: bool
+    needs_reboot: bool  # the content's hint, until `run/forecast` has put its own answer here
     script: str | None
     note: str | None  # where the script is from if not the vendor, or why there is none
     change: int | None  # steps with the same number are applied together
@@ -53,7 +53,8 @@ class PlannedRule:
             script, note = None, verdict_on(task.state).reason
         clash = worklist.kept_settings.clash_with(script or "")
         risk, why = Risk.LOW, None
-        if known := [str(found) for found in (clash, worklist.order.known_risk(rule_id)) if found]:
+        entry = worklist.order.known_risk(rule)
+        if known := [str(found) for found in (clash, entry and entry.reason) if found]:
             risk, why = Risk.HIGH, "; ".join(known)
         elif rule.disruption in (Risk.MEDIUM, Risk.HIGH):
             risk, why = Risk(rule.disruption), "the content rates its fix so"

@@ -17,6 +17,7 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target
 from gemma_forge.remote import twins
 from gemma_forge.run.connection import connect
+from gemma_forge.run.forecast.preview import Preview
 from gemma_forge.run.options import Options
 from gemma_forge.run.rehearse import outcomes, planning, twin_run
 from gemma_forge.run.rehearse.twin_run import TwinRun
@@ -48,7 +49,8 @@ class RehearseCommand:
     """One `rehearse`. Its options must be those of a dry run.
 
     `adk_app` runs the loop inside an application of ADK's. The agents then apply the ready fixes
-    too, as in a run, and signals are left to that application.
+    too, as in a run, and signals are left to that application. `with_diffs` runs the plan on the
+    twin once more at the end, to learn what each of its changes does.
     """
 
     def __init__(
@@ -57,7 +59,11 @@ class RehearseCommand:
         options: Options,
         watch: EventListener,
         adk_app: "RunAgent | None" = None,
+        *,
+        with_diffs: bool = False,
     ) -> None:
+        self._with_diffs = with_diffs
+        self._preview: Preview | None = None
         self._adk_app = adk_app
         self._settings = settings
         self._options = options
@@ -85,7 +91,7 @@ class RehearseCommand:
                     raise ForgeError(error.cause, f"{error.cure} {_WITHOUT_A_TWIN}") from error
                 except HostNeedsPersonError as error:  # it speaks of the twin
                     raise ForgeError(f"On the twin: {error.cause}", _UNCHANGED) from error
-        return self._results(worklist, status)
+                return await self._results(worklist, target, status)
 
     async def _agents(self) -> Driver | None:
         """Check the models' servers and return the agents' driver, or None under --no-model."""
@@ -109,7 +115,10 @@ class RehearseCommand:
 
         async def work() -> RunStatus:
             async with limit:
-                return await self._work(twin, worklist, target, driver, limit)
+                status = await self._work(twin, worklist, target, driver, limit)
+                if self._run and self._with_diffs:
+                    self._preview = await planning.preview(worklist, self._record, self._run)
+                return status
 
         task = asyncio.create_task(work())
         if self._adk_app:
@@ -152,7 +161,7 @@ class RehearseCommand:
             await work
         return RunStatus.COMPLETE if operations.finished else RunStatus.STOPPED
 
-    def _results(self, worklist: Worklist, status: RunStatus) -> Rehearsed:
+    async def _results(self, worklist: Worklist, target: Target, status: RunStatus) -> Rehearsed:
         record, run = self._record, self._run
         seconds = round(time.monotonic() - self._started, 1)
         summary = Summary(run_id="", mode=self._options.mode, status=status, seconds=seconds)
@@ -162,6 +171,8 @@ class RehearseCommand:
                 summary.with_results(record.state, record.run, order, record.state_dir)
             )
         summary = outcomes.with_results(summary, record.state, run)
-        plan = planning.plan_for_host(worklist, record, run, summary.rules)
+        plan = await planning.plan_for_host(
+            worklist, target.host, record, run, summary.rules, self._preview
+        )
         scripts = [fix for fix in planning.models_scripts(run) if fix.rule_ids[0] in plan.scripts]
         return Rehearsed(summary, plan, scripts)

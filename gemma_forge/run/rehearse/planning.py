@@ -12,6 +12,9 @@ from gemma_forge.remediation.planning import plan
 from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
+from gemma_forge.remote.host import Host
+from gemma_forge.run.forecast import making
+from gemma_forge.run.forecast.preview import Preview, Previewer
 from gemma_forge.run.rehearse import twin_run
 from gemma_forge.run.rehearse.twin_run import TwinRun
 from gemma_forge.run.saved_plan import PlanRehearsal, SavedPlan, UncoveredWorkload
@@ -31,24 +34,75 @@ def models_scripts(run: TwinRun) -> list[Fix]:
     ]
 
 
-def plan_for_host(
-    worklist: Worklist, record: Record, run: TwinRun, told: Mapping[str, RuleSummary]
+async def preview(worklist: Worklist, record: Record, run: TwinRun) -> Preview:
+    """Run the plan's changes on the untouched twin. `worklist` and `record` are the host's."""
+    fixes, changes = _planned_fixes(worklist, run), dict[int, list[Fix]]()
+    for step in _predicted(fixes, worklist, _with_brought_rules(record, run)):
+        if step.change and step.script:
+            fix = next(fix for fix in fixes[step.rule] if fix.script == step.script)
+            changes.setdefault(step.change, []).append(fix)
+    if not changes:
+        return Preview()
+    unproven = worklist.tasks.keys() - _rehearsed(run)
+    previewer = Previewer(run.host, run.target, worklist, unproven, record)
+    return await previewer.run(changes, run.untouched_state)
+
+
+async def plan_for_host(
+    worklist: Worklist,
+    host: Host,
+    record: Record,
+    run: TwinRun,
+    told: Mapping[str, RuleSummary],
+    seen: Preview | None,
 ) -> SavedPlan:
     """Plan the fixes that passed on the twin, and those that no twin can show.
 
-    `worklist` and `record` are the host's, and `told` has the outcomes on the twin.
+    `worklist`, `host` and `record` are the host's, and `told` has the outcomes on the twin.
     """
     on_host = headline.of_host(record.state, record.state_dir)
-    record = record.scratch_copy(lambda *_: None)  # predicting pretends that each fix works
-    twin_run.pretend_failing(record, run.brought)
+    record = _with_brought_rules(record, run)
     by_model = {fix.rule_ids[0]: fix for fix in models_scripts(run)}
-    fixes = {
+    predicted = _predicted(_planned_fixes(worklist, run), worklist, record)
+    steps = [replace(step, note=_note(step, run, told, by_model)) for step in predicted]
+    forecast = await making.forecast(
+        steps,
+        worklist,
+        host,
+        record.state,
+        rehearsed=_rehearsed(run),
+        workloads=run.findings.workloads,
+        broken=[workload for one in run.findings.left_out for workload in one.broken],
+        preview=seen,
+    )
+    rehearsal = _rehearsal(steps, run, told)
+    return SavedPlan.of(steps, record.state, record.run, on_host, forecast, rehearsal)
+
+
+def _with_brought_rules(record: Record, run: TwinRun) -> Record:
+    """Copy the record, since predicting pretends that each fix works, and add the new findings."""
+    record = record.scratch_copy(lambda *_: None)
+    twin_run.pretend_failing(record, run.brought)
+    return record
+
+
+def _predicted(
+    fixes: Mapping[str, Sequence[Fix]], worklist: Worklist, record: Record
+) -> list[PlannedRule]:
+    return plan.predict_steps(twin_run.worklist_with(fixes, worklist, record), record)
+
+
+def _planned_fixes(worklist: Worklist, run: TwinRun) -> dict[str, Sequence[Fix]]:
+    by_model = {fix.rule_ids[0]: fix for fix in models_scripts(run)}
+    return {
         rule_id: [by_model[rule_id]] if rule_id in by_model else _ready_fixes(task, run)
         for rule_id, task in worklist.tasks.items()
     }
-    predicted = plan.predict_steps(twin_run.worklist_with(fixes, worklist, record), record)
-    steps = [replace(step, note=_note(step, run, told, by_model)) for step in predicted]
-    return SavedPlan.of(steps, record.state, record.run, on_host, _rehearsal(steps, run, told))
+
+
+def _rehearsed(run: TwinRun) -> set[str]:
+    """Return the rules that a fix of their own has closed on the twin, where that counts."""
+    return {r for r in run.worklist.tasks if r not in run.unshown and run.closing_fix(r)}
 
 
 def _ready_fixes(task: Task, run: TwinRun) -> Sequence[Fix]:

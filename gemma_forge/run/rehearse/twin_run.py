@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gemma_forge.engine import counting
 from gemma_forge.engine.rehearsal import rehearsal
 from gemma_forge.engine.rehearsal.rehearsal import Baseline
 from gemma_forge.engine.rehearsal.results import Findings
@@ -22,7 +21,7 @@ from gemma_forge.remediation.planning import obstacles, offers
 from gemma_forge.remediation.planning.task import Task
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.rehearsing.rehearser import Rehearser
-from gemma_forge.remediation.target import Target, full_scan
+from gemma_forge.remediation.target import Target, counted_results, full_scan
 from gemma_forge.remote.probes import prober_for_twin
 from gemma_forge.remote.twins import TwinHost
 
@@ -41,6 +40,7 @@ class TwinRun:
     record: Record
     worklist: Worklist  # without the ready fixes that have run already
     findings: Findings  # of the ready fixes
+    untouched_state: int  # the twin's saved state before any fix
     unshown: Mapping[str, str]  # by rule, why the twin cannot show how it stands
     brought: Sequence[str]  # the rules that fail only once other fixes have run
 
@@ -135,7 +135,7 @@ async def begin(
     changed = [r for r in worklist.tasks if on_host.get(r) is not at_end.get(r) or r in brought]
     if in_doubt := [rule_id for rule_id in changed if rule_id not in unshown]:
         await host.start(baseline.state)
-        untouched = await _results(on_twin, [worklist[rule_id] for rule_id in in_doubt])
+        untouched = await counted_results(on_twin, [worklist[r].rule for r in in_doubt])
         unshown |= _differences(on_host, untouched)
     twins_record.pretend(events.Deferred(rules=list(unshown), reason="a twin cannot show it"))
 
@@ -150,6 +150,7 @@ async def begin(
         twins_record,
         worklist_with(unused, worklist, twins_record),
         findings,
+        baseline.state,
         unshown,
         brought=[rule_id for rule_id in brought if rule_id not in unshown],
     )
@@ -182,13 +183,6 @@ def _brought_by_other_fixes(worklist: Worklist, findings: Findings) -> list[str]
     by_rule = [(rule_id, fix) for fix in findings.passed for rule_id in fix.rule_ids]
     of_open_rules = {fix.script for rule_id, fix in by_rule if worklist[rule_id].is_open}
     return list(dict.fromkeys(r for r, fix in by_rule if fix.script not in of_open_rules))
-
-
-async def _results(target: Target, tasks: Sequence[Task]) -> Results:
-    """Scan these rules. One whose setting is not in force fails."""
-    scanned = await target.scanner.scan([task.rule for task in tasks])
-    read = await target.host.enforcement({task.rule.id: task.rule.spec for task in tasks}, ())
-    return counting.overlaid(scanned, counting.of_passing(scanned, read))
 
 
 def _differences(on_host: Results, untouched: Results) -> dict[str, str]:

@@ -238,6 +238,16 @@ class Reader:
         """Return the values in force now, for the settings about which one can ask."""
         return {}
 
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        """Tell whether a line of a script has the running program take up the setting `name`.
+
+        A plan asks this on the controller, of fixes that no twin can show.
+        """
+        service = self.unit.removesuffix(".service")
+        verbs = "restart|reload" if self.rereads_on_reload else "restart"
+        is_order = re.search(rf"(?i)(systemctl|\bservice\s).*({verbs})", line)
+        return bool(service and service in line and is_order)
+
     def running_arguments(self) -> list[str]:
         """Return the command line of the running service, which no edit and no reload changes."""
         if not units.start_time(self.unit):

@@ -27,7 +27,14 @@ class Selinux(UnwatchedReader):
         return found[:1] or [Setting(_MODE, "disabled")]
 
     def running_values(self, names: Iterable[str]) -> dict[str, str]:
-        return {_MODE: _RUNNING_MODES[files.text_of(sysctls.ENFORCE).strip()]}
+        return {_MODE: running_mode()}
+
+    def is_loaded_by(self, line: str, name: str) -> bool:
+        return "setenforce" in line
+
+
+def running_mode() -> str:
+    return _RUNNING_MODES[files.text_of(sysctls.ENFORCE).strip()]
 
 
 DAEMON = Daemon("selinux", (Selinux(),))
