@@ -20,17 +20,13 @@ from gemma_forge.cli.output import failure_as_json, say, warn
 from gemma_forge.cli.views import proposal_view, requirement_view, transcript_view
 from gemma_forge.errors import UsageError
 from gemma_forge.record import reading, waiver_draft
-from gemma_forge.record.reading import StoredRun
-from gemma_forge.record.state import HostState
-from gemma_forge.record.storage.database import FILE_NAME, DamagedRecordError
+from gemma_forge.record.storage.database import FILE_NAME
 from gemma_forge.reports import dossier, report_page, transcript
 from gemma_forge.reports.conversation import Filter
 from gemma_forge.reports.overview import Overview, duration
-from gemma_forge.run import proposals
+from gemma_forge.run import proposals, today
 from gemma_forge.scap.content import manual
-from gemma_forge.settings import Settings
-from gemma_forge.site import site_file, waivers
-from gemma_forge.site.site_file import Site
+from gemma_forge.site import waivers
 
 _FORM_BY_SUFFIX = {".md": Form.MARKDOWN, ".markdown": Form.MARKDOWN, ".jsonl": Form.JSONL}
 _STATUS_STYLES = {"complete": "green", "failed": "red", "crashed": "red"}
@@ -79,7 +75,7 @@ def show_transcript(
 ) -> None:
     settings = checked_settings()
     run = reading.find(settings.state_dir, run_id)
-    marking = _site_if_sound(settings).marking or run.marking()
+    marking = today.sound_site(settings, warn).marking or run.marking()
     form = form or _FORM_BY_SUFFIX.get(output.suffix.lower() if output else "", Form.TEXT)
     lines = _saying_if_none(transcript.lines(run, wanted, follow=follow))
     with _written(output, run.state_dir) as file:
@@ -127,7 +123,7 @@ def show_proposals(run_id: str | None, *, with_scripts: bool, as_json: bool) -> 
 def report(run_id: str | None, output: Path, stig: Path | None) -> None:
     settings = checked_settings()
     run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
-    state = _as_of_today(run, settings)
+    state = today.state_of_host(run, settings, warn)
     html = report_page.render(state, run, disas)
     with _written(output, run.state_dir) as file:
         file.write(html)
@@ -138,7 +134,7 @@ def show(name: str, run_id: str | None, stig: Path | None, *, as_json: bool) -> 
     with failure_as_json(as_json):
         settings = checked_settings()
         run, disas = reading.find(settings.state_dir, run_id), manual.read(stig) if stig else None
-        state = _as_of_today(run, settings)
+        state = today.state_of_host(run, settings, warn)
         if not (found := assessed(state, settings.state_dir, disas)):
             raise UsageError(f"{run.target} has no scan on record.", "Run `gemma-forge drift`.")
         dossiers = dossier.named(found, name)
@@ -152,27 +148,6 @@ def show(name: str, run_id: str | None, stig: Path | None, *, as_json: bool) -> 
         if number:
             console.print()
         requirement_view.show_dossier(console, one)
-
-
-def _as_of_today(run: StoredRun, settings: Settings) -> HostState:
-    """Return the host's state with today's waivers and site file, or else the recorded ones."""
-    try:
-        newer = waivers.read(settings.waivers) if settings.waivers else None
-        state = reading.state_with_waivers(run, newer, warn)
-    except DamagedRecordError:
-        raise
-    except UsageError as error:
-        warn(f"FORGE_WAIVERS is not used. The report shows the waivers on record. {error}")
-        state = reading.state_with_waivers(run, None, warn)
-    return reading.with_site(state, _site_if_sound(settings))
-
-
-def _site_if_sound(settings: Settings) -> Site:
-    try:
-        return site_file.read(settings.site)
-    except UsageError as error:
-        warn(f"FORGE_SITE is not used, so the answers and the marking on record count. {error}")
-        return Site()
 
 
 def _saying_if_none(

@@ -279,12 +279,6 @@ def last_events(state_dir: Path) -> dict[str, int]:
     return dict(query(state_dir, f"SELECT id, ({last}) FROM runs"))
 
 
-def newest_event(state_dir: Path) -> int:
-    """Return the id of the record's newest event, which tells cheaply whether it has grown."""
-    rows = query(state_dir, "SELECT coalesce(max(id), 0) FROM events")
-    return int(rows[0][0]) if rows else 0
-
-
 def retired_runs(state_dir: Path) -> set[str]:
     """Return the runs whose host was retired after them, and that were not resumed since."""
     last = "SELECT kind FROM events WHERE run_id = runs.id ORDER BY id DESC"

@@ -21,6 +21,11 @@ _NOT_SHOWN = (
 )
 
 
+def change_told_of(event: Event) -> int | None:
+    """Return the number of the change that the event is about, if it is about one."""
+    return event.change if isinstance(event, _ABOUT_A_CHANGE) else None
+
+
 @dataclass(frozen=True)
 class RecordedCall:
     """A call of a tool, as the record has it."""
@@ -105,7 +110,7 @@ class Conversation:
             if isinstance(event, events.Selected | events.Deferred):
                 iteration.rules += [rule for rule in event.rules if rule not in iteration.rules]
                 iteration.deferred |= isinstance(event, events.Deferred)
-            change = event.change if isinstance(event, _ABOUT_A_CHANGE) else None
+            change = change_told_of(event)
             if change and change not in iteration.changes:
                 iteration.changes.append(change)
             if entry := self._entry(event, one.time):

@@ -9,7 +9,7 @@ from typing import Any
 
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Kind
-from gemma_forge.reports.conversation import ConversationEntry, Iteration
+from gemma_forge.reports.conversation import AGENTS, ConversationEntry, Iteration
 
 # An iteration without rules is named for the first of these kinds of entry that it has.
 _TITLES = {Kind.REBOOT: "Reboot", Kind.STOP: "End", Kind.SCAN: "Scan"}
@@ -96,6 +96,17 @@ class ShownIteration:
         return self.iteration.entries[0].time
 
 
+@dataclass(frozen=True)
+class RoleUsage:
+    """The calls and tokens of one role's model."""
+
+    role: str
+    calls: int
+    prompt: int
+    cached: int
+    completion: int
+
+
 def shown(iterations: Sequence[Iteration], changes: Mapping[int, Change]) -> list[ShownIteration]:
     """Lay out the iterations in which something was said. `changes` are the run's, by number."""
     return [ShownIteration(one, _steps(one, changes)) for one in iterations if one.entries]
@@ -116,6 +127,22 @@ def _steps(iteration: Iteration, changes: Mapping[int, Change]) -> list[Said | J
         if entry.text or entry.is_reply:
             steps.append(Said(entry, last_reply.get(entry.turn) is entry, entry.turn in refused))
     return [*steps, *(Judged(changes[number]) for number in due)]
+
+
+def usage(entries: Sequence[ConversationEntry]) -> list[RoleUsage]:
+    """Count the calls and tokens of each role that has asked its model."""
+    by_role = {role: [e for e in entries if e.is_reply and e.actor is role] for role in AGENTS}
+    return [
+        RoleUsage(
+            role,
+            len(replies),
+            sum(reply.prompt_tokens for reply in replies),
+            sum(reply.cached_tokens for reply in replies),
+            sum(reply.completion_tokens for reply in replies),
+        )
+        for role, replies in by_role.items()
+        if replies
+    ]
 
 
 def packed_requests(bodies: Sequence[Mapping[str, Any]]) -> str:

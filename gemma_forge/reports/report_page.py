@@ -22,7 +22,7 @@ from gemma_forge.reports import (
     rule_table,
     templating,
 )
-from gemma_forge.reports.conversation import AGENTS, Conversation, ConversationEntry
+from gemma_forge.reports.conversation import Conversation, ConversationEntry
 from gemma_forge.reports.overview import Overview
 from gemma_forge.reports.rule_table import SEVERITIES, Row
 from gemma_forge.scap.content.manual import Manual
@@ -35,17 +35,6 @@ _ALWAYS = ("first", "fixed", "failing", "open", "selected")
 class ChangeRow:
     change: Change
     ending: str
-
-
-@dataclass(frozen=True)
-class RoleUsage:
-    """The calls and tokens of one role's model."""
-
-    role: str
-    calls: int
-    prompt: int
-    cached: int
-    completion: int
 
 
 def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
@@ -91,7 +80,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         deferral_of={rule: i.number for i in iterations if i.deferred for rule in i.rules},
         plot=findings_plot.of(run) if run.changes or run.is_undo else None,
         phases=_phases(run, entries),
-        usage=_usage(entries),
+        usage=conversation_page.usage(entries),
     )
 
 
@@ -127,18 +116,3 @@ def _phases(run: RunState, entries: Iterable[ConversationEntry]) -> list[tuple[s
     rest = ("everything else", run.seconds - sum(phases.values()))
     listed = [*sorted(phases.items(), key=lambda phase: -phase[1]), rest]
     return [(name, taken) for name, taken in listed if taken >= 0.5]
-
-
-def _usage(entries: Sequence[ConversationEntry]) -> list[RoleUsage]:
-    by_role = {role: [e for e in entries if e.is_reply and e.actor is role] for role in AGENTS}
-    return [
-        RoleUsage(
-            role,
-            len(replies),
-            sum(reply.prompt_tokens for reply in replies),
-            sum(reply.cached_tokens for reply in replies),
-            sum(reply.completion_tokens for reply in replies),
-        )
-        for role, replies in by_role.items()
-        if replies
-    ]

@@ -16,6 +16,21 @@ Stig = Annotated[
 
 
 @app.command(rich_help_panel=PANEL)
+def view(
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="N", show_default=False, help="Default: a free one."
+        ),
+    ] = 0,
+) -> None:
+    """Watch runs in a browser, live or played back. Prints the address, and only reads."""
+    from gemma_forge.cli import viewing
+
+    viewing.view(port)
+
+
+@app.command(rich_help_panel=PANEL)
 def runs(as_json: AsJson = False) -> None:
     """List the recorded runs."""
     from gemma_forge.cli import review

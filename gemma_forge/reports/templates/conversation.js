@@ -1,6 +1,6 @@
 "use strict";
 // Opens the conversation's iterations, steps through them by keyboard, and shows a turn's request.
-// The page passes in where these come from: `fillSteps(place, number)` and `requestOf(turn)`.
+// The page passes in where these come from: `fillSteps(place, number)` and `requestOf(turn, place)`.
 function startConversation({ fillSteps, requestOf }) {
   const section = document.getElementById("conversation");
   const iterations = () => [...section.querySelectorAll(".iterations > li")];
@@ -79,7 +79,7 @@ function startConversation({ fillSteps, requestOf }) {
   }
 
   async function showRequest(details) {
-    const body = await requestOf(Number(details.closest(".step").dataset.turn));
+    const body = await requestOf(Number(details.closest(".step").dataset.turn), details);
     const messages = body.messages.flatMap(({ role, content, tool_calls: calls }) => {
       const words = [content, calls && JSON.stringify(calls, null, 2)].filter(Boolean).join("\n");
       return [element("h4", role), element("pre", words)];

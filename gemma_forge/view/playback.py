@@ -1,0 +1,146 @@
+"""Rebuild a run as it was at any of its steps."""
+
+import bisect
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gemma_forge.assessment.assessment import Assessment
+from gemma_forge.assessment.review_notes import assessed
+from gemma_forge.record import events
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Actor, Kind
+from gemma_forge.record.events import Recorded
+from gemma_forge.record.following import FollowedRun
+from gemma_forge.record.reading import StoredRun
+from gemma_forge.record.replay.replayer import Replayer
+from gemma_forge.record.run import RunState
+from gemma_forge.record.state import HostState
+from gemma_forge.reports import conversation_page
+from gemma_forge.reports.conversation import Conversation
+from gemma_forge.reports.conversation_page import ShownIteration
+
+_STEPS_WITHOUT_TEXT = (Kind.OPTIONS, Kind.MODEL_REQUEST, Kind.MODEL_REPLY)
+_PARTS_OF_A_STEP = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A run and its host after one step."""
+
+    state_dir: Path
+    step: int
+    latest: Recorded  # the event that makes the step
+    rows: Sequence[Recorded]  # the run's events so far
+    state: HostState
+    changes: Mapping[int, Change]  # as they are today, with evidence that may have come later
+
+    @property
+    def run(self) -> RunState:
+        return self.state.runs[self.latest.run_id]
+
+    @functools.cached_property
+    def assessment(self) -> Assessment | None:
+        return assessed(self.state, self.state_dir)
+
+
+class Playback:
+    """A run as a row of steps, which grows while the run goes on.
+
+    A step is an event that a person would notice. It includes the bookkeeping that follows it.
+    """
+
+    def __init__(self, run: StoredRun) -> None:
+        self._followed = FollowedRun(run)
+        self._conversation = Conversation()
+        self._steps: list[int] = []  # indexes of the run's rows
+        self._last_shown: Moment | None = None
+        self.iterations: list[ShownIteration] = []
+
+    @property
+    def run(self) -> StoredRun:
+        return self._followed.run
+
+    @property
+    def version(self) -> str:
+        return self._followed.version
+
+    @property
+    def last_step(self) -> int:
+        """Return the number of the last step. The first is 0, so it is -1 before any event."""
+        return len(self._steps) - 1
+
+    def refresh(self, run: StoredRun) -> None:
+        """Take in what the run has added. `run` is its row as it is now."""
+        followed, version, known = self._followed, self.version, len(self._followed.rows)
+        followed.refresh(run)
+        if self.version == version:
+            return
+        new = followed.rows[known:]
+        self._steps += [index for index, row in enumerate(new, known) if _is_step(row.event)]
+        self._conversation.feed(new)
+        self.iterations = conversation_page.shown(self._conversation.iterations, followed.changes)
+        self._last_shown = None
+
+    def step_of(self, event_id: int) -> int:
+        """Return the step that an event belongs to."""
+        rows = self._followed.rows
+        return max(bisect.bisect_right(self._steps, event_id, key=lambda n: rows[n].id) - 1, 0)
+
+    def iteration_at(self, moment: Moment) -> ShownIteration | None:
+        begun = (
+            i for i in reversed(self.iterations) if i.iteration.first_event <= moment.latest.id
+        )
+        return next(begun, None)
+
+    def moment(self, step: int | None = None) -> Moment:
+        """Return the run after that step, or after its last one."""
+        step = self.last_step if step is None else min(step, self.last_step)
+        if not self._last_shown or self._last_shown.step != step:
+            self._last_shown = self._replayed_to(step)
+        return self._last_shown
+
+    def _replayed_to(self, step: int) -> Moment:
+        followed = self._followed
+        end = self._steps[step + 1] if step < self.last_step else len(followed.rows)
+        rows = followed.rows[:end]
+        history = [one for one in followed.history() if one.id <= rows[-1].id]
+        if step < self.last_step:
+            history = _with_changes_as_they_were(history, rows)
+        latest, state = rows[self._steps[step]], Replayer(history).state
+        return Moment(self.run.state_dir, step, latest, rows, state, followed.changes)
+
+
+def _is_step(event: events.Event) -> bool:
+    is_told = bool(event.text) and event.kind not in _PARTS_OF_A_STEP
+    return is_told or event.kind in _STEPS_WITHOUT_TEXT
+
+
+def _with_changes_as_they_were(
+    history: Sequence[Recorded], rows: Sequence[Recorded]
+) -> list[Recorded]:
+    """Mark as kept the changes that still were at the last of `rows`.
+
+    The record has only the latest version of a change, which may have been rolled back since.
+    """
+    kept: dict[tuple[str, int], events.ChangeKept] = {}
+    for row in rows:
+        match row.event:
+            case events.ChangeKept(change=number):
+                kept[row.run_id, number] = row.event
+            case events.ChangeReverted(changes=numbers):
+                for number in numbers:
+                    kept.pop((row.run_id, number), None)
+            case events.Note(actor=Actor.INTERLOCK, change=int(number)):
+                kept.pop((row.run_id, number), None)
+
+    def as_it_was(one: Recorded) -> Recorded:
+        if not isinstance(one.event, events.ChangeSaved) or one.event.change.state is State.KEPT:
+            return one
+        if not (keeping := kept.get(one.event.change.key)):
+            return one
+        change = one.event.change.judged(State.KEPT, keeping.actor, keeping.reason)
+        return replace(one, event=events.ChangeSaved(change=change))
+
+    return list(map(as_it_was, history))
