@@ -77,8 +77,7 @@ def _for_the_hosts_health(
         words = "The host is unwell, as the error below says. Mend it now, then check it:"
         yield Step(words, "gemma-forge doctor --no-model --no-rehearsal", is_grave=True)
     if down := state.units_down:
-        are = "are" if down[1:] else "is"
-        words = f"{text.count(len(down), 'unit')} {are} down: {some(down, 2)}. On the host, run:"
+        words = f"{'Units are' if down[1:] else 'A unit is'} down: {some(down, 2)}. On the host:"
         yield Step(words, "systemctl status --failed", is_grave=True)
 
 
@@ -106,7 +105,7 @@ def _for_proposals(state: HostState) -> Iterator[Step]:
     if waiting := proposals.waiting(state):
         first = waiting[0]
         if waiting[1:]:
-            words = f"{len(waiting)} proposals wait for you. Read them in the report. To apply one:"
+            words = f"Read the {len(waiting)} waiting proposals in the report. To apply the first:"
         else:
             words = "A proposal waits for you. Read it in the report. To apply it:"
         yield Step(words, first.command or "")
@@ -114,9 +113,7 @@ def _for_proposals(state: HostState) -> Iterator[Step]:
 
 def _for_cat_1(summary: Summary) -> Iterator[Step]:
     if names := [one.id for one in summary.open_requirements if one.category == "I"]:
-        are = "are" if names[1:] else "is"
-        words = f"{text.count(len(names), 'CAT I requirement')} {are} open."
-        words += " See why, one by one:" if names[1:] else " See why:"
+        words = f"Open in CAT I: {some(names, 2)}. See why:"
         yield Step(words, shlex.join(["gemma-forge", "show", names[0]]))
 
 

@@ -58,7 +58,7 @@ def test_the_gravest_comes_first_and_all_of_it_fits_a_small_screen(monkeypatch):
         REPORT,
         CHECKLIST,
     ]
-    assert "1 unit is down: other.service" in found["systemctl status --failed"]
+    assert "A unit is down: other.service" in found["systemctl status --failed"]
     assert max(map(len, found.values())) <= 80
     assert max(map(len, found)) <= 74
 

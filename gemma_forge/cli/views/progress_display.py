@@ -148,20 +148,20 @@ class ProgressDisplay:
         return known.later(time.monotonic() - then)
 
     def _status(self) -> Group:
-        """Draw the status line: a bar with the figures, and beneath it what the run is doing."""
+        """Draw the status line: what the run is doing, and beneath it the clock and the figures."""
         if not (now := self._now()):
             return Group()
         rows = Table.grid(padding=(0, 1), expand=True)
         rows.add_column(width=6, justify="right", style="dim")
         rows.add_column(ratio=1, no_wrap=True)
+        figures = Table.grid(padding=(0, 1))
         if now.total:
-            figures = Table.grid(padding=(0, 1))
             figures.add_column(width=_BAR_WIDTH)
             figures.add_column(no_wrap=True)
             bar = ProgressBar(now.total, now.done, _BAR_WIDTH, complete_style="green")
-            figures.add_row(bar, Text(_figures(now), "bold"))
-            rows.add_row(self._spinner, figures)
-        rows.add_row(self._clock(), Text(text.one_line(now.doing)))
+            figures.add_row(bar, Text(_figures(now)))
+        rows.add_row(self._spinner, Text(text.one_line(now.doing), "bold"))
+        rows.add_row(self._clock(), figures)
         return Group(Text(), rows)
 
     def _log_until_the_end(self) -> None:
