@@ -30,6 +30,7 @@ class Timing:
     step: Event | None = None  # the last event with which a step began or ended
     step_seconds: float = 0.0  # since then
     in_hand: Sequence[str] = ()  # the rules that were selected last
+    has_booted_since_scan: bool = False
     deferrals: int = 0
     turns: int = 0  # of the models
     turn_seconds: float = 0.0  # of all those turns together

@@ -79,9 +79,7 @@ def of(state: HostState, run: RunState) -> Progress:
     findings = [rule for rule_id in run.selected if _is_to_work_on(rule := state.rules[rule_id])]
     if not run.options.mode.remediates:
         findings = []
-    # After a reboot these still read as failing, until the next scan.
-    activated = {r for change in state.kept_since_scan for r in change.evidence.pending_reboot}
-    left = [r for r in findings if _is_left(r) and not (r.id in activated and r.kept_by)]
+    left = [rule for rule in findings if _is_left(rule, run)]
     done, total = len(findings) - len(left), len(findings)
     if run.status is not RunStatus.RUNNING:
         return Progress(done, total, _DOING_AFTER_END[run.status], None)
@@ -99,7 +97,9 @@ def _is_to_work_on(rule: RuleState) -> bool:
     return selection.was_finding and not (was_given_up or (rule.is_held and not rule.attempts))
 
 
-def _is_left(rule: RuleState) -> bool:
+def _is_left(rule: RuleState, run: RunState) -> bool:
+    if run.timing.has_booted_since_scan and rule.kept_by:
+        return False  # a fix that waited for this boot reads as failing until the next scan
     selection = rule.selection
     is_settled = selection.deferred is not None or selection.pending_reboot or rule.is_held
     return rule.result is Result.FAIL and not is_settled

@@ -31,14 +31,18 @@ def test_a_finding_is_done_once_it_is_fixed_or_given_up():
     assert (now(run).done, now(run).total) == (6, 10)
 
 
-def test_the_count_does_not_fall_between_a_reboot_and_its_scan(monkeypatch):
+@pytest.mark.parametrize("flags", [(), ("--resume",)])
+def test_the_count_does_not_fall_between_a_reboot_and_its_scan(monkeypatch, flags):
     site, counts = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"]), []
+    if flags:
+        site.run()
 
     def count(_display, _event, so_far):
-        counts.append(progress.of(*so_far).done)
+        if so_far:
+            counts.append(progress.of(*so_far).done)
 
     monkeypatch.setattr(ProgressDisplay, "__call__", count)
-    site.run("--allow-reboot")
+    site.run("--allow-reboot", *flags)
     assert (counts, counts[-1]) == (sorted(counts), 1)
 
 

@@ -31,6 +31,8 @@ def apply(run: RunState, event: events.Event, seconds: float) -> None:
     match event:
         case events.Selected():
             timing.in_hand = event.rules
+        case events.Booted() | events.Scanned():
+            timing.has_booted_since_scan = isinstance(event, events.Booted)
         case events.Deferred():
             timing.deferrals += 1
         case events.ModelReplied():
