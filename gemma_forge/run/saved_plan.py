@@ -130,20 +130,25 @@ class SavedPlan(Headline, frozen=True):
         return {step.rule: digest_of(step.script) for step in self.steps if step.script}
 
     @property
+    def closes(self) -> set[str]:
+        """Return the rules that the plan is expected to close, now or after a reboot."""
+        return {*self.scripts, *self.forecast.closed_along} - self.forecast.refused.keys()
+
+    @property
     def left_open(self) -> list[OpenRequirement]:
-        """List the open requirements that have no rule, or a rule without a script here."""
-        scripts = self.scripts
+        """List the open requirements that have no rule, or one that the plan does not close."""
+        closes = self.closes
         return [
             one
             for one in self.open_requirements
-            if not one.rules or any(rule.id not in scripts for rule in one.rules)
+            if not one.rules or any(rule.id not in closes for rule in one.rules)
         ]
 
     @property
     def other_unfixed(self) -> list[PlannedRule]:
-        """List the rules without a script that none of the open requirements accounts for."""
-        listed = {rule.id for one in self.left_open for rule in one.rules}
-        return [step for step in self.steps if not step.script and step.rule not in listed]
+        """List the rules that stay open, and that none of the open requirements accounts for."""
+        listed = {rule.id for one in self.left_open for rule in one.rules} | self.closes
+        return [step for step in self.steps if step.rule not in listed]
 
     def why_open(self, requirement: OpenRequirement) -> str:
         """Say why the plan leaves a requirement open."""
@@ -152,7 +157,9 @@ class SavedPlan(Headline, frozen=True):
         for rule in requirement.rules:
             if rule.id not in steps:
                 reasons.append(rule.reason)
-            elif not steps[rule.id].script:
+            elif side_effect := self.forecast.refused.get(rule.id):
+                reasons.append(f"a run will drop its fix, which {side_effect}")
+            elif rule.id not in self.closes:
                 reasons.append(steps[rule.id].note)
         return "; ".join(dict.fromkeys(filter(None, reasons))) or "it has no fix"
 

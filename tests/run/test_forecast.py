@@ -21,6 +21,7 @@ from gemma_forge.run.forecast import overview
 from gemma_forge.run.saved_plan import SavedPlan
 from tests.support.fake_twin import site_with_twin
 from tests.support.machine import Machine, sound
+from tests.support.site import outcomes
 
 KERNEL = "sysctl_kernel_kptr_restrict"
 
@@ -159,6 +160,18 @@ def test_a_fix_that_an_earlier_change_makes_needless_has_no_diff(monkeypatch):
     site = site_with_twin(monkeypatch, {"package_a": "pass:package_a pass:b", **sound("b")})
     effects = saved(site, "rehearse").forecast.changes[1].effects
     assert (effects.not_needed, effects.files) == (["b"], [])
+
+
+def test_what_stays_open_has_a_fix_that_the_run_will_drop_and_no_rule_that_another_closes(
+    monkeypatch,
+):
+    site = site_with_twin(monkeypatch, {"a": "pass:a pass:b", "b": None, "c": "pass:c costly"})
+    plan = saved(site, "rehearse")
+    [left] = plan.left_open
+    assert plan.why_open(left) == "a run will drop its fix, which is costly at /etc/site:2"
+    assert "The run will drop 1 fix for a side effect." in said(plan)["Left out"]
+    told = outcomes(site.run("--plan", "march.json"))
+    assert (told["a"], told["c"]) == ("fixed", "deferred")
 
 
 def test_a_change_that_fails_on_the_twin_is_said_to_be_unknown(monkeypatch):

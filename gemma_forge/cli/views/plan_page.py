@@ -27,7 +27,6 @@ def render(plan: SavedPlan, file_name: str) -> str:
         waiting_by_need=by_need,
         needs_reboot=any(one.needs is Activation.REBOOT for one in waiting),
         left_out=coverage.by_reason((r, why) for r, reasons in left_out.items() for why in reasons),
-        effects_of=overview.effects_of,
-        services_of=overview.services_of,
+        outline_of=overview.outline_of,
         need_of=overview.need_of,
     )

@@ -70,9 +70,7 @@ def _show_risks(console: Console, risks: Sequence[HostRisk]) -> None:
 
 
 def _outline(change: ChangeForecast, plan: SavedPlan) -> Text:
-    size = text.count(sum(step.change == change.number for step in plan.steps), "fix")
-    facts = "; ".join(filter(None, (size, overview.effects_of([change]))))
-    return Text.assemble(_line(change.name), (f" ({facts})", "dim"))
+    return Text.assemble(_line(change.name), (f" ({overview.outline_of(change, plan)})", "dim"))
 
 
 def show_step(console: Console, step: PlannedRule, need: str | None) -> None:

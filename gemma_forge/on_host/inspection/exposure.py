@@ -38,7 +38,7 @@ def _listed(heading: str, names: Iterable[str], if_none: str) -> str:
 def _sudo_without_password() -> str:
     rights = (right for right in sudo.rights(Source()) if not right.needs_password)
     names = (f"{right.who} ({right.line.where})" for right in rights)
-    return _listed("these use sudo without a password", names, "every sudo right needs a password")
+    return _listed("these need no password for sudo", names, "every sudo right needs a password")
 
 
 def _root_logins() -> str:

@@ -30,18 +30,19 @@ async def forecast(
     preview = preview or Preview()
     ready = [step for step in steps if step.script]
     unproven = {step.rule for step in ready if step.rule not in rehearsed}
-    idle = {r for one in preview.effects.values() for r in (*one.not_needed, *one.refused)}
-    kept = [step for step in ready if step.rule not in idle]
+    refused = {rule_id for one in preview.effects.values() for rule_id in one.refused}
+    not_needed = {rule_id for one in preview.effects.values() for rule_id in one.not_needed}
+    closing = [step for step in ready if step.rule not in refused]
+    kept = [step for step in closing if step.rule not in not_needed]
     waiting = await activation.waiting(kept, worklist, host, preview, unproven)
     is_flagged = any(worklist[step.rule].rule.fix_needs_reboot for step in kept)
+    risks = RiskFinder(worklist, host, unproven, workloads, state.site.fix_anyway)
     return Forecast(
         changes=changes.described(ready, worklist, preview, unproven),
         waiting=waiting,
         broken=list(dict.fromkeys(text.printable(one.name) for one in broken)),
         reboots_if_allowed=bool(waiting) or is_flagged,
-        risks=await RiskFinder(worklist, host, unproven, workloads, state.site.fix_anyway).of(
-            ready
-        ),
+        risks=await risks.of(closing),
     )
 
 

@@ -78,3 +78,10 @@ class Forecast(BaseModel, frozen=True):
     reboots_if_allowed: bool = False  # a run with --allow-reboot would end with one
     risks: list[HostRisk] = []
     broken: list[str] = []  # the workloads that the left-out fixes broke on the twin
+    closed_along: list[str] = []  # rules with no script, which other rules' fixes closed there
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """Return by rule the side effect for which a run will drop its fix."""
+        seen = (change.effects for change in self.changes if change.effects)
+        return {rule_id: why for one in seen for rule_id, why in one.refused.items()}

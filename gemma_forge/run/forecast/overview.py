@@ -13,6 +13,7 @@ from gemma_forge.run.forecast.model import Activation, ChangeForecast, EditedFil
 from gemma_forge.run.saved_plan import SavedPlan
 
 _MOST_NAMED = 3
+_UNDO = "takes the run back. A change that does harm is reverted at once."
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,33 @@ def answers(plan: SavedPlan) -> list[Answer]:
         _left_out(plan, forecast),
         _not_rehearsed(plan),
         _stays_open(plan),
-        Answer("Back out", "gemma-forge undo", "A change that does harm is reverted at once."),
+        Answer("Back out", "gemma-forge undo", _UNDO),
     ]
 
 
-def effects_of(changes: Sequence[ChangeForecast]) -> str:
-    """Sum up some changes, as in "installs 2 packages, edits 5 files". It may be empty."""
+def outline_of(change: ChangeForecast, plan: SavedPlan) -> str:
+    """Sum up one change, as in "4 fixes, 1 not rehearsed; edits 2 files"."""
+    rule_ids = {step.rule for step in plan.steps if step.change == change.number}
+    size = text.count(len(rule_ids), "fix")
+    if untried := rule_ids.intersection(plan.rehearsal.not_rehearsed if plan.rehearsal else ()):
+        size += ", not rehearsed" if untried == rule_ids else f", {len(untried)} not rehearsed"
+    said = [size, _effects([change]), _service_moves([change])]
+    if change.effects and rule_ids <= {*change.effects.not_needed}:
+        said.append("an earlier change makes it needless")
+    if dropped := rule_ids.intersection(plan.forecast.refused):
+        said.append(f"the run will drop {'it' if dropped == rule_ids else len(dropped)}")
+    return "; ".join(filter(None, said))
+
+
+def need_of(waiting: Waiting) -> str:
+    """Say what a fix still needs, as in "needs a restart of rsyslog"."""
+    if waiting.needs is Activation.RESTART and waiting.service:
+        return f"needs a restart of {_services([waiting.service])}"
+    return "needs a reboot" if waiting.needs is Activation.REBOOT else "may need a reboot"
+
+
+def _effects(changes: Sequence[ChangeForecast]) -> str:
+    """Sum up some changes, as in "installs 2 packages, edits 5 files, adds 1". It may be empty."""
     seen = [change.effects for change in changes if change.effects]
     installed = {name for change in changes for name in change.to_install}
     installed.update(name for one in seen for name in one.installed)
@@ -58,10 +80,14 @@ def effects_of(changes: Sequence[ChangeForecast]) -> str:
         ("removes", len(removed), "package"),
         *((verb, verbs[verb], "file") for verb in ("edits", "adds", "deletes")),
     ]
-    return ", ".join(f"{verb} {text.count(n, noun)}" for verb, n, noun in counted if n)
+    said, last_noun = [], None
+    for verb, number, noun in (one for one in counted if one[1]):
+        said.append(f"{verb} {number if noun == last_noun else text.count(number, noun)}")
+        last_noun = noun
+    return ", ".join(said)
 
 
-def services_of(changes: Sequence[ChangeForecast]) -> str:
+def _service_moves(changes: Sequence[ChangeForecast]) -> str:
     """Say what some changes do to running services and to the firewall. It may be empty."""
     seen = [change.effects for change in changes if change.effects]
     units = {
@@ -73,13 +99,6 @@ def services_of(changes: Sequence[ChangeForecast]) -> str:
     if any(one.changes_firewall for one in seen):
         said.append("changes the firewall")
     return "; ".join(said)
-
-
-def need_of(waiting: Waiting) -> str:
-    """Say what a fix still needs, as in "needs a restart of rsyslog"."""
-    if waiting.needs is Activation.RESTART and waiting.service:
-        return f"needs a restart of {_services([waiting.service])}"
-    return "needs a reboot" if waiting.needs is Activation.REBOOT else "may need a reboot"
 
 
 def _verb(file: EditedFile) -> str:
@@ -102,7 +121,7 @@ def _changes(plan: SavedPlan, forecast: Forecast) -> Answer:
     if not changes:
         return Answer("Changes", "None.", "No fix is ready for this host.")
     size = f"{text.count(len(plan.scripts), 'fix')} in {text.count(len(changes), 'change')}"
-    effects, unseen = effects_of(changes), sum(not change.effects for change in changes)
+    effects, unseen = _effects(changes), sum(not change.effects for change in changes)
     unknown = ""
     if unseen == len(changes):
         unknown = "which files they edit is unknown, and packages may bring others"
@@ -111,7 +130,7 @@ def _changes(plan: SavedPlan, forecast: Forecast) -> Answer:
     elif any(change.to_install for change in changes):
         unknown = "packages that the twin could not fetch may bring others"
     lead, rest = (effects, size) if effects else (size, "")
-    detail = _sentences(rest, services_of(changes), unknown)
+    detail = _sentences(rest, _service_moves(changes), unknown)
     return Answer("Changes", _sentences(lead), detail, is_warning=bool(unseen))
 
 
@@ -149,16 +168,20 @@ def _left_out(plan: SavedPlan, forecast: Forecast) -> Answer:
         return Answer(
             "Left out", "Unknown.", "No twin has shown which fixes break the host's work."
         )
+    dropped = ""
+    if forecast.refused:
+        dropped = f"the run will drop {text.count(len(forecast.refused), 'fix')} for a side effect"
     if not (left_out := plan.rehearsal.left_out):
-        return Answer("Left out", "Nothing.", "No fix broke a workload on the twin.")
+        detail = _sentences("no fix broke a workload on the twin", dropped)
+        return Answer("Left out", "Nothing.", detail)
     lead = f"{text.count(len(left_out), 'fix')} that failed on the twin."
     broken = f"broken there: {some(forecast.broken, 2)}" if forecast.broken else ""
-    return Answer("Left out", lead, _sentences(broken), is_warning=True)
+    return Answer("Left out", lead, _sentences(broken, dropped), is_warning=True)
 
 
 def _not_rehearsed(plan: SavedPlan) -> Answer:
     if not (rehearsal := plan.rehearsal):
-        cure = "`gemma-forge rehearse` tries the fixes on a twin of the host."
+        cure = "To try the fixes on a twin of the host, use gemma-forge rehearse."
         return Answer("Not rehearsed", "Nothing was rehearsed.", cure, is_warning=True)
     missed, uncovered = len(rehearsal.not_rehearsed), len(rehearsal.uncovered)
     lead = f"{missed} of {text.count(len(plan.scripts), 'fix')}." if missed else "No fix."

@@ -69,11 +69,13 @@ class Previewer:
         twin, effects = self._twin, {}
         rule_ids = [r for fixes in changes.values() for fix in fixes for r in fix.rule_ids]
         specs = {rule_id: self._worklist[rule_id].rule.spec for rule_id in rule_ids}
-        self._record.note(f"Running the plan's {text.count(len(changes), 'change')} on the twin.")
+        self._record.note("Running the plan on the twin, to record what each change does.")
         try:
             await twin.start(untouched_state)
             await twin.enforcement(specs, ())  # the readers must see what the daemons started with
             for number, fixes in changes.items():
+                size = text.count(len(fixes), "fix")
+                self._record.note(f"On the twin: change {number} of {len(changes)}, with {size}.")
                 try:
                     effects[number] = await self._apply(fixes)
                 except _TWIN_FAULTS as error:

@@ -42,9 +42,11 @@ class RiskFinder:
         ]
         return sorted(found, key=self._rank)
 
-    def _rank(self, risk: HostRisk) -> tuple[bool, bool]:
+    def _rank(self, risk: HostRisk) -> tuple[bool, bool, int]:
         is_rehearsed = not any(rule_id in self.unproven for rule_id in risk.rules)
-        return risk.level is not Risk.HIGH, is_rehearsed
+        known = self._known_risk(risk.rules[0])
+        place = self.worklist.order.risk.index(known) if known else -1
+        return risk.level is not Risk.HIGH, is_rehearsed, place
 
     def _known_risk(self, rule_id: str) -> KnownRisk | None:
         return self.worklist.order.known_risk(self.worklist[rule_id].rule)
@@ -70,14 +72,16 @@ class RiskFinder:
         if len(untried) == len(rule_ids):
             yield "it was not rehearsed"
             return
+        if untried:
+            yield f"of these fixes, {len(untried)} could not be rehearsed"
         kinds = known.workloads if known else ()
+        if known and not kinds:  # no workload would show it
+            return
         telling = [one for one in self.workloads if one.kind in kinds or not kinds]
         tried = Counter(one.kind.value if kinds else "workload" for one in telling if not one.fault)
         if counted := " and ".join(text.count(n, kind) for kind, n in tried.items()):
-            yield f"on the twin, {counted} still worked"
+            yield f"{'with the others ' if untried else ''}on the twin, {counted} still worked"
         else:
             yield "the twin had no workload that would show it"
         if uncovered := [one.name for one in telling if one.fault]:
             yield f"it could not try {some(uncovered, 2)}"
-        if untried:
-            yield f"of these fixes, {len(untried)} could not be rehearsed"

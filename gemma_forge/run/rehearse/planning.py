@@ -7,6 +7,7 @@ from gemma_forge import text
 from gemma_forge.assessment import headline
 from gemma_forge.protocol.fix import Fix, FixSource
 from gemma_forge.record import coverage
+from gemma_forge.record.outcome import Outcome
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning import plan
 from gemma_forge.remediation.planning.plan import PlannedRule
@@ -75,6 +76,9 @@ async def plan_for_host(
         broken=[workload for one in run.findings.left_out for workload in one.broken],
         preview=seen,
     )
+    fixed = {rule_id for rule_id, rule in told.items() if rule.outcome is Outcome.FIXED}
+    along = [step.rule for step in steps if not step.script and step.rule in fixed]
+    forecast = forecast.model_copy(update={"closed_along": along})
     rehearsal = _rehearsal(steps, run, told)
     return SavedPlan.of(steps, record.state, record.run, on_host, forecast, rehearsal)
 
