@@ -105,6 +105,11 @@ class ChangeEvidence:
         """List each run once, although one script may have run for several rules."""
         return list({run.script: run for run in self.runs.values()}.values())
 
+    @property
+    def known_diffs(self) -> tuple[FileDiff, ...]:
+        """Return the diffs of the whole change, or those of its fixes if it was not examined."""
+        return self.diffs or tuple(diff for run in self.distinct_runs for diff in run.diffs or ())
+
 
 @dataclass(frozen=True)
 class Verdict:

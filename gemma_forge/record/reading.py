@@ -101,7 +101,7 @@ class StoredRun:
         """Return the body that was sent to a model in each turn."""
         statement = "SELECT data FROM events WHERE run_id = ? AND kind = ? ORDER BY id"
         rows = query(self.state_dir, statement, self.id, Kind.MODEL_REQUEST)
-        return [legacy.screened_request(parse(self.state_dir, data)) for (data,) in rows]
+        return [self._request_in(data) for (data,) in rows]
 
     def request(self, turn: int) -> tuple[Actor, dict[str, Any]]:
         """Return who was asked in that turn, and the body that was sent to the model."""
@@ -115,8 +115,13 @@ class StoredRun:
         statement = "SELECT actor, data FROM events WHERE id = ?"
         [(actor, data)] = query(self.state_dir, statement, *ids[turn - 1])
         with reporting_damage(self.state_dir):
-            asked, body = Actor(actor), parse(self.state_dir, data)
-        return asked, legacy.screened_request(body)
+            return Actor(actor), self._request_in(data)
+
+    def _request_in(self, cell: str) -> dict[str, Any]:
+        body = parse(self.state_dir, cell)
+        if not body.get("messages"):
+            raise DamagedRecordError("a request to a model has no messages", self.state_dir)
+        return legacy.screened_request(body)
 
 
 def all_runs(state_dir: Path) -> list[StoredRun]:

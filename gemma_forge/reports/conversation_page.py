@@ -11,9 +11,6 @@ from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Kind
 from gemma_forge.reports.conversation import AGENTS, ConversationEntry, Iteration
 
-# An iteration without rules is named for the first of these kinds of entry that it has.
-_TITLES = {Kind.REBOOT: "Reboot", Kind.STOP: "End", Kind.SCAN: "Scan"}
-
 
 @dataclass(frozen=True)
 class Said:
@@ -73,10 +70,15 @@ class ShownIteration:
 
     @property
     def title(self) -> str:
-        """Name an iteration that has no rules."""
-        kinds = {entry.kind for entry in self.iteration.entries}
-        titles = (title for kind, title in _TITLES.items() if kind in kinds)
-        return next(titles, "Choosing rules") if self.number else "Set-up"
+        """Say what the iteration has done apart from working on rules, if anything."""
+        iteration = self.iteration
+        if not iteration.number:
+            return "Set-up"
+        if any(entry.kind is Kind.REBOOT for entry in iteration.entries):
+            return "Reboot"
+        if iteration.rules:
+            return ""
+        return "End" if iteration.ends_work else "Between rules"
 
     @property
     def verdicts(self) -> list[Judged]:

@@ -88,10 +88,8 @@ class Playback:
         rows = self._followed.rows
         return max(bisect.bisect_right(self._steps, event_id, key=lambda n: rows[n].id) - 1, 0)
 
-    def iteration_at(self, moment: Moment) -> ShownIteration | None:
-        begun = (
-            i for i in reversed(self.iterations) if i.iteration.first_event <= moment.latest.id
-        )
+    def iteration_of(self, event_id: int) -> ShownIteration | None:
+        begun = (one for one in self.iterations[::-1] if one.iteration.first_event <= event_id)
         return next(begun, None)
 
     def moment(self, step: int | None = None) -> Moment:

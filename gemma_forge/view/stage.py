@@ -24,6 +24,7 @@ _TURNS_FOR_SPEED = 5
 class InHand:
     """The rules that were selected last, and the latest change that was made for them."""
 
+    selected_in: int  # the event's id
     rules: Sequence[str]
     plan: str
     change: Change | None
@@ -114,7 +115,7 @@ class Stage:
                 judged = self.moment.run.changes.get(number or 0)
                 verdict = Judged(judged) if judged and judged.state is not State.OPEN else None
                 change = self.moment.changes.get(number or 0)
-                return InHand(row.event.rules, row.event.plan, change, verdict)
+                return InHand(row.id, row.event.rules, row.event.plan, change, verdict)
         return None
 
     @property

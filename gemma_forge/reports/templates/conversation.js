@@ -82,7 +82,7 @@ function startConversation({ fillSteps, requestOf }) {
     const body = await requestOf(Number(details.closest(".step").dataset.turn), details);
     const messages = body.messages.flatMap(({ role, content, tool_calls: calls }) => {
       const words = [content, calls && JSON.stringify(calls, null, 2)].filter(Boolean).join("\n");
-      return [element("h4", role), element("pre", words)];
+      return [element("h4", role), element("pre", words.replace(/[^\P{Cc}\n\t]|\p{Cf}/gu, "\ufffd"))];
     });
     const whole = element("details", element("summary", "The whole body, as JSON"), element("pre", JSON.stringify(body, null, 2)));
     details.lastElementChild.replaceChildren(...messages, whole);
