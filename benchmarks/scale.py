@@ -22,6 +22,7 @@ from tests.support.cli import COMMAND, recorded
 from tests.support.long_run import long_run
 from tests.support.runs import recorded_run
 from tests.support.scripted import ScriptedServer
+from tests.support.view import View
 
 RULES, ATTEMPTS = 20, 3  # somewhat more events than a whole run on the lab has
 
@@ -75,12 +76,35 @@ def measure_report():
         }
 
 
+def measure_view():
+    [(run_id,)] = recorded("SELECT id FROM runs")
+    with View() as view, view.opened() as page:
+
+        def open_run():
+            page.goto(view.url(f"/runs/{run_id}"))
+
+        def slide():
+            step = int(page.get_attribute("#slider", "max")) - 1  # the one that replays most
+            page.fill("#slider", str(step))
+            page.wait_for_selector(f"#stage[data-step='{step}']")
+
+        def find_failure():
+            page.keyboard.press("f")
+            page.wait_for_selector(".failure:focus")
+
+        return {
+            "The view: opening the run, s": timed(open_run),
+            "The view: moving the slider, s": timed(slide),
+            "The view: the next failure, s": timed(find_failure),
+        }
+
+
 def main():
     if sys.argv[1:]:  # in a process of its own, for the memory
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             os.environ["FORGE_STATE_DIR"] = f"{folder}/state"
-            print(json.dumps(measure_run(int(sys.argv[1])) | measure_report()))
+            print(json.dumps(measure_run(int(sys.argv[1])) | measure_report() | measure_view()))
         return
     command = [sys.executable, "-m", "benchmarks.scale"]
     sizes = {"Usual": RULES, "Ten times": 10 * RULES}

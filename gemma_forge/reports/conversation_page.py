@@ -22,7 +22,9 @@ class Said:
 
     @property
     def is_failure(self) -> bool:
-        return bool(self.entry.error) or self.entry.kind in (Kind.REFUSAL, Kind.TRACED)
+        if self.entry.is_reply:
+            return bool(self.entry.error or not self.entry.calls)
+        return self.entry.kind in (Kind.REFUSAL, Kind.TRACED)
 
     def commands(self, run_id: str) -> list[str]:
         """Write the commands that ask this turn again, and that make it a case for `eval`.
@@ -30,7 +32,7 @@ class Said:
         The case names the tool that the model has called, unless that call was no use.
         """
         entry = self.entry
-        is_usable = entry.calls and not (entry.error or self.was_refused)
+        is_usable = not (self.is_failure or self.was_refused)
         tool = entry.calls[0].name if is_usable else "TOOL"
         turn = (run_id, "--turn", str(entry.turn))
         return [

@@ -44,7 +44,7 @@ def test_it_is_stepped_through_by_keyboard_down_to_the_request(eventful, server,
         press("f", "Change 2 Reverted")
         expect(here).to_contain_text("HTTP 502")
         expect(here.locator(".diff .add").first).to_contain_text("pass:ssh harm")
-        press("f", "Not used")
+        press("f", "It called no tool")
         page.keyboard.press("f")
         expect(page.locator("#stepper-says")).to_have_text("No later failure.")
         press("F", "Change 2 Reverted")
@@ -61,14 +61,15 @@ def test_it_is_stepped_through_by_keyboard_down_to_the_request(eventful, server,
         assert sent in server.requests["worker"]
 
         replay, add_case = step.locator(".command").all_text_contents()
-        assert add_case.endswith(f"--turn {turn} --right apply_fix")
-        server.play(worker=[server.replies["worker"][-1]])
-        assert "apply_fix" in invoke(*shlex.split(replay)[1:], "--base-url", server.url)
-        invoke(*shlex.split(add_case)[1:])
-        assert Path(f"state/cases/{eventful.record.run_id}-turn-{turn}.json").exists()
 
         page.evaluate("() => (location.hash = 'turn-1')")
         expect(here).to_contain_text("run_stig_scan")
+
+    assert add_case.endswith(f"--turn {turn} --right apply_fix")
+    server.play(worker=[server.replies["worker"][-1]])
+    assert "apply_fix" in invoke(*shlex.split(replay)[1:], "--base-url", server.url)
+    invoke(*shlex.split(add_case)[1:])
+    assert Path(f"state/cases/{eventful.record.run_id}-turn-{turn}.json").exists()
 
 
 def test_packed_requests_unpack_to_the_same_and_hold_the_instructions_once(eventful):

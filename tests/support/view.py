@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.browser import launch
 from tests.support.cli import Ended, start
 
-PATIENCE_MILLISECONDS = 30_000  # the pages ask once a second, and less often on a busy machine
+PATIENCE_MILLISECONDS = 20_000  # the pages ask once a second, and less often on a busy machine
 
 
 class View:

@@ -13,6 +13,7 @@ from gemma_forge.harness import role_instructions
 from tests.support import scenes
 from tests.support.runs import HOSTILE, eventful_run, recorded_run
 from tests.support.scripted import FINISH, KEEP, VENDOR, call, script, select
+from tests.support.site import Site
 from tests.support.view import View, cell, is_as_wide_as_the_screen
 from tests.support.world import World
 
@@ -113,7 +114,8 @@ def test_two_runs_stand_side_by_side(server, monkeypatch):
     fixes = {"ssh": None, "motd": "pass:motd"}
     given_up = call("defer_rule", rule_id="ssh", reason="it is too hard")
     server.play(architect=[select("motd"), given_up, FINISH], worker=[VENDOR], auditor=[KEEP])
-    asyncio.run(recorded_run(World(fixes), server))
+    monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
+    Site(monkeypatch, fixes, host_id="first").run(agents=True)
     role_instructions.copy_defaults(Path("mine"), print)
     own = Path("mine/worker.md")
     own.write_text(f"{own.read_text()}\nNever give up.\n")
@@ -123,8 +125,7 @@ def test_two_runs_stand_side_by_side(server, monkeypatch):
         worker=[VENDOR, script("exit:3"), script("pass:ssh")],
         auditor=[KEEP],
     )
-    second = World(fixes, options={"retry": True})
-    asyncio.run(recorded_run(second, server))
+    written = Site(monkeypatch, fixes, host_id="second").run(agents=True)["tokens"]["completion"]
 
     with View() as view, view.opened() as page:
         for box in page.locator("[name=run]").all():
@@ -132,9 +133,7 @@ def test_two_runs_stand_side_by_side(server, monkeypatch):
             box.check()
         page.get_by_role("button", name="Compare").click()
         tokens = page.locator(".compared tr", has=page.get_by_text("Tokens", exact=True))
-        expect(tokens.locator("td").last).to_contain_text(
-            f"{second.record.run.completion_tokens} out"
-        )
+        expect(tokens.locator("td").last).to_contain_text(f"{written} out")
         expect(page.locator("#instructions summary")).to_have_text(
             ["Architect: the same", "Worker: they differ", "Auditor: the same"]
         )

@@ -88,14 +88,14 @@ def test_a_fix_that_a_reboot_took_back_is_closed_until_then(monkeypatch):
 
 
 def test_a_change_that_was_rolled_back_later_is_kept_until_then(server):
-    stig_ids = {"motd": ["RHEL-09-000001"], "ssh": ["RHEL-09-000002"], "disk": ["RHEL-09-000003"]}
-    world = asyncio.run(eventful_run(server, ends=False, stig_ids=stig_ids))
+    world = asyncio.run(eventful_run(server, ends=False))
     number = max(world.record.run.changes)
     transaction.fail_reboot(world.record, [number], "no login", (), restored=True)
     world.record.add(events.ChangeReverted(actor=Actor.INTERLOCK, text="all", changes=[number]))
     playback = played()
-    assert playback.moment().run.changes[number].state is State.UNDONE
-    assert looks_of("RHEL-09-000001", playback) == [Look.OPEN, Look.CLOSED, Look.OPEN]
+    steps = (playback.last_step - 1, playback.last_step)
+    states = [playback.moment(step).run.changes[number].state for step in steps]
+    assert states == [State.KEPT, State.UNDONE]
 
 
 def test_a_run_is_shown_with_the_runs_before_it_and_without_those_after(monkeypatch):
