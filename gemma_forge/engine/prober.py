@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
@@ -193,6 +193,12 @@ class Prober:
         """Tell whether the unit was running when the run began."""
         status = self._baselines.start.units.get(unit)
         return bool(status and status.running)
+
+    def count_as_new(self, units: Collection[str]) -> None:
+        """Treat these units as if the host had not had them when the run began."""
+        start = self._baselines.start
+        others = {name: unit for name, unit in start.units.items() if name not in units}
+        self._baselines = replace(self._baselines, first=replace(start, units=others))
 
     async def broken_by_reboot(self) -> list[str]:
         """List the units that newly fail or keep restarting, or that ran all along and do not now.

@@ -107,6 +107,12 @@ class RunState:
         return [change for change in self.changes.values() if change.state is not State.OPEN]
 
     @property
+    def started_units(self) -> set[str]:
+        """Return the units that the run's kept changes have started."""
+        found = (c.evidence.differences for c in self.changes.values() if c.state is State.KEPT)
+        return {unit for differences in found if differences for unit in differences.started}
+
+    @property
     def check_errors(self) -> int:
         """Count the rules that the run's last scan could not check."""
         return sum(result.is_check_error for result in self.last_results.values())

@@ -168,6 +168,9 @@ class Run:
             proposals.check_host(record.state, options.proposal)
             record.note(f"Applying the proposal {options.proposal}.")
         worklist = await self._survey.take(target, kept)
+        # A resumed run finds its own units running. They are not the host's work, so one that does
+        # not outlast a reboot must not cost the run its fixes.
+        target.prober.count_as_new(record.run.started_units)
         self._rule_order = list(worklist.tasks)
         return worklist
 

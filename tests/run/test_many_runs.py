@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.protocol.messages.changes import Differences
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.reboot.unit_search import UnitSearch
 from tests.support import sound_agents
@@ -264,6 +265,16 @@ def test_after_a_reboot_only_a_unit_that_ran_at_the_start_fails_the_run(monkeypa
     site.machine.down_after_reboot = [unit]
     told = site.run("--allow-reboot")
     assert (told["status"], outcomes(told), told["units_down"]) == (status, {"a": "fixed"}, [unit])
+
+
+def test_a_unit_that_the_run_started_before_it_was_resumed_does_not_fail_the_reboot(monkeypatch):
+    site = Site(monkeypatch, {"a": "atboot:a"}, reboot=["a"])
+    machine = site.machine
+    monkeypatch.setattr(machine, "differences", lambda _: Differences(started=("new.service",)))
+    site.run()
+    machine.all_units["new.service"], machine.down_after_reboot = RUNNING, ["new.service"]
+    told = site.run("--resume", "--allow-reboot")
+    assert (told["status"], outcomes(told)) == ("complete", {"a": "fixed"})
 
 
 @pytest.mark.parametrize("meanwhile", [FAILED, RUNNING], ids=["stays down", "starts by hand"])
