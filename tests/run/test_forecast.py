@@ -77,11 +77,18 @@ def test_without_a_twin_the_running_host_and_the_script_tell_what_a_fix_waits_fo
     assert "No twin has shown this" in said(plan)["Reboot"]
 
 
+def test_a_restart_in_a_later_fix_may_not_run_so_the_need_is_unknown(monkeypatch):
+    site = site_with_twin(monkeypatch, {"a": "echo", "b": "[ -f x ] && systemctl restart rsyslog"})
+    site.machine.lags = {"a": (Lag("rsyslog", "x", "it runs"),)}
+    [waiting] = saved(site, "remediate", "--dry-run").forecast.waiting
+    assert overview.need_of(waiting) == "may need a restart of rsyslog"
+
+
 def test_a_flagged_fix_that_no_reader_knows_is_unknown_until_a_twin_has_shown_it(monkeypatch):
     site = site_with_twin(monkeypatch, sound("a", KERNEL), reboot=["a", KERNEL])
     plan = saved(site, "rehearse")
     assert [(one.rule, one.needs) for one in plan.forecast.waiting] == [(KERNEL, "unknown")]
-    assert said(plan)["Reboot"] == "Unknown. 1 fix may need a reboot."
+    assert said(plan)["Reboot"] == "Unknown. 1 fix may need a reboot or a restart."
 
 
 def test_the_twin_says_what_waits_but_not_for_a_service_that_runs_only_on_the_host(monkeypatch):

@@ -41,13 +41,13 @@ async def waiting(
         own = lags.get(rule.id, ())
         if on_twin is not None:  # it cannot speak for a service that runs only on the host
             own = tuple(x for x in own if READERS[x.program].unit not in ("", *preview.running))
-        later_lines = [line for script in lines[place:] for line in script]
         seen = (on_twin or {}).get(rule.id)
         if seen and seen.force is SettingStatus.NEEDS_RESTART:
             readers = [READERS[wanted.program] for wanted in rule.spec.wanted]
             found.append(_needing(rule, readers, seen.reason, is_seen=True))
-        elif lag := next((one for one in own if not _is_loaded(one, later_lines)), None):
-            found.append(_needing(rule, [READERS[lag.program]], lag.reason, is_seen=False))
+        elif unloaded := [lag for lag in own if not _is_loaded(lag, lines[place])]:
+            later_lines = [line for script in lines[place + 1 :] for line in script]
+            found.append(_expected(rule, unloaded, later_lines))
         elif rule.id in unproven and rule.fix_needs_reboot and not rule.spec.wanted:
             found.append(Waiting(rule=rule.id, needs=Activation.UNKNOWN, reason=_ONLY_A_HINT))
     return found
@@ -61,6 +61,20 @@ def _is_loaded(lag: Lag, lines: Sequence[str]) -> bool:
     """Tell whether the run, or one of these lines of its scripts, has the program load it."""
     reader = READERS[lag.program]
     return lag.program in _RELOADED or any(reader.is_loaded_by(line, lag.name) for line in lines)
+
+
+def _expected(rule: Rule, unloaded: Sequence[Lag], later_lines: Sequence[str]) -> Waiting:
+    """Say what a fix needs that does not load its settings itself.
+
+    It is unknown if a later fix has a line that would, since that line may run only on a condition.
+    """
+    lasting = [lag for lag in unloaded if not _is_loaded(lag, later_lines)]
+    lag = (lasting or unloaded)[0]
+    waits = _needing(rule, [READERS[lag.program]], lag.reason, is_seen=False)
+    if lasting:
+        return waits
+    reason = f"{lag.reason}; a later fix may load the setting"
+    return waits.model_copy(update={"needs": Activation.UNKNOWN, "reason": reason})
 
 
 def _needing(rule: Rule, readers: Sequence[Reader], reason: str, *, is_seen: bool) -> Waiting:

@@ -60,9 +60,9 @@ def outline_of(change: ChangeForecast, plan: SavedPlan) -> str:
 
 def need_of(waiting: Waiting) -> str:
     """Say what a fix still needs, as in "needs a restart of rsyslog"."""
-    if waiting.needs is Activation.RESTART and waiting.service:
-        return f"needs a restart of {_services([waiting.service])}"
-    return "needs a reboot" if waiting.needs is Activation.REBOOT else "may need a reboot"
+    verb = "may need" if waiting.needs is Activation.UNKNOWN else "needs"
+    what = f"a restart of {_services([waiting.service])}" if waiting.service else "a reboot"
+    return f"{verb} {what}"
 
 
 def _effects(changes: Sequence[ChangeForecast]) -> str:
@@ -136,7 +136,8 @@ def _changes(plan: SavedPlan, forecast: Forecast) -> Answer:
 
 def _reboot(plan: SavedPlan, forecast: Forecast) -> Answer:
     needs = Counter(one.needs for one in forecast.waiting)
-    services = _services(one.service for one in forecast.waiting if one.service)
+    restarts = (one for one in forecast.waiting if one.needs is Activation.RESTART)
+    services = _services(one.service for one in restarts if one.service)
     restart = f"{text.count(needs[Activation.RESTART], 'fix')} to take effect"
     said = []
     if needs[Activation.REBOOT]:
@@ -149,7 +150,7 @@ def _reboot(plan: SavedPlan, forecast: Forecast) -> Answer:
         said.append("none is expected, and no restart of a service")
     if unknown := needs[Activation.UNKNOWN]:
         said[0] = said[0] if len(needs) > 1 else "unknown"
-        said.append(f"{text.count(unknown, 'fix')} may need a reboot")
+        said.append(f"{text.count(unknown, 'fix')} may need a reboot or a restart")
     if plan.scripts and not any(change.effects for change in forecast.changes):
         said.append("no twin has shown this")
     return Answer("Reboot", _sentences(said[0]), _sentences(*said[1:]), is_warning=bool(needs))
