@@ -8,6 +8,7 @@ alone writes and reads them, and their wording must not change.
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 from gemma_forge.site.answers import Status
 
@@ -78,6 +79,11 @@ def theirs(written: str) -> str:
 def joined(*paragraphs: str) -> str:
     """Join the paragraphs that are not empty."""
     return "\n\n".join(filter(None, paragraphs))
+
+
+def joined_markings(markings: Iterable[str]) -> str:
+    """Join the markings of several hosts, such as CUI, for a file that tells of them all."""
+    return " / ".join(sorted(set(markings) - {""}))
 
 
 def _digest(words: str) -> str:

@@ -60,9 +60,10 @@ def _table(found: Iterable[Overview], *, stacked: bool) -> Table:
     for run in found:
         scanned = run.findings_before is not None
         errors = f", {text.count(run.check_errors, 'error')}" if run.check_errors else ""
+        lost = f", {run.taken_back_after_reboot} taken back" if run.taken_back_after_reboot else ""
         words = (
             *(run.target, ", ".join(run.models) or run.mode),
-            f"{run.findings_before} -> {run.findings_after}{errors}" if scanned else "-",
+            f"{run.findings_before} -> {run.findings_after}{errors}{lost}" if scanned else "-",
             *(duration(run.seconds), f"{run.prompt_tokens:,}", f"{run.completion_tokens:,}"),
         )
         status = Text(run.status, _STATUS_STYLES.get(run.status, "yellow"))

@@ -14,8 +14,8 @@ from gemma_forge.cli import output as printing
 from gemma_forge.cli import writing
 from gemma_forge.cli.configuration import checked_settings
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import coverage, waiver_matching
 from gemma_forge.record import fleet as recorded_fleet
+from gemma_forge.record import waiver_matching
 from gemma_forge.record.fleet import FleetHost
 from gemma_forge.reports import fleet
 from gemma_forge.reports.fleet import HostRow, SharedFinding
@@ -92,7 +92,10 @@ def _as_json(row: HostRow) -> dict[str, object]:
         "check_errors": row.check_errors,
         "drifted": row.drifted,
         "added": row.standing.added,
-        "is_pressing": bool(row.drift or row.is_in_doubt),
+        "is_pressing": row.is_pressing,
+        "reasons": row.reasons,
+        "units_down": row.standing.units_down or [],
+        "pending_reboot": row.standing.pending_reboot,
         "expiring_waivers": row.expiring,
         "last_scan": row.standing.scanned,
         "note": row.note or None,
@@ -129,20 +132,7 @@ def _line(row: HostRow, width: int, *, with_runs: bool) -> Text:
         (f"{scanned:%Y-%m-%d}" if scanned else "never     ", "yellow" if row.is_stale else ""),
         (f"  {row.run_id}" if with_runs else "", "dim"),
     )
-    details = [
-        f"Drifted: {some(row.drift, 6)}" if row.drift else "",
-        f"Its last scan is over {fleet.STALE_DAYS} days old." if scanned and row.is_stale else "",
-        *(
-            f"Could not check {some(rule_ids, 3)}: {reason}."
-            for reason, rule_ids in list(coverage.by_reason(row.check_errors.items()).items())[:3]
-        ),
-        *(
-            f"The waiver of {w.name} {'ended' if w.has_expired else 'ends'} on {w.expires}."
-            for w in row.expiring[:3]
-        ),
-        " ".join(row.note.split()),
-    ]
-    for detail in filter(None, details):
+    for detail in row.reasons:
         line.append(f"\n  {text.printable(detail)}", "dim")
     return line
 

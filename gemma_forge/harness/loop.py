@@ -37,7 +37,9 @@ async def run_policy(operations: Operations) -> None:
             reason = known_cause(rule) or last_failure(rule)
             operations.defer(Actor.POLICY, offer.name, reason or "has no vendor fix")
         else:
-            operations.select(Actor.POLICY, [offer.name], "apply the vendor fixes")
+            fixes = filter(None, (worklist[rule_id].ready_fix for rule_id in offer.rule_ids))
+            kinds = " and ".join(dict.fromkeys(fix.source.plural for fix in fixes))
+            operations.select(Actor.POLICY, [offer.name], f"apply the {kinds}")
             with contextlib.suppress(DeclinedError):
                 await operations.apply_vendor_fix(Actor.POLICY)
             if isinstance(operations.phase, Open):

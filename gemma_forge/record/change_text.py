@@ -7,17 +7,16 @@ from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import RuleFacts
 
-# A sentence about a failure does not say that a script was proved or edited.
-_PLAIN_SOURCE = {FixSource.PROVED: FixSource.MODEL, FixSource.EDITED: FixSource.VENDOR}
-
 
 def fix_label(change: Change, *rule_ids: str) -> str:
     """Name the kind of fix that the change has for these rules, or for all its rules."""
     if change.script:
         edited = "edited " if change.script.is_edited else ""
         return f"{edited}script ({change.script.summary})"
-    sources = set(map(change.source_of, rule_ids or change.rule_ids))
-    return (sources.pop() if len(sources) == 1 else FixSource.VENDOR).label
+    if not change.fixes:
+        return FixSource.UNKNOWN.label
+    sources = dict.fromkeys(map(change.source_of, rule_ids or change.rule_ids))
+    return " and ".join(source.label for source in sources)
 
 
 def observed_failure(change: Change, rule_id: str) -> str | None:
@@ -25,8 +24,7 @@ def observed_failure(change: Change, rule_id: str) -> str | None:
     run, evidence = change.run_for(rule_id), change.evidence
     if not run or not blame.was_judged(change) or rule_id in blame.unblamed_rules(change):
         return None
-    source = change.source_of(rule_id)
-    fix = f"the {_PLAIN_SOURCE.get(source, source).label}"
+    fix = f"the {change.source_of(rule_id).label}"
     if change.harm and rule_id not in evidence.dropped:
         return f"{fix} breaks the host: {change.harm}"
     if obstacle := blame.local_obstacle(change, rule_id):
@@ -42,11 +40,11 @@ def observed_failure(change: Change, rule_id: str) -> str | None:
 
 def why_not_closed(change: Change, rule_id: str) -> str:
     """Say why the change did not close the rule."""
-    label, verdict = fix_label(change), change.verdict
+    label, verdict = fix_label(change, rule_id), change.verdict
     is_dropped = rule_id in change.evidence.dropped
     obstacle = blame.local_obstacle(change, rule_id)
     if obstacle and (change.state is State.KEPT or is_dropped):
-        return f"the {fix_label(change, rule_id)} {obstacle}"
+        return f"the {label} {obstacle}"
     if blame.was_cut_short_before(change, rule_id):
         culprit = blame.culprit_of(change)
         return f"its fix did not run: the batch ended when the fix of {culprit} did harm"

@@ -59,7 +59,7 @@ def why_not_rehearsed(fix: Fix | None, selection: Selection, run: RunState) -> s
 
 
 def by_reason(reasons: Iterable[tuple[str, str | None]]) -> dict[str, list[str]]:
-    """Group pairs of a rule's id and why its fix was not rehearsed. None means that it was."""
+    """Group pairs of a rule's id and a reason by the reason. Rules without one are left out."""
     groups: dict[str, list[str]] = {}
     for rule_id, why in reasons:
         if why:

@@ -162,6 +162,9 @@ class Standing(Event):
     check_errors: Mapping[str, str] | None = None  # by rule, why the scanner could not check it
     waivers: Mapping[str, Waiver] = field(default_factory=dict)  # by rule
     exceptions: Sequence[Waiver] = ()  # the failing rules' waivers with exceptions, not joined
+    units_down: Sequence[str] | None = None  # at the last probes; None by an older release
+    harm: str = ""  # why the host needs a person, if it does
+    pending_reboot: Sequence[str] = ()  # rules
 
 
 @dataclass(frozen=True, kw_only=True)

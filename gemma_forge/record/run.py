@@ -63,6 +63,8 @@ class RunState:
     before: Findings | None = None
     after: Findings | None = None
     changes: dict[int, Change] = field(default_factory=dict)
+    # By a change's number, the rules whose fixes were kept, and taken back after a reboot.
+    lost_at_reboot: dict[int, set[str]] = field(default_factory=dict)
     deferred: dict[str, str] = field(default_factory=dict)  # by rule, the reason
     stuck: set[str] = field(default_factory=set)  # of those, the ones that an interlock deferred
     blocked: set[str] = field(default_factory=set)  # the rules whose fix it was not to try

@@ -114,6 +114,13 @@ class HostState:
         base = tailoring.base_profile(base64.b64decode(setup.tailoring), setup.profile)
         return Standard.of_profile(base)
 
+    @property
+    def harm(self) -> str:
+        """Say why the host needs a person: its last probes failed, or a restore did."""
+        if self.last_probes and self.last_probes.health.failed:
+            return self.last_probes.health.harm or ""
+        return "A change could not be restored whole." if self.unrestored else ""
+
     def names_by_rule(self) -> dict[str, tuple[str, ...]]:
         return {rule.id: rule.facts.other_names for rule in self.rules.values()}
 

@@ -1,5 +1,6 @@
-"""Draft the waiver for a rule that the host's own work keeps open, or that a person took back."""
+"""Draft entries for the waiver file. A person must name the approver before one holds."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import yaml
@@ -7,8 +8,11 @@ import yaml
 from gemma_forge import text
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
+from gemma_forge.record.blame import local_obstacle
+from gemma_forge.record.change_text import observed_failure
 from gemma_forge.record.enums import Actor
 from gemma_forge.record.rule import RuleState
+from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
 from gemma_forge.site.waivers import Waiver
 
 DAYS = 90
@@ -24,10 +28,46 @@ def for_rule(rule: RuleState, host_name: str) -> str | None:
     """
     if rule.result is not Result.FAIL or rule.waiver or not (reason := _reason(rule)):
         return None
+    return _as_text(_new(rule, host_name, reason))
+
+
+def for_open_rule(rule: RuleState, host_name: str) -> str:
+    """Return an entry for the waiver file for any failing rule, with an empty approver.
+
+    It renews the rule's waiver if there is one. Otherwise its reason is what the record knows, or
+    is empty too.
+    """
+    if held := rule.waiver or rule.ended_waiver:
+        start = max(held.expires, date.today()) if rule.waiver else date.today()
+        return _as_text(replace(held, approver="", expires=start + timedelta(days=DAYS)))
+    reason = _reason(rule) or _work_at_stake(rule) or _obstacle(rule)
+    return _as_text(_new(rule, host_name, reason))
+
+
+def _new(rule: RuleState, host_name: str, reason: str) -> Waiver:
+    name = stig_id_of(rule.id) if rule.origin is RuleOrigin.BENCHMARK else rule.id
     hosts = (text.one_line(host_name).lower(),) if host_name else ()
-    expires = date.today() + timedelta(days=DAYS)
-    entry = Waiver(rule.id, text.one_line(reason), "", expires, hosts).as_entry()
-    return yaml.safe_dump([entry], sort_keys=False, allow_unicode=True, width=_LINE_WIDTH)
+    return Waiver(name, text.one_line(reason), "", date.today() + timedelta(days=DAYS), hosts)
+
+
+def _as_text(waiver: Waiver) -> str:
+    entries = [waiver.as_entry()]
+    return yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, width=_LINE_WIDTH)
+
+
+def _obstacle(rule: RuleState) -> str:
+    """Say in general words what keeps the rule open. Like `_work_at_stake`, it quotes no output."""
+    if rule.selection.needs_person:
+        return "No script can close it on this host."
+    if rule.harmful_at_boot:
+        return "The host did not work after a reboot with its fix."
+    if any(change.harm and observed_failure(change, rule.id) for change in rule.tries):
+        return "The host did not work with its fix."
+    if rule.left_out:
+        return "Its fix failed on a twin of the host."
+    if rule.not_in_force or any(local_obstacle(change, rule.id) for change in rule.tries[-1:]):
+        return "Its fix conflicts with the host's own settings."
+    return ""
 
 
 def _reason(rule: RuleState) -> str | None:

@@ -1,16 +1,16 @@
 """Gather what `show` tells of one requirement or rule: its text, state, evidence and history."""
 
+import itertools
 from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import BaseModel
 
 from gemma_forge import text
-from gemma_forge.assessment import comments, open_requirements
+from gemma_forge.assessment import comments, marks, open_requirements
 from gemma_forge.assessment.assessment import Assessment
 from gemma_forge.assessment.open_requirements import Wait
 from gemma_forge.errors import UsageError
-from gemma_forge.record.change_text import fix_label
 from gemma_forge.record.rule import RuleState
 from gemma_forge.record.state import HostState
 from gemma_forge.reports.rule_table import Attempt
@@ -46,17 +46,21 @@ class Dossier(BaseModel, frozen=True):
 
 def named(found: Assessment, typed: str) -> list[Dossier]:
     """Describe the requirement with this STIG ID, V-number or CIS number, or those of this rule."""
+    wanted, everything = short_id(typed.strip()).lower(), {**found.verdicts, **found.rules}
     meant: dict[str, list[str]] = {}
-    for name in {**found.verdicts, **found.rules}:
-        rule_ids = (rule.id for rule in found.rules.get(name, ()))
-        for spelling in filter(None, {name, found.v_number(name), *rule_ids}):
+    for name in everything:
+        for spelling in {name, *(rule.id for rule in found.rules.get(name, ()))}:
             meant.setdefault(spelling, []).append(name)
-    wanted = short_id(typed.strip()).lower()
-    if names := [n for spelling, own in meant.items() if spelling.lower() == wanted for n in own]:
+    names = [n for spelling, own in meant.items() if spelling.lower() == wanted for n in own]
+    if wanted.startswith("v-"):
+        numbered = (name for name in everything if (found.v_number(name) or "").lower() == wanted)
+        names += itertools.islice(numbered, 1)
+    if names:
         return [_dossier(found, name) for name in names]
+    spellings = [*meant, *filter(None, map(found.v_number, everything))]
     raise UsageError(
         f"{text.shorten(typed, 60)!r} is no requirement or rule of {found.host_name}.",
-        suggestion(typed, meant, "Give a STIG ID, a V-number or a rule's id, as `scan` lists."),
+        suggestion(typed, spellings, "Give a STIG ID, a V-number or a rule's id, as `scan` lists."),
     )
 
 
@@ -83,8 +87,7 @@ def _dossier(found: Assessment, name: str) -> Dossier:
 
 
 def _state(found: Assessment, name: str) -> str:
-    said = [comments.by_hand(found, name), comments.comments(found, name)]
-    return "\n\n".join(filter(None, said))
+    return marks.joined(comments.by_hand(found, name), comments.comments(found, name))
 
 
 def _history(rule: RuleState, state: HostState) -> Iterator[HistoryStep]:
@@ -98,9 +101,9 @@ def _history(rule: RuleState, state: HostState) -> Iterator[HistoryStep]:
             yield step(run.id, f"the scan of run {run.id} gave {result}")
         last = run.last_results.get(rule.id, result)
     for change in rule.changes.values():
-        attempt = Attempt(rule, change)
+        attempt = Attempt.of(rule, change, state)
         why = rule.undone.get(change.key) or attempt.own_reason or change.verdict.reason
-        named = f"the {fix_label(change, rule.id)}, in change {change.number}"
+        named = f"{attempt.fix_name or 'no fix'}, in change {change.number}"
         yield step(change.run_id, f"{named}: {attempt.verdict}: {why}")
     if (undo := rule.last_undo) and undo.run_id:
         yield step(undo.run_id, f"a person undid its fix, in run {undo.run_id}")

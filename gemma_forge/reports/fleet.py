@@ -6,7 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
+from gemma_forge import text
+from gemma_forge.assessment import marks
 from gemma_forge.assessment.tally import Cora, Count, Tally, category_of
+from gemma_forge.protocol.wording import some
+from gemma_forge.record import coverage
 from gemma_forge.record.enums import Standard
 from gemma_forge.record.events import Standing
 from gemma_forge.reports import templating
@@ -82,10 +86,57 @@ class HostRow:
         return bool(self.trouble or self.check_errors or self.is_stale or has_lapsed)
 
     @property
+    def is_broken(self) -> bool:
+        """Tell whether its probes failed, or units were down, when a run last looked."""
+        return bool(self.standing.harm or self.standing.units_down)
+
+    @property
+    def is_pressing(self) -> bool:
+        return bool(self.is_broken or self.drift or self.is_in_doubt)
+
+    @property
     def note(self) -> str:
-        changed = "It was changed after its last scan." if self.standing.is_changed_since else ""
-        other = f"{self.tally}." if self.tally and not self.is_of_stig else ""
-        return " ".join(filter(None, (self.trouble or changed, other)))
+        """Say what its numbers do not: how the host and its last run stand."""
+        return " ".join([*self._breakage(), *self._remarks()])
+
+    @property
+    def reasons(self) -> list[str]:
+        """List all that is amiss beside its open requirements, in sentences, the gravest first."""
+        said = self._breakage()
+        if self.drift:
+            said.append(f"Drifted: {some(self.drift, 6)}")
+        said += self._remarks()
+        if self.standing.scanned and self.is_stale:
+            said.append(f"Its last scan is over {STALE_DAYS} days old.")
+        elif self.is_stale:
+            said.append("It has never been scanned.")
+        for reason, rule_ids in list(coverage.by_reason(self.check_errors.items()).items())[:3]:
+            said.append(f"Could not check {some(rule_ids, 3)}: {reason}.")
+        for waiver in self.expiring[:3]:
+            ends = "ended" if waiver.has_expired else "ends"
+            said.append(f"The waiver of {waiver.name} {ends} on {waiver.expires}.")
+        return [" ".join(sentence.split()) for sentence in said]
+
+    def _breakage(self) -> list[str]:
+        said = []
+        if harm := self.standing.harm:
+            said.append(f"It needs a person: {harm.removesuffix('.')}.")
+        if down := self.standing.units_down:
+            verb = "are" if down[1:] else "is"
+            said.append(f"{text.count(len(down), 'unit')} {verb} down: {some(down, 4)}.")
+        return said
+
+    def _remarks(self) -> list[str]:
+        said = []
+        if self.trouble:
+            said.append(self.trouble)
+        elif self.standing.is_changed_since:
+            said.append("It was changed after its last scan.")
+        if waiting := self.standing.pending_reboot:
+            said.append(f"A reboot is pending, for {text.count(len(waiting), 'rule')}.")
+        if self.tally and not self.is_of_stig:
+            said.append(f"{self.tally}.")
+        return said
 
 
 @dataclass(frozen=True)
@@ -103,11 +154,12 @@ class SharedFinding:
 
 
 def most_pressing_first(rows: Sequence[HostRow]) -> list[HostRow]:
-    """Sort the hosts: those with drift first, then those in doubt, then by findings."""
+    """Sort the hosts: the broken ones first, then those with drift, in doubt, or most findings."""
 
     def place(row: HostRow) -> tuple[object, ...]:
         findings = (*row.categories, row.count.open)
-        return not row.drift, not row.is_in_doubt, *(-n for n in findings), row.name
+        troubles = (row.standing.harm, row.is_broken, row.drift, row.is_in_doubt)
+        return *(not trouble for trouble in troubles), *(-n for n in findings), row.name
 
     return sorted(rows, key=place)
 
@@ -126,17 +178,18 @@ def shared_findings(rows: Sequence[HostRow]) -> list[SharedFinding]:
 
 
 def marking_of(rows: Sequence[HostRow]) -> str:
-    """Join the markings of all the hosts."""
-    return " / ".join(sorted({row.standing.marking for row in rows} - {""}))
+    return marks.joined_markings(row.standing.marking for row in rows)
 
 
 def page(rows: Sequence[HostRow]) -> str:
-    """Render the fleet's HTML page."""
+    """Render the fleet's HTML page, of rows that are sorted with the most pressing first."""
     findings = shared_findings(rows)
     return templating.render(
         "fleet",
         marking_of(rows),
+        parts=("frame",),
         rows=rows,
+        worst=next((row for row in rows if row.is_pressing or row.count.open), None),
         findings=findings,
         # A finding's hosts are written as a bit mask, which keeps the page small.
         masks={f.stig_id: f"{sum(1 << number for number in f.hosts):x}" for f in findings},

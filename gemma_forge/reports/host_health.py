@@ -38,9 +38,8 @@ def of_host(state: HostState) -> HostHealth:
     worked = (run for run in reversed(runs) if not (run.was_refused or run.options.mode.only_scans))
     run = next(worked, runs[-1])
     last, probes = state.last_probes, _probes(state)
-    if state.unrestored or (last and last.health.failed):
-        detail = runs[-1].error or run.error or (last and last.health.harm) or ""
-        detail = detail or "A change could not be restored whole."
+    if state.harm:
+        detail = runs[-1].error or run.error or state.harm
         return HostHealth(Level.BAD, "The host needs a person", detail, probes=probes)
     if run.status in (RunStatus.RUNNING, RunStatus.CRASHED):
         return _of_unfinished(run, probes)

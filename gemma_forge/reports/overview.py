@@ -19,6 +19,7 @@ class Overview(BaseModel, frozen=True):
     findings_before: int | None  # on the host, whatever the run's selection
     findings_after: int | None
     check_errors: int  # the rules that its last scan could not check
+    taken_back_after_reboot: int  # the rules whose fixes it kept, and then had to take back
     seconds: float
     prompt_tokens: int
     completion_tokens: int
@@ -35,6 +36,7 @@ class Overview(BaseModel, frozen=True):
             findings_before=run.before.on_host if run.before else None,
             findings_after=run.after.on_host if run.after else None,
             check_errors=run.check_errors,
+            taken_back_after_reboot=len(set[str]().union(*run.lost_at_reboot.values())),
             seconds=run.seconds,
             prompt_tokens=run.prompt_tokens,
             completion_tokens=run.completion_tokens,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from gemma_forge.protocol.workloads import Workload, WorkloadKind
 from gemma_forge.record import coverage
-from gemma_forge.record.change import State
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 
@@ -33,7 +32,7 @@ def of_host(state: HostState) -> RehearsalFacts:
     A later run that kept a fix without one counts, since the earlier twin never had that fix.
     """
     runs = [run for run in state.runs.values() if run.options.mode.remediates]
-    telling = [run for run in runs if run.workloads or _has_kept_a_fix(run)] or runs
+    telling = [run for run in runs if run.workloads or _has_a_fix_in_place(run, state)] or runs
     if not telling:
         return RehearsalFacts(coverage.NONE_TRIED)
     run = telling[-1]
@@ -46,5 +45,5 @@ def of_host(state: HostState) -> RehearsalFacts:
     )
 
 
-def _has_kept_a_fix(run: RunState) -> bool:
-    return any(change.state is State.KEPT for change in run.changes.values())
+def _has_a_fix_in_place(run: RunState, state: HostState) -> bool:
+    return any(map(state.fixes_in_place, run.changes.values()))

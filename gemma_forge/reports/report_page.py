@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 
 from gemma_forge.assessment import comments, headline
 from gemma_forge.assessment.review_notes import assessed
 from gemma_forge.protocol.conventions import COPY_DAYS
 from gemma_forge.protocol.results import Result
-from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Activity
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.reports import (
+    change_list,
     conversation_page,
     findings_plot,
     host_health,
     rehearsal,
+    requirement_list,
     rule_table,
     templating,
 )
@@ -31,12 +31,6 @@ from gemma_forge.scap.content.manual import Manual
 _ALWAYS = ("first", "fixed", "failing", "open", "selected")
 
 
-@dataclass(frozen=True)
-class ChangeRow:
-    change: Change
-    ending: str
-
-
 def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     """Show the host's last known state, and the course, costs and conversation of one run."""
     run, runs = state.runs[stored.id], list(state.runs.values())
@@ -45,11 +39,14 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
     iterations = Conversation(stored.events()).iterations
     entries = [entry for iteration in iterations for entry in iteration.entries]
     recent = [r for r in runs if r is run or runs[-1].latest - r.latest < timedelta(COPY_DAYS)]
+    found = assessed(state, stored.state_dir, manual)
     return templating.render(
         "report",
         state.site.marking,
-        parts=("conversation", "embedded_conversation"),
-        headline=headline.of(assessed(state, stored.state_dir, manual)),
+        parts=("frame", "conversation", "embedded_conversation"),
+        headline=headline.of(found),
+        requirements=requirement_list.of_host(found) if found else [],
+        has_row={row.rule.id for row in table}.__contains__,
         offenders_of=comments.offenders,
         host=state.host_name or run.options.target,
         as_of=runs[-1].latest,
@@ -72,7 +69,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
             tag: name for tag, name in rule_table.GROUPS.items() if tags[tag] or tag in _ALWAYS
         },
         severities=_by_severity(table),
-        changes=[ChangeRow(change, _ending(change, state)) for change in state.changes()],
+        changes=change_list.of_host(state),
         mode_of={one.id: one.options.mode for one in runs},
         iterations=conversation_page.shown(iterations, run.changes),
         requests=conversation_page.packed_requests(stored.requests()),
@@ -82,12 +79,6 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         phases=_phases(run, entries),
         usage=conversation_page.usage(entries),
     )
-
-
-def _ending(change: Change, state: HostState) -> str:
-    if change.state is State.KEPT and not state.fixes_in_place(change):
-        return State.UNDONE
-    return "declined" if change.was_declined else change.state
 
 
 def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:

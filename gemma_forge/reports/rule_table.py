@@ -14,6 +14,7 @@ from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remote.diffs import FileDiff
 from gemma_forge.reports import next_step
+from gemma_forge.reports.change_list import TAKEN_BACK, ending_of
 from gemma_forge.reports.next_step import NextStep
 from gemma_forge.scap.content.manual import Manual, Requirement
 
@@ -30,6 +31,7 @@ GROUPS = {
     "errors": "Could not be checked",
     "manual": "No automatic check",
     "comeback": "Failed, then fixed",
+    "taken_back": "A fix was taken back after the reboot",
     "left_out": "A fix was left out",
     "unrehearsed": "Kept, but not rehearsed",
     "selected": "In this run's selection",
@@ -42,6 +44,37 @@ class Attempt:
 
     rule: RuleState
     change: Change
+    was_lost_at_reboot: bool  # its fix was kept, and taken back when the host failed a reboot
+
+    @classmethod
+    def of(cls, rule: RuleState, change: Change, state: HostState) -> "Attempt":
+        lost = state.runs[change.run_id].lost_at_reboot
+        return cls(rule, change, rule.id in lost.get(change.number, ()))
+
+    @property
+    def fix_name(self) -> str:
+        """Name the fix that the change had for this rule. It is empty if the change had none."""
+        script, fix = self.change.script, self.change.fix_for(self.rule.id)
+        if script and script.is_edited:
+            return "the Worker's script as a person edited it"
+        if script:
+            return "the Worker's edit" if script.is_typed else "the Worker's script"
+        if fix and fix.proved_in:
+            return f"the script proved in run {fix.proved_in}"
+        return f"the {fix.source.label}" if fix else ""
+
+    @property
+    def script(self) -> str:
+        """Return what ran on the host, or else what ran only on the twin."""
+        found = self.run or self.change.fix_for(self.rule.id)
+        return found.script if found else ""
+
+    @property
+    def failure(self) -> str:
+        """Say why an attempt failed."""
+        change, rule = self.change, self.rule
+        at_reboot = rule.undone.get(change.key) if change.key in rule.harmful_at_boot else None
+        return at_reboot or observed_failure(change, rule.id) or change.verdict.reason
 
     @property
     def worked(self) -> bool:
@@ -49,7 +82,7 @@ class Attempt:
 
     @property
     def failed(self) -> bool:
-        return failed_for(self.change, self.rule.id)
+        return self.change.key in self.rule.harmful_at_boot or failed_for(self.change, self.rule.id)
 
     @property
     def is_in_batch(self) -> bool:
@@ -59,7 +92,7 @@ class Attempt:
     def had_no_effect(self) -> bool:
         change = self.change
         return self.rule.id in change.evidence.dropped or (
-            self.failed and change.state is State.KEPT
+            failed_for(change, self.rule.id) and change.state is State.KEPT
         )
 
     @property
@@ -73,15 +106,13 @@ class Attempt:
         change = self.change
         if self.had_no_effect:
             return "reverted alone" if self.run and self.run.overreach else "no effect"
+        if self.was_lost_at_reboot:
+            return TAKEN_BACK
         if change.key in self.rule.undone:
             return "kept, and gone since"
         if self.was_reverted_with_batch:
             return "reverted with its batch"
-        if change.verdict.left_out:
-            return "left out"
-        if change.proposal:
-            return "proposed"
-        return "declined" if change.was_declined else change.state
+        return ending_of(change)
 
     @property
     def own_reason(self) -> str | None:
@@ -137,6 +168,11 @@ class Row:
         return severity if severity in SEVERITIES else "unknown"
 
     @property
+    def fixing(self) -> Attempt | None:
+        """Return the attempt whose fix makes the rule pass, if one of its own does."""
+        return next((one for one in self.attempts if one.change is self.rule.fixed_by), None)
+
+    @property
     def files(self) -> list[str]:
         runs = filter(None, (attempt.run for attempt in self.attempts))
         return list(dict.fromkeys(path for run in runs for path in run.touched))
@@ -147,7 +183,8 @@ def of_host(state: HostState, run: RunState, manual: Manual | None) -> list[Row]
     rows, is_of_cis = [], state.standard is Standard.CIS
     for rule in state.rules.values():
         if rule.has_failed or rule.result in NO_VERDICT:
-            verdict, attempts = verdict_on(rule), [Attempt(rule, c) for c in rule.changes.values()]
+            verdict = verdict_on(rule)
+            attempts = [Attempt.of(rule, change, state) for change in rule.changes.values()]
             own = manual.checked_by(rule.facts.stig_ids, rule.facts.rule_numbers) if manual else []
             tags = _tags(rule, verdict.outcome, attempts, run)
             advice = next_step.for_rule(rule, state.host_name)
@@ -172,6 +209,7 @@ def _tags(
         "errors": rule.result.is_check_error,
         "manual": rule.result is Result.NOT_CHECKED,
         "comeback": is_fixed and any(attempt.failed for attempt in attempts),
+        "taken_back": any(attempt.was_lost_at_reboot for attempt in attempts),
         "left_out": bool(rule.left_out),
         "unrehearsed": bool(rule.not_rehearsed),
         "selected": rule.id in run.selected and not run.options.scope.is_whole_profile,

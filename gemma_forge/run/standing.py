@@ -13,6 +13,7 @@ from gemma_forge.record import events, reading
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.events import Standing
 from gemma_forge.record.fleet import FleetHost
+from gemma_forge.record.outcome import Outcome, verdict_on
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.state import HostState
 from gemma_forge.record.store import Record
@@ -48,6 +49,9 @@ def of(state: HostState) -> events.Standing:
             for r in failing
             if (w := r.granted or r.ended_waiver) and (r.granted or w.has_expired)
         },
+        units_down=state.units_down,
+        harm=state.harm,
+        pending_reboot=[r.id for r in failing if verdict_on(r).outcome is Outcome.PENDING_REBOOT],
     )
 
 
@@ -69,7 +73,7 @@ def of_each_host(
     stored, rows = reading.standings(state_dir, ended), []
     for runs, last, host in zip(hosts, latest, listed, strict=True):
         standing = stored.get(last.id)
-        if not standing or (standing.scanned and not standing.verdicts):
+        if not standing or (standing.scanned and standing.units_down is None):
             standing = of(reading.state_after(runs))
         standing, tally = _as_of_today(standing, given, site), None
         if verdicts := standing.verdicts:

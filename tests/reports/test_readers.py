@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import opened, shown
+from tests.support.browser import LAPTOP, PHONE, opened, shown
 from tests.support.fake_host import FAILED
 from tests.support.machine import sound
 from tests.support.site import Site
@@ -15,7 +15,6 @@ from tests.support.stig import small_manual
 
 pytestmark = pytest.mark.browser
 
-PHONE, LAPTOP = {"width": 375, "height": 667}, {"width": 1366, "height": 700}
 FIXES = sound("ssh_a", "b", "undone", "unwanted", "excused", "lapsed", "later") | {
     "package_c": "pass:package_c fail:later",
     "package_d": "pass:package_d",

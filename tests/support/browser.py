@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+PHONE, LAPTOP = {"width": 375, "height": 667}, {"width": 1366, "height": 700}
 
 
 def launch(playwright):
@@ -33,3 +34,8 @@ def opened(path, **options):
         page.goto(url)
         yield page
         assert (requests, complaints) == ([url], [])
+
+
+def fits_the_screen(page):
+    """Tell whether nothing makes the page wider than its window."""
+    return page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")

@@ -102,7 +102,7 @@ class Poam:
 
     @property
     def marking(self) -> str:
-        return " / ".join(sorted(self._markings - {""}))
+        return marks.joined_markings(self._markings)
 
     @property
     def requirements(self) -> list[str]:

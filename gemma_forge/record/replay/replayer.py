@@ -146,6 +146,10 @@ def _apply_to_run(run: RunState, event: events.Event) -> None:
             run.completion_tokens += event.completion_tokens
         case events.Note(warning=str(warning)) if warning not in run.warnings:
             run.warnings.append(warning)
+        case events.HarmTraced():
+            run.lost_at_reboot.setdefault(event.change, set()).update(event.rules)
+        case events.ChangeReverted():  # `changes` names only those of a failed reboot
+            run.lost_at_reboot |= {n: set(run.changes[n].applied) for n in event.changes}
         case events.CopiesNamed():
             run.copies += event.copies
         case events.TimeSpent():

@@ -43,7 +43,19 @@ function sortBy(heading, column) {
 function choose(change) {
   change();
   show();
-  document.getElementById("hosts-title").scrollIntoView();
+  moveReaderTo(document.getElementById("hosts-title"));
+}
+
+function showAllHosts() {
+  [tag, finding, search.value] = [null, null, ""];
+  show();
+}
+
+// Follow a link within the page, even to a host whose row a filter hides.
+function follow(hash) {
+  const target = document.getElementById(hash.slice(1));
+  if (target?.matches("#hosts [hidden]")) showAllHosts();
+  if (target) moveReaderTo(target);
 }
 
 search.addEventListener("input", show);
@@ -57,11 +69,14 @@ for (const one of findings) {
   one.row.addEventListener("click", () => choose(() => { finding = finding === one ? null : one; }));
 }
 document.getElementById("clear").addEventListener("click", () => {
-  [tag, finding, search.value] = [null, null, ""];
-  show();
+  showAllHosts();
+  search.focus();
 });
 document.getElementById("all-findings")?.addEventListener("click", (event) => {
+  const firstNew = findings.find(({ row }) => row.hidden);
   for (const { row } of findings) row.hidden = false;
+  firstNew.row.querySelector("button").focus();
   event.target.hidden = true;
 });
-if (matchMedia("(prefers-color-scheme: dark)").matches) document.documentElement.dataset.theme = "dark";
+for (const link of all("a")) link.addEventListener("click", () => follow(link.hash));
+addEventListener("hashchange", () => follow(location.hash));

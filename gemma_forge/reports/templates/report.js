@@ -12,6 +12,11 @@ const toggleOf = (rule) => rule.querySelector("button");
 const isOpen = (rule) => toggleOf(rule).getAttribute("aria-expanded") === "true";
 const shown = () => rules.filter((rule) => !rule.hidden);
 const words = new Map(rules.map((rule) => [rule, searchable(rule)]));
+const others = [...document.querySelectorAll("#others > li")].map((item) => ({
+  item,
+  words: `${item.lastElementChild.textContent} ${item.dataset.words}`.toLowerCase(),
+  rows: [...item.querySelectorAll("a")].map((link) => byId(link.getAttribute("href").slice(1))),
+}));
 let anchor = "";
 
 function searchable(rule) {
@@ -45,11 +50,24 @@ function setOpen(rule, open) {
 
 const chosen = (select) => select?.value && select.selectedOptions[0].text;
 
+// Say how many rows are shown, and how the requirements stand that match but have no such row.
+function countSentence(rows) {
+  const said = others.filter(({ item }) => !item.hidden).map(({ item }) => item.dataset.says);
+  const inTable = rows ? [`${rows} of ${rules.length} rules.`] : [];
+  const besides = said.length > 3 ? [`${said.length} matches that are not in the table follow below.`] : said;
+  return [...inTable, ...besides].join(" ") || "No rule matches.";
+}
+
 function filter() {
-  const terms = search.value.toLowerCase().split(/\s+/);
+  const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const matches = (text) => terms.every((term) => text.includes(term));
+  const found = new Set(rules.filter((rule) => matches(words.get(rule))));
+  for (const other of others) {
+    other.item.hidden = !terms.length || !matches(other.words) || other.rows.some((row) => found.has(row));
+  }
   for (const rule of rules) {
     rule.hidden = !(
-      terms.every((term) => words.get(rule).includes(term)) &&
+      found.has(rule) &&
       ["", ...rule.dataset.tags.split(" ")].includes(outcome.value) &&
       ["", rule.dataset.severity].includes(severity.value)
     );
@@ -61,7 +79,11 @@ function filter() {
     chosen(severity) && `${chosen(severity)} severity`,
     search.value.trim() && `Search for “${search.value.trim()}”`,
   ].filter(Boolean);
-  const count = listed.length ? `${listed.length} of ${rules.length} rules.` : "No rule matches.";
+  const count = countSentence(listed.length);
+  const filteredOut = terms.length ? found.size - listed.length : 0;
+  byId("unfilter").hidden = !filteredOut;
+  byId("unfilter").textContent = `Show ${filteredOut} more that the filters hide`;
+  document.querySelector(".rules").hidden = !listed.length;
   byId("count").textContent = filters.length ? `${count} Filter: ${filters.join("; ")}.` : count;
   openAll.textContent = listed.length && listed.every(isOpen) ? "Close all" : "Open all";
   if (ending) {
@@ -101,14 +123,12 @@ function readAddress() {
   for (const rule of named) setOpen(rule, true);
   filter();
   const target = named.find((rule) => !rule.hidden) ?? byId(anchor);
-  if (target?.matches(".changes > li")) target.querySelector("details").open = true;
-  target?.scrollIntoView();
-  if (named.includes(target)) toggleOf(target).focus({ preventScroll: true });
-}
-
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  byId("theme").textContent = dark ? "Light theme" : "Dark theme";
+  // The conversation moves the focus to its own iterations and turns.
+  if (!target || target.parentElement.closest("#conversation")) return;
+  const fold = target.matches("details") ? target : target.closest(".fold + div")?.previousElementSibling;
+  const folded = target.matches(".changes > li") ? target.querySelector("details") : fold;
+  if (folded) folded.open = true;
+  moveReaderTo(named.includes(target) ? toggleOf(target) : target);
 }
 
 function changed() {
@@ -151,10 +171,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-byId("theme").addEventListener("click", () =>
-  setTheme(document.documentElement.dataset.theme !== "dark"),
-);
+byId("unfilter").addEventListener("click", () => {
+  outcome.value = severity.value = "";
+  changed();
+  search.focus();
+});
+
 addEventListener("hashchange", readAddress);
 addEventListener("pageshow", readAddress);
-setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 filter();
