@@ -73,7 +73,7 @@ def verdict_on(rule: RuleState) -> RuleVerdict:
     found, cause = _why_it_is_open(rule), known_cause(rule)
     if selection.blocked:
         found = RuleVerdict(Outcome.DEFERRED, selection.blocked)
-    if cause and cause.startswith(found.reason):  # it has grown since, as by a list of offenders
+    if cause and found.reason in cause:  # the cause says that and more, such as the offenders
         found = replace(found, reason=cause)
     elif cause and cause not in found.reason:
         found = RuleVerdict(found.outcome, f"{cause}; {found.reason}")

@@ -60,9 +60,9 @@ def _obstacle(rule: RuleState) -> str:
     if rule.selection.needs_person:
         return "No script can close it on this host."
     if rule.harmful_at_boot:
-        return "The host did not work after a reboot with its fix."
+        return "With its fix, a check of the host failed after a reboot."
     if any(change.harm and observed_failure(change, rule.id) for change in rule.tries):
-        return "The host did not work with its fix."
+        return "With its fix, a check of the host failed."
     if rule.left_out:
         return "Its fix failed on a twin of the host."
     if rule.not_in_force or any(local_obstacle(change, rule.id) for change in rule.tries[-1:]):

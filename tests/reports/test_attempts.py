@@ -138,7 +138,7 @@ def test_each_open_rule_has_a_waiver_that_holds_once_a_person_has_filled_it_in(m
         page.click("#open-all")
         drafts = {rule: page.text_content(f"#rule-{rule} .waiver") for rule in fixes}
         expect(page.locator("#rule-kernel")).not_to_contain_text("waive")
-    assert "reason: The host did not work with its fix." in drafts["banner"]
+    assert "reason: With its fix, a check of the host failed." in drafts["banner"]
     assert "- web*\n  reason: The app needs it" in drafts["mounts"]
 
     waivers = Path("forge_waivers.yaml")

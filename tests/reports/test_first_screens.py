@@ -10,6 +10,7 @@ from tests.support.browser import LAPTOP, PHONE, fits_the_screen, opened
 from tests.support.cli import invoke
 from tests.support.fake_host import FAILED
 from tests.support.machine import sound
+from tests.support.site import waive
 
 pytestmark = pytest.mark.browser
 
@@ -115,3 +116,12 @@ def test_a_host_whose_probes_fail_is_worse_than_one_with_units_down(monkeypatch)
     with opened(status_page()) as page:
         expect_on_each_first_screen(page, "Worst host: z", "It needs a person: ")
         expect(page.locator("#worst")).to_contain_text("other.service")
+
+
+def test_the_gravest_requirements_without_a_waiver_are_the_ones_that_need_a_person(monkeypatch):
+    waive(monkeypatch, {"rule": "ssh_root"})
+    site = scenes.host(monkeypatch, "web1", **dict.fromkeys(scenes.RULES))
+    site.run()
+    with opened(site.report()) as page:
+        listed = page.locator("#person ~ .needs a").all_inner_texts()
+        assert listed == [f"Title of {r}" for r in ("ssh_empty", "banner", "umask", "kernel")]

@@ -24,7 +24,6 @@ def expect_each_link_to_move_the_focus(page, before_each=lambda: None, **rows_by
         name = href[1:].partition("?")[0]
         for _ in range(2):
             before_each()
-            print(href)
             page.locator(f'a[href="{href}"]:visible').first.press("Enter")
             page.wait_for_function(_FOCUS_IS_IN, arg=[name, rows_by_name.get(name)], timeout=5000)
             expect(page.locator(":focus")).to_be_in_viewport()

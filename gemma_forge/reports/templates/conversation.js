@@ -115,7 +115,7 @@ function startConversation({ fillSteps, requestOf }) {
     queue(keys[event.key]);
   });
   document.addEventListener("click", ({ target }) => {
-    if (target.closest("a")?.hash === location.hash) queue(readAddress); // no hashchange follows
+    if (target.closest("a")?.hash === location.hash) setTimeout(queue, 0, readAddress); // no hashchange follows
   });
   addEventListener("hashchange", () => queue(readAddress));
   addEventListener("pageshow", () => queue(readAddress));
