@@ -168,6 +168,10 @@ def test_its_role_is_exported_with_the_same_plan():
     invoke("export", "--format", "ansible", "--output", "role")
     new = read_plan(Path("role/roles/gemma_forge/files/plan.json"))
     old = legacy_plan.read(PRINTED["plan"])
+    # That release called a batch with fixes of several sources a vendor fix.
+    old = replace(
+        old, steps=(replace(old.steps[0], what="vendor fix and site's fix"), *old.steps[1:])
+    )
     assert as_far_as_format_1(new) == as_far_as_format_1(old)
     assert old.scan.reviews.keys() <= new.scan.reviews.keys()
     assert (replace(new.scan, reviews=old.scan.reviews), new.benchmark) == (old.scan, old.benchmark)
