@@ -29,7 +29,7 @@ def playbook(folder, labs, *flags, name="rollout", others=None, rehearsing=False
 
     With `rehearsing`, the role has its defaults: it makes a twin, and is given no health URL.
     """
-    hosts = (others or {}) | {own: _host(lab) for own, lab in labs.items()}
+    hosts = (others or {}) | {own: host_variables(lab) for own, lab in labs.items()}
     if not rehearsing:
         variables["gemma_forge_rehearsal"] = False
         for own, lab in labs.items():
@@ -52,7 +52,7 @@ def playbook(folder, labs, *flags, name="rollout", others=None, rehearsing=False
     return said, {host: (int(changed), int(failed)) for host, changed, failed in recap}
 
 
-def _host(lab):
+def host_variables(lab):
     settings = lab.environment
     user, host, port = re.split("[@:]", settings["FORGE_TARGET"])
     known_hosts = f"-F none -o UserKnownHostsFile={settings['FORGE_KNOWN_HOSTS']}"
