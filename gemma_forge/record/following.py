@@ -9,7 +9,10 @@ from gemma_forge.record.reading import StoredRun
 
 
 class FollowedRun:
-    """A run's events and changes, and those of its host's other runs, as of the last `refresh`."""
+    """A run's events and changes as of the last `refresh`, and those of its host's other runs.
+
+    The other runs are read when this one begins or is resumed, since none overlaps with it.
+    """
 
     def __init__(self, run: StoredRun) -> None:
         self.run = run
@@ -17,10 +20,6 @@ class FollowedRun:
         self.changes: dict[int, Change] = {}  # the latest version of each, by number
         self._last_change_row = 0
         self._of_other_runs: list[Recorded] = []
-
-    @property
-    def state_dir(self) -> Path:
-        return self.run.state_dir
 
     @property
     def version(self) -> str:
@@ -36,8 +35,7 @@ class FollowedRun:
         new = run.events(after=self.rows[-1].id if self.rows else 0)
         saved = run.changes(after=self._last_change_row)
         if any(isinstance(row.event, events.OptionsGiven | events.HostIdentified) for row in new):
-            hosts = reading.by_host(reading.all_runs(run.state_dir))
-            own = next(runs for runs in hosts if any(one.id == run.id for one in runs))
+            own = reading.runs_on_host_of(run)
             self._of_other_runs = reading.events_of([one for one in own if one.id != run.id])
         self.run = run
         self.rows += new

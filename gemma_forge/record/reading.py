@@ -199,6 +199,12 @@ def by_host(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
     return list(found.values())
 
 
+def runs_on_host_of(run: StoredRun) -> list[StoredRun]:
+    """Return all runs of the host that this run is on, oldest first."""
+    hosts = by_host(all_runs(run.state_dir))
+    return next(runs for runs in hosts if any(one.id == run.id for one in runs))
+
+
 def events_of_host(state_dir: Path, place: RunOnHost) -> list[Recorded]:
     """Return all events of the host that a run is on. The run need not be in the record."""
     runs = all_runs(state_dir)

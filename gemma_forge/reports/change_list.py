@@ -1,6 +1,6 @@
 """List a host's changes for the report, each as it stands today and not as it was first judged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from gemma_forge.record import coverage
@@ -8,6 +8,7 @@ from gemma_forge.record.change import Change, State
 from gemma_forge.record.state import HostState
 
 TAKEN_BACK = "taken back after the reboot"
+PARTLY_TAKEN_BACK = "partly taken back"
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,19 @@ def row_of(change: Change, state: HostState) -> ChangeRow:
     reasons = ((r, state.rules[r].undone.get(change.key)) for r in change.applied)
     gone = coverage.by_reason(reasons)
     lost_at_reboot = state.runs[change.run_id].lost_at_reboot.get(change.number, set())
-    if lost_at_reboot and lost_at_reboot >= set(change.applied):
-        ending = TAKEN_BACK
-    elif change.state is State.KEPT and not state.fixes_in_place(change):
-        ending = State.UNDONE
-    elif change.state is State.KEPT and gone:
-        ending = "partly taken back"
-    else:
-        ending = ending_of(change)
+    ending = ending_of(change, lost_at_reboot)
+    if change.state is State.KEPT and gone and ending != TAKEN_BACK:
+        ending = PARTLY_TAKEN_BACK if state.fixes_in_place(change) else State.UNDONE
     return ChangeRow(change, ending, gone)
 
 
-def ending_of(change: Change) -> str:
-    """Name a change's verdict. For one that never reached the host, say what kept it away."""
+def ending_of(change: Change, lost_at_reboot: Set[str] = frozenset()) -> str:
+    """Name how a change ended in its run, given the rules whose fixes a reboot has cost it.
+
+    For one that never reached the host, say what kept it away.
+    """
+    if lost_at_reboot:
+        return TAKEN_BACK if lost_at_reboot >= set(change.applied) else PARTLY_TAKEN_BACK
     if change.verdict.left_out:
         return "left out"
     if change.proposal:

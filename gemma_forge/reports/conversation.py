@@ -76,7 +76,7 @@ class Iteration:
     rules: list[str] = field(default_factory=list)
     changes: list[int] = field(default_factory=list)
     deferred: bool = False
-    ends_work: bool = False
+    kinds: set[Kind] = field(default_factory=set)  # of its events, also those that are not shown
     entries: list[ConversationEntry] = field(default_factory=list)
     # By change, how many entries there were when the last event about it had been shown.
     settled_at: dict[int, int] = field(default_factory=dict)
@@ -111,7 +111,7 @@ class Conversation:
             if isinstance(event, events.Selected | events.Deferred):
                 iteration.rules += [rule for rule in event.rules if rule not in iteration.rules]
                 iteration.deferred |= isinstance(event, events.Deferred)
-            iteration.ends_work |= isinstance(event, events.WorkStopped)
+            iteration.kinds.add(event.kind)
             change = change_told_of(event)
             if change and change not in iteration.changes:
                 iteration.changes.append(change)

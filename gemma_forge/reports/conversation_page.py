@@ -2,14 +2,18 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from gemma_forge.record.run import RunState
+from gemma_forge.reports import change_list
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Kind
 from gemma_forge.reports.conversation import AGENTS, ConversationEntry, Iteration
+
+_TITLES = {Kind.OPTIONS: "Resumed", Kind.REBOOT: "Reboot", Kind.STOP: "End"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Judged:
     """A step of an iteration: how one of its changes ended."""
 
     change: Change
+    lost_at_reboot: Set[str]  # the rules whose fixes were taken back again
+
+    @classmethod
+    def of(cls, run: RunState, number: int) -> "Judged":
+        return cls(run.changes[number], run.lost_at_reboot.get(number, set()))
 
     @property
     def is_failure(self) -> bool:
@@ -54,9 +63,7 @@ class Judged:
 
     @property
     def ending(self) -> str:
-        if self.change.verdict.left_out:
-            return "left out"
-        return "declined" if self.change.was_declined else self.change.state
+        return change_list.ending_of(self.change, self.lost_at_reboot)
 
 
 @dataclass(frozen=True)
@@ -73,14 +80,12 @@ class ShownIteration:
     @property
     def title(self) -> str:
         """Say what the iteration has done apart from working on rules, if anything."""
-        iteration = self.iteration
-        if not iteration.number:
-            return "Set-up"
-        if any(entry.kind is Kind.REBOOT for entry in iteration.entries):
-            return "Reboot"
-        if iteration.rules:
-            return ""
-        return "End" if iteration.ends_work else "Between rules"
+        kinds = self.iteration.kinds
+        if not self.number:
+            return "Undo" if Kind.UNDO in kinds else "Start"
+        if title := next((title for kind, title in _TITLES.items() if kind in kinds), None):
+            return title
+        return "" if self.iteration.rules else "Between rules"
 
     @property
     def verdicts(self) -> list[Judged]:
@@ -111,26 +116,34 @@ class RoleUsage:
     completion: int
 
 
-def shown(iterations: Sequence[Iteration], changes: Mapping[int, Change]) -> list[ShownIteration]:
-    """Lay out the iterations in which something was said. `changes` are the run's, by number."""
-    return [ShownIteration(one, _steps(one, changes)) for one in iterations if one.entries]
+def shown(iterations: Sequence[Iteration], run: RunState) -> list[ShownIteration]:
+    """Lay out the iterations in which something was said.
+
+    A change's verdict stands in the first one that tells of it. A resumed run may mention it again.
+    """
+    unplaced, listed = set(run.changes), []
+    for iteration in (one for one in iterations if one.entries):
+        due = {number: at for number, at in iteration.settled_at.items() if number in unplaced}
+        unplaced -= due.keys()
+        listed.append(ShownIteration(iteration, _steps(iteration.entries, due, run)))
+    return listed
 
 
-def _steps(iteration: Iteration, changes: Mapping[int, Change]) -> list[Said | Judged]:
-    """List an iteration's entries, with each change's verdict after the last entry about it."""
-    entries = iteration.entries
+def _steps(
+    entries: Sequence[ConversationEntry], due: dict[int, int], run: RunState
+) -> list[Said | Judged]:
+    """List the entries with the verdicts between them. `due` has each change's place."""
     last_reply = {entry.turn: entry for entry in entries if entry.is_reply}
     refused = {entry.turn for entry in entries if entry.kind is Kind.REFUSAL}
-    due = {number: at for number, at in iteration.settled_at.items() if number in changes}
     steps: list[Said | Judged] = []
     for index, entry in enumerate(entries):
         if not entry.is_result:  # a result stays beside its call
             for number in [number for number, at in due.items() if at <= index]:
-                steps.append(Judged(changes[number]))
+                steps.append(Judged.of(run, number))
                 del due[number]
         if entry.text or entry.is_reply:
             steps.append(Said(entry, last_reply.get(entry.turn) is entry, entry.turn in refused))
-    return [*steps, *(Judged(changes[number]) for number in due)]
+    return [*steps, *(Judged.of(run, number) for number in due)]
 
 
 def usage(entries: Sequence[ConversationEntry]) -> list[RoleUsage]:

@@ -53,7 +53,7 @@ def _towards_a_fix(rule: RuleState, host_name: str) -> NextStep | None:
             f"Nothing until {rule.waiver.expires}. Then renew the waiver, or run:", again
         )
     if outcome is Outcome.PENDING_REBOOT:
-        return NextStep("Reboot the host, or let a run do so:", f"{again} --allow-reboot")
+        return NextStep("Reboot the host, and then scan it:", "gemma-forge drift")
     if rule.proposed:
         return NextStep("Read the proposal above. To accept it:", rule.proposed.command_to_apply)
     if rule.taken_back:

@@ -71,7 +71,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
         severities=_by_severity(table),
         changes=change_list.of_host(state),
         mode_of={one.id: one.options.mode for one in runs},
-        iterations=conversation_page.shown(iterations, run.changes),
+        iterations=conversation_page.shown(iterations, run),
         requests=conversation_page.packed_requests(stored.requests()),
         iteration_of={(run.id, n): i.number for i in iterations for n in i.changes},
         deferral_of={rule: i.number for i in iterations if i.deferred for rule in i.rules},
@@ -84,7 +84,7 @@ def render(state: HostState, stored: StoredRun, manual: Manual | None) -> str:
 def _warnings(state: HostState, runs: Sequence[RunState]) -> list[str]:
     """Collect the warnings of the report's run and of later ones, and the expired waivers."""
     said = [warning for run in runs for warning in run.warnings]
-    if runs[1:] and runs[-1].was_refused:
+    if len(state.runs) > 1 and runs[-1].was_refused:
         said.append(f"the later run {runs[-1].id} failed. {runs[-1].error}")
     for rule in state.rules.values():
         waiver = rule.ended_waiver

@@ -82,5 +82,4 @@ def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
         "sentence": lambda words: words[:1].upper() + words[1:],
         "plain": lambda name: str(name).replace("_", " "),
     }
-    environment.globals |= {"fix_label": fix_label, "observed_failure": observed_failure}
     return environment

@@ -5,11 +5,12 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gemma_forge.site.answers import Status
 from gemma_forge.record.change import State
 from gemma_forge.record.events import Instructions
 from gemma_forge.record.outcome import RuleVerdict, verdict_on
 from gemma_forge.reports import conversation_page
-from gemma_forge.reports.conversation_page import RoleUsage, ShownIteration
+from gemma_forge.reports.conversation_page import Judged, RoleUsage, ShownIteration
 from gemma_forge.reports.overview import Overview
 from gemma_forge.view.playback import Moment
 
@@ -44,7 +45,9 @@ class Side:
 
     @property
     def kept(self) -> int:
-        return sum(change.state is State.KEPT for change in self.moment.run.changes.values())
+        """Count the changes that were kept, and of which no reboot has taken a fix back."""
+        run = self.moment.run
+        return sum(Judged.of(run, number).ending == State.KEPT for number in run.changes)
 
     @functools.cached_property
     def usage(self) -> dict[str, RoleUsage]:
@@ -116,6 +119,27 @@ class ComparedInstructions:
             left += [InstructionLine(line, kind == "equal") for line in first[a_start:a_end]]
             right += [InstructionLine(line, kind == "equal") for line in second[b_start:b_end]]
         return left, right
+
+
+@dataclass(frozen=True)
+class ComparedRequirement:
+    """A requirement whose status differs between the ends of the two runs."""
+
+    name: str
+    title: str
+    statuses: Sequence[Status]
+
+
+def requirements(sides: Sequence[Side]) -> list[ComparedRequirement]:
+    """List the requirements of both runs whose statuses differ."""
+    first, second = (side.moment.assessment for side in sides)
+    if not (first and second):
+        return []
+    return [
+        ComparedRequirement(name, first.title(name), (first.status(name), second.status(name)))
+        for name in sorted(first.verdicts.keys() & second.verdicts.keys())
+        if first.status(name) is not second.status(name)
+    ]
 
 
 def rules(sides: Sequence[Side]) -> list[ComparedRule]:

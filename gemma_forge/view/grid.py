@@ -41,6 +41,10 @@ class Grid:
     groups: dict[str | None, list[Cell]]
 
     @property
+    def closed(self) -> int:
+        return dict(self.legend).get(Look.CLOSED, 0)
+
+    @property
     def legend(self) -> list[tuple[Look, int]]:
         counts = Counter(cell.look for cells in self.groups.values() for cell in cells)
         return [(look, counts[look]) for look in Look if counts[look]]

@@ -13,6 +13,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from gemma_forge.assessment import marks
+from gemma_forge.reports.conversation import AGENTS
 from gemma_forge import text
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.record import reading
@@ -31,7 +33,7 @@ from gemma_forge.view.stage import Stage
 
 RUNS_OF_A_HOST = 5  # on the first page
 _RUNS_IN_MEMORY = 4
-_PARTS = ("theme", "conversation", "view")
+_PARTS = ("frame", "conversation", "view")
 _BACK = "The list of hosts has every run."
 
 
@@ -45,7 +47,7 @@ def app(settings: Settings, token: str, warn: Callable[[str], None]) -> Starlett
         "/runs/{run}/stage": pages.stage,
         "/runs/{run}/iterations": pages.iterations,
         "/runs/{run}/iterations/{number:int}": pages.iteration,
-        "/runs/{run}/turns/{number:int}": pages.request,
+        "/runs/{run}/turns/{number:int}": pages.model_request,
         "/runs/{run}/report": pages.report,
         "/compare": pages.compare,
         "/compare/rule": pages.compare_rule,
@@ -102,11 +104,7 @@ class Pages:
     async def run(self, request: Request) -> Response:
         playback = self._playback(request.path_params["run"])
         run = playback.run
-        on_host = next(
-            runs
-            for runs in reading.by_host(reading.all_runs(self._state_dir))
-            if any(one.id == run.id for one in runs)
-        )
+        on_host = reading.runs_on_host_of(run)
         place = [one.id for one in on_host].index(run.id)
         earlier = [one for one in on_host[:place] if one.mode.remediates]
         return self._page(
@@ -124,15 +122,18 @@ class Pages:
     def _stage(self, playback: Playback, request: Request) -> dict[str, object]:
         """Gather the moment that `?step=N` or `?iteration=N` names, or else the latest."""
         step, wanted = _number(request, "step"), _number(request, "iteration")
-        for one in playback.iterations:
-            if one.number == wanted:
-                step = playback.step_of(one.iteration.first_event)
+        if wanted is not None:
+            step = playback.last_step_of(wanted)
         moment = playback.moment(step)
         is_live = moment.run.status is RunStatus.RUNNING and moment.step == playback.last_step
+        stage = Stage(moment, datetime.now(UTC) if is_live else moment.run.latest)
+        # The advice to resume a run holds only until another one has worked on its host.
+        has_advice = bool(stage.health and stage.health.command)
         return {
+            "may_advise": has_advice and not self._was_superseded(playback.run),
             "playback": playback,
             "run": playback.run,
-            "stage": Stage(moment, datetime.now(UTC) if is_live else moment.run.latest),
+            "stage": stage,
             "is_live": is_live,
         }
 
@@ -147,7 +148,7 @@ class Pages:
                 return self._fragment("iteration", one=one, run=playback.run)
         raise UsageError(f"Run {playback.run.id} has no iteration {number}.", _BACK)
 
-    async def request(self, request: Request) -> Response:
+    async def model_request(self, request: Request) -> Response:
         run = self._stored(request.path_params["run"])
         _, body = run.request(request.path_params["number"])
         return Response(json.dumps(body), media_type="application/json")
@@ -164,8 +165,9 @@ class Pages:
         markings = {self._marking(self._stored(side.moment.run.id)) for side in sides}
         return self._page(
             "compare",
-            " / ".join(sorted(markings - {""})),
+            marks.joined_markings(markings),
             sides=sides,
+            requirements=comparison.requirements(sides),
             rules=comparison.rules(sides),
             instructions=list(comparison.instructions(sides)),
         )
@@ -211,6 +213,10 @@ class Pages:
             raise UsageError(f"Run {run_id} has recorded nothing.", "If it has just begun, reload.")
         return playback
 
+    def _was_superseded(self, run: StoredRun) -> bool:
+        on_host = reading.runs_on_host_of(run)
+        return any(one.started > run.started and not one.mode.only_scans for one in on_host)
+
     def _marking(self, run: StoredRun) -> str:
         return today.sound_site(self._settings, self._warn).marking or run.marking()
 
@@ -220,11 +226,11 @@ class Pages:
         return f"/{steps}?{urlencode({**query, 'token': self._token}, doseq=True)}"
 
     def _page(self, name: str, marking: str, /, **values: object) -> Response:
-        values |= {"link": self._link, "token": self._token}
+        values |= {"link": self._link, "token": self._token, "agents": AGENTS}
         return HTMLResponse(self._templates.page(name, marking, _PARTS, **values))
 
     def _fragment(self, name: str, /, **values: object) -> Response:
-        return HTMLResponse(self._templates.fragment(name, link=self._link, **values))
+        return HTMLResponse(self._templates.fragment(name, link=self._link, agents=AGENTS, **values))
 
 
 def _number(request: Request, name: str) -> int | None:
@@ -232,7 +238,7 @@ def _number(request: Request, name: str) -> int | None:
     if given is None:
         return None
     if not given.isdecimal() or len(given) > 9:
-        raise UsageError(f"`{name}` in the address is not the number of one.", "Leave it out.")
+        raise UsageError(f"`{name}` in the address must be a whole number.", "Leave it out.")
     return int(given)
 
 

@@ -80,13 +80,18 @@ class Playback:
         new = followed.rows[known:]
         self._steps += [index for index, row in enumerate(new, known) if _is_step(row.event)]
         self._conversation.feed(new)
-        self.iterations = conversation_page.shown(self._conversation.iterations, followed.changes)
         self._last_shown = None
+        if self._steps:
+            iterations = self._conversation.iterations
+            self.iterations = conversation_page.shown(iterations, self.moment().run)
 
-    def step_of(self, event_id: int) -> int:
-        """Return the step that an event belongs to."""
-        rows = self._followed.rows
-        return max(bisect.bisect_right(self._steps, event_id, key=lambda n: rows[n].id) - 1, 0)
+    def last_step_of(self, iteration: int) -> int:
+        """Return the last step before the next iteration begins."""
+        following = self._conversation.iterations[iteration + 1 :]
+        if not following:
+            return self.last_step
+        rows, first_event = self._followed.rows, following[0].first_event
+        return bisect.bisect_left(self._steps, first_event, key=lambda index: rows[index].id) - 1
 
     def iteration_of(self, event_id: int) -> ShownIteration | None:
         begun = (one for one in self.iterations[::-1] if one.iteration.first_event <= event_id)
@@ -121,6 +126,7 @@ def _with_changes_as_they_were(
     """Mark as kept the changes that still were at the last of `rows`.
 
     The record has only the latest version of a change, which may have been rolled back since.
+    A failed reboot tells of that with a revert, and a resumed run with an interlock's note.
     """
     kept: dict[tuple[str, int], events.ChangeKept] = {}
     for row in rows:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gemma_forge.protocol.results import Result
 from gemma_forge.record import coverage, events
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Actor, RunStatus
 from gemma_forge.reports import host_health, progress
 from gemma_forge.reports.conversation import change_told_of
 from gemma_forge.reports.conversation_page import Judged
-from gemma_forge.reports.host_health import HostHealth
+from gemma_forge.reports.host_health import HostHealth, Level
 from gemma_forge.reports.progress import Progress
 from gemma_forge.view import grid
 from gemma_forge.view.grid import Grid
@@ -47,6 +48,7 @@ class TwinWorkload:
     name: str
     uncovered_since: str  # why it fails on the twin before any fix, if it does
     broken_by: Sequence[str]  # the rules whose fixes broke it, and were left out
+    is_fixed_otherwise: bool  # those rules pass by now
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Stage:
     @property
     def seconds(self) -> float:
         """Return the run's time so far, without its pauses."""
+        if not self.is_running:
+            return self.moment.run.seconds
         return self.moment.run.clock + self._seconds_since_last_event
 
     @functools.cached_property
@@ -91,8 +95,26 @@ class Stage:
 
     @property
     def health(self) -> HostHealth | None:
-        """Return how the run has left the host, once it has ended."""
-        return None if self.is_running else host_health.of_host(self.moment.state)
+        """Return how the run has left the host. None if it goes on, or has not looked at that."""
+        state, run = self.moment.state, self.moment.run
+        if self.is_running:
+            return None
+        if run.error and not state.harm:
+            return HostHealth(Level.BAD, "The run has failed", run.error)
+        if run.options.mode.only_scans:
+            return None
+        return host_health.of_host(state)
+
+    @property
+    def undone(self) -> list[events.Undone]:
+        return [row.event for row in self.moment.rows if isinstance(row.event, events.Undone)]
+
+    @property
+    def drift(self) -> list[str]:
+        """Name the rules that have drifted, and what is new in the inventory."""
+        state = self.moment.state
+        drifted = [rule.id for rule in state.rules.values() if rule.has_drifted and not rule.waiver]
+        return [*drifted, *map(str, state.additions)]
 
     @property
     def pending_reboot(self) -> list[str]:
@@ -108,12 +130,12 @@ class Stage:
 
     @functools.cached_property
     def in_hand(self) -> InHand | None:
-        number = None
+        run, number = self.moment.run, None
         for row in reversed(self.moment.rows):
             number = number or change_told_of(row.event)
             if isinstance(row.event, events.Selected):
-                judged = self.moment.run.changes.get(number or 0)
-                verdict = Judged(judged) if judged and judged.state is not State.OPEN else None
+                judged = run.changes.get(number or 0)
+                verdict = Judged.of(run, judged.number) if judged and judged.state is not State.OPEN else None
                 change = self.moment.changes.get(number or 0)
                 return InHand(row.id, row.event.rules, row.event.plan, change, verdict)
         return None
@@ -162,10 +184,13 @@ class Stage:
         faults = dict.fromkeys(broken_by, "")
         faults |= {one.name: str(one.fault or "") for one in self.moment.run.workloads}
         found = [
-            TwinWorkload(name, fault, list(dict.fromkeys(broken_by.get(name, ()))))
-            for name, fault in faults.items()
+            self._workload(name, fault, broken_by.get(name, ())) for name, fault in faults.items()
         ]
         return sorted(found, key=lambda one: (not one.broken_by, not one.uncovered_since))
+
+    def _workload(self, name: str, fault: str, broken_by: Sequence[str]) -> TwinWorkload:
+        is_fixed = all(self.moment.state.rules[r].result is Result.PASS for r in broken_by)
+        return TwinWorkload(name, fault, list(dict.fromkeys(broken_by)), is_fixed)
 
     @property
     def _seconds_since_last_event(self) -> float:

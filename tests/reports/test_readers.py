@@ -96,7 +96,7 @@ def test_each_figure_leads_to_exactly_its_rows_and_they_add_up(site):
 
 def test_an_open_rule_shows_what_it_requires_and_the_next_step(site):
     steps = {
-        "kernel": "--rule kernel --allow-reboot",
+        "kernel": "Reboot the host, and then scan it",
         "unwanted": "--rule unwanted --approve",
         "undone": "Its fix stays away until you run",
         "lapsed": "Renew its waiver",

@@ -88,8 +88,8 @@ def test_a_finished_run_is_played_back(server):
     with View() as view, view.opened(f"/runs/{world.record.run_id}") as page:
         ssh, stage = cell(page, "RHEL-09-000001"), page.locator("#stage")
         expect(ssh).to_have_class("closed")
-        page.locator("#iteration-2 > details > summary").click()
-        page.get_by_text("Show the host at this point").click()
+        page.locator("#iteration-1 > details > summary").click()
+        page.get_by_text("Show the host after this iteration").click()
         expect(ssh).to_have_class("open")
         expect(page.locator("#in-hand-title")).to_contain_text("Change 2 Reverted")
 
@@ -99,6 +99,11 @@ def test_a_finished_run_is_played_back(server):
         expect(page).to_have_url(re.compile(f"step={step + 1}"))
         page.reload()
         expect(stage).to_have_attribute("data-step", str(step + 1))
+
+        page.go_back()
+        expect(page.locator("#health")).to_be_visible()
+        page.go_forward()
+        expect(ssh).to_have_class("open")
 
         page.click("#play")
         expect(ssh).to_have_class("closed")
@@ -138,6 +143,7 @@ def test_two_runs_stand_side_by_side(server, monkeypatch):
             ["Architect: the same", "Worker: they differ", "Auditor: the same"]
         )
         expect(page.locator("#instructions .add").last).to_have_text("Never give up.")
+        expect(page.locator("#differing td")).to_have_text(["Open", "Not a Finding"])
         expect(page.locator("#instructions .del")).to_have_count(0)
         first_rule = page.locator(".by-rule > li").first
         expect(first_rule.locator("summary .pill")).to_have_text(["Deferred", "Fixed"])
@@ -170,6 +176,8 @@ def test_a_fleet_whose_hosts_differ_is_listed_and_each_run_says_how_it_left_its_
         expect(page.locator(".host")).to_have_count(6)
         expect(page.locator(".host h2").last).to_contain_text("web1")
         expect(host("db1")).to_contain_text("3 open (2 CAT I")
+        expect(page.locator(".host").first).to_contain_text("2 units are down")
+        expect(host("app1")).to_contain_text("A reboot is pending")
         expect(host("app2").locator(".pill")).to_have_text("Crashed")
         assert is_as_wide_as_the_screen(page)
 
@@ -193,6 +201,7 @@ def test_a_fleet_whose_hosts_differ_is_listed_and_each_run_says_how_it_left_its_
         open_run("web2")
         page.get_by_text("see the latest").click()
         expect(cell(page, scenes.STIG_IDS["umask"])).to_have_class("open")
+        expect(page.locator("#outcome")).to_contain_text("umask")
 
 
 def test_a_page_says_when_its_run_crashes_and_when_the_view_has_stopped(server):

@@ -50,7 +50,7 @@ def test_a_wrong_address_is_answered_with_its_cause(eventful):
             ("/", "host=gone", "has no run"),
             (f"{run}/iterations/99", "", "has no iteration 99"),
             (f"{run}/turns/0", "", "so no turn 0"),
-            (run, "step=-1", "not the number of one"),
+            (run, "step=-1", "must be a whole number"),
             ("/compare", f"run={eventful.record.run_id}", "takes two runs"),
         ]:
             status, page = view.get(path, query)

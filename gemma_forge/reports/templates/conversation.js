@@ -5,16 +5,17 @@ function startConversation({ fillSteps, requestOf }) {
   const section = document.getElementById("conversation");
   const iterations = () => [...section.querySelectorAll(".iterations > li")];
   const headingOf = (iteration) => iteration.querySelector("summary");
-  const say = (words) => (document.getElementById("stepper-says").textContent = words);
-  const fillings = new WeakMap(); // by iteration: its size when it was filled, and the promise
+  const turnsOf = (iteration) => iteration.dataset.turns?.split(" ") ?? [];
+  const say = (words) => document.getElementById("stepper-says")?.replaceChildren(words);
+  const fillings = new WeakMap(); // by iteration: its version when it was filled, and the promise
   let current = null; // the step, or the iteration's heading, that the reader is at
   let moves = Promise.resolve(); // quick keys wait for each other
 
   function fill(iteration) {
-    const size = iteration.dataset.size;
-    if (fillings.get(iteration)?.size !== size) {
+    const { version } = iteration.dataset;
+    if (!fillings.has(iteration) || fillings.get(iteration).version !== version) {
       const done = Promise.resolve(fillSteps(iteration.querySelector(".steps"), iteration.id.split("-")[1]));
-      fillings.set(iteration, { size, done });
+      fillings.set(iteration, { version, done });
       done.catch(() => fillings.delete(iteration));
     }
     return fillings.get(iteration).done;
@@ -32,10 +33,13 @@ function startConversation({ fillSteps, requestOf }) {
     place.focus({ preventScroll: true });
     place.scrollIntoView({ block: place.matches(".step") ? "nearest" : "start" });
     say("");
+    const anchor = turnsOf(iteration).includes(place.dataset.turn) ? `turn-${place.dataset.turn}` : iteration.id;
+    history.replaceState(null, "", `#${anchor}`);
   }
 
   // Go to the next or the previous step that matches, in the iterations that `mayHaveOne`.
   async function seek(direction, selector, mayHaveOne, noneLeft) {
+    if (direction < 0 && !current) return say(noneLeft);
     const inOrder = (list) => (direction > 0 ? list : list.reverse());
     const all = inOrder(iterations());
     const here = current?.closest(".iterations > li");
@@ -50,13 +54,16 @@ function startConversation({ fillSteps, requestOf }) {
   function nextIteration(direction) {
     const all = iterations();
     const next = all[all.indexOf(current?.closest(".iterations > li")) + direction];
-    return next ? goTo(headingOf(next)) : say("No more iterations.");
+    return next ? goTo(headingOf(next)) : say("The list ends here.");
   }
 
-  function toggleRequest() {
-    const request = current?.querySelector(".request");
-    if (request) request.open = !request.open;
-    say(request ? "" : "Go to a model's turn first.");
+  // Open or close the request of this turn, or of the last turn before this step.
+  async function toggleRequest() {
+    let step = current;
+    while (step && !step.dataset.turn) step = step.previousElementSibling;
+    if (!step) return say("Go to a model's turn first.");
+    await goTo(step);
+    step.querySelector(".request").toggleAttribute("open");
   }
 
   const any = () => true;
@@ -90,7 +97,7 @@ function startConversation({ fillSteps, requestOf }) {
 
   async function readAddress() {
     const [, kind, number] = location.hash.match(/^#(iteration|turn)-(\d+)/) ?? [];
-    const hasIt = (one) => (kind === "turn" ? one.dataset.turns.split(" ").includes(number) : one.id === `${kind}-${number}`);
+    const hasIt = (one) => (kind === "turn" ? turnsOf(one).includes(number) : one.id === `${kind}-${number}`);
     const iteration = kind && iterations().find(hasIt);
     if (!iteration) return;
     const turn = kind === "turn" && (await stepsOf(iteration)).find((step) => step.dataset.turn === number);

@@ -1,5 +1,5 @@
 "use strict";
-// What the report and the status page share: the theme, and how a link moves the reader.
+// What the pages share: the theme, and how a link moves the reader.
 
 // Scroll to an element and give it the keyboard's focus, so that Tab goes on from there.
 function moveReaderTo(element) {
@@ -15,6 +15,13 @@ function moveReaderTo(element) {
     document.documentElement.dataset.theme = dark ? "dark" : "light";
     button.textContent = dark ? "Light theme" : "Dark theme";
   };
-  button.addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+  const switchTheme = () => setTheme(document.documentElement.dataset.theme !== "dark");
+  button.addEventListener("click", switchTheme);
   setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+  try {
+    if (sessionStorage.theme) setTheme(sessionStorage.theme === "dark");
+    button.addEventListener("click", () => (sessionStorage.theme = document.documentElement.dataset.theme));
+  } catch {
+    // The browser forbids storage, so the choice does not follow the reader to the next page.
+  }
 }

@@ -9,7 +9,7 @@
   let wanted = shown().step === shown().lastStep ? {} : { step: shown().step }; // {} is the latest
   let asking = null;
   let listed = shown().version; // of the list of iterations
-  let isPlaying = false;
+  let playing = null; // an object that stands for this press of Play, while it lasts
 
   const refillOpenIterations = startConversation({
     fillSteps: async (place, number) => patchChildren(place, [await fetchPart(`${run}/iterations/${number}`)]),
@@ -42,7 +42,7 @@
     const address = new URL(location);
     if (Object.keys(wanted).length) address.searchParams.set("step", step);
     else address.searchParams.delete("step");
-    if (!isPlaying && address.href !== location.href) history.replaceState(null, "", address);
+    if (!playing && address.href !== location.href) history.replaceState(null, "", address);
   }
 
   async function goTo(moment) {
@@ -52,14 +52,14 @@
   }
 
   function setPlaying(plays) {
-    isPlaying = plays;
+    playing = plays ? {} : null;
     play.textContent = plays ? "Pause" : "Play";
   }
 
   async function playOn() {
     const last = Number(shown().lastStep);
     let step = Number(shown().step) === last ? 0 : Number(shown().step);
-    for (const playing = (play.playing = {}); isPlaying && playing === play.playing; ) {
+    for (const press = playing; press === playing; ) {
       const pause = new Promise((resume) => setTimeout(resume, PLAY_MILLISECONDS));
       if (step >= Number(shown().lastStep)) setPlaying(false);
       await Promise.all([goTo({ step }), pause]);
@@ -77,20 +77,25 @@
   function choose(cell) {
     const link = Object.assign(document.createElement("a"), { textContent: "See it in the report" });
     link.href = `${byId("chosen").dataset.report}#${encodeURIComponent(cell.dataset.name)}`;
-    byId("chosen").replaceChildren(`${cell.dataset.name}${cell.title.slice(cell.title.indexOf(":"))} `, link);
+    byId("chosen").replaceChildren(`${cell.title} `, link);
   }
 
   play.addEventListener("click", () => {
-    setPlaying(!isPlaying);
-    if (isPlaying) playOn();
+    setPlaying(!playing);
+    if (playing) playOn();
   });
   slider.addEventListener("input", () => stopAt({ step: Number(slider.value) }));
   latest.addEventListener("click", () => stopAt({}));
   document.addEventListener("click", async ({ target }) => {
     if (target.matches(".cells i")) choose(target);
     if (!target.matches(".rewind")) return;
+    history.pushState(null, "", location.search); // without the place in the conversation
     await stopAt({ iteration: target.dataset.iteration });
     slider.focus();
+  });
+  addEventListener("popstate", () => {
+    const step = new URLSearchParams(location.search).get("step");
+    if ((step ?? shown().lastStep) !== shown().step) stopAt(step === null ? {} : { step: Number(step) });
   });
   showPosition();
   keepUpToDate(1000, show); // also after the end, since a run can be resumed

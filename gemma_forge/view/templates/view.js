@@ -10,7 +10,7 @@ async function fetchText(path, query = {}) {
   const reply = await fetch(`${path}?${parameters}`).catch(() => null);
   const text = reply
     ? await reply.text()
-    : "The view has stopped, so this page is out of date. Start `gemma-forge view` again, and open its new address.";
+    : "The view has stopped, so this page is out of date. Start gemma-forge view again, and open its new address.";
   const trouble = byId("trouble");
   trouble.hidden = Boolean(reply?.ok);
   if (reply?.ok) return text;
