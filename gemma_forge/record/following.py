@@ -1,7 +1,5 @@
 """Keep up with a run that may still be going on, and read each of its rows only once."""
 
-from pathlib import Path
-
 from gemma_forge.record import events, reading
 from gemma_forge.record.change import Change
 from gemma_forge.record.events import Recorded

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from gemma_forge.record.run import RunState
-from gemma_forge.reports import change_list
 from gemma_forge.record.change import Change, State
 from gemma_forge.record.enums import Kind
+from gemma_forge.record.run import RunState
+from gemma_forge.reports import change_list
 from gemma_forge.reports.conversation import AGENTS, ConversationEntry, Iteration
 
 _TITLES = {Kind.OPTIONS: "Resumed", Kind.REBOOT: "Reboot", Kind.STOP: "End"}

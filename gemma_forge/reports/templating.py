@@ -11,7 +11,6 @@ from markupsafe import Markup
 from gemma_forge import text
 from gemma_forge.assessment.open_requirements import by_wait
 from gemma_forge.protocol.wording import some
-from gemma_forge.record.change_text import fix_label, observed_failure
 from gemma_forge.reports import transcript
 from gemma_forge.reports.overview import clock, duration
 

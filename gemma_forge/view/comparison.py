@@ -5,13 +5,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gemma_forge.site.answers import Status
 from gemma_forge.record.change import State
 from gemma_forge.record.events import Instructions
 from gemma_forge.record.outcome import RuleVerdict, verdict_on
 from gemma_forge.reports import conversation_page
 from gemma_forge.reports.conversation_page import Judged, RoleUsage, ShownIteration
 from gemma_forge.reports.overview import Overview
+from gemma_forge.site.answers import Status
 from gemma_forge.view.playback import Moment
 
 

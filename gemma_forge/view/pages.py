@@ -13,15 +13,15 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from gemma_forge.assessment import marks
-from gemma_forge.reports.conversation import AGENTS
 from gemma_forge import text
+from gemma_forge.assessment import marks
 from gemma_forge.errors import ForgeError, UsageError
 from gemma_forge.record import reading
 from gemma_forge.record.enums import RunStatus
 from gemma_forge.record.reading import StoredRun
 from gemma_forge.record.storage.database import DamagedRecordError
 from gemma_forge.reports import fleet, report_page
+from gemma_forge.reports.conversation import AGENTS
 from gemma_forge.reports.templating import Templates
 from gemma_forge.run import today
 from gemma_forge.settings import Settings
@@ -230,7 +230,9 @@ class Pages:
         return HTMLResponse(self._templates.page(name, marking, _PARTS, **values))
 
     def _fragment(self, name: str, /, **values: object) -> Response:
-        return HTMLResponse(self._templates.fragment(name, link=self._link, agents=AGENTS, **values))
+        return HTMLResponse(
+            self._templates.fragment(name, link=self._link, agents=AGENTS, **values)
+        )
 
 
 def _number(request: Request, name: str) -> int | None:

@@ -135,7 +135,11 @@ class Stage:
             number = number or change_told_of(row.event)
             if isinstance(row.event, events.Selected):
                 judged = run.changes.get(number or 0)
-                verdict = Judged.of(run, judged.number) if judged and judged.state is not State.OPEN else None
+                verdict = (
+                    Judged.of(run, judged.number)
+                    if judged and judged.state is not State.OPEN
+                    else None
+                )
                 change = self.moment.changes.get(number or 0)
                 return InHand(row.id, row.event.rules, row.event.plan, change, verdict)
         return None

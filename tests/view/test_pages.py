@@ -143,7 +143,7 @@ def test_two_runs_stand_side_by_side(server, monkeypatch):
             ["Architect: the same", "Worker: they differ", "Auditor: the same"]
         )
         expect(page.locator("#instructions .add").last).to_have_text("Never give up.")
-        expect(page.locator("#differing td")).to_have_text(["Open", "Not a Finding"])
+        expect(page.locator("#differing td")).to_have_text(["Open", "Not a finding"])
         expect(page.locator("#instructions .del")).to_have_count(0)
         first_rule = page.locator(".by-rule > li").first
         expect(first_rule.locator("summary .pill")).to_have_text(["Deferred", "Fixed"])
