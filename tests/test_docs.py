@@ -52,6 +52,12 @@ def test_every_link_leads_somewhere(page):
     assert [link for link in links(page) if not exists(*link)] == []
 
 
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {target for target, _ in links(index)}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {index}
+
+
 def test_every_page_that_code_scripts_and_messages_mention_exists():
     """What earlier releases have printed is kept as it was, so it may name pages that are gone."""
     mentions = [

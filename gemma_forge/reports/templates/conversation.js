@@ -26,12 +26,12 @@ function startConversation({ fillSteps, requestOf }) {
     return [...iteration.querySelectorAll(".step")];
   }
 
-  async function goTo(place) {
+  async function goTo(place, block = place.matches(".step") ? "nearest" : "start") {
     const iteration = place.closest(".iterations > li");
     await fill(iteration);
     iteration.firstElementChild.open = true;
     place.focus({ preventScroll: true });
-    place.scrollIntoView({ block: place.matches(".step") ? "nearest" : "start" });
+    place.scrollIntoView({ block });
     say("");
     const anchor = turnsOf(iteration).includes(place.dataset.turn) ? `turn-${place.dataset.turn}` : iteration.id;
     history.replaceState(null, "", `#${anchor}`);
@@ -101,7 +101,7 @@ function startConversation({ fillSteps, requestOf }) {
     const iteration = kind && iterations().find(hasIt);
     if (!iteration) return;
     const turn = kind === "turn" && (await stepsOf(iteration)).find((step) => step.dataset.turn === number);
-    await goTo(turn || headingOf(iteration));
+    await goTo(turn || headingOf(iteration), "start");
   }
 
   section.addEventListener("focusin", ({ target }) => {
