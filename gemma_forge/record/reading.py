@@ -356,6 +356,8 @@ def whole_run(
             yield row
     if run.status is not RunStatus.RUNNING:
         error, seconds = run.summary.get("error"), run.summary.get("seconds")
+        if not (isinstance(error, str | None) and isinstance(seconds, int | float | None)):
+            raise DamagedRecordError(f"run {run.id} has an unreadable summary", run.state_dir)
         yield replace(
             rows[-1], event=events.RunEnded(status=run.status, error=error, seconds=seconds)
         )

@@ -75,12 +75,18 @@ def test_a_port_in_use_is_named():
 
 
 @pytest.mark.parametrize(
-    "damage", ["data = 'x' WHERE kind = 'scan'", "data = '{}' WHERE kind = 'model_request'"]
+    "damage",
+    [
+        "events SET data = 'x' WHERE kind = 'scan'",
+        "events SET data = '{}' WHERE kind = 'model_request'",
+        "runs SET summary = json_set(summary, '$.seconds', 'long')",
+        "runs SET summary = json_set(summary, '$.error', 7)",
+    ],
 )
 def test_damage_that_comes_while_it_serves_is_shown_on_the_page(eventful, damage):
     with View() as view:
         with closing(sqlite3.connect("state/runs.sqlite", isolation_level=None)) as database:
-            database.execute(f"UPDATE events SET {damage}")
+            database.execute(f"UPDATE {damage}")
         status, page = view.get(f"/runs/{eventful.record.run_id}/report")
     assert (status, "is damaged" in page, "Do not delete it" in page) == (500, True, True)
 
