@@ -33,7 +33,7 @@ def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
             plan_view.show_overview(result.plan)
         given, saved = options.as_event(settings.target_name), files.data if files else None
         next_steps_view.show(
-            next_steps.after_rehearsal(result.summary, given, settings.site, saved)
+            next_steps.after_rehearsal(result.summary, given, settings.site, result.plan, saved)
         )
     check_errors.raise_if_unreadable(result.summary.check_errors)
 

@@ -333,6 +333,7 @@ class ObstaclesFound(Event):
     lacks: Mapping[str, str] = field(default_factory=dict)  # an open rule that it builds on
     needs_person: Mapping[str, str] = field(default_factory=dict)  # why no script can close it
     wants_key: Mapping[str, str] = field(default_factory=dict)  # the site file's key that it needs
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why a saved plan lacks its fix
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,8 @@ def verdict_on(rule: RuleState) -> RuleVerdict:
         found = RuleVerdict(Outcome.DEFERRED, selection.blocked)
     if cause and found.reason in cause:  # the cause says that and more, such as the offenders
         found = replace(found, reason=cause)
+    elif cause and not selection.run_id:  # that no run has selected it is then beside the point
+        found = RuleVerdict(found.outcome, cause)
     elif cause and cause not in found.reason:
         found = RuleVerdict(found.outcome, f"{cause}; {found.reason}")
     if selection.wants_key and f"`{selection.wants_key}`" not in found.reason:

@@ -16,6 +16,7 @@ from gemma_forge.record.run import RunState
 from gemma_forge.record.state import HostState
 from gemma_forge.remote.reconnecting import RESTORE_COMMAND
 from gemma_forge.run import proposals
+from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 
 _CHECKLIST = "gemma-forge export --format cklb --stig STIG.zip --output host.cklb"
@@ -47,7 +48,11 @@ def after_run(
 
 
 def after_rehearsal(
-    summary: Summary, options: OptionsGiven, site_file: Path | None, plan_file: Path | None
+    summary: Summary,
+    options: OptionsGiven,
+    site_file: Path | None,
+    plan: SavedPlan | None,
+    plan_file: Path | None,
 ) -> list[Step]:
     """List the steps after `rehearse`. `plan_file` is where it has saved its plan, if it has."""
     steps = []
@@ -55,9 +60,9 @@ def after_rehearsal(
         words = "The rehearsal stopped with work left. Give it more time:"
         steps.append(Step(words, _again("rehearse", options)))
     steps += _for_site_values(summary, options, str(site_file or ""))
-    if plan_file:
+    if plan and plan_file:
         words = f"Have {plan_file.with_suffix('.html')} approved. Then apply exactly that plan:"
-        steps.append(Step(words, f"gemma-forge remediate --plan {shlex.quote(str(plan_file))}"))
+        steps.append(Step(words, plan.command_to_apply(str(plan_file))))
     elif summary.rules:
         saving = _again("rehearse", options, "--save-plan", "plan")
         steps.append(Step("For a change board, save a plan:", saving))

@@ -1,6 +1,7 @@
 """A saved plan: the fixes of a rehearsal or a dry run, which people approve and `--plan` runs."""
 
 import hashlib
+import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -20,7 +21,7 @@ from gemma_forge.remediation.planning.plan import PlannedRule
 from gemma_forge.run import check_errors
 from gemma_forge.run.check_errors import CheckErrorSummary
 from gemma_forge.run.forecast.making import with_reboots
-from gemma_forge.run.forecast.model import Forecast
+from gemma_forge.run.forecast.model import Activation, Forecast
 from gemma_forge.scap.content.rule_places import places_of
 
 FORMAT = 6
@@ -133,6 +134,15 @@ class SavedPlan(Headline, frozen=True):
     def closes(self) -> set[str]:
         """Return the rules that the plan is expected to close, now or after a reboot."""
         return {*self.scripts, *self.forecast.closed_along} - self.forecast.refused.keys()
+
+    @property
+    def needs_reboot(self) -> bool:
+        """Tell whether a fix will wait for a reboot, for which no restart of a service will do."""
+        return any(one.needs is Activation.REBOOT for one in self.forecast.waiting)
+
+    def command_to_apply(self, file_name: str) -> str:
+        reboot = ["--allow-reboot"] if self.needs_reboot else []
+        return shlex.join(["gemma-forge", "remediate", "--plan", file_name, *reboot])
 
     @property
     def left_open(self) -> list[OpenRequirement]:

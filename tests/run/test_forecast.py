@@ -155,6 +155,30 @@ def test_the_files_that_a_package_brings_are_not_counted_as_edits(monkeypatch):
     assert plan.forecast.changes[0].effects.files[0].diff.lines[-1] == "+a"
 
 
+def test_a_diff_with_the_twins_own_mounts_is_not_shown_as_the_hosts(monkeypatch):
+    site = site_with_twin(monkeypatch, sound("a"))
+    twin, old = site.machine.twin, FileVersion("-rw-r--r-- 0:0", "")
+    new = replace(old, text="/dev/twin /home overlay nodev 0 0\n")
+    twin.differences = lambda _: Differences(files=("/etc/fstab",))
+    twin.changed_files = lambda _: (ChangedFile("/etc/fstab", old, new),)
+    assert said(saved(site, "rehearse"))["Changes"].startswith("Edits 1 file.")
+    assert "/dev/twin" not in Path("march.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("program", "flags"), [("the next boot", " --allow-reboot"), ("rsyslog", "")]
+)
+def test_the_page_and_the_terminal_allow_a_reboot_if_the_plan_needs_one(
+    monkeypatch, program, flags
+):
+    site = site_with_twin(monkeypatch, sound(KERNEL))
+    site.machine.lags = {KERNEL: (Lag(program, "x", "r"),)}
+    saved(site, "rehearse")
+    command = f"gemma-forge remediate --plan march.json{flags}"
+    assert site.last.stdout.rstrip().endswith(command)
+    assert f"{command}</pre>" in Path("march.html").read_text()
+
+
 def test_a_package_that_the_twin_could_not_fetch_is_counted_by_its_rule(monkeypatch):
     site = site_with_twin(monkeypatch, {"package_a_installed": "idle"})
     with_rules(monkeypatch, package_a_installed=wanting("rpm", "a", "installed"))

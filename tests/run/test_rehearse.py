@@ -12,9 +12,12 @@ import pytest
 from google.adk.runners import InMemoryRunner
 
 from gemma_forge.agent import root_agent
+from gemma_forge.assessment.open_requirements import Wait, wait_of
 from gemma_forge.protocol.messages.changes import RunFix
 from gemma_forge.protocol.messages.twin import NoTwin
 from gemma_forge.protocol.results import Result
+from gemma_forge.record import reading
+from gemma_forge.record.outcome import verdict_on
 from gemma_forge.run.rehearse import command
 from gemma_forge.run.saved_plan import SavedPlan
 from tests.support import sound_agents
@@ -110,6 +113,26 @@ def test_the_saved_plan_lacks_the_harmful_fix_and_says_what_the_twin_did_not_sho
         assert words in page
     site.command("remediate", "--plan", "march.json")
     assert sorted(site.machine.state["ran"]) == ["pass:a", f"pass:{KERNEL}"]
+
+
+def test_the_run_of_a_plan_records_why_the_plan_lacks_a_fix(site_with):
+    site = site_with(FIXES | {"network_configure_name_resolution": None})
+    rehearse(site, "--no-model", "--save-plan", "march")
+    told = site.run("--plan", "march.json")
+
+    state = reading.all_hosts(Path("state"))[0]
+    rough, plan = state.rules["rough"], SavedPlan.read(Path("march.json"))
+    assert [verdict_on(rough).reason] == plan.rehearsal.left_out["rough"]
+    assert wait_of(rough, state) is Wait.DECISION
+    assert told["needs_site"] == {"name_servers": ["network_configure_name_resolution"]}
+
+
+def test_a_partition_that_passes_on_the_twin_by_accident_is_not_planned_as_closed(site_with):
+    site = site_with({"a": "pass:a pass:partition_for_home", "partition_for_home": None})
+    told = rehearse(site, "--no-model", "--save-plan", "march")
+    assert outcomes(told) == {"a": "fixed", "partition_for_home": "not_attempted"}
+    assert "a person must make" in told["rules"]["partition_for_home"]["reason"]
+    assert SavedPlan.read(Path("march.json")).closes == {"a"}
 
 
 def test_a_dry_run_says_that_it_has_rehearsed_nothing(site):

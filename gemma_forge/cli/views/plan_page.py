@@ -1,7 +1,5 @@
 """Render a saved plan as the page that a change board reads."""
 
-import shlex
-
 from gemma_forge.record import coverage
 from gemma_forge.reports import templating
 from gemma_forge.run.forecast import overview
@@ -20,12 +18,11 @@ def render(plan: SavedPlan, file_name: str) -> str:
         "plan",
         plan.marking,
         plan=plan,
-        file_name=shlex.quote(file_name),
+        command=plan.command_to_apply(file_name),
         answers=overview.answers(plan),
         steps={step.rule: step for step in plan.steps},
         waiting={one.rule: one for one in waiting},
         waiting_by_need=by_need,
-        needs_reboot=any(one.needs is Activation.REBOOT for one in waiting),
         left_out=coverage.by_reason((r, why) for r, reasons in left_out.items() for why in reasons),
         outline_of=overview.outline_of,
         need_of=overview.need_of,

@@ -18,14 +18,12 @@ from typing import NamedTuple
 
 from gemma_forge.on_host.system import files, mounts
 from gemma_forge.on_host.twin import kernel, selinux
-from gemma_forge.protocol.messages.twin import HOST_STATE
+from gemma_forge.protocol.messages.twin import DISK_DEVICE, HOST_STATE
 
 _DEVICE_TYPES = ("xfs", "ext2", "ext3", "ext4", "vfat", "iso9660")
 _LOCAL_TYPES = (*mounts.DISKS, "tmpfs", "squashfs", "iso9660", "erofs")
 _MADE_BY_EACH_BOOT = ("/proc", "/sys", "/dev", "/run")
 _LIFTED_BY = {"rw": "ro", "suid": "nosuid", "exec": "noexec"}
-# The content's checks search only the file systems whose source is under /dev.
-_SOURCE_OF_A_DISK = "/dev/twin"
 _ALL_USERS = "0 0 4294967295"  # /proc/self/uid_map outside a user namespace
 
 
@@ -157,7 +155,7 @@ class Layers:
         _make_like(upper, f"{lowers[0]}/.")
         os.makedirs(work)
         options = [f"lowerdir={':'.join(lowers)}", f"upperdir={upper}", f"workdir={work}"]
-        source = "" if piece.mount.fs_type == "tmpfs" else _SOURCE_OF_A_DISK
+        source = "" if piece.mount.fs_type == "tmpfs" else DISK_DEVICE
         kernel.mount("overlay", point, ",".join([*options, *self._options]), source)
 
     def _empty_top(self) -> None:

@@ -14,6 +14,8 @@ from gemma_forge.protocol.screening import Verbatim
 from gemma_forge.protocol.workloads import Workload
 
 HOST_STATE = 0
+# The source of the twin's mounts. The content's checks search only those whose source is in /dev.
+DISK_DEVICE = "/dev/twin"
 JOB_SECONDS = 30.0
 _LONGEST_EXERCISE = 6 * 3600  # each workload has a time limit of its own
 

@@ -92,6 +92,8 @@ def apply_obstacles(state: HostState, run: RunState, found: events.ObstaclesFoun
         rule_of(state, rule_id).selection.needs_person = why
     for rule_id, key in found.wants_key.items():
         rule_of(state, rule_id).selection.wants_key = key
+    for rule_id, why in found.left_out.items():  # a plan does not keep the script's digest
+        rule_of(state, rule_id).selection.left_out[""] = events.LeftOutFix([rule_id], "", why)
 
 
 def apply_rehearsal(state: HostState, run: RunState, found: events.Rehearsed) -> None:

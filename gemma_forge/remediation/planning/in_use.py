@@ -1,6 +1,6 @@
 """Block a rule whose fix would end something that the host is using, until the site wants it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from gemma_forge.protocol.link import Link
 from gemma_forge.protocol.messages.in_use import FindUses, RuleDemand
@@ -14,8 +14,8 @@ from gemma_forge.remote.host import Host
 _CURE = "to fix it all the same, name the rule under `fix_anyway` in the site file"
 
 
-async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> None:
-    """Ask the host for evidence against the selected rules, and record it as their obstacle.
+async def block_rules_in_use(tasks: Iterable[Task], host: Host, record: Record) -> None:
+    """Ask the host for evidence against these rules, and record it as their obstacle.
 
     A rule for which the site has a script of its own, or exceptions, is not blocked, since its fix
     may then be harmless. The host judges it by what it does.
@@ -23,7 +23,7 @@ async def block_rules_in_use(worklist: Worklist, host: Host, record: Record) -> 
     wanted = record.state.site.fix_anyway
     rules = [
         _demand(task)
-        for task in worklist.selected()
+        for task in tasks
         if task.result is not Result.PASS and not is_exempt(task, wanted)
     ]
     if rules and (found := await host.ask(FindUses(rules))):

@@ -23,6 +23,7 @@ from gemma_forge.protocol.messages.changes import (
 )
 from gemma_forge.protocol.messages.inspection import Enforcement, PendingReload
 from gemma_forge.protocol.messages.probing import LoadConfiguration, ReadUnits, UnitStatus
+from gemma_forge.protocol.messages.twin import DISK_DEVICE
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
 from gemma_forge.record.store import Record
@@ -180,9 +181,16 @@ class Previewer:
                 continue  # of a package's work, only its edits of existing settings are kept
             is_rehearsed = not any(r in self._unproven or r in refused for r in rules or results)
             shown = text.printable(path)
-            diff = FileDiff.of(replace(file, path=shown)) if file else None
+            diff = _diff_for_host(replace(file, path=shown)) if file else None
             found.append(EditedFile(path=shown, diff=diff, rules=rules, is_rehearsed=is_rehearsed))
         return found
+
+
+def _diff_for_host(file: ChangedFile) -> FileDiff:
+    """Make the diff, without its lines if a fix has written the twin's own mounts into the file."""
+    diff = FileDiff.of(file)
+    is_about_twin = any(DISK_DEVICE in line for line in diff.lines or ())
+    return diff.model_copy(update={"lines": None}) if is_about_twin else diff
 
 
 def _is_a_new_folder(file: ChangedFile) -> bool:

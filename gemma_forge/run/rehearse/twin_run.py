@@ -137,6 +137,7 @@ async def begin(
         await host.start(baseline.state)
         untouched = await counted_results(on_twin, [worklist[r].rule for r in in_doubt])
         unshown |= _differences(on_host, untouched)
+    unshown = _closed_by_accident(worklist, findings, at_end) | unshown
     twins_record.pretend(events.Deferred(rules=list(unshown), reason="a twin cannot show it"))
 
     unused = {
@@ -183,6 +184,21 @@ def _brought_by_other_fixes(worklist: Worklist, findings: Findings) -> list[str]
     by_rule = [(rule_id, fix) for fix in findings.passed for rule_id in fix.rule_ids]
     of_open_rules = {fix.script for rule_id, fix in by_rule if worklist[rule_id].is_open}
     return list(dict.fromkeys(r for r, fix in by_rule if fix.script not in of_open_rules))
+
+
+def _closed_by_accident(worklist: Worklist, findings: Findings, on_twin: Results) -> dict[str, str]:
+    """Find the rules that only a person can close, and that pass on the twin with no fix of theirs.
+
+    A fix that copies the mount table into fstab, for one, makes the twin's layers look like
+    partitions.
+    """
+    has_fix = {rule_id for fix in findings.passed for rule_id in fix.rule_ids}
+    return {
+        rule_id: "it passes on the twin, but only a person can close it on the host"
+        for rule_id, task in worklist.tasks.items()
+        if task.result is Result.FAIL and task.state.selection.needs_person
+        if on_twin.get(rule_id) is Result.PASS and rule_id not in has_fix
+    }
 
 
 def _differences(on_host: Results, untouched: Results) -> dict[str, str]:
