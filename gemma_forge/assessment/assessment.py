@@ -20,7 +20,7 @@ from gemma_forge.record.state import HostState, LastScan
 from gemma_forge.record.verdicts import Verdict, Verdicts
 from gemma_forge.scap.content.manual import Manual, Requirement
 from gemma_forge.scap.content.origin import RuleOrigin, stig_id_of
-from gemma_forge.scap.products.rhel9.stig_ids import all_severities, v_number
+from gemma_forge.scap.products.rhel9.stig_ids import all_severities, still_in_use, v_number
 from gemma_forge.site import manual_steps
 from gemma_forge.site.answers import EVIDENCE_DIGITS, Status
 
@@ -166,7 +166,9 @@ class Assessment:
         facts = rule.facts
         if self.standard is Standard.CIS:
             return facts.cis_numbers
-        required = self.manual.checked_by(facts.stig_ids, facts.rule_numbers) if self.manual else []
+        if not self.manual:
+            return still_in_use(facts.stig_ids, facts.rule_numbers)
+        required = self.manual.checked_by(facts.stig_ids, facts.rule_numbers)
         return [one.stig_id for one in required] or facts.stig_ids
 
     @functools.cached_property

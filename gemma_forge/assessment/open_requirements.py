@@ -144,4 +144,4 @@ def _without_a_failing_rule(found: Assessment, name: str) -> tuple[Wait, str]:
     if first and first.result is Result.FAIL:
         why = verdict_on(first).reason
         return wait_of(first, found.state), f"{reason}; {first.id} comes first: {why}"
-    return Wait(applies.waits_for), f"{reason}; {applies.cure}"
+    return Wait(applies.waits_for), f"{reason}; {applies.what_to_do}"

@@ -36,7 +36,8 @@ def init(target: str | None, output: Path, *, with_twin: bool) -> None:
         return
     env_file.add({"FORGE_SITE": str(output)})
     print(text.printable(f"Wrote {output}, and set FORGE_SITE in {ENV_FILE}."))
-    print("Fill in what applies. Then `gemma-forge rehearse --no-model` tries the fixes on a twin.")
+    print("Fill in what applies. Then try the fixes on a twin, and save a plan:")
+    print("  gemma-forge rehearse --no-model --save-plan first")
 
 
 def _save_target(target: str, settings: Settings) -> None:

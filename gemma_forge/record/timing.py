@@ -17,6 +17,7 @@ class Stage(Enum):
     SETTING_UP = auto()  # such as starting a model; like connecting, it is not the run's time
     REHEARSAL = auto()  # of all ready fixes, at the start
     WORK = auto()
+    PREVIEW = auto()  # `rehearse --save-plan` runs the plan on the twin, for its diffs
     ENDING = auto()
 
 

@@ -22,6 +22,7 @@ _DOING_IN_STAGE = {
     Stage.FIRST_SCAN: "Scanning the host",
     Stage.SETTING_UP: "Getting ready",
     Stage.REHEARSAL: "Rehearsing the fixes on a twin",
+    Stage.PREVIEW: "Running the plan on the twin, for its diffs",
     Stage.ENDING: "Checking the host a last time",
 }
 _DOING_AFTER_END = {

@@ -89,8 +89,10 @@ def estimate(
     if not (scan and run.options.mode.remediates) or timing.stage is Stage.FIRST_SCAN:
         return None
     speed = _Speed(scan, timing.turn_seconds / max(timing.turns, 1))
-    if timing.stage is Stage.ENDING:
-        seconds = max(speed.of(_LAST_SCAN) - timing.seconds[Stage.ENDING], 0)
+    if timing.stage in (Stage.PREVIEW, Stage.ENDING):  # nothing follows either
+        preview = speed.of_steps(_Steps(_batches_for(len(left)), len(left), 0, 0))
+        usual = preview if timing.stage is Stage.PREVIEW else speed.of(_LAST_SCAN)
+        seconds = max(usual - timing.seconds[timing.stage], 0)
         return Estimate(seconds, seconds)
     lacks_model = run.options.mode is Mode.AGENTS and not timing.turns
     rehearsal = _rehearsal(run, speed, len(left))
@@ -156,11 +158,16 @@ def _steps_to_come(
     hopeless = [rule for rule in left if _needs_a_person(rule)]
     ready = sum(_may_have_a_ready_fix(rule, run) for rule in left if not _needs_a_person(rule))
     fixes = 0 if run.options.dry_run else ready  # `rehearse` has run them in its first stage
-    batches = min(fixes, 1.6 * math.sqrt(fixes))  # the first are large, and the last hold one rule
+    batches = _batches_for(fixes)
     if run.options.mode is not Mode.AGENTS:
         return _Steps(batches, fixes, 0, 0)
     hard = len(left) - len(hopeless) - ready + _SHARE_THAT_FAILS * ready
     return _Steps(batches, fixes, hard * _tries_per_rule(findings), len(hopeless) + hard / 2)
+
+
+def _batches_for(fixes: int) -> float:
+    """Estimate how many batches the fixes make. The first are large, and the last hold one rule."""
+    return min(fixes, 1.6 * math.sqrt(fixes))
 
 
 def _needs_a_person(rule: RuleState) -> bool:

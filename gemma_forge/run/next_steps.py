@@ -19,7 +19,7 @@ from gemma_forge.run import proposals
 from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.summary import Summary
 
-_CHECKLIST = "gemma-forge export --format cklb --stig STIG.zip --output host.cklb"
+_PACKAGE = "gemma-forge export --format package --stig STIG.zip --output host.zip"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ def after_run(
         *_for_proposals(state),
         *_for_cat_1(summary),
         *_for_check_errors(summary),
-        *_for_site_values(summary, run.options, state.site.path),
+        *_for_site_values(
+            summary, run.options, state.site.path, has_plan=bool(run.options.planned)
+        ),
         *_for_evidence(summary),
     ]
 
@@ -59,9 +61,10 @@ def after_rehearsal(
     if summary.status is RunStatus.STOPPED:
         words = "The rehearsal stopped with work left. Give it more time:"
         steps.append(Step(words, _again("rehearse", options)))
-    steps += _for_site_values(summary, options, str(site_file or ""))
+    steps += _for_site_values(summary, options, str(site_file or ""), has_plan=bool(plan_file))
     if plan and plan_file:
-        words = f"Have {plan_file.with_suffix('.html')} approved. Then apply exactly that plan:"
+        have = "Or have" if summary.needs_site else "Have"
+        words = f"{have} {plan_file.with_suffix('.html')} approved. Then apply exactly that plan:"
         steps.append(Step(words, plan.command_to_apply(str(plan_file))))
     elif summary.rules:
         saving = _again("rehearse", options, "--save-plan", "plan")
@@ -128,12 +131,19 @@ def _for_check_errors(summary: Summary) -> Iterator[Step]:
         yield Step(words, shlex.join(["gemma-forge", "show", rule_ids[0]]))
 
 
-def _for_site_values(summary: Summary, options: OptionsGiven, site_file: str) -> Iterator[Step]:
+def _for_site_values(
+    summary: Summary, options: OptionsGiven, site_file: str, *, has_plan: bool
+) -> Iterator[Step]:
     if not (keys := list(summary.needs_site)):
         return
-    if site_file:
-        words = f"Set {some(keys, 2)} in {Path(site_file).name}. Then run:"
-        yield Step(words, _again("rehearse" if options.dry_run else "remediate", options))
+    words = f"Set {some(keys, 2)} in {Path(site_file).name}."
+    if site_file and has_plan:  # a plan holds only for the site file that it was made with
+        planning = ("rehearse",) if options.rehearsal else ("remediate", "--dry-run")
+        command = _again(planning[0], options, *planning[1:], "--save-plan", "NAME")
+        yield Step(f"{words} Then plan anew:", command)
+    elif site_file:
+        command = _again("rehearse" if options.dry_run else "remediate", options)
+        yield Step(f"{words} Then run:", command)
     else:
         yield Step(f"Give {some(keys, 2)} in a site file. To write one:", "gemma-forge init")
 
@@ -141,7 +151,8 @@ def _for_site_values(summary: Summary, options: OptionsGiven, site_file: str) ->
 def _for_evidence(summary: Summary) -> Iterator[Step]:
     yield Step("Write the report:", "gemma-forge report --output report.html")
     if summary.standard is Standard.STIG:
-        yield Step("Write the checklist. STIG.zip is DISA's download of the STIG:", _CHECKLIST)
+        words = "Write the evidence, with DISA's STIG.zip. Add --sign KEY to sign it:"
+        yield Step(words, _PACKAGE)
 
 
 def _resume(options: OptionsGiven, *, allow_reboot: bool) -> str:

@@ -5,13 +5,14 @@ import shlex
 from gemma_forge.remote.reconnecting import RESTORE_COMMAND
 from tests.run.test_proposals import site_after, world_with_a_proposal
 from tests.support.fake_host import FAILED
+from tests.support.fake_twin import site_with_twin
 from tests.support.machine import sound
 from tests.support.runs import HOSTILE
 from tests.support.scripted import FINISH, call, select
 from tests.support.site import Site, write_yaml
 
 REPORT = "gemma-forge report --output report.html"
-CHECKLIST = "gemma-forge export --format cklb --stig STIG.zip --output host.cklb"
+PACKAGE = "gemma-forge export --format package --stig STIG.zip --output host.zip"
 CAT_1 = "RHEL-09-211010"
 
 
@@ -31,10 +32,10 @@ def follow(site, command):
     return result
 
 
-def test_a_run_that_leaves_nothing_ends_with_the_report_and_the_checklist(monkeypatch):
+def test_a_run_that_leaves_nothing_ends_with_the_report_and_the_package(monkeypatch):
     site = Site(monkeypatch, sound("a"))
     result = site.command("remediate", "--no-model")
-    assert list(steps(result))[-2:] == [REPORT, CHECKLIST]
+    assert list(steps(result))[-2:] == [REPORT, PACKAGE]
     assert "`gemma-forge view`" in result.stderr.splitlines()[0]
     follow(site, REPORT)
 
@@ -56,7 +57,7 @@ def test_the_gravest_comes_first_and_all_of_it_fits_a_small_screen(monkeypatch):
         "gemma-forge remediate --resume --no-rehearsal",
         f"gemma-forge show {CAT_1}",
         REPORT,
-        CHECKLIST,
+        PACKAGE,
     ]
     assert "A unit is down: other.service" in found["systemctl status --failed"]
     assert max(map(len, found.values())) <= 80
@@ -104,6 +105,17 @@ def test_a_proposal_of_an_earlier_run_is_still_named(monkeypatch):
     site.machine.fixes |= sound("other")
     site.machine.state["results"]["other"] = site.machine.state["results"]["shell"]
     assert "A proposal waits" in remediate(site, "--rule", "other")[change.command_to_apply]
+
+
+def test_with_a_plan_a_missing_value_leads_to_a_new_plan(monkeypatch):
+    site = site_with_twin(monkeypatch, sound("a") | {"network_configure_name_resolution": None})
+    write_yaml(monkeypatch, "FORGE_SITE", {"admin_email": "ops@site.test"})
+    rehearsed = site.command("rehearse", "--no-model", "--save-plan", "first")
+    applied = site.command("remediate", "--plan", "first.json")  # which adds --no-rehearsal
+    with_twin, without = (next(iter(steps(result))) for result in (rehearsed, applied))
+    assert with_twin == "gemma-forge rehearse --no-model --save-plan NAME"
+    assert without == "gemma-forge remediate --no-model --no-rehearsal --dry-run --save-plan NAME"
+    follow(site, without)
 
 
 def test_a_missing_value_leads_to_init_or_to_the_site_file(monkeypatch, server):

@@ -35,6 +35,7 @@ usermod -s /bin/bash postgres
 echo '10 2 * * * root su - postgres -c true' >/etc/cron.d/pg-nightly
 """
 DRIFT = "sed -i 's/^FAIL_DELAY.*/FAIL_DELAY 1/' /etc/login.defs; useradd contractor"
+USERS = "lived-in-analyst lived-in-developer"  # they keep adding SSH keys, and each one is drift
 INSTALLING = ("make install", ". .venv/bin/activate", "pipx install")
 
 
@@ -91,11 +92,12 @@ def test_a_first_inspection_and_staying_compliant(reader, changed_lab, monkeypat
     reader.stand_ins["systemctl --user enable"] = lambda line: run_the_timers_service(reader, line)
     reader.stand_ins["loginctl enable-linger"] = is_done
     situations = {
-        "See what has drifted": lambda: lab.root(DRIFT),
+        "See what has drifted": lambda: lab.root(f"systemctl stop {USERS}; {DRIFT}"),
         "When DISA publishes a new release": lambda: download_stig(10),
     }
 
     reader.follow(STAYING, situations)
+    lab.root(f"systemctl start {USERS}")
 
     assert lab.scan(*RULES) == {"accounts_tmout": "fail", "accounts_logon_fail_delay": "pass"}
     assert [path.suffix for path in Path("packages").iterdir()] == [".zip"]

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import pytest
+from markupsafe import escape
 from pydantic import SecretStr
 
 from gemma_forge.cli.probe_server import probe_servers
@@ -277,7 +278,7 @@ def test_the_record_has_the_text_and_reviews_show_it_for_a_reply_that_was_not_us
     assert '$x<|"|>/old' in invoke("transcript")
     assert STRAY.text in invoke("transcript", "--format", "markdown")
     invoke("report", "--output", "report.html")
-    assert "What the model wrote" in Path("report.html").read_text()
+    assert f"<pre>{escape(STRAY.text)}</pre>" in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize("spell", [as_json, lambda script: written("run_on_copy", command=script)])

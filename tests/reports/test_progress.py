@@ -52,6 +52,16 @@ def test_what_an_earlier_run_gave_up_is_not_to_be_done():
     assert (now(run).done, now(run).total) == (0, 9)
 
 
+def test_the_pass_for_a_plans_diffs_is_named_and_its_estimate_falls():
+    run = TimedRun(200, dry_run=True)
+    run.add(events.Note(text="Booting a twin.", begins=Activity.REHEARSAL))
+    run.add(events.Note(text="Running the plan.", begins=Activity.FIXES), 600)
+    at_first = now(run)
+    run.add(events.Note(text="On the twin: change 2 of 9."), 20)
+    assert at_first.doing == "Running the plan on the twin, for its diffs"
+    assert now(run).seconds_left == pytest.approx(at_first.seconds_left - 20)
+
+
 def test_each_step_is_named():
     run, said = TimedRun(3, mode=Mode.AGENTS), []
     for event in (

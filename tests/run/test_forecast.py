@@ -200,7 +200,7 @@ def test_what_stays_open_has_a_fix_that_the_run_will_drop_and_no_rule_that_anoth
     plan = saved(site, "rehearse")
     [left] = plan.left_open
     assert plan.why_open(left) == "a run will drop its fix, which is costly at /etc/site:2"
-    assert "The run will drop 1 fix for a side effect." in said(plan)["Left out"]
+    assert "The run will drop 1 fix for a side effect: c." in said(plan)["Left out"]
     told = outcomes(site.run("--plan", "march.json"))
     assert (told["a"], told["c"]) == ("fixed", "deferred")
 

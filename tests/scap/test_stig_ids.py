@@ -5,7 +5,7 @@ from lxml import etree
 
 from gemma_forge.scap.content import manual
 from gemma_forge.scap.products.rhel9 import applicability
-from gemma_forge.scap.products.rhel9.stig_ids import all_severities, stig_ids_of
+from gemma_forge.scap.products.rhel9.stig_ids import all_severities, stig_ids_of, still_in_use
 from tests.support.stig import MANUAL, shared
 
 
@@ -23,6 +23,20 @@ def rule(*references):
 )
 def test_a_rule_number_stands_in_where_the_content_has_no_stig_id(references, stig_ids):
     assert stig_ids_of(rule(*references)) == stig_ids
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_counted"),
+    [(["SV-258241"], False), (["SV-258241", "SV-999999"], True), ([], True)],
+    ids=["retired", "newer than the table", "cannot be told"],
+)
+def test_an_id_that_the_table_lacks_is_counted_unless_it_is_retired(numbers, is_counted):
+    known, other = "RHEL-09-215105", "RHEL-09-672030"
+    assert still_in_use([known, other], numbers) == [known] + [other] * is_counted
+
+
+def test_a_missing_package_is_named():
+    assert applicability.of("RHEL-09-255064").what_to_do == "install openssh-clients, and run again"
 
 
 def test_every_requirement_of_disas_manual_is_known_by_its_number():

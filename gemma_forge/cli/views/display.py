@@ -46,7 +46,7 @@ def show_summary(summary: Summary) -> None:
     _show_copies(console, summary.copies)
     proposal_view.show_all(console, summary)
     if summary.needs_site:
-        console.print("\nWaiting for the site file, which `gemma-forge init` writes", style="bold")
+        console.print("\nWaiting for a key of the site file", style="bold")
     for key, rule_ids in summary.needs_site.items():
         hanging(console, Text(f"  {key}  ", "yellow"), Text(some(rule_ids, 4), "dim"))
     outcomes = Counter(rule.outcome.replace("_", " ") for rule in summary.rules.values())

@@ -44,7 +44,8 @@ def show(console: Console, proposal: ProposalSummary, *, with_script: bool = Fal
 def show_waiver_drafts(console: Console, drafts: Mapping[str, str]) -> None:
     if drafts:
         console.print(
-            "\nDrafted waivers: name the approver, and add them to the file", style="bold"
+            "\nDrafted waivers: name the approver, and add them to the file in FORGE_WAIVERS",
+            style="bold",
         )
     for draft in drafts.values():
         console.print(Text(draft.rstrip()), soft_wrap=True)

@@ -9,9 +9,12 @@ from rich.text import Text
 from gemma_forge import text
 from gemma_forge.cli.output import hanging
 from gemma_forge.cli.views import check_error_view, display, proposal_view
+from gemma_forge.protocol.wording import some
 from gemma_forge.record import coverage
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.run.summary import Summary
+
+_MOST_NAMED = 12  # the JSON and the plan name them all
 
 
 def show(summary: Summary, *, is_whole: bool) -> None:
@@ -66,12 +69,12 @@ def _show_workloads(console: Console, summary: Summary) -> str:
 
 
 def _section(console: Console, title: str, entries: Iterable[tuple[str, str]]) -> None:
-    """Print each reason once, beneath all the names that have it. Print nothing for no entries."""
+    """Print each reason once, beneath the names that have it. Print nothing for no entries."""
     groups = coverage.by_reason(entries)
     if groups:
         console.print(f"\n{title}", style="bold")
     for reason, names in groups.items():
-        hanging(console, Text("  "), _line(", ".join(names)))
+        hanging(console, Text("  "), _line(some(names, _MOST_NAMED)))
         hanging(console, Text("    "), _line(reason, "dim"))
 
 

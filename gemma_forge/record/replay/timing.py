@@ -59,6 +59,8 @@ def _stage_after(run: RunState, event: events.Event) -> Stage:
             return Stage.REHEARSAL if options.rehearsal and not options.dry_run else Stage.WORK
         case Stage.SETTING_UP, events.Note(begins=Activity.REHEARSAL):
             return Stage.REHEARSAL
+        case Stage.REHEARSAL, events.Note(begins=Activity.FIXES) if options.dry_run:
+            return Stage.PREVIEW
         case Stage.REHEARSAL, events.Rehearsed() if not options.dry_run:
             return Stage.WORK
         case Stage.REHEARSAL, events.ModelAsked() | events.Rebooting():  # there was none to do

@@ -171,7 +171,8 @@ def _left_out(plan: SavedPlan, forecast: Forecast) -> Answer:
         )
     dropped = ""
     if forecast.refused:
-        dropped = f"the run will drop {text.count(len(forecast.refused), 'fix')} for a side effect"
+        fixes, names = text.count(len(forecast.refused), "fix"), some(list(forecast.refused), 2)
+        dropped = f"the run will drop {fixes} for a side effect: {names}"
     if not (left_out := plan.rehearsal.left_out):
         detail = _sentences("no fix broke a workload on the twin", dropped)
         return Answer("Left out", "Nothing.", detail)

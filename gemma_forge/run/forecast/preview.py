@@ -26,6 +26,7 @@ from gemma_forge.protocol.messages.probing import LoadConfiguration, ReadUnits, 
 from gemma_forge.protocol.messages.twin import DISK_DEVICE
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.rule_spec import RuleSpec
+from gemma_forge.record.enums import Activity
 from gemma_forge.record.store import Record
 from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, counted_results
@@ -70,7 +71,8 @@ class Previewer:
         twin, effects = self._twin, {}
         rule_ids = [r for fixes in changes.values() for fix in fixes for r in fix.rule_ids]
         specs = {rule_id: self._worklist[rule_id].rule.spec for rule_id in rule_ids}
-        self._record.note("Running the plan on the twin, to record what each change does.")
+        words = "Running the plan on the twin, to record what each change does."
+        self._record.note(words, begins=Activity.FIXES)
         try:
             await twin.start(untouched_state)
             await twin.enforcement(specs, ())  # the readers must see what the daemons started with

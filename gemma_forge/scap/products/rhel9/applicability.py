@@ -14,8 +14,14 @@ class AlwaysApplies(BaseModel, frozen=True, extra="forbid"):
     ids: tuple[str, ...]
     reason: str = "its package is required, and its absence makes this a finding too"
     after: str = ""
-    cure: str = "install the package, and run again"
+    cure: str = ""
     waits_for: str = "decision"
+
+    @property
+    def what_to_do(self) -> str:
+        """Return the cure, which is to install the package of `after` unless the entry has one."""
+        package = self.after.removeprefix("package_").removesuffix("_installed")
+        return self.cure or f"install {package}, and run again"
 
 
 @functools.cache

@@ -6,7 +6,7 @@ and also when DISA gives the requirement another STIG ID.
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lxml import etree
@@ -38,6 +38,17 @@ def stig_ids_of(rule: etree._Element) -> tuple[str, ...]:
     known = _by_number()
     own = tuple(filter(is_stig_id, _names(rule)))
     return own or tuple(known[number] for number in rule_numbers_of(rule) if number in known)
+
+
+def still_in_use(stig_ids: Sequence[str], rule_numbers: Sequence[str]) -> Sequence[str]:
+    """Return a rule's STIG IDs without those that DISA has retired.
+
+    The content goes on citing a retired id, but not its rule number. An id that is newer than the
+    table comes with a number that the table lacks, and so it stays.
+    """
+    if not rule_numbers or not all(number in _by_number() for number in rule_numbers):
+        return stig_ids
+    return [one for one in stig_ids if one in all_severities()] or stig_ids
 
 
 def _names(rule: etree._Element) -> list[str]:
