@@ -75,7 +75,9 @@ def run_the_timers_service(reader, command):
 
 
 @pytest.mark.lab
-def test_a_first_inspection_and_staying_compliant(reader, changed_lab, monkeypatch):
+def test_a_first_inspection_and_staying_compliant(
+    reader, changed_lab, monkeypatch, tmp_path_factory
+):
     lab = changed_lab
     prepare_first_inspection(lab, monkeypatch)
 
@@ -89,6 +91,8 @@ def test_a_first_inspection_and_staying_compliant(reader, changed_lab, monkeypat
     Path("host_vars").mkdir()  # The fleet's other host is the same lab, which needs no fix.
     Path("host_vars/web2.json").write_text(json.dumps(host_variables(lab)))
     reader.environment["HOME"] = str(Path("home").resolve())
+    # A socket's path in that home would be too long.
+    reader.environment["ANSIBLE_SSH_CONTROL_PATH_DIR"] = str(tmp_path_factory.mktemp("ssh"))
     reader.stand_ins["systemctl --user enable"] = lambda line: run_the_timers_service(reader, line)
     reader.stand_ins["loginctl enable-linger"] = is_done
     situations = {
