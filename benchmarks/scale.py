@@ -24,7 +24,7 @@ from tests.support.runs import recorded_run
 from tests.support.scripted import ScriptedServer
 from tests.support.view import View
 
-RULES, ATTEMPTS = 20, 3  # somewhat more events than a whole run on the lab has
+RULES, ATTEMPTS = 29, 3  # about 1,500 events, which is more than a whole run on the lab has
 
 
 def measure_run(rules):
@@ -109,7 +109,8 @@ def main():
     command = [sys.executable, "-m", "benchmarks.scale"]
     sizes = {"Usual": RULES, "Ten times": 10 * RULES}
     said = {name: subprocess.check_output([*command, str(n)]) for name, n in sizes.items()}
-    print(table({name: json.loads(output) for name, output in said.items()}))
+    # The figures are the last line. The view's own words come before them.
+    print(table({name: json.loads(output.splitlines()[-1]) for name, output in said.items()}))
 
 
 if __name__ == "__main__":
