@@ -40,7 +40,7 @@ def up(
     If the lab is already running as a virtual machine, it stays one, even without `vm`.
     """
     guest = "a virtual machine" if vm else "a container"
-    say(f"Starting the embedded lab. That installs Debian packages here, and boots {guest}.")
+    say(f"Starting the lab, which needs root: it installs Debian packages here and boots {guest}.")
     kind = ["--vm"] if vm else []
     _run("build", *kind)
     additions = []

@@ -75,13 +75,14 @@ def run_the_timers_service(reader, command):
 
 
 @pytest.mark.lab
+@pytest.mark.slow(minutes=4)
 def test_a_first_inspection_and_staying_compliant(
     reader, changed_lab, monkeypatch, tmp_path_factory
 ):
     lab = changed_lab
     prepare_first_inspection(lab, monkeypatch)
 
-    # Finding a fix that breaks a job takes many boots, so only the slow test below has that job.
+    # Finding a fix that breaks a job takes many boots, so only the next test has that job.
     reader.follow(FIRST, unchecked=(BREAKS_THE_JOB, "pg-nightly"))
 
     assert lab.scan(*RULES) == dict.fromkeys(RULES, "pass")
@@ -156,6 +157,7 @@ def play_the_guides_model(server):
 
 
 @pytest.mark.lab
+@pytest.mark.slow(minutes=2)
 def test_tuning_the_agents(reader, changed_lab, server, monkeypatch):
     play_the_guides_model(server)
     monkeypatch.setenv("FORGE_LLM_BASE_URL", server.url)
