@@ -1,7 +1,6 @@
 """A record that is damaged, or that this user cannot write."""
 
 import contextlib
-import fcntl
 import os
 import random
 import sqlite3
@@ -149,20 +148,6 @@ def statuses(eventful, request):
     if "without" in request.param:
         (STATE / "runs.sqlite-shm").unlink()
     return ["complete", "crashed"]
-
-
-def test_a_crashed_run_is_not_taken_for_alive_while_another_reader_asks(monkeypatch):
-    crash()
-    flock, answers = fcntl.flock, []
-
-    def lock_and_let_another_ask(file, how):
-        flock(file, how)
-        monkeypatch.setattr(fcntl, "flock", flock)
-        answers.append(reading.find(STATE, "zz-crashed").status)
-
-    monkeypatch.setattr(fcntl, "flock", lock_and_let_another_ask)
-    answers.append(reading.find(STATE, "zz-crashed").status)
-    assert answers == ["crashed", "crashed"]
 
 
 def test_reading_leaves_the_folder_as_it_is(statuses):

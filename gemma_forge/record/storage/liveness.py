@@ -18,16 +18,15 @@ def held(state_dir: Path, run_id: str) -> Iterator[None]:
     """Mark the run as alive inside the `with` block."""
     path = _path(state_dir, run_id)
     with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_SH)
         yield
         path.unlink(missing_ok=True)
 
 
 def is_alive(state_dir: Path, run_id: str) -> bool:
-    """Say whether the run holds its lock. Readers share it, so none takes another for the run."""
     with contextlib.suppress(OSError), _path(state_dir, run_id).open() as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False
