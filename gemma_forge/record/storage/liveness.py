@@ -5,6 +5,7 @@ A run holds a lock on a file of its own, and the kernel frees the lock when the 
 
 import contextlib
 import fcntl
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,9 +25,21 @@ def held(state_dir: Path, run_id: str) -> Iterator[None]:
 
 
 def is_alive(state_dir: Path, run_id: str) -> bool:
-    with contextlib.suppress(OSError), _path(state_dir, run_id).open() as file:
+    """Tell whether the run's process still holds its lock."""
+    with contextlib.suppress(OSError), _in_turn(state_dir), _path(state_dir, run_id).open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False
+
+
+@contextlib.contextmanager
+def _in_turn(state_dir: Path) -> Iterator[None]:
+    """Let one reader at a time try a lock. Otherwise one could take the other's for the run's."""
+    folder = os.open(state_dir, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
