@@ -1,7 +1,10 @@
 """Keep up with a run that may still be going on, and read each of its rows only once."""
 
+from collections.abc import Sequence
+
 from gemma_forge.record import events, reading
-from gemma_forge.record.change import Change
+from gemma_forge.record.change import Change, State
+from gemma_forge.record.enums import Actor
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.reading import StoredRun
 
@@ -40,7 +43,38 @@ class FollowedRun:
         self.changes |= {change.number: change for change in saved.values()}
         self._last_change_row = max(saved, default=self._last_change_row)
 
-    def history(self) -> list[Recorded]:
-        """Return the host's events in order, as a `Replayer` takes them."""
-        own = reading.whole_run(self.run, self.rows, list(self.changes.values()))
-        return sorted([*self._of_other_runs, *own], key=lambda one: one.id)
+    def history(self, rows: int) -> list[Recorded]:
+        """Return the host's events as a `Replayer` takes them, up to so many rows of this run."""
+        changes = list(self.changes.values())
+        if rows < len(self.rows):
+            changes = _as_they_were(changes, self.rows[:rows])
+        own = reading.whole_run(self.run, self.rows, changes)
+        last_id = self.rows[rows - 1].id
+        so_far = (one for one in (*self._of_other_runs, *own) if one.id <= last_id)
+        return sorted(so_far, key=lambda one: one.id)
+
+
+def _as_they_were(changes: Sequence[Change], rows: Sequence[Recorded]) -> list[Change]:
+    """Mark as kept the changes that still were at the last of `rows`.
+
+    The record has only the latest version of a change, which may have been rolled back since.
+    A failed reboot tells of that with a revert, and a resumed run with an interlock's note.
+    """
+    kept: dict[int, events.ChangeKept] = {}
+    for row in rows:
+        match row.event:
+            case events.ChangeKept(change=number):
+                kept[number] = row.event
+            case events.ChangeReverted(changes=numbers):
+                for number in numbers:
+                    kept.pop(number, None)
+            case events.Note(actor=Actor.INTERLOCK, change=int(number)):
+                kept.pop(number, None)
+
+    def as_it_was(change: Change) -> Change:
+        keeping = kept.get(change.number)
+        if not keeping or change.state is State.KEPT:
+            return change
+        return change.judged(State.KEPT, keeping.actor, keeping.reason)
+
+    return list(map(as_it_was, changes))

@@ -355,12 +355,9 @@ def whole_run(
         else:
             yield row
     if run.status is not RunStatus.RUNNING:
-        error, seconds = run.summary.get("error"), run.summary.get("seconds")
-        if not (isinstance(error, str | None) and isinstance(seconds, int | float | None)):
-            raise DamagedRecordError(f"run {run.id} has an unreadable summary", run.state_dir)
-        yield replace(
-            rows[-1], event=events.RunEnded(status=run.status, error=error, seconds=seconds)
-        )
+        with reporting_damage(run.state_dir):
+            end = codec.end_from(run.summary | {"status": run.status})
+        yield replace(rows[-1], event=end)
 
 
 def _places_of(changes: Sequence[Change], rows: Sequence[Recorded]) -> dict[int, list[Change]]:

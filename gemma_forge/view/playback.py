@@ -3,14 +3,14 @@
 import bisect
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from gemma_forge.assessment.assessment import Assessment
 from gemma_forge.assessment.review_notes import assessed
 from gemma_forge.record import events
-from gemma_forge.record.change import Change, State
-from gemma_forge.record.enums import Actor, Kind
+from gemma_forge.record.change import Change
+from gemma_forge.record.enums import Kind
 from gemma_forge.record.events import Recorded
 from gemma_forge.record.following import FollowedRun
 from gemma_forge.record.reading import StoredRun
@@ -108,43 +108,10 @@ class Playback:
         followed = self._followed
         end = self._steps[step + 1] if step < self.last_step else len(followed.rows)
         rows = followed.rows[:end]
-        history = [one for one in followed.history() if one.id <= rows[-1].id]
-        if step < self.last_step:
-            history = _with_changes_as_they_were(history, rows)
-        latest, state = rows[self._steps[step]], Replayer(history).state
+        latest, state = rows[self._steps[step]], Replayer(followed.history(end)).state
         return Moment(self.run.state_dir, step, latest, rows, state, followed.changes)
 
 
 def _is_step(event: events.Event) -> bool:
     is_told = bool(event.text) and event.kind not in _PARTS_OF_A_STEP
     return is_told or event.kind in _STEPS_WITHOUT_TEXT
-
-
-def _with_changes_as_they_were(
-    history: Sequence[Recorded], rows: Sequence[Recorded]
-) -> list[Recorded]:
-    """Mark as kept the changes that still were at the last of `rows`.
-
-    The record has only the latest version of a change, which may have been rolled back since.
-    A failed reboot tells of that with a revert, and a resumed run with an interlock's note.
-    """
-    kept: dict[tuple[str, int], events.ChangeKept] = {}
-    for row in rows:
-        match row.event:
-            case events.ChangeKept(change=number):
-                kept[row.run_id, number] = row.event
-            case events.ChangeReverted(changes=numbers):
-                for number in numbers:
-                    kept.pop((row.run_id, number), None)
-            case events.Note(actor=Actor.INTERLOCK, change=int(number)):
-                kept.pop((row.run_id, number), None)
-
-    def as_it_was(one: Recorded) -> Recorded:
-        if not isinstance(one.event, events.ChangeSaved) or one.event.change.state is State.KEPT:
-            return one
-        if not (keeping := kept.get(one.event.change.key)):
-            return one
-        change = one.event.change.judged(State.KEPT, keeping.actor, keeping.reason)
-        return replace(one, event=events.ChangeSaved(change=change))
-
-    return list(map(as_it_was, history))

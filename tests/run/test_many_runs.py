@@ -360,5 +360,4 @@ def test_only_one_module_decides_an_outcome_or_sets_the_state_of_a_change():
     assert modules_with(r"events\.(ChangeSaved|Undone)\(\w+=") == [
         "record/reading.py",  # which reads back what the other has saved
         "remediation/change/transaction.py",
-        "view/playback.py",  # which shows a change as it was before a reboot took it back
     ]

@@ -51,7 +51,7 @@ def test_a_follower_that_looks_after_every_event_has_the_runs_own_state_and_read
         saved.append(isinstance(event, events.ChangeSaved))
         if followed:
             followed[0].refresh(reading.run_with_id(STATE, world.record.run_id))
-            state = Replayer(followed[0].history()).state
+            state = Replayer(followed[0].history(len(followed[0].rows))).state
             assert state.results() == world.record.state.results()
             assert followed[0].changes == world.record.run.changes
 

@@ -52,6 +52,13 @@ def standing_from(data: dict[str, Any]) -> events.Standing:
     return standing
 
 
+def end_from(summary: dict[str, Any]) -> events.RunEnded:
+    """Read how a run has ended from its summary. Raises ValueError if that is malformed."""
+    cells = {name: summary.get(name) for name in ("status", "error", "seconds")}
+    end: events.RunEnded = _adapter(events.RunEnded).validate_python(cells)
+    return end
+
+
 def change_from(run_id: str, data: dict[str, Any]) -> Change:
     """Read a change of any format. Raises ValueError if the data is malformed."""
     row = legacy.screened_prose(legacy.upgraded_change(data)) | {"run_id": run_id}
