@@ -33,7 +33,8 @@ def save(plan: SavedPlan, files: PlanFiles) -> None:
     page = plan_page.render(plan, files.data.name)
     writing.replace(files.data, plan.model_dump_json(indent=1).encode())
     writing.replace(files.page, page.encode())
-    say(f"Wrote the plan {plan.digest}. Read {files.page}, and apply it with --plan {files.data}.")
+    command = plan.command_to_apply(str(files.data))
+    say(f"Wrote the plan {plan.digest}. Read {files.page}, and then run `{command}`.")
 
 
 def print_json(summary: Summary, plan: SavedPlan | None) -> None:

@@ -23,22 +23,20 @@ def rehearse(options: Options, save_as: Path | None, *, as_json: bool) -> None:
         with ProgressDisplay() as progress:
             command = RehearseCommand(settings, options, progress, with_diffs=bool(files))
             result = asyncio.run(command.execute())
-        if files:
-            _save(result, files, settings.state_dir)
+        saved = _save(result, files, settings.state_dir) if files else None
     if as_json:
         plans.print_json(result.summary, result.plan)
     else:
         rehearsal_view.show(result.summary, is_whole=bool(result.plan))
-        if files and result.plan:
-            plan_view.show_overview(result.plan)
-        given, saved = options.as_event(settings.target_name), files.data if files else None
-        next_steps_view.show(
-            next_steps.after_rehearsal(result.summary, given, settings.site, result.plan, saved)
-        )
+        if saved:
+            plan_view.show_overview(saved.plan)
+        given = options.as_event(settings.target_name)
+        steps = next_steps.after_rehearsal(result.summary, given, settings.site, saved)
+        next_steps_view.show(steps)
     check_errors.raise_if_unreadable(result.summary.check_errors)
 
 
-def _save(result: Rehearsed, files: plans.PlanFiles, state_dir: Path) -> None:
+def _save(result: Rehearsed, files: plans.PlanFiles, state_dir: Path) -> next_steps.PlanOnDisk:
     if not result.plan:
         raise ForgeError(
             "The time was up before the ready fixes were rehearsed, so there is no plan to save.",
@@ -47,3 +45,4 @@ def _save(result: Rehearsed, files: plans.PlanFiles, state_dir: Path) -> None:
     for fix in result.models_scripts:
         rehearsed_scripts.save(state_dir, fix)
     plans.save(result.plan, files)
+    return next_steps.PlanOnDisk(result.plan, files.data)

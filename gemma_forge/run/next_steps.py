@@ -31,6 +31,14 @@ class Step:
     is_grave: bool = False  # the host does not work as it should
 
 
+@dataclass(frozen=True)
+class PlanOnDisk:
+    """A plan, and the JSON file that holds it."""
+
+    plan: SavedPlan
+    file: Path
+
+
 def after_run(
     summary: Summary, state: HostState, run: RunState, failure: BaseException | None
 ) -> list[Step]:
@@ -50,25 +58,20 @@ def after_run(
 
 
 def after_rehearsal(
-    summary: Summary,
-    options: OptionsGiven,
-    site_file: Path | None,
-    plan: SavedPlan | None,
-    plan_file: Path | None,
+    summary: Summary, options: OptionsGiven, site_file: Path | None, saved: PlanOnDisk | None
 ) -> list[Step]:
-    """List the steps after `rehearse`. `plan_file` is where it has saved its plan, if it has."""
+    """List the steps after `rehearse`. `saved` is the plan that it has saved, if it has."""
     steps = []
     if summary.status is RunStatus.STOPPED:
         words = "The rehearsal stopped with work left. Give it more time:"
         steps.append(Step(words, _again("rehearse", options)))
-    steps += _for_site_values(summary, options, str(site_file or ""), has_plan=bool(plan_file))
-    if plan and plan_file:
+    steps += _for_site_values(summary, options, str(site_file or ""), has_plan=bool(saved))
+    if saved:
         have = "Or have" if summary.needs_site else "Have"
-        words = f"{have} {plan_file.with_suffix('.html')} approved. Then apply exactly that plan:"
-        steps.append(Step(words, plan.command_to_apply(str(plan_file))))
+        words = f"{have} {saved.file.with_suffix('.html')} approved. Then apply exactly that plan:"
+        steps.append(Step(words, saved.plan.command_to_apply(str(saved.file))))
     elif summary.rules:
-        saving = _again("rehearse", options, "--save-plan", "plan")
-        steps.append(Step("For a change board, save a plan:", saving))
+        steps.append(Step("For a change board, save a plan:", _saving_a_plan(options, "plan")))
         steps.append(Step("Or fix the host now:", _again("remediate", options)))
     return steps
 
@@ -138,9 +141,7 @@ def _for_site_values(
         return
     words = f"Set {some(keys, 2)} in {Path(site_file).name}."
     if site_file and has_plan:  # a plan holds only for the site file that it was made with
-        planning = ("rehearse",) if options.rehearsal else ("remediate", "--dry-run")
-        command = _again(planning[0], options, *planning[1:], "--save-plan", "NAME")
-        yield Step(f"{words} Then plan anew:", command)
+        yield Step(f"{words} Then plan anew:", _saving_a_plan(options, "NAME"))
     elif site_file:
         command = _again("rehearse" if options.dry_run else "remediate", options)
         yield Step(f"{words} Then run:", command)
@@ -161,6 +162,13 @@ def _resume(options: OptionsGiven, *, allow_reboot: bool) -> str:
     if allow_reboot:
         command += " --allow-reboot"
     return command if options.rehearsal else f"{command} --no-rehearsal"
+
+
+def _saving_a_plan(options: OptionsGiven, name: str) -> str:
+    """Return the command that saves a plan for the same rules, with a twin or without as before."""
+    if options.rehearsal:
+        return _again("rehearse", options, "--save-plan", name)
+    return _again("remediate", options, "--dry-run", "--save-plan", name)
 
 
 def _again(command: str, options: OptionsGiven, *more: str) -> str:

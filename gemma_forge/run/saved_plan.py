@@ -136,13 +136,23 @@ class SavedPlan(Headline, frozen=True):
         return {*self.scripts, *self.forecast.closed_along} - self.forecast.refused.keys()
 
     @property
-    def needs_reboot(self) -> bool:
-        """Tell whether a fix will wait for a reboot, for which no restart of a service will do."""
-        return any(one.needs is Activation.REBOOT for one in self.forecast.waiting)
+    def unplanned(self) -> list[str]:
+        """List the findings for which the plan has no script."""
+        return [step.rule for step in self.steps if not step.script]
+
+    @property
+    def reasons_left_out(self) -> dict[str, str]:
+        """Return why the rehearsal left out a rule's fix, where no other fix took its place."""
+        left_out = self.rehearsal.left_out if self.rehearsal else {}
+        planned = self.scripts
+        return {rule_id: why[0] for rule_id, why in left_out.items() if rule_id not in planned}
 
     def command_to_apply(self, file_name: str) -> str:
-        reboot = ["--allow-reboot"] if self.needs_reboot else []
-        return shlex.join(["gemma-forge", "remediate", "--plan", file_name, *reboot])
+        """Return the command that runs the plan. It allows a reboot if a fix will need one."""
+        command = ["gemma-forge", "remediate", "--plan", file_name]
+        if any(one.needs is Activation.REBOOT for one in self.forecast.waiting):
+            command.append("--allow-reboot")
+        return shlex.join(command)
 
     @property
     def left_open(self) -> list[OpenRequirement]:

@@ -321,3 +321,11 @@ async def test_under_adk_the_agents_do_the_whole_job_on_the_twin_alone(site, mod
 async def test_under_adk_a_wrong_flag_gets_an_error_and_no_twin(site, model, message):
     calls, said = await in_adk(message)
     assert (calls, "Error: --" in said) == ([], True)
+
+
+def test_the_printed_result_shortens_only_the_list_of_closed_rules(site_with):
+    closed, unfixed = ([f"{word}_{n:02}" for n in range(14)] for word in ("good", "idle"))
+    site = site_with({r: f"pass:{r}" for r in closed} | dict.fromkeys(unfixed))
+    printed = site.command("rehearse", "--no-model").stdout
+    assert [r for r in unfixed if r not in printed] == []
+    assert [r for r in closed if r not in printed] == closed[12:]

@@ -14,7 +14,7 @@ from gemma_forge.record import coverage
 from gemma_forge.record.outcome import Outcome
 from gemma_forge.run.summary import Summary
 
-_MOST_NAMED = 12  # the JSON and the plan name them all
+_MOST_CLOSED = 12  # that are named for one reason; the JSON and the plan name them all
 
 
 def show(summary: Summary, *, is_whole: bool) -> None:
@@ -36,7 +36,7 @@ def _show_rules(console: Console, summary: Summary) -> list[str]:
     closed = [r for r, rule in rules.items() if rule.outcome is Outcome.FIXED]
     unrehearsed = [r for r, rule in rules.items() if rule.not_rehearsed]
     still_open = [r for r in rules if r not in closed and r not in unrehearsed]
-    _section(console, "Closed on the twin", ((r, rules[r].reason) for r in closed))
+    _section(console, "Closed on the twin", ((r, rules[r].reason) for r in closed), _MOST_CLOSED)
     _section(
         console,
         "Closed in another way, after a fix was left out",
@@ -68,13 +68,15 @@ def _show_workloads(console: Console, summary: Summary) -> str:
     return coverage.tally(kinds.total(), len(missed))
 
 
-def _section(console: Console, title: str, entries: Iterable[tuple[str, str]]) -> None:
+def _section(
+    console: Console, title: str, entries: Iterable[tuple[str, str]], most: int | None = None
+) -> None:
     """Print each reason once, beneath the names that have it. Print nothing for no entries."""
     groups = coverage.by_reason(entries)
     if groups:
         console.print(f"\n{title}", style="bold")
     for reason, names in groups.items():
-        hanging(console, Text("  "), _line(some(names, _MOST_NAMED)))
+        hanging(console, Text("  "), _line(some(names, most or len(names))))
         hanging(console, Text("    "), _line(reason, "dim"))
 
 

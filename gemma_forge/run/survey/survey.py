@@ -1,7 +1,6 @@
 """Learn how the host stands before any change: checks, the first scan, waivers and memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from gemma_forge.assessment.review_notes import ReviewNotes
 from gemma_forge.errors import ForgeError, UsageError
@@ -9,7 +8,7 @@ from gemma_forge.protocol.fix import Fix, FixSource, digest_of
 from gemma_forge.protocol.messages.undo import Kept, ListTakenBack
 from gemma_forge.protocol.results import Result
 from gemma_forge.protocol.wording import some
-from gemma_forge.record import reading
+from gemma_forge.record import events, reading
 from gemma_forge.record.enums import Activity, Mode
 from gemma_forge.record.outcome import TO_LIFT
 from gemma_forge.record.scope import check_names
@@ -23,7 +22,6 @@ from gemma_forge.remediation.planning.worklist import Worklist
 from gemma_forge.remediation.target import Target, record_probes
 from gemma_forge.remote.host import Host
 from gemma_forge.run.options import Options
-from gemma_forge.run.saved_plan import SavedPlan
 from gemma_forge.run.survey import known_state, preflight
 from gemma_forge.run.survey.first_scan import ScanInputs, ScannedRules
 from gemma_forge.scap.content.rules import Rule
@@ -74,31 +72,22 @@ class Survey:
         record.add(
             memory.recall(worklist, record.state, record.run, may_reboot=options.allow_reboot)
         )
-        record.add(site_needs.obstacles(self.site, worklist.selected()))
+        # A rehearsal records nothing. So the run of its plan records why the plan has no fix for
+        # some findings, or else the checklist would give no reason for them.
+        unplanned = options.plan.unplanned if options.plan else []
+        tasks = [*worklist.selected(), *(worklist[rule_id] for rule_id in unplanned)]
+        record.add(site_needs.obstacles(self.site, tasks))
+        if options.plan:
+            record.add(events.ObstaclesFound(left_out=options.plan.reasons_left_out))
         await site_needs.note_unlisted_accounts(worklist.selected(), host, record)
         await site_needs.warn_of_unreachable(self.site, host, record)
-        await in_use.block_rules_in_use(worklist.selected(), host, record)
+        await in_use.block_rules_in_use(tasks, host, record)
         record.add(await access.unproved(worklist, host))
         obstacles.note_unlisted_offenders(worklist, record)
         obstacles.note_what_the_site_leaves(worklist, record)
         obstacles.note_needs_of_people(worklist, record, profile)
         obstacles.note_lacks(worklist, record, [r for r in profile if worklist[r].stays_open])
-        if options.plan:
-            await self._explain_unplanned(options.plan, worklist, host)
         return worklist
-
-    async def _explain_unplanned(self, plan: SavedPlan, worklist: Worklist, host: Host) -> None:
-        """Record why a plan has no fix for some of its findings.
-
-        A rehearsal records nothing, so the checklist would otherwise give no reason for them.
-        """
-        unplanned = [worklist[step.rule] for step in plan.steps if not step.script]
-        reasons = plan.rehearsal.left_out if plan.rehearsal else {}
-        left_out = {
-            rule_id: why[0] for rule_id, why in reasons.items() if rule_id not in plan.scripts
-        }
-        self._record.add(replace(site_needs.obstacles(self.site, unplanned), left_out=left_out))
-        await in_use.block_rules_in_use(unplanned, host, self._record)
 
     async def scan(
         self, target: Target, kept: Sequence[Kept], *, as_evidence: bool
