@@ -39,3 +39,4 @@ def test_the_run_makes_the_plans_diffs_and_waits_for_the_plans_reboots(lab, monk
     }
     assert "the audit log is in /var/log/audit" in evidence[HALT]
     assert "root has no authorized SSH key" in evidence[ROOT]
+    assert plan.forecast.why_no_boot_guard == "/boot has no entries for GRUB"

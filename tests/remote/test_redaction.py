@@ -37,6 +37,7 @@ REDACTED = {
     "PredictFaults": ["faults.description", "faults.quote"],
     "FindUses": [""],
     "GuardBoot": [""],
+    "WhyNoBootGuard": [""],
 }
 # Names that are shown to a person, and must stay usable.
 ESCAPED = {

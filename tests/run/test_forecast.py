@@ -77,6 +77,21 @@ def test_without_a_twin_the_running_host_and_the_script_tell_what_a_fix_waits_fo
     assert "No twin has shown this" in said(plan)["Reboot"]
 
 
+@pytest.mark.parametrize("why", [None, "grub.cfg does not read custom.cfg"])
+def test_the_plan_promises_to_survive_a_failed_boot_only_if_the_guard_can_be_armed(
+    monkeypatch, why
+):
+    site = site_with_twin(monkeypatch, {"a": "grubby --args=pti=on"})
+    site.machine.lags = {"a": (Lag("the next boot", "pti", "r"),)}
+    site.machine.why_no_boot_guard = why
+    plan, page = saved(site, "remediate", "--dry-run"), Path("march.html").read_text()
+
+    assert ("a person at the console" in said(plan)["Reboot"]) is bool(why)
+    assert (f"cannot be armed on this host: {why}" in page) is bool(why)
+    assert ("takes back any fix that the host does not boot with" in page) is not bool(why)
+    assert "`gemma-forge remediate --plan march.json --allow-reboot`" in site.last.stderr
+
+
 def test_a_restart_in_a_later_fix_may_not_run_so_the_need_is_unknown(monkeypatch):
     site = site_with_twin(monkeypatch, {"a": "echo", "b": "[ -f x ] && systemctl restart rsyslog"})
     site.machine.lags = {"a": (Lag("rsyslog", "x", "it runs"),)}

@@ -16,7 +16,7 @@ from typing import TypedDict
 
 from gemma_forge.protocol.faults import Fault
 from gemma_forge.protocol.link import ConnectionLostError, Reply, Request, Router
-from gemma_forge.protocol.messages.boot import GuardBoot, IsRelabelDue, RebootHost
+from gemma_forge.protocol.messages.boot import GuardBoot, IsRelabelDue, RebootHost, WhyNoBootGuard
 from gemma_forge.protocol.messages.changes import (
     ChangedFile,
     Differences,
@@ -117,6 +117,7 @@ class FakeHost:
         self.untold: list[Notice] = []
         self.all_units = {"app.service": RUNNING, "other.service": RUNNING}
         self.down_after_reboot: list[str] = []
+        self.why_no_boot_guard: str | None = None
         self.uses: dict[str, str] = {}  # by rule, the evidence of use against it
         self.lags: dict[str, tuple[Lag, ...]] = {}  # by rule
         self.files: dict[str, list[str]] = {}  # lines, by path
@@ -155,7 +156,8 @@ class FakeHost:
             ListTakenBack.answered_by(lambda _: tuple(sorted(self.taken_back))),
             PreviewUndo.answered_by(self.preview_undo),
             UndoFixes.answered_by(self.undo),
-            GuardBoot.answered_by(lambda _: None),
+            GuardBoot.answered_by(lambda _: self.why_no_boot_guard),
+            WhyNoBootGuard.answered_by(lambda _: self.why_no_boot_guard),
             IsRelabelDue.answered_by(lambda _: False),
             RebootHost.answered_by(self.reboot),
             ReadUnits.answered_by(self.units),

@@ -40,7 +40,7 @@ def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
 
     `earlier` maps each file in /boot that the fixes have changed to a copy from before them.
     """
-    if why := _obstacle():
+    if why := obstacle():
         return why
     try:
         _install(seconds, earlier)
@@ -50,7 +50,7 @@ def arm(seconds: int, earlier: Mapping[str, str]) -> str | None:
     return None
 
 
-def _obstacle() -> str | None:
+def obstacle() -> str | None:
     """Return why this host's way of booting cannot be guarded, or None if it can."""
     if not (path := entries.next_path()):
         return f"{BOOT} has no entries for GRUB"

@@ -11,6 +11,7 @@ from gemma_forge.protocol.messages.boot import (
     IsRelabelDue,
     RebootHost,
     RebootToGoodEntry,
+    WhyNoBootGuard,
 )
 
 
@@ -20,6 +21,7 @@ def routes(checkpoints: Checkpoints) -> list[Route]:
 
     return [
         GuardBoot.answered_by(guard_boot),
+        WhyNoBootGuard.answered_by(lambda _: guard.obstacle()),
         IsRelabelDue.answered_by(lambda _: selinux.is_relabel_due(entries.next_options())),
         RebootHost.answered_by(_reboot),
         RebootToGoodEntry.answered_by(lambda _: checkpoints.reboot_to_good_entry()),

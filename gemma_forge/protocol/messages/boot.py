@@ -21,6 +21,11 @@ class GuardBoot(Request[Optional[str]]):
 
 
 @dataclass(frozen=True)
+class WhyNoBootGuard(Request[Optional[str]]):
+    """Tell why this host's way of booting cannot be guarded. The reply is None if it can."""
+
+
+@dataclass(frozen=True)
 class IsRelabelDue(Request[bool]):
     """Tell whether the next boot relabels all files for SELinux, which may take hours."""
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gemma_forge import text
+from gemma_forge.protocol.messages.boot import WhyNoBootGuard
 from gemma_forge.protocol.workloads import Workload
 from gemma_forge.record.state import HostState
 from gemma_forge.remediation.planning.plan import PlannedRule
@@ -36,12 +37,14 @@ async def forecast(
     kept = [step for step in closing if step.rule not in not_needed]
     waiting = await activation.waiting(kept, worklist, host, preview, unproven)
     is_flagged = any(worklist[step.rule].rule.fix_needs_reboot for step in kept)
+    reboots = bool(waiting) or is_flagged
     risks = RiskFinder(worklist, host, unproven, workloads, state.site.fix_anyway)
     return Forecast(
         changes=changes.described(ready, worklist, preview, unproven),
         waiting=waiting,
         broken=list(dict.fromkeys(text.printable(one.name) for one in broken)),
-        reboots_if_allowed=bool(waiting) or is_flagged,
+        reboots_if_allowed=reboots,
+        why_no_boot_guard=await host.ask(WhyNoBootGuard()) if reboots else None,
         risks=await risks.of(closing),
     )
 

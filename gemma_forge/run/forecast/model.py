@@ -76,6 +76,7 @@ class Forecast(BaseModel, frozen=True):
     changes: list[ChangeForecast] = []
     waiting: list[Waiting] = []
     reboots_if_allowed: bool = False  # a run with --allow-reboot would end with one
+    why_no_boot_guard: str | None = None  # for that reboot
     risks: list[HostRisk] = []
     broken: list[str] = []  # the workloads that the left-out fixes broke on the twin
     closed_along: list[str] = []  # rules with no script, which other rules' fixes closed there

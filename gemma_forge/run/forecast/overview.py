@@ -153,6 +153,8 @@ def _reboot(plan: SavedPlan, forecast: Forecast) -> Answer:
         said.append(f"{text.count(unknown, 'fix')} may need a reboot or a restart")
     if plan.scripts and not any(change.effects for change in forecast.changes):
         said.append("no twin has shown this")
+    if needs and forecast.why_no_boot_guard:
+        said.append("a failed boot would need a person at the console")
     return Answer("Reboot", _sentences(said[0]), _sentences(*said[1:]), is_warning=bool(needs))
 
 
