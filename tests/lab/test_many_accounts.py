@@ -2,6 +2,7 @@
 
 import pytest
 
+from gemma_forge.on_host.store.store_dir import HELPER
 from tests.support.cli import Ended, forge, start
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -36,7 +37,8 @@ def test_the_store_takes_a_few_copies_of_shadow_and_the_undo_spares_a_new_passwo
     assert ended.outcomes == {RULE: "fixed"}
     assert lab.root("grep -c '^user2.*:60:7:::$' /etc/shadow") == f"{count}\n"
     assert max(sizes) < 30 << 10  # with the checkpoint's copy of /etc
-    assert kept < 500 + 5 * (len(before) >> 10)
+    helper = int(lab.root(f"du -sk {HELPER}").split()[0])
+    assert kept - helper < 150 + 4 * (len(before) >> 10)
 
     lab.root("usermod --password new user20007")
     assert forge("undo", **settings).status == 0
