@@ -17,6 +17,7 @@ from tests.support.stig import small_manual
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 EXPORT = ("export", "--format", "ansible", "--output", "fleet")
 JINJA = "{{ 6 * 7 }} {% raw"
+BREAK_ONE_PAGE = "sed -i '2a location /health { return 502; }' /etc/nginx/conf.d/mission.conf"
 
 
 @pytest.mark.slow(minutes=8)
@@ -56,7 +57,7 @@ def test_a_host_that_fails_is_restored_and_stops_the_rollout(lab, server):
         path.write_text(json.dumps(plan))
         traps = {
             # Only the URL shows the first, and the second leaves it all to the watchdog.
-            "sed -i s/8000/8001/ /etc/nginx/conf.d/mission.conf": "Status code was 502",
+            BREAK_ONE_PAGE: "Status code was 502",
             "echo 'DenyUsers admin' > /etc/ssh/sshd_config.d/00-no.conf": "timed out waiting",
         }
         for trap, words in traps.items():
