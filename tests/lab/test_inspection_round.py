@@ -51,6 +51,7 @@ def harden(lab, monkeypatch, *rules, **how):
     assert forge("undo", "--rule", UNDONE).status == 0
 
 
+@pytest.mark.slow(minutes=1)
 def test_only_what_is_new_is_drift_and_a_repair_spares_what_was_excepted_or_undone(
     changed_lab, monkeypatch
 ):

@@ -27,6 +27,7 @@ async def test_lanes_and_excerpts_agree_with_one_plain_oscap(lab):
     assert len(results) > 400
 
 
+@pytest.mark.slow(minutes=0.6)
 def test_a_narrow_run_scans_only_its_own_corner_first(lab, monkeypatch):
     delay, root, banner = "accounts_logon_fail_delay", "sshd_disable_root_login", "banner_etc_issue"
     passing = ("require_emergency_target_auth", "file_ownership_binary_dirs")

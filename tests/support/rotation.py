@@ -1,8 +1,8 @@
 """Divide the slow lab tests into slices, of which CI runs one, chosen by the commit."""
 
 SLICE_MINUTES = 2
-MOST_MINUTES = 5  # with a longer test, CI would take more than half an hour
-USUAL_MINUTES = 0.4  # a longer test says so: @pytest.mark.slow(minutes=5)
+MOST_MINUTES = 4  # with a longer test, CI would take more than half an hour
+USUAL_MINUTES = 0.4  # a longer test says so: @pytest.mark.slow(minutes=2)
 
 
 def slices(minutes_by_test):
