@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_forge.on_host.store import taken_back
 from tests.support import small_content
 from tests.support.cli import forge
 from tests.support.fleet import playbook
@@ -24,6 +25,7 @@ def hardened_and_undone(lab, monkeypatch):
     rules = ("--rule", "first", "--rule", "alone", "--rule", "gone")
     assert forge("remediate", "--no-model", *rules).status == 0
     assert forge("undo", state_dir="another-controller").status == 0
+    lab.root(f"rm {taken_back.PATH}")  # or else the role would leave the undone fixes out
 
 
 def roll_out(lab, surprise):
@@ -72,4 +74,4 @@ def test_waived_rules_stay_as_they_are_and_the_other_fixes_are_kept(lab, monkeyp
     assert recap == (1, 0)
     assert settings_on(lab) == ["alone on"]
     assert "gone, which is waived" in said
-    assert "first, whose fix also changes second, which a waiver holds as it is" in said
+    assert "first, whose fix also changes second, which a waiver or an undo holds as it is" in said
