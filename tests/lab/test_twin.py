@@ -389,6 +389,37 @@ async def test_services_on_demand_and_a_job_that_reads_last_nights_file_are_guar
     }
 
 
+# The wrapper writes a file during each transfer, as a busy service might.
+DROP_FOLDER = r"""
+groupadd --users analyst readers; install -d -m 2770 -o admin -g readers /srv/drop
+echo 022 > /etc/drop-umask; echo busy > /etc/drop-note; install -m 666 /dev/null /srv/bystander
+server=$(sshd -T | awk '$1 == "subsystem" { print $3 }')
+mv "$server" "$server.real"
+install /dev/stdin "$server" <<END
+#!/bin/sh
+cat /etc/drop-note > /srv/bystander
+exec $server.real -u \$(cat /etc/drop-umask)
+END
+"""
+
+
+@pytest.mark.slow(minutes=1)
+async def test_a_transfer_is_judged_by_its_uploads_and_by_no_other_file(own_lab):
+    own_lab.root(DROP_FOLDER)
+    name = "an SFTP transfer by admin"
+    async with claimed_host() as host, twins.of(host, TwinSettings()) as twin:
+        baseline = await rehearsal.take_baseline(twin)
+        [transfer] = [one.number for one in baseline.workloads if one.name == name]
+        await twin.boot(baseline.state)
+        await printed_in(twin, ": > /etc/drop-note")
+        assert await twin.broken([transfer]) == ()
+
+        await printed_in(twin, "echo 077 > /etc/drop-umask")
+        [broken] = await twin.broken([transfer])
+
+    assert broken.fault.summary.endswith("so that the group readers cannot read it")
+
+
 @pytest.mark.slow(minutes=1)
 def test_a_fix_that_searches_the_disks_finds_its_offenders_on_the_twin(own_lab):
     lab, rule = own_lab, "dir_perms_world_writable_sticky_bits"

@@ -33,6 +33,7 @@ _SHORT_RSA_BYTES = 270  # a public key of 2,048 bits has 279
 _KEYS_OF_AN_ACCOUNT = 3
 _SHARED_FOLDERS = ("/srv/*", "/srv/*/*", "/data/*", "/data/*/*", "/var/www/*")
 _MOST_FOLDERS = 40
+_UPLOAD_PREFIX = "twin-"
 _NO_LOGIN = 255  # ssh's own exit status for that
 # `-F none` leaves out the crypto policy, which binds the host and not its clients.
 _CLIENT = ["-F", "none"] + [
@@ -108,7 +109,8 @@ class Transfer:
             return Observation(Fault("is refused", quote=common.telling(done.stderr)))
         if failed := [folder for folder in self.folders if folder not in worked]:
             return Observation(Fault(f"fails in {failed[0]}", quote=common.telling(done.stderr)))
-        return Observation(outputs=outputs.written_since(began))
+        written = outputs.written_since(began)  # by the twin's services too
+        return Observation(outputs={key: one for key, one in written.items() if _is_upload(one)})
 
 
 def find(facts: HostFacts) -> Iterator[Login | Transfer]:
@@ -186,12 +188,16 @@ def _sftp(key: Key, lines: Sequence[str], folder: str, facts: HostFacts) -> comm
         return commands.run(["sftp", "-b", "batch", *options, destination], 60, folder)
 
 
+def _is_upload(output: outputs.Output) -> bool:
+    return os.path.basename(output.path).startswith(_UPLOAD_PREFIX)
+
+
 def _upload_and_fetch(
     key: Key, folders: Sequence[str], facts: HostFacts
 ) -> tuple[commands.CommandOutput, list[str]]:
     """Put a file into each folder and get it back. Also return the folders in which that worked."""
     with tempfile.TemporaryDirectory(dir="/run") as here:
-        sent, name = Path(here, "sent"), f"twin-{int.from_bytes(os.urandom(4), 'big')}"
+        sent, name = Path(here, "sent"), f"{_UPLOAD_PREFIX}{int.from_bytes(os.urandom(4), 'big')}"
         sent.write_text("from the twin\n")
         sent.chmod(0o666)  # so that the server's umask decides
         lines = []
